@@ -1,0 +1,212 @@
+//! GoalJudge: decides after each turn whether the goal is met. Checks come first, then the model, which fails open.
+
+use std::sync::Arc;
+
+use actix::{Actor, Context, Handler};
+use tokio::sync::{Semaphore, oneshot};
+use tracing::{Instrument, Span};
+
+use super::Services;
+use crate::goal::{
+    Assessment, CheckResult, Evidence, Goal, JudgeFailure, ProtectedFiles, SessionState, Verdict,
+    parse_verdict,
+};
+use crate::model::{Call, Conversation, Purpose};
+use crate::prompts;
+use crate::text::one_line;
+use crate::tools::ToolContext;
+use crate::transcript::{Message, ModelErrorKind, Prefix, Usage};
+use crate::workspace::{Shell, blocking};
+
+/// Dropping the other end of `reply` cancels the judging.
+pub(super) struct Assess {
+    pub(super) case: Case,
+    pub(super) span: Span,
+    pub(super) reply: oneshot::Sender<Assessment>,
+}
+
+impl actix::Message for Assess {
+    type Result = ();
+}
+
+/// All that there is to judge.
+pub(super) struct Case {
+    goal: Arc<Goal>,
+    protected: Arc<ProtectedFiles>,
+    evidence: Evidence,
+    answer: String,
+    context: ToolContext,
+    services: Arc<Services>,
+}
+
+/// Enough for a reasoning model to think first. A verdict that is cut off gets four times as much.
+const FIRST_OUTPUT_TOKENS: u32 = 4096;
+const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
+
+pub(crate) struct GoalJudge {
+    /// Shared by the judges of all threads: a check may be a whole build.
+    check_slots: Arc<Semaphore>,
+}
+
+impl GoalJudge {
+    pub(super) fn new(check_slots: Arc<Semaphore>) -> Self {
+        Self { check_slots }
+    }
+}
+
+impl Actor for GoalJudge {
+    type Context = Context<Self>;
+}
+
+impl Handler<Assess> for GoalJudge {
+    type Result = ();
+
+    /// Each case is a task of its own: futures in an actor's context are all polled on every wake, and one's
+    /// panic would end them all.
+    fn handle(&mut self, Assess { case, span, mut reply }: Assess, _: &mut Context<Self>) {
+        let check_slots = self.check_slots.clone();
+        actix::spawn(async move {
+            tokio::select! {
+                biased;
+                () = reply.closed() => {}
+                assessment = case.assess(&check_slots).instrument(span) => drop(reply.send(assessment)),
+            }
+        });
+    }
+}
+
+impl Case {
+    pub(super) fn of(state: &SessionState, context: ToolContext, services: Arc<Services>) -> Option<Self> {
+        let progress = state.active_goal()?;
+        let (goal, protected) = (progress.goal.clone(), progress.protected.clone());
+        Some(Self {
+            goal,
+            protected,
+            evidence: progress.evidence.clone(),
+            answer: state.answer.clone(),
+            context,
+            services,
+        })
+    }
+
+    async fn assess(self, check_slots: &Semaphore) -> Assessment {
+        let checks = self.run_checks(check_slots).await;
+        let failed = checks
+            .iter()
+            .filter(|check| !check.passed)
+            .map(|check| format!("`{}`", one_line(&check.check, 80)));
+        let failed: Vec<_> = failed.collect();
+        let assessment = if !failed.is_empty() {
+            Assessment::new(Verdict::Continue, format!("check failed: {}", failed.join(", ")))
+        } else if self.goal.checks_only {
+            Assessment::new(Verdict::Done, "every check passed")
+        } else {
+            self.ask_model(&checks).await
+        };
+        Assessment { checks, ..assessment }
+    }
+
+    async fn run_checks(&self, check_slots: &Semaphore) -> Vec<CheckResult> {
+        if self.goal.checks.is_empty() {
+            return self.verify_protected().await.into_iter().collect();
+        }
+        let _slot = check_slots.acquire().await;
+        // Both before and after: a check runs the agent's code, which may change a file or change it back.
+        let before = self.verify_protected().await;
+        let shell = Shell {
+            folder: self.context.workspace(),
+            timeout: self.context.settings.goals.check_timeout.0,
+            room: (self.context.room / self.goal.checks.len()).clamp(1 << 10, MAX_CHECK_OUTPUT_BYTES),
+            secrets: &self.context.secrets,
+        };
+        let mut results = Vec::new();
+        for command in &self.goal.checks {
+            let finished = shell.run(command).await;
+            results.push(CheckResult {
+                check: command.clone(),
+                passed: finished.succeeded,
+                output: finished.report(),
+            });
+        }
+        results.extend(match before {
+            Some(damaged) if !damaged.passed => Some(damaged),
+            _ => self.verify_protected().await,
+        });
+        results
+    }
+
+    async fn verify_protected(&self) -> Option<CheckResult> {
+        let (workspace, protected) = (self.context.workspace.clone(), self.protected.clone());
+        if protected.is_empty() { None } else { Some(blocking(move || workspace.verify(&protected)).await) }
+    }
+
+    async fn ask_model(self, checks: &[CheckResult]) -> Assessment {
+        let settings = &self.context.settings;
+        let endpoint =
+            match self.services.models.endpoint(settings, Purpose::Judge, self.goal.judge_model.as_deref()) {
+                Ok(endpoint) => endpoint,
+                Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
+            };
+        let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(std::num::NonZeroU32::get);
+        let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
+        let limit = (endpoint.room_for_output() * 2).min(32 << 10);
+        let request = prompts::judge_request(&self.goal, checks, self.evidence, &self.answer, limit);
+        let mut conversation = Conversation::new(
+            endpoint,
+            &Prefix { system: prompts::JUDGE_SYSTEM.to_owned(), ..Prefix::default() },
+        );
+        conversation.push(&Message::from_runtime(request));
+
+        let mut usage = Usage::default();
+        let more = first.saturating_mul(4);
+        for room in [first, more] {
+            let call = Call {
+                purpose: Purpose::Judge,
+                session: &self.context.session,
+                max_output_tokens: Some(room),
+                timeout: Some(settings.goals.judge_timeout.0),
+                observer: &|_| {},
+            };
+            let reply = match conversation.ask(call).await {
+                Ok(reply) => reply,
+                Err(error) => return Assessment { usage, ..failure(error.kind, &error.message) },
+            };
+            usage += reply.usage;
+            // An object in the middle of unfinished prose may be a draft; one at the start is the answer.
+            let trusted = !reply.cut_off || reply.text.trim_start().starts_with(['{', '`']);
+            match parse_verdict(&reply.text).filter(|_| trusted) {
+                Some(assessment) => return Assessment { usage, ..assessment },
+                None if reply.cut_off => {}
+                None => {
+                    return Assessment {
+                        usage,
+                        ..failure(ModelErrorKind::EmptyAnswer, &one_line(&reply.text, 200))
+                    };
+                }
+            }
+        }
+        let message = format!(
+            "the judge was cut off at {first} tokens and again at {more}; raise `auxiliary.goal_judge.max_output_tokens`"
+        );
+        Assessment { usage, ..Assessment::failed_open(JudgeFailure::CutOff, message) }
+    }
+}
+
+fn failure(kind: ModelErrorKind, detail: &str) -> Assessment {
+    let (cause, message) = match kind {
+        ModelErrorKind::EmptyAnswer => (
+            JudgeFailure::Unreadable,
+            format!(
+                "the judge's answer was unreadable, with no verdict in it ({detail}); try a stronger judge model"
+            ),
+        ),
+        ModelErrorKind::Unauthorized => {
+            (JudgeFailure::Unauthorized, format!("the judge is not authorised: {detail}"))
+        }
+        ModelErrorKind::TimedOut => {
+            (JudgeFailure::TimedOut, format!("the judge timed out (`goals.judge_timeout`): {detail}"))
+        }
+        _ => (JudgeFailure::Unavailable, format!("the judge is unavailable: {detail}")),
+    };
+    Assessment::failed_open(cause, message)
+}

@@ -1,0 +1,247 @@
+//! A loaded session: the journal's cache in memory, and the rule that nothing is told before it is stored.
+//!
+//! The actor and its running turn share this on one thread. No borrow is held across an `await`.
+
+use std::cell::{Ref, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::Shared;
+
+use super::main_agent::Receipt;
+use super::slot::{Slot, Waiter};
+use super::tool_loop::Thread;
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::event::{EventKind, announce};
+use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, SessionState};
+use crate::model::Conversation;
+use crate::prompts;
+use crate::storage::{Batch, GoalSummary, Journal, Pending, Summary};
+use crate::text::one_line;
+use crate::transcript::{Message, Turn, TurnEnding};
+
+const TITLE_CHARACTERS: usize = 80;
+
+pub(super) struct LiveSession {
+    pub(super) slot: Arc<Slot>,
+    journal: Rc<dyn Journal>,
+    clock: Clock,
+    machine: RefCell<Machine>,
+    log: RefCell<Log>,
+}
+
+struct Log {
+    conversation: Conversation,
+    title: String,
+    /// Records that the journal has not been given yet.
+    staged: Vec<String>,
+    summary_is_stale: bool,
+    has_finished_a_turn: bool,
+    /// How many records there are, staged ones included.
+    length: u64,
+    /// How many records have been announced.
+    announced: u64,
+    last_commit: Shared<Pending<()>>,
+    /// Each is due once the journal has that many records.
+    notices: VecDeque<(u64, Notice)>,
+}
+
+enum Notice {
+    Event(EventKind),
+    Repeat(EventKind),
+    Receipt(Waiter<Receipt>, Receipt),
+}
+
+impl LiveSession {
+    /// Replays the journal. After a crash, `announced` says from where its records still have to be announced.
+    pub(super) fn replay(
+        slot: Arc<Slot>,
+        journal: Rc<dyn Journal>,
+        clock: Clock,
+        conversation: Conversation,
+        records: Vec<Record>,
+        announced: Option<u64>,
+    ) -> Self {
+        let mut log = Log {
+            conversation,
+            title: String::new(),
+            staged: Vec::new(),
+            summary_is_stale: false,
+            has_finished_a_turn: false,
+            length: 0,
+            announced: announced.unwrap_or(records.len() as u64),
+            last_commit: std::future::ready(Ok(())).boxed().shared(),
+            notices: VecDeque::new(),
+        };
+        let mut state = SessionState::default();
+        for record in records {
+            state.apply(&record);
+            log.absorb(record, &state);
+        }
+        let machine = Machine::new(state, slot.settings.goals.stall_turns, prompts::goal_turn);
+        Self { slot, journal, clock, machine: machine.into(), log: log.into() }
+    }
+
+    pub(super) fn machine(&self) -> Ref<'_, Machine> {
+        self.machine.borrow()
+    }
+
+    pub(super) fn length(&self) -> u64 {
+        self.log.borrow().length
+    }
+
+    pub(super) fn announced(&self) -> u64 {
+        self.log.borrow().announced
+    }
+
+    /// Stages the records that the input leads to, and returns its other effects.
+    pub(super) fn step(&self, input: Input) -> Result<Vec<Effect>, Refusal> {
+        let (mut log, mut work) = (self.log.borrow_mut(), Vec::new());
+        self.machine.borrow_mut().step(input, self.clock.now(), &mut |effect, state: &SessionState| {
+            match effect {
+                Effect::Record(record) => log.stage(record, state),
+                other => work.push(other),
+            }
+        })?;
+        Ok(work)
+    }
+
+    /// Answers a command once everything before it is stored.
+    pub(super) fn acknowledge(&self, waiter: Waiter<Receipt>, receipt: Receipt) {
+        let mut log = self.log.borrow_mut();
+        let due = log.length;
+        log.notices.push_back((due, Notice::Receipt(waiter, receipt)));
+    }
+
+    /// Announces an event that no new record stands behind, once everything before it is stored.
+    pub(super) fn repeat(&self, event: EventKind) {
+        let mut log = self.log.borrow_mut();
+        let due = log.length;
+        log.notices.push_back((due, Notice::Repeat(event)));
+    }
+
+    /// Whether a turn has come to its own end since this load.
+    pub(super) fn has_finished_a_turn(&self) -> bool {
+        self.log.borrow().has_finished_a_turn
+    }
+
+    /// Hands the staged records to the journal now. The future announces them once they are stored.
+    pub(super) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
+        let mut log = self.log.borrow_mut();
+        if !log.staged.is_empty() {
+            let records = std::mem::take(&mut log.staged);
+            let summary = std::mem::take(&mut log.summary_is_stale).then(|| self.summary(log.title.clone()));
+            let batch = Batch { first: log.length - records.len() as u64, records, summary };
+            log.last_commit = self.journal.append(batch).shared();
+        }
+        let (session, commit, stored) = (self.clone(), log.last_commit.clone(), log.length);
+        async move { commit.await.map(|()| session.deliver(stored)) }
+    }
+
+    fn summary(&self, title: String) -> Summary {
+        let machine = self.machine();
+        let goal = machine.state().goal.as_ref();
+        let goal = goal.map(|goal| {
+            goal.outcome().map_or(GoalSummary::Active, |outcome| GoalSummary::Ended(outcome.status))
+        });
+        Summary { turns: machine.state().turns, title, goal, updated: self.clock.now() }
+    }
+
+    fn deliver(&self, stored: u64) {
+        let mut log = self.log.borrow_mut();
+        log.announced = log.announced.max(stored);
+        while let Some((due, notice)) = log.notices.pop_front_if(|(due, _)| *due <= stored) {
+            match notice {
+                Notice::Event(event) => self.slot.announce(due - 1, event),
+                Notice::Repeat(event) => self.slot.announce(due, event),
+                Notice::Receipt(waiter, receipt) => drop(waiter.send(Ok(receipt))),
+            }
+        }
+    }
+
+    /// The journal has failed, so no record can end the turn and the goal. Ends them for those who listen.
+    pub(super) fn abandon(&self, error: &Error) {
+        let machine = self.machine();
+        let state = machine.state();
+        let (mut in_turn, mut in_goal) = (state.in_turn(), state.active_goal().is_some());
+        let mut waiters = Vec::new();
+        for (_, notice) in self.log.borrow_mut().notices.drain(..) {
+            match notice {
+                Notice::Event(EventKind::TurnFinished(_)) => in_turn = true,
+                Notice::Event(EventKind::GoalFinished(_)) => in_goal = true,
+                Notice::Event(_) | Notice::Repeat(_) => {}
+                Notice::Receipt(waiter, _) => waiters.push(waiter),
+            }
+        }
+        self.slot.publish(|| EventKind::Error { message: error.to_string() });
+        if in_turn {
+            let (number, text, usage) = (state.turns, state.answer.clone(), state.turn_usage);
+            self.slot.publish(|| {
+                EventKind::TurnFinished(Turn { number, text, ending: TurnEnding::Failed, error: None, usage })
+            });
+        }
+        if let Some(goal) = state.goal.as_ref().filter(|_| in_goal) {
+            self.slot
+                .publish(|| EventKind::GoalFinished(goal.outcome_as(GoalStatus::Failed, error.to_string())));
+        }
+        waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(error.clone()))));
+        self.slot.dismiss(error);
+    }
+}
+
+impl Log {
+    fn stage(&mut self, record: Record, state: &SessionState) {
+        // A record is strings, numbers and maps with string keys, all of which serialise.
+        self.staged.push(serde_json::to_string(&record).unwrap_or_default());
+        self.summary_is_stale |= matches!(record, Record::TurnStarted { .. })
+            || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
+        self.has_finished_a_turn |=
+            matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
+        self.absorb(record, state);
+    }
+
+    fn absorb(&mut self, record: Record, state: &SessionState) {
+        self.length += 1;
+        match &record {
+            Record::Message(message) => {
+                self.conversation.push(message);
+                if self.title.is_empty() {
+                    self.title = one_line(message.text(), TITLE_CHARACTERS);
+                }
+            }
+            Record::Goal(GoalRecord::Started { goal, .. }) => {
+                self.title = one_line(&goal.text, TITLE_CHARACTERS)
+            }
+            _ => {}
+        }
+        if self.length > self.announced {
+            announce(record, state, |event| self.notices.push_back((self.length, Notice::Event(event))));
+        }
+    }
+}
+
+impl Thread for Rc<LiveSession> {
+    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T {
+        with(&mut self.log.borrow_mut().conversation)
+    }
+
+    fn add(&self, message: Message) {
+        let mut log = self.log.borrow_mut();
+        self.machine.borrow_mut().add_message(message, &mut |effect, state: &SessionState| {
+            if let Effect::Record(record) = effect {
+                log.stage(record, state);
+            }
+        });
+    }
+
+    async fn commit(&self) -> Result<()> {
+        self.flush().await
+    }
+
+    fn tokens_spent(&self) -> bool {
+        self.machine().state().tokens_spent()
+    }
+}

@@ -1,0 +1,313 @@
+//! MainAgent: one per loaded session. It feeds the goal machine and carries out what that decides.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
+use futures_util::future::{AbortHandle, abortable};
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+use tracing::{Instrument, Span};
+
+use super::Services;
+use super::goal_judge::{Assess, Case};
+use super::live_session::LiveSession;
+use super::slot::{Permit, Waiter};
+use super::tool_loop::{Thread, ToolLoop};
+use crate::clock::later;
+use crate::error::{Error, Result};
+use crate::event::EventKind;
+use crate::goal::{
+    Assessment, Effect, Generation, GoalOutcome, GoalProgress, GoalState, Input, JudgeFailure,
+    MAX_QUEUED_MESSAGES, Recovery, Refusal,
+};
+use crate::model::Purpose;
+use crate::tools::{ToolContext, Toolbox};
+use crate::transcript::Turn;
+
+/// A host's request. It is answered once its records are stored.
+pub(super) struct Command {
+    pub(super) request: Request,
+    pub(super) done: Waiter<Receipt>,
+    pub(super) permit: Permit,
+}
+
+impl actix::Message for Command {
+    type Result = ();
+}
+
+pub(crate) enum Request {
+    /// A user's message, and who waits for its turn.
+    Message(String, Waiter<Turn>),
+    /// Starts or resumes a goal, and who waits for its end.
+    Run(Box<Input>, Waiter<GoalOutcome>),
+    Steer(Box<Input>),
+    /// Stops all work and unloads the session.
+    Close,
+}
+
+/// The session just after a request.
+#[derive(Debug, Default)]
+pub(crate) struct Receipt {
+    pub(crate) goal: Option<GoalState>,
+}
+
+/// An actor's last word to its supervisor, when it stops on purpose.
+pub(super) struct Exit {
+    pub(super) permit: Permit,
+    pub(super) closed: Option<(Waiter<Receipt>, Result<()>)>,
+}
+
+pub(crate) struct MainAgent {
+    session: Rc<LiveSession>,
+    services: Arc<Services>,
+    tools: Toolbox,
+    context: ToolContext,
+    span: Span,
+    recovery: Recovery,
+    work: Option<Task>,
+    /// Wakes the goal at the given time, or with `None` unloads the idle session.
+    timer: Option<(Option<Timestamp>, Task)>,
+    /// Set once the journal has failed.
+    failure: Option<Error>,
+    exit: Option<oneshot::Sender<Exit>>,
+}
+
+/// A future in the actor's context. Once this is dropped it is never polled again.
+struct Task(AbortHandle);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Actor for MainAgent {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.advance(Input::Recover(self.recovery), ctx);
+    }
+}
+
+impl Handler<Command> for MainAgent {
+    type Result = ();
+
+    fn handle(&mut self, Command { request, done, permit }: Command, ctx: &mut Context<Self>) {
+        let accepted = match (request, &self.failure) {
+            (Request::Close, _) => return self.close(permit, done, ctx),
+            (_, Some(error)) => Err(error.clone()),
+            (Request::Message(text, waiter), None) => self.step(Input::Message(text), ctx).map(|()| {
+                self.session.slot.await_turn(self.session.machine().state().last_promised_turn(), waiter);
+            }),
+            (Request::Run(input, waiter), None) => self.run_goal(*input, waiter, ctx),
+            (Request::Steer(input), None) => self.step(*input, ctx),
+        };
+        match accepted {
+            Ok(()) => {
+                let goal = self.session.machine().state().goal.as_ref().map(GoalProgress::snapshot);
+                self.session.acknowledge(done, Receipt { goal });
+                self.settle(ctx);
+            }
+            Err(error) => drop(done.send(Err(error))),
+        }
+    }
+}
+
+impl MainAgent {
+    pub(super) fn new(
+        session: Rc<LiveSession>,
+        services: Arc<Services>,
+        tools: Toolbox,
+        context: ToolContext,
+        recovery: Recovery,
+        exit: oneshot::Sender<Exit>,
+    ) -> Self {
+        let span =
+            tracing::info_span!(parent: None, "session", id = %context.session, profile = &*context.profile);
+        Self {
+            session,
+            services,
+            tools,
+            context,
+            span,
+            recovery,
+            work: None,
+            timer: None,
+            failure: None,
+            exit: Some(exit),
+        }
+    }
+
+    fn run_goal(&mut self, input: Input, waiter: Waiter<GoalOutcome>, ctx: &mut Context<Self>) -> Result<()> {
+        let before = self.session.length();
+        self.step(input, ctx)?;
+        let machine = self.session.machine();
+        let goal = machine.state().goal.as_ref().ok_or(Error::NoGoal)?;
+        self.session.slot.await_goal(goal.id, before, waiter);
+        // Resuming a goal that is done writes nothing, so its ending is told again.
+        if let Some(outcome) = goal.outcome().filter(|_| self.session.length() == before) {
+            self.session.repeat(EventKind::GoalFinished(outcome.clone()));
+        }
+        Ok(())
+    }
+
+    /// For the actor's own inputs, which are never refused.
+    fn advance(&mut self, input: Input, ctx: &mut Context<Self>) {
+        if self.failure.is_none() && self.step(input, ctx).is_ok() {
+            self.settle(ctx);
+        }
+    }
+
+    fn step(&mut self, input: Input, ctx: &mut Context<Self>) -> Result<()> {
+        for effect in self.session.step(input).map_err(refusal)? {
+            self.work = match effect {
+                Effect::RunTurn(generation) => Some(self.run_turn(generation, ctx)),
+                Effect::Judge(generation) => Some(self.judge(generation, ctx)),
+                Effect::CancelWork | Effect::Record(_) => None,
+            };
+        }
+        Ok(())
+    }
+
+    /// Stores and announces what the last step did, and sets the timer that it needs.
+    fn settle(&mut self, ctx: &mut Context<Self>) {
+        ctx.spawn(self.session.flush().into_actor(self).map(|stored, agent, ctx| {
+            if let Err(error) = stored {
+                agent.fail(error, ctx);
+            }
+        }));
+        let (wake_at, idle) = (self.session.machine().wake_at(), self.session.machine().is_idle());
+        let clock = self.services.clock.clone();
+        self.timer = match (wake_at, self.timer.take()) {
+            (Some(time), Some((set, task))) if set == Some(time) => Some((set, task)),
+            (Some(time), _) => {
+                let ring = |(), agent: &mut Self, ctx: &mut Context<Self>| {
+                    agent.timer = None;
+                    agent.advance(Input::Tick, ctx);
+                };
+                Some((wake_at, self.launch(async move { clock.sleep_until(time).await }, ring, ctx)))
+            }
+            (None, _) if idle => {
+                let time = later(clock.now(), self.context.settings.runtime.idle_unload.0);
+                let (stored, actor) = (self.session.flush(), self.session.slot.actor.clone());
+                let unused = async move {
+                    let _ = stored.await;
+                    clock.sleep_until(time).await;
+                    actor.lock_owned().await
+                };
+                Some((None, self.launch(unused, |permit, agent, ctx| agent.leave(permit, None, ctx), ctx)))
+            }
+            (None, _) => None,
+        };
+    }
+
+    fn launch<T: 'static>(
+        &self,
+        future: impl Future<Output = T> + 'static,
+        then: impl FnOnce(T, &mut Self, &mut Context<Self>) + 'static,
+        ctx: &mut Context<Self>,
+    ) -> Task {
+        let (future, handle) = abortable(future);
+        ctx.spawn(future.into_actor(self).map(|outcome, agent, ctx| {
+            if let Ok(value) = outcome {
+                then(value, agent, ctx);
+            }
+        }));
+        Task(handle)
+    }
+
+    fn start_work(
+        &self,
+        work: impl Future<Output = Result<Input>> + 'static,
+        ctx: &mut Context<Self>,
+    ) -> Task {
+        let then = |outcome, agent: &mut Self, ctx: &mut Context<Self>| match outcome {
+            Ok(input) => agent.advance(input, ctx),
+            Err(error) => agent.fail(error, ctx),
+        };
+        self.launch(work, then, ctx)
+    }
+
+    /// The window may have been learned since the last turn.
+    fn current_context(&self) -> ToolContext {
+        let room = self.session.conversation(|conversation| conversation.endpoint().room_for_output());
+        ToolContext { room, ..self.context.clone() }
+    }
+
+    fn run_turn(&self, generation: Generation, ctx: &mut Context<Self>) -> Task {
+        let (session, tools, context) = (self.session.clone(), self.tools.clone(), self.current_context());
+        let span = tracing::info_span!(parent: &self.span, "turn", number = session.machine().state().turns);
+        let turn = async move {
+            let slot = &session.slot;
+            let publish = |event: &mut dyn FnMut() -> EventKind| slot.publish(event);
+            let max_iterations = context.settings.agent.max_iterations.get();
+            let tool_loop = ToolLoop {
+                tools: &tools,
+                context: &context,
+                purpose: Purpose::Main,
+                max_iterations,
+                publish: &publish,
+            };
+            Ok(Input::TurnEnded(generation, tool_loop.run(&session).await?))
+        };
+        self.start_work(turn.instrument(span), ctx)
+    }
+
+    fn judge(&self, generation: Generation, ctx: &mut Context<Self>) -> Task {
+        let (session, services, context) =
+            (self.session.clone(), self.services.clone(), self.current_context());
+        let span = tracing::info_span!(parent: &self.span, "judge", turn = session.machine().state().turns);
+        let judging = async move {
+            session.commit().await?;
+            let case = Case::of(session.machine().state(), context, services).ok_or(Error::NoGoal)?;
+            let (reply, verdict) = oneshot::channel();
+            session.slot.lane.judge.do_send(Assess { case, span, reply });
+            let crashed =
+                |_| Assessment::failed_open(JudgeFailure::Crashed, "the judge panicked; the log says where");
+            Ok(Input::Judged(generation, verdict.await.unwrap_or_else(crashed)))
+        };
+        self.start_work(judging, ctx)
+    }
+
+    /// Memory is now ahead of the journal, so the actor goes, and the next request reloads what was stored.
+    fn fail(&mut self, error: Error, ctx: &mut Context<Self>) {
+        if self.failure.is_none() {
+            tracing::error!(parent: &self.span, %error, "the session stops");
+            (self.failure, self.work, self.timer) = (Some(error), None, None);
+            let permit = self.session.slot.actor.clone().lock_owned();
+            ctx.spawn(permit.into_actor(self).map(|permit, agent, ctx| agent.leave(permit, None, ctx)));
+        }
+    }
+
+    fn close(&mut self, permit: Permit, done: Waiter<Receipt>, ctx: &mut Context<Self>) {
+        self.advance(Input::ShutDown, ctx);
+        self.timer = None;
+        ctx.spawn(self.session.flush().into_actor(self).map(|stored, agent, ctx| {
+            agent.failure = agent.failure.take().or(stored.err());
+            agent.leave(permit, Some(done), ctx);
+        }));
+    }
+
+    fn leave(&mut self, permit: Permit, closed: Option<Waiter<Receipt>>, ctx: &mut Context<Self>) {
+        if let Some(error) = &self.failure {
+            self.session.abandon(error);
+        }
+        let closed = closed.map(|done| (done, self.failure.clone().map_or(Ok(()), Err)));
+        if let Some(exit) = self.exit.take() {
+            let _ = exit.send(Exit { permit, closed });
+        }
+        ctx.stop();
+    }
+}
+
+fn refusal(refusal: Refusal) -> Error {
+    match refusal {
+        Refusal::QueueFull => Error::Busy(format!(
+            "{MAX_QUEUED_MESSAGES} messages already wait in this session; send more when a turn has ended"
+        )),
+        Refusal::NoGoal => Error::NoGoal,
+        Refusal::GoalExists(id) => Error::GoalExists(id),
+        Refusal::Invalid(cause) => Error::InvalidInput(cause),
+    }
+}

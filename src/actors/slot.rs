@@ -1,0 +1,178 @@
+//! The part of a session that outlives its actor: the way to reach it, and those who listen or wait.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+
+use actix::Addr;
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedMutexGuard, oneshot};
+
+use super::main_agent::MainAgent;
+use super::threads::Lane;
+use crate::config::Settings;
+use crate::error::{Error, Result};
+use crate::event::EventKind;
+use crate::goal::GoalOutcome;
+use crate::id::{GoalId, SessionId};
+use crate::subscription::{Events, Subscriber, subscription};
+use crate::transcript::Turn;
+
+pub(crate) type Waiter<T> = oneshot::Sender<Result<T>>;
+
+/// The sole right to send to, load or unload a session's actor. It travels in the command, so a mailbox holds
+/// at most one, and an actor that takes the permit itself knows that none is on its way.
+pub(super) type Permit = OwnedMutexGuard<Option<Addr<MainAgent>>>;
+
+type Slots = DashMap<(Arc<str>, SessionId), Weak<Slot>>;
+
+/// The sessions that are loaded or have a handle, by profile and id.
+#[derive(Default)]
+pub(crate) struct Directory(Arc<Slots>);
+
+impl Directory {
+    pub(crate) fn slot(
+        &self,
+        profile: &Arc<str>,
+        id: SessionId,
+        settings: &Arc<Settings>,
+        lane: &Lane,
+    ) -> Arc<Slot> {
+        let mut entry = self.0.entry((profile.clone(), id.clone())).or_default();
+        entry.upgrade().unwrap_or_else(|| {
+            let slot = Arc::new(Slot {
+                id,
+                profile: profile.clone(),
+                settings: settings.clone(),
+                lane: lane.clone(),
+                facts: OnceLock::new(),
+                actor: Arc::default(),
+                reloaded: Notify::new(),
+                audience: Mutex::default(),
+                directory: self.0.clone(),
+            });
+            *entry = Arc::downgrade(&slot);
+            slot
+        })
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Slot>> {
+        self.0.iter().filter_map(|entry| entry.upgrade()).collect()
+    }
+}
+
+pub(crate) struct Slot {
+    pub(crate) id: SessionId,
+    pub(crate) profile: Arc<str>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) lane: Lane,
+    /// The workspace and the model's name, known from the first load on.
+    pub(super) facts: OnceLock<(PathBuf, String)>,
+    pub(super) actor: Arc<tokio::sync::Mutex<Option<Addr<MainAgent>>>>,
+    /// Signalled once the supervisor has taken a crashed actor's place in hand.
+    pub(super) reloaded: Notify,
+    audience: Mutex<Audience>,
+    directory: Arc<Slots>,
+}
+
+#[derive(Default)]
+struct Audience {
+    subscribers: Vec<Subscriber>,
+    turns: Vec<(u32, Waiter<Turn>)>,
+    /// Each waits for the first ending at or after a position in the journal.
+    goals: Vec<(GoalId, u64, Waiter<GoalOutcome>)>,
+    ended: bool,
+}
+
+impl Slot {
+    pub(crate) fn workspace(&self) -> &std::path::Path {
+        self.facts.get().map_or(std::path::Path::new(""), |(workspace, _)| workspace)
+    }
+
+    pub(crate) fn subscribe(&self) -> Events {
+        let greeting = EventKind::SessionStarted {
+            profile: self.profile.to_string(),
+            workspace: self.workspace().to_string_lossy().into_owned(),
+            model: self.facts.get().map(|(_, model)| model.clone()).unwrap_or_default(),
+        };
+        let (subscriber, events) =
+            subscription(self.id.clone(), greeting, self.settings.runtime.event_buffer.get());
+        let mut audience = self.audience.lock();
+        audience.subscribers.retain(Subscriber::is_listening);
+        if !audience.ended {
+            audience.subscribers.push(subscriber);
+        }
+        events
+    }
+
+    pub(super) fn await_turn(&self, number: u32, waiter: Waiter<Turn>) {
+        self.audience.lock().turns.push((number, waiter));
+    }
+
+    pub(super) fn await_goal(&self, id: GoalId, from: u64, waiter: Waiter<GoalOutcome>) {
+        let goals = &mut self.audience.lock().goals;
+        goals.retain(|(.., waiter)| !waiter.is_closed());
+        goals.push((id, from, waiter));
+    }
+
+    /// Sends an event, which is built only if someone listens.
+    pub(crate) fn publish(&self, event: impl FnOnce() -> EventKind) {
+        self.audience.lock().publish(event);
+    }
+
+    /// Sends an event about the record at `position`, and answers those who waited for it.
+    pub(super) fn announce(&self, position: u64, event: EventKind) {
+        let mut audience = self.audience.lock();
+        // Subscribers first: whoever has an outcome must find its event waiting.
+        audience.publish(|| event.clone());
+        match event {
+            EventKind::TurnFinished(turn) => {
+                for (_, waiter) in audience.turns.extract_if(.., |(number, _)| *number == turn.number) {
+                    let _ = waiter.send(Ok(turn.clone()));
+                }
+            }
+            EventKind::GoalFinished(outcome) => {
+                for (.., waiter) in audience.goals.extract_if(.., |(_, from, _)| *from <= position) {
+                    let _ = waiter.send(Ok(outcome.clone()));
+                }
+            }
+            EventKind::GoalCleared { goal } => {
+                for (.., waiter) in audience.goals.extract_if(.., |(id, ..)| *id == goal) {
+                    let _ = waiter.send(Err(Error::GoalCleared));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Tells all who still wait that nothing will come.
+    pub(super) fn dismiss(&self, error: &Error) {
+        let mut audience = self.audience.lock();
+        audience.turns.drain(..).for_each(|(_, waiter)| drop(waiter.send(Err(error.clone()))));
+        audience.goals.drain(..).for_each(|(.., waiter)| drop(waiter.send(Err(error.clone()))));
+    }
+
+    /// Ends every wait and subscription, at shutdown.
+    pub(crate) fn end(&self) {
+        self.dismiss(&Error::ShutDown);
+        *self.audience.lock() = Audience { ended: true, ..Audience::default() };
+    }
+}
+
+impl Audience {
+    fn publish(&mut self, event: impl FnOnce() -> EventKind) {
+        self.subscribers.retain(Subscriber::is_listening);
+        if let Some((last, others)) = self.subscribers.split_last() {
+            let event = event();
+            others.iter().for_each(|subscriber| subscriber.send(event.clone()));
+            last.send(event);
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.directory
+            .remove_if(&(self.profile.clone(), self.id.clone()), |_, slot| slot.strong_count() == 0);
+    }
+}

@@ -1,0 +1,220 @@
+//! Loads a session when it is needed, and loads it again after a panic.
+//!
+//! Actix's own supervisor keeps the old state and does not survive a panic, so this one watches the actor's task.
+
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Context;
+use futures_util::FutureExt;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::Services;
+use super::live_session::LiveSession;
+use super::main_agent::{Command, Exit, MainAgent, Receipt, Request};
+use super::slot::{Permit, Slot};
+use crate::error::{Error, Result};
+use crate::event::EventKind;
+use crate::goal::{Input, Recovery};
+use crate::model::{Conversation, Purpose};
+use crate::storage::{Batch, Header, Journal, StoredSession};
+use crate::text;
+use crate::tools::ToolContext;
+use crate::workspace::{Workspace, blocking};
+
+/// After this many crashes with no turn finished in between, the goal fails.
+const MAX_CRASHES: u32 = 3;
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+
+/// Stores a new session and starts its actor.
+pub(crate) async fn open(services: &Arc<Services>, slot: &Arc<Slot>, header: Header) -> Result<Receipt> {
+    deliver(services, slot, Request::Steer(Box::new(Input::Tick)), Some(header)).await
+}
+
+/// Hands a request to the session's actor, loading it first if need be.
+pub(crate) async fn submit(services: &Arc<Services>, slot: &Arc<Slot>, request: Request) -> Result<Receipt> {
+    deliver(services, slot, request, None).await
+}
+
+async fn deliver(
+    services: &Arc<Services>,
+    slot: &Arc<Slot>,
+    request: Request,
+    new: Option<Header>,
+) -> Result<Receipt> {
+    let closes = matches!(request, Request::Close);
+    let permit = tokio::select! {
+        biased;
+        () = services.closing.cancelled(), if !closes => return Err(Error::ShutDown),
+        permit = permit(slot) => permit,
+    };
+    let (done, receipt) = oneshot::channel();
+    match *permit {
+        Some(_) => send(Command { request, done, permit }),
+        None if closes => return Ok(Receipt::default()),
+        None => {
+            let supervisor = Supervisor { services: services.clone(), slot: slot.clone() };
+            slot.lane.spawn(move || supervisor.run(Command { request, done, permit }, new));
+        }
+    }
+    receipt.await.unwrap_or_else(|_| {
+        Err(if services.closing.is_cancelled() { Error::ShutDown } else { Error::Crashed })
+    })
+}
+
+fn send(command: Command) {
+    if let Some(actor) = command.permit.clone() {
+        actor.do_send(command);
+    }
+}
+
+async fn permit(slot: &Slot) -> Permit {
+    loop {
+        let permit = slot.actor.clone().lock_owned().await;
+        if permit.as_ref().is_none_or(actix::Addr::connected) {
+            return permit;
+        }
+        let reloaded = slot.reloaded.notified();
+        drop(permit);
+        reloaded.await;
+    }
+}
+
+struct Supervisor {
+    services: Arc<Services>,
+    slot: Arc<Slot>,
+}
+
+/// One life of the actor.
+struct Life {
+    session: Rc<LiveSession>,
+    task: JoinHandle<()>,
+    exit: oneshot::Receiver<Exit>,
+}
+
+impl Supervisor {
+    async fn run(self, mut command: Command, new: Option<Header>) {
+        let storage = &self.services.storage;
+        let claimed = match &new {
+            Some(header) => storage.create(header).await,
+            None => storage.claim(&self.slot.profile, &self.slot.id).await,
+        };
+        let journal: Rc<dyn Journal> = match claimed {
+            Ok(journal) => journal.into(),
+            Err(error) => return drop(command.done.send(Err(error))),
+        };
+        let exit = match self.load(&journal, new, Recovery::Hold, None, &mut command.permit).await {
+            Ok(life) => {
+                send(command);
+                self.watch(life, &journal).await
+            }
+            Err(error) => Exit { permit: command.permit, closed: Some((command.done, Err(error))) },
+        };
+        let Exit { mut permit, closed } = exit;
+        *permit = None;
+        self.slot.dismiss(if self.services.closing.is_cancelled() {
+            &Error::ShutDown
+        } else {
+            &Error::Closed
+        });
+        // If this fails the claim lapses with the runtime, which meanwhile may claim it again.
+        let _ = journal.release().await;
+        drop(permit);
+        if let Some((done, outcome)) = closed {
+            let _ = done.send(outcome.map(|()| Receipt::default()));
+        }
+    }
+
+    /// Returns when the session is to be unloaded.
+    async fn watch(&self, mut life: Life, journal: &Rc<dyn Journal>) -> Exit {
+        let mut crashes = 0;
+        loop {
+            let ending = (&mut life.task).await;
+            if let Ok(exit) = life.exit.try_recv() {
+                return exit;
+            }
+            let mut permit = self.slot.actor.clone().lock_owned().await;
+            *permit = None;
+            self.slot.reloaded.notify_waiters();
+
+            crashes = if life.session.has_finished_a_turn() { 1 } else { crashes + 1 };
+            let panic = ending.err().and_then(|error| error.try_into_panic().ok());
+            let cause = self
+                .services
+                .secrets
+                .redact(panic.as_deref().map_or("no message", text::of_panic).to_owned());
+            tracing::error!(session = %self.slot.id, crashes, cause, "the session crashed");
+            self.slot.publish(|| EventKind::Warning {
+                message: format!("the session crashed and reloads: {cause}"),
+            });
+            tokio::time::sleep(FIRST_BACKOFF * 2_u32.pow(crashes)).await;
+
+            let recovery = if crashes < MAX_CRASHES { Recovery::CarryOn } else { Recovery::GiveUp };
+            // An empty batch waits out the appends that were under way.
+            let reloaded = match journal.append(Batch::default()).await {
+                Ok(()) if crashes > MAX_CRASHES => Err(Error::Crashed),
+                Ok(()) => {
+                    self.load(journal, None, recovery, Some(life.session.announced()), &mut permit).await
+                }
+                Err(error) => Err(error),
+            };
+            match reloaded {
+                Ok(next) => life = next,
+                Err(error) => {
+                    life.session.abandon(&error);
+                    return Exit { permit, closed: None };
+                }
+            }
+            if recovery == Recovery::GiveUp {
+                send(Command { request: Request::Close, done: oneshot::channel().0, permit });
+            }
+        }
+    }
+
+    async fn load(
+        &self,
+        journal: &Rc<dyn Journal>,
+        new: Option<Header>,
+        recovery: Recovery,
+        announced: Option<u64>,
+        permit: &mut Permit,
+    ) -> Result<Life> {
+        let (services, slot) = (&self.services, &self.slot);
+        let loading = async {
+            let StoredSession { header, records } = match new {
+                Some(header) => StoredSession { header, records: Vec::new() },
+                None => services.storage.read(&slot.profile, &slot.id).await?,
+            };
+            let (folder, home) = (header.workspace, services.home.clone());
+            let workspace = blocking(move || Workspace::open(Path::new(&folder), home))
+                .await
+                .map_err(Error::InvalidInput)?;
+            let endpoint = services.models.endpoint(&slot.settings, Purpose::Main, None)?;
+            slot.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
+            let context = ToolContext {
+                session: slot.id.clone(),
+                profile: slot.profile.clone(),
+                workspace,
+                settings: slot.settings.clone(),
+                secrets: services.secrets.clone(),
+                room: endpoint.room_for_output(),
+            };
+            let conversation = Conversation::new(endpoint, &header.prefix);
+            let (journal, clock) = (journal.clone(), services.clock.clone());
+            let session =
+                Rc::new(LiveSession::replay(slot.clone(), journal, clock, conversation, records, announced));
+            let (exit_sender, exit) = oneshot::channel();
+            let tools = services.tools.offered_in(&header.prefix.tools);
+            let agent =
+                MainAgent::new(session.clone(), services.clone(), tools, context, recovery, exit_sender);
+            let actor = Context::new().into_future(agent);
+            **permit = Some(actor.address());
+            Ok(Life { session, task: actix::spawn(actor), exit })
+        };
+        AssertUnwindSafe(loading).catch_unwind().await.unwrap_or(Err(Error::Crashed))
+    }
+}

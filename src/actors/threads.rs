@@ -1,0 +1,116 @@
+//! The runtime's own actix system, on threads of its own, so that the host needs none.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use actix::{Actor, Addr, Arbiter, ArbiterHandle, System};
+use tokio::sync::{Semaphore, oneshot};
+
+use super::goal_judge::GoalJudge;
+use crate::config::RuntimeSettings;
+use crate::error::{Error, Result};
+
+const MAX_THREADS: usize = 256;
+/// For file work, beside each actor thread.
+const BLOCKING_THREADS: usize = 32;
+
+/// One actor thread. A session and its judge share one, so the hot path never crosses threads.
+#[derive(Clone)]
+pub(crate) struct Lane {
+    arbiter: ArbiterHandle,
+    pub(super) judge: Addr<GoalJudge>,
+}
+
+impl Lane {
+    /// Starts a task that need not be `Send`. After shutdown it is dropped instead.
+    pub(super) fn spawn<F: Future<Output = ()> + 'static>(&self, task: impl FnOnce() -> F + Send + 'static) {
+        self.arbiter.spawn_fn(|| drop(actix::spawn(task())));
+    }
+
+    /// Runs disk work on the runtime's threads, whatever executor the caller is on.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let (done, outcome) = oneshot::channel();
+        self.arbiter.spawn_fn(|| drop(tokio::task::spawn_blocking(|| done.send(work()))));
+        outcome.await.map_err(|_| Error::ShutDown)
+    }
+}
+
+/// Dropping this stops the threads without waiting for them.
+pub(crate) struct Threads {
+    system: System,
+    lanes: Vec<Lane>,
+    next: AtomicUsize,
+    ended: tokio_util::sync::CancellationToken,
+}
+
+impl Threads {
+    /// Blocks until the threads run.
+    pub(crate) fn start(settings: &RuntimeSettings) -> Result<Self> {
+        let count =
+            settings.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let checks =
+            Arc::new(Semaphore::new(settings.max_concurrent_checks.get().min(Semaphore::MAX_PERMITS)));
+        // Made here, where running out of descriptors is an error and not a panic inside actix.
+        let executors: io::Result<Vec<_>> = (0..=count.min(MAX_THREADS)).map(|_| executor()).collect();
+        let mut executors = executors.map_err(Error::no_thread)?;
+        let own = parking_lot::Mutex::new(executors.pop());
+        let (started, threads) = std::sync::mpsc::channel();
+        let run = move || {
+            let ended = tokio_util::sync::CancellationToken::new();
+            let _signal_end = ended.clone().drop_guard();
+            let hand_over =
+                |slot: parking_lot::Mutex<Option<_>>| move || slot.lock().take().expect("actix asks once");
+            let runner = System::with_tokio_rt(hand_over(own));
+            let arbiters: Vec<_> = executors
+                .into_iter()
+                .map(|executor| Arbiter::with_tokio_rt(hand_over(Some(executor).into())))
+                .collect();
+            let lanes = arbiters.iter().map(|arbiter| {
+                let (arbiter, judge) = (arbiter.handle(), GoalJudge::new(checks.clone()));
+                Lane { judge: GoalJudge::start_in_arbiter(&arbiter, |_| judge), arbiter }
+            });
+            let _ = started.send(Self {
+                system: System::current(),
+                lanes: lanes.collect(),
+                next: 0.into(),
+                ended,
+            });
+            let _ = runner.run();
+            for arbiter in arbiters {
+                arbiter.stop();
+                let _ = arbiter.join();
+            }
+        };
+        std::thread::Builder::new().name("sedulo-system".to_owned()).spawn(run).map_err(Error::no_thread)?;
+        threads.recv().map_err(|_| Error::no_thread(io::Error::other("the system refused")))
+    }
+
+    pub(crate) fn next_lane(&self) -> &Lane {
+        &self.lanes[self.next.fetch_add(1, Relaxed) % self.lanes.len()]
+    }
+
+    /// Drops every task at once.
+    pub(crate) fn stop(&self) {
+        self.system.stop();
+    }
+
+    pub(crate) async fn ended(&self) {
+        self.ended.cancelled().await;
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.system.stop();
+    }
+}
+
+fn executor() -> io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().max_blocking_threads(BLOCKING_THREADS).thread_name("sedulo-disk").build()
+}

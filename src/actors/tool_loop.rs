@@ -1,0 +1,98 @@
+//! One turn: ask the model, run its calls, and ask again until it answers or a limit is reached.
+
+use futures_util::{StreamExt, stream};
+
+use crate::error::Result;
+use crate::event::EventKind;
+use crate::goal::TurnEnd;
+use crate::model::{Call, Conversation, Progress, Purpose};
+use crate::tools::{Outcome, ToolContext, Toolbox};
+use crate::transcript::{Message, ToolCall, TurnEnding};
+
+/// A model that cannot form a call seldom learns to by trying again.
+const MAX_INVALID_REPLIES: u32 = 3;
+const MAX_CONCURRENT_CALLS: usize = 16;
+
+const CUT_OFF: &str =
+    "the output limit cut this call off, so it was not run. Send it again in smaller pieces.";
+
+/// Where a turn's messages go.
+pub(super) trait Thread {
+    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
+    fn add(&self, message: Message);
+    /// Waits until all that was added is stored.
+    async fn commit(&self) -> Result<()>;
+    fn tokens_spent(&self) -> bool;
+}
+
+/// Takes a way to build an event, so that none is built for nobody.
+pub(super) type Publish<'a> = &'a (dyn Fn(&mut dyn FnMut() -> EventKind) + Sync);
+
+pub(super) struct ToolLoop<'a> {
+    pub(super) tools: &'a Toolbox,
+    pub(super) context: &'a ToolContext,
+    pub(super) purpose: Purpose,
+    pub(super) max_iterations: u32,
+    pub(super) publish: Publish<'a>,
+}
+
+impl ToolLoop<'_> {
+    /// The error is the storage's. The last messages are added but left for the caller to commit.
+    pub(super) async fn run(&self, thread: &impl Thread) -> Result<TurnEnd> {
+        let observer = |progress: Progress<'_>| (self.publish)(&mut || EventKind::of_progress(&progress));
+        let session = &self.context.session;
+        let call = Call {
+            purpose: self.purpose,
+            session,
+            max_output_tokens: None,
+            timeout: None,
+            observer: &observer,
+        };
+        let mut invalid_replies = 0;
+        for _ in 0..self.max_iterations {
+            if thread.tokens_spent() {
+                return Ok(TurnEnd::Ended(TurnEnding::TokenBudget));
+            }
+            thread.commit().await?;
+            let mut reply = match thread.conversation(|conversation| conversation.ask(call)).await {
+                Ok(reply) => reply,
+                Err(error) => return Ok(TurnEnd::Failed(error)),
+            };
+            thread.conversation(|conversation| conversation.make_call_ids_unique(&mut reply));
+            let (calls, cut_off) = (reply.calls.clone(), reply.cut_off);
+            thread.add(Message::Assistant(reply));
+            if calls.is_empty() {
+                return Ok(TurnEnd::Ended(if cut_off { TurnEnding::CutOff } else { TurnEnding::Answered }));
+            }
+            let (whole, cut) = calls.split_at(calls.len() - usize::from(cut_off));
+            invalid_replies = if self.run_calls(whole, thread).await? { 0 } else { invalid_replies + 1 };
+            for call in cut {
+                thread.add(Message::Tool(Outcome::not_run(call, self.context, CUT_OFF.to_owned()).result));
+            }
+            if invalid_replies == MAX_INVALID_REPLIES {
+                return Ok(TurnEnd::Ended(TurnEnding::InvalidCalls));
+            }
+        }
+        Ok(TurnEnd::Ended(TurnEnding::IterationLimit))
+    }
+
+    /// Neighbouring read-only calls run together; any other runs alone. Returns whether any tool ran.
+    async fn run_calls(&self, calls: &[ToolCall], thread: &impl Thread) -> Result<bool> {
+        let mut any_ran = false;
+        for group in calls.chunk_by(|one, next| self.tools.is_read_only(one) && self.tools.is_read_only(next))
+        {
+            // A call is on record before it runs, so that a crash can never lead to it being run twice unseen.
+            thread.commit().await?;
+            let running = group.iter().map(|call| {
+                (self.publish)(&mut || EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }));
+                self.tools.run(call, self.context)
+            });
+            let mut outcomes = stream::iter(running).buffered(MAX_CONCURRENT_CALLS);
+            while let Some(outcome) = outcomes.next().await {
+                any_ran |= outcome.ran;
+                thread.add(Message::Tool(outcome.result));
+            }
+        }
+        Ok(any_ran)
+    }
+}

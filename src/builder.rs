@@ -1,0 +1,146 @@
+//! Putting a runtime together.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::actors::{Directory, Services, Threads};
+use crate::clock::{Clock, ManualClock};
+use crate::config::{self, Environment, Loaded};
+use crate::error::{Error, Result};
+use crate::model::{HostModels, Model, Models, Purpose, usual_key_variables};
+use crate::runtime::{Core, Runtime};
+use crate::secrets::Secrets;
+use crate::storage::Sqlite;
+use crate::tools::{self, ErasedTool, Tool, Toolbox};
+
+/// Made by [`Runtime::builder`].
+#[derive(Default)]
+#[must_use]
+pub struct RuntimeBuilder {
+    home: Option<PathBuf>,
+    environment: Option<Environment>,
+    overrides: Vec<(String, String)>,
+    models: HostModels,
+    tools: Vec<Arc<dyn ErasedTool>>,
+    clock: Clock,
+}
+
+impl RuntimeBuilder {
+    /// The folder for settings and stored sessions. Without it: `SEDULO_HOME`, else `~/.sedulo`.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.home = Some(folder.into());
+        self
+    }
+
+    /// The variables from which settings and keys are read, in place of the process's own.
+    pub fn environment<K: Into<String>, V: Into<String>>(
+        mut self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        self.environment =
+            Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self
+    }
+
+    /// Overrides one setting, such as `goals.max_turns`, whatever the file and the environment say.
+    pub fn set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.overrides.push((key.into(), value.to_string()));
+        self
+    }
+
+    /// Uses the host's own model, for the judge too unless that is given another.
+    pub fn model(self, model: impl Model) -> Self {
+        self.model_for(Purpose::Main, model)
+    }
+
+    /// Uses the host's own model for one purpose.
+    pub fn model_for(mut self, purpose: Purpose, model: impl Model) -> Self {
+        self.models.insert(purpose, Arc::new(model));
+        self
+    }
+
+    /// Offers a tool to every new session, beside the built-in ones.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Takes the time from a clock that a test moves.
+    pub fn clock(mut self, clock: ManualClock) -> Self {
+        self.clock = Clock::Manual(clock);
+        self
+    }
+
+    /// Reads the settings, opens the storage and starts the runtime's threads. It contacts no model.
+    pub async fn build(self) -> Result<Runtime> {
+        let (done, built) = tokio::sync::oneshot::channel();
+        std::thread::Builder::new().spawn(|| done.send(self.assemble())).map_err(Error::no_thread)?;
+        built.await.unwrap_or_else(|_| Err(Error::System("the runtime panicked while starting".to_owned())))
+    }
+
+    fn assemble(self) -> Result<Runtime> {
+        let own = process_environment();
+        let environment = self.environment.unwrap_or_else(|| own.clone());
+        let home = make_home(self.home, &environment)?;
+        let settings = config::load(&home, &environment, &self.overrides)?;
+        let secrets = Arc::new(find_secrets(&settings, [&environment, &own]));
+        let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
+        let services = Services {
+            storage: Box::new(Sqlite::open(&home, settings.base.storage.fsync)?),
+            models: Models::new(
+                self.models,
+                &settings.base,
+                environment,
+                secrets.clone(),
+                self.clock.clone(),
+            ),
+            home,
+            tools,
+            secrets,
+            clock: self.clock,
+            sessions: Directory::default(),
+            closing: tokio_util::sync::CancellationToken::new(),
+        };
+        let threads = Threads::start(&settings.base.runtime)?;
+        Ok(Runtime(Arc::new(Core { services: Arc::new(services), threads, settings })))
+    }
+}
+
+fn process_environment() -> Environment {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+        .collect()
+}
+
+fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> Result<Arc<Path>> {
+    let named = || environment.get("SEDULO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let home =
+        (chosen.or_else(named).or_else(|| Some(std::env::home_dir()?.join(".sedulo")))).ok_or_else(|| {
+            Error::Settings("this user has no home folder; set SEDULO_HOME or pass --home".to_owned())
+        })?;
+    let made = std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&home)
+        .and_then(|()| home.canonicalize());
+    made.map(Arc::from).map_err(|cause| {
+        Error::Settings(format!(
+            "cannot use {} as sedulo's home: {cause}; name a folder that you can write to",
+            home.display()
+        ))
+    })
+}
+
+fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
+    let every_profile = settings.profiles.values().chain([&settings.base]);
+    let named =
+        every_profile.flat_map(|settings| settings.models()).filter_map(|model| model.api_key_env.as_deref());
+    let mut secrets = Secrets::default();
+    for variable in named.chain(usual_key_variables().map(|variable| -> &str { variable })) {
+        for environment in environments {
+            secrets.add(variable, environment.get(variable).map(String::as_str));
+        }
+    }
+    secrets
+}

@@ -1,0 +1,43 @@
+//! Ctrl-C and SIGTERM.
+
+use sedulo::Session;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinHandle;
+
+use super::exit::Exit;
+
+/// Catches the signals from the moment it is made, so that none falls between starting work and watching it.
+pub struct Interrupts([Signal; 2]);
+
+/// Stops watching when dropped.
+pub struct Watch(JoinHandle<()>);
+
+impl Interrupts {
+    pub fn catch() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+
+    /// The first signal stops the session's work. A second ends the process, which loses nothing either.
+    pub fn cancel(mut self, session: Session) -> Watch {
+        Watch(tokio::spawn(async move {
+            self.next().await;
+            tokio::spawn(async move { session.cancel().await });
+            self.next().await;
+            std::process::exit(Exit::Interrupted as i32);
+        }))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

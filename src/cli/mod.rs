@@ -1,0 +1,107 @@
+//! Reads the command line, and hands over to one module for each group of commands.
+
+mod args;
+mod demo;
+mod exit;
+mod interrupt;
+mod output;
+mod screen;
+mod sessions;
+mod work;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use sedulo::{Profile, Runtime, RuntimeBuilder};
+use tracing_subscriber::EnvFilter;
+
+use args::{Cli, Command, Global};
+use exit::{Failure, Outcome};
+
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
+
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    if let Ok(filter) = std::env::var("SEDULO_LOG") {
+        let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(filter)).with_ansi(false);
+        logs.with_writer(std::io::stderr).init();
+    }
+    // One worker, so that Ctrl-C is seen even while printing is blocked.
+    let executor = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let outcome =
+        executor.map_err(Failure::from).and_then(|executor| executor.block_on(run(&global, command)));
+    ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
+}
+
+async fn run(global: &Global, command: Command) -> Outcome {
+    match command {
+        Command::Demo(args) => demo::run(global, &args).await,
+        Command::Goal(args) => {
+            with_profile(global, global.builder(), async |profile| work::goal(global, profile, *args).await)
+                .await
+        }
+        Command::Ask(args) => {
+            with_profile(global, global.builder(), async |profile| work::ask(global, profile, args).await)
+                .await
+        }
+        Command::Sessions(command) => {
+            with_profile(global, global.builder(), async |profile| {
+                sessions::run(global, profile, command).await
+            })
+            .await
+        }
+    }
+}
+
+/// Runs a command between the start of a runtime and its orderly end.
+async fn with_profile(
+    global: &Global,
+    builder: RuntimeBuilder,
+    command: impl AsyncFnOnce(&Profile) -> Outcome,
+) -> Outcome {
+    let runtime = builder.build().await?;
+    runtime.warnings().iter().for_each(|warning| output::warn(warning));
+    let outcome = command(&runtime.profile(&global.profile)?).await;
+    if let Err(error) = runtime.shutdown(SHUTDOWN_DEADLINE).await {
+        output::warn(&error.to_string());
+    }
+    outcome
+}
+
+impl Global {
+    fn builder(&self) -> RuntimeBuilder {
+        let mut builder = Runtime::builder();
+        if let Some(home) = &self.home {
+            builder = builder.home(home);
+        }
+        for (key, value) in [
+            ("model.provider", &self.provider),
+            ("model.name", &self.model),
+            ("model.base_url", &self.base_url),
+        ] {
+            if let Some(value) = value {
+                builder = builder.set(key, value);
+            }
+        }
+        builder
+    }
+
+    /// A command line that reaches the same home, profile and model as this one.
+    fn command_line(&self, words: &[&str]) -> String {
+        let home = self
+            .home
+            .as_ref()
+            .map(|home| std::path::absolute(home).unwrap_or(home.clone()).display().to_string());
+        let profile = Some(self.profile.clone()).filter(|profile| profile != Profile::DEFAULT);
+        let flags = [
+            ("--home", &home),
+            ("--profile", &profile),
+            ("--provider", &self.provider),
+            ("--model", &self.model),
+            ("--base-url", &self.base_url),
+        ];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?])).flatten();
+        shlex::try_join(["sedulo"].into_iter().chain(words.iter().copied()).chain(flags)).unwrap_or_default()
+    }
+}

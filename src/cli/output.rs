@@ -1,0 +1,85 @@
+//! Printing. Text from a model or a tool never reaches the terminal as a control sequence, and a closed pipe
+//! is no panic.
+
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+pub const PLAIN: Style = Style::new();
+pub const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const ODD: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// Results.
+    Out,
+    /// Progress, warnings and errors.
+    Err,
+}
+
+impl Stream {
+    pub fn write(self, style: Style, text: &str) {
+        let text = format!("{style}{}{style:#}", harmless(text));
+        let _ = match self {
+            Self::Out => {
+                anstream::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush())
+            }
+            Self::Err => anstream::stderr().write_all(text.as_bytes()),
+        };
+    }
+
+    pub fn line(self, style: Style, text: &str) {
+        self.write(style, &format!("{text}\n"));
+    }
+}
+
+pub fn warn(message: &str) {
+    Stream::Err.line(ODD, &format!("warning: {message}"));
+}
+
+pub fn error(message: &str) {
+    Stream::Err.line(BAD, &format!("error: {message}"));
+}
+
+pub fn json(value: &impl Serialize) {
+    if let Ok(json) = serde_json::to_string(value) {
+        let _ = writeln!(std::io::stdout(), "{json}");
+    }
+}
+
+/// Drops whole escape sequences, then any control or direction-changing character that is left.
+fn harmless(text: &str) -> String {
+    let shown = |c: &char| {
+        matches!(c, '\n' | '\t')
+            || !(c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}'))
+    };
+    anstream::adapter::strip_str(text).flat_map(str::chars).filter(shown).collect()
+}
+
+/// The start of a text, on one line.
+pub fn brief(text: &str, characters: usize) -> String {
+    let start = &text[..text.floor_char_boundary(characters * 16)];
+    let flat = harmless(start).split_whitespace().collect::<Vec<_>>().join(" ");
+    match flat.char_indices().nth(characters) {
+        Some((cut, _)) => format!("{}…", &flat[..cut]),
+        None => flat,
+    }
+}
+
+/// `1 turn`, `2 turns`.
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    let number = number.into();
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The word that the JSON uses for a value, with spaces.
+pub fn word(value: &impl Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|word| Some(word.as_str()?.replace('_', " ")))
+        .unwrap_or_default()
+}

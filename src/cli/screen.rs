@@ -1,0 +1,167 @@
+//! Shows a session's events to a person, or prints them as JSON.
+
+use std::io::IsTerminal;
+
+use anstyle::Style;
+use sedulo::{
+    CheckResult, Event, EventKind, GoalOutcome, GoalStatus, ToolCall, Turn, TurnEnding, Usage, Verdict,
+};
+use serde_json::Value;
+
+use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, brief, count, word};
+
+const CHECK_LINES_SHOWN: usize = 6;
+
+pub struct Screen {
+    json: bool,
+    /// Where progress goes.
+    progress: Stream,
+    /// Whether text is shown as it arrives. If not, each turn's answer is printed whole.
+    streams: bool,
+    in_goal: bool,
+    /// Whether streamed text has left a line open.
+    mid_line: bool,
+    /// Whether the present reply has been shown in pieces.
+    streamed: bool,
+}
+
+impl Screen {
+    pub fn for_goal(json: bool) -> Self {
+        Self { json, progress: Stream::Err, streams: true, in_goal: true, mid_line: false, streamed: false }
+    }
+
+    /// Into a pipe goes the answer alone, without drafts that a retry made void.
+    pub fn for_answer(json: bool) -> Self {
+        Self { streams: std::io::stdout().is_terminal(), in_goal: false, ..Self::for_goal(json) }
+    }
+
+    /// In the demo, the progress is the result.
+    pub fn for_demo(json: bool) -> Self {
+        Self { progress: if json { Stream::Err } else { Stream::Out }, ..Self::for_goal(json) }
+    }
+
+    pub fn note(&mut self, style: Style, text: &str) {
+        self.end_line();
+        self.progress.line(style, text);
+    }
+
+    fn end_line(&mut self) {
+        if std::mem::take(&mut self.mid_line) {
+            Stream::Out.line(PLAIN, "");
+        }
+    }
+
+    fn stream(&mut self, text: &str) {
+        if self.streams && !text.is_empty() {
+            Stream::Out.write(PLAIN, text);
+            self.mid_line = !text.ends_with('\n');
+        }
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        if self.json {
+            return output::json(event);
+        }
+        match &event.kind {
+            EventKind::SessionStarted { model, workspace, .. } => {
+                self.note(DIM, &format!("session {} · {model} · {workspace}", event.session));
+            }
+            EventKind::TurnStarted { goal_turn: Some(turn), max_turns: Some(most), .. } => {
+                self.note(BOLD, &format!("\nturn {turn}/{most}"));
+            }
+            EventKind::Text { text, .. } => {
+                self.streamed = true;
+                self.stream(text);
+            }
+            EventKind::Replied { text, .. } => {
+                if !std::mem::take(&mut self.streamed) {
+                    self.stream(text);
+                }
+                self.end_line();
+            }
+            EventKind::ToolStarted(call) => self.note(DIM, &format!("  → {}", describe_call(call))),
+            EventKind::ToolFinished(result) if result.failed => {
+                self.note(ODD, &format!("    {}", brief(&result.text, 160)))
+            }
+            EventKind::Retrying { delay, reason, .. } => {
+                self.streamed = false;
+                self.note(ODD, &format!("retrying in {:.1}s: {reason}", delay.as_secs_f64()));
+            }
+            EventKind::TurnFinished(turn) => self.turn_finished(turn),
+            EventKind::Check(check) => self.check(check),
+            EventKind::JudgeFailed { reason, .. } => self.note(ODD, &format!("  warning: {reason}")),
+            EventKind::Verdict { verdict, reason, .. } => {
+                let style = if *verdict == Verdict::Done { GOOD } else { ODD };
+                self.note(style, &format!("  verdict: {} · {reason}", word(verdict)));
+            }
+            EventKind::GoalWaiting { until, reason, .. } => {
+                self.note(ODD, &format!("  waiting until {until:.0}: {reason}"))
+            }
+            EventKind::GoalFinished(outcome) => self.goal_finished(outcome),
+            EventKind::Warning { message, .. } => self.note(ODD, &format!("warning: {message}")),
+            EventKind::Lagged { missed, .. } => {
+                self.note(DIM, &format!("({} not shown)", count(*missed, "event")))
+            }
+            _ => {}
+        }
+    }
+
+    fn turn_finished(&mut self, turn: &Turn) {
+        self.streamed = false;
+        if !self.streams && turn.ending != TurnEnding::Failed && !turn.text.is_empty() {
+            Stream::Out.line(PLAIN, turn.text.trim_end());
+        }
+        let remark = match turn.ending {
+            TurnEnding::CutOff => {
+                "the answer was cut off at the output limit; raise `model.max_output_tokens`"
+            }
+            TurnEnding::IterationLimit => {
+                "the turn used all its model calls; `agent.max_iterations` sets how many"
+            }
+            TurnEnding::InvalidCalls => {
+                "the model kept making calls that cannot be run; it may be too weak for tools"
+            }
+            TurnEnding::Cancelled if !self.in_goal => "the turn was cancelled",
+            _ => "",
+        };
+        if !remark.is_empty() {
+            self.note(ODD, &format!("  {remark}"));
+        }
+        if turn.usage.total() > 0 {
+            self.note(DIM, &format!("  {}", tokens(&turn.usage)));
+        }
+    }
+
+    fn check(&mut self, check: &CheckResult) {
+        if check.passed {
+            return self.note(GOOD, &format!("  ✓ check passed: {}", check.check));
+        }
+        self.note(BAD, &format!("  ✗ check failed: {}", check.check));
+        let lines: Vec<_> = check.output.lines().filter(|line| !line.trim().is_empty()).collect();
+        for line in &lines[lines.len().saturating_sub(CHECK_LINES_SHOWN)..] {
+            self.note(DIM, &format!("    {}", brief(line, 160)));
+        }
+    }
+
+    fn goal_finished(&mut self, outcome: &GoalOutcome) {
+        self.note(PLAIN, "");
+        let style = if outcome.status == GoalStatus::Done { GOOD } else { ODD };
+        let (status, turns) = (word(&outcome.status), count(outcome.turns, "turn"));
+        Stream::Out.line(style.bold(), &format!("{status} after {turns}: {}", outcome.reason));
+        self.note(DIM, &format!("in all, {}", tokens(&outcome.usage)));
+    }
+}
+
+fn tokens(usage: &Usage) -> String {
+    let about = if usage.estimated { "about " } else { "" };
+    let cached =
+        if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
+    format!("{about}{} tokens in{cached}, {} out", usage.input_tokens, usage.output_tokens)
+}
+
+/// The tool, and the argument that says most about the call.
+pub fn describe_call(call: &ToolCall) -> String {
+    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let main = ["command", "pattern", "path"].into_iter().find_map(|key| arguments[key].as_str());
+    format!("{} {}", brief(&call.name, 64), brief(main.unwrap_or(&call.arguments), 120))
+}

@@ -1,0 +1,131 @@
+//! `goal` and `ask`.
+
+use std::io::Read;
+use std::path::Path;
+
+use sedulo::{Budget, Error, Events, Goal, GoalOutcome, GoalStatus, Profile, Running, Session};
+
+use super::args::{AskArgs, Global, GoalArgs, Place};
+use super::exit::{Failure, Outcome};
+use super::interrupt::Interrupts;
+use super::output::{self, PLAIN};
+use super::screen::Screen;
+
+/// Above the library's limits, which then give the exact message.
+const MAX_INPUT_BYTES: u64 = 8 << 20;
+
+pub async fn goal(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome {
+    let goal = args.text.as_deref().map(text_or_input).transpose()?.map(|text| contract(text, &args));
+    let session = match &args.resume {
+        Some(id) => profile.resume_session(id.as_str()).await?,
+        None => session_at(profile, &args.place).await?,
+    };
+    let mut screen = Screen::for_goal(global.json);
+    let start = async || match goal {
+        Some(goal) => session.start_goal(goal).await,
+        None => resume(&session, &args).await,
+    };
+    let outcome = follow(&session, &mut screen, start).await;
+    let unfinished = match &outcome {
+        Ok(GoalOutcome { status, .. }) => *status != GoalStatus::Done,
+        Err(error) => matches!(error, Error::Storage(_) | Error::GoalExists(_)),
+    };
+    if let (true, Ok(GoalOutcome { status: GoalStatus::Failed, reason, .. })) = (global.json, &outcome) {
+        output::error(reason);
+    }
+    let exit = outcome.map_or_else(|error| Failure::from(error).report(), |outcome| outcome.status.into());
+    if unfinished {
+        screen.note(
+            PLAIN,
+            &format!("To go on: {}", global.command_line(&["goal", "--resume", session.id().as_str()])),
+        );
+    }
+    Ok(exit)
+}
+
+pub async fn ask(global: &Global, profile: &Profile, args: AskArgs) -> Outcome {
+    let text = text_or_input(&args.text)?;
+    let session = session_at(profile, &args.place).await?;
+    let turn =
+        follow(&session, &mut Screen::for_answer(global.json), async || session.send(text).await).await?;
+    turn.error.map_or(Ok(turn.ending.into()), |error| Err(Error::from(error).into()))
+}
+
+/// Starts work and shows its events until it ends. Nothing is shown, not even the session's id, before the work
+/// is stored, so whatever id a script reads can be resumed.
+pub async fn follow<T>(
+    session: &Session,
+    screen: &mut Screen,
+    start: impl AsyncFnOnce() -> sedulo::Result<Running<T>>,
+) -> sedulo::Result<T> {
+    let interrupts =
+        Interrupts::catch().map_err(|cause| Error::System(format!("cannot catch Ctrl-C: {cause}")))?;
+    let mut events: Events = session.events();
+    let mut running = start().await?;
+    let _watch = interrupts.cancel(session.clone());
+    let outcome = loop {
+        tokio::select! {
+            biased;
+            outcome = &mut running => break outcome,
+            Some(event) = events.next() => screen.show(&event),
+        }
+    };
+    while let Some(event) = events.try_next() {
+        screen.show(&event);
+    }
+    outcome
+}
+
+async fn resume(session: &Session, args: &GoalArgs) -> sedulo::Result<Running<GoalOutcome>> {
+    for criterion in &args.done_when {
+        session.add_criterion(criterion).await?;
+    }
+    session.resume_goal(budget(args)).await
+}
+
+async fn session_at(profile: &Profile, place: &Place) -> Result<Session, Failure> {
+    let Some(id) = &place.session else {
+        return Ok(profile.open_session(place.workspace.as_deref().unwrap_or(Path::new("."))).await?);
+    };
+    let session = profile.resume_session(id.as_str()).await?;
+    match &place.workspace {
+        Some(folder) if folder.canonicalize().ok().as_deref() != Some(session.workspace()) => {
+            Err(Failure::usage(format!(
+                "session {id} works in {}; leave out --workspace, or leave out --session to start afresh",
+                session.workspace().display()
+            )))
+        }
+        _ => Ok(session),
+    }
+}
+
+fn contract(text: String, args: &GoalArgs) -> Goal {
+    let mut goal = Goal::new(text).budget(budget(args));
+    goal = args.check.iter().fold(goal, Goal::check);
+    goal = args.protect.iter().fold(goal, Goal::protect);
+    goal = args.done_when.iter().fold(goal, Goal::done_when);
+    goal = args.constraint.iter().fold(goal, Goal::constraint);
+    goal = args.stop_when.iter().fold(goal, Goal::stop_when);
+    goal = args.judge_model.iter().fold(goal, Goal::judge_model);
+    if args.no_judge { goal.without_judge() } else { goal }
+}
+
+fn budget(args: &GoalArgs) -> Budget {
+    let mut budget = Budget::new();
+    budget = args.max_turns.map_or(budget, |turns| budget.turns(turns.get()));
+    budget = args.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));
+    args.max_time.map_or(budget, |time| budget.time(time))
+}
+
+fn text_or_input(text: &str) -> Result<String, Failure> {
+    if text != "-" {
+        return Ok(text.to_owned());
+    }
+    let mut bytes = Vec::new();
+    if std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes)? as u64 == MAX_INPUT_BYTES {
+        return Err(Failure::usage(
+            "standard input is over the limit of 4 MiB; put the text in a file and name that",
+        ));
+    }
+    String::from_utf8(bytes).map_err(|_| Failure::usage("standard input is not UTF-8 text; convert it first"))
+}

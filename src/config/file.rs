@@ -1,0 +1,100 @@
+//! Finding and parsing the settings file, and pointing at a key in it.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use config::{FileFormat, Format, Map, Value};
+
+use crate::error::{Error, Result};
+use crate::text;
+
+const MAX_BYTES: u64 = 4 << 20;
+const NAMES: [(&str, FileFormat); 3] =
+    [("config.toml", FileFormat::Toml), ("config.yaml", FileFormat::Yaml), ("config.yml", FileFormat::Yaml)];
+
+pub(super) struct SettingsFile {
+    path: PathBuf,
+    text: String,
+    pub(super) values: Map<String, Value>,
+}
+
+impl SettingsFile {
+    pub(super) fn find(home: &Path) -> Result<Option<Self>> {
+        let mut present = NAMES.into_iter().filter(|(name, _)| home.join(name).symlink_metadata().is_ok());
+        let Some((name, format)) = present.next() else { return Ok(None) };
+        if let Some((other, _)) = present.next() {
+            return Err(Error::Settings(format!(
+                "{} holds both {name} and {other}; keep only one",
+                home.display()
+            )));
+        }
+        let path = home.join(name);
+        let broken = |cause: String| Error::Settings(format!("{}: {cause}", path.display()));
+        let text = read(&path).map_err(broken)?;
+        let values =
+            format.parse(None, &text).map_err(|cause| broken(describe_syntax(&cause.to_string(), &text)))?;
+        Ok(Some(Self { path, text, values }))
+    }
+
+    /// The file, and the line that sets the dotted `key` if it can be told.
+    pub(super) fn place_of(&self, key: &str) -> String {
+        let lines: Vec<_> =
+            self.text.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
+        let names = |line: &str, segment: &str| {
+            line.match_indices(segment).any(|(at, _)| {
+                let starts_word = !line[..at].ends_with(is_key_character);
+                let after = line[at + segment.len()..].trim_start_matches(['"', '\'', ' ', '\t']);
+                starts_word && after.starts_with(['=', ':', '.', ']'])
+            })
+        };
+        // A top-level section may share its name with a profile's, which stands deeper or after a dot.
+        let opens =
+            |line: &str, segment: &str| line.trim_start_matches(['[', '"', '\'']).starts_with(segment);
+        let mut segments = key.split('.').map(|segment| segment.split('[').next().unwrap_or(segment));
+        let first = segments.next().unwrap_or_default();
+        let start = (lines.iter().position(|line| opens(line, first) && names(line, first)))
+            .or_else(|| lines.iter().position(|line| names(line, first)));
+        let line = start.and_then(|start| {
+            segments.try_fold(start, |from, segment| {
+                lines[from..].iter().position(|line| names(line, segment)).map(|offset| from + offset)
+            })
+        });
+        match line {
+            Some(index) => format!("{}: line {}", self.path.display(), index + 1),
+            None => self.path.display().to_string(),
+        }
+    }
+}
+
+fn is_key_character(character: char) -> bool {
+    character.is_alphanumeric() || matches!(character, '_' | '-')
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    if !path.is_file() {
+        return Err("is not a readable file; replace or remove it".into());
+    }
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| format!("cannot be read: {cause}; check its permissions"))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(format!("is larger than {MAX_BYTES} bytes, which no settings file needs"));
+    }
+    text::decode(&bytes)
+}
+
+/// Keeps the parser's position and cause, and adds the key. Drops its excerpt of the file, which may hold a secret.
+fn describe_syntax(report: &str, source: &str) -> String {
+    let is_excerpt =
+        |line: &str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+    let cause = report.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join(": ");
+    let number =
+        cause.split("line ").nth(1).and_then(|rest| rest.split([',', ' ']).next()?.parse::<usize>().ok());
+    let line = number.and_then(|number| source.lines().nth(number.checked_sub(1)?));
+    let key = line.and_then(|line| line.split_once(['=', ':'])).map(|(key, _)| key.trim());
+    match key.filter(|key| !key.is_empty() && key.chars().all(|c| is_key_character(c) || c == '.')) {
+        Some(key) => format!("{cause} (at the key `{key}`); correct that line"),
+        None => format!("{cause}; correct that line"),
+    }
+}

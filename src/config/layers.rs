@@ -1,0 +1,201 @@
+//! Stacks the sources of settings: overrides beat the environment, which beats a profile's section, which beats
+//! the file's top level.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use config::{Config, ConfigError, Map, Source, Value, ValueKind};
+
+use super::Settings;
+use super::file::SettingsFile;
+use crate::error::{Error, Result};
+use crate::text;
+
+pub(crate) type Environment = HashMap<String, String>;
+
+pub(crate) struct Loaded {
+    pub(crate) base: Arc<Settings>,
+    /// The profiles that have a section of their own.
+    pub(crate) profiles: HashMap<String, Arc<Settings>>,
+    pub(crate) warnings: Vec<String>,
+}
+
+pub(crate) fn load(home: &Path, environment: &Environment, overrides: &[(String, String)]) -> Result<Loaded> {
+    let file = SettingsFile::find(home)?;
+    let mut top = file.as_ref().map(|file| file.values.clone()).unwrap_or_default();
+    let place = |key: &str| file.as_ref().map(|file| file.place_of(key)).unwrap_or_default();
+    let sections = take_profiles(&mut top).map_err(|key| {
+        Error::Settings(format!("{}: `{key}` must be a section, as in [profiles.NAME.model]", place(&key)))
+    })?;
+
+    let mut checker = Checker { known: known_keys(), warnings: Vec::new() };
+    let top = checker.check(Layer::nested(top), "", &place)?;
+    let variables = checker.check(Layer::from_environment(environment), "", &|key| {
+        format!("the environment variable SEDULO_{}", key.replace('.', "__").to_uppercase())
+    })?;
+    let overrides = overrides.iter().map(|(key, value)| (key.clone(), Value::from(value.as_str())));
+    let overrides = checker.check(Layer(overrides.collect()), "", &|_| "a flag or override".to_owned())?;
+
+    let mut profiles = HashMap::new();
+    for (name, section) in sections {
+        let prefix = format!("profiles.{name}.");
+        let own = checker.check(Layer::nested(section), &prefix, &place)?;
+        profiles.insert(name, merge(&[&top, &own, &variables, &overrides])?);
+    }
+    Ok(Loaded { base: merge(&[&top, &variables, &overrides])?, profiles, warnings: checker.warnings })
+}
+
+/// The error is the key that is not a section.
+fn take_profiles(top: &mut Map<String, Value>) -> Result<BTreeMap<String, Map<String, Value>>, String> {
+    let table = |value: Value, key: String| match value.kind {
+        ValueKind::Table(table) => Ok(table),
+        ValueKind::Nil => Ok(Map::new()),
+        _ => Err(key),
+    };
+    let Some(profiles) = top.remove("profiles") else { return Ok(BTreeMap::new()) };
+    let sections = table(profiles, "profiles".to_owned())?.into_iter();
+    sections
+        .map(|(name, section)| table(section, format!("profiles.{name}")).map(|table| (name, table)))
+        .collect()
+}
+
+/// One source's values, by dotted key.
+#[derive(Clone, Debug, Default)]
+struct Layer(BTreeMap<String, Value>);
+
+impl Layer {
+    fn nested(table: Map<String, Value>) -> Self {
+        let mut layer = Self::default();
+        let mut pending: Vec<_> = table.into_iter().collect();
+        while let Some((key, value)) = pending.pop() {
+            match value.kind {
+                ValueKind::Table(inner) => {
+                    pending.extend(inner.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
+                }
+                ValueKind::Nil => {}
+                ValueKind::String(ref text) if text.is_empty() => {}
+                _ => drop(layer.0.insert(key, value)),
+            }
+        }
+        layer
+    }
+
+    fn from_environment(environment: &Environment) -> Self {
+        // Without a `__`, a variable such as SEDULO_HOME is not a setting.
+        let settings = environment.iter().filter(|(name, _)| name.contains("__"));
+        let source = config::Environment::with_prefix("SEDULO")
+            .prefix_separator("_")
+            .separator("__")
+            .source(Some(settings.map(|(name, value)| (name.clone(), value.clone())).collect()));
+        Self::nested(source.collect().unwrap_or_default())
+    }
+}
+
+impl Source for Layer {
+    fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
+        Box::new(self.clone())
+    }
+
+    fn collect(&self) -> Result<Map<String, Value>, ConfigError> {
+        Ok(self.0.clone().into_iter().collect())
+    }
+}
+
+fn deserialize(layers: &[&Layer]) -> Result<Settings, ConfigError> {
+    let builder =
+        layers.iter().fold(Config::builder(), |builder, layer| builder.add_source(Layer::clone(layer)));
+    builder.build()?.try_deserialize()
+}
+
+fn merge(layers: &[&Layer]) -> Result<Arc<Settings>> {
+    deserialize(layers)
+        .map(Arc::new)
+        .map_err(|cause| Error::Settings(format!("the settings are invalid: {cause}")))
+}
+
+/// Every key, with its default.
+pub(super) fn known_keys() -> BTreeMap<String, serde_json::Value> {
+    let mut keys = BTreeMap::new();
+    let mut pending = vec![(String::new(), serde_json::to_value(Settings::default()).unwrap_or_default())];
+    while let Some((key, value)) = pending.pop() {
+        match value {
+            serde_json::Value::Object(section) => {
+                pending.extend(section.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
+            }
+            default => drop(keys.insert(key.trim_start_matches('.').to_owned(), default)),
+        }
+    }
+    keys
+}
+
+struct Checker {
+    known: BTreeMap<String, serde_json::Value>,
+    warnings: Vec<String>,
+}
+
+impl Checker {
+    /// Tries each key alone, so that an error can say where it was written. Returns the keys that count.
+    fn check(&mut self, layer: Layer, prefix: &str, place: &dyn Fn(&str) -> String) -> Result<Layer> {
+        let mut accepted = Layer::default();
+        for (key, value) in layer.0 {
+            let at = || format!("{}: `{prefix}{key}`", place(&format!("{prefix}{key}")));
+            let section = format!("{key}.");
+            if let Some(example) = self.known.keys().find(|known| known.starts_with(&section)) {
+                return Err(Error::Settings(format!(
+                    "{} is a section; set one of its keys, such as `{example}`",
+                    at()
+                )));
+            } else if !self.known.contains_key(&key) {
+                self.warnings.push(format!(
+                    "{} is not a setting and is ignored; the nearest is `{}`",
+                    at(),
+                    self.nearest(&key)
+                ));
+            } else if !prefix.is_empty()
+                && Settings::RUNTIME_WIDE.iter().any(|wide| key.split('.').next() == Some(wide))
+            {
+                self.warnings.push(format!(
+                    "{} holds for all profiles and is ignored here; move it to the top level",
+                    at()
+                ));
+            } else {
+                if let Err(cause) = check_value(&key, &value) {
+                    return Err(Error::Settings(format!("{} is invalid: {cause}", at())));
+                }
+                accepted.0.insert(key, value);
+            }
+        }
+        Ok(accepted)
+    }
+
+    /// A key that is spelled right but stands in the wrong section beats one that merely looks alike.
+    fn nearest(&self, key: &str) -> &str {
+        let known = || self.known.keys().map(String::as_str);
+        let same_name = known().filter(|candidate| candidate.rsplit('.').next() == key.rsplit('.').next());
+        text::nearest(key, same_name).or_else(|| text::nearest(key, known())).unwrap_or_default()
+    }
+}
+
+fn check_value(key: &str, value: &Value) -> Result<(), String> {
+    let settings = deserialize(&[&Layer([(key.to_owned(), value.clone())].into())]).map_err(cause_of)?;
+    // `config` would round 2.5, and read `true` as 1, where a whole number is wanted.
+    let stored = serde_json::to_value(settings).unwrap_or_default();
+    let wants_whole =
+        stored.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(serde_json::Value::is_u64);
+    match value.kind {
+        ValueKind::Float(number) if wants_whole && number.fract() != 0.0 => {
+            Err("expected a whole number".into())
+        }
+        ValueKind::Boolean(_) if wants_whole => Err("expected a whole number".into()),
+        _ => Ok(()),
+    }
+}
+
+fn cause_of(error: ConfigError) -> String {
+    match error {
+        ConfigError::At { error, .. } => cause_of(*error),
+        ConfigError::Type { unexpected, expected, .. } => format!("found {unexpected}, expected {expected}"),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,86 @@
+//! Typed settings, read with `config` from a file, the environment and the host's overrides.
+
+mod file;
+mod layers;
+mod model;
+mod seconds;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use layers::{Environment, Loaded, load};
+pub(crate) use model::{MaxTokensField, ModelSettings, Provider, ReasoningReplay};
+pub(crate) use seconds::Seconds;
+pub use seconds::parse_duration;
+
+/// Declares a section of the settings, with each key's default beside it.
+macro_rules! section {
+    ($name:ident { $($(#[$meta:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[serde(default, expecting = "a section of keys")]
+        pub(crate) struct $name {
+            $($(#[$meta])* pub(crate) $key: $kind,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+/// A default that must not be zero; a zero fails the build.
+macro_rules! positive {
+    ($value:expr) => {
+        const { std::num::NonZero::new($value).unwrap() }
+    };
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    pub(crate) model: ModelSettings,
+    pub(crate) auxiliary: AuxiliarySettings,
+    pub(crate) agent: AgentSettings,
+    pub(crate) goals: GoalSettings,
+    pub(crate) terminal: TerminalSettings,
+    pub(crate) runtime: RuntimeSettings,
+    pub(crate) storage: StorageSettings,
+}
+
+impl Settings {
+    /// The sections that hold for a whole runtime, which a profile cannot override.
+    const RUNTIME_WIDE: [&str; 2] = ["runtime", "storage"];
+
+    pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSettings> {
+        [&self.model, &self.auxiliary.goal_judge].into_iter()
+    }
+}
+
+section!(AuxiliarySettings { goal_judge: ModelSettings = ModelSettings::default() });
+
+section!(AgentSettings {
+    max_iterations: NonZeroU32 = positive!(90),
+    tool_timeout: Seconds = Seconds::new(3600),
+});
+
+section!(GoalSettings {
+    max_turns: NonZeroU32 = positive!(20),
+    stall_turns: u32 = 3,
+    check_timeout: Seconds = Seconds::new(600),
+    judge_timeout: Seconds = Seconds::new(300),
+});
+
+section!(TerminalSettings { timeout: Seconds = Seconds::new(180) });
+
+section!(RuntimeSettings {
+    /// Unset means one for each core.
+    threads: Option<NonZeroUsize> = None,
+    idle_unload: Seconds = Seconds::new(300),
+    event_buffer: NonZeroUsize = positive!(4096),
+    max_concurrent_checks: NonZeroUsize = positive!(16),
+});
+
+section!(StorageSettings { fsync: bool = false });

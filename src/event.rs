@@ -1,0 +1,226 @@
+//! What subscribers are told. The JSON of these types is what the command line prints.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Record, SessionState, Verdict};
+use crate::id::{GoalId, SessionId};
+use crate::model::Progress;
+use crate::transcript::{Author, Message, ToolCall, ToolResult, Turn, Usage};
+
+/// Something that happened in a session.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// Where.
+    pub session: SessionId,
+}
+
+/// The kinds of [`Event`]. Those that report a change to the session are sent only once it is stored.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The first event of every subscription.
+    #[non_exhaustive]
+    SessionStarted {
+        /// The session's profile.
+        profile: String,
+        /// The session's workspace.
+        workspace: String,
+        /// The name of the main model.
+        model: String,
+    },
+    /// A turn has begun.
+    #[non_exhaustive]
+    TurnStarted {
+        /// Its number in the session.
+        turn: u32,
+        /// Who opened it.
+        author: Author,
+        /// Its number in the goal's present run, if it counts towards a goal.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        goal_turn: Option<u32>,
+        /// That run's turn budget.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        max_turns: Option<u32>,
+    },
+    /// A piece of the answer, as the model writes it.
+    #[non_exhaustive]
+    Text {
+        /// The piece.
+        text: String,
+    },
+    /// A model call has been answered.
+    #[non_exhaustive]
+    Replied {
+        /// All its text.
+        text: String,
+        /// What it cost.
+        usage: Usage,
+    },
+    /// A tool call is about to run.
+    ToolStarted(ToolCall),
+    /// A tool call has its result.
+    ToolFinished(ToolResult),
+    /// A model call failed and will be made again. The text that it had sent is void.
+    #[non_exhaustive]
+    Retrying {
+        /// How many attempts have failed.
+        attempt: u32,
+        /// The wait before the next.
+        #[serde(rename = "delay_seconds", serialize_with = "seconds")]
+        delay: Duration,
+        /// What went wrong.
+        reason: String,
+    },
+    /// A turn has ended.
+    TurnFinished(Turn),
+    /// A run of a goal has begun.
+    #[non_exhaustive]
+    GoalStarted {
+        /// The goal.
+        goal: GoalId,
+        /// Its text.
+        text: String,
+        /// The run's turn budget.
+        max_turns: u32,
+        /// Whether it has run before.
+        resumed: bool,
+    },
+    /// The goal has one more criterion.
+    #[non_exhaustive]
+    CriterionAdded {
+        /// The criterion.
+        text: String,
+    },
+    /// A check has run.
+    Check(CheckResult),
+    /// The judge gave no verdict, so the goal goes on.
+    #[non_exhaustive]
+    JudgeFailed {
+        /// The kind of failure.
+        cause: JudgeFailure,
+        /// The cause and the remedy.
+        reason: String,
+    },
+    /// A turn of the goal has been judged.
+    #[non_exhaustive]
+    Verdict {
+        /// The conclusion.
+        verdict: Verdict,
+        /// The grounds.
+        reason: String,
+        /// What the judge cost.
+        usage: Usage,
+    },
+    /// The goal is parked on a timer.
+    #[non_exhaustive]
+    GoalWaiting {
+        /// When it goes on.
+        until: Timestamp,
+        /// What it waits for.
+        reason: String,
+    },
+    /// A run of the goal has ended.
+    GoalFinished(GoalOutcome),
+    /// The goal was cleared or replaced.
+    #[non_exhaustive]
+    GoalCleared {
+        /// The goal.
+        goal: GoalId,
+    },
+    /// Something is amiss, and the work goes on.
+    #[non_exhaustive]
+    Warning {
+        /// The cause and the remedy.
+        message: String,
+    },
+    /// The session has stopped, because its storage failed or it could not be reloaded.
+    #[non_exhaustive]
+    Error {
+        /// The cause and the remedy.
+        message: String,
+    },
+    /// This subscriber read too slowly, and the oldest events that it had not read were dropped.
+    #[non_exhaustive]
+    Lagged {
+        /// How many.
+        missed: u64,
+    },
+}
+
+fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_millis() as f64 / 1000.0)
+}
+
+impl EventKind {
+    pub(crate) fn of_progress(progress: &Progress<'_>) -> Self {
+        match *progress {
+            Progress::Text(text) => Self::Text { text: text.to_owned() },
+            Progress::Retrying { attempt, delay, error } => {
+                Self::Retrying { attempt, delay, reason: error.to_string() }
+            }
+            Progress::Warning(ref message) => Self::Warning { message: message.clone() },
+        }
+    }
+}
+
+/// The events that announce a record, given the state just after it.
+pub(crate) fn announce(record: Record, state: &SessionState, mut emit: impl FnMut(EventKind)) {
+    match record {
+        Record::Queued { .. } | Record::Message(Message::User { .. }) => {}
+        Record::TurnStarted { author, .. } => {
+            let goal = state.goal_at_work();
+            let (goal_turn, max_turns) = (goal.map(|goal| goal.turns), goal.map(|goal| goal.limits.turns));
+            emit(EventKind::TurnStarted { turn: state.turns, author, goal_turn, max_turns });
+        }
+        Record::Message(Message::Assistant(reply)) => {
+            emit(EventKind::Replied { text: reply.text, usage: reply.usage })
+        }
+        Record::Message(Message::Tool(result)) => emit(EventKind::ToolFinished(result)),
+        Record::TurnFinished { ending, error } => {
+            let (number, text, usage) = (state.turns, state.answer.clone(), state.turn_usage);
+            emit(EventKind::TurnFinished(Turn { number, text, ending, error, usage }));
+        }
+        Record::Goal(record) => announce_goal(record, state, emit),
+    }
+}
+
+fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(EventKind)) {
+    let goal = state.goal.as_ref();
+    match record {
+        GoalRecord::Started { limits, .. } | GoalRecord::Resumed { limits, .. } => {
+            let resumed = matches!(record, GoalRecord::Resumed { .. });
+            if let Some(goal) = goal {
+                let text = goal.goal.text.clone();
+                emit(EventKind::GoalStarted { goal: goal.id, text, max_turns: limits.turns, resumed });
+            }
+        }
+        GoalRecord::CriterionAdded { text } => emit(EventKind::CriterionAdded { text }),
+        GoalRecord::Judged(found) => {
+            found.checks.into_iter().map(EventKind::Check).for_each(&mut emit);
+            let reason = match found.failure {
+                Some(cause) => {
+                    emit(EventKind::JudgeFailed { cause, reason: found.reason });
+                    "the judge gave no verdict".to_owned()
+                }
+                None => found.reason,
+            };
+            emit(EventKind::Verdict { verdict: found.verdict, reason, usage: found.usage });
+        }
+        GoalRecord::Waiting { until, reason } => emit(EventKind::GoalWaiting { until, reason }),
+        GoalRecord::Finished { .. } => {
+            goal.and_then(|goal| goal.outcome().cloned())
+                .map(EventKind::GoalFinished)
+                .into_iter()
+                .for_each(emit);
+        }
+        GoalRecord::Cleared { id } => emit(EventKind::GoalCleared { goal: id }),
+    }
+}

@@ -1,0 +1,199 @@
+//! What a goal asks for, and what it may spend.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The contract is repeated in every continue prompt and judge request.
+const MAX_CONTRACT_BYTES: usize = 256 << 10;
+
+/// What the agent must achieve, and how completion is proven.
+///
+/// ```
+/// use sedulo::{Budget, Goal};
+///
+/// let goal = Goal::new("make the tests pass")
+///     .check("pytest -q")
+///     .protect("tests/**")
+///     .budget(Budget::new().turns(10));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[must_use]
+pub struct Goal {
+    pub(crate) text: String,
+    pub(crate) criteria: Vec<String>,
+    pub(crate) constraints: Vec<String>,
+    pub(crate) stop_conditions: Vec<String>,
+    pub(crate) checks: Vec<String>,
+    pub(crate) protect: Vec<String>,
+    pub(crate) checks_only: bool,
+    pub(crate) judge_model: Option<String>,
+    /// The journal keeps the resolved [`Limits`] instead.
+    #[serde(skip)]
+    pub(crate) budget: Budget,
+}
+
+impl Goal {
+    /// A goal in the user's words.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Adds a criterion that the judge must see met.
+    pub fn done_when(mut self, criterion: impl Into<String>) -> Self {
+        self.criteria.push(criterion.into());
+        self
+    }
+
+    /// Adds a rule that the work must keep to.
+    pub fn constraint(mut self, constraint: impl Into<String>) -> Self {
+        self.constraints.push(constraint.into());
+        self
+    }
+
+    /// Adds a condition under which the goal ends as blocked.
+    pub fn stop_when(mut self, condition: impl Into<String>) -> Self {
+        self.stop_conditions.push(condition.into());
+        self
+    }
+
+    /// Adds a shell command that runs in the workspace after each turn. While it fails, the goal is not done.
+    pub fn check(mut self, command: impl Into<String>) -> Self {
+        self.checks.push(command.into());
+        self
+    }
+
+    /// Protects the files that match a `.gitignore`-style pattern when the goal begins: changing or deleting
+    /// one counts as a failed check.
+    pub fn protect(mut self, pattern: impl Into<String>) -> Self {
+        self.protect.push(pattern.into());
+        self
+    }
+
+    /// Lets the checks decide alone, with no judge call.
+    pub fn without_judge(mut self) -> Self {
+        self.checks_only = true;
+        self
+    }
+
+    /// Judges with the model of this name on the judge's endpoint.
+    pub fn judge_model(mut self, name: impl Into<String>) -> Self {
+        self.judge_model = Some(name.into());
+        self
+    }
+
+    /// Sets what the goal may spend.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budget = budget;
+        self
+    }
+
+    /// The goal's own words.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The criteria, those added along the way included.
+    pub fn criteria(&self) -> &[String] {
+        &self.criteria
+    }
+
+    /// The check commands.
+    pub fn checks(&self) -> &[String] {
+        &self.checks
+    }
+
+    pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let lists = [&mut self.criteria, &mut self.constraints, &mut self.stop_conditions];
+        std::iter::once(&mut self.text).chain(lists.into_iter().flatten())
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        let parts = [
+            ("the goal", std::slice::from_ref(&self.text)),
+            ("a criterion", &self.criteria),
+            ("a constraint", &self.constraints),
+            ("a stop condition", &self.stop_conditions),
+            ("a check command", &self.checks),
+            ("a protect pattern", &self.protect),
+            ("the judge model's name", self.judge_model.as_slice()),
+        ];
+        let bytes: usize = parts.iter().flat_map(|(_, texts)| *texts).map(String::len).sum();
+        if bytes > MAX_CONTRACT_BYTES {
+            return Err(format!(
+                "the goal has {bytes} bytes and the limit is {MAX_CONTRACT_BYTES}; put the detail in a file and name it"
+            ));
+        }
+        if let Some((what, _)) =
+            parts.iter().find(|(_, texts)| texts.iter().any(|text| text.trim().is_empty()))
+        {
+            return Err(format!("{what} is empty; give it some text"));
+        }
+        if self.checks_only && self.checks.is_empty() {
+            return Err(
+                "without the judge only checks can end the goal, and there is none; add a check".into()
+            );
+        }
+        self.budget.validate()
+    }
+}
+
+/// What one run of a goal may spend. Whatever is not set comes from the settings for a new goal, and from
+/// the previous run for a resumed one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Budget {
+    turns: Option<u32>,
+    tokens: Option<u64>,
+    time: Option<Duration>,
+}
+
+impl Budget {
+    /// A budget that sets nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits the number of turns.
+    pub fn turns(self, turns: u32) -> Self {
+        Self { turns: Some(turns), ..self }
+    }
+
+    /// Limits input plus output tokens, the judge's included.
+    pub fn tokens(self, tokens: u64) -> Self {
+        Self { tokens: Some(tokens), ..self }
+    }
+
+    /// Limits wall-clock time, waits included.
+    pub fn time(self, time: Duration) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        if self.turns == Some(0) || self.tokens == Some(0) || self.time == Some(Duration::ZERO) {
+            return Err("a budget of zero allows no work; give at least one turn, token and second".into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn or(self, fallback: Limits) -> Limits {
+        Limits {
+            turns: self.turns.unwrap_or(fallback.turns),
+            tokens: self.tokens.or(fallback.tokens),
+            time: self.time.or(fallback.time),
+        }
+    }
+}
+
+/// A [`Budget`] with its defaults filled in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub(crate) turns: u32,
+    pub(crate) tokens: Option<u64>,
+    pub(crate) time: Option<Duration>,
+}
+
+/// The content hash of each protected file when the goal began, by path within the workspace.
+pub(crate) type ProtectedFiles = BTreeMap<String, String>;

@@ -1,0 +1,403 @@
+//! The goal loop as a pure function: `(state, input, now) -> effects`.
+//!
+//! It decides everything that a session does next. It changes the state only through journal records, so a
+//! reload lands exactly where the live session stood.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::progress::Phase;
+use super::{
+    Assessment, Budget, Goal, GoalRecord, GoalStatus, Limits, Prompt, ProtectedFiles, Record, SessionState,
+    Verdict,
+};
+use crate::clock::later;
+use crate::id::GoalId;
+use crate::transcript::{Author, Message, ModelError, ModelErrorKind, ToolResult, TurnEnding};
+
+pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
+
+const OUTCOME_UNKNOWN: &str = "error: outcome unknown. The session was interrupted before this call returned, so it \
+    may have run fully, partly or not at all. It was not run again. Look at the current state before repeating it.";
+
+/// Names one piece of asynchronous work. A result from any but the current one is dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Generation(u64);
+
+#[derive(Debug)]
+pub(crate) enum Input {
+    Message(String),
+    Start {
+        goal: Goal,
+        limits: Limits,
+        protected: ProtectedFiles,
+        replaces: Option<GoalId>,
+    },
+    AddCriterion(String),
+    Pause,
+    Resume(Budget),
+    Clear,
+    /// Stops the running turn, and the goal with it.
+    Cancel,
+    ShutDown,
+    /// The first input after the journal has been replayed.
+    Recover(Recovery),
+    TurnEnded(Generation, TurnEnd),
+    Judged(Generation, Assessment),
+    /// The time given by [`Machine::wake_at`] has come.
+    Tick,
+}
+
+/// What to do with work that the journal shows as unfinished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recovery {
+    /// Send nothing until the host asks.
+    Hold,
+    CarryOn,
+    /// The session keeps crashing.
+    GiveUp,
+}
+
+#[derive(Debug)]
+pub(crate) enum TurnEnd {
+    Ended(TurnEnding),
+    Failed(ModelError),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Effect {
+    /// Append this, already applied, to the journal. Work starts only once the records before it are committed.
+    Record(Record),
+    /// Drop the turn or the judging in flight.
+    CancelWork,
+    RunTurn(Generation),
+    Judge(Generation),
+}
+
+/// Why an input changed nothing.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Refusal {
+    QueueFull,
+    NoGoal,
+    /// The session has an active or paused goal, and the input did not name it.
+    GoalExists(GoalId),
+    Invalid(String),
+}
+
+/// Receives each effect along with the state just after it.
+pub(crate) trait Effects: FnMut(Effect, &SessionState) {}
+impl<F: FnMut(Effect, &SessionState)> Effects for F {}
+
+/// Words the message that opens a goal turn.
+pub(crate) type Wording = fn(Prompt, &super::GoalProgress) -> String;
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    state: SessionState,
+    stall_turns: u32,
+    wording: Wording,
+    generation: Generation,
+    /// Whether the current generation's work is in flight.
+    busy: bool,
+    /// Queued messages wait for the host's next request.
+    held: bool,
+}
+
+impl Machine {
+    pub(crate) fn new(state: SessionState, stall_turns: u32, wording: Wording) -> Self {
+        Self { state, stall_turns, wording, generation: Generation::default(), busy: false, held: true }
+    }
+
+    pub(crate) fn state(&self) -> &SessionState {
+        &self.state
+    }
+
+    /// Adds a message of the running turn.
+    pub(crate) fn add_message(&mut self, message: Message, effects: &mut impl Effects) {
+        self.record(Record::Message(message), effects);
+    }
+
+    /// Whether the session has neither work in flight nor a timer.
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.busy && self.state.active_goal().is_none()
+    }
+
+    /// When the machine next needs a [`Input::Tick`].
+    pub(crate) fn wake_at(&self) -> Option<Timestamp> {
+        let goal = self.state.active_goal()?;
+        let wait = if let Phase::Waiting(until) = goal.phase { Some(until) } else { None };
+        wait.into_iter().chain(goal.deadline).min()
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        input: Input,
+        now: Timestamp,
+        effects: &mut impl Effects,
+    ) -> Result<(), Refusal> {
+        match input {
+            Input::Message(text) => self.accept_message(text, now, effects)?,
+            Input::Start { goal, limits, protected, replaces } => {
+                self.make_room_for_goal(replaces, effects)?;
+                let id = GoalId(self.state.goals_started + 1);
+                let (goal, protected) = (Arc::new(goal), Arc::new(protected));
+                self.record_goal(GoalRecord::Started { id, goal, limits, protected, at: now }, effects);
+                self.held = false;
+            }
+            Input::AddCriterion(text) => self.add_criterion(text, effects)?,
+            Input::Pause => {
+                self.state.goal.as_ref().ok_or(Refusal::NoGoal)?;
+                self.end_goal(GoalStatus::Paused, "paused on request", effects);
+            }
+            Input::Resume(budget) => self.resume(budget, now, effects)?,
+            Input::Clear => self.clear_goal(effects)?,
+            Input::Cancel => self.stop_everything("paused because its turn was cancelled", effects),
+            Input::ShutDown => {
+                self.held = true;
+                self.stop_everything("paused because the runtime shut down", effects);
+            }
+            Input::Recover(recovery) => self.recover(recovery, effects),
+            Input::TurnEnded(generation, end) if self.take_result(generation) => {
+                self.turn_ended(end, now, effects)
+            }
+            Input::Judged(generation, found) if self.take_result(generation) => {
+                self.judged(found, now, effects)
+            }
+            Input::TurnEnded(..) | Input::Judged(..) | Input::Tick => {}
+        }
+        self.start_next(now, effects);
+        Ok(())
+    }
+
+    fn accept_message(
+        &mut self,
+        text: String,
+        now: Timestamp,
+        effects: &mut impl Effects,
+    ) -> Result<(), Refusal> {
+        // A held queue must accept one more, or nothing could ever set a full one going.
+        if self.state.queue.len() >= MAX_QUEUED_MESSAGES && !self.held {
+            return Err(Refusal::QueueFull);
+        }
+        self.held = false;
+        if self.is_idle() && self.state.queue.is_empty() {
+            self.start_turn(Author::User, text, now, effects);
+        } else {
+            self.record(Record::Queued { text }, effects);
+        }
+        Ok(())
+    }
+
+    fn make_room_for_goal(
+        &mut self,
+        replaces: Option<GoalId>,
+        effects: &mut impl Effects,
+    ) -> Result<(), Refusal> {
+        match &self.state.goal {
+            Some(old) if replaces == Some(old.id) => self.clear_goal(effects),
+            Some(old) if old.outcome().is_none_or(|outcome| outcome.status == GoalStatus::Paused) => {
+                Err(Refusal::GoalExists(old.id))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn add_criterion(&mut self, text: String, effects: &mut impl Effects) -> Result<(), Refusal> {
+        let goal = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?;
+        if goal.outcome().is_some_and(|outcome| outcome.status == GoalStatus::Done) {
+            return Err(Refusal::Invalid("the goal is already done; start a new one".into()));
+        }
+        Goal::clone(&goal.goal).done_when(&text).validate().map_err(Refusal::Invalid)?;
+        // A verdict in flight knows nothing of the new criterion.
+        if goal.phase == Phase::Unjudged {
+            self.cancel_work(TurnEnding::Cancelled, effects);
+        }
+        self.record_goal(GoalRecord::CriterionAdded { text }, effects);
+        Ok(())
+    }
+
+    fn resume(&mut self, budget: Budget, now: Timestamp, effects: &mut impl Effects) -> Result<(), Refusal> {
+        let goal = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?;
+        if goal.outcome().is_some_and(|outcome| outcome.status != GoalStatus::Done) {
+            self.record_goal(GoalRecord::Resumed { limits: budget.or(goal.limits), at: now }, effects);
+            self.held = false;
+        }
+        Ok(())
+    }
+
+    fn clear_goal(&mut self, effects: &mut impl Effects) -> Result<(), Refusal> {
+        let id = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?.id;
+        self.cancel_goal_work(effects);
+        self.record_goal(GoalRecord::Cleared { id }, effects);
+        Ok(())
+    }
+
+    fn stop_everything(&mut self, reason: &str, effects: &mut impl Effects) {
+        self.cancel_work(TurnEnding::Cancelled, effects);
+        self.end_goal(GoalStatus::Paused, reason, effects);
+    }
+
+    fn recover(&mut self, recovery: Recovery, effects: &mut impl Effects) {
+        self.cancel_work(TurnEnding::Interrupted, effects);
+        match recovery {
+            Recovery::CarryOn => self.held = false,
+            Recovery::Hold => {
+                self.end_goal(GoalStatus::Paused, "paused because its process stopped", effects)
+            }
+            Recovery::GiveUp => {
+                let reason =
+                    "the session crashed several times in a row; fix the panic shown in the log, then resume";
+                self.end_goal(GoalStatus::Failed, reason, effects);
+            }
+        }
+    }
+
+    fn take_result(&mut self, generation: Generation) -> bool {
+        let current = self.busy && generation == self.generation;
+        self.busy &= !current;
+        current
+    }
+
+    fn turn_ended(&mut self, end: TurnEnd, now: Timestamp, effects: &mut impl Effects) {
+        let error = match end {
+            TurnEnd::Ended(ending) => return self.finish_turn(ending, None, effects),
+            TurnEnd::Failed(error) => error,
+        };
+        let counted = self.state.goal_at_work().is_some();
+        self.finish_turn(TurnEnding::Failed, Some(error.clone()), effects);
+        // A model that has nothing more to say may well have finished, so that turn is judged like any other.
+        if !counted || error.kind == ModelErrorKind::EmptyAnswer {
+            return;
+        }
+        match error.retry_after {
+            Some(wait) if !self.end_if_budget_spent(effects) => {
+                self.record_goal(
+                    GoalRecord::Waiting { until: later(now, wait), reason: error.message },
+                    effects,
+                );
+            }
+            Some(_) => {}
+            None => self.end_goal(GoalStatus::Failed, &error.message, effects),
+        }
+    }
+
+    fn judged(&mut self, mut assessment: Assessment, now: Timestamp, effects: &mut impl Effects) {
+        if assessment.verdict == Verdict::Done && assessment.failed_checks().next().is_some() {
+            assessment.verdict = Verdict::Continue;
+        }
+        let (verdict, reason, wait) = (assessment.verdict, assessment.reason.clone(), assessment.wait);
+        self.record_goal(GoalRecord::Judged(assessment), effects);
+        let repeats = self.state.active_goal().and_then(|goal| goal.repeats).map_or(0, |(_, count)| count);
+        match verdict {
+            Verdict::Done => self.end_goal(GoalStatus::Done, &reason, effects),
+            Verdict::Blocked => self.end_goal(GoalStatus::Blocked, &reason, effects),
+            _ if self.stall_turns > 0 && repeats >= self.stall_turns => {
+                let reason = format!("{repeats} turns in a row were identical; last verdict: {reason}");
+                self.end_goal(GoalStatus::Stalled, &reason, effects);
+            }
+            _ if self.end_if_budget_spent(effects) => {}
+            Verdict::Wait => {
+                let until = later(now, wait.unwrap_or_default());
+                self.record_goal(GoalRecord::Waiting { until, reason }, effects);
+            }
+            Verdict::Continue => {}
+        }
+    }
+
+    fn end_if_budget_spent(&mut self, effects: &mut impl Effects) -> bool {
+        let Some(goal) = self.state.active_goal() else { return false };
+        let mut reason = if goal.turns >= goal.limits.turns {
+            format!("the turn budget of {} is spent", goal.limits.turns)
+        } else if goal.tokens_spent() {
+            format!("the token budget is spent, after {} tokens", goal.usage.total())
+        } else {
+            return false;
+        };
+        if let Some(last) = &goal.last_assessment {
+            reason = format!("{reason}; last verdict: {}", last.reason);
+        }
+        self.end_goal(GoalStatus::OutOfBudget, &reason, effects);
+        true
+    }
+
+    /// Starts whatever is next. Afterwards an active goal has work in flight or a timer.
+    fn start_next(&mut self, now: Timestamp, effects: &mut impl Effects) {
+        if self.state.active_goal().and_then(|goal| goal.deadline).is_some_and(|deadline| now >= deadline) {
+            self.end_goal(GoalStatus::OutOfBudget, "the time budget is spent", effects);
+        }
+        if self.busy {
+            return;
+        }
+        let goal = self.state.active_goal();
+        if goal.is_some_and(|goal| goal.phase == Phase::Unjudged) {
+            let generation = self.begin_work();
+            effects(Effect::Judge(generation), &self.state);
+        } else if let Some(text) = self.state.queue.front().filter(|_| !self.held) {
+            self.start_turn(Author::User, text.clone(), now, effects);
+        } else if let Some(goal) = goal {
+            let prompt = match goal.phase {
+                Phase::Ready(prompt) => prompt,
+                Phase::Waiting(until) if now >= until => Prompt::Continue,
+                _ => return,
+            };
+            self.start_turn(Author::Runtime, (self.wording)(prompt, goal), now, effects);
+        }
+    }
+
+    fn start_turn(&mut self, author: Author, text: String, now: Timestamp, effects: &mut impl Effects) {
+        self.record(Record::TurnStarted { author, at: now }, effects);
+        self.add_message(Message::User { text, author }, effects);
+        let generation = self.begin_work();
+        effects(Effect::RunTurn(generation), &self.state);
+    }
+
+    fn begin_work(&mut self) -> Generation {
+        self.busy = true;
+        self.generation.0 += 1;
+        self.generation
+    }
+
+    /// Ends the goal if it is active.
+    fn end_goal(&mut self, status: GoalStatus, reason: &str, effects: &mut impl Effects) {
+        if self.state.active_goal().is_some() {
+            self.cancel_goal_work(effects);
+            self.record_goal(GoalRecord::Finished { status, reason: reason.to_owned() }, effects);
+        }
+    }
+
+    /// Stops the judge or a turn that the runtime opened. A turn that the user opened is theirs, and goes on.
+    fn cancel_goal_work(&mut self, effects: &mut impl Effects) {
+        if self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime) {
+            self.cancel_work(TurnEnding::Cancelled, effects);
+        }
+    }
+
+    fn cancel_work(&mut self, ending: TurnEnding, effects: &mut impl Effects) {
+        if std::mem::take(&mut self.busy) {
+            effects(Effect::CancelWork, &self.state);
+        }
+        if self.state.turn.is_some() {
+            self.finish_turn(ending, None, effects);
+        }
+    }
+
+    /// Every call gets a result, since providers refuse a history in which one has none.
+    fn finish_turn(&mut self, ending: TurnEnding, error: Option<ModelError>, effects: &mut impl Effects) {
+        while let Some(call) = self.state.turn.as_ref().and_then(|turn| turn.unanswered.front()) {
+            let (call_id, name) = (call.id.clone(), call.name.clone());
+            let result = ToolResult { call_id, name, text: OUTCOME_UNKNOWN.to_owned(), failed: true };
+            self.add_message(Message::Tool(result), effects);
+        }
+        self.record(Record::TurnFinished { ending, error }, effects);
+    }
+
+    fn record_goal(&mut self, record: GoalRecord, effects: &mut impl Effects) {
+        self.record(Record::Goal(record), effects);
+    }
+
+    fn record(&mut self, record: Record, effects: &mut impl Effects) {
+        self.state.apply(&record);
+        effects(Effect::Record(record), &self.state);
+    }
+}

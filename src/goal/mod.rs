@@ -1,0 +1,24 @@
+//! The rules of the goal loop. Plain data and pure functions: no I/O, no clock, no actors.
+
+mod contract;
+mod evidence;
+mod machine;
+mod progress;
+#[cfg(test)]
+mod properties;
+mod record;
+mod state;
+mod verdict;
+
+pub use contract::{Budget, Goal};
+pub(crate) use contract::{Limits, ProtectedFiles};
+pub(crate) use evidence::Evidence;
+pub(crate) use machine::{
+    Effect, Generation, Input, MAX_QUEUED_MESSAGES, Machine, Recovery, Refusal, TurnEnd,
+};
+pub use progress::{GoalOutcome, GoalState, GoalStatus};
+pub(crate) use progress::{GoalProgress, Prompt};
+pub(crate) use record::{GoalRecord, Record};
+pub(crate) use state::SessionState;
+pub(crate) use verdict::{Assessment, parse_verdict};
+pub use verdict::{CheckResult, JudgeFailure, Verdict};

@@ -1,0 +1,146 @@
+//! A session as the fold of its journal. A live session and a reloaded one run the same fold.
+
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::progress::Phase;
+use super::{GoalProgress, GoalRecord, Prompt, Record};
+use crate::transcript::{Author, Message, ToolCall, Usage};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SessionState {
+    /// Turns started so far.
+    pub(crate) turns: u32,
+    pub(crate) usage: Usage,
+    /// The last thing that the model said in the latest turn.
+    pub(crate) answer: String,
+    pub(crate) turn_usage: Usage,
+    pub(crate) goal: Option<GoalProgress>,
+    pub(super) goals_started: u32,
+    pub(super) queue: VecDeque<String>,
+    pub(super) turn: Option<OpenTurn>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct OpenTurn {
+    pub(super) author: Author,
+    pub(super) unanswered: VecDeque<ToolCall>,
+    /// Sums up the turn's answers, calls and results, to notice a turn that only repeats the last.
+    fingerprint: u64,
+}
+
+impl OpenTurn {
+    fn absorb(&mut self, part: impl Hash) {
+        let mut hasher = DefaultHasher::new();
+        (self.fingerprint, part).hash(&mut hasher);
+        self.fingerprint = hasher.finish();
+    }
+}
+
+impl SessionState {
+    pub(crate) fn apply(&mut self, record: &Record) {
+        match record {
+            Record::Queued { text } => self.queue.push_back(text.clone()),
+            Record::TurnStarted { author, .. } => self.start_turn(*author),
+            Record::Message(message) => self.add_message(message),
+            Record::TurnFinished { .. } => self.finish_turn(),
+            Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
+                self.goals_started = id.0;
+                self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
+            }
+            Record::Goal(GoalRecord::Cleared { .. }) => self.goal = None,
+            Record::Goal(record) => {
+                if let GoalRecord::Judged(assessment) = record {
+                    self.usage += assessment.usage;
+                }
+                if let Some(goal) = &mut self.goal {
+                    goal.apply(record);
+                }
+            }
+        }
+    }
+
+    fn start_turn(&mut self, author: Author) {
+        self.turns += 1;
+        self.answer.clear();
+        self.turn_usage = Usage::default();
+        self.turn = Some(OpenTurn { author, unanswered: VecDeque::new(), fingerprint: 0 });
+        if author == Author::User {
+            self.queue.pop_front();
+        }
+        let Some(goal) = &mut self.goal else { return };
+        // A user's turn is a turn of the goal only once the agent has been told the goal.
+        let too_early = author == Author::User && goal.phase == Phase::Ready(Prompt::Begin);
+        if goal.outcome().is_none() && !too_early {
+            goal.turns += 1;
+            goal.total_turns += 1;
+            goal.phase = Phase::Working;
+        }
+    }
+
+    fn add_message(&mut self, message: &Message) {
+        let Some(turn) = &mut self.turn else { return };
+        let goal = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working);
+        match message {
+            Message::User { text, author } => {
+                if let Some(goal) = goal.filter(|_| *author == Author::User) {
+                    goal.evidence.add_words(goal.total_turns, "the user", text);
+                }
+            }
+            Message::Assistant(reply) => {
+                self.usage += reply.usage;
+                self.turn_usage += reply.usage;
+                if !reply.text.is_empty() {
+                    self.answer.clone_from(&reply.text);
+                }
+                turn.unanswered.extend(reply.calls.iter().cloned());
+                if let Some(goal) = goal {
+                    goal.usage += reply.usage;
+                    turn.absorb(reply.text.trim());
+                    if reply.calls.is_empty() {
+                        goal.evidence.add_words(goal.total_turns, "the agent", &reply.text);
+                    }
+                }
+            }
+            Message::Tool(result) => {
+                if let (Some(call), Some(goal)) = (turn.unanswered.pop_front(), goal) {
+                    turn.absorb((&call.name, &call.arguments, &result.text));
+                    goal.evidence.add_call(goal.total_turns, &call, result);
+                }
+            }
+        }
+    }
+
+    fn finish_turn(&mut self) {
+        let turn = self.turn.take();
+        if let (Some(turn), Some(goal)) =
+            (turn, self.goal.as_mut().filter(|goal| goal.phase == Phase::Working))
+        {
+            let earlier = goal.repeats.filter(|(fingerprint, _)| *fingerprint == turn.fingerprint);
+            goal.repeats = Some((turn.fingerprint, earlier.map_or(1, |(_, count)| count + 1)));
+            goal.phase = Phase::Unjudged;
+        }
+    }
+
+    pub(crate) fn in_turn(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    pub(crate) fn active_goal(&self) -> Option<&GoalProgress> {
+        self.goal.as_ref().filter(|goal| goal.outcome().is_none())
+    }
+
+    /// The goal that the open turn counts towards.
+    pub(crate) fn goal_at_work(&self) -> Option<&GoalProgress> {
+        self.goal.as_ref().filter(|goal| goal.phase == Phase::Working)
+    }
+
+    pub(crate) fn tokens_spent(&self) -> bool {
+        self.goal_at_work().is_some_and(GoalProgress::tokens_spent)
+    }
+
+    /// The number of the turn that the newest user message has or will have: queued messages go first.
+    pub(crate) fn last_promised_turn(&self) -> u32 {
+        self.turns + self.queue.len() as u32
+    }
+}

@@ -1,0 +1,195 @@
+//! Verdicts, and reading one out of whatever a judge model wrote.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::text;
+use crate::transcript::Usage;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+const MAX_REASON_BYTES: usize = 2000;
+
+/// What the goal loop concluded after a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The goal is met.
+    Done,
+    /// There is more to do.
+    Continue,
+    /// The goal cannot be met without help, or a stop condition holds.
+    Blocked,
+    /// Nothing can be done until some time has passed.
+    Wait,
+}
+
+/// Why the judge gave no verdict. The goal goes on regardless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JudgeFailure {
+    /// Its output limit cut the verdict off, even with more room.
+    CutOff,
+    /// Its answer held no verdict.
+    Unreadable,
+    /// Its endpoint refused the key.
+    Unauthorized,
+    /// It did not answer within `goals.judge_timeout`.
+    TimedOut,
+    /// Its endpoint failed in another way.
+    Unavailable,
+    /// It panicked.
+    Crashed,
+}
+
+/// The outcome of a check command, or of the protected-files check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckResult {
+    /// The command, or `protected files`.
+    pub check: String,
+    /// Whether it passed.
+    pub passed: bool,
+    /// The start and end of its output, and how it ended.
+    pub output: String,
+}
+
+/// All that judging one turn found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Assessment {
+    pub(crate) verdict: Verdict,
+    pub(crate) reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) wait: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) failure: Option<JudgeFailure>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) checks: Vec<CheckResult>,
+    pub(crate) usage: Usage,
+}
+
+impl Assessment {
+    pub(crate) fn new(verdict: Verdict, reason: impl Into<String>) -> Self {
+        let reason = reason.into();
+        Self { verdict, reason, wait: None, failure: None, checks: Vec::new(), usage: Usage::default() }
+    }
+
+    pub(crate) fn failed_open(failure: JudgeFailure, message: impl Into<String>) -> Self {
+        Self { failure: Some(failure), ..Self::new(Verdict::Continue, message) }
+    }
+
+    pub(crate) fn failed_checks(&self) -> impl Iterator<Item = &CheckResult> {
+        self.checks.iter().filter(|check| !check.passed)
+    }
+}
+
+/// Finds the verdict object among think blocks, code fences and prose.
+///
+/// An answer whose objects disagree is unreadable: one of them may be an example or a quotation, and a wrong
+/// `done` costs more than another turn.
+pub(crate) fn parse_verdict(answer: &str) -> Option<Assessment> {
+    // Each failed attempt may scan far, so an answer full of braces must not get one per brace.
+    const MAX_ATTEMPTS: usize = 200;
+    let mut rest = without_thoughts(answer);
+    let mut found: Option<Assessment> = None;
+    for _ in 0..MAX_ATTEMPTS {
+        let Some(start) = rest.find('{') else { return found };
+        let mut objects =
+            serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Map<String, Value>>();
+        let Some(Ok(object)) = objects.next() else {
+            rest = &rest[start + 1..];
+            continue;
+        };
+        rest = &rest[start + objects.byte_offset()..];
+        if let Some(assessment) = read_object(&object) {
+            if found.is_some_and(|earlier| earlier.verdict != assessment.verdict) {
+                return None;
+            }
+            found = Some(assessment);
+        }
+    }
+    None
+}
+
+/// Some chat templates open the think block themselves, so only its end shows.
+fn without_thoughts(answer: &str) -> &str {
+    let answer = answer.trim_start();
+    if answer.starts_with('{') {
+        return answer;
+    }
+    for (open, close) in [("<think>", "</think>"), ("<thinking>", "</thinking>")] {
+        match answer.split_once(close) {
+            Some((_, after)) => return after,
+            None if answer.starts_with(open) => return "",
+            None => {}
+        }
+    }
+    answer
+}
+
+fn read_object(object: &Map<String, Value>) -> Option<Assessment> {
+    let word =
+        |value: &Value| value.as_str().map_or_else(|| value.to_string(), |word| word.trim().to_lowercase());
+    let verdict = match (object.get("verdict").map(word).as_deref(), object.get("done").map(word).as_deref())
+    {
+        (Some("done"), None | Some("true")) | (None, Some("true")) => Verdict::Done,
+        (Some("continue"), _) | (None, Some("false")) => Verdict::Continue,
+        (Some("blocked"), _) => Verdict::Blocked,
+        (Some("wait"), _) => Verdict::Wait,
+        _ => return None,
+    };
+    let reason =
+        object.get("reason").and_then(Value::as_str).map(str::trim).filter(|reason| !reason.is_empty());
+    let mut assessment =
+        Assessment::new(verdict, text::clip(reason.unwrap_or("the judge gave no reason"), MAX_REASON_BYTES));
+    if verdict == Verdict::Wait {
+        let seconds = object.get("wait_for_seconds").and_then(|value| word(value).parse::<f64>().ok());
+        match seconds.filter(|seconds| *seconds > 0.0) {
+            Some(seconds) => {
+                assessment.wait = Some(Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64())))
+            }
+            None => assessment.verdict = Verdict::Continue,
+        }
+    }
+    Some(assessment)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn verdicts_are_found_in_every_usual_wrapping() {
+        let cases = [
+            (r#"{"verdict":"done","reason":"ok"}"#, Some(Verdict::Done)),
+            (r#"{"done": true}"#, Some(Verdict::Done)),
+            (r#"{"done": "false"}"#, Some(Verdict::Continue)),
+            ("```json\n{\"verdict\": \" Blocked\", \"reason\": \"a } brace\"}\n```", Some(Verdict::Blocked)),
+            (r#"I see {braces}. So: {"verdict":"continue"} and that is all."#, Some(Verdict::Continue)),
+            (r#"<think>{"verdict":"done"}?</think>{"verdict":"continue"}"#, Some(Verdict::Continue)),
+            (r#"maybe {"verdict":"done"}</think>{"verdict":"continue"}"#, Some(Verdict::Continue)),
+            (r#"{"verdict":"done","reason":"strips </think> now"}"#, Some(Verdict::Done)),
+            (r#"{"verdict":"wait","wait_for_seconds":"30"}"#, Some(Verdict::Wait)),
+            (r#"{"verdict":"wait"}"#, Some(Verdict::Continue)),
+            (r#"{"verdict":"wait","wait_for_seconds":"NaN"}"#, Some(Verdict::Continue)),
+            (r#"<think>so {"verdict":"done"}"#, None),
+            (r#"It printed {"done":true} but {"verdict":"continue"}"#, None),
+            (r#"{"verdict":"done","done":false}"#, None),
+            (r#"{"verdict":"perhaps"}"#, None),
+            (r#"{"verdict":"done","reason":"cut"#, None),
+            ("done", None),
+        ];
+        for (answer, expected) in cases {
+            assert_eq!(parse_verdict(answer).map(|found| found.verdict), expected, "{answer}");
+        }
+    }
+
+    #[test]
+    fn a_wait_is_at_most_a_day() {
+        let found = parse_verdict(r#"{"verdict":"wait","wait_for_seconds":1e300}"#).unwrap();
+        assert_eq!(found.wait, Some(LONGEST_WAIT));
+    }
+}

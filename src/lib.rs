@@ -1,0 +1,57 @@
+//! A runtime for agents that keep going until a goal is really met.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/embed.rs")]
+//! ```
+//!
+//! - [`Runtime`] owns the threads and the storage; a [`Profile`] is one user of it.
+//! - A [`Session`] is a stored conversation. Give it a message or a [`Goal`], and follow its [`Events`].
+//! - [`Tool`] and [`Model`] are the traits that a host implements; [`testing`] helps it test its own code.
+
+mod actors;
+mod builder;
+mod clock;
+mod config;
+mod edit;
+mod error;
+mod event;
+mod goal;
+mod id;
+mod model;
+mod profile;
+mod prompts;
+mod runtime;
+mod secrets;
+mod session;
+mod storage;
+mod subscription;
+mod text;
+mod tools;
+mod transcript;
+mod workspace;
+
+pub use builder::RuntimeBuilder;
+pub use config::parse_duration;
+pub use error::{Error, Result};
+pub use event::{Event, EventKind};
+pub use goal::{Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict};
+pub use id::{GoalId, SessionId};
+pub use model::{Model, Purpose, Request};
+pub use profile::Profile;
+pub use runtime::Runtime;
+/// Derives the schema of a [`Tool`]'s arguments.
+pub use schemars;
+pub use session::{Running, Session};
+pub use storage::{GoalSummary, SessionInfo};
+pub use subscription::Events;
+pub use tools::{Tool, ToolContext, ToolError};
+pub use transcript::{
+    Author, Message, ModelError, ModelErrorKind, Reply, ToolCall, ToolResult, ToolSpec, Turn, TurnEnding,
+    Usage,
+};
+
+/// Stand-ins for the model and the clock, for a host's own tests.
+pub mod testing {
+    pub use crate::clock::ManualClock;
+    pub use crate::model::{RecordedRequest, ScriptedModel};
+}

@@ -1,0 +1,135 @@
+//! Models: the trait that hosts implement, the HTTP providers, and the retries and limits around both.
+
+mod conversation;
+mod endpoint;
+mod gate;
+mod http;
+mod provider;
+mod registry;
+mod scripted;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+
+pub(crate) use conversation::Conversation;
+pub(crate) use provider::usual_key_variables;
+pub(crate) use registry::{HostModels, Models};
+pub use scripted::{RecordedRequest, ScriptedModel};
+
+use crate::id::SessionId;
+use crate::transcript::{Message, ModelError, Prefix, Reply, ToolSpec};
+
+/// A model that the host provides, in place of one reached over HTTP.
+///
+/// The runtime adds retries, the concurrency limit and usage estimates. `reply` runs on a thread that other
+/// sessions share, so it must not block, and its future is dropped when the turn is cancelled.
+pub trait Model: Send + Sync + 'static {
+    /// The name shown in events and spans.
+    fn name(&self) -> &str;
+
+    /// Answers one request.
+    fn reply(&self, request: Request<'_>) -> impl Future<Output = Result<Reply, ModelError>> + Send;
+}
+
+/// [`Model`] in a form that can stand behind `dyn`.
+pub(crate) trait ErasedModel: Send + Sync {
+    fn name(&self) -> &str;
+    fn reply<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
+}
+
+impl<M: Model> ErasedModel for M {
+    fn name(&self) -> &str {
+        Model::name(self)
+    }
+
+    fn reply<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(Model::reply(self, request))
+    }
+}
+
+/// Why a model is being called. Over HTTP this is the `x-sedulo-purpose` header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// A session's own turn.
+    Main,
+    /// Judging a goal.
+    Judge,
+}
+
+impl Purpose {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Main => "main",
+            Self::Judge => "judge",
+        }
+    }
+}
+
+/// One request to a host's [`Model`].
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    prefix: &'a Prefix,
+    messages: &'a [Arc<Message>],
+    call: &'a Call<'a>,
+}
+
+impl<'a> Request<'a> {
+    /// Why the request is made.
+    pub fn purpose(&self) -> Purpose {
+        self.call.purpose
+    }
+
+    /// The session that it is made for.
+    pub fn session(&self) -> &'a SessionId {
+        self.call.session
+    }
+
+    /// The system prompt.
+    pub fn system(&self) -> &'a str {
+        &self.prefix.system
+    }
+
+    /// The tools on offer.
+    pub fn tools(&self) -> &'a [ToolSpec] {
+        &self.prefix.tools
+    }
+
+    /// The conversation, oldest first.
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = &'a Message> + ExactSizeIterator + use<'a> {
+        self.messages.iter().map(AsRef::as_ref)
+    }
+
+    /// Shows subscribers a piece of the answer as it is produced. The [`Reply`] must still hold the whole text.
+    pub fn stream_text(&self, text: &str) {
+        (self.call.observer)(Progress::Text(text));
+    }
+}
+
+/// What goes with a conversation to make one call.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub(crate) purpose: Purpose,
+    pub(crate) session: &'a SessionId,
+    pub(crate) max_output_tokens: Option<u32>,
+    /// Bounds the call and its retries, from when it leaves the endpoint's queue.
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
+}
+
+/// What a caller can learn before the reply is whole.
+pub(crate) enum Progress<'a> {
+    Text(&'a str),
+    /// The text so far is void.
+    Retrying {
+        attempt: u32,
+        delay: Duration,
+        error: &'a ModelError,
+    },
+    Warning(String),
+}

@@ -1,0 +1,117 @@
+//! Finds the endpoint for a purpose, so that all who use one server share its limit and its connections.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::endpoint::{Backend, Endpoint};
+use super::gate::Gate;
+use super::http::HttpModel;
+use super::provider::Server;
+use super::{ErasedModel, Purpose};
+use crate::clock::Clock;
+use crate::config::{Environment, ModelSettings, Provider, Settings};
+use crate::error::{Error, Result};
+use crate::secrets::Secrets;
+
+/// Endpoints that nobody uses are forgotten beyond this many.
+const KEPT_ENDPOINTS: usize = 64;
+
+pub(crate) type HostModels = HashMap<Purpose, Arc<dyn ErasedModel>>;
+
+pub(crate) struct Models {
+    hosted: HashMap<Purpose, Arc<Endpoint>>,
+    environment: Environment,
+    secrets: Arc<Secrets>,
+    clock: Clock,
+    remote: Mutex<Remote>,
+}
+
+#[derive(Default)]
+struct Remote {
+    endpoints: Vec<(ModelSettings, Arc<Endpoint>)>,
+    gates: HashMap<String, Arc<Gate>>,
+}
+
+impl Models {
+    pub(crate) fn new(
+        host_models: HostModels,
+        settings: &Settings,
+        environment: Environment,
+        secrets: Arc<Secrets>,
+        clock: Clock,
+    ) -> Self {
+        let hosted = host_models.into_iter().map(|(purpose, model)| {
+            let settings = section(settings, purpose).1.inheriting(&settings.model);
+            let gate = Arc::new(Gate::new(concurrency(&settings)));
+            (
+                purpose,
+                Arc::new(Endpoint::new(
+                    Backend::Host(model),
+                    &settings,
+                    gate,
+                    secrets.clone(),
+                    clock.clone(),
+                )),
+            )
+        });
+        Self { hosted: hosted.collect(), environment, secrets, clock, remote: Mutex::default() }
+    }
+
+    /// The endpoint for `purpose`, or the model called `name` on the same server.
+    pub(crate) fn endpoint(
+        &self,
+        settings: &Settings,
+        purpose: Purpose,
+        name: Option<&str>,
+    ) -> Result<Arc<Endpoint>> {
+        let (section, own) = section(settings, purpose);
+        let names_server = purpose != Purpose::Main && (own.provider.is_some() || own.base_url.is_some());
+        let hosted = self.hosted.get(&purpose).or(self.hosted.get(&Purpose::Main).filter(|_| !names_server));
+        match (hosted, name) {
+            (Some(endpoint), Some(name)) if name != endpoint.name() => Err(Error::InvalidInput(format!(
+                "there is no server on which to find the model `{name}`; register it with `model_for`"
+            ))),
+            (Some(endpoint), _) => Ok(endpoint.clone()),
+            (None, _) => {
+                let own = ModelSettings {
+                    name: name.map(str::to_owned).or_else(|| own.name.clone()),
+                    ..own.clone()
+                };
+                self.remote(own.inheriting(&settings.model), section)
+            }
+        }
+    }
+
+    fn remote(&self, settings: ModelSettings, section: &str) -> Result<Arc<Endpoint>> {
+        let mut remote = self.remote.lock();
+        if let Some((_, endpoint)) = remote.endpoints.iter().find(|(known, _)| *known == settings) {
+            return Ok(endpoint.clone());
+        }
+        let server = Server::resolve(&settings, section, &self.environment)?;
+        let gate = remote.gates.entry(server.url.origin().ascii_serialization());
+        let gate = gate.or_insert_with(|| Arc::new(Gate::new(concurrency(&settings)))).clone();
+        let backend = Backend::Http(Arc::new(HttpModel::new(server, &settings)));
+        let endpoint =
+            Arc::new(Endpoint::new(backend, &settings, gate, self.secrets.clone(), self.clock.clone()));
+        if remote.endpoints.len() >= KEPT_ENDPOINTS {
+            remote.endpoints.retain(|(_, endpoint)| Arc::strong_count(endpoint) > 1);
+        }
+        remote.endpoints.push((settings, endpoint.clone()));
+        Ok(endpoint)
+    }
+}
+
+fn section(settings: &Settings, purpose: Purpose) -> (&'static str, &ModelSettings) {
+    match purpose {
+        Purpose::Main => ("model", &settings.model),
+        Purpose::Judge => ("auxiliary.goal_judge", &settings.auxiliary.goal_judge),
+    }
+}
+
+fn concurrency(settings: &ModelSettings) -> u32 {
+    let default = if settings.provider == Some(Provider::Ollama) { 1 } else { 256 };
+    settings.max_concurrency.map_or(default, NonZeroU32::get)
+}

@@ -1,0 +1,92 @@
+//! A request body as shared pieces, so that a call neither encodes nor copies the history again.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+use serde::Serialize;
+
+use super::{Format, Parameters};
+
+/// Large enough that a long history needs few writes, small enough that copying the rest is cheap.
+const PIECE_BYTES: usize = 16 << 10;
+
+/// Bytes that only ever grow at the end.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Buffer {
+    sealed: Vec<Bytes>,
+    open: Vec<u8>,
+}
+
+impl Buffer {
+    pub(super) fn raw(&mut self, json: &str) -> &mut Self {
+        self.open.extend_from_slice(json.as_bytes());
+        self
+    }
+
+    pub(super) fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
+        // Strings and JSON values always serialise, and a vector always takes the bytes.
+        let _ = serde_json::to_writer(&mut self.open, value);
+        self
+    }
+
+    /// Writes the inside of a JSON string, leaving the quotes to the caller.
+    pub(super) fn unquoted(&mut self, text: &str) -> &mut Self {
+        let start = self.open.len();
+        self.value(text);
+        self.open.pop();
+        self.open.remove(start);
+        self
+    }
+
+    pub(super) fn seal_if_full(&mut self) {
+        if self.open.len() >= PIECE_BYTES {
+            self.sealed.push(Bytes::from(std::mem::take(&mut self.open).into_boxed_slice()));
+        }
+    }
+
+    /// The bytes so far, followed by `ending`.
+    pub(super) fn body(&self, ending: &str) -> Body {
+        let last = Bytes::from([&self.open, ending.as_bytes()].concat());
+        Body(self.sealed.iter().cloned().chain([last]).collect())
+    }
+}
+
+/// A request up to the end of its messages, or whole once it is [closed](Body::closed_with).
+#[derive(Clone, Debug)]
+pub(in crate::model) struct Body(VecDeque<Bytes>);
+
+impl Body {
+    pub(in crate::model) fn len(&self) -> usize {
+        self.0.iter().map(Bytes::len).sum()
+    }
+
+    /// The parameters come last, so that changing one never changes the prefix.
+    pub(in crate::model) fn closed_with(&self, format: Format, parameters: &Parameters) -> Self {
+        Self(self.0.iter().cloned().chain([parameters.closing(format).into()]).collect())
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Ready(self.0.pop_front().map(|piece| Ok(Frame::data(piece))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// An exact size makes the client send `Content-Length`, which some servers insist on.
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.len() as u64)
+    }
+}

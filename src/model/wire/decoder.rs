@@ -1,0 +1,168 @@
+//! Turns response bytes, split anywhere, into a reply.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::anthropic_stream::AnthropicStream;
+use super::openai_stream::OpenAiStream;
+use super::sse::Framing;
+use super::{Dialect, Fault, Format, MAX_REPLY_BYTES, MAX_STREAM_BYTES, is_json_object};
+use crate::transcript::{ModelErrorKind, Reply};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::model) enum Stage {
+    #[default]
+    Waiting,
+    Answering,
+    /// The finish reason has come; usage may follow.
+    Finishing,
+    Done,
+}
+
+/// How far a response has come, as each format reports it.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    stage: Stage,
+    has_finish_reason: bool,
+    bytes: usize,
+}
+
+impl Tally {
+    pub(super) fn add_output(&mut self, bytes: usize) -> Result<(), Fault> {
+        if bytes > 0 {
+            self.bytes += bytes;
+            self.reach(Stage::Answering);
+        }
+        if self.bytes > MAX_REPLY_BYTES {
+            Err(Fault::too_large("the response", MAX_REPLY_BYTES))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
+    pub(super) fn reach(&mut self, stage: Stage) {
+        self.has_finish_reason |= stage == Stage::Finishing;
+        self.stage = self.stage.max(stage);
+    }
+}
+
+pub(super) type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
+
+pub(in crate::model) struct Decoder {
+    framing: Framing,
+    assembly: Assembly,
+    received: usize,
+    source: Arc<str>,
+    accept_eof: bool,
+}
+
+struct Assembly {
+    stream: Stream,
+    tally: Tally,
+}
+
+enum Stream {
+    OpenAi(OpenAiStream),
+    Anthropic(AnthropicStream),
+}
+
+impl Decoder {
+    pub(in crate::model) fn new(dialect: &Dialect) -> Self {
+        let stream = match dialect.format {
+            Format::OpenAi => Stream::OpenAi(OpenAiStream::new(dialect.think_tags)),
+            Format::Anthropic => Stream::Anthropic(AnthropicStream::default()),
+        };
+        let assembly = Assembly { stream, tally: Tally::default() };
+        let (source, accept_eof) = (dialect.source.clone(), dialect.accept_eof);
+        Self { framing: Framing::default(), assembly, received: 0, source, accept_eof }
+    }
+
+    pub(in crate::model) fn stage(&self) -> Stage {
+        self.assembly.tally.stage
+    }
+
+    /// Returns whether the bytes took the answer any further.
+    pub(in crate::model) fn feed(&mut self, bytes: &[u8], on_text: OnText<'_>) -> Result<bool, Fault> {
+        self.received += bytes.len();
+        if self.received > MAX_STREAM_BYTES {
+            return Err(Fault::too_large("the stream", MAX_STREAM_BYTES));
+        }
+        let before = (self.assembly.tally.stage, self.assembly.tally.bytes);
+        self.framing.feed(bytes, &mut |payload: &[u8]| self.assembly.take(payload, on_text))?;
+        Ok(before != (self.assembly.tally.stage, self.assembly.tally.bytes))
+    }
+
+    pub(in crate::model) fn finish(mut self, on_text: OnText<'_>) -> Result<Reply, Fault> {
+        if self.framing.finish(&mut |payload: &[u8]| self.assembly.take(payload, on_text))? {
+            self.assembly.tally.reach(Stage::Done);
+        }
+        let Assembly { stream, tally } = self.assembly;
+        let mut reply = match stream {
+            Stream::OpenAi(stream) => stream.into_reply(on_text),
+            Stream::Anthropic(stream) => stream.into_reply(),
+        };
+        let calls_are_whole = || reply.calls.iter().all(|call| is_json_object(&call.arguments));
+        let complete = tally.has_finish_reason
+            || (tally.stage == Stage::Done
+                && reply
+                    .calls
+                    .iter()
+                    .all(|call| call.arguments.is_empty() || is_json_object(&call.arguments)))
+            || (self.accept_eof && !reply.calls.is_empty() && calls_are_whole());
+        if !complete {
+            return Err(Fault::new(
+                ModelErrorKind::Truncated,
+                "the response ended in the middle of the answer",
+            ));
+        }
+        if reply.cut_off {
+            reply.calls.pop_if(|call| call.name.is_empty());
+        }
+        for call in &mut reply.calls {
+            if call.name.is_empty() {
+                return Err(Fault::malformed("a tool call has no name", call.arguments.as_bytes()));
+            } else if call.arguments.trim().is_empty() {
+                call.arguments = "{}".to_owned();
+            }
+        }
+        reply.source = self.source;
+        Ok(reply)
+    }
+}
+
+impl Assembly {
+    /// Returns false if the payload is only the start of a JSON value.
+    fn take(&mut self, payload: &[u8], on_text: OnText<'_>) -> Result<bool, Fault> {
+        if payload == b"[DONE]" || self.tally.stage == Stage::Done {
+            self.tally.reach(Stage::Done);
+            return Ok(true);
+        }
+        let tally = &mut self.tally;
+        let taken = match &mut self.stream {
+            Stream::OpenAi(stream) => {
+                parse(payload)?.map(|chunk| stream.take(chunk, payload, tally, on_text))
+            }
+            Stream::Anthropic(stream) => {
+                parse(payload)?.map(|event| stream.take(event, payload, tally, on_text))
+            }
+        };
+        Ok(taken.transpose()?.is_some())
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(payload: &'a [u8]) -> Result<Option<T>, Fault> {
+    if payload.starts_with(b"[{") {
+        // Gemini wraps its errors in an array.
+        return Err(Fault::from_stream(payload));
+    }
+    match serde_json::from_slice(payload) {
+        Ok(value) => Ok(Some(value)),
+        Err(cause) if cause.is_eof() || b"[DONE]".starts_with(payload) => Ok(None),
+        Err(cause) => Err(Fault::malformed(&cause.to_string(), payload)),
+    }
+}

@@ -1,0 +1,220 @@
+//! Assembles a reply from chat completion chunks. Every field may be missing, null or empty.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use super::decoder::{OnText, Stage, Tally};
+use super::openai_calls::{Calls, Fragment};
+use super::think::ThinkSplitter;
+use super::{Fault, MAX_CALLS_PER_REPLY};
+use crate::transcript::{ModelErrorKind, Reasoning, ReasoningField, Reply};
+
+#[derive(Deserialize)]
+pub(super) struct Chunk<'a> {
+    error: Option<IgnoredAny>,
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<ReportedUsage>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    /// What a server that does not stream sends instead.
+    #[serde(borrow)]
+    message: Option<Box<Delta<'a>>>,
+    finish_reason: Option<String>,
+    native_finish_reason: Option<String>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Option<Content<'a>>,
+    refusal: Option<String>,
+    reasoning_content: Option<String>,
+    reasoning: Option<String>,
+    reasoning_details: Option<Vec<Map<String, Value>>>,
+    #[serde(borrow)]
+    tool_calls: Option<Vec<Fragment<'a>>>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(#[serde(borrow)] Cow<'a, str>),
+    Parts(Vec<Part>),
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ReportedUsage {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<PromptDetails>,
+    prompt_cache_hit_tokens: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct PromptDetails {
+    cached_tokens: Option<u64>,
+}
+
+pub(super) struct OpenAiStream {
+    reply: Reply,
+    splitter: ThinkSplitter,
+    calls: Calls,
+    reasoning: Option<(ReasoningField, String)>,
+    details: Vec<Map<String, Value>>,
+}
+
+impl OpenAiStream {
+    pub(super) fn new(think_tags: bool) -> Self {
+        let splitter = ThinkSplitter::new(think_tags);
+        Self {
+            reply: Reply::default(),
+            splitter,
+            calls: Calls::default(),
+            reasoning: None,
+            details: Vec::new(),
+        }
+    }
+
+    pub(super) fn take(
+        &mut self,
+        chunk: Chunk<'_>,
+        raw: &[u8],
+        tally: &mut Tally,
+        on_text: OnText<'_>,
+    ) -> Result<(), Fault> {
+        if chunk.error.is_some() {
+            return Err(Fault::from_stream(raw));
+        }
+        if let Some(reported) = chunk.usage {
+            // Totals are running ones, so the latest of each stands.
+            let usage = &mut self.reply.usage;
+            let cached = reported.prompt_tokens_details.and_then(|details| details.cached_tokens);
+            usage.input_tokens = reported.prompt_tokens.unwrap_or(usage.input_tokens);
+            usage.output_tokens = reported.completion_tokens.unwrap_or(usage.output_tokens);
+            usage.cached_tokens = cached.or(reported.prompt_cache_hit_tokens).unwrap_or(usage.cached_tokens);
+        }
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
+        if let Some(error) = choice.error {
+            return Err(Fault::from_stream(error.to_string().as_bytes()));
+        }
+        let whole_message = choice.message.filter(|_| tally.is_empty()).map(|message| *message);
+        if let Some(delta) = choice.delta.or(whole_message) {
+            let added = self.take_delta(delta, on_text)?;
+            tally.add_output(added)?;
+        }
+        match choice.finish_reason.as_deref().unwrap_or_default() {
+            "" => {}
+            "error" => {
+                let reason = choice.native_finish_reason.unwrap_or_else(|| "no reason given".to_owned());
+                return Err(Fault::new(
+                    ModelErrorKind::Unavailable,
+                    format!("the answer ended in an error ({reason})"),
+                ));
+            }
+            "content_filter" => {
+                return Err(Fault::new(ModelErrorKind::Rejected, "a content filter stopped the answer"));
+            }
+            reason => {
+                self.reply.cut_off |= matches!(reason, "length" | "model_length" | "max_tokens");
+                tally.reach(Stage::Finishing);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how many bytes the delta added.
+    fn take_delta(&mut self, delta: Delta<'_>, on_text: OnText<'_>) -> Result<usize, Fault> {
+        let mut added = 0;
+        let content = delta.content.map(|content| match content {
+            Content::Text(text) => text,
+            Content::Parts(parts) => Cow::Owned(parts.into_iter().filter_map(|part| part.text).collect()),
+        });
+        for text in [content.as_deref(), delta.refusal.as_deref()]
+            .into_iter()
+            .flatten()
+            .filter(|text| !text.is_empty())
+        {
+            added += text.len();
+            self.splitter.push(text, &mut answer_sink(&mut self.reply.text, on_text));
+        }
+        // A server that sends both fields sends the same text in each.
+        let fields = [
+            (ReasoningField::ReasoningContent, delta.reasoning_content),
+            (ReasoningField::Reasoning, delta.reasoning),
+        ];
+        if let Some((field, text)) =
+            fields.into_iter().find_map(|(field, text)| Some((field, text.filter(|text| !text.is_empty())?)))
+        {
+            added += text.len();
+            self.reasoning.get_or_insert((field, String::new())).1.push_str(&text);
+        }
+        for piece in delta.reasoning_details.into_iter().flatten() {
+            added += self.add_detail(piece)?;
+        }
+        for fragment in delta.tool_calls.into_iter().flatten() {
+            added += self.calls.add(fragment)?;
+        }
+        Ok(added + delta.extra_content.map_or(0, |extra| self.calls.attach(extra, None)))
+    }
+
+    /// Joins the pieces of one entry, which share a type and an index. Encrypted entries come whole.
+    fn add_detail(&mut self, piece: Map<String, Value>) -> Result<usize, Fault> {
+        let bytes = piece
+            .values()
+            .map(|value| value.as_str().map_or_else(|| value.to_string().len(), str::len))
+            .sum();
+        let same = |entry: &&mut Map<String, Value>| {
+            ["type", "index"].iter().all(|key| entry.get(*key) == piece.get(*key))
+        };
+        if let Some(entry) = self.details.iter_mut().rfind(same).filter(|_| !piece.contains_key("data")) {
+            for (key, value) in piece {
+                match (entry.get_mut(&key), value) {
+                    (Some(Value::String(text)), Value::String(more)) if key == "text" || key == "summary" => {
+                        text.push_str(&more)
+                    }
+                    (Some(_), value) if value.is_null() || value == "" => {}
+                    (_, value) => drop(entry.insert(key, value)),
+                }
+            }
+        } else if self.details.len() == MAX_CALLS_PER_REPLY {
+            return Err(Fault::too_many("reasoning entries", MAX_CALLS_PER_REPLY));
+        } else {
+            self.details.push(piece);
+        }
+        Ok(bytes)
+    }
+
+    pub(super) fn into_reply(mut self, on_text: OnText<'_>) -> Reply {
+        let inline = self.splitter.finish(&mut answer_sink(&mut self.reply.text, on_text));
+        let thoughts = self.reasoning.or((!inline.is_empty()).then_some((ReasoningField::ThinkTags, inline)));
+        self.reply.reasoning.extend(thoughts.map(|(field, text)| Reasoning::Text { field, text }));
+        if !self.details.is_empty() {
+            self.reply
+                .reasoning
+                .push(Reasoning::Details { details: self.details.into_iter().map(Value::Object).collect() });
+        }
+        Reply { calls: self.calls.into_calls(), ..self.reply }
+    }
+}
+
+fn answer_sink<'a>(answer: &'a mut String, on_text: OnText<'a>) -> impl FnMut(&str) + use<'a> {
+    move |text| {
+        answer.push_str(text);
+        on_text(text);
+    }
+}

@@ -1,0 +1,73 @@
+//! The prompts of the goal loop.
+
+use std::fmt::Write;
+
+use super::fill;
+use crate::goal::{Assessment, CheckResult, Evidence, Goal, GoalProgress, Prompt};
+use crate::text::{clip, quote};
+
+pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");
+
+/// The message that opens a goal turn.
+pub(crate) fn goal_turn(prompt: Prompt, progress: &GoalProgress) -> String {
+    let template = match prompt {
+        Prompt::Begin => include_str!("goal_begin.md"),
+        Prompt::Continue => include_str!("goal_continue.md"),
+        Prompt::Resume => include_str!("goal_resume.md"),
+    };
+    let missing = missing(progress.last_assessment.as_ref());
+    fill(template, &[("contract", &contract(&progress.goal)), ("missing", &missing)])
+}
+
+/// The judge's request. Apart from the contract, it stays within about `limit` bytes.
+pub(crate) fn judge_request(
+    goal: &Goal,
+    checks: &[CheckResult],
+    evidence: Evidence,
+    answer: &str,
+    limit: usize,
+) -> String {
+    let each = limit / 6 / checks.len().max(1);
+    let checks: Vec<_> = checks.iter().map(|check| describe(check, each)).collect();
+    let checks = if checks.is_empty() { "None.".to_owned() } else { checks.join("\n") };
+    fill(
+        include_str!("judge_request.md"),
+        &[
+            ("contract", &contract(goal)),
+            ("checks", &checks),
+            ("evidence", evidence.render(limit * 4 / 6).trim_end()),
+            ("answer", &quote(&clip(answer, limit / 6))),
+        ],
+    )
+}
+
+fn contract(goal: &Goal) -> String {
+    let mut text = format!("Goal: {}", goal.text);
+    let sections = [
+        ("Done only when:", &goal.criteria),
+        ("These commands must succeed:", &goal.checks),
+        ("Constraints:", &goal.constraints),
+        ("Existing files that match these patterns must not be changed or deleted:", &goal.protect),
+        ("Stop and report if:", &goal.stop_conditions),
+    ];
+    for (heading, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
+        let _ = write!(text, "\n\n{heading}\n- {}", items.join("\n- "));
+    }
+    text
+}
+
+fn missing(assessment: Option<&Assessment>) -> String {
+    let failed = assessment.into_iter().flat_map(Assessment::failed_checks);
+    let failed: Vec<_> = failed.map(|check| describe(check, usize::MAX)).collect();
+    match assessment {
+        _ if !failed.is_empty() => failed.join("\n"),
+        Some(found) if found.failure.is_none() => found.reason.clone(),
+        _ => "Not known: there is no verdict. Verify each part of the goal, and finish what is left."
+            .to_owned(),
+    }
+}
+
+fn describe(check: &CheckResult, limit: usize) -> String {
+    let outcome = if check.passed { "passed" } else { "FAILED" };
+    format!("Check `{}` {outcome}:\n{}", check.check, quote(&clip(&check.output, limit)))
+}

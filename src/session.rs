@@ -1,0 +1,203 @@
+//! A session's handle.
+
+use std::fmt;
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::sync::oneshot;
+
+use crate::actors::{self, Receipt, Request, Slot};
+use crate::error::{Error, Result};
+use crate::event::EventKind;
+use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Input, Limits};
+use crate::id::{GoalId, SessionId};
+use crate::model::Purpose;
+use crate::runtime::Core;
+use crate::subscription::Events;
+use crate::transcript::{MAX_MESSAGE_BYTES, Turn};
+use crate::workspace::Workspace;
+
+/// A conversation with the agent, and its goal if it has one. Clones share it.
+///
+/// When a method returns, what it did is stored. An idle session unloads itself and the next call loads it
+/// again, so a handle is cheap to keep.
+#[derive(Clone)]
+pub struct Session {
+    core: Arc<Core>,
+    slot: Arc<Slot>,
+}
+
+/// Work that is stored and under way. Await it for the outcome; dropping it does not stop the work.
+#[derive(Debug)]
+pub struct Running<T> {
+    outcome: oneshot::Receiver<Result<T>>,
+    /// Keeps the runtime alive.
+    _session: Session,
+}
+
+impl<T> Future for Running<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        Pin::new(&mut self.outcome).poll(context).map(|outcome| outcome.unwrap_or(Err(Error::ShutDown)))
+    }
+}
+
+impl Session {
+    pub(crate) fn new(core: Arc<Core>, slot: Arc<Slot>) -> Self {
+        Self { core, slot }
+    }
+
+    /// The id by which the session is resumed.
+    pub fn id(&self) -> &SessionId {
+        &self.slot.id
+    }
+
+    /// The folder that its tools work in.
+    pub fn workspace(&self) -> &Path {
+        self.slot.workspace()
+    }
+
+    /// Subscribes to what happens from now on.
+    pub fn events(&self) -> Events {
+        self.slot.subscribe()
+    }
+
+    /// Sends a message and waits for its turn to end. A failure of the model is [`Error::Model`].
+    pub async fn ask(&self, text: impl Into<String>) -> Result<Turn> {
+        let mut turn = self.send(text).await?.await?;
+        turn.error.take().map_or(Ok(turn), |error| Err(error.into()))
+    }
+
+    /// Sends a message. It runs after the present turn, ahead of any continue prompt.
+    pub async fn send(&self, text: impl Into<String>) -> Result<Running<Turn>> {
+        let text = text.into();
+        if text.len() > MAX_MESSAGE_BYTES {
+            let (size, limit) = (text.len(), MAX_MESSAGE_BYTES >> 20);
+            let cause = format!(
+                "the message has {size} bytes and the limit is {limit} MiB; put it in a file and name that"
+            );
+            return Err(Error::InvalidInput(cause));
+        } else if text.trim().is_empty() {
+            return Err(Error::InvalidInput("the message is empty; give it some text".to_owned()));
+        }
+        self.run(|waiter| Request::Message(self.core.services.secrets.redact(text), waiter)).await
+    }
+
+    /// Starts a goal and waits for it to end.
+    pub async fn run_goal(&self, goal: Goal) -> Result<GoalOutcome> {
+        self.start_goal(goal).await?.await
+    }
+
+    /// Starts a goal. While another is active or paused this is [`Error::GoalExists`].
+    pub async fn start_goal(&self, goal: Goal) -> Result<Running<GoalOutcome>> {
+        self.begin(goal, None).await
+    }
+
+    /// Starts a goal in place of the one named. If that is no longer the session's goal, it acts as
+    /// [`Session::start_goal`] does.
+    pub async fn replace_goal(&self, old: GoalId, goal: Goal) -> Result<Running<GoalOutcome>> {
+        self.begin(goal, Some(old)).await
+    }
+
+    /// Runs the goal again with a fresh budget. An active goal goes on as it is, and a done one stays done.
+    pub async fn resume_goal(&self, budget: Budget) -> Result<Running<GoalOutcome>> {
+        budget.validate().map_err(Error::InvalidInput)?;
+        self.run(|waiter| Request::Run(Box::new(Input::Resume(budget)), waiter)).await
+    }
+
+    /// Stops the goal's work at once. When this returns, no further request is sent for it.
+    pub async fn pause_goal(&self) -> Result<()> {
+        self.steer(Input::Pause).await.map(drop)
+    }
+
+    /// Stops the goal and forgets it. The conversation stays.
+    pub async fn clear_goal(&self) -> Result<()> {
+        self.steer(Input::Clear).await.map(drop)
+    }
+
+    /// Adds a criterion to the goal. A verdict in flight is asked for again.
+    pub async fn add_criterion(&self, text: impl Into<String>) -> Result<()> {
+        self.steer(Input::AddCriterion(self.core.services.secrets.redact(text.into()))).await.map(drop)
+    }
+
+    /// The goal, if there is one.
+    pub async fn goal(&self) -> Result<Option<GoalState>> {
+        Ok(self.steer(Input::Tick).await?.goal)
+    }
+
+    /// Stops the running turn, whoever began it, and pauses the goal.
+    pub async fn cancel(&self) -> Result<()> {
+        self.steer(Input::Cancel).await.map(drop)
+    }
+
+    /// Cancels all work and unloads the session now, so that another process can take it.
+    pub async fn close(&self) -> Result<()> {
+        if self.core.services.closing.is_cancelled() {
+            Ok(())
+        } else {
+            self.submit(Request::Close).await.map(drop)
+        }
+    }
+
+    async fn begin(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
+        let (services, settings) = (&self.core.services, &self.slot.settings);
+        goal.validate().map_err(Error::InvalidInput)?;
+        if goal.checks.iter().any(|check| services.secrets.appear_in(check)) {
+            return Err(Error::InvalidInput(
+                "a check holds a model key, which would be stored; read it from a file".to_owned(),
+            ));
+        }
+        for text in goal.texts_mut() {
+            *text = services.secrets.redact(std::mem::take(text));
+        }
+        if !goal.checks_only {
+            services.models.endpoint(settings, Purpose::Judge, goal.judge_model.as_deref())?;
+        }
+        let protected = self.protect(goal.protect.clone()).await?;
+        let limits =
+            goal.budget.or(Limits { turns: settings.goals.max_turns.get(), tokens: None, time: None });
+        self.run(|waiter| Request::Run(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
+            .await
+    }
+
+    async fn protect(&self, patterns: Vec<String>) -> Result<crate::goal::ProtectedFiles> {
+        if patterns.is_empty() {
+            return Ok(Default::default());
+        }
+        let (folder, home) = (self.workspace().to_owned(), self.core.services.home.clone());
+        let hashed =
+            self.slot.lane.blocking(move || Workspace::open(&folder, home)?.protect(&patterns)).await?;
+        let (protected, unmatched) = hashed.map_err(Error::InvalidInput)?;
+        for pattern in unmatched {
+            let message = format!("the protect pattern `{pattern}` matches no file, so it protects nothing");
+            self.slot.publish(|| EventKind::Warning { message });
+        }
+        Ok(protected)
+    }
+
+    async fn run<T>(
+        &self,
+        request: impl FnOnce(oneshot::Sender<Result<T>>) -> Request,
+    ) -> Result<Running<T>> {
+        let (waiter, outcome) = oneshot::channel();
+        self.submit(request(waiter)).await?;
+        Ok(Running { outcome, _session: self.clone() })
+    }
+
+    async fn steer(&self, input: Input) -> Result<Receipt> {
+        self.submit(Request::Steer(Box::new(input))).await
+    }
+
+    async fn submit(&self, request: Request) -> Result<Receipt> {
+        actors::submit(&self.core.services, &self.slot, request).await
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Session").field(self.id()).finish()
+    }
+}

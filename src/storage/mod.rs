@@ -1,0 +1,112 @@
+//! Where sessions are kept: the trait that each backend implements, and the data that crosses it.
+
+mod sqlite;
+
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use sqlite::Sqlite;
+
+use crate::error::Result;
+use crate::goal::{GoalStatus, Record};
+use crate::id::SessionId;
+use crate::transcript::Prefix;
+
+/// Work that is already under way: dropping the future does not take it back.
+pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
+
+pub(crate) trait Storage: Send + Sync {
+    /// Stores a new session, owned by this runtime.
+    fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
+
+    /// Makes this runtime the session's only writer, unless another that is alive has it.
+    fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>>;
+
+    /// Everything committed so far, whoever owns the session.
+    fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
+
+    /// The profile's sessions, newest first.
+    fn list(&self, profile: &str) -> Pending<Vec<SessionInfo>>;
+
+    /// Finishes every write and gives up every claim.
+    fn close(&self) -> Pending<()>;
+}
+
+/// The right to append to one session.
+pub(crate) trait Journal: Send {
+    /// Commits the batch whole, in order of calls. Once one has failed so does every later one, so a journal
+    /// never has a gap.
+    fn append(&self, batch: Batch) -> Pending<()>;
+
+    /// Gives up the claim, after the appends before it.
+    fn release(&self) -> Pending<()>;
+}
+
+/// What never changes about a session.
+#[derive(Clone, Debug)]
+pub(crate) struct Header {
+    pub(crate) id: SessionId,
+    pub(crate) profile: String,
+    pub(crate) workspace: String,
+    pub(crate) created: Timestamp,
+    pub(crate) prefix: Prefix,
+}
+
+pub(crate) struct StoredSession {
+    pub(crate) header: Header,
+    pub(crate) records: Vec<Record>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    /// The position of the first record in the journal, from 0.
+    pub(crate) first: u64,
+    /// Each record as JSON.
+    pub(crate) records: Vec<String>,
+    /// Set when the records change what a list shows.
+    pub(crate) summary: Option<Summary>,
+}
+
+/// What a list shows of a session, kept beside the journal so that listing reads no records.
+#[derive(Clone, Debug)]
+pub(crate) struct Summary {
+    pub(crate) turns: u32,
+    pub(crate) title: String,
+    pub(crate) goal: Option<GoalSummary>,
+    pub(crate) updated: Timestamp,
+}
+
+/// Where a listed session's goal stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GoalSummary {
+    /// A running process is working on it.
+    Active,
+    /// Its latest run has ended.
+    #[serde(untagged)]
+    Ended(GoalStatus),
+}
+
+/// One line of a list of sessions.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SessionInfo {
+    /// The session's id.
+    pub id: SessionId,
+    /// How many turns it has had.
+    pub turns: u32,
+    /// The start of its latest goal, or else of its first message.
+    pub title: String,
+    /// Its goal, if it has one.
+    pub goal: Option<GoalSummary>,
+    /// Its workspace.
+    pub workspace: String,
+    /// Whether a running process has it loaded.
+    pub live: bool,
+    /// When it was opened.
+    pub created: Timestamp,
+    /// When a turn last began, or its goal last changed.
+    pub updated: Timestamp,
+}

@@ -1,0 +1,95 @@
+//! Storage in one SQLite file, which several processes may share.
+//!
+//! One thread writes and one reads, so no actor ever waits on the disk.
+
+mod failure;
+mod owners;
+mod schema;
+mod sessions;
+mod worker;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use owners::Owners;
+use worker::{Append, Worker};
+
+use super::{Batch, Header, Journal, Pending, SessionInfo, Storage, StoredSession};
+use crate::error::Result;
+use crate::id::SessionId;
+
+pub(crate) struct Sqlite {
+    writer: Worker,
+    reader: Worker,
+    owners: Arc<Owners>,
+}
+
+impl Sqlite {
+    /// Blocks while it opens the database and brings its schema up to date.
+    pub(crate) fn open(home: &Path, fsync: bool) -> Result<Self> {
+        let path: Arc<Path> = home.join("state.db").into();
+        let owners = Arc::new(Owners::new(home.join("run")));
+        let connect = || schema::connect(&path, fsync).map_err(|failure| failure.explain(&path));
+        // SQLite does not wait when two processes switch a new file to WAL at once.
+        let _alone = owners.exclude_others().map_err(|cause| failure::Failure::from(cause).explain(&path))?;
+        let writer = Worker::start("sedulo-writer", connect()?, path.clone())?;
+        let reader = Worker::start("sedulo-reader", connect()?, path.clone())?;
+        Ok(Self { writer, reader, owners })
+    }
+
+    fn journal(&self) -> impl FnOnce(i64) -> Box<dyn Journal> + use<> {
+        let (writer, owners) = (self.writer.clone(), self.owners.clone());
+        move |key| Box::new(SqliteJournal { key, writer, owners, broken: Arc::default() })
+    }
+}
+
+impl Storage for Sqlite {
+    fn create(&self, header: &Header) -> Pending<Box<dyn Journal>> {
+        let (header, owners, journal) = (header.clone(), self.owners.clone(), self.journal());
+        self.writer.run(move |connection| sessions::create(connection, &header, &owners).map(journal))
+    }
+
+    fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>> {
+        let (profile, id, owners, journal) =
+            (profile.to_owned(), id.clone(), self.owners.clone(), self.journal());
+        self.writer.run(move |connection| sessions::claim(connection, &profile, &id, &owners).map(journal))
+    }
+
+    fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.reader.run(move |connection| sessions::read(connection, &profile, &id))
+    }
+
+    fn list(&self, profile: &str) -> Pending<Vec<SessionInfo>> {
+        let (profile, owners) = (profile.to_owned(), self.owners.clone());
+        self.reader.run(move |connection| sessions::list(connection, &profile, &owners))
+    }
+
+    fn close(&self) -> Pending<()> {
+        let (reader, writer, owners) = (self.reader.close(), self.writer.close(), self.owners.clone());
+        Box::pin(async move {
+            let closed = reader.await.and(writer.await);
+            owners.resign();
+            closed
+        })
+    }
+}
+
+struct SqliteJournal {
+    key: i64,
+    writer: Worker,
+    owners: Arc<Owners>,
+    broken: Arc<AtomicBool>,
+}
+
+impl Journal for SqliteJournal {
+    fn append(&self, batch: Batch) -> Pending<()> {
+        self.writer.append(Append { session: self.key, batch, broken: self.broken.clone() })
+    }
+
+    fn release(&self) -> Pending<()> {
+        let (key, owners) = (self.key, self.owners.clone());
+        self.writer.run(move |connection| sessions::release(connection, key, &owners))
+    }
+}

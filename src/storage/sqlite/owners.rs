@@ -1,0 +1,92 @@
+//! Tells which runtimes are alive. Each holds a lock on a file of its own, which the kernel drops however the
+//! process ends, so the sessions of a killed one are free at once.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::id::random_name;
+
+const EXTENSION: &str = "owner";
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+pub(super) struct Owners {
+    folder: PathBuf,
+    name: String,
+    /// Taken with the first claim, so that a command that only reads leaves no file.
+    lock: Mutex<Option<File>>,
+}
+
+impl Owners {
+    pub(super) fn new(folder: PathBuf) -> Self {
+        Self { folder, name: random_name(), lock: Mutex::default() }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name).with_extension(EXTENSION)
+    }
+
+    /// Keeps other runtimes out of this short section until the file is dropped.
+    pub(super) fn exclude_others(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.folder)?;
+        let file = File::create(self.folder.join("start.lock"))?;
+        let started = Instant::now();
+        while let Err(refusal) = file.try_lock() {
+            match refusal {
+                TryLockError::WouldBlock if started.elapsed() < LONGEST_WAIT => {
+                    std::thread::sleep(Duration::from_millis(2))
+                }
+                refusal => return Err(refusal.into()),
+            }
+        }
+        Ok(file)
+    }
+
+    /// Makes this runtime known as alive, and clears away the files of dead ones.
+    pub(super) fn announce(&self) -> io::Result<&str> {
+        let mut lock = self.lock.lock();
+        if lock.is_none() {
+            let _alone = self.exclude_others()?;
+            for path in fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()) {
+                if path.extension().is_some_and(|extension| extension == EXTENSION) && !is_locked(&path) {
+                    let _ = fs::remove_file(path);
+                }
+            }
+            let file = File::create(self.path(&self.name))?;
+            file.lock()?;
+            *lock = Some(file);
+        }
+        Ok(&self.name)
+    }
+
+    pub(super) fn is_alive(&self, name: &str) -> bool {
+        is_locked(&self.path(name))
+    }
+
+    pub(super) fn resign(&self) {
+        if let Some(_held) = self.lock.lock().take() {
+            let _ = fs::remove_file(self.path(&self.name));
+        }
+    }
+}
+
+impl Drop for Owners {
+    fn drop(&mut self) {
+        self.resign();
+    }
+}
+
+/// When in doubt it counts as locked: two writers would be worse than a wait.
+fn is_locked(path: &std::path::Path) -> bool {
+    match File::open(path) {
+        Ok(file) => file.try_lock_shared().is_err(),
+        Err(cause) => cause.kind() != io::ErrorKind::NotFound,
+    }
+}

@@ -1,0 +1,49 @@
+//! Opening the database, and its schema.
+
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::failure::{Failure, Outcome};
+
+/// The database's `user_version` counts how many of these it has had. Never edit a released one: add another.
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
+    // Only when it is missing: closing any handle on the file would drop this process's SQLite locks on it.
+    if !path.exists() {
+        std::fs::File::options().create(true).append(true).mode(0o600).open(path)?;
+    }
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_transaction_behavior(TransactionBehavior::Immediate);
+    connection.set_prepared_statement_cache_capacity(64);
+    let outdated = version(&connection)? < MIGRATIONS.len();
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    connection.pragma_update(None, "synchronous", if fsync { "FULL" } else { "NORMAL" })?;
+    if outdated {
+        let transaction = connection.transaction()?;
+        for migration in &MIGRATIONS[version(&transaction)?..] {
+            transaction.execute_batch(migration)?;
+        }
+        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        transaction.commit()?;
+    }
+    Ok(connection)
+}
+
+fn version(connection: &Connection) -> Outcome<usize> {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
+    let has_tables = || connection.query_row("SELECT count(*) > 0 FROM sqlite_schema", [], |row| row.get(0));
+    if found > MIGRATIONS.len() {
+        Err(Failure::Newer { found, known: MIGRATIONS.len() })
+    } else if found == 0 && has_tables()? {
+        Err(Failure::Damaged("it is another program's database".to_owned()))
+    } else {
+        Ok(found)
+    }
+}

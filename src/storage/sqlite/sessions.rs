@@ -1,0 +1,169 @@
+//! The queries on sessions and their journals.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+use serde::de::DeserializeOwned;
+
+use super::failure::{Failure, Outcome};
+use super::owners::Owners;
+use crate::error::Error;
+use crate::goal::GoalStatus;
+use crate::id::SessionId;
+use crate::storage::{Batch, GoalSummary, Header, SessionInfo, StoredSession};
+use crate::transcript::Prefix;
+
+pub(super) fn create(connection: &mut Connection, header: &Header, owners: &Owners) -> Outcome<i64> {
+    let (owner, tools) = (owners.announce()?, to_json(&header.prefix.tools)?);
+    let transaction = connection.transaction()?;
+    transaction
+        .prepare_cached("INSERT INTO sessions (id, profile, workspace, created, updated, owner) VALUES (?1, ?2, ?3, ?4, ?4, ?5)")?
+        .execute(params![header.id.as_str(), header.profile, header.workspace, header.created.as_millisecond(), owner])?;
+    let key = transaction.last_insert_rowid();
+    transaction.prepare_cached("INSERT OR IGNORE INTO tool_lists (json) VALUES (?1)")?.execute([&tools])?;
+    transaction
+        .prepare_cached("INSERT INTO prefixes SELECT ?1, ?2, key FROM tool_lists WHERE json = ?3")?
+        .execute(params![key, header.prefix.system, tools])?;
+    transaction.commit()?;
+    Ok(key)
+}
+
+pub(super) fn claim(
+    connection: &mut Connection,
+    profile: &str,
+    id: &SessionId,
+    owners: &Owners,
+) -> Outcome<i64> {
+    let me = owners.announce()?;
+    let transaction = connection.transaction()?;
+    let (key, owner): (i64, Option<String>) = transaction
+        .prepare_cached("SELECT key, owner FROM sessions WHERE id = ?1 AND profile = ?2")?
+        .query_row([id.as_str(), profile], |row| row.try_into())
+        .optional()?
+        .ok_or_else(|| Error::SessionNotFound(id.clone()))?;
+    if owner.is_some_and(|owner| owner != me && owners.is_alive(&owner)) {
+        return Err(Error::SessionInUse(id.clone()).into());
+    }
+    transaction.prepare_cached("UPDATE sessions SET owner = ?2 WHERE key = ?1")?.execute(params![key, me])?;
+    transaction.commit()?;
+    Ok(key)
+}
+
+pub(super) fn release(connection: &Connection, key: i64, owners: &Owners) -> Outcome<()> {
+    let mut release =
+        connection.prepare_cached("UPDATE sessions SET owner = NULL WHERE key = ?1 AND owner = ?2")?;
+    Ok(release.execute(params![key, owners.name()]).map(drop)?)
+}
+
+pub(super) fn append<'a>(
+    connection: &mut Connection,
+    batches: impl Iterator<Item = (i64, &'a Batch)>,
+) -> Outcome<()> {
+    let transaction = connection.transaction()?;
+    let mut insert =
+        transaction.prepare_cached("INSERT INTO records (session, position, json) VALUES (?1, ?2, ?3)")?;
+    for (key, batch) in batches {
+        for (position, json) in (batch.first as i64..).zip(&batch.records) {
+            insert.execute(params![key, position, json])?;
+        }
+        if let Some(summary) = &batch.summary {
+            transaction
+                .prepare_cached(
+                    "UPDATE sessions SET turns = ?2, title = ?3, goal = ?4, updated = ?5 WHERE key = ?1",
+                )?
+                .execute(params![
+                    key,
+                    summary.turns,
+                    summary.title,
+                    to_json(&summary.goal)?,
+                    summary.updated.as_millisecond()
+                ])?;
+        }
+    }
+    drop(insert);
+    Ok(transaction.commit()?)
+}
+
+pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
+    let snapshot = connection.transaction_with_behavior(TransactionBehavior::Deferred)?;
+    let mut find = snapshot.prepare_cached(
+        "SELECT sessions.key, workspace, created, system, json FROM sessions
+         JOIN prefixes ON session = sessions.key JOIN tool_lists ON tool_lists.key = tools
+         WHERE id = ?1 AND profile = ?2",
+    )?;
+    let mut found = find.query([id.as_str(), profile])?;
+    let row = found.next()?.ok_or_else(|| Error::SessionNotFound(id.clone()))?;
+    let prefix = Prefix {
+        system: row.get(3)?,
+        tools: json_at(row, 4, format_args!("the tool list of session {id}"))?,
+    };
+    let header = Header {
+        id: id.clone(),
+        profile: profile.to_owned(),
+        workspace: row.get(1)?,
+        created: time_at(row, 2)?,
+        prefix,
+    };
+
+    let mut select =
+        snapshot.prepare_cached("SELECT position, json FROM records WHERE session = ?1 ORDER BY position")?;
+    let (mut rows, mut records) = (select.query([row.get::<_, i64>(0)?])?, Vec::new());
+    while let Some(row) = rows.next()? {
+        let position = records.len();
+        if row.get::<_, i64>(0)? != position as i64 {
+            return Err(Failure::Damaged(format!("record {position} of session {id} is missing")));
+        }
+        records.push(json_at(row, 1, format_args!("record {position} of session {id}"))?);
+    }
+    Ok(StoredSession { header, records })
+}
+
+pub(super) fn list(connection: &Connection, profile: &str, owners: &Owners) -> Outcome<Vec<SessionInfo>> {
+    let mut select = connection.prepare_cached(
+        "SELECT id, turns, title, goal, workspace, owner, created, updated FROM sessions
+         WHERE profile = ?1 ORDER BY key DESC",
+    )?;
+    let (mut rows, mut sessions, mut alive) = (select.query([profile])?, Vec::new(), HashMap::new());
+    while let Some(row) = rows.next()? {
+        let id = SessionId::from(row.get::<_, String>(0)?.as_str());
+        let owner: Option<String> = row.get(5)?;
+        let live =
+            owner.is_some_and(|owner| *alive.entry(owner).or_insert_with_key(|owner| owners.is_alive(owner)));
+        let goal = match json_at(row, 3, format_args!("the summary of session {id}"))? {
+            // That is how the next to load it will find it.
+            Some(GoalSummary::Active) if !live => Some(GoalSummary::Ended(GoalStatus::Paused)),
+            goal => goal,
+        };
+        let (created, updated) = (time_at(row, 6)?, time_at(row, 7)?);
+        sessions.push(SessionInfo {
+            id,
+            turns: row.get(1)?,
+            title: row.get(2)?,
+            goal,
+            workspace: row.get(4)?,
+            live,
+            created,
+            updated,
+        });
+    }
+    Ok(sessions)
+}
+
+pub(super) fn to_json(value: &impl serde::Serialize) -> Outcome<String> {
+    Ok(serde_json::to_string(value).map_err(std::io::Error::from)?)
+}
+
+pub(super) fn json_at<T: DeserializeOwned>(
+    row: &Row<'_>,
+    column: usize,
+    what: std::fmt::Arguments<'_>,
+) -> Outcome<T> {
+    let json = row.get_ref(column)?.as_bytes().unwrap_or_default();
+    serde_json::from_slice(json).map_err(|cause| Failure::Damaged(format!("{what} is damaged ({cause})")))
+}
+
+pub(super) fn time_at(row: &Row<'_>, column: usize) -> Outcome<Timestamp> {
+    Timestamp::from_millisecond(row.get(column)?)
+        .map_err(|cause| Failure::Damaged(format!("a time is damaged ({cause})")))
+}

@@ -1,0 +1,111 @@
+//! A thread that owns one connection. Appends that wait together commit together.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use super::failure::Outcome;
+use super::sessions;
+use crate::error::{Error, Result};
+use crate::storage::{Batch, Pending};
+
+/// Bounds how long one transaction keeps other processes waiting.
+const MAX_APPENDS_PER_COMMIT: usize = 512;
+
+pub(super) struct Append {
+    pub(super) session: i64,
+    pub(super) batch: Batch,
+    /// Set once an append to this journal has failed.
+    pub(super) broken: Arc<AtomicBool>,
+}
+
+type Done = oneshot::Sender<Result<()>>;
+
+enum Job {
+    Append(Append, Done),
+    Run(Box<dyn FnOnce(&mut Connection) + Send>),
+    Close(Done),
+}
+
+/// The queue has no limit of its own: each caller waits for its job before it adds another.
+#[derive(Clone)]
+pub(super) struct Worker {
+    jobs: mpsc::Sender<Job>,
+    path: Arc<Path>,
+}
+
+impl Worker {
+    pub(super) fn start(name: &str, connection: Connection, path: Arc<Path>) -> Result<Self> {
+        let (jobs, queue) = mpsc::channel();
+        let worker = Self { jobs, path: path.clone() };
+        let spawned =
+            std::thread::Builder::new().name(name.to_owned()).spawn(move || serve(connection, &queue, &path));
+        spawned.map(|_| worker).map_err(Error::no_thread)
+    }
+
+    pub(super) fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Outcome<T> + Send + 'static,
+    ) -> Pending<T> {
+        let path = self.path.clone();
+        self.submit(|done| {
+            Job::Run(Box::new(move |connection| {
+                drop(done.send(work(connection).map_err(|failure| failure.explain(&path))))
+            }))
+        })
+    }
+
+    pub(super) fn append(&self, append: Append) -> Pending<()> {
+        self.submit(|done| Job::Append(append, done))
+    }
+
+    pub(super) fn close(&self) -> Pending<()> {
+        self.submit(Job::Close)
+    }
+
+    fn submit<T: Send + 'static>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Pending<T> {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.jobs.send(job(done));
+        Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
+    }
+}
+
+fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
+    let mut group = Vec::new();
+    loop {
+        let job = if group.is_empty() { queue.recv().ok() } else { queue.try_recv().ok() };
+        let idle = group.is_empty();
+        if !matches!(job, Some(Job::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT {
+            commit(&mut connection, &mut group, path);
+        }
+        match job {
+            Some(Job::Append(append, done)) if append.broken.load(Relaxed) => {
+                let _ =
+                    done.send(Err(Error::Storage(format!("an earlier write to {} failed", path.display()))));
+            }
+            Some(Job::Append(append, done)) => group.push((append, done)),
+            Some(Job::Run(work)) => work(&mut connection),
+            Some(Job::Close(done)) => {
+                drop(connection);
+                return drop(done.send(Ok(())));
+            }
+            None if idle => return,
+            None => {}
+        }
+    }
+}
+
+fn commit(connection: &mut Connection, group: &mut Vec<(Append, Done)>, path: &Path) {
+    if group.is_empty() {
+        return;
+    }
+    let batches = group.iter().map(|(append, _)| (append.session, &append.batch));
+    let outcome = sessions::append(connection, batches).map_err(|failure| failure.explain(path));
+    for (append, done) in group.drain(..) {
+        append.broken.store(outcome.is_err(), Relaxed);
+        let _ = done.send(outcome.clone());
+    }
+}

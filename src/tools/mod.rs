@@ -1,0 +1,132 @@
+//! Tools: the trait that hosts implement, the box that runs them, and one file for each built-in tool.
+
+mod patch;
+mod read_file;
+mod schema;
+mod search_files;
+mod terminal;
+mod toolbox;
+mod write_file;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};
+
+use crate::config::Settings;
+use crate::id::SessionId;
+use crate::secrets::Secrets;
+use crate::workspace::Workspace;
+
+/// Something that the model can call. The schema that the model sees is derived from [`Tool::Args`].
+///
+/// ```
+/// use sedulo::{Tool, ToolContext, ToolError};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Args {
+///     /// The text to measure.
+///     text: String,
+/// }
+///
+/// struct CountWords;
+///
+/// impl Tool for CountWords {
+///     const NAME: &str = "count_words";
+///     const DESCRIPTION: &str = "Count the words in a text.";
+///     const READ_ONLY: bool = true;
+///     type Args = Args;
+///     type Output = usize;
+///
+///     async fn call(&self, args: Args, _: &ToolContext) -> Result<usize, ToolError> {
+///         Ok(args.text.split_whitespace().count())
+///     }
+/// }
+/// ```
+pub trait Tool: Send + Sync + 'static {
+    /// The name that the model calls: up to 64 letters, digits, `_` and `-`.
+    const NAME: &'static str;
+    /// What the tool does and when to use it.
+    const DESCRIPTION: &'static str;
+    /// The group that permissions name it by.
+    const TOOLSET: &'static str = "host";
+    /// Whether it changes nothing, so that it may run beside other such calls.
+    const READ_ONLY: bool = false;
+
+    /// A struct of the arguments. Doc comments on its fields become their descriptions.
+    type Args: DeserializeOwned + JsonSchema + Send;
+    /// A string reaches the model as it is; anything else as JSON.
+    type Output: Serialize;
+
+    /// Runs one call.
+    ///
+    /// It runs on a thread that other sessions share, so it must not block, and its future is dropped when the
+    /// turn is cancelled. An error or a panic is reported to the model, and the turn goes on.
+    fn call(
+        &self,
+        args: Self::Args,
+        context: &ToolContext,
+    ) -> impl Future<Output = Result<Self::Output, ToolError>> + Send;
+}
+
+/// Why a tool call failed, in words for the model. Any error or string converts into it.
+#[derive(Clone, Debug)]
+pub struct ToolError(String);
+
+impl<E: std::fmt::Display> From<E> for ToolError {
+    fn from(cause: E) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+/// Whom a tool call is for. It comes from the host's handle, never from the model.
+#[derive(Clone, Debug)]
+pub struct ToolContext {
+    pub(crate) session: SessionId,
+    pub(crate) profile: Arc<str>,
+    pub(crate) workspace: Workspace,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) secrets: Arc<Secrets>,
+    /// How many bytes of output the model has room for.
+    pub(crate) room: usize,
+}
+
+impl ToolContext {
+    /// The session that made the call.
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// The session's profile.
+    pub fn profile(&self) -> &str {
+        &self.profile
+    }
+
+    /// The session's workspace.
+    pub fn workspace(&self) -> &Path {
+        self.workspace.root()
+    }
+
+    /// Runs disk work for this call off the session's thread.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let context = self.clone();
+        crate::workspace::blocking(move || work(&context)).await
+    }
+}
+
+pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {
+    vec![
+        Arc::new(read_file::ReadFile),
+        Arc::new(write_file::WriteFile),
+        Arc::new(patch::Patch),
+        Arc::new(search_files::SearchFiles),
+        Arc::new(terminal::Terminal),
+    ]
+}

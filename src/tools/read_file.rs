@@ -1,0 +1,75 @@
+//! `read_file`
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use encoding_rs::{Encoding, UTF_8};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Tool, ToolContext, ToolError};
+use crate::text::clip;
+
+const DEFAULT_LINES: usize = 500;
+const MAX_LINES: usize = 2000;
+
+pub(super) struct ReadFile;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Args {
+    path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Lines to show (500)
+    limit: Option<usize>,
+}
+
+impl Tool for ReadFile {
+    const NAME: &str = "read_file";
+    const DESCRIPTION: &str = "Read a text file in the workspace. Each line is shown as NUMBER|text.";
+    const TOOLSET: &str = "file";
+    const READ_ONLY: bool = true;
+    type Args = Args;
+    type Output = String;
+
+    async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
+        context.on_disk(move |context| page(&args, context)).await
+    }
+}
+
+fn page(args: &Args, context: &ToolContext) -> Result<String, ToolError> {
+    let bytes = context.workspace.read(&args.path)?;
+    let text = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding).decode(&bytes).0;
+    if text.contains('\0') {
+        return Err(format!(
+            "`{}` is a binary file of {} bytes; use terminal for it",
+            args.path,
+            bytes.len()
+        )
+        .into());
+    } else if text.is_empty() {
+        return Ok("(empty file)".to_owned());
+    }
+    let first = args.offset.unwrap_or(1).max(1);
+    let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES).min(MAX_LINES);
+    let mut page = String::with_capacity(text.len().min(context.room) * 9 / 8);
+    for (index, line) in text.lines().enumerate().skip(first - 1) {
+        let line = if line.len() > context.room {
+            Cow::Owned(clip(&context.secrets.redact(line.to_owned()), context.room).into_owned())
+        } else {
+            Cow::Borrowed(line)
+        };
+        let (number, shown) = (index + 1, index + 1 - first);
+        if shown == limit || (shown > 0 && page.len() + line.len() > context.room) {
+            write!(page, "[The file has {} lines. Continue with offset {number}.]", text.lines().count())?;
+            break;
+        }
+        writeln!(page, "{number}|{line}")?;
+    }
+    if page.is_empty() {
+        return Err(
+            format!("offset {first} is past the end: the file has {} lines", text.lines().count()).into()
+        );
+    }
+    Ok(page)
+}

@@ -1,0 +1,52 @@
+//! A tool's argument schema, in a small form that every provider accepts and whose bytes never vary.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+/// `None` if the arguments are not a struct.
+pub(super) fn canonical<Args: JsonSchema>() -> Option<String> {
+    let settings = SchemaSettings::draft07().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let generator = settings.with_transform(RecursiveTransform(simplify)).into_generator();
+    let mut schema = generator.into_root_schema_for::<Args>().to_value();
+    let root = schema.as_object_mut().filter(|root| root.get("type").is_some_and(|kind| kind == "object"))?;
+    root.remove("description");
+    root.entry("properties").or_insert(json!({}));
+    schema.sort_all_objects();
+    Some(schema.to_string())
+}
+
+/// An optional argument is one that is not required; several servers refuse a `null` type.
+fn simplify(schema: &mut Schema) {
+    let Some(object) = schema.as_object_mut() else { return };
+    if let Some(Value::Array(choices)) = object.get_mut("anyOf") {
+        choices.retain(|choice| choice["type"] != "null");
+        if let [Value::Object(only)] = choices.as_mut_slice() {
+            let only = std::mem::take(only);
+            object.remove("anyOf");
+            for (key, value) in only {
+                object.entry(key).or_insert(value);
+            }
+        }
+    }
+    if let Some(Value::Array(values)) = object.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::Array(kinds)) = object.get_mut("type") {
+        kinds.retain(|kind| kind != "null");
+        if let [only] = kinds.as_mut_slice() {
+            let only = only.take();
+            object.insert("type".to_owned(), only);
+        }
+    }
+    object.retain(|key, value| match key.as_str() {
+        "title" | "format" => false,
+        "minimum" => *value != 0,
+        "default" => !value.is_null(),
+        _ => true,
+    });
+}

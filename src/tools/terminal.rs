@@ -1,0 +1,40 @@
+//! `terminal`
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Tool, ToolContext, ToolError};
+use crate::workspace::Shell;
+
+pub(super) struct Terminal;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Args {
+    command: String,
+    /// Seconds
+    timeout: Option<f64>,
+    workdir: Option<String>,
+}
+
+impl Tool for Terminal {
+    const NAME: &str = "terminal";
+    const DESCRIPTION: &str = "Run a command in a new shell in the workspace, with no input. \
+        Whatever it starts ends with it.";
+    const TOOLSET: &str = "terminal";
+    type Args = Args;
+    type Output = String;
+
+    async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
+        let folder = match args.workdir {
+            Some(folder) => context.on_disk(move |context| Ok(context.workspace.resolve(&folder)?)).await?,
+            None => context.workspace().to_owned(),
+        };
+        let asked = args.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let timeout = asked.filter(|asked| !asked.is_zero()).unwrap_or(context.settings.terminal.timeout.0);
+        let shell = Shell { folder: &folder, timeout, room: context.room, secrets: &context.secrets };
+        let finished = shell.run(&args.command).await;
+        if finished.succeeded { Ok(finished.report()) } else { Err(finished.report().into()) }
+    }
+}

@@ -1,0 +1,165 @@
+//! Runs a model's calls. Whatever a call does, panics and hangs included, comes back as a result.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tracing::Instrument;
+
+use super::{Tool, ToolContext, ToolError, schema};
+use crate::error::{Error, Result};
+use crate::text::{self, clip, one_line};
+use crate::transcript::{ToolCall, ToolResult, ToolSpec};
+
+/// Tools that bound their own output add a line or two to it.
+const NOTE_BYTES: usize = 512;
+
+type Running<'a> = BoxFuture<'a, Result<String, ToolError>>;
+
+/// [`Tool`] in a form that can stand behind `dyn`.
+pub(crate) trait ErasedTool: Send + Sync {
+    fn spec(&self) -> Result<ToolSpec>;
+    fn read_only(&self) -> bool;
+    fn start<'a>(&'a self, arguments: &str, context: &'a ToolContext) -> serde_json::Result<Running<'a>>;
+}
+
+impl<T: Tool> ErasedTool for T {
+    fn spec(&self) -> Result<ToolSpec> {
+        let invalid = |cause| Error::InvalidInput(format!("the tool `{}` cannot be used: {cause}", T::NAME));
+        if !ToolSpec::is_valid_name(T::NAME) {
+            return Err(invalid("give it a name of 1 to 64 letters, digits, `_` and `-`"));
+        }
+        let parameters =
+            schema::canonical::<T::Args>().ok_or_else(|| invalid("make its arguments a struct"))?;
+        Ok(ToolSpec { name: T::NAME.to_owned(), description: T::DESCRIPTION.to_owned(), parameters })
+    }
+
+    fn read_only(&self) -> bool {
+        T::READ_ONLY
+    }
+
+    fn start<'a>(&'a self, arguments: &str, context: &'a ToolContext) -> serde_json::Result<Running<'a>> {
+        // Serde would also fill a struct from an array.
+        if !arguments.trim_start().starts_with('{') {
+            return Err(serde::de::Error::custom("expected a JSON object"));
+        }
+        let args = serde_json::from_str(arguments)?;
+        Ok(Box::pin(async move {
+            Ok(match serde_json::to_value(self.call(args, context).await?)? {
+                Value::String(text) => text,
+                other => other.to_string(),
+            })
+        }))
+    }
+}
+
+/// A call's result, and whether a tool ran at all.
+pub(crate) struct Outcome {
+    pub(crate) result: ToolResult,
+    pub(crate) ran: bool,
+}
+
+impl Outcome {
+    pub(crate) fn not_run(call: &ToolCall, context: &ToolContext, why: String) -> Self {
+        Self { ran: false, ..Self::new(call, context, Err(why.into())) }
+    }
+
+    fn new(call: &ToolCall, context: &ToolContext, output: Result<String, ToolError>) -> Self {
+        let failed = output.is_err();
+        let mut text = context.secrets.redact(output.unwrap_or_else(|error| format!("error: {}", error.0)));
+        if text.len() > context.room + NOTE_BYTES {
+            text = clip(&text, context.room).into_owned();
+        } else if text.trim().is_empty() {
+            text = "(no output)".to_owned();
+        }
+        Self {
+            result: ToolResult { call_id: call.id.clone(), name: call.name.clone(), text, failed },
+            ran: true,
+        }
+    }
+}
+
+/// The tools of a runtime or a session. Cloning shares them.
+#[derive(Clone)]
+pub(crate) struct Toolbox {
+    specs: Arc<[ToolSpec]>,
+    tools: Arc<[Arc<dyn ErasedTool>]>,
+}
+
+impl Toolbox {
+    pub(crate) fn new(tools: Vec<Arc<dyn ErasedTool>>) -> Result<Self> {
+        let mut specs: Vec<ToolSpec> = Vec::new();
+        for tool in &tools {
+            let spec = tool.spec()?;
+            if specs.iter().any(|earlier| earlier.name == spec.name) {
+                return Err(Error::InvalidInput(format!(
+                    "two tools are called `{}`; rename yours",
+                    spec.name
+                )));
+            }
+            specs.push(spec);
+        }
+        Ok(Self { specs: specs.into(), tools: tools.into() })
+    }
+
+    pub(crate) fn specs(&self) -> &Arc<[ToolSpec]> {
+        &self.specs
+    }
+
+    /// The tools that a stored session was offered. One registered since then stays unknown to it.
+    pub(crate) fn offered_in(&self, offered: &[ToolSpec]) -> Self {
+        if offered.iter().map(|spec| &spec.name).eq(self.specs.iter().map(|spec| &spec.name)) {
+            return self.clone();
+        }
+        let both = self.specs.iter().cloned().zip(self.tools.iter().cloned());
+        let (specs, tools): (Vec<_>, Vec<_>) =
+            both.filter(|(spec, _)| offered.iter().any(|known| known.name == spec.name)).unzip();
+        Self { specs: specs.into(), tools: tools.into() }
+    }
+
+    fn find(&self, name: &str) -> Option<&dyn ErasedTool> {
+        self.specs.iter().position(|spec| spec.name == name).map(|index| &*self.tools[index])
+    }
+
+    pub(crate) fn is_read_only(&self, call: &ToolCall) -> bool {
+        self.find(&call.name).is_some_and(ErasedTool::read_only)
+    }
+
+    pub(crate) async fn run(&self, call: &ToolCall, context: &ToolContext) -> Outcome {
+        let Some(tool) = self.find(&call.name) else {
+            return Outcome::not_run(call, context, self.unknown(&call.name));
+        };
+        let limit = context.settings.agent.tool_timeout.0;
+        let running = async { Ok(tokio::time::timeout(limit, tool.start(&call.arguments, context)?).await) };
+        let span = tracing::info_span!("tool", name = call.name);
+        let output = match AssertUnwindSafe(running).catch_unwind().instrument(span).await {
+            Ok(Ok(Ok(output))) => output,
+            Ok(Ok(Err(_))) => Err(format!(
+                "the tool was stopped after {limit:?} (`agent.tool_timeout`); its outcome is unknown"
+            )
+            .into()),
+            Ok(Err(cause)) => return Outcome::not_run(call, context, invalid_arguments(call, &cause)),
+            Err(panic) => {
+                Err(format!("the tool panicked, and its outcome is unknown: {}", text::of_panic(&*panic))
+                    .into())
+            }
+        };
+        Outcome::new(call, context, output)
+    }
+
+    fn unknown(&self, name: &str) -> String {
+        let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+        format!("unknown tool `{}`. Call one of these instead: {}", one_line(name, 64), names.join(", "))
+    }
+}
+
+fn invalid_arguments(call: &ToolCall, cause: &serde_json::Error) -> String {
+    format!(
+        "invalid arguments, so the tool was not run: {}. Call it again with one JSON object that fits its schema. \
+         You sent: {}",
+        one_line(&cause.to_string(), 300),
+        clip(&call.arguments, 500)
+    )
+}

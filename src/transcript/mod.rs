@@ -1,0 +1,13 @@
+//! What a conversation is made of. Plain data: no I/O, no clock, no actors.
+
+mod failure;
+mod message;
+mod turn;
+
+pub use failure::{ModelError, ModelErrorKind};
+pub use message::{Author, Message, Reply, ToolCall, ToolResult, ToolSpec, Usage};
+pub(crate) use message::{Prefix, Reasoning, ReasoningField};
+pub use turn::{Turn, TurnEnding};
+
+/// The largest message that a user or host may send.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 4 << 20;

@@ -1,0 +1,46 @@
+//! A turn: one message in the user's role, and all that the agent does about it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ModelError, Usage};
+
+/// A turn that has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Turn {
+    /// The turn's number in its session, from 1.
+    #[serde(rename = "turn")]
+    pub number: u32,
+    /// The last thing that the model said.
+    pub text: String,
+    /// Why the turn ended.
+    pub ending: TurnEnding,
+    /// The cause, when the ending is [`TurnEnding::Failed`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<ModelError>,
+    /// What the turn cost.
+    pub usage: Usage,
+}
+
+/// Why a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TurnEnding {
+    /// The model answered without calling a tool.
+    Answered,
+    /// The model's output limit cut its answer short.
+    CutOff,
+    /// The turn used all of `agent.max_iterations`.
+    IterationLimit,
+    /// The goal's token budget ran out.
+    TokenBudget,
+    /// The model kept making calls that could not be run.
+    InvalidCalls,
+    /// The host cancelled it, or its goal was paused, cleared or ran out of time.
+    Cancelled,
+    /// A crash cut it off.
+    Interrupted,
+    /// The model could not be used.
+    Failed,
+}

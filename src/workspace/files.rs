@@ -1,0 +1,91 @@
+//! Reading and writing a workspace's files.
+//!
+//! Paths are resolved first, for clear errors, and then opened beneath the root's handle, so that a symlink
+//! swapped in meanwhile still cannot lead out.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+
+use super::Workspace;
+use crate::id::random_name;
+
+pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
+
+impl Workspace {
+    fn dir(&self) -> io::Result<Dir> {
+        Dir::open_ambient_dir(self.root(), cap_std::ambient_authority())
+    }
+
+    /// Opens a resolved path, and gives its size.
+    pub(crate) fn open_file(&self, real: &Path) -> io::Result<(std::fs::File, u64)> {
+        let mut options = OpenOptions::new();
+        // Opening a named pipe would otherwise wait for a writer.
+        options.read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32);
+        let file = self.dir()?.open_with(Path::new(".").join(self.relative(real)), &options)?.into_std();
+        let metadata = file.metadata()?;
+        match metadata.file_type() {
+            kind if kind.is_file() => Ok((file, metadata.len())),
+            kind if kind.is_dir() => Err(io::Error::other("it is a folder; list it with search_files")),
+            _ => Err(io::Error::other("it is not an ordinary file")),
+        }
+    }
+
+    pub(crate) fn read(&self, path: &str) -> Result<Vec<u8>, String> {
+        let failed = |cause: io::Error| format!("cannot read `{path}`: {cause}");
+        let (file, size) = self.open_file(&self.resolve(path)?).map_err(failed)?;
+        if size > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(format!(
+                "`{path}` has {size} bytes and the limit is {limit} MiB; use terminal for it"
+            ));
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        file.take(size).read_to_end(&mut bytes).map_err(failed)?;
+        Ok(bytes)
+    }
+
+    /// Replaces the file whole or not at all, and keeps its permissions.
+    pub(crate) fn write(&self, path: &str, content: &[u8]) -> Result<(), String> {
+        let real = self.resolve(path)?;
+        if path.ends_with('/') || real.is_dir() {
+            return Err(format!("`{path}` names a folder; give the path of a file"));
+        }
+        self.replace(self.relative(&real), content).map_err(|cause| format!("cannot write `{path}`: {cause}"))
+    }
+
+    fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let dir = self.dir()?;
+        let existing = dir.metadata(path).ok();
+        match &existing {
+            Some(metadata) if !metadata.is_file() => {
+                return Err(io::Error::other("it is not an ordinary file"));
+            }
+            Some(metadata) if metadata.permissions().readonly() => {
+                return Err(io::Error::other("it is read-only"));
+            }
+            Some(_) => {}
+            None => dir.create_dir_all(path.parent().unwrap_or(Path::new("")))?,
+        }
+        let draft = path.with_file_name(format!(".sedulo-{}", random_name()));
+        let written = dir.create(&draft).and_then(|mut file| {
+            if let Some(metadata) = existing {
+                file.set_permissions(metadata.permissions())?;
+            }
+            file.write_all(content)?;
+            dir.rename(&draft, &dir, path)
+        });
+        written.inspect_err(|_| drop(dir.remove_file(&draft)))
+    }
+
+    /// Removes a file. A symlink is refused, since removing its target would be a surprise.
+    pub(crate) fn remove(&self, path: &str) -> Result<(), String> {
+        let real = self.resolve(path)?;
+        if self.root().join(path).is_symlink() {
+            return Err(format!("`{path}` is a symbolic link; use terminal to remove it"));
+        }
+        let removed = self.dir().and_then(|dir| dir.remove_file(self.relative(&real)));
+        removed.map_err(|cause| format!("cannot delete `{path}`: {cause}"))
+    }
+}

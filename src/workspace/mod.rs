@@ -1,0 +1,112 @@
+//! A session's folder: confined access to its files, commands run in it, and its protected files.
+//!
+//! File access here blocks, so callers run it through [`blocking`].
+
+mod files;
+mod protect;
+mod shell;
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use files::MAX_FILE_BYTES;
+pub(crate) use shell::Shell;
+
+/// A folder that file access cannot leave. Errors are sentences for the model or the user.
+#[derive(Clone, Debug)]
+pub(crate) struct Workspace {
+    root: Arc<Path>,
+    /// Sedulo's home, which is out of reach even when it lies inside the root.
+    home: Arc<Path>,
+}
+
+impl Workspace {
+    /// `home` must be canonical.
+    pub(crate) fn open(folder: &Path, home: Arc<Path>) -> Result<Self, String> {
+        let unusable = |cause: &dyn std::fmt::Display| {
+            format!("the workspace {} cannot be used: {cause}; name an existing folder", folder.display())
+        };
+        let root = folder.canonicalize().map_err(|cause| unusable(&cause))?;
+        if !root.is_dir() {
+            Err(unusable(&"it is not a folder"))
+        } else if root.to_str().is_none() {
+            Err(unusable(&"its path is not UTF-8"))
+        } else if root.starts_with(&home) {
+            Err(format!(
+                "the workspace {} lies in sedulo's home, which tools may not touch; choose another workspace or home",
+                root.display()
+            ))
+        } else {
+            Ok(Self { root: root.into(), home })
+        }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Where `path` really leads, through any symlinks. Its last parts need not exist.
+    pub(crate) fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+        let outside =
+            || format!("`{path}` is outside the workspace; use a path within {}", self.root.display());
+        if path.starts_with("~/") {
+            return Err(outside());
+        }
+        let wanted = self.root.join(path);
+        let found = wanted.ancestors().find_map(|ancestor| Some((ancestor, ancestor.canonicalize().ok()?)));
+        let (existing, mut real) = found.ok_or_else(outside)?;
+        for part in wanted.strip_prefix(existing).map_err(|_| outside())?.components() {
+            let Component::Normal(name) = part else {
+                return Err(format!("`{path}` passes through a folder that does not exist"));
+            };
+            real.push(name);
+            if real.starts_with(&self.root) && real.is_symlink() {
+                return Err(format!("`{path}` leads through a broken symbolic link"));
+            }
+        }
+        if !real.starts_with(&self.root) {
+            Err(outside())
+        } else if real.starts_with(&self.home) {
+            Err(format!("`{path}` is in sedulo's home, which tools may not touch"))
+        } else {
+            Ok(real)
+        }
+    }
+
+    /// A resolved path as the model and the user see it.
+    pub(crate) fn relative<'a>(&self, real: &'a Path) -> &'a Path {
+        real.strip_prefix(&self.root).unwrap_or(real)
+    }
+
+    /// The files and symlinks under a resolved path, in order, without what ignore files name.
+    pub(crate) fn walk(
+        &self,
+        from: &Path,
+        skipped: &'static [&str],
+    ) -> impl Iterator<Item = ignore::DirEntry> {
+        let home = self.home.clone();
+        ignore::WalkBuilder::new(from)
+            .hidden(false)
+            .require_git(false)
+            // Ignore files above the workspace belong to another project, and may well name all of this one.
+            .parents(from != self.root())
+            .git_global(false)
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(move |entry| {
+                entry.path() != &*home && !skipped.iter().any(|name| entry.file_name() == *name)
+            })
+            .build()
+            .flatten()
+            .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()))
+    }
+}
+
+/// Runs disk work off the actors' threads. A panic in it continues in the caller.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Only a thread that is shutting down cancels blocking work, and it drops the caller next.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
