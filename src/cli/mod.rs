@@ -15,6 +15,7 @@ use std::time::Duration;
 use clap::Parser;
 use sedulo::{Profile, Runtime, RuntimeBuilder};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::format::FmtSpan;
 
 use args::{Cli, Command, Global};
 use exit::{Failure, Outcome};
@@ -25,7 +26,7 @@ pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
     if let Ok(filter) = std::env::var("SEDULO_LOG") {
         let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(filter)).with_ansi(false);
-        logs.with_writer(std::io::stderr).init();
+        logs.with_span_events(FmtSpan::CLOSE).with_writer(std::io::stderr).init();
     }
     // One worker, so that Ctrl-C is seen even while printing is blocked.
     let executor = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();

@@ -7,8 +7,9 @@ use crate::text::{clip, one_line, quote};
 use crate::transcript::{ToolCall, ToolResult};
 
 const MAX_BYTES: usize = 24 << 10;
-const FULL_DETAIL_BYTES: usize = 2000;
-const BRIEF_DETAIL_BYTES: usize = 160;
+const FULL_ARGUMENT_BYTES: usize = 700;
+const FULL_TEXT_BYTES: usize = 1300;
+const BRIEF_PART_BYTES: usize = 160;
 
 /// Old entries shrink to a line before any is dropped, so that proof from an early turn stays in view.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,33 +24,31 @@ pub(crate) struct Evidence {
 #[derive(Clone, Debug, PartialEq)]
 struct Entry {
     heading: String,
-    detail: String,
+    /// A call's arguments and its result, or someone's words. Each is quoted, and shrinks by itself.
+    parts: Vec<String>,
 }
 
 impl Entry {
     fn bytes(&self) -> usize {
-        self.heading.len() + self.detail.len() + 2
+        self.heading.len() + 1 + self.parts.iter().map(|part| part.len() + 1).sum::<usize>()
     }
 }
 
 impl Evidence {
     pub(crate) fn add_call(&mut self, turn: u32, call: &ToolCall, result: &ToolResult) {
         let outcome = if result.failed { "FAILED" } else { "ok" };
-        let detail = format!(
-            "{}\n=> {}",
-            clip(&call.arguments, FULL_DETAIL_BYTES / 3),
-            clip(&result.text, FULL_DETAIL_BYTES * 2 / 3)
-        );
-        self.add(format!("Turn {turn}, {} ({outcome}):", one_line(&call.name, 64)), &detail);
+        let result = format!("=> {}", clip(&result.text, FULL_TEXT_BYTES));
+        let heading = format!("Turn {turn}, {} ({outcome}):", one_line(&call.name, 64));
+        self.add(heading, &[&clip(&call.arguments, FULL_ARGUMENT_BYTES), &result]);
     }
 
     /// Adds words of the user or the agent.
     pub(crate) fn add_words(&mut self, turn: u32, speaker: &str, words: &str) {
-        self.add(format!("Turn {turn}, {speaker} said:"), &clip(words, FULL_DETAIL_BYTES / 2));
+        self.add(format!("Turn {turn}, {speaker} said:"), &[&clip(words, FULL_TEXT_BYTES)]);
     }
 
-    fn add(&mut self, heading: String, detail: &str) {
-        let entry = Entry { heading, detail: quote(detail) };
+    fn add(&mut self, heading: String, parts: &[&str]) {
+        let entry = Entry { heading, parts: parts.iter().copied().map(quote).collect() };
         self.bytes += entry.bytes();
         self.entries.push_back(entry);
         self.fit(MAX_BYTES);
@@ -62,8 +61,9 @@ impl Evidence {
             if self.brief + ALWAYS_FULL < self.entries.len() {
                 let entry = &mut self.entries[self.brief];
                 self.bytes -= entry.bytes();
-                let flat = entry.detail.strip_prefix("| ").unwrap_or_default().replace("\n| ", " ");
-                entry.detail = format!("| {}", clip(&flat, BRIEF_DETAIL_BYTES).replace('\n', " "));
+                for part in &mut entry.parts {
+                    *part = clip(&part.replace("\n| ", " "), BRIEF_PART_BYTES).replace('\n', " ");
+                }
                 self.bytes += entry.bytes();
                 self.brief += 1;
             } else if let Some(oldest) = self.entries.pop_front() {
@@ -79,7 +79,7 @@ impl Evidence {
         self.fit(limit);
         let mut digest = String::with_capacity(self.bytes);
         for entry in self.entries.iter().rev() {
-            let _ = writeln!(digest, "{}\n{}", entry.heading, entry.detail);
+            let _ = writeln!(digest, "{}\n{}", entry.heading, entry.parts.join("\n"));
         }
         match self.dropped {
             0 if digest.is_empty() => digest.push_str("The agent called no tool."),

@@ -148,9 +148,7 @@ impl<'a> Hits<'a> {
         self.unreadable += usize::from(searched.is_err());
         match self.mode {
             OutputMode::FilesOnly if self.in_file > 0 => self.add(&self.file.clone()),
-            OutputMode::Count if self.in_file > 0 => {
-                self.add(&format!("{}:{}", self.file, self.in_file))
-            }
+            OutputMode::Count if self.in_file > 0 => self.add(&format!("{}:{}", self.file, self.in_file)),
             _ => {}
         }
     }
@@ -190,7 +188,10 @@ impl Sink for Hits<'_> {
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> std::io::Result<bool> {
         self.in_file += 1;
         Ok(match self.mode {
-            OutputMode::Content => { self.add(&self.line(':', found.line_number(), found.bytes())); !self.full }
+            OutputMode::Content => {
+                self.add(&self.line(':', found.line_number(), found.bytes()));
+                !self.full
+            }
             OutputMode::FilesOnly => false,
             OutputMode::Count => true,
         })

@@ -64,6 +64,11 @@ impl Body {
         self.0.iter().map(Bytes::len).sum()
     }
 
+    #[cfg(test)]
+    pub(super) fn to_vec(&self) -> Vec<u8> {
+        self.0.iter().flatten().copied().collect()
+    }
+
     /// The parameters come last, so that changing one never changes the prefix.
     pub(in crate::model) fn closed_with(&self, format: Format, parameters: &Parameters) -> Self {
         Self(self.0.iter().cloned().chain([parameters.closing(format).into()]).collect())

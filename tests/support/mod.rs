@@ -1,0 +1,52 @@
+//! What the tests share: a model server that they play by hand, and a scratch home and workspace.
+
+mod answer;
+mod process;
+mod server;
+mod world;
+
+use std::time::Duration;
+
+pub use answer::Answer;
+pub use process::Ran;
+use sedulo::{EventKind, Events};
+pub use server::{Seen, Server};
+pub use world::World;
+
+/// Turns a hang into a failure. No test waits this long when it passes.
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(60), future).await.expect("the awaited event never came")
+}
+
+/// Skips events up to the first that `pick` accepts.
+pub async fn next_event<T>(events: &mut Events, mut pick: impl FnMut(EventKind) -> Option<T>) -> T {
+    loop {
+        if let Some(found) = pick(soon(events.next()).await.expect("the events ended").kind) {
+            return found;
+        }
+    }
+}
+
+/// The events that are already waiting.
+pub fn drain(events: &mut Events) -> Vec<EventKind> {
+    std::iter::from_fn(|| events.try_next()).map(|event| event.kind).collect()
+}
+
+/// Waits for the first event that matches the pattern, and gives the expression's value.
+macro_rules! until {
+    ($events:expr, $pattern:pat) => {
+        $crate::support::until!($events, $pattern => ())
+    };
+    ($events:expr, $pattern:pat => $value:expr) => {
+        $crate::support::next_event(&mut $events, |event| if let $pattern = event { Some($value) } else { None }).await
+    };
+}
+pub(crate) use until;
+
+macro_rules! assert_has {
+    ($text:expr, $($part:expr),+ $(,)?) => {{
+        let text = $text.to_string();
+        $(assert!(text.contains($part), "{:?} is not in:\n{text}", $part);)+
+    }};
+}
+pub(crate) use assert_has;
