@@ -4,7 +4,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::actors::{Directory, Services, Threads};
+use crate::actors::{Directory, Learners, Services, Threads};
 use crate::clock::{Clock, ManualClock};
 use crate::config::{self, Environment, Loaded};
 use crate::error::{Error, Result};
@@ -12,6 +12,7 @@ use crate::model::{HostModels, Model, Models, Purpose, usual_key_variables};
 use crate::runtime::{Core, Runtime};
 use crate::secrets::Secrets;
 use crate::storage::Sqlite;
+use crate::storage::folder::Folder;
 use crate::tools::{self, ErasedTool, Tool, Toolbox};
 
 /// Made by [`Runtime::builder`].
@@ -27,7 +28,7 @@ pub struct RuntimeBuilder {
 }
 
 impl RuntimeBuilder {
-    /// The folder for settings and stored sessions. Without it: `SEDULO_HOME`, else `~/.sedulo`.
+    /// The folder for settings, sessions, memory and skills. Without it: `SEDULO_HOME`, else `~/.sedulo`.
     pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
         self.home = Some(folder.into());
         self
@@ -49,7 +50,7 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Uses the host's own model, for the judge too unless that is given another.
+    /// Uses the host's own model, for the judge and reviews too unless they are given another.
     pub fn model(self, model: impl Model) -> Self {
         self.model_for(Purpose::Main, model)
     }
@@ -86,8 +87,11 @@ impl RuntimeBuilder {
         let settings = config::load(&home, &environment, &self.overrides)?;
         let secrets = Arc::new(find_secrets(&settings, [&environment, &own]));
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
+        let fsync = settings.base.storage.fsync;
+        let storage = Arc::new(Sqlite::open(&home, fsync)?);
         let services = Services {
-            storage: Box::new(Sqlite::open(&home, settings.base.storage.fsync)?),
+            folder: Arc::new(Folder::new(home.clone(), storage.clone(), fsync)),
+            storage,
             models: Models::new(
                 self.models,
                 &settings.base,
@@ -100,6 +104,7 @@ impl RuntimeBuilder {
             secrets,
             clock: self.clock,
             sessions: Directory::default(),
+            learners: Learners::default(),
             closing: tokio_util::sync::CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;

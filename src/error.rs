@@ -19,6 +19,12 @@ pub enum Error {
     /// The profile has no session with this id.
     #[error("this profile has no session `{0}`; `sedulo sessions list` shows the ones it has")]
     SessionNotFound(SessionId),
+    /// The profile has no such skill or change.
+    #[error("{0}")]
+    NotFound(String),
+    /// Something has changed since, and going on would lose it. Nothing was changed.
+    #[error("{0}")]
+    Conflict(String),
     /// Another runtime has the session loaded.
     #[error("session {0} is in use by another process; wait for that one to finish, or stop it")]
     SessionInUse(SessionId),

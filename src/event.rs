@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Record, SessionState, Verdict};
 use crate::id::{GoalId, SessionId};
+use crate::learning::Review;
 use crate::model::Progress;
 use crate::transcript::{Author, Message, ToolCall, ToolResult, Turn, Usage};
 
@@ -135,6 +136,8 @@ pub enum EventKind {
         /// The goal.
         goal: GoalId,
     },
+    /// A background review of the session has ended.
+    ReviewFinished(Review),
     /// Something is amiss, and the work goes on.
     #[non_exhaustive]
     Warning {
@@ -160,21 +163,22 @@ fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S
 }
 
 impl EventKind {
-    pub(crate) fn of_progress(progress: &Progress<'_>) -> Self {
-        match *progress {
+    pub(crate) fn of_progress(progress: &Progress<'_>) -> Option<Self> {
+        Some(match *progress {
             Progress::Text(text) => Self::Text { text: text.to_owned() },
             Progress::Retrying { attempt, delay, error } => {
                 Self::Retrying { attempt, delay, reason: error.to_string() }
             }
             Progress::Warning(ref message) => Self::Warning { message: message.clone() },
-        }
+            Progress::Queued | Progress::Admitted => return None,
+        })
     }
 }
 
 /// The events that announce a record, given the state just after it.
 pub(crate) fn announce(record: Record, state: &SessionState, mut emit: impl FnMut(EventKind)) {
     match record {
-        Record::Queued { .. } | Record::Message(Message::User { .. }) => {}
+        Record::Queued { .. } | Record::ReviewDue(_) | Record::Message(Message::User { .. }) => {}
         Record::TurnStarted { author, .. } => {
             let goal = state.goal_at_work();
             let (goal_turn, max_turns) = (goal.map(|goal| goal.turns), goal.map(|goal| goal.limits.turns));

@@ -6,6 +6,7 @@
 //!
 //! - [`Runtime`] owns the threads and the storage; a [`Profile`] is one user of it.
 //! - A [`Session`] is a stored conversation. Give it a message or a [`Goal`], and follow its [`Events`].
+//! - A profile learns into its [`Memory`] and [`Skills`]; [`Changes`] shows and undoes what it learned.
 //! - [`Tool`] and [`Model`] are the traits that a host implements; [`testing`] helps it test its own code.
 
 mod actors;
@@ -17,6 +18,8 @@ mod error;
 mod event;
 mod goal;
 mod id;
+mod learning;
+mod library;
 mod model;
 mod profile;
 mod prompts;
@@ -36,8 +39,13 @@ pub use error::{Error, Result};
 pub use event::{Event, EventKind};
 pub use goal::{Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict};
 pub use id::{GoalId, SessionId};
+pub use learning::{
+    ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, MemoryEntry, MemoryTarget, Review,
+    ReviewOutcome, Skill, SkillOrigin, SkillProblem, SkillState,
+};
+pub use library::Import;
 pub use model::{Model, Purpose, Request};
-pub use profile::Profile;
+pub use profile::{Changes, Memory, Profile, Skills};
 pub use runtime::Runtime;
 /// Derives the schema of a [`Tool`]'s arguments.
 pub use schemars;

@@ -34,7 +34,7 @@ impl Runtime {
         RuntimeBuilder::default()
     }
 
-    /// A profile: one user's sessions and settings. Names have up to 64 letters, digits, `_` and `-`.
+    /// A profile: one user's sessions, memory and skills. Names have up to 64 letters, digits, `_` and `-`.
     pub fn profile(&self, name: &str) -> Result<Profile> {
         Profile::new(self.0.clone(), name)
     }
@@ -59,7 +59,7 @@ impl Runtime {
         &self.0.settings.warnings
     }
 
-    /// Cancels running turns, pauses goals, finishes every write and stops the threads.
+    /// Cancels running turns and reviews, pauses goals, finishes every write and stops the threads.
     ///
     /// It returns by the deadline whatever happens. Needs tokio's timer.
     pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
@@ -76,6 +76,7 @@ impl Runtime {
                     .into_iter()
                     .filter_map(Result::err)
                     .find(|error| matches!(error, Error::Storage(_)));
+                threads.drain_reviews().await;
                 outcome = failure.map_or(Ok(()), Err).and(services.storage.close().await);
                 threads.stop();
             }

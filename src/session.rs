@@ -143,7 +143,7 @@ impl Session {
     }
 
     async fn begin(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
-        let (services, settings) = (&self.core.services, &self.slot.settings);
+        let (services, settings) = (&self.core.services, &self.slot.learner.settings);
         goal.validate().map_err(Error::InvalidInput)?;
         if goal.checks.iter().any(|check| services.secrets.appear_in(check)) {
             return Err(Error::InvalidInput(

@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::Shared;
 
 use super::main_agent::Receipt;
+use super::review_trigger::ReviewTrigger;
 use super::slot::{Slot, Waiter};
 use super::tool_loop::Thread;
 use crate::clock::Clock;
@@ -35,6 +36,7 @@ pub(super) struct LiveSession {
 
 struct Log {
     conversation: Conversation,
+    trigger: ReviewTrigger,
     title: String,
     /// Records that the journal has not been given yet.
     staged: Vec<String>,
@@ -62,11 +64,13 @@ impl LiveSession {
         journal: Rc<dyn Journal>,
         clock: Clock,
         conversation: Conversation,
+        trigger: ReviewTrigger,
         records: Vec<Record>,
         announced: Option<u64>,
     ) -> Self {
         let mut log = Log {
             conversation,
+            trigger,
             title: String::new(),
             staged: Vec::new(),
             summary_is_stale: false,
@@ -81,7 +85,7 @@ impl LiveSession {
             state.apply(&record);
             log.absorb(record, &state);
         }
-        let machine = Machine::new(state, slot.settings.goals.stall_turns, prompts::goal_turn);
+        let machine = Machine::new(state, slot.learner.settings.goals.stall_turns, prompts::goal_turn);
         Self { slot, journal, clock, machine: machine.into(), log: log.into() }
     }
 
@@ -102,6 +106,10 @@ impl LiveSession {
         let (mut log, mut work) = (self.log.borrow_mut(), Vec::new());
         self.machine.borrow_mut().step(input, self.clock.now(), &mut |effect, state: &SessionState| {
             match effect {
+                Effect::Record(record @ Record::TurnFinished { ending, .. }) => {
+                    log.stage(record, state);
+                    log.stage_review(ending, state, &self.slot);
+                }
                 Effect::Record(record) => log.stage(record, state),
                 other => work.push(other),
             }
@@ -134,7 +142,12 @@ impl LiveSession {
         if !log.staged.is_empty() {
             let records = std::mem::take(&mut log.staged);
             let summary = std::mem::take(&mut log.summary_is_stale).then(|| self.summary(log.title.clone()));
-            let batch = Batch { first: log.length - records.len() as u64, records, summary };
+            let batch = Batch {
+                first: log.length - records.len() as u64,
+                records,
+                summary,
+                review: log.trigger.take_staged(),
+            };
             log.last_commit = self.journal.append(batch).shared();
         }
         let (session, commit, stored) = (self.clone(), log.last_commit.clone(), log.length);
@@ -147,12 +160,20 @@ impl LiveSession {
         let goal = goal.map(|goal| {
             goal.outcome().map_or(GoalSummary::Active, |outcome| GoalSummary::Ended(outcome.status))
         });
-        Summary { turns: machine.state().turns, title, goal, updated: self.clock.now() }
+        let turns = machine.state().turns;
+        Summary {
+            turns,
+            finished: turns - u32::from(machine.state().in_turn()),
+            title,
+            goal,
+            updated: self.clock.now(),
+        }
     }
 
     fn deliver(&self, stored: u64) {
         let mut log = self.log.borrow_mut();
         log.announced = log.announced.max(stored);
+        log.trigger.fire(stored, &self.slot);
         while let Some((due, notice)) = log.notices.pop_front_if(|(due, _)| *due <= stored) {
             match notice {
                 Notice::Event(event) => self.slot.announce(due - 1, event),
@@ -196,15 +217,24 @@ impl Log {
     fn stage(&mut self, record: Record, state: &SessionState) {
         // A record is strings, numbers and maps with string keys, all of which serialise.
         self.staged.push(serde_json::to_string(&record).unwrap_or_default());
-        self.summary_is_stale |= matches!(record, Record::TurnStarted { .. })
+        self.summary_is_stale |= matches!(record, Record::TurnStarted { .. } | Record::TurnFinished { .. })
             || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
         self.has_finished_a_turn |=
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
         self.absorb(record, state);
     }
 
+    /// In the same batch as the end of the turn, so that no crash can part the two.
+    fn stage_review(&mut self, ending: TurnEnding, state: &SessionState, slot: &Slot) {
+        if let Some(focus) = self.trigger.after_turn(ending, slot) {
+            self.stage(Record::ReviewDue(focus), state);
+            self.trigger.arm(focus, state.turns, &self.conversation, self.length);
+        }
+    }
+
     fn absorb(&mut self, record: Record, state: &SessionState) {
         self.length += 1;
+        self.trigger.absorb(&record);
         match &record {
             Record::Message(message) => {
                 self.conversation.push(message);

@@ -21,9 +21,10 @@ use crate::goal::{
     Assessment, Effect, Generation, GoalOutcome, GoalProgress, GoalState, Input, JudgeFailure,
     MAX_QUEUED_MESSAGES, Recovery, Refusal,
 };
+use crate::library::Writer;
 use crate::model::Purpose;
 use crate::tools::{ToolContext, Toolbox};
-use crate::transcript::Turn;
+use crate::transcript::{ToolCall, Turn};
 
 /// A host's request. It is answered once its records are stored.
 pub(super) struct Command {
@@ -232,7 +233,9 @@ impl MainAgent {
     /// The window may have been learned since the last turn.
     fn current_context(&self) -> ToolContext {
         let room = self.session.conversation(|conversation| conversation.endpoint().room_for_output());
-        ToolContext { room, ..self.context.clone() }
+        let (turn, mut writer) = (self.session.machine().state().turns, Writer::clone(&self.context.writer));
+        writer.source.turns = Some((turn, turn));
+        ToolContext { room, writer: Arc::new(writer), ..self.context.clone() }
     }
 
     fn run_turn(&self, generation: Generation, ctx: &mut Context<Self>) -> Task {
@@ -240,14 +243,16 @@ impl MainAgent {
         let span = tracing::info_span!(parent: &self.span, "turn", number = session.machine().state().turns);
         let turn = async move {
             let slot = &session.slot;
-            let publish = |event: &mut dyn FnMut() -> EventKind| slot.publish(event);
             let max_iterations = context.settings.agent.max_iterations.get();
             let tool_loop = ToolLoop {
                 tools: &tools,
                 context: &context,
                 purpose: Purpose::Main,
                 max_iterations,
-                publish: &publish,
+                observer: &|progress| slot.publish_some(|| EventKind::of_progress(&progress)),
+                on_call: &|call| {
+                    slot.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
+                },
             };
             Ok(Input::TurnEnded(generation, tool_loop.run(&session).await?))
         };

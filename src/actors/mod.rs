@@ -1,8 +1,16 @@
 //! The actors, the threads that they run on, and their supervision. No actix type leaves this module.
 
+mod deadline;
 mod goal_judge;
+mod learner;
 mod live_session;
 mod main_agent;
+mod memory_store;
+mod review_agent;
+mod review_run;
+mod review_supervisor;
+mod review_trigger;
+mod skill_store;
 mod slot;
 mod supervisor;
 mod threads;
@@ -13,7 +21,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
+pub(crate) use review_supervisor::{catch_up, review_now};
 pub(crate) use slot::{Directory, Slot};
 pub(crate) use supervisor::{open, submit};
 pub(crate) use threads::Threads;
@@ -22,17 +32,20 @@ use crate::clock::Clock;
 use crate::model::Models;
 use crate::secrets::Secrets;
 use crate::storage::Storage;
+use crate::storage::folder::Folder;
 use crate::tools::Toolbox;
 
 /// What all actors of one runtime share.
 pub(crate) struct Services {
     pub(crate) home: Arc<Path>,
-    pub(crate) storage: Box<dyn Storage>,
+    pub(crate) storage: Arc<dyn Storage>,
+    pub(crate) folder: Arc<Folder>,
     pub(crate) models: Models,
     pub(crate) tools: Toolbox,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) clock: Clock,
     pub(crate) sessions: Directory,
+    pub(crate) learners: Learners,
     /// Cancelled when shutdown begins.
     pub(crate) closing: CancellationToken,
 }

@@ -1,6 +1,7 @@
 //! The part of a session that outlives its actor: the way to reach it, and those who listen or wait.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock, Weak};
 
 use actix::Addr;
@@ -8,9 +9,9 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, oneshot};
 
+use super::learner::Learner;
 use super::main_agent::MainAgent;
 use super::threads::Lane;
-use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::GoalOutcome;
@@ -31,19 +32,14 @@ type Slots = DashMap<(Arc<str>, SessionId), Weak<Slot>>;
 pub(crate) struct Directory(Arc<Slots>);
 
 impl Directory {
-    pub(crate) fn slot(
-        &self,
-        profile: &Arc<str>,
-        id: SessionId,
-        settings: &Arc<Settings>,
-        lane: &Lane,
-    ) -> Arc<Slot> {
-        let mut entry = self.0.entry((profile.clone(), id.clone())).or_default();
+    pub(crate) fn slot(&self, learner: &Arc<Learner>, id: SessionId, lane: &Lane) -> Arc<Slot> {
+        let mut entry = self.0.entry((learner.name.clone(), id.clone())).or_default();
         entry.upgrade().unwrap_or_else(|| {
             let slot = Arc::new(Slot {
                 id,
-                profile: profile.clone(),
-                settings: settings.clone(),
+                learner: learner.clone(),
+                warnings: OnceLock::new(),
+                empty_reviews: AtomicU32::new(0),
                 lane: lane.clone(),
                 facts: OnceLock::new(),
                 actor: Arc::default(),
@@ -63,8 +59,11 @@ impl Directory {
 
 pub(crate) struct Slot {
     pub(crate) id: SessionId,
-    pub(crate) profile: Arc<str>,
-    pub(crate) settings: Arc<Settings>,
+    pub(crate) learner: Arc<Learner>,
+    /// What was left out of its prompt when it was opened. Each subscriber is told.
+    pub(crate) warnings: OnceLock<Vec<String>>,
+    /// How many of its reviews in a row saved nothing.
+    pub(super) empty_reviews: AtomicU32,
     pub(crate) lane: Lane,
     /// The workspace and the model's name, known from the first load on.
     pub(super) facts: OnceLock<(PathBuf, String)>,
@@ -91,12 +90,15 @@ impl Slot {
 
     pub(crate) fn subscribe(&self) -> Events {
         let greeting = EventKind::SessionStarted {
-            profile: self.profile.to_string(),
+            profile: self.learner.name.to_string(),
             workspace: self.workspace().to_string_lossy().into_owned(),
             model: self.facts.get().map(|(_, model)| model.clone()).unwrap_or_default(),
         };
         let (subscriber, events) =
-            subscription(self.id.clone(), greeting, self.settings.runtime.event_buffer.get());
+            subscription(self.id.clone(), greeting, self.learner.settings.runtime.event_buffer.get());
+        for message in self.warnings.get().into_iter().flatten().cloned() {
+            subscriber.send(EventKind::Warning { message });
+        }
         let mut audience = self.audience.lock();
         audience.subscribers.retain(Subscriber::is_listening);
         if !audience.ended {
@@ -117,6 +119,10 @@ impl Slot {
 
     /// Sends an event, which is built only if someone listens.
     pub(crate) fn publish(&self, event: impl FnOnce() -> EventKind) {
+        self.publish_some(|| Some(event()));
+    }
+
+    pub(super) fn publish_some(&self, event: impl FnOnce() -> Option<EventKind>) {
         self.audience.lock().publish(event);
     }
 
@@ -124,7 +130,7 @@ impl Slot {
     pub(super) fn announce(&self, position: u64, event: EventKind) {
         let mut audience = self.audience.lock();
         // Subscribers first: whoever has an outcome must find its event waiting.
-        audience.publish(|| event.clone());
+        audience.publish(|| Some(event.clone()));
         match event {
             EventKind::TurnFinished(turn) => {
                 for (_, waiter) in audience.turns.extract_if(.., |(number, _)| *number == turn.number) {
@@ -160,10 +166,11 @@ impl Slot {
 }
 
 impl Audience {
-    fn publish(&mut self, event: impl FnOnce() -> EventKind) {
+    fn publish(&mut self, event: impl FnOnce() -> Option<EventKind>) {
         self.subscribers.retain(Subscriber::is_listening);
-        if let Some((last, others)) = self.subscribers.split_last() {
-            let event = event();
+        if let Some((last, others)) = self.subscribers.split_last()
+            && let Some(event) = event()
+        {
             others.iter().for_each(|subscriber| subscriber.send(event.clone()));
             last.send(event);
         }
@@ -173,6 +180,6 @@ impl Audience {
 impl Drop for Slot {
     fn drop(&mut self) {
         self.directory
-            .remove_if(&(self.profile.clone(), self.id.clone()), |_, slot| slot.strong_count() == 0);
+            .remove_if(&(self.learner.name.clone(), self.id.clone()), |_, slot| slot.strong_count() == 0);
     }
 }

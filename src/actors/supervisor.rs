@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use actix::Context;
@@ -16,10 +17,14 @@ use tokio::task::JoinHandle;
 use super::Services;
 use super::live_session::LiveSession;
 use super::main_agent::{Command, Exit, MainAgent, Receipt, Request};
+use super::review_agent::Setting;
+use super::review_trigger::ReviewTrigger;
 use super::slot::{Permit, Slot};
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{Input, Recovery};
+use crate::learning::{ChangeActor, Source};
+use crate::library::Writer;
 use crate::model::{Conversation, Purpose};
 use crate::storage::{Batch, Header, Journal, StoredSession};
 use crate::text;
@@ -101,7 +106,7 @@ impl Supervisor {
         let storage = &self.services.storage;
         let claimed = match &new {
             Some(header) => storage.create(header).await,
-            None => storage.claim(&self.slot.profile, &self.slot.id).await,
+            None => storage.claim(&self.slot.learner.name, &self.slot.id).await,
         };
         let journal: Rc<dyn Journal> = match claimed {
             Ok(journal) => journal.into(),
@@ -185,30 +190,48 @@ impl Supervisor {
     ) -> Result<Life> {
         let (services, slot) = (&self.services, &self.slot);
         let loading = async {
-            let StoredSession { header, records } = match new {
-                Some(header) => StoredSession { header, records: Vec::new() },
-                None => services.storage.read(&slot.profile, &slot.id).await?,
+            let (learner, settings) = (&slot.learner, &slot.learner.settings);
+            let StoredSession { header, records, empty_reviews } = match new {
+                Some(header) => StoredSession { header, records: Vec::new(), empty_reviews: 0 },
+                None => services.storage.read(&learner.name, &slot.id).await?,
             };
+            slot.empty_reviews.store(empty_reviews, Relaxed);
             let (folder, home) = (header.workspace, services.home.clone());
             let workspace = blocking(move || Workspace::open(Path::new(&folder), home))
                 .await
                 .map_err(Error::InvalidInput)?;
-            let endpoint = services.models.endpoint(&slot.settings, Purpose::Main, None)?;
+            let endpoint = services.models.endpoint(settings, Purpose::Main, None)?;
             slot.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
+            let source = Source { session: Some(slot.id.clone()), ..Source::of(ChangeActor::Agent) };
             let context = ToolContext {
                 session: slot.id.clone(),
-                profile: slot.profile.clone(),
+                profile: learner.name.clone(),
                 workspace,
-                settings: slot.settings.clone(),
+                settings: settings.clone(),
                 secrets: services.secrets.clone(),
+                stores: learner.clone(),
+                writer: Arc::new(Writer::new(source, header.scope.thread.clone())),
                 room: endpoint.room_for_output(),
             };
+            let tools = learner.tools.offered_in(&header.prefix.tools);
+            let setting = Setting {
+                tools: tools.clone(),
+                workspace: context.workspace().to_owned(),
+                scope: header.scope,
+            };
+            let trigger = ReviewTrigger::new(services.clone(), Arc::new(setting));
             let conversation = Conversation::new(endpoint, &header.prefix);
             let (journal, clock) = (journal.clone(), services.clock.clone());
-            let session =
-                Rc::new(LiveSession::replay(slot.clone(), journal, clock, conversation, records, announced));
+            let session = Rc::new(LiveSession::replay(
+                slot.clone(),
+                journal,
+                clock,
+                conversation,
+                trigger,
+                records,
+                announced,
+            ));
             let (exit_sender, exit) = oneshot::channel();
-            let tools = services.tools.offered_in(&header.prefix.tools);
             let agent =
                 MainAgent::new(session.clone(), services.clone(), tools, context, recovery, exit_sender);
             let actor = Context::new().into_future(agent);

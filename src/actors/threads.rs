@@ -9,6 +9,7 @@ use actix::{Actor, Addr, Arbiter, ArbiterHandle, System};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::goal_judge::GoalJudge;
+use super::review_supervisor::{Drain, ReviewSupervisor};
 use crate::config::RuntimeSettings;
 use crate::error::{Error, Result};
 
@@ -21,9 +22,15 @@ const BLOCKING_THREADS: usize = 32;
 pub(crate) struct Lane {
     arbiter: ArbiterHandle,
     pub(super) judge: Addr<GoalJudge>,
+    /// The same for all lanes.
+    pub(super) reviews: Addr<ReviewSupervisor>,
 }
 
 impl Lane {
+    pub(super) fn start<A: Actor<Context = actix::Context<A>> + Send>(&self, actor: A) -> Addr<A> {
+        A::start_in_arbiter(&self.arbiter, |_| actor)
+    }
+
     /// Starts a task that need not be `Send`. After shutdown it is dropped instead.
     pub(super) fn spawn<F: Future<Output = ()> + 'static>(&self, task: impl FnOnce() -> F + Send + 'static) {
         self.arbiter.spawn_fn(|| drop(actix::spawn(task())));
@@ -35,9 +42,22 @@ impl Lane {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
         let (done, outcome) = oneshot::channel();
-        self.arbiter.spawn_fn(|| drop(tokio::task::spawn_blocking(|| done.send(work()))));
-        outcome.await.map_err(|_| Error::ShutDown)
+        self.arbiter.spawn_fn(|| drop(tokio::task::spawn_blocking(|| done.send(catch(work)))));
+        outcome.await.unwrap_or(Err(Error::ShutDown))
     }
+}
+
+/// Runs a shared actor's disk work. A panic in it is an error, since the actor must outlive it.
+pub(super) async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(|| catch(work)?).await.unwrap_or(Err(Error::ShutDown))
+}
+
+fn catch<T>(work: impl FnOnce() -> T) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
+        Error::System(format!("sedulo panicked ({}); please report this", crate::text::of_panic(&*panic)))
+    })
 }
 
 /// Dropping this stops the threads without waiting for them.
@@ -56,9 +76,10 @@ impl Threads {
         let checks =
             Arc::new(Semaphore::new(settings.max_concurrent_checks.get().min(Semaphore::MAX_PERMITS)));
         // Made here, where running out of descriptors is an error and not a panic inside actix.
-        let executors: io::Result<Vec<_>> = (0..=count.min(MAX_THREADS)).map(|_| executor()).collect();
+        let executors: io::Result<Vec<_>> = (0..count.min(MAX_THREADS) + 2).map(|_| executor()).collect();
         let mut executors = executors.map_err(Error::no_thread)?;
         let own = parking_lot::Mutex::new(executors.pop());
+        let most_reviews = settings.max_concurrent_reviews.get();
         let (started, threads) = std::sync::mpsc::channel();
         let run = move || {
             let ended = tokio_util::sync::CancellationToken::new();
@@ -70,9 +91,16 @@ impl Threads {
                 .into_iter()
                 .map(|executor| Arbiter::with_tokio_rt(hand_over(Some(executor).into())))
                 .collect();
-            let lanes = arbiters.iter().map(|arbiter| {
+            // The first thread is the reviews' own: one that blocks it holds up no session, nor its supervisor.
+            let supervisor = ReviewSupervisor::new(arbiters[0].handle(), most_reviews);
+            let reviews = ReviewSupervisor::start_in_arbiter(System::current().arbiter(), |_| supervisor);
+            let lanes = arbiters[1..].iter().map(|arbiter| {
                 let (arbiter, judge) = (arbiter.handle(), GoalJudge::new(checks.clone()));
-                Lane { judge: GoalJudge::start_in_arbiter(&arbiter, |_| judge), arbiter }
+                Lane {
+                    judge: GoalJudge::start_in_arbiter(&arbiter, |_| judge),
+                    arbiter,
+                    reviews: reviews.clone(),
+                }
             });
             let _ = started.send(Self {
                 system: System::current(),
@@ -92,6 +120,13 @@ impl Threads {
 
     pub(crate) fn next_lane(&self) -> &Lane {
         &self.lanes[self.next.fetch_add(1, Relaxed) % self.lanes.len()]
+    }
+
+    /// Returns once no review runs, and starts no other.
+    pub(crate) async fn drain_reviews(&self) {
+        let (done, drained) = oneshot::channel();
+        self.next_lane().reviews.do_send(Drain(done));
+        let _ = drained.await;
     }
 
     /// Drops every task at once.

@@ -3,7 +3,6 @@
 use futures_util::{StreamExt, stream};
 
 use crate::error::Result;
-use crate::event::EventKind;
 use crate::goal::TurnEnd;
 use crate::model::{Call, Conversation, Progress, Purpose};
 use crate::tools::{Outcome, ToolContext, Toolbox};
@@ -25,28 +24,26 @@ pub(super) trait Thread {
     fn tokens_spent(&self) -> bool;
 }
 
-/// Takes a way to build an event, so that none is built for nobody.
-pub(super) type Publish<'a> = &'a (dyn Fn(&mut dyn FnMut() -> EventKind) + Sync);
-
 pub(super) struct ToolLoop<'a> {
     pub(super) tools: &'a Toolbox,
     pub(super) context: &'a ToolContext,
     pub(super) purpose: Purpose,
     pub(super) max_iterations: u32,
-    pub(super) publish: Publish<'a>,
+    pub(super) observer: &'a (dyn Fn(Progress<'_>) + Sync),
+    /// Told of each call just before it runs.
+    pub(super) on_call: &'a dyn Fn(&ToolCall),
 }
 
 impl ToolLoop<'_> {
     /// The error is the storage's. The last messages are added but left for the caller to commit.
     pub(super) async fn run(&self, thread: &impl Thread) -> Result<TurnEnd> {
-        let observer = |progress: Progress<'_>| (self.publish)(&mut || EventKind::of_progress(&progress));
         let session = &self.context.session;
         let call = Call {
             purpose: self.purpose,
             session,
             max_output_tokens: None,
             timeout: None,
-            observer: &observer,
+            observer: self.observer,
         };
         let mut invalid_replies = 0;
         for _ in 0..self.max_iterations {
@@ -84,7 +81,7 @@ impl ToolLoop<'_> {
             // A call is on record before it runs, so that a crash can never lead to it being run twice unseen.
             thread.commit().await?;
             let running = group.iter().map(|call| {
-                (self.publish)(&mut || EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }));
+                (self.on_call)(call);
                 self.tools.run(call, self.context)
             });
             let mut outcomes = stream::iter(running).buffered(MAX_CONCURRENT_CALLS);

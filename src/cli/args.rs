@@ -6,6 +6,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::changes::{ChangesCommand, ImportCommand};
+use super::memory::MemoryCommand;
+use super::skills::SkillsArgs;
+
 /// Agents that keep going until a goal is really met.
 #[derive(Parser)]
 #[command(name = "sedulo", version, max_term_width = 100, after_help = EXIT_CODES)]
@@ -21,12 +25,15 @@ const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage or setting
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The folder for settings and sessions [default: SEDULO_HOME, else ~/.sedulo]
+    /// The folder for settings, sessions, memory and skills [default: SEDULO_HOME, else ~/.sedulo]
     #[arg(long, global = true, value_name = "DIR")]
     pub home: Option<PathBuf>,
-    /// Whose sessions and settings to use
+    /// Whose sessions, memory, skills and settings to use
     #[arg(long, global = true, value_name = "NAME", default_value = sedulo::Profile::DEFAULT)]
     pub profile: String,
+    /// Keep what is remembered within this thread of the profile
+    #[arg(long, global = true, value_name = "KEY", value_parser = words)]
+    pub thread: Option<String>,
     /// Print JSON: an event a line, or one array for a list
     #[arg(long, global = true)]
     pub json: bool,
@@ -43,7 +50,7 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Watch a goal being met, with no key or network
+    /// Watch a goal being met and learned from, with no key or network
     Demo(DemoArgs),
     /// Work until a goal is met
     #[command(after_help = EXIT_CODES)]
@@ -53,6 +60,22 @@ pub enum Command {
     /// Read stored sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
+    /// Read and edit what is remembered
+    #[command(subcommand)]
+    Memory(MemoryCommand),
+    /// Read and manage the skills
+    Skills(SkillsArgs),
+    /// See and undo what was learned
+    #[command(subcommand)]
+    Changes(ChangesCommand),
+    /// Learn now from the turns that no review has covered
+    Review {
+        /// Only this session
+        session: Option<String>,
+    },
+    /// Bring over memory, skills and settings
+    #[command(subcommand)]
+    Import(ImportCommand),
 }
 
 #[derive(Args)]
@@ -136,6 +159,6 @@ pub enum SessionsCommand {
     },
 }
 
-fn words(text: &str) -> Result<String, &'static str> {
+pub fn words(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty; give it some text") } else { Ok(text.to_owned()) }
 }

@@ -1,19 +1,20 @@
-//! `demo`: a goal from start to end in a temporary folder. Only the model is scripted.
+//! `demo`: a goal from start to end, and a second session that uses what the first taught. Only the model is scripted.
 
 use std::fs;
 use std::path::Path;
 
 use sedulo::testing::ScriptedModel;
-use sedulo::{Goal, GoalStatus, Profile, Reply, Runtime, RuntimeBuilder};
+use sedulo::{Error, Goal, GoalStatus, Model, ModelError, Profile, Reply, Request, Runtime, RuntimeBuilder};
 use serde_json::json;
 
 use super::args::{DemoArgs, Global};
-use super::exit::{Failure, Outcome};
+use super::exit::{Exit, Failure, Outcome};
 use super::output::{BOLD, PLAIN};
 use super::screen::Screen;
-use super::{SHUTDOWN_DEADLINE, with_profile, work};
+use super::{SHUTDOWN_DEADLINE, changes, with_profile, work};
 
-const GOAL: &str = "Fix slug.sh so that the tests pass";
+const GOAL: &str = "Fix slug.sh so that the tests pass. I skim, so keep answers to one line.";
+const QUESTION: &str = "How should I turn these file names into slugs?";
 const CHECK: &str = "sh test.sh";
 
 const SLUG: &str = "# Turns a title into a slug for a web address.\necho \"$1\" | tr ' ' '-'\n";
@@ -26,6 +27,16 @@ expect 'Ready, Set, Go!' ready-set-go
 echo '2 tests passed'
 "#;
 
+const SKILL: &str = "---
+name: making-slugs
+description: Turn titles or file names into slugs. Use it before writing or fixing slug code.
+---
+
+1. Lower the case.
+2. Delete punctuation. It is easy to forget, and the tests catch it.
+3. Turn spaces into hyphens, and run the tests before saying that they pass.
+";
+
 pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     let folder = tempfile::Builder::new().prefix("sedulo-demo-").tempdir()?;
     let (home, workspace) = (folder.path().join("home"), folder.path().join("project"));
@@ -36,9 +47,9 @@ pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     let builder = if args.live {
         configured(global, &home).await?
     } else {
-        Runtime::builder().home(&home).environment([("", ""); 0]).model(script())
+        Runtime::builder().home(&home).environment([("", ""); 0]).model(Player(script()))
     };
-    with_profile(global, builder, async |profile| show(global, args, profile, &workspace).await).await
+    with_profile(global, builder, (args, workspace.as_path()), show).await
 }
 
 /// The user's settings, with storage that is thrown away.
@@ -55,7 +66,7 @@ async fn configured(global: &Global, home: &Path) -> Result<RuntimeBuilder, Fail
     Ok(global.builder().home(home))
 }
 
-async fn show(global: &Global, args: &DemoArgs, profile: &Profile, workspace: &Path) -> Outcome {
+async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs, &Path)) -> Outcome {
     let session = profile.open_session(workspace).await?;
     let mut screen = Screen::for_demo(global.json);
     let model = if args.live {
@@ -69,17 +80,72 @@ async fn show(global: &Global, args: &DemoArgs, profile: &Profile, workspace: &P
     );
     screen.note(BOLD, &format!("$ sedulo goal \"{GOAL}\" --check \"{CHECK}\" --protect test.sh"));
     let goal = Goal::new(GOAL).check(CHECK).protect("test.sh");
-    let outcome = work::follow(&session, &mut screen, async || session.start_goal(goal).await).await?;
-    if !args.live && outcome.status == GoalStatus::Done {
+    let mut events = session.events();
+    let outcome =
+        work::follow(&session, &mut events, &mut screen, async || session.start_goal(goal).await).await?;
+    if outcome.status != GoalStatus::Done {
+        return Ok(outcome.status.into());
+    } else if !args.live {
         screen
             .note(PLAIN, "\nIn turn 1 the agent claimed success. The check disagreed, so the work went on.");
+    }
+
+    screen.note(
+        PLAIN,
+        "Nobody said \"remember\". A review runs by itself every ten turns; here we ask for it now.",
+    );
+    screen.note(BOLD, "\n$ sedulo review");
+    let change = profile.review(session.id()).await?.and_then(|review| review.change);
+    while let Some(event) = events.try_next() {
+        screen.show(&event);
+    }
+    if let Some(id) = change.filter(|_| !global.json) {
+        screen.note(BOLD, &format!("\n$ sedulo changes show {id}"));
+        changes::show(&profile.changes().show(id).await?);
+    }
+
+    screen.note(BOLD, &format!("\n$ sedulo ask \"{QUESTION}\""));
+    let second = profile.open_session(workspace).await?;
+    let turn = work::follow(&second, &mut second.events(), &mut screen, async || second.send(QUESTION).await)
+        .await?;
+    if !args.live {
+        screen.note(PLAIN, "\nThe second session began with the preference and the skill in its prompt.");
         screen.note(
             PLAIN,
             "To run it on a real model (OPENAI_API_KEY, or --base-url for a local server, also work):",
         );
         screen.note(BOLD, "ANTHROPIC_API_KEY=... sedulo demo --live");
     }
-    Ok(outcome.status.into())
+    turn.error.map_or(Ok(Exit::Done), |error| Err(Error::from(error).into()))
+}
+
+/// Plays the script. Its last answer is built from the request, so it shows only what the session was really given.
+struct Player(ScriptedModel);
+
+impl Model for Player {
+    fn name(&self) -> &str {
+        "scripted"
+    }
+
+    async fn reply(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+        if request.messages().next().is_none_or(|message| message.text() != QUESTION) {
+            return self.0.reply(request).await;
+        }
+        let known = |part: &str| request.system().lines().find(|line| line.contains(part));
+        Ok(match (known("making-slugs"), known("one line"), request.messages().nth(2)) {
+            (Some(_), Some(preference), None) => Reply::text(format!("My memory says: {preference}"))
+                .and_call("skill_view", json!({"name": "making-slugs"})),
+            (.., Some(skill)) => {
+                let steps = skill
+                    .text()
+                    .lines()
+                    .filter_map(|line| line.split_once(". ").filter(|(n, _)| n.len() == 1));
+                let steps: Vec<_> = steps.filter_map(|(_, step)| step.split(['.', ',']).next()).collect();
+                Reply::text(format!("{}.", steps.join(". ")))
+            }
+            _ => Reply::text("I have learned nothing about that."),
+        })
+    }
 }
 
 fn script() -> ScriptedModel {
@@ -97,4 +163,13 @@ fn script() -> ScriptedModel {
         .then_judge(Reply::text(
             r#"{"verdict": "done", "reason": "The check passes and test.sh is unchanged."}"#,
         ))
+        .then_review(Reply::call("skills_list", "{}").and_call(
+            "memory",
+            json!({"target": "user", "action": "add", "content": "Skims, and wants answers of one line."}),
+        ))
+        .then_review(Reply::call(
+            "skill_manage",
+            json!({"action": "create", "name": "making-slugs", "content": SKILL}),
+        ))
+        .then_review(Reply::text("Saved a preference and a skill."))
 }

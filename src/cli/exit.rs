@@ -64,6 +64,7 @@ impl From<Error> for Failure {
             Error::Settings(_)
             | Error::InvalidInput(_)
             | Error::SessionNotFound(_)
+            | Error::NotFound(_)
             | Error::NoGoal
             | Error::GoalExists(_) => Exit::Usage,
             _ => Exit::Failed,

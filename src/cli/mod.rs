@@ -1,12 +1,16 @@
 //! Reads the command line, and hands over to one module for each group of commands.
 
 mod args;
+mod changes;
 mod demo;
 mod exit;
 mod interrupt;
+mod memory;
 mod output;
+mod review;
 mod screen;
 mod sessions;
+mod skills;
 mod work;
 
 use std::process::ExitCode;
@@ -36,34 +40,32 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(global: &Global, command: Command) -> Outcome {
+    let builder = global.builder();
     match command {
         Command::Demo(args) => demo::run(global, &args).await,
-        Command::Goal(args) => {
-            with_profile(global, global.builder(), async |profile| work::goal(global, profile, *args).await)
-                .await
-        }
-        Command::Ask(args) => {
-            with_profile(global, global.builder(), async |profile| work::ask(global, profile, args).await)
-                .await
-        }
-        Command::Sessions(command) => {
-            with_profile(global, global.builder(), async |profile| {
-                sessions::run(global, profile, command).await
-            })
-            .await
-        }
+        Command::Goal(args) => with_profile(global, builder, *args, work::goal).await,
+        Command::Ask(args) => with_profile(global, builder, args, work::ask).await,
+        Command::Sessions(args) => with_profile(global, builder, args, sessions::run).await,
+        Command::Memory(args) => with_profile(global, builder, args, memory::run).await,
+        Command::Skills(args) => with_profile(global, builder, args, skills::run).await,
+        Command::Changes(args) => with_profile(global, builder, args, changes::run).await,
+        Command::Review { session } => with_profile(global, builder, session, review::run).await,
+        Command::Import(args) => with_profile(global, builder, args, changes::import).await,
     }
 }
 
 /// Runs a command between the start of a runtime and its orderly end.
-async fn with_profile(
+async fn with_profile<Args>(
     global: &Global,
     builder: RuntimeBuilder,
-    command: impl AsyncFnOnce(&Profile) -> Outcome,
+    args: Args,
+    command: impl AsyncFnOnce(&Global, &Profile, Args) -> Outcome,
 ) -> Outcome {
     let runtime = builder.build().await?;
     runtime.warnings().iter().for_each(|warning| output::warn(warning));
-    let outcome = command(&runtime.profile(&global.profile)?).await;
+    let profile =
+        global.thread.iter().fold(runtime.profile(&global.profile)?, |profile, key| profile.in_thread(key));
+    let outcome = command(global, &profile, args).await;
     if let Err(error) = runtime.shutdown(SHUTDOWN_DEADLINE).await {
         output::warn(&error.to_string());
     }

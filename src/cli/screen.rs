@@ -4,7 +4,8 @@ use std::io::IsTerminal;
 
 use anstyle::Style;
 use sedulo::{
-    CheckResult, Event, EventKind, GoalOutcome, GoalStatus, ToolCall, Turn, TurnEnding, Usage, Verdict,
+    CheckResult, Event, EventKind, GoalOutcome, GoalStatus, Review, ToolCall, Turn, TurnEnding, Usage,
+    Verdict,
 };
 use serde_json::Value;
 
@@ -60,7 +61,11 @@ impl Screen {
 
     pub fn show(&mut self, event: &Event) {
         if self.json {
-            return output::json(event);
+            output::json(event);
+            return warning_in(&event.kind).into_iter().for_each(|warning| output::warn(warning));
+        }
+        if let Some(warning) = warning_in(&event.kind) {
+            self.note(ODD, &format!("warning: {warning}"));
         }
         match &event.kind {
             EventKind::SessionStarted { model, workspace, .. } => {
@@ -98,7 +103,10 @@ impl Screen {
                 self.note(ODD, &format!("  waiting until {until:.0}: {reason}"))
             }
             EventKind::GoalFinished(outcome) => self.goal_finished(outcome),
-            EventKind::Warning { message, .. } => self.note(ODD, &format!("warning: {message}")),
+            EventKind::ReviewFinished(review) => {
+                let (style, line) = describe_review(review);
+                self.note(style, &line);
+            }
             EventKind::Lagged { missed, .. } => {
                 self.note(DIM, &format!("({} not shown)", count(*missed, "event")))
             }
@@ -152,6 +160,26 @@ impl Screen {
     }
 }
 
+fn warning_in(event: &EventKind) -> Option<&String> {
+    match event {
+        EventKind::Warning { message, .. } => Some(message),
+        EventKind::ReviewFinished(review) => review.warning.as_ref(),
+        _ => None,
+    }
+}
+
+pub fn describe_review(review: &Review) -> (Style, String) {
+    let saved = review.change.map(|id| format!("{} (change {id})", review.summary));
+    match (&review.reason, saved) {
+        (None, Some(saved)) => (GOOD, format!("learned: {saved}")),
+        (None, None) => (DIM, "reviewed: nothing to save".to_owned()),
+        (Some(reason), saved) => {
+            let saved = saved.map(|saved| format!(". Saved before that: {saved}")).unwrap_or_default();
+            (ODD, format!("a review did not finish, and stays due: {reason}{saved}"))
+        }
+    }
+}
+
 fn tokens(usage: &Usage) -> String {
     let about = if usage.estimated { "about " } else { "" };
     let cached =
@@ -162,6 +190,8 @@ fn tokens(usage: &Usage) -> String {
 /// The tool, and the argument that says most about the call.
 pub fn describe_call(call: &ToolCall) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let main = ["command", "pattern", "path"].into_iter().find_map(|key| arguments[key].as_str());
+    let main = ["command", "pattern", "path", "name", "query", "content"]
+        .into_iter()
+        .find_map(|key| arguments[key].as_str());
     format!("{} {}", brief(&call.name, 64), brief(main.unwrap_or(&call.arguments), 120))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use sedulo::{Budget, Error, Events, Goal, GoalOutcome, GoalStatus, Profile, Running, Session};
 
 use super::args::{AskArgs, Global, GoalArgs, Place};
-use super::exit::{Failure, Outcome};
+use super::exit::{Exit, Failure, Outcome};
 use super::interrupt::Interrupts;
 use super::output::{self, PLAIN};
 use super::screen::Screen;
@@ -25,7 +25,8 @@ pub async fn goal(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome
         Some(goal) => session.start_goal(goal).await,
         None => resume(&session, &args).await,
     };
-    let outcome = follow(&session, &mut screen, start).await;
+    let mut events = session.events();
+    let outcome = follow(&session, &mut events, &mut screen, start).await;
     let unfinished = match &outcome {
         Ok(GoalOutcome { status, .. }) => *status != GoalStatus::Done,
         Err(error) => matches!(error, Error::Storage(_) | Error::GoalExists(_)),
@@ -40,27 +41,44 @@ pub async fn goal(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome
             &format!("To go on: {}", global.command_line(&["goal", "--resume", session.id().as_str()])),
         );
     }
-    Ok(exit)
+    wind_up(exit, profile, &session, &mut events, &mut screen).await
 }
 
 pub async fn ask(global: &Global, profile: &Profile, args: AskArgs) -> Outcome {
     let text = text_or_input(&args.text)?;
     let session = session_at(profile, &args.place).await?;
-    let turn =
-        follow(&session, &mut Screen::for_answer(global.json), async || session.send(text).await).await?;
-    turn.error.map_or(Ok(turn.ending.into()), |error| Err(Error::from(error).into()))
+    let (mut screen, mut events) = (Screen::for_answer(global.json), session.events());
+    let turn = follow(&session, &mut events, &mut screen, async || session.send(text).await).await?;
+    match turn.error {
+        Some(error) => Err(Error::from(error).into()),
+        None => wind_up(turn.ending.into(), profile, &session, &mut events, &mut screen).await,
+    }
+}
+
+/// After a failure or Ctrl-C, nobody wants to wait for a review.
+async fn wind_up(
+    exit: Exit,
+    profile: &Profile,
+    session: &Session,
+    events: &mut Events,
+    screen: &mut Screen,
+) -> Outcome {
+    if !matches!(exit, Exit::Failed | Exit::Usage | Exit::Interrupted) {
+        super::review::finish(profile, session, events, screen).await;
+    }
+    Ok(exit)
 }
 
 /// Starts work and shows its events until it ends. Nothing is shown, not even the session's id, before the work
 /// is stored, so whatever id a script reads can be resumed.
 pub async fn follow<T>(
     session: &Session,
+    events: &mut Events,
     screen: &mut Screen,
     start: impl AsyncFnOnce() -> sedulo::Result<Running<T>>,
 ) -> sedulo::Result<T> {
     let interrupts =
         Interrupts::catch().map_err(|cause| Error::System(format!("cannot catch Ctrl-C: {cause}")))?;
-    let mut events: Events = session.events();
     let mut running = start().await?;
     let _watch = interrupts.cancel(session.clone());
     let outcome = loop {

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::text;
 
 const MAX_BYTES: u64 = 4 << 20;
-const NAMES: [(&str, FileFormat); 3] =
+pub(super) const NAMES: [(&str, FileFormat); 3] =
     [("config.toml", FileFormat::Toml), ("config.yaml", FileFormat::Yaml), ("config.yml", FileFormat::Yaml)];
 
 pub(super) struct SettingsFile {

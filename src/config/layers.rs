@@ -2,7 +2,7 @@
 //! the file's top level.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use config::{Config, ConfigError, Map, Source, Value, ValueKind};
@@ -37,6 +37,8 @@ pub(crate) fn load(home: &Path, environment: &Environment, overrides: &[(String,
     let overrides = overrides.iter().map(|(key, value)| (key.clone(), Value::from(value.as_str())));
     let overrides = checker.check(Layer(overrides.collect()), "", &|_| "a flag or override".to_owned())?;
 
+    let user = environment.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+    let merge = |layers: &[&Layer]| merge(layers, home, user.as_deref());
     let mut profiles = HashMap::new();
     for (name, section) in sections {
         let prefix = format!("profiles.{name}.");
@@ -62,10 +64,10 @@ fn take_profiles(top: &mut Map<String, Value>) -> Result<BTreeMap<String, Map<St
 
 /// One source's values, by dotted key.
 #[derive(Clone, Debug, Default)]
-struct Layer(BTreeMap<String, Value>);
+pub(super) struct Layer(pub(super) BTreeMap<String, Value>);
 
 impl Layer {
-    fn nested(table: Map<String, Value>) -> Self {
+    pub(super) fn nested(table: Map<String, Value>) -> Self {
         let mut layer = Self::default();
         let mut pending: Vec<_> = table.into_iter().collect();
         while let Some((key, value)) = pending.pop() {
@@ -108,10 +110,11 @@ fn deserialize(layers: &[&Layer]) -> Result<Settings, ConfigError> {
     builder.build()?.try_deserialize()
 }
 
-fn merge(layers: &[&Layer]) -> Result<Arc<Settings>> {
-    deserialize(layers)
-        .map(Arc::new)
-        .map_err(|cause| Error::Settings(format!("the settings are invalid: {cause}")))
+fn merge(layers: &[&Layer], home: &Path, user: Option<&Path>) -> Result<Arc<Settings>> {
+    let mut settings =
+        deserialize(layers).map_err(|cause| Error::Settings(format!("the settings are invalid: {cause}")))?;
+    settings.paths_mut().for_each(|path| super::lists::anchor(path, home, user));
+    Ok(Arc::new(settings))
 }
 
 /// Every key, with its default.
@@ -177,7 +180,7 @@ impl Checker {
     }
 }
 
-fn check_value(key: &str, value: &Value) -> Result<(), String> {
+pub(super) fn check_value(key: &str, value: &Value) -> Result<(), String> {
     let settings = deserialize(&[&Layer([(key.to_owned(), value.clone())].into())]).map_err(cause_of)?;
     // `config` would round 2.5, and read `true` as 1, where a whole number is wanted.
     let stored = serde_json::to_value(settings).unwrap_or_default();

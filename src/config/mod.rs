@@ -1,19 +1,5 @@
 //! Typed settings, read with `config` from a file, the environment and the host's overrides.
 
-mod file;
-mod layers;
-mod model;
-mod seconds;
-
-use std::num::{NonZeroU32, NonZeroUsize};
-
-use serde::{Deserialize, Serialize};
-
-pub(crate) use layers::{Environment, Loaded, load};
-pub(crate) use model::{MaxTokensField, ModelSettings, Provider, ReasoningReplay};
-pub(crate) use seconds::Seconds;
-pub use seconds::parse_duration;
-
 /// Declares a section of the settings, with each key's default beside it.
 macro_rules! section {
     ($name:ident { $($(#[$meta:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
@@ -38,6 +24,25 @@ macro_rules! positive {
     };
 }
 
+mod amend;
+mod file;
+mod layers;
+mod learning;
+mod lists;
+mod model;
+mod seconds;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use amend::{Amendment, file_name, is_key};
+pub(crate) use layers::{Environment, Loaded, load};
+use learning::{CuratorSettings, LearningSettings, MemorySettings, ReviewSettings, SkillSettings};
+pub(crate) use model::{MaxTokensField, ModelSettings, Provider, ReasoningReplay};
+pub(crate) use seconds::Seconds;
+pub use seconds::parse_duration;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Settings {
@@ -45,6 +50,11 @@ pub(crate) struct Settings {
     pub(crate) auxiliary: AuxiliarySettings,
     pub(crate) agent: AgentSettings,
     pub(crate) goals: GoalSettings,
+    pub(crate) memory: MemorySettings,
+    pub(crate) skills: SkillSettings,
+    pub(crate) review: ReviewSettings,
+    pub(crate) curator: CuratorSettings,
+    pub(crate) learning: LearningSettings,
     pub(crate) terminal: TerminalSettings,
     pub(crate) runtime: RuntimeSettings,
     pub(crate) storage: StorageSettings,
@@ -55,11 +65,14 @@ impl Settings {
     const RUNTIME_WIDE: [&str; 2] = ["runtime", "storage"];
 
     pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSettings> {
-        [&self.model, &self.auxiliary.goal_judge].into_iter()
+        [&self.model, &self.auxiliary.goal_judge, &self.auxiliary.background_review].into_iter()
     }
 }
 
-section!(AuxiliarySettings { goal_judge: ModelSettings = ModelSettings::default() });
+section!(AuxiliarySettings {
+    goal_judge: ModelSettings = ModelSettings::default(),
+    background_review: ModelSettings = ModelSettings::default(),
+});
 
 section!(AgentSettings {
     max_iterations: NonZeroU32 = positive!(90),
@@ -81,6 +94,7 @@ section!(RuntimeSettings {
     idle_unload: Seconds = Seconds::new(300),
     event_buffer: NonZeroUsize = positive!(4096),
     max_concurrent_checks: NonZeroUsize = positive!(16),
+    max_concurrent_reviews: NonZeroUsize = positive!(4),
 });
 
 section!(StorageSettings { fsync: bool = false });

@@ -35,6 +35,14 @@ impl Seconds {
     pub(crate) const fn new(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
+
+    /// For a wait that can be switched off.
+    pub(super) fn or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match String::deserialize(deserializer)?.trim() {
+            "0" | "0s" => Ok(Self::new(0)),
+            text => parse_duration(text).map(Self).map_err(de::Error::custom),
+        }
+    }
 }
 
 impl From<Seconds> for f64 {

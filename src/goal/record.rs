@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Assessment, Goal, GoalStatus, Limits, ProtectedFiles};
 use crate::id::GoalId;
+use crate::learning::Focus;
 use crate::transcript::{Author, Message, ModelError, TurnEnding};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub(crate) enum Record {
         error: Option<ModelError>,
     },
     Goal(GoalRecord),
+    /// Counters fired after the turn that has just finished.
+    ReviewDue(Focus),
 }
 
 impl Record {

@@ -48,6 +48,7 @@ impl SessionState {
                 self.goals_started = id.0;
                 self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
             }
+            Record::ReviewDue(_) => {}
             Record::Goal(GoalRecord::Cleared { .. }) => self.goal = None,
             Record::Goal(record) => {
                 if let GoalRecord::Judged(assessment) = record {

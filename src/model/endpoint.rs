@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::conversation::Question;
-use super::gate::{Gate, LONGEST_WAIT};
+use super::gate::{Gate, LONGEST_WAIT, Pass};
 use super::http::HttpModel;
 use super::provider::UNKNOWN_WINDOW;
 use super::{Call, ErasedModel, Progress, Purpose};
@@ -22,7 +22,7 @@ use crate::transcript::{ModelError, ModelErrorKind, Reply, Usage};
 
 const BYTES_PER_TOKEN: usize = 4;
 
-/// For failures that more patience seldom mends, and for the judge, which fails open.
+/// For failures that more patience seldom mends, for the judge, which fails open, and for work that is run again.
 const FEW_RETRIES: u32 = 2;
 
 pub(super) enum Backend {
@@ -108,11 +108,15 @@ impl Endpoint {
     async fn ask_until_answered(&self, question: &Question, call: &Call<'_>) -> Result<Reply, ModelError> {
         let (mut delays, mut deadline, mut attempt) = (self.backoff.build(), None, 0);
         loop {
-            let permit = self.gate.enter(&self.clock).await?;
+            let mut pass = self.enter(call).await?;
             deadline = deadline.or_else(|| call.timeout.map(|timeout| Instant::now() + timeout));
-            let mut error = match self.attempt(question, call, deadline).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
+            let mut error = tokio::select! {
+                biased;
+                outcome = self.attempt(question, call, deadline) => match outcome {
+                    Ok(reply) => return Ok(reply),
+                    Err(error) => error,
+                },
+                () = pass.recalled() => continue,
             };
             error.message = self.secrets.redact(error.message);
             attempt += 1;
@@ -123,7 +127,7 @@ impl Endpoint {
             if hint.is_some() || error.kind == ModelErrorKind::RateLimited {
                 self.gate.close_until(retry_at);
             }
-            drop(permit);
+            drop(pass);
             if hint.is_some_and(|wait| wait > LONGEST_WAIT) {
                 return Err(error.retry_after(delay));
             }
@@ -136,6 +140,16 @@ impl Endpoint {
             (call.observer)(Progress::Retrying { attempt, delay, error: &error });
             self.clock.sleep_until(retry_at).await;
         }
+    }
+
+    async fn enter(&self, call: &Call<'_>) -> Result<Pass<'_>, ModelError> {
+        if !call.purpose.is_background() {
+            return self.gate.enter(false, &self.clock).await;
+        }
+        (call.observer)(Progress::Queued);
+        let pass = self.gate.enter(true, &self.clock).await;
+        (call.observer)(Progress::Admitted);
+        pass
     }
 
     async fn attempt(
@@ -195,7 +209,7 @@ impl Endpoint {
         let wrong_address = kind == ModelErrorKind::Unreachable && !self.has_answered.load(Relaxed);
         if !kind.is_transient() {
             0
-        } else if wrong_address || kind == ModelErrorKind::EmptyAnswer || call.purpose == Purpose::Judge {
+        } else if wrong_address || kind == ModelErrorKind::EmptyAnswer || call.purpose != Purpose::Main {
             self.max_retries.min(FEW_RETRIES)
         } else {
             self.max_retries

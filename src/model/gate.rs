@@ -1,10 +1,10 @@
-//! One server's concurrency limit and cooldown, shared by everything that calls it.
+//! One server's concurrency limit and cooldown, shared by everything that calls it. Users' calls go first.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 use crate::clock::{Clock, between};
 use crate::transcript::{ModelError, ModelErrorKind};
@@ -12,22 +12,54 @@ use crate::transcript::{ModelError, ModelErrorKind};
 /// A call waits out a cooldown up to this long. Beyond it the call fails, and a goal parks instead.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
+/// Background work takes the last slot only after this long with no user's call, since another often follows.
+const QUIET: Duration = Duration::from_millis(200);
+
 pub(super) struct Gate {
     slots: Semaphore,
-    closed_until: Mutex<Option<Timestamp>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    closed_until: Option<Timestamp>,
+    /// Counts users' calls, to tell whether one came in between.
+    arrivals: u64,
+    waiting: usize,
+    /// Dropping one makes a background call give up its slot.
+    background: Vec<oneshot::Sender<()>>,
+}
+
+pub(super) struct Pass<'a> {
+    _slot: SemaphorePermit<'a>,
+    recall: Option<oneshot::Receiver<()>>,
+}
+
+impl Pass<'_> {
+    /// Ends when a user's call needs this slot.
+    pub(super) async fn recalled(&mut self) {
+        match &mut self.recall {
+            Some(recall) => drop(recall.await),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+struct Waiting<'a>(&'a Gate);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().waiting -= 1;
+    }
 }
 
 impl Gate {
     pub(super) fn new(slots: u32) -> Self {
-        Self {
-            slots: Semaphore::new((slots as usize).min(Semaphore::MAX_PERMITS)),
-            closed_until: Mutex::new(None),
-        }
+        Self { slots: Semaphore::new((slots as usize).min(Semaphore::MAX_PERMITS)), state: Mutex::default() }
     }
 
-    pub(super) async fn enter(&self, clock: &Clock) -> Result<SemaphorePermit<'_>, ModelError> {
-        let unavailable = |_| ModelError::new(ModelErrorKind::Unavailable, "the endpoint is closed");
-        let permit = self.slots.acquire().await.map_err(unavailable)?;
+    pub(super) async fn enter(&self, background: bool, clock: &Clock) -> Result<Pass<'_>, ModelError> {
+        let pass = if background { self.enter_last().await } else { self.enter_first().await? };
         while let Some((until, wait)) = self.cooldown(clock) {
             if wait > LONGEST_WAIT {
                 let message = format!("the server asked for no requests until {until:.0}; try again then");
@@ -35,16 +67,54 @@ impl Gate {
             }
             clock.sleep_until(until).await;
         }
-        Ok(permit)
+        Ok(pass)
+    }
+
+    async fn enter_first(&self) -> Result<Pass<'_>, ModelError> {
+        let _waiting = {
+            let mut state = self.state.lock();
+            state.arrivals += 1;
+            if let Ok(slot) = self.slots.try_acquire() {
+                return Ok(Pass { _slot: slot, recall: None });
+            }
+            state.background.retain(|call| !call.is_closed());
+            state.background.pop();
+            state.waiting += 1;
+            Waiting(self)
+        };
+        let unavailable = |_| ModelError::new(ModelErrorKind::Unavailable, "the endpoint is closed");
+        Ok(Pass { _slot: self.slots.acquire().await.map_err(unavailable)?, recall: None })
+    }
+
+    /// It looks now and then in place of queueing, so that it is never ahead of a user's call.
+    async fn enter_last(&self) -> Pass<'_> {
+        let mut free_since = None;
+        loop {
+            {
+                let mut state = self.state.lock();
+                let free = if state.waiting == 0 { self.slots.available_permits() } else { 0 };
+                let quiet = state.arrivals == 0 || free_since == Some(state.arrivals);
+                if (free > 1 || (free == 1 && quiet))
+                    && let Ok(slot) = self.slots.try_acquire()
+                {
+                    let (sender, recall) = oneshot::channel();
+                    state.background.retain(|call| !call.is_closed());
+                    state.background.push(sender);
+                    return Pass { _slot: slot, recall: Some(recall) };
+                }
+                free_since = (free > 0).then_some(state.arrivals);
+            }
+            tokio::time::sleep(QUIET).await;
+        }
     }
 
     pub(super) fn close_until(&self, until: Timestamp) {
-        let mut closed_until = self.closed_until.lock();
+        let closed_until = &mut self.state.lock().closed_until;
         *closed_until = (*closed_until).max(Some(until));
     }
 
     fn cooldown(&self, clock: &Clock) -> Option<(Timestamp, Duration)> {
-        let until = (*self.closed_until.lock())?;
+        let until = self.state.lock().closed_until?;
         Some((until, between(clock.now(), until))).filter(|(_, wait)| !wait.is_zero())
     }
 }

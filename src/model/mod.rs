@@ -16,6 +16,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 pub(crate) use conversation::Conversation;
+pub(crate) use endpoint::Endpoint;
 pub(crate) use provider::usual_key_variables;
 pub(crate) use registry::{HostModels, Models};
 pub use scripted::{RecordedRequest, ScriptedModel};
@@ -60,6 +61,8 @@ pub enum Purpose {
     Main,
     /// Judging a goal.
     Judge,
+    /// A background review, which learns from a session.
+    Review,
 }
 
 impl Purpose {
@@ -67,7 +70,13 @@ impl Purpose {
         match self {
             Self::Main => "main",
             Self::Judge => "judge",
+            Self::Review => "review",
         }
+    }
+
+    /// Whether nobody waits for it, so that it gives way to other calls.
+    pub(crate) fn is_background(self) -> bool {
+        !matches!(self, Self::Main | Self::Judge)
     }
 }
 
@@ -132,4 +141,7 @@ pub(crate) enum Progress<'a> {
         error: &'a ModelError,
     },
     Warning(String),
+    /// A background call has begun to wait for its turn.
+    Queued,
+    Admitted,
 }

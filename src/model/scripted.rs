@@ -61,6 +61,11 @@ impl ScriptedModel {
         self.then_for(Purpose::Judge, Ok(reply))
     }
 
+    /// Adds a review's next reply.
+    pub fn then_review(self, reply: Reply) -> Self {
+        self.then_for(Purpose::Review, Ok(reply))
+    }
+
     /// Adds the next reply or failure for any purpose.
     pub fn then_for(self, purpose: Purpose, step: Result<Reply, ModelError>) -> Self {
         self.0.lock().steps.entry(purpose).or_default().push_back(step);

@@ -1,17 +1,12 @@
 //! Every prompt is a Markdown file here; this module fills them in.
 
 mod goal;
-
-use std::path::Path;
-
-use jiff::Timestamp;
+mod review;
+mod system;
 
 pub(crate) use goal::{JUDGE_SYSTEM, goal_turn, judge_request};
-
-pub(crate) fn system(workspace: &Path, now: Timestamp) -> String {
-    let date = now.strftime("%Y-%m-%d").to_string();
-    fill(include_str!("system.md"), &[("workspace", &workspace.to_string_lossy()), ("date", &date)])
-}
+pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
+pub(crate) use system::{Briefing, system};
 
 /// Replaces each `{name}` in one pass, so that a value which itself holds `{name}` stays as it is.
 fn fill(template: &str, values: &[(&str, &str)]) -> String {

@@ -1,22 +1,28 @@
-//! Where sessions are kept: the trait that each backend implements, and the data that crosses it.
+//! Where sessions and what is learned are kept: the trait that each backend implements, and the data that crosses it.
 
+pub(crate) mod folder;
+mod ledger;
 mod sqlite;
+
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally};
 pub(crate) use sqlite::Sqlite;
 
 use crate::error::Result;
 use crate::goal::{GoalStatus, Record};
 use crate::id::SessionId;
+use crate::learning::Cursors;
 use crate::transcript::Prefix;
 
 /// Work that is already under way: dropping the future does not take it back.
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
 
-pub(crate) trait Storage: Send + Sync {
+pub(crate) trait Storage: Ledger + Reviews + Send + Sync {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
 
@@ -51,11 +57,21 @@ pub(crate) struct Header {
     pub(crate) workspace: String,
     pub(crate) created: Timestamp,
     pub(crate) prefix: Prefix,
+    pub(crate) scope: MemoryScope,
+}
+
+/// What the host has said about a session's memory.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MemoryScope {
+    pub(crate) thread: Option<Arc<str>>,
+    pub(crate) instruction: Option<Arc<str>>,
 }
 
 pub(crate) struct StoredSession {
     pub(crate) header: Header,
     pub(crate) records: Vec<Record>,
+    /// How many of its reviews in a row saved nothing.
+    pub(crate) empty_reviews: u32,
 }
 
 #[derive(Debug, Default)]
@@ -66,12 +82,15 @@ pub(crate) struct Batch {
     pub(crate) records: Vec<String>,
     /// Set when the records change what a list shows.
     pub(crate) summary: Option<Summary>,
+    /// Set when the records make a review due.
+    pub(crate) review: Option<Cursors>,
 }
 
 /// What a list shows of a session, kept beside the journal so that listing reads no records.
 #[derive(Clone, Debug)]
 pub(crate) struct Summary {
     pub(crate) turns: u32,
+    pub(crate) finished: u32,
     pub(crate) title: String,
     pub(crate) goal: Option<GoalSummary>,
     pub(crate) updated: Timestamp,

@@ -1,11 +1,17 @@
 //! Tools: the trait that hosts implement, the box that runs them, and one file for each built-in tool.
 
+mod memory;
 mod patch;
 mod read_file;
 mod schema;
 mod search_files;
+mod skill_manage;
+mod skill_view;
+mod skills_list;
+mod stores;
 mod terminal;
 mod toolbox;
+mod whitelist;
 mod write_file;
 
 use std::path::Path;
@@ -15,10 +21,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use stores::Stores;
 pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};
+pub(crate) use whitelist::Whitelist;
 
 use crate::config::Settings;
 use crate::id::SessionId;
+use crate::library::Writer;
 use crate::secrets::Secrets;
 use crate::workspace::Workspace;
 
@@ -91,6 +100,8 @@ pub struct ToolContext {
     pub(crate) workspace: Workspace,
     pub(crate) settings: Arc<Settings>,
     pub(crate) secrets: Arc<Secrets>,
+    pub(crate) stores: Arc<dyn Stores>,
+    pub(crate) writer: Arc<Writer>,
     /// How many bytes of output the model has room for.
     pub(crate) room: usize,
 }
@@ -128,5 +139,14 @@ pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {
         Arc::new(patch::Patch),
         Arc::new(search_files::SearchFiles),
         Arc::new(terminal::Terminal),
+        Arc::new(memory::Memory),
+        Arc::new(skills_list::SkillsList),
+        Arc::new(skill_view::SkillView),
+        Arc::new(skill_manage::SkillManage),
     ]
+}
+
+/// Some models send an empty text for each argument that they do not use.
+fn given(argument: Option<String>) -> Option<String> {
+    argument.filter(|text| !text.trim().is_empty())
 }

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::{Tool, ToolContext, ToolError, schema};
+use super::{Tool, ToolContext, ToolError, Whitelist, schema};
 use crate::error::{Error, Result};
 use crate::text::{self, clip, one_line};
 use crate::transcript::{ToolCall, ToolResult, ToolSpec};
@@ -21,6 +21,7 @@ type Running<'a> = BoxFuture<'a, Result<String, ToolError>>;
 /// [`Tool`] in a form that can stand behind `dyn`.
 pub(crate) trait ErasedTool: Send + Sync {
     fn spec(&self) -> Result<ToolSpec>;
+    fn toolset(&self) -> &str;
     fn read_only(&self) -> bool;
     fn start<'a>(&'a self, arguments: &str, context: &'a ToolContext) -> serde_json::Result<Running<'a>>;
 }
@@ -34,6 +35,10 @@ impl<T: Tool> ErasedTool for T {
         let parameters =
             schema::canonical::<T::Args>().ok_or_else(|| invalid("make its arguments a struct"))?;
         Ok(ToolSpec { name: T::NAME.to_owned(), description: T::DESCRIPTION.to_owned(), parameters })
+    }
+
+    fn toolset(&self) -> &str {
+        T::TOOLSET
     }
 
     fn read_only(&self) -> bool {
@@ -86,6 +91,7 @@ impl Outcome {
 pub(crate) struct Toolbox {
     specs: Arc<[ToolSpec]>,
     tools: Arc<[Arc<dyn ErasedTool>]>,
+    whitelist: Option<Whitelist>,
 }
 
 impl Toolbox {
@@ -101,7 +107,7 @@ impl Toolbox {
             }
             specs.push(spec);
         }
-        Ok(Self { specs: specs.into(), tools: tools.into() })
+        Ok(Self { specs: specs.into(), tools: tools.into(), whitelist: None })
     }
 
     pub(crate) fn specs(&self) -> &Arc<[ToolSpec]> {
@@ -113,10 +119,30 @@ impl Toolbox {
         if offered.iter().map(|spec| &spec.name).eq(self.specs.iter().map(|spec| &spec.name)) {
             return self.clone();
         }
+        self.filtered(|spec, _| offered.iter().any(|known| known.name == spec.name))
+    }
+
+    pub(crate) fn without(&self, toolset: &str) -> Self {
+        self.filtered(|_, tool| tool.toolset() != toolset)
+    }
+
+    pub(crate) fn guarded_by(self, whitelist: Whitelist) -> Self {
+        Self { whitelist: Some(whitelist), ..self }
+    }
+
+    /// Only the tools that its whitelist lets run.
+    pub(crate) fn allowed(&self) -> Self {
+        self.filtered(|_, tool| self.allows(tool))
+    }
+
+    fn allows(&self, tool: &dyn ErasedTool) -> bool {
+        self.whitelist.as_ref().is_none_or(|whitelist| whitelist.allows(tool.toolset()))
+    }
+
+    fn filtered(&self, keep: impl Fn(&ToolSpec, &dyn ErasedTool) -> bool) -> Self {
         let both = self.specs.iter().cloned().zip(self.tools.iter().cloned());
-        let (specs, tools): (Vec<_>, Vec<_>) =
-            both.filter(|(spec, _)| offered.iter().any(|known| known.name == spec.name)).unzip();
-        Self { specs: specs.into(), tools: tools.into() }
+        let (specs, tools): (Vec<_>, Vec<_>) = both.filter(|(spec, tool)| keep(spec, &**tool)).unzip();
+        Self { specs: specs.into(), tools: tools.into(), whitelist: self.whitelist.clone() }
     }
 
     fn find(&self, name: &str) -> Option<&dyn ErasedTool> {
@@ -131,6 +157,14 @@ impl Toolbox {
         let Some(tool) = self.find(&call.name) else {
             return Outcome::not_run(call, context, self.unknown(&call.name));
         };
+        if !self.allows(tool) {
+            // The call was well formed, so it does not count as a sign of a model too weak for tools.
+            return Outcome::new(
+                call,
+                context,
+                Err(Whitelist::denial(&call.name, &self.allowed().names()).into()),
+            );
+        }
         let limit = context.settings.agent.tool_timeout.0;
         let running = async { Ok(tokio::time::timeout(limit, tool.start(&call.arguments, context)?).await) };
         let span = tracing::info_span!("tool", name = call.name);
@@ -149,9 +183,13 @@ impl Toolbox {
         Outcome::new(call, context, output)
     }
 
+    fn names(&self) -> Vec<&str> {
+        self.specs.iter().map(|spec| spec.name.as_str()).collect()
+    }
+
     fn unknown(&self, name: &str) -> String {
-        let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-        format!("unknown tool `{}`. Call one of these instead: {}", one_line(name, 64), names.join(", "))
+        let names = self.allowed().names().join(", ");
+        format!("unknown tool `{}`. Call one of these instead: {names}", one_line(name, 64))
     }
 }
 

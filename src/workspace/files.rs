@@ -14,8 +14,13 @@ use crate::id::random_name;
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
 impl Workspace {
-    fn dir(&self) -> io::Result<Dir> {
-        Dir::open_ambient_dir(self.root(), cap_std::ambient_authority())
+    /// The handle of the root that holds a resolved path, and the path beneath it.
+    fn beneath<'a>(&self, real: &'a Path) -> io::Result<(Dir, &'a Path)> {
+        let root = self.root_of(real).ok_or(io::ErrorKind::PermissionDenied)?;
+        Ok((
+            Dir::open_ambient_dir(root, cap_std::ambient_authority())?,
+            real.strip_prefix(root).unwrap_or(real),
+        ))
     }
 
     /// Opens a resolved path, and gives its size.
@@ -23,7 +28,8 @@ impl Workspace {
         let mut options = OpenOptions::new();
         // Opening a named pipe would otherwise wait for a writer.
         options.read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32);
-        let file = self.dir()?.open_with(Path::new(".").join(self.relative(real)), &options)?.into_std();
+        let (dir, path) = self.beneath(real)?;
+        let file = dir.open_with(Path::new(".").join(path), &options)?.into_std();
         let metadata = file.metadata()?;
         match metadata.file_type() {
             kind if kind.is_file() => Ok((file, metadata.len())),
@@ -52,11 +58,11 @@ impl Workspace {
         if path.ends_with('/') || real.is_dir() {
             return Err(format!("`{path}` names a folder; give the path of a file"));
         }
-        self.replace(self.relative(&real), content).map_err(|cause| format!("cannot write `{path}`: {cause}"))
+        self.replace(&real, content).map_err(|cause| format!("cannot write `{path}`: {cause}"))
     }
 
-    fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let dir = self.dir()?;
+    fn replace(&self, real: &Path, content: &[u8]) -> io::Result<()> {
+        let (dir, path) = self.beneath(real)?;
         let existing = dir.metadata(path).ok();
         match &existing {
             Some(metadata) if !metadata.is_file() => {
@@ -85,7 +91,7 @@ impl Workspace {
         if self.root().join(path).is_symlink() {
             return Err(format!("`{path}` is a symbolic link; use terminal to remove it"));
         }
-        let removed = self.dir().and_then(|dir| dir.remove_file(self.relative(&real)));
+        let removed = self.beneath(&real).and_then(|(dir, path)| dir.remove_file(path));
         removed.map_err(|cause| format!("cannot delete `{path}`: {cause}"))
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Workspace {
     root: Arc<Path>,
     /// Sedulo's home, which is out of reach even when it lies inside the root.
     home: Arc<Path>,
+    /// Further folders that absolute paths may reach.
+    extra: Arc<[PathBuf]>,
 }
 
 impl Workspace {
@@ -37,8 +39,25 @@ impl Workspace {
                 root.display()
             ))
         } else {
-            Ok(Self { root: root.into(), home })
+            Ok(Self { root: root.into(), home, extra: Arc::default() })
         }
+    }
+
+    /// For work that outlives a session, whose folder may have gone. Folders that do not exist reach nothing.
+    pub(crate) fn reopen(root: &Path, home: Arc<Path>, extra: &[PathBuf]) -> Self {
+        Self {
+            root: root.into(),
+            home,
+            extra: extra.iter().flat_map(|folder| folder.canonicalize()).collect(),
+        }
+    }
+
+    /// The allowed folder that holds a resolved path.
+    fn root_of(&self, real: &Path) -> Option<&Path> {
+        [&*self.root]
+            .into_iter()
+            .chain(self.extra.iter().map(PathBuf::as_path))
+            .find(|root| real.starts_with(root))
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -60,11 +79,11 @@ impl Workspace {
                 return Err(format!("`{path}` passes through a folder that does not exist"));
             };
             real.push(name);
-            if real.starts_with(&self.root) && real.is_symlink() {
+            if self.root_of(&real).is_some() && real.is_symlink() {
                 return Err(format!("`{path}` leads through a broken symbolic link"));
             }
         }
-        if !real.starts_with(&self.root) {
+        if self.root_of(&real).is_none() {
             Err(outside())
         } else if real.starts_with(&self.home) {
             Err(format!("`{path}` is in sedulo's home, which tools may not touch"))

@@ -1,6 +1,7 @@
 //! What the tests share: a model server that they play by hand, and a scratch home and workspace.
 
 mod answer;
+mod learning;
 mod process;
 mod server;
 mod world;
@@ -8,6 +9,7 @@ mod world;
 use std::time::Duration;
 
 pub use answer::Answer;
+pub use learning::{Agent, remember, skill_text, tree};
 pub use process::Ran;
 use sedulo::{EventKind, Events};
 pub use server::{Seen, Server};
@@ -16,6 +18,16 @@ pub use world::World;
 /// Turns a hang into a failure. No test waits this long when it passes.
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(60), future).await.expect("the awaited event never came")
+}
+
+/// Waits for something that sends no event, such as a file that another process writes.
+pub async fn eventually(mut holds: impl FnMut() -> bool) {
+    soon(async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    })
+    .await;
 }
 
 /// Skips events up to the first that `pick` accepts.

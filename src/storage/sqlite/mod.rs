@@ -3,7 +3,9 @@
 //! One thread writes and one reads, so no actor ever waits on the disk.
 
 mod failure;
+mod ledger;
 mod owners;
+mod reviews;
 mod schema;
 mod sessions;
 mod worker;

@@ -70,6 +70,11 @@ impl Owners {
         is_locked(&self.path(name))
     }
 
+    /// Whether `owner` is another runtime that is alive.
+    pub(super) fn is_rival(&self, owner: Option<&str>) -> bool {
+        owner.is_some_and(|owner| owner != self.name && self.is_alive(owner))
+    }
+
     pub(super) fn resign(&self) {
         if let Some(_held) = self.lock.lock().take() {
             let _ = fs::remove_file(self.path(&self.name));

@@ -11,7 +11,7 @@ use super::owners::Owners;
 use crate::error::Error;
 use crate::goal::GoalStatus;
 use crate::id::SessionId;
-use crate::storage::{Batch, GoalSummary, Header, SessionInfo, StoredSession};
+use crate::storage::{Batch, GoalSummary, Header, MemoryScope, SessionInfo, StoredSession};
 use crate::transcript::Prefix;
 
 pub(super) fn create(connection: &mut Connection, header: &Header, owners: &Owners) -> Outcome<i64> {
@@ -23,8 +23,8 @@ pub(super) fn create(connection: &mut Connection, header: &Header, owners: &Owne
     let key = transaction.last_insert_rowid();
     transaction.prepare_cached("INSERT OR IGNORE INTO tool_lists (json) VALUES (?1)")?.execute([&tools])?;
     transaction
-        .prepare_cached("INSERT INTO prefixes SELECT ?1, ?2, key FROM tool_lists WHERE json = ?3")?
-        .execute(params![key, header.prefix.system, tools])?;
+        .prepare_cached("INSERT INTO prefixes SELECT ?1, ?2, key, ?4, ?5 FROM tool_lists WHERE json = ?3")?
+        .execute(params![key, header.prefix.system, tools, header.scope.thread, header.scope.instruction])?;
     transaction.commit()?;
     Ok(key)
 }
@@ -42,7 +42,7 @@ pub(super) fn claim(
         .query_row([id.as_str(), profile], |row| row.try_into())
         .optional()?
         .ok_or_else(|| Error::SessionNotFound(id.clone()))?;
-    if owner.is_some_and(|owner| owner != me && owners.is_alive(&owner)) {
+    if owners.is_rival(owner.as_deref()) {
         return Err(Error::SessionInUse(id.clone()).into());
     }
     transaction.prepare_cached("UPDATE sessions SET owner = ?2 WHERE key = ?1")?.execute(params![key, me])?;
@@ -70,16 +70,18 @@ pub(super) fn append<'a>(
         if let Some(summary) = &batch.summary {
             transaction
                 .prepare_cached(
-                    "UPDATE sessions SET turns = ?2, title = ?3, goal = ?4, updated = ?5 WHERE key = ?1",
+                    "UPDATE sessions SET turns = ?2, title = ?3, goal = ?4, updated = ?5, finished = ?6 WHERE key = ?1",
                 )?
                 .execute(params![
                     key,
                     summary.turns,
                     summary.title,
                     to_json(&summary.goal)?,
-                    summary.updated.as_millisecond()
+                    summary.updated.as_millisecond(),
+                    summary.finished
                 ])?;
         }
+        batch.review.map(|due| super::reviews::make_due(&transaction, key, due)).transpose()?;
     }
     drop(insert);
     Ok(transaction.commit()?)
@@ -88,8 +90,10 @@ pub(super) fn append<'a>(
 pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
     let snapshot = connection.transaction_with_behavior(TransactionBehavior::Deferred)?;
     let mut find = snapshot.prepare_cached(
-        "SELECT sessions.key, workspace, created, system, json FROM sessions
-         JOIN prefixes ON session = sessions.key JOIN tool_lists ON tool_lists.key = tools
+        "SELECT sessions.key, workspace, created, system, json, thread, memory_instruction,
+                coalesce(empty_reviews, 0) FROM sessions
+         JOIN prefixes ON prefixes.session = sessions.key JOIN tool_lists ON tool_lists.key = tools
+         LEFT JOIN reviews ON reviews.session = sessions.key
          WHERE id = ?1 AND profile = ?2",
     )?;
     let mut found = find.query([id.as_str(), profile])?;
@@ -104,7 +108,9 @@ pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -
         workspace: row.get(1)?,
         created: time_at(row, 2)?,
         prefix,
+        scope: MemoryScope { thread: row.get(5)?, instruction: row.get(6)? },
     };
+    let empty_reviews = row.get(7)?;
 
     let mut select =
         snapshot.prepare_cached("SELECT position, json FROM records WHERE session = ?1 ORDER BY position")?;
@@ -116,7 +122,7 @@ pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -
         }
         records.push(json_at(row, 1, format_args!("record {position} of session {id}"))?);
     }
-    Ok(StoredSession { header, records })
+    Ok(StoredSession { header, records, empty_reviews })
 }
 
 pub(super) fn list(connection: &Connection, profile: &str, owners: &Owners) -> Outcome<Vec<SessionInfo>> {

@@ -10,6 +10,7 @@ CREATE TABLE sessions (
     -- The rest is derived from the journal, for lists.
     updated INTEGER NOT NULL,
     turns INTEGER NOT NULL DEFAULT 0,
+    finished INTEGER NOT NULL DEFAULT 0,
     title TEXT NOT NULL DEFAULT '',
     goal TEXT NOT NULL DEFAULT 'null'
 ) STRICT;
@@ -24,7 +25,9 @@ CREATE TABLE tool_lists (
 CREATE TABLE prefixes (
     session INTEGER PRIMARY KEY,
     system TEXT NOT NULL,
-    tools INTEGER NOT NULL
+    tools INTEGER NOT NULL,
+    thread TEXT,
+    memory_instruction TEXT
 ) STRICT;
 
 CREATE TABLE records (
@@ -32,4 +35,80 @@ CREATE TABLE records (
     position INTEGER NOT NULL,
     json TEXT NOT NULL,
     UNIQUE (session, position)
+) STRICT;
+
+-- The ledger. A change is one or more steps, each of which edits files whole or not at all.
+CREATE TABLE changes (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    profile TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    session TEXT,
+    first_turn INTEGER,
+    last_turn INTEGER,
+    at INTEGER NOT NULL,
+    batch TEXT UNIQUE
+) STRICT;
+CREATE INDEX changes_by_profile ON changes (profile, key);
+
+CREATE TABLE steps (
+    change INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    summary TEXT NOT NULL,
+    -- A JSON list of the [change, step] pairs that this one takes back.
+    undoes TEXT NOT NULL,
+    undone INTEGER NOT NULL DEFAULT 0,
+    -- Set once its files are written. After a crash, a step without it is rolled back.
+    confirmed INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (change, step)
+) STRICT;
+CREATE INDEX steps_unconfirmed ON steps (change) WHERE NOT confirmed;
+
+-- A side with no mode had nothing at the path. A mode is as in st_mode.
+CREATE TABLE edits (
+    change INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    before BLOB,
+    before_mode INTEGER,
+    after BLOB,
+    after_mode INTEGER,
+    PRIMARY KEY (change, step, path)
+) STRICT;
+
+-- File contents by their SHA-256.
+CREATE TABLE blobs (
+    hash BLOB PRIMARY KEY,
+    bytes BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE skill_usage (
+    profile TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    uses INTEGER NOT NULL,
+    edits INTEGER NOT NULL,
+    last_used INTEGER,
+    last_edited INTEGER,
+    PRIMARY KEY (profile, skill)
+) STRICT;
+
+-- A review is due while a `due` turn is beyond its `reviewed` turn.
+CREATE TABLE reviews (
+    session INTEGER PRIMARY KEY,
+    memory_reviewed INTEGER NOT NULL DEFAULT 0,
+    skills_reviewed INTEGER NOT NULL DEFAULT 0,
+    memory_due INTEGER NOT NULL,
+    skills_due INTEGER NOT NULL,
+    failures INTEGER NOT NULL DEFAULT 0,
+    retry_at INTEGER NOT NULL DEFAULT 0,
+    -- How many reviews in a row saved nothing.
+    empty_reviews INTEGER NOT NULL DEFAULT 0,
+    owner TEXT
+) STRICT;
+CREATE INDEX reviews_due ON reviews (session) WHERE memory_due > memory_reviewed OR skills_due > skills_reviewed;
+
+-- What reviews noticed about skills that cover the same ground.
+CREATE TABLE overlaps (
+    profile TEXT NOT NULL,
+    note TEXT NOT NULL,
+    UNIQUE (profile, note)
 ) STRICT;

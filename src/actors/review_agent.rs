@@ -1,0 +1,230 @@
+//! ReviewAgent: one attempt at one review. It reads a finished conversation, and saves what is worth learning.
+//!
+//! It holds no way to its parent's journal and none to the supervisor, so it can neither touch the conversation
+//! nor start another review.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::Services;
+use super::deadline::Deadline;
+use super::learner::Learner;
+use super::tool_loop::{Thread, ToolLoop};
+use crate::error::Result;
+use crate::goal::{Record, TurnEnd};
+use crate::id::SessionId;
+use crate::learning::{ChangeActor, Focus, Job, Source, digest};
+use crate::library::Writer;
+use crate::model::{Conversation, Endpoint, Purpose};
+use crate::prompts::{self, ReviewBrief};
+use crate::storage::folder::read_file;
+use crate::storage::{MemoryScope, StoredSession};
+use crate::text;
+use crate::tools::{ToolContext, Toolbox, Whitelist};
+use crate::transcript::{Message, ModelErrorKind, Prefix, Usage};
+use crate::workspace::{Workspace, blocking};
+
+const MAX_PROMPT_BYTES: u64 = 256 << 10;
+const MAX_DIGEST_BYTES: usize = 32 << 10;
+
+/// A session just after a turn. It shares the session's buffers.
+#[derive(Clone)]
+pub(super) struct Snapshot {
+    pub(super) turn: u32,
+    pub(super) conversation: Conversation,
+    pub(super) setting: Arc<Setting>,
+}
+
+/// What a review takes over from its session, besides the conversation.
+pub(super) struct Setting {
+    pub(super) tools: Toolbox,
+    pub(super) workspace: PathBuf,
+    pub(super) scope: MemoryScope,
+}
+
+/// All that an attempt is given.
+#[derive(Clone)]
+pub(super) struct Assignment {
+    pub(super) services: Arc<Services>,
+    pub(super) learner: Arc<Learner>,
+    pub(super) session: SessionId,
+    pub(super) job: Job,
+    pub(super) focus: Focus,
+    pub(super) snapshot: Option<Snapshot>,
+    /// Set once the whole conversation has proved too long.
+    pub(super) in_brief: bool,
+    pub(super) notes: Arc<Mutex<Notes>>,
+}
+
+/// What the supervisor learns even from an attempt that never ends.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub(super) usage: Usage,
+    pub(super) answer: String,
+    pub(super) warning: Option<String>,
+}
+
+pub(super) struct ReviewAgent {
+    pub(super) assignment: Assignment,
+    pub(super) deadline: Arc<Deadline>,
+    pub(super) cancel: CancellationToken,
+    pub(super) done: Option<oneshot::Sender<Result<()>>>,
+}
+
+impl Actor for ReviewAgent {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let span = tracing::info_span!(parent: None, "review", session = %self.assignment.session);
+        let review = self.assignment.clone().review(self.deadline.clone(), self.cancel.clone());
+        let review = self.cancel.clone().run_until_cancelled_owned(review).instrument(span);
+        ctx.spawn(review.into_actor(self).map(|outcome, agent, ctx| {
+            if let Some((done, outcome)) = agent.done.take().zip(outcome) {
+                let _ = done.send(outcome);
+            }
+            ctx.stop();
+        }));
+    }
+}
+
+impl Assignment {
+    async fn review(self, deadline: Arc<Deadline>, cancel: CancellationToken) -> Result<()> {
+        let (services, settings) = (&self.services, &self.learner.settings);
+        let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
+        let Snapshot { mut conversation, setting, .. } = self.recollect(&endpoint).await?;
+        conversation.push(&Message::from_runtime(self.opening(&setting.scope).await?));
+
+        let source = Source {
+            actor: ChangeActor::Review,
+            session: Some(self.session.clone()),
+            turns: Some(self.job.turns()),
+            batch: Some(self.job.batch(&self.session)),
+        };
+        let (root, home, extra) =
+            (setting.workspace.clone(), services.home.clone(), settings.review.extra_roots.clone());
+        let context = ToolContext {
+            session: self.session.clone(),
+            profile: self.learner.name.clone(),
+            workspace: blocking(move || Workspace::reopen(&root, home, &extra)).await,
+            settings: settings.clone(),
+            secrets: services.secrets.clone(),
+            stores: self.learner.clone(),
+            writer: Arc::new(Writer { cancel, ..Writer::new(source, setting.scope.thread.clone()) }),
+            room: endpoint.room_for_output(),
+        };
+        let tool_loop = ToolLoop {
+            tools: &self.guarded(&setting.tools),
+            context: &context,
+            purpose: Purpose::Review,
+            max_iterations: settings.review.max_iterations.get(),
+            observer: &|progress| deadline.observe(&progress),
+            on_call: &|_| {},
+        };
+        match tool_loop.run(&Aside { conversation: conversation.into(), notes: &self.notes }).await? {
+            // Having nothing to say is how some models save nothing.
+            TurnEnd::Failed(error) if error.kind != ModelErrorKind::EmptyAnswer => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn guarded(&self, tools: &Toolbox) -> Toolbox {
+        tools.clone().guarded_by(Whitelist::of(&self.learner.settings.review.allowed_toolsets))
+    }
+
+    /// On the session's own model this is its conversation byte for byte. On another it is a digest.
+    async fn recollect(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
+        let (services, turns) = (&self.services, self.job.turns());
+        let main = services.models.endpoint(&self.learner.settings, Purpose::Main, None);
+        let whole = !self.in_brief && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
+        if let Some(snapshot) = self.snapshot.as_ref().filter(|snapshot| whole && snapshot.turn == turns.1) {
+            return Ok(snapshot.clone());
+        }
+        let StoredSession { header, records, .. } =
+            services.storage.read(&self.learner.name, &self.session).await?;
+        let tools = self.learner.tools.offered_in(&header.prefix.tools);
+        let mut conversation;
+        if whole {
+            conversation = Conversation::new(endpoint.clone(), &header.prefix);
+            let mut turn = 0;
+            let through = records.into_iter().take_while(|record| {
+                turn += u32::from(matches!(record, Record::TurnStarted { .. }));
+                turn <= turns.1
+            });
+            through.filter_map(Record::into_message).for_each(|message| conversation.push(&message));
+        } else {
+            let tools = self.guarded(&tools).allowed().specs().clone();
+            conversation =
+                Conversation::new(endpoint.clone(), &Prefix { system: prompts::REVIEW_SYSTEM.into(), tools });
+            let limit = (endpoint.room_for_output() * 2).min(MAX_DIGEST_BYTES);
+            conversation.push(&Message::from_runtime(digest::render(&records, turns, limit)));
+        }
+        let setting = Setting { tools, workspace: header.workspace.into(), scope: header.scope };
+        Ok(Snapshot { turn: turns.1, conversation, setting: Arc::new(setting) })
+    }
+
+    async fn opening(&self, scope: &MemoryScope) -> Result<String> {
+        let settings = &self.learner.settings.review;
+        let path = settings.prompt_path(self.focus).cloned();
+        let custom = blocking(move || path.map(read_prompt).transpose()).await.unwrap_or_else(|warning| {
+            self.notes.lock().warning = Some(warning);
+            None
+        });
+        let memory = self.learner.recall(scope.thread.clone()).await?;
+        Ok(self.services.secrets.redact(prompts::review(&ReviewBrief {
+            focus: self.focus,
+            custom: custom.as_deref(),
+            turns: self.job.turns(),
+            toolsets: &settings.allowed_toolsets,
+            memory: &memory.entries,
+            memory_instruction: scope.instruction.as_deref(),
+        })))
+    }
+}
+
+fn read_prompt(path: PathBuf) -> Result<String, String> {
+    let text = read_file(&path, MAX_PROMPT_BYTES).map_err(|cause| cause.to_string());
+    let text = text.and_then(|bytes| text::decode(&bytes));
+    text.and_then(|text| if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) })
+        .map_err(|cause| {
+            format!(
+                "cannot use the review prompt {}: {cause}. The built-in one serves instead",
+                path.display()
+            )
+        })
+}
+
+/// A conversation that goes into no journal.
+struct Aside<'a> {
+    conversation: RefCell<Conversation>,
+    notes: &'a Mutex<Notes>,
+}
+
+impl Thread for Aside<'_> {
+    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T {
+        with(&mut self.conversation.borrow_mut())
+    }
+
+    fn add(&self, message: Message) {
+        self.conversation.borrow_mut().push(&message);
+        if let Message::Assistant(reply) = message {
+            let mut notes = self.notes.lock();
+            notes.usage += reply.usage;
+            notes.answer = reply.text;
+        }
+    }
+
+    async fn commit(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn tokens_spent(&self) -> bool {
+        false
+    }
+}

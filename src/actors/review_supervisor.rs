@@ -1,0 +1,249 @@
+//! Decides which reviews run when. There is one for the runtime.
+//!
+//! The jobs are in the storage, so this queue is only a short cut: what does not fit in it is fetched later.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use actix::{Actor, ActorFutureExt, ArbiterHandle, AsyncContext, Context, Handler, WrapFuture};
+use tokio::sync::oneshot;
+
+use super::learner::Learner;
+use super::review_agent::Snapshot;
+use super::slot::{Slot, Waiter};
+use super::{Services, review_run};
+use crate::error::{Error, Result};
+use crate::id::SessionId;
+use crate::learning::Review;
+
+const MAX_WAITING: usize = 1024;
+/// A review that waits behind more than this many reads its session from the journal.
+const MAX_SNAPSHOTS: usize = 64;
+const FETCHED_AT_ONCE: usize = 64;
+const MAX_REPORTED: usize = 1024;
+
+/// A session's review is due. Triggers for a session that already waits become one.
+pub(super) struct Due {
+    pub(super) services: Arc<Services>,
+    pub(super) slot: Arc<Slot>,
+    pub(super) snapshot: Option<Snapshot>,
+    pub(super) waiters: Vec<Waiter<Option<Review>>>,
+}
+
+impl actix::Message for Due {
+    type Result = ();
+}
+
+/// Runs all that is due for a profile, and tells of the reviews that end until none is left.
+pub(super) struct CatchUp {
+    pub(super) services: Arc<Services>,
+    pub(super) learner: Arc<Learner>,
+    pub(super) watcher: Option<oneshot::Sender<Vec<Review>>>,
+}
+
+impl actix::Message for CatchUp {
+    type Result = ();
+}
+
+/// Sent at shutdown. The sender is dropped once no review runs.
+pub(super) struct Drain(pub(super) oneshot::Sender<()>);
+
+impl actix::Message for Drain {
+    type Result = ();
+}
+
+pub(super) struct ReviewSupervisor {
+    /// Where the agents run.
+    thread: ArbiterHandle,
+    limit: usize,
+    queue: VecDeque<SessionId>,
+    waiting: HashMap<SessionId, Due>,
+    running: HashSet<SessionId>,
+    profiles: HashMap<Arc<str>, Activity>,
+    draining: Option<oneshot::Sender<()>>,
+}
+
+/// A profile with work under way.
+struct Activity {
+    services: Arc<Services>,
+    learner: Arc<Learner>,
+    /// Reviews that wait or run, and fetches.
+    open: usize,
+    /// Whether the storage may hold due jobs that are not queued.
+    backlog: bool,
+    watchers: Vec<(oneshot::Sender<Vec<Review>>, Vec<Review>)>,
+}
+
+impl Actor for ReviewSupervisor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Due> for ReviewSupervisor {
+    type Result = ();
+
+    fn handle(&mut self, due: Due, ctx: &mut Context<Self>) {
+        let profile = due.slot.learner.name.clone();
+        if self.waiting.len() >= MAX_WAITING
+            && due.waiters.is_empty()
+            && !self.waiting.contains_key(&due.slot.id)
+        {
+            self.activity(&due.services, &due.slot.learner).backlog = true;
+        } else {
+            self.enqueue(due);
+        }
+        self.go_on(&profile, ctx);
+    }
+}
+
+impl Handler<CatchUp> for ReviewSupervisor {
+    type Result = ();
+
+    fn handle(&mut self, CatchUp { services, learner, watcher }: CatchUp, ctx: &mut Context<Self>) {
+        let activity = self.activity(&services, &learner);
+        activity.backlog |= learner.settings.review_focus().is_some();
+        activity.watchers.retain(|(watcher, _)| !watcher.is_closed());
+        activity.watchers.extend(watcher.map(|watcher| (watcher, Vec::new())));
+        self.go_on(&learner.name, ctx);
+    }
+}
+
+impl Handler<Drain> for ReviewSupervisor {
+    type Result = ();
+
+    fn handle(&mut self, Drain(done): Drain, _: &mut Context<Self>) {
+        self.limit = 0;
+        self.draining = Some(done).filter(|_| !self.running.is_empty());
+    }
+}
+
+impl ReviewSupervisor {
+    pub(super) fn new(thread: ArbiterHandle, limit: usize) -> Self {
+        let (queue, waiting, running, profiles) = Default::default();
+        Self { thread, limit, queue, waiting, running, profiles, draining: None }
+    }
+
+    fn activity(&mut self, services: &Arc<Services>, learner: &Arc<Learner>) -> &mut Activity {
+        self.profiles.entry(learner.name.clone()).or_insert_with(|| Activity {
+            services: services.clone(),
+            learner: learner.clone(),
+            open: 0,
+            backlog: false,
+            watchers: Vec::new(),
+        })
+    }
+
+    fn enqueue(&mut self, mut due: Due) {
+        if let Some(earlier) = self.waiting.get_mut(&due.slot.id) {
+            earlier.snapshot = earlier.snapshot.take().map(|old| due.snapshot.unwrap_or(old));
+            earlier.waiters.retain(|waiter| !waiter.is_closed());
+            return earlier.waiters.append(&mut due.waiters);
+        }
+        due.snapshot = due.snapshot.filter(|_| self.waiting.len() < MAX_SNAPSHOTS);
+        self.activity(&due.services, &due.slot.learner).open += 1;
+        self.queue.push_back(due.slot.id.clone());
+        self.waiting.insert(due.slot.id.clone(), due);
+    }
+
+    /// Starts what may start, and looks after a profile that has run out of work.
+    fn go_on(&mut self, profile: &Arc<str>, ctx: &mut Context<Self>) {
+        while self.running.len() < self.limit
+            && let Some(next) = self.queue.iter().position(|id| !self.running.contains(id))
+            && let Some(due) = self.queue.remove(next).and_then(|id| self.waiting.remove(&id))
+        {
+            self.start(due, ctx);
+        }
+        self.draining.take_if(|_| self.running.is_empty());
+        match self.profiles.get(profile) {
+            Some(Activity { open: 0, backlog: true, .. }) => self.fetch(profile.clone(), ctx),
+            Some(Activity { open: 0, .. }) => {
+                for (watcher, ended) in
+                    self.profiles.remove(profile).into_iter().flat_map(|idle| idle.watchers)
+                {
+                    let _ = watcher.send(ended);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, Due { services, slot, snapshot, waiters }: Due, ctx: &mut Context<Self>) {
+        let (id, profile) = (slot.id.clone(), slot.learner.name.clone());
+        self.running.insert(id.clone());
+        let task = actix::spawn(review_run::run(services, slot, snapshot, self.thread.clone()));
+        ctx.spawn(task.into_actor(self).map(move |ended, supervisor, ctx| {
+            let ended: Result<Option<Review>> = ended.unwrap_or(Err(Error::Crashed));
+            supervisor.running.remove(&id);
+            if let Some(activity) = supervisor.profiles.get_mut(&profile) {
+                activity.open -= 1;
+                activity.record(&id, &ended);
+            }
+            waiters.into_iter().for_each(|waiter| drop(waiter.send(ended.clone())));
+            supervisor.go_on(&profile, ctx);
+        }));
+    }
+
+    fn fetch(&mut self, profile: Arc<str>, ctx: &mut Context<Self>) {
+        let Some(activity) = self.profiles.get_mut(&profile) else { return };
+        (activity.open, activity.backlog) = (1, false);
+        let (services, learner) = (activity.services.clone(), activity.learner.clone());
+        let due = services.storage.due_reviews(&profile, services.clock.now(), FETCHED_AT_ONCE);
+        ctx.spawn(due.into_actor(self).map(move |due, supervisor, ctx| {
+            let due = due
+                .inspect_err(|error| tracing::warn!(%error, "cannot look for reviews"))
+                .unwrap_or_default();
+            let activity = supervisor.activity(&services, &learner);
+            activity.open -= 1;
+            activity.backlog |= due.len() == FETCHED_AT_ONCE;
+            for id in due.into_iter().filter(|id| !supervisor.running.contains(id)).collect::<Vec<_>>() {
+                let slot = services.sessions.slot(&learner, id, &learner.lane);
+                supervisor.enqueue(Due {
+                    services: services.clone(),
+                    slot,
+                    snapshot: None,
+                    waiters: Vec::new(),
+                });
+            }
+            supervisor.go_on(&profile, ctx);
+        }));
+    }
+}
+
+impl Activity {
+    fn record(&mut self, session: &SessionId, ended: &Result<Option<Review>>) {
+        match ended {
+            Ok(review) => {
+                let open = self.watchers.iter_mut().filter(|(_, ended)| ended.len() < MAX_REPORTED);
+                open.for_each(|(_, ended)| ended.extend(review.clone()));
+            }
+            Err(Error::Busy(_)) => {}
+            Err(error) => {
+                // The job is still due and not backing off, so fetching again would spin.
+                self.backlog = false;
+                tracing::warn!(%session, %error, "the review stays due");
+            }
+        }
+    }
+}
+
+/// Reviews one session now, ahead of any backoff.
+pub(crate) async fn review_now(services: &Arc<Services>, slot: Arc<Slot>) -> Result<Option<Review>> {
+    let (waiter, ended) = oneshot::channel();
+    slot.lane.reviews.clone().do_send(Due {
+        services: services.clone(),
+        slot,
+        snapshot: None,
+        waiters: vec![waiter],
+    });
+    ended.await.unwrap_or(Err(Error::ShutDown))
+}
+
+/// Returns once no review of the profile is due, waiting or running.
+pub(crate) async fn catch_up(services: &Arc<Services>, learner: &Arc<Learner>) -> Result<Vec<Review>> {
+    let (watcher, ended) = oneshot::channel();
+    learner.lane.reviews.do_send(CatchUp {
+        services: services.clone(),
+        learner: learner.clone(),
+        watcher: Some(watcher),
+    });
+    ended.await.map_err(|_| Error::ShutDown)
+}

@@ -1,0 +1,74 @@
+//! A loaded session's part in learning: it counts, and once a turn is stored it fires a review and forgets it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Services;
+use super::review_agent::{Setting, Snapshot};
+use super::review_supervisor::{CatchUp, Due};
+use super::slot::Slot;
+use crate::goal::Record;
+use crate::learning::{Counters, Cursors, Focus};
+use crate::model::Conversation;
+use crate::transcript::TurnEnding;
+
+pub(super) struct ReviewTrigger {
+    services: Arc<Services>,
+    setting: Arc<Setting>,
+    counters: Counters,
+    /// What the next batch makes due.
+    staged: Option<Cursors>,
+    /// Waits until the journal has this many records.
+    snapshot: Option<(u64, Box<Snapshot>)>,
+    has_worked: bool,
+}
+
+impl ReviewTrigger {
+    pub(super) fn new(services: Arc<Services>, setting: Arc<Setting>) -> Self {
+        Self {
+            services,
+            setting,
+            counters: Counters::default(),
+            staged: None,
+            snapshot: None,
+            has_worked: false,
+        }
+    }
+
+    pub(super) fn absorb(&mut self, record: &Record) {
+        self.counters.apply(record);
+    }
+
+    /// What is due after a turn that ended so. After any other ending the counters simply go on.
+    pub(super) fn after_turn(&mut self, ending: TurnEnding, slot: &Slot) -> Option<Focus> {
+        if !matches!(ending, TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit) {
+            return None;
+        }
+        self.has_worked = true;
+        let settings = &slot.learner.settings;
+        let empty_reviews = if settings.review.adaptive { slot.empty_reviews.load(Relaxed) } else { 0 };
+        self.counters.fired(settings.review_intervals().stretched(empty_reviews))
+    }
+
+    pub(super) fn arm(&mut self, focus: Focus, turn: u32, conversation: &Conversation, records: u64) {
+        self.staged.get_or_insert_default().advance(focus, turn);
+        let snapshot = Snapshot { turn, conversation: conversation.clone(), setting: self.setting.clone() };
+        self.snapshot = Some((records, Box::new(snapshot)));
+    }
+
+    pub(super) fn take_staged(&mut self) -> Option<Cursors> {
+        self.staged.take()
+    }
+
+    pub(super) fn fire(&mut self, stored: u64, slot: &Arc<Slot>) {
+        if let Some((_, snapshot)) = self.snapshot.take_if(|(records, _)| *records <= stored) {
+            let (services, snapshot) = (self.services.clone(), Some(*snapshot));
+            slot.lane.reviews.do_send(Due { services, slot: slot.clone(), snapshot, waiters: Vec::new() });
+        }
+        // Only now, so that loading a session sends nothing and the user's first turn waits for nobody.
+        if std::mem::take(&mut self.has_worked) && !slot.learner.caught_up.swap(true, Relaxed) {
+            let (services, learner) = (self.services.clone(), slot.learner.clone());
+            slot.lane.reviews.do_send(CatchUp { services, learner, watcher: None });
+        }
+    }
+}

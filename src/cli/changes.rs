@@ -1,0 +1,140 @@
+//! `changes list`, `show` and `undo`, and `import`, which is one change.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use sedulo::{ChangeDetail, ChangeId, ChangeInfo, Profile};
+use serde_json::json;
+
+use super::args::Global;
+use super::exit::{Exit, Outcome};
+use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, brief, word};
+use super::sessions::local;
+
+#[derive(Subcommand)]
+pub enum ChangesCommand {
+    /// List them, newest first
+    List {
+        /// Only the newest N
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Print one's source and diff
+    Show {
+        /// A change, such as 12, or one of its steps, such as 12.2
+        id: ChangeId,
+    },
+    /// Take one back, keeping later edits
+    Undo {
+        /// A change, such as 12, or one of its steps, such as 12.2
+        id: ChangeId,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ImportCommand {
+    /// From a home of Hermes Agent, which is only read
+    Hermes {
+        /// That home, usually ~/.hermes
+        dir: PathBuf,
+    },
+}
+
+pub async fn run(global: &Global, profile: &Profile, command: ChangesCommand) -> Outcome {
+    let changes = profile.changes();
+    match command {
+        ChangesCommand::List { limit } => {
+            let found = changes.list(None, limit.unwrap_or(usize::MAX)).await?;
+            if global.json { output::json(&found) } else { list(&found) }
+        }
+        ChangesCommand::Show { id } if global.json => output::json(&changes.show(id).await?),
+        ChangesCommand::Show { id } => show(&changes.show(id).await?),
+        ChangesCommand::Undo { id } => {
+            return report(global, profile, Some(changes.undo(id).await?), "").await;
+        }
+    }
+    Ok(Exit::Done)
+}
+
+/// Tells what a command has changed.
+pub async fn report(
+    global: &Global,
+    profile: &Profile,
+    change: Option<ChangeId>,
+    otherwise: &str,
+) -> Outcome {
+    match change {
+        _ if global.json => output::json(&json!({"change": change})),
+        Some(id) => {
+            Stream::Out
+                .line(PLAIN, &format!("{} (change {id})", profile.changes().show(id).await?.info.summary));
+        }
+        None => Stream::Out.line(PLAIN, otherwise),
+    }
+    Ok(Exit::Done)
+}
+
+pub async fn import(
+    global: &Global,
+    profile: &Profile,
+    ImportCommand::Hermes { dir }: ImportCommand,
+) -> Outcome {
+    let import = profile.import_hermes(dir).await?;
+    if global.json {
+        output::json(&import);
+        return Ok(Exit::Done);
+    }
+    for (heading, style, items) in [("Imported", PLAIN, &import.imported), ("Left", ODD, &import.left)] {
+        if !items.is_empty() {
+            Stream::Out.line(BOLD, heading);
+            items.iter().for_each(|item| Stream::Out.line(style, &format!("- {item}")));
+        }
+    }
+    let undo = |id: ChangeId| {
+        format!("To take it back: {}", global.command_line(&["changes", "undo", &id.to_string()]))
+    };
+    Stream::Out.line(PLAIN, &import.change.map_or_else(|| "There was nothing new.".to_owned(), undo));
+    Ok(Exit::Done)
+}
+
+pub fn list(changes: &[ChangeInfo]) {
+    if changes.is_empty() {
+        return Stream::Err.line(PLAIN, "No changes yet. Every write to memory or skills is listed here.");
+    }
+    Stream::Out.line(BOLD, &format!("{:>4}  {:16}  {:7}  SUMMARY", "ID", "WHEN", "BY"));
+    for ChangeInfo { id, at, actor, summary, undone, .. } in changes {
+        let (style, mark) = if *undone { (DIM, "(undone) ") } else { (PLAIN, "") };
+        Stream::Out.line(
+            style,
+            &format!("{id:>4}  {}  {:7}  {mark}{}", local(*at), word(actor), brief(summary, 120)),
+        );
+    }
+}
+
+pub fn show(ChangeDetail { info, steps, .. }: &ChangeDetail) {
+    let session = info.session.as_ref().map(|id| format!(" · session {id}")).unwrap_or_default();
+    let turns = match info.turns {
+        Some((first, last)) if first == last => format!(", turn {first}"),
+        Some((first, last)) => format!(", turns {first} to {last}"),
+        None => String::new(),
+    };
+    let (id, actor, at) = (info.id, word(&info.actor), local(info.at));
+    Stream::Out.line(DIM, &format!("change {id} · by {actor} · {at}{session}{turns}"));
+    for step in steps {
+        let mark = if step.undone { " (undone)" } else { "" };
+        Stream::Out.line(BOLD, &format!("\n{} {}{mark}", step.id, step.summary));
+        show_diff(&step.diff);
+    }
+}
+
+pub fn show_diff(diff: &str) {
+    for line in diff.lines() {
+        let style = match line.as_bytes() {
+            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', b' ', ..] | [b'@', ..] => DIM,
+            [b'+', ..] => GOOD,
+            [b'-', ..] => BAD,
+            _ => PLAIN,
+        };
+        Stream::Out.line(style, line);
+    }
+}

@@ -1,0 +1,99 @@
+//! `memory list`, `add` and `remove`.
+
+use clap::{Subcommand, ValueEnum};
+use sedulo::{MemoryEntry, MemoryTarget, Profile};
+
+use super::args::{Global, words};
+use super::changes;
+use super::exit::{Exit, Failure, Outcome};
+use super::output::{self, BOLD, ODD, PLAIN, Stream, brief};
+
+#[derive(Subcommand)]
+pub enum MemoryCommand {
+    /// Print every entry
+    List,
+    /// Remember something
+    Add {
+        /// The entry
+        #[arg(value_parser = words, allow_hyphen_values = true)]
+        text: String,
+        /// Which memory
+        #[arg(long, value_enum, default_value_t = Target::Memory)]
+        target: Target,
+    },
+    /// Move an entry to the dated notes
+    Remove {
+        /// A part of the entry
+        #[arg(value_parser = words, allow_hyphen_values = true)]
+        text: String,
+        /// Which memory [default: the one that holds it]
+        #[arg(long, value_enum)]
+        target: Option<Target>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Target {
+    /// The agent's notes
+    Memory,
+    /// Who you are and what you want
+    User,
+}
+
+impl From<Target> for MemoryTarget {
+    fn from(target: Target) -> Self {
+        match target {
+            Target::Memory => Self::Memory,
+            Target::User => Self::User,
+        }
+    }
+}
+
+pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> Outcome {
+    let memory = profile.memory();
+    match command {
+        MemoryCommand::List if global.json => output::json(&memory.list().await?),
+        MemoryCommand::List => list(&memory.list().await?),
+        MemoryCommand::Add { text, target } => {
+            let change = memory.add(target.into(), text).await?;
+            changes::report(global, profile, change, "That is remembered already.").await?;
+        }
+        MemoryCommand::Remove { text, target } => {
+            let target = match target {
+                Some(target) => target.into(),
+                None => holder(&memory.list().await?, text.trim())?,
+            };
+            changes::report(global, profile, memory.remove(target, text).await?, "Nothing changed.").await?;
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn holder(entries: &[MemoryEntry], text: &str) -> Result<MemoryTarget, Failure> {
+    let mut targets: Vec<_> =
+        entries.iter().filter(|entry| entry.text.contains(text)).map(|e| e.target).collect();
+    targets.dedup();
+    match targets[..] {
+        [_, _, ..] => {
+            Err(Failure::usage(format!("both memories hold “{}”; choose with --target", brief(text, 60))))
+        }
+        _ => Ok(targets.pop().unwrap_or(MemoryTarget::Memory)),
+    }
+}
+
+pub fn list(entries: &[MemoryEntry]) {
+    if entries.is_empty() {
+        Stream::Err
+            .line(PLAIN, "Nothing is remembered yet. Sessions add entries, and so does `sedulo memory add`.");
+    }
+    for group in entries.chunk_by(|one, next| (one.target, &one.thread) == (next.target, &next.thread)) {
+        let thread = group[0].thread.as_ref().map(|key| format!(" (thread {key})")).unwrap_or_default();
+        Stream::Out.line(BOLD, &format!("{}{thread}", output::word(&group[0].target)));
+        for entry in group {
+            Stream::Out.line(PLAIN, &format!("- {}", entry.text.replace('\n', "\n  ")));
+            if let Some(reason) = &entry.excluded {
+                Stream::Out.line(ODD, &format!("  kept out of prompts: {reason}"));
+            }
+        }
+    }
+}

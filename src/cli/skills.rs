@@ -1,0 +1,133 @@
+//! The `skills` commands.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use sedulo::{Profile, Skill, SkillProblem};
+use serde::Serialize;
+
+use super::args::Global;
+use super::changes;
+use super::exit::{Exit, Outcome};
+use super::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, brief, count, word};
+
+#[derive(Args)]
+pub struct SkillsArgs {
+    #[command(subcommand)]
+    command: SkillsCommand,
+    /// The folder whose .agents/skills count too
+    #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+    workspace: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum SkillsCommand {
+    /// List them
+    List {
+        /// Include archived ones
+        #[arg(long)]
+        all: bool,
+    },
+    /// Print one
+    Show {
+        /// The skill
+        name: String,
+        /// One of its other files
+        file: Option<String>,
+    },
+    /// Explain everything that is odd about their files; exits 1 if a skill cannot be loaded
+    Check,
+    /// Exempt one from archiving
+    Pin(Named),
+    /// Take a pin away
+    Unpin(Named),
+    /// Put one away
+    Archive(Named),
+    /// Bring an archived one back
+    Restore(Named),
+}
+
+#[derive(Args)]
+struct Named {
+    /// The skill
+    name: String,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    skill: Skill,
+    content: String,
+}
+
+pub async fn run(global: &Global, profile: &Profile, args: SkillsArgs) -> Outcome {
+    let skills = profile.skills().in_workspace(args.workspace);
+    let change = match args.command {
+        SkillsCommand::List { all } => {
+            let mut found = skills.list().await?;
+            found.extend(if all { skills.archived().await? } else { Vec::new() });
+            let problems = skills.check().await?;
+            problems
+                .iter()
+                .filter(|problem| problem.fatal)
+                .for_each(|problem| output::warn(&problem.to_string()));
+            if global.json {
+                output::json(&found)
+            } else {
+                list(&found)
+            }
+            if let minor @ 1.. = problems.iter().filter(|problem| !problem.fatal).count() {
+                Stream::Err
+                    .line(DIM, &format!("{}; see `sedulo skills check`", count(minor as u64, "warning")));
+            }
+            return Ok(Exit::Done);
+        }
+        SkillsCommand::Show { name, file } => {
+            let (skill, content) = skills.read(&name, file.as_deref()).await?;
+            if global.json {
+                output::json(&Shown { skill, content });
+            } else {
+                Stream::Err.line(DIM, &format!("{} · {}", word(&skill.origin), skill.path.display()));
+                Stream::Out.line(PLAIN, content.trim_end());
+            }
+            return Ok(Exit::Done);
+        }
+        SkillsCommand::Check => return Ok(check(global, &skills.check().await?, skills.list().await?.len())),
+        SkillsCommand::Pin(Named { name }) => skills.pin(&name).await?,
+        SkillsCommand::Unpin(Named { name }) => skills.unpin(&name).await?,
+        SkillsCommand::Archive(Named { name }) => skills.archive(&name).await?,
+        SkillsCommand::Restore(Named { name }) => skills.restore(&name).await?,
+    };
+    changes::report(global, profile, change, "It is that way already.").await
+}
+
+pub fn list(skills: &[Skill]) {
+    if skills.is_empty() {
+        return Stream::Err
+            .line(PLAIN, "No skills yet. The agent learns them, or put your own in the home's skills/.");
+    }
+    let width = skills.iter().map(|skill| skill.name.chars().count()).max().unwrap_or(0).clamp(4, 40);
+    Stream::Out
+        .line(BOLD, &format!("{:width$}  {:9}  {:8}  {:>4}  DESCRIPTION", "NAME", "ORIGIN", "STATE", "USES"));
+    for skill @ Skill { name, uses, .. } in skills {
+        let state = if skill.pinned { "pinned".to_owned() } else { word(&skill.state) };
+        let (origin, description) = (word(&skill.origin), brief(&skill.description, 60));
+        Stream::Out.line(PLAIN, &format!("{name:width$}  {origin:9}  {state:8}  {uses:4}  {description}"));
+        skill.shadows.iter().for_each(|path| Stream::Out.line(DIM, &format!("  shadows {}", path.display())));
+    }
+}
+
+fn check(global: &Global, problems: &[SkillProblem], loaded: usize) -> Exit {
+    let fatal = problems.iter().filter(|problem| problem.fatal).count();
+    if global.json {
+        output::json(&problems);
+    } else {
+        for problem in problems {
+            let (style, level) = if problem.fatal { (BAD, "error") } else { (ODD, "warning") };
+            Stream::Out.line(style, &format!("{level}: {problem}"));
+        }
+        let counts = [(loaded, "skill"), (fatal, "error"), (problems.len() - fatal, "warning")];
+        Stream::Out.line(PLAIN, &counts.map(|(number, noun)| count(number as u64, noun)).join(", "));
+    }
+    if fatal == 0 { Exit::Done } else { Exit::Failed }
+}

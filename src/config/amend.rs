@@ -1,0 +1,107 @@
+//! Adding keys to a settings file, keeping what people wrote in it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use config::{FileFormat, Format, Value};
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::file::NAMES;
+use super::layers::{Layer, check_value, known_keys};
+
+/// The settings file that the home has, or would have.
+pub(crate) fn file_name(home: &Path) -> &'static str {
+    NAMES.into_iter().map(|(name, _)| name).find(|name| home.join(name).exists()).unwrap_or(NAMES[0].0)
+}
+
+pub(crate) fn is_key(key: &str) -> bool {
+    known_keys().contains_key(key)
+}
+
+pub(crate) struct Amendment {
+    format: FileFormat,
+    text: String,
+    /// The profile's own section, with its dot.
+    section: String,
+    /// The default profile's keys go to the top level.
+    at_top: bool,
+}
+
+impl Amendment {
+    pub(crate) fn new(name: &str, text: String, profile: &str) -> Self {
+        let format = if name.ends_with(".toml") { FileFormat::Toml } else { FileFormat::Yaml };
+        Self { format, text, section: format!("profiles.{profile}."), at_top: profile == "default" }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn keys(&self, text: &str) -> Option<BTreeMap<String, Value>> {
+        self.format.parse(None, text).ok().map(|table| Layer::nested(table).0)
+    }
+
+    /// Whether the file sets this key, or any in this section, for the profile.
+    pub(crate) fn sets(&self, key: &str) -> bool {
+        self.keys(&self.text).unwrap_or_default().keys().any(|set| {
+            let rest = set.strip_prefix(&self.section).unwrap_or(set).strip_prefix(key);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        })
+    }
+
+    /// The file changes only if it then reads as before, plus this key with a valid value.
+    pub(crate) fn add(&mut self, key: &str, value: &serde_json::Value) -> Result<(), String> {
+        let full = if self.at_top { key.to_owned() } else { format!("{}{key}", self.section) };
+        let path = Vec::from_iter(full.split('.'));
+        let text = match self.format {
+            FileFormat::Toml => with_toml_key(&self.text, &path, value),
+            _ => Some(with_yaml_key(&self.text, &path, value)),
+        };
+        let checked = text.and_then(|text| {
+            let (before, mut after) = (self.keys(&self.text)?, self.keys(&text)?);
+            let stored = after.remove(&full).filter(|_| before == after)?;
+            Some((text, stored))
+        });
+        let (text, stored) =
+            checked.ok_or_else(|| format!("it does not fit the file's layout; add `{full}` by hand"))?;
+        check_value(key, &stored).map(|()| self.text = text)
+    }
+}
+
+fn with_toml_key(text: &str, path: &[&str], value: &serde_json::Value) -> Option<String> {
+    let (mut document, (name, sections)) = (text.parse::<DocumentMut>().ok()?, path.split_last()?);
+    let mut item = document.as_item_mut();
+    for section in sections {
+        let mut fresh = Table::new();
+        fresh.set_implicit(true);
+        item = item.as_table_like_mut()?.entry(section).or_insert(Item::Table(fresh));
+    }
+    // JSON's texts, numbers and lists are TOML too.
+    item.as_table_like_mut()?.insert(name, Item::Value(value.to_string().parse().ok()?));
+    Some(document.to_string())
+}
+
+fn with_yaml_key(text: &str, mut path: &[&str], value: &serde_json::Value) -> String {
+    let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
+    let code = |line: &str| line.split('#').next().unwrap_or_default().trim().to_owned();
+    let indent_of =
+        |line: &str| Some(line.len() - line.trim_start().len()).filter(|_| !code(line).is_empty());
+    let (mut block, mut indent) = (0..lines.len(), 0);
+    while let [section, rest @ ..] = path
+        && let Some(at) = block
+            .clone()
+            .find(|&at| indent_of(&lines[at]) == Some(indent) && code(&lines[at]) == format!("{section}:"))
+        && !rest.is_empty()
+    {
+        let end = (at + 1..block.end).find(|&next| indent_of(&lines[next]).is_some_and(|own| own <= indent));
+        block = at + 1..end.unwrap_or(block.end);
+        indent = lines[block.clone()].iter().find_map(|line| indent_of(line)).unwrap_or(indent + 2);
+        path = rest;
+    }
+    let added = path.iter().enumerate().map(|(depth, name)| {
+        let value = if depth + 1 == path.len() { format!(" {value}") } else { String::new() };
+        format!("{}{name}:{value}", " ".repeat(indent + 2 * depth))
+    });
+    lines.splice(block.end..block.end, added);
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,228 @@
+//! A Change: files with their expected and new content, and who made it from which turns.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::error::Error;
+use crate::id::SessionId;
+use crate::text::{self, one_line};
+
+/// Who made a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChangeActor {
+    /// A person or the host program.
+    User,
+    /// The agent, during a turn.
+    Agent,
+    /// A background review.
+    Review,
+    /// An import from another program.
+    Import,
+}
+
+/// Names a change in the ledger, such as `12`, or one of its steps, such as `12.2`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ChangeId {
+    pub(crate) change: i64,
+    pub(crate) step: Option<u32>,
+}
+
+impl ChangeId {
+    pub(crate) fn whole(self) -> Self {
+        Self { step: None, ..self }
+    }
+}
+
+impl fmt::Display for ChangeId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.step {
+            Some(step) => formatter.pad(&format!("{}.{step}", self.change)),
+            None => self.change.fmt(formatter),
+        }
+    }
+}
+
+impl FromStr for ChangeId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let (change, step) = text.split_once('.').map_or((text, None), |(change, step)| (change, Some(step)));
+        match (change.parse(), step.map(str::parse).transpose()) {
+            (Ok(change), Ok(step)) => Ok(Self { change, step }),
+            _ => Err(Error::InvalidInput(format!(
+                "`{}` is not the id of a change; use one from `sedulo changes list`, such as 12 or 12.2",
+                one_line(text, 40)
+            ))),
+        }
+    }
+}
+
+impl Serialize for ChangeId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// One line of the ledger. All that one review saved is one change.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ChangeInfo {
+    /// The change's id.
+    pub id: ChangeId,
+    /// Who made it.
+    pub actor: ChangeActor,
+    /// What it did.
+    pub summary: String,
+    /// The files that it touched, from the home.
+    pub paths: Vec<String>,
+    /// The session that it came from.
+    pub session: Option<SessionId>,
+    /// The first and the last of the turns that it came from.
+    pub turns: Option<(u32, u32)>,
+    /// When it began.
+    pub at: Timestamp,
+    /// Whether all of it has been undone.
+    pub undone: bool,
+}
+
+/// A change with what it did to each file.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ChangeDetail {
+    /// The change.
+    #[serde(flatten)]
+    pub info: ChangeInfo,
+    /// Its steps, oldest first.
+    pub steps: Vec<ChangeStep>,
+}
+
+/// The part of a change that one call made. It can be undone alone.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ChangeStep {
+    /// The step's id.
+    pub id: ChangeId,
+    /// What it did.
+    pub summary: String,
+    /// Whether it has been undone.
+    pub undone: bool,
+    /// A unified diff.
+    pub diff: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    pub(crate) actor: ChangeActor,
+    pub(crate) session: Option<SessionId>,
+    pub(crate) turns: Option<(u32, u32)>,
+    /// Changes with the same batch become steps of one entry.
+    pub(crate) batch: Option<String>,
+}
+
+impl Source {
+    pub(crate) fn of(actor: ChangeActor) -> Self {
+        Self { actor, session: None, turns: None, batch: None }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Change {
+    pub(crate) profile: Arc<str>,
+    pub(crate) source: Source,
+    pub(crate) at: Timestamp,
+    /// A headline, and after a colon any detail.
+    pub(crate) summary: String,
+    /// In the order of their paths.
+    pub(crate) edits: Vec<Edit>,
+    /// The steps that this is the inverse of.
+    pub(crate) undoes: Vec<ChangeId>,
+}
+
+/// A file, a symbolic link or a folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Content {
+    /// A link's bytes are its target, and a folder has none.
+    pub(crate) bytes: Arc<[u8]>,
+    /// The kind and the permissions, as in `st_mode`.
+    pub(crate) mode: u32,
+}
+
+impl Content {
+    const KIND: u32 = 0o170_000;
+    const FILE: u32 = 0o100_000;
+    const FOLDER: u32 = 0o040_000;
+    const LINK: u32 = 0o120_000;
+
+    pub(crate) fn file(bytes: impl Into<Arc<[u8]>>, permissions: u32) -> Self {
+        Self { bytes: bytes.into(), mode: Self::FILE | (permissions & 0o777) }
+    }
+
+    pub(crate) fn folder(permissions: u32) -> Self {
+        Self { bytes: Arc::default(), mode: Self::FOLDER | (permissions & 0o777) }
+    }
+
+    pub(crate) fn link(target: &[u8]) -> Self {
+        Self { bytes: target.into(), mode: Self::LINK }
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.mode & Self::KIND == Self::FILE
+    }
+
+    pub(crate) fn is_folder(&self) -> bool {
+        self.mode & Self::KIND == Self::FOLDER
+    }
+
+    pub(crate) fn permissions(&self) -> u32 {
+        self.mode & 0o777
+    }
+}
+
+/// What a change does to one path. `None` means that nothing is there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Edit {
+    pub(crate) path: String,
+    pub(crate) before: Option<Content>,
+    pub(crate) after: Option<Content>,
+}
+
+impl Edit {
+    pub(crate) fn is_of_folder(&self) -> bool {
+        self.before.iter().chain(&self.after).all(Content::is_folder)
+    }
+
+    pub(crate) fn diff(&self) -> String {
+        if self.is_of_folder() {
+            return String::new();
+        }
+        let name = |side: &Option<Content>, prefix| match side {
+            Some(_) => format!("{prefix}/{}", self.path),
+            None => "/dev/null".to_owned(),
+        };
+        let header = format!("--- {}\n+++ {}\n", name(&self.before, "a"), name(&self.after, "b"));
+        // Memory has no last line end, which would make each addition look like an edit of the entry before.
+        let lines = |side: &Option<Content>| {
+            let text = text::decode(side.as_ref().map_or(&[], |content| &content.bytes)).ok()?;
+            Some(if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" })
+        };
+        let mode = match (&self.before, &self.after) {
+            (Some(old), Some(new)) if old.mode != new.mode => {
+                format!("mode {:o} → {:o}\n", old.mode, new.mode)
+            }
+            _ => String::new(),
+        };
+        match lines(&self.before).zip(lines(&self.after)) {
+            Some((old, new)) => {
+                let patch = diffy::create_patch(&old, &new).to_string();
+                format!("{header}{mode}{}", patch.splitn(3, '\n').nth(2).unwrap_or_default())
+            }
+            None => format!("{header}{mode}(not text)\n"),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! When a review falls due. The counters are a fold of the journal, so they are stored with the session.
+
+use super::Focus;
+use crate::goal::{GoalRecord, Record};
+use crate::transcript::{Author, Message};
+
+/// An adaptive interval doubles at most this often.
+const MAX_DOUBLINGS: u32 = 3;
+
+/// Zero means never.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Intervals {
+    pub(crate) user_turns: u32,
+    pub(crate) tool_iterations: u32,
+}
+
+impl Intervals {
+    pub(crate) fn stretched(self, empty_reviews: u32) -> Self {
+        let factor = 1 << empty_reviews.min(MAX_DOUBLINGS);
+        Self {
+            user_turns: self.user_turns.saturating_mul(factor),
+            tool_iterations: self.tool_iterations.saturating_mul(factor),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counters {
+    user_turns: u32,
+    tool_iterations: u32,
+}
+
+impl Counters {
+    pub(crate) fn apply(&mut self, record: &Record) {
+        match record {
+            // A goal's text is the user's words; the prompts that repeat it are not.
+            Record::TurnStarted { author: Author::User, .. } | Record::Goal(GoalRecord::Started { .. }) => {
+                self.user_turns += 1;
+            }
+            Record::Message(Message::Assistant(reply)) if !reply.calls.is_empty() => {
+                self.tool_iterations += 1
+            }
+            Record::Message(Message::Tool(result)) if !result.failed => match result.name.as_str() {
+                "memory" => self.user_turns = 0,
+                "skill_manage" => self.tool_iterations = 0,
+                _ => {}
+            },
+            Record::ReviewDue(focus) => {
+                self.user_turns *= u32::from(!focus.on_memory());
+                self.tool_iterations *= u32::from(!focus.on_skills());
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn fired(self, intervals: Intervals) -> Option<Focus> {
+        let reached = |count, interval| interval > 0 && count >= interval;
+        Focus::of(
+            reached(self.user_turns, intervals.user_turns),
+            reached(self.tool_iterations, intervals.tool_iterations),
+        )
+    }
+}

@@ -1,0 +1,230 @@
+//! The head of a `SKILL.md`: read leniently, and written so that the format's own validator accepts it.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::{hygiene, names};
+use crate::text::one_line;
+
+const MAX_DESCRIPTION: usize = 1024;
+const MAX_COMPATIBILITY: usize = 500;
+const MAX_NAME: usize = 128;
+const MAX_HEAD_BYTES: usize = 256 << 10;
+
+const EXAMPLE: &str = "---\nname: NAME\ndescription: What it does and when to use it.\n---\n\nThe steps.";
+
+/// A decoded `SKILL.md`, taken apart.
+pub(crate) struct Document<'a> {
+    keys: BTreeMap<String, Value>,
+    /// The text between the two `---` lines, if there are such.
+    pub(crate) head: Option<&'a str>,
+    body: &'a str,
+    warnings: Vec<String>,
+}
+
+/// What the library needs to know about a skill.
+#[derive(Clone, Debug)]
+pub(crate) struct Heading {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl<'a> Document<'a> {
+    /// The error is a file beyond repair, with the line.
+    pub(crate) fn parse(text: &'a str) -> Result<Self, String> {
+        let is_fence = |line: &str| line.trim_end() == "---";
+        let start = text.trim_start();
+        let opening = text[..text.len() - start.len()].matches('\n').count() + 1;
+        let Some((_, rest)) = start.split_once('\n').or(Some((start, ""))).filter(|(line, _)| is_fence(line))
+        else {
+            return Ok(Self { keys: BTreeMap::new(), head: None, body: text, warnings: Vec::new() });
+        };
+        let mut length = 0;
+        let closing = rest.split_inclusive('\n').find(|line| {
+            length += line.len();
+            is_fence(line) || line.trim_end() == "..."
+        });
+        let closing = closing.filter(|_| length <= MAX_HEAD_BYTES).ok_or_else(|| {
+            format!(
+                "line {opening} opens the frontmatter and nothing closes it; add a line of `---` after it"
+            )
+        })?;
+        let (head, mut warnings) = (&rest[..length - closing.len()], Vec::new());
+        let whole =
+            yaml(head).filter(|keys| ["name", "description"].iter().all(|key| is_text(keys.get(*key))));
+        let keys = whole.unwrap_or_else(|| key_by_key(head, opening + 1, &mut warnings));
+        Ok(Self { keys, head: Some(head), body: &rest[length..], warnings })
+    }
+
+    fn text_of(&self, key: &str) -> Option<String> {
+        let text = self.keys.get(key).map(|value| one_line(&flat(value, ", "), usize::MAX));
+        text.filter(|text| !text.is_empty())
+    }
+
+    pub(crate) fn name(&self) -> Option<String> {
+        self.text_of("name")
+    }
+
+    pub(crate) fn description(&self) -> Option<String> {
+        self.text_of("description")
+    }
+
+    pub(crate) fn has_body(&self) -> bool {
+        !self.body.trim().is_empty()
+    }
+
+    /// Fills in what is missing from the folder's name and the body, and says what is odd.
+    pub(crate) fn heading(mut self, folder: &str) -> Result<Heading, String> {
+        let mut warnings = std::mem::take(&mut self.warnings);
+        let name = match self.name().map(|name| hygiene::strip(&name)) {
+            Some(name) if (1..=MAX_NAME).contains(&name.chars().count()) => name,
+            _ => {
+                warnings.push("it has no usable `name`, so its folder's name serves; add one".to_owned());
+                one_line(&hygiene::strip(folder), MAX_NAME)
+            }
+        };
+        if name != folder {
+            warnings.push(format!(
+                "its name `{name}` is not its folder's; both load it here, but not everywhere"
+            ));
+        }
+        if let Err(rule) = names::check(&name) {
+            warnings.push(format!("it loads here, but for other programs {rule}"));
+        }
+        let description = match self.description() {
+            Some(description) => description,
+            None => {
+                warnings.push("it has no `description`, so its first line serves; add one".to_owned());
+                let mut lines = self.body.lines().map(|line| line.trim_start_matches('#').trim());
+                let first = lines.find(|line| !line.is_empty());
+                one_line(
+                    first.ok_or("line 1: it has no description and no text; write them, or remove it")?,
+                    200,
+                )
+            }
+        };
+        if description.chars().count() > MAX_DESCRIPTION {
+            warnings.push(format!("its description is cut at {MAX_DESCRIPTION} characters; shorten it"));
+        }
+        let description = one_line(&hygiene::strip(&description), MAX_DESCRIPTION);
+        Ok(Heading { name, description, warnings })
+    }
+
+    /// The file in the strict format. Keys that the format does not know move into `metadata`.
+    pub(crate) fn canonical(&self, name: &str) -> Result<String, String> {
+        let incomplete = |what: &str| format!("SKILL.md has no {what}. Write it like this:\n{EXAMPLE}");
+        let description = self.description().ok_or_else(|| incomplete("`description` in its frontmatter"))?;
+        if !self.has_body() {
+            return Err(incomplete("text after its frontmatter"));
+        }
+        let mut head = format!("---\nname: {}\n", scalar(name));
+        let mut metadata = BTreeMap::new();
+        let mut add = |key: &str, text: &str, limit: usize| {
+            if text.chars().count() > limit {
+                return Err(format!("`{key}` is over its limit of {limit} characters; shorten it"));
+            }
+            // An escape in the frontmatter can spell a character that the raw text does not hold.
+            hygiene::check(text).map_err(|cause| format!("in `{key}`, {cause}"))?;
+            writeln!(head, "{key}: {}", scalar(text)).map_err(|cause| cause.to_string())
+        };
+        add("description", &description, MAX_DESCRIPTION)?;
+        for (key, value) in &self.keys {
+            match key.as_str() {
+                "name" | "description" => {}
+                _ if flat(value, "").is_empty() => {}
+                "license" | "allowed-tools" => add(key, &flat(value, " "), usize::MAX)?,
+                "compatibility" => add(key, &flat(value, ", "), MAX_COMPATIBILITY)?,
+                "metadata" if value.is_object() => flatten("", value, &mut metadata),
+                _ => flatten(key, value, &mut metadata),
+            }
+        }
+        head += if metadata.is_empty() { "" } else { "metadata:\n" };
+        head.extend(metadata.iter().map(|(key, value)| format!("  {}: {}\n", scalar(key), scalar(value))));
+        Ok(format!("{head}---\n\n{}\n", self.body.trim_start_matches('\n').trim_end()))
+    }
+}
+
+fn yaml(text: &str) -> Option<BTreeMap<String, Value>> {
+    serde_saphyr::from_str(text).ok()
+}
+
+fn is_text(value: Option<&Value>) -> bool {
+    value.is_none_or(|value| value.is_string() || value.is_null())
+}
+
+/// Reads each top-level key alone, so that one that is not valid YAML costs no other. That one is read as text.
+fn key_by_key(head: &str, first_line: usize, warnings: &mut Vec<String>) -> BTreeMap<String, Value> {
+    let indent =
+        head.lines().find(|line| !line.trim().is_empty()).map_or(0, |l| l.len() - l.trim_start().len());
+    let mut chunks: Vec<(usize, &str, String)> = Vec::new();
+    for (number, line) in (first_line..).zip(head.lines()) {
+        let line =
+            line.get(..indent).filter(|start| start.trim().is_empty()).map_or(line, |_| &line[indent..]);
+        let is_key =
+            |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        match (line.split_once(':').filter(|(key, _)| is_key(key.trim_end())), chunks.last_mut()) {
+            (Some((key, value)), _) => chunks.push((number, key.trim_end(), format!("{value}\n"))),
+            (None, Some((.., value))) => value.extend([line, "\n"]),
+            (None, None) => {}
+        }
+    }
+    let mut keys = BTreeMap::new();
+    for (line, key, source) in chunks {
+        let parsed = yaml(&format!("value:{source}")).and_then(|mut keys| keys.remove("value"));
+        let wants_text = matches!(key, "name" | "description");
+        if parsed.is_none() {
+            warnings
+                .push(format!("line {line}: `{key}` is not valid YAML and is read as plain text; quote it"));
+        }
+        let value = parsed.filter(|value| !wants_text || is_text(Some(value))).unwrap_or_else(|| {
+            let text = one_line(source.trim_start().trim_start_matches(['>', '|']), usize::MAX);
+            let unquoted = ['"', '\''].iter().find_map(|&mark| text.strip_prefix(mark)?.strip_suffix(mark));
+            unquoted.unwrap_or(&text).into()
+        });
+        if keys.contains_key(key) {
+            warnings.push(format!("line {line}: `{key}` is set again, and the first one counts; remove one"));
+        }
+        keys.entry(key.to_owned()).or_insert(value);
+    }
+    keys
+}
+
+fn flat(value: &Value, separator: &str) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.trim().to_owned(),
+        Value::Array(items) => {
+            items.iter().map(|item| flat(item, separator)).collect::<Vec<_>>().join(separator)
+        }
+        other => other.to_string(),
+    }
+}
+
+/// The format's `metadata` maps text to text.
+fn flatten(key: &str, value: &Value, into: &mut BTreeMap<String, String>) {
+    match value {
+        Value::Object(inner) => {
+            let dot = if key.is_empty() { "" } else { "." };
+            inner.iter().for_each(|(name, value)| flatten(&format!("{key}{dot}{name}"), value, into));
+        }
+        _ => drop(into.insert(one_line(&hygiene::strip(key), 200), hygiene::strip(&flat(value, ", ")))),
+    }
+}
+
+/// Text as YAML that every parser reads back as the same text.
+fn scalar(text: &str) -> String {
+    const SPECIAL: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_alphanumeric() || " -_.,;()/'".contains(c))
+        && !text.ends_with(' ')
+        && !text.contains("---")
+        && !SPECIAL.contains(&text.to_lowercase().as_str());
+    if is_plain {
+        return text.to_owned();
+    }
+    // The reference validator ends the frontmatter at any `---`, even within quotes.
+    Value::from(text).to_string().replace("---", r"-\x2d\x2d").replace(['\u{FFFE}', '\u{FFFF}'], "")
+}

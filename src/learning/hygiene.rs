@@ -1,0 +1,46 @@
+//! Characters that a model reads and a person does not see. They could hide an instruction in what is saved.
+
+/// The characters of `text` that hide or reorder text, with their positions.
+fn hidden(text: &str) -> impl Iterator<Item = (usize, char)> {
+    text.char_indices().filter(|&(at, character)| {
+        let before = || text[..at].chars().next_back();
+        let after = || text[at + character.len_utf8()..].chars().next();
+        let is_joiner = |c: char| matches!(c, '\u{200C}' | '\u{200D}');
+        let joins = |c: char| !c.is_ascii() && !is_joiner(c);
+        match character {
+            '\n' | '\t' | '\r' => false,
+            // Persian, Indic scripts and emoji need these between their own letters.
+            _ if is_joiner(character) => !(before().is_some_and(joins) && after().is_some_and(joins)),
+            // One of these picks the look of an emoji; a run of them can spell a message.
+            '\u{FE0E}' | '\u{FE0F}' => before().is_none_or(|c| {
+                matches!(c, '\u{FE00}'..='\u{FE0F}') || is_joiner(c) || c.is_ascii_alphabetic() || c == ' '
+            }),
+            '\u{AD}' | '\u{34F}' | '\u{61C}' | '\u{115F}' | '\u{1160}' | '\u{17B4}' | '\u{17B5}'
+            | '\u{180E}' => true,
+            '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{206F}' | '\u{3164}' => true,
+            '\u{FE00}'..='\u{FE0D}' | '\u{FEFF}' | '\u{FFA0}' | '\u{FFF9}'..='\u{FFFB}' => true,
+            '\u{1D173}'..='\u{1D17A}' | '\u{E0000}'..='\u{E0FFF}' => true,
+            _ => character.is_control(),
+        }
+    })
+}
+
+/// The error names the first hidden character.
+pub(crate) fn check(text: &str) -> Result<(), String> {
+    hidden(text).next().map_or(Ok(()), |(at, character)| {
+        let line = text[..at].matches('\n').count() + 1;
+        Err(format!(
+            "line {line} holds U+{:04X}, an invisible or direction-changing character; remove it",
+            u32::from(character)
+        ))
+    })
+}
+
+pub(crate) fn strip(text: &str) -> String {
+    let (mut clean, mut from) = (String::with_capacity(text.len()), 0);
+    for (at, character) in hidden(text) {
+        clean += &text[from..at];
+        from = at + character.len_utf8();
+    }
+    clean + &text[from..]
+}

@@ -1,0 +1,61 @@
+//! How a model finds a skill: the index in its prompt, and search.
+
+use std::cmp::Reverse;
+
+use super::{Skill, names};
+use crate::text::one_line;
+
+/// Descriptions are cut to these lengths in turn before any skill is left out.
+const DESCRIPTION_CHARACTERS: [usize; 4] = [1024, 300, 160, 80];
+const NOTE_CHARACTERS: usize = 80;
+
+pub(crate) fn line(skill: &Skill, characters: usize) -> String {
+    format!("- {}: {}\n", skill.name, one_line(&skill.description, characters))
+}
+
+/// Names and descriptions within `budget` characters. If some must go, pinned and much-used ones stay.
+pub(crate) fn render(mut skills: Vec<&Skill>, budget: usize) -> String {
+    skills.sort_by_key(|skill| Reverse((skill.pinned, skill.uses, skill.last_used)));
+    let mut lines = Vec::new();
+    for characters in DESCRIPTION_CHARACTERS {
+        let mut room = budget.saturating_sub(NOTE_CHARACTERS);
+        let fitting = skills.iter().map(|skill| line(skill, characters)).map_while(|line| {
+            room = room.checked_sub(line.chars().count())?;
+            Some(line)
+        });
+        lines = fitting.collect();
+        if lines.len() == skills.len() {
+            break;
+        }
+    }
+    lines.sort();
+    match skills.len() - lines.len() {
+        0 => lines.concat(),
+        more => format!("{}({more} more: search them with skills_list.)\n", lines.concat()),
+    }
+}
+
+/// The skills that match any word of `query`, best first.
+pub(crate) fn search<'a>(skills: Vec<&'a Skill>, query: &str) -> Vec<&'a Skill> {
+    let query = one_line(query, 400).to_lowercase();
+    let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let roots: Vec<_> = words.map(names::root).collect();
+    let hits = |skill: &Skill| -> Vec<f64> {
+        let name = skill.name.to_lowercase();
+        let rest =
+            format!("{} {}", skill.description, skill.category.as_deref().unwrap_or_default()).to_lowercase();
+        let weigh = |root: &String| 2.0 * f64::from(name.contains(root)) + f64::from(rest.contains(root));
+        roots.iter().map(weigh).collect()
+    };
+    let hits: Vec<_> = skills.iter().map(|skill| hits(skill)).collect();
+    // A word that few skills have says more than one that all have.
+    let holders = |word: usize| hits.iter().filter(|hits| hits[word] > 0.0).count().max(1) as f64;
+    let holders: Vec<_> = (0..roots.len()).map(holders).collect();
+    let scored = skills.into_iter().zip(&hits).map(|(skill, hits)| {
+        let exact = 1000.0 * f64::from(skill.name.to_lowercase() == query);
+        (exact + hits.iter().zip(&holders).map(|(hit, holders)| hit / holders).sum::<f64>(), skill)
+    });
+    let mut found: Vec<_> = scored.filter(|(score, _)| *score > 0.0).collect();
+    found.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+    found.into_iter().map(|(_, skill)| skill).collect()
+}

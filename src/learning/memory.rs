@@ -1,0 +1,188 @@
+//! Memory: short entries within a limit, in the file format of Hermes Agent.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::hygiene;
+use crate::text::one_line;
+
+const DELIMITER: &str = "\n§\n";
+
+/// Which of the two memories.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(transform = plain_enum)]
+#[non_exhaustive]
+pub enum MemoryTarget {
+    /// The agent's own notes on its work: `MEMORY.md`.
+    Memory,
+    /// Who the user is and what they want: `USER.md`.
+    User,
+}
+
+/// Documented variants would each become a branch of the schema, which costs tokens on every call.
+fn plain_enum(schema: &mut schemars::Schema) {
+    *schema = schemars::json_schema!({"type": "string", "enum": ["memory", "user"]});
+}
+
+impl MemoryTarget {
+    pub(crate) const BOTH: [Self; 2] = [Self::Memory, Self::User];
+
+    pub(crate) fn file_name(self) -> &'static str {
+        match self {
+            Self::Memory => "MEMORY.md",
+            Self::User => "USER.md",
+        }
+    }
+}
+
+/// One thing that is remembered.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct MemoryEntry {
+    /// Which memory holds it.
+    pub target: MemoryTarget,
+    /// The entry.
+    pub text: String,
+    /// The thread that alone sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
+    /// Why it is kept out of prompts, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excluded: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Operation {
+    Add(String),
+    Replace { old: String, new: String },
+    Remove(String),
+}
+
+/// The entries of a decoded file. Spaces around a delimiter and repeated entries are forgiven.
+pub(crate) fn parse(text: &str) -> Vec<String> {
+    let (lines, mut seen) = (Vec::from_iter(text.split('\n')), std::collections::HashSet::new());
+    let entries = lines.split(|line| is_delimiter(line)).map(|lines| lines.join("\n").trim().to_owned());
+    entries.filter(|entry| !entry.is_empty() && seen.insert(entry.clone())).collect()
+}
+
+fn is_delimiter(line: &str) -> bool {
+    line.trim() == "§"
+}
+
+pub(crate) fn join(entries: &[String]) -> String {
+    entries.join(DELIMITER)
+}
+
+/// In code points, delimiters included.
+pub(crate) fn size(entries: &[String]) -> usize {
+    join(entries).chars().count()
+}
+
+pub(crate) fn same_fact(one: &str, other: &str) -> bool {
+    let words =
+        |text: &str| text.trim_end_matches(['.', ' ']).split_whitespace().map(str::to_lowercase).collect();
+    Vec::<String>::eq(&words(one), &words(other))
+}
+
+/// Marks what must stay out of a prompt. A person's file may pass its limit, but not without bound.
+pub(crate) fn screen(entries: Vec<String>, limit: usize) -> impl Iterator<Item = (String, Option<String>)> {
+    let mut room = limit.saturating_mul(4);
+    entries.into_iter().map(move |entry| {
+        let fits = hygiene::check(&entry).and_then(|()| {
+            let left = room.checked_sub(entry.chars().count());
+            left.map(|left| room = left).ok_or_else(|| {
+                format!("the file is over four times its limit of {limit} characters; shorten it or raise the limit")
+            })
+        });
+        (entry, fits.err())
+    })
+}
+
+/// The outcome of a batch.
+#[derive(Debug, Default)]
+pub(crate) struct Applied {
+    pub(crate) entries: Vec<String>,
+    pub(crate) added: Vec<String>,
+    pub(crate) displaced: Vec<String>,
+}
+
+/// Applies all operations or none. What `known` holds counts as remembered already, but cannot be changed.
+pub(crate) fn apply(
+    before: &[String],
+    known: &[String],
+    operations: &[Operation],
+    limit: usize,
+) -> Result<Applied, String> {
+    let mut entries = before.to_vec();
+    for (index, operation) in operations.iter().enumerate() {
+        apply_one(&mut entries, known, operation).map_err(|cause| match operations.len() {
+            1 => cause,
+            _ => format!("operation {} failed, so none was applied: {cause}", index + 1),
+        })?;
+    }
+    let needed = size(&entries);
+    if needed > limit && needed > size(before) {
+        return Err(format!(
+            "this memory would hold {needed} characters and its limit is {limit}; remove or shorten entries to \
+             free {}",
+            needed - limit
+        ));
+    }
+    let only_in = |these: &[String], others: &[String]| {
+        these.iter().filter(|entry| !others.contains(entry)).cloned().collect()
+    };
+    Ok(Applied { added: only_in(&entries, before), displaced: only_in(before, &entries), entries })
+}
+
+fn apply_one(entries: &mut Vec<String>, known: &[String], operation: &Operation) -> Result<(), String> {
+    let (position, new) = match operation {
+        Operation::Add(new) => (entries.len(), Some(new)),
+        Operation::Replace { old, new } => (take(entries, known, old)?, Some(new)),
+        Operation::Remove(old) => (take(entries, known, old)?, None),
+    };
+    if let Some(new) = new.map(|text| admit(text)).transpose()?
+        && !entries.iter().chain(known).any(|entry| same_fact(entry, &new))
+    {
+        entries.insert(position, new);
+    }
+    Ok(())
+}
+
+fn admit(text: &str) -> Result<String, String> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").trim().to_owned();
+    hygiene::check(&text)?;
+    if text.is_empty() {
+        Err("the entry is empty; give it some text".to_owned())
+    } else if text.lines().any(is_delimiter) {
+        Err("a line holds only `§`, which separates entries; add each entry on its own".to_owned())
+    } else {
+        Ok(text)
+    }
+}
+
+/// Removes the one entry that `old` selects, and gives its position.
+fn take(entries: &mut Vec<String>, known: &[String], old: &str) -> Result<usize, String> {
+    let (old, shown) = (old.trim(), one_line(old, 60));
+    if old.is_empty() {
+        return Err("the text to look for is empty; give a part of the entry".to_owned());
+    }
+    let matching = Vec::from_iter((0..entries.len()).filter(|&index| entries[index].contains(old)));
+    let position = match (entries.iter().position(|entry| entry == old), &matching[..]) {
+        (Some(position), _) | (None, &[position]) => position,
+        (None, []) if known.iter().any(|entry| entry.contains(old)) => {
+            return Err(format!(
+                "“{shown}” is in the memory that all threads share, which a thread cannot change"
+            ));
+        }
+        (None, []) => return Err(format!("no entry contains “{shown}”; copy a part of the entry exactly")),
+        (None, several) => {
+            return Err(format!(
+                "{} entries contain “{shown}”; give more of the one you mean",
+                several.len()
+            ));
+        }
+    };
+    entries.remove(position);
+    Ok(position)
+}

@@ -1,0 +1,116 @@
+//! A review as a stored job, and how one ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::ChangeId;
+use crate::id::SessionId;
+use crate::transcript::Usage;
+
+/// What a review looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Focus {
+    Memory,
+    Skills,
+    Combined,
+}
+
+impl Focus {
+    pub(crate) fn of(memory: bool, skills: bool) -> Option<Self> {
+        match (memory, skills) {
+            (true, true) => Some(Self::Combined),
+            (true, false) => Some(Self::Memory),
+            (false, true) => Some(Self::Skills),
+            (false, false) => None,
+        }
+    }
+
+    pub(crate) fn on_memory(self) -> bool {
+        self != Self::Skills
+    }
+
+    pub(crate) fn on_skills(self) -> bool {
+        self != Self::Memory
+    }
+}
+
+/// A turn of the session for each kind of learning. Zero is before the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cursors {
+    pub(crate) memory: u32,
+    pub(crate) skills: u32,
+}
+
+impl Cursors {
+    pub(crate) fn advance(&mut self, focus: Focus, turn: u32) {
+        self.memory = if focus.on_memory() { turn } else { self.memory };
+        self.skills = if focus.on_skills() { turn } else { self.skills };
+    }
+}
+
+/// The turns after `reviewed`, up to `due`, wait for a review.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Job {
+    pub(crate) reviewed: Cursors,
+    pub(crate) due: Cursors,
+    /// How many runs of it have failed.
+    pub(crate) failures: u32,
+}
+
+impl Job {
+    pub(crate) fn focus(&self) -> Option<Focus> {
+        Focus::of(self.due.memory > self.reviewed.memory, self.due.skills > self.reviewed.skills)
+    }
+
+    /// The first and the last turn to review.
+    pub(crate) fn turns(&self) -> (u32, u32) {
+        let both = [(self.reviewed.memory, self.due.memory), (self.reviewed.skills, self.due.skills)];
+        let open = both.into_iter().filter(|(reviewed, due)| due > reviewed);
+        open.fold((u32::MAX, 0), |(first, last), (reviewed, due)| (first.min(reviewed + 1), last.max(due)))
+    }
+
+    /// The same for every run of the job, so that one undo takes back all that they saved.
+    pub(crate) fn batch(&self, session: &SessionId) -> String {
+        format!("review {session} {} {}", self.reviewed.memory, self.reviewed.skills)
+    }
+}
+
+/// A review that has ended.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Review {
+    /// The session that was reviewed.
+    #[serde(skip)]
+    pub session: SessionId,
+    /// How it ended. Unless it finished, its turns stay due.
+    pub outcome: ReviewOutcome,
+    /// What it saved, such as "Memory updated · skill x patched".
+    pub summary: String,
+    /// The change that holds all that it saved.
+    pub change: Option<ChangeId>,
+    /// Why it did not finish.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// What was amiss without stopping it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    /// The first and the last turn that it covered.
+    pub turns: (u32, u32),
+    /// What it cost.
+    pub usage: Usage,
+}
+
+/// How a [`Review`] ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ReviewOutcome {
+    /// It answered or used all its model calls. Saving nothing is a success.
+    Finished,
+    /// Its model or the storage failed.
+    Failed,
+    /// It panicked.
+    Panicked,
+    /// It passed `review.timeout`.
+    TimedOut,
+}

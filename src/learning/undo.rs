@@ -1,0 +1,66 @@
+//! Taking one edit back from a file that may have changed since.
+
+use super::layout::{Holds, holds};
+use super::{Content, Edit, memory};
+use crate::text::{self, one_line};
+
+/// What the path should hold once `edit` is taken back from `current`. The error says what stands in the way.
+pub(crate) fn revert(edit: &Edit, current: Option<&Content>) -> Result<Option<Content>, String> {
+    if current == edit.after.as_ref() || current == edit.before.as_ref() {
+        return Ok(edit.before.clone());
+    }
+    let text_of = |side: Option<&Content>| text::decode(side.map_or(&[], |content| &content.bytes));
+    let with = |bytes: Vec<u8>| {
+        let mode = current.or(edit.before.as_ref()).map_or(0o600, Content::permissions);
+        Some(Content::file(bytes, mode))
+    };
+    match (holds(&edit.path), &edit.before, &edit.after, current) {
+        (Holds::Memory, before, after, _) => {
+            let entries = |side| text_of(side).map(|text| memory::parse(&text));
+            let kept =
+                revert_entries(&entries(before.as_ref())?, &entries(after.as_ref())?, entries(current)?)?;
+            Ok(with(memory::join(&kept).into_bytes()))
+        }
+        (Holds::Notes, before, after, _) => Ok(with(
+            revert_note(&text_of(before.as_ref())?, &text_of(after.as_ref())?, text_of(current)?)
+                .into_bytes(),
+        )),
+        (_, Some(before), Some(after), Some(now))
+            if [before, after, now].iter().all(|side| side.is_file()) =>
+        {
+            let merged = diffy::merge_bytes(&after.bytes, &now.bytes, &before.bytes);
+            let merged = merged.map_err(|_| "the same lines have been edited since")?;
+            let mode = if now.mode == after.mode { before.mode } else { now.mode };
+            Ok(Some(Content::file(merged, mode)))
+        }
+        (_, None, Some(after), Some(now)) if after.bytes == now.bytes => Ok(None),
+        (.., None) => Err("it has been removed since".to_owned()),
+        (_, _, None, _) => Err("another file has taken its place".to_owned()),
+        _ => Err("it has been edited since".to_owned()),
+    }
+}
+
+fn revert_entries(before: &[String], after: &[String], mut now: Vec<String>) -> Result<Vec<String>, String> {
+    for added in after.iter().filter(|entry| !before.contains(entry)) {
+        let index = now.iter().position(|entry| entry == added).ok_or_else(|| {
+            format!("its entry “{}” has been changed or removed since", one_line(added, 60))
+        })?;
+        now.remove(index);
+    }
+    for (index, removed) in before.iter().enumerate() {
+        if !after.contains(removed) && !now.contains(removed) {
+            let neighbour =
+                before[..index].iter().rev().find_map(|entry| now.iter().position(|e| e == entry));
+            now.insert(neighbour.map_or(0, |position| position + 1), removed.clone());
+        }
+    }
+    Ok(now)
+}
+
+/// Notes are a log of paragraphs, so they never block an undo.
+fn revert_note(before: &str, after: &str, now: String) -> String {
+    let [before, after, now] = [before, after, &now].map(|text| Vec::from_iter(text.split_inclusive("\n\n")));
+    let kept = now.iter().filter(|note| before.contains(note) || !after.contains(note));
+    let restored = before.iter().filter(|note| !after.contains(note) && !now.contains(note));
+    kept.chain(restored).copied().collect()
+}

@@ -1,0 +1,192 @@
+//! Finding the skills under one folder, however people have arranged them. Nothing is skipped in silence.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::learning::frontmatter::{Document, Heading};
+use crate::learning::layout::SKILL_FILE;
+use crate::learning::{SkillProblem, hygiene};
+use crate::storage::folder::read_file;
+use crate::text;
+
+pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
+const MAX_ENTRIES: usize = 200_000;
+
+/// Other programs' folders, which hold no skill of the user's.
+const FOREIGN: [&str; 9] = [
+    ".git",
+    ".archive",
+    ".hub",
+    ".curator_backups",
+    "node_modules",
+    "__pycache__",
+    ".venv",
+    "venv",
+    "site-packages",
+];
+/// Within a skill these hold its files, and a `SKILL.md` there is an example.
+const SUPPORT: [&str; 5] = ["references", "templates", "scripts", "assets", "examples"];
+
+pub(super) struct Found {
+    pub(super) folder: PathBuf,
+    pub(super) file: PathBuf,
+    pub(super) category: Option<String>,
+    pub(super) heading: Arc<Heading>,
+}
+
+/// What was parsed before, for as long as each file stays the same.
+#[derive(Default)]
+pub(super) struct Headings(HashMap<PathBuf, (Stamp, Result<Arc<Heading>, String>)>);
+
+type Stamp = (u64, u64, i64, i64);
+
+impl Headings {
+    fn of(&mut self, file: &Path, metadata: &Metadata) -> Result<Arc<Heading>, String> {
+        let stamp = (metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec());
+        if let Some((_, heading)) = self.0.get(file).filter(|(known, _)| *known == stamp) {
+            return heading.clone();
+        }
+        let bytes = read_file(file, MAX_TEXT_BYTES).map_err(|cause| format!("cannot be read: {cause}"))?;
+        let folder = file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let heading = text::decode(&bytes).and_then(|text| {
+            let mut heading = Document::parse(&text)?.heading(&folder)?;
+            heading.warnings.extend(hygiene::check(&text).err());
+            Ok(Arc::new(heading))
+        });
+        if self.0.len() >= MAX_ENTRIES {
+            self.0.clear();
+        }
+        self.0.insert(file.to_owned(), (stamp, heading.clone()));
+        heading
+    }
+}
+
+pub(super) struct Search<'a> {
+    pub(super) root: &'a Path,
+    /// Tells whether a link may lead to this place.
+    pub(super) may_reach: &'a dyn Fn(&Path) -> bool,
+    pub(super) headings: &'a mut Headings,
+    pub(super) problems: &'a mut Vec<SkillProblem>,
+}
+
+impl Search<'_> {
+    /// Shallow skills come first, then by name. A root that does not exist holds none.
+    pub(super) fn run(mut self) -> Vec<Found> {
+        if self.root.symlink_metadata().is_err() || self.follow(self.root).is_none() {
+            return Vec::new();
+        }
+        let (mut found, mut visited, mut room) = (Vec::new(), HashSet::new(), MAX_ENTRIES);
+        let (mut pending, mut linked) = (VecDeque::from([(self.root.to_owned(), false)]), VecDeque::new());
+        // Real folders go first, so that a skill is known by its own path and not by a link's.
+        while let Some((folder, in_skill)) = pending.pop_front().or_else(|| linked.pop_front()) {
+            let entries = match list(&folder, &mut visited, &mut room) {
+                Ok(entries) => entries,
+                Err((message, fatal)) => {
+                    self.report(&folder, message, fatal);
+                    continue;
+                }
+            };
+            let named = |exact: bool| {
+                let mut names = entries.iter().map(|(path, _)| (path, path.file_name().unwrap_or_default()));
+                names.find(|(_, name)| {
+                    *name == SKILL_FILE || (!exact && name.eq_ignore_ascii_case(SKILL_FILE))
+                })
+            };
+            let file = named(true).or_else(|| named(false)).map(|(path, _)| path);
+            found.extend(file.and_then(|file| self.load(&folder, file)));
+            let (in_skill, mut has_folders) = (in_skill || file.is_some(), false);
+            for (path, kind) in entries.iter().filter(|(path, _)| Some(path) != file) {
+                let is_any = |names: &[&str]| names.iter().any(|name| path.ends_with(name));
+                if is_any(&FOREIGN) || (in_skill && (is_any(&SUPPORT) || kind.is_symlink())) {
+                    continue;
+                }
+                let is_link = kind.is_symlink() && self.follow(path).is_some_and(|target| target.is_dir());
+                if kind.is_dir() || is_link {
+                    has_folders = true;
+                    if is_link { &mut linked } else { &mut pending }.push_back((path.clone(), in_skill));
+                } else if !in_skill && folder == self.root && is_loose_skill(path) {
+                    self.report(
+                        path,
+                        format!("is not a skill; move it to a folder, as NAME/{SKILL_FILE}"),
+                        false,
+                    );
+                }
+            }
+            if !in_skill && !has_folders && !entries.is_empty() && folder != self.root {
+                self.report(&folder, format!("has no {SKILL_FILE}, so it is not a skill; add one"), false);
+            }
+        }
+        found
+    }
+
+    fn follow(&mut self, path: &Path) -> Option<Metadata> {
+        let real =
+            if path == self.root || path.is_symlink() { path.canonicalize().map(Some) } else { Ok(None) };
+        let message = match real.and_then(|real| Ok((real, path.metadata()?))) {
+            Ok((Some(real), _)) if !(self.may_reach)(&real) => {
+                "is a link that leaves the workspace, and is not followed; copy the skill in".to_owned()
+            }
+            Ok((_, metadata)) => return Some(metadata),
+            Err(cause) if path.is_symlink() => {
+                format!("is a link that leads nowhere ({cause}); mend or remove it")
+            }
+            Err(cause) => format!("cannot be read: {cause}"),
+        };
+        self.report(path, message, true);
+        None
+    }
+
+    fn load(&mut self, folder: &Path, file: &Path) -> Option<Found> {
+        let metadata = self.follow(file)?;
+        let heading =
+            self.headings.of(file, &metadata).map_err(|cause| self.report(file, cause, true)).ok()?;
+        if !file.ends_with(SKILL_FILE) {
+            self.report(file, format!("loads here, but other programs need the name {SKILL_FILE}"), false);
+        }
+        heading.warnings.iter().for_each(|warning| self.report(file, warning.clone(), false));
+        let category = folder.parent().and_then(|parent| parent.strip_prefix(self.root).ok());
+        let category =
+            category.map(|path| path.to_string_lossy().into_owned()).filter(|path| !path.is_empty());
+        Some(Found { folder: folder.to_owned(), file: file.to_owned(), category, heading })
+    }
+
+    fn report(&mut self, path: &Path, message: String, fatal: bool) {
+        self.problems.push(SkillProblem { path: path.to_owned(), message, fatal });
+    }
+}
+
+/// The error is a message, and whether skills may be missing because of it.
+fn list(
+    folder: &Path,
+    visited: &mut HashSet<(u64, u64)>,
+    room: &mut usize,
+) -> Result<Vec<(PathBuf, fs::FileType)>, (String, bool)> {
+    let unreadable =
+        |cause: io::Error| (format!("cannot be read: {cause}; check that it is a readable folder"), true);
+    let metadata = folder.metadata().map_err(unreadable)?;
+    if !visited.insert((metadata.dev(), metadata.ino())) {
+        return Err(("is a link to a folder that was already read, and is not followed".to_owned(), false));
+    }
+    let entries = folder.read_dir().map_err(unreadable)?.take(*room + 1);
+    let entries = entries.map(|entry| entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))));
+    let mut entries = entries.collect::<io::Result<Vec<_>>>().map_err(unreadable)?;
+    *room = room.checked_sub(entries.len()).ok_or_else(|| {
+        (
+            format!(
+                "is not read, since this source holds over {MAX_ENTRIES} files; move out what is no skill"
+            ),
+            true,
+        )
+    })?;
+    entries.sort_by(|(one, _), (other, _)| one.cmp(other));
+    Ok(entries)
+}
+
+fn is_loose_skill(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+        && read_file(path, MAX_TEXT_BYTES).is_ok_and(|bytes| bytes.starts_with(b"---"))
+}

@@ -1,0 +1,118 @@
+//! Importing a home of Hermes Agent. The source is only read, and all that arrives is one change.
+
+mod settings;
+mod skills;
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::memory::entries_at;
+use super::{Library, Writer};
+use crate::error::{Error, Result};
+use crate::learning::memory::{self, Operation};
+use crate::learning::{ChangeId, MemoryTarget};
+use crate::storage::folder::{Draft, read_file};
+use crate::text::{self, one_line};
+
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+const IMPORTED: [&str; 3] = ["memories", "skills", "config.yaml"];
+
+/// What an import did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Import {
+    /// The change that holds all of it. `None` if there was nothing new.
+    pub change: Option<ChangeId>,
+    /// What was brought over.
+    pub imported: Vec<String>,
+    /// What was not, and why.
+    pub left: Vec<String>,
+}
+
+struct Importer<'a, 'd> {
+    library: &'a Library,
+    source: &'a Path,
+    draft: &'a mut Draft<'d>,
+    report: Import,
+}
+
+impl Library {
+    pub(crate) fn import_hermes(&self, writer: &Writer, source: &Path) -> Result<Import> {
+        let wrong = |why: &str| Error::InvalidInput(format!("cannot import {}: {why}", source.display()));
+        let source =
+            &source.canonicalize().ok().filter(|real| IMPORTED.iter().any(|name| real.join(name).exists()));
+        let source = source.as_deref().ok_or_else(|| {
+            wrong(
+                "it has no memories, skills or config.yaml; name the home of Hermes Agent, usually ~/.hermes",
+            )
+        })?;
+        if self.folder.home().starts_with(source) {
+            return Err(wrong(
+                "sedulo's home lies in it, so the import would change it; choose another home",
+            ));
+        }
+        let (report, change) = self.change(writer, |draft| {
+            let mut importer = Importer { library: self, source, draft, report: Import::default() };
+            let limits = importer.settings()?;
+            for (target, limit) in MemoryTarget::BOTH.into_iter().zip(limits) {
+                importer.memory(target, limit, writer.thread.as_deref())?;
+            }
+            importer.skills()?;
+            importer.list_the_rest();
+            importer.draft.summary =
+                format!("Imported from Hermes Agent: {} items", importer.report.imported.len());
+            Ok(importer.report)
+        })?;
+        Ok(Import { change, ..report })
+    }
+}
+
+impl Importer<'_, '_> {
+    /// `Ok(None)` if there is no such file.
+    fn read(&self, path: &str) -> Result<Option<String>, String> {
+        match read_file(&self.source.join(path), MAX_TEXT_BYTES) {
+            Ok(bytes) => text::decode(&bytes).map(Some),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(cause.to_string()),
+        }
+    }
+
+    fn leave(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {
+        self.report.left.push(format!("{what}: {why}"));
+    }
+
+    fn memory(&mut self, target: MemoryTarget, limit: usize, thread: Option<&str>) -> Result<()> {
+        let (name, path) = (target.file_name(), self.library.layout.memory(target, thread));
+        let theirs = self.read(&format!("memories/{name}")).unwrap_or_else(|cause| {
+            self.leave(name, cause);
+            None
+        });
+        let Some(theirs) = theirs else { return Ok(()) };
+        let mut entries = entries_at(self.draft, &path)?;
+        let had = entries.len();
+        for entry in memory::parse(&theirs) {
+            let shown = one_line(&entry, 50);
+            match memory::apply(&entries, &[], &[Operation::Add(entry)], limit) {
+                Ok(applied) => entries = applied.entries,
+                Err(cause) => self.leave(format_args!("“{shown}” in {name}"), cause),
+            }
+        }
+        if entries.len() > had {
+            self.report.imported.push(format!("{name}: {} of its entries", entries.len() - had));
+            self.draft.write(&path, memory::join(&entries))?;
+        }
+        Ok(())
+    }
+
+    fn list_the_rest(&mut self) {
+        let entries = self.source.read_dir().into_iter().flatten().flatten().take(200);
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.retain(|name| !IMPORTED.contains(&name.as_str()));
+        names.sort();
+        if !names.is_empty() {
+            self.leave(names.join(", "), "sessions, keys and other files are not imported");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Hermes Agent's settings, as far as sedulo has the same ones. Keys are never copied.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Importer;
+use crate::config::{self, Amendment};
+use crate::error::Result;
+
+/// Hermes Agent ages skills more slowly, and its library must not be archived wholesale on arrival.
+const THEIR_DEFAULTS: [(&str, u32); 2] =
+    [("curator.stale_after_days", 30), ("curator.archive_after_days", 90)];
+const SAME_SECTIONS: [&str; 4] = ["memory.", "skills.", "curator.", "goals."];
+
+impl Importer<'_, '_> {
+    /// Gives the limits of the two memories, as they are once the new settings hold.
+    pub(super) fn settings(&mut self) -> Result<[usize; 2]> {
+        let mut theirs = self
+            .read("config.yaml")
+            .and_then(|text| flat(&text.unwrap_or_default()))
+            .unwrap_or_else(|cause| {
+                self.leave("config.yaml", cause);
+                BTreeMap::new()
+            });
+        for (key, days) in THEIR_DEFAULTS {
+            theirs.entry(key.to_owned()).or_insert(days.into());
+        }
+        let name = config::file_name(self.library.folder.home());
+        let mut file =
+            Amendment::new(name, self.draft.text(name)?.unwrap_or_default(), &self.library.profile);
+        // Half of one server's settings with half of another's would reach neither.
+        let has_model = file.sets("model");
+        let own_models = ["goal_judge", "background_review", "curator", "compression"]
+            .map(|task| format!("auxiliary.{task}"));
+        let own_models: Vec<_> = own_models.into_iter().filter(|section| file.sets(section)).collect();
+        let (mut added, mut foreign) = (BTreeMap::new(), Vec::new());
+        for (their_key, value) in theirs {
+            let Some(key) = our_key(&their_key).filter(|key| config::is_key(key)) else {
+                if their_key.ends_with("api_key") {
+                    self.leave(
+                        &their_key,
+                        "keys are not copied; put it in a variable named by `api_key_env`",
+                    );
+                } else {
+                    foreign.push(their_key);
+                }
+                continue;
+            };
+            let of_model = key.starts_with("model.") || key.starts_with("auxiliary.");
+            let outcome = if file.sets(&key) {
+                Err("it is set here already".to_owned())
+            } else if (of_model && has_model) || own_models.iter().any(|section| key.starts_with(section)) {
+                Err("a model is set here already".to_owned())
+            } else {
+                file.add(&key, &value)
+            };
+            match outcome {
+                Ok(()) => {
+                    self.report.imported.push(format!("setting {key} = {value}"));
+                    added.insert(key, value);
+                }
+                Err(why) => self.leave(format_args!("setting {their_key}"), why),
+            }
+        }
+        if !foreign.is_empty() {
+            self.leave(format_args!("settings {}", foreign.join(", ")), "sedulo has none like them");
+        }
+        if !added.is_empty() {
+            self.draft.write(name, file.text())?;
+        }
+        let memory = &self.library.settings.memory;
+        let limits = [
+            ("memory.memory_char_limit", memory.memory_char_limit),
+            ("memory.user_char_limit", memory.user_char_limit),
+        ];
+        Ok(limits
+            .map(|(key, ours)| added.get(key).and_then(Value::as_u64).map_or(ours.get(), |new| new as usize)))
+    }
+}
+
+fn our_key(theirs: &str) -> Option<String> {
+    let (section, name) = theirs.rsplit_once('.').unwrap_or((theirs, "default"));
+    let of_model = section == "model" || section.starts_with("auxiliary.");
+    match name {
+        "default" | "model" if of_model => Some(format!("{section}.name")),
+        "provider" | "base_url" | "context_length" if of_model => Some(theirs.to_owned()),
+        _ if theirs == "agent.max_turns" => Some("agent.max_iterations".to_owned()),
+        _ if theirs == "terminal.timeout" || SAME_SECTIONS.iter().any(|same| theirs.starts_with(same)) => {
+            Some(theirs.to_owned())
+        }
+        _ => None,
+    }
+}
+
+/// Every key that has a value, dotted. The error quotes nothing, since the file may hold a secret.
+fn flat(yaml: &str) -> Result<BTreeMap<String, Value>, String> {
+    let parsed = serde_saphyr::from_str::<Option<BTreeMap<String, Value>>>(yaml).map_err(|cause| {
+        format!("line {} is not valid YAML; mend it and repeat", cause.location().map_or(1, |at| at.line()))
+    })?;
+    let (mut pending, mut keys) = (Vec::from_iter(parsed.unwrap_or_default()), BTreeMap::new());
+    while let Some((key, value)) = pending.pop() {
+        match value {
+            Value::Object(inner) => {
+                pending.extend(inner.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)))
+            }
+            Value::Null => {}
+            _ if value == ""
+                || value == "auto"
+                || value == Value::Array(Vec::new())
+                || key.starts_with('_') => {}
+            _ => drop(keys.insert(key, value)),
+        }
+    }
+    Ok(keys)
+}

@@ -1,0 +1,129 @@
+//! Hermes Agent's skills, with their archive, pins and usage.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::Importer;
+use crate::error::Result;
+use crate::learning::layout::{SHARED_SKILLS, stem};
+use crate::learning::{ArchiveLabel, ChangeActor, SkillRecord, SkillUsage};
+use crate::library::discover::{Found, Headings, Search};
+use crate::library::{pretty_json, tree};
+use crate::storage::Tally;
+use crate::storage::folder::wait;
+
+/// A value of `skills/.usage.json`, in which any field may be missing or null.
+#[derive(Clone, Default, Deserialize)]
+struct TheirRecord {
+    created_by: Option<String>,
+    agent_created: Option<bool>,
+    created_at: Option<String>,
+    archived_at: Option<String>,
+    state: Option<String>,
+    pinned: Option<bool>,
+    use_count: Option<u32>,
+    patch_count: Option<u32>,
+    last_used_at: Option<String>,
+    last_viewed_at: Option<String>,
+    last_patched_at: Option<String>,
+}
+
+/// A time with no offset is UTC.
+fn time(text: &Option<String>) -> Option<Timestamp> {
+    let text = text.as_deref()?;
+    text.parse().or_else(|_| format!("{text}Z").parse()).ok()
+}
+
+impl Importer<'_, '_> {
+    pub(super) fn skills(&mut self) -> Result<()> {
+        let records = self.read("skills/.usage.json").and_then(|text| {
+            text.map(|text| serde_json::from_str(&text).map_err(|cause| cause.to_string())).transpose()
+        });
+        let records: HashMap<String, TheirRecord> = match records {
+            Ok(records) => records.unwrap_or_default(),
+            Err(cause) => {
+                let why = format!(
+                    ".usage.json, which says who made them, is damaged ({cause}); mend it and repeat"
+                );
+                self.leave("all skills", why);
+                return Ok(());
+            }
+        };
+        let catalog = self.library.scan()?;
+        let labels = self.library.labels(&mut Vec::new()).into_iter().map(|(_, label)| label.name);
+        let mut known: Vec<_> = catalog.all().map(|skill| skill.name.clone()).chain(labels).collect();
+        let mut copied: Vec<PathBuf> = Vec::new();
+        for (root, archived) in [("skills", false), ("skills/.archive", true)] {
+            let (root, mut problems) = (self.source.join(root), Vec::new());
+            let headings = &mut Headings::default();
+            let found = Search { root: &root, may_reach: &|_| true, headings, problems: &mut problems }.run();
+            self.report.left.extend(problems.iter().filter(|problem| problem.fatal).map(ToString::to_string));
+            for found in found {
+                let name = &found.heading.name;
+                if copied.iter().any(|outer| found.folder.starts_with(outer)) {
+                    continue;
+                } else if known.iter().any(|known| known.to_lowercase() == name.to_lowercase()) {
+                    self.leave(format_args!("skill {name}"), "one with that name is here already");
+                } else if self.skill(&found, &records.get(name).cloned().unwrap_or_default(), archived)? {
+                    known.push(name.clone());
+                    copied.push(found.folder);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it was brought over.
+    fn skill(&mut self, found: &Found, theirs: &TheirRecord, archived: bool) -> Result<bool> {
+        let (library, name) = (self.library, &found.heading.name);
+        let by_agent = theirs.created_by.as_deref() == Some("agent") || theirs.agent_created == Some(true);
+        let folder = found.folder.file_name().and_then(|folder| folder.to_str()).filter(|_| !archived);
+        let folder = folder.map_or_else(|| stem(name), str::to_owned);
+        let mut place = match (&found.category, by_agent) {
+            (_, true) => format!("{}/{folder}", library.layout.learned()),
+            (Some(category), false) => format!("{SHARED_SKILLS}/{category}/{folder}"),
+            (None, false) => format!("{SHARED_SKILLS}/{folder}"),
+        };
+        let files = match (tree::read(&found.folder), self.draft.get(&place)?) {
+            (Ok(files), None) => files,
+            (files, _) => {
+                let why = files.err().map_or_else(|| format!("{place} is taken"), |cause| cause.to_string());
+                self.leave(format_args!("skill {name}"), why);
+                return Ok(false);
+            }
+        };
+        let now = library.clock.now();
+        let record = SkillRecord {
+            made_by: by_agent.then_some(ChangeActor::Agent),
+            since: time(&theirs.created_at).or(Some(now)),
+            category: found.category.clone(),
+            pinned: theirs.pinned == Some(true),
+            stale_at: (theirs.state.as_deref() == Some("stale")).then_some(now),
+            ..SkillRecord::default()
+        };
+        if archived {
+            let (description, at) =
+                (found.heading.description.clone(), time(&theirs.archived_at).unwrap_or(now));
+            let label = ArchiveLabel { name: name.clone(), description, from: place, at, record };
+            place = library.label_place(self.draft, &label)?;
+        } else {
+            library.record(self.draft, name)?;
+            self.draft.write(&library.layout.record(name), pretty_json(&record))?;
+        }
+        for (path, content) in files {
+            self.draft.put(&format!("{place}/{path}"), Some(content))?;
+        }
+        let usage = SkillUsage {
+            uses: theirs.use_count.unwrap_or(0),
+            edits: theirs.patch_count.unwrap_or(0),
+            last_used: time(&theirs.last_used_at).max(time(&theirs.last_viewed_at)),
+            last_edited: time(&theirs.last_patched_at),
+        };
+        wait(library.storage.count(&library.profile, name, Tally::AtLeast(usage)))?;
+        self.report.imported.push(format!("skill {name}, to {place}"));
+        Ok(true)
+    }
+}

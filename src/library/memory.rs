@@ -1,0 +1,183 @@
+//! Reading and changing a profile's memory and instructions.
+
+use std::io;
+use std::path::Path;
+
+use super::{Library, Writer};
+use crate::error::{Error, Result};
+use crate::learning::memory::{self, Operation};
+use crate::learning::{ChangeId, MemoryEntry, MemoryTarget, hygiene};
+use crate::storage::folder::{Draft, read_file};
+use crate::text::{self, clip, one_line};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
+const NOTES_PART_BYTES: usize = 16 << 10;
+
+/// What a profile's files held at one moment.
+#[derive(Debug, Default)]
+pub(crate) struct Recollection {
+    pub(crate) instructions: Option<String>,
+    pub(crate) entries: Vec<MemoryEntry>,
+    /// The memory files that could not be read, with the cause.
+    pub(crate) unreadable: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+pub(crate) struct MemoryOutcome {
+    pub(crate) change: Option<ChangeId>,
+    pub(crate) used: usize,
+    pub(crate) limit: usize,
+}
+
+impl Library {
+    /// The shared memory, and the thread's own.
+    pub(crate) fn recall(&self, thread: Option<&str>) -> Result<Recollection> {
+        self.folder.read(|| {
+            let (home, mut found) = (self.folder.home(), Recollection::default());
+            let path = home.join(self.layout.instructions());
+            found.instructions =
+                read_instructions(&path, read_file(&path, MAX_FILE_BYTES), &mut found.warnings);
+            for target in MemoryTarget::BOTH {
+                for thread in [None].into_iter().chain(thread.map(Some)) {
+                    self.recall_file(target, thread, &mut found);
+                }
+            }
+            found
+        })
+    }
+
+    fn recall_file(&self, target: MemoryTarget, thread: Option<&str>, found: &mut Recollection) {
+        let (path, limit) = (self.folder.home().join(self.layout.memory(target, thread)), self.limit(target));
+        let entries = match decoded(&path, read_file(&path, MAX_FILE_BYTES)) {
+            Ok(text) => memory::parse(&text.unwrap_or_default()),
+            Err(cause) => return found.unreadable.push(cause),
+        };
+        for (number, (text, fault)) in
+            (1..).zip(memory::screen(entries, *limit.as_ref().unwrap_or(&usize::MAX)))
+        {
+            if let (Some(fault), Ok(_)) = (&fault, &limit) {
+                found
+                    .warnings
+                    .push(format!("{}: entry {number} is kept out of prompts: {fault}", path.display()));
+            }
+            let excluded = limit.as_ref().err().map(Error::to_string).or(fault);
+            found.entries.push(MemoryEntry { target, text, thread: thread.map(str::to_owned), excluded });
+        }
+    }
+
+    fn limit(&self, target: MemoryTarget) -> Result<usize> {
+        self.settings.memory.limit(target).ok_or_else(|| {
+            let key = if target == MemoryTarget::User { "user_profile_enabled" } else { "memory_enabled" };
+            Error::Settings(format!("{} is switched off by `memory.{key}`", target.file_name()))
+        })
+    }
+
+    /// Applies all operations or none. A refusal shows a model the entries, so that its next call can fit.
+    pub(crate) fn edit_memory(
+        &self,
+        writer: &Writer,
+        target: MemoryTarget,
+        operations: &[Operation],
+    ) -> Result<MemoryOutcome> {
+        let (limit, thread) = (self.limit(target)?, writer.thread.as_deref());
+        let path = self.layout.memory(target, thread);
+        let (used, change) = self.change(writer, |draft| {
+            let before = entries_at(draft, &path)?;
+            let shared = thread.and_then(|_| entries_at(draft, &self.layout.memory(target, None)).ok());
+            let applied = memory::apply(&before, &shared.unwrap_or_default(), operations, limit)
+                .map_err(|cause| refusal(cause, writer, &before, limit))?;
+            if applied.entries != before {
+                draft.write(&path, memory::join(&applied.entries))?;
+                self.note_displaced(draft, target, thread, &applied.displaced)?;
+                draft.summary = summary(target, &applied);
+            }
+            Ok(memory::size(&applied.entries))
+        })?;
+        Ok(MemoryOutcome { change, used, limit })
+    }
+
+    fn note_displaced(
+        &self,
+        draft: &mut Draft<'_>,
+        target: MemoryTarget,
+        thread: Option<&str>,
+        entries: &[String],
+    ) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let now = self.clock.now();
+        let (day, time) = (now.strftime("%Y-%m-%d").to_string(), now.strftime("%H:%M:%S UTC"));
+        let path = |part| self.layout.notes(&day, part, thread);
+        let last = (1..).find(|part| !self.folder.home().join(path(part + 1)).exists()).unwrap_or(1);
+        let (part, mut notes) = match draft.text(&path(last)).map(Option::unwrap_or_default) {
+            Ok(notes) if notes.len() < NOTES_PART_BYTES => (last, notes.trim_end().to_owned()),
+            _ => (last + 1, String::new()),
+        };
+        notes += if notes.is_empty() { "" } else { "\n\n" };
+        notes.extend(
+            entries.iter().map(|entry| format!("Left {} at {time}: {entry}\n\n", target.file_name())),
+        );
+        draft.write(&path(part), notes)
+    }
+}
+
+pub(super) fn entries_at(draft: &mut Draft<'_>, path: &str) -> Result<Vec<String>> {
+    Ok(memory::parse(&draft.text(path)?.unwrap_or_default()))
+}
+
+fn refusal(cause: String, writer: &Writer, entries: &[String], limit: usize) -> Error {
+    if writer.source.actor == crate::learning::ChangeActor::User {
+        return Error::InvalidInput(cause);
+    }
+    let shown = memory::screen(entries.to_vec(), limit).filter(|(_, fault)| fault.is_none());
+    Error::InvalidInput(format!(
+        "{cause}. Nothing was changed. With `operations`, one call can remove or replace entries and add one. \
+         The entries now:\n{}",
+        memory::join(&Vec::from_iter(shown.map(|(entry, _)| entry)))
+    ))
+}
+
+fn summary(target: MemoryTarget, applied: &memory::Applied) -> String {
+    let describe = |verb: &str, entries: &[String]| match entries {
+        [] => None,
+        [entry] => Some(format!("{verb} “{}”", one_line(entry, 60))),
+        several => Some(format!("{verb} {} entries", several.len())),
+    };
+    let parts = [describe("added", &applied.added), describe("removed", &applied.displaced)];
+    let parts = Vec::from_iter(parts.into_iter().flatten()).join(", ");
+    format!(
+        "Memory updated: {} in {}",
+        if parts.is_empty() { "reordered" } else { &parts },
+        target.file_name()
+    )
+}
+
+/// `None` if there is no such file.
+fn decoded(path: &Path, read: io::Result<Vec<u8>>) -> Result<Option<String>, String> {
+    let text = match read {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
+        Err(cause) => Err(format!("{cause}; mend it or move it away")),
+        Ok(bytes) => text::decode(&bytes),
+    };
+    text.map(Some).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
+}
+
+/// An `AGENT.md` or `AGENTS.md`, made fit for a prompt.
+pub(crate) fn read_instructions(
+    path: &Path,
+    read: io::Result<Vec<u8>>,
+    warnings: &mut Vec<String>,
+) -> Option<String> {
+    let text = decoded(path, read).map_err(|cause| warnings.push(cause)).ok()??;
+    if let Err(fault) = hygiene::check(&text) {
+        warnings.push(format!("{}: {fault}. Such characters are kept out of prompts", path.display()));
+    }
+    if text.len() > MAX_INSTRUCTION_BYTES {
+        let limit = MAX_INSTRUCTION_BYTES >> 10;
+        warnings
+            .push(format!("{} is over {limit} KiB, so its middle is left out; shorten it", path.display()));
+    }
+    Some(hygiene::strip(clip(&text, MAX_INSTRUCTION_BYTES).trim())).filter(|text| !text.is_empty())
+}

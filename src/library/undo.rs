@@ -1,0 +1,70 @@
+//! Undo: the inverse of a change, fitted to the files as they are now.
+
+use super::{Library, Writer};
+use crate::error::{Error, Result};
+use crate::learning::layout::{Holds, SKILL_FILE, holds, parent};
+use crate::learning::{ChangeId, Edit, undo};
+use crate::storage::folder::{Draft, wait};
+use crate::text::one_line;
+
+impl Library {
+    /// Takes back the steps of `id` that are not undone yet, all or none.
+    pub(crate) fn undo(&self, writer: &Writer, id: ChangeId) -> Result<ChangeId> {
+        let already =
+            || Error::Conflict(format!("change {id} is already undone; to bring it back, undo its undo"));
+        let plan = |draft: &mut Draft<'_>| {
+            let (_, mut steps) = wait(self.storage.change(&self.profile, id))?;
+            steps.retain(|step| !step.undone);
+            if steps.is_empty() {
+                return Err(already());
+            }
+            for step in steps.iter().rev() {
+                revert(draft, &step.edits).map_err(|error| match error {
+                    Error::Conflict(cause) => Error::Conflict(format!(
+                        "change {id} cannot be undone, and nothing was changed: {cause}. Undo the later change \
+                         first, or edit the file"
+                    )),
+                    other => other,
+                })?;
+            }
+            let summaries = Vec::from_iter(steps.iter().map(|step| step.summary.as_str())).join(" · ");
+            draft.summary = format!("Undid {id}: {}", one_line(&summaries, 200));
+            draft.undoes = steps.iter().map(|step| step.id).collect();
+            Ok(())
+        };
+        self.change(writer, plan)?.1.ok_or_else(already)
+    }
+}
+
+fn revert(draft: &mut Draft<'_>, edits: &[Edit]) -> Result<()> {
+    let conflict = |path: &str, cause: &str| Error::Conflict(format!("in {path}, {cause}"));
+    for edit in edits {
+        let current = draft.get(&edit.path)?;
+        let content = match edit.is_of_folder() {
+            true if edit.before.is_none() || current.is_some() => continue,
+            true => edit.before.clone(),
+            false => undo::revert(edit, current.as_ref()).map_err(|cause| conflict(&edit.path, &cause))?,
+        };
+        let folder = parent(&edit.path).filter(|folder| holds(folder) == Holds::Skill && content.is_some());
+        if let Some(folder) = folder
+            && draft.get(folder)?.is_none()
+        {
+            return Err(conflict(&edit.path, "its folder has been moved or removed since"));
+        }
+        draft.put(&edit.path, content)?;
+    }
+    let made = |edit: &&Edit| edit.before.is_none();
+    for edit in edits.iter().filter(made).filter(|edit| edit.path.ends_with(&format!("/{SKILL_FILE}"))) {
+        let left = draft.tree(parent(&edit.path).unwrap_or_default())?;
+        if let Some((path, _)) = left.iter().find(|(_, content)| !content.is_folder()) {
+            return Err(conflict(&edit.path, &format!("the skill has since gained {path}")));
+        }
+    }
+    for edit in edits.iter().rev().filter(made).filter(|edit| edit.is_of_folder()) {
+        let left = draft.tree(&edit.path)?;
+        if left.iter().all(|(_, content)| content.is_folder()) {
+            left.iter().try_for_each(|(path, _)| draft.put(path, None))?;
+        }
+    }
+    Ok(())
+}

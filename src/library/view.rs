@@ -1,0 +1,146 @@
+//! Reading a skill's files, and remembering what a model has read, since it may overwrite nothing else.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::catalog::{Catalog, Entry};
+use super::discover::MAX_TEXT_BYTES;
+use super::{Library, Writer, tree};
+use crate::error::{Error, Result};
+use crate::learning::layout::SKILL_FILE;
+use crate::learning::{ChangeActor, Skill, SkillOrigin, hygiene};
+use crate::storage::Tally;
+use crate::storage::folder::{read_file, wait};
+use crate::text::{self, one_line};
+
+const MAX_SEEN_FILES: usize = 4096;
+const MAX_PATH_PARTS: usize = 16;
+
+/// For each file, the hash of what was read and the offset at which reading stopped, if it did.
+#[derive(Debug, Default)]
+pub(crate) struct Seen(Mutex<HashMap<PathBuf, ([u8; 32], usize)>>);
+
+impl Seen {
+    const WHOLE: usize = usize::MAX;
+
+    fn note(&self, file: &Path, bytes: &[u8], from: usize, to: usize) {
+        let (hash, mut seen) = (Sha256::digest(bytes).into(), self.0.lock());
+        let reached = seen.get(file).filter(|(known, _)| *known == hash).map_or(0, |(_, reached)| *reached);
+        if seen.len() >= MAX_SEEN_FILES {
+            seen.clear();
+        }
+        seen.insert(file.to_owned(), (hash, if from <= reached { reached.max(to) } else { reached }));
+    }
+
+    pub(super) fn note_whole(&self, file: &Path, bytes: &[u8]) {
+        self.note(file, bytes, 0, Self::WHOLE);
+    }
+
+    pub(super) fn require(&self, file: &Path, bytes: &[u8]) -> Result<()> {
+        let (name, hash) = (file.file_name().unwrap_or_default().display(), Sha256::digest(bytes));
+        let cause = match self.0.lock().get(file) {
+            Some((known, Self::WHOLE)) if known[..] == hash[..] => return Ok(()),
+            Some((known, _)) if known[..] != hash[..] => "has changed since you read it; read it again",
+            Some(_) => "was read only in part; read the rest",
+            None => "would be replaced unread; first read it",
+        };
+        Err(Error::Conflict(format!("{name} {cause} with skill_view, or use patch")))
+    }
+}
+
+/// Which part of which file to show.
+pub(crate) struct Page {
+    pub(crate) skill: String,
+    pub(crate) file: Option<String>,
+    pub(crate) offset: usize,
+    pub(crate) room: usize,
+}
+
+impl Library {
+    /// A whole file of a skill, for a person. That is not use.
+    pub(crate) fn read_skill(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        file: Option<&str>,
+    ) -> Result<(Skill, String)> {
+        let entry = self.find(catalog, name)?;
+        let (path, bytes) = self.load(entry, file)?;
+        let text = text::decode(&bytes)
+            .map_err(|cause| Error::InvalidInput(format!("{}: {cause}", path.display())))?;
+        Ok((entry.skill.clone(), text))
+    }
+
+    /// A page of a skill's file, for a model.
+    pub(crate) fn view(&self, catalog: &Catalog, writer: &Writer, page: &Page) -> Result<String> {
+        let entry = self.find(catalog, &page.skill)?;
+        let (path, bytes) = self.load(entry, page.file.as_deref())?;
+        if writer.source.actor == ChangeActor::Agent && page.offset == 0 {
+            wait(self.storage.count(&self.profile, &entry.skill.name, Tally::Used(self.clock.now())))?;
+        }
+        let Ok(text) = text::decode(&bytes) else {
+            writer.seen.note_whole(&path, &bytes);
+            return Ok(format!("{} has {} bytes and is not UTF-8 text.", path.display(), bytes.len()));
+        };
+        let mut shown = match path == entry.file && page.offset == 0 {
+            true => introduction(entry, &text, page.room / 4),
+            false => String::new(),
+        };
+        let start = text.floor_char_boundary(page.offset);
+        let end = text.floor_char_boundary(start + page.room.saturating_sub(shown.len()).max(256));
+        shown += &hygiene::strip(&text[start..end]);
+        if end < text.len() {
+            let _ = write!(shown, "\n[The file has {} bytes. Continue with offset {end}.]", text.len());
+        }
+        writer.seen.note(&path, &bytes, start, if end < text.len() { end } else { Seen::WHOLE });
+        Ok(shown)
+    }
+
+    fn load(&self, entry: &Entry, file: Option<&str>) -> Result<(PathBuf, Vec<u8>)> {
+        let (folder, support) = (&entry.skill.path, support_path(file)?);
+        let path = support.map_or_else(|| entry.file.clone(), |file| folder.join(file));
+        let read = || {
+            let real = path.canonicalize()?;
+            if support.is_some() && !real.starts_with(folder.canonicalize()?) {
+                return Err(std::io::Error::other("it is a link that leaves the skill"));
+            }
+            read_file(&real, MAX_TEXT_BYTES)
+        };
+        let bytes = self.folder.read(read)?.map_err(|cause| {
+            let (file, files) = (support.unwrap_or(SKILL_FILE), tree::listing(folder, 1000));
+            Error::NotFound(format!("cannot read {file} of `{}`: {cause}. It has: {files}", entry.skill.name))
+        })?;
+        Ok((path, bytes))
+    }
+}
+
+fn introduction(Entry { skill, .. }: &Entry, text: &str, room: usize) -> String {
+    let access = if skill.origin == SkillOrigin::Learned { "learned" } else { "installed, read-only" };
+    let variable =
+        if text.contains("${HERMES_SKILL_DIR}") { ", which ${HERMES_SKILL_DIR} stands for" } else { "" };
+    let files = tree::listing(&skill.path, room);
+    format!("[Skill {} ({access}), in {}{variable}. Files: {files}]\n", skill.name, skill.path.display())
+}
+
+/// Checks a path within a skill. `None` is its `SKILL.md`.
+pub(super) fn support_path(file: Option<&str>) -> Result<Option<&str>> {
+    let file = file.map(|file| file.trim().trim_start_matches("./"));
+    let Some(file) = file.filter(|file| !file.is_empty() && !file.eq_ignore_ascii_case(SKILL_FILE)) else {
+        return Ok(None);
+    };
+    let is_odd = |part: &str| {
+        matches!(part, "" | "." | ".." | ".git") || part.len() > 255 || part.starts_with(".sedulo")
+    };
+    let has_odd_characters = file.contains(['\\', '\n', '\r', '\t']) || hygiene::check(file).is_err();
+    if has_odd_characters || file.split('/').any(is_odd) || file.split('/').count() > MAX_PATH_PARTS {
+        return Err(Error::InvalidInput(format!(
+            "`{}` is not a path within the skill; use one such as references/notes.md",
+            one_line(&hygiene::strip(file), 80)
+        )));
+    }
+    Ok(Some(file))
+}

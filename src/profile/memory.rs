@@ -1,0 +1,39 @@
+//! A profile's memory, for its owner.
+
+use std::sync::Arc;
+
+use super::Profile;
+use crate::error::{Error, Result};
+use crate::learning::memory::Operation;
+use crate::learning::{ChangeActor, ChangeId, MemoryEntry, MemoryTarget};
+use crate::tools::Stores;
+
+/// What a profile remembers. Made by [`Profile::memory`].
+#[derive(Clone, Debug)]
+pub struct Memory(pub(super) Profile);
+
+impl Memory {
+    /// Every entry, as the files stand now. A file that cannot be read is an error.
+    pub async fn list(&self) -> Result<Vec<MemoryEntry>> {
+        let found = self.0.learner.recall(self.0.scope.thread.clone()).await?;
+        found
+            .unreadable
+            .first()
+            .map_or_else(|| Ok(found.entries.clone()), |cause| Err(Error::Storage(cause.clone())))
+    }
+
+    /// Adds an entry. If it is there already, nothing changes and there is no change to name.
+    pub async fn add(&self, target: MemoryTarget, text: impl Into<String>) -> Result<Option<ChangeId>> {
+        self.edit(target, Operation::Add(self.0.core.services.secrets.redact(text.into()))).await
+    }
+
+    /// Moves the one entry that contains `text` to the dated notes.
+    pub async fn remove(&self, target: MemoryTarget, text: impl Into<String>) -> Result<Option<ChangeId>> {
+        self.edit(target, Operation::Remove(text.into())).await
+    }
+
+    async fn edit(&self, target: MemoryTarget, operation: Operation) -> Result<Option<ChangeId>> {
+        let writer = Arc::new(self.0.writer(ChangeActor::User));
+        Ok(self.0.learner.edit_memory(writer, target, vec![operation]).await?.change)
+    }
+}

@@ -1,0 +1,140 @@
+//! A profile's handle.
+
+mod changes;
+mod memory;
+mod opening;
+mod reviews;
+mod skills;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use changes::Changes;
+pub use memory::Memory;
+pub use skills::Skills;
+
+use crate::actors::{self, Learner, Slot};
+use crate::error::{Error, Result};
+use crate::goal::Record;
+use crate::id::SessionId;
+use crate::learning::{ChangeActor, Source};
+use crate::library::{Import, Writer};
+use crate::model::Purpose;
+use crate::runtime::Core;
+use crate::session::Session;
+use crate::storage::{MemoryScope, SessionInfo};
+use crate::text::one_line;
+use crate::transcript::Message;
+
+/// One user's sessions, memory, skills and settings. Nothing of another profile can be reached through it.
+#[derive(Clone)]
+pub struct Profile {
+    core: Arc<Core>,
+    learner: Arc<Learner>,
+    scope: MemoryScope,
+}
+
+impl Profile {
+    /// The name of the profile that is used when none is given.
+    pub const DEFAULT: &str = "default";
+
+    pub(crate) fn new(core: Arc<Core>, name: &str) -> Result<Self> {
+        let allowed = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
+        if !(1..=64).contains(&name.len()) || !name.chars().all(allowed) {
+            let name = one_line(name, 80);
+            return Err(Error::InvalidInput(format!(
+                "`{name}` is not a profile name; use 1 to 64 letters, digits, `_` and `-`"
+            )));
+        }
+        let settings = core.settings.profiles.get(name).unwrap_or(&core.settings.base);
+        let learner = Learner::of(&core.services, name, settings, core.threads.next_lane());
+        Ok(Self { core, learner, scope: MemoryScope::default() })
+    }
+
+    /// The profile's name.
+    pub fn name(&self) -> &str {
+        &self.learner.name
+    }
+
+    /// This profile within one thread, such as a chat channel. Sessions opened through it read the shared memory,
+    /// and what they remember only that thread sees. Skills stay shared.
+    #[must_use]
+    pub fn in_thread(mut self, key: &str) -> Self {
+        self.scope.thread = Some(key.into());
+        self
+    }
+
+    /// Tells the sessions opened through this handle, and their reviews, what is worth remembering.
+    #[must_use]
+    pub fn with_memory_instruction(mut self, text: &str) -> Self {
+        self.scope.instruction = Some(self.core.services.secrets.redact(text.to_owned()).into());
+        self
+    }
+
+    /// Opens a new session whose tools work in the folder `workspace`. It sees memory and skills as they are now.
+    pub async fn open_session(&self, workspace: impl AsRef<Path>) -> Result<Session> {
+        let services = &self.core.services;
+        // Before anything is stored, so that a missing model leaves no empty session behind.
+        services.models.endpoint(&self.learner.settings, Purpose::Main, None)?;
+        let slot = self.slot(SessionId::random());
+        let (header, warnings) = self.header(slot.id.clone(), workspace.as_ref()).await?;
+        slot.warnings.get_or_init(|| warnings);
+        actors::open(services, &slot, header).await?;
+        Ok(Session::new(self.core.clone(), slot))
+    }
+
+    /// Loads a stored session. That alone starts no work: a goal that was running is found paused.
+    pub async fn resume_session(&self, id: impl Into<SessionId>) -> Result<Session> {
+        let session = Session::new(self.core.clone(), self.slot(id.into()));
+        session.goal().await?;
+        Ok(session)
+    }
+
+    /// The stored sessions, newest first.
+    pub async fn sessions(&self) -> Result<Vec<SessionInfo>> {
+        self.core.services.storage.list(self.name()).await
+    }
+
+    /// A stored session's messages, oldest first. It works while another process runs the session.
+    pub async fn transcript(&self, id: impl Into<SessionId>) -> Result<Vec<Message>> {
+        let stored = self.core.services.storage.read(self.name(), &id.into()).await?;
+        Ok(stored.records.into_iter().filter_map(Record::into_message).collect())
+    }
+
+    /// What the profile remembers.
+    pub fn memory(&self) -> Memory {
+        Memory(self.clone())
+    }
+
+    /// The profile's skills.
+    pub fn skills(&self) -> Skills {
+        Skills { profile: self.clone(), workspace: None }
+    }
+
+    /// The ledger of what was learned, with undo.
+    pub fn changes(&self) -> Changes {
+        Changes(self.clone())
+    }
+
+    /// Brings over memory, skills and matching settings from a home of Hermes Agent, as one change. It changes
+    /// neither that folder nor a setting made here, and is safe to repeat. The settings hold from the next start.
+    pub async fn import_hermes(&self, folder: impl AsRef<Path>) -> Result<Import> {
+        let (writer, folder) = (self.writer(ChangeActor::Import), folder.as_ref().to_owned());
+        self.learner.with_library(move |library| library.import_hermes(&writer, &folder)).await
+    }
+
+    fn writer(&self, actor: ChangeActor) -> Writer {
+        Writer::new(Source::of(actor), self.scope.thread.clone())
+    }
+
+    fn slot(&self, id: SessionId) -> Arc<Slot> {
+        self.core.services.sessions.slot(&self.learner, id, self.core.threads.next_lane())
+    }
+}
+
+impl fmt::Debug for Profile {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Profile").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,65 @@
+//! What a new session is told about its profile and its workspace.
+
+use std::path::Path;
+
+use super::Profile;
+use crate::error::{Error, Result};
+use crate::id::SessionId;
+use crate::learning::index;
+use crate::library::read_instructions;
+use crate::prompts::{self, Briefing};
+use crate::storage::Header;
+use crate::transcript::Prefix;
+use crate::workspace::Workspace;
+
+const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
+const MAX_SKILL_WARNINGS: usize = 5;
+
+impl Profile {
+    /// A new session's header, and what the user should know was left out of it.
+    pub(super) async fn header(&self, id: SessionId, folder: &Path) -> Result<(Header, Vec<String>)> {
+        let (services, settings) = (&self.core.services, &self.learner.settings);
+        let (folder, home, budget) =
+            (folder.to_owned(), services.home.clone(), settings.skills.index_char_limit);
+        let memory = self.learner.recall(self.scope.thread.clone());
+        let reading = self.learner.with_catalog(Some(folder.clone()), move |_, catalog| {
+            let workspace = Workspace::open(&folder, home).map_err(Error::InvalidInput)?;
+            let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
+            let mut warnings: Vec<_> =
+                fatal.iter().take(MAX_SKILL_WARNINGS).map(ToString::to_string).collect();
+            if let more @ 1.. = fatal.len() - warnings.len() {
+                warnings.push(format!("{more} more skills cannot be loaded; `sedulo skills check` says why"));
+            }
+            let path = workspace.root().join(PROJECT_INSTRUCTIONS);
+            let read = || workspace.read(PROJECT_INSTRUCTIONS).map_err(std::io::Error::other);
+            let project =
+                read_instructions(&path, path.symlink_metadata().and_then(|_| read()), &mut warnings);
+            Ok((workspace, project, index::render(catalog.offered().collect(), budget), warnings))
+        });
+        let ((workspace, project, skills_index, mut warnings), memory) = (reading.await?, memory.await?);
+        warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
+
+        let created = services.clock.now();
+        let system = prompts::system(&Briefing {
+            workspace: workspace.root(),
+            now: created,
+            instructions: memory.instructions.as_deref(),
+            project: project.as_deref(),
+            memory: settings.memory.is_on().then_some(&memory.entries),
+            memory_instruction: self.scope.instruction.as_deref(),
+            skills_index: &skills_index,
+        });
+        let header = Header {
+            id,
+            profile: self.name().to_owned(),
+            workspace: workspace.root().to_string_lossy().into_owned(),
+            created,
+            prefix: Prefix {
+                system: services.secrets.redact(system),
+                tools: self.learner.tools.specs().clone(),
+            },
+            scope: self.scope.clone(),
+        };
+        Ok((header, warnings))
+    }
+}

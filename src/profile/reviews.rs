@@ -1,0 +1,48 @@
+//! Asking for reviews, and waiting for them.
+
+use super::Profile;
+use crate::actors;
+use crate::error::{Error, Result};
+use crate::id::SessionId;
+use crate::learning::{Focus, Review};
+use crate::model::Purpose;
+
+impl Profile {
+    /// The sessions with turns that no review has covered, oldest first.
+    pub async fn unreviewed_sessions(&self) -> Result<Vec<SessionId>> {
+        self.core.services.storage.unreviewed(self.name(), self.focus()?).await
+    }
+
+    /// Learns now from a session's unreviewed turns, whatever the counters say. `None` if it has none.
+    pub async fn review(&self, session: impl Into<SessionId>) -> Result<Option<Review>> {
+        let (services, id, focus) = (&self.core.services, session.into(), self.focus()?);
+        services.models.endpoint(&self.learner.settings, Purpose::Review, None)?;
+        services.storage.request_review(self.name(), &id, focus).await?;
+        actors::review_now(services, self.slot(id)).await
+    }
+
+    /// Lets the reviews that are due run to their end, and gives those that ended meanwhile. Call it before a
+    /// short-lived program exits.
+    ///
+    /// After `review.exit_wait` this is [`Error::Busy`]; what is left stays due. Needs tokio's timer.
+    pub async fn finish_reviews(&self) -> Result<Vec<Review>> {
+        let limit = self.learner.settings.review.exit_wait.0;
+        if limit.is_zero() {
+            return Ok(Vec::new());
+        }
+        tokio::time::timeout(limit, actors::catch_up(&self.core.services, &self.learner)).await.map_err(|_| {
+            Error::Busy(format!(
+                "a review did not end within {limit:?} (`review.exit_wait`); it runs at the next start, or with \
+                 `sedulo review`"
+            ))
+        })?
+    }
+
+    fn focus(&self) -> Result<Focus> {
+        self.learner.settings.review_focus().ok_or_else(|| {
+            Error::Settings(
+                "learning is switched off for this profile; set `learning.enabled` to true".to_owned(),
+            )
+        })
+    }
+}

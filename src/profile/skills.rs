@@ -1,0 +1,84 @@
+//! A profile's skills, for its owner.
+
+use std::path::PathBuf;
+
+use super::Profile;
+use crate::error::Result;
+use crate::learning::{ChangeActor, ChangeId, Skill, SkillProblem, SkillState};
+use crate::library::Shelving;
+
+/// The skills that a profile's sessions can load. Made by [`Profile::skills`].
+///
+/// A method that changes something gives the change's id, or `None` if the skill already was that way.
+#[derive(Clone, Debug)]
+pub struct Skills {
+    pub(super) profile: Profile,
+    pub(super) workspace: Option<PathBuf>,
+}
+
+impl Skills {
+    /// Includes the skills of this workspace, as a session there would.
+    #[must_use]
+    pub fn in_workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// The skills on offer, by name.
+    pub async fn list(&self) -> Result<Vec<Skill>> {
+        self.profile
+            .learner
+            .with_catalog(self.workspace.clone(), |_, all| Ok(all.offered().cloned().collect()))
+            .await
+    }
+
+    /// The skills that are put away.
+    pub async fn archived(&self) -> Result<Vec<Skill>> {
+        let reading = self.profile.learner.with_catalog(self.workspace.clone(), |library, catalog| {
+            let hidden = catalog.all().filter(|skill| skill.state == SkillState::Archived).cloned();
+            Ok(hidden.chain(library.archived()?.0).collect())
+        });
+        reading.await
+    }
+
+    /// Everything that is odd about the library's files, with the remedy.
+    pub async fn check(&self) -> Result<Vec<SkillProblem>> {
+        let reading = self.profile.learner.with_catalog(self.workspace.clone(), |library, catalog| {
+            Ok(catalog.problems.iter().cloned().chain(library.archived()?.1).collect())
+        });
+        reading.await
+    }
+
+    /// A skill and the text of its `SKILL.md`, or of another of its files. This does not count as use.
+    pub async fn read(&self, name: &str, file: Option<&str>) -> Result<(Skill, String)> {
+        let (name, file) = (name.to_owned(), file.map(str::to_owned));
+        let reading = self.profile.learner.with_catalog(self.workspace.clone(), move |library, catalog| {
+            library.read_skill(&catalog, &name, file.as_deref())
+        });
+        reading.await
+    }
+
+    /// Exempts a skill from archiving.
+    pub async fn pin(&self, name: &str) -> Result<Option<ChangeId>> {
+        self.shelve(name, Shelving::Pin).await
+    }
+
+    /// Takes a pin away.
+    pub async fn unpin(&self, name: &str) -> Result<Option<ChangeId>> {
+        self.shelve(name, Shelving::Unpin).await
+    }
+
+    /// Puts a skill away. An installed one is hidden from this profile, and its files stay where they are.
+    pub async fn archive(&self, name: &str) -> Result<Option<ChangeId>> {
+        self.shelve(name, Shelving::Archive).await
+    }
+
+    /// Brings an archived skill back to its place, with a fresh clock.
+    pub async fn restore(&self, name: &str) -> Result<Option<ChangeId>> {
+        self.shelve(name, Shelving::Restore).await
+    }
+
+    async fn shelve(&self, name: &str, action: Shelving) -> Result<Option<ChangeId>> {
+        let writer = self.profile.writer(ChangeActor::User);
+        self.profile.learner.shelve(writer, self.workspace.clone(), name.to_owned(), action).await
+    }
+}

@@ -1,0 +1,55 @@
+//! The message that opens a review, and what is read from its answer.
+
+use super::{fill, system};
+use crate::learning::{Focus, MemoryEntry, hygiene};
+use crate::text::one_line;
+
+pub(crate) const REVIEW_SYSTEM: &str = include_str!("review_system.md");
+
+const MAX_OVERLAPS: usize = 8;
+
+pub(crate) struct ReviewBrief<'a> {
+    pub(crate) focus: Focus,
+    /// The user's own prompt, in place of the built-in one for this focus.
+    pub(crate) custom: Option<&'a str>,
+    pub(crate) turns: (u32, u32),
+    pub(crate) toolsets: &'a [String],
+    pub(crate) memory: &'a [MemoryEntry],
+    pub(crate) memory_instruction: Option<&'a str>,
+}
+
+pub(crate) fn review(brief: &ReviewBrief<'_>) -> String {
+    let built_in = [
+        brief.focus.on_memory().then_some(include_str!("review_memory.md").trim()),
+        brief.focus.on_skills().then_some(include_str!("review_skills.md").trim()),
+    ];
+    let built_in = Vec::from_iter(built_in.into_iter().flatten()).join("\n\n");
+    let scope = match brief.turns {
+        (0 | 1, _) => String::new(),
+        (first, last) => {
+            format!("Earlier turns were reviewed already: look at the last {}.", last + 1 - first)
+        }
+    };
+    let mut state = String::new();
+    if brief.focus.on_memory() {
+        state.extend(brief.memory_instruction.map(|text| format!("\nThe host's rule for memory: {text}\n")));
+        state += &match system::memory(brief.memory) {
+            entries if entries.is_empty() => "\nMemory is empty now.".to_owned(),
+            entries => format!("\nMemory holds this now:\n{entries}"),
+        };
+    }
+    let (focus, toolsets) = (brief.custom.unwrap_or(&built_in).trim(), brief.toolsets.join(", "));
+    fill(
+        include_str!("review.md"),
+        &[("scope", &scope), ("focus", focus), ("toolsets", &toolsets), ("state", &state)],
+    )
+}
+
+/// The notes that a review's answer leaves for the curator.
+pub(crate) fn overlaps(answer: &str) -> Vec<String> {
+    let notes = answer.lines().filter_map(|line| line.split_once("Overlap:"));
+    notes
+        .map(|(_, note)| one_line(&hygiene::strip(note.trim_matches(['`', '*', ' '])), 300))
+        .take(MAX_OVERLAPS)
+        .collect()
+}

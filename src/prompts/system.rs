@@ -1,0 +1,48 @@
+//! A session's system prompt, which is frozen when the session opens.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::fill;
+use crate::learning::{MemoryEntry, MemoryTarget};
+
+pub(crate) struct Briefing<'a> {
+    pub(crate) workspace: &'a Path,
+    pub(crate) now: Timestamp,
+    /// The profile's `AGENT.md`.
+    pub(crate) instructions: Option<&'a str>,
+    /// The workspace's `AGENTS.md`.
+    pub(crate) project: Option<&'a str>,
+    /// `None` if memory is switched off.
+    pub(crate) memory: Option<&'a [MemoryEntry]>,
+    pub(crate) memory_instruction: Option<&'a str>,
+    pub(crate) skills_index: &'a str,
+}
+
+pub(crate) fn system(briefing: &Briefing<'_>) -> String {
+    let guidance = briefing.memory_instruction.unwrap_or(include_str!("memory_guidance.md"));
+    let index = Some(briefing.skills_index).filter(|index| !index.is_empty());
+    let sections = [
+        briefing.memory.map(|entries| format!("{}\n{}", guidance.trim(), memory(entries))),
+        briefing.instructions.map(|text| format!("# Your standing instructions\n{text}")),
+        briefing.project.map(|text| format!("# The workspace's AGENTS.md\n{text}")),
+        index.map(|index| fill(include_str!("skills_index.md"), &[("index", index)])),
+    ];
+    let sections: String =
+        sections.into_iter().flatten().map(|text| format!("\n{}\n", text.trim_end())).collect();
+    let (workspace, date) =
+        (briefing.workspace.to_string_lossy(), briefing.now.strftime("%Y-%m-%d").to_string());
+    fill(include_str!("system.md"), &[("sections", &sections), ("workspace", &workspace), ("date", &date)])
+}
+
+/// The entries that may stand in a prompt, under a heading for each memory that has any.
+pub(super) fn memory(entries: &[MemoryEntry]) -> String {
+    let headings = [(MemoryTarget::User, "About the user"), (MemoryTarget::Memory, "Your notes")];
+    let block = |(target, heading): (MemoryTarget, &str)| {
+        let shown = entries.iter().filter(|entry| entry.target == target && entry.excluded.is_none());
+        let shown = Vec::from_iter(shown.map(|entry| entry.text.as_str())).join("\n§\n");
+        (!shown.is_empty()).then(|| format!("\n# {heading} ({})\n{shown}\n", target.file_name()))
+    };
+    headings.into_iter().filter_map(block).collect()
+}

@@ -1,0 +1,132 @@
+//! Reading and replacing single paths of the home.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::learning::Content;
+use crate::learning::layout::{Holds, holds};
+
+pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// One name serves for all, since one change is written at a time.
+const DRAFT: &str = ".sedulo-draft";
+
+/// Reads an ordinary file of at most `limit` bytes.
+pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    // Opening a named pipe would otherwise wait for a writer.
+    let file =
+        File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not an ordinary file"));
+    } else if metadata.len() > limit {
+        return Err(io::Error::other(format!("it is over the limit of {} KiB", limit >> 10)));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// A person may keep memory or settings elsewhere and link to them, so such a link is followed.
+fn place(home: &Path, path: &str) -> io::Result<PathBuf> {
+    let full = home.join(path);
+    if holds(path) != Holds::Skill && full.is_symlink() {
+        return full.canonicalize().map_err(|_| io::Error::other("it is a symbolic link to nothing"));
+    }
+    Ok(full)
+}
+
+pub(super) fn load(home: &Path, path: &str) -> Result<Option<Content>> {
+    let read = || {
+        let full = place(home, path)?;
+        let metadata = fs::symlink_metadata(&full)?;
+        Ok(if metadata.is_dir() {
+            Content::folder(metadata.mode())
+        } else if metadata.is_symlink() {
+            Content::link(fs::read_link(&full)?.as_os_str().as_bytes())
+        } else {
+            Content::file(read_file(&full, MAX_FILE_BYTES)?, metadata.mode())
+        })
+    };
+    match read() {
+        Ok(content) => Ok(Some(content)),
+        Err(cause) if matches!(io::Error::kind(&cause), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(cause) => Err(unreadable(&home.join(path), &cause)),
+    }
+}
+
+pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    Error::Storage(format!("cannot read {}: {cause}; mend it or move it away", path.display()))
+}
+
+/// Takes each path from one content to another. The paths are in order, so a folder comes before its files.
+pub(super) fn apply(
+    home: &Path,
+    steps: &[(&str, Option<&Content>, Option<&Content>)],
+    fsync: bool,
+) -> Result<()> {
+    let at = |path: &str, work: &dyn Fn(&Path) -> io::Result<()>| {
+        let done = place(home, path).and_then(|full| {
+            work(&full)?;
+            full.parent().filter(|_| fsync).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+        });
+        done.map_err(|cause| {
+            let path = home.join(path);
+            Error::Storage(format!(
+                "cannot write {}: {cause}; check the free space and the permissions. Nothing was changed",
+                path.display()
+            ))
+        })
+    };
+    for &(path, from, to) in steps.iter().rev() {
+        if let Some(old) = from.filter(|old| to.is_none_or(|new| new.is_folder() != old.is_folder())) {
+            at(path, &|full| remove(full, old))?;
+        }
+    }
+    for &(path, _, to) in steps {
+        if let Some(new) = to {
+            at(path, &|full| write(full, new, fsync))?;
+        }
+    }
+    Ok(())
+}
+
+fn remove(path: &Path, old: &Content) -> io::Result<()> {
+    match if old.is_folder() { fs::remove_dir(path) } else { fs::remove_file(path) } {
+        // A person has put something there since, which is theirs to keep.
+        Err(cause) if cause.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
+        other => other,
+    }
+}
+
+fn write(path: &Path, new: &Content, fsync: bool) -> io::Result<()> {
+    let permissions = Permissions::from_mode(new.permissions());
+    let draft = path.with_file_name(DRAFT);
+    let _ = fs::remove_file(&draft);
+    if new.is_folder() {
+        return fs::create_dir_all(path).and_then(|()| fs::set_permissions(path, permissions));
+    }
+    path.parent().filter(|folder| !folder.is_dir()).map(fs::create_dir_all).transpose()?;
+    if new.is_file() {
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+        file.write_all(&new.bytes)?;
+        file.set_permissions(permissions)?;
+        if fsync {
+            file.sync_all()?;
+        }
+    } else {
+        std::os::unix::fs::symlink(OsStr::from_bytes(&new.bytes), &draft)?;
+    }
+    fs::rename(&draft, path)
+}
+
+/// Removes what a write to `path` that was cut off has left.
+pub(super) fn clear_draft(home: &Path, path: &str) {
+    let _ = place(home, path).and_then(|full| fs::remove_file(full.with_file_name(DRAFT)));
+}

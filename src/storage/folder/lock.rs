@@ -1,0 +1,83 @@
+//! Keeps threads and processes from seeing one another's half-made changes.
+//!
+//! The lock file is one byte long while a change is being written, so a crash leaves a mark.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crate::error::{Error, Result};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(1);
+
+pub(super) struct Lock {
+    path: PathBuf,
+    /// Threads queue here, fairly, so that only one of a process polls for the file.
+    threads: RwLock<()>,
+    fsync: bool,
+}
+
+pub(super) struct Held<'a> {
+    file: File,
+    lock: &'a Lock,
+    _turn: (Option<RwLockReadGuard<'a, ()>>, Option<RwLockWriteGuard<'a, ()>>),
+}
+
+impl Lock {
+    pub(super) fn new(path: PathBuf, fsync: bool) -> Self {
+        Self { path, threads: RwLock::new(()), fsync }
+    }
+
+    pub(super) fn shared(&self) -> Result<Held<'_>> {
+        let turn = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
+        Ok(Held { file: self.take(File::try_lock_shared)?, lock: self, _turn: (Some(turn), None) })
+    }
+
+    pub(super) fn exclusive(&self) -> Result<Held<'_>> {
+        let turn = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
+        Ok(Held { file: self.take(File::try_lock)?, lock: self, _turn: (None, Some(turn)) })
+    }
+
+    fn take(&self, try_lock: fn(&File) -> Result<(), TryLockError>) -> Result<File> {
+        let file = File::options().create(true).truncate(false).write(true).open(&self.path);
+        let (file, started) = (file.map_err(|cause| failed(&self.path, &cause))?, Instant::now());
+        loop {
+            match try_lock(&file) {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) if started.elapsed() < LONGEST_WAIT => std::thread::sleep(POLL),
+                Err(TryLockError::WouldBlock) => return Err(busy()),
+                Err(TryLockError::Error(cause)) => return Err(failed(&self.path, &cause)),
+            }
+        }
+    }
+}
+
+impl Held<'_> {
+    pub(super) fn is_dirty(&self) -> Result<bool> {
+        self.file.metadata().map(|file| file.len() > 0).map_err(|cause| failed(&self.lock.path, &cause))
+    }
+
+    pub(super) fn mark(&self, dirty: bool) -> Result<()> {
+        let sync = || if dirty && self.lock.fsync { self.file.sync_all() } else { Ok(()) };
+        self.file.set_len(dirty.into()).and_then(|()| sync()).map_err(|cause| failed(&self.lock.path, &cause))
+    }
+}
+
+impl Drop for Held<'_> {
+    /// A child process that is being started holds a copy of the descriptor, so closing it is not enough.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
+fn busy() -> Error {
+    Error::Busy("another change to memory or skills has not ended for a minute; stop its process".to_owned())
+}
+
+fn failed(path: &Path, cause: &io::Error) -> Error {
+    Error::Storage(format!("cannot lock {}: {cause}; check that you can write to it", path.display()))
+}

@@ -1,0 +1,76 @@
+//! What a backend keeps about learning: the ledger of changes, the use of skills, and the reviews that are due.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Pending;
+use crate::id::SessionId;
+use crate::learning::{Change, ChangeId, ChangeInfo, Cursors, Edit, Focus, Job, SkillUsage};
+
+pub(crate) trait Ledger {
+    /// Stores a change before any file is touched. It is in no list until it is confirmed.
+    fn prepare(&self, change: Arc<Change>) -> Pending<ChangeId>;
+
+    fn confirm(&self, step: ChangeId) -> Pending<()>;
+
+    /// The edits of steps that were prepared and not confirmed.
+    fn unconfirmed(&self) -> Pending<Vec<Edit>>;
+
+    fn discard_unconfirmed(&self) -> Pending<()>;
+
+    /// Newest first.
+    fn changes(&self, profile: &str, before: Option<ChangeId>, limit: usize) -> Pending<Vec<ChangeInfo>>;
+
+    /// A change with all its steps, or with the one that `id` names.
+    fn change(&self, profile: &str, id: ChangeId) -> Pending<(ChangeInfo, Vec<Step>)>;
+
+    /// The change that a batch has become, with the summary of each step.
+    fn batch(&self, batch: &str) -> Pending<Option<(ChangeId, Vec<String>)>>;
+
+    /// By the skill's name in lower case.
+    fn usage(&self, profile: &str) -> Pending<HashMap<String, SkillUsage>>;
+
+    fn count(&self, profile: &str, skill: &str, tally: Tally) -> Pending<()>;
+}
+
+pub(crate) struct Step {
+    pub(crate) id: ChangeId,
+    pub(crate) summary: String,
+    pub(crate) undone: bool,
+    pub(crate) edits: Vec<Edit>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Tally {
+    Used(Timestamp),
+    Edited(Timestamp),
+    /// Raises each figure to this, so that doing it twice changes nothing.
+    AtLeast(SkillUsage),
+}
+
+/// A review falls due with a [`Batch`](super::Batch) of the journal, or on request.
+pub(crate) trait Reviews {
+    /// Sessions whose review is due, not backing off and not running elsewhere, oldest first.
+    fn due_reviews(&self, profile: &str, now: Timestamp, limit: usize) -> Pending<Vec<SessionId>>;
+
+    /// Sessions with a finished turn that no review has covered for `focus`, oldest first.
+    fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<SessionId>>;
+
+    /// Makes all the session's finished turns due.
+    fn request_review(&self, profile: &str, id: &SessionId, focus: Focus) -> Pending<()>;
+
+    /// Takes the session's job, if one is due. It is busy while another live runtime has it.
+    fn claim_review(&self, id: &SessionId) -> Pending<Option<Job>>;
+
+    fn settle_review(&self, id: &SessionId, settlement: Settlement) -> Pending<()>;
+}
+
+/// What becomes of a claimed job.
+#[derive(Debug)]
+pub(crate) enum Settlement {
+    Reviewed { through: Cursors, saved: bool, overlaps: Vec<String> },
+    Failed { retry_at: Timestamp },
+    Released,
+}

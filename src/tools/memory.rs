@@ -1,0 +1,79 @@
+//! `memory`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Tool, ToolContext, ToolError};
+use crate::learning::MemoryTarget;
+use crate::learning::memory::Operation;
+
+const MAX_OPERATIONS: usize = 200;
+
+pub(super) struct Memory;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Args {
+    /// user: who they are and what they want. memory: your own notes
+    target: MemoryTarget,
+    action: Option<Action>,
+    content: Option<String>,
+    /// A part of the entry to replace or remove
+    old_text: Option<String>,
+    /// Several at once, all or none: make room and add in one call
+    operations: Option<Vec<Step>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Step {
+    action: Action,
+    content: Option<String>,
+    old_text: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Add,
+    Replace,
+    Remove,
+}
+
+impl Tool for Memory {
+    const NAME: &str = "memory";
+    const DESCRIPTION: &str =
+        "Keep a short, lasting fact for all later sessions. Not for the progress of a task.";
+    const TOOLSET: &str = "memory";
+    type Args = Args;
+    type Output = String;
+
+    async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
+        let Args { target, action, content, old_text, operations } = args;
+        let mut steps = operations.unwrap_or_default();
+        // Models that fill in every field send an empty action beside their batch.
+        let says_something = [&content, &old_text].into_iter().flatten().any(|text| !text.is_empty());
+        if let Some(action) = action.filter(|_| steps.is_empty() || says_something) {
+            steps.push(Step { action, content, old_text });
+        }
+        if !(1..=MAX_OPERATIONS).contains(&steps.len()) {
+            return Err(format!("give `action`, or 1 to {MAX_OPERATIONS} `operations`").into());
+        }
+        let operations = steps.into_iter().map(operation).collect::<Result<_, _>>()?;
+        let outcome = context.stores.edit_memory(context.writer.clone(), target, operations).await?;
+        let verdict = if outcome.change.is_some() { "Saved" } else { "Already there, so nothing changed" };
+        Ok(format!(
+            "{verdict}. {} holds {} of {} characters.",
+            target.file_name(),
+            outcome.used,
+            outcome.limit
+        ))
+    }
+}
+
+fn operation(step: Step) -> Result<Operation, &'static str> {
+    match (step.action, step.old_text, step.content) {
+        (Action::Add, _, Some(new)) => Ok(Operation::Add(new)),
+        (Action::Replace, Some(old), Some(new)) => Ok(Operation::Replace { old, new }),
+        (Action::Remove, Some(old), _) => Ok(Operation::Remove(old)),
+        _ => Err("add needs `content`, remove needs `old_text`, and replace needs both"),
+    }
+}

@@ -1,0 +1,30 @@
+//! How tools reach their profile's memory and skills, without knowing of the actors that keep them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::learning::MemoryTarget;
+use crate::learning::memory::Operation;
+use crate::library::{Catalog, MemoryOutcome, Page, SkillEdit, Writer};
+use crate::storage::Pending;
+
+pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
+    fn edit_memory(
+        &self,
+        writer: Arc<Writer>,
+        target: MemoryTarget,
+        operations: Vec<Operation>,
+    ) -> Pending<MemoryOutcome>;
+
+    fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>>;
+
+    fn view_skill(&self, writer: Arc<Writer>, workspace: PathBuf, page: Page) -> Pending<String>;
+
+    fn edit_skill(
+        &self,
+        writer: Arc<Writer>,
+        workspace: PathBuf,
+        name: String,
+        edit: SkillEdit,
+    ) -> Pending<String>;
+}
