@@ -1,0 +1,151 @@
+//! Helpers for memory and skills.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use sedulo::testing::ScriptedModel;
+use sedulo::{Message, Profile, Purpose, Reply, Runtime, RuntimeBuilder, Session, ToolResult};
+use serde_json::{Value, json};
+
+use super::{World, soon};
+
+pub fn skill_text(name: &str, description: &str, body: &str) -> String {
+    format!("---\nname: {name}\ndescription: {description}\n---\n\n{body}\n")
+}
+
+/// The arguments of a `memory` call that adds a fact about the user.
+pub fn remember(fact: &str) -> Value {
+    json!({"target": "user", "action": "add", "content": fact})
+}
+
+/// Every path under a folder, with its mode and its bytes or link target.
+pub fn tree(root: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+    let (mut found, mut pending) = (BTreeMap::new(), vec![root.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        for path in folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()) {
+            let metadata = path.symlink_metadata().unwrap();
+            let bytes = match path.read_link() {
+                Ok(target) => target.into_os_string().into_encoded_bytes(),
+                Err(_) if metadata.is_dir() => Vec::new(),
+                Err(_) => std::fs::read(&path).unwrap(),
+            };
+            found.insert(path.strip_prefix(root).unwrap().to_owned(), (metadata.mode(), bytes));
+            pending.extend(metadata.is_dir().then_some(path));
+        }
+    }
+    found
+}
+
+impl World {
+    /// Writes a file; the path starts at the home.
+    pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
+        self.write(self.home.join(path).to_str().unwrap(), content);
+    }
+
+    /// A path of the default profile.
+    pub fn own(&self, path: &str) -> PathBuf {
+        self.home.join("profiles/default").join(path)
+    }
+
+    pub fn put_own(&self, path: &str, content: impl AsRef<[u8]>) {
+        self.put(&format!("profiles/default/{path}"), content);
+    }
+
+    pub fn read_own(&self, path: &str) -> String {
+        std::fs::read_to_string(self.own(path)).unwrap()
+    }
+
+    pub async fn agent(&self) -> Agent {
+        self.agent_with(self.bare()).await
+    }
+
+    /// No review fires by itself here.
+    pub async fn agent_with(&self, builder: RuntimeBuilder) -> Agent {
+        let model = ScriptedModel::new();
+        let builder = builder.set("memory.nudge_interval", 0).set("skills.creation_nudge_interval", 0);
+        let runtime = builder.model(model.clone()).build().await.unwrap();
+        let profile = runtime.profile("default").unwrap();
+        Agent { session: profile.open_session(&self.workspace).await.unwrap(), runtime, profile, model }
+    }
+}
+
+/// A session whose model makes whatever calls the test names.
+pub struct Agent {
+    pub runtime: Runtime,
+    pub profile: Profile,
+    pub session: Session,
+    pub model: ScriptedModel,
+}
+
+impl Agent {
+    /// A new session, of this or another profile.
+    pub async fn of(&self, profile: Profile) -> Self {
+        let session = profile.open_session(self.session.workspace()).await.unwrap();
+        Self { runtime: self.runtime.clone(), profile, session, model: self.model.clone() }
+    }
+
+    pub async fn next_session(&self) -> Self {
+        self.of(self.profile.clone()).await
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> ToolResult {
+        let _ = self.model.clone().then(Reply::call(tool, arguments)).then(Reply::text("ok"));
+        soon(self.session.ask("go")).await.unwrap();
+        match self.model.requests(Purpose::Main).pop().unwrap().messages.pop() {
+            Some(Message::Tool(result)) => result,
+            other => panic!("expected a result, found {other:?}"),
+        }
+    }
+
+    pub async fn ok(&self, tool: &str, arguments: Value) -> String {
+        let result = self.call(tool, arguments.clone()).await;
+        assert!(!result.failed, "{arguments}: {}", result.text);
+        result.text
+    }
+
+    pub async fn refused(&self, tool: &str, arguments: Value) -> String {
+        let result = self.call(tool, arguments.clone()).await;
+        assert!(result.failed, "{arguments}: {}", result.text);
+        result.text
+    }
+
+    pub async fn create(&self, name: &str, body: &str) {
+        let content = skill_text(name, "A procedure.", body);
+        self.ok("skill_manage", json!({"action": "create", "name": name, "content": content})).await;
+    }
+
+    pub async fn patch(&self, name: &str, old: &str, new: &str) {
+        self.ok(
+            "skill_manage",
+            json!({"action": "patch", "name": name, "old_string": old, "new_string": new}),
+        )
+        .await;
+    }
+
+    pub async fn write_file(&self, name: &str, path: &str, content: &str) {
+        let arguments =
+            json!({"action": "write_file", "name": name, "file_path": path, "file_content": content});
+        self.ok("skill_manage", arguments).await;
+    }
+
+    /// The system prompt that this session sends.
+    pub async fn prompt(&self) -> String {
+        let _ = self.model.clone().then(Reply::text("ok"));
+        soon(self.session.ask("hello")).await.unwrap();
+        self.model.requests(Purpose::Main).pop().unwrap().system
+    }
+
+    pub async fn memory(&self) -> Vec<String> {
+        self.profile.memory().list().await.unwrap().into_iter().map(|entry| entry.text).collect()
+    }
+
+    pub async fn skill_names(&self) -> Vec<String> {
+        let skills = self.profile.skills().in_workspace(self.session.workspace());
+        skills.list().await.unwrap().into_iter().map(|skill| skill.name).collect()
+    }
+
+    pub async fn last_change(&self) -> sedulo::ChangeInfo {
+        self.profile.changes().list(None, 1).await.unwrap().remove(0)
+    }
+}
