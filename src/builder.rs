@@ -4,13 +4,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::actors::{Directory, Learners, Services, Threads};
+use crate::actors::{Directory, Learners, Seats, Services, Threads};
 use crate::clock::{Clock, ManualClock};
 use crate::config::{self, Environment, Loaded};
 use crate::error::{Error, Result};
-use crate::model::{HostModels, Model, Models, Purpose, usual_key_variables};
+use crate::model::{Common, HostModels, Model, Models, Purpose, usual_key_variables};
 use crate::runtime::{Core, Runtime};
 use crate::secrets::Secrets;
+use crate::stats::Meter;
 use crate::storage::Sqlite;
 use crate::storage::folder::Folder;
 use crate::tools::{self, ErasedTool, Tool, Toolbox};
@@ -84,21 +85,24 @@ impl RuntimeBuilder {
         let own = process_environment();
         let environment = self.environment.unwrap_or_else(|| own.clone());
         let home = make_home(self.home, &environment)?;
-        let settings = config::load(&home, &environment, &self.overrides)?;
-        let secrets = Arc::new(find_secrets(&settings, [&environment, &own]));
-        let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
+        let mut settings = config::load(&home, &environment, &self.overrides)?;
         let fsync = settings.base.storage.fsync;
         let storage = Arc::new(Sqlite::open(&home, fsync)?);
+        let folder = Arc::new(Folder::new(home.clone(), storage.clone(), fsync));
+        // The change may have been an import, which writes settings.
+        if folder.recover()? {
+            settings = config::load(&home, &environment, &self.overrides)?;
+        }
+        let secrets = Arc::new(find_secrets(&settings, [&environment, &own]));
+        let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
+        let meter = Arc::new(Meter::default());
+        let common = Common { secrets: secrets.clone(), clock: self.clock.clone(), meter: meter.clone() };
         let services = Services {
-            folder: Arc::new(Folder::new(home.clone(), storage.clone(), fsync)),
+            folder,
             storage,
-            models: Models::new(
-                self.models,
-                &settings.base,
-                environment,
-                secrets.clone(),
-                self.clock.clone(),
-            ),
+            models: Models::new(self.models, &settings.base, environment, common),
+            seats: Seats::new(&settings.base.runtime),
+            meter,
             home,
             tools,
             secrets,

@@ -9,7 +9,7 @@ use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Record, Se
 use crate::id::{GoalId, SessionId};
 use crate::learning::Review;
 use crate::model::Progress;
-use crate::transcript::{Author, Message, ToolCall, ToolResult, Turn, Usage};
+use crate::transcript::{Author, Message, ToolCall, ToolResult, Turn, Usage, seconds};
 
 /// Something that happened in a session.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -158,10 +158,6 @@ pub enum EventKind {
     },
 }
 
-fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(duration.as_millis() as f64 / 1000.0)
-}
-
 impl EventKind {
     pub(crate) fn of_progress(progress: &Progress<'_>) -> Option<Self> {
         Some(match *progress {
@@ -188,10 +184,7 @@ pub(crate) fn announce(record: Record, state: &SessionState, mut emit: impl FnMu
             emit(EventKind::Replied { text: reply.text, usage: reply.usage })
         }
         Record::Message(Message::Tool(result)) => emit(EventKind::ToolFinished(result)),
-        Record::TurnFinished { ending, error } => {
-            let (number, text, usage) = (state.turns, state.answer.clone(), state.turn_usage);
-            emit(EventKind::TurnFinished(Turn { number, text, ending, error, usage }));
-        }
+        Record::TurnFinished { ending, error } => emit(EventKind::TurnFinished(state.turn_as(ending, error))),
         Record::Goal(record) => announce_goal(record, state, emit),
     }
 }

@@ -26,6 +26,7 @@ mod prompts;
 mod runtime;
 mod secrets;
 mod session;
+mod stats;
 mod storage;
 mod subscription;
 mod text;
@@ -50,6 +51,7 @@ pub use runtime::Runtime;
 /// Derives the schema of a [`Tool`]'s arguments.
 pub use schemars;
 pub use session::{Running, Session};
+pub use stats::Stats;
 pub use storage::{GoalSummary, SessionInfo};
 pub use subscription::Events;
 pub use tools::{Tool, ToolContext, ToolError};

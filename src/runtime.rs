@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::id::SessionId;
 use crate::profile::Profile;
 use crate::session::Session;
+use crate::stats::Stats;
 
 /// Runs sessions on threads of its own. Clones share it, and it works from any tokio program.
 ///
@@ -57,6 +58,11 @@ impl Runtime {
     /// What was odd about the settings, such as an unknown key.
     pub fn warnings(&self) -> &[String] {
         &self.0.settings.warnings
+    }
+
+    /// Running totals, for monitoring.
+    pub fn stats(&self) -> Stats {
+        self.0.services.meter.read(self.0.services.seats.taken())
     }
 
     /// Cancels running turns and reviews, pauses goals, finishes every write and stops the threads.

@@ -102,6 +102,7 @@ async fn undo_never_leaves_a_file_without_its_skill() {
     let removed = agent.last_change().await.id;
     let archived = agent.profile.skills().archive("deploying").await.unwrap().unwrap();
     assert_has!(changes.undo(removed).await.unwrap_err(), "its folder has been moved");
+    assert_has!(changes.undo(created).await.unwrap_err(), "its folder has been moved");
     changes.undo(archived).await.unwrap();
     changes.undo(created).await.unwrap();
     assert!(tree(&world.own("learned")).is_empty());
@@ -136,6 +137,9 @@ async fn undo_and_restore_bring_back_every_byte_and_mode() {
     assert_eq!(skills.list().await.unwrap()[0].category.as_deref(), Some("ops"));
 }
 
+const FOREVER: &str =
+    "SELECT count(*) FROM (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n)";
+
 /// Makes the database do `action` at the moment when a change's files are written and it is to be confirmed.
 fn on_confirm(world: &World, action: Option<&str>) {
     let database = rusqlite::Connection::open(world.home.join("state.db")).unwrap();
@@ -157,8 +161,6 @@ async fn a_change_that_cannot_be_confirmed_leaves_no_trace() {
 
 #[tokio::test]
 async fn a_process_killed_at_any_point_of_a_change_leaves_the_old_state() {
-    const FOREVER: &str =
-        "SELECT count(*) FROM (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n)";
     let world = World::new().await;
     with_rich_skill(&world).await.runtime.shutdown(std::time::Duration::from_secs(60)).await.unwrap();
     let before = tree(&world.own("learned"));
@@ -183,6 +185,19 @@ async fn a_process_killed_at_any_point_of_a_change_leaves_the_old_state() {
         assert_eq!((tree(&world.own("learned")), tree(&world.own("archive")).len()), (before.clone(), 0));
         assert_eq!(world.run(&["changes", "list", "--json"]).await.json(), json!([]));
     }
+}
+
+#[tokio::test]
+async fn the_settings_of_a_killed_import_are_never_used() {
+    let world = World::new().await;
+    world.write("hermes/config.yaml", "memory:\n  user_char_limit: 1\n");
+    world.run(&["memory", "list"]).await.exited(0);
+    on_confirm(&world, Some(FOREVER));
+    let process = world.spawn(&["import", "hermes", "hermes"]);
+    eventually(|| world.home.join("config.toml").exists()).await;
+    process.kill().await;
+    on_confirm(&world, None);
+    world.run(&["memory", "add", "Longer than one.", "--target", "user"]).await.exited(0);
 }
 
 #[tokio::test]

@@ -95,7 +95,7 @@ async fn what_cannot_come_is_listed_and_no_key_is_copied() {
     let world = World::new().await;
     world.write(
         "hermes/config.yaml",
-        "model:\n  provider: nous\n  api_key: sk-secret-123456\ngoals:\n  max_turns: lots\n",
+        "model:\n  provider: nous\n  default: theirs\n  api_key: sk-secret-123456\ngoals:\n  max_turns: lots\n",
     );
     world.write("hermes/memories/USER.md", format!("Fine.\n§\nBad\u{200B}.\n§\n{}", "x".repeat(2000)));
     world.write("hermes/skills/.usage.json", "{,}");
@@ -105,7 +105,7 @@ async fn what_cannot_come_is_listed_and_no_key_is_copied() {
     assert_has!(
         ran.out,
         "model.api_key: keys are not",
-        "model.provider",
+        "no provider \"nous\"",
         "goals.max_turns",
         "U+200B",
         "limit is 1375",
@@ -116,4 +116,27 @@ async fn what_cannot_come_is_listed_and_no_key_is_copied() {
     assert_eq!(settings, "[profiles.work.curator]\narchive_after_days = 90\nstale_after_days = 30\n");
     assert!(!ran.out.contains("sk-secret"));
     assert_has!(world.run(&["import", "hermes", "."]).await.exited(2).err, "~/.hermes");
+}
+
+#[tokio::test]
+async fn a_repeat_brings_nothing_back_and_a_second_profile_gets_the_state_of_shared_skills() {
+    let world = World::new().await;
+    world.write("hermes/config.yaml", "skills:\n  disabled: [unused]\n  external_dirs: [extra]\n");
+    world.write("hermes/memories/USER.md", "Unwanted.");
+    world.write("hermes/skills/.usage.json", r#"{"shared": {"pinned": true, "use_count": 7}}"#);
+    for (folder, name) in [("skills", "shared"), ("skills", "unused"), ("extra", "outside")] {
+        world.write(&format!("hermes/{folder}/{name}/SKILL.md"), skill_text(name, "Theirs.", "Text"));
+    }
+    for command in
+        [&["import", "hermes", "hermes"], &["memory", "remove", "Unwanted"], &["import", "hermes", "hermes"]]
+    {
+        world.run(command).await.exited(0);
+    }
+    assert_eq!(world.run(&["memory", "list", "--json"]).await.json(), json!([]));
+    world.run(&["import", "hermes", "hermes", "--profile", "other"]).await.exited(0);
+    let skills = world.run(&["skills", "list", "--json", "--profile", "other"]).await.json();
+    assert_eq!(
+        [&skills[0]["name"], &skills[1]["name"], &skills[1]["uses"], &skills[1]["pinned"]],
+        [&json!("outside"), &json!("shared"), &json!(7), &json!(true)]
+    );
 }

@@ -9,6 +9,7 @@ mod goal_proof;
 mod goal_stopping;
 mod hermes_import;
 mod keys;
+mod load;
 mod memory;
 mod models;
 mod review_supervision;

@@ -87,7 +87,7 @@ async fn a_review_that_panics_hangs_or_blocks_is_a_typed_outcome_and_stays_due()
 async fn a_failed_review_backs_off_and_then_runs_unasked() {
     let (world, clock) = (World::new().await, ManualClock::new());
     world.server.queue([Answer::text("Hello."), Answer::error(401, "bad key")]);
-    let runtime = eager(world.builder()).clock(clock.clone()).build().await.unwrap();
+    let runtime = eager(world.learning()).clock(clock.clone()).build().await.unwrap();
     let (profile, session) =
         (runtime.profile("default").unwrap(), runtime.open_session(&world.workspace).await.unwrap());
     let mut events = session.events();
@@ -106,7 +106,7 @@ async fn a_failed_review_backs_off_and_then_runs_unasked() {
 async fn against_one_slot_the_users_turn_goes_first_and_the_review_runs_later() {
     let world = World::new().await;
     let session = world
-        .open(eager(world.builder()).set("memory.nudge_interval", 2).set("model.max_concurrency", 1))
+        .open(eager(world.learning()).set("memory.nudge_interval", 2).set("model.max_concurrency", 1))
         .await;
     let mut events = session.events();
     answer_only_main(&world);
@@ -125,7 +125,7 @@ async fn against_one_slot_the_users_turn_goes_first_and_the_review_runs_later() 
 async fn triggers_coalesce_and_concurrency_is_bounded() {
     let world = World::new().await;
     answer_only_main(&world);
-    let runtime = eager(world.builder()).set("runtime.max_concurrent_reviews", 1).build().await.unwrap();
+    let runtime = eager(world.learning()).set("runtime.max_concurrent_reviews", 1).build().await.unwrap();
     let (first, second) = (
         runtime.open_session(&world.workspace).await.unwrap(),
         runtime.open_session(&world.workspace).await.unwrap(),
@@ -148,14 +148,14 @@ async fn triggers_coalesce_and_concurrency_is_bounded() {
 async fn nothing_lands_after_a_shutdown_and_the_next_runtime_catches_up() {
     let world = World::new().await;
     answer_only_main(&world);
-    let runtime = eager(world.builder()).build().await.unwrap();
+    let runtime = eager(world.learning()).build().await.unwrap();
     let session = runtime.open_session(&world.workspace).await.unwrap();
     soon(session.ask("I like tea.")).await.unwrap();
     let late = world.server.next("review").await;
     runtime.shutdown(DEADLINE).await.unwrap();
     late.answer(Answer::call("memory", remember("Too late."))).await;
 
-    let runtime = world.builder().build().await.unwrap();
+    let runtime = world.learning().build().await.unwrap();
     let mut events = runtime.resume_session(session.id()).await.unwrap().events();
     assert_eq!(world.server.seen("review").len(), 1);
     soon(runtime.open_session(&world.workspace).await.unwrap().ask("hi")).await.unwrap();
@@ -227,4 +227,20 @@ async fn review_covers_turns_that_no_counter_has_reached_and_reports_a_failure()
     assert_eq!((&listed[0]["session"], &listed[0]["turns"]), (&json!(session), &json!([1, 1])));
     assert_has!(world.run(&["review", &session]).await.exited(0).out, "Nothing is waiting");
     world.run(&["review", "unknown"]).await.exited(2);
+}
+
+#[tokio::test]
+async fn a_review_that_could_not_save_or_was_cut_off_stays_due() {
+    let world = World::new().await;
+    world.put_own("memories/USER.md", b"caf\xE9");
+    world.put("config.toml", "review.retry_delay = '1ms'");
+    world.server.always(|seen| match seen.purpose() {
+        "review" if !seen.follows_tool() => Answer::call("memory", remember("Likes tea.")),
+        _ => Answer::text("Fine."),
+    });
+    world.run(&["ask", "I like tea."]).await.exited(0);
+    assert_has!(world.run(&["review"]).await.exited(1).out, "stays due", "USER.md");
+    world.put_own("memories/USER.md", "");
+    world.server.always(|_| Answer::unfinished([json!({"content": "Let me"})]).finish("length"));
+    assert_has!(world.run(&["review"]).await.exited(1).out, "stays due", "cut off");
 }

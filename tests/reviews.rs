@@ -54,7 +54,7 @@ async fn reviews_after(world: &World, profile: &Profile, session: &Session, mess
 async fn each_counter_fires_at_ten_and_is_stored_with_the_session() {
     let world = World::new().await;
     obey(&world);
-    let (profile, session) = open(&world, world.builder()).await;
+    let (profile, session) = open(&world, world.learning()).await;
     assert_eq!(reviews_after(&world, &profile, &session, &["list"; 9]).await, "---------");
     session.close().await.unwrap();
     assert_eq!(reviews_after(&world, &profile, &session, &["hi", "list", "hi"]).await, "ms-");
@@ -64,7 +64,8 @@ async fn each_counter_fires_at_ten_and_is_stored_with_the_session() {
 async fn each_counter_is_reset_by_its_own_tool() {
     let world = World::new().await;
     obey(&world);
-    let builder = || world.builder().set("memory.nudge_interval", 3).set("skills.creation_nudge_interval", 4);
+    let builder =
+        || world.learning().set("memory.nudge_interval", 3).set("skills.creation_nudge_interval", 4);
     for (messages, expected) in [
         (&["hi", "remember", "hi", "hi", "hi"][..], "----m"),
         (&["list list list create list", "list list list"], "-s"),
@@ -82,7 +83,7 @@ async fn continue_prompts_are_not_user_turns_and_are_marked_as_the_runtimes() {
     let world = World::new().await;
     obey(&world);
     let (profile, session) =
-        open(&world, world.builder().set("memory.nudge_interval", 2).set("goals.stall_turns", 0)).await;
+        open(&world, world.learning().set("memory.nudge_interval", 2).set("goals.stall_turns", 0)).await;
     let outcome =
         soon(session.run_goal(Goal::new("Work").budget(sedulo::Budget::new().turns(5)))).await.unwrap();
     assert_eq!((outcome.turns, profile.finish_reviews().await.unwrap().len()), (5, 0));
@@ -96,7 +97,7 @@ async fn continue_prompts_are_not_user_turns_and_are_marked_as_the_runtimes() {
 #[tokio::test]
 async fn an_interrupted_turn_fires_nothing_and_spends_no_trigger() {
     let world = World::new().await;
-    let (profile, session) = open(&world, world.builder().set("memory.nudge_interval", 1)).await;
+    let (profile, session) = open(&world, world.learning().set("memory.nudge_interval", 1)).await;
     let running = session.send("hi").await.unwrap();
     let _request = world.server.next("main").await;
     session.cancel().await.unwrap();
@@ -111,7 +112,7 @@ async fn an_adaptive_interval_stretches_after_reviews_that_save_nothing() {
     let world = World::new().await;
     obey(&world);
     let (profile, session) =
-        open(&world, world.builder().set("memory.nudge_interval", 1).set("review.adaptive", true)).await;
+        open(&world, world.learning().set("memory.nudge_interval", 1).set("review.adaptive", true)).await;
     assert_eq!(reviews_after(&world, &profile, &session, &["hi"; 3]).await, "m-m");
     session.close().await.unwrap();
     assert_eq!(reviews_after(&world, &profile, &session, &["hi"; 4]).await, "---m");
@@ -124,7 +125,7 @@ async fn on_the_same_model_a_review_is_the_parents_request_plus_one_message() {
     let mut transcripts = Vec::new();
     // From a snapshot, from the journal, and with no review at all.
     for (interval, asked) in [(1, false), (0, true), (0, false)] {
-        let (profile, session) = open(&world, world.builder().set("memory.nudge_interval", interval)).await;
+        let (profile, session) = open(&world, world.learning().set("memory.nudge_interval", interval)).await;
         soon(session.ask("list")).await.unwrap();
         if asked {
             soon(profile.review(session.id())).await.unwrap().unwrap();
@@ -151,8 +152,7 @@ async fn another_model_gets_a_bounded_digest_that_keeps_the_users_words() {
         "main" if !seen.follows_tool() => Answer::call("read_file", json!({"path": "page.txt"})),
         _ => Answer::text(&"Done. ".repeat(200)),
     });
-    let builder =
-        world.builder().set("auxiliary.background_review.name", "small").set("learning.enabled", true);
+    let builder = world.learning().set("auxiliary.background_review.name", "small");
     let builder = builder.set("memory.nudge_interval", 40).set("skills.creation_nudge_interval", 0);
     let (profile, session) = open(&world, builder).await;
     for turn in 0..40 {
@@ -181,7 +181,7 @@ async fn a_conversation_that_overflows_is_reviewed_as_a_digest() {
         Answer::error(400, "This model's maximum context length is 8192 tokens."),
         Answer::text("Nothing to save."),
     ]);
-    let (profile, session) = open(&world, world.builder()).await;
+    let (profile, session) = open(&world, world.learning()).await;
     soon(session.ask("hi")).await.unwrap();
     assert_eq!(soon(profile.review(session.id())).await.unwrap().unwrap().reason, None);
     assert_has!(world.server.seen("review")[1].last_text(), "the user:\n| hi");
@@ -312,4 +312,20 @@ async fn the_demo_learns_a_preference_and_a_skill_that_a_second_session_uses() {
         "My memory says: Skims",
         "\nLower the case. Delete"
     );
+}
+
+#[tokio::test]
+async fn a_review_is_told_what_the_user_undid_and_warns_of_an_unknown_toolset() {
+    let world = World::new().await;
+    let replies = vec![Reply::call("memory", remember("Never use pytest.")), Reply::text("Saved.")];
+    let (profile, _, review) = reviewed(&world, world.bare(), replies).await;
+    profile.changes().undo(review.change.unwrap()).await.unwrap();
+    let builder = world.bare().set("review.allowed_toolsets", "memroy");
+    let (_, model, review) = reviewed(&world, builder, vec![Reply::text("Nothing to save.")]).await;
+    assert_has!(
+        model.requests(Purpose::Review)[0].messages.last().unwrap().text(),
+        "user undid",
+        "Never use pytest."
+    );
+    assert_has!(review.warning.unwrap(), "`memroy`", "file, memory, skills");
 }

@@ -146,10 +146,20 @@ async fn a_near_duplicate_name_is_refused_and_points_at_the_existing_skill() {
             agent.refused("skill_manage", create(name, &skill_text(name, "Again.", "Steps."))).await;
         assert_has!(refusal, "`debug-flaky-tests` already exists", "The first.");
     }
-    for name in
-        ["debug-slow-tests", "deploy-eks", "deploy-aks", "python2-port", "python3-port", "step-1", "step-2"]
-    {
+    for name in [
+        "debug-slow-tests",
+        "deploy-eks",
+        "deploy-aks",
+        "python2-port",
+        "python3-port",
+        "step-1",
+        "step-2",
+        "csv-to-json",
+        "json-to-csv",
+        "venv",
+    ] {
         agent.create(name, "Steps.").await;
+        agent.ok("skill_view", json!({"name": name})).await;
     }
 }
 
@@ -247,4 +257,18 @@ async fn delete_archives_and_a_pin_forbids_it() {
     );
     agent.create("deploying", "A second one.").await;
     assert_has!(world.run(&["skills", "restore", "deploying"]).await.exited(1).err, "is in its place");
+}
+
+#[tokio::test]
+async fn frontmatter_keeps_its_values_as_they_were_written() {
+    let world = World::new().await;
+    let head = "description: Use when it says fixes #12 or so\nversion: 1.10\nmetadata:\n  zip: 01234\n  ok: [no, 0x1F]";
+    world.agent().await.ok("skill_manage", create("closing", &format!("---\n{head}\n---\nSteps."))).await;
+    assert_has!(
+        world.read_own("learned/closing/SKILL.md"),
+        "fixes #12 or so",
+        "\"1.10\"",
+        "\"01234\"",
+        "ok: no, 0x1F"
+    );
 }

@@ -6,6 +6,7 @@ use std::cell::{Ref, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Shared;
@@ -22,7 +23,7 @@ use crate::model::Conversation;
 use crate::prompts;
 use crate::storage::{Batch, GoalSummary, Journal, Pending, Summary};
 use crate::text::one_line;
-use crate::transcript::{Message, Turn, TurnEnding};
+use crate::transcript::{Message, TurnEnding};
 
 const TITLE_CHARACTERS: usize = 80;
 
@@ -42,6 +43,8 @@ struct Log {
     staged: Vec<String>,
     summary_is_stale: bool,
     has_finished_a_turn: bool,
+    /// How long the open turn has waited for the model.
+    model_time: Duration,
     /// How many records there are, staged ones included.
     length: u64,
     /// How many records have been announced.
@@ -75,6 +78,7 @@ impl LiveSession {
             staged: Vec::new(),
             summary_is_stale: false,
             has_finished_a_turn: false,
+            model_time: Duration::ZERO,
             length: 0,
             announced: announced.unwrap_or(records.len() as u64),
             last_commit: std::future::ready(Ok(())).boxed().shared(),
@@ -199,10 +203,7 @@ impl LiveSession {
         }
         self.slot.publish(|| EventKind::Error { message: error.to_string() });
         if in_turn {
-            let (number, text, usage) = (state.turns, state.answer.clone(), state.turn_usage);
-            self.slot.publish(|| {
-                EventKind::TurnFinished(Turn { number, text, ending: TurnEnding::Failed, error: None, usage })
-            });
+            self.slot.publish(|| EventKind::TurnFinished(state.turn_as(TurnEnding::Failed, None)));
         }
         if let Some(goal) = state.goal.as_ref().filter(|_| in_goal) {
             self.slot
@@ -248,7 +249,12 @@ impl Log {
             _ => {}
         }
         if self.length > self.announced {
-            announce(record, state, |event| self.notices.push_back((self.length, Notice::Event(event))));
+            announce(record, state, |mut event| {
+                if let EventKind::TurnFinished(turn) = &mut event {
+                    turn.model_time = std::mem::take(&mut self.model_time);
+                }
+                self.notices.push_back((self.length, Notice::Event(event)));
+            });
         }
     }
 }
@@ -265,6 +271,10 @@ impl Thread for Rc<LiveSession> {
                 log.stage(record, state);
             }
         });
+    }
+
+    fn waited(&self, for_model: Duration) {
+        self.log.borrow_mut().model_time += for_model;
     }
 
     async fn commit(&self) -> Result<()> {

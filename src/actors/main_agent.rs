@@ -12,6 +12,7 @@ use tracing::{Instrument, Span};
 use super::Services;
 use super::goal_judge::{Assess, Case};
 use super::live_session::LiveSession;
+use super::seats::Eviction;
 use super::slot::{Permit, Waiter};
 use super::tool_loop::{Thread, ToolLoop};
 use crate::clock::later;
@@ -192,12 +193,21 @@ impl MainAgent {
             (None, _) if idle => {
                 let time = later(clock.now(), self.context.settings.runtime.idle_unload.0);
                 let (stored, actor) = (self.session.flush(), self.session.slot.actor.clone());
+                let evicted = self.services.seats.evicted();
                 let unused = async move {
                     let _ = stored.await;
-                    clock.sleep_until(time).await;
-                    actor.lock_owned().await
+                    let eviction = tokio::select! {
+                        () = clock.sleep_until(time) => None,
+                        eviction = evicted => eviction,
+                    };
+                    (actor.lock_owned().await, eviction)
                 };
-                Some((None, self.launch(unused, |permit, agent, ctx| agent.leave(permit, None, ctx), ctx)))
+                let leave =
+                    |(permit, eviction): (_, Option<Eviction>), agent: &mut Self, ctx: &mut Context<Self>| {
+                        eviction.into_iter().for_each(Eviction::accept);
+                        agent.leave(permit, None, ctx);
+                    };
+                Some((None, self.launch(unused, leave, ctx)))
             }
             (None, _) => None,
         };

@@ -10,6 +10,7 @@ mod review_agent;
 mod review_run;
 mod review_supervisor;
 mod review_trigger;
+mod seats;
 mod skill_store;
 mod slot;
 mod supervisor;
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
 pub(crate) use review_supervisor::{catch_up, review_now};
+pub(crate) use seats::Seats;
 pub(crate) use slot::{Directory, Slot};
 pub(crate) use supervisor::{open, submit};
 pub(crate) use threads::Threads;
@@ -31,6 +33,7 @@ pub(crate) use threads::Threads;
 use crate::clock::Clock;
 use crate::model::Models;
 use crate::secrets::Secrets;
+use crate::stats::Meter;
 use crate::storage::Storage;
 use crate::storage::folder::Folder;
 use crate::tools::Toolbox;
@@ -46,6 +49,8 @@ pub(crate) struct Services {
     pub(crate) clock: Clock,
     pub(crate) sessions: Directory,
     pub(crate) learners: Learners,
+    pub(crate) seats: Seats,
+    pub(crate) meter: Arc<Meter>,
     /// Cancelled when shutdown begins.
     pub(crate) closing: CancellationToken,
 }

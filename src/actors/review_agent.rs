@@ -28,10 +28,11 @@ use crate::storage::folder::read_file;
 use crate::storage::{MemoryScope, StoredSession};
 use crate::text;
 use crate::tools::{ToolContext, Toolbox, Whitelist};
-use crate::transcript::{Message, ModelErrorKind, Prefix, Usage};
+use crate::transcript::{Message, ModelError, ModelErrorKind, Prefix, TurnEnding, Usage};
 use crate::workspace::{Workspace, blocking};
 
 const MAX_PROMPT_BYTES: u64 = 256 << 10;
+const RECENT_CHANGES: usize = 20;
 const MAX_DIGEST_BYTES: usize = 32 << 10;
 
 /// A session just after a turn. It shares the session's buffers.
@@ -127,10 +128,18 @@ impl Assignment {
             observer: &|progress| deadline.observe(&progress),
             on_call: &|_| {},
         };
-        match tool_loop.run(&Aside { conversation: conversation.into(), notes: &self.notes }).await? {
+        let ending = tool_loop.run(&Aside { conversation: conversation.into(), notes: &self.notes }).await?;
+        let unfit = |why| Err(ModelError::new(ModelErrorKind::Rejected, why).into());
+        match ending {
             // Having nothing to say is how some models save nothing.
             TurnEnd::Failed(error) if error.kind != ModelErrorKind::EmptyAnswer => Err(error.into()),
-            _ => Ok(()),
+            TurnEnd::Ended(TurnEnding::CutOff) => {
+                unfit("its answer was cut off; raise `max_output_tokens` for the review's model")
+            }
+            TurnEnd::Ended(TurnEnding::InvalidCalls) => {
+                unfit("its calls could not be run; set a stronger model in `auxiliary.background_review`")
+            }
+            _ => context.writer.setback.lock().take().map_or(Ok(()), Err),
         }
     }
 
@@ -176,6 +185,20 @@ impl Assignment {
             self.notes.lock().warning = Some(warning);
             None
         });
+        let known = self.services.tools.toolsets();
+        if let Some(unknown) = settings.allowed_toolsets.iter().find(|name| !known.contains(&name.as_str())) {
+            let known = known.join(", ");
+            let warning =
+                format!("`review.allowed_toolsets` names `{unknown}`, and the toolsets are: {known}");
+            self.notes.lock().warning = Some(warning);
+        }
+        let mut undone = self.services.storage.changes(&self.learner.name, None, RECENT_CHANGES).await?;
+        // A summary may quote what only a thread is to see.
+        undone.retain(|change| {
+            change.undone
+                && change.session.is_some()
+                && !change.paths.iter().any(|path| path.contains("/threads/"))
+        });
         let memory = self.learner.recall(scope.thread.clone()).await?;
         Ok(self.services.secrets.redact(prompts::review(&ReviewBrief {
             focus: self.focus,
@@ -183,6 +206,7 @@ impl Assignment {
             turns: self.job.turns(),
             toolsets: &settings.allowed_toolsets,
             memory: &memory.entries,
+            undone: &undone,
             memory_instruction: scope.instruction.as_deref(),
         })))
     }

@@ -89,6 +89,9 @@ pub(super) async fn run(
         (ReviewOutcome::Finished, Some(_)) => slot.empty_reviews.store(0, Relaxed),
         _ => {}
     }
+    let meter = &services.meter;
+    if outcome == ReviewOutcome::Finished { &meter.reviews_finished } else { &meter.reviews_failed }
+        .add_one();
     let review = Review {
         session,
         outcome,

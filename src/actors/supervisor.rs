@@ -103,7 +103,11 @@ struct Life {
 
 impl Supervisor {
     async fn run(self, mut command: Command, new: Option<Header>) {
-        let storage = &self.services.storage;
+        let Services { storage, seats, closing, .. } = &*self.services;
+        let seat = match closing.run_until_cancelled(seats.take()).await.unwrap_or(Err(Error::ShutDown)) {
+            Ok(seat) => seat,
+            Err(error) => return drop(command.done.send(Err(error))),
+        };
         let claimed = match &new {
             Some(header) => storage.create(header).await,
             None => storage.claim(&self.slot.learner.name, &self.slot.id).await,
@@ -128,7 +132,7 @@ impl Supervisor {
         });
         // If this fails the claim lapses with the runtime, which meanwhile may claim it again.
         let _ = journal.release().await;
-        drop(permit);
+        drop((seat, permit));
         if let Some((done, outcome)) = closed {
             let _ = done.send(outcome.map(|()| Receipt::default()));
         }

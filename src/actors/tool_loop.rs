@@ -1,5 +1,7 @@
 //! One turn: ask the model, run its calls, and ask again until it answers or a limit is reached.
 
+use std::time::{Duration, Instant};
+
 use futures_util::{StreamExt, stream};
 
 use crate::error::Result;
@@ -19,6 +21,7 @@ const CUT_OFF: &str =
 pub(super) trait Thread {
     fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
     fn add(&self, message: Message);
+    fn waited(&self, _for_model: Duration) {}
     /// Waits until all that was added is stored.
     async fn commit(&self) -> Result<()>;
     fn tokens_spent(&self) -> bool;
@@ -51,7 +54,10 @@ impl ToolLoop<'_> {
                 return Ok(TurnEnd::Ended(TurnEnding::TokenBudget));
             }
             thread.commit().await?;
-            let mut reply = match thread.conversation(|conversation| conversation.ask(call)).await {
+            let asked = Instant::now();
+            let reply = thread.conversation(|conversation| conversation.ask(call)).await;
+            thread.waited(asked.elapsed());
+            let mut reply = match reply {
                 Ok(reply) => reply,
                 Err(error) => return Ok(TurnEnd::Failed(error)),
             };
@@ -79,7 +85,9 @@ impl ToolLoop<'_> {
         for group in calls.chunk_by(|one, next| self.tools.is_read_only(one) && self.tools.is_read_only(next))
         {
             // A call is on record before it runs, so that a crash can never lead to it being run twice unseen.
-            thread.commit().await?;
+            if !group.iter().all(|call| self.tools.is_read_only(call)) {
+                thread.commit().await?;
+            }
             let running = group.iter().map(|call| {
                 (self.on_call)(call);
                 self.tools.run(call, self.context)

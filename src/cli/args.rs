@@ -9,6 +9,7 @@ use clap::{Args, Parser, Subcommand};
 use super::changes::{ChangesCommand, ImportCommand};
 use super::memory::MemoryCommand;
 use super::skills::SkillsArgs;
+use crate::load::{LoadArgs, MockArgs};
 
 /// Agents that keep going until a goal is really met.
 #[derive(Parser)]
@@ -76,6 +77,10 @@ pub enum Command {
     /// Bring over memory, skills and settings
     #[command(subcommand)]
     Import(ImportCommand),
+    /// Run many sessions at once, and report what they cost
+    Load(LoadArgs),
+    #[command(hide = true)]
+    LoadServer(MockArgs),
 }
 
 #[derive(Args)]

@@ -1,12 +1,12 @@
 //! Reads the command line, and hands over to one module for each group of commands.
 
-mod args;
+pub mod args;
 mod changes;
 mod demo;
-mod exit;
-mod interrupt;
+pub mod exit;
+pub mod interrupt;
 mod memory;
-mod output;
+pub mod output;
 mod review;
 mod screen;
 mod sessions;
@@ -24,7 +24,7 @@ use tracing_subscriber::fmt::format::FmtSpan;
 use args::{Cli, Command, Global};
 use exit::{Failure, Outcome};
 
-const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
+pub const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
 
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
@@ -50,6 +50,8 @@ async fn run(global: &Global, command: Command) -> Outcome {
         Command::Skills(args) => with_profile(global, builder, args, skills::run).await,
         Command::Changes(args) => with_profile(global, builder, args, changes::run).await,
         Command::Review { session } => with_profile(global, builder, session, review::run).await,
+        Command::Load(args) => crate::load::run(global, args).await,
+        Command::LoadServer(args) => crate::load::serve(args).await,
         Command::Import(args) => with_profile(global, builder, args, changes::import).await,
     }
 }
@@ -73,7 +75,7 @@ async fn with_profile<Args>(
 }
 
 impl Global {
-    fn builder(&self) -> RuntimeBuilder {
+    pub fn builder(&self) -> RuntimeBuilder {
         let mut builder = Runtime::builder();
         if let Some(home) = &self.home {
             builder = builder.home(home);

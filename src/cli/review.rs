@@ -33,6 +33,7 @@ pub async fn run(global: &Global, profile: &Profile, session: Option<String>) ->
     }
     let (mut interrupts, mut done, mut failures, mut exit) =
         (Interrupts::catch()?, Vec::new(), 0, Exit::Done);
+    let mut busy = false;
     for session in sessions {
         let review = tokio::select! {
             review = profile.review(&session) => review,
@@ -44,6 +45,7 @@ pub async fn run(global: &Global, profile: &Profile, session: Option<String>) ->
         let review = match review {
             Err(Error::Busy(reason)) => {
                 output::warn(&reason);
+                busy = true;
                 continue;
             }
             other => other?,
@@ -61,7 +63,7 @@ pub async fn run(global: &Global, profile: &Profile, session: Option<String>) ->
     }
     if global.json {
         output::json(&done);
-    } else if done.is_empty() && exit == Exit::Done {
+    } else if done.is_empty() && !busy && exit == Exit::Done {
         Stream::Out.line(PLAIN, "Nothing is waiting for a review.");
     }
     Ok(exit)

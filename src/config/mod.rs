@@ -91,6 +91,9 @@ section!(TerminalSettings { timeout: Seconds = Seconds::new(180) });
 section!(RuntimeSettings {
     /// Unset means one for each core.
     threads: Option<NonZeroUsize> = None,
+    max_live_sessions: NonZeroUsize = positive!(10_000),
+    #[serde(deserialize_with = "Seconds::or_zero")]
+    admission_wait: Seconds = Seconds::new(30),
     idle_unload: Seconds = Seconds::new(300),
     event_buffer: NonZeroUsize = positive!(4096),
     max_concurrent_checks: NonZeroUsize = positive!(16),

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::progress::Phase;
 use super::{GoalProgress, GoalRecord, Prompt, Record};
-use crate::transcript::{Author, Message, ToolCall, Usage};
+use crate::transcript::{Author, Message, ModelError, ToolCall, Turn, TurnEnding, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionState {
@@ -14,7 +14,9 @@ pub(crate) struct SessionState {
     pub(crate) usage: Usage,
     /// The last thing that the model said in the latest turn.
     pub(crate) answer: String,
-    pub(crate) turn_usage: Usage,
+    turn_usage: Usage,
+    turn_replies: u32,
+    turn_results: u32,
     pub(crate) goal: Option<GoalProgress>,
     pub(super) goals_started: u32,
     pub(super) queue: VecDeque<String>,
@@ -64,7 +66,7 @@ impl SessionState {
     fn start_turn(&mut self, author: Author) {
         self.turns += 1;
         self.answer.clear();
-        self.turn_usage = Usage::default();
+        (self.turn_usage, self.turn_replies, self.turn_results) = Default::default();
         self.turn = Some(OpenTurn { author, unanswered: VecDeque::new(), fingerprint: 0 });
         if author == Author::User {
             self.queue.pop_front();
@@ -91,6 +93,7 @@ impl SessionState {
             Message::Assistant(reply) => {
                 self.usage += reply.usage;
                 self.turn_usage += reply.usage;
+                self.turn_replies += 1;
                 if !reply.text.is_empty() {
                     self.answer.clone_from(&reply.text);
                 }
@@ -104,6 +107,7 @@ impl SessionState {
                 }
             }
             Message::Tool(result) => {
+                self.turn_results += 1;
                 if let (Some(call), Some(goal)) = (turn.unanswered.pop_front(), goal) {
                     turn.absorb((&call.name, &call.arguments, &result.text));
                     goal.evidence.add_call(goal.total_turns, &call, result);
@@ -120,6 +124,20 @@ impl SessionState {
             let earlier = goal.repeats.filter(|(fingerprint, _)| *fingerprint == turn.fingerprint);
             goal.repeats = Some((turn.fingerprint, earlier.map_or(1, |(_, count)| count + 1)));
             goal.phase = Phase::Unjudged;
+        }
+    }
+
+    /// The latest turn. The journal does not know how long it waited.
+    pub(crate) fn turn_as(&self, ending: TurnEnding, error: Option<ModelError>) -> Turn {
+        Turn {
+            number: self.turns,
+            text: self.answer.clone(),
+            ending,
+            error,
+            usage: self.turn_usage,
+            model_calls: self.turn_replies,
+            tool_calls: self.turn_results,
+            model_time: std::time::Duration::ZERO,
         }
     }
 

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::yaml::as_written as yaml;
 use super::{hygiene, names};
 use crate::text::one_line;
 
@@ -55,6 +56,9 @@ impl<'a> Document<'a> {
         let (head, mut warnings) = (&rest[..length - closing.len()], Vec::new());
         let whole =
             yaml(head).filter(|keys| ["name", "description"].iter().all(|key| is_text(keys.get(*key))));
+        let whole = whole.filter(|_| {
+            !head.lines().any(|line| line.strip_prefix("description:").is_some_and(has_number_sign))
+        });
         let keys = whole.unwrap_or_else(|| key_by_key(head, opening + 1, &mut warnings));
         Ok(Self { keys, head: Some(head), body: &rest[length..], warnings })
     }
@@ -147,8 +151,10 @@ impl<'a> Document<'a> {
     }
 }
 
-fn yaml(text: &str) -> Option<BTreeMap<String, Value>> {
-    serde_saphyr::from_str(text).ok()
+/// YAML takes the rest of `fixes #12` for a comment, which nobody who writes that means.
+fn has_number_sign(source: &str) -> bool {
+    !source.trim_start().starts_with(['"', '\'', '>', '|'])
+        && source.split(" #").skip(1).any(|rest| rest.starts_with(char::is_alphanumeric))
 }
 
 fn is_text(value: Option<&Value>) -> bool {
@@ -179,11 +185,14 @@ fn key_by_key(head: &str, first_line: usize, warnings: &mut Vec<String>) -> BTre
             warnings
                 .push(format!("line {line}: `{key}` is not valid YAML and is read as plain text; quote it"));
         }
-        let value = parsed.filter(|value| !wants_text || is_text(Some(value))).unwrap_or_else(|| {
-            let text = one_line(source.trim_start().trim_start_matches(['>', '|']), usize::MAX);
-            let unquoted = ['"', '\''].iter().find_map(|&mark| text.strip_prefix(mark)?.strip_suffix(mark));
-            unquoted.unwrap_or(&text).into()
-        });
+        let value = parsed
+            .filter(|value| !wants_text || (is_text(Some(value)) && !has_number_sign(&source)))
+            .unwrap_or_else(|| {
+                let text = one_line(source.trim_start().trim_start_matches(['>', '|']), usize::MAX);
+                let unquoted =
+                    ['"', '\''].iter().find_map(|&mark| text.strip_prefix(mark)?.strip_suffix(mark));
+                unquoted.unwrap_or(&text).into()
+            });
         if keys.contains_key(key) {
             warnings.push(format!("line {line}: `{key}` is set again, and the first one counts; remove one"));
         }

@@ -12,6 +12,7 @@ pub(crate) mod names;
 mod review;
 mod skill;
 pub(crate) mod undo;
+mod yaml;
 
 pub(crate) use change::{Change, Content, Edit, Source};
 pub use change::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep};

@@ -40,6 +40,8 @@ fn tidy(name: &str) -> String {
 
 /// Whether two names differ only in order, endings, fillers, hyphens, an added version or one slip of the pen.
 pub(crate) fn are_alike(one: &str, other: &str) -> bool {
+    let has_direction = |name: &str| name.trim_start_matches("how-to").contains("-to-");
+    let ordered = has_direction(one) || has_direction(other);
     let (mut one, mut other) = (words(one), words(other));
     let is_version = |words: &[String]| {
         words.len() > 1 && words.last().is_some_and(|last| last.trim_start_matches('v').parse::<u8>().is_ok())
@@ -54,7 +56,9 @@ pub(crate) fn are_alike(one: &str, other: &str) -> bool {
     }
     let roots = |words: &[String]| {
         let mut roots: Vec<_> = words.iter().map(|word| root(word)).collect();
-        roots.sort();
+        if !ordered {
+            roots.sort();
+        }
         roots
     };
     let differing: Vec<_> = one.iter().zip(&other).filter(|(one, other)| one != other).collect();

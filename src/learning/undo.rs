@@ -29,7 +29,7 @@ pub(crate) fn revert(edit: &Edit, current: Option<&Content>) -> Result<Option<Co
             if [before, after, now].iter().all(|side| side.is_file()) =>
         {
             let merged = diffy::merge_bytes(&after.bytes, &now.bytes, &before.bytes);
-            let merged = merged.map_err(|_| "the same lines have been edited since")?;
+            let merged = merged.map_err(|_| "the same or neighbouring lines have been edited since")?;
             let mode = if now.mode == after.mode { before.mode } else { now.mode };
             Ok(Some(Content::file(merged, mode)))
         }

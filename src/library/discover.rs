@@ -17,17 +17,7 @@ pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_ENTRIES: usize = 200_000;
 
 /// Other programs' folders, which hold no skill of the user's.
-const FOREIGN: [&str; 9] = [
-    ".git",
-    ".archive",
-    ".hub",
-    ".curator_backups",
-    "node_modules",
-    "__pycache__",
-    ".venv",
-    "venv",
-    "site-packages",
-];
+const FOREIGN: [&str; 6] = [".git", ".archive", ".hub", ".curator_backups", "node_modules", "__pycache__"];
 /// Within a skill these hold its files, and a `SKILL.md` there is an example.
 const SUPPORT: [&str; 5] = ["references", "templates", "scripts", "assets", "examples"];
 
@@ -101,7 +91,11 @@ impl Search<'_> {
             let (in_skill, mut has_folders) = (in_skill || file.is_some(), false);
             for (path, kind) in entries.iter().filter(|(path, _)| Some(path) != file) {
                 let is_any = |names: &[&str]| names.iter().any(|name| path.ends_with(name));
-                if is_any(&FOREIGN) || (in_skill && (is_any(&SUPPORT) || kind.is_symlink())) {
+                let is_foreign = || {
+                    (is_any(&FOREIGN) || (!kind.is_file() && path.join("pyvenv.cfg").exists()))
+                        && !path.join(SKILL_FILE).exists()
+                };
+                if is_foreign() || (in_skill && (is_any(&SUPPORT) || kind.is_symlink())) {
                     continue;
                 }
                 let is_link = kind.is_symlink() && self.follow(path).is_some_and(|target| target.is_dir());

@@ -24,7 +24,7 @@ pub(crate) use view::{Page, Seen};
 
 use crate::clock::Clock;
 use crate::config::Settings;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::learning::{ChangeActor, ChangeId, Layout, Source};
 use crate::storage::Storage;
 use crate::storage::folder::{Draft, Folder, Warrant};
@@ -46,11 +46,19 @@ pub(crate) struct Writer {
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) cancel: CancellationToken,
     pub(crate) seen: Arc<Seen>,
+    /// Why a save of theirs failed through no fault of their own, if one did.
+    pub(crate) setback: Arc<Mutex<Option<Error>>>,
 }
 
 impl Writer {
     pub(crate) fn new(source: Source, thread: Option<Arc<str>>) -> Self {
-        Self { source, thread, cancel: CancellationToken::new(), seen: Arc::default() }
+        Self {
+            source,
+            thread,
+            cancel: CancellationToken::new(),
+            seen: Arc::default(),
+            setback: Arc::default(),
+        }
     }
 
     fn is_background(&self) -> bool {
@@ -93,7 +101,11 @@ impl Library {
             now: self.clock.now(),
             cancel: &writer.cancel,
         };
-        self.folder.change(&warrant, plan).map(|(value, id)| (value, id.map(ChangeId::whole)))
+        let outcome = self.folder.change(&warrant, plan);
+        if let Err(error @ (Error::Storage(_) | Error::Busy(_))) = &outcome {
+            *writer.setback.lock() = Some(error.clone());
+        }
+        outcome.map(|(value, id)| (value, id.map(ChangeId::whole)))
     }
 }
 

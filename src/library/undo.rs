@@ -45,7 +45,7 @@ fn revert(draft: &mut Draft<'_>, edits: &[Edit]) -> Result<()> {
             true => edit.before.clone(),
             false => undo::revert(edit, current.as_ref()).map_err(|cause| conflict(&edit.path, &cause))?,
         };
-        let folder = parent(&edit.path).filter(|folder| holds(folder) == Holds::Skill && content.is_some());
+        let folder = parent(&edit.path).filter(|folder| holds(folder) == Holds::Skill);
         if let Some(folder) = folder
             && draft.get(folder)?.is_none()
         {

@@ -18,6 +18,7 @@ use super::{Call, ErasedModel, Progress, Purpose};
 use crate::clock::{Clock, later};
 use crate::config::ModelSettings;
 use crate::secrets::Secrets;
+use crate::stats::Meter;
 use crate::transcript::{ModelError, ModelErrorKind, Reply, Usage};
 
 const BYTES_PER_TOKEN: usize = 4;
@@ -38,18 +39,19 @@ pub(crate) struct Endpoint {
     backoff: ExponentialBuilder,
     has_answered: AtomicBool,
     has_warned_of_cut: AtomicBool,
-    secrets: Arc<Secrets>,
-    clock: Clock,
+    common: Common,
+}
+
+/// What all endpoints of a runtime share.
+#[derive(Clone)]
+pub(crate) struct Common {
+    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) clock: Clock,
+    pub(crate) meter: Arc<Meter>,
 }
 
 impl Endpoint {
-    pub(super) fn new(
-        backend: Backend,
-        settings: &ModelSettings,
-        gate: Arc<Gate>,
-        secrets: Arc<Secrets>,
-        clock: Clock,
-    ) -> Self {
+    pub(super) fn new(backend: Backend, settings: &ModelSettings, gate: Arc<Gate>, common: Common) -> Self {
         let first_delay = settings.retry_delay.map_or(Duration::from_millis(500), |delay| delay.0);
         let backoff =
             ExponentialBuilder::new().with_min_delay(first_delay).with_max_delay(Duration::from_secs(30));
@@ -61,8 +63,7 @@ impl Endpoint {
             backoff: backoff.with_jitter().without_max_times(),
             has_answered: AtomicBool::new(false),
             has_warned_of_cut: AtomicBool::new(false),
-            secrets,
-            clock,
+            common,
         }
     }
 
@@ -99,6 +100,7 @@ impl Endpoint {
             output_tokens = tracing::field::Empty,
         );
         let mut reply = self.ask_until_answered(question, &call).instrument(span.clone()).await?;
+        self.common.meter.model_calls.add_one();
         reply.usage = self.settle_usage(&reply, question.bytes(), &call);
         span.record("input_tokens", reply.usage.input_tokens)
             .record("output_tokens", reply.usage.output_tokens);
@@ -118,12 +120,12 @@ impl Endpoint {
                 },
                 () = pass.recalled() => continue,
             };
-            error.message = self.secrets.redact(error.message);
+            error.message = self.common.secrets.redact(error.message);
             attempt += 1;
 
             let hint = error.retry_after.take().filter(|_| error.kind.is_transient());
             let delay = hint.or_else(|| delays.next()).unwrap_or_default();
-            let retry_at = later(self.clock.now(), delay);
+            let retry_at = later(self.common.clock.now(), delay);
             if hint.is_some() || error.kind == ModelErrorKind::RateLimited {
                 self.gate.close_until(retry_at);
             }
@@ -136,18 +138,19 @@ impl Endpoint {
             {
                 return Err(error);
             }
+            self.common.meter.model_retries.add_one();
             tracing::warn!(attempt, ?delay, %error, "retrying");
             (call.observer)(Progress::Retrying { attempt, delay, error: &error });
-            self.clock.sleep_until(retry_at).await;
+            self.common.clock.sleep_until(retry_at).await;
         }
     }
 
     async fn enter(&self, call: &Call<'_>) -> Result<Pass<'_>, ModelError> {
         if !call.purpose.is_background() {
-            return self.gate.enter(false, &self.clock).await;
+            return self.gate.enter(false, &self.common.clock).await;
         }
         (call.observer)(Progress::Queued);
-        let pass = self.gate.enter(true, &self.clock).await;
+        let pass = self.gate.enter(true, &self.common.clock).await;
         (call.observer)(Progress::Admitted);
         pass
     }
@@ -191,15 +194,15 @@ impl Endpoint {
             }
         };
         let observer = |progress: Progress<'_>| match progress {
-            Progress::Text(text) if !self.secrets.is_empty() => {
-                show(&self.secrets.redact_piece(&mut held.lock(), text))
+            Progress::Text(text) if !self.common.secrets.is_empty() => {
+                show(&self.common.secrets.redact_piece(&mut held.lock(), text))
             }
             other => (call.observer)(other),
         };
         let mut reply = question.send(&Call { observer: &observer, ..*call }).await?;
         show(&held.lock());
         for text in reply.texts_mut() {
-            *text = self.secrets.redact(std::mem::take(text));
+            *text = self.common.secrets.redact(std::mem::take(text));
         }
         Ok(reply)
     }

@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 pub(crate) use conversation::Conversation;
-pub(crate) use endpoint::Endpoint;
+pub(crate) use endpoint::{Common, Endpoint};
 pub(crate) use provider::usual_key_variables;
 pub(crate) use registry::{HostModels, Models};
 pub use scripted::{RecordedRequest, ScriptedModel};

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::endpoint::{Backend, Endpoint};
+use super::endpoint::{Backend, Common, Endpoint};
 use super::gate::Gate;
 use super::http::HttpModel;
 use super::provider::Server;
 use super::{ErasedModel, Purpose};
-use crate::clock::Clock;
 use crate::config::{Environment, ModelSettings, Provider, Settings};
 use crate::error::{Error, Result};
-use crate::secrets::Secrets;
 
 /// Endpoints that nobody uses are forgotten beyond this many.
 const KEPT_ENDPOINTS: usize = 64;
@@ -24,8 +22,7 @@ pub(crate) type HostModels = HashMap<Purpose, Arc<dyn ErasedModel>>;
 pub(crate) struct Models {
     hosted: HashMap<Purpose, Arc<Endpoint>>,
     environment: Environment,
-    secrets: Arc<Secrets>,
-    clock: Clock,
+    common: Common,
     remote: Mutex<Remote>,
 }
 
@@ -40,24 +37,14 @@ impl Models {
         host_models: HostModels,
         settings: &Settings,
         environment: Environment,
-        secrets: Arc<Secrets>,
-        clock: Clock,
+        common: Common,
     ) -> Self {
         let hosted = host_models.into_iter().map(|(purpose, model)| {
             let settings = section(settings, purpose).1.inheriting(&settings.model);
             let gate = Arc::new(Gate::new(concurrency(&settings)));
-            (
-                purpose,
-                Arc::new(Endpoint::new(
-                    Backend::Host(model),
-                    &settings,
-                    gate,
-                    secrets.clone(),
-                    clock.clone(),
-                )),
-            )
+            (purpose, Arc::new(Endpoint::new(Backend::Host(model), &settings, gate, common.clone())))
         });
-        Self { hosted: hosted.collect(), environment, secrets, clock, remote: Mutex::default() }
+        Self { hosted: hosted.collect(), environment, common, remote: Mutex::default() }
     }
 
     /// The endpoint for `purpose`, or the model called `name` on the same server.
@@ -94,8 +81,7 @@ impl Models {
         let gate = remote.gates.entry(server.url.origin().ascii_serialization());
         let gate = gate.or_insert_with(|| Arc::new(Gate::new(concurrency(&settings)))).clone();
         let backend = Backend::Http(Arc::new(HttpModel::new(server, &settings)));
-        let endpoint =
-            Arc::new(Endpoint::new(backend, &settings, gate, self.secrets.clone(), self.clock.clone()));
+        let endpoint = Arc::new(Endpoint::new(backend, &settings, gate, self.common.clone()));
         if remote.endpoints.len() >= KEPT_ENDPOINTS {
             remote.endpoints.retain(|(_, endpoint)| Arc::strong_count(endpoint) > 1);
         }

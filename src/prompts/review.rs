@@ -1,7 +1,7 @@
 //! The message that opens a review, and what is read from its answer.
 
 use super::{fill, system};
-use crate::learning::{Focus, MemoryEntry, hygiene};
+use crate::learning::{ChangeInfo, Focus, MemoryEntry, hygiene};
 use crate::text::one_line;
 
 pub(crate) const REVIEW_SYSTEM: &str = include_str!("review_system.md");
@@ -15,6 +15,8 @@ pub(crate) struct ReviewBrief<'a> {
     pub(crate) turns: (u32, u32),
     pub(crate) toolsets: &'a [String],
     pub(crate) memory: &'a [MemoryEntry],
+    /// What the user has lately taken back.
+    pub(crate) undone: &'a [ChangeInfo],
     pub(crate) memory_instruction: Option<&'a str>,
 }
 
@@ -31,6 +33,10 @@ pub(crate) fn review(brief: &ReviewBrief<'_>) -> String {
         }
     };
     let mut state = String::new();
+    if !brief.undone.is_empty() {
+        state += "\nThe user undid these, so do not save them again:\n";
+        state.extend(brief.undone.iter().map(|change| format!("- {}\n", one_line(&change.summary, 300))));
+    }
     if brief.focus.on_memory() {
         state.extend(brief.memory_instruction.map(|text| format!("\nThe host's rule for memory: {text}\n")));
         state += &match system::memory(brief.memory) {

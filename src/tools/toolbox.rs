@@ -122,6 +122,10 @@ impl Toolbox {
         self.filtered(|spec, _| offered.iter().any(|known| known.name == spec.name))
     }
 
+    pub(crate) fn toolsets(&self) -> Vec<&str> {
+        Vec::from_iter(std::collections::BTreeSet::from_iter(self.tools.iter().map(|tool| tool.toolset())))
+    }
+
     pub(crate) fn without(&self, toolset: &str) -> Self {
         self.filtered(|_, tool| tool.toolset() != toolset)
     }

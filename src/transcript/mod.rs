@@ -7,6 +7,7 @@ mod turn;
 pub use failure::{ModelError, ModelErrorKind};
 pub use message::{Author, Message, Reply, ToolCall, ToolResult, ToolSpec, Usage};
 pub(crate) use message::{Prefix, Reasoning, ReasoningField};
+pub(crate) use turn::seconds;
 pub use turn::{Turn, TurnEnding};
 
 /// The largest message that a user or host may send.

@@ -1,11 +1,13 @@
 //! A turn: one message in the user's role, and all that the agent does about it.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ModelError, Usage};
 
 /// A turn that has ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Turn {
     /// The turn's number in its session, from 1.
@@ -16,10 +18,21 @@ pub struct Turn {
     /// Why the turn ended.
     pub ending: TurnEnding,
     /// The cause, when the ending is [`TurnEnding::Failed`].
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<ModelError>,
     /// What the turn cost.
     pub usage: Usage,
+    /// How many replies the model gave.
+    pub model_calls: u32,
+    /// How many tool results there were.
+    pub tool_calls: u32,
+    /// How long it waited for the model, retries included.
+    #[serde(rename = "model_seconds", serialize_with = "seconds")]
+    pub model_time: Duration,
+}
+
+pub(crate) fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_millis() as f64 / 1000.0)
 }
 
 /// Why a turn ended.

@@ -34,8 +34,12 @@ impl World {
         Runtime::builder().home(&self.home).environment([("", ""); 0]).set("runtime.threads", 1)
     }
 
-    /// A runtime whose model is the test's server.
+    /// A runtime whose model is the test's server, which gets no review that the test did not expect.
     pub fn builder(&self) -> RuntimeBuilder {
+        self.learning().set("learning.enabled", false)
+    }
+
+    pub fn learning(&self) -> RuntimeBuilder {
         self.bare().set("model.base_url", &self.server.url).set("model.retry_delay", "1ms")
     }
 

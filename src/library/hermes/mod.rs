@@ -6,6 +6,7 @@ mod skills;
 use std::path::Path;
 
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use super::memory::entries_at;
 use super::{Library, Writer};
@@ -35,6 +36,8 @@ struct Importer<'a, 'd> {
     source: &'a Path,
     draft: &'a mut Draft<'d>,
     report: Import,
+    /// The skills that are switched off there.
+    disabled: Vec<String>,
 }
 
 impl Library {
@@ -53,7 +56,8 @@ impl Library {
             ));
         }
         let (report, change) = self.change(writer, |draft| {
-            let mut importer = Importer { library: self, source, draft, report: Import::default() };
+            let mut importer =
+                Importer { library: self, source, draft, report: Import::default(), disabled: Vec::new() };
             let limits = importer.settings()?;
             for (target, limit) in MemoryTarget::BOTH.into_iter().zip(limits) {
                 importer.memory(target, limit, writer.thread.as_deref())?;
@@ -91,16 +95,24 @@ impl Importer<'_, '_> {
         let Some(theirs) = theirs else { return Ok(()) };
         let mut entries = entries_at(self.draft, &path)?;
         let had = entries.len();
+        // Without this list, a repeat would bring back what has been removed or reworded since.
+        let list = path.replace("/memories/", "/imported/");
+        let mut imported = self.draft.text(&list)?.unwrap_or_default();
         for entry in memory::parse(&theirs) {
+            let mark = hex::encode(&Sha256::digest(&entry)[..16]) + "\n";
+            if imported.contains(&mark) {
+                continue;
+            }
             let shown = one_line(&entry, 50);
             match memory::apply(&entries, &[], &[Operation::Add(entry)], limit) {
-                Ok(applied) => entries = applied.entries,
+                Ok(applied) => (entries, imported) = (applied.entries, imported + &mark),
                 Err(cause) => self.leave(format_args!("“{shown}” in {name}"), cause),
             }
         }
         if entries.len() > had {
             self.report.imported.push(format!("{name}: {} of its entries", entries.len() - had));
             self.draft.write(&path, memory::join(&entries))?;
+            self.draft.write(&list, imported)?;
         }
         Ok(())
     }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Importer;
-use crate::config::{self, Amendment};
+use crate::config::{self, Amendment, Provider};
 use crate::error::Result;
 
 /// Hermes Agent ages skills more slowly, and its library must not be archived wholesale on arrival.
@@ -26,6 +27,7 @@ impl Importer<'_, '_> {
         for (key, days) in THEIR_DEFAULTS {
             theirs.entry(key.to_owned()).or_insert(days.into());
         }
+        self.adapt(&mut theirs);
         let name = config::file_name(self.library.folder.home());
         let mut file =
             Amendment::new(name, self.draft.text(name)?.unwrap_or_default(), &self.library.profile);
@@ -76,6 +78,42 @@ impl Importer<'_, '_> {
         ];
         Ok(limits
             .map(|(key, ours)| added.get(key).and_then(Value::as_u64).map_or(ours.get(), |new| new as usize)))
+    }
+}
+
+impl Importer<'_, '_> {
+    /// Takes out or rewrites what would mean something else here.
+    fn adapt(&mut self, theirs: &mut BTreeMap<String, Value>) {
+        let texts = |value: Value| serde_json::from_value::<Vec<String>>(value).ok();
+        self.disabled = theirs.remove("skills.disabled").and_then(texts).unwrap_or_default();
+        for folder in
+            theirs.get_mut("skills.external_dirs").and_then(Value::as_array_mut).into_iter().flatten()
+        {
+            if let Some(path) = folder.as_str().filter(|path| !path.starts_with('~')) {
+                *folder = self.source.join(path).to_string_lossy().into();
+            }
+        }
+        let sections = theirs.keys().filter_map(|key| key.strip_suffix(".provider")).map(str::to_owned);
+        for section in sections.collect::<Vec<_>>() {
+            let (key, has_address) =
+                (format!("{section}.provider"), theirs.contains_key(&format!("{section}.base_url")));
+            let Some(provider) = theirs.get(&key).filter(|_| config::is_key(&key)).cloned() else { continue };
+            if Provider::deserialize(&provider).is_ok() {
+                continue;
+            } else if has_address {
+                theirs.insert(key, "custom".into());
+                continue;
+            }
+            // A model's name means nothing on another server, and auxiliary models may lean on the main one.
+            let leans = |key: &str| section == "model" && key.starts_with("auxiliary.");
+            theirs.retain(|key, _| {
+                key.ends_with("api_key") || !(key.starts_with(&format!("{section}.")) || leans(key))
+            });
+            self.leave(
+                format_args!("settings {section}.*"),
+                format_args!("sedulo has no provider {provider}; set `{section}.base_url`"),
+            );
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::Importer;
 use crate::error::Result;
 use crate::learning::layout::{SHARED_SKILLS, stem};
-use crate::learning::{ArchiveLabel, ChangeActor, SkillRecord, SkillUsage};
+use crate::learning::{ArchiveLabel, ChangeActor, SkillOrigin, SkillRecord, SkillUsage};
 use crate::library::discover::{Found, Headings, Search};
 use crate::library::{pretty_json, tree};
 use crate::storage::Tally;
@@ -29,6 +29,12 @@ struct TheirRecord {
     last_used_at: Option<String>,
     last_viewed_at: Option<String>,
     last_patched_at: Option<String>,
+}
+
+impl TheirRecord {
+    fn is_by_agent(&self) -> bool {
+        self.created_by.as_deref() == Some("agent") || self.agent_created == Some(true)
+    }
 }
 
 /// A time with no offset is UTC.
@@ -63,11 +69,24 @@ impl Importer<'_, '_> {
             self.report.left.extend(problems.iter().filter(|problem| problem.fatal).map(ToString::to_string));
             for found in found {
                 let name = &found.heading.name;
+                let theirs = &records.get(name).cloned().unwrap_or_default();
+                // Another profile's import may have brought the files, which all profiles share.
+                let is_shared = catalog.get(name).is_some_and(|ours| {
+                    ours.skill.origin == SkillOrigin::Installed
+                        && ours.skill.description == found.heading.description
+                });
                 if copied.iter().any(|outer| found.folder.starts_with(outer)) {
                     continue;
+                } else if is_shared
+                    && !archived
+                    && self.draft.get(&self.library.layout.record(name))?.is_none()
+                {
+                    let record = SkillRecord { made_by: None, ..self.adopt(&found, theirs)? };
+                    self.draft.write(&self.library.layout.record(name), pretty_json(&record))?;
+                    self.report.imported.push(format!("the pin and usage of skill {name}"));
                 } else if known.iter().any(|known| known.to_lowercase() == name.to_lowercase()) {
                     self.leave(format_args!("skill {name}"), "one with that name is here already");
-                } else if self.skill(&found, &records.get(name).cloned().unwrap_or_default(), archived)? {
+                } else if self.skill(&found, theirs, archived)? {
                     known.push(name.clone());
                     copied.push(found.folder);
                 }
@@ -79,10 +98,9 @@ impl Importer<'_, '_> {
     /// Whether it was brought over.
     fn skill(&mut self, found: &Found, theirs: &TheirRecord, archived: bool) -> Result<bool> {
         let (library, name) = (self.library, &found.heading.name);
-        let by_agent = theirs.created_by.as_deref() == Some("agent") || theirs.agent_created == Some(true);
         let folder = found.folder.file_name().and_then(|folder| folder.to_str()).filter(|_| !archived);
         let folder = folder.map_or_else(|| stem(name), str::to_owned);
-        let mut place = match (&found.category, by_agent) {
+        let mut place = match (&found.category, theirs.is_by_agent()) {
             (_, true) => format!("{}/{folder}", library.layout.learned()),
             (Some(category), false) => format!("{SHARED_SKILLS}/{category}/{folder}"),
             (None, false) => format!("{SHARED_SKILLS}/{folder}"),
@@ -95,15 +113,7 @@ impl Importer<'_, '_> {
                 return Ok(false);
             }
         };
-        let now = library.clock.now();
-        let record = SkillRecord {
-            made_by: by_agent.then_some(ChangeActor::Agent),
-            since: time(&theirs.created_at).or(Some(now)),
-            category: found.category.clone(),
-            pinned: theirs.pinned == Some(true),
-            stale_at: (theirs.state.as_deref() == Some("stale")).then_some(now),
-            ..SkillRecord::default()
-        };
+        let (now, record) = (library.clock.now(), self.adopt(found, theirs)?);
         if archived {
             let (description, at) =
                 (found.heading.description.clone(), time(&theirs.archived_at).unwrap_or(now));
@@ -116,6 +126,13 @@ impl Importer<'_, '_> {
         for (path, content) in files {
             self.draft.put(&format!("{place}/{path}"), Some(content))?;
         }
+        self.report.imported.push(format!("skill {name}, to {place}"));
+        Ok(true)
+    }
+
+    /// Stores the skill's usage, and gives its record.
+    fn adopt(&self, found: &Found, theirs: &TheirRecord) -> Result<SkillRecord> {
+        let (library, name) = (self.library, &found.heading.name);
         let usage = SkillUsage {
             uses: theirs.use_count.unwrap_or(0),
             edits: theirs.patch_count.unwrap_or(0),
@@ -123,7 +140,14 @@ impl Importer<'_, '_> {
             last_edited: time(&theirs.last_patched_at),
         };
         wait(library.storage.count(&library.profile, name, Tally::AtLeast(usage)))?;
-        self.report.imported.push(format!("skill {name}, to {place}"));
-        Ok(true)
+        let now = library.clock.now();
+        Ok(SkillRecord {
+            made_by: theirs.is_by_agent().then_some(ChangeActor::Agent),
+            since: time(&theirs.created_at).or(Some(now)),
+            category: found.category.clone(),
+            pinned: theirs.pinned == Some(true),
+            stale_at: (theirs.state.as_deref() == Some("stale")).then_some(now),
+            hidden: self.disabled.contains(name),
+        })
     }
 }

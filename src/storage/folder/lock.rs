@@ -32,6 +32,11 @@ impl Lock {
         Self { path, threads: RwLock::new(()), fsync }
     }
 
+    /// Without the lock, so the change may also be a live process's.
+    pub(super) fn looks_dirty(&self) -> bool {
+        self.path.metadata().is_ok_and(|file| file.len() > 0)
+    }
+
     pub(super) fn shared(&self) -> Result<Held<'_>> {
         let turn = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
         Ok(Held { file: self.take(File::try_lock_shared)?, lock: self, _turn: (Some(turn), None) })

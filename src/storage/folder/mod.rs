@@ -39,9 +39,9 @@ pub(crate) struct Warrant<'a> {
     pub(crate) cancel: &'a CancellationToken,
 }
 
-/// Waits for the storage, from one of the runtime's blocking threads.
+/// Waits for the storage, on a thread that may block.
 pub(crate) fn wait<T>(pending: Pending<T>) -> Result<T> {
-    tokio::runtime::Handle::current().block_on(pending)
+    futures_executor::block_on(pending)
 }
 
 impl Folder {
@@ -51,6 +51,12 @@ impl Folder {
 
     pub(crate) fn home(&self) -> &Path {
         &self.home
+    }
+
+    /// Rolls back a change that a crash cut off. Returns whether there may have been one.
+    pub(crate) fn recover(&self) -> Result<bool> {
+        let marked = self.lock.looks_dirty();
+        marked.then(|| self.read(|| ())).transpose().map(|_| marked)
     }
 
     /// Runs `read` while no change is half made.

@@ -1,0 +1,128 @@
+//! The built-in model server. It is a child process, so that its cost is not counted, and ends with its parent.
+
+use std::io;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http_body::Frame;
+use http_body_util::{BodyExt, Limited, StreamBody};
+use hyper::body::Incoming;
+use hyper::{Request, Response, StatusCode};
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::TcpSocket;
+use tokio::time::sleep;
+
+use super::args::{Fault, LoadArgs, MockArgs, Script};
+use super::script::{self, Answer};
+use crate::cli::exit::{Failure, Outcome};
+use crate::cli::output::{PLAIN, Stream};
+
+const BACKLOG: u32 = 65_535;
+const MAX_REQUEST_BYTES: usize = 256 << 20;
+const LONGEST_START: Duration = Duration::from_secs(60);
+
+type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
+
+pub struct Child {
+    pub url: String,
+    _process: tokio::process::Child,
+}
+
+impl Child {
+    pub async fn start(args: &LoadArgs) -> Result<Self, Failure> {
+        let mut command = tokio::process::Command::new(std::env::current_exe()?);
+        let script = serde_json::to_string(&args.script).map_err(io::Error::from)?;
+        command.args(["load-server", &args.turns.to_string(), &script]);
+        // In a group of its own, Ctrl-C reaches only the parent, which then still has a server to wind down with.
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
+        let mut lines = BufReader::new(process.stdout.take().ok_or(io::Error::other("no pipe"))?).lines();
+        let url = tokio::time::timeout(LONGEST_START, lines.next_line()).await.map_err(io::Error::from)??;
+        Ok(Self { url: url.ok_or(io::Error::other("the model server did not start"))?, _process: process })
+    }
+}
+
+struct Server {
+    turns: u32,
+    script: Script,
+    dice: Mutex<fastrand::Rng>,
+}
+
+pub async fn serve(args: MockArgs) -> Outcome {
+    let script: Script =
+        serde_json::from_str(&args.script).map_err(|cause| Failure::usage(cause.to_string()))?;
+    let server =
+        Arc::new(Server { turns: args.turns, dice: fastrand::Rng::with_seed(script.seed).into(), script });
+    let socket = TcpSocket::new_v4()?;
+    socket.bind(([127, 0, 0, 1], 0).into())?;
+    let listener = socket.listen(BACKLOG)?;
+    Stream::Out.line(PLAIN, &format!("http://{}/v1", listener.local_addr()?));
+    std::thread::Builder::new().spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        std::process::exit(0);
+    })?;
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(Duration::from_millis(10)).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let server = server.clone();
+        let service = hyper::service::service_fn(move |request| server.clone().respond(request));
+        let connection = hyper_util::rt::TokioIo::new(stream);
+        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(connection, service));
+    }
+}
+
+impl Server {
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+        let (fault, mut events) = self.plan(request).await?;
+        sleep(Duration::from_millis(self.script.latency_ms.into())).await;
+        let mut status = StatusCode::OK;
+        match fault {
+            Some(Fault::Hang) => std::future::pending().await,
+            Some(Fault::RateLimit) => status = StatusCode::TOO_MANY_REQUESTS,
+            Some(Fault::ServerError) => status = StatusCode::INTERNAL_SERVER_ERROR,
+            Some(Fault::Cut) => events.truncate(2),
+            Some(Fault::Garbage) | None => {}
+        }
+        let pace = Duration::from_millis(self.script.pace_ms.into());
+        if status != StatusCode::OK {
+            events = vec![r#"{"error":{"message":"a scripted fault"}}"#.to_owned()];
+        } else if pace.is_zero() {
+            events = vec![events.concat()];
+        }
+        let frames = stream::iter(events).enumerate().then(move |(index, event)| async move {
+            if index > 0 {
+                sleep(pace).await;
+            }
+            Ok(Frame::data(event.into()))
+        });
+        let mut response = Response::new(StreamBody::new(frames.boxed()));
+        *response.status_mut() = status;
+        Ok(response)
+    }
+
+    /// The request is dropped here, so that thousands that wait do not each hold theirs.
+    async fn plan(&self, request: Request<Incoming>) -> io::Result<(Option<Fault>, Vec<String>)> {
+        let (head, body) = request.into_parts();
+        let bytes =
+            Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
+        let request: script::Request<'_> = serde_json::from_slice(&bytes)?;
+        let purpose = head.headers.get("x-sedulo-purpose").map_or(&b"main"[..], |value| value.as_bytes());
+        let mut dice = self.dice.lock().fork();
+        let kinds = self.script.faults.iter().filter(|&&kind| kind != Fault::Garbage || purpose == b"judge");
+        let fault =
+            dice.choice(Vec::from_iter(kinds.copied())).filter(|_| dice.f64() < self.script.fault_rate);
+        let answer = match purpose {
+            _ if fault == Some(Fault::Garbage) => Answer::Text("Hard to say, really.".to_owned()),
+            b"judge" => request.judge(self.turns),
+            b"review" => request.review(&mut dice),
+            _ => request.work(self.script.tool_calls),
+        };
+        Ok((fault, answer.events(bytes.len(), &mut dice)))
+    }
+}

@@ -1,0 +1,148 @@
+//! `load`: many sessions at once through the public API, with real HTTP, tools and storage.
+
+mod args;
+mod drive;
+mod mock;
+mod process;
+mod report;
+mod script;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use sedulo::{Profile, Runtime, RuntimeBuilder};
+
+pub use args::{LoadArgs, MockArgs};
+use drive::Ended;
+pub use mock::serve;
+use report::{Report, Storage};
+
+use crate::cli::SHUTDOWN_DEADLINE;
+use crate::cli::args::Global;
+use crate::cli::exit::{Exit, Failure, Outcome};
+use crate::cli::output::{self, ODD, Stream};
+
+/// The default of `runtime.max_live_sessions`.
+const USUAL_LIVE_SESSIONS: u32 = 10_000;
+const NOTES_BYTES: usize = 2048;
+
+pub async fn run(global: &Global, args: LoadArgs) -> Outcome {
+    process::reserve_descriptors(args.sessions.get())?;
+    let scratch = tempfile::Builder::new().prefix("sedulo-load-").tempdir()?;
+    let home = global.home.clone().unwrap_or_else(|| scratch.path().join("home"));
+    let workspace = args.workspace.clone().map_or_else(|| notes_in(scratch.path()), Ok)?;
+    let mock = match &global.base_url {
+        Some(url) => announce_calls(url, &args).map(|()| None)?,
+        None => Some(mock::Child::start(&args).await?),
+    };
+    let builder = || configure(global.builder().home(&home), &args, mock.as_ref());
+
+    let runtime = builder().build().await?;
+    runtime.warnings().iter().for_each(|warning| output::warn(warning));
+    let mut run = drive::all(&runtime, &profiles(&runtime, global, &args)?, &workspace, &args).await?;
+    let shut_down = runtime.shutdown(SHUTDOWN_DEADLINE.saturating_mul(6)).await;
+    run.stats = runtime.stats();
+    drop(runtime);
+
+    let reopened = builder().build().await?;
+    let storage = verify(&profiles(&reopened, global, &args)?, &run.ended, args.learns()).await?;
+    reopened.shutdown(SHUTDOWN_DEADLINE).await?;
+
+    let report = Report::of(&run, storage, args.sessions.get());
+    if global.json {
+        output::json(&report)
+    } else {
+        report.print()
+    }
+    shut_down?;
+    Ok(match (run.interrupted, report.problem()) {
+        (true, _) => Exit::Interrupted,
+        (false, Some(problem)) => {
+            output::error(&problem);
+            Exit::Failed
+        }
+        (false, None) => Exit::Done,
+    })
+}
+
+fn notes_in(scratch: &Path) -> std::io::Result<PathBuf> {
+    let (workspace, line) =
+        (scratch.join("work"), "Build the small parts first, then test each of them with care.\n");
+    std::fs::create_dir(&workspace)?;
+    std::fs::write(workspace.join("notes.txt"), &line.repeat(NOTES_BYTES)[..NOTES_BYTES]).map(|()| workspace)
+}
+
+/// Someone may be paying for this endpoint.
+fn announce_calls(url: &str, args: &LoadArgs) -> Result<(), Failure> {
+    let url = reqwest::Url::parse(url).ok();
+    let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or("the server");
+    let turns = u64::from(args.sessions.get()) * u64::from(args.turns.get());
+    let least = turns * (1 + u64::from(args.goals));
+    let likely = least + turns * u64::from(args.script.tool_calls);
+    let rest = if args.learns() { ", and reviews add more" } else { "" };
+    let again = if args.duration.is_some() { " That repeats until the time is up." } else { "" };
+    Stream::Err.line(
+        ODD,
+        &format!("This makes about {likely} model calls to {host}: at least {least}{rest}.{again}"),
+    );
+    if !matches!(host, "127.0.0.1" | "localhost" | "[::1]") && std::io::stdin().is_terminal() {
+        Stream::Err.write(ODD, "Go on? [y/N] ");
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        if !answer.trim_start().starts_with(['y', 'Y']) {
+            return Err(Failure::usage(
+                "no call was made; leave out --base-url to use the built-in model server",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn configure(mut builder: RuntimeBuilder, args: &LoadArgs, mock: Option<&mock::Child>) -> RuntimeBuilder {
+    let sessions = args.sessions.get();
+    builder = builder.set("model.max_concurrency", sessions.saturating_add(64).max(256));
+    builder = builder.set("learning.enabled", args.learns());
+    if args.learns() {
+        // A goal is one user turn, so with the usual interval no review would look at memory.
+        builder = builder.set("memory.nudge_interval", 1);
+    }
+    if sessions > USUAL_LIVE_SESSIONS {
+        builder = builder.set("runtime.max_live_sessions", sessions);
+    }
+    let Some(mock) = mock else { return builder };
+    // A home's own settings may name paid models, and none of them must be reached.
+    for section in ["model", "auxiliary.goal_judge", "auxiliary.background_review"] {
+        for (key, value) in [("provider", "custom"), ("name", "mock"), ("base_url", &mock.url)] {
+            builder = builder.set(format!("{section}.{key}"), value);
+        }
+    }
+    let patience = args.script.patience().as_secs_f64();
+    builder.set("model.first_output_timeout", patience).set("model.idle_timeout", patience)
+}
+
+fn profiles(runtime: &Runtime, global: &Global, args: &LoadArgs) -> sedulo::Result<Vec<Profile>> {
+    let name =
+        |number| if number == 1 { global.profile.clone() } else { format!("{}-{number}", global.profile) };
+    (1..=args.profiles.min(args.sessions).get()).map(|number| runtime.profile(&name(number))).collect()
+}
+
+/// Counts what a fresh runtime finds against what the first one acknowledged.
+async fn verify(profiles: &[Profile], ended: &[Ended], learns: bool) -> sedulo::Result<Storage> {
+    let mut storage = Storage::default();
+    for Ended { profile, session, messages, .. } in ended {
+        let Some(session) = session else { continue };
+        let stored = match profiles[*profile].transcript(session).await {
+            Err(sedulo::Error::SessionNotFound(_)) => 0,
+            transcript => transcript?.len() as u64,
+        };
+        storage.acknowledged += messages;
+        storage.stored += stored;
+        storage.lost += messages.saturating_sub(stored);
+    }
+    let ours: std::collections::HashSet<_> =
+        ended.iter().filter_map(|ended| ended.session.as_ref()).collect();
+    for profile in profiles.iter().filter(|_| learns) {
+        storage.unreviewed +=
+            profile.unreviewed_sessions().await?.iter().filter(|id| ours.contains(id)).count();
+    }
+    Ok(storage)
+}

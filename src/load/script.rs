@@ -1,0 +1,137 @@
+//! What the built-in model says. An answer depends only on the request, so the server keeps no state.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+const WORDS: &str = "I read the notes with care and the plan still holds, so the small parts come first, each is tested \
+    as it is built, and the figures are reported at the end of it all.";
+const FACT: &str = "Load test fact ";
+const KEPT_FACTS: usize = 12;
+const SKILLS: usize = 8;
+
+#[derive(Deserialize)]
+pub struct Request<'a> {
+    #[serde(borrow)]
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    role: Cow<'a, str>,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+}
+
+impl Message<'_> {
+    fn text(&self) -> String {
+        self.content.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+}
+
+pub enum Answer {
+    Text(String),
+    Calls(Vec<(&'static str, Value)>),
+}
+
+impl Request<'_> {
+    /// The latest message in the user's role, and the tool results since.
+    fn turn(&self) -> (String, Vec<&Message<'_>>) {
+        let start = self.messages.iter().rposition(|message| message.role == "user").unwrap_or(0);
+        let results = self.messages.iter().skip(start).filter(|message| message.role == "tool");
+        (self.messages.get(start).map(Message::text).unwrap_or_default(), results.collect())
+    }
+
+    pub fn work(&self, tool_calls: u32) -> Answer {
+        if self.turn().1.len() < tool_calls as usize {
+            return Answer::Calls(vec![("read_file", json!({"path": "notes.txt"}))]);
+        }
+        let step = self.messages.iter().filter(|message| message.role == "user").count();
+        Answer::Text(format!("{WORDS} Finished step {step}."))
+    }
+
+    pub fn judge(&self, turns: u32) -> Answer {
+        let steps = |text: &str| {
+            text.split("Finished step ").filter_map(|rest| rest.split('.').next()?.parse().ok()).max()
+        };
+        let verdict = if steps(&self.turn().0) >= Some(turns) { "done" } else { "continue" };
+        Answer::Text(json!({"verdict": verdict, "reason": "Counted the steps."}).to_string())
+    }
+
+    /// Saves a fact and reads a skill, then creates or patches that skill.
+    pub fn review(&self, dice: &mut fastrand::Rng) -> Answer {
+        let (prompt, results) = self.turn();
+        match results[..] {
+            [] => {
+                let facts: Vec<_> = prompt.lines().filter(|line| line.starts_with(FACT)).collect();
+                let content = format!("{FACT}{:08x}.", dice.u32(..));
+                let memory = match dice.choice(&facts).filter(|_| facts.len() >= KEPT_FACTS) {
+                    Some(old) => {
+                        json!({"target": "memory", "action": "replace", "old_text": old, "content": content})
+                    }
+                    None => json!({"target": "memory", "action": "add", "content": content}),
+                };
+                let skill = json!({"name": format!("load-test-{}", dice.usize(..SKILLS))});
+                Answer::Calls(vec![("memory", memory), ("skill_view", skill)])
+            }
+            [_, viewed] => Answer::Calls(vec![("skill_manage", improve(&viewed.text(), dice))]),
+            _ => Answer::Text("Saved a fact and a skill.".to_owned()),
+        }
+    }
+}
+
+fn improve(viewed: &str, dice: &mut fastrand::Rng) -> Value {
+    let name = viewed.find("load-test-").and_then(|at| viewed.get(at..at + 11)).unwrap_or("load-test-0");
+    let new = format!("Revision {:08x}.", dice.u32(..));
+    match viewed.lines().find(|line| line.starts_with("Revision ")) {
+        Some(old) => json!({"action": "patch", "name": name, "old_string": old, "new_string": new}),
+        None => {
+            let content = format!("---\ndescription: Made by a load test.\n---\nRead the notes.\n{new}");
+            json!({"action": "create", "name": name, "content": content})
+        }
+    }
+}
+
+impl Answer {
+    /// As a hosted model streams it: a word or a piece of the arguments in each event.
+    pub fn events(&self, prompt_bytes: usize, dice: &mut fastrand::Rng) -> Vec<String> {
+        let (deltas, finish): (Vec<Value>, _) = match self {
+            Self::Text(text) => {
+                (text.split_inclusive(' ').map(|word| json!({"content": word})).collect(), "stop")
+            }
+            Self::Calls(calls) => {
+                let deltas = calls.iter().enumerate().flat_map(|(index, (name, arguments))| {
+                    let (id, arguments) = (format!("call_{:024x}", dice.u64(..)), arguments.to_string());
+                    let (start, end) = arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
+                    [
+                        json!({"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": ""}}),
+                        json!({"index": index, "function": {"arguments": start}}),
+                        json!({"index": index, "function": {"arguments": end}}),
+                    ]
+                });
+                (deltas.map(|call| json!({"tool_calls": [call]})).collect(), "tool_calls")
+            }
+        };
+        let event = |choices: String, rest: &str| {
+            format!(
+                "data: {{\"object\":\"chat.completion.chunk\",\"model\":\"mock\",\"choices\":[{choices}]{rest}}}\n\n"
+            )
+        };
+        let usage = format!(
+            r#","usage":{{"prompt_tokens":{},"completion_tokens":{}}}"#,
+            prompt_bytes / 4,
+            deltas.len()
+        );
+        let ending = [
+            event(format!(r#"{{"index":0,"delta":{{}},"finish_reason":"{finish}"}}"#), ""),
+            event(String::new(), &usage) + "data: [DONE]\n\n",
+        ];
+        deltas
+            .iter()
+            .map(|delta| event(format!(r#"{{"index":0,"delta":{delta}}}"#), ""))
+            .chain(ending)
+            .collect()
+    }
+}
