@@ -115,5 +115,19 @@ async fn when_every_seat_is_at_work_a_new_session_is_refused_as_busy() {
     assert!(matches!(&refusal, Error::Busy(why) if why.contains("runtime.max_live_sessions")), "{refusal}");
     request.answer(Answer::text("ok")).await;
     assert_eq!(soon(running).await.unwrap().text, "ok");
-    assert_eq!(runtime.profile("default").unwrap().sessions().await.unwrap().len(), 1);
+    assert_eq!(runtime.profile("default").unwrap().sessions(None, 100).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn journals_read_whole_across_the_move_into_the_index_and_sessions_are_paged() {
+    let world = World::new().await;
+    let report = load(&world, "--sessions 60 --latency-ms 0 --home ../home").await.exited(0).json();
+    assert_figures(&report, json!({"messages_stored": 3960}));
+    let database = rusqlite::Connection::open(world.home.join("state.db")).unwrap();
+    assert!(database.query_row("SELECT count(*) > 0 FROM placed", [], |row| row.get::<_, bool>(0)).unwrap());
+
+    let profile = world.bare().build().await.unwrap().profile("default").unwrap();
+    let first = profile.sessions(None, 50).await.unwrap();
+    let rest = profile.sessions(Some(first[49].id.clone()), 50).await.unwrap();
+    assert_eq!([first, rest].concat(), profile.sessions(None, 100).await.unwrap());
 }

@@ -65,7 +65,7 @@ async fn a_profile_cannot_reach_anothers_session() {
     let other = runtime.profile("bob").unwrap();
     assert!(matches!(other.resume_session(session.id()).await, Err(Error::SessionNotFound(_))));
     assert!(matches!(other.transcript(session.id()).await, Err(Error::SessionNotFound(_))));
-    assert_eq!(other.sessions().await.unwrap(), []);
+    assert_eq!(other.sessions(None, 100).await.unwrap(), []);
     for name in ["", "../ann", "a b", ".", &"x".repeat(65)] {
         assert!(matches!(runtime.profile(name), Err(Error::InvalidInput(_))), "{name}");
     }

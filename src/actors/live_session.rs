@@ -40,7 +40,9 @@ struct Log {
     trigger: ReviewTrigger,
     title: String,
     /// Records that the journal has not been given yet.
-    staged: Vec<String>,
+    staged: Vec<u8>,
+    /// How many records it has been given.
+    flushed: u64,
     summary_is_stale: bool,
     has_finished_a_turn: bool,
     /// How long the open turn has waited for the model.
@@ -76,6 +78,7 @@ impl LiveSession {
             trigger,
             title: String::new(),
             staged: Vec::new(),
+            flushed: records.len() as u64,
             summary_is_stale: false,
             has_finished_a_turn: false,
             model_time: Duration::ZERO,
@@ -144,11 +147,12 @@ impl LiveSession {
     pub(super) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
         let mut log = self.log.borrow_mut();
         if !log.staged.is_empty() {
-            let records = std::mem::take(&mut log.staged);
+            let (length, lines) =
+                (log.length, String::from_utf8(std::mem::take(&mut log.staged)).unwrap_or_default());
             let summary = std::mem::take(&mut log.summary_is_stale).then(|| self.summary(log.title.clone()));
             let batch = Batch {
-                first: log.length - records.len() as u64,
-                records,
+                first: std::mem::replace(&mut log.flushed, length),
+                lines,
                 summary,
                 review: log.trigger.take_staged(),
             };
@@ -217,7 +221,11 @@ impl LiveSession {
 impl Log {
     fn stage(&mut self, record: Record, state: &SessionState) {
         // A record is strings, numbers and maps with string keys, all of which serialise.
-        self.staged.push(serde_json::to_string(&record).unwrap_or_default());
+        self.staged.reserve(
+            512 + if let Record::Message(message) = &record { message.text().len() * 9 / 8 } else { 0 },
+        );
+        let _ = serde_json::to_writer(&mut self.staged, &record);
+        self.staged.push(b'\n');
         self.summary_is_stale |= matches!(record, Record::TurnStarted { .. } | Record::TurnFinished { .. })
             || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
         self.has_finished_a_turn |=

@@ -156,7 +156,11 @@ pub struct Place {
 #[derive(Subcommand)]
 pub enum SessionsCommand {
     /// List them, newest first
-    List,
+    List {
+        /// Only the newest N
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
     /// Print one's messages
     Show {
         /// The session

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use sedulo::{Author, Error, Message, Profile, SessionInfo};
+use sedulo::{Author, Message, Profile, SessionInfo};
 use serde::Serialize;
 
 use super::args::{Global, SessionsCommand};
@@ -17,13 +17,13 @@ struct Shown {
 }
 
 pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -> Outcome {
-    let sessions = profile.sessions().await?;
     match command {
-        SessionsCommand::List if global.json => output::json(&sessions),
-        SessionsCommand::List => list(&sessions),
+        SessionsCommand::List { limit } => {
+            let sessions = profile.sessions(None, limit.unwrap_or(usize::MAX)).await?;
+            if global.json { output::json(&sessions) } else { list(&sessions) }
+        }
         SessionsCommand::Show { id } => {
-            let info = sessions.into_iter().find(|session| session.id.as_str() == id);
-            let info = info.ok_or_else(|| Error::SessionNotFound(id.as_str().into()))?;
+            let info = profile.session_info(id.as_str()).await?;
             let shown = Shown { messages: profile.transcript(&info.id).await?, info };
             if global.json { output::json(&shown) } else { show(&shown) }
         }

@@ -97,7 +97,7 @@ section!(RuntimeSettings {
     idle_unload: Seconds = Seconds::new(300),
     event_buffer: NonZeroUsize = positive!(4096),
     max_concurrent_checks: NonZeroUsize = positive!(16),
-    max_concurrent_reviews: NonZeroUsize = positive!(4),
+    max_concurrent_reviews: NonZeroUsize = positive!(16),
 });
 
 section!(StorageSettings { fsync: bool = false });

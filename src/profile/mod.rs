@@ -23,7 +23,7 @@ use crate::library::{Import, Writer};
 use crate::model::Purpose;
 use crate::runtime::Core;
 use crate::session::Session;
-use crate::storage::{MemoryScope, SessionInfo};
+use crate::storage::{Listing, MemoryScope, SessionInfo};
 use crate::text::one_line;
 use crate::transcript::Message;
 
@@ -91,9 +91,16 @@ impl Profile {
         Ok(session)
     }
 
-    /// The stored sessions, newest first.
-    pub async fn sessions(&self) -> Result<Vec<SessionInfo>> {
-        self.core.services.storage.list(self.name()).await
+    /// Up to `limit` stored sessions, newest first. For the next page, pass the last one's id as `before`.
+    pub async fn sessions(&self, before: Option<SessionId>, limit: usize) -> Result<Vec<SessionInfo>> {
+        self.core.services.storage.list(self.name(), Listing::Page { before, limit }).await
+    }
+
+    /// One stored session, without loading it.
+    pub async fn session_info(&self, id: impl Into<SessionId>) -> Result<SessionInfo> {
+        let id = id.into();
+        let found = self.core.services.storage.list(self.name(), Listing::One(id.clone())).await?;
+        found.into_iter().next().ok_or(Error::SessionNotFound(id))
     }
 
     /// A stored session's messages, oldest first. It works while another process runs the session.

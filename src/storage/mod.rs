@@ -33,10 +33,16 @@ pub(crate) trait Storage: Ledger + Reviews + Send + Sync {
     fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
 
     /// The profile's sessions, newest first.
-    fn list(&self, profile: &str) -> Pending<Vec<SessionInfo>>;
+    fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>>;
 
     /// Finishes every write and gives up every claim.
     fn close(&self) -> Pending<()>;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Listing {
+    One(SessionId),
+    Page { before: Option<SessionId>, limit: usize },
 }
 
 /// The right to append to one session.
@@ -78,8 +84,8 @@ pub(crate) struct StoredSession {
 pub(crate) struct Batch {
     /// The position of the first record in the journal, from 0.
     pub(crate) first: u64,
-    /// Each record as JSON.
-    pub(crate) records: Vec<String>,
+    /// The records as JSON, a line each.
+    pub(crate) lines: String,
     /// Set when the records change what a list shows.
     pub(crate) summary: Option<Summary>,
     /// Set when the records make a review due.

@@ -33,13 +33,19 @@ impl Tool for ReadFile {
     type Output = String;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
-        context.on_disk(move |context| page(&args, context)).await
+        match context.workspace.read_cached(&args.path) {
+            Some(bytes) => page(&args, &bytes, context),
+            None => {
+                context
+                    .on_disk(move |context| page(&args, &context.workspace.read(&args.path)?, context))
+                    .await
+            }
+        }
     }
 }
 
-fn page(args: &Args, context: &ToolContext) -> Result<String, ToolError> {
-    let bytes = context.workspace.read(&args.path)?;
-    let text = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding).decode(&bytes).0;
+fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<String, ToolError> {
+    let text = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding).decode(bytes).0;
     if text.contains('\0') {
         return Err(format!(
             "`{}` is a binary file of {} bytes; use terminal for it",

@@ -2,6 +2,7 @@
 //!
 //! File access here blocks, so callers run it through [`blocking`].
 
+mod cached;
 mod files;
 mod protect;
 mod shell;
@@ -20,6 +21,7 @@ pub(crate) struct Workspace {
     home: Arc<Path>,
     /// Further folders that absolute paths may reach.
     extra: Arc<[PathBuf]>,
+    is_local: bool,
 }
 
 impl Workspace {
@@ -39,7 +41,7 @@ impl Workspace {
                 root.display()
             ))
         } else {
-            Ok(Self { root: root.into(), home, extra: Arc::default() })
+            Ok(Self { is_local: cached::is_local(&root), root: root.into(), home, extra: Arc::default() })
         }
     }
 
@@ -49,6 +51,7 @@ impl Workspace {
             root: root.into(),
             home,
             extra: extra.iter().flat_map(|folder| folder.canonicalize()).collect(),
+            is_local: false,
         }
     }
 

@@ -11,8 +11,10 @@ use serde::Serialize;
 
 use super::{Format, Parameters};
 
-/// Large enough that a long history needs few writes, small enough that copying the rest is cheap.
-const PIECE_BYTES: usize = 16 << 10;
+/// Each piece is a slot in a vectored write, so runs of small ones are joined: this many below each size.
+const JOINS: [(usize, usize); 2] = [(6, 8 << 10), (6, 64 << 10)];
+/// A piece smaller than this takes the next message too.
+const TINY_BYTES: usize = 1 << 10;
 
 /// Bytes that only ever grow at the end.
 #[derive(Clone, Debug, Default)]
@@ -42,16 +44,26 @@ impl Buffer {
         self
     }
 
-    pub(super) fn seal_if_full(&mut self) {
-        if self.open.len() >= PIECE_BYTES {
-            self.sealed.push(Bytes::from(std::mem::take(&mut self.open).into_boxed_slice()));
+    /// Turns what was written into a piece of its exact size, which requests then share.
+    pub(super) fn seal(&mut self) {
+        let tiny = self.sealed.pop_if(|last| last.len() < TINY_BYTES).unwrap_or_default();
+        self.sealed.push([&tiny[..], &std::mem::take(&mut self.open)].concat().into());
+        for (count, size) in JOINS {
+            let run = self.sealed.iter().rev().take_while(|piece| piece.len() < size).count();
+            if run >= count {
+                let joined = self.sealed.split_off(self.sealed.len() - run).concat();
+                self.sealed.push(joined.into());
+            }
         }
     }
 
+    pub(super) fn reserve(&mut self, bytes: usize) {
+        self.open.reserve(bytes);
+    }
+
     /// The bytes so far, followed by `ending`.
-    pub(super) fn body(&self, ending: &str) -> Body {
-        let last = Bytes::from([&self.open, ending.as_bytes()].concat());
-        Body(self.sealed.iter().cloned().chain([last]).collect())
+    pub(super) fn body(&self, ending: &'static str) -> Body {
+        Body(self.sealed.iter().cloned().chain([Bytes::from_static(ending.as_bytes())]).collect())
     }
 }
 

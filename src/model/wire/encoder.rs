@@ -49,6 +49,7 @@ impl Encoder {
             Format::OpenAi => openai_request::begin(&mut out, &prefix.system),
             Format::Anthropic => anthropic_request::begin(&mut out, &prefix.system),
         }
+        out.seal();
         Self { dialect: dialect.clone(), out, last: Role::System, own_reply: false }
     }
 
@@ -60,11 +61,12 @@ impl Encoder {
             }
             self.own_reply = reply.source == self.dialect.source;
         }
+        self.out.reserve(512 + message.text().len() * 9 / 8);
         match self.dialect.format {
             Format::OpenAi => openai_request::push(self, message),
             Format::Anthropic => anthropic_request::push(self, message),
         }
-        self.out.seal_if_full();
+        self.out.seal();
     }
 
     pub(in crate::model) fn body(&self) -> Body {

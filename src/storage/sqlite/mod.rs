@@ -3,6 +3,7 @@
 //! One thread writes and one reads, so no actor ever waits on the disk.
 
 mod failure;
+mod journal;
 mod ledger;
 mod owners;
 mod reviews;
@@ -17,7 +18,7 @@ use std::sync::atomic::AtomicBool;
 use owners::Owners;
 use worker::{Append, Worker};
 
-use super::{Batch, Header, Journal, Pending, SessionInfo, Storage, StoredSession};
+use super::{Batch, Header, Journal, Listing, Pending, SessionInfo, Storage, StoredSession};
 use crate::error::Result;
 use crate::id::SessionId;
 
@@ -63,9 +64,9 @@ impl Storage for Sqlite {
         self.reader.run(move |connection| sessions::read(connection, &profile, &id))
     }
 
-    fn list(&self, profile: &str) -> Pending<Vec<SessionInfo>> {
+    fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>> {
         let (profile, owners) = (profile.to_owned(), self.owners.clone());
-        self.reader.run(move |connection| sessions::list(connection, &profile, &owners))
+        self.reader.run(move |connection| sessions::list(connection, &profile, &listing, &owners))
     }
 
     fn close(&self) -> Pending<()> {

@@ -11,6 +11,8 @@ use super::failure::{Failure, Outcome};
 /// The database's `user_version` counts how many of these it has had. Never edit a released one: add another.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
 
+/// The system caches the file too, and a journal is read only when its session loads.
+const CACHE_KIB: i32 = 1024;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
@@ -23,6 +25,9 @@ pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
     connection.set_transaction_behavior(TransactionBehavior::Immediate);
     connection.set_prepared_statement_cache_capacity(64);
     let outdated = version(&connection)? < MIGRATIONS.len();
+    // It takes effect only in a new file. A usual batch would leave a third of a 4 KiB page empty.
+    connection.pragma_update(None, "page_size", 16 << 10)?;
+    connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "synchronous", if fsync { "FULL" } else { "NORMAL" })?;
     if outdated {

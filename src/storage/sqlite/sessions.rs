@@ -11,7 +11,7 @@ use super::owners::Owners;
 use crate::error::Error;
 use crate::goal::GoalStatus;
 use crate::id::SessionId;
-use crate::storage::{Batch, GoalSummary, Header, MemoryScope, SessionInfo, StoredSession};
+use crate::storage::{GoalSummary, Header, Listing, MemoryScope, SessionInfo, StoredSession, Summary};
 use crate::transcript::Prefix;
 
 pub(super) fn create(connection: &mut Connection, header: &Header, owners: &Owners) -> Outcome<i64> {
@@ -56,35 +56,14 @@ pub(super) fn release(connection: &Connection, key: i64, owners: &Owners) -> Out
     Ok(release.execute(params![key, owners.name()]).map(drop)?)
 }
 
-pub(super) fn append<'a>(
-    connection: &mut Connection,
-    batches: impl Iterator<Item = (i64, &'a Batch)>,
-) -> Outcome<()> {
-    let transaction = connection.transaction()?;
-    let mut insert =
-        transaction.prepare_cached("INSERT INTO records (session, position, json) VALUES (?1, ?2, ?3)")?;
-    for (key, batch) in batches {
-        for (position, json) in (batch.first as i64..).zip(&batch.records) {
-            insert.execute(params![key, position, json])?;
-        }
-        if let Some(summary) = &batch.summary {
-            transaction
-                .prepare_cached(
-                    "UPDATE sessions SET turns = ?2, title = ?3, goal = ?4, updated = ?5, finished = ?6 WHERE key = ?1",
-                )?
-                .execute(params![
-                    key,
-                    summary.turns,
-                    summary.title,
-                    to_json(&summary.goal)?,
-                    summary.updated.as_millisecond(),
-                    summary.finished
-                ])?;
-        }
-        batch.review.map(|due| super::reviews::make_due(&transaction, key, due)).transpose()?;
-    }
-    drop(insert);
-    Ok(transaction.commit()?)
+pub(super) fn summarise(connection: &Connection, key: i64, summary: &Summary) -> Outcome<()> {
+    let Summary { turns, finished, title, goal, updated } = summary;
+    let mut update = connection.prepare_cached(
+        "UPDATE sessions SET turns = ?2, finished = ?3, title = ?4, goal = ?5, updated = ?6 WHERE key = ?1",
+    )?;
+    Ok(update
+        .execute(params![key, turns, finished, title, to_json(goal)?, updated.as_millisecond()])
+        .map(drop)?)
 }
 
 pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
@@ -111,26 +90,27 @@ pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -
         scope: MemoryScope { thread: row.get(5)?, instruction: row.get(6)? },
     };
     let empty_reviews = row.get(7)?;
-
-    let mut select =
-        snapshot.prepare_cached("SELECT position, json FROM records WHERE session = ?1 ORDER BY position")?;
-    let (mut rows, mut records) = (select.query([row.get::<_, i64>(0)?])?, Vec::new());
-    while let Some(row) = rows.next()? {
-        let position = records.len();
-        if row.get::<_, i64>(0)? != position as i64 {
-            return Err(Failure::Damaged(format!("record {position} of session {id} is missing")));
-        }
-        records.push(json_at(row, 1, format_args!("record {position} of session {id}"))?);
-    }
+    let records = super::journal::read(&snapshot, row.get(0)?, id)?;
     Ok(StoredSession { header, records, empty_reviews })
 }
 
-pub(super) fn list(connection: &Connection, profile: &str, owners: &Owners) -> Outcome<Vec<SessionInfo>> {
+pub(super) fn list(
+    connection: &Connection,
+    profile: &str,
+    listing: &Listing,
+    owners: &Owners,
+) -> Outcome<Vec<SessionInfo>> {
+    let (newest, limit) = match listing {
+        Listing::One(id) => (key_of(connection, profile, id)?, 1),
+        Listing::Page { before: Some(id), limit } => (key_of(connection, profile, id)? - 1, *limit),
+        Listing::Page { before: None, limit } => (i64::MAX, *limit),
+    };
     let mut select = connection.prepare_cached(
         "SELECT id, turns, title, goal, workspace, owner, created, updated FROM sessions
-         WHERE profile = ?1 ORDER BY key DESC",
+         WHERE profile = ?1 AND key <= ?2 ORDER BY key DESC LIMIT ?3",
     )?;
-    let (mut rows, mut sessions, mut alive) = (select.query([profile])?, Vec::new(), HashMap::new());
+    let mut rows = select.query(params![profile, newest, i64::try_from(limit).unwrap_or(i64::MAX)])?;
+    let (mut sessions, mut alive) = (Vec::new(), HashMap::new());
     while let Some(row) = rows.next()? {
         let id = SessionId::from(row.get::<_, String>(0)?.as_str());
         let owner: Option<String> = row.get(5)?;
@@ -154,6 +134,12 @@ pub(super) fn list(connection: &Connection, profile: &str, owners: &Owners) -> O
         });
     }
     Ok(sessions)
+}
+
+pub(super) fn key_of(connection: &Connection, profile: &str, id: &SessionId) -> Outcome<i64> {
+    let mut select = connection.prepare_cached("SELECT key FROM sessions WHERE id = ?1 AND profile = ?2")?;
+    let key = select.query_row([id.as_str(), profile], |row| row.get(0)).optional()?;
+    Ok(key.ok_or_else(|| Error::SessionNotFound(id.clone()))?)
 }
 
 pub(super) fn to_json(value: &impl serde::Serialize) -> Outcome<String> {

@@ -30,12 +30,24 @@ CREATE TABLE prefixes (
     memory_instruction TEXT
 ) STRICT;
 
+-- One batch of a journal: JSON records, a line each, of which the first is at `position`.
 CREATE TABLE records (
-    session INTEGER NOT NULL,
+    key INTEGER PRIMARY KEY,
     position INTEGER NOT NULL,
-    json TEXT NOT NULL,
-    UNIQUE (session, position)
+    lines TEXT NOT NULL
 ) STRICT;
+
+-- Whose each row of `records` is. It is listed in exactly one of these two.
+CREATE TABLE recent (
+    record INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE placed (
+    session INTEGER NOT NULL,
+    record INTEGER NOT NULL,
+    PRIMARY KEY (session, record)
+) STRICT, WITHOUT ROWID;
 
 -- The ledger. A change is one or more steps, each of which edits files whole or not at all.
 CREATE TABLE changes (

@@ -3,17 +3,22 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::failure::Outcome;
-use super::sessions;
+use super::journal;
 use crate::error::{Error, Result};
 use crate::storage::{Batch, Pending};
 
 /// Bounds how long one transaction keeps other processes waiting.
 const MAX_APPENDS_PER_COMMIT: usize = 512;
+
+/// A commit costs as much as several appends. So while sessions take turns at appending, commits are this far
+/// apart, and each takes all that have gathered. A session that works alone never waits.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) struct Append {
     pub(super) session: i64,
@@ -74,11 +79,25 @@ impl Worker {
 }
 
 fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
-    let mut group = Vec::new();
+    let mut group: Vec<(Append, Done)> = Vec::new();
+    // When the last commit began, and whose it was if it was one session's.
+    let mut last = (Instant::now().checked_sub(COMMIT_INTERVAL).unwrap_or_else(Instant::now), None);
     loop {
-        let job = if group.is_empty() { queue.recv().ok() } else { queue.try_recv().ok() };
         let idle = group.is_empty();
-        if !matches!(job, Some(Job::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT {
+        let mut job = if idle { queue.recv().ok() } else { queue.try_recv().ok() };
+        let sole = || {
+            group
+                .first()
+                .map(|(first, _)| first.session)
+                .filter(|one| group.iter().all(|(other, _)| other.session == *one))
+        };
+        if job.is_none() && !idle && sole().is_none_or(|session| last.1 != Some(session)) {
+            // Asleep and not receiving, so that no sender has to wake this thread.
+            std::thread::sleep(COMMIT_INTERVAL.saturating_sub(last.0.elapsed()));
+            job = queue.try_recv().ok();
+        }
+        if !idle && (!matches!(job, Some(Job::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT) {
+            last = (Instant::now(), sole());
             commit(&mut connection, &mut group, path);
         }
         match job {
@@ -99,11 +118,8 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
 }
 
 fn commit(connection: &mut Connection, group: &mut Vec<(Append, Done)>, path: &Path) {
-    if group.is_empty() {
-        return;
-    }
     let batches = group.iter().map(|(append, _)| (append.session, &append.batch));
-    let outcome = sessions::append(connection, batches).map_err(|failure| failure.explain(path));
+    let outcome = journal::append(connection, batches).map_err(|failure| failure.explain(path));
     for (append, done) in group.drain(..) {
         append.broken.store(outcome.is_err(), Relaxed);
         let _ = done.send(outcome.clone());

@@ -1,0 +1,63 @@
+//! Reading a small file with no thread, when the kernel can promise not to wait for a disk.
+//!
+//! Handing a read to another thread costs several times as much as the read.
+
+use std::path::Path;
+
+use super::Workspace;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::io::IoSliceMut;
+    use std::path::Component;
+
+    use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2, statfs};
+    use rustix::io::{ReadWriteFlags, preadv2};
+
+    use super::{Path, Workspace};
+
+    const MAX_BYTES: usize = 64 << 10;
+    /// Ext4, XFS, Btrfs, tmpfs and overlayfs. On a network or FUSE mount, even opening a cached file can wait.
+    const LOCAL: [u32; 5] = [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630];
+
+    pub(in crate::workspace) fn is_local(root: &Path) -> bool {
+        statfs(root).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
+    }
+
+    impl Workspace {
+        /// `None` in any but the plainest case, for which [`Workspace::read`] has the answer or the error.
+        pub(crate) fn read_cached(&self, path: &str) -> Option<Vec<u8>> {
+            let full = self.root.join(path);
+            // The root has no link in it, so a path with neither a link nor a `..` is where it seems to be.
+            let is_plain =
+                !path.starts_with('~') && !full.components().any(|part| part == Component::ParentDir);
+            if !(self.is_local && is_plain && full.starts_with(&self.root)) || full.starts_with(&self.home) {
+                return None;
+            }
+            let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
+            let file =
+                openat2(CWD, &full, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED)
+                    .ok()?;
+            let status =
+                fstat(&file).ok().filter(|status| FileType::from_raw_mode(status.st_mode).is_file())?;
+            let mut bytes = vec![0; usize::try_from(status.st_size).ok().filter(|size| *size <= MAX_BYTES)?];
+            let read = preadv2(&file, &mut [IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
+            (read == bytes.len()).then_some(bytes)
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub(super) use linux::is_local;
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn is_local(_: &Path) -> bool {
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Workspace {
+    pub(crate) fn read_cached(&self, _: &str) -> Option<Vec<u8>> {
+        None
+    }
+}
