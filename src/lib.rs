@@ -7,6 +7,7 @@
 //! - [`Runtime`] owns the threads and the storage; a [`Profile`] is one user of it.
 //! - A [`Session`] is a stored conversation. Give it a message or a [`Goal`], and follow its [`Events`].
 //! - A profile learns into its [`Memory`] and [`Skills`]; [`Changes`] shows and undoes what it learned.
+//! - Its [`Curator`] keeps that library small and current; [`Proposals`] are changes that wait for approval.
 //! - [`Tool`] and [`Model`] are the traits that a host implements; [`testing`] helps it test its own code.
 
 mod actors;
@@ -41,12 +42,13 @@ pub use event::{Event, EventKind};
 pub use goal::{Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict};
 pub use id::{GoalId, SessionId};
 pub use learning::{
-    ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, MemoryEntry, MemoryTarget, Review,
-    ReviewOutcome, Skill, SkillOrigin, SkillProblem, SkillState,
+    ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, CuratorAction, CuratorActionKind,
+    CuratorRun, MemoryEntry, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome, Skill, SkillOrigin,
+    SkillProblem, SkillState, Spending, Work,
 };
-pub use library::Import;
+pub use library::{Import, Installation};
 pub use model::{Model, Purpose, Request};
-pub use profile::{Changes, Memory, Profile, Skills};
+pub use profile::{Changes, Curator, CuratorStatus, Memory, Profile, Proposals, Skills};
 pub use runtime::Runtime;
 /// Derives the schema of a [`Tool`]'s arguments.
 pub use schemars;

@@ -128,6 +128,8 @@ impl Events {
             Some(kind) => Poll::Ready(Some(Event { kind, session: self.session.clone() })),
             None if queue.closed => Poll::Ready(None),
             None => {
+                // A burst would otherwise leave its room taken for as long as the subscription lasts.
+                queue.events.shrink_to(4);
                 queue.reader = waker.cloned();
                 Poll::Pending
             }

@@ -137,11 +137,11 @@ async fn undo_and_restore_bring_back_every_byte_and_mode() {
     assert_eq!(skills.list().await.unwrap()[0].category.as_deref(), Some("ops"));
 }
 
-const FOREVER: &str =
+pub const FOREVER: &str =
     "SELECT count(*) FROM (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n)";
 
 /// Makes the database do `action` at the moment when a change's files are written and it is to be confirmed.
-fn on_confirm(world: &World, action: Option<&str>) {
+pub fn on_confirm(world: &World, action: Option<&str>) {
     let database = rusqlite::Connection::open(world.home.join("state.db")).unwrap();
     let trigger =
         action.map(|action| format!("CREATE TRIGGER fault BEFORE UPDATE ON steps BEGIN {action}; END"));

@@ -2,8 +2,13 @@
 
 mod changes;
 mod cli;
+mod consolidation;
 mod crashes;
+mod curator;
+mod curator_properties;
+mod curator_schedule;
 mod file_tools;
+mod forks;
 mod goal_liveness;
 mod goal_proof;
 mod goal_stopping;
@@ -12,6 +17,7 @@ mod keys;
 mod load;
 mod memory;
 mod models;
+mod proposals;
 mod review_supervision;
 mod reviews;
 mod runtime;

@@ -196,15 +196,15 @@ async fn no_path_or_link_leads_out_of_a_skill() {
 }
 
 #[tokio::test]
-async fn an_installed_skill_is_never_written() {
+async fn an_installed_skill_is_archived_by_hiding_it() {
     let world = World::new().await;
     world.put("skills/ops/theirs/SKILL.md", skill_text("theirs", "By a person.", "Steps."));
     let (agent, before) = (world.agent().await, tree(&world.home.join("skills")));
     agent.ok("skill_view", json!({"name": "theirs"})).await;
-    let patch = json!({"action": "patch", "name": "theirs", "old_string": "Steps", "new_string": "Mine"});
-    for call in [patch, json!({"action": "delete", "name": "theirs"})] {
-        assert_has!(agent.refused("skill_manage", call).await, "installed");
-    }
+    assert_has!(
+        agent.refused("skill_manage", json!({"action": "delete", "name": "theirs"})).await,
+        "installed"
+    );
     agent.profile.skills().archive("theirs").await.unwrap();
     assert_has!(agent.refused("skill_view", json!({"name": "theirs"})).await, "sedulo skills restore theirs");
     agent.profile.skills().restore("theirs").await.unwrap();

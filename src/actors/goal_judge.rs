@@ -33,7 +33,7 @@ impl actix::Message for Assess {
 pub(super) struct Case {
     goal: Arc<Goal>,
     protected: Arc<ProtectedFiles>,
-    evidence: Evidence,
+    evidence: Arc<Evidence>,
     answer: String,
     context: ToolContext,
     services: Arc<Services>,
@@ -41,16 +41,19 @@ pub(super) struct Case {
 
 /// Enough for a reasoning model to think first. A verdict that is cut off gets four times as much.
 const FIRST_OUTPUT_TOKENS: u32 = 4096;
+/// Each holds a request of up to 32 KiB, so the other cases wait before they build theirs.
+const MAX_OPEN_QUESTIONS: usize = 512;
 const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
 
 pub(crate) struct GoalJudge {
     /// Shared by the judges of all threads: a check may be a whole build.
     check_slots: Arc<Semaphore>,
+    question_slots: Arc<Semaphore>,
 }
 
 impl GoalJudge {
     pub(super) fn new(check_slots: Arc<Semaphore>) -> Self {
-        Self { check_slots }
+        Self { check_slots, question_slots: Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS)) }
     }
 }
 
@@ -64,12 +67,12 @@ impl Handler<Assess> for GoalJudge {
     /// Each case is a task of its own: futures in an actor's context are all polled on every wake, and one's
     /// panic would end them all.
     fn handle(&mut self, Assess { case, span, mut reply }: Assess, _: &mut Context<Self>) {
-        let check_slots = self.check_slots.clone();
+        let (check_slots, question_slots) = (self.check_slots.clone(), self.question_slots.clone());
         actix::spawn(async move {
             tokio::select! {
                 biased;
                 () = reply.closed() => {}
-                assessment = case.assess(&check_slots).instrument(span) => drop(reply.send(assessment)),
+                assessment = case.assess(&check_slots, &question_slots).instrument(span) => drop(reply.send(assessment)),
             }
         });
     }
@@ -89,7 +92,7 @@ impl Case {
         })
     }
 
-    async fn assess(self, check_slots: &Semaphore) -> Assessment {
+    async fn assess(self, check_slots: &Semaphore, question_slots: &Semaphore) -> Assessment {
         let checks = self.run_checks(check_slots).await;
         let failed = checks
             .iter()
@@ -101,6 +104,7 @@ impl Case {
         } else if self.goal.checks_only {
             Assessment::new(Verdict::Done, "every check passed")
         } else {
+            let _slot = question_slots.acquire().await;
             self.ask_model(&checks).await
         };
         Assessment { checks, ..assessment }
@@ -150,7 +154,13 @@ impl Case {
         let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(std::num::NonZeroU32::get);
         let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
         let limit = (endpoint.room_for_output() * 2).min(32 << 10);
-        let request = prompts::judge_request(&self.goal, checks, self.evidence, &self.answer, limit);
+        let request = prompts::judge_request(
+            &self.goal,
+            checks,
+            Arc::unwrap_or_clone(self.evidence),
+            &self.answer,
+            limit,
+        );
         let mut conversation = Conversation::new(
             endpoint,
             &Prefix { system: prompts::JUDGE_SYSTEM.to_owned(), ..Prefix::default() },

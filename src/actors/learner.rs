@@ -1,25 +1,30 @@
-//! A profile at run time: its settings, its tools, and the way to its two stores.
+//! A profile at run time: its settings, its tools, and the way to its stores and its curator.
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use actix::{Addr, Handler};
 use dashmap::DashMap;
+use tokio_util::sync::CancellationToken;
 
 use super::Services;
+use super::curator::{Check, Curator, Order, Run, Settled};
 use super::memory_store::{Edit, MemoryStore, Recall};
+use super::review_supervisor::CatchUp;
 use super::skill_store::{Manage, Scan, Shelve, SkillStore};
 use super::threads::Lane;
 use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::learning::memory::Operation;
-use crate::learning::{ChangeId, MemoryTarget};
+use crate::learning::{ChangeId, CuratorRun, MemoryTarget, Review};
 use crate::library::{Catalog, Library, MemoryOutcome, Page, Recollection, Shelving, SkillEdit, Writer};
 use crate::storage::Pending;
 use crate::tools::{Stores, Toolbox};
+
+const NEVER: i64 = i64::MIN;
 
 type Known = DashMap<Arc<str>, Weak<Learner>>;
 
@@ -34,8 +39,11 @@ pub(crate) struct Learner {
     pub(crate) tools: Toolbox,
     pub(crate) lane: Lane,
     pub(super) library: Arc<Library>,
-    /// Whether the work that earlier runtimes left has been looked for.
-    pub(super) caught_up: AtomicBool,
+    pub(super) curator: Addr<Curator>,
+    /// Cancelled when this is dropped.
+    pub(super) gone: CancellationToken,
+    /// The minute in which the curator was last told of activity.
+    noted: AtomicI64,
     memory: Addr<MemoryStore>,
     skills: Addr<SkillStore>,
     known: Arc<Known>,
@@ -62,12 +70,39 @@ impl Learner {
                 memory: lane.start(MemoryStore::new(library.clone())),
                 skills: lane.start(SkillStore::new(library.clone())),
                 library,
-                caught_up: AtomicBool::new(false),
+                curator: lane.start(Curator::default()),
+                gone: CancellationToken::new(),
+                noted: AtomicI64::new(NEVER),
                 known: known.clone(),
             });
             *entry = Arc::downgrade(&learner);
             learner
         })
+    }
+
+    /// A turn has finished. The first also starts what earlier runtimes left.
+    pub(super) fn note_activity(self: &Arc<Self>, services: &Arc<Services>) {
+        let minute = services.clock.now().as_second() / 60;
+        let before = self.noted.swap(minute, Relaxed);
+        if before == minute || !self.settings.is_automatic() {
+            return;
+        } else if before == NEVER {
+            self.lane.reviews.do_send(CatchUp {
+                services: services.clone(),
+                learner: self.clone(),
+                watcher: None,
+            });
+        }
+        self.curator.do_send(Check { services: services.clone(), learner: self.clone(), active: true });
+    }
+
+    pub(crate) fn curate(self: &Arc<Self>, services: &Arc<Services>, order: Order) -> Pending<CuratorRun> {
+        ask(&self.curator, Run { services: services.clone(), learner: self.clone(), order })
+    }
+
+    /// Waits for the curator's present job, and gives the reviews that its sweeps have run.
+    pub(crate) async fn settled(&self) -> Result<Vec<Review>> {
+        self.curator.send(Settled).await.map_err(|_| Error::ShutDown)
     }
 
     pub(crate) fn recall(&self, thread: Option<Arc<str>>) -> Pending<Arc<Recollection>> {
@@ -160,6 +195,7 @@ impl fmt::Debug for Learner {
 
 impl Drop for Learner {
     fn drop(&mut self) {
+        self.gone.cancel();
         self.known.remove_if(&self.name, |_, learner| learner.strong_count() == 0);
     }
 }

@@ -1,11 +1,16 @@
 //! The actors, the threads that they run on, and their supervision. No actix type leaves this module.
 
+mod background;
+mod consolidation;
+mod curator;
+mod curator_run;
 mod deadline;
 mod goal_judge;
 mod learner;
 mod live_session;
 mod main_agent;
 mod memory_store;
+mod passes;
 mod review_agent;
 mod review_run;
 mod review_supervisor;
@@ -14,6 +19,7 @@ mod seats;
 mod skill_store;
 mod slot;
 mod supervisor;
+mod sweep;
 mod threads;
 mod tool_loop;
 
@@ -22,6 +28,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use curator::Order;
 pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
 pub(crate) use review_supervisor::{catch_up, review_now};

@@ -3,32 +3,30 @@
 //! It holds no way to its parent's journal and none to the supervisor, so it can neither touch the conversation
 //! nor start another review.
 
-use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::Services;
-use super::deadline::Deadline;
+use super::background::{Aside, Leash, Notes};
 use super::learner::Learner;
-use super::tool_loop::{Thread, ToolLoop};
-use crate::error::Result;
+use super::tool_loop::ToolLoop;
+use crate::error::{Error, Result};
 use crate::goal::{Record, TurnEnd};
 use crate::id::SessionId;
 use crate::learning::{ChangeActor, Focus, Job, Source, digest};
-use crate::library::Writer;
+use crate::library::{MAX_PROPOSALS, Writer};
 use crate::model::{Conversation, Endpoint, Purpose};
 use crate::prompts::{self, ReviewBrief};
 use crate::storage::folder::read_file;
 use crate::storage::{MemoryScope, StoredSession};
 use crate::text;
 use crate::tools::{ToolContext, Toolbox, Whitelist};
-use crate::transcript::{Message, ModelError, ModelErrorKind, Prefix, TurnEnding, Usage};
+use crate::transcript::{Message, ModelError, ModelErrorKind, Prefix, TurnEnding};
 use crate::workspace::{Workspace, blocking};
 
 const MAX_PROMPT_BYTES: u64 = 256 << 10;
@@ -59,23 +57,14 @@ pub(super) struct Assignment {
     pub(super) job: Job,
     pub(super) focus: Focus,
     pub(super) snapshot: Option<Snapshot>,
-    /// Set once the whole conversation has proved too long.
+    /// Set for a sweep, and once the whole conversation has proved too long.
     pub(super) in_brief: bool,
     pub(super) notes: Arc<Mutex<Notes>>,
 }
 
-/// What the supervisor learns even from an attempt that never ends.
-#[derive(Default)]
-pub(super) struct Notes {
-    pub(super) usage: Usage,
-    pub(super) answer: String,
-    pub(super) warning: Option<String>,
-}
-
 pub(super) struct ReviewAgent {
     pub(super) assignment: Assignment,
-    pub(super) deadline: Arc<Deadline>,
-    pub(super) cancel: CancellationToken,
+    pub(super) leash: Leash,
     pub(super) done: Option<oneshot::Sender<Result<()>>>,
 }
 
@@ -84,19 +73,29 @@ impl Actor for ReviewAgent {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let span = tracing::info_span!(parent: None, "review", session = %self.assignment.session);
-        let review = self.assignment.clone().review(self.deadline.clone(), self.cancel.clone());
-        let review = self.cancel.clone().run_until_cancelled_owned(review).instrument(span);
+        let review = self.assignment.clone().review(self.leash.clone()).instrument(span);
         ctx.spawn(review.into_actor(self).map(|outcome, agent, ctx| {
-            if let Some((done, outcome)) = agent.done.take().zip(outcome) {
-                let _ = done.send(outcome);
-            }
+            agent.done.take().map(|done| done.send(outcome));
             ctx.stop();
         }));
     }
 }
 
 impl Assignment {
-    async fn review(self, deadline: Arc<Deadline>, cancel: CancellationToken) -> Result<()> {
+    async fn review(self, Leash { deadline, cancel }: Leash) -> Result<()> {
+        let queue = self
+            .learner
+            .settings
+            .learning
+            .approval
+            .then(|| self.services.storage.proposals(&self.learner.name));
+        if let Some(waiting) = queue
+            && waiting.await?.len() >= MAX_PROPOSALS
+        {
+            return Err(Error::Conflict(format!(
+                "{MAX_PROPOSALS} proposals wait; decide some with `sedulo proposals`"
+            )));
+        }
         let (services, settings) = (&self.services, &self.learner.settings);
         let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
         let Snapshot { mut conversation, setting, .. } = self.recollect(&endpoint).await?;
@@ -128,7 +127,11 @@ impl Assignment {
             observer: &|progress| deadline.observe(&progress),
             on_call: &|_| {},
         };
-        let ending = tool_loop.run(&Aside { conversation: conversation.into(), notes: &self.notes }).await?;
+        let ending = tool_loop
+            .run(&Aside { conversation: conversation.into(), notes: &self.notes, allowance: u64::MAX })
+            .await?;
+        let trace = std::mem::take(&mut *context.writer.trace.lock());
+        self.notes.lock().proposed.extend(trace.proposed);
         let unfit = |why| Err(ModelError::new(ModelErrorKind::Rejected, why).into());
         match ending {
             // Having nothing to say is how some models save nothing.
@@ -139,12 +142,18 @@ impl Assignment {
             TurnEnd::Ended(TurnEnding::InvalidCalls) => {
                 unfit("its calls could not be run; set a stronger model in `auxiliary.background_review`")
             }
-            _ => context.writer.setback.lock().take().map_or(Ok(()), Err),
+            _ => trace.setback.map_or(Ok(()), Err),
         }
     }
 
     fn guarded(&self, tools: &Toolbox) -> Toolbox {
-        tools.clone().guarded_by(Whitelist::of(&self.learner.settings.review.allowed_toolsets))
+        tools.clone().guarded_by(Whitelist::of(&self.toolsets()))
+    }
+
+    fn toolsets(&self) -> Vec<String> {
+        let settings = &self.learner.settings;
+        let allowed = settings.review.allowed_toolsets.iter();
+        allowed.filter(|toolset| settings.learning.skills || *toolset != "skills").cloned().collect()
     }
 
     /// On the session's own model this is its conversation byte for byte. On another it is a digest.
@@ -204,7 +213,7 @@ impl Assignment {
             focus: self.focus,
             custom: custom.as_deref(),
             turns: self.job.turns(),
-            toolsets: &settings.allowed_toolsets,
+            toolsets: &self.toolsets(),
             memory: &memory.entries,
             undone: &undone,
             memory_instruction: scope.instruction.as_deref(),
@@ -222,33 +231,4 @@ fn read_prompt(path: PathBuf) -> Result<String, String> {
                 path.display()
             )
         })
-}
-
-/// A conversation that goes into no journal.
-struct Aside<'a> {
-    conversation: RefCell<Conversation>,
-    notes: &'a Mutex<Notes>,
-}
-
-impl Thread for Aside<'_> {
-    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T {
-        with(&mut self.conversation.borrow_mut())
-    }
-
-    fn add(&self, message: Message) {
-        self.conversation.borrow_mut().push(&message);
-        if let Message::Assistant(reply) = message {
-            let mut notes = self.notes.lock();
-            notes.usage += reply.usage;
-            notes.answer = reply.text;
-        }
-    }
-
-    async fn commit(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn tokens_spent(&self) -> bool {
-        false
-    }
 }

@@ -1,60 +1,43 @@
-//! One review from claim to settlement: its attempts, each watched from another thread.
+//! One review from claim to settlement, with its attempts.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use actix::{ArbiterHandle, Context};
-use tokio::sync::oneshot;
+use actix::Context;
 
 use super::Services;
-use super::deadline::Deadline;
+use super::background::{self, Mishap};
 use super::review_agent::{Assignment, ReviewAgent, Snapshot};
 use super::slot::Slot;
 use crate::clock::later;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
-use crate::learning::{Review, ReviewOutcome};
+use crate::learning::{Review, ReviewOutcome, Work};
+use crate::prompts;
 use crate::storage::Settlement;
 use crate::transcript::ModelErrorKind;
-use crate::{prompts, text};
 
 const MAX_ATTEMPTS: u32 = 3;
 /// A review that failed waits this long before it runs unasked, and twice as long after each further failure.
 const FIRST_REST: Duration = Duration::from_secs(60);
 const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
 
-/// Why an attempt did not finish.
-enum Mishap {
-    Failed(Error),
-    Panicked(String),
-    TimedOut,
-    Cancelled,
-}
-
 /// `None` if nothing was due.
 pub(super) async fn run(
     services: Arc<Services>,
     slot: Arc<Slot>,
     snapshot: Option<Snapshot>,
-    thread: ArbiterHandle,
+    in_brief: bool,
 ) -> Result<Option<Review>> {
     let (storage, session, learner) = (services.storage.clone(), slot.id.clone(), slot.learner.clone());
     let claimed = storage.claim_review(&session).await?;
     let Some((job, focus)) = claimed.and_then(|job| job.focus().map(|focus| (job, focus))) else {
         return Ok(None);
     };
-    let mut assignment = Assignment {
-        services,
-        learner,
-        session,
-        job,
-        focus,
-        snapshot,
-        in_brief: false,
-        notes: Arc::default(),
-    };
-    let ending = persist(&mut assignment, &thread).await;
+    let mut assignment =
+        Assignment { services, learner, session, job, focus, snapshot, in_brief, notes: Arc::default() };
+    let ending = persist(&mut assignment).await;
 
     let Assignment { services, learner, session, notes, .. } = assignment;
     let notes = std::mem::take(&mut *notes.lock());
@@ -64,12 +47,13 @@ pub(super) async fn run(
         (Err(Mishap::Cancelled), _) => Settlement::Released,
         (Ok(()), Ok(saved)) => Settlement::Reviewed {
             through: job.due,
-            saved: saved.is_some(),
+            saved: saved.is_some() || !notes.proposed.is_empty(),
             overlaps: prompts::overlaps(&notes.answer),
         },
         _ => Settlement::Failed { retry_at: later(services.clock.now(), rest) },
     };
     storage.settle_review(&session, settlement).await?;
+    storage.spend(&learner.name, Work::Review, notes.usage.total(), services.clock.now()).await?;
     let (change, summaries) = saved?.unzip();
     let (outcome, reason) = match ending {
         Ok(()) => (ReviewOutcome::Finished, None),
@@ -84,9 +68,9 @@ pub(super) async fn run(
             )
         }
     };
-    match (outcome, change) {
-        (ReviewOutcome::Finished, None) => drop(slot.empty_reviews.fetch_add(1, Relaxed)),
-        (ReviewOutcome::Finished, Some(_)) => slot.empty_reviews.store(0, Relaxed),
+    match (outcome, change.is_some() || !notes.proposed.is_empty()) {
+        (ReviewOutcome::Finished, false) => drop(slot.empty_reviews.fetch_add(1, Relaxed)),
+        (ReviewOutcome::Finished, true) => slot.empty_reviews.store(0, Relaxed),
         _ => {}
     }
     let meter = &services.meter;
@@ -95,7 +79,11 @@ pub(super) async fn run(
     let review = Review {
         session,
         outcome,
-        summary: sum_up(&summaries.unwrap_or_default()),
+        summary: match notes.proposed.len() {
+            0 => sum_up(&summaries.unwrap_or_default()),
+            count => format!("Waiting for approval: {count}"),
+        },
+        proposals: notes.proposed,
         change,
         reason: reason.map(|reason| services.secrets.redact(reason)),
         warning: notes.warning,
@@ -107,11 +95,11 @@ pub(super) async fn run(
     Ok(Some(review))
 }
 
-async fn persist(assignment: &mut Assignment, thread: &ArbiterHandle) -> Result<(), Mishap> {
+async fn persist(assignment: &mut Assignment) -> Result<(), Mishap> {
     let services = assignment.services.clone();
     let mut delay = assignment.learner.settings.review.retry_delay.0;
     for _ in 1..MAX_ATTEMPTS {
-        match attempt(assignment, thread).await {
+        match attempt(assignment).await {
             Err(Mishap::Failed(Error::Model(error)))
                 if error.kind == ModelErrorKind::ContextOverflow && !assignment.in_brief =>
             {
@@ -129,39 +117,13 @@ async fn persist(assignment: &mut Assignment, thread: &ArbiterHandle) -> Result<
         services.closing.run_until_cancelled(rest).await.ok_or(Mishap::Cancelled)?;
         delay *= 2;
     }
-    attempt(assignment, thread).await
+    attempt(assignment).await
 }
 
-/// The agent runs on another thread, so that even one that blocks its thread meets the deadline here.
-async fn attempt(assignment: &Assignment, thread: &ArbiterHandle) -> Result<(), Mishap> {
-    let cancel = assignment.services.closing.child_token();
-    let deadline = Arc::new(Deadline::after(assignment.learner.settings.review.timeout.0));
-    let ((done, outcome), (started, task)) = (oneshot::channel(), oneshot::channel());
-    let agent = ReviewAgent {
-        assignment: assignment.clone(),
-        deadline: deadline.clone(),
-        cancel: cancel.clone(),
-        done: Some(done),
-    };
-    thread.spawn_fn(|| drop(started.send(actix::spawn(Context::new().into_future(agent)))));
-    let watch = async {
-        match task.await.map_err(|_| Mishap::Cancelled)?.await.map_err(|error| error.try_into_panic()) {
-            Err(Ok(panic)) => Err(Mishap::Panicked(text::of_panic(&*panic).to_owned())),
-            _ => outcome.await.map_err(|_| Mishap::Cancelled)?.map_err(Mishap::Failed),
-        }
-    };
-    let ending = tokio::select! {
-        biased;
-        () = cancel.cancelled() => Err(Mishap::Cancelled),
-        ending = watch => ending,
-        () = deadline.passed() => Err(Mishap::TimedOut),
-    };
-    cancel.cancel();
-    if ending.is_err() {
-        // A change that was already being written ends first; after that the token stops every other.
-        let _ = assignment.learner.with_library(|library| library.settle()).await;
-    }
-    ending
+async fn attempt(assignment: &Assignment) -> Result<(), Mishap> {
+    let (Assignment { services, learner, .. }, assignment) = (assignment, assignment.clone());
+    let start = |leash, done| Context::new().into_future(ReviewAgent { assignment, leash, done: Some(done) });
+    background::watch(services, learner, learner.settings.review.timeout.0, start).await
 }
 
 /// Each step's headline, once.

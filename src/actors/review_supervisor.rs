@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use actix::{Actor, ActorFutureExt, ArbiterHandle, AsyncContext, Context, Handler, WrapFuture};
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use tokio::sync::oneshot;
 
 use super::learner::Learner;
@@ -27,6 +27,8 @@ pub(super) struct Due {
     pub(super) services: Arc<Services>,
     pub(super) slot: Arc<Slot>,
     pub(super) snapshot: Option<Snapshot>,
+    /// Whether it reads only a digest of the new turns.
+    pub(super) in_brief: bool,
     pub(super) waiters: Vec<Waiter<Option<Review>>>,
 }
 
@@ -53,8 +55,6 @@ impl actix::Message for Drain {
 }
 
 pub(super) struct ReviewSupervisor {
-    /// Where the agents run.
-    thread: ArbiterHandle,
     limit: usize,
     queue: VecDeque<SessionId>,
     waiting: HashMap<SessionId, Due>,
@@ -100,7 +100,7 @@ impl Handler<CatchUp> for ReviewSupervisor {
 
     fn handle(&mut self, CatchUp { services, learner, watcher }: CatchUp, ctx: &mut Context<Self>) {
         let activity = self.activity(&services, &learner);
-        activity.backlog |= learner.settings.review_focus().is_some();
+        activity.backlog |= learner.settings.is_automatic() && learner.settings.review_focus().is_some();
         activity.watchers.retain(|(watcher, _)| !watcher.is_closed());
         activity.watchers.extend(watcher.map(|watcher| (watcher, Vec::new())));
         self.go_on(&learner.name, ctx);
@@ -117,9 +117,9 @@ impl Handler<Drain> for ReviewSupervisor {
 }
 
 impl ReviewSupervisor {
-    pub(super) fn new(thread: ArbiterHandle, limit: usize) -> Self {
+    pub(super) fn new(limit: usize) -> Self {
         let (queue, waiting, running, profiles) = Default::default();
-        Self { thread, limit, queue, waiting, running, profiles, draining: None }
+        Self { limit, queue, waiting, running, profiles, draining: None }
     }
 
     fn activity(&mut self, services: &Arc<Services>, learner: &Arc<Learner>) -> &mut Activity {
@@ -166,10 +166,10 @@ impl ReviewSupervisor {
         }
     }
 
-    fn start(&mut self, Due { services, slot, snapshot, waiters }: Due, ctx: &mut Context<Self>) {
+    fn start(&mut self, Due { services, slot, snapshot, in_brief, waiters }: Due, ctx: &mut Context<Self>) {
         let (id, profile) = (slot.id.clone(), slot.learner.name.clone());
         self.running.insert(id.clone());
-        let task = actix::spawn(review_run::run(services, slot, snapshot, self.thread.clone()));
+        let task = actix::spawn(review_run::run(services, slot, snapshot, in_brief));
         ctx.spawn(task.into_actor(self).map(move |ended, supervisor, ctx| {
             let ended: Result<Option<Review>> = ended.unwrap_or(Err(Error::Crashed));
             supervisor.running.remove(&id);
@@ -200,6 +200,7 @@ impl ReviewSupervisor {
                     services: services.clone(),
                     slot,
                     snapshot: None,
+                    in_brief: false,
                     waiters: Vec::new(),
                 });
             }
@@ -226,12 +227,17 @@ impl Activity {
 }
 
 /// Reviews one session now, ahead of any backoff.
-pub(crate) async fn review_now(services: &Arc<Services>, slot: Arc<Slot>) -> Result<Option<Review>> {
+pub(crate) async fn review_now(
+    services: &Arc<Services>,
+    slot: Arc<Slot>,
+    in_brief: bool,
+) -> Result<Option<Review>> {
     let (waiter, ended) = oneshot::channel();
     slot.lane.reviews.clone().do_send(Due {
         services: services.clone(),
         slot,
         snapshot: None,
+        in_brief,
         waiters: vec![waiter],
     });
     ended.await.unwrap_or(Err(Error::ShutDown))

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Services;
 use super::review_agent::{Setting, Snapshot};
-use super::review_supervisor::{CatchUp, Due};
+use super::review_supervisor::Due;
 use super::slot::Slot;
 use crate::goal::Record;
 use crate::learning::{Counters, Cursors, Focus};
@@ -63,12 +63,17 @@ impl ReviewTrigger {
     pub(super) fn fire(&mut self, stored: u64, slot: &Arc<Slot>) {
         if let Some((_, snapshot)) = self.snapshot.take_if(|(records, _)| *records <= stored) {
             let (services, snapshot) = (self.services.clone(), Some(*snapshot));
-            slot.lane.reviews.do_send(Due { services, slot: slot.clone(), snapshot, waiters: Vec::new() });
+            slot.lane.reviews.do_send(Due {
+                services,
+                slot: slot.clone(),
+                snapshot,
+                in_brief: false,
+                waiters: Vec::new(),
+            });
         }
         // Only now, so that loading a session sends nothing and the user's first turn waits for nobody.
-        if std::mem::take(&mut self.has_worked) && !slot.learner.caught_up.swap(true, Relaxed) {
-            let (services, learner) = (self.services.clone(), slot.learner.clone());
-            slot.lane.reviews.do_send(CatchUp { services, learner, watcher: None });
+        if std::mem::take(&mut self.has_worked) {
+            slot.learner.note_activity(&self.services);
         }
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Lane {
     pub(super) judge: Addr<GoalJudge>,
     /// The same for all lanes.
     pub(super) reviews: Addr<ReviewSupervisor>,
+    /// Where reviews and the curator's passes run. The same for all lanes.
+    pub(super) background: ArbiterHandle,
 }
 
 impl Lane {
@@ -91,8 +93,8 @@ impl Threads {
                 .into_iter()
                 .map(|executor| Arbiter::with_tokio_rt(hand_over(Some(executor).into())))
                 .collect();
-            // The first thread is the reviews' own: one that blocks it holds up no session, nor its supervisor.
-            let supervisor = ReviewSupervisor::new(arbiters[0].handle(), most_reviews);
+            // The first thread is for background work: any that blocks it holds up no session, nor its supervisor.
+            let supervisor = ReviewSupervisor::new(most_reviews);
             let reviews = ReviewSupervisor::start_in_arbiter(System::current().arbiter(), |_| supervisor);
             let lanes = arbiters[1..].iter().map(|arbiter| {
                 let (arbiter, judge) = (arbiter.handle(), GoalJudge::new(checks.clone()));
@@ -100,6 +102,7 @@ impl Threads {
                     judge: GoalJudge::start_in_arbiter(&arbiter, |_| judge),
                     arbiter,
                     reviews: reviews.clone(),
+                    background: arbiters[0].handle(),
                 }
             });
             let _ = started.send(Self {

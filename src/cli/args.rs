@@ -7,7 +7,9 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use super::changes::{ChangesCommand, ImportCommand};
+use super::curator::CuratorCommand;
 use super::memory::MemoryCommand;
+use super::proposals::ProposalsCommand;
 use super::skills::SkillsArgs;
 use crate::load::{LoadArgs, MockArgs};
 
@@ -74,6 +76,12 @@ pub enum Command {
         /// Only this session
         session: Option<String>,
     },
+    /// Decide on changes that wait for approval
+    #[command(subcommand)]
+    Proposals(ProposalsCommand),
+    /// Keep the library small and current
+    #[command(subcommand)]
+    Curator(CuratorCommand),
     /// Bring over memory, skills and settings
     #[command(subcommand)]
     Import(ImportCommand),

@@ -113,11 +113,7 @@ pub fn list(changes: &[ChangeInfo]) {
 
 pub fn show(ChangeDetail { info, steps, .. }: &ChangeDetail) {
     let session = info.session.as_ref().map(|id| format!(" · session {id}")).unwrap_or_default();
-    let turns = match info.turns {
-        Some((first, last)) if first == last => format!(", turn {first}"),
-        Some((first, last)) => format!(", turns {first} to {last}"),
-        None => String::new(),
-    };
+    let turns = info.turns.map(|range| format!(", {}", turns(range))).unwrap_or_default();
     let (id, actor, at) = (info.id, word(&info.actor), local(info.at));
     Stream::Out.line(DIM, &format!("change {id} · by {actor} · {at}{session}{turns}"));
     for step in steps {
@@ -125,6 +121,10 @@ pub fn show(ChangeDetail { info, steps, .. }: &ChangeDetail) {
         Stream::Out.line(BOLD, &format!("\n{} {}{mark}", step.id, step.summary));
         show_diff(&step.diff);
     }
+}
+
+pub fn turns((first, last): (u32, u32)) -> String {
+    if first == last { format!("turn {first}") } else { format!("turns {first} to {last}") }
 }
 
 pub fn show_diff(diff: &str) {

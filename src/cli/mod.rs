@@ -2,11 +2,13 @@
 
 pub mod args;
 mod changes;
+mod curator;
 mod demo;
 pub mod exit;
 pub mod interrupt;
 mod memory;
 pub mod output;
+mod proposals;
 mod review;
 mod screen;
 mod sessions;
@@ -52,6 +54,8 @@ async fn run(global: &Global, command: Command) -> Outcome {
         Command::Review { session } => with_profile(global, builder, session, review::run).await,
         Command::Load(args) => crate::load::run(global, args).await,
         Command::LoadServer(args) => crate::load::serve(args).await,
+        Command::Curator(args) => with_profile(global, builder, args, curator::run).await,
+        Command::Proposals(args) => with_profile(global, builder, args, proposals::run).await,
         Command::Import(args) => with_profile(global, builder, args, changes::import).await,
     }
 }

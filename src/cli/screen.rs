@@ -172,6 +172,9 @@ pub fn describe_review(review: &Review) -> (Style, String) {
     let saved = review.change.map(|id| format!("{} (change {id})", review.summary));
     match (&review.reason, saved) {
         (None, Some(saved)) => (GOOD, format!("learned: {saved}")),
+        (None, None) if !review.proposals.is_empty() => {
+            (ODD, format!("{}; see `sedulo proposals list`", review.summary))
+        }
         (None, None) => (DIM, "reviewed: nothing to save".to_owned()),
         (Some(reason), saved) => {
             let saved = saved.map(|saved| format!(". Saved before that: {saved}")).unwrap_or_default();

@@ -45,6 +45,16 @@ enum SkillsCommand {
     Archive(Named),
     /// Bring an archived one back
     Restore(Named),
+    /// Copy skills from a folder or a git URL; running it again updates them
+    Install {
+        /// A skill, or a folder or repository of several
+        source: String,
+        /// Only this one
+        #[arg(long, value_name = "NAME")]
+        skill: Option<String>,
+    },
+    /// End a fork's conflicts with its original, keeping the fork's files
+    Resolve(Named),
 }
 
 #[derive(Args)]
@@ -93,6 +103,12 @@ pub async fn run(global: &Global, profile: &Profile, args: SkillsArgs) -> Outcom
             return Ok(Exit::Done);
         }
         SkillsCommand::Check => return Ok(check(global, &skills.check().await?, skills.list().await?.len())),
+        SkillsCommand::Install { source, skill } => {
+            let installed = skills.install(&source, skill.as_deref()).await?;
+            installed.warnings.iter().for_each(|warning| output::warn(warning));
+            installed.change
+        }
+        SkillsCommand::Resolve(Named { name }) => skills.resolve(&name).await?,
         SkillsCommand::Pin(Named { name }) => skills.pin(&name).await?,
         SkillsCommand::Unpin(Named { name }) => skills.unpin(&name).await?,
         SkillsCommand::Archive(Named { name }) => skills.archive(&name).await?,
@@ -107,12 +123,14 @@ pub fn list(skills: &[Skill]) {
             .line(PLAIN, "No skills yet. The agent learns them, or put your own in the home's skills/.");
     }
     let width = skills.iter().map(|skill| skill.name.chars().count()).max().unwrap_or(0).clamp(4, 40);
-    Stream::Out
-        .line(BOLD, &format!("{:width$}  {:9}  {:8}  {:>4}  DESCRIPTION", "NAME", "ORIGIN", "STATE", "USES"));
+    Stream::Out.line(
+        BOLD,
+        &format!("{:width$}  {:9}  {:11}  {:>4}  DESCRIPTION", "NAME", "ORIGIN", "STATE", "USES"),
+    );
     for skill @ Skill { name, uses, .. } in skills {
         let state = if skill.pinned { "pinned".to_owned() } else { word(&skill.state) };
         let (origin, description) = (word(&skill.origin), brief(&skill.description, 60));
-        Stream::Out.line(PLAIN, &format!("{name:width$}  {origin:9}  {state:8}  {uses:4}  {description}"));
+        Stream::Out.line(PLAIN, &format!("{name:width$}  {origin:9}  {state:11}  {uses:4}  {description}"));
         skill.shadows.iter().for_each(|path| Stream::Out.line(DIM, &format!("  shadows {}", path.display())));
     }
 }

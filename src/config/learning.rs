@@ -3,11 +3,13 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::lists::list;
+use super::model::word;
 use super::{Seconds, Settings};
-use crate::learning::{Focus, Intervals, MemoryTarget};
+use crate::learning::{Cadence, Focus, Intervals, MemoryTarget, Timetable};
 
 section!(MemorySettings {
     memory_enabled: bool = true,
@@ -41,14 +43,40 @@ section!(ReviewSettings {
 });
 
 section!(CuratorSettings {
+    enabled: bool = true,
     interval_hours: NonZeroU32 = positive!(168),
     min_idle_hours: u32 = 2,
     stale_after_days: NonZeroU32 = positive!(14),
     archive_after_days: NonZeroU32 = positive!(30),
     consolidate: bool = false,
+    keep_snapshots: NonZeroUsize = positive!(5),
+    max_iterations: NonZeroU32 = positive!(64),
+    timeout: Seconds = Seconds::new(1800),
 });
 
-section!(LearningSettings { enabled: bool = true });
+section!(LearningSettings {
+    enabled: bool = true,
+    #[serde(deserialize_with = "word")]
+    schedule: Schedule = Schedule::Auto,
+    #[serde(deserialize_with = "word")]
+    cadence: Cadence = Cadence::Relaxed,
+    approval: bool = false,
+    hold_instructions: bool = true,
+    daily_token_budget: Option<u64> = None,
+    review: bool = true,
+    sweep: bool = true,
+    skills: bool = true,
+    memory_consolidation: bool = false,
+    workspace_tidy: bool = false,
+    instruction_proposals: bool = false,
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Schedule {
+    Auto,
+    OnRequest,
+}
 
 impl MemorySettings {
     /// The limit of a memory that is switched on.
@@ -77,14 +105,50 @@ impl ReviewSettings {
 impl Settings {
     /// What a review may look for.
     pub(crate) fn review_focus(&self) -> Option<Focus> {
-        Focus::of(self.memory.is_on(), true).filter(|_| self.learning.enabled)
+        Focus::of(self.memory.is_on(), self.learning.skills).filter(|_| self.learning.enabled)
+    }
+
+    /// Whether any background work starts unasked.
+    pub(crate) fn is_automatic(&self) -> bool {
+        self.learning.enabled && self.learning.schedule == Schedule::Auto
+    }
+
+    /// Whether each behaviour runs unasked.
+    pub(crate) fn switches(&self) -> [(&'static str, bool); 8] {
+        let (learning, curator, reviews) = (&self.learning, &self.curator, self.review_focus().is_some());
+        let switches = [
+            ("review", learning.review && reviews),
+            ("sweep", learning.sweep && reviews),
+            ("skill_learning", learning.skills && (learning.review || learning.sweep)),
+            ("curator", curator.enabled),
+            ("consolidation", curator.enabled && curator.consolidate),
+            ("memory_consolidation", curator.enabled && learning.memory_consolidation),
+            ("workspace_tidy", curator.enabled && learning.workspace_tidy),
+            ("instruction_proposals", curator.enabled && learning.instruction_proposals),
+        ];
+        switches.map(|(name, on)| (name, on && self.is_automatic()))
+    }
+
+    /// When the curator and the sweep are next due.
+    pub(crate) fn next_jobs(&self, timetable: &Timetable) -> [Option<Timestamp>; 2] {
+        let (learning, curator) = (&self.learning, &self.curator);
+        let run = timetable
+            .next_run(curator.interval_hours.get(), curator.min_idle_hours)
+            .filter(|_| curator.enabled);
+        let sweep = timetable
+            .next_sweep(learning.cadence)
+            .filter(|_| learning.sweep && self.review_focus().is_some());
+        [run, sweep].map(|due| due.filter(|_| self.is_automatic()))
     }
 
     pub(crate) fn review_intervals(&self) -> Intervals {
-        self.review_focus().map_or_else(Intervals::default, |focus| Intervals {
-            user_turns: self.memory.nudge_interval * u32::from(focus.on_memory()),
-            tool_iterations: self.skills.creation_nudge_interval * u32::from(focus.on_skills()),
-        })
+        self.review_focus().filter(|_| self.is_automatic() && self.learning.review).map_or_else(
+            Intervals::default,
+            |focus| Intervals {
+                user_turns: self.memory.nudge_interval * u32::from(focus.on_memory()),
+                tool_iterations: self.skills.creation_nudge_interval * u32::from(focus.on_skills()),
+            },
+        )
     }
 
     pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {

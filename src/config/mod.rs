@@ -65,13 +65,15 @@ impl Settings {
     const RUNTIME_WIDE: [&str; 2] = ["runtime", "storage"];
 
     pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSettings> {
-        [&self.model, &self.auxiliary.goal_judge, &self.auxiliary.background_review].into_iter()
+        [&self.model, &self.auxiliary.goal_judge, &self.auxiliary.background_review, &self.auxiliary.curator]
+            .into_iter()
     }
 }
 
 section!(AuxiliarySettings {
     goal_judge: ModelSettings = ModelSettings::default(),
     background_review: ModelSettings = ModelSettings::default(),
+    curator: ModelSettings = ModelSettings::default(),
 });
 
 section!(AgentSettings {

@@ -2,7 +2,8 @@
 
 use std::num::NonZeroU32;
 
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Seconds;
 
@@ -66,11 +67,13 @@ impl ModelSettings {
 }
 
 /// Reads one of an enum's words in any letter case. `config`'s own error would not list the choices.
-pub(super) fn choice<'de, D: serde::Deserializer<'de>, T: serde::de::DeserializeOwned>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
+pub(super) fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     let word = String::deserialize(deserializer)?.trim().to_lowercase();
-    T::deserialize(serde::de::value::StringDeserializer::new(word)).map(Some)
+    T::deserialize(serde::de::value::StringDeserializer::new(word))
+}
+
+fn choice<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+    word(deserializer).map(Some)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use super::progress::Phase;
 use super::{GoalProgress, GoalRecord, Prompt, Record};
@@ -87,7 +88,7 @@ impl SessionState {
         match message {
             Message::User { text, author } => {
                 if let Some(goal) = goal.filter(|_| *author == Author::User) {
-                    goal.evidence.add_words(goal.total_turns, "the user", text);
+                    Arc::make_mut(&mut goal.evidence).add_words(goal.total_turns, "the user", text);
                 }
             }
             Message::Assistant(reply) => {
@@ -102,7 +103,11 @@ impl SessionState {
                     goal.usage += reply.usage;
                     turn.absorb(reply.text.trim());
                     if reply.calls.is_empty() {
-                        goal.evidence.add_words(goal.total_turns, "the agent", &reply.text);
+                        Arc::make_mut(&mut goal.evidence).add_words(
+                            goal.total_turns,
+                            "the agent",
+                            &reply.text,
+                        );
                     }
                 }
             }
@@ -110,7 +115,7 @@ impl SessionState {
                 self.turn_results += 1;
                 if let (Some(call), Some(goal)) = (turn.unanswered.pop_front(), goal) {
                     turn.absorb((&call.name, &call.arguments, &result.text));
-                    goal.evidence.add_call(goal.total_turns, &call, result);
+                    Arc::make_mut(&mut goal.evidence).add_call(goal.total_turns, &call, result);
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::id::SessionId;
@@ -22,12 +22,15 @@ pub enum ChangeActor {
     Agent,
     /// A background review.
     Review,
+    /// The curator.
+    Curator,
     /// An import from another program.
     Import,
 }
 
 /// Names a change in the ledger, such as `12`, or one of its steps, such as `12.2`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct ChangeId {
     pub(crate) change: i64,
     pub(crate) step: Option<u32>,
@@ -63,11 +66,7 @@ impl FromStr for ChangeId {
     }
 }
 
-impl Serialize for ChangeId {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
+text_conversions!(ChangeId);
 
 /// One line of the ledger. All that one review saved is one change.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -179,6 +178,10 @@ impl Content {
         self.mode & Self::KIND == Self::FOLDER
     }
 
+    pub(crate) fn is_link(&self) -> bool {
+        self.mode & Self::KIND == Self::LINK
+    }
+
     pub(crate) fn permissions(&self) -> u32 {
         self.mode & 0o777
     }
@@ -193,6 +196,10 @@ pub(crate) struct Edit {
 }
 
 impl Edit {
+    pub(crate) fn inverse(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+    }
+
     pub(crate) fn is_of_folder(&self) -> bool {
         self.before.iter().chain(&self.after).all(Content::is_folder)
     }

@@ -21,7 +21,7 @@ pub(crate) struct Document<'a> {
     keys: BTreeMap<String, Value>,
     /// The text between the two `---` lines, if there are such.
     pub(crate) head: Option<&'a str>,
-    body: &'a str,
+    pub(crate) body: &'a str,
     warnings: Vec<String>,
 }
 
@@ -30,6 +30,7 @@ pub(crate) struct Document<'a> {
 pub(crate) struct Heading {
     pub(crate) name: String,
     pub(crate) description: String,
+    pub(crate) sections: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -76,6 +77,32 @@ impl<'a> Document<'a> {
         self.text_of("description")
     }
 
+    /// The body's headings. A `#` line in a code fence is a comment.
+    pub(crate) fn headings(&self) -> Vec<String> {
+        let (mut fence, mut headings) = (None::<&str>, Vec::new());
+        for line in self.body.lines() {
+            let text = line.trim();
+            let marks = ['`', '~']
+                .into_iter()
+                .map(|mark| &text[..text.len() - text.trim_start_matches(mark).len()])
+                .find(|run| run.len() >= 3);
+            let title = text.trim_start_matches('#');
+            match (fence, marks) {
+                (Some(open), Some(close)) if close.starts_with(open) && close == text => fence = None,
+                (None, Some(open)) if !text[open.len()..].contains('`') => fence = Some(open),
+                (None, _)
+                    if (1..=6).contains(&(text.len() - title.len()))
+                        && title.starts_with([' ', '\t'])
+                        && !line.starts_with("    ") =>
+                {
+                    headings.push(one_line(title, 200).to_lowercase());
+                }
+                _ => {}
+            }
+        }
+        headings
+    }
+
     pub(crate) fn has_body(&self) -> bool {
         !self.body.trim().is_empty()
     }
@@ -114,7 +141,7 @@ impl<'a> Document<'a> {
             warnings.push(format!("its description is cut at {MAX_DESCRIPTION} characters; shorten it"));
         }
         let description = one_line(&hygiene::strip(&description), MAX_DESCRIPTION);
-        Ok(Heading { name, description, warnings })
+        Ok(Heading { name, description, sections: self.headings(), warnings })
     }
 
     /// The file in the strict format. Keys that the format does not know move into `metadata`.

@@ -18,6 +18,19 @@ impl Layout {
         Self { root: format!("profiles/{profile}") }
     }
 
+    pub(crate) fn root(&self) -> &str {
+        &self.root
+    }
+
+    pub(crate) fn upstream(&self) -> String {
+        format!("{}/upstream", self.root)
+    }
+
+    /// Outside the profile's folder, which is what they are of.
+    pub(crate) fn snapshots(&self) -> String {
+        self.root.replacen("profiles", "snapshots", 1)
+    }
+
     pub(crate) fn instructions(&self) -> String {
         format!("{}/AGENT.md", self.root)
     }
@@ -55,14 +68,17 @@ impl Layout {
         }
     }
 
-    /// A model reaches only its own profile's memory and learned skills, whatever a tool asks for.
-    pub(crate) fn may_write(&self, actor: ChangeActor, path: &str) -> bool {
-        const MACHINE_FOLDERS: [&str; 6] = ["memories", "notes", "threads", "learned", "records", "archive"];
+    /// A model reaches only its own profile's memory and learned skills, whatever a tool asks for. Its
+    /// instructions need approval.
+    pub(crate) fn may_write(&self, actor: ChangeActor, approved: bool, path: &str) -> bool {
+        const MACHINE_FOLDERS: [&str; 7] =
+            ["memories", "notes", "threads", "learned", "records", "archive", "upstream"];
         if path.split('/').any(|part| matches!(part, "" | "." | "..") || part.contains('\0')) {
             return false;
         }
         let by_person = matches!(actor, ChangeActor::User | ChangeActor::Import);
         match path.strip_prefix(&self.root).and_then(|rest| rest.strip_prefix('/')) {
+            Some(_) if approved && path == self.instructions() => true,
             Some(own) => by_person || MACHINE_FOLDERS.iter().any(|folder| is_within(own, folder)),
             None => by_person && (is_within(path, SHARED_SKILLS) || path.starts_with("config.")),
         }
@@ -81,7 +97,7 @@ pub(crate) enum Holds {
 
 pub(crate) fn holds(path: &str) -> Holds {
     match path.split('/').collect::<Vec<_>>()[..] {
-        [SHARED_SKILLS, _, ..] | ["profiles", _, "learned" | "archive", _, ..] => Holds::Skill,
+        [SHARED_SKILLS, _, ..] | ["profiles", _, "learned" | "archive" | "upstream", _, ..] => Holds::Skill,
         ["profiles", .., "memories", _] => Holds::Memory,
         ["profiles", .., "notes", _] => Holds::Notes,
         _ => Holds::Other,

@@ -1,14 +1,39 @@
 //! The rules of learning. Plain data and pure functions: no I/O, no clock, no actors.
 
+/// Lets serde write an id as text, and read it back.
+macro_rules! text_conversions {
+    ($id:ty) => {
+        impl From<$id> for String {
+            fn from(id: $id) -> Self {
+                id.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $id {
+            type Error = Error;
+
+            fn try_from(text: String) -> Result<Self, Error> {
+                text.parse()
+            }
+        }
+    };
+}
+
 mod change;
 mod counters;
+mod curation;
 pub(crate) mod digest;
+pub(crate) mod fork;
 pub(crate) mod frontmatter;
 pub(crate) mod hygiene;
 pub(crate) mod index;
 pub(crate) mod layout;
+pub(crate) mod lifecycle;
 pub(crate) mod memory;
+pub(crate) mod merge;
 pub(crate) mod names;
+pub(crate) mod preservation;
+mod proposal;
 mod review;
 mod skill;
 pub(crate) mod undo;
@@ -17,8 +42,11 @@ mod yaml;
 pub(crate) use change::{Change, Content, Edit, Source};
 pub use change::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep};
 pub(crate) use counters::{Counters, Intervals};
+pub(crate) use curation::{Cadence, Timetable};
+pub use curation::{CuratorAction, CuratorActionKind, CuratorRun, Spending, Work};
 pub(crate) use layout::Layout;
 pub use memory::{MemoryEntry, MemoryTarget};
+pub use proposal::{Citation, Proposal, ProposalId};
 pub(crate) use review::{Cursors, Focus, Job};
 pub use review::{Review, ReviewOutcome};
 pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};

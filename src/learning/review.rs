@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ChangeId;
+use super::{ChangeId, ProposalId};
 use crate::id::SessionId;
 use crate::transcript::Usage;
 
@@ -88,6 +88,9 @@ pub struct Review {
     pub summary: String,
     /// The change that holds all that it saved.
     pub change: Option<ChangeId>,
+    /// What it left for approval.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub proposals: Vec<ProposalId>,
     /// Why it did not finish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ChangeActor;
+use super::fork::Fork;
 
 /// A skill in the library.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,6 +33,8 @@ pub struct Skill {
     pub edits: u32,
     /// When a session last loaded it.
     pub last_used: Option<Timestamp>,
+    /// The names of the skills that were merged into it, to which it also answers.
+    pub aliases: Vec<String>,
     /// The folders of skills with the same name, which this one hides.
     #[serde(serialize_with = "all_lossy")]
     pub shadows: Vec<PathBuf>,
@@ -46,6 +49,8 @@ pub enum SkillOrigin {
     Installed,
     /// It lies in the profile's `learned/`.
     Learned,
+    /// It is the profile's improved copy of an installed skill, which it shadows.
+    Fork,
 }
 
 /// Whether a [`Skill`] is in use.
@@ -59,6 +64,8 @@ pub enum SkillState {
     Stale,
     /// It is put away, and can be restored.
     Archived,
+    /// It is a fork that has lost too much of its original, which serves in its place.
+    Quarantined,
 }
 
 /// Something odd about a file in the library.
@@ -102,9 +109,14 @@ pub(crate) struct SkillRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) category: Option<String>,
     pub(crate) pinned: bool,
-    /// When it was found stale. Any later use revives it.
+    /// Set when it is found stale, to when it was last active. Any later use revives it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) stale_at: Option<Timestamp>,
+    pub(crate) idle_since: Option<Timestamp>,
+    /// The names, in lower case, of the skills that were merged into it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) aliases: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fork: Option<Fork>,
     /// How an installed skill is archived: its files are not this profile's to move.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) hidden: bool,
@@ -112,9 +124,9 @@ pub(crate) struct SkillRecord {
 
 impl SkillRecord {
     pub(crate) fn state(&self, usage: &SkillUsage) -> SkillState {
-        match self.stale_at {
+        match self.idle_since {
             _ if self.hidden => SkillState::Archived,
-            Some(time) if !self.pinned && usage.last_active() < Some(time) => SkillState::Stale,
+            Some(time) if !self.pinned && usage.last_active() <= Some(time) => SkillState::Stale,
             _ => SkillState::Active,
         }
     }

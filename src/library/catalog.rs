@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::Library;
 use super::discover::{Found, Search};
 use crate::error::{Error, Result};
-use crate::learning::layout::SHARED_SKILLS;
+use crate::learning::frontmatter::Document;
+use crate::learning::layout::{SHARED_SKILLS, SKILL_FILE, stem};
 use crate::learning::{Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState, SkillUsage};
-use crate::storage::folder::{read_file, wait};
+use crate::storage::folder::{Draft, read_file, wait};
 use crate::text::{self, one_line};
 
 const WORKSPACE_SKILLS: &str = ".agents/skills";
@@ -19,6 +20,8 @@ const MAX_RECORD_BYTES: u64 = 4 << 20;
 pub(crate) struct Catalog {
     /// By name in lower case. The first source to have a name keeps it.
     entries: BTreeMap<String, Entry>,
+    /// Forks that failed their gate, and serve nobody.
+    pub(crate) quarantined: Vec<Skill>,
     pub(crate) problems: Vec<SkillProblem>,
 }
 
@@ -26,6 +29,19 @@ pub(crate) struct Catalog {
 pub(crate) struct Entry {
     pub(crate) skill: Skill,
     pub(super) file: PathBuf,
+    pub(super) record: SkillRecord,
+    pub(super) usage: SkillUsage,
+}
+
+impl Entry {
+    /// Without a record that a model made it, the curator never touches a skill.
+    pub(crate) fn is_mergeable(&self) -> bool {
+        let Skill { origin, pinned, state, .. } = self.skill;
+        origin == SkillOrigin::Learned
+            && self.record.made_by.is_some()
+            && !pinned
+            && state != SkillState::Archived
+    }
 }
 
 impl Catalog {
@@ -39,12 +55,38 @@ impl Catalog {
         self.all().filter(|skill| skill.state != SkillState::Archived)
     }
 
-    /// By its name, or else by its folder, with or without the category.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<&Entry> {
+        self.entries.get(&name.trim().to_lowercase())
+    }
+
+    /// By its name; else by a name that was merged into it; else by its folder, with or without the category.
     pub(super) fn get(&self, name: &str) -> Option<&Entry> {
-        let name = name.trim().trim_matches('/');
-        let by_folder =
-            || self.entries.values().find(|entry| !name.is_empty() && entry.skill.path.ends_with(name));
-        self.entries.get(&name.to_lowercase()).or_else(by_folder)
+        let (name, key) = (name.trim().trim_matches('/'), name.trim().to_lowercase());
+        let by_alias = || self.entries().find(|entry| entry.skill.aliases.contains(&key));
+        let by_folder = || self.entries().find(|entry| !name.is_empty() && entry.skill.path.ends_with(name));
+        self.named(name).or_else(by_alias).or_else(by_folder)
+    }
+
+    pub(super) fn quarantined(&self, name: &str) -> Option<&Skill> {
+        self.quarantined.iter().find(|fork| fork.name.to_lowercase() == name.trim().to_lowercase())
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        self.entries.remove(&name.to_lowercase());
+    }
+
+    fn quarantine(&mut self, fork: Skill, cause: &str) {
+        let message = format!(
+            "this fork is quarantined, since {cause}, and the original serves. Mend it, accept it with `sedulo skills \
+             pin {0}`, or drop it with `sedulo skills archive {0}`",
+            fork.name
+        );
+        self.problems.push(SkillProblem { path: fork.path.clone(), message, fatal: true });
+        self.quarantined.push(Skill { origin: SkillOrigin::Fork, state: SkillState::Quarantined, ..fork });
     }
 }
 
@@ -100,21 +142,74 @@ impl Library {
         let found = Search { root, may_reach, headings: &mut self.headings.lock(), problems }.run();
         let usage = if found.is_empty() { HashMap::new() } else { wait(self.storage.usage(&self.profile))? };
         for Found { folder, file, category, heading } in found {
-            let key = heading.name.to_lowercase();
+            let (key, problems) = (heading.name.to_lowercase(), &mut catalog.problems);
             if let Some(Entry { skill: first, .. }) = catalog.entries.get_mut(&key) {
-                if first.path != folder {
+                if first.path != folder && first.origin != SkillOrigin::Fork {
                     let message = format!("is shadowed by {}, which has the same name", first.path.display());
                     problems.push(SkillProblem { path: folder.clone(), message, fatal: false });
-                    first.shadows.push(folder);
                 }
+                first.shadows.extend(Some(folder).filter(|folder| *folder != first.path));
                 continue;
             }
             let record: SkillRecord = self.read_json(&self.layout.record(&key), problems).unwrap_or_default();
             let record = SkillRecord { category: category.or(record.category.clone()), ..record };
             let usage = usage.get(&key).copied().unwrap_or_default();
             let skill = describe(&heading.name, &heading.description, folder, origin, &record, &usage);
-            catalog.entries.insert(key, Entry { skill, file });
+            if let Some(skill) = self.check_fork(catalog, skill, &record, &heading.sections) {
+                catalog.entries.insert(key, Entry { skill, file, record, usage });
+            }
         }
+        Ok(())
+    }
+
+    /// Holds a fork to its gate as it is loaded. `None` if `skill` is a fork that must not serve.
+    fn check_fork(
+        &self,
+        catalog: &mut Catalog,
+        skill: Skill,
+        record: &SkillRecord,
+        headings: &[String],
+    ) -> Option<Skill> {
+        let Some(fork) = &record.fork else { return Some(skill) };
+        let path = self.folder.home().join(&fork.folder);
+        if skill.path != path {
+            if catalog.quarantined(&skill.name).is_none() && path.exists() {
+                catalog
+                    .quarantine(Skill { path, ..skill.clone() }, "it has no readable SKILL.md with its name");
+            }
+            return Some(skill);
+        }
+        let size_of =
+            |file: &str| path.join(file).symlink_metadata().ok().filter(|it| !it.is_dir()).map(|it| it.len());
+        let losses = fork.baseline.losses(size_of, headings);
+        if !losses.is_empty() && !record.pinned {
+            catalog.quarantine(skill, &one_line(&losses.join(", and "), 400));
+            return None;
+        }
+        for file in &fork.conflicts {
+            let message = format!(
+                "conflicts with its original's update; merge by hand, then run `sedulo skills resolve {}`",
+                skill.name
+            );
+            catalog.problems.push(SkillProblem { path: path.join(file), message, fatal: false });
+        }
+        Some(Skill { origin: SkillOrigin::Fork, ..skill })
+    }
+
+    /// Makes the catalog show a skill as a draft has it, if the draft has written it.
+    pub(super) fn overlay(&self, catalog: &mut Catalog, draft: &mut Draft, name: &str) -> Result<()> {
+        let folder = format!("{}/{}", self.layout.learned(), stem(name));
+        let (file, home) = (format!("{folder}/{SKILL_FILE}"), self.folder.home());
+        let Some(text) = draft.has_changed(&file).then(|| draft.text(&file)).transpose()?.flatten() else {
+            return Ok(());
+        };
+        let heading = Document::parse(&text).and_then(|it| it.heading(name)).map_err(Error::InvalidInput)?;
+        let (record, usage) = (self.record(draft, name)?, SkillUsage::default());
+        let origin = if record.fork.is_some() { SkillOrigin::Fork } else { SkillOrigin::Learned };
+        let skill = describe(&heading.name, &heading.description, home.join(folder), origin, &record, &usage);
+        catalog
+            .entries
+            .insert(heading.name.to_lowercase(), Entry { skill, file: home.join(file), record, usage });
         Ok(())
     }
 
@@ -163,7 +258,8 @@ impl Library {
     /// A skill's folder from the home, if it is the profile's to change.
     pub(super) fn own_folder<'a>(&self, skill: &'a Skill) -> Option<&'a str> {
         let folder = skill.path.strip_prefix(self.folder.home()).ok()?.to_str()?;
-        Some(folder).filter(|folder| skill.origin == SkillOrigin::Learned && *folder != self.layout.learned())
+        Some(folder)
+            .filter(|folder| skill.origin != SkillOrigin::Installed && *folder != self.layout.learned())
     }
 }
 
@@ -186,6 +282,7 @@ pub(super) fn describe(
         uses: usage.uses,
         edits: usage.edits,
         last_used: usage.last_used,
+        aliases: record.aliases.clone(),
         shadows: Vec::new(),
     }
 }

@@ -4,18 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Entry};
+use super::skill_file::{Target, admit};
 use super::view::support_path;
-use super::{Library, Writer, pretty_json};
-use crate::edit;
+use super::{Library, Saved, Writer, pretty_json};
 use crate::error::{Error, Result};
 use crate::learning::frontmatter::Document;
 use crate::learning::layout::SKILL_FILE;
-use crate::learning::{SkillRecord, hygiene, names};
+use crate::learning::{ChangeActor, SkillRecord, names};
 use crate::storage::Tally;
-use crate::storage::folder::{Draft, wait};
-use crate::text::{self, one_line};
-
-const MAX_WRITE_BYTES: usize = 1 << 20;
+use crate::storage::folder::{Draft, MAX_FILE_BYTES, read_file, wait};
+use crate::text::one_line;
 
 /// Where `file` is `None`, it is the `SKILL.md`.
 #[derive(Clone, Debug)]
@@ -28,11 +26,17 @@ pub(crate) enum SkillEdit {
 }
 
 /// What an edit came to.
-struct Edited {
-    name: String,
-    summary: String,
+pub(super) struct Edited {
+    pub(super) name: String,
+    pub(super) summary: String,
     /// A file whose new content the model knows in full.
-    known: Option<(PathBuf, String)>,
+    pub(super) known: Option<(PathBuf, String)>,
+}
+
+impl Edited {
+    pub(super) fn make_known(&self, writer: &Writer) {
+        self.known.iter().for_each(|(file, text)| writer.seen.note_whole(file, text.as_bytes()));
+    }
 }
 
 impl Library {
@@ -44,83 +48,81 @@ impl Library {
         name: &str,
         edit: &SkillEdit,
     ) -> Result<String> {
-        let (edited, change) = self.change(writer, |draft| {
-            let catalog = self.with_workspace(Arc::new(self.scan()?), Some(workspace))?;
-            let edited = self.draft_edit(draft, writer, &catalog, name.trim(), edit)?;
+        let name = name.trim();
+        let (edited, saved) = self.save(writer, &format!("skill {}", name.to_lowercase()), |draft| {
+            let mut catalog = self.with_workspace(Arc::new(self.scan()?), Some(workspace))?;
+            self.overlay(Arc::make_mut(&mut catalog), draft, name)?;
+            let edited = self.draft_edit(draft, writer, &catalog, name, edit)?;
             draft.summary.clone_from(&edited.summary);
             Ok(edited)
         })?;
-        if let Some((file, text)) = &edited.known {
-            writer.seen.note_whole(file, text.as_bytes());
-        }
-        if change.is_none() {
-            return Ok("The skill already is like that; nothing changed.".to_owned());
-        } else if !matches!(edit, SkillEdit::Create { .. } | SkillEdit::Archive { .. }) {
+        edited.make_known(writer);
+        match saved {
+            Saved::Nothing => return Ok("The skill already is like that; nothing changed.".to_owned()),
+            Saved::Proposal => return Ok(Saved::WAITS.to_owned()),
+            Saved::Change(_) if matches!(edit, SkillEdit::Create { .. } | SkillEdit::Archive { .. }) => {}
             // The edit has landed, so a count that fails must not make it look as if it had not.
-            let _ = wait(self.storage.count(&self.profile, &edited.name, Tally::Edited(self.clock.now())));
+            Saved::Change(_) => {
+                drop(wait(self.storage.count(&self.profile, &edited.name, Tally::Edited(self.clock.now()))))
+            }
         }
         Ok(format!("Done: {}", edited.summary))
     }
 
-    fn draft_edit(
+    pub(super) fn draft_edit(
         &self,
-        draft: &mut Draft<'_>,
+        draft: &mut Draft,
         writer: &Writer,
         catalog: &Catalog,
         name: &str,
         edit: &SkillEdit,
     ) -> Result<Edited> {
-        let target = |file: Option<&str>| self.target(self.find(catalog, name)?, file);
+        let mut on = |file: Option<&str>, work: &dyn Fn(&Target<'_>, &mut Draft) -> Result<Edited>| {
+            let target = self.target(draft, writer, catalog, name, file)?;
+            self.gated(draft, target.name, |draft| work(&target, draft))
+        };
         match edit {
+            SkillEdit::Write { file, content } => {
+                on(file.as_deref(), &|target, draft| target.write(draft, writer, content))
+            }
+            SkillEdit::Patch { file, old, new, all } => {
+                on(file.as_deref(), &|target, draft| target.patch(draft, writer, old, new, *all))
+            }
+            SkillEdit::Remove { file } => on(Some(file), &|target, draft| target.remove(draft, writer)),
             SkillEdit::Create { content, category } => {
                 self.create(draft, writer, catalog, name, content, category.as_deref())
             }
-            SkillEdit::Write { file, content } => {
-                let target = target(file.as_deref())?;
-                admit(content)?;
-                if let Some(old) = draft.get(&target.path)?.filter(|old| *old.bytes != *content.as_bytes()) {
-                    writer.seen.require(&target.full, &old.bytes)?;
-                }
-                target.save(draft, content.clone(), true, "edited")
-            }
-            SkillEdit::Patch { file, old, new, all } => {
-                let target = target(file.as_deref())?;
-                admit(new)?;
-                let bytes = draft
-                    .get(&target.path)?
-                    .filter(|old| old.is_file())
-                    .ok_or_else(|| target.missing())?
-                    .bytes;
-                // Where it can, a patch leaves the file's line ends and byte-order mark as they are.
-                let text = String::from_utf8(bytes.to_vec()).or_else(|_| text::decode(&bytes));
-                let (text, _) = text
-                    .and_then(|text| edit::replace(&text, old, new, *all))
-                    .map_err(Error::InvalidInput)?;
-                target.save(draft, text, writer.seen.require(&target.full, &bytes).is_ok(), "patched")
-            }
-            SkillEdit::Remove { file } => target(Some(file))?.remove(draft, writer),
             SkillEdit::Archive { absorbed_into } => {
-                let Target { name, folder, .. } = target(None)?;
-                let record = self.record(draft, name)?;
-                if record.pinned || (writer.is_background() && record.made_by.is_none()) {
-                    let why = if record.pinned { "is pinned" } else { "was written by a person" };
-                    return Err(Error::InvalidInput(format!("`{name}` {why}, so only they can archive it")));
-                }
                 let heir = absorbed_into.as_deref().map(|heir| self.find(catalog, heir)).transpose()?;
-                self.move_to_archive(draft, &self.find(catalog, name)?.skill, folder)?;
-                let reason = heir.map(|heir| format!(": see {}", heir.skill.name)).unwrap_or_default();
-                Ok(Edited {
-                    name: name.to_owned(),
-                    summary: format!("skill {name} archived{reason}"),
-                    known: None,
-                })
+                self.archive(draft, writer, self.find(catalog, name)?, heir)
             }
         }
     }
 
+    fn archive(
+        &self,
+        draft: &mut Draft,
+        writer: &Writer,
+        Entry { skill, .. }: &Entry,
+        heir: Option<&Entry>,
+    ) -> Result<Edited> {
+        let (name, record) = (skill.name.clone(), self.record(draft, &skill.name)?);
+        let theirs =
+            |why: &str| Error::InvalidInput(format!("`{name}` {why}, so only the user can archive it"));
+        let folder = self.own_folder(skill).ok_or_else(|| theirs("is installed"))?;
+        if record.pinned {
+            return Err(theirs("is pinned"));
+        } else if writer.is_background() && record.made_by.is_none() {
+            return Err(theirs("was written by a person"));
+        }
+        self.move_to_archive(draft, skill, folder)?;
+        let reason = heir.map(|heir| format!(": see {}", heir.skill.name)).unwrap_or_default();
+        Ok(Edited { summary: format!("skill {name} archived{reason}"), name, known: None })
+    }
+
     fn create(
         &self,
-        draft: &mut Draft<'_>,
+        draft: &mut Draft,
         writer: &Writer,
         catalog: &Catalog,
         name: &str,
@@ -131,9 +133,9 @@ impl Library {
         let content = admit(content)?;
         let category = category.map(|category| admit(&one_line(category, 64))).transpose()?;
         let same = catalog.get(name).map(|entry| &entry.skill);
-        if let Some(twin) =
-            same.or_else(|| catalog.offered().find(|skill| names::are_alike(&skill.name, name)))
-        {
+        // The curator's new name is meant to be like those that it merges.
+        let alike = || catalog.offered().find(|skill| names::are_alike(&skill.name, name));
+        if let Some(twin) = same.or_else(|| alike().filter(|_| writer.source.actor != ChangeActor::Curator)) {
             self.find(catalog, &twin.name)?;
             return Err(Error::Conflict(format!(
                 "the skill `{}` already exists ({}). Read it with skill_view and improve it. If yours is for another \
@@ -143,7 +145,7 @@ impl Library {
             )));
         }
         let folder = format!("{}/{name}", self.layout.learned());
-        if draft.get(&folder)?.is_some() && !draft.children(&folder)?.is_empty() {
+        if !draft.is_hollow(&folder)? {
             return Err(Error::Conflict(format!("{folder} already holds other files; choose another name")));
         }
         let text = Document::parse(&content).and_then(|document| document.canonical(name));
@@ -161,14 +163,17 @@ impl Library {
         Ok(Edited { name: name.to_owned(), summary: format!("skill {name} created"), known })
     }
 
-    fn target<'a>(&self, entry: &'a Entry, file: Option<&str>) -> Result<Target<'a>> {
+    /// The first edit to an installed skill makes a fork, and goes there.
+    fn target<'a>(
+        &self,
+        draft: &mut Draft,
+        writer: &Writer,
+        catalog: &'a Catalog,
+        name: &str,
+        file: Option<&str>,
+    ) -> Result<Target<'a>> {
+        let entry = self.find(catalog, name)?;
         let name = &entry.skill.name;
-        let folder = self.own_folder(&entry.skill).ok_or_else(|| {
-            Error::InvalidInput(format!(
-                "`{name}` is an installed skill, which you cannot change. Tell the user what it needs, or save that \
-                 in a skill of your own"
-            ))
-        })?;
         let support = support_path(file)?;
         if support.is_some_and(|file| file.to_uppercase().ends_with("/SKILL.MD")) {
             return Err(Error::InvalidInput(format!(
@@ -177,77 +182,19 @@ impl Library {
         }
         let main = entry.file.file_name().unwrap_or_default().to_string_lossy();
         let file = support.unwrap_or(&main).to_owned();
-        let (path, full) = (format!("{folder}/{file}"), entry.skill.path.join(&file));
-        Ok(Target { name, folder, is_main: support.is_none(), file, path, full })
-    }
-}
-
-/// One file of a skill that the profile owns.
-struct Target<'a> {
-    name: &'a str,
-    folder: &'a str,
-    is_main: bool,
-    file: String,
-    /// From the home.
-    path: String,
-    full: PathBuf,
-}
-
-impl Target<'_> {
-    fn missing(&self) -> Error {
-        Error::NotFound(format!("`{}` has no file {}; skill_view lists its files", self.name, self.file))
-    }
-
-    fn edited(&self, what: &str, known: Option<String>) -> Edited {
-        let known = known.map(|text| (self.full.clone(), text));
-        Edited { name: self.name.to_owned(), summary: format!("skill {} {what}", self.name), known }
-    }
-
-    fn save(&self, draft: &mut Draft<'_>, mut text: String, is_known: bool, verb: &str) -> Result<Edited> {
-        if text.len() > MAX_WRITE_BYTES {
-            return Err(Error::InvalidInput("a skill's file may hold 1 MiB; split it up".to_owned()));
-        } else if self.is_main {
-            let old = draft.text(&self.path)?.unwrap_or_default();
-            text = self.revised(&old, text).map_err(Error::InvalidInput)?;
+        let own = self.own_folder(&entry.skill).map(str::to_owned);
+        let forked = own.is_none();
+        let folder = own.map_or_else(|| self.fork(draft, writer, entry, catalog.quarantined(name)), Ok)?;
+        let (path, original) = (format!("{folder}/{file}"), entry.skill.path.join(&file));
+        let full = self.folder.home().join(&path);
+        // Having read the original is having read its copy.
+        if forked
+            && let Some(copy) = draft.get(&path)?
+            && read_file(&original, MAX_FILE_BYTES)
+                .is_ok_and(|bytes| writer.seen.require(&original, &bytes).is_ok())
+        {
+            writer.seen.note_whole(&full, &copy.bytes);
         }
-        draft.write(&self.path, &text)?;
-        let what = if self.is_main { verb.to_owned() } else { format!("{verb}: {}", self.file) };
-        Ok(self.edited(&what, is_known.then_some(text)))
+        Ok(Target { name, forked, is_main: support.is_none(), file, path, full })
     }
-
-    /// A `SKILL.md` must stay the same skill, and one in the strict format stays in it.
-    fn revised(&self, old: &str, new: String) -> Result<String, String> {
-        let decoded = text::decode(new.as_bytes())?;
-        let (before, after) = (Document::parse(old)?, Document::parse(&decoded)?);
-        if before.head == after.head && after.has_body() {
-            return Ok(new);
-        } else if after.name().is_some_and(|name| name != self.name) {
-            return Err(format!("an edit cannot rename a skill; keep `name: {}`", self.name));
-        }
-        let strict = after.canonical(self.name)?;
-        let was_strict = before
-            .canonical(self.name)
-            .is_ok_and(|text| Document::parse(&text).is_ok_and(|it| it.head == before.head));
-        Ok(if was_strict || after.name().is_none() { strict } else { new })
-    }
-
-    fn remove(&self, draft: &mut Draft<'_>, writer: &Writer) -> Result<Edited> {
-        if self.is_main {
-            return Err(Error::InvalidInput(format!(
-                "a skill needs its {SKILL_FILE}; use delete to archive it"
-            )));
-        }
-        let old = draft.get(&self.path)?.filter(|old| !old.is_folder()).ok_or_else(|| self.missing())?;
-        if writer.is_background() {
-            writer.seen.require(&self.full, &old.bytes)?;
-        }
-        draft.put(&self.path, None)?;
-        Ok(self.edited(&format!("edited: removed {}", self.file), None))
-    }
-}
-
-/// Gives the text with plain line ends, unless it holds something hidden.
-fn admit(text: &str) -> Result<String> {
-    let plain = text::decode(text.as_bytes()).and_then(|plain| hygiene::check(&plain).map(|()| plain));
-    plain.map_err(|cause| Error::InvalidInput(format!("nothing was saved: {cause}")))
 }

@@ -3,10 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use super::{Library, Writer};
+use super::{Library, Saved, Writer};
 use crate::error::{Error, Result};
 use crate::learning::memory::{self, Operation};
-use crate::learning::{ChangeId, MemoryEntry, MemoryTarget, hygiene};
+use crate::learning::{MemoryEntry, MemoryTarget, hygiene};
 use crate::storage::folder::{Draft, read_file};
 use crate::text::{self, clip, one_line};
 
@@ -25,7 +25,7 @@ pub(crate) struct Recollection {
 }
 
 pub(crate) struct MemoryOutcome {
-    pub(crate) change: Option<ChangeId>,
+    pub(crate) saved: Saved,
     pub(crate) used: usize,
     pub(crate) limit: usize,
 }
@@ -82,7 +82,7 @@ impl Library {
     ) -> Result<MemoryOutcome> {
         let (limit, thread) = (self.limit(target)?, writer.thread.as_deref());
         let path = self.layout.memory(target, thread);
-        let (used, change) = self.change(writer, |draft| {
+        let (used, saved) = self.save(writer, &path[self.layout.root().len() + 1..], |draft| {
             let before = entries_at(draft, &path)?;
             let shared = thread.and_then(|_| entries_at(draft, &self.layout.memory(target, None)).ok());
             let applied = memory::apply(&before, &shared.unwrap_or_default(), operations, limit)
@@ -94,12 +94,12 @@ impl Library {
             }
             Ok(memory::size(&applied.entries))
         })?;
-        Ok(MemoryOutcome { change, used, limit })
+        Ok(MemoryOutcome { saved, used, limit })
     }
 
-    fn note_displaced(
+    pub(super) fn note_displaced(
         &self,
-        draft: &mut Draft<'_>,
+        draft: &mut Draft,
         target: MemoryTarget,
         thread: Option<&str>,
         entries: &[String],
@@ -123,7 +123,7 @@ impl Library {
     }
 }
 
-pub(super) fn entries_at(draft: &mut Draft<'_>, path: &str) -> Result<Vec<String>> {
+pub(super) fn entries_at(draft: &mut Draft, path: &str) -> Result<Vec<String>> {
     Ok(memory::parse(&draft.text(path)?.unwrap_or_default()))
 }
 

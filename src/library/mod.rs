@@ -1,13 +1,23 @@
 //! One profile's memory and skills on disk: reading them, and drafting every change to them. All of it blocks.
 
 mod catalog;
+mod curate;
 mod discover;
+mod forks;
+mod git;
 mod hermes;
+mod install;
 mod manage;
 mod memory;
+mod proposals;
 mod shelve;
+mod skill_file;
+mod snapshot;
+mod staging;
+mod tidy;
 mod tree;
 mod undo;
+mod upstream;
 mod view;
 
 use std::sync::Arc;
@@ -16,16 +26,21 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use catalog::Catalog;
+pub(crate) use curate::Part;
 pub use hermes::Import;
+pub use install::Installation;
 pub(crate) use manage::SkillEdit;
 pub(crate) use memory::{MemoryOutcome, Recollection, read_instructions};
+pub(crate) use proposals::MAX_PROPOSALS;
 pub(crate) use shelve::Shelving;
+pub(crate) use staging::Staging;
+pub(crate) use tidy::{Papers, Reach, Rewrite};
 pub(crate) use view::{Page, Seen};
 
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::error::{Error, Result};
-use crate::learning::{ChangeActor, ChangeId, Layout, Source};
+use crate::learning::{ChangeActor, ChangeId, Layout, ProposalId, Source};
 use crate::storage::Storage;
 use crate::storage::folder::{Draft, Folder, Warrant};
 
@@ -46,8 +61,29 @@ pub(crate) struct Writer {
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) cancel: CancellationToken,
     pub(crate) seen: Arc<Seen>,
-    /// Why a save of theirs failed through no fault of their own, if one did.
-    pub(crate) setback: Arc<Mutex<Option<Error>>>,
+    /// Whether the owner allows them to change the instructions.
+    pub(crate) approved: bool,
+    pub(crate) trace: Arc<Mutex<Trace>>,
+}
+
+/// What became of a writer's saves, beyond the ledger.
+#[derive(Debug, Default)]
+pub(crate) struct Trace {
+    /// Why one failed through no fault of theirs.
+    pub(crate) setback: Option<Error>,
+    pub(crate) proposed: Vec<ProposalId>,
+}
+
+/// What became of one save.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Saved {
+    Nothing,
+    Change(ChangeId),
+    Proposal,
+}
+
+impl Saved {
+    pub(crate) const WAITS: &str = "Proposed. It takes effect once the user approves it.";
 }
 
 impl Writer {
@@ -57,7 +93,8 @@ impl Writer {
             thread,
             cancel: CancellationToken::new(),
             seen: Arc::default(),
-            setback: Arc::default(),
+            approved: false,
+            trace: Arc::default(),
         }
     }
 
@@ -90,20 +127,36 @@ impl Library {
         self.folder.read(|| ())
     }
 
+    /// A change, or under `learning.approval` a background writer's proposal about `target`.
+    fn save<T>(
+        &self,
+        writer: &Writer,
+        target: &str,
+        plan: impl FnMut(&mut Draft) -> Result<T>,
+    ) -> Result<(T, Saved)> {
+        if writer.is_background() && self.settings.learning.approval {
+            self.propose(writer, target, Vec::new(), plan)
+                .map(|(value, id)| (value, id.map_or(Saved::Nothing, |_| Saved::Proposal)))
+        } else {
+            self.change(writer, plan).map(|(value, id)| (value, id.map_or(Saved::Nothing, Saved::Change)))
+        }
+    }
+
     fn change<T>(
         &self,
         writer: &Writer,
-        plan: impl FnMut(&mut Draft<'_>) -> Result<T>,
+        plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
         let warrant = Warrant {
             profile: &self.profile,
             source: &writer.source,
+            approved: writer.approved,
             now: self.clock.now(),
             cancel: &writer.cancel,
         };
         let outcome = self.folder.change(&warrant, plan);
         if let Err(error @ (Error::Storage(_) | Error::Busy(_))) = &outcome {
-            *writer.setback.lock() = Some(error.clone());
+            writer.trace.lock().setback = Some(error.clone());
         }
         outcome.map(|(value, id)| (value, id.map(ChangeId::whole)))
     }

@@ -28,13 +28,19 @@ impl Library {
         action: Shelving,
     ) -> Result<Option<ChangeId>> {
         let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
-        let plan = |draft: &mut Draft<'_>| {
+        let plan = |draft: &mut Draft| {
             let catalog = self.with_workspace(Arc::new(self.scan()?), workspace.as_deref())?;
-            let present = catalog.get(name).map(|entry| &entry.skill);
-            if action == Shelving::Restore {
+            let present = catalog.named(name).map(|entry| &entry.skill);
+            if action == Shelving::Restore && catalog.quarantined(name).is_some() {
+                return Err(Error::Conflict(format!(
+                    "the fork of `{name}` is quarantined; `sedulo skills check` says why"
+                )));
+            } else if action == Shelving::Restore {
                 return self.restore(draft, name, present);
             }
-            let skill = &self.find(&catalog, name)?.skill;
+            let skill = catalog
+                .quarantined(name)
+                .map_or_else(|| self.find(&catalog, name).map(|entry| &entry.skill), Ok)?;
             let (name, old) = (&skill.name, self.record(draft, &skill.name)?);
             let (new, verb) = match (action, self.own_folder(skill)) {
                 (Shelving::Pin, _) => (SkillRecord { pinned: true, ..old.clone() }, "pinned"),
@@ -54,7 +60,7 @@ impl Library {
     }
 
     /// A damaged record is an error, so that it is never overwritten.
-    pub(super) fn record(&self, draft: &mut Draft<'_>, skill: &str) -> Result<SkillRecord> {
+    pub(super) fn record(&self, draft: &mut Draft, skill: &str) -> Result<SkillRecord> {
         let path = self.layout.record(skill);
         let record = draft.text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
         record.map(Option::unwrap_or_default).map_err(|cause| {
@@ -63,7 +69,7 @@ impl Library {
         })
     }
 
-    pub(super) fn move_to_archive(&self, draft: &mut Draft<'_>, skill: &Skill, folder: &str) -> Result<()> {
+    pub(super) fn move_to_archive(&self, draft: &mut Draft, skill: &Skill, folder: &str) -> Result<()> {
         let label = ArchiveLabel {
             name: skill.name.clone(),
             description: skill.description.clone(),
@@ -77,7 +83,7 @@ impl Library {
     }
 
     /// Writes a label at a free place in the archive, and gives the folder that goes with it.
-    pub(super) fn label_place(&self, draft: &mut Draft<'_>, label: &ArchiveLabel) -> Result<String> {
+    pub(super) fn label_place(&self, draft: &mut Draft, label: &ArchiveLabel) -> Result<String> {
         let first = format!("{}/{}", self.layout.archive(), stem(&label.name));
         let (mut place, mut number) = (first.clone(), 1);
         while draft.get(&place)?.is_some() || draft.get(&format!("{place}.json"))?.is_some() {
@@ -87,14 +93,14 @@ impl Library {
         draft.write(&format!("{place}.json"), pretty_json(label)).map(|()| place)
     }
 
-    fn restore(&self, draft: &mut Draft<'_>, name: &str, present: Option<&Skill>) -> Result<()> {
+    fn restore(&self, draft: &mut Draft, name: &str, present: Option<&Skill>) -> Result<()> {
         let (name, record) = match (present, self.latest_archived(name)) {
             (Some(skill), _) if skill.state == SkillState::Archived => {
                 (skill.name.clone(), self.record(draft, &skill.name)?)
             }
             (_, Some((place, label))) => {
                 let rival =
-                    present.filter(|skill| skill.origin == SkillOrigin::Learned).map(|skill| &skill.path);
+                    present.filter(|skill| skill.origin != SkillOrigin::Installed).map(|skill| &skill.path);
                 if rival.is_some() || draft.get(&label.from)?.is_some() {
                     let taken = rival.cloned().unwrap_or_else(|| self.folder.home().join(&label.from));
                     return Err(Error::Conflict(format!(
@@ -115,7 +121,7 @@ impl Library {
                 )));
             }
         };
-        let record = SkillRecord { since: Some(self.clock.now()), stale_at: None, hidden: false, ..record };
+        let record = SkillRecord { since: Some(self.clock.now()), idle_since: None, hidden: false, ..record };
         draft.summary = format!("skill {name} restored");
         draft.write(&self.layout.record(&name), pretty_json(&record))
     }
@@ -145,7 +151,11 @@ impl Library {
         let (usage, mut problems) = (wait(self.storage.usage(&self.profile))?, Vec::new());
         let skills = self.folder.read(|| self.labels(&mut problems))?.into_iter().map(|(place, label)| {
             let learned = is_within(&label.from, &self.layout.learned());
-            let origin = if learned { SkillOrigin::Learned } else { SkillOrigin::Installed };
+            let origin = match (learned, &label.record.fork) {
+                (true, Some(_)) => SkillOrigin::Fork,
+                (true, None) => SkillOrigin::Learned,
+                (false, _) => SkillOrigin::Installed,
+            };
             let usage = usage.get(&label.name.to_lowercase()).copied().unwrap_or_default();
             let (path, record) =
                 (self.folder.home().join(place), SkillRecord { hidden: true, ..label.record });

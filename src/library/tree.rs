@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::learning::Content;
+use crate::learning::fork::{Files, is_main};
 use crate::storage::folder::{MAX_FILE_BYTES, read_file};
 
 const MAX_FILES: usize = 20_000;
@@ -33,12 +34,15 @@ pub(super) fn listing(folder: &Path, room: usize) -> String {
     names.join(", ")
 }
 
-/// What it takes to make a copy that works elsewhere and that its owner can edit. Folders come before their files.
-pub(super) fn read(folder: &Path) -> io::Result<Vec<(String, Content)>> {
-    let (folder, mut files, mut bytes) = (folder.canonicalize()?, Vec::new(), 0);
+/// What it takes to make a copy that works elsewhere and that its owner can edit.
+pub(super) fn read(folder: &Path) -> io::Result<Files> {
+    let (folder, mut files, mut bytes) = (folder.canonicalize()?, Files::new(), 0);
     for entry in walk(&folder) {
         let entry = entry?;
-        let (path, metadata) = (entry.path(), entry.path().symlink_metadata()?);
+        let path = entry.path();
+        // A linked SKILL.md is copied, so that it can be edited.
+        let is_main = entry.depth() == 1 && entry.file_name().to_str().is_some_and(is_main);
+        let metadata = if is_main { path.metadata() } else { path.symlink_metadata() }?;
         let in_file =
             |cause: &dyn std::fmt::Display| io::Error::other(format!("{}: {cause}", path.display()));
         let name = path.strip_prefix(&folder).ok().and_then(Path::to_str);
@@ -60,7 +64,7 @@ pub(super) fn read(folder: &Path) -> io::Result<Vec<(String, Content)>> {
                 MAX_BYTES >> 20
             )));
         }
-        files.push((name.ok_or_else(|| in_file(&"its name is not UTF-8"))?.to_owned(), content));
+        files.insert(name.ok_or_else(|| in_file(&"its name is not UTF-8"))?.to_owned(), content);
     }
     Ok(files)
 }

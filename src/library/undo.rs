@@ -12,7 +12,7 @@ impl Library {
     pub(crate) fn undo(&self, writer: &Writer, id: ChangeId) -> Result<ChangeId> {
         let already =
             || Error::Conflict(format!("change {id} is already undone; to bring it back, undo its undo"));
-        let plan = |draft: &mut Draft<'_>| {
+        let plan = |draft: &mut Draft| {
             let (_, mut steps) = wait(self.storage.change(&self.profile, id))?;
             steps.retain(|step| !step.undone);
             if steps.is_empty() {
@@ -36,7 +36,7 @@ impl Library {
     }
 }
 
-fn revert(draft: &mut Draft<'_>, edits: &[Edit]) -> Result<()> {
+fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
     let conflict = |path: &str, cause: &str| Error::Conflict(format!("in {path}, {cause}"));
     for edit in edits {
         let current = draft.get(&edit.path)?;
@@ -61,9 +61,8 @@ fn revert(draft: &mut Draft<'_>, edits: &[Edit]) -> Result<()> {
         }
     }
     for edit in edits.iter().rev().filter(made).filter(|edit| edit.is_of_folder()) {
-        let left = draft.tree(&edit.path)?;
-        if left.iter().all(|(_, content)| content.is_folder()) {
-            left.iter().try_for_each(|(path, _)| draft.put(path, None))?;
+        if draft.is_hollow(&edit.path)? {
+            draft.tree(&edit.path)?.iter().try_for_each(|(path, _)| draft.put(path, None))?;
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::learning::layout::SKILL_FILE;
 use crate::learning::{ChangeActor, Skill, SkillOrigin, hygiene};
 use crate::storage::Tally;
-use crate::storage::folder::{read_file, wait};
+use crate::storage::folder::{Draft, read_file, wait};
 use crate::text::{self, one_line};
 
 const MAX_SEEN_FILES: usize = 4096;
@@ -69,7 +69,7 @@ impl Library {
         file: Option<&str>,
     ) -> Result<(Skill, String)> {
         let entry = self.find(catalog, name)?;
-        let (path, bytes) = self.load(entry, file)?;
+        let (path, bytes) = self.load(entry, None, file)?;
         let text = text::decode(&bytes)
             .map_err(|cause| Error::InvalidInput(format!("{}: {cause}", path.display())))?;
         Ok((entry.skill.clone(), text))
@@ -77,8 +77,18 @@ impl Library {
 
     /// A page of a skill's file, for a model.
     pub(crate) fn view(&self, catalog: &Catalog, writer: &Writer, page: &Page) -> Result<String> {
+        self.view_in(catalog, None, writer, page)
+    }
+
+    pub(super) fn view_in(
+        &self,
+        catalog: &Catalog,
+        draft: Option<&Draft>,
+        writer: &Writer,
+        page: &Page,
+    ) -> Result<String> {
         let entry = self.find(catalog, &page.skill)?;
-        let (path, bytes) = self.load(entry, page.file.as_deref())?;
+        let (path, bytes) = self.load(entry, draft, page.file.as_deref())?;
         if writer.source.actor == ChangeActor::Agent && page.offset == 0 {
             wait(self.storage.count(&self.profile, &entry.skill.name, Tally::Used(self.clock.now())))?;
         }
@@ -100,10 +110,21 @@ impl Library {
         Ok(shown)
     }
 
-    fn load(&self, entry: &Entry, file: Option<&str>) -> Result<(PathBuf, Vec<u8>)> {
+    fn load(&self, entry: &Entry, draft: Option<&Draft>, file: Option<&str>) -> Result<(PathBuf, Vec<u8>)> {
         let (folder, support) = (&entry.skill.path, support_path(file)?);
         let path = support.map_or_else(|| entry.file.clone(), |file| folder.join(file));
+        let drafted = draft
+            .into_iter()
+            .flat_map(Draft::changed)
+            .find(|edit| self.folder.home().join(&edit.path) == path);
         let read = || {
+            if let Some(edit) = drafted {
+                return edit
+                    .after
+                    .as_ref()
+                    .map(|content| content.bytes.to_vec())
+                    .ok_or(std::io::ErrorKind::NotFound.into());
+            }
             let real = path.canonicalize()?;
             if support.is_some() && !real.starts_with(folder.canonicalize()?) {
                 return Err(std::io::Error::other("it is a link that leaves the skill"));
@@ -119,7 +140,11 @@ impl Library {
 }
 
 fn introduction(Entry { skill, .. }: &Entry, text: &str, room: usize) -> String {
-    let access = if skill.origin == SkillOrigin::Learned { "learned" } else { "installed, read-only" };
+    let access = if skill.origin == SkillOrigin::Installed {
+        "installed; an edit goes to your own copy"
+    } else {
+        "learned"
+    };
     let variable =
         if text.contains("${HERMES_SKILL_DIR}") { ", which ${HERMES_SKILL_DIR} stands for" } else { "" };
     let files = tree::listing(&skill.path, room);

@@ -101,6 +101,7 @@ fn configure(mut builder: RuntimeBuilder, args: &LoadArgs, mock: Option<&mock::C
     let sessions = args.sessions.get();
     builder = builder.set("model.max_concurrency", sessions.saturating_add(64).max(256));
     builder = builder.set("learning.enabled", args.learns());
+    builder = builder.set("curator.enabled", false).set("learning.sweep", false);
     if args.learns() {
         // A goal is one user turn, so with the usual interval no review would look at memory.
         builder = builder.set("memory.nudge_interval", 1);

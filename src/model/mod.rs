@@ -63,6 +63,8 @@ pub enum Purpose {
     Judge,
     /// A background review, which learns from a session.
     Review,
+    /// The curator. Its requests belong to no session, and give `curator` in place of one.
+    Curator,
 }
 
 impl Purpose {
@@ -71,6 +73,7 @@ impl Purpose {
             Self::Main => "main",
             Self::Judge => "judge",
             Self::Review => "review",
+            Self::Curator => "curator",
         }
     }
 

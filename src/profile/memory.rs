@@ -6,6 +6,7 @@ use super::Profile;
 use crate::error::{Error, Result};
 use crate::learning::memory::Operation;
 use crate::learning::{ChangeActor, ChangeId, MemoryEntry, MemoryTarget};
+use crate::library::Saved;
 use crate::tools::Stores;
 
 /// What a profile remembers. Made by [`Profile::memory`].
@@ -34,6 +35,7 @@ impl Memory {
 
     async fn edit(&self, target: MemoryTarget, operation: Operation) -> Result<Option<ChangeId>> {
         let writer = Arc::new(self.0.writer(ChangeActor::User));
-        Ok(self.0.learner.edit_memory(writer, target, vec![operation]).await?.change)
+        let saved = self.0.learner.edit_memory(writer, target, vec![operation]).await?.saved;
+        Ok(if let Saved::Change(id) = saved { Some(id) } else { None })
     }
 }

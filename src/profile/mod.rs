@@ -1,8 +1,10 @@
 //! A profile's handle.
 
 mod changes;
+mod curator;
 mod memory;
 mod opening;
+mod proposals;
 mod reviews;
 mod skills;
 
@@ -11,7 +13,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use changes::Changes;
+pub use curator::{Curator, CuratorStatus};
 pub use memory::Memory;
+pub use proposals::Proposals;
 pub use skills::Skills;
 
 use crate::actors::{self, Learner, Slot};
@@ -122,6 +126,16 @@ impl Profile {
     /// The ledger of what was learned, with undo.
     pub fn changes(&self) -> Changes {
         Changes(self.clone())
+    }
+
+    /// What keeps the library small and current.
+    pub fn curator(&self) -> Curator {
+        Curator { profile: self.clone(), order: actors::Order::default() }
+    }
+
+    /// The changes that wait for approval.
+    pub fn proposals(&self) -> Proposals {
+        Proposals(self.clone())
     }
 
     /// Brings over memory, skills and matching settings from a home of Hermes Agent, as one change. It changes

@@ -22,6 +22,7 @@ impl Profile {
         let (folder, home, budget) =
             (folder.to_owned(), services.home.clone(), settings.skills.index_char_limit);
         let memory = self.learner.recall(self.scope.thread.clone());
+        let proposals = services.storage.proposals(self.name());
         let reading = self.learner.with_catalog(Some(folder.clone()), move |_, catalog| {
             let workspace = Workspace::open(&folder, home).map_err(Error::InvalidInput)?;
             let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
@@ -38,6 +39,10 @@ impl Profile {
         });
         let ((workspace, project, skills_index, mut warnings), memory) = (reading.await?, memory.await?);
         warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
+        if let waiting @ 1.. = proposals.await?.len() {
+            warnings
+                .push(format!("proposals wait for your approval ({waiting}); see `sedulo proposals list`"));
+        }
 
         let created = services.clock.now();
         let system = prompts::system(&Briefing {

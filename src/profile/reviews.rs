@@ -10,7 +10,8 @@ use crate::model::Purpose;
 impl Profile {
     /// The sessions with turns that no review has covered, oldest first.
     pub async fn unreviewed_sessions(&self) -> Result<Vec<SessionId>> {
-        self.core.services.storage.unreviewed(self.name(), self.focus()?).await
+        let sessions = self.core.services.storage.unreviewed(self.name(), self.focus()?).await?;
+        Ok(sessions.into_iter().map(|session| session.id).collect())
     }
 
     /// Learns now from a session's unreviewed turns, whatever the counters say. `None` if it has none.
@@ -18,10 +19,10 @@ impl Profile {
         let (services, id, focus) = (&self.core.services, session.into(), self.focus()?);
         services.models.endpoint(&self.learner.settings, Purpose::Review, None)?;
         services.storage.request_review(self.name(), &id, focus).await?;
-        actors::review_now(services, self.slot(id)).await
+        actors::review_now(services, self.slot(id), false).await
     }
 
-    /// Lets the reviews that are due run to their end, and gives those that ended meanwhile. Call it before a
+    /// Lets the reviews and scheduled work that are due run to their end, and gives the reviews that ended meanwhile. Call it before a
     /// short-lived program exits.
     ///
     /// After `review.exit_wait` this is [`Error::Busy`]; what is left stays due. Needs tokio's timer.
@@ -30,9 +31,15 @@ impl Profile {
         if limit.is_zero() {
             return Ok(Vec::new());
         }
-        tokio::time::timeout(limit, actors::catch_up(&self.core.services, &self.learner)).await.map_err(|_| {
+        let finishing = async {
+            let mut ended = actors::catch_up(&self.core.services, &self.learner).await?;
+            let swept = self.learner.settled().await?.into_iter().filter(|review| !ended.contains(review));
+            ended.extend(swept.collect::<Vec<_>>());
+            Ok(ended)
+        };
+        tokio::time::timeout(limit, finishing).await.map_err(|_| {
             Error::Busy(format!(
-                "a review did not end within {limit:?} (`review.exit_wait`); it runs at the next start, or with \
+                "background learning did not end within {limit:?} (`review.exit_wait`); it runs at the next start, or with \
                  `sedulo review`"
             ))
         })?

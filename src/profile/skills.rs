@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Profile;
 use crate::error::Result;
 use crate::learning::{ChangeActor, ChangeId, Skill, SkillProblem, SkillState};
-use crate::library::Shelving;
+use crate::library::{Installation, Shelving};
 
 /// The skills that a profile's sessions can load. Made by [`Profile::skills`].
 ///
@@ -23,11 +23,13 @@ impl Skills {
         Self { workspace: Some(folder.into()), ..self }
     }
 
-    /// The skills on offer, by name.
+    /// The skills on offer, by name, and then any quarantined forks.
     pub async fn list(&self) -> Result<Vec<Skill>> {
         self.profile
             .learner
-            .with_catalog(self.workspace.clone(), |_, all| Ok(all.offered().cloned().collect()))
+            .with_catalog(self.workspace.clone(), |_, all| {
+                Ok(all.offered().chain(&all.quarantined).cloned().collect())
+            })
             .await
     }
 
@@ -75,6 +77,23 @@ impl Skills {
     /// Brings an archived skill back to its place, with a fresh clock.
     pub async fn restore(&self, name: &str) -> Result<Option<ChangeId>> {
         self.shelve(name, Shelving::Restore).await
+    }
+
+    /// Copies the skills in a folder or a git repository, or the one named, to the home's `skills/`, which all
+    /// profiles share. One that is there already is updated, and the curator merges that into any fork.
+    pub async fn install(&self, source: &str, only: Option<&str>) -> Result<Installation> {
+        let (writer, source, only) =
+            (self.profile.writer(ChangeActor::User), source.to_owned(), only.map(str::to_owned));
+        self.profile
+            .learner
+            .with_library(move |library| library.install(&writer, &source, only.as_deref()))
+            .await
+    }
+
+    /// Ends a fork's conflicts with its original's update, in favour of the fork's files as they are now.
+    pub async fn resolve(&self, name: &str) -> Result<Option<ChangeId>> {
+        let (writer, name) = (self.profile.writer(ChangeActor::User), name.to_owned());
+        self.profile.learner.with_library(move |library| library.resolve(&writer, &name)).await
     }
 
     async fn shelve(&self, name: &str, action: Shelving) -> Result<Option<ChangeId>> {

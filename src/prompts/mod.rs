@@ -1,5 +1,6 @@
 //! Every prompt is a Markdown file here; this module fills them in.
 
+pub(crate) mod curator;
 mod goal;
 mod review;
 mod system;

@@ -56,7 +56,10 @@ pub(crate) trait Reviews {
     fn due_reviews(&self, profile: &str, now: Timestamp, limit: usize) -> Pending<Vec<SessionId>>;
 
     /// Sessions with a finished turn that no review has covered for `focus`, oldest first.
-    fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<SessionId>>;
+    fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>>;
+
+    /// Moves the session's cursors to `turn` with no review, unless one is due.
+    fn pass_over(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()>;
 
     /// Makes all the session's finished turns due.
     fn request_review(&self, profile: &str, id: &SessionId, focus: Focus) -> Pending<()>;
@@ -65,6 +68,14 @@ pub(crate) trait Reviews {
     fn claim_review(&self, id: &SessionId) -> Pending<Option<Job>>;
 
     fn settle_review(&self, id: &SessionId, settlement: Settlement) -> Pending<()>;
+}
+
+pub(crate) struct Unreviewed {
+    pub(crate) id: SessionId,
+    pub(crate) finished: u32,
+    pub(crate) new_turns: u32,
+    pub(crate) failures: u32,
+    pub(crate) updated: Timestamp,
 }
 
 /// What becomes of a claimed job.

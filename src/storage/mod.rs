@@ -3,6 +3,7 @@
 pub(crate) mod folder;
 mod ledger;
 mod sqlite;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally};
+pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally, Unreviewed};
 pub(crate) use sqlite::Sqlite;
+pub(crate) use upkeep::{About, Mark, Upkeep};
 
 use crate::error::Result;
 use crate::goal::{GoalStatus, Record};
@@ -22,7 +24,7 @@ use crate::transcript::Prefix;
 /// Work that is already under way: dropping the future does not take it back.
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
 
-pub(crate) trait Storage: Ledger + Reviews + Send + Sync {
+pub(crate) trait Storage: Ledger + Reviews + Upkeep + Send + Sync {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
 

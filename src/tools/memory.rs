@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::{Tool, ToolContext, ToolError};
 use crate::learning::MemoryTarget;
 use crate::learning::memory::Operation;
+use crate::library::Saved;
 
 const MAX_OPERATIONS: usize = 200;
 
@@ -59,7 +60,11 @@ impl Tool for Memory {
         }
         let operations = steps.into_iter().map(operation).collect::<Result<_, _>>()?;
         let outcome = context.stores.edit_memory(context.writer.clone(), target, operations).await?;
-        let verdict = if outcome.change.is_some() { "Saved" } else { "Already there, so nothing changed" };
+        let verdict = match outcome.saved {
+            Saved::Change(_) => "Saved",
+            Saved::Nothing => "Already there, so nothing changed",
+            Saved::Proposal => return Ok(Saved::WAITS.to_owned()),
+        };
         Ok(format!(
             "{verdict}. {} holds {} of {} characters.",
             target.file_name(),

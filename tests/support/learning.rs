@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::{World, soon};
 
+pub const DAY: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
+
 pub fn skill_text(name: &str, description: &str, body: &str) -> String {
     format!("---\nname: {name}\ndescription: {description}\n---\n\n{body}\n")
 }
@@ -60,10 +62,10 @@ impl World {
         self.agent_with(self.bare()).await
     }
 
-    /// No review fires by itself here.
+    /// No background work starts by itself here.
     pub async fn agent_with(&self, builder: RuntimeBuilder) -> Agent {
         let model = ScriptedModel::new();
-        let builder = builder.set("memory.nudge_interval", 0).set("skills.creation_nudge_interval", 0);
+        let builder = builder.set("learning.schedule", "on_request");
         let runtime = builder.model(model.clone()).build().await.unwrap();
         let profile = runtime.profile("default").unwrap();
         Agent { session: profile.open_session(&self.workspace).await.unwrap(), runtime, profile, model }
@@ -143,6 +145,32 @@ impl Agent {
     pub async fn skill_names(&self) -> Vec<String> {
         let skills = self.profile.skills().in_workspace(self.session.workspace());
         skills.list().await.unwrap().into_iter().map(|skill| skill.name).collect()
+    }
+
+    /// Adds replies for a purpose other than the session's own.
+    pub fn script(&self, purpose: Purpose, replies: impl IntoIterator<Item = Reply>) {
+        replies.into_iter().for_each(|reply| drop(self.model.clone().then_for(purpose, Ok(reply))));
+    }
+
+    /// Runs the curator, and gives each action as `kind subject`.
+    pub async fn curate(&self) -> Vec<String> {
+        Self::actions(&soon(self.profile.curator().run()).await.unwrap())
+    }
+
+    pub fn actions(run: &sedulo::CuratorRun) -> Vec<String> {
+        run.actions
+            .iter()
+            .map(|it| format!("{} {}", json!(it.action).as_str().unwrap(), it.subject))
+            .collect()
+    }
+
+    /// Each listed skill as `name origin state`.
+    pub async fn library(&self) -> Vec<String> {
+        let skills = self.profile.skills().list().await.unwrap();
+        skills
+            .iter()
+            .map(|skill| format!("{} {:?} {:?}", skill.name, skill.origin, skill.state).to_lowercase())
+            .collect()
     }
 
     pub async fn last_change(&self) -> sedulo::ChangeInfo {

@@ -9,8 +9,8 @@ mod world;
 use std::time::Duration;
 
 pub use answer::Answer;
-pub use learning::{Agent, remember, skill_text, tree};
-pub use process::Ran;
+pub use learning::{Agent, DAY, remember, skill_text, tree};
+pub use process::{Process, Ran};
 use sedulo::{EventKind, Events};
 pub use server::{Seen, Server};
 pub use world::World;

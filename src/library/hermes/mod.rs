@@ -31,10 +31,10 @@ pub struct Import {
     pub left: Vec<String>,
 }
 
-struct Importer<'a, 'd> {
+struct Importer<'a> {
     library: &'a Library,
     source: &'a Path,
-    draft: &'a mut Draft<'d>,
+    draft: &'a mut Draft,
     report: Import,
     /// The skills that are switched off there.
     disabled: Vec<String>,
@@ -72,7 +72,7 @@ impl Library {
     }
 }
 
-impl Importer<'_, '_> {
+impl Importer<'_> {
     /// `Ok(None)` if there is no such file.
     fn read(&self, path: &str) -> Result<Option<String>, String> {
         match read_file(&self.source.join(path), MAX_TEXT_BYTES) {

@@ -12,9 +12,9 @@ use crate::error::Result;
 /// Hermes Agent ages skills more slowly, and its library must not be archived wholesale on arrival.
 const THEIR_DEFAULTS: [(&str, u32); 2] =
     [("curator.stale_after_days", 30), ("curator.archive_after_days", 90)];
-const SAME_SECTIONS: [&str; 4] = ["memory.", "skills.", "curator.", "goals."];
+const SAME_SECTIONS: [&str; 5] = ["learning.", "memory.", "skills.", "curator.", "goals."];
 
-impl Importer<'_, '_> {
+impl Importer<'_> {
     /// Gives the limits of the two memories, as they are once the new settings hold.
     pub(super) fn settings(&mut self) -> Result<[usize; 2]> {
         let mut theirs = self
@@ -81,7 +81,7 @@ impl Importer<'_, '_> {
     }
 }
 
-impl Importer<'_, '_> {
+impl Importer<'_> {
     /// Takes out or rewrites what would mean something else here.
     fn adapt(&mut self, theirs: &mut BTreeMap<String, Value>) {
         let texts = |value: Value| serde_json::from_value::<Vec<String>>(value).ok();
@@ -91,6 +91,11 @@ impl Importer<'_, '_> {
         {
             if let Some(path) = folder.as_str().filter(|path| !path.starts_with('~')) {
                 *folder = self.source.join(path).to_string_lossy().into();
+            }
+        }
+        for key in ["memory.write_approval", "skills.write_approval"] {
+            if theirs.remove(key) == Some(true.into()) {
+                theirs.insert("learning.approval".to_owned(), true.into());
             }
         }
         let sections = theirs.keys().filter_map(|key| key.strip_suffix(".provider")).map(str::to_owned);

@@ -43,7 +43,7 @@ fn time(text: &Option<String>) -> Option<Timestamp> {
     text.parse().or_else(|_| format!("{text}Z").parse()).ok()
 }
 
-impl Importer<'_, '_> {
+impl Importer<'_> {
     pub(super) fn skills(&mut self) -> Result<()> {
         let records = self.read("skills/.usage.json").and_then(|text| {
             text.map(|text| serde_json::from_str(&text).map_err(|cause| cause.to_string())).transpose()
@@ -146,8 +146,9 @@ impl Importer<'_, '_> {
             since: time(&theirs.created_at).or(Some(now)),
             category: found.category.clone(),
             pinned: theirs.pinned == Some(true),
-            stale_at: (theirs.state.as_deref() == Some("stale")).then_some(now),
+            idle_since: (theirs.state.as_deref() == Some("stale")).then_some(now),
             hidden: self.disabled.contains(name),
+            ..SkillRecord::default()
         })
     }
 }

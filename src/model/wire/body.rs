@@ -50,10 +50,11 @@ impl Buffer {
         self.sealed.push([&tiny[..], &std::mem::take(&mut self.open)].concat().into());
         for (count, size) in JOINS {
             let run = self.sealed.iter().rev().take_while(|piece| piece.len() < size).count();
-            if run >= count {
-                let joined = self.sealed.split_off(self.sealed.len() - run).concat();
-                self.sealed.push(joined.into());
+            if run < count {
+                break;
             }
+            let joined = self.sealed.split_off(self.sealed.len() - run).concat();
+            self.sealed.push(joined.into());
         }
     }
 

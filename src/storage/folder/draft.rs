@@ -2,32 +2,83 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{Warrant, disk};
 use crate::error::{Error, Result};
-use crate::learning::layout::{Holds, holds, parent};
-use crate::learning::{Change, ChangeId, Content, Edit};
+use crate::learning::fork::Files;
+use crate::learning::layout::{Holds, holds, is_within, parent};
+use crate::learning::{Change, ChangeId, Content, Edit, undo};
 use crate::text;
 
 const MAX_PATHS: usize = 200_000;
 const MAX_BYTES: usize = 1 << 30;
 
-pub(crate) struct Draft<'a> {
-    home: &'a Path,
+#[derive(Clone)]
+pub(crate) struct Draft {
+    home: Arc<Path>,
     edits: BTreeMap<String, Edit>,
+    /// What each write replaced, so that a failed attempt can be taken back.
+    trail: Vec<(String, Option<Content>)>,
     bytes_read: usize,
     /// A headline, and after a colon any detail.
     pub(crate) summary: String,
     pub(crate) undoes: Vec<ChangeId>,
 }
 
-impl<'a> Draft<'a> {
-    pub(super) fn new(home: &'a Path) -> Self {
-        Self { home, edits: BTreeMap::new(), bytes_read: 0, summary: String::new(), undoes: Vec::new() }
+impl Draft {
+    pub(super) fn new(home: Arc<Path>) -> Self {
+        let (edits, trail, summary, undoes) = Default::default();
+        Self { home, edits, trail, bytes_read: 0, summary, undoes }
+    }
+
+    /// If `work` fails, the draft is as it was.
+    pub(crate) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let start = self.trail.len();
+        work(self).inspect_err(|_| {
+            for (path, was) in self.trail.drain(start..).rev() {
+                self.edits.entry(path).and_modify(|edit| edit.after = was);
+            }
+        })
+    }
+
+    pub(crate) fn changed(&self) -> impl Iterator<Item = &Edit> {
+        self.edits.values().filter(|edit| edit.before != edit.after)
+    }
+
+    pub(crate) fn has_changed(&self, path: &str) -> bool {
+        self.edits.get(path).is_some_and(|edit| edit.before != edit.after)
+    }
+
+    /// Drops the edits to a path and all beneath it.
+    pub(crate) fn forget(&mut self, root: &str) {
+        self.edits.retain(|path, _| !is_within(path, root));
+    }
+
+    /// Takes over edits that were drafted earlier. It is a conflict if a file is no longer as they found it.
+    pub(crate) fn adopt(&mut self, edits: &[Edit]) -> Result<()> {
+        for edit in edits {
+            let current = self.get(&edit.path)?;
+            if current == edit.before {
+                self.put(&edit.path, edit.after.clone())?;
+            } else if holds(&edit.path) == Holds::Notes {
+                let merged = undo::revert(&edit.inverse(), current.as_ref()).map_err(Error::Conflict)?;
+                self.put(&edit.path, merged)?;
+            } else if !edit.is_of_folder() {
+                return Err(Error::Conflict(format!("{} has changed since", edit.path)));
+            }
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, path: &str, content: Option<Content>) -> Result<()> {
+        let was = std::mem::replace(&mut self.edit(path)?.after, content);
+        self.trail.push((path.to_owned(), was));
+        Ok(())
     }
 
     fn edit(&mut self, path: &str) -> Result<&mut Edit> {
-        let before = if self.edits.contains_key(path) { None } else { disk::load(self.home, path)? };
+        let before = if self.edits.contains_key(path) { None } else { disk::load(&self.home, path)? };
         self.bytes_read += before.as_ref().map_or(0, |content| content.bytes.len());
         if self.bytes_read > MAX_BYTES || self.edits.len() > MAX_PATHS {
             return Err(Error::InvalidInput(format!(
@@ -66,12 +117,14 @@ impl<'a> Draft<'a> {
         self.put(path, Some(Content::file(bytes, old.map_or(fresh, |old| old.permissions()))))
     }
 
-    /// Sets or removes one path. Within a skill, the folders that it needs become part of the change.
+    /// Sets or removes one path. The folders that it needs become part of the change.
     pub(crate) fn put(&mut self, path: &str, content: Option<Content>) -> Result<()> {
         let folders = std::iter::successors(parent(path), |path| parent(path));
-        for folder in folders.take_while(|folder| holds(folder) == Holds::Skill) {
-            match &mut self.edit(folder)?.after {
-                missing @ None if content.is_some() => *missing = Some(Content::folder(0o700)),
+        for folder in
+            folders.take_while(|folder| holds(folder) == Holds::Skill || folder.matches('/').count() >= 2)
+        {
+            match self.get(folder)? {
+                None if content.is_some() => self.set(folder, Some(Content::folder(0o700)))?,
                 Some(other) if !other.is_folder() => {
                     return Err(Error::InvalidInput(format!(
                         "{folder} is a link or a file, so nothing is changed beneath it; make it a real folder"
@@ -80,8 +133,7 @@ impl<'a> Draft<'a> {
                 _ => {}
             }
         }
-        self.edit(path)?.after = content;
-        Ok(())
+        self.set(path, content)
     }
 
     /// The paths directly in a folder.
@@ -117,6 +169,45 @@ impl<'a> Draft<'a> {
             }
         }
         Ok(tree)
+    }
+
+    /// Whether nothing is there but folders.
+    pub(crate) fn is_hollow(&mut self, root: &str) -> Result<bool> {
+        let mut pending = vec![root.to_owned()];
+        while let Some(path) = pending.pop() {
+            match self.get(&path)? {
+                Some(content) if content.is_folder() => pending.extend(self.children(&path)?),
+                Some(_) => return Ok(false),
+                None => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// All beneath a folder, by the path within it.
+    pub(crate) fn files(&mut self, folder: &str) -> Result<Files> {
+        Ok(self
+            .tree(folder)?
+            .into_iter()
+            .skip(1)
+            .map(|(path, content)| (path[folder.len() + 1..].to_owned(), content))
+            .collect())
+    }
+
+    /// As [`Draft::files`], without this draft's edits.
+    pub(crate) fn original_files(&self, folder: &str) -> Result<Files> {
+        Self::new(self.home.clone()).files(folder)
+    }
+
+    pub(crate) fn replace_tree(&mut self, folder: &str, files: &Files) -> Result<()> {
+        for (path, old) in self.files(folder)?.iter().rev() {
+            if files.get(path).is_none_or(|new| new.is_folder() != old.is_folder()) {
+                self.put(&format!("{folder}/{path}"), None)?;
+            }
+        }
+        files
+            .iter()
+            .try_for_each(|(path, content)| self.put(&format!("{folder}/{path}"), Some(content.clone())))
     }
 
     pub(crate) fn rename(&mut self, from: &str, to: &str) -> Result<()> {

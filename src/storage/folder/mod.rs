@@ -34,6 +34,8 @@ pub(crate) struct Folder {
 pub(crate) struct Warrant<'a> {
     pub(crate) profile: &'a Arc<str>,
     pub(crate) source: &'a Source,
+    /// Whether the owner allows it to change the instructions.
+    pub(crate) approved: bool,
     pub(crate) now: Timestamp,
     /// Once this is cancelled nothing more lands.
     pub(crate) cancel: &'a CancellationToken,
@@ -70,19 +72,25 @@ impl Folder {
         Ok(read())
     }
 
+    /// Drafts a change and does not commit it.
+    pub(crate) fn rehearse<T>(&self, plan: impl FnOnce(&mut Draft) -> Result<T>) -> Result<(T, Draft)> {
+        let mut draft = Draft::new(self.home.clone());
+        self.read(|| plan(&mut draft))?.map(|value| (value, draft))
+    }
+
     /// Commits what `plan` drafts, whole or not at all. There is no id if that changes nothing.
     pub(crate) fn change<T>(
         &self,
         warrant: &Warrant<'_>,
-        mut plan: impl FnMut(&mut Draft<'_>) -> Result<T>,
+        mut plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
         let held = self.alone()?;
         for _ in 0..MAX_PLANS {
-            let mut draft = Draft::new(&self.home);
+            let mut draft = Draft::new(self.home.clone());
             let value = plan(&mut draft)?;
             let change = draft.into_change(warrant);
             let layout = Layout::of(warrant.profile);
-            let foreign = |edit: &&Edit| !layout.may_write(change.source.actor, &edit.path);
+            let foreign = |edit: &&Edit| !layout.may_write(change.source.actor, warrant.approved, &edit.path);
             if let Some(Edit { path, .. }) = change.edits.iter().find(foreign) {
                 return Err(Error::InvalidInput(format!(
                     "{path} is not the agent's to change; edit it yourself"

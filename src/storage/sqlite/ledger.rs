@@ -245,12 +245,17 @@ fn edits(connection: &Connection, change: i64, step: u32) -> Outcome<Vec<Edit>> 
                 after_mode, (SELECT bytes FROM blobs WHERE hash = after)
          FROM edits WHERE change = ?1 AND step = ?2 ORDER BY path",
     )?;
+    edits_in(select.query(params![change, step])?)
+}
+
+/// Reads rows of a path, and the mode and bytes of each side.
+pub(super) fn edits_in(mut rows: rusqlite::Rows<'_>) -> Outcome<Vec<Edit>> {
     let side = |row: &Row<'_>, column| match (row.get(column)?, row.get::<_, Option<Vec<u8>>>(column + 1)?) {
         (Some(mode), Some(bytes)) => Ok(Some(Content { bytes: bytes.into(), mode })),
-        (Some(_), None) => Err(Failure::Damaged(format!("a file of change {change} is missing"))),
+        (Some(_), None) => Err(Failure::Damaged("a file of a change is missing".to_owned())),
         (None, _) => Ok(None),
     };
-    let (mut rows, mut edits) = (select.query(params![change, step])?, Vec::new());
+    let mut edits = Vec::new();
     while let Some(row) = rows.next()? {
         edits.push(Edit { path: row.get(0)?, before: side(row, 1)?, after: side(row, 3)? });
     }

@@ -9,13 +9,16 @@ mod owners;
 mod reviews;
 mod schema;
 mod sessions;
+mod upkeep;
 mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use failure::Outcome;
 use owners::Owners;
+use rusqlite::Row;
 use worker::{Append, Worker};
 
 use super::{Batch, Header, Journal, Listing, Pending, SessionInfo, Storage, StoredSession};
@@ -39,6 +42,25 @@ impl Sqlite {
         let writer = Worker::start("sedulo-writer", connect()?, path.clone())?;
         let reader = Worker::start("sedulo-reader", connect()?, path.clone())?;
         Ok(Self { writer, reader, owners })
+    }
+
+    fn select<T: Send + 'static>(
+        &self,
+        query: &'static str,
+        key: impl rusqlite::Params + Send + 'static,
+        read: fn(&Row<'_>) -> Outcome<T>,
+    ) -> Pending<Vec<T>> {
+        self.reader
+            .run(move |connection| connection.prepare_cached(query)?.query_and_then(key, read)?.collect())
+    }
+
+    fn execute(
+        &self,
+        statement: &'static str,
+        values: impl rusqlite::Params + Send + 'static,
+    ) -> Pending<()> {
+        self.writer
+            .run(move |connection| Ok(connection.prepare_cached(statement)?.execute(values).map(drop)?))
     }
 
     fn journal(&self) -> impl FnOnce(i64) -> Box<dyn Journal> + use<> {

@@ -6,10 +6,11 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::Sqlite;
 use super::failure::Outcome;
 use super::owners::Owners;
+use super::sessions::time_at;
 use crate::error::Error;
 use crate::id::SessionId;
 use crate::learning::{Cursors, Focus, Job};
-use crate::storage::{Pending, Reviews, Settlement};
+use crate::storage::{Pending, Reviews, Settlement, Unreviewed};
 
 /// For each profile. The oldest go first.
 const KEPT_OVERLAPS: u32 = 200;
@@ -33,19 +34,32 @@ impl Reviews for Sqlite {
         })
     }
 
-    fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<SessionId>> {
-        let profile = profile.to_owned();
-        self.reader.run(move |connection| {
-            let mut select = connection.prepare_cached(
-                "SELECT id FROM sessions LEFT JOIN reviews ON key = session WHERE profile = ?1
-                 AND (?2 AND finished > coalesce(memory_reviewed, 0) OR ?3 AND finished > coalesce(skills_reviewed, 0))
-                 ORDER BY key",
-            )?;
-            let ids = select.query_map(params![profile, focus.on_memory(), focus.on_skills()], |row| {
-                Ok(row.get::<_, String>(0)?.as_str().into())
-            })?;
-            Ok(ids.collect::<Result<_, _>>()?)
+    fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>> {
+        let query = "SELECT id, finished, coalesce(failures, 0), updated,
+                     max(?2 * (finished - coalesce(memory_reviewed, 0)), ?3 * (finished - coalesce(skills_reviewed, 0))) AS new
+                     FROM sessions LEFT JOIN reviews ON key = session WHERE profile = ?1 AND new > 0 ORDER BY key";
+        self.select(query, (profile.to_owned(), focus.on_memory(), focus.on_skills()), |row| {
+            let (id, updated) = (row.get::<_, String>(0)?.as_str().into(), time_at(row, 3)?);
+            Ok(Unreviewed {
+                id,
+                finished: row.get(1)?,
+                failures: row.get(2)?,
+                updated,
+                new_turns: row.get(4)?,
+            })
         })
+    }
+
+    fn pass_over(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()> {
+        let mut through = Cursors::default();
+        through.advance(focus, turn);
+        self.execute(
+            "INSERT INTO reviews (session, memory_reviewed, skills_reviewed, memory_due, skills_due)
+             SELECT key, ?2, ?3, 0, 0 FROM sessions WHERE id = ?1 ON CONFLICT DO UPDATE
+             SET memory_reviewed = max(memory_reviewed, ?2), skills_reviewed = max(skills_reviewed, ?3)
+             WHERE memory_due <= memory_reviewed AND skills_due <= skills_reviewed",
+            (id.to_string(), through.memory, through.skills),
+        )
     }
 
     fn request_review(&self, profile: &str, id: &SessionId, focus: Focus) -> Pending<()> {

@@ -124,3 +124,51 @@ CREATE TABLE overlaps (
     note TEXT NOT NULL,
     UNIQUE (profile, note)
 ) STRICT;
+
+CREATE TABLE timetables (
+    profile TEXT PRIMARY KEY,
+    first_check INTEGER,
+    curated INTEGER,
+    swept INTEGER,
+    active INTEGER,
+    paused INTEGER NOT NULL DEFAULT 0,
+    -- The runtime that is curating or sweeping.
+    owner TEXT
+) STRICT, WITHOUT ROWID;
+
+-- `day` counts UTC days since 1970.
+CREATE TABLE spending (
+    profile TEXT NOT NULL,
+    work TEXT NOT NULL,
+    day INTEGER NOT NULL,
+    runs INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    PRIMARY KEY (profile, work, day)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE curator_runs (
+    key INTEGER PRIMARY KEY,
+    profile TEXT NOT NULL,
+    batch TEXT NOT NULL,
+    report TEXT NOT NULL,
+    UNIQUE (profile, batch)
+) STRICT;
+
+CREATE TABLE proposals (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    profile TEXT NOT NULL,
+    target TEXT NOT NULL,
+    about TEXT NOT NULL,
+    UNIQUE (profile, target)
+) STRICT;
+
+-- As `edits`, with the contents in place, so that they go with the proposal.
+CREATE TABLE proposed_edits (
+    proposal INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    before BLOB,
+    before_mode INTEGER,
+    after BLOB,
+    after_mode INTEGER,
+    PRIMARY KEY (proposal, path)
+) STRICT;

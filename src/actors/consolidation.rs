@@ -1,0 +1,106 @@
+//! The agent that merges near-duplicate skills. Its tools are the usual ones, but they edit only a staging.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::background::{Aside, Leash};
+use super::curator_run::Pass;
+use super::learner::Learner;
+use super::tool_loop::ToolLoop;
+use crate::error::{Error, Result};
+use crate::goal::TurnEnd;
+use crate::learning::memory::Operation;
+use crate::learning::{ChangeActor, MemoryTarget, Source, index};
+use crate::library::{Catalog, MemoryOutcome, Page, Part, SkillEdit, Staging, Writer};
+use crate::model::{Conversation, Purpose};
+use crate::prompts::curator as prompts;
+use crate::storage::Pending;
+use crate::tools::{Stores, ToolContext, Whitelist};
+use crate::transcript::{Message, ModelErrorKind, Prefix};
+use crate::workspace::Workspace;
+
+const MAX_OVERLAPS: usize = 40;
+
+/// `None` if there are not two skills that it could merge.
+pub(super) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> Result<Option<Part>> {
+    let Pass { services, learner, notes, allowance, .. } = &pass;
+    let staging = learner.with_library(|library| library.stage()).await?;
+    let skills: Vec<_> =
+        staging.catalog.entries().filter(|entry| entry.is_mergeable()).map(|entry| &entry.skill).collect();
+    if skills.len() < 2 {
+        return Ok(None);
+    }
+    let (endpoint, settings) = (pass.endpoint()?, &learner.settings);
+    overlaps.truncate(MAX_OVERLAPS);
+    let opening = prompts::consolidate(&index::render(skills, endpoint.room_for_output()), &overlaps);
+    // Of the toolset only the built-in tools: a host's could write elsewhere.
+    let tools = crate::tools::Toolbox::new(crate::tools::built_in())?
+        .guarded_by(Whitelist::of(&["skills".to_owned()]));
+    let staged = Arc::new(Staged { learner: learner.clone(), staging: Arc::new(Mutex::new(staging)) });
+    let context = ToolContext {
+        session: Pass::session(),
+        profile: learner.name.clone(),
+        // Tools may not touch the home, so this reaches no file at all.
+        workspace: Workspace::reopen(&services.home, services.home.clone(), &[]),
+        settings: settings.clone(),
+        secrets: services.secrets.clone(),
+        stores: staged.clone(),
+        writer: Arc::new(Writer::new(Source::of(ChangeActor::Curator), None)),
+        room: endpoint.room_for_output(),
+    };
+    let prefix = Prefix { system: prompts::SYSTEM.into(), tools: tools.allowed().specs().clone() };
+    let mut conversation = Conversation::new(endpoint, &prefix);
+    conversation.push(&Message::from_runtime(services.secrets.redact(opening)));
+    let tool_loop = ToolLoop {
+        tools: &tools,
+        context: &context,
+        purpose: Purpose::Curator,
+        max_iterations: settings.curator.max_iterations.get(),
+        observer: &|progress| leash.deadline.observe(&progress),
+        on_call: &|_| {},
+    };
+    match tool_loop.run(&Aside { conversation: conversation.into(), notes, allowance: *allowance }).await? {
+        // A full window ends the work as the limit on calls does: the merges that are complete still count.
+        TurnEnd::Failed(error)
+            if !matches!(error.kind, ModelErrorKind::EmptyAnswer | ModelErrorKind::ContextOverflow) =>
+        {
+            Err(error.into())
+        }
+        _ => Ok(Some(Part::Consolidation(Box::new(staged.staging.lock().clone())))),
+    }
+}
+
+struct Staged {
+    learner: Arc<Learner>,
+    staging: Arc<Mutex<Staging>>,
+}
+
+impl Stores for Staged {
+    fn edit_memory(&self, _: Arc<Writer>, _: MemoryTarget, _: Vec<Operation>) -> Pending<MemoryOutcome> {
+        Box::pin(async { Err(Error::InvalidInput("consolidation changes only skills".to_owned())) })
+    }
+
+    fn catalog(&self, _: Option<PathBuf>) -> Pending<Arc<Catalog>> {
+        let staging = self.staging.clone();
+        self.learner.with_library(move |_| Ok(Arc::new(staging.lock().catalog.clone())))
+    }
+
+    fn view_skill(&self, writer: Arc<Writer>, _: PathBuf, page: Page) -> Pending<String> {
+        let staging = self.staging.clone();
+        self.learner.with_library(move |library| library.view_staged(&staging.lock(), &writer, &page))
+    }
+
+    fn edit_skill(&self, writer: Arc<Writer>, _: PathBuf, name: String, edit: SkillEdit) -> Pending<String> {
+        let staging = self.staging.clone();
+        self.learner
+            .with_library(move |library| library.edit_staged(&mut staging.lock(), &writer, &name, &edit))
+    }
+}
+
+impl std::fmt::Debug for Staged {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Staged").field(&self.learner).finish()
+    }
+}

@@ -1,0 +1,186 @@
+//! Curator: one per profile. It keeps the timetable of curation and sweeps, and does one job at a time.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use actix::{
+    Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, MessageResult, SpawnHandle,
+    WrapFuture,
+};
+use jiff::Timestamp;
+
+use super::learner::Learner;
+use super::{Services, curator_run, sweep};
+use crate::clock::later;
+use crate::error::{Error, Result};
+use crate::learning::{CuratorRun, Review};
+use crate::storage::Mark;
+
+/// How long work that was due and could not be done waits before it is tried again.
+const RETRY: Duration = Duration::from_secs(30 * 60);
+const MAX_REPORTED: usize = 64;
+
+/// Does whatever is due. `active` says that a turn has just finished.
+pub(super) struct Check {
+    pub(super) services: Arc<Services>,
+    pub(super) learner: Arc<Learner>,
+    pub(super) active: bool,
+}
+
+impl actix::Message for Check {
+    type Result = ();
+}
+
+/// Runs now, whatever the timetable says.
+pub(super) struct Run {
+    pub(super) services: Arc<Services>,
+    pub(super) learner: Arc<Learner>,
+    pub(super) order: Order,
+}
+
+impl actix::Message for Run {
+    type Result = Result<CuratorRun>;
+}
+
+/// Answered once the jobs before it have ended, with the reviews that sweeps have run since it was last asked.
+pub(super) struct Settled;
+
+impl actix::Message for Settled {
+    type Result = Vec<Review>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Order {
+    pub(crate) dry_run: bool,
+    pub(crate) consolidate: bool,
+    pub(crate) now: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub(super) struct Curator {
+    timer: Option<SpawnHandle>,
+    /// While turns wait for a sweep, the timer keeps the profile loaded.
+    has_unswept_turns: bool,
+    swept: Vec<Review>,
+}
+
+/// What a check did, and when the next is due.
+#[derive(Default)]
+struct Checked {
+    swept: Option<Vec<Review>>,
+    next_run: Option<Timestamp>,
+    next_sweep: Option<Timestamp>,
+}
+
+impl Actor for Curator {
+    type Context = Context<Self>;
+}
+
+impl Handler<Check> for Curator {
+    type Result = AtomicResponse<Self, ()>;
+
+    fn handle(&mut self, Check { services, learner, active }: Check, _: &mut Context<Self>) -> Self::Result {
+        // A task of its own, so that a panic in it does not end the timetable.
+        let checking = actix::spawn(check(services.clone(), learner.clone(), active));
+        AtomicResponse::new(Box::pin(checking.into_actor(self).map(move |checked, curator, ctx| {
+            let Checked { swept, next_run, next_sweep } =
+                checked.unwrap_or(Err(Error::Crashed)).unwrap_or_else(|error| {
+                    tracing::warn!(profile = &*learner.name, %error, "scheduled learning is put off");
+                    Checked { next_run: Some(services.clock.now()), ..Checked::default() }
+                });
+            curator.has_unswept_turns = active || (curator.has_unswept_turns && swept.is_none());
+            curator.swept.extend(swept.into_iter().flatten());
+            curator.swept.truncate(MAX_REPORTED);
+            let keep = Some(learner.clone()).filter(|_| curator.has_unswept_turns && next_sweep.is_some());
+            let now = services.clock.now();
+            let times = next_run
+                .into_iter()
+                .chain(next_sweep)
+                .map(|due| if due > now { due } else { later(now, RETRY) });
+            curator.set_timer(times.min(), services, Arc::downgrade(&learner), keep, ctx);
+        })))
+    }
+}
+
+impl Handler<Run> for Curator {
+    type Result = AtomicResponse<Self, Result<CuratorRun>>;
+
+    fn handle(&mut self, Run { services, learner, order }: Run, _: &mut Context<Self>) -> Self::Result {
+        let running = actix::spawn(async move {
+            let run = curator_run::run(&services, &learner, order);
+            if order.dry_run { run.await } else { alone(&services, &learner, run).await }
+        });
+        AtomicResponse::new(Box::pin(
+            running.into_actor(self).map(|run, _, _| run.unwrap_or(Err(Error::Crashed))),
+        ))
+    }
+}
+
+impl Handler<Settled> for Curator {
+    type Result = MessageResult<Settled>;
+
+    fn handle(&mut self, _: Settled, _: &mut Context<Self>) -> Self::Result {
+        MessageResult(std::mem::take(&mut self.swept))
+    }
+}
+
+impl Curator {
+    fn set_timer(
+        &mut self,
+        time: Option<Timestamp>,
+        services: Arc<Services>,
+        learner: Weak<Learner>,
+        keep: Option<Arc<Learner>>,
+        ctx: &mut Context<Self>,
+    ) {
+        self.timer.take().map(|old| ctx.cancel_future(old));
+        let (Some(time), Some(gone)) = (time, learner.upgrade().map(|learner| learner.gone.clone())) else {
+            return;
+        };
+        let ring = async move {
+            gone.run_until_cancelled(services.clock.sleep_until(time)).await;
+            if let Some(learner) = keep.or_else(|| learner.upgrade()) {
+                learner.curator.clone().do_send(Check { services, learner, active: false });
+            }
+        };
+        self.timer = Some(ctx.spawn(ring.into_actor(self)));
+    }
+}
+
+/// Runs `job` while no other process curates or sweeps the profile.
+async fn alone<T>(services: &Services, learner: &Learner, job: impl Future<Output = Result<T>>) -> Result<T> {
+    services.storage.claim_upkeep(&learner.name).await?;
+    let outcome = job.await;
+    // If this fails the claim lapses with the runtime.
+    let _ = services.storage.release_upkeep(&learner.name).await;
+    outcome
+}
+
+async fn check(services: Arc<Services>, learner: Arc<Learner>, active: bool) -> Result<Checked> {
+    let (storage, settings, now) = (&services.storage, &learner.settings, services.clock.now());
+    let timetable = async || storage.timetable(&learner.name).await;
+    // The turn that has just finished does not count against the idleness before it.
+    let was_active = timetable().await?.active;
+    if active {
+        storage.mark(&learner.name, Mark::Active(now)).await?;
+    }
+    let due = async || {
+        let timetable = crate::learning::Timetable { active: was_active, ..timetable().await? };
+        let [run, sweep] = settings.next_jobs(&timetable).map(|due| due.is_some_and(|due| due <= now));
+        Ok::<_, Error>((run, sweep))
+    };
+    let mut swept = None;
+    if due().await? != (false, false) {
+        let jobs = async {
+            // Again, since another process may have done them just before the claim.
+            let (run, sweep) = due().await?;
+            if sweep {
+                swept = sweep::run(&services, &learner).await?;
+            }
+            if run { curator_run::run(&services, &learner, Order::default()).await.map(drop) } else { Ok(()) }
+        };
+        alone(&services, &learner, jobs).await?;
+    }
+    let [next_run, next_sweep] = settings.next_jobs(&timetable().await?);
+    Ok(Checked { swept, next_run, next_sweep })
+}

@@ -1,0 +1,59 @@
+//! The scheduled sweep: reviews of the turns that no counter reached.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::learner::Learner;
+use super::{Services, background, review_supervisor};
+use crate::clock::later;
+use crate::error::{Error, Result};
+use crate::learning::{Review, ReviewOutcome, Work};
+use crate::model::Purpose;
+use crate::storage::Mark;
+
+/// Fewer new turns than this are not worth a call.
+const FEWEST_TURNS: u32 = 4;
+/// The others wait for the next sweep.
+const MOST_SESSIONS: usize = 25;
+/// A session that was at work more recently may go on, and is left to its counters.
+const QUIET: Duration = Duration::from_secs(5 * 60);
+
+/// `None` if it had to be skipped, which leaves every cursor where it is.
+pub(super) async fn run(services: &Arc<Services>, learner: &Arc<Learner>) -> Result<Option<Vec<Review>>> {
+    let (storage, profile, now) = (&services.storage, &learner.name, services.clock.now());
+    let Some(focus) = learner.settings.review_focus() else { return Ok(None) };
+    let spending = storage.spending(profile, now).await?;
+    let today = spending.iter().find(|spent| spent.work == Work::Sweep).map_or(0, |spent| spent.runs_today);
+    if today >= learner.settings.learning.cadence.sweeps_a_day()
+        || background::allowance(services, learner).await? == 0
+    {
+        return Ok(None);
+    }
+    services.models.endpoint(&learner.settings, Purpose::Review, None)?;
+    let (mut sessions, mut reviews) = (storage.unreviewed(profile, focus).await?, Vec::new());
+    sessions.retain(|session| later(session.updated, QUIET) <= now);
+    if sessions.iter().map(|session| session.new_turns).sum::<u32>() < FEWEST_TURNS {
+        for session in sessions {
+            storage.pass_over(&session.id, focus, session.finished).await?;
+        }
+    } else {
+        storage.spend(profile, Work::Sweep, 0, now).await?;
+        // One that has failed before comes last, so that it cannot keep the others from their turn.
+        sessions.sort_by_key(|session| session.failures);
+        for session in sessions.into_iter().take(MOST_SESSIONS) {
+            if background::allowance(services, learner).await? == 0 {
+                break;
+            }
+            storage.request_review(profile, &session.id, focus).await?;
+            let slot = services.sessions.slot(learner, session.id, &learner.lane);
+            match review_supervisor::review_now(services, slot, true).await {
+                Err(Error::Busy(_)) => {}
+                ended => reviews.extend(ended?),
+            }
+            if reviews.last().is_some_and(|review| review.outcome != ReviewOutcome::Finished) {
+                break;
+            }
+        }
+    }
+    storage.mark(profile, Mark::Swept(now)).await.map(|()| Some(reviews))
+}

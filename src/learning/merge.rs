@@ -1,0 +1,98 @@
+//! Bringing an original's update into its fork, file by file.
+
+use super::fork::{Baseline, Files, is_main};
+use super::frontmatter::Document;
+use super::{Content, hygiene, preservation};
+use crate::text;
+
+const PROSE: [&str; 5] = ["md", "markdown", "txt", "rst", "adoc"];
+
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Keep,
+    /// The fork's file becomes this, or goes.
+    Take(Option<Content>),
+    /// The two have parted ways, which is told once.
+    KeepAndTell(&'static str),
+    /// The fork's stays, and so does the old base, so that the next merge meets the conflict again.
+    Conflict(Option<Dispute>),
+}
+
+/// A conflict in prose, which a model may settle.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Dispute {
+    pub(crate) path: String,
+    base: String,
+    ours: String,
+    /// The merge, with conflict markers.
+    pub(crate) marked: String,
+}
+
+pub(crate) fn file(
+    path: &str,
+    base: Option<&Content>,
+    theirs: Option<&Content>,
+    ours: Option<&Content>,
+) -> Outcome {
+    let same = |one: Option<&Content>, other: Option<&Content>| {
+        one.map(|it| (&it.bytes, it.is_file())) == other.map(|it| (&it.bytes, it.is_file()))
+    };
+    match (base, theirs, ours) {
+        _ if base == theirs => Outcome::Keep,
+        _ if same(ours, base) => Outcome::Take(theirs.cloned()),
+        _ if same(ours, theirs) => Outcome::Keep,
+        (_, None, _) => Outcome::KeepAndTell("the original deleted it, and the fork's changed copy stays"),
+        (None, ..) => Outcome::KeepAndTell("both added it, differently, and the fork's stays"),
+        (.., None) => Outcome::KeepAndTell("the original changed it, and it stays removed from the fork"),
+        (Some(base), Some(theirs), Some(ours)) => both_changed(path, base, theirs, ours),
+    }
+}
+
+fn both_changed(path: &str, base: &Content, theirs: &Content, ours: &Content) -> Outcome {
+    let as_text = |content: &Content| text::decode(&content.bytes).ok().filter(|_| content.is_file());
+    let (Some(base_text), Some(their_text), Some(our_text)) = (as_text(base), as_text(theirs), as_text(ours))
+    else {
+        return Outcome::Conflict(None);
+    };
+    let mode = if ours.mode == base.mode { theirs.mode } else { ours.mode };
+    // As bytes first, which keeps the line ends; as text if a side has changed those.
+    let merged = diffy::merge_bytes(&base.bytes, &ours.bytes, &theirs.bytes);
+    match merged.or_else(|_| diffy::merge(&base_text, &our_text, &their_text).map(String::into_bytes)) {
+        Ok(merged) => Outcome::Take(Some(Content::file(merged, mode))),
+        Err(marked) => {
+            let is_prose =
+                path.rsplit_once('.').is_some_and(|(_, end)| PROSE.contains(&end.to_lowercase().as_str()));
+            Outcome::Conflict(is_prose.then(|| Dispute {
+                path: path.to_owned(),
+                base: base_text,
+                ours: our_text,
+                marked,
+            }))
+        }
+    }
+}
+
+impl Dispute {
+    /// Whether a model's settlement keeps the fork whole. The error says what it would lose.
+    pub(crate) fn admits(&self, merged: &str) -> Result<(), String> {
+        hygiene::check(merged)?;
+        let has_marker = |text: &str| {
+            text.lines().any(|line| line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> "))
+        };
+        if has_marker(merged) && !has_marker(&self.ours) {
+            return Err("it still has conflict markers".to_owned());
+        } else if is_main(&self.path)
+            && Document::parse(merged)?.name() != Document::parse(&self.ours)?.name()
+        {
+            return Err("it has lost or changed the skill's name".to_owned());
+        }
+        let alone = |text: &str| Files::from([(self.path.clone(), Content::file(text.as_bytes(), 0o600))]);
+        if let Some(loss) = Baseline::of(&alone(&self.ours)).losses_in(&alone(merged)).pop() {
+            return Err(loss);
+        }
+        let known = std::collections::HashSet::<_>::from_iter(self.base.lines());
+        let learned = Vec::from_iter(self.ours.lines().filter(|line| !known.contains(line))).join("\n");
+        preservation::keeps(&learned, merged)
+            .map_err(|missing| format!("it drops what was learned: {missing}"))
+    }
+}

@@ -1,0 +1,72 @@
+//! A proposal: a change that waits for its owner.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::ChangeActor;
+use crate::error::Error;
+use crate::id::SessionId;
+use crate::text::one_line;
+
+/// Names a proposal. One that is added to gets a new id, so an approval is of exactly what was seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct ProposalId(pub(crate) i64);
+
+impl fmt::Display for ProposalId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl FromStr for ProposalId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.parse().map(Self).map_err(|_| {
+            let text = one_line(text, 40);
+            Error::InvalidInput(format!(
+                "`{text}` is not the id of a proposal; use one from `sedulo proposals list`"
+            ))
+        })
+    }
+}
+
+text_conversions!(ProposalId);
+
+/// A change that waits for approval.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// The proposal's id.
+    pub id: ProposalId,
+    /// Who made it.
+    pub actor: ChangeActor,
+    /// What it would change. There is one proposal for each target.
+    pub target: String,
+    /// What it would do, and why.
+    pub summary: String,
+    /// The turns that justify it.
+    pub citations: Vec<Citation>,
+    /// The files that it would touch, from the home.
+    pub paths: Vec<String>,
+    /// When it was made.
+    pub at: Timestamp,
+    /// Whether one of those files has changed since, so that it can only be rejected.
+    pub stale: bool,
+    /// A unified diff.
+    pub diff: String,
+}
+
+/// Some turns of a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Citation {
+    /// The session.
+    pub session: SessionId,
+    /// The first and the last turn.
+    pub turns: (u32, u32),
+}

@@ -1,0 +1,163 @@
+//! The end of a curator's run: all that it has worked out becomes one change, after a snapshot.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::staging::Staging;
+use super::tidy::{INSTRUCTIONS, Rewrite};
+use super::upstream::Settlements;
+use super::{Catalog, Library, Writer, pretty_json};
+use crate::error::Result;
+use crate::learning::lifecycle::{self, Step, Thresholds};
+use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun, SkillRecord};
+use crate::storage::folder::{Draft, wait};
+
+/// Consolidation must come before ageing, which leaves alone what that has touched.
+#[derive(Clone)]
+pub(crate) enum Part {
+    Consolidation(Box<Staging>),
+    Tidying(Rewrite),
+    Instructions(Rewrite),
+    Upstream(Settlements),
+    Ageing,
+}
+
+impl Part {
+    pub(crate) const CONSOLIDATION: &str = "consolidation";
+    pub(crate) const TIDYING: &str = "tidying";
+    pub(crate) const INSTRUCTIONS: &str = INSTRUCTIONS;
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Consolidation(_) => Self::CONSOLIDATION,
+            Self::Tidying(rewrite) if !rewrite.changes_instructions => Self::TIDYING,
+            Self::Tidying(_) | Self::Instructions(_) => Self::INSTRUCTIONS,
+            Self::Upstream(_) => "upstream updates",
+            Self::Ageing => "ageing",
+        }
+    }
+}
+
+impl Library {
+    /// Completes `run`. A dry run goes the same way, and stops before each write.
+    pub(crate) fn curate(
+        &self,
+        writer: &Writer,
+        parts: Vec<Part>,
+        mut run: CuratorRun,
+    ) -> Result<CuratorRun> {
+        let (held, direct): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| self.must_wait(part));
+        let (now, batch) = (run.at, writer.source.batch.clone().unwrap_or_default());
+        let (mut actions, draft) = self.folder.rehearse(|draft| self.draft_parts(draft, &direct, now))?;
+        if !run.dry_run && draft.changed().next().is_some() {
+            run.snapshot = Some(self.snapshot()?);
+            // Stored first, so that the snapshot of a run that a crash cuts off can still be found.
+            wait(self.storage.record_run(&self.profile, &batch, &run))?;
+            let writer = Writer {
+                approved: direct.iter().any(|part| matches!(part, Part::Tidying(_) | Part::Instructions(_))),
+                ..writer.clone()
+            };
+            (actions, run.id) = self.change(&writer, |draft| self.draft_parts(draft, &direct, now))?;
+            self.prune_snapshots();
+        }
+        run.actions.extend(actions);
+        for part in held {
+            let plan = |draft: &mut Draft| {
+                let actions = self.draft_parts(draft, std::slice::from_ref(&part), now)?;
+                Ok((actions, draft.changed().next().is_some()))
+            };
+            let citations =
+                if let Part::Instructions(rewrite) = &part { rewrite.citations.clone() } else { Vec::new() };
+            let proposed = match run.dry_run {
+                true => self.folder.rehearse(plan).map(|(planned, _)| (planned, None)),
+                false => self.propose(writer, part.name(), citations, plan),
+            };
+            let ((actions, proposed), id) = proposed.unwrap_or_else(|error| {
+                ((vec![CuratorActionKind::Failed.on(part.name(), error.to_string())], false), None)
+            });
+            run.actions.extend(actions.into_iter().map(|action| CuratorAction { proposed, ..action }));
+            run.proposals.extend(id);
+        }
+        if !run.dry_run {
+            wait(self.storage.record_run(&self.profile, &batch, &run))?;
+        }
+        Ok(run)
+    }
+
+    fn must_wait(&self, part: &Part) -> bool {
+        let learning = &self.settings.learning;
+        learning.approval
+            || match part {
+                Part::Tidying(rewrite) => {
+                    !rewrite.is_lossless || (rewrite.changes_instructions && learning.hold_instructions)
+                }
+                Part::Instructions(_) => learning.hold_instructions,
+                _ => false,
+            }
+    }
+
+    /// A part that fails is reported, and leaves nothing in the draft.
+    fn draft_parts(&self, draft: &mut Draft, parts: &[Part], now: Timestamp) -> Result<Vec<CuratorAction>> {
+        let (catalog, mut actions) = (self.scan()?, Vec::new());
+        for part in parts {
+            let done = draft.attempt(|draft| match part {
+                Part::Consolidation(staging) => self.land(draft, staging),
+                Part::Tidying(rewrite) | Part::Instructions(rewrite) => self.rewrite(draft, rewrite),
+                Part::Upstream(settled) => self.merge_forks(draft, &catalog, &mut settled.clone()),
+                Part::Ageing => Ok(self.age(draft, &catalog, now)),
+            });
+            actions.extend(
+                done.unwrap_or_else(|error| {
+                    vec![CuratorActionKind::Failed.on(part.name(), error.to_string())]
+                }),
+            );
+        }
+        draft.summary = summary(&actions);
+        Ok(actions)
+    }
+
+    fn age(&self, draft: &mut Draft, catalog: &Catalog, now: Timestamp) -> Vec<CuratorAction> {
+        let curator = &self.settings.curator;
+        let limits = Thresholds {
+            stale_days: curator.stale_after_days.get(),
+            archive_days: curator.archive_after_days.get(),
+        };
+        let mut actions = Vec::new();
+        for entry in catalog.entries() {
+            let (skill, due) = (&entry.skill, lifecycle::next(&entry.record, &entry.usage, limits, now));
+            let Some(((step, days), folder)) = due.zip(self.own_folder(skill)) else { continue };
+            let aged = draft.attempt(|draft| match step {
+                _ if draft.has_changed(&self.layout.record(&skill.name)) => Ok(None),
+                Step::Archive => {
+                    self.move_to_archive(draft, skill, folder).map(|()| Some(CuratorActionKind::Archived))
+                }
+                Step::MarkStale(since) => {
+                    let record = SkillRecord { idle_since: Some(since), ..self.record(draft, &skill.name)? };
+                    draft
+                        .write(&self.layout.record(&skill.name), pretty_json(&record))
+                        .map(|()| Some(CuratorActionKind::Stale))
+                }
+            });
+            actions.extend(match aged {
+                Ok(kind) => kind.map(|kind| kind.on(&skill.name, format!("unused for {days} days"))),
+                Err(error) => Some(CuratorActionKind::Failed.on(&skill.name, error.to_string())),
+            });
+        }
+        actions
+    }
+}
+
+fn summary(actions: &[CuratorAction]) -> String {
+    let word = |kind| format!("{kind:?}").to_lowercase();
+    if let [only] = actions {
+        return format!("Curated: {} {} ({})", only.subject, word(only.action), only.reason);
+    }
+    let mut counts = BTreeMap::new();
+    actions.iter().for_each(|action| *counts.entry(action.action).or_insert(0) += 1);
+    let counts = Vec::from_iter(counts.into_iter().map(|(kind, count)| format!("{count} {}", word(kind))));
+    format!(
+        "Curated: {}",
+        if counts.is_empty() { "forks are up to date".to_owned() } else { counts.join(", ") }
+    )
+}

@@ -1,0 +1,95 @@
+//! Making a fork, and holding edits to its gate.
+
+use std::path::Path;
+
+use super::catalog::Entry;
+use super::{Library, Writer, pretty_json, tree};
+use crate::error::{Error, Result};
+use crate::id::random_name;
+use crate::learning::fork::{self, Baseline, Files, Fork};
+use crate::learning::layout::stem;
+use crate::learning::{Skill, SkillRecord};
+use crate::storage::folder::Draft;
+
+impl Library {
+    /// Copies an installed skill into `learned/`, and gives the copy's folder. `spoilt` is an earlier fork of it
+    /// that is quarantined, which makes way.
+    pub(super) fn fork(
+        &self,
+        draft: &mut Draft,
+        writer: &Writer,
+        original: &Entry,
+        spoilt: Option<&Skill>,
+    ) -> Result<String> {
+        let Skill { name, path, category, .. } = &original.skill;
+        if let Some((skill, folder)) = spoilt.and_then(|skill| Some((skill, self.own_folder(skill)?))) {
+            self.move_to_archive(draft, skill, folder)?;
+        }
+        let folder = format!("{}/{}", self.layout.learned(), stem(name));
+        if !draft.is_hollow(&folder)? {
+            return Err(Error::Conflict(format!(
+                "`{name}` cannot be forked, since {folder} holds other files"
+            )));
+        }
+        let upstream = tree::read(path)
+            .map_err(|cause| Error::InvalidInput(format!("`{name}` cannot be forked: {cause}")))?;
+        let from = path.strip_prefix(self.folder.home()).unwrap_or(path).to_string_lossy().into_owned();
+        let pristine = format!("{}/{}.{}", self.layout.upstream(), stem(name), &random_name()[..8]);
+        let own = self.relocated(&upstream, path, &folder);
+        draft.replace_tree(&pristine, &upstream)?;
+        draft.replace_tree(&folder, &own)?;
+        let (upstream, baseline) = (fork::hashes(&upstream), Baseline::of(&own));
+        let record = SkillRecord {
+            made_by: Some(writer.source.actor),
+            since: Some(self.clock.now()),
+            category: category.clone(),
+            fork: Some(Fork {
+                from,
+                folder: folder.clone(),
+                pristine,
+                upstream,
+                baseline,
+                conflicts: Vec::new(),
+            }),
+            ..self.record(draft, name)?
+        };
+        draft.write(&self.layout.record(name), pretty_json(&record)).map(|()| folder)
+    }
+
+    /// The files of the skill at `original`, as they read in a fork at `folder`.
+    pub(super) fn relocated(&self, files: &Files, original: &Path, folder: &str) -> Files {
+        let (home, full) = (self.folder.home(), original.to_string_lossy());
+        let below = |base: &Path| original.strip_prefix(base).ok().map(Path::to_string_lossy);
+        let in_user = std::env::home_dir().and_then(|user| below(&user));
+        let relative = [below(home), full.find("/.agents/skills/").map(|at| full[at + 1..].into())];
+        let spellings = (["~", "$HOME", "${HOME}"].iter())
+            .filter_map(|user| Some(format!("{user}/{}", in_user.as_ref()?)))
+            .chain(relative.into_iter().flatten().flat_map(|path| [format!("./{path}"), path.into_owned()]))
+            .chain(original.canonicalize().map(|real| real.to_string_lossy().into_owned()))
+            .chain([full.to_string()]);
+        fork::relocate(files, &Vec::from_iter(spellings), &home.join(folder).to_string_lossy())
+    }
+
+    /// Runs an edit, and refuses it if the skill is a fork that it would damage.
+    pub(super) fn gated<T>(
+        &self,
+        draft: &mut Draft,
+        name: &str,
+        edit: impl FnOnce(&mut Draft) -> Result<T>,
+    ) -> Result<T> {
+        let Some(fork) = self.record(draft, name)?.fork else { return edit(draft) };
+        // A pinned fork may have failed already, by its owner's wish.
+        let known = fork.baseline.losses_in(&draft.files(&fork.folder)?);
+        let done = edit(draft)?;
+        let mut losses = fork.baseline.losses_in(&draft.files(&fork.folder)?);
+        losses.retain(|loss| !known.contains(loss));
+        if losses.is_empty() {
+            return Ok(done);
+        }
+        Err(Error::InvalidInput(format!(
+            "nothing was changed: `{name}` comes from an installed skill, whose content must be preserved, and after \
+             this edit {}. Add to it or correct it with patch",
+            losses.join(", and ")
+        )))
+    }
+}

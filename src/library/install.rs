@@ -1,0 +1,97 @@
+//! Installing skills into `skills/`. Installing one again updates it.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::discover::{Headings, Search};
+use super::{Library, Writer, git, tree};
+use crate::error::{Error, Result};
+use crate::learning::ChangeId;
+use crate::learning::layout::{SHARED_SKILLS, stem};
+
+/// What an installation did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Installation {
+    /// The change. `None` if all was up to date.
+    pub change: Option<ChangeId>,
+    /// The skills that the source holds.
+    pub skills: Vec<String>,
+    /// What was left out, and why.
+    pub warnings: Vec<String>,
+}
+
+impl Library {
+    /// Installs every skill under `source`, or the one named. Links that leave a skill are left out.
+    pub(crate) fn install(&self, writer: &Writer, source: &str, only: Option<&str>) -> Result<Installation> {
+        let clone =
+            (!Path::new(source).exists() && git::is_url(source)).then(|| git::clone(source)).transpose();
+        let clone =
+            clone.map_err(|cause| Error::InvalidInput(format!("cannot fetch the repository: {cause}")))?;
+        let source = clone.as_ref().map_or(Path::new(source), |(_, folder)| folder);
+        let root = &source.canonicalize().map_err(|cause| {
+            Error::InvalidInput(format!(
+                "cannot install {}: {cause}; name a folder or a git URL",
+                source.display()
+            ))
+        })?;
+        let (mut problems, may_reach) = (Vec::new(), &|real: &Path| real.starts_with(root));
+        let mut found =
+            Search { root, may_reach, headings: &mut Headings::default(), problems: &mut problems }.run();
+        found.retain(|skill| only.is_none_or(|name| skill.heading.name.eq_ignore_ascii_case(name)));
+        let mut report = Installation::default();
+        report.warnings.extend(problems.iter().filter(|problem| problem.fatal).map(ToString::to_string));
+        let mut chosen: Vec<(&Path, &String, _)> = Vec::new();
+        for skill in &found {
+            let name = &skill.heading.name;
+            if chosen.iter().any(|(outer, known, _)| skill.folder.starts_with(outer) || *known == name) {
+                continue;
+            }
+            let mut files = tree::read(&skill.folder)
+                .map_err(|cause| Error::InvalidInput(format!("cannot install `{name}`: {cause}")))?;
+            for (path, _) in
+                files.extract_if(.., |_, content| content.is_link() && content.bytes.starts_with(b"/"))
+            {
+                report
+                    .warnings
+                    .push(format!("{name}/{path} is a link that leaves the skill, and is left out"));
+            }
+            chosen.push((&skill.folder, name, files));
+        }
+        if chosen.is_empty() {
+            let (what, why) =
+                (only.map_or("skill".into(), |name| format!("skill `{name}`")), report.warnings.join("; "));
+            return Err(Error::InvalidInput(
+                format!("the source holds no {what} with a readable SKILL.md. {why}").trim().into(),
+            ));
+        }
+        report.skills = chosen.iter().map(|(_, name, _)| name.to_string()).collect();
+        report.change = self
+            .change(writer, |draft| {
+                let (catalog, shared) = (self.scan()?, self.folder.home().join(SHARED_SKILLS));
+                for (_, name, files) in &chosen {
+                    let same = catalog
+                        .named(name)
+                        .into_iter()
+                        .flat_map(|entry| [&entry.skill.path].into_iter().chain(&entry.skill.shadows));
+                    let present = same
+                        .filter_map(|path| path.strip_prefix(&shared).ok()?.to_str())
+                        .find(|path| !path.is_empty());
+                    let folder =
+                        format!("{SHARED_SKILLS}/{}", present.map_or_else(|| stem(name), str::to_owned));
+                    if present.is_none() && !draft.is_hollow(&folder)? {
+                        return Err(Error::Conflict(format!(
+                            "{folder} holds something other than `{name}`; move it away"
+                        )));
+                    }
+                    draft.replace_tree(&folder, files)?;
+                }
+                draft.summary =
+                    format!("Installed: {}", crate::text::one_line(&report.skills.join(", "), 300));
+                Ok(())
+            })?
+            .1;
+        Ok(report)
+    }
+}

@@ -1,0 +1,138 @@
+//! The queue of changes that wait for their owner. It is bounded, and holds one for each target.
+
+use super::{Library, Writer};
+use crate::error::{Error, Result};
+use crate::learning::{ChangeActor, ChangeId, Citation, Edit, Proposal, ProposalId, Source};
+use crate::storage::About;
+use crate::storage::folder::{Draft, wait};
+
+pub(crate) const MAX_PROPOSALS: usize = 50;
+
+impl Library {
+    /// Queues what `plan` drafts. A review builds on the target's waiting proposal; the curator replaces it.
+    pub(super) fn propose<T>(
+        &self,
+        writer: &Writer,
+        target: &str,
+        mut citations: Vec<Citation>,
+        mut plan: impl FnMut(&mut Draft) -> Result<T>,
+    ) -> Result<(T, Option<ProposalId>)> {
+        citations.extend(
+            writer
+                .source
+                .session
+                .clone()
+                .zip(writer.source.turns)
+                .map(|(session, turns)| Citation { session, turns }),
+        );
+        // The draft that is handed back stays empty: it is here for the lock.
+        let queue = |untouched: &mut Draft| {
+            let (waiting, mut draft) = (wait(self.storage.proposals(&self.profile))?, untouched.clone());
+            let same = waiting.iter().find(|(_, about)| about.target == target);
+            let base = match same.filter(|_| writer.source.actor == ChangeActor::Review) {
+                Some((id, about)) => self.take_up(&mut draft, *id)?.ok().map(|()| about),
+                None => None,
+            };
+            let before = Vec::from_iter(draft.changed().cloned());
+            let value = plan(&mut draft)?;
+            let edits = Vec::from_iter(draft.changed().cloned());
+            if edits == before {
+                return Ok((value, None));
+            } else if writer.cancel.is_cancelled() {
+                return Err(Error::ShutDown);
+            } else if same.is_none() && waiting.len() >= MAX_PROPOSALS {
+                self.make_room(untouched, &waiting)?;
+            }
+            let mut about = About {
+                target: target.to_owned(),
+                actor: writer.source.actor,
+                summary: draft.summary,
+                citations: citations.clone(),
+                at: self.clock.now(),
+            };
+            if let Some(base) = base {
+                writer.trace.lock().proposed.retain(|id| same.is_none_or(|(old, _)| old != id));
+                about.summary = crate::text::one_line(&format!("{} · {}", base.summary, about.summary), 2000);
+                about
+                    .citations
+                    .extend(base.citations.iter().filter(|old| !citations.contains(old)).take(50).cloned());
+            }
+            Ok((value, Some(wait(self.storage.propose(&self.profile, about, edits))?)))
+        };
+        let ((value, id), _) = self.change(writer, queue)?;
+        writer.trace.lock().proposed.extend(id);
+        Ok((value, id))
+    }
+
+    fn make_room(&self, empty: &Draft, waiting: &[(ProposalId, About)]) -> Result<()> {
+        for (id, _) in waiting {
+            if self.take_up(&mut empty.clone(), *id)?.is_err() {
+                return wait(self.storage.withdraw(*id));
+            }
+        }
+        Err(Error::Busy(format!(
+            "{MAX_PROPOSALS} proposals wait; approve or reject some with `sedulo proposals`"
+        )))
+    }
+
+    /// Puts a proposal's edits in the draft. The inner error means that it is stale.
+    fn take_up(&self, draft: &mut Draft, id: ProposalId) -> Result<Result<()>> {
+        let edits = wait(self.storage.proposed_edits(id))?;
+        Ok(draft.attempt(|draft| draft.adopt(&edits)))
+    }
+
+    /// Oldest first.
+    pub(crate) fn proposals(&self) -> Result<Vec<Proposal>> {
+        wait(self.storage.proposals(&self.profile))?
+            .into_iter()
+            .map(|(id, about)| self.describe(id, about))
+            .collect()
+    }
+
+    pub(crate) fn proposal(&self, id: ProposalId) -> Result<Proposal> {
+        self.describe(id, self.about(id)?)
+    }
+
+    fn describe(
+        &self,
+        id: ProposalId,
+        About { target, actor, summary, citations, at }: About,
+    ) -> Result<Proposal> {
+        let edits = wait(self.storage.proposed_edits(id))?;
+        let stale = self.folder.rehearse(|draft| Ok(draft.adopt(&edits).is_err()))?.0;
+        let shown = || edits.iter().filter(|edit| !edit.is_of_folder());
+        let (paths, diff) =
+            (shown().map(|edit| edit.path.clone()).collect(), shown().map(Edit::diff).collect());
+        Ok(Proposal { id, actor, target, summary, citations, paths, at, stale, diff })
+    }
+
+    fn about(&self, id: ProposalId) -> Result<About> {
+        let found = wait(self.storage.proposals(&self.profile))?.into_iter().find(|(own, _)| *own == id);
+        found.map(|(_, about)| about).ok_or_else(|| {
+            Error::NotFound(format!(
+                "no proposal {id} is waiting; `sedulo proposals list` shows those that are"
+            ))
+        })
+    }
+
+    /// The change is on record as its maker's.
+    pub(crate) fn approve(&self, id: ProposalId) -> Result<Option<ChangeId>> {
+        let about = self.about(id)?;
+        let (session, turns) =
+            about.citations.first().map(|cited| (cited.session.clone(), cited.turns)).unzip();
+        let writer = Writer {
+            approved: true,
+            ..Writer::new(Source { session, turns, ..Source::of(about.actor) }, None)
+        };
+        let ((), change) = self.change(&writer, |draft| {
+            draft.summary = format!("{} (approved)", self.about(id)?.summary);
+            self.take_up(draft, id)?
+                .map_err(|cause| Error::Conflict(format!("proposal {id} is stale: {cause}. Reject it")))
+        })?;
+        wait(self.storage.withdraw(id)).map(|()| change)
+    }
+
+    pub(crate) fn reject(&self, id: ProposalId) -> Result<()> {
+        self.about(id).and_then(|_| wait(self.storage.withdraw(id)))
+    }
+}

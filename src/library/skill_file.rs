@@ -1,0 +1,113 @@
+//! Edits to one file of a skill that the profile owns.
+
+use std::path::PathBuf;
+
+use super::Writer;
+use super::manage::Edited;
+use crate::error::{Error, Result};
+use crate::learning::frontmatter::Document;
+use crate::learning::hygiene;
+use crate::learning::layout::SKILL_FILE;
+use crate::storage::folder::Draft;
+use crate::{edit, text};
+
+const MAX_WRITE_BYTES: usize = 1 << 20;
+
+pub(super) struct Target<'a> {
+    pub(super) name: &'a str,
+    /// Whether this edit is the one that forks the skill.
+    pub(super) forked: bool,
+    pub(super) is_main: bool,
+    pub(super) file: String,
+    /// From the home.
+    pub(super) path: String,
+    pub(super) full: PathBuf,
+}
+
+impl Target<'_> {
+    fn missing(&self) -> Error {
+        Error::NotFound(format!("`{}` has no file {}; skill_view lists its files", self.name, self.file))
+    }
+
+    fn edited(&self, what: &str, known: Option<String>) -> Edited {
+        let known = known.map(|text| (self.full.clone(), text));
+        Edited {
+            name: self.name.to_owned(),
+            summary: format!("skill {} {}{what}", self.name, if self.forked { "forked and " } else { "" }),
+            known,
+        }
+    }
+
+    pub(super) fn write(&self, draft: &mut Draft, writer: &Writer, content: &str) -> Result<Edited> {
+        admit(content)?;
+        if let Some(old) = draft.get(&self.path)?.filter(|old| *old.bytes != *content.as_bytes()) {
+            writer.seen.require(&self.full, &old.bytes)?;
+        }
+        self.save(draft, content.to_owned(), true, "edited")
+    }
+
+    pub(super) fn patch(
+        &self,
+        draft: &mut Draft,
+        writer: &Writer,
+        old: &str,
+        new: &str,
+        all: bool,
+    ) -> Result<Edited> {
+        admit(new)?;
+        let bytes = draft.get(&self.path)?.filter(|old| old.is_file()).ok_or_else(|| self.missing())?.bytes;
+        // Where it can, a patch leaves the file's line ends and byte-order mark as they are.
+        let text = String::from_utf8(bytes.to_vec()).or_else(|_| text::decode(&bytes));
+        let (text, _) =
+            text.and_then(|text| edit::replace(&text, old, new, all)).map_err(Error::InvalidInput)?;
+        self.save(draft, text, writer.seen.require(&self.full, &bytes).is_ok(), "patched")
+    }
+
+    fn save(&self, draft: &mut Draft, mut text: String, is_known: bool, verb: &str) -> Result<Edited> {
+        if text.len() > MAX_WRITE_BYTES {
+            return Err(Error::InvalidInput("a skill's file may hold 1 MiB; split it up".to_owned()));
+        } else if self.is_main {
+            let old = draft.text(&self.path)?.unwrap_or_default();
+            text = self.revised(&old, text).map_err(Error::InvalidInput)?;
+        }
+        draft.write(&self.path, &text)?;
+        let what = if self.is_main { verb.to_owned() } else { format!("{verb}: {}", self.file) };
+        Ok(self.edited(&what, is_known.then_some(text)))
+    }
+
+    /// A `SKILL.md` must stay the same skill, and one in the strict format stays in it.
+    fn revised(&self, old: &str, new: String) -> Result<String, String> {
+        let decoded = text::decode(new.as_bytes())?;
+        let (before, after) = (Document::parse(old)?, Document::parse(&decoded)?);
+        if before.head == after.head && after.has_body() {
+            return Ok(new);
+        } else if after.name().is_some_and(|name| name != self.name) {
+            return Err(format!("an edit cannot rename a skill; keep `name: {}`", self.name));
+        }
+        let strict = after.canonical(self.name)?;
+        let was_strict = before
+            .canonical(self.name)
+            .is_ok_and(|text| Document::parse(&text).is_ok_and(|it| it.head == before.head));
+        Ok(if was_strict || after.name().is_none() { strict } else { new })
+    }
+
+    pub(super) fn remove(&self, draft: &mut Draft, writer: &Writer) -> Result<Edited> {
+        if self.is_main {
+            return Err(Error::InvalidInput(format!(
+                "a skill needs its {SKILL_FILE}; use delete to archive it"
+            )));
+        }
+        let old = draft.get(&self.path)?.filter(|old| !old.is_folder()).ok_or_else(|| self.missing())?;
+        if writer.is_background() {
+            writer.seen.require(&self.full, &old.bytes)?;
+        }
+        draft.put(&self.path, None)?;
+        Ok(self.edited(&format!("edited: removed {}", self.file), None))
+    }
+}
+
+/// Gives the text with plain line ends, unless it holds something hidden.
+pub(super) fn admit(text: &str) -> Result<String> {
+    let plain = text::decode(text.as_bytes()).and_then(|plain| hygiene::check(&plain).map(|()| plain));
+    plain.map_err(|cause| Error::InvalidInput(format!("nothing was saved: {cause}")))
+}

@@ -1,0 +1,128 @@
+//! A tar.gz of a profile's files, taken before the curator changes them.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+
+use super::{Library, Writer};
+use crate::error::{Error, Result};
+use crate::learning::fork::Files;
+use crate::learning::{ChangeId, Content};
+use crate::storage::folder::MAX_FILE_BYTES;
+
+/// What the curator can change. Notes only grow, so a restore leaves them.
+const FOLDERS: [&str; 5] = ["learned", "records", "archive", "upstream", "memories"];
+const EXTENSION: &str = ".tar.gz";
+
+impl Library {
+    fn snapshots(&self) -> PathBuf {
+        self.folder.home().join(self.layout.snapshots())
+    }
+
+    /// Oldest first, with their numbers.
+    fn stored_snapshots(&self) -> Vec<(u64, PathBuf)> {
+        let files = self.snapshots().read_dir().into_iter().flatten().flatten();
+        let numbered = files.filter_map(|file| {
+            Some((file.file_name().to_str()?.strip_suffix(EXTENSION)?.parse().ok()?, file.path()))
+        });
+        Vec::from_iter(std::collections::BTreeSet::from_iter(numbered))
+    }
+
+    pub(super) fn snapshot(&self) -> Result<PathBuf> {
+        let (folder, root) = (self.snapshots(), self.folder.home().join(self.layout.root()));
+        let path = folder
+            .join(format!("{}{EXTENSION}", self.stored_snapshots().last().map_or(1, |(last, _)| last + 1)));
+        let write = || {
+            std::fs::create_dir_all(&folder)?;
+            let file = tempfile::NamedTempFile::new_in(&folder)?;
+            let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
+            for name in
+                FOLDERS.into_iter().chain(["notes", "AGENT.md"]).filter(|name| root.join(name).exists())
+            {
+                // A link in a skill is content. One to a memory file stands for that file.
+                archive.follow_symlinks(!FOLDERS[..4].contains(&name));
+                match root.join(name).canonicalize()? {
+                    real if real.is_dir() => archive.append_dir_all(name, real)?,
+                    real => archive.append_path_with_name(real, name)?,
+                }
+            }
+            let file = archive.into_inner()?.finish()?;
+            file.as_file().sync_all()?;
+            file.persist(&path).map(drop).map_err(io::Error::from)
+        };
+        self.folder.read(write)?.map(|()| path.clone()).map_err(|cause| {
+            Error::Storage(format!(
+                "cannot write the snapshot {}: {cause}; the curator changes nothing without one. Check the free space \
+                 and the permissions",
+                path.display()
+            ))
+        })
+    }
+
+    pub(super) fn prune_snapshots(&self) {
+        for (_, path) in
+            self.stored_snapshots().into_iter().rev().skip(self.settings.curator.keep_snapshots.get())
+        {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+
+    /// Makes the profile's files as they were before a run, later edits and all. That is a change too, so it needs
+    /// no snapshot of its own, and prunes none.
+    pub(crate) fn restore_snapshot(
+        &self,
+        writer: &Writer,
+        run: ChangeId,
+        snapshot: &Path,
+    ) -> Result<Option<ChangeId>> {
+        let path = self.snapshots().join(snapshot.file_name().unwrap_or_default());
+        let files = unpack(&path).map_err(|cause| {
+            Error::Storage(format!(
+                "cannot read {}: {cause}; `curator.keep_snapshots` sets how many are kept",
+                path.display()
+            ))
+        })?;
+        let restored = self.change(writer, |draft| {
+            for name in FOLDERS {
+                let inside = files.iter().filter_map(|(path, it)| {
+                    Some((path.strip_prefix(name)?.strip_prefix('/')?.to_owned(), it.clone()))
+                });
+                let folder = format!("{}/{name}", self.layout.root());
+                draft.replace_tree(&folder, &inside.collect())?;
+                if !files.contains_key(name) {
+                    draft.put(&folder, None)?;
+                }
+            }
+            draft.summary = format!("Restored the snapshot from before {run}");
+            draft.undoes = vec![ChangeId { step: Some(1), ..run }];
+            draft.put(&self.layout.instructions(), files.get("AGENT.md").cloned())
+        });
+        restored.map(|((), change)| change)
+    }
+}
+
+fn unpack(path: &Path) -> io::Result<Files> {
+    let (mut archive, mut files) =
+        (tar::Archive::new(GzDecoder::new(std::fs::File::open(path)?)), Files::new());
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let (name, mode) =
+            (entry.path()?.to_string_lossy().trim_end_matches('/').to_owned(), entry.header().mode()?);
+        let content = if entry.header().entry_type().is_dir() {
+            Content::folder(mode)
+        } else if let Some(target) = entry.link_name_bytes() {
+            Content::link(&target)
+        } else if entry.size() > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("{name} is too large")));
+        } else {
+            let mut bytes = Vec::new();
+            entry.read_to_end(&mut bytes)?;
+            Content::file(bytes, mode)
+        };
+        files.insert(name, content);
+    }
+    Ok(files)
+}

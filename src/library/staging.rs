@@ -1,0 +1,162 @@
+//! Consolidation. The agent's edits gather in a draft, and land together only if every merge kept its sources.
+
+use std::collections::BTreeMap;
+
+use super::catalog::Catalog;
+use super::manage::SkillEdit;
+use super::view::Page;
+use super::{Library, Writer, pretty_json};
+use crate::error::{Error, Result};
+use crate::learning::fork::{Files, is_main};
+use crate::learning::frontmatter::Document;
+use crate::learning::{CuratorAction, CuratorActionKind, SkillOrigin, SkillRecord, preservation};
+use crate::storage::folder::Draft;
+use crate::text;
+
+#[derive(Clone)]
+pub(crate) struct Staging {
+    draft: Draft,
+    pub(crate) catalog: Catalog,
+    /// The folder of each skill that has been created or edited.
+    touched: BTreeMap<String, String>,
+    /// Each archived skill, with the one that took it in and the text that must be found there.
+    absorbed: Vec<(String, String, String)>,
+}
+
+impl Library {
+    pub(crate) fn stage(&self) -> Result<Staging> {
+        let (catalog, draft) = self.folder.rehearse(|_| self.scan())?;
+        Ok(Staging { draft, catalog, touched: BTreeMap::new(), absorbed: Vec::new() })
+    }
+
+    pub(crate) fn view_staged(&self, staging: &Staging, writer: &Writer, page: &Page) -> Result<String> {
+        self.view_in(&staging.catalog, Some(&staging.draft), writer, page)
+    }
+
+    /// A failed edit leaves the staging as it was.
+    pub(crate) fn edit_staged(
+        &self,
+        staging: &mut Staging,
+        writer: &Writer,
+        name: &str,
+        edit: &SkillEdit,
+    ) -> Result<String> {
+        let mut draft = staging.draft.clone();
+        if let SkillEdit::Archive { absorbed_into } = edit {
+            let heir = absorbed_into
+                .as_deref()
+                .ok_or_else(|| Error::InvalidInput("give `absorbed_into`".to_owned()))?;
+            let (source, heir, text) = self.absorb(&mut draft, &staging.catalog, name, heir)?;
+            staging.catalog.remove(&source);
+            staging.touched.remove(&source);
+            staging
+                .absorbed
+                .iter_mut()
+                .filter(|(_, into, _)| *into == source)
+                .for_each(|(_, into, _)| into.clone_from(&heir));
+            staging.absorbed.push((source.clone(), heir.clone(), text));
+            staging.draft = draft;
+            return Ok(format!("Done: {source} is archived, and its name and files now belong to {heir}"));
+        }
+        let folder = match edit {
+            SkillEdit::Create { .. } => format!("{}/{}", self.layout.learned(), name.trim()),
+            _ => self.mergeable(&mut draft, &staging.catalog, name)?.1,
+        };
+        let edited = self.draft_edit(&mut draft, writer, &staging.catalog, name.trim(), edit)?;
+        edited.make_known(writer);
+        self.overlay(&mut staging.catalog, &mut draft, &edited.name)?;
+        staging.touched.insert(edited.name, folder);
+        staging.draft = draft;
+        Ok(format!("Done: {}", edited.summary))
+    }
+
+    /// The name and folder of a skill that the curator may change.
+    fn mergeable(&self, draft: &mut Draft, catalog: &Catalog, name: &str) -> Result<(String, String)> {
+        let entry = self.find(catalog, name)?;
+        self.record(draft, &entry.skill.name)?;
+        let folder = self.own_folder(&entry.skill).filter(|_| entry.is_mergeable()).ok_or_else(|| {
+            let why = match entry.skill.origin {
+                _ if entry.skill.pinned => "is pinned",
+                SkillOrigin::Learned => "was written by a person",
+                _ => "is installed",
+            };
+            Error::InvalidInput(format!("`{}` {why}, so leave it as it is", entry.skill.name))
+        })?;
+        Ok((entry.skill.name.clone(), folder.to_owned()))
+    }
+
+    fn absorb(
+        &self,
+        draft: &mut Draft,
+        catalog: &Catalog,
+        source: &str,
+        heir: &str,
+    ) -> Result<(String, String, String)> {
+        let ((source, from), (heir, into)) =
+            (self.mergeable(draft, catalog, source)?, self.mergeable(draft, catalog, heir)?);
+        if source == heir {
+            return Err(Error::InvalidInput("a skill cannot be absorbed into itself".to_owned()));
+        }
+        let (files, own) = (draft.files(&from)?, draft.files(&into)?);
+        let text = body(&draft.original_files(&from)?);
+        preservation::keeps(&text, &all_text(&own)).map_err(|missing| {
+            Error::InvalidInput(format!("`{heir}` does not yet hold all of `{source}`. First add: {missing}"))
+        })?;
+        for (path, content) in
+            files.into_iter().filter(|(path, content)| !is_main(path) && !content.is_folder())
+        {
+            match own.get(&path) {
+                None => draft.put(&format!("{into}/{path}"), Some(content))?,
+                Some(same) if same.bytes == content.bytes => {}
+                Some(_) => draft.put(&format!("{into}/references/{source}/{path}"), Some(content))?,
+            }
+        }
+        let mut record =
+            SkillRecord { since: Some(self.clock.now()), idle_since: None, ..self.record(draft, &heir)? };
+        record
+            .aliases
+            .extend(self.record(draft, &source)?.aliases.into_iter().chain([source.to_lowercase()]));
+        draft.write(&self.layout.record(&heir), pretty_json(&record))?;
+        self.move_to_archive(draft, &self.find(catalog, &source)?.skill, &from)?;
+        Ok((source, heir, text))
+    }
+
+    /// Brings the merges into a real draft. Edits that merged nothing are dropped.
+    pub(super) fn land(&self, draft: &mut Draft, staging: &Staging) -> Result<Vec<CuratorAction>> {
+        let (mut staged, mut actions) = (staging.draft.clone(), Vec::new());
+        if staging.absorbed.is_empty() {
+            return Ok(actions);
+        }
+        for (name, folder) in &staging.touched {
+            if staging.absorbed.iter().all(|(_, heir, _)| heir != name) {
+                staged.forget(folder);
+                staged.forget(&self.layout.record(name));
+            }
+        }
+        for (source, heir, text) in &staging.absorbed {
+            let folder = self.mergeable(&mut staged, &staging.catalog, heir)?.1;
+            let (before, after) = (staged.original_files(&folder)?, staged.files(&folder)?);
+            let gone = before
+                .keys()
+                .find(|path| !after.contains_key(*path))
+                .map_or(Ok(()), |path| Err(path.clone()));
+            gone.and(preservation::keeps(&format!("{text}\n{}", body(&before)), &all_text(&after)))
+                .map_err(|missing| Error::InvalidInput(format!("`{heir}` would lose {missing}")))?;
+            actions.push(
+                CuratorActionKind::Consolidated
+                    .on(source, format!("merged into {heir}, which answers to its name")),
+            );
+        }
+        draft.adopt(&Vec::from_iter(staged.changed().cloned())).map(|()| actions)
+    }
+}
+
+fn body(files: &Files) -> String {
+    let main =
+        files.iter().find(|(path, _)| is_main(path)).and_then(|(_, main)| text::decode(&main.bytes).ok());
+    main.and_then(|text| Some(Document::parse(&text).ok()?.body.to_owned())).unwrap_or_default()
+}
+
+fn all_text(files: &Files) -> String {
+    Vec::from_iter(files.values().filter_map(|content| text::decode(&content.bytes).ok())).join("\n")
+}

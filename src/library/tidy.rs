@@ -1,0 +1,168 @@
+//! A model's rewrite of instructions, memory and notes: what it is shown, and how the result is checked and applied.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Library;
+use super::memory::entries_at;
+use crate::error::{Error, Result};
+use crate::learning::layout::{Holds, holds};
+use crate::learning::{Citation, Content, CuratorAction, CuratorActionKind, Edit, MemoryTarget};
+use crate::learning::{hygiene, memory, preservation, undo};
+use crate::storage::folder::Draft;
+
+pub(crate) const INSTRUCTIONS: &str = "AGENT.md";
+const NOTES_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
+
+/// Files as a model is shown them, by their short names.
+#[derive(Clone, Default)]
+pub(crate) struct Papers(pub(crate) BTreeMap<String, Paper>);
+
+#[derive(Clone)]
+pub(crate) struct Paper {
+    path: String,
+    content: Option<Content>,
+    pub(crate) text: String,
+    pub(crate) limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Memory,
+    Instructions,
+    Everything,
+}
+
+#[derive(Clone)]
+pub(crate) struct Rewrite {
+    edits: Vec<Edit>,
+    reason: String,
+    pub(crate) citations: Vec<Citation>,
+    pub(crate) is_lossless: bool,
+    /// Whether the agent would be told anything else than before.
+    pub(crate) changes_instructions: bool,
+}
+
+impl Library {
+    /// Recent notes fill what `room` leaves, newest first. A file with hidden characters is not shown.
+    pub(crate) fn papers(&self, reach: Reach, now: Timestamp, room: usize) -> Result<Papers> {
+        let mut wanted = Vec::from_iter((reach != Reach::Memory).then(|| (self.layout.instructions(), None)));
+        for target in MemoryTarget::BOTH.into_iter().filter(|_| reach != Reach::Instructions) {
+            wanted.extend(
+                self.settings
+                    .memory
+                    .limit(target)
+                    .map(|limit| (self.layout.memory(target, None), Some(limit))),
+            );
+        }
+        let oldest = now.checked_sub(NOTES_AGE).unwrap_or(now).strftime("%Y-%m-%d").to_string();
+        let read = |draft: &mut Draft| {
+            let (first, mut papers, mut used) = (self.layout.notes(&oldest, 1, None), Papers::default(), 0);
+            let folder = first.rsplit_once('/').map_or("", |(folder, _)| folder);
+            let is_recent = |path: &String| {
+                path[folder.len() + 1..].starts_with(|c: char| c.is_ascii_digit())
+                    && path[folder.len() + 1..] >= *oldest
+            };
+            let notes = draft
+                .children(folder)?
+                .into_iter()
+                .rev()
+                .filter(is_recent)
+                .filter(|_| reach == Reach::Everything);
+            for (path, limit) in wanted.iter().cloned().chain(notes.map(|path| (path, None))) {
+                let (text, is_note) = (draft.text(&path)?.unwrap_or_default(), holds(&path) == Holds::Notes);
+                used += text.len();
+                if used > room && !is_note {
+                    return Err(Error::InvalidInput(format!("{path} is too long for the model; shorten it")));
+                } else if used <= room && hygiene::check(&text).is_ok() {
+                    let name = format!(
+                        "{}{}",
+                        if is_note { "notes/" } else { "" },
+                        path.rsplit('/').next().unwrap_or_default()
+                    );
+                    papers.0.insert(name, Paper { content: draft.get(&path)?, path, text, limit });
+                }
+            }
+            Ok(papers)
+        };
+        self.folder.rehearse(read).map(|(papers, _)| papers)
+    }
+
+    /// What was saved during the model's call is kept, or the rewrite is a conflict.
+    pub(super) fn rewrite(&self, draft: &mut Draft, rewrite: &Rewrite) -> Result<Vec<CuratorAction>> {
+        let mut left = Vec::new();
+        for edit in &rewrite.edits {
+            let merged = undo::revert(&edit.inverse(), draft.get(&edit.path)?.as_ref());
+            let merged = merged.map_err(|cause| Error::Conflict(format!("in {}, {cause}", edit.path)))?;
+            let target =
+                MemoryTarget::BOTH.into_iter().find(|target| edit.path == self.layout.memory(*target, None));
+            left.extend(
+                target
+                    .map(|target| entries_at(draft, &edit.path).map(|entries| (target, entries)))
+                    .transpose()?,
+            );
+            draft.put(&edit.path, merged)?;
+        }
+        for (target, mut entries) in left {
+            let kept = entries_at(draft, &self.layout.memory(target, None))?;
+            entries.retain(|entry| !kept.contains(entry));
+            self.note_displaced(draft, target, None, &entries)?;
+        }
+        let names =
+            Vec::from_iter(rewrite.edits.iter().filter_map(|edit| edit.path.rsplit('/').next())).join(", ");
+        Ok(vec![CuratorActionKind::Rewritten.on(names, &rewrite.reason)])
+    }
+}
+
+impl Papers {
+    /// Checks a model's new texts. `None` if they change nothing.
+    pub(crate) fn revise(
+        &self,
+        files: BTreeMap<String, String>,
+        reason: String,
+    ) -> Result<Option<Rewrite>, String> {
+        let (mut after, mut edits) = (self.clone(), Vec::new());
+        for (name, mut text) in files {
+            let paper =
+                after.0.get_mut(&name).ok_or_else(|| format!("it names `{name}`, which it was not shown"))?;
+            hygiene::check(&text)?;
+            if let Some(limit) = paper.limit {
+                text = memory::join(&memory::parse(&text));
+                if text.chars().count() > limit.max(paper.text.chars().count()) {
+                    return Err(format!("{name} would pass its limit of {limit} characters"));
+                }
+            }
+            if text.trim() != paper.text.trim() {
+                let new = Content::file(
+                    text.as_bytes(),
+                    paper.content.as_ref().map_or(0o600, Content::permissions),
+                );
+                edits.push(Edit {
+                    path: paper.path.clone(),
+                    before: paper.content.clone(),
+                    after: Some(new),
+                });
+                paper.text = text;
+            }
+        }
+        let same = |of: &dyn Fn(&str) -> bool| {
+            let text = |papers: &Self| {
+                Vec::from_iter(papers.0.iter().filter(|(name, _)| of(name)).map(|(_, it)| it.text.as_str()))
+                    .join("\n")
+            };
+            preservation::is_lossless(&text(self), &text(&after))
+        };
+        // Notes are in no prompt, so what moves there is lost to the agent, and what comes from there is new to it.
+        let is_lossless = same(&|_| true) && same(&|name| !name.starts_with("notes/"));
+        let changes_instructions = !same(&|name| name == INSTRUCTIONS);
+        Ok((!edits.is_empty()).then_some(Rewrite {
+            edits,
+            reason,
+            citations: Vec::new(),
+            is_lossless,
+            changes_instructions,
+        }))
+    }
+}

@@ -1,0 +1,155 @@
+//! Merging the updates of originals into their forks.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use super::{Catalog, Library, Writer, pretty_json, tree};
+use crate::error::{Error, Result};
+use crate::learning::CuratorActionKind::{Conflict, Failed, Skipped, Updated};
+use crate::learning::fork::{self, Baseline, Files, Fork};
+use crate::learning::frontmatter::Document;
+use crate::learning::merge::{self, Dispute, Outcome};
+use crate::learning::{ChangeId, Content, CuratorAction, Skill, SkillOrigin, SkillRecord};
+use crate::storage::folder::Draft;
+use crate::text;
+
+/// What a model made of each conflict in prose, or why that is of no use. `None` is one not yet put to it.
+pub(crate) type Settlements = HashMap<Dispute, Option<Result<String, String>>>;
+
+impl Library {
+    /// The conflicts in prose that a merge would meet now.
+    pub(crate) fn disputes(&self) -> Result<Settlements> {
+        let mut found = Settlements::new();
+        self.folder.rehearse(|draft| self.merge_forks(draft, &self.scan()?, &mut found)).map(|_| found)
+    }
+
+    pub(super) fn merge_forks(
+        &self,
+        draft: &mut Draft,
+        catalog: &Catalog,
+        settled: &mut Settlements,
+    ) -> Result<Vec<CuratorAction>> {
+        let quarantined =
+            catalog.quarantined.iter().map(|fork| Skipped.on(&fork.name, "its fork is quarantined"));
+        let mut actions = Vec::from_iter(quarantined);
+        for skill in catalog.offered().filter(|skill| skill.origin == SkillOrigin::Fork) {
+            let merged = draft.attempt(|draft| self.merge_fork(draft, skill, settled, false));
+            actions.extend(merged.unwrap_or_else(|error| vec![Failed.on(&skill.name, error.to_string())]));
+        }
+        Ok(actions)
+    }
+
+    /// Declares that the fork's side of each conflict is right as it stands.
+    pub(crate) fn resolve(&self, writer: &Writer, name: &str) -> Result<Option<ChangeId>> {
+        let plan = |draft: &mut Draft| {
+            let catalog = self.scan()?;
+            let skill = &self.find(&catalog, name)?.skill;
+            draft.summary = format!("skill {} resolved", skill.name);
+            match self.merge_fork(draft, skill, &mut Settlements::new(), true)?.pop() {
+                Some(CuratorAction { action: Skipped, reason, .. }) => {
+                    Err(Error::Conflict(format!("`{name}`: {reason}")))
+                }
+                _ => Ok(()),
+            }
+        };
+        self.change(writer, plan).map(|((), change)| change)
+    }
+
+    fn merge_fork(
+        &self,
+        draft: &mut Draft,
+        skill: &Skill,
+        settled: &mut Settlements,
+        ours_wins: bool,
+    ) -> Result<Vec<CuratorAction>> {
+        let (name, record) = (&skill.name, self.record(draft, &skill.name)?);
+        let Some(fork) = record.fork.clone() else { return Ok(vec![Skipped.on(name, "it is not a fork")]) };
+        let (original, upstream) = match self.read_original(&fork, skill) {
+            Ok(found) => found,
+            Err(cause) => return Ok(vec![Skipped.on(name, format!("its original cannot be read: {cause}"))]),
+        };
+        let mut pristine = draft.files(&fork.pristine)?;
+        if fork::hashes(&pristine) != fork.upstream {
+            return Ok(vec![
+                Skipped.on(name, format!("{}, which merges start from, has been changed", fork.pristine)),
+            ]);
+        } else if pristine == upstream && fork.conflicts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let [base, theirs] =
+            [&pristine, &upstream].map(|files| self.relocated(files, &original, &fork.folder));
+        let (mut ours, mut taken, mut conflicts, mut actions) =
+            (draft.files(&fork.folder)?, Vec::new(), Vec::new(), Vec::new());
+        for path in base.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
+            let [was, new, own] =
+                [&base, &theirs, &ours].map(|files| files.get(path).filter(|it| !it.is_folder()));
+            let mut tell = |reason: &str| actions.push(Conflict.on(format!("{name}/{path}"), reason));
+            let outcome = match merge::file(path, was, new, own) {
+                Outcome::Conflict(_) if ours_wins => Outcome::Keep,
+                Outcome::Conflict(dispute) => match settle(dispute, own, settled) {
+                    Ok(content) => Outcome::Take(Some(content)),
+                    Err(why) => {
+                        tell(&format!(
+                            "{why}. The fork's stays: merge by hand, then run `sedulo skills resolve {name}`"
+                        ));
+                        conflicts.push(path.clone());
+                        continue;
+                    }
+                },
+                outcome => outcome,
+            };
+            match outcome {
+                Outcome::Take(content) => {
+                    set(&mut ours, path, content);
+                    taken.push(path.as_str());
+                }
+                Outcome::KeepAndTell(why) => tell(why),
+                Outcome::Keep | Outcome::Conflict(_) => {}
+            }
+            set(&mut pristine, path, upstream.get(path).cloned());
+        }
+        if !taken.is_empty() {
+            actions.insert(0, Updated.on(name, format!("its original changed {}", taken.join(", "))));
+        }
+        let baseline = if taken.is_empty() { fork.baseline.clone() } else { Baseline::of(&ours) };
+        draft.replace_tree(&fork.folder, &ours)?;
+        draft.replace_tree(&fork.pristine, &pristine)?;
+        let fork = Fork { upstream: fork::hashes(&pristine), baseline, conflicts, ..fork };
+        draft.write(&self.layout.record(name), pretty_json(&SkillRecord { fork: Some(fork), ..record }))?;
+        Ok(actions)
+    }
+
+    /// An original that has been moved is found as the skill that the fork shadows.
+    fn read_original(&self, fork: &Fork, skill: &Skill) -> Result<(PathBuf, Files), String> {
+        let recorded = self.folder.home().join(&fork.from);
+        let folder = skill.shadows.first().filter(|_| !recorded.exists()).unwrap_or(&recorded);
+        let files = tree::read(folder).map_err(|cause| format!("{}: {cause}", folder.display()))?;
+        let main = files.iter().find(|(path, _)| fork::is_main(path)).ok_or("it has no SKILL.md")?;
+        let fallback = folder.file_name().unwrap_or_default().to_string_lossy();
+        let name = Document::parse(&text::decode(&main.1.bytes)?)?.heading(&fallback)?.name;
+        if name.to_lowercase() != skill.name.to_lowercase() {
+            return Err(format!("it is now called `{name}`"));
+        }
+        Ok((folder.clone(), files))
+    }
+}
+
+fn set(files: &mut Files, path: &str, content: Option<Content>) {
+    let _ = match content {
+        Some(content) => files.insert(path.to_owned(), content),
+        None => files.remove(path),
+    };
+}
+
+fn settle(
+    dispute: Option<Dispute>,
+    own: Option<&Content>,
+    settled: &mut Settlements,
+) -> Result<Content, String> {
+    let dispute = dispute.ok_or("both changed the same part, and it is not prose")?;
+    let merged = settled.entry(dispute).or_default().clone();
+    let merged = merged.unwrap_or(Err("it changed during the run".to_owned()));
+    let merged = merged
+        .map_err(|why| format!("both changed the same part, and the model's merge was not used: {why}"))?;
+    Ok(Content::file(merged.into_bytes(), own.map_or(0o600, Content::permissions)))
+}

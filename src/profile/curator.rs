@@ -1,0 +1,133 @@
+//! A profile's curator, for its owner.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Profile;
+use crate::actors::Order;
+use crate::error::{Error, Result};
+use crate::learning::{ChangeActor, ChangeId, CuratorRun, Spending};
+use crate::storage::Mark;
+
+/// Keeps a profile's library small and current. Made by [`Profile::curator`].
+#[derive(Clone, Debug)]
+pub struct Curator {
+    pub(super) profile: Profile,
+    pub(super) order: Order,
+}
+
+/// What is switched on, when it next runs, and what learning has cost.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CuratorStatus {
+    /// Whether scheduled runs and sweeps are held back.
+    pub paused: bool,
+    /// Whether each behaviour runs unasked.
+    pub switches: BTreeMap<&'static str, bool>,
+    /// When the curator last ran.
+    pub last_run: Option<Timestamp>,
+    /// The earliest that it runs again. `None` if it is off, or until the first session has started its clock.
+    pub next_run: Option<Timestamp>,
+    /// When sessions were last swept.
+    pub last_sweep: Option<Timestamp>,
+    /// As `next_run`, for the sweep.
+    pub next_sweep: Option<Timestamp>,
+    /// How many proposals wait.
+    pub proposals: usize,
+    /// The cost of each kind of work that has run.
+    pub spending: Vec<Spending>,
+    /// The latest runs, newest first.
+    pub runs: Vec<CuratorRun>,
+}
+
+impl Curator {
+    /// Makes [`Curator::run`] report what it would do, and write nothing.
+    #[must_use]
+    pub fn dry_run(mut self) -> Self {
+        self.order.dry_run = true;
+        self
+    }
+
+    /// Makes [`Curator::run`] merge near-duplicate skills, whatever `curator.consolidate` says.
+    #[must_use]
+    pub fn consolidating(mut self) -> Self {
+        self.order.consolidate = true;
+        self
+    }
+
+    /// Makes [`Curator::run`] age skills as if it were this time.
+    #[must_use]
+    pub fn at(mut self, now: Timestamp) -> Self {
+        self.order.now = Some(now);
+        self
+    }
+
+    /// Runs at once, whatever the timetable says. While another process is curating this is [`Error::Busy`].
+    pub async fn run(&self) -> Result<CuratorRun> {
+        self.profile.learner.curate(&self.profile.core.services, self.order).await
+    }
+
+    /// What is switched on, when it next runs, and what learning has cost.
+    pub async fn status(&self) -> Result<CuratorStatus> {
+        let (services, settings, name) =
+            (&self.profile.core.services, &self.profile.learner.settings, self.profile.name());
+        let timetable = services.storage.timetable(name).await?;
+        let [next_run, next_sweep] = settings.next_jobs(&timetable);
+        Ok(CuratorStatus {
+            paused: timetable.paused,
+            switches: settings.switches().into(),
+            last_run: timetable.curated,
+            next_run,
+            last_sweep: timetable.swept,
+            next_sweep,
+            proposals: services.storage.proposals(name).await?.len(),
+            spending: services.storage.spending(name, services.clock.now()).await?,
+            runs: services.storage.runs(name).await?.into_iter().map(|(run, _)| run).collect(),
+        })
+    }
+
+    /// Holds back scheduled runs and sweeps, in every process.
+    pub async fn pause(&self) -> Result<()> {
+        self.profile.core.services.storage.mark(self.profile.name(), Mark::Paused(true)).await
+    }
+
+    /// Lets them run again.
+    pub async fn resume(&self) -> Result<()> {
+        self.profile.core.services.storage.mark(self.profile.name(), Mark::Paused(false)).await
+    }
+
+    /// Undoes a run whole, or the latest that still stands, and keeps what was learned since. Gives the undo's id.
+    pub async fn rollback(&self, run: Option<ChangeId>) -> Result<ChangeId> {
+        let (id, _) = self.find(run).await?;
+        self.profile.changes().undo(id).await.map_err(|error| match error {
+            Error::Conflict(cause) if !cause.contains("already undone") => Error::Conflict(format!(
+                "{cause}. `sedulo curator rollback {id} --force` restores its snapshot, and drops all later edits"
+            )),
+            other => other,
+        })
+    }
+
+    /// Makes memory, instructions and learned skills as they were before a run, from its snapshot. That drops every
+    /// later edit, and is a change that can be undone.
+    pub async fn restore_snapshot(&self, run: Option<ChangeId>) -> Result<Option<ChangeId>> {
+        let ((id, run), writer) = (self.find(run).await?, self.profile.writer(ChangeActor::User));
+        let snapshot = run.snapshot.unwrap_or_default();
+        self.profile
+            .learner
+            .with_library(move |library| library.restore_snapshot(&writer, id, &snapshot))
+            .await
+    }
+
+    async fn find(&self, wanted: Option<ChangeId>) -> Result<(ChangeId, CuratorRun)> {
+        let runs = self.profile.core.services.storage.runs(self.profile.name()).await?;
+        let mut runs = runs.into_iter().filter_map(|(run, undone)| Some((run.id?, run, undone)));
+        let found = runs.find(|(id, _, undone)| wanted.map_or(!undone, |wanted| wanted.whole() == *id));
+        found.map(|(id, run, _)| (id, run)).ok_or_else(|| {
+            Error::NotFound(
+                "there is no such run to roll back; `sedulo curator status` lists the runs".to_owned(),
+            )
+        })
+    }
+}

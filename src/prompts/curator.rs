@@ -1,0 +1,68 @@
+//! The curator's prompts, and what is read from their answers.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::fill;
+use crate::id::SessionId;
+
+pub(crate) const SYSTEM: &str = include_str!("curator_system.md");
+
+/// A file as a model is shown it: its name, its text and its limit.
+pub(crate) type Shown<'a> = (&'a str, &'a str, Option<usize>);
+
+/// The answer to [`tidy`] and to [`instructions`].
+#[derive(Deserialize)]
+pub(crate) struct Revision {
+    pub(crate) files: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) reason: String,
+    #[serde(default)]
+    pub(crate) turns: Vec<Cited>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Cited {
+    pub(crate) session: SessionId,
+    pub(crate) turn: u32,
+}
+
+pub(crate) fn consolidate(index: &str, overlaps: &[String]) -> String {
+    let overlaps =
+        if overlaps.is_empty() { "None.".to_owned() } else { format!("- {}", overlaps.join("\n- ")) };
+    fill(include_str!("curator_consolidate.md"), &[("skills", index), ("overlaps", &overlaps)])
+}
+
+pub(crate) fn merge(path: &str, marked: &str) -> String {
+    fill(include_str!("curator_merge.md"), &[("path", path), ("marked", marked)])
+}
+
+pub(crate) fn tidy(files: &[Shown<'_>]) -> String {
+    let limit =
+        |(name, _, limit): &Shown<'_>| limit.map(|limit| format!(" {name} may hold {limit} characters."));
+    let limits: String = files.iter().filter_map(limit).collect();
+    fill(include_str!("curator_tidy.md"), &[("limits", &limits), ("files", &as_json(files))])
+}
+
+pub(crate) fn instructions(files: &[Shown<'_>], sessions: &str) -> String {
+    fill(include_str!("curator_instructions.md"), &[("files", &as_json(files)), ("sessions", sessions)])
+}
+
+fn as_json(files: &[Shown<'_>]) -> String {
+    let files = BTreeMap::from_iter(files.iter().map(|(name, text, _)| (name, text)));
+    serde_json::to_string_pretty(&files).unwrap_or_default()
+}
+
+/// Finds the object among any prose or code fence around it.
+pub(crate) fn revision(answer: &str) -> Option<Revision> {
+    let at = |start: usize| serde_json::Deserializer::from_str(&answer[start..]).into_iter().next()?.ok();
+    answer.match_indices('{').take(32).find_map(|(start, _)| at(start))
+}
+
+/// A whole file, without a code fence that the model has put around it.
+pub(crate) fn file(answer: &str) -> String {
+    let fenced =
+        answer.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+    format!("{}\n", fenced.unwrap_or(answer).trim())
+}
