@@ -14,7 +14,7 @@ use crate::secrets::Secrets;
 use crate::stats::Meter;
 use crate::storage::Sqlite;
 use crate::storage::folder::Folder;
-use crate::tools::{self, ErasedTool, Tool, Toolbox};
+use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, Tool, Toolbox};
 
 /// Made by [`Runtime::builder`].
 #[derive(Default)]
@@ -25,6 +25,7 @@ pub struct RuntimeBuilder {
     overrides: Vec<(String, String)>,
     models: HostModels,
     tools: Vec<Arc<dyn ErasedTool>>,
+    hook: Option<Hook>,
     clock: Clock,
 }
 
@@ -68,6 +69,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Puts every tool call and check to `hook` before it runs. It must not block. With no hook, only a command that
+    /// cannot be sandboxed is asked about.
+    pub fn approvals(mut self, hook: impl Fn(&ApprovalRequest) -> Decision + Send + Sync + 'static) -> Self {
+        self.hook = Some(Arc::new(hook));
+        self
+    }
+
     /// Takes the time from a clock that a test moves.
     pub fn clock(mut self, clock: ManualClock) -> Self {
         self.clock = Clock::Manual(clock);
@@ -107,7 +115,8 @@ impl RuntimeBuilder {
             tools,
             secrets,
             clock: self.clock,
-            sessions: Directory::default(),
+            sessions: Directory::new(self.hook.clone()),
+            hook: self.hook,
             learners: Learners::default(),
             closing: tokio_util::sync::CancellationToken::new(),
         };

@@ -80,6 +80,22 @@ pub enum EventKind {
         /// What went wrong.
         reason: String,
     },
+    /// The model now sees less of the conversation. The journal keeps all of it.
+    #[non_exhaustive]
+    Compacted {
+        /// The estimated size of a request before.
+        tokens_before: u64,
+        /// And after.
+        tokens_after: u64,
+        /// Whether messages were summarised, besides old tool output being cut.
+        summarised: bool,
+    },
+    /// Room could not be made, and the history is as it was.
+    #[non_exhaustive]
+    CompactionFailed {
+        /// The cause and the remedy.
+        reason: String,
+    },
     /// A turn has ended.
     TurnFinished(Turn),
     /// A run of a goal has begun.
@@ -120,10 +136,10 @@ pub enum EventKind {
         /// What the judge cost.
         usage: Usage,
     },
-    /// The goal is parked on a timer.
+    /// The goal is parked on a timer, or on a background process.
     #[non_exhaustive]
     GoalWaiting {
-        /// When it goes on.
+        /// When it goes on at the latest.
         until: Timestamp,
         /// What it waits for.
         reason: String,
@@ -174,7 +190,10 @@ impl EventKind {
 /// The events that announce a record, given the state just after it.
 pub(crate) fn announce(record: Record, state: &SessionState, mut emit: impl FnMut(EventKind)) {
     match record {
-        Record::Queued { .. } | Record::ReviewDue(_) | Record::Message(Message::User { .. }) => {}
+        Record::Queued { .. }
+        | Record::ReviewDue(_)
+        | Record::Spent(_)
+        | Record::Message(Message::User { .. }) => {}
         Record::TurnStarted { author, .. } => {
             let goal = state.goal_at_work();
             let (goal_turn, max_turns) = (goal.map(|goal| goal.turns), goal.map(|goal| goal.limits.turns));
@@ -185,6 +204,11 @@ pub(crate) fn announce(record: Record, state: &SessionState, mut emit: impl FnMu
         }
         Record::Message(Message::Tool(result)) => emit(EventKind::ToolFinished(result)),
         Record::TurnFinished { ending, error } => emit(EventKind::TurnFinished(state.turn_as(ending, error))),
+        Record::Compacted(done) => emit(EventKind::Compacted {
+            tokens_before: done.tokens_before,
+            tokens_after: done.tokens_after,
+            summarised: done.summarised,
+        }),
         Record::Goal(record) => announce_goal(record, state, emit),
     }
 }
@@ -218,6 +242,7 @@ fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(
                 .into_iter()
                 .for_each(emit);
         }
+        GoalRecord::Woken => {}
         GoalRecord::Cleared { id } => emit(EventKind::GoalCleared { goal: id }),
     }
 }

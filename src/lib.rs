@@ -43,12 +43,12 @@ pub use goal::{Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, Ju
 pub use id::{GoalId, SessionId};
 pub use learning::{
     ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, CuratorAction, CuratorActionKind,
-    CuratorRun, MemoryEntry, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome, Skill, SkillOrigin,
-    SkillProblem, SkillState, Spending, Work,
+    CuratorRun, MemoryEntry, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome, SearchHit, Skill,
+    SkillOrigin, SkillProblem, SkillState, Speaker, Spending, Work,
 };
 pub use library::{Import, Installation};
 pub use model::{Model, Purpose, Request};
-pub use profile::{Changes, Curator, CuratorStatus, Memory, Profile, Proposals, Skills};
+pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills};
 pub use runtime::Runtime;
 /// Derives the schema of a [`Tool`]'s arguments.
 pub use schemars;
@@ -56,10 +56,10 @@ pub use session::{Running, Session};
 pub use stats::Stats;
 pub use storage::{GoalSummary, SessionInfo};
 pub use subscription::Events;
-pub use tools::{Tool, ToolContext, ToolError};
+pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
 pub use transcript::{
-    Author, Message, ModelError, ModelErrorKind, Reply, ToolCall, ToolResult, ToolSpec, Turn, TurnEnding,
-    Usage,
+    Author, Message, ModelError, ModelErrorKind, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn,
+    TurnEnding, Usage,
 };
 
 /// Stand-ins for the model and the clock, for a host's own tests.

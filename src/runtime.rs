@@ -92,7 +92,7 @@ impl Runtime {
         let outcome = tokio::time::timeout(deadline, orderly).await;
         if outcome.is_err() {
             threads.stop();
-            drop(services.storage.close());
+            tokio::spawn(services.storage.close());
         }
         slots.iter().for_each(|slot| slot.end());
         outcome.unwrap_or(Err(Error::ShutdownTimedOut))

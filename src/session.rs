@@ -16,8 +16,9 @@ use crate::id::{GoalId, SessionId};
 use crate::model::Purpose;
 use crate::runtime::Core;
 use crate::subscription::Events;
-use crate::transcript::{MAX_MESSAGE_BYTES, Turn};
-use crate::workspace::Workspace;
+use crate::tools::{Approvals, Desk};
+use crate::transcript::{MAX_MESSAGE_BYTES, SessionUsage, Turn};
+use crate::workspace::{Confinement, Workspace};
 
 /// A conversation with the agent, and its goal if it has one. Clones share it.
 ///
@@ -128,6 +129,32 @@ impl Session {
         Ok(self.steer(Input::Tick).await?.goal)
     }
 
+    /// Has a model turn a wish into a goal with checks and criteria. Read those before you start it.
+    pub async fn draft_goal(&self, wish: impl Into<String>) -> Result<Goal> {
+        let (services, slot, wish) = (self.core.services.clone(), self.slot.clone(), wish.into());
+        self.slot.lane.run(|| actors::draft_goal(services, slot, wish)).await
+    }
+
+    /// Summarises the idle session's conversation now. It also does that by itself near the window's limit.
+    pub async fn compact(&self) -> Result<()> {
+        match self.run(Request::Compact).await?.await {
+            Err(Error::ShutDown) if !self.core.services.closing.is_cancelled() => {
+                Err(Error::Busy("other work began meanwhile, so nothing was compacted".to_owned()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// What it has cost, and how full its window is.
+    pub async fn usage(&self) -> Result<SessionUsage> {
+        Ok(self.steer(Input::Tick).await?.usage)
+    }
+
+    /// Attends the session: calls that need consent come here, its sub-agents' too.
+    pub fn approvals(&self) -> Approvals {
+        self.slot.family.desk.attend()
+    }
+
     /// Stops the running turn, whoever began it, and pauses the goal.
     pub async fn cancel(&self) -> Result<()> {
         self.steer(Input::Cancel).await.map(drop)
@@ -155,6 +182,15 @@ impl Session {
         }
         if !goal.checks_only {
             services.models.endpoint(settings, Purpose::Judge, goal.judge_model.as_deref())?;
+        }
+        let desk = &self.slot.family.desk;
+        if !goal.checks.is_empty()
+            && !desk.has_hook()
+            && desk.attendant().is_none()
+            && let Confinement::Unavailable(reason) =
+                Confinement::of(&settings.sandbox, self.workspace(), &services.home)
+        {
+            return Err(Error::Settings(format!("the checks cannot run: {}", Desk::unattended(&reason))));
         }
         let protected = self.protect(goal.protect.clone()).await?;
         let limits =

@@ -87,6 +87,14 @@ async fn no_source_is_archived_unless_a_target_keeps_its_content() {
     let gut = json!({"action": "patch", "name": "cleaning-tables", "old_string": TSV, "new_string": "Gone."});
     let (run, _) = consolidate(&agent, vec![create(TSV), absorb("clean-tsv"), gut]).await;
     assert_eq!(Agent::actions(&run), ["failed consolidation"]);
+
+    let view = Reply::call("skill_view", json!({"name": "cleaning-tables", "file_path": "scripts/run.sh"}));
+    let calls = [create(TSV), absorb("clean-tsv")].map(|call| Reply::call("skill_manage", call));
+    agent.script(Purpose::Curator, calls.into_iter().chain([view]));
+    let remove = json!({"action": "remove_file", "name": "cleaning-tables", "file_path": "scripts/run.sh"});
+    assert_has!(consolidate(&agent, vec![remove]).await.0.actions[0].reason, "would lose scripts/run.sh");
+    let reversed = create(&TSV.replace("never", "also"));
+    assert_has!(consolidate(&agent, vec![reversed, absorb("clean-tsv")]).await.1[2], "First add");
     assert_eq!(tree(&world.own("")), before);
 }
 

@@ -116,12 +116,13 @@ async fn a_full_disk_fails_the_goal_with_the_remedy_and_loses_nothing() {
         "judge" => Answer::verdict("continue", "more"),
         _ => Answer::text(&format!("answer-{}-{}", seen.messages().len(), "x".repeat(50_000))),
     });
-    let limited = r#"trap '' XFSZ; ulimit -f 6000; exec "$0" goal x --json --max-turns 100"#;
+    let limited = r#"trap '' XFSZ; ulimit -f 6000; SEDULO_COMPRESSION__ENABLED=false exec "$0" goal x --json --max-turns 100"#;
     let failed =
         Ran::of(world.program("sh").args(["-c", limited, env!("CARGO_BIN_EXE_sedulo")])).await.exited(1);
     assert_eq!(failed.only("goal_finished")["status"], "failed");
     assert_has!(failed.err, "disk may be full", "goal --resume");
 
+    world.put("config.toml", "compression.enabled = false");
     world.server.queue([Answer::text("Done."), Answer::verdict("done", "yes")]);
     world.run(&["goal", "--resume", &failed.session()]).await.exited(0);
     let resumed = world.server.seen("main").pop().unwrap();

@@ -75,7 +75,11 @@ async fn a_dry_run_reports_what_the_real_run_does_and_changes_no_byte() {
     let run = ["curator", "run", "--json", "--now", "2999-01-01T00:00:00Z"];
     let before = tree(&world.home);
     let dry = world.run(&[&run[..], &["--dry-run"]].concat()).await.exited(0).json();
-    assert_eq!(tree(&world.home), before);
+    let changed = tree(&world.home).into_iter().filter(|(path, now)| before.get(path) != Some(now));
+    assert_eq!(
+        (Vec::from_iter(changed.map(|(path, _)| path)), tree(&world.home).len()),
+        (Vec::new(), before.len())
+    );
 
     let real = world.run(&run).await.exited(0).json();
     assert_eq!((&dry["actions"], &dry["actions"][0]["action"]), (&real["actions"], &json!("archived")));

@@ -194,6 +194,8 @@ async fn a_prose_conflict_goes_to_the_model_and_then_the_gate() {
     for bad in [
         skill_text("deploy", "Deploys.", "LEARNED"),
         main_text().replace("END", "UPSTREAM\nEND"),
+        ours.clone(),
+        good.replace("## six", "## seis"),
         "Sorry.".to_owned(),
     ] {
         agent.script(Purpose::Curator, [Reply::text(bad)]);
@@ -281,5 +283,37 @@ async fn install_takes_a_folder_or_a_repository_and_running_it_again_updates() {
         ("repo/.git", "no skill"),
     ] {
         assert_has!(world.run(&["skills", "install", source]).await.exited(2).err, cause);
+    }
+}
+
+#[tokio::test]
+async fn a_fork_with_a_damaged_record_is_quarantined_and_a_folder_may_become_a_file() {
+    let world = World::new().await;
+    world.put("skills/ops/deploy/scripts/lib/deep.sh", "true");
+    let agent = forked(&world).await;
+    std::fs::remove_dir_all(world.home.join("skills/ops/deploy/scripts")).unwrap();
+    world.put("skills/ops/deploy/scripts", "now a file");
+    assert_eq!(
+        (agent.curate().await, world.read_own("learned/deploy/scripts")),
+        (vec!["updated deploy".to_owned()], "now a file".into())
+    );
+    agent.profile.curator().rollback(None).await.unwrap();
+    world.put_own("records/deploy.json", "{,");
+    assert_eq!(agent.library().await, ["deploy installed active", "deploy fork quarantined"]);
+}
+
+#[tokio::test]
+async fn a_fork_of_one_projects_skill_leaves_another_projects_alone() {
+    let world = World::new().await;
+    for (project, text) in [(".", "Push to one."), ("../other", "Push to two."), ("../clone", "Push to one.")]
+    {
+        world.write(
+            &format!("{project}/.agents/skills/release/SKILL.md"),
+            skill_text("release", "Releases.", text),
+        );
+    }
+    world.agent().await.patch("release", "one.", "one, signed.").await;
+    for (project, text) in [(".", "signed"), ("../other", "two"), ("../clone", "signed")] {
+        assert_has!(world.run(&["skills", "show", "release", "--workspace", project]).await.out, text);
     }
 }

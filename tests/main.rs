@@ -1,12 +1,16 @@
 //! Every integration test, in one binary. Only the model is scripted: files, processes, HTTP and SQLite are real.
 
 mod changes;
+mod chat;
 mod cli;
+mod compaction;
 mod consolidation;
 mod crashes;
 mod curator;
 mod curator_properties;
 mod curator_schedule;
+mod delegation;
+mod doctor;
 mod file_tools;
 mod forks;
 mod goal_liveness;
@@ -15,12 +19,17 @@ mod goal_stopping;
 mod hermes_import;
 mod keys;
 mod load;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod memory;
 mod models;
+mod processes;
 mod proposals;
+mod recall;
 mod review_supervision;
 mod reviews;
 mod runtime;
+mod sandbox;
 mod settings;
 mod skill_files;
 mod skill_tools;

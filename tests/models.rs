@@ -45,8 +45,11 @@ async fn llama_cpps_recordings_replay_through_anthropic_messages_with_cache_mark
         Answer::recorded(200, "anthropic-tool-call"),
         Answer::recorded(400, "anthropic-context-overflow"),
     ]);
-    let builder =
-        world.builder().set("model.provider", "anthropic").environment([("ANTHROPIC_API_KEY", "the-key")]);
+    let builder = world
+        .builder()
+        .set("compression.enabled", false)
+        .set("model.provider", "anthropic")
+        .environment([("ANTHROPIC_API_KEY", "the-key")]);
     assert_eq!(failure(&world.open(builder).await).await.0, ModelErrorKind::ContextOverflow);
     assert_eq!(world.read("hello.txt"), "hi");
 

@@ -189,3 +189,16 @@ async fn a_proposal_whose_base_has_changed_is_stale_and_the_queue_is_bounded() {
     assert!(waiting.len() == 50 && waiting.iter().all(|proposal| !proposal.stale));
     assert_eq!(agent.profile.unreviewed_sessions().await.unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn moving_a_rule_under_another_heading_or_changing_a_flag_is_not_lossless() {
+    let world = World::new().await;
+    let rules = "## Always\n- Run git branch -d\n## Never\n- Force push";
+    world.put_own("AGENT.md", rules);
+    let agent = world.agent_with(world.bare().set("learning.workspace_tidy", true)).await;
+    for changed in
+        [rules.replace("-d", "-D"), "## Always\n- Force push\n## Never\n- Run git branch -d".to_owned()]
+    {
+        assert_eq!(tidy(&agent, json!({"AGENT.md": changed})).await.proposals.len(), 1);
+    }
+}

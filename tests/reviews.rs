@@ -327,5 +327,5 @@ async fn a_review_is_told_what_the_user_undid_and_warns_of_an_unknown_toolset() 
         "user undid",
         "Never use pytest."
     );
-    assert_has!(review.warning.unwrap(), "`memroy`", "file, memory, skills");
+    assert_has!(review.warning.unwrap(), "`memroy`", "file, memory, session_search");
 }

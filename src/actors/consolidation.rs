@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::goal::TurnEnd;
 use crate::learning::memory::Operation;
 use crate::learning::{ChangeActor, MemoryTarget, Source, index};
-use crate::library::{Catalog, MemoryOutcome, Page, Part, SkillEdit, Staging, Writer};
+use crate::library::{Catalog, Inquiry, MemoryOutcome, Page, Part, SkillEdit, Staging, Writer};
 use crate::model::{Conversation, Purpose};
 use crate::prompts::curator as prompts;
 use crate::storage::Pending;
@@ -39,17 +39,11 @@ pub(super) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> 
     let tools = crate::tools::Toolbox::new(crate::tools::built_in())?
         .guarded_by(Whitelist::of(&["skills".to_owned()]));
     let staged = Arc::new(Staged { learner: learner.clone(), staging: Arc::new(Mutex::new(staging)) });
-    let context = ToolContext {
-        session: Pass::session(),
-        profile: learner.name.clone(),
-        // Tools may not touch the home, so this reaches no file at all.
-        workspace: Workspace::reopen(&services.home, services.home.clone(), &[]),
-        settings: settings.clone(),
-        secrets: services.secrets.clone(),
-        stores: staged.clone(),
-        writer: Arc::new(Writer::new(Source::of(ChangeActor::Curator), None)),
-        room: endpoint.room_for_output(),
-    };
+    // Tools may not touch the home, so this reaches no file at all.
+    let nowhere = Workspace::reopen(&services.home, services.home.clone(), &[]);
+    let writer = Writer::new(Source::of(ChangeActor::Curator), None);
+    let context = services.context(learner, Pass::session(), nowhere, writer, endpoint.room_for_output());
+    let context = ToolContext { stores: staged.clone(), ..context };
     let prefix = Prefix { system: prompts::SYSTEM.into(), tools: tools.allowed().specs().clone() };
     let mut conversation = Conversation::new(endpoint, &prefix);
     conversation.push(&Message::from_runtime(services.secrets.redact(opening)));
@@ -80,6 +74,10 @@ struct Staged {
 impl Stores for Staged {
     fn edit_memory(&self, _: Arc<Writer>, _: MemoryTarget, _: Vec<Operation>) -> Pending<MemoryOutcome> {
         Box::pin(async { Err(Error::InvalidInput("consolidation changes only skills".to_owned())) })
+    }
+
+    fn look_up(&self, writer: Arc<Writer>, inquiry: Inquiry, room: usize) -> Pending<String> {
+        self.learner.look_up(writer, inquiry, room)
     }
 
     fn catalog(&self, _: Option<PathBuf>) -> Pending<Arc<Catalog>> {

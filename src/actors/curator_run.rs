@@ -104,8 +104,16 @@ pub(super) async fn run(
     let source =
         Source { batch: Some(format!("curator {}", random_name())), ..Source::of(ChangeActor::Curator) };
     let writer = Writer { cancel: services.closing.clone(), ..Writer::new(source, None) };
-    let run =
-        CuratorRun { id: None, at: now, dry_run, actions, proposals: Vec::new(), snapshot: None, usage };
+    let run = CuratorRun {
+        id: None,
+        at: now,
+        dry_run,
+        rolled_back: false,
+        actions,
+        proposals: Vec::new(),
+        snapshot: None,
+        usage,
+    };
     let run = learner.with_library(move |library| library.curate(&writer, parts, run)).await;
     // Even a run that failed has had its turn, or it would pay for its model calls again and again.
     if !dry_run && (run.is_ok() || usage.total() > 0) {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler};
+use futures_util::FutureExt;
 use tokio::sync::{Semaphore, oneshot};
 use tracing::{Instrument, Span};
 
 use super::Services;
 use crate::goal::{
-    Assessment, CheckResult, Evidence, Goal, JudgeFailure, ProtectedFiles, SessionState, Verdict,
-    parse_verdict,
+    Assessment, CheckResult, Goal, JudgeFailure, ProtectedFiles, SessionState, Verdict, parse_verdict,
 };
 use crate::model::{Call, Conversation, Purpose};
 use crate::prompts;
@@ -33,7 +33,6 @@ impl actix::Message for Assess {
 pub(super) struct Case {
     goal: Arc<Goal>,
     protected: Arc<ProtectedFiles>,
-    evidence: Arc<Evidence>,
     answer: String,
     context: ToolContext,
     services: Arc<Services>,
@@ -41,8 +40,8 @@ pub(super) struct Case {
 
 /// Enough for a reasoning model to think first. A verdict that is cut off gets four times as much.
 const FIRST_OUTPUT_TOKENS: u32 = 4096;
-/// Each holds a request of up to 32 KiB, so the other cases wait before they build theirs.
-const MAX_OPEN_QUESTIONS: usize = 512;
+/// Each reads its journal and holds a request of up to 32 KiB, so the other cases wait before they do.
+const MAX_OPEN_QUESTIONS: usize = 256;
 const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
 
 pub(crate) struct GoalJudge {
@@ -82,14 +81,7 @@ impl Case {
     pub(super) fn of(state: &SessionState, context: ToolContext, services: Arc<Services>) -> Option<Self> {
         let progress = state.active_goal()?;
         let (goal, protected) = (progress.goal.clone(), progress.protected.clone());
-        Some(Self {
-            goal,
-            protected,
-            evidence: progress.evidence.clone(),
-            answer: state.answer.clone(),
-            context,
-            services,
-        })
+        Some(Self { goal, protected, answer: state.answer.clone(), context, services })
     }
 
     async fn assess(self, check_slots: &Semaphore, question_slots: &Semaphore) -> Assessment {
@@ -99,13 +91,26 @@ impl Case {
             .filter(|check| !check.passed)
             .map(|check| format!("`{}`", one_line(&check.check, 80)));
         let failed: Vec<_> = failed.collect();
-        let assessment = if !failed.is_empty() {
-            Assessment::new(Verdict::Continue, format!("check failed: {}", failed.join(", ")))
-        } else if self.goal.checks_only {
+        let (commands, passed) = (self.context.commands.clone(), failed.is_empty());
+        let unmet = || Assessment::new(Verdict::Continue, format!("check failed: {}", failed.join(", ")));
+        let assessment = if self.goal.checks_only && passed {
             Assessment::new(Verdict::Done, "every check passed")
+        } else if self.goal.checks_only || (!passed && commands.processes.running().is_empty()) {
+            unmet()
         } else {
+            // A check may fail only because a process has not ended yet, so the model may still say to wait.
             let _slot = question_slots.acquire().await;
-            self.ask_model(&checks).await
+            let mut found = self.ask_model(&checks).await;
+            let named = found.process.take().map(|name| commands.processes.find(&name));
+            found.process = named.clone().flatten().map(|process| process.id.clone());
+            match found.verdict {
+                Verdict::Wait if named.is_some() && found.process.is_none() => {
+                    Assessment { verdict: Verdict::Continue, wait: None, ..found }
+                }
+                Verdict::Wait => found,
+                _ if passed => found,
+                _ => Assessment { usage: found.usage, ..unmet() },
+            }
         };
         Assessment { checks, ..assessment }
     }
@@ -122,15 +127,16 @@ impl Case {
             timeout: self.context.settings.goals.check_timeout.0,
             room: (self.context.room / self.goal.checks.len()).clamp(1 << 10, MAX_CHECK_OUTPUT_BYTES),
             secrets: &self.context.secrets,
+            commands: &self.context.commands,
         };
         let mut results = Vec::new();
         for command in &self.goal.checks {
-            let finished = shell.run(command).await;
-            results.push(CheckResult {
-                check: command.clone(),
-                passed: finished.succeeded,
-                output: finished.report(),
-            });
+            let arguments = serde_json::json!({"command": command}).to_string();
+            let (passed, output) = match self.context.approve("check", &arguments, true).await {
+                Ok(()) => shell.run(command).map(|finished| (finished.succeeded, finished.report())).await,
+                Err(refusal) => (false, refusal),
+            };
+            results.push(CheckResult { check: command.clone(), passed, output });
         }
         results.extend(match before {
             Some(damaged) if !damaged.passed => Some(damaged),
@@ -154,13 +160,13 @@ impl Case {
         let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(std::num::NonZeroU32::get);
         let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
         let limit = (endpoint.room_for_output() * 2).min(32 << 10);
-        let request = prompts::judge_request(
-            &self.goal,
-            checks,
-            Arc::unwrap_or_clone(self.evidence),
-            &self.answer,
-            limit,
-        );
+        let evidence = match self.services.storage.read(&self.context.profile, &self.context.session).await {
+            Ok(stored) => blocking(move || SessionState::evidence_in(&stored.records)).await,
+            Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
+        };
+        let processes =
+            Vec::from_iter(self.context.commands.processes.running().iter().map(|process| process.line()));
+        let request = prompts::judge_request(&self.goal, checks, evidence, &self.answer, &processes, limit);
         let mut conversation = Conversation::new(
             endpoint,
             &Prefix { system: prompts::JUDGE_SYSTEM.to_owned(), ..Prefix::default() },

@@ -20,9 +20,12 @@ use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::learning::memory::Operation;
 use crate::learning::{ChangeId, CuratorRun, MemoryTarget, Review};
-use crate::library::{Catalog, Library, MemoryOutcome, Page, Recollection, Shelving, SkillEdit, Writer};
+use crate::library::{
+    Catalog, Inquiry, Library, MemoryOutcome, Page, Recollection, Shelving, SkillEdit, Writer,
+};
 use crate::storage::Pending;
-use crate::tools::{Stores, Toolbox};
+use crate::tools::{Mcp, Stores, Toolbox};
+use crate::transcript::ToolSpec;
 
 const NEVER: i64 = i64::MIN;
 
@@ -35,8 +38,9 @@ pub(crate) struct Learners(Arc<Known>);
 pub(crate) struct Learner {
     pub(crate) name: Arc<str>,
     pub(crate) settings: Arc<Settings>,
-    /// What its new sessions are offered.
+    /// What its new sessions are offered, besides the tools of MCP servers.
     pub(crate) tools: Toolbox,
+    pub(crate) mcp: Mcp,
     pub(crate) lane: Lane,
     pub(super) library: Arc<Library>,
     pub(super) curator: Addr<Curator>,
@@ -66,6 +70,7 @@ impl Learner {
                 name,
                 settings: settings.clone(),
                 tools: if settings.memory.is_on() { tools.clone() } else { tools.without("memory") },
+                mcp: Mcp::new(&settings.mcp_servers, &lane.spawner()),
                 lane: lane.clone(),
                 memory: lane.start(MemoryStore::new(library.clone())),
                 skills: lane.start(SkillStore::new(library.clone())),
@@ -78,6 +83,11 @@ impl Learner {
             *entry = Arc::downgrade(&learner);
             learner
         })
+    }
+
+    /// The tools of a session that was offered these.
+    pub(super) fn tools_for(&self, offered: &[ToolSpec]) -> Result<Toolbox> {
+        self.tools.offered_in(offered).with(self.mcp.tools(offered))
     }
 
     /// A turn has finished. The first also starts what earlier runtimes left.
@@ -166,6 +176,10 @@ impl Stores for Learner {
         operations: Vec<Operation>,
     ) -> Pending<MemoryOutcome> {
         ask(&self.memory, Edit { writer, target, operations })
+    }
+
+    fn look_up(&self, writer: Arc<Writer>, inquiry: Inquiry, room: usize) -> Pending<String> {
+        self.with_library(move |library| library.look_up(&writer, &inquiry, room))
     }
 
     fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>> {

@@ -2,7 +2,7 @@
 //!
 //! The actor and its running turn share this on one thread. No borrow is held across an `await`.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,11 +11,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
+use super::Services;
+use super::compaction::{self, Cause};
 use super::main_agent::Receipt;
 use super::review_trigger::ReviewTrigger;
 use super::slot::{Slot, Waiter};
 use super::tool_loop::Thread;
-use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::event::{EventKind, announce};
 use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, SessionState};
@@ -23,14 +24,16 @@ use crate::model::Conversation;
 use crate::prompts;
 use crate::storage::{Batch, GoalSummary, Journal, Pending, Summary};
 use crate::text::one_line;
-use crate::transcript::{Message, TurnEnding};
+use crate::transcript::{Message, TurnEnding, Usage};
 
 const TITLE_CHARACTERS: usize = 80;
 
 pub(super) struct LiveSession {
     pub(super) slot: Arc<Slot>,
     journal: Rc<dyn Journal>,
-    clock: Clock,
+    pub(super) services: Arc<Services>,
+    /// After a compaction that failed, none is tried below this many tokens.
+    patience: Cell<u64>,
     machine: RefCell<Machine>,
     log: RefCell<Log>,
 }
@@ -67,7 +70,7 @@ impl LiveSession {
     pub(super) fn replay(
         slot: Arc<Slot>,
         journal: Rc<dyn Journal>,
-        clock: Clock,
+        services: Arc<Services>,
         conversation: Conversation,
         trigger: ReviewTrigger,
         records: Vec<Record>,
@@ -93,7 +96,7 @@ impl LiveSession {
             log.absorb(record, &state);
         }
         let machine = Machine::new(state, slot.learner.settings.goals.stall_turns, prompts::goal_turn);
-        Self { slot, journal, clock, machine: machine.into(), log: log.into() }
+        Self { slot, journal, services, patience: Cell::new(0), machine: machine.into(), log: log.into() }
     }
 
     pub(super) fn machine(&self) -> Ref<'_, Machine> {
@@ -111,17 +114,29 @@ impl LiveSession {
     /// Stages the records that the input leads to, and returns its other effects.
     pub(super) fn step(&self, input: Input) -> Result<Vec<Effect>, Refusal> {
         let (mut log, mut work) = (self.log.borrow_mut(), Vec::new());
-        self.machine.borrow_mut().step(input, self.clock.now(), &mut |effect, state: &SessionState| {
-            match effect {
+        self.machine.borrow_mut().step(
+            input,
+            self.services.clock.now(),
+            &mut |effect, state: &SessionState| match effect {
                 Effect::Record(record @ Record::TurnFinished { ending, .. }) => {
                     log.stage(record, state);
                     log.stage_review(ending, state, &self.slot);
                 }
                 Effect::Record(record) => log.stage(record, state),
                 other => work.push(other),
-            }
-        })?;
+            },
+        )?;
         Ok(work)
+    }
+
+    /// Stages a record that decides nothing.
+    pub(super) fn note(&self, record: Record) {
+        let mut log = self.log.borrow_mut();
+        self.machine.borrow_mut().note(record, &mut |effect, state: &SessionState| {
+            if let Effect::Record(record) = effect {
+                log.stage(record, state);
+            }
+        });
     }
 
     /// Answers a command once everything before it is stored.
@@ -174,7 +189,7 @@ impl LiveSession {
             finished: turns - u32::from(machine.state().in_turn()),
             title,
             goal,
-            updated: self.clock.now(),
+            updated: self.services.clock.now(),
         }
     }
 
@@ -230,6 +245,9 @@ impl Log {
             || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
         self.has_finished_a_turn |=
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
+        if let Record::Message(message) = &record {
+            self.conversation.push(message);
+        }
         self.absorb(record, state);
     }
 
@@ -245,11 +263,8 @@ impl Log {
         self.length += 1;
         self.trigger.absorb(&record);
         match &record {
-            Record::Message(message) => {
-                self.conversation.push(message);
-                if self.title.is_empty() {
-                    self.title = one_line(message.text(), TITLE_CHARACTERS);
-                }
+            Record::Message(message) if self.title.is_empty() => {
+                self.title = one_line(message.text(), TITLE_CHARACTERS);
             }
             Record::Goal(GoalRecord::Started { goal, .. }) => {
                 self.title = one_line(&goal.text, TITLE_CHARACTERS)
@@ -272,13 +287,38 @@ impl Thread for Rc<LiveSession> {
         with(&mut self.log.borrow_mut().conversation)
     }
 
+    /// The first session of a family keeps its budget, and its sub-agents draw on that.
     fn add(&self, message: Message) {
-        let mut log = self.log.borrow_mut();
-        self.machine.borrow_mut().add_message(message, &mut |effect, state: &SessionState| {
-            if let Effect::Record(record) = effect {
-                log.stage(record, state);
+        let usage = if let Message::Assistant(reply) = &message { reply.usage } else { Usage::default() };
+        self.note(Record::Message(message));
+        let mut purse = self.slot.family.purse.lock();
+        if self.slot.family.depth > 0 {
+            return purse.spent += usage;
+        } else if purse.spent != Usage::default() {
+            self.note(Record::Spent(std::mem::take(&mut purse.spent)));
+        }
+        purse.tokens_left = self.machine().state().tokens_left();
+    }
+
+    async fn make_room(&self, overflowed: bool) -> Result<bool> {
+        let settings = &self.slot.learner.settings.compression;
+        let (tokens, window) = self.conversation(|it| (it.tokens(), it.endpoint().window()));
+        if !settings.enabled || (!overflowed && tokens <= settings.limit(window).max(self.patience.get())) {
+            return Ok(false);
+        }
+        let outcome =
+            Box::pin(compaction::compact(self, if overflowed { Cause::Overflow } else { Cause::Threshold }))
+                .await;
+        // What has just been tried is not tried again before the conversation has grown.
+        self.patience.set(self.conversation(|it| it.tokens()).saturating_add(u64::from(window / 16)));
+        match outcome {
+            Ok(()) => Ok(true),
+            Err(error @ (Error::Storage(_) | Error::ShutDown)) => Err(error),
+            Err(error) => {
+                self.slot.publish(|| EventKind::CompactionFailed { reason: error.to_string() });
+                Ok(false)
             }
-        });
+        }
     }
 
     fn waited(&self, for_model: Duration) {
@@ -290,6 +330,8 @@ impl Thread for Rc<LiveSession> {
     }
 
     fn tokens_spent(&self) -> bool {
-        self.machine().state().tokens_spent()
+        let purse = self.slot.family.purse.lock();
+        let is_empty = purse.tokens_left.is_some_and(|left| purse.spent.total() >= left);
+        self.machine().state().tokens_spent() || (self.slot.family.depth > 0 && is_empty)
     }
 }

@@ -4,12 +4,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
+use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, abortable};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
 use super::Services;
+use super::compaction::{self, Cause};
 use super::goal_judge::{Assess, Case};
 use super::live_session::LiveSession;
 use super::seats::Eviction;
@@ -25,7 +27,7 @@ use crate::goal::{
 use crate::library::Writer;
 use crate::model::Purpose;
 use crate::tools::{ToolContext, Toolbox};
-use crate::transcript::{ToolCall, Turn};
+use crate::transcript::{SessionUsage, ToolCall, Turn};
 
 /// A host's request. It is answered once its records are stored.
 pub(super) struct Command {
@@ -44,6 +46,8 @@ pub(crate) enum Request {
     /// Starts or resumes a goal, and who waits for its end.
     Run(Box<Input>, Waiter<GoalOutcome>),
     Steer(Box<Input>),
+    /// Makes room now, and who waits for that.
+    Compact(Waiter<()>),
     /// Stops all work and unloads the session.
     Close,
 }
@@ -52,6 +56,7 @@ pub(crate) enum Request {
 #[derive(Debug, Default)]
 pub(crate) struct Receipt {
     pub(crate) goal: Option<GoalState>,
+    pub(crate) usage: SessionUsage,
 }
 
 /// An actor's last word to its supervisor, when it stops on purpose.
@@ -68,7 +73,7 @@ pub(crate) struct MainAgent {
     span: Span,
     recovery: Recovery,
     work: Option<Task>,
-    /// Wakes the goal at the given time, or with `None` unloads the idle session.
+    /// Wakes the goal or unloads the idle session. One that waits only for a time names it, and so can be kept.
     timer: Option<(Option<Timestamp>, Task)>,
     /// Set once the journal has failed.
     failure: Option<Error>,
@@ -103,12 +108,20 @@ impl Handler<Command> for MainAgent {
                 self.session.slot.await_turn(self.session.machine().state().last_promised_turn(), waiter);
             }),
             (Request::Run(input, waiter), None) => self.run_goal(*input, waiter, ctx),
+            (Request::Compact(waiter), None) => self.compact(waiter, ctx),
             (Request::Steer(input), None) => self.step(*input, ctx),
         };
         match accepted {
             Ok(()) => {
                 let goal = self.session.machine().state().goal.as_ref().map(GoalProgress::snapshot);
-                self.session.acknowledge(done, Receipt { goal });
+                let (context_tokens, window_tokens) =
+                    self.session.conversation(|it| (it.tokens(), it.endpoint().window().into()));
+                let usage = SessionUsage {
+                    spent: self.session.machine().state().usage,
+                    context_tokens,
+                    window_tokens,
+                };
+                self.session.acknowledge(done, Receipt { goal, usage });
                 self.settle(ctx);
             }
             Err(error) => drop(done.send(Err(error))),
@@ -154,6 +167,24 @@ impl MainAgent {
         Ok(())
     }
 
+    fn compact(&mut self, mut waiter: Waiter<()>, ctx: &mut Context<Self>) -> Result<()> {
+        if !self.session.machine().is_idle() {
+            return Err(Error::Busy(
+                "the session is at work, and makes room by itself when it must".to_owned(),
+            ));
+        }
+        let session = self.session.clone();
+        let compacting = async move {
+            tokio::select! {
+                outcome = compaction::compact(&session, Cause::Asked) => drop(waiter.send(outcome)),
+                () = waiter.closed() => {}
+            }
+        };
+        // The next piece of work takes its place, and so stops it.
+        self.work = Some(self.launch(compacting, |(), agent, ctx| agent.settle(ctx), ctx));
+        Ok(())
+    }
+
     /// For the actor's own inputs, which are never refused.
     fn advance(&mut self, input: Input, ctx: &mut Context<Self>) {
         if self.failure.is_none() && self.step(input, ctx).is_ok() {
@@ -180,24 +211,43 @@ impl MainAgent {
             }
         }));
         let (wake_at, idle) = (self.session.machine().wake_at(), self.session.machine().is_idle());
-        let clock = self.services.clock.clone();
+        let (clock, processes) = (self.services.clock.clone(), &self.context.commands.processes);
+        let ring = |input, agent: &mut Self, ctx: &mut Context<Self>| {
+            agent.timer = None;
+            agent.advance(input, ctx);
+        };
         self.timer = match (wake_at, self.timer.take()) {
+            (Some(time), _) if let Some(id) = self.session.machine().state().awaited_process() => {
+                // After a crash it is gone, which ends the wait too.
+                let process = processes.find(id);
+                let waiting = async move {
+                    let ended =
+                        futures_util::future::OptionFuture::from(process.as_deref().map(|it| it.ended()));
+                    tokio::select! {
+                        _ = ended => Input::Wake,
+                        () = clock.sleep_until(time) => Input::Tick,
+                    }
+                };
+                Some((None, self.launch(waiting, ring, ctx)))
+            }
             (Some(time), Some((set, task))) if set == Some(time) => Some((set, task)),
             (Some(time), _) => {
-                let ring = |(), agent: &mut Self, ctx: &mut Context<Self>| {
-                    agent.timer = None;
-                    agent.advance(Input::Tick, ctx);
-                };
-                Some((wake_at, self.launch(async move { clock.sleep_until(time).await }, ring, ctx)))
+                let waiting = async move { clock.sleep_until(time).map(|()| Input::Tick).await };
+                Some((wake_at, self.launch(waiting, ring, ctx)))
             }
             (None, _) if idle => {
                 let time = later(clock.now(), self.context.settings.runtime.idle_unload.0);
                 let (stored, actor) = (self.session.flush(), self.session.slot.actor.clone());
-                let evicted = self.services.seats.evicted();
+                let (evicted, running) = (self.services.seats.evicted(), processes.running());
                 let unused = async move {
                     let _ = stored.await;
+                    // Unloading would end them.
+                    let unneeded = async {
+                        futures_util::future::join_all(running.iter().map(|process| process.ended())).await;
+                        clock.sleep_until(time).await;
+                    };
                     let eviction = tokio::select! {
-                        () = clock.sleep_until(time) => None,
+                        () = unneeded => None,
                         eviction = evicted => eviction,
                     };
                     (actor.lock_owned().await, eviction)
@@ -251,6 +301,9 @@ impl MainAgent {
     fn run_turn(&self, generation: Generation, ctx: &mut Context<Self>) -> Task {
         let (session, tools, context) = (self.session.clone(), self.tools.clone(), self.current_context());
         let span = tracing::info_span!(parent: &self.span, "turn", number = session.machine().state().turns);
+        if session.slot.family.depth == 0 {
+            session.slot.family.purse.lock().children = 0;
+        }
         let turn = async move {
             let slot = &session.slot;
             let max_iterations = context.settings.agent.max_iterations.get();
@@ -308,6 +361,7 @@ impl MainAgent {
         if let Some(error) = &self.failure {
             self.session.abandon(error);
         }
+        self.context.commands.processes.end_all();
         let closed = closed.map(|done| (done, self.failure.clone().map_or(Ok(()), Err)));
         if let Some(exit) = self.exit.take() {
             let _ = exit.send(Exit { permit, closed });

@@ -1,10 +1,13 @@
 //! The actors, the threads that they run on, and their supervision. No actix type leaves this module.
 
 mod background;
+mod compaction;
 mod consolidation;
 mod curator;
 mod curator_run;
 mod deadline;
+mod delegation;
+mod drafting;
 mod goal_judge;
 mod learner;
 mod live_session;
@@ -29,6 +32,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use curator::Order;
+pub(crate) use drafting::draft_goal;
 pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
 pub(crate) use review_supervisor::{catch_up, review_now};
@@ -38,12 +42,15 @@ pub(crate) use supervisor::{open, submit};
 pub(crate) use threads::Threads;
 
 use crate::clock::Clock;
+use crate::id::SessionId;
+use crate::library::Writer;
 use crate::model::Models;
 use crate::secrets::Secrets;
 use crate::stats::Meter;
 use crate::storage::Storage;
 use crate::storage::folder::Folder;
-use crate::tools::Toolbox;
+use crate::tools::{Desk, Hook, ToolContext, Toolbox};
+use crate::workspace::{Commands, Workspace};
 
 /// What all actors of one runtime share.
 pub(crate) struct Services {
@@ -56,8 +63,35 @@ pub(crate) struct Services {
     pub(crate) clock: Clock,
     pub(crate) sessions: Directory,
     pub(crate) learners: Learners,
+    pub(crate) hook: Option<Hook>,
     pub(crate) seats: Seats,
     pub(crate) meter: Arc<Meter>,
     /// Cancelled when shutdown begins.
     pub(crate) closing: CancellationToken,
+}
+
+impl Services {
+    /// The context of work that nobody attends and that can start no sub-agent.
+    fn context(
+        &self,
+        learner: &Arc<Learner>,
+        session: SessionId,
+        workspace: Workspace,
+        writer: Writer,
+        room: usize,
+    ) -> ToolContext {
+        ToolContext {
+            profile: learner.name.clone(),
+            commands: Arc::new(Commands::new(learner.settings.clone(), workspace.clone())),
+            desk: Desk::new(session.clone(), self.hook.clone()),
+            settings: learner.settings.clone(),
+            secrets: self.secrets.clone(),
+            stores: learner.clone(),
+            writer: Arc::new(writer),
+            delegate: None,
+            session,
+            workspace,
+            room,
+        }
+    }
 }

@@ -80,8 +80,8 @@ fn shown(papers: &Papers) -> Vec<Shown<'_>> {
 
 fn revise(papers: &Papers, answer: &str) -> Result<Option<(Rewrite, Vec<Cited>)>> {
     let unfit = |why: &str| Error::InvalidInput(format!("the model's answer was not used: {why}"));
-    let revision =
-        prompts::revision(answer).ok_or_else(|| unfit("it is not the JSON object that was asked for"))?;
+    let revision: prompts::Revision = crate::prompts::object_in(answer)
+        .ok_or_else(|| unfit("it is not the JSON object that was asked for"))?;
     let reason = one_line(&crate::learning::hygiene::strip(&revision.reason), 300);
     Ok(papers
         .revise(revision.files, reason)

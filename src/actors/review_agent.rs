@@ -25,7 +25,7 @@ use crate::prompts::{self, ReviewBrief};
 use crate::storage::folder::read_file;
 use crate::storage::{MemoryScope, StoredSession};
 use crate::text;
-use crate::tools::{ToolContext, Toolbox, Whitelist};
+use crate::tools::{Toolbox, Whitelist};
 use crate::transcript::{Message, ModelError, ModelErrorKind, Prefix, TurnEnding};
 use crate::workspace::{Workspace, blocking};
 
@@ -37,6 +37,8 @@ const MAX_DIGEST_BYTES: usize = 32 << 10;
 #[derive(Clone)]
 pub(super) struct Snapshot {
     pub(super) turn: u32,
+    /// The latest turn in which it was compacted, or 0.
+    pub(super) compacted: u32,
     pub(super) conversation: Conversation,
     pub(super) setting: Arc<Setting>,
 }
@@ -109,16 +111,15 @@ impl Assignment {
         };
         let (root, home, extra) =
             (setting.workspace.clone(), services.home.clone(), settings.review.extra_roots.clone());
-        let context = ToolContext {
-            session: self.session.clone(),
-            profile: self.learner.name.clone(),
-            workspace: blocking(move || Workspace::reopen(&root, home, &extra)).await,
-            settings: settings.clone(),
-            secrets: services.secrets.clone(),
-            stores: self.learner.clone(),
-            writer: Arc::new(Writer { cancel, ..Writer::new(source, setting.scope.thread.clone()) }),
-            room: endpoint.room_for_output(),
-        };
+        let workspace = blocking(move || Workspace::reopen(&root, home, &extra)).await;
+        let writer = Writer { cancel, ..Writer::new(source, setting.scope.thread.clone()) };
+        let context = services.context(
+            &self.learner,
+            self.session.clone(),
+            workspace,
+            writer,
+            endpoint.room_for_output(),
+        );
         let tool_loop = ToolLoop {
             tools: &self.guarded(&setting.tools),
             context: &context,
@@ -156,35 +157,42 @@ impl Assignment {
         allowed.filter(|toolset| settings.learning.skills || *toolset != "skills").cloned().collect()
     }
 
-    /// On the session's own model this is its conversation byte for byte. On another it is a digest.
+    /// On the session's own model this is its conversation byte for byte. On another, or if compaction has
+    /// taken any of its turns out of that, it is a digest of the journal.
     async fn recollect(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
         let (services, turns) = (&self.services, self.job.turns());
         let main = services.models.endpoint(&self.learner.settings, Purpose::Main, None);
         let whole = !self.in_brief && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
-        if let Some(snapshot) = self.snapshot.as_ref().filter(|snapshot| whole && snapshot.turn == turns.1) {
+        if let Some(snapshot) = self
+            .snapshot
+            .as_ref()
+            .filter(|snapshot| whole && snapshot.turn == turns.1 && snapshot.compacted < turns.0)
+        {
             return Ok(snapshot.clone());
         }
         let StoredSession { header, records, .. } =
             services.storage.read(&self.learner.name, &self.session).await?;
-        let tools = self.learner.tools.offered_in(&header.prefix.tools);
+        let tools = self.learner.tools_for(&header.prefix.tools)?;
+        let mut turn = 0;
+        let end = records.iter().position(|record| {
+            turn += u32::from(matches!(record, Record::TurnStarted { .. }));
+            turn > turns.1
+        });
+        let records = &records[..end.unwrap_or(records.len())];
+        let compacted = Record::last_compaction(records).map_or(0, |last| last.turn);
         let mut conversation;
-        if whole {
-            conversation = Conversation::new(endpoint.clone(), &header.prefix);
-            let mut turn = 0;
-            let through = records.into_iter().take_while(|record| {
-                turn += u32::from(matches!(record, Record::TurnStarted { .. }));
-                turn <= turns.1
-            });
-            through.filter_map(Record::into_message).for_each(|message| conversation.push(&message));
+        if whole && compacted < turns.0 {
+            let (messages, view) = Record::history(records);
+            conversation = Conversation::of(endpoint.clone(), &header.prefix, view.apply(&messages));
         } else {
             let tools = self.guarded(&tools).allowed().specs().clone();
             conversation =
                 Conversation::new(endpoint.clone(), &Prefix { system: prompts::REVIEW_SYSTEM.into(), tools });
             let limit = (endpoint.room_for_output() * 2).min(MAX_DIGEST_BYTES);
-            conversation.push(&Message::from_runtime(digest::render(&records, turns, limit)));
+            conversation.push(&Message::from_runtime(digest::render(records, turns, limit)));
         }
         let setting = Setting { tools, workspace: header.workspace.into(), scope: header.scope };
-        Ok(Snapshot { turn: turns.1, conversation, setting: Arc::new(setting) })
+        Ok(Snapshot { turn: turns.1, compacted, conversation, setting: Arc::new(setting) })
     }
 
     async fn opening(&self, scope: &MemoryScope) -> Result<String> {
@@ -194,7 +202,8 @@ impl Assignment {
             self.notes.lock().warning = Some(warning);
             None
         });
-        let known = self.services.tools.toolsets();
+        let mut known = self.services.tools.toolsets();
+        known.extend(self.learner.mcp.toolsets());
         if let Some(unknown) = settings.allowed_toolsets.iter().find(|name| !known.contains(&name.as_str())) {
             let known = known.join(", ");
             let warning =

@@ -21,6 +21,7 @@ pub(super) struct ReviewTrigger {
     /// Waits until the journal has this many records.
     snapshot: Option<(u64, Box<Snapshot>)>,
     has_worked: bool,
+    compacted: u32,
 }
 
 impl ReviewTrigger {
@@ -32,16 +33,22 @@ impl ReviewTrigger {
             staged: None,
             snapshot: None,
             has_worked: false,
+            compacted: 0,
         }
     }
 
     pub(super) fn absorb(&mut self, record: &Record) {
         self.counters.apply(record);
+        if let Record::Compacted(compaction) = record {
+            self.compacted = compaction.turn;
+        }
     }
 
     /// What is due after a turn that ended so. After any other ending the counters simply go on.
     pub(super) fn after_turn(&mut self, ending: TurnEnding, slot: &Slot) -> Option<Focus> {
-        if !matches!(ending, TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit) {
+        if !matches!(ending, TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit)
+            || self.setting.scope.parent.is_some()
+        {
             return None;
         }
         self.has_worked = true;
@@ -52,7 +59,12 @@ impl ReviewTrigger {
 
     pub(super) fn arm(&mut self, focus: Focus, turn: u32, conversation: &Conversation, records: u64) {
         self.staged.get_or_insert_default().advance(focus, turn);
-        let snapshot = Snapshot { turn, conversation: conversation.clone(), setting: self.setting.clone() };
+        let snapshot = Snapshot {
+            turn,
+            compacted: self.compacted,
+            conversation: conversation.clone(),
+            setting: self.setting.clone(),
+        };
         self.snapshot = Some((records, Box::new(snapshot)));
     }
 

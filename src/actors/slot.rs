@@ -9,6 +9,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, oneshot};
 
+use super::delegation::Family;
 use super::learner::Learner;
 use super::main_agent::MainAgent;
 use super::threads::Lane;
@@ -17,6 +18,7 @@ use crate::event::EventKind;
 use crate::goal::GoalOutcome;
 use crate::id::{GoalId, SessionId};
 use crate::subscription::{Events, Subscriber, subscription};
+use crate::tools::Hook;
 use crate::transcript::Turn;
 
 pub(crate) type Waiter<T> = oneshot::Sender<Result<T>>;
@@ -28,14 +30,28 @@ pub(super) type Permit = OwnedMutexGuard<Option<Addr<MainAgent>>>;
 type Slots = DashMap<(Arc<str>, SessionId), Weak<Slot>>;
 
 /// The sessions that are loaded or have a handle, by profile and id.
-#[derive(Default)]
-pub(crate) struct Directory(Arc<Slots>);
+pub(crate) struct Directory(Arc<Slots>, Option<Hook>);
 
 impl Directory {
+    pub(crate) fn new(hook: Option<Hook>) -> Self {
+        Self(Arc::default(), hook)
+    }
+
     pub(crate) fn slot(&self, learner: &Arc<Learner>, id: SessionId, lane: &Lane) -> Arc<Slot> {
+        self.slot_in(learner, id, lane, |id| Family::founded_by(id, self.1.clone()))
+    }
+
+    pub(super) fn slot_in(
+        &self,
+        learner: &Arc<Learner>,
+        id: SessionId,
+        lane: &Lane,
+        family: impl FnOnce(&SessionId) -> Family,
+    ) -> Arc<Slot> {
         let mut entry = self.0.entry((learner.name.clone(), id.clone())).or_default();
         entry.upgrade().unwrap_or_else(|| {
             let slot = Arc::new(Slot {
+                family: family(&id),
                 id,
                 learner: learner.clone(),
                 warnings: OnceLock::new(),
@@ -60,6 +76,7 @@ impl Directory {
 pub(crate) struct Slot {
     pub(crate) id: SessionId,
     pub(crate) learner: Arc<Learner>,
+    pub(crate) family: Family,
     /// What was left out of its prompt when it was opened. Each subscriber is told.
     pub(crate) warnings: OnceLock<Vec<String>>,
     /// How many of its reviews in a row saved nothing.

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::Services;
+use super::delegation::Parent;
 use super::live_session::LiveSession;
 use super::main_agent::{Command, Exit, MainAgent, Receipt, Request};
 use super::review_agent::Setting;
@@ -22,7 +23,7 @@ use super::review_trigger::ReviewTrigger;
 use super::slot::{Permit, Slot};
 use crate::error::{Error, Result};
 use crate::event::EventKind;
-use crate::goal::{Input, Recovery};
+use crate::goal::{Input, Record, Recovery};
 use crate::learning::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::model::{Conversation, Purpose};
@@ -207,29 +208,25 @@ impl Supervisor {
             let endpoint = services.models.endpoint(settings, Purpose::Main, None)?;
             slot.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
             let source = Source { session: Some(slot.id.clone()), ..Source::of(ChangeActor::Agent) };
+            let writer = Writer::new(source, header.scope.thread.clone());
             let context = ToolContext {
-                session: slot.id.clone(),
-                profile: learner.name.clone(),
-                workspace,
-                settings: settings.clone(),
-                secrets: services.secrets.clone(),
-                stores: learner.clone(),
-                writer: Arc::new(Writer::new(source, header.scope.thread.clone())),
-                room: endpoint.room_for_output(),
+                desk: slot.family.desk.clone(),
+                delegate: Some(Arc::new(Parent { services: services.clone(), slot: slot.clone() })),
+                ..services.context(learner, slot.id.clone(), workspace, writer, endpoint.room_for_output())
             };
-            let tools = learner.tools.offered_in(&header.prefix.tools);
+            let tools = learner.tools_for(&header.prefix.tools)?;
             let setting = Setting {
                 tools: tools.clone(),
                 workspace: context.workspace().to_owned(),
                 scope: header.scope,
             };
             let trigger = ReviewTrigger::new(services.clone(), Arc::new(setting));
-            let conversation = Conversation::new(endpoint, &header.prefix);
-            let (journal, clock) = (journal.clone(), services.clock.clone());
+            let (messages, view) = Record::history(&records);
+            let conversation = Conversation::of(endpoint, &header.prefix, view.apply(&messages));
             let session = Rc::new(LiveSession::replay(
                 slot.clone(),
-                journal,
-                clock,
+                journal.clone(),
+                services.clone(),
                 conversation,
                 trigger,
                 records,

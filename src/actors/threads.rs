@@ -38,6 +38,28 @@ impl Lane {
         self.arbiter.spawn_fn(|| drop(actix::spawn(task())));
     }
 
+    /// Runs a task on the runtime's threads, whatever executor the caller is on.
+    pub(crate) async fn run<T: Send + 'static, F: Future<Output = Result<T>> + 'static>(
+        &self,
+        task: impl FnOnce() -> F + Send + 'static,
+    ) -> Result<T> {
+        let (mut done, outcome) = oneshot::channel();
+        self.spawn(async move || {
+            tokio::select! {
+                outcome = task() => drop(done.send(outcome)),
+                () = done.closed() => {}
+            }
+        });
+        outcome.await.unwrap_or(Err(Error::ShutDown))
+    }
+
+    pub(super) fn spawner(&self) -> crate::tools::Spawner {
+        let arbiter = self.arbiter.clone();
+        Arc::new(move |task| {
+            arbiter.spawn(task);
+        })
+    }
+
     /// Runs disk work on the runtime's threads, whatever executor the caller is on.
     pub(crate) async fn blocking<T: Send + 'static>(
         &self,

@@ -8,10 +8,11 @@ use crate::error::Result;
 use crate::goal::TurnEnd;
 use crate::model::{Call, Conversation, Progress, Purpose};
 use crate::tools::{Outcome, ToolContext, Toolbox};
-use crate::transcript::{Message, ToolCall, TurnEnding};
+use crate::transcript::{Message, ModelError, ModelErrorKind, Reply, ToolCall, TurnEnding};
 
 /// A model that cannot form a call seldom learns to by trying again.
 const MAX_INVALID_REPLIES: u32 = 3;
+const MAX_OVERFLOWS: u32 = 3;
 const MAX_CONCURRENT_CALLS: usize = 16;
 
 const CUT_OFF: &str =
@@ -21,6 +22,10 @@ const CUT_OFF: &str =
 pub(super) trait Thread {
     fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
     fn add(&self, message: Message);
+    /// Compacts the conversation if it is near its limit, or has `overflowed`. Returns whether it did.
+    async fn make_room(&self, _overflowed: bool) -> Result<bool> {
+        Ok(false)
+    }
     fn waited(&self, _for_model: Duration) {}
     /// Waits until all that was added is stored.
     async fn commit(&self) -> Result<()>;
@@ -53,11 +58,7 @@ impl ToolLoop<'_> {
             if thread.tokens_spent() {
                 return Ok(TurnEnd::Ended(TurnEnding::TokenBudget));
             }
-            thread.commit().await?;
-            let asked = Instant::now();
-            let reply = thread.conversation(|conversation| conversation.ask(call)).await;
-            thread.waited(asked.elapsed());
-            let mut reply = match reply {
+            let mut reply = match ask(thread, call).await? {
                 Ok(reply) => reply,
                 Err(error) => return Ok(TurnEnd::Failed(error)),
             };
@@ -99,5 +100,27 @@ impl ToolLoop<'_> {
             }
         }
         Ok(any_ran)
+    }
+}
+
+async fn ask(thread: &impl Thread, call: Call<'_>) -> Result<Result<Reply, ModelError>> {
+    thread.make_room(false).await?;
+    let mut overflows = 0;
+    loop {
+        thread.commit().await?;
+        let asked = Instant::now();
+        let reply = thread.conversation(|conversation| conversation.ask(call)).await;
+        thread.waited(asked.elapsed());
+        match &reply {
+            Ok(reply) => thread.conversation(|conversation| conversation.calibrate(reply.usage.input_tokens)),
+            Err(error) if error.kind == ModelErrorKind::ContextOverflow && overflows < MAX_OVERFLOWS => {
+                overflows += 1;
+                if thread.make_room(true).await? {
+                    continue;
+                }
+            }
+            Err(_) => {}
+        }
+        return Ok(reply);
     }
 }

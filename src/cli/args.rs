@@ -37,6 +37,9 @@ pub struct Global {
     /// Keep what is remembered within this thread of the profile
     #[arg(long, global = true, value_name = "KEY", value_parser = words)]
     pub thread: Option<String>,
+    /// Run commands unconfined, and without asking
+    #[arg(long, global = true)]
+    pub no_sandbox: bool,
     /// Print JSON: an event a line, or one array for a list
     #[arg(long, global = true)]
     pub json: bool,
@@ -60,7 +63,9 @@ pub enum Command {
     Goal(Box<GoalArgs>),
     /// Run one turn
     Ask(AskArgs),
-    /// Read stored sessions
+    /// Talk with the agent, and give it goals
+    Chat(Place),
+    /// Read, search, export and delete stored sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
     /// Read and edit what is remembered
@@ -87,6 +92,17 @@ pub enum Command {
     Import(ImportCommand),
     /// Run many sessions at once, and report what they cost
     Load(LoadArgs),
+    /// Check the settings, the model, storage, sandbox, skills and MCP servers
+    Doctor {
+        /// The folder that you will work in
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        workspace: PathBuf,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     LoadServer(MockArgs),
 }
@@ -110,6 +126,12 @@ pub struct GoalArgs {
     pub resume: Option<String>,
     #[command(flatten)]
     pub place: Place,
+    #[command(flatten)]
+    pub contract: Contract,
+}
+
+#[derive(Args)]
+pub struct Contract {
     /// A shell command that must succeed before the goal is done
     #[arg(long, value_name = "CMD", value_parser = words)]
     pub check: Vec<String>,
@@ -174,6 +196,35 @@ pub enum SessionsCommand {
         /// The session
         id: String,
     },
+    /// Find messages and notes, best first
+    Search {
+        /// Any text
+        #[arg(allow_hyphen_values = true)]
+        query: String,
+        /// The most hits
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
+    },
+    /// Print one as Markdown or JSON lines
+    Export {
+        /// The session
+        id: String,
+        /// The format [default: markdown, or with --json jsonl]
+        #[arg(long, value_enum)]
+        format: Option<Format>,
+    },
+    /// Erase one; what was learned from it stays
+    Delete {
+        /// The session
+        id: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    Jsonl,
 }
 
 pub fn words(text: &str) -> Result<String, &'static str> {

@@ -139,7 +139,14 @@ fn status(status: &CuratorStatus) {
             ),
         );
     }
-    row("Proposals", format!("{} waiting", status.proposals));
+    row(
+        "Waiting",
+        format!(
+            "{}, {}",
+            count(status.proposals as u64, "proposal"),
+            count(status.reviews_due as u64, "review")
+        ),
+    );
     let costs = status.spending.iter().filter(|spent| spent.tokens > 0);
     let costs = costs
         .map(|spent| format!("{} {} today, {} in all", word(&spent.work), spent.tokens_today, spent.tokens));
@@ -150,7 +157,12 @@ fn status(status: &CuratorStatus) {
     for (run, id) in status.runs.iter().filter_map(|run| Some((run, run.id?))).take(RUNS_SHOWN) {
         row(
             &format!("Run {id}"),
-            format!("{}, {}", local(run.at), count(run.actions.len() as u64, "action")),
+            format!(
+                "{}, {}{}",
+                local(run.at),
+                count(run.actions.len() as u64, "action"),
+                if run.rolled_back { ", rolled back" } else { "" }
+            ),
         );
     }
 }

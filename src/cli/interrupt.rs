@@ -9,6 +9,12 @@ use super::exit::Exit;
 /// Catches the signals from the moment it is made, so that none falls between starting work and watching it.
 pub struct Interrupts([Signal; 2]);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signalled {
+    Interrupt,
+    Terminate,
+}
+
 /// Stops watching when dropped.
 pub struct Watch(JoinHandle<()>);
 
@@ -17,11 +23,11 @@ impl Interrupts {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
-    pub async fn next(&mut self) {
+    pub async fn next(&mut self) -> Signalled {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = interrupt.recv() => Signalled::Interrupt,
+            _ = terminate.recv() => Signalled::Terminate,
         }
     }
 

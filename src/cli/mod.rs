@@ -1,9 +1,12 @@
 //! Reads the command line, and hands over to one module for each group of commands.
 
+mod approve;
 pub mod args;
 mod changes;
+mod chat;
 mod curator;
 mod demo;
+mod doctor;
 pub mod exit;
 pub mod interrupt;
 mod memory;
@@ -56,6 +59,19 @@ async fn run(global: &Global, command: Command) -> Outcome {
         Command::LoadServer(args) => crate::load::serve(args).await,
         Command::Curator(args) => with_profile(global, builder, args, curator::run).await,
         Command::Proposals(args) => with_profile(global, builder, args, proposals::run).await,
+        Command::Chat(args) => with_profile(global, builder, args, chat::run).await,
+        Command::Doctor { workspace } => doctor::run(global, &workspace).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut <Cli as clap::CommandFactory>::command(),
+                "sedulo",
+                &mut script,
+            );
+            output::verbatim(&String::from_utf8_lossy(&script));
+            Ok(exit::Exit::Done)
+        }
         Command::Import(args) => with_profile(global, builder, args, changes::import).await,
     }
 }
@@ -93,7 +109,7 @@ impl Global {
                 builder = builder.set(key, value);
             }
         }
-        builder
+        if self.no_sandbox { builder.set("sandbox.enabled", false) } else { builder }
     }
 
     /// A command line that reaches the same home, profile and model as this one.
@@ -106,11 +122,13 @@ impl Global {
         let flags = [
             ("--home", &home),
             ("--profile", &profile),
+            ("--thread", &self.thread),
             ("--provider", &self.provider),
             ("--model", &self.model),
             ("--base-url", &self.base_url),
         ];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?])).flatten();
+        let flags = flags.chain(self.no_sandbox.then_some("--no-sandbox"));
         shlex::try_join(["sedulo"].into_iter().chain(words.iter().copied()).chain(flags)).unwrap_or_default()
     }
 }

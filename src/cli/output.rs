@@ -1,9 +1,11 @@
 //! Printing. Text from a model or a tool never reaches the terminal as a control sequence, and a closed pipe
 //! is no panic.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
+use parking_lot::Mutex;
+use rustyline::ExternalPrinter;
 use serde::Serialize;
 
 pub const PLAIN: Style = Style::new();
@@ -23,6 +25,9 @@ pub enum Stream {
 
 impl Stream {
     pub fn write(self, style: Style, text: &str) {
+        if let Some(above) = ABOVE_INPUT.lock().as_mut() {
+            return above.write(style, &harmless(text));
+        }
         let text = format!("{style}{}{style:#}", harmless(text));
         let _ = match self {
             Self::Out => {
@@ -35,6 +40,45 @@ impl Stream {
     pub fn line(self, style: Style, text: &str) {
         self.write(style, &format!("{text}\n"));
     }
+}
+
+/// Set while a line editor has the terminal, so that nothing is printed into what is being typed.
+static ABOVE_INPUT: Mutex<Option<AboveInput>> = Mutex::new(None);
+
+struct AboveInput {
+    printer: Box<dyn ExternalPrinter + Send>,
+    /// The editor takes only whole lines, so streamed text gathers here until it fills one.
+    line: String,
+}
+
+impl AboveInput {
+    fn write(&mut self, style: Style, text: &str) {
+        let width =
+            rustix::termios::tcgetwinsize(std::io::stdout()).map_or(0, |size| usize::from(size.ws_col));
+        self.line += text;
+        let is_full = self.line.chars().count() >= if width == 0 { 80 } else { width };
+        let space = || self.line[..self.line.len() - text.len()].rfind(' ').filter(|_| is_full);
+        let Some(end) = self.line.rfind('\n').or_else(space) else { return };
+        let style =
+            if anstream::stdout().current_choice() == anstream::ColorChoice::Never { PLAIN } else { style };
+        let _ = self.printer.print(format!("{style}{}{style:#}\n", &self.line[..end]));
+        self.line.drain(..=end);
+    }
+}
+
+pub fn print_above_input(printer: Option<Box<dyn ExternalPrinter + Send>>) {
+    *ABOVE_INPUT.lock() = printer.map(|printer| AboveInput { printer, line: String::new() });
+}
+
+/// Switches off the terminal's marking of pastes, in case the editor had no time to.
+pub fn leave_input() {
+    let _ = std::io::stdout().write_all(b"\x1b[?2004l\r").and_then(|()| std::io::stdout().flush());
+}
+
+/// Into a file or a pipe a document goes as it is; a terminal gets no control sequence.
+pub fn verbatim(text: &str) {
+    let text = if std::io::stdout().is_terminal() { &harmless(text) } else { text };
+    let _ = std::io::stdout().write_all(text.as_bytes());
 }
 
 pub fn warn(message: &str) {
@@ -52,7 +96,7 @@ pub fn json(value: &impl Serialize) {
 }
 
 /// Drops whole escape sequences, then any control or direction-changing character that is left.
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     let shown = |c: &char| {
         matches!(c, '\n' | '\t')
             || !(c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}'))

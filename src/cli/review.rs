@@ -37,7 +37,7 @@ pub async fn run(global: &Global, profile: &Profile, session: Option<String>) ->
     for session in sessions {
         let review = tokio::select! {
             review = profile.review(&session) => review,
-            () = interrupts.next() => {
+            _ = interrupts.next() => {
                 exit = Exit::Interrupted;
                 break;
             }
@@ -80,7 +80,7 @@ pub async fn finish(profile: &Profile, session: &Session, events: &mut Events, s
     let ended = loop {
         tokio::select! {
             ended = &mut finishing => break ended,
-            () = interrupts.next() => break Ok(Vec::new()),
+            _ = interrupts.next() => break Ok(Vec::new()),
             () = &mut silence, if !told => {
                 told = true;
                 screen.note(DIM, "reviewing what was learned; Ctrl-C leaves it for later");

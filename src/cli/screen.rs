@@ -36,6 +36,10 @@ impl Screen {
         Self { streams: std::io::stdout().is_terminal(), in_goal: false, ..Self::for_goal(json) }
     }
 
+    pub fn for_chat(json: bool) -> Self {
+        Self { in_goal: false, ..Self::for_goal(json) }
+    }
+
     /// In the demo, the progress is the result.
     pub fn for_demo(json: bool) -> Self {
         Self { progress: if json { Stream::Err } else { Stream::Out }, ..Self::for_goal(json) }
@@ -62,7 +66,7 @@ impl Screen {
     pub fn show(&mut self, event: &Event) {
         if self.json {
             output::json(event);
-            return warning_in(&event.kind).into_iter().for_each(|warning| output::warn(warning));
+            return warning_in(&event.kind).into_iter().for_each(|warning| output::warn(&warning));
         }
         if let Some(warning) = warning_in(&event.kind) {
             self.note(ODD, &format!("warning: {warning}"));
@@ -100,13 +104,18 @@ impl Screen {
                 self.note(style, &format!("  verdict: {} · {reason}", word(verdict)));
             }
             EventKind::GoalWaiting { until, reason, .. } => {
-                self.note(ODD, &format!("  waiting until {until:.0}: {reason}"))
+                self.note(ODD, &format!("  waiting, until {until:.0} at the latest: {reason}"))
             }
             EventKind::GoalFinished(outcome) => self.goal_finished(outcome),
             EventKind::ReviewFinished(review) => {
                 let (style, line) = describe_review(review);
                 self.note(style, &line);
             }
+            EventKind::Compacted { tokens_before, tokens_after, .. } => {
+                self.note(DIM, &format!("  made room: about {tokens_before} → {tokens_after} tokens"))
+            }
+            EventKind::CriterionAdded { text, .. } => self.note(DIM, &format!("criterion added: {text}")),
+            EventKind::GoalCleared { .. } => self.note(DIM, "goal cleared"),
             EventKind::Lagged { missed, .. } => {
                 self.note(DIM, &format!("({} not shown)", count(*missed, "event")))
             }
@@ -160,10 +169,11 @@ impl Screen {
     }
 }
 
-fn warning_in(event: &EventKind) -> Option<&String> {
+fn warning_in(event: &EventKind) -> Option<String> {
     match event {
-        EventKind::Warning { message, .. } => Some(message),
-        EventKind::ReviewFinished(review) => review.warning.as_ref(),
+        EventKind::Warning { message, .. } => Some(message.clone()),
+        EventKind::CompactionFailed { reason, .. } => Some(format!("no room was made: {reason}")),
+        EventKind::ReviewFinished(review) => review.warning.clone(),
         _ => None,
     }
 }
@@ -183,7 +193,7 @@ pub fn describe_review(review: &Review) -> (Style, String) {
     }
 }
 
-fn tokens(usage: &Usage) -> String {
+pub fn tokens(usage: &Usage) -> String {
     let about = if usage.estimated { "about " } else { "" };
     let cached =
         if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
@@ -193,7 +203,7 @@ fn tokens(usage: &Usage) -> String {
 /// The tool, and the argument that says most about the call.
 pub fn describe_call(call: &ToolCall) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let main = ["command", "pattern", "path", "name", "query", "content"]
+    let main = ["command", "pattern", "path", "name", "query", "goal", "content"]
         .into_iter()
         .find_map(|key| arguments[key].as_str());
     format!("{} {}", brief(&call.name, 64), brief(main.unwrap_or(&call.arguments), 120))

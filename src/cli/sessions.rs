@@ -1,11 +1,11 @@
-//! `sessions list` and `sessions show`.
+//! The `sessions` commands.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use sedulo::{Author, Message, Profile, SessionInfo};
+use sedulo::{Author, Message, Profile, SearchHit, SessionInfo};
 use serde::Serialize;
 
-use super::args::{Global, SessionsCommand};
+use super::args::{Format, Global, SessionsCommand};
 use super::exit::{Exit, Outcome};
 use super::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, word};
 
@@ -21,6 +21,26 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
         SessionsCommand::List { limit } => {
             let sessions = profile.sessions(None, limit.unwrap_or(usize::MAX)).await?;
             if global.json { output::json(&sessions) } else { list(&sessions) }
+        }
+        SessionsCommand::Search { query, limit } => {
+            let hits = profile.search(&query, limit).await?;
+            if global.json { output::json(&hits) } else { found(&hits) }
+        }
+        SessionsCommand::Export { id, format } => {
+            let (info, messages) =
+                (profile.session_info(id.as_str()).await?, profile.transcript(id.as_str()).await?);
+            match format.unwrap_or(if global.json { Format::Jsonl } else { Format::Markdown }) {
+                Format::Jsonl => messages.iter().for_each(output::json),
+                Format::Markdown => output::verbatim(&markdown(&info, &messages)),
+            }
+        }
+        SessionsCommand::Delete { id } => {
+            profile.delete_session(id.as_str()).await?;
+            if global.json {
+                output::json(&serde_json::json!({"deleted": id}))
+            } else {
+                Stream::Out.line(PLAIN, "Deleted.")
+            }
         }
         SessionsCommand::Show { id } => {
             let info = profile.session_info(id.as_str()).await?;
@@ -53,13 +73,7 @@ fn show(Shown { info, messages }: &Shown) {
         &format!("session {} · {}{goal} · {}", info.id, count(info.turns, "turn"), info.workspace),
     );
     for message in messages {
-        let speaker = match message {
-            Message::User { author: Author::User, .. } => "user".to_owned(),
-            Message::Assistant(_) => "agent".to_owned(),
-            Message::Tool(result) => format!("result of {}", brief(&result.name, 64)),
-            _ => "sedulo".to_owned(),
-        };
-        Stream::Out.line(BOLD, &format!("\n[{speaker}]"));
+        Stream::Out.line(BOLD, &format!("\n[{}]", speaker(message)));
         if !message.text().is_empty() {
             Stream::Out.line(PLAIN, message.text().trim_end());
         }
@@ -70,4 +84,48 @@ fn show(Shown { info, messages }: &Shown) {
                 .for_each(|call| Stream::Out.line(DIM, &format!("→ {} {}", call.name, call.arguments)));
         }
     }
+}
+
+fn speaker(message: &Message) -> String {
+    match message {
+        Message::User { author: Author::User, .. } => "user".to_owned(),
+        Message::Assistant(_) => "agent".to_owned(),
+        Message::Tool(result) => format!("result of {}", brief(&result.name, 64)),
+        _ => "sedulo".to_owned(),
+    }
+}
+
+fn found(hits: &[SearchHit]) {
+    if hits.is_empty() {
+        Stream::Err.line(PLAIN, "Nothing was found.");
+    }
+    for hit in hits {
+        let in_session = hit.session.as_ref().zip(hit.turn).map(|(id, turn)| format!("{id}, turn {turn}"));
+        let place =
+            in_session.or(hit.path.as_ref().map(|path| path.display().to_string())).unwrap_or_default();
+        Stream::Out.line(BOLD, &format!("{place} · {} · {}", word(&hit.speaker), local(hit.at)));
+        Stream::Out.line(PLAIN, &format!("  {}", hit.snippet));
+    }
+}
+
+fn markdown(info: &SessionInfo, messages: &[Message]) -> String {
+    // Longer than any run of backticks within, so that no output can end its own block.
+    let fenced = |text: &str| {
+        let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+        format!("{fence}\n{}\n{fence}\n\n", text.trim_end())
+    };
+    let mut document = format!("# {}\n\nSession {}, {}\n\n", info.title, info.id, local(info.created));
+    for message in messages {
+        document += &format!("## {}\n\n", speaker(message));
+        match message {
+            Message::Tool(result) => document += &fenced(&result.text),
+            _ if message.text().is_empty() => {}
+            _ => document += &format!("{}\n\n", message.text().trim_end()),
+        }
+        if let Message::Assistant(reply) = message {
+            document
+                .extend(reply.calls.iter().map(|call| fenced(&format!("{} {}", call.name, call.arguments))));
+        }
+    }
+    document
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use sedulo::{Budget, Error, Events, Goal, GoalOutcome, GoalStatus, Profile, Running, Session};
 
-use super::args::{AskArgs, Global, GoalArgs, Place};
+use super::approve;
+use super::args::{AskArgs, Contract, Global, GoalArgs, Place};
 use super::exit::{Exit, Failure, Outcome};
 use super::interrupt::Interrupts;
 use super::output::{self, PLAIN};
@@ -15,7 +16,7 @@ use super::screen::Screen;
 const MAX_INPUT_BYTES: u64 = 8 << 20;
 
 pub async fn goal(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome {
-    let goal = args.text.as_deref().map(text_or_input).transpose()?.map(|text| contract(text, &args));
+    let goal = args.text.as_deref().map(text_or_input).transpose()?.map(|text| args.contract.goal(&text));
     let session = match &args.resume {
         Some(id) => profile.resume_session(id.as_str()).await?,
         None => session_at(profile, &args.place).await?,
@@ -79,6 +80,7 @@ pub async fn follow<T>(
 ) -> sedulo::Result<T> {
     let interrupts =
         Interrupts::catch().map_err(|cause| Error::System(format!("cannot catch Ctrl-C: {cause}")))?;
+    let mut approvals = approve::attend(session);
     let mut running = start().await?;
     let _watch = interrupts.cancel(session.clone());
     let outcome = loop {
@@ -86,6 +88,7 @@ pub async fn follow<T>(
             biased;
             outcome = &mut running => break outcome,
             Some(event) = events.next() => screen.show(&event),
+            Some(approval) = approve::next(&mut approvals) => approve::ask(approval),
         }
     };
     while let Some(event) = events.try_next() {
@@ -95,13 +98,13 @@ pub async fn follow<T>(
 }
 
 async fn resume(session: &Session, args: &GoalArgs) -> sedulo::Result<Running<GoalOutcome>> {
-    for criterion in &args.done_when {
+    for criterion in &args.contract.done_when {
         session.add_criterion(criterion).await?;
     }
-    session.resume_goal(budget(args)).await
+    session.resume_goal(args.contract.budget()).await
 }
 
-async fn session_at(profile: &Profile, place: &Place) -> Result<Session, Failure> {
+pub async fn session_at(profile: &Profile, place: &Place) -> Result<Session, Failure> {
     let Some(id) = &place.session else {
         return Ok(profile.open_session(place.workspace.as_deref().unwrap_or(Path::new("."))).await?);
     };
@@ -117,22 +120,24 @@ async fn session_at(profile: &Profile, place: &Place) -> Result<Session, Failure
     }
 }
 
-fn contract(text: String, args: &GoalArgs) -> Goal {
-    let mut goal = Goal::new(text).budget(budget(args));
-    goal = args.check.iter().fold(goal, Goal::check);
-    goal = args.protect.iter().fold(goal, Goal::protect);
-    goal = args.done_when.iter().fold(goal, Goal::done_when);
-    goal = args.constraint.iter().fold(goal, Goal::constraint);
-    goal = args.stop_when.iter().fold(goal, Goal::stop_when);
-    goal = args.judge_model.iter().fold(goal, Goal::judge_model);
-    if args.no_judge { goal.without_judge() } else { goal }
-}
+impl Contract {
+    pub fn goal(&self, text: &str) -> Goal {
+        let mut goal = Goal::new(text).budget(self.budget());
+        goal = self.check.iter().fold(goal, Goal::check);
+        goal = self.protect.iter().fold(goal, Goal::protect);
+        goal = self.done_when.iter().fold(goal, Goal::done_when);
+        goal = self.constraint.iter().fold(goal, Goal::constraint);
+        goal = self.stop_when.iter().fold(goal, Goal::stop_when);
+        goal = self.judge_model.iter().fold(goal, Goal::judge_model);
+        if self.no_judge { goal.without_judge() } else { goal }
+    }
 
-fn budget(args: &GoalArgs) -> Budget {
-    let mut budget = Budget::new();
-    budget = args.max_turns.map_or(budget, |turns| budget.turns(turns.get()));
-    budget = args.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));
-    args.max_time.map_or(budget, |time| budget.time(time))
+    fn budget(&self) -> Budget {
+        let mut budget = Budget::new();
+        budget = self.max_turns.map_or(budget, |turns| budget.turns(turns.get()));
+        budget = self.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));
+        self.max_time.map_or(budget, |time| budget.time(time))
+    }
 }
 
 fn text_or_input(text: &str) -> Result<String, Failure> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use config::{Config, ConfigError, Map, Source, Value, ValueKind};
 
-use super::Settings;
 use super::file::SettingsFile;
+use super::{McpServers, Settings, mcp};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -30,6 +30,7 @@ pub(crate) fn load(home: &Path, environment: &Environment, overrides: &[(String,
     })?;
 
     let mut checker = Checker { known: known_keys(), warnings: Vec::new() };
+    let servers = mcp::take(&mut top, &McpServers::new(), environment, &place, &mut checker.warnings)?;
     let top = checker.check(Layer::nested(top), "", &place)?;
     let variables = checker.check(Layer::from_environment(environment), "", &|key| {
         format!("the environment variable SEDULO_{}", key.replace('.', "__").to_uppercase())
@@ -38,14 +39,25 @@ pub(crate) fn load(home: &Path, environment: &Environment, overrides: &[(String,
     let overrides = checker.check(Layer(overrides.collect()), "", &|_| "a flag or override".to_owned())?;
 
     let user = environment.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
-    let merge = |layers: &[&Layer]| merge(layers, home, user.as_deref());
+    let merge = |layers: &[&Layer], servers| merge(layers, servers, home, user.as_deref());
     let mut profiles = HashMap::new();
-    for (name, section) in sections {
+    for (name, mut section) in sections {
         let prefix = format!("profiles.{name}.");
+        let own_servers = mcp::take(
+            &mut section,
+            &servers,
+            environment,
+            &|key| place(&format!("{prefix}{key}")),
+            &mut checker.warnings,
+        )?;
         let own = checker.check(Layer::nested(section), &prefix, &place)?;
-        profiles.insert(name, merge(&[&top, &own, &variables, &overrides])?);
+        profiles.insert(name, merge(&[&top, &own, &variables, &overrides], own_servers)?);
     }
-    Ok(Loaded { base: merge(&[&top, &variables, &overrides])?, profiles, warnings: checker.warnings })
+    Ok(Loaded {
+        base: merge(&[&top, &variables, &overrides], servers)?,
+        profiles,
+        warnings: checker.warnings,
+    })
 }
 
 /// The error is the key that is not a section.
@@ -110,9 +122,10 @@ fn deserialize(layers: &[&Layer]) -> Result<Settings, ConfigError> {
     builder.build()?.try_deserialize()
 }
 
-fn merge(layers: &[&Layer], home: &Path, user: Option<&Path>) -> Result<Arc<Settings>> {
+fn merge(layers: &[&Layer], servers: McpServers, home: &Path, user: Option<&Path>) -> Result<Arc<Settings>> {
     let mut settings =
         deserialize(layers).map_err(|cause| Error::Settings(format!("the settings are invalid: {cause}")))?;
+    settings.mcp_servers = servers;
     settings.paths_mut().for_each(|path| super::lists::anchor(path, home, user));
     Ok(Arc::new(settings))
 }

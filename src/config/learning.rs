@@ -156,6 +156,12 @@ impl Settings {
             extra_roots, memory_prompt_path, skill_prompt_path, combined_prompt_path, ..
         } = &mut self.review;
         let prompts = [memory_prompt_path, skill_prompt_path, combined_prompt_path].into_iter().flatten();
-        self.skills.external_dirs.iter_mut().chain(extra_roots).chain(prompts)
+        self.skills
+            .external_dirs
+            .iter_mut()
+            .chain(extra_roots)
+            .chain(prompts)
+            .chain(&mut self.sandbox.caches)
+            .chain(&mut self.sandbox.writable)
     }
 }

@@ -29,16 +29,20 @@ mod file;
 mod layers;
 mod learning;
 mod lists;
+mod mcp;
 mod model;
 mod seconds;
 
 use std::num::{NonZeroU32, NonZeroUsize};
+
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use amend::{Amendment, file_name, is_key};
 pub(crate) use layers::{Environment, Loaded, load};
 use learning::{CuratorSettings, LearningSettings, MemorySettings, ReviewSettings, SkillSettings};
+pub(crate) use mcp::{McpServers, McpSettings};
 pub(crate) use model::{MaxTokensField, ModelSettings, Provider, ReasoningReplay};
 pub(crate) use seconds::Seconds;
 pub use seconds::parse_duration;
@@ -56,6 +60,12 @@ pub(crate) struct Settings {
     pub(crate) curator: CuratorSettings,
     pub(crate) learning: LearningSettings,
     pub(crate) terminal: TerminalSettings,
+    pub(crate) compression: CompressionSettings,
+    pub(crate) sandbox: SandboxSettings,
+    pub(crate) approvals: ApprovalSettings,
+    pub(crate) delegation: DelegationSettings,
+    #[serde(skip)]
+    pub(crate) mcp_servers: McpServers,
     pub(crate) runtime: RuntimeSettings,
     pub(crate) storage: StorageSettings,
 }
@@ -65,8 +75,14 @@ impl Settings {
     const RUNTIME_WIDE: [&str; 2] = ["runtime", "storage"];
 
     pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSettings> {
-        [&self.model, &self.auxiliary.goal_judge, &self.auxiliary.background_review, &self.auxiliary.curator]
-            .into_iter()
+        [
+            &self.model,
+            &self.auxiliary.goal_judge,
+            &self.auxiliary.background_review,
+            &self.auxiliary.curator,
+            &self.auxiliary.compression,
+        ]
+        .into_iter()
     }
 }
 
@@ -74,6 +90,7 @@ section!(AuxiliarySettings {
     goal_judge: ModelSettings = ModelSettings::default(),
     background_review: ModelSettings = ModelSettings::default(),
     curator: ModelSettings = ModelSettings::default(),
+    compression: ModelSettings = ModelSettings::default(),
 });
 
 section!(AgentSettings {
@@ -89,6 +106,41 @@ section!(GoalSettings {
 });
 
 section!(TerminalSettings { timeout: Seconds = Seconds::new(180) });
+
+section!(CompressionSettings {
+    enabled: bool = true,
+    #[serde(deserialize_with = "share")]
+    threshold: f64 = 0.75,
+});
+
+impl CompressionSettings {
+    /// The tokens beyond which a conversation is compacted.
+    pub(crate) fn limit(&self, window: u32) -> u64 {
+        (f64::from(window) * self.threshold) as u64
+    }
+}
+
+fn share<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let share = Some(f64::deserialize(deserializer)?).filter(|share| (0.05..=1.0).contains(share));
+    share.ok_or_else(|| serde::de::Error::custom("expected a share of the window, from 0.05 to 1"))
+}
+
+section!(SandboxSettings {
+    enabled: bool = true,
+    network: bool = true,
+    #[serde(deserialize_with = "lists::list")]
+    caches: Vec<PathBuf> = ["~/.cache", "~/.cargo/registry", "~/.cargo/git", "~/.npm", "~/go/pkg"].map(PathBuf::from).into(),
+    #[serde(deserialize_with = "lists::list")]
+    writable: Vec<PathBuf> = Vec::new(),
+});
+
+section!(ApprovalSettings { timeout: Seconds = Seconds::new(600) });
+
+section!(DelegationSettings {
+    max_depth: u32 = 1,
+    max_children: usize = 16,
+    max_concurrent_children: NonZeroUsize = positive!(4),
+});
 
 section!(RuntimeSettings {
     /// Unset means one for each core.

@@ -105,6 +105,11 @@ impl Goal {
         &self.checks
     }
 
+    /// The patterns of the protected files.
+    pub fn protected(&self) -> &[String] {
+        &self.protect
+    }
+
     pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let lists = [&mut self.criteria, &mut self.constraints, &mut self.stop_conditions];
         std::iter::once(&mut self.text).chain(lists.into_iter().flatten())

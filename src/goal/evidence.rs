@@ -48,7 +48,7 @@ impl Evidence {
     }
 
     fn add(&mut self, heading: String, parts: &[&str]) {
-        let entry = Entry { heading, parts: parts.iter().map(|part| exact(quote(part))).collect() };
+        let entry = Entry { heading, parts: parts.iter().copied().map(quote).collect() };
         self.bytes += entry.bytes();
         self.entries.push_back(entry);
         self.fit(MAX_BYTES);
@@ -62,7 +62,7 @@ impl Evidence {
                 let entry = &mut self.entries[self.brief];
                 self.bytes -= entry.bytes();
                 for part in &mut entry.parts {
-                    *part = exact(clip(&part.replace("\n| ", " "), BRIEF_PART_BYTES).replace('\n', " "));
+                    *part = clip(&part.replace("\n| ", " "), BRIEF_PART_BYTES).replace('\n', " ");
                 }
                 self.bytes += entry.bytes();
                 self.brief += 1;
@@ -88,9 +88,4 @@ impl Evidence {
         }
         digest
     }
-}
-
-/// Thousands of goals hold their evidence at once, so none keeps spare room.
-fn exact(text: String) -> String {
-    text.as_str().to_owned()
 }

@@ -47,6 +47,8 @@ pub(crate) enum Input {
     Judged(Generation, Assessment),
     /// The time given by [`Machine::wake_at`] has come.
     Tick,
+    /// The process that the goal waits for has ended.
+    Wake,
 }
 
 /// What to do with work that the journal shows as unfinished.
@@ -113,9 +115,9 @@ impl Machine {
         &self.state
     }
 
-    /// Adds a message of the running turn.
-    pub(crate) fn add_message(&mut self, message: Message, effects: &mut impl Effects) {
-        self.record(Record::Message(message), effects);
+    /// Adds a record that decides nothing, such as a message of the running turn.
+    pub(crate) fn note(&mut self, record: Record, effects: &mut impl Effects) {
+        self.record(record, effects);
     }
 
     /// Whether the session has neither work in flight nor a timer.
@@ -164,7 +166,10 @@ impl Machine {
             Input::Judged(generation, found) if self.take_result(generation) => {
                 self.judged(found, now, effects)
             }
-            Input::TurnEnded(..) | Input::Judged(..) | Input::Tick => {}
+            Input::Wake if self.state.awaited_process().is_some() => {
+                self.record_goal(GoalRecord::Woken, effects)
+            }
+            Input::TurnEnded(..) | Input::Judged(..) | Input::Tick | Input::Wake => {}
         }
         self.start_next(now, effects);
         Ok(())
@@ -347,7 +352,7 @@ impl Machine {
 
     fn start_turn(&mut self, author: Author, text: String, now: Timestamp, effects: &mut impl Effects) {
         self.record(Record::TurnStarted { author, at: now }, effects);
-        self.add_message(Message::User { text, author }, effects);
+        self.record(Record::Message(Message::User { text, author }), effects);
         let generation = self.begin_work();
         effects(Effect::RunTurn(generation), &self.state);
     }
@@ -387,7 +392,7 @@ impl Machine {
         while let Some(call) = self.state.turn.as_ref().and_then(|turn| turn.unanswered.front()) {
             let (call_id, name) = (call.id.clone(), call.name.clone());
             let result = ToolResult { call_id, name, text: OUTCOME_UNKNOWN.to_owned(), failed: true };
-            self.add_message(Message::Tool(result), effects);
+            self.record(Record::Message(Message::Tool(result)), effects);
         }
         self.record(Record::TurnFinished { ending, error }, effects);
     }

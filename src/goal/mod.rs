@@ -18,7 +18,7 @@ pub(crate) use machine::{
 };
 pub use progress::{GoalOutcome, GoalState, GoalStatus};
 pub(crate) use progress::{GoalProgress, Prompt};
-pub(crate) use record::{GoalRecord, Record};
+pub(crate) use record::{Compaction, GoalRecord, Record};
 pub(crate) use state::SessionState;
 pub(crate) use verdict::{Assessment, parse_verdict};
 pub use verdict::{CheckResult, JudgeFailure, Verdict};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Assessment, Evidence, Goal, GoalRecord, Limits, ProtectedFiles};
+use super::{Assessment, Goal, GoalRecord, Limits, ProtectedFiles};
 use crate::clock::later;
 use crate::id::GoalId;
 use crate::transcript::Usage;
@@ -88,7 +88,6 @@ pub(crate) struct GoalProgress {
     pub(crate) limits: Limits,
     pub(crate) turns: u32,
     pub(crate) total_turns: u32,
-    pub(crate) evidence: Arc<Evidence>,
     pub(crate) last_assessment: Option<Assessment>,
     pub(super) phase: Phase,
     pub(super) usage: Usage,
@@ -112,7 +111,6 @@ impl GoalProgress {
             limits,
             turns: 0,
             total_turns: 0,
-            evidence: Arc::default(),
             last_assessment: None,
             phase: Phase::Ready(Prompt::Begin),
             usage: Usage::default(),
@@ -136,6 +134,7 @@ impl GoalProgress {
                 self.phase = Phase::Ready(Prompt::Continue);
             }
             GoalRecord::Waiting { until, .. } => self.phase = Phase::Waiting(*until),
+            GoalRecord::Woken => self.phase = Phase::Ready(Prompt::Continue),
             GoalRecord::Finished { status, reason } => {
                 self.phase = Phase::Ended(self.outcome_as(*status, reason.clone()));
             }

@@ -108,7 +108,7 @@ impl World {
 
     fn add(&mut self, message: Message) {
         self.batches.push(vec![Record::Message(message.clone())]);
-        self.machine.add_message(message, &mut |_, _: &SessionState| {});
+        self.machine.note(Record::Message(message), &mut |_, _: &SessionState| {});
     }
 
     fn goal_is_active(&self) -> bool {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Assessment, Goal, GoalStatus, Limits, ProtectedFiles};
 use crate::id::GoalId;
 use crate::learning::Focus;
-use crate::transcript::{Author, Message, ModelError, TurnEnding};
+use crate::transcript::{Author, Message, ModelError, TurnEnding, Usage, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,9 +31,37 @@ pub(crate) enum Record {
     Goal(GoalRecord),
     /// Counters fired after the turn that has just finished.
     ReviewDue(Focus),
+    Compacted(Box<Compaction>),
+    /// Tokens that no reply of this session stands for: a summary's, or sub-agents'.
+    Spent(Usage),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Compaction {
+    pub(crate) view: View,
+    /// The turn in or after which it was made.
+    pub(crate) turn: u32,
+    pub(crate) summarised: bool,
+    pub(crate) tokens_before: u64,
+    pub(crate) tokens_after: u64,
 }
 
 impl Record {
+    /// All the messages, and the view of them that the model has.
+    pub(crate) fn history(records: &[Self]) -> (Vec<&Message>, View) {
+        let messages = records
+            .iter()
+            .filter_map(|record| if let Self::Message(message) = record { Some(message) } else { None });
+        (messages.collect(), Self::last_compaction(records).map(|last| last.view.clone()).unwrap_or_default())
+    }
+
+    pub(crate) fn last_compaction(records: &[Self]) -> Option<&Compaction> {
+        records
+            .iter()
+            .rev()
+            .find_map(|record| if let Self::Compacted(last) = record { Some(&**last) } else { None })
+    }
+
     pub(crate) fn into_message(self) -> Option<Message> {
         if let Self::Message(message) = self { Some(message) } else { None }
     }
@@ -47,6 +75,7 @@ pub(crate) enum GoalRecord {
     CriterionAdded { text: String },
     Judged(Assessment),
     Waiting { until: Timestamp, reason: String },
+    Woken,
     Finished { status: GoalStatus, reason: String },
     Cleared { id: GoalId },
 }

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
 
 use super::progress::Phase;
-use super::{GoalProgress, GoalRecord, Prompt, Record};
+use super::{Evidence, GoalProgress, GoalRecord, Prompt, Record};
 use crate::transcript::{Author, Message, ModelError, ToolCall, Turn, TurnEnding, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +21,8 @@ pub(crate) struct SessionState {
     pub(super) goals_started: u32,
     pub(super) queue: VecDeque<String>,
     pub(super) turn: Option<OpenTurn>,
+    /// Gathered only for the judge: a loaded session would hold it all the time.
+    evidence: Option<Box<Evidence>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +42,13 @@ impl OpenTurn {
 }
 
 impl SessionState {
+    /// What has happened since a journal's latest goal began.
+    pub(crate) fn evidence_in(records: &[Record]) -> Evidence {
+        let mut state = Self { evidence: Some(Box::default()), ..Self::default() };
+        records.iter().for_each(|record| state.apply(record));
+        *state.evidence.unwrap_or_default()
+    }
+
     pub(crate) fn apply(&mut self, record: &Record) {
         match record {
             Record::Queued { text } => self.queue.push_back(text.clone()),
@@ -49,9 +57,18 @@ impl SessionState {
             Record::TurnFinished { .. } => self.finish_turn(),
             Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
                 self.goals_started = id.0;
+                self.evidence = self.evidence.take().map(|_| Box::default());
                 self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
             }
-            Record::ReviewDue(_) => {}
+            Record::ReviewDue(_) | Record::Compacted(_) => {}
+            Record::Spent(usage) => {
+                self.usage += *usage;
+                self.turn_usage += *usage;
+                self.goal
+                    .iter_mut()
+                    .filter(|goal| goal.phase == Phase::Working)
+                    .for_each(|goal| goal.usage += *usage);
+            }
             Record::Goal(GoalRecord::Cleared { .. }) => self.goal = None,
             Record::Goal(record) => {
                 if let GoalRecord::Judged(assessment) = record {
@@ -88,7 +105,9 @@ impl SessionState {
         match message {
             Message::User { text, author } => {
                 if let Some(goal) = goal.filter(|_| *author == Author::User) {
-                    Arc::make_mut(&mut goal.evidence).add_words(goal.total_turns, "the user", text);
+                    self.evidence
+                        .iter_mut()
+                        .for_each(|evidence| evidence.add_words(goal.total_turns, "the user", text));
                 }
             }
             Message::Assistant(reply) => {
@@ -103,11 +122,9 @@ impl SessionState {
                     goal.usage += reply.usage;
                     turn.absorb(reply.text.trim());
                     if reply.calls.is_empty() {
-                        Arc::make_mut(&mut goal.evidence).add_words(
-                            goal.total_turns,
-                            "the agent",
-                            &reply.text,
-                        );
+                        self.evidence.iter_mut().for_each(|evidence| {
+                            evidence.add_words(goal.total_turns, "the agent", &reply.text)
+                        });
                     }
                 }
             }
@@ -115,7 +132,9 @@ impl SessionState {
                 self.turn_results += 1;
                 if let (Some(call), Some(goal)) = (turn.unanswered.pop_front(), goal) {
                     turn.absorb((&call.name, &call.arguments, &result.text));
-                    Arc::make_mut(&mut goal.evidence).add_call(goal.total_turns, &call, result);
+                    self.evidence
+                        .iter_mut()
+                        .for_each(|evidence| evidence.add_call(goal.total_turns, &call, result));
                 }
             }
         }
@@ -157,6 +176,16 @@ impl SessionState {
     /// The goal that the open turn counts towards.
     pub(crate) fn goal_at_work(&self) -> Option<&GoalProgress> {
         self.goal.as_ref().filter(|goal| goal.phase == Phase::Working)
+    }
+
+    pub(crate) fn tokens_left(&self) -> Option<u64> {
+        self.goal_at_work().and_then(|goal| Some(goal.limits.tokens?.saturating_sub(goal.usage.total())))
+    }
+
+    /// The process that the goal is parked on.
+    pub(crate) fn awaited_process(&self) -> Option<&str> {
+        let goal = self.goal.as_ref().filter(|goal| matches!(goal.phase, Phase::Waiting(_)))?;
+        goal.last_assessment.as_ref()?.process.as_deref()
     }
 
     pub(crate) fn tokens_spent(&self) -> bool {

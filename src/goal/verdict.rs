@@ -9,6 +9,8 @@ use crate::text;
 use crate::transcript::Usage;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+/// After this long the agent looks at a process that has not ended, since it may never.
+const PROCESS_WAIT: Duration = Duration::from_secs(3600);
 const MAX_REASON_BYTES: usize = 2000;
 
 /// What the goal loop concluded after a turn.
@@ -22,7 +24,7 @@ pub enum Verdict {
     Continue,
     /// The goal cannot be met without help, or a stop condition holds.
     Blocked,
-    /// Nothing can be done until some time has passed.
+    /// Nothing can be done until some time has passed, or a process has ended.
     Wait,
 }
 
@@ -64,6 +66,9 @@ pub(crate) struct Assessment {
     pub(crate) reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) wait: Option<Duration>,
+    /// A background process whose end also ends the wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) process: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) failure: Option<JudgeFailure>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -74,7 +79,15 @@ pub(crate) struct Assessment {
 impl Assessment {
     pub(crate) fn new(verdict: Verdict, reason: impl Into<String>) -> Self {
         let reason = reason.into();
-        Self { verdict, reason, wait: None, failure: None, checks: Vec::new(), usage: Usage::default() }
+        Self {
+            verdict,
+            reason,
+            wait: None,
+            process: None,
+            failure: None,
+            checks: Vec::new(),
+            usage: Usage::default(),
+        }
     }
 
     pub(crate) fn failed_open(failure: JudgeFailure, message: impl Into<String>) -> Self {
@@ -147,10 +160,15 @@ fn read_object(object: &Map<String, Value>) -> Option<Assessment> {
         Assessment::new(verdict, text::clip(reason.unwrap_or("the judge gave no reason"), MAX_REASON_BYTES));
     if verdict == Verdict::Wait {
         let seconds = object.get("wait_for_seconds").and_then(|value| word(value).parse::<f64>().ok());
+        let named = ["wait_for_process", "wait_on_session", "wait_on_pid", "process"]
+            .iter()
+            .filter_map(|key| object.get(*key));
+        assessment.process = named.filter(|name| !name.is_null()).map(word).find(|name| !name.is_empty());
         match seconds.filter(|seconds| *seconds > 0.0) {
             Some(seconds) => {
                 assessment.wait = Some(Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64())))
             }
+            None if assessment.process.is_some() => assessment.wait = Some(PROCESS_WAIT),
             None => assessment.verdict = Verdict::Continue,
         }
     }

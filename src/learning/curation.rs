@@ -20,6 +20,8 @@ pub struct CuratorRun {
     pub at: Timestamp,
     /// Whether nothing was written.
     pub dry_run: bool,
+    /// Whether it has been rolled back.
+    pub rolled_back: bool,
     /// What it did, and what it could not do.
     pub actions: Vec<CuratorAction>,
     /// What it left for approval.

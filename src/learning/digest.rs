@@ -45,19 +45,23 @@ pub(crate) fn render(records: &[Record], (first, last): (u32, u32), limit: usize
 }
 
 fn describe(record: &Record, most: usize, mut add: impl FnMut(bool, &str, &str)) {
-    let mut add =
-        |by_user, label: &str, text: &str, bytes: usize| add(by_user, label, &clip(text, bytes.min(most)));
     match record {
         Record::Goal(GoalRecord::Started { goal, .. }) => {
-            add(true, "the user set a goal", &goal.text, USER_BYTES)
+            add(true, "the user set a goal", &clip(&goal.text, USER_BYTES.min(most)))
         }
-        Record::Message(Message::User { text, author: Author::User }) => {
-            add(true, "the user", text, USER_BYTES)
-        }
-        Record::Message(Message::User { text, .. }) => {
-            add(false, "the runtime, not the user", text, TOOL_BYTES)
-        }
-        Record::Message(Message::Assistant(reply)) => {
+        Record::Message(message) => describe_message(message, most, add),
+        _ => {}
+    }
+}
+
+/// Gives each part of a message, in at most `most` bytes: whether it is the user's, a label and the text.
+pub(crate) fn describe_message(message: &Message, most: usize, mut add: impl FnMut(bool, &str, &str)) {
+    let mut add =
+        |by_user, label: &str, text: &str, bytes: usize| add(by_user, label, &clip(text, bytes.min(most)));
+    match message {
+        Message::User { text, author: Author::User } => add(true, "the user", text, USER_BYTES),
+        Message::User { text, .. } => add(false, "the runtime, not the user", text, TOOL_BYTES),
+        Message::Assistant(reply) => {
             if !reply.text.trim().is_empty() {
                 add(false, "the agent", &reply.text, AGENT_BYTES);
             }
@@ -70,10 +74,9 @@ fn describe(record: &Record, most: usize, mut add: impl FnMut(bool, &str, &str))
                 );
             }
         }
-        Record::Message(Message::Tool(result)) => {
+        Message::Tool(result) => {
             let label = if result.failed { "the call failed (data)" } else { "the call's result (data)" };
             add(false, label, &result.text, TOOL_BYTES);
         }
-        _ => {}
     }
 }

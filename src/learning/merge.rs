@@ -1,5 +1,7 @@
 //! Bringing an original's update into its fork, file by file.
 
+use std::collections::HashSet;
+
 use super::fork::{Baseline, Files, is_main};
 use super::frontmatter::Document;
 use super::{Content, hygiene, preservation};
@@ -24,6 +26,7 @@ pub(crate) struct Dispute {
     pub(crate) path: String,
     base: String,
     ours: String,
+    theirs: String,
     /// The merge, with conflict markers.
     pub(crate) marked: String,
 }
@@ -48,6 +51,10 @@ pub(crate) fn file(
     }
 }
 
+pub(crate) fn is_prose(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, end)| PROSE.contains(&end.to_lowercase().as_str()))
+}
+
 fn both_changed(path: &str, base: &Content, theirs: &Content, ours: &Content) -> Outcome {
     let as_text = |content: &Content| text::decode(&content.bytes).ok().filter(|_| content.is_file());
     let (Some(base_text), Some(their_text), Some(our_text)) = (as_text(base), as_text(theirs), as_text(ours))
@@ -59,16 +66,13 @@ fn both_changed(path: &str, base: &Content, theirs: &Content, ours: &Content) ->
     let merged = diffy::merge_bytes(&base.bytes, &ours.bytes, &theirs.bytes);
     match merged.or_else(|_| diffy::merge(&base_text, &our_text, &their_text).map(String::into_bytes)) {
         Ok(merged) => Outcome::Take(Some(Content::file(merged, mode))),
-        Err(marked) => {
-            let is_prose =
-                path.rsplit_once('.').is_some_and(|(_, end)| PROSE.contains(&end.to_lowercase().as_str()));
-            Outcome::Conflict(is_prose.then(|| Dispute {
-                path: path.to_owned(),
-                base: base_text,
-                ours: our_text,
-                marked,
-            }))
-        }
+        Err(marked) => Outcome::Conflict(is_prose(path).then(|| Dispute {
+            path: path.to_owned(),
+            base: base_text,
+            ours: our_text,
+            theirs: their_text,
+            marked,
+        })),
     }
 }
 
@@ -90,9 +94,22 @@ impl Dispute {
         if let Some(loss) = Baseline::of(&alone(&self.ours)).losses_in(&alone(merged)).pop() {
             return Err(loss);
         }
-        let known = std::collections::HashSet::<_>::from_iter(self.base.lines());
-        let learned = Vec::from_iter(self.ours.lines().filter(|line| !known.contains(line))).join("\n");
-        preservation::keeps(&learned, merged)
-            .map_err(|missing| format!("it drops what was learned: {missing}"))
+        let (known, kept) = (
+            HashSet::<_>::from_iter(self.base.lines()),
+            HashSet::<_>::from_iter(merged.lines().map(str::trim)),
+        );
+        let mut in_conflict = false;
+        for line in self.marked.lines() {
+            in_conflict |= line.starts_with("<<<<<<< ");
+            if !in_conflict && !line.trim().is_empty() && !kept.contains(line.trim()) {
+                return Err(format!("it changes “{}”, which was in no conflict", text::one_line(line, 100)));
+            }
+            in_conflict &= !line.starts_with(">>>>>>> ");
+        }
+        for (side, what) in [(&self.ours, "what was learned"), (&self.theirs, "the update")] {
+            let added = Vec::from_iter(side.lines().filter(|line| !known.contains(line))).join("\n");
+            preservation::keeps(&added, merged).map_err(|missing| format!("it drops {what}: {missing}"))?;
+        }
+        Ok(())
     }
 }

@@ -34,6 +34,7 @@ pub(crate) mod merge;
 pub(crate) mod names;
 pub(crate) mod preservation;
 mod proposal;
+pub(crate) mod recall;
 mod review;
 mod skill;
 pub(crate) mod undo;
@@ -47,6 +48,7 @@ pub use curation::{CuratorAction, CuratorActionKind, CuratorRun, Spending, Work}
 pub(crate) use layout::Layout;
 pub use memory::{MemoryEntry, MemoryTarget};
 pub use proposal::{Citation, Proposal, ProposalId};
+pub use recall::{SearchHit, Speaker};
 pub(crate) use review::{Cursors, Focus, Job};
 pub use review::{Review, ReviewOutcome};
 pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};

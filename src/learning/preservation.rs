@@ -9,53 +9,91 @@ const SMALL_WORDS: [&str; 16] = [
     "a", "an", "the", "and", "also", "is", "are", "of", "to", "it", "that", "then", "they", "user", "s",
     "too",
 ];
-const NEGATIONS: [&str; 11] =
-    ["no", "not", "never", "t", "without", "avoid", "except", "unless", "only", "stop", "or"];
+const NEGATIONS: [&str; 7] = ["no", "not", "never", "t", "without", "avoid", "except"];
+/// A statement with one of these more says less than it did.
+const HEDGES: [&str; 8] = ["unless", "only", "stop", "or", "if", "when", "but", "until"];
 
-fn words(text: &str) -> Vec<String> {
-    let words = text.split(|c: char| !c.is_alphanumeric() && !"+#<>=%$".contains(c)).map(str::to_lowercase);
-    words
-        .filter(|word| word.contains(|c| c != '#') && !SMALL_WORDS.contains(&word.as_str()))
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+fn count_of(kinds: &[&str], text: &str) -> usize {
+    words(text).filter(|word| kinds.contains(&word.as_str())).count()
+}
+
+fn roots(text: &str) -> HashSet<String> {
+    let after_number = text.trim().trim_start_matches(|c: char| c.is_ascii_digit());
+    let text = after_number.strip_prefix(". ").or(after_number.strip_prefix(") ")).unwrap_or(text);
+    words(text)
+        .filter(|word| ![&SMALL_WORDS[..], &NEGATIONS].concat().contains(&word.as_str()))
         .map(|word| root(&word))
         .collect()
 }
 
-/// Drops a list's bullet or number.
-fn bare(line: &str) -> &str {
-    let after_number = line.trim().trim_start_matches(|c: char| c.is_ascii_digit());
-    after_number.strip_prefix(". ").or(after_number.strip_prefix(") ")).unwrap_or(line)
-}
-
-/// For a merge, which may reword: most words of every line must be found. The error quotes lines that are not.
+/// For a merge, which may reword: most words of every line must be found, and a prohibition must stay one. The
+/// error quotes lines that are not kept.
 pub(crate) fn keeps(original: &str, rewrite: &str) -> Result<(), String> {
-    let present: HashSet<_> = words(rewrite).into_iter().collect();
+    let present: HashSet<_> = rewrite.lines().flat_map(roots).collect();
+    let forbidding: HashSet<_> =
+        rewrite.lines().filter(|line| count_of(&NEGATIONS, line) > 0).flat_map(roots).collect();
     let is_missing = |line: &&str| {
-        let words = words(bare(line));
-        !line.starts_with('#')
-            && words.iter().filter(|word| present.contains(*word)).count() * 4 < words.len() * 3
+        let (own, within) =
+            (roots(line), if count_of(&NEGATIONS, line) > 0 { &forbidding } else { &present });
+        !line.starts_with('#') && own.intersection(within).count() * 4 < own.len() * 3
     };
     let missing =
         original.lines().filter(is_missing).take(5).map(|line| format!("“{}”", one_line(line, 100)));
     Some(Vec::from_iter(missing).join(", ")).filter(|missing| !missing.is_empty()).map_or(Ok(()), Err)
 }
 
-fn statements(text: &str) -> Vec<Vec<String>> {
-    let sentences = text.lines().flat_map(|line| bare(line).split(". "));
-    sentences.map(words).filter(|words| !words.is_empty()).collect()
+struct Statement<'a> {
+    /// The heading and the line with a colon that it stands under, which can reverse its meaning.
+    scope: [&'a str; 2],
+    /// As written, since `-d` is not `-D`.
+    words: Vec<String>,
+    qualifiers: usize,
 }
 
-/// For tidying: each statement stands, word for word and in order, within a new one, and the new ones are made
-/// of nothing else.
-pub(crate) fn is_lossless(before: &str, after: &str) -> bool {
-    let (old, new) = (statements(before), statements(after));
-    let negations = |words: &[String]| words.iter().filter(|word| NEGATIONS.contains(&word.as_str())).count();
-    let within = |part: &Vec<String>, whole: &Vec<String>| {
-        let mut rest = whole.iter();
-        part.iter().all(|word| rest.any(|other| other == word)) && negations(part) == negations(whole)
+fn statements(text: &str) -> Vec<Statement<'_>> {
+    let (mut scope, mut found) = (["", ""], Vec::new());
+    for line in text.lines().map(str::trim) {
+        match line {
+            "§" => scope = ["", ""],
+            _ if line.starts_with('#') => scope = [line, ""],
+            _ if line.ends_with(':') => scope[1] = line,
+            _ => {}
+        }
+        for sentence in line.trim_start_matches("- ").trim_start_matches("* ").split(". ") {
+            let words = sentence.split_whitespace().map(|word| word.trim_end_matches(['.', ',', ';']));
+            let words = words.map(|word| {
+                if word.chars().all(char::is_alphabetic) { word.to_lowercase() } else { word.to_owned() }
+            });
+            let words: Vec<_> =
+                words.filter(|word| word != "§" && !SMALL_WORDS.contains(&word.as_str())).collect();
+            let qualifiers = count_of(&NEGATIONS, sentence) + count_of(&HEDGES, sentence);
+            found.extend((!words.is_empty()).then_some(Statement { scope, words, qualifiers }));
+        }
+    }
+    found
+}
+
+impl Statement<'_> {
+    fn is_within(&self, whole: &Self) -> bool {
+        let mut rest = whole.words.iter();
+        (self.scope, self.qualifiers) == (whole.scope, whole.qualifiers)
+            && self.words.iter().all(|word| rest.any(|other| other == word))
+    }
+}
+
+/// For tidying files: each statement stands, word for word and in order, within a new one under the same heading,
+/// and the new ones are made of nothing else.
+pub(crate) fn is_lossless(before: &[&str], after: &[&str]) -> bool {
+    let [old, new] =
+        [before, after].map(|files| Vec::from_iter(files.iter().flat_map(|text| statements(text))));
+    let is_made_of_old = |whole: &Statement<'_>| {
+        let known: HashSet<_> =
+            old.iter().filter(|part| part.is_within(whole)).flat_map(|part| &part.words).collect();
+        whole.words.iter().all(|word| known.contains(word))
     };
-    let is_made_of_old = |whole: &Vec<String>| {
-        let known: HashSet<_> = old.iter().filter(|part| within(part, whole)).flatten().collect();
-        whole.iter().all(|word| known.contains(word))
-    };
-    old.iter().all(|part| new.iter().any(|whole| within(part, whole))) && new.iter().all(is_made_of_old)
+    old.iter().all(|part| new.iter().any(|whole| part.is_within(whole))) && new.iter().all(is_made_of_old)
 }

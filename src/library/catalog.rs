@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
+
 use super::Library;
 use super::discover::{Found, Search};
 use crate::error::{Error, Result};
@@ -34,6 +36,19 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// Whether this is a fork of one project's skill, and `file` is another project's skill with the same name.
+    fn is_of_other_workspace(&self, file: &Path) -> bool {
+        let in_workspace = |path: &Path| path.ancestors().any(|folder| folder.ends_with(WORKSPACE_SKILLS));
+        let Some(fork) =
+            self.record.fork.as_ref().filter(|fork| in_workspace(fork.from.as_ref()) && in_workspace(file))
+        else {
+            return false;
+        };
+        let is_original =
+            |bytes| fork.upstream.values().any(|hash| *hash == hex::encode(Sha256::digest(&bytes)));
+        !file.starts_with(&fork.from) && !read_file(file, MAX_RECORD_BYTES).is_ok_and(is_original)
+    }
+
     /// Without a record that a model made it, the curator never touches a skill.
     pub(crate) fn is_mergeable(&self) -> bool {
         let Skill { origin, pinned, state, .. } = self.skill;
@@ -79,7 +94,7 @@ impl Catalog {
         self.entries.remove(&name.to_lowercase());
     }
 
-    fn quarantine(&mut self, fork: Skill, cause: &str) {
+    pub(super) fn quarantine(&mut self, fork: Skill, cause: &str) {
         let message = format!(
             "this fork is quarantined, since {cause}, and the original serves. Mend it, accept it with `sedulo skills \
              pin {0}`, or drop it with `sedulo skills archive {0}`",
@@ -143,7 +158,14 @@ impl Library {
         let usage = if found.is_empty() { HashMap::new() } else { wait(self.storage.usage(&self.profile))? };
         for Found { folder, file, category, heading } in found {
             let (key, problems) = (heading.name.to_lowercase(), &mut catalog.problems);
-            if let Some(Entry { skill: first, .. }) = catalog.entries.get_mut(&key) {
+            let replaces_fork =
+                catalog.entries.get(&key).is_some_and(|first| first.is_of_other_workspace(&file));
+            if replaces_fork {
+                let (record, usage) = Default::default();
+                let skill = describe(&heading.name, &heading.description, folder, origin, &record, &usage);
+                catalog.entries.insert(key, Entry { skill, file, record, usage });
+                continue;
+            } else if let Some(Entry { skill: first, .. }) = catalog.entries.get_mut(&key) {
                 if first.path != folder && first.origin != SkillOrigin::Fork {
                     let message = format!("is shadowed by {}, which has the same name", first.path.display());
                     problems.push(SkillProblem { path: folder.clone(), message, fatal: false });
@@ -151,49 +173,18 @@ impl Library {
                 first.shadows.extend(Some(folder).filter(|folder| *folder != first.path));
                 continue;
             }
+            let reported = problems.len();
             let record: SkillRecord = self.read_json(&self.layout.record(&key), problems).unwrap_or_default();
             let record = SkillRecord { category: category.or(record.category.clone()), ..record };
             let usage = usage.get(&key).copied().unwrap_or_default();
             let skill = describe(&heading.name, &heading.description, folder, origin, &record, &usage);
-            if let Some(skill) = self.check_fork(catalog, skill, &record, &heading.sections) {
+            if problems.len() > reported && origin == SkillOrigin::Learned && self.was_forked(&key) {
+                catalog.quarantine(skill, "its record, which holds its gate, cannot be read");
+            } else if let Some(skill) = self.check_fork(catalog, skill, &record, &heading.sections) {
                 catalog.entries.insert(key, Entry { skill, file, record, usage });
             }
         }
         Ok(())
-    }
-
-    /// Holds a fork to its gate as it is loaded. `None` if `skill` is a fork that must not serve.
-    fn check_fork(
-        &self,
-        catalog: &mut Catalog,
-        skill: Skill,
-        record: &SkillRecord,
-        headings: &[String],
-    ) -> Option<Skill> {
-        let Some(fork) = &record.fork else { return Some(skill) };
-        let path = self.folder.home().join(&fork.folder);
-        if skill.path != path {
-            if catalog.quarantined(&skill.name).is_none() && path.exists() {
-                catalog
-                    .quarantine(Skill { path, ..skill.clone() }, "it has no readable SKILL.md with its name");
-            }
-            return Some(skill);
-        }
-        let size_of =
-            |file: &str| path.join(file).symlink_metadata().ok().filter(|it| !it.is_dir()).map(|it| it.len());
-        let losses = fork.baseline.losses(size_of, headings);
-        if !losses.is_empty() && !record.pinned {
-            catalog.quarantine(skill, &one_line(&losses.join(", and "), 400));
-            return None;
-        }
-        for file in &fork.conflicts {
-            let message = format!(
-                "conflicts with its original's update; merge by hand, then run `sedulo skills resolve {}`",
-                skill.name
-            );
-            catalog.problems.push(SkillProblem { path: path.join(file), message, fatal: false });
-        }
-        Some(Skill { origin: SkillOrigin::Fork, ..skill })
     }
 
     /// Makes the catalog show a skill as a draft has it, if the draft has written it.

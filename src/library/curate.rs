@@ -31,8 +31,8 @@ impl Part {
     fn name(&self) -> &'static str {
         match self {
             Self::Consolidation(_) => Self::CONSOLIDATION,
-            Self::Tidying(rewrite) if !rewrite.changes_instructions => Self::TIDYING,
-            Self::Tidying(_) | Self::Instructions(_) => Self::INSTRUCTIONS,
+            Self::Tidying(_) => Self::TIDYING,
+            Self::Instructions(_) => Self::INSTRUCTIONS,
             Self::Upstream(_) => "upstream updates",
             Self::Ageing => "ageing",
         }
@@ -87,7 +87,8 @@ impl Library {
 
     fn must_wait(&self, part: &Part) -> bool {
         let learning = &self.settings.learning;
-        learning.approval
+        // Ageing learns nothing, and a proposal to archive could outlive the disuse that it rests on.
+        (learning.approval && !matches!(part, Part::Ageing))
             || match part {
                 Part::Tidying(rewrite) => {
                     !rewrite.is_lossless || (rewrite.changes_instructions && learning.hold_instructions)

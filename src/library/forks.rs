@@ -1,15 +1,16 @@
-//! Making a fork, and holding edits to its gate.
+//! Making a fork, and holding it to its gate.
 
 use std::path::Path;
 
-use super::catalog::Entry;
+use super::catalog::{Catalog, Entry};
 use super::{Library, Writer, pretty_json, tree};
 use crate::error::{Error, Result};
 use crate::id::random_name;
 use crate::learning::fork::{self, Baseline, Files, Fork};
 use crate::learning::layout::stem;
-use crate::learning::{Skill, SkillRecord};
+use crate::learning::{Skill, SkillOrigin, SkillProblem, SkillRecord};
 use crate::storage::folder::Draft;
+use crate::text::one_line;
 
 impl Library {
     /// Copies an installed skill into `learned/`, and gives the copy's folder. `spoilt` is an earlier fork of it
@@ -34,7 +35,8 @@ impl Library {
         let upstream = tree::read(path)
             .map_err(|cause| Error::InvalidInput(format!("`{name}` cannot be forked: {cause}")))?;
         let from = path.strip_prefix(self.folder.home()).unwrap_or(path).to_string_lossy().into_owned();
-        let pristine = format!("{}/{}.{}", self.layout.upstream(), stem(name), &random_name()[..8]);
+        let pristine =
+            format!("{}/{}.{}", self.layout.upstream(), stem(&name.to_lowercase()), &random_name()[..8]);
         let own = self.relocated(&upstream, path, &folder);
         draft.replace_tree(&pristine, &upstream)?;
         draft.replace_tree(&folder, &own)?;
@@ -68,6 +70,50 @@ impl Library {
             .chain(original.canonicalize().map(|real| real.to_string_lossy().into_owned()))
             .chain([full.to_string()]);
         fork::relocate(files, &Vec::from_iter(spellings), &home.join(folder).to_string_lossy())
+    }
+
+    /// Holds a fork to its gate as it is loaded. `None` if `skill` is a fork that must not serve.
+    pub(super) fn check_fork(
+        &self,
+        catalog: &mut Catalog,
+        skill: Skill,
+        record: &SkillRecord,
+        headings: &[String],
+    ) -> Option<Skill> {
+        let Some(fork) = &record.fork else { return Some(skill) };
+        let path = self.folder.home().join(&fork.folder);
+        if skill.path != path {
+            if catalog.quarantined(&skill.name).is_none() && path.exists() {
+                catalog
+                    .quarantine(Skill { path, ..skill.clone() }, "it has no readable SKILL.md with its name");
+            }
+            return Some(skill);
+        }
+        let size_of =
+            |file: &str| path.join(file).symlink_metadata().ok().filter(|it| !it.is_dir()).map(|it| it.len());
+        let losses = fork.baseline.losses(size_of, headings);
+        if !losses.is_empty() && !record.pinned {
+            catalog.quarantine(skill, &one_line(&losses.join(", and "), 400));
+            return None;
+        }
+        for file in &fork.conflicts {
+            let message = format!(
+                "conflicts with its original's update; merge by hand, then run `sedulo skills resolve {}`",
+                skill.name
+            );
+            catalog.problems.push(SkillProblem { path: path.join(file), message, fatal: false });
+        }
+        Some(Skill { origin: SkillOrigin::Fork, ..skill })
+    }
+
+    /// Whether an original of this skill is kept, which only a fork leaves.
+    pub(super) fn was_forked(&self, name: &str) -> bool {
+        let (kept, start) =
+            (self.folder.home().join(self.layout.upstream()).read_dir(), format!("{}.", stem(name)));
+        kept.into_iter()
+            .flatten()
+            .flatten()
+            .any(|folder| folder.file_name().to_string_lossy().starts_with(&start))
     }
 
     /// Runs an edit, and refuses it if the skill is a fork that it would damage.

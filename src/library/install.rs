@@ -8,7 +8,7 @@ use super::discover::{Headings, Search};
 use super::{Library, Writer, git, tree};
 use crate::error::{Error, Result};
 use crate::learning::ChangeId;
-use crate::learning::layout::{SHARED_SKILLS, stem};
+use crate::learning::layout::{SHARED_SKILLS, is_within, stem};
 
 /// What an installation did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -67,31 +67,44 @@ impl Library {
             ));
         }
         report.skills = chosen.iter().map(|(_, name, _)| name.to_string()).collect();
-        report.change = self
-            .change(writer, |draft| {
-                let (catalog, shared) = (self.scan()?, self.folder.home().join(SHARED_SKILLS));
-                for (_, name, files) in &chosen {
-                    let same = catalog
-                        .named(name)
-                        .into_iter()
-                        .flat_map(|entry| [&entry.skill.path].into_iter().chain(&entry.skill.shadows));
-                    let present = same
-                        .filter_map(|path| path.strip_prefix(&shared).ok()?.to_str())
-                        .find(|path| !path.is_empty());
-                    let folder =
-                        format!("{SHARED_SKILLS}/{}", present.map_or_else(|| stem(name), str::to_owned));
-                    if present.is_none() && !draft.is_hollow(&folder)? {
-                        return Err(Error::Conflict(format!(
-                            "{folder} holds something other than `{name}`; move it away"
-                        )));
-                    }
-                    draft.replace_tree(&folder, files)?;
+        let (replaced, change) = self.change(writer, |draft| {
+            let mut replaced = Vec::new();
+            let (catalog, shared) = (self.scan()?, self.folder.home().join(SHARED_SKILLS));
+            for (_, name, files) in &chosen {
+                let same = catalog
+                    .named(name)
+                    .into_iter()
+                    .flat_map(|entry| [&entry.skill.path].into_iter().chain(&entry.skill.shadows));
+                let present = same
+                    .filter_map(|path| path.strip_prefix(&shared).ok()?.to_str())
+                    .find(|path| !path.is_empty());
+                let folder = format!("{SHARED_SKILLS}/{}", present.map_or_else(|| stem(name), str::to_owned));
+                if present.is_none() && !draft.is_hollow(&folder)? {
+                    return Err(Error::Conflict(format!(
+                        "{folder} holds something other than `{name}`; move it away"
+                    )));
                 }
-                draft.summary =
-                    format!("Installed: {}", crate::text::one_line(&report.skills.join(", "), 300));
-                Ok(())
-            })?
-            .1;
-        Ok(report)
+                let (old, mut files) = (draft.files(&folder)?, files.clone());
+                files.extend(old.clone().into_iter().filter(|(path, _)| is_within(path, ".git")));
+                let gone =
+                    old.iter().filter(|(path, content)| !content.is_folder() && !files.contains_key(*path));
+                let gone = Vec::from_iter(gone.map(|(path, _)| path.as_str())).join(", ");
+                if !old.is_empty() && old != files {
+                    let without = if gone.is_empty() {
+                        gone
+                    } else {
+                        format!(", and drops {}", crate::text::one_line(&gone, 300))
+                    };
+                    replaced.push(format!(
+                        "this replaces {folder}{without}; `sedulo changes undo` brings that back"
+                    ));
+                }
+                draft.replace_tree(&folder, &files)?;
+            }
+            draft.summary = format!("Installed: {}", crate::text::one_line(&report.skills.join(", "), 300));
+            Ok(replaced)
+        })?;
+        report.warnings.extend(replaced);
+        Ok(Installation { change, ..report })
     }
 }

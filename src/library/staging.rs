@@ -9,7 +9,7 @@ use super::{Library, Writer, pretty_json};
 use crate::error::{Error, Result};
 use crate::learning::fork::{Files, is_main};
 use crate::learning::frontmatter::Document;
-use crate::learning::{CuratorAction, CuratorActionKind, SkillOrigin, SkillRecord, preservation};
+use crate::learning::{CuratorAction, CuratorActionKind, SkillOrigin, SkillRecord, merge, preservation};
 use crate::storage::folder::Draft;
 use crate::text;
 
@@ -19,8 +19,8 @@ pub(crate) struct Staging {
     pub(crate) catalog: Catalog,
     /// The folder of each skill that has been created or edited.
     touched: BTreeMap<String, String>,
-    /// Each archived skill, with the one that took it in and the text that must be found there.
-    absorbed: Vec<(String, String, String)>,
+    /// Each archived skill, with the one that took it in and the files whose content must be found there.
+    absorbed: Vec<(String, String, Files)>,
 }
 
 impl Library {
@@ -46,7 +46,7 @@ impl Library {
             let heir = absorbed_into
                 .as_deref()
                 .ok_or_else(|| Error::InvalidInput("give `absorbed_into`".to_owned()))?;
-            let (source, heir, text) = self.absorb(&mut draft, &staging.catalog, name, heir)?;
+            let (source, heir, files) = self.absorb(&mut draft, &staging.catalog, name, heir)?;
             staging.catalog.remove(&source);
             staging.touched.remove(&source);
             staging
@@ -54,7 +54,7 @@ impl Library {
                 .iter_mut()
                 .filter(|(_, into, _)| *into == source)
                 .for_each(|(_, into, _)| into.clone_from(&heir));
-            staging.absorbed.push((source.clone(), heir.clone(), text));
+            staging.absorbed.push((source.clone(), heir.clone(), files));
             staging.draft = draft;
             return Ok(format!("Done: {source} is archived, and its name and files now belong to {heir}"));
         }
@@ -91,15 +91,15 @@ impl Library {
         catalog: &Catalog,
         source: &str,
         heir: &str,
-    ) -> Result<(String, String, String)> {
+    ) -> Result<(String, String, Files)> {
         let ((source, from), (heir, into)) =
             (self.mergeable(draft, catalog, source)?, self.mergeable(draft, catalog, heir)?);
         if source == heir {
             return Err(Error::InvalidInput("a skill cannot be absorbed into itself".to_owned()));
         }
         let (files, own) = (draft.files(&from)?, draft.files(&into)?);
-        let text = body(&draft.original_files(&from)?);
-        preservation::keeps(&text, &all_text(&own)).map_err(|missing| {
+        let original = draft.original_files(&from)?;
+        preservation::keeps(&body(&original), &all_text(&own)).map_err(|missing| {
             Error::InvalidInput(format!("`{heir}` does not yet hold all of `{source}`. First add: {missing}"))
         })?;
         for (path, content) in
@@ -118,7 +118,7 @@ impl Library {
             .extend(self.record(draft, &source)?.aliases.into_iter().chain([source.to_lowercase()]));
         draft.write(&self.layout.record(&heir), pretty_json(&record))?;
         self.move_to_archive(draft, &self.find(catalog, &source)?.skill, &from)?;
-        Ok((source, heir, text))
+        Ok((source, heir, original))
     }
 
     /// Brings the merges into a real draft. Edits that merged nothing are dropped.
@@ -133,14 +133,11 @@ impl Library {
                 staged.forget(&self.layout.record(name));
             }
         }
-        for (source, heir, text) in &staging.absorbed {
+        for (source, heir, files) in &staging.absorbed {
             let folder = self.mergeable(&mut staged, &staging.catalog, heir)?.1;
             let (before, after) = (staged.original_files(&folder)?, staged.files(&folder)?);
-            let gone = before
-                .keys()
-                .find(|path| !after.contains_key(*path))
-                .map_or(Ok(()), |path| Err(path.clone()));
-            gone.and(preservation::keeps(&format!("{text}\n{}", body(&before)), &all_text(&after)))
+            holds_all(files, &after)
+                .and_then(|()| holds_all(&before, &after))
                 .map_err(|missing| Error::InvalidInput(format!("`{heir}` would lose {missing}")))?;
             actions.push(
                 CuratorActionKind::Consolidated
@@ -149,6 +146,19 @@ impl Library {
         }
         draft.adopt(&Vec::from_iter(staged.changed().cloned())).map(|()| actions)
     }
+}
+
+/// Prose may have been reworded. Any other file must be there as it was, under some name.
+fn holds_all(source: &Files, merged: &Files) -> Result<(), String> {
+    let text = all_text(merged);
+    for (path, content) in source.iter().filter(|(path, content)| content.is_file() && !is_main(path)) {
+        if !merged.values().any(|kept| kept.is_file() && kept.bytes == content.bytes) {
+            let prose = text::decode(&content.bytes).ok().filter(|_| merge::is_prose(path));
+            preservation::keeps(&prose.ok_or(path)?, &text)
+                .map_err(|missing| format!("{missing} of {path}"))?;
+        }
+    }
+    preservation::keeps(&body(source), &text)
 }
 
 fn body(files: &Files) -> String {

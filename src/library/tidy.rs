@@ -148,11 +148,12 @@ impl Papers {
             }
         }
         let same = |of: &dyn Fn(&str) -> bool| {
-            let text = |papers: &Self| {
-                Vec::from_iter(papers.0.iter().filter(|(name, _)| of(name)).map(|(_, it)| it.text.as_str()))
-                    .join("\n")
-            };
-            preservation::is_lossless(&text(self), &text(&after))
+            let [old, new] = [self, &after].map(|papers| {
+                Vec::from_iter(
+                    papers.0.iter().filter(|(name, _)| of(name)).map(|(_, paper)| paper.text.as_str()),
+                )
+            });
+            preservation::is_lossless(&old, &new)
         };
         // Notes are in no prompt, so what moves there is lost to the agent, and what comes from there is new to it.
         let is_lossless = same(&|_| true) && same(&|name| !name.starts_with("notes/"));

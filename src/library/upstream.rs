@@ -108,6 +108,12 @@ impl Library {
             }
             set(&mut pristine, path, upstream.get(path).cloned());
         }
+        for path in base.keys().rev().filter(|path| theirs.get(*path).is_none_or(|new| !new.is_folder())) {
+            let is_empty = ours.range(format!("{path}/")..format!("{path}0")).next().is_none();
+            if is_empty && ours.get(path).is_some_and(Content::is_folder) {
+                ours.remove(path);
+            }
+        }
         if !taken.is_empty() {
             actions.insert(0, Updated.on(name, format!("its original changed {}", taken.join(", "))));
         }

@@ -99,7 +99,7 @@ pub async fn all(
                 None => break false,
             },
             _ = ticks.tick(), if args.duration.is_some() => samples.push(Sample::now(started.elapsed(), runtime)),
-            () = interrupts.next() => break true,
+            _ = interrupts.next() => break true,
         }
     };
     seats.shutdown().await;
@@ -110,7 +110,7 @@ pub async fn all(
         let reviews = futures_util::future::join_all(profiles.iter().map(Profile::finish_reviews));
         tokio::select! {
             _ = reviews => {}
-            () = interrupts.next() => {}
+            _ = interrupts.next() => {}
         }
     }
     shared.bar.finish_and_clear();

@@ -111,7 +111,7 @@ fn configure(mut builder: RuntimeBuilder, args: &LoadArgs, mock: Option<&mock::C
     }
     let Some(mock) = mock else { return builder };
     // A home's own settings may name paid models, and none of them must be reached.
-    for section in ["model", "auxiliary.goal_judge", "auxiliary.background_review"] {
+    for section in ["model", "auxiliary.goal_judge", "auxiliary.background_review", "auxiliary.compression"] {
         for (key, value) in [("provider", "custom"), ("name", "mock"), ("base_url", &mock.url)] {
             builder = builder.set(format!("{section}.{key}"), value);
         }
@@ -139,11 +139,8 @@ async fn verify(profiles: &[Profile], ended: &[Ended], learns: bool) -> sedulo::
         storage.stored += stored;
         storage.lost += messages.saturating_sub(stored);
     }
-    let ours: std::collections::HashSet<_> =
-        ended.iter().filter_map(|ended| ended.session.as_ref()).collect();
     for profile in profiles.iter().filter(|_| learns) {
-        storage.unreviewed +=
-            profile.unreviewed_sessions().await?.iter().filter(|id| ours.contains(id)).count();
+        storage.reviews_due += profile.curator().status().await?.reviews_due;
     }
     Ok(storage)
 }

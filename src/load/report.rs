@@ -45,7 +45,7 @@ pub struct Storage {
     pub acknowledged: u64,
     pub stored: u64,
     pub lost: u64,
-    pub unreviewed: usize,
+    pub reviews_due: usize,
 }
 
 #[derive(Clone, Serialize)]
@@ -118,7 +118,7 @@ impl Report {
                 .map(|(peak, idle)| peak.saturating_sub(idle) / u64::from(live)),
             reviews_run: run.stats.reviews_finished,
             reviews_failed: run.stats.reviews_failed,
-            reviews_deferred: storage.unreviewed,
+            reviews_deferred: storage.reviews_due,
             messages_acknowledged: storage.acknowledged,
             messages_stored: storage.stored,
             messages_lost: storage.lost,

@@ -1,10 +1,11 @@
 //! A conversation, kept in the form that its model consumes.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use super::endpoint::{Backend, Endpoint};
+use super::endpoint::{BYTES_PER_TOKEN, Backend, Endpoint};
 use super::http::HttpModel;
 use super::wire::{self, Body, Encoder};
 use super::{Call, ErasedModel, Request};
@@ -17,6 +18,8 @@ pub(crate) struct Conversation {
     history: History,
     /// Hashes of the call ids in use.
     call_ids: HashSet<u64>,
+    /// How many tokens the server last counted, and of how many bytes.
+    counted: (u64, usize),
 }
 
 #[derive(Clone)]
@@ -45,7 +48,37 @@ impl Conversation {
                 History::Typed(TypedHistory { model, prefix, messages: Vec::new(), bytes })
             }
         };
-        Self { endpoint, history, call_ids: HashSet::new() }
+        Self { endpoint, history, call_ids: HashSet::new(), counted: (0, 0) }
+    }
+
+    pub(crate) fn of<'a>(
+        endpoint: Arc<Endpoint>,
+        prefix: &Prefix,
+        messages: impl Iterator<Item = Cow<'a, Message>>,
+    ) -> Self {
+        let mut conversation = Self::new(endpoint, prefix);
+        messages.for_each(|message| conversation.push(&message));
+        conversation
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        match &self.history {
+            History::Encoded(_, encoder) => encoder.bytes(),
+            History::Typed(typed) => typed.bytes,
+        }
+    }
+
+    /// Tells it how many tokens it is now.
+    pub(crate) fn calibrate(&mut self, tokens: u64) {
+        self.counted = (tokens, self.bytes());
+    }
+
+    /// An estimate of the next request. Some servers count too few, so their count only ever raises it.
+    pub(crate) fn tokens(&self) -> u64 {
+        let ((tokens, then), now) = (self.counted, self.bytes());
+        tokens
+            .saturating_add((now.saturating_sub(then) / BYTES_PER_TOKEN) as u64)
+            .max((now / BYTES_PER_TOKEN) as u64)
     }
 
     pub(crate) fn endpoint(&self) -> &Arc<Endpoint> {

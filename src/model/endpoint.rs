@@ -21,7 +21,7 @@ use crate::secrets::Secrets;
 use crate::stats::Meter;
 use crate::transcript::{ModelError, ModelErrorKind, Reply, Usage};
 
-const BYTES_PER_TOKEN: usize = 4;
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 /// For failures that more patience seldom mends, for the judge, which fails open, and for work that is run again.
 const FEW_RETRIES: u32 = 2;

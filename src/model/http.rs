@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
+use parking_lot::Mutex;
 use reqwest::header::HeaderValue;
 use reqwest::{Client, Method, Response};
 use thread_local::ThreadLocal;
@@ -14,7 +16,7 @@ use super::provider::Server;
 use super::wire::{Body, Decoder, Dialect, Encoder, Fault, Format, Parameters, Stage, Workaround};
 use super::{Call, Progress};
 use crate::config::{MaxTokensField, ModelSettings, Provider, Seconds};
-use crate::transcript::{ModelError, ModelErrorKind, Prefix, Reply};
+use crate::transcript::{ModelError, ModelErrorKind, Prefix, Reply, ToolSpec};
 
 /// How long usage may take to follow the finish reason.
 const USAGE_GRACE: Duration = Duration::from_secs(2);
@@ -31,6 +33,7 @@ pub(super) struct HttpModel {
     idle_timeout: Duration,
     /// A connection belongs to the thread that opened it, so each thread has its own pool.
     clients: ThreadLocal<Client>,
+    last_head: Mutex<Option<(Arc<[ToolSpec]>, Bytes)>>,
     window: AtomicU32,
     /// The [`Workaround`]s that this server has asked for, as bits.
     workarounds: AtomicU8,
@@ -63,6 +66,7 @@ impl HttpModel {
             first_output_timeout: seconds(settings.first_output_timeout, if local { 900 } else { 300 }),
             idle_timeout: seconds(settings.idle_timeout, if local { 600 } else { 180 }),
             clients: ThreadLocal::new(),
+            last_head: Mutex::default(),
             window: AtomicU32::new(server.window),
             workarounds: AtomicU8::new(0),
             server,
@@ -78,7 +82,13 @@ impl HttpModel {
     }
 
     pub(super) fn encoder(&self, prefix: &Prefix) -> Encoder {
-        Encoder::new(&self.dialect, &self.server.model, prefix)
+        let encode = || Encoder::head(&self.dialect, &self.server.model, &prefix.tools);
+        let head = match &mut *self.last_head.lock() {
+            _ if prefix.tools.is_empty() => encode(),
+            Some((tools, head)) if *tools == prefix.tools => head.clone(),
+            last => last.insert((prefix.tools.clone(), encode())).1.clone(),
+        };
+        Encoder::new(&self.dialect, head, &prefix.system)
     }
 
     /// Sends the request, again at once for each parameter that the server refuses by name.

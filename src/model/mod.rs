@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 pub(crate) use conversation::Conversation;
-pub(crate) use endpoint::{Common, Endpoint};
+pub(crate) use endpoint::{BYTES_PER_TOKEN, Common, Endpoint};
 pub(crate) use provider::usual_key_variables;
 pub(crate) use registry::{HostModels, Models};
 pub use scripted::{RecordedRequest, ScriptedModel};
@@ -65,6 +65,8 @@ pub enum Purpose {
     Review,
     /// The curator. Its requests belong to no session, and give `curator` in place of one.
     Curator,
+    /// Summarising a conversation to make room.
+    Compression,
 }
 
 impl Purpose {
@@ -74,12 +76,13 @@ impl Purpose {
             Self::Judge => "judge",
             Self::Review => "review",
             Self::Curator => "curator",
+            Self::Compression => "compression",
         }
     }
 
     /// Whether nobody waits for it, so that it gives way to other calls.
     pub(crate) fn is_background(self) -> bool {
-        !matches!(self, Self::Main | Self::Judge)
+        !matches!(self, Self::Main | Self::Judge | Self::Compression)
     }
 }
 
@@ -132,6 +135,13 @@ pub(crate) struct Call<'a> {
     /// Bounds the call and its retries, from when it leaves the endpoint's queue.
     pub(crate) timeout: Option<Duration>,
     pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
+}
+
+impl<'a> Call<'a> {
+    /// A call that nobody watches.
+    pub(crate) fn quiet(purpose: Purpose, session: &'a SessionId) -> Self {
+        Self { purpose, session, max_output_tokens: None, timeout: None, observer: &|_| {} }
+    }
 }
 
 /// What a caller can learn before the reply is whole.

@@ -95,6 +95,7 @@ fn section(settings: &Settings, purpose: Purpose) -> (&'static str, &ModelSettin
         Purpose::Main => ("model", &settings.model),
         Purpose::Judge => ("auxiliary.goal_judge", &settings.auxiliary.goal_judge),
         Purpose::Curator => ("auxiliary.curator", &settings.auxiliary.curator),
+        Purpose::Compression => ("auxiliary.compression", &settings.auxiliary.compression),
         Purpose::Review => ("auxiliary.background_review", &settings.auxiliary.background_review),
     }
 }

@@ -34,6 +34,8 @@ pub struct CuratorStatus {
     pub last_sweep: Option<Timestamp>,
     /// As `next_run`, for the sweep.
     pub next_sweep: Option<Timestamp>,
+    /// How many sessions have a review due.
+    pub reviews_due: usize,
     /// How many proposals wait.
     pub proposals: usize,
     /// The cost of each kind of work that has run.
@@ -82,9 +84,10 @@ impl Curator {
             next_run,
             last_sweep: timetable.swept,
             next_sweep,
+            reviews_due: services.storage.due_reviews(name, Timestamp::MAX, usize::MAX).await?.len(),
             proposals: services.storage.proposals(name).await?.len(),
             spending: services.storage.spending(name, services.clock.now()).await?,
-            runs: services.storage.runs(name).await?.into_iter().map(|(run, _)| run).collect(),
+            runs: services.storage.runs(name).await?,
         })
     }
 
@@ -122,12 +125,13 @@ impl Curator {
 
     async fn find(&self, wanted: Option<ChangeId>) -> Result<(ChangeId, CuratorRun)> {
         let runs = self.profile.core.services.storage.runs(self.profile.name()).await?;
-        let mut runs = runs.into_iter().filter_map(|(run, undone)| Some((run.id?, run, undone)));
-        let found = runs.find(|(id, _, undone)| wanted.map_or(!undone, |wanted| wanted.whole() == *id));
-        found.map(|(id, run, _)| (id, run)).ok_or_else(|| {
-            Error::NotFound(
-                "there is no such run to roll back; `sedulo curator status` lists the runs".to_owned(),
-            )
-        })
+        let mut runs = runs.into_iter().filter_map(|run| Some((run.id?, run)));
+        runs.find(|(id, run)| wanted.map_or(!run.rolled_back, |wanted| wanted.whole() == *id)).ok_or_else(
+            || {
+                Error::NotFound(
+                    "there is no such run to roll back; `sedulo curator status` lists the runs".to_owned(),
+                )
+            },
+        )
     }
 }

@@ -2,6 +2,7 @@
 
 mod changes;
 mod curator;
+mod doctor;
 mod memory;
 mod opening;
 mod proposals;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use changes::Changes;
 pub use curator::{Curator, CuratorStatus};
+pub use doctor::Finding;
 pub use memory::Memory;
 pub use proposals::Proposals;
 pub use skills::Skills;
@@ -22,7 +24,7 @@ use crate::actors::{self, Learner, Slot};
 use crate::error::{Error, Result};
 use crate::goal::Record;
 use crate::id::SessionId;
-use crate::learning::{ChangeActor, Source};
+use crate::learning::{ChangeActor, SearchHit, Source};
 use crate::library::{Import, Writer};
 use crate::model::Purpose;
 use crate::runtime::Core;
@@ -111,6 +113,19 @@ impl Profile {
     pub async fn transcript(&self, id: impl Into<SessionId>) -> Result<Vec<Message>> {
         let stored = self.core.services.storage.read(self.name(), &id.into()).await?;
         Ok(stored.records.into_iter().filter_map(Record::into_message).collect())
+    }
+
+    /// Up to `limit` messages and notes that match, best first. Any text is a valid query.
+    pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
+        let (writer, query) = (self.writer(ChangeActor::User), query.to_owned());
+        self.learner.with_library(move |library| library.search(&writer, &query, limit)).await
+    }
+
+    /// Stops a session and erases it, with its sub-agents. What was learned from it stays.
+    pub async fn delete_session(&self, id: impl Into<SessionId>) -> Result<()> {
+        let session = Session::new(self.core.clone(), self.slot(id.into()));
+        session.close().await?;
+        self.core.services.storage.delete(self.name(), session.id()).await
     }
 
     /// What the profile remembers.

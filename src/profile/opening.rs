@@ -10,7 +10,7 @@ use crate::library::read_instructions;
 use crate::prompts::{self, Briefing};
 use crate::storage::Header;
 use crate::transcript::Prefix;
-use crate::workspace::Workspace;
+use crate::workspace::{Confinement, Workspace};
 
 const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
 const MAX_SKILL_WARNINGS: usize = 5;
@@ -39,6 +39,21 @@ impl Profile {
         });
         let ((workspace, project, skills_index, mut warnings), memory) = (reading.await?, memory.await?);
         warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
+        if let Confinement::Unavailable(reason) =
+            Confinement::of(&settings.sandbox, workspace.root(), &services.home)
+        {
+            warnings.push(format!(
+                "there is no sandbox, since {reason}; each command needs approval, or --no-sandbox"
+            ));
+        }
+        let mut tools = self.learner.tools.specs().clone();
+        for (name, listed) in self.learner.mcp.list().await {
+            match listed {
+                Ok(specs) => tools = tools.iter().cloned().chain(specs).collect(),
+                Err(why) => warnings
+                    .push(services.secrets.redact(format!("the MCP server `{name}` is left out: {why}"))),
+            }
+        }
         if let waiting @ 1.. = proposals.await?.len() {
             warnings
                 .push(format!("proposals wait for your approval ({waiting}); see `sedulo proposals list`"));
@@ -59,10 +74,7 @@ impl Profile {
             profile: self.name().to_owned(),
             workspace: workspace.root().to_string_lossy().into_owned(),
             created,
-            prefix: Prefix {
-                system: services.secrets.redact(system),
-                tools: self.learner.tools.specs().clone(),
-            },
+            prefix: Prefix { system: services.secrets.redact(system), tools },
             scope: self.scope.clone(),
         };
         Ok((header, warnings))

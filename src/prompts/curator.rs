@@ -54,12 +54,6 @@ fn as_json(files: &[Shown<'_>]) -> String {
     serde_json::to_string_pretty(&files).unwrap_or_default()
 }
 
-/// Finds the object among any prose or code fence around it.
-pub(crate) fn revision(answer: &str) -> Option<Revision> {
-    let at = |start: usize| serde_json::Deserializer::from_str(&answer[start..]).into_iter().next()?.ok();
-    answer.match_indices('{').take(32).find_map(|(start, _)| at(start))
-}
-
 /// A whole file, without a code fence that the model has put around it.
 pub(crate) fn file(answer: &str) -> String {
     let fenced =

@@ -25,23 +25,29 @@ pub(crate) fn judge_request(
     checks: &[CheckResult],
     evidence: Evidence,
     answer: &str,
+    processes: &[String],
     limit: usize,
 ) -> String {
     let each = limit / 6 / checks.len().max(1);
     let checks: Vec<_> = checks.iter().map(|check| describe(check, each)).collect();
     let checks = if checks.is_empty() { "None.".to_owned() } else { checks.join("\n") };
+    let processes = match processes {
+        [] => String::new(),
+        lines => format!("\nBackground processes that are running:\n{}\n", quote(&lines.join("\n"))),
+    };
     fill(
         include_str!("judge_request.md"),
         &[
             ("contract", &contract(goal)),
             ("checks", &checks),
+            ("processes", &processes),
             ("evidence", evidence.render(limit * 4 / 6).trim_end()),
             ("answer", &quote(&clip(answer, limit / 6))),
         ],
     )
 }
 
-fn contract(goal: &Goal) -> String {
+pub(super) fn contract(goal: &Goal) -> String {
     let mut text = format!("Goal: {}", goal.text);
     let sections = [
         ("Done only when:", &goal.criteria),
@@ -61,6 +67,9 @@ fn missing(assessment: Option<&Assessment>) -> String {
     let failed: Vec<_> = failed.map(|check| describe(check, usize::MAX)).collect();
     match assessment {
         _ if !failed.is_empty() => failed.join("\n"),
+        Some(Assessment { process: Some(id), .. }) => {
+            format!("The goal waited for process {id}. Read its output.")
+        }
         Some(found) if found.failure.is_none() => found.reason.clone(),
         _ => "Not known: there is no verdict. Verify each part of the goal, and finish what is left."
             .to_owned(),
@@ -70,4 +79,22 @@ fn missing(assessment: Option<&Assessment>) -> String {
 fn describe(check: &CheckResult, limit: usize) -> String {
     let outcome = if check.passed { "passed" } else { "FAILED" };
     format!("Check `{}` {outcome}:\n{}", check.check, quote(&clip(&check.output, limit)))
+}
+
+pub(crate) fn goal_draft(wish: &str, files: &str) -> String {
+    fill(include_str!("goal_draft.md"), &[("wish", wish), ("files", &quote(files))])
+}
+
+pub(crate) fn drafted_goal(answer: &str) -> Option<Goal> {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(default)]
+    struct Drafted {
+        #[serde(alias = "outcome", alias = "text")]
+        goal: String,
+        checks: Vec<String>,
+        criteria: Vec<String>,
+        protect: Vec<String>,
+    }
+    let Drafted { goal, checks, criteria, protect } = super::object_in(answer)?;
+    Some(Goal { checks, criteria, protect, ..Goal::new(goal) })
 }

@@ -1,11 +1,12 @@
 //! Every prompt is a Markdown file here; this module fills them in.
 
+pub(crate) mod compaction;
 pub(crate) mod curator;
 mod goal;
 mod review;
 mod system;
 
-pub(crate) use goal::{JUDGE_SYSTEM, goal_turn, judge_request};
+pub(crate) use goal::{JUDGE_SYSTEM, drafted_goal, goal_draft, goal_turn, judge_request};
 pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 
@@ -20,4 +21,10 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
         filled.extend(placeholder.unwrap_or(["{", piece]));
     }
     filled
+}
+
+/// Finds the JSON object that was asked for among any prose or code fence around it.
+pub(crate) fn object_in<T: serde::de::DeserializeOwned>(answer: &str) -> Option<T> {
+    let at = |start: usize| serde_json::Deserializer::from_str(&answer[start..]).into_iter().next()?.ok();
+    answer.match_indices('{').take(32).find_map(|(start, _)| at(start))
 }

@@ -18,7 +18,7 @@ pub(crate) use upkeep::{About, Mark, Upkeep};
 use crate::error::Result;
 use crate::goal::{GoalStatus, Record};
 use crate::id::SessionId;
-use crate::learning::Cursors;
+use crate::learning::{Cursors, SearchHit};
 use crate::transcript::Prefix;
 
 /// Work that is already under way: dropping the future does not take it back.
@@ -34,8 +34,17 @@ pub(crate) trait Storage: Ledger + Reviews + Upkeep + Send + Sync {
     /// Everything committed so far, whoever owns the session.
     fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
 
-    /// The profile's sessions, newest first.
+    /// The profile's sessions, newest first. A page holds no sub-agent's.
     fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>>;
+
+    /// Sees everything committed before it.
+    fn search(&self, search: Search) -> Pending<Vec<SearchHit>>;
+
+    /// Removes a session that nobody has loaded, and its sub-agents', so that their text cannot be recovered.
+    fn delete(&self, profile: &str, id: &SessionId) -> Pending<()>;
+
+    /// Checks that it is undamaged and can be written.
+    fn verify(&self) -> Pending<()>;
 
     /// Finishes every write and gives up every claim.
     fn close(&self) -> Pending<()>;
@@ -45,6 +54,15 @@ pub(crate) trait Storage: Ledger + Reviews + Upkeep + Send + Sync {
 pub(crate) enum Listing {
     One(SessionId),
     Page { before: Option<SessionId>, limit: usize },
+}
+
+pub(crate) struct Search {
+    pub(crate) profile: Arc<str>,
+    pub(crate) thread: Option<Arc<str>>,
+    pub(crate) terms: Vec<String>,
+    /// The turn that searches, which is not searched.
+    pub(crate) asking: Option<(SessionId, u32)>,
+    pub(crate) limit: usize,
 }
 
 /// The right to append to one session.
@@ -68,11 +86,13 @@ pub(crate) struct Header {
     pub(crate) scope: MemoryScope,
 }
 
-/// What the host has said about a session's memory.
+/// Whose memory a session reads and adds to.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MemoryScope {
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) instruction: Option<Arc<str>>,
+    /// Set for a sub-agent, from which nothing is learned.
+    pub(crate) parent: Option<SessionId>,
 }
 
 pub(crate) struct StoredSession {

@@ -24,8 +24,8 @@ pub(crate) trait Upkeep {
     /// Stores or replaces a run's report. `batch` is that of its change, if it comes to make one.
     fn record_run(&self, profile: &str, batch: &str, run: &CuratorRun) -> Pending<()>;
 
-    /// The latest runs, newest first, each with whether it has been rolled back.
-    fn runs(&self, profile: &str) -> Pending<Vec<(CuratorRun, bool)>>;
+    /// The latest runs, newest first.
+    fn runs(&self, profile: &str) -> Pending<Vec<CuratorRun>>;
 
     fn overlaps(&self, profile: &str) -> Pending<Vec<String>>;
 

@@ -1,10 +1,15 @@
 //! Tools: the trait that hosts implement, the box that runs them, and one file for each built-in tool.
 
+mod approval;
+mod delegate_task;
+mod mcp;
 mod memory;
 mod patch;
+mod process;
 mod read_file;
 mod schema;
 mod search_files;
+mod session_search;
 mod skill_manage;
 mod skill_view;
 mod skills_list;
@@ -21,6 +26,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
+pub(crate) use approval::{Desk, Hook};
+pub(crate) use delegate_task::Delegate;
+pub(crate) use mcp::{Mcp, Spawner};
 pub(crate) use stores::Stores;
 pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};
 pub(crate) use whitelist::Whitelist;
@@ -29,7 +38,7 @@ use crate::config::Settings;
 use crate::id::SessionId;
 use crate::library::Writer;
 use crate::secrets::Secrets;
-use crate::workspace::Workspace;
+use crate::workspace::{Commands, Confinement, Workspace};
 
 /// Something that the model can call. The schema that the model sees is derived from [`Tool::Args`].
 ///
@@ -102,6 +111,10 @@ pub struct ToolContext {
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) stores: Arc<dyn Stores>,
     pub(crate) writer: Arc<Writer>,
+    pub(crate) commands: Arc<Commands>,
+    pub(crate) desk: Arc<Desk>,
+    /// `None` for background work.
+    pub(crate) delegate: Option<Arc<dyn Delegate>>,
     /// How many bytes of output the model has room for.
     pub(crate) room: usize,
 }
@@ -122,6 +135,18 @@ impl ToolContext {
         self.workspace.root()
     }
 
+    /// Lets the host or the user decide on a call, where either has a say. The error is what to tell the model.
+    pub(crate) async fn approve(&self, tool: &str, arguments: &str, is_command: bool) -> Result<(), String> {
+        let unsandboxed = match is_command.then(|| self.commands.confinement()) {
+            Some(Confinement::Unavailable(reason)) => Some(reason),
+            _ if self.desk.has_hook() => None,
+            _ => return Ok(()),
+        };
+        let (profile, tool, arguments) = (self.profile.to_string(), tool.to_owned(), arguments.to_owned());
+        let request = |session| ApprovalRequest { session, profile, tool, arguments, unsandboxed };
+        Box::pin(self.desk.decide(request, self.settings.approvals.timeout.0)).await
+    }
+
     /// Runs disk work for this call off the session's thread.
     async fn on_disk<T: Send + 'static>(
         &self,
@@ -139,10 +164,13 @@ pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {
         Arc::new(patch::Patch),
         Arc::new(search_files::SearchFiles),
         Arc::new(terminal::Terminal),
+        Arc::new(process::Process),
         Arc::new(memory::Memory),
         Arc::new(skills_list::SkillsList),
         Arc::new(skill_view::SkillView),
         Arc::new(skill_manage::SkillManage),
+        Arc::new(session_search::SessionSearch),
+        Arc::new(delegate_task::DelegateTask),
     ]
 }
 

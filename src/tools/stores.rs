@@ -1,11 +1,11 @@
-//! How tools reach their profile's memory and skills, without knowing of the actors that keep them.
+//! How tools reach their profile's memory, skills and past, without knowing of the actors that keep them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::learning::MemoryTarget;
 use crate::learning::memory::Operation;
-use crate::library::{Catalog, MemoryOutcome, Page, SkillEdit, Writer};
+use crate::library::{Catalog, Inquiry, MemoryOutcome, Page, SkillEdit, Writer};
 use crate::storage::Pending;
 
 pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
@@ -15,6 +15,8 @@ pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
         target: MemoryTarget,
         operations: Vec<Operation>,
     ) -> Pending<MemoryOutcome>;
+
+    fn look_up(&self, writer: Arc<Writer>, inquiry: Inquiry, room: usize) -> Pending<String>;
 
     fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>>;
 

@@ -16,12 +16,14 @@ pub(super) struct Args {
     /// Seconds
     timeout: Option<f64>,
     workdir: Option<String>,
+    /// Leave it running, for a server or a long job; see process
+    background: Option<bool>,
 }
 
 impl Tool for Terminal {
     const NAME: &str = "terminal";
     const DESCRIPTION: &str = "Run a command in a new shell in the workspace, with no input. \
-        Whatever it starts ends with it.";
+        Whatever it starts ends with it. Keep temporary files in $TMPDIR.";
     const TOOLSET: &str = "terminal";
     type Args = Args;
     type Output = String;
@@ -33,7 +35,19 @@ impl Tool for Terminal {
         };
         let asked = args.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let timeout = asked.filter(|asked| !asked.is_zero()).unwrap_or(context.settings.terminal.timeout.0);
-        let shell = Shell { folder: &folder, timeout, room: context.room, secrets: &context.secrets };
+        let shell = Shell {
+            folder: &folder,
+            timeout,
+            room: context.room,
+            secrets: &context.secrets,
+            commands: &context.commands,
+        };
+        if args.background == Some(true) {
+            return Ok(format!(
+                "Started {}",
+                context.commands.processes.start(&shell, &args.command).await?.line()
+            ));
+        }
         let finished = shell.run(&args.command).await;
         if finished.succeeded { Ok(finished.report()) } else { Err(finished.report().into()) }
     }

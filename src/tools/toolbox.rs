@@ -16,7 +16,7 @@ use crate::transcript::{ToolCall, ToolResult, ToolSpec};
 /// Tools that bound their own output add a line or two to it.
 const NOTE_BYTES: usize = 512;
 
-type Running<'a> = BoxFuture<'a, Result<String, ToolError>>;
+pub(super) type Running<'a> = BoxFuture<'a, Result<String, ToolError>>;
 
 /// [`Tool`] in a form that can stand behind `dyn`.
 pub(crate) trait ErasedTool: Send + Sync {
@@ -126,6 +126,10 @@ impl Toolbox {
         Vec::from_iter(std::collections::BTreeSet::from_iter(self.tools.iter().map(|tool| tool.toolset())))
     }
 
+    pub(crate) fn with(self, more: Vec<Arc<dyn ErasedTool>>) -> Result<Self> {
+        if more.is_empty() { Ok(self) } else { Self::new(self.tools.iter().cloned().chain(more).collect()) }
+    }
+
     pub(crate) fn without(&self, toolset: &str) -> Self {
         self.filtered(|_, tool| tool.toolset() != toolset)
     }
@@ -170,7 +174,13 @@ impl Toolbox {
             );
         }
         let limit = context.settings.agent.tool_timeout.0;
-        let running = async { Ok(tokio::time::timeout(limit, tool.start(&call.arguments, context)?).await) };
+        let running = async {
+            let running = tool.start(&call.arguments, context)?;
+            match context.approve(&call.name, &call.arguments, call.name == "terminal").await {
+                Ok(()) => Ok(tokio::time::timeout(limit, running).await),
+                Err(refusal) => Ok(Ok(Err(refusal.into()))),
+            }
+        };
         let span = tracing::info_span!("tool", name = call.name);
         let output = match AssertUnwindSafe(running).catch_unwind().instrument(span).await {
             Ok(Ok(Ok(output))) => output,

@@ -57,3 +57,15 @@ pub enum TurnEnding {
     /// The model could not be used.
     Failed,
 }
+
+/// What a session has cost, and how full its window is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SessionUsage {
+    /// All its turns, with the judge, summaries and sub-agents.
+    pub spent: Usage,
+    /// An estimate of its next request.
+    pub context_tokens: u64,
+    /// The model's window.
+    pub window_tokens: u64,
+}

@@ -4,14 +4,19 @@
 
 mod cached;
 mod files;
+mod processes;
 mod protect;
+mod sandbox;
 mod shell;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use files::MAX_FILE_BYTES;
-pub(crate) use shell::Shell;
+pub(crate) use sandbox::Confinement;
+#[cfg(feature = "mcp")]
+pub(crate) use shell::Group;
+pub(crate) use shell::{Commands, Shell};
 
 /// A folder that file access cannot leave. Errors are sentences for the model or the user.
 #[derive(Clone, Debug)]

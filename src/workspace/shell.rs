@@ -1,18 +1,27 @@
 //! Runs a shell command so that nothing of it outlives the call, and only a bounded part of its output is held.
 
 use std::collections::VecDeque;
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
+use super::Workspace;
+use super::processes::Processes;
+use super::sandbox::{Confinement, Policy};
+use crate::config::Settings;
 use crate::secrets::Secrets;
 use crate::text::join_ends;
 
@@ -27,6 +36,36 @@ pub(crate) struct Shell<'a> {
     /// About how many bytes of output to keep.
     pub(crate) room: usize,
     pub(crate) secrets: &'a Secrets,
+    pub(crate) commands: &'a Commands,
+}
+
+/// What all the commands of one session share.
+#[derive(Debug)]
+pub(crate) struct Commands {
+    settings: Arc<Settings>,
+    workspace: Workspace,
+    /// Its private temporary folder, made for the first command.
+    scratch: Mutex<Option<TempDir>>,
+    pub(crate) processes: Processes,
+}
+
+impl Commands {
+    pub(crate) fn new(settings: Arc<Settings>, workspace: Workspace) -> Self {
+        Self { settings, workspace, scratch: Mutex::default(), processes: Processes::default() }
+    }
+
+    pub(crate) fn confinement(&self) -> Confinement {
+        Confinement::of(&self.settings.sandbox, &self.workspace.root, &self.workspace.home)
+    }
+
+    fn scratch(&self) -> io::Result<PathBuf> {
+        let mut scratch = self.scratch.lock();
+        let private = || {
+            tempfile::Builder::new().prefix("sedulo-").permissions(Permissions::from_mode(0o700)).tempdir()
+        };
+        let folder = scratch.take().map_or_else(private, Ok)?;
+        Ok(scratch.insert(folder).path().to_owned())
+    }
 }
 
 pub(crate) struct Finished {
@@ -45,66 +84,117 @@ impl Finished {
 impl Shell<'_> {
     /// Dropping the future ends the command.
     pub(crate) async fn run(&self, script: &str) -> Finished {
-        let mut ends = Ends::new(self.room);
-        let status = self.run_into(script, &mut ends).await;
-        let ending = match &status {
-            Ok(Some(status)) => match status.code() {
-                Some(code) => format!("exit code {code}"),
-                None => format!("ended by signal {}", status.signal().unwrap_or_default()),
-            },
-            Ok(None) => format!("timed out after {:?} and was ended", self.timeout),
-            Err(cause) => format!("could not be run in {}: {cause}", self.folder.display()),
+        let ends = Mutex::new(Ends::new(self.room));
+        let status = match self.start(script).await {
+            Ok(started) => started.finish(&ends, tokio::time::sleep(self.timeout)).await,
+            Err(cause) => Err(io::Error::other(format!("in {}: {cause}", self.folder.display()))),
         };
-        let succeeded = status.is_ok_and(|status| status.is_some_and(|status| status.success()));
-        Finished { succeeded, ending, output: ends.into_text(self.secrets) }
+        let mut ending =
+            describe(&status).unwrap_or_else(|| format!("timed out after {:?} and was ended", self.timeout));
+        let (succeeded, output) = (
+            status.is_ok_and(|it| it.is_some_and(|it| it.success())),
+            ends.into_inner().into_text(self.secrets),
+        );
+        let was_refused =
+            !succeeded && ["Permission denied", "EACCES"].iter().any(|sign| output.contains(sign));
+        if was_refused && matches!(self.commands.confinement(), Confinement::Sandbox(_)) {
+            let network = if self.commands.settings.sandbox.network { "" } else { ", and has no network" };
+            ending += &format!(
+                " (it ran in a sandbox, which writes only to the workspace, $TMPDIR and build caches{network})"
+            );
+        }
+        Finished { succeeded, ending, output }
     }
 
-    /// `None` means that the time ran out.
-    async fn run_into(&self, script: &str, ends: &mut Ends) -> io::Result<Option<ExitStatus>> {
-        let group = Group::start()?;
-        let (reader, writer) = io::pipe()?;
-        let mut child = self.spawn(script, &group, writer)?;
-        let mut output = Receiver::from_owned_fd(reader.into())?;
-        let running = async {
-            tokio::select! {
-                status = child.wait() => status,
-                () = ends.fill_from(&mut output) => child.wait().await,
-            }
-        };
-        let status = timeout(self.timeout, running).await.ok().transpose()?;
-        drop(group);
-        let _ = timeout(DRAIN_TIME, ends.fill_from(&mut output)).await;
-        Ok(status)
-    }
-
-    fn spawn(&self, script: &str, group: &Group, output: io::PipeWriter) -> io::Result<Child> {
+    pub(super) async fn start(&self, script: &str) -> io::Result<Started> {
+        let (group, (reader, writer)) = (Group::start()?, io::pipe()?);
         let shell = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|shell| Path::new(shell).exists());
         let mut command = Command::new(shell.unwrap_or("/bin/sh"));
         for (name, _) in std::env::vars_os().filter(|(name, value)| self.secrets.held_by(name, value)) {
             command.env_remove(name);
         }
-        command
+        group
+            .admit(&mut command)
             .args(["-c", "--", script])
             .current_dir(self.folder)
             .envs([("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("TERM", "dumb")])
             .stdin(Stdio::null())
-            .stdout(output.try_clone()?)
-            .stderr(output)
-            .process_group(group.id.as_raw_nonzero().get())
-            .kill_on_drop(true)
-            .spawn()
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        let child = match self.commands.confinement() {
+            Confinement::Sandbox(policy) => spawn_confined(command, policy, self.commands.scratch()?).await?,
+            Confinement::Off | Confinement::Unavailable(_) => command.spawn()?,
+        };
+        Ok(Started { group, child, output: Receiver::from_owned_fd(reader.into())? })
     }
 }
 
+async fn spawn_confined(mut command: Command, policy: Policy, scratch: PathBuf) -> io::Result<Child> {
+    let (runtime, (done, child)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+    std::thread::Builder::new().spawn(move || {
+        let _entered = runtime.enter();
+        done.send(policy.enforce(&scratch).and_then(|()| command.env("TMPDIR", &scratch).spawn()))
+    })?;
+    child.await.map_err(io::Error::other)?
+}
+
+pub(super) struct Started {
+    group: Group,
+    child: Child,
+    output: Receiver,
+}
+
+impl Started {
+    pub(super) fn pid(&self) -> u32 {
+        self.child.id().unwrap_or_default()
+    }
+
+    /// `None` means that `stop` came first.
+    pub(super) async fn finish(
+        mut self,
+        ends: &Mutex<Ends>,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<Option<ExitStatus>> {
+        let running = async {
+            tokio::select! {
+                status = self.child.wait() => status,
+                () = Ends::fill(ends, &mut self.output) => self.child.wait().await,
+            }
+        };
+        let status = tokio::select! {
+            status = running => Some(status?),
+            () = stop => None,
+        };
+        drop(self.group);
+        let _ = timeout(DRAIN_TIME, Ends::fill(ends, &mut self.output)).await;
+        Ok(status)
+    }
+}
+
+/// How a command ended, unless it was stopped.
+pub(super) fn describe(status: &io::Result<Option<ExitStatus>>) -> Option<String> {
+    Some(match status {
+        Ok(status) => match (*status)?.code() {
+            Some(code) => format!("exit code {code}"),
+            None => format!("ended by signal {}", (*status)?.signal().unwrap_or_default()),
+        },
+        Err(cause) => format!("could not be run {cause}"),
+    })
+}
+
 /// A process group that ends when this is dropped.
-struct Group {
+pub(crate) struct Group {
     id: Pid,
     /// Not reaped until after the kill, so the id cannot have passed to another group.
     _leader: Child,
 }
 
 impl Group {
-    fn start() -> io::Result<Self> {
+    pub(crate) fn admit<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.process_group(self.id.as_raw_nonzero().get()).kill_on_drop(true)
+    }
+
+    pub(crate) fn start() -> io::Result<Self> {
         let leader = Command::new("/bin/sh")
             .args(["-c", LIFELINE])
             .env_clear()
@@ -126,7 +216,8 @@ impl Drop for Group {
 
 /// The first and last bytes of a stream. Each end holds twice what is shown, so that a key which straddles
 /// the cut is still recognised.
-struct Ends {
+#[derive(Clone, Debug)]
+pub(super) struct Ends {
     room: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
@@ -134,22 +225,26 @@ struct Ends {
 }
 
 impl Ends {
-    fn new(room: usize) -> Self {
+    pub(super) fn new(room: usize) -> Self {
         Self { room, head: Vec::new(), tail: VecDeque::new(), total: 0 }
     }
 
-    async fn fill_from(&mut self, output: &mut Receiver) {
+    async fn fill(ends: &Mutex<Self>, output: &mut Receiver) {
         let mut buffer = vec![0; 16 << 10];
         while let Ok(count @ 1..) = output.read(&mut buffer).await {
-            self.total += count as u64;
-            let (head, tail) = buffer[..count].split_at(count.min(self.room - self.head.len()));
-            self.head.extend_from_slice(head);
-            self.tail.extend(tail);
-            self.tail.drain(..self.tail.len().saturating_sub(self.room));
+            ends.lock().add(&buffer[..count]);
         }
     }
 
-    fn into_text(mut self, secrets: &Secrets) -> String {
+    fn add(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        let (head, tail) = bytes.split_at(bytes.len().min(self.room - self.head.len()));
+        self.head.extend_from_slice(head);
+        self.tail.extend(tail);
+        self.tail.drain(..self.tail.len().saturating_sub(self.room));
+    }
+
+    pub(super) fn into_text(mut self, secrets: &Secrets) -> String {
         let overflowed = !self.tail.is_empty();
         self.head.extend(self.tail);
         let text = secrets.redact(String::from_utf8_lossy(&self.head).into_owned());

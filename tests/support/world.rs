@@ -31,7 +31,10 @@ impl World {
 
     /// A runtime with no model and none of the machine's settings.
     pub fn bare(&self) -> RuntimeBuilder {
-        Runtime::builder().home(&self.home).environment([("", ""); 0]).set("runtime.threads", 1)
+        Runtime::builder()
+            .home(&self.home)
+            .environment([("HOME", self.root.to_str().unwrap())])
+            .set("runtime.threads", 1)
     }
 
     /// A runtime whose model is the test's server, which gets no review that the test did not expect.
@@ -92,7 +95,11 @@ impl World {
     /// `program`, with this world's home and model in its environment.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("SEDULO_HOME", &self.home);
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("SEDULO_HOME", &self.home)
+            .env("HOME", &self.root);
         command.env("SEDULO_MODEL__BASE_URL", &self.server.url).env("SEDULO_MODEL__RETRY_DELAY", "1ms");
         command.current_dir(&self.workspace).stdin(Stdio::null());
         command

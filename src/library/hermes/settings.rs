@@ -12,7 +12,8 @@ use crate::error::Result;
 /// Hermes Agent ages skills more slowly, and its library must not be archived wholesale on arrival.
 const THEIR_DEFAULTS: [(&str, u32); 2] =
     [("curator.stale_after_days", 30), ("curator.archive_after_days", 90)];
-const SAME_SECTIONS: [&str; 5] = ["learning.", "memory.", "skills.", "curator.", "goals."];
+const SAME_SECTIONS: [&str; 7] =
+    ["compression.", "delegation.", "learning.", "memory.", "skills.", "curator.", "goals."];
 
 impl Importer<'_> {
     /// Gives the limits of the two memories, as they are once the new settings hold.
@@ -44,6 +45,8 @@ impl Importer<'_> {
                         &their_key,
                         "keys are not copied; put it in a variable named by `api_key_env`",
                     );
+                } else if their_key.starts_with("mcp_servers.") {
+                    self.leave(&their_key, "it starts a program or may hold a key, so copy it yourself");
                 } else {
                     foreign.push(their_key);
                 }
@@ -128,6 +131,7 @@ fn our_key(theirs: &str) -> Option<String> {
     match name {
         "default" | "model" if of_model => Some(format!("{section}.name")),
         "provider" | "base_url" | "context_length" if of_model => Some(theirs.to_owned()),
+        _ if theirs == "delegation.max_spawn_depth" => Some("delegation.max_depth".to_owned()),
         _ if theirs == "agent.max_turns" => Some("agent.max_iterations".to_owned()),
         _ if theirs == "terminal.timeout" || SAME_SECTIONS.iter().any(|same| theirs.starts_with(same)) => {
             Some(theirs.to_owned())

@@ -19,11 +19,22 @@ const TINY_BYTES: usize = 1 << 10;
 /// Bytes that only ever grow at the end.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Buffer {
+    /// Shared with other buffers, so it is never joined.
+    head: Bytes,
     sealed: Vec<Bytes>,
     open: Vec<u8>,
 }
 
 impl Buffer {
+    pub(super) fn after(head: Bytes) -> Self {
+        Self { head, ..Self::default() }
+    }
+
+    /// For a buffer that was never sealed.
+    pub(super) fn into_bytes(self) -> Bytes {
+        self.open.into()
+    }
+
     pub(super) fn raw(&mut self, json: &str) -> &mut Self {
         self.open.extend_from_slice(json.as_bytes());
         self
@@ -58,13 +69,24 @@ impl Buffer {
         }
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.head.len() + self.sealed.iter().map(Bytes::len).sum::<usize>()
+    }
+
     pub(super) fn reserve(&mut self, bytes: usize) {
         self.open.reserve(bytes);
     }
 
     /// The bytes so far, followed by `ending`.
     pub(super) fn body(&self, ending: &'static str) -> Body {
-        Body(self.sealed.iter().cloned().chain([Bytes::from_static(ending.as_bytes())]).collect())
+        Body(
+            [&self.head]
+                .into_iter()
+                .chain(&self.sealed)
+                .cloned()
+                .chain([Bytes::from_static(ending.as_bytes())])
+                .collect(),
+        )
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
 use super::body::Buffer;
 use super::{Body, Dialect, Format, anthropic_request, is_json_object, openai_request};
-use crate::transcript::{Message, Prefix, ToolCall, ToolSpec};
+use crate::transcript::{Message, ToolCall, ToolSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -27,15 +28,16 @@ pub(in crate::model) struct Encoder {
 }
 
 impl Encoder {
-    pub(in crate::model) fn new(dialect: &Dialect, model: &str, prefix: &Prefix) -> Self {
+    /// A request up to the end of its tools, which most sessions can share.
+    pub(in crate::model) fn head(dialect: &Dialect, model: &str, tools: &[ToolSpec]) -> Bytes {
         let mut out = Buffer::default();
         out.raw(r#"{"model":"#).value(model);
-        if !prefix.tools.is_empty() {
+        if !tools.is_empty() {
             let (open, schema_key, close) = match dialect.format {
                 Format::OpenAi => (r#"{"type":"function","function":{"name":"#, r#","parameters":"#, "}}"),
                 Format::Anthropic => (r#"{"name":"#, r#","input_schema":"#, "}"),
             };
-            for (index, tool) in prefix.tools.iter().enumerate() {
+            for (index, tool) in tools.iter().enumerate() {
                 out.raw(if index == 0 { r#","tools":["# } else { "," }).raw(open).value(&tool.name);
                 out.raw(r#","description":"#)
                     .value(&tool.description)
@@ -45,9 +47,14 @@ impl Encoder {
             }
             out.raw("]");
         }
+        out.into_bytes()
+    }
+
+    pub(in crate::model) fn new(dialect: &Dialect, head: Bytes, system: &str) -> Self {
+        let mut out = Buffer::after(head);
         match dialect.format {
-            Format::OpenAi => openai_request::begin(&mut out, &prefix.system),
-            Format::Anthropic => anthropic_request::begin(&mut out, &prefix.system),
+            Format::OpenAi => openai_request::begin(&mut out, system),
+            Format::Anthropic => anthropic_request::begin(&mut out, system),
         }
         out.seal();
         Self { dialect: dialect.clone(), out, last: Role::System, own_reply: false }
@@ -67,6 +74,10 @@ impl Encoder {
             Format::Anthropic => anthropic_request::push(self, message),
         }
         self.out.seal();
+    }
+
+    pub(in crate::model) fn bytes(&self) -> usize {
+        self.out.bytes()
     }
 
     pub(in crate::model) fn body(&self) -> Body {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::config::MaxTokensField;
 use crate::transcript::ModelErrorKind::{self, *};
-use crate::transcript::{Message, Prefix, Reply, ToolResult};
+use crate::transcript::{Message, Reply, ToolResult};
 
 fn dialect(format: Format) -> Dialect {
     Dialect {
@@ -86,7 +86,7 @@ fn replayed(dialect: &Dialect, reply: &Reply) -> Value {
 }
 
 fn request(dialect: &Dialect, messages: &[Message]) -> Value {
-    let mut encoder = Encoder::new(dialect, "m", &Prefix { system: "be".into(), ..Prefix::default() });
+    let mut encoder = Encoder::new(dialect, Encoder::head(dialect, "m", &[]), "be");
     messages.iter().for_each(|message| encoder.push(message));
     let parameters = Parameters {
         max_tokens: None,

@@ -19,11 +19,12 @@ pub(super) fn append<'a>(
     batches: impl Iterator<Item = (i64, &'a Batch)>,
 ) -> Outcome<()> {
     let transaction = connection.transaction()?;
-    let mut insert = transaction.prepare_cached("INSERT INTO records VALUES (NULL, ?1, ?2)")?;
+    let mut insert = transaction.prepare_cached("INSERT INTO records VALUES (NULL, ?1, ?2, ?3)")?;
     let mut list = transaction.prepare_cached("INSERT INTO recent VALUES (last_insert_rowid(), ?1)")?;
     let mut is_full = false;
     for (session, batch) in batches {
-        if !batch.lines.is_empty() && insert.execute(params![batch.first as i64, batch.lines])? == 1 {
+        if !batch.lines.is_empty() && insert.execute(params![session, batch.first as i64, batch.lines])? == 1
+        {
             is_full |= list.insert([session])? % MAX_RECENT == 0;
         }
         batch

@@ -8,6 +8,7 @@ mod ledger;
 mod owners;
 mod reviews;
 mod schema;
+mod search;
 mod sessions;
 mod upkeep;
 mod worker;
@@ -21,9 +22,10 @@ use owners::Owners;
 use rusqlite::Row;
 use worker::{Append, Worker};
 
-use super::{Batch, Header, Journal, Listing, Pending, SessionInfo, Storage, StoredSession};
+use super::{Batch, Header, Journal, Listing, Pending, Search, SessionInfo, Storage, StoredSession};
 use crate::error::Result;
 use crate::id::SessionId;
+use crate::learning::SearchHit;
 
 pub(crate) struct Sqlite {
     writer: Worker,
@@ -91,10 +93,38 @@ impl Storage for Sqlite {
         self.reader.run(move |connection| sessions::list(connection, &profile, &listing, &owners))
     }
 
-    fn close(&self) -> Pending<()> {
-        let (reader, writer, owners) = (self.reader.close(), self.writer.close(), self.owners.clone());
+    fn search(&self, search: Search) -> Pending<Vec<SearchHit>> {
+        let (writer, reader) = (self.writer.clone(), self.reader.clone());
         Box::pin(async move {
-            let closed = reader.await.and(writer.await);
+            let last = writer.run(|connection| search::last_record(connection)).await?;
+            while writer.run(move |connection| search::index_some(connection, last)).await? {}
+            reader.run(move |connection| search::search(connection, &search)).await
+        })
+    }
+
+    fn delete(&self, profile: &str, id: &SessionId) -> Pending<()> {
+        let (profile, id, owners) = (profile.to_owned(), id.clone(), self.owners.clone());
+        self.writer.run(move |connection| search::delete(connection, &profile, &id, &owners))
+    }
+
+    fn verify(&self) -> Pending<()> {
+        let writable = self
+            .writer
+            .run(|connection| Ok(connection.execute_batch("UPDATE indexed SET through = through")?));
+        let sound = self.reader.run(|connection| {
+            match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+                verdict if verdict == "ok" => Ok(()),
+                damage => Err(failure::Failure::Damaged(damage)),
+            }
+        });
+        Box::pin(async { writable.await.and(sound.await) })
+    }
+
+    fn close(&self) -> Pending<()> {
+        let (reader, writer, owners) = (self.reader.close(), self.writer.clone(), self.owners.clone());
+        Box::pin(async move {
+            // In turn, since only a connection that closes last folds the log into the file.
+            let closed = reader.await.and(writer.close().await);
             owners.resign();
             closed
         })

@@ -37,7 +37,7 @@ impl Reviews for Sqlite {
     fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>> {
         let query = "SELECT id, finished, coalesce(failures, 0), updated,
                      max(?2 * (finished - coalesce(memory_reviewed, 0)), ?3 * (finished - coalesce(skills_reviewed, 0))) AS new
-                     FROM sessions LEFT JOIN reviews ON key = session WHERE profile = ?1 AND new > 0 ORDER BY key";
+                     FROM sessions LEFT JOIN reviews ON key = session WHERE profile = ?1 AND parent IS NULL AND new > 0 ORDER BY key";
         self.select(query, (profile.to_owned(), focus.on_memory(), focus.on_skills()), |row| {
             let (id, updated) = (row.get::<_, String>(0)?.as_str().into(), time_at(row, 3)?);
             Ok(Unreviewed {
@@ -66,7 +66,9 @@ impl Reviews for Sqlite {
         let (profile, id) = (profile.to_owned(), id.clone());
         self.writer.run(move |connection| {
             let (key, finished) = connection
-                .prepare_cached("SELECT key, finished FROM sessions WHERE id = ?1 AND profile = ?2")?
+                .prepare_cached(
+                    "SELECT key, finished * (parent IS NULL) FROM sessions WHERE id = ?1 AND profile = ?2",
+                )?
                 .query_row([id.as_str(), &profile], |row| row.try_into())
                 .optional()?
                 .ok_or(Error::SessionNotFound(id))?;

@@ -28,6 +28,7 @@ pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
     // It takes effect only in a new file. A usual batch would leave a third of a 4 KiB page empty.
     connection.pragma_update(None, "page_size", 16 << 10)?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
+    connection.pragma_update(None, "secure_delete", true)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "synchronous", if fsync { "FULL" } else { "NORMAL" })?;
     if outdated {

@@ -18,13 +18,13 @@ pub(super) fn create(connection: &mut Connection, header: &Header, owners: &Owne
     let (owner, tools) = (owners.announce()?, to_json(&header.prefix.tools)?);
     let transaction = connection.transaction()?;
     transaction
-        .prepare_cached("INSERT INTO sessions (id, profile, workspace, created, updated, owner) VALUES (?1, ?2, ?3, ?4, ?4, ?5)")?
-        .execute(params![header.id.as_str(), header.profile, header.workspace, header.created.as_millisecond(), owner])?;
+        .prepare_cached("INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7)")?
+        .execute(params![header.id.as_str(), header.profile, header.workspace, header.created.as_millisecond(), owner, header.scope.thread, header.scope.parent.as_ref().map(SessionId::as_str)])?;
     let key = transaction.last_insert_rowid();
     transaction.prepare_cached("INSERT OR IGNORE INTO tool_lists (json) VALUES (?1)")?.execute([&tools])?;
     transaction
-        .prepare_cached("INSERT INTO prefixes SELECT ?1, ?2, key, ?4, ?5 FROM tool_lists WHERE json = ?3")?
-        .execute(params![key, header.prefix.system, tools, header.scope.thread, header.scope.instruction])?;
+        .prepare_cached("INSERT INTO prefixes SELECT ?1, ?2, key, ?4 FROM tool_lists WHERE json = ?3")?
+        .execute(params![key, header.prefix.system, tools, header.scope.instruction])?;
     transaction.commit()?;
     Ok(key)
 }
@@ -70,7 +70,7 @@ pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -
     let snapshot = connection.transaction_with_behavior(TransactionBehavior::Deferred)?;
     let mut find = snapshot.prepare_cached(
         "SELECT sessions.key, workspace, created, system, json, thread, memory_instruction,
-                coalesce(empty_reviews, 0) FROM sessions
+                coalesce(empty_reviews, 0), parent FROM sessions
          JOIN prefixes ON prefixes.session = sessions.key JOIN tool_lists ON tool_lists.key = tools
          LEFT JOIN reviews ON reviews.session = sessions.key
          WHERE id = ?1 AND profile = ?2",
@@ -87,7 +87,11 @@ pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -
         workspace: row.get(1)?,
         created: time_at(row, 2)?,
         prefix,
-        scope: MemoryScope { thread: row.get(5)?, instruction: row.get(6)? },
+        scope: MemoryScope {
+            thread: row.get(5)?,
+            instruction: row.get(6)?,
+            parent: row.get::<_, Option<String>>(8)?.map(|id| id.as_str().into()),
+        },
     };
     let empty_reviews = row.get(7)?;
     let records = super::journal::read(&snapshot, row.get(0)?, id)?;
@@ -107,9 +111,14 @@ pub(super) fn list(
     };
     let mut select = connection.prepare_cached(
         "SELECT id, turns, title, goal, workspace, owner, created, updated FROM sessions
-         WHERE profile = ?1 AND key <= ?2 ORDER BY key DESC LIMIT ?3",
+         WHERE profile = ?1 AND key <= ?2 AND (parent IS NULL OR ?4) ORDER BY key DESC LIMIT ?3",
     )?;
-    let mut rows = select.query(params![profile, newest, i64::try_from(limit).unwrap_or(i64::MAX)])?;
+    let mut rows = select.query(params![
+        profile,
+        newest,
+        i64::try_from(limit).unwrap_or(i64::MAX),
+        matches!(listing, Listing::One(_))
+    ])?;
     let (mut sessions, mut alive) = (Vec::new(), HashMap::new());
     while let Some(row) = rows.next()? {
         let id = SessionId::from(row.get::<_, String>(0)?.as_str());

@@ -91,14 +91,18 @@ impl Upkeep for Sqlite {
         })
     }
 
-    fn runs(&self, profile: &str) -> Pending<Vec<(CuratorRun, bool)>> {
+    fn runs(&self, profile: &str) -> Pending<Vec<CuratorRun>> {
         let query =
             "SELECT report, change, coalesce(undone, 0) FROM curator_runs LEFT JOIN changes USING (batch)
                      LEFT JOIN steps ON change = changes.key AND confirmed
                      WHERE curator_runs.profile = ?1 ORDER BY curator_runs.key DESC";
         self.select(query, [profile.to_owned()], |row| {
             let id = row.get::<_, Option<i64>>(1)?.map(|change| ChangeId { change, step: None });
-            Ok((CuratorRun { id, ..json_at(row, 0, format_args!("a report of the curator"))? }, row.get(2)?))
+            Ok(CuratorRun {
+                id,
+                rolled_back: row.get(2)?,
+                ..json_at(row, 0, format_args!("a report of the curator"))?
+            })
         })
     }
 

@@ -5,16 +5,21 @@ CREATE TABLE sessions (
     profile TEXT NOT NULL,
     workspace TEXT NOT NULL,
     created INTEGER NOT NULL,
+    thread TEXT,
+    -- For a sub-agent, the id of the session that started it.
+    parent TEXT,
     -- The runtime that last claimed the session. It counts only while its lock file is held.
     owner TEXT,
     -- The rest is derived from the journal, for lists.
     updated INTEGER NOT NULL,
     turns INTEGER NOT NULL DEFAULT 0,
     finished INTEGER NOT NULL DEFAULT 0,
+    indexed_turns INTEGER NOT NULL DEFAULT 0,
     title TEXT NOT NULL DEFAULT '',
     goal TEXT NOT NULL DEFAULT 'null'
 ) STRICT;
 CREATE INDEX sessions_by_profile ON sessions (profile, key);
+CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
 
 -- Most sessions have the same tools, so each list is stored once.
 CREATE TABLE tool_lists (
@@ -26,18 +31,18 @@ CREATE TABLE prefixes (
     session INTEGER PRIMARY KEY,
     system TEXT NOT NULL,
     tools INTEGER NOT NULL,
-    thread TEXT,
     memory_instruction TEXT
 ) STRICT;
 
 -- One batch of a journal: JSON records, a line each, of which the first is at `position`.
 CREATE TABLE records (
     key INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL,
     position INTEGER NOT NULL,
     lines TEXT NOT NULL
 ) STRICT;
 
--- Whose each row of `records` is. It is listed in exactly one of these two.
+-- The index of `records` by session. Each row is listed in exactly one of these two.
 CREATE TABLE recent (
     record INTEGER PRIMARY KEY,
     session INTEGER NOT NULL
@@ -48,6 +53,20 @@ CREATE TABLE placed (
     record INTEGER NOT NULL,
     PRIMARY KEY (session, record)
 ) STRICT, WITHOUT ROWID;
+
+-- The full-text index. It holds no text: a passage names the line of `records` that it is.
+CREATE TABLE passages (
+    key INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL,
+    turn INTEGER NOT NULL,
+    record INTEGER NOT NULL,
+    line INTEGER NOT NULL
+) STRICT;
+CREATE VIRTUAL TABLE words USING fts5(text, content = '', contentless_delete = 1, tokenize = 'porter ascii');
+
+-- The last row of `records` that has been indexed.
+CREATE TABLE indexed (through INTEGER NOT NULL) STRICT;
+INSERT INTO indexed VALUES (0);
 
 -- The ledger. A change is one or more steps, each of which edits files whole or not at all.
 CREATE TABLE changes (

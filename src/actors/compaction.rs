@@ -1,0 +1,92 @@
+//! Making room in a session's window: first old tool output goes, then the middle is summarised. Nothing changes
+//! unless all of it succeeds, and the journal keeps every message.
+
+use std::rc::Rc;
+
+use super::live_session::LiveSession;
+use super::tool_loop::Thread;
+use crate::error::{Error, Result};
+use crate::goal::{Compaction, Record};
+use crate::model::{BYTES_PER_TOKEN, Call, Conversation, Purpose};
+use crate::prompts::compaction as prompts;
+use crate::text::clip;
+use crate::transcript::{Message, Prefix};
+
+const MAX_SUMMARY_BYTES: usize = 16 << 10;
+const MAX_SUMMARY_CALLS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    Threshold,
+    /// The server refused the request, so whatever was believed of the window, this is too much.
+    Overflow,
+    Asked,
+}
+
+/// The error says why the history is as it was.
+pub(super) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<()> {
+    let (services, slot) = (&session.services, &session.slot);
+    let (turn, endpoint) =
+        (session.machine().state().turns, session.conversation(|it| it.endpoint().clone()));
+    let (before, bytes) = session.conversation(|conversation| (conversation.tokens(), conversation.bytes()));
+    let threshold = slot.learner.settings.compression.limit(endpoint.window());
+    let limit = if cause == Cause::Threshold { threshold } else { threshold.min(before) };
+
+    session.commit().await?;
+    let stored = services.storage.read(&slot.learner.name, &slot.id).await?;
+    let (messages, old) = Record::history(&stored.records);
+    let fixed = Conversation::new(endpoint.clone(), &stored.header.prefix).bytes();
+    // Half of what the prefix leaves, so that the next compaction is not due at once.
+    let room = ((limit as f64 * bytes as f64 / before.max(1) as f64) as usize).saturating_sub(fixed) / 2;
+    let mut view = old.pruned_to(&messages, room / 2);
+    let summarised = (cause == Cause::Asked || view.bytes(&messages) > room) && view.pruned > old.from;
+    if summarised {
+        let size = (room / 4).clamp(400, MAX_SUMMARY_BYTES);
+        view.summary =
+            summarise(session, old.summary.clone(), &messages[old.from..view.pruned], size).await?;
+        let goal = session.machine().state().active_goal().map(|progress| progress.goal.clone());
+        view.opening = prompts::opening(&view.summary, &messages, view.pruned, goal.as_deref(), room / 4);
+        view.from = view.pruned;
+    }
+    if view.bytes(&messages) * 10 > old.bytes(&messages) * 9 {
+        return Err(Error::InvalidInput(
+            "nothing more can be left out; use a model with a larger window".to_owned(),
+        ));
+    } else if session.machine().state().turns != turn {
+        return Err(Error::Busy("a turn began meanwhile; try again when it has ended".to_owned()));
+    }
+    let mut conversation = Conversation::of(endpoint, &stored.header.prefix, view.apply(&messages));
+    conversation.calibrate((before as f64 * conversation.bytes() as f64 / bytes as f64) as u64);
+    let compaction =
+        Compaction { view, turn, summarised, tokens_before: before, tokens_after: conversation.tokens() };
+    session.conversation(|current| *current = conversation);
+    session.note(Record::Compacted(Box::new(compaction)));
+    session.commit().await
+}
+
+/// In parts, each with the notes so far, since the summariser's window may be smaller than the session's.
+async fn summarise(
+    session: &Rc<LiveSession>,
+    mut notes: String,
+    messages: &[&Message],
+    size: usize,
+) -> Result<String> {
+    let endpoint =
+        session.services.models.endpoint(&session.slot.learner.settings, Purpose::Compression, None)?;
+    let window = endpoint.window() as usize * BYTES_PER_TOKEN;
+    let (size, prefix) =
+        (size.min(window / 8), Prefix { system: prompts::SYSTEM.to_owned(), ..Prefix::default() });
+    for part in prompts::parts(messages, window * 2 / 5, MAX_SUMMARY_CALLS) {
+        let mut conversation = Conversation::new(endpoint.clone(), &prefix);
+        conversation.push(&Message::from_runtime(prompts::request(&notes, &part, size)));
+        let reply = conversation.ask(Call::quiet(Purpose::Compression, &session.slot.id)).await?;
+        session.note(Record::Spent(reply.usage));
+        if reply.text.trim().is_empty() {
+            return Err(Error::InvalidInput(
+                "the summary was empty; check `auxiliary.compression`".to_owned(),
+            ));
+        }
+        notes = clip(reply.text.trim(), size * 3 / 2).into_owned();
+    }
+    Ok(notes)
+}

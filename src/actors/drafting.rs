@@ -1,0 +1,39 @@
+//! Asking the judge's model to turn a wish into a contract.
+
+use std::sync::Arc;
+
+use super::{Services, Slot};
+use crate::error::{Error, Result};
+use crate::goal::Goal;
+use crate::model::{Call, Conversation, Purpose};
+use crate::prompts;
+use crate::transcript::{Message, Prefix};
+use crate::workspace::{Workspace, blocking};
+
+const FILES_SHOWN: usize = 80;
+
+pub(crate) async fn draft_goal(services: Arc<Services>, slot: Arc<Slot>, wish: String) -> Result<Goal> {
+    let settings = &slot.learner.settings;
+    let workspace = Workspace::reopen(slot.workspace(), services.home.clone(), &[]);
+    let files = blocking(move || {
+        let paths = workspace.walk(workspace.root(), &[".git"]).take(20_000);
+        let mut paths = Vec::from_iter(paths.map(|file| workspace.relative(file.path()).to_owned()));
+        paths.sort_by_key(|path| path.components().count());
+        Vec::from_iter(paths.iter().take(FILES_SHOWN).map(|path| path.to_string_lossy())).join("\n")
+    });
+    let prefix = Prefix { system: "You plan work for an agent.".to_owned(), ..Prefix::default() };
+    let mut conversation =
+        Conversation::new(services.models.endpoint(settings, Purpose::Judge, None)?, &prefix);
+    conversation
+        .push(&Message::from_runtime(services.secrets.redact(prompts::goal_draft(&wish, &files.await))));
+    let call =
+        Call { timeout: Some(settings.goals.judge_timeout.0), ..Call::quiet(Purpose::Judge, &slot.id) };
+    prompts::drafted_goal(&conversation.ask(call).await?.text)
+        .filter(|goal| goal.validate().is_ok())
+        .ok_or_else(|| {
+            Error::InvalidInput(
+                "the model's answer held no usable contract; try again, or write the goal yourself"
+                    .to_owned(),
+            )
+        })
+}

@@ -1,0 +1,43 @@
+//! `doctor`
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::SHUTDOWN_DEADLINE;
+use super::args::Global;
+use super::exit::{Exit, Outcome};
+use super::output::{self, BAD, GOOD, Stream};
+
+#[derive(Serialize)]
+struct Row {
+    check: String,
+    ok: bool,
+    detail: String,
+}
+
+pub async fn run(global: &Global, workspace: &Path) -> Outcome {
+    let row = |check: &str, ok, detail: &str| Row { check: check.to_owned(), ok, detail: detail.to_owned() };
+    let mut rows = Vec::new();
+    match global.builder().set("model.max_retries", 0).build().await {
+        Err(error @ sedulo::Error::Settings(_)) => rows.push(row("settings", false, &error.to_string())),
+        Err(error) => rows.push(row("storage", false, &error.to_string())),
+        Ok(runtime) => {
+            rows.extend(runtime.warnings().iter().map(|warning| row("settings", false, warning)));
+            rows.extend(runtime.warnings().is_empty().then(|| row("settings", true, "they are valid")));
+            let findings = runtime.profile(&global.profile)?.diagnose(workspace).await;
+            rows.extend(findings.iter().map(|found| row(&found.check, found.ok, &found.detail)));
+            runtime.shutdown(SHUTDOWN_DEADLINE).await?;
+        }
+    }
+    if global.json {
+        output::json(&rows);
+    }
+    for Row { check, ok, detail } in rows.iter().filter(|_| !global.json) {
+        Stream::Out.line(
+            if *ok { GOOD } else { BAD },
+            &format!("{} {check:9} {detail}", if *ok { "✓" } else { "✗" }),
+        );
+    }
+    Ok(if rows.iter().all(|row| row.ok) { Exit::Done } else { Exit::Failed })
+}

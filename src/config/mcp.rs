@@ -1,0 +1,95 @@
+//! `mcp_servers.NAME.*`. Its names are the user's own, so it is read apart from the other settings.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use config::{Map, Value, ValueKind};
+use serde::Deserialize;
+
+use super::{Environment, Seconds};
+use crate::error::{Error, Result};
+use crate::text;
+use crate::transcript::ToolSpec;
+
+const KEYS: [&str; 8] = ["command", "args", "env", "url", "headers", "enabled", "timeout", "connect_timeout"];
+
+pub(crate) type McpServers = BTreeMap<String, McpSettings>;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+#[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+pub(crate) struct McpSettings {
+    pub(crate) command: Option<String>,
+    pub(crate) args: Vec<String>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) url: Option<String>,
+    pub(crate) headers: BTreeMap<String, String>,
+    pub(crate) enabled: Option<bool>,
+    pub(crate) timeout: Option<Seconds>,
+    pub(crate) connect_timeout: Option<Seconds>,
+}
+
+/// Its variables and headers may hold keys.
+impl fmt::Debug for McpSettings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("McpSettings").finish_non_exhaustive()
+    }
+}
+
+/// Takes the section out of `table`, and lays it over `inherited` server by server.
+pub(super) fn take(
+    table: &mut Map<String, Value>,
+    inherited: &McpServers,
+    environment: &Environment,
+    place: &dyn Fn(&str) -> String,
+    warnings: &mut Vec<String>,
+) -> Result<McpServers> {
+    let invalid = |key: &str, why: &dyn fmt::Display| {
+        Error::Settings(format!("{}: `{key}` is invalid: {why}", place(key)))
+    };
+    let section =
+        table.remove("mcp_servers").filter(|section| section.kind != ValueKind::Nil).map(Value::into_table);
+    let mut servers = inherited.clone();
+    for (name, value) in section.transpose().map_err(|why| invalid("mcp_servers", &why))?.unwrap_or_default()
+    {
+        let key = format!("mcp_servers.{name}");
+        for unknown in
+            value.clone().into_table().unwrap_or_default().keys().filter(|own| !KEYS.contains(&own.as_str()))
+        {
+            let (own, nearest) =
+                (format!("{key}.{unknown}"), text::nearest(unknown, KEYS).unwrap_or_default());
+            warnings.push(format!(
+                "{}: `{own}` is not a setting and is ignored; the nearest is `{nearest}`",
+                place(&own)
+            ));
+        }
+        let mut server: McpSettings = value.try_deserialize().map_err(|why| invalid(&key, &why))?;
+        if server.enabled == Some(false) {
+            servers.remove(&name);
+            continue;
+        } else if name.len() > 32 || name.contains("__") || !ToolSpec::is_valid_name(&name) {
+            return Err(invalid(&key, &"a server's name has up to 32 letters, digits, `-` and single `_`"));
+        } else if server.command.is_some() == server.url.is_some() {
+            return Err(invalid(&key, &"give it either `command` or `url`"));
+        }
+        for text in server.env.values_mut().chain(server.headers.values_mut()).chain(&mut server.args) {
+            *text = expand(text, environment).unwrap_or_else(|variable| {
+                warnings
+                    .push(format!("{}: `{key}` uses the variable {variable}, which is not set", place(&key)));
+                text.clone()
+            });
+        }
+        servers.insert(name, server);
+    }
+    Ok(servers)
+}
+
+/// Fills in each `${NAME}`. The error is a variable that is not set.
+fn expand(text: &str, environment: &Environment) -> Result<String, String> {
+    let mut pieces = text.split("${");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.try_fold(first, |filled, piece| match piece.split_once('}') {
+        Some((name, rest)) => Ok(filled + environment.get(name).ok_or(name)? + rest),
+        None => Ok(filled + "${" + piece),
+    })
+}

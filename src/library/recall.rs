@@ -1,0 +1,117 @@
+//! Searching a profile's sessions and notes. A thread's are found only from within it.
+
+use std::sync::Arc;
+
+use super::{Library, Writer};
+use crate::error::{Error, Result};
+use crate::goal::Record;
+use crate::id::SessionId;
+use crate::learning::{SearchHit, Speaker, digest, layout, recall};
+use crate::storage::Search;
+use crate::storage::folder::{read_file, wait};
+use crate::text::{self, quote};
+
+/// Notes are few, so they are read at each search, the newest first and up to this much.
+const MAX_NOTES_BYTES: usize = 32 << 20;
+
+pub(crate) enum Inquiry {
+    Search(String, usize),
+    /// A session's turns around this one, or all.
+    Read(SessionId, Option<u32>),
+}
+
+impl Library {
+    /// Best first. Notes that hold every word lead, but take at most half the places that messages could fill.
+    pub(crate) fn search(&self, writer: &Writer, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
+        let terms = recall::terms(query);
+        if terms.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (profile, thread) = (self.profile.clone(), writer.thread.clone());
+        let asking = writer.source.session.clone().zip(writer.source.turns.map(|(_, last)| last));
+        let messages =
+            wait(self.storage.search(Search { profile, thread, terms: terms.clone(), asking, limit }))?;
+        let mut hits = self.search_notes(
+            writer.thread.as_ref(),
+            &terms,
+            limit.saturating_sub(messages.len()).max(limit.div_ceil(2)),
+        );
+        hits.extend(messages);
+        hits.truncate(limit);
+        Ok(hits)
+    }
+
+    fn search_notes(&self, thread: Option<&Arc<str>>, terms: &[String], limit: usize) -> Vec<SearchHit> {
+        let folders = [None]
+            .into_iter()
+            .chain(thread.map(|key| Some(&**key)))
+            .map(|thread| self.layout.notes("", 1, thread));
+        let folders =
+            folders.filter_map(|file| self.folder.home().join(layout::parent(&file)?).read_dir().ok());
+        let mut files =
+            Vec::from_iter(folders.flatten().flatten().map(|file| (file.file_name(), file.path())));
+        files.sort();
+        let (mut hits, mut room) = (Vec::new(), MAX_NOTES_BYTES);
+        for (_, path) in files.into_iter().rev() {
+            let Some(text) = read_file(&path, room as u64).ok().and_then(|bytes| text::decode(&bytes).ok())
+            else {
+                continue;
+            };
+            room = room.saturating_sub(text.len());
+            let at =
+                path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
+            let holds_all = |note: &&str| {
+                let words = format!(" {}", recall::words(note));
+                terms.iter().all(|term| words.contains(&format!(" {term}")))
+            };
+            hits.extend(text.split("\n\n").filter(holds_all).take(limit - hits.len()).map(|note| {
+                SearchHit {
+                    session: None,
+                    turn: None,
+                    path: Some(path.clone()),
+                    speaker: Speaker::Note,
+                    at: at.unwrap_or_default(),
+                    snippet: recall::snippet(note, terms),
+                }
+            }));
+        }
+        hits
+    }
+
+    /// For a model. What is recalled is quoted, so that it is not taken for something just said.
+    pub(crate) fn look_up(&self, writer: &Writer, inquiry: &Inquiry, room: usize) -> Result<String> {
+        let found = match inquiry {
+            Inquiry::Search(query, limit) => {
+                let describe = |hit: SearchHit| {
+                    let place =
+                        hit.session.zip(hit.turn).map(|(id, turn)| format!(", session {id}, turn {turn}"));
+                    format!(
+                        "{} {:?}{}:\n{}\n",
+                        hit.at.strftime("%Y-%m-%d"),
+                        hit.speaker,
+                        place.unwrap_or_default(),
+                        quote(&hit.snippet)
+                    )
+                };
+                self.search(writer, query, *limit)?.into_iter().map(describe).collect()
+            }
+            Inquiry::Read(id, turn) => {
+                let stored = wait(self.storage.read(&self.profile, id))?;
+                if stored.header.scope.thread.is_some() && stored.header.scope.thread != writer.thread {
+                    return Err(Error::SessionNotFound(id.clone()));
+                }
+                let records: &[Record] = &stored.records;
+                digest::render(
+                    records,
+                    turn.map_or((1, u32::MAX), |turn| (turn, turn.saturating_add(1))),
+                    room.min(12 << 10),
+                )
+            }
+        };
+        Ok(if found.is_empty() {
+            "Nothing was found.".to_owned()
+        } else {
+            format!("Recalled from earlier:\n{found}")
+        })
+    }
+}

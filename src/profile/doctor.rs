@@ -1,0 +1,128 @@
+//! Trying each thing that a session needs.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Profile;
+use crate::error::{Error, Result};
+use crate::id::{SessionId, random_name};
+use crate::model::{Call, Conversation, Purpose};
+use crate::transcript::{Message, Prefix, ToolSpec};
+use crate::workspace::{Commands, Confinement, Shell, Workspace};
+
+const MODEL_PATIENCE: Duration = Duration::from_secs(120);
+
+/// The outcome of one of [`Profile::diagnose`]'s checks.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked.
+    pub check: String,
+    /// Whether it works.
+    pub ok: bool,
+    /// What was found, and for a failure the remedy.
+    pub detail: String,
+}
+
+impl Profile {
+    /// Checks the model with one tiny tool call, and the storage, the sandbox, memory, skills and MCP servers.
+    pub async fn diagnose(&self, workspace: impl AsRef<Path>) -> Vec<Finding> {
+        let (services, lane, folder) =
+            (&self.core.services, &self.learner.lane, workspace.as_ref().to_owned());
+        let (asking, confining) = (self.clone(), self.clone());
+        let skills = self.skills().in_workspace(&folder);
+        let skills = async {
+            match skills.check().await?.iter().find(|problem| problem.fatal) {
+                Some(problem) => {
+                    Err(Error::InvalidInput(format!("{problem}. `sedulo skills check` lists all")))
+                }
+                None => Ok(format!("{} load", skills.list().await?.len())),
+            }
+        };
+        let mut checks = vec![
+            ("model".to_owned(), lane.run(async move || asking.try_model().await).await),
+            (
+                "storage".to_owned(),
+                services.storage.verify().await.map(|()| format!("{} is sound", services.home.display())),
+            ),
+            ("sandbox".to_owned(), lane.run(async move || confining.try_sandbox(&folder).await).await),
+            (
+                "memory".to_owned(),
+                self.memory().list().await.map(|entries| format!("{} entries", entries.len())),
+            ),
+            ("skills".to_owned(), skills.await),
+        ];
+        for (name, tools) in self.learner.mcp.list().await {
+            let failed = |why| Error::Settings(format!("{why}; check `mcp_servers.{name}`"));
+            checks.push((
+                format!("mcp {name}"),
+                tools.map(|tools| format!("{} tools", tools.len())).map_err(failed),
+            ));
+        }
+        let finding = |(check, outcome): (String, Result<String>)| {
+            let (ok, detail) = (outcome.is_ok(), outcome.unwrap_or_else(|error| error.to_string()));
+            Finding { check, ok, detail: services.secrets.redact(detail) }
+        };
+        checks.into_iter().map(finding).collect()
+    }
+
+    async fn try_model(&self) -> Result<String> {
+        let (models, settings) = (&self.core.services.models, &self.learner.settings);
+        let endpoint = models.endpoint(settings, Purpose::Main, None)?;
+        for purpose in [Purpose::Judge, Purpose::Review, Purpose::Curator, Purpose::Compression] {
+            models.endpoint(settings, purpose, None)?;
+        }
+        let parameters = r#"{"properties":{"word":{"type":"string"}},"type":"object"}"#.to_owned();
+        let tool = ToolSpec {
+            name: "ping".to_owned(),
+            description: "Shows that tools work.".to_owned(),
+            parameters,
+        };
+        let prefix = Prefix { system: "Use the tool.".to_owned(), tools: [tool].into() };
+        let (mut conversation, name) = (Conversation::new(endpoint.clone(), &prefix), endpoint.name());
+        conversation.push(&Message::from_runtime("Call ping with the word hello.".to_owned()));
+        let session = SessionId::from("doctor");
+        let reply = conversation
+            .ask(Call { timeout: Some(MODEL_PATIENCE), ..Call::quiet(Purpose::Main, &session) })
+            .await?;
+        if reply.calls.is_empty() {
+            let remedy = "choose a model that supports tools, or switch them on in the server";
+            return Err(Error::Settings(format!("{name} answered, but called no tool; {remedy}")));
+        }
+        Ok(format!("{name} calls tools; its window is taken to be {} tokens", endpoint.window()))
+    }
+
+    async fn try_sandbox(&self, folder: &Path) -> Result<String> {
+        let services = &self.core.services;
+        let workspace = Workspace::open(folder, services.home.clone()).map_err(Error::InvalidInput)?;
+        let commands = Commands::new(self.learner.settings.clone(), workspace);
+        match commands.confinement() {
+            Confinement::Off => return Ok("off, so commands can do whatever you can".to_owned()),
+            Confinement::Unavailable(reason) => {
+                return Err(Error::Settings(format!(
+                    "{reason}; each command needs approval, unless `sandbox.enabled` is false"
+                )));
+            }
+            Confinement::Sandbox(_) => {}
+        }
+        let probe = format!("run/probe-{}", random_name());
+        let shell = Shell {
+            folder: &services.home,
+            timeout: Duration::from_secs(30),
+            room: 1024,
+            secrets: &services.secrets,
+            commands: &commands,
+        };
+        let finished = shell.run(&format!("echo > \"$TMPDIR/probe\" && ! echo > {probe}")).await;
+        let _ = std::fs::remove_file(services.home.join(probe));
+        match finished.succeeded {
+            true => Ok("commands run, and cannot write to sedulo's home".to_owned()),
+            false => Err(Error::System(format!(
+                "a trial went wrong ({}); check TMPDIR and `sandbox.*`",
+                finished.report()
+            ))),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The prompts of compaction.
+
+use super::{fill, goal};
+use crate::goal::Goal;
+use crate::learning::digest;
+use crate::text::{clip, quote};
+use crate::transcript::{Author, Message};
+
+pub(crate) const SYSTEM: &str = include_str!("compaction_system.md");
+
+/// The messages as text, in at most `most` parts of about `room` bytes.
+pub(crate) fn parts(messages: &[&Message], room: usize, most: usize) -> Vec<String> {
+    let (each, mut parts) = ((room * most / messages.len().max(1) / 2).min(room / 4), vec![String::new()]);
+    for message in messages {
+        digest::describe_message(message, each, |_, label, text| {
+            let passage = format!("{label}:\n{}\n", quote(text));
+            match parts.last_mut() {
+                Some(part) if part.is_empty() || part.len() + passage.len() <= room => *part += &passage,
+                _ => parts.push(passage),
+            }
+        });
+    }
+    parts.split_off(parts.len().saturating_sub(most))
+}
+
+pub(crate) fn request(earlier: &str, messages: &str, bytes: usize) -> String {
+    let (earlier, words) =
+        (if earlier.is_empty() { "None.".to_owned() } else { quote(earlier) }, (bytes / 8).to_string());
+    fill(
+        include_str!("compaction_request.md"),
+        &[("earlier", &earlier), ("messages", messages), ("words", &words)],
+    )
+}
+
+/// What stands in for the messages before `from`. The goal and the user's latest words are never reworded, nor are
+/// their first if those fit in `room`.
+pub(crate) fn opening(
+    summary: &str,
+    messages: &[&Message],
+    from: usize,
+    goal: Option<&Goal>,
+    room: usize,
+) -> String {
+    let by_user = |message: &&Message| matches!(message, Message::User { author: Author::User, .. });
+    let (first, latest) = (messages.iter().position(by_user), messages.iter().rposition(by_user));
+    let left_out =
+        |position: Option<usize>| position.filter(|position| *position < from).map(|at| messages[at].text());
+    let verbatim = [
+        left_out(first.filter(|_| first != latest))
+            .map(|text| format!("\nThe user's first message:\n{}\n", clip(text, room))),
+        goal.map(|goal| format!("\n{}\n", goal::contract(goal))),
+        left_out(latest).map(|text| format!("\nThe user's latest message:\n{text}\n")),
+    ];
+    let verbatim: String = verbatim.into_iter().flatten().collect();
+    fill(include_str!("compaction_opening.md"), &[("summary", summary), ("verbatim", &verbatim)])
+}

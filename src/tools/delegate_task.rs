@@ -1,0 +1,79 @@
+//! `delegate_task`
+
+use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Tool, ToolContext, ToolError, given};
+use crate::id::SessionId;
+use crate::storage::Pending;
+use crate::text::clip;
+use crate::transcript::{Turn, TurnEnding};
+
+/// How a tool starts sub-agents, without knowing of actors.
+pub(crate) trait Delegate: Send + Sync + std::fmt::Debug {
+    /// Takes this many from the turn's allowance, all or none.
+    fn reserve(&self, children: usize) -> Result<(), String>;
+
+    /// Runs one child to the end of its turn. Dropping the future stops it.
+    fn run(&self, task: String) -> Pending<(SessionId, Turn)>;
+}
+
+pub(super) struct DelegateTask;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Args {
+    goal: Option<String>,
+    /// All that it needs to know: it sees none of this conversation
+    context: Option<String>,
+    /// Several, to run in parallel
+    tasks: Option<Vec<Task>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Task {
+    goal: String,
+    context: Option<String>,
+}
+
+impl Tool for DelegateTask {
+    const NAME: &str = "delegate_task";
+    const DESCRIPTION: &str =
+        "Give self-contained work to sub-agents in the same workspace, and get their answers.";
+    const TOOLSET: &str = "delegation";
+    type Args = Args;
+    type Output = String;
+
+    async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
+        let delegate = context.delegate.as_ref().ok_or("no sub-agent can be started from here")?;
+        let tasks = args.tasks.filter(|tasks| !tasks.is_empty());
+        let tasks =
+            tasks.unwrap_or_else(|| vec![Task { goal: args.goal.unwrap_or_default(), context: None }]);
+        if tasks.iter().any(|task| task.goal.trim().is_empty()) {
+            return Err("give `goal`, or `tasks` with a goal each".into());
+        }
+        delegate.reserve(tasks.len())?;
+        let (room, shared) = (context.room / tasks.len(), given(args.context));
+        let briefs: Vec<_> = (tasks.into_iter())
+            .map(|task| {
+                Vec::from_iter([Some(task.goal), shared.clone(), given(task.context)].into_iter().flatten())
+                    .join("\n\n")
+            })
+            .collect();
+        let running = stream::iter(briefs).map(|brief| delegate.run(brief));
+        let outcomes: Vec<_> =
+            running.buffered(context.settings.delegation.max_concurrent_children.get()).collect().await;
+        let report = |(number, outcome): (u32, crate::Result<(SessionId, Turn)>)| match outcome {
+            Ok((id, Turn { ending: TurnEnding::Answered, text, .. })) => {
+                format!("Task {number} (session {id}):\n{}", clip(&text, room))
+            }
+            Ok((id, turn)) => {
+                let cause =
+                    turn.error.map_or_else(|| format!("{:?}", turn.ending), |error| error.to_string());
+                format!("Task {number} (session {id}) did not finish: {cause}\n{}", clip(&turn.text, room))
+            }
+            Err(error) => format!("Task {number} failed: {error}"),
+        };
+        Ok(Vec::from_iter((1..).zip(outcomes).map(report)).join("\n\n"))
+    }
+}

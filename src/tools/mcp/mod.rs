@@ -1,0 +1,142 @@
+//! The tools of MCP servers. Each server is a toolset, and one that fails costs only its own tools.
+
+#[cfg(feature = "mcp")]
+mod connection;
+#[cfg(not(feature = "mcp"))]
+#[path = "absent.rs"]
+mod connection;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{BoxFuture, join_all};
+use serde_json::{Map, Value};
+use tokio::sync::{Mutex, oneshot};
+
+use super::toolbox::{ErasedTool, Running};
+use super::{ToolContext, ToolError, built_in};
+use crate::config::{McpServers, McpSettings};
+use crate::error::Result;
+use crate::transcript::ToolSpec;
+use connection::Connection;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
+/// A server that could not be reached is left alone this long, so that not every new session waits for it.
+const REST: Duration = Duration::from_secs(30);
+
+/// Starts a task on the runtime's threads, where connections live.
+pub(crate) type Spawner = Arc<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>;
+
+/// One profile's servers, so that none carries state from one profile to another.
+pub(crate) struct Mcp(Vec<Arc<Server>>);
+
+struct Server {
+    name: String,
+    toolset: String,
+    settings: McpSettings,
+    spawn: Spawner,
+    state: Mutex<Option<Result<Arc<Connection>, (Instant, String)>>>,
+}
+
+impl Mcp {
+    pub(crate) fn new(servers: &McpServers, spawn: &Spawner) -> Self {
+        let server = |(name, settings): (&String, &McpSettings)| {
+            // A server called `memory` must not pass every whitelist that allows the built-in toolset.
+            let is_taken = built_in().iter().any(|tool| tool.toolset() == name);
+            let toolset = if is_taken { format!("mcp-{name}") } else { name.clone() };
+            Arc::new(Server {
+                name: name.clone(),
+                toolset,
+                settings: settings.clone(),
+                spawn: spawn.clone(),
+                state: Mutex::default(),
+            })
+        };
+        Self(servers.iter().map(server).collect())
+    }
+
+    pub(crate) fn toolsets(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|server| server.toolset.as_str())
+    }
+
+    /// Each server's name, with its tools or why it has none.
+    pub(crate) async fn list(&self) -> Vec<(&str, Result<Vec<ToolSpec>, String>)> {
+        let listing = self.0.iter().map(async |server| {
+            let specs = server.connected().await.map(|connection| connection.specs().cloned().collect());
+            (server.name.as_str(), specs)
+        });
+        join_all(listing).await
+    }
+
+    /// The tools that a session was offered. No server is contacted before one is called.
+    pub(crate) fn tools(&self, offered: &[ToolSpec]) -> Vec<Arc<dyn ErasedTool>> {
+        let tool = |spec: &ToolSpec| -> Option<Arc<dyn ErasedTool>> {
+            let server =
+                self.0.iter().find(|server| spec.name.starts_with(&format!("mcp__{}__", server.name)))?;
+            Some(Arc::new(Remote { server: server.clone(), spec: spec.clone() }))
+        };
+        offered.iter().filter_map(tool).collect()
+    }
+}
+
+impl Server {
+    /// Connects if need be, so a server that has crashed is started again by the next call.
+    async fn connected(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
+        let (server, (done, outcome)) = (self.clone(), oneshot::channel());
+        (self.spawn)(Box::pin(async move {
+            let mut state = server.state.lock().await;
+            let known = state.clone().filter(|known| match known {
+                Ok(connection) => connection.is_open(),
+                Err((at, _)) => at.elapsed() < REST,
+            });
+            let limit = server.settings.connect_timeout.map_or(CONNECT_TIMEOUT, |limit| limit.0);
+            let found = match known {
+                Some(known) => known,
+                None => Connection::open(&server.name, &server.settings, limit)
+                    .await
+                    .map(Arc::new)
+                    .map_err(|why| (Instant::now(), why)),
+            };
+            let _ = done.send(state.insert(found).clone().map_err(|(_, why)| why));
+        }));
+        outcome.await.unwrap_or_else(|_| Err("the runtime has shut down".to_owned()))
+    }
+}
+
+struct Remote {
+    server: Arc<Server>,
+    spec: ToolSpec,
+}
+
+impl ErasedTool for Remote {
+    fn spec(&self) -> Result<ToolSpec> {
+        Ok(self.spec.clone())
+    }
+
+    fn toolset(&self) -> &str {
+        &self.server.toolset
+    }
+
+    /// A server's own hint is not trusted.
+    fn read_only(&self) -> bool {
+        false
+    }
+
+    fn start<'a>(&'a self, arguments: &str, _: &'a ToolContext) -> serde_json::Result<Running<'a>> {
+        let (arguments, Server { name, settings, .. }): (Map<String, Value>, _) =
+            (serde_json::from_str(arguments)?, &*self.server);
+        Ok(Box::pin(async move {
+            let connection = self
+                .server
+                .connected()
+                .await
+                .map_err(|why| format!("the MCP server `{name}` is unavailable: {why}"))?;
+            let limit = settings.timeout.map_or(CALL_TIMEOUT, |limit| limit.0);
+            let outcome = tokio::time::timeout(limit, connection.call(&self.spec.name, arguments)).await.map_err(|_| {
+                format!("no answer came within {limit:?} (`mcp_servers.{name}.timeout`), so the outcome is unknown")
+            })?;
+            outcome.map_err(ToolError::from)
+        }))
+    }
+}

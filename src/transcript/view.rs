@@ -1,0 +1,160 @@
+//! Compaction is a view: which of a session's messages its model sees, and how much of each.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Message;
+use crate::text::clip;
+
+/// What is left of old output, and of each text in an old call's arguments.
+const STUB_BYTES: usize = 160;
+/// What a message's framing adds, roughly.
+const FRAME_BYTES: usize = 60;
+
+/// Positions count the session's messages from 0. Each names a message that is not a tool's result, or the end,
+/// so no call is ever parted from its result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct View {
+    /// The messages before this are replaced by `opening`.
+    pub(crate) from: usize,
+    pub(crate) summary: String,
+    /// The summary, with what must stand verbatim.
+    pub(crate) opening: String,
+    /// Tool output before this is cut to a stub.
+    pub(crate) pruned: usize,
+    /// Tool output before the first number is cut to as many bytes as the second.
+    clipped: (usize, usize),
+}
+
+fn bytes(message: &Message) -> usize {
+    FRAME_BYTES
+        + if let Message::Assistant(reply) = message { reply.output_bytes() } else { message.text().len() }
+}
+
+impl View {
+    pub(crate) fn apply<'a>(&'a self, messages: &'a [&Message]) -> impl Iterator<Item = Cow<'a, Message>> {
+        let opening = (self.from > 0).then(|| Cow::Owned(Message::from_runtime(self.opening.clone())));
+        let kept =
+            messages.iter().enumerate().skip(self.from).map(|(position, &message)| match self.clipped {
+                _ if position < self.pruned => shortened(message, STUB_BYTES),
+                (end, limit) if position < end => shortened(message, limit),
+                _ => Cow::Borrowed(message),
+            });
+        opening.into_iter().chain(kept)
+    }
+
+    pub(crate) fn bytes(&self, messages: &[&Message]) -> usize {
+        self.apply(messages).map(|message| bytes(&message)).sum()
+    }
+
+    /// Keeps the latest `room` bytes whole, and cuts the tool output before them to stubs. The latest call and its
+    /// results always stay, if need be in part.
+    pub(crate) fn pruned_to(&self, messages: &[&Message], room: usize) -> Self {
+        let (mut start, mut size, mut clipped) = (messages.len(), 0, self.clipped);
+        for (position, message) in messages.iter().enumerate().skip(self.from).rev() {
+            size += bytes(message);
+            if matches!(message, Message::Tool(_)) {
+                continue;
+            } else if size > room && start == messages.len() {
+                clipped = (start, (room / (start - position)).max(STUB_BYTES));
+            } else if size > room {
+                break;
+            }
+            start = position;
+        }
+        Self { pruned: self.pruned.max(start), clipped, ..self.clone() }
+    }
+}
+
+fn shortened(message: &Message, limit: usize) -> Cow<'_, Message> {
+    if bytes(message) <= limit + 2 * FRAME_BYTES {
+        return Cow::Borrowed(message);
+    }
+    let mut message = message.clone();
+    match &mut message {
+        Message::Tool(result) => result.text = clip(&result.text, limit).into_owned(),
+        Message::Assistant(reply) => {
+            for call in reply.calls.iter_mut().filter(|call| call.arguments.len() > 4 * limit) {
+                if let Ok(Value::Object(mut arguments)) = serde_json::from_str(&call.arguments) {
+                    for value in arguments.values_mut() {
+                        *value =
+                            value.as_str().map_or_else(|| value.clone(), |text| clip(text, limit).into());
+                    }
+                    call.arguments = Value::Object(arguments).to_string();
+                }
+            }
+        }
+        Message::User { .. } => {}
+    }
+    Cow::Owned(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::transcript::{Author, Reply, ToolResult};
+
+    /// A user's message, or a reply with the given results.
+    fn exchange(number: usize, results: Option<&[usize]>) -> Vec<Message> {
+        let Some(results) = results else {
+            return vec![Message::User { text: "go".into(), author: Author::User }];
+        };
+        let id = |call: usize| format!("{number}.{call}");
+        let mut reply = results.iter().fold(Reply::text("So."), |reply, size| {
+            reply.and_call("tool", format!(r#"{{"a":"{}"}}"#, "é".repeat(*size)))
+        });
+        reply.calls.iter_mut().enumerate().for_each(|(index, call)| call.id = id(index));
+        let result = |(index, size): (usize, &usize)| ToolResult {
+            call_id: id(index),
+            name: "tool".into(),
+            text: "é".repeat(*size),
+            failed: false,
+        };
+        [Message::Assistant(reply)]
+            .into_iter()
+            .chain(results.iter().enumerate().map(result).map(Message::Tool))
+            .collect()
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn calls_and_results_stay_paired_through_any_series_of_compactions(
+            steps in prop::collection::vec(
+                (prop::option::of(prop::collection::vec(0..3000_usize, 0..4)), prop::option::of((0..9000_usize, any::<bool>()))),
+                1..20,
+            )
+        ) {
+            let (mut history, mut view) = (Vec::new(), View::default());
+            for (number, (results, compaction)) in steps.iter().enumerate() {
+                history.extend(exchange(number, results.as_deref()));
+                let messages = Vec::from_iter(&history);
+                if let Some((room, summarise)) = *compaction {
+                    view = view.pruned_to(&messages, room);
+                    view.from = if summarise { view.pruned } else { view.from };
+                    prop_assert!(view.pruned < messages.len(), "the latest exchange stays");
+                }
+                let mut open = std::collections::VecDeque::new();
+                for message in view.apply(&messages) {
+                    if let Message::Tool(result) = &*message {
+                        prop_assert_eq!(open.pop_front(), Some(result.call_id.clone()));
+                        continue;
+                    }
+                    prop_assert!(open.is_empty());
+                    if let Message::Assistant(reply) = &*message {
+                        prop_assert!(reply.calls.iter().all(|call| serde_json::from_str::<Value>(&call.arguments).is_ok()));
+                        open.extend(reply.calls.iter().map(|call| call.id.clone()));
+                    }
+                }
+                prop_assert!(open.is_empty());
+            }
+        }
+    }
+}
