@@ -14,7 +14,7 @@ use crate::secrets::Secrets;
 use crate::stats::Meter;
 use crate::storage::Sqlite;
 use crate::storage::folder::Folder;
-use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, Tool, Toolbox};
+use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, Office, Tool, Toolbox};
 
 /// Made by [`Runtime::builder`].
 #[derive(Default)]
@@ -27,6 +27,7 @@ pub struct RuntimeBuilder {
     tools: Vec<Arc<dyn ErasedTool>>,
     hook: Option<Hook>,
     clock: Clock,
+    serving: bool,
 }
 
 impl RuntimeBuilder {
@@ -76,6 +77,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// For a long-running host. Shutdown then leaves goals active, and the runtime by itself goes on with the goals,
+    /// messages and reviews that any serving runtime left, however that ended. `sandbox.isolate` is on unless set.
+    pub fn serving(mut self) -> Self {
+        self.serving = true;
+        self
+    }
+
     /// Takes the time from a clock that a test moves.
     pub fn clock(mut self, clock: ManualClock) -> Self {
         self.clock = Clock::Manual(clock);
@@ -93,18 +101,19 @@ impl RuntimeBuilder {
         let own = process_environment();
         let environment = self.environment.unwrap_or_else(|| own.clone());
         let home = make_home(self.home, &environment)?;
-        let mut settings = config::load(&home, &environment, &self.overrides)?;
+        let mut settings = config::load(&home, &environment, &self.overrides, self.serving)?;
         let fsync = settings.base.storage.fsync;
-        let storage = Arc::new(Sqlite::open(&home, fsync)?);
+        let storage = Arc::new(Sqlite::open(&home, fsync, self.serving)?);
         let folder = Arc::new(Folder::new(home.clone(), storage.clone(), fsync));
         // The change may have been an import, which writes settings.
         if folder.recover()? {
-            settings = config::load(&home, &environment, &self.overrides)?;
+            settings = config::load(&home, &environment, &self.overrides, self.serving)?;
         }
         let secrets = Arc::new(find_secrets(&settings, [&environment, &own]));
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
         let meter = Arc::new(Meter::default());
         let common = Common { secrets: secrets.clone(), clock: self.clock.clone(), meter: meter.clone() };
+        let office = Arc::new(Office { hook: self.hook, attendant: Default::default() });
         let services = Services {
             folder,
             storage,
@@ -115,13 +124,16 @@ impl RuntimeBuilder {
             tools,
             secrets,
             clock: self.clock,
-            sessions: Directory::new(self.hook.clone()),
-            hook: self.hook,
+            sessions: Directory::new(office.clone()),
+            office,
+            serving: self.serving,
             learners: Learners::default(),
             closing: tokio_util::sync::CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;
-        Ok(Runtime(Arc::new(Core { services: Arc::new(services), threads, settings })))
+        let core = Arc::new(Core { services: Arc::new(services), threads, settings });
+        crate::housekeeping::start(&core);
+        Ok(Runtime(core))
     }
 }
 
@@ -160,5 +172,6 @@ fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
             secrets.add(variable, environment.get(variable).map(String::as_str));
         }
     }
+    secrets.add("SEDULO_SERVER__TOKEN", settings.base.server.token.as_ref().map(|token| token.0.as_str()));
     secrets
 }

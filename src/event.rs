@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Record, SessionState, Verdict};
-use crate::id::{GoalId, SessionId};
+use crate::id::{Cursor, GoalId, SessionId};
 use crate::learning::Review;
 use crate::model::Progress;
 use crate::transcript::{Author, Message, ToolCall, ToolResult, Turn, Usage, seconds};
 
 /// Something that happened in a session.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Event {
     /// What happened.
@@ -20,10 +21,13 @@ pub struct Event {
     pub kind: EventKind,
     /// Where.
     pub session: SessionId,
+    /// Set if the event is stored, so that [`Profile::follow`](crate::Profile::follow) can go on after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<Cursor>,
 }
 
 /// The kinds of [`Event`]. Those that report a change to the session are sent only once it is stored.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -51,6 +55,20 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         max_turns: Option<u32>,
     },
+    /// The message that opens a turn.
+    #[non_exhaustive]
+    UserMessage {
+        /// What was said.
+        text: String,
+        /// Who wrote it.
+        author: Author,
+    },
+    /// A message is stored, and waits for its turn.
+    #[non_exhaustive]
+    MessageQueued {
+        /// What was said.
+        text: String,
+    },
     /// A piece of the answer, as the model writes it.
     #[non_exhaustive]
     Text {
@@ -62,6 +80,8 @@ pub enum EventKind {
     Replied {
         /// All its text.
         text: String,
+        /// The tools that it calls.
+        calls: Vec<ToolCall>,
         /// What it cost.
         usage: Usage,
     },
@@ -76,6 +96,7 @@ pub enum EventKind {
         attempt: u32,
         /// The wait before the next.
         #[serde(rename = "delay_seconds", serialize_with = "seconds")]
+        #[schemars(with = "f64")]
         delay: Duration,
         /// What went wrong.
         reason: String,
@@ -140,6 +161,7 @@ pub enum EventKind {
     #[non_exhaustive]
     GoalWaiting {
         /// When it goes on at the latest.
+        #[schemars(with = "String")]
         until: Timestamp,
         /// What it waits for.
         reason: String,
@@ -187,20 +209,27 @@ impl EventKind {
     }
 }
 
-/// The events that announce a record, given the state just after it.
-pub(crate) fn announce(record: Record, state: &SessionState, mut emit: impl FnMut(EventKind)) {
+/// The events that announce the record at `position`, given the state just after it.
+pub(crate) fn announce(
+    position: u64,
+    record: Record,
+    state: &SessionState,
+    mut emit: impl FnMut(Cursor, EventKind),
+) {
+    let mut parts = 0..;
+    let mut emit = |event| emit(Cursor { record: position, part: parts.next().unwrap_or_default() }, event);
     match record {
-        Record::Queued { .. }
-        | Record::ReviewDue(_)
-        | Record::Spent(_)
-        | Record::Message(Message::User { .. }) => {}
+        Record::ReviewDue(_) | Record::Spent(_) => {}
+        Record::Queued { text } => emit(EventKind::MessageQueued { text }),
+        Record::Message(Message::User { text, author }) => emit(EventKind::UserMessage { text, author }),
         Record::TurnStarted { author, .. } => {
             let goal = state.goal_at_work();
             let (goal_turn, max_turns) = (goal.map(|goal| goal.turns), goal.map(|goal| goal.limits.turns));
             emit(EventKind::TurnStarted { turn: state.turns, author, goal_turn, max_turns });
         }
         Record::Message(Message::Assistant(reply)) => {
-            emit(EventKind::Replied { text: reply.text, usage: reply.usage })
+            let calls = reply.calls.into_iter().map(|call| ToolCall { extra: None, ..call }).collect();
+            emit(EventKind::Replied { text: reply.text, calls, usage: reply.usage })
         }
         Record::Message(Message::Tool(result)) => emit(EventKind::ToolFinished(result)),
         Record::TurnFinished { ending, error } => emit(EventKind::TurnFinished(state.turn_as(ending, error))),
@@ -242,7 +271,7 @@ fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(
                 .into_iter()
                 .for_each(emit);
         }
-        GoalRecord::Woken => {}
+        GoalRecord::Woken | GoalRecord::HandedOver => {}
         GoalRecord::Cleared { id } => emit(EventKind::GoalCleared { goal: id }),
     }
 }

@@ -3,10 +3,33 @@
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::error::Error;
+use crate::text::one_line;
+
+/// Lets serde write an id as text, and read it back.
+macro_rules! text_conversions {
+    ($id:ty) => {
+        impl From<$id> for String {
+            fn from(id: $id) -> Self {
+                id.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $id {
+            type Error = Error;
+
+            fn try_from(text: String) -> Result<Self, Error> {
+                text.parse()
+            }
+        }
+    };
+}
+
 /// Names a session for as long as it is stored.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct SessionId(Arc<str>);
 
@@ -40,7 +63,7 @@ impl fmt::Display for SessionId {
 }
 
 /// Numbers the goals of one session, from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct GoalId(pub(crate) u32);
 
@@ -49,6 +72,38 @@ impl fmt::Display for GoalId {
         self.0.fmt(formatter)
     }
 }
+
+/// The place of a stored event in its session. Later events have greater cursors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "String", try_from = "String")]
+pub struct Cursor {
+    pub(crate) record: u64,
+    /// One record may stand for several events.
+    pub(crate) part: u32,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{}", self.record, self.part)
+    }
+}
+
+impl std::str::FromStr for Cursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parts =
+            text.split_once('.').and_then(|(record, part)| record.parse().ok().zip(part.parse().ok()));
+        parts.map(|(record, part)| Self { record, part }).ok_or_else(|| {
+            Error::InvalidInput(format!(
+                "`{}` is not a cursor; use that of an event, such as 12.0",
+                one_line(text, 40)
+            ))
+        })
+    }
+}
+
+text_conversions!(Cursor);
 
 /// 64 random bits as hexadecimal digits, seeded by the operating system. Unique, but no secret.
 pub(crate) fn random_name() -> String {

@@ -10,6 +10,9 @@
 //! - Its [`Curator`] keeps that library small and current; [`Proposals`] are changes that wait for approval.
 //! - [`Tool`] and [`Model`] are the traits that a host implements; [`testing`] helps it test its own code.
 
+#[macro_use]
+mod id;
+
 mod actors;
 mod builder;
 mod clock;
@@ -17,8 +20,9 @@ mod config;
 mod edit;
 mod error;
 mod event;
+mod feed;
 mod goal;
-mod id;
+mod housekeeping;
 mod learning;
 mod library;
 mod model;
@@ -30,6 +34,7 @@ mod session;
 mod stats;
 mod storage;
 mod subscription;
+mod table;
 mod text;
 mod tools;
 mod transcript;
@@ -39,23 +44,25 @@ pub use builder::RuntimeBuilder;
 pub use config::parse_duration;
 pub use error::{Error, Result};
 pub use event::{Event, EventKind};
+pub use feed::Feed;
 pub use goal::{Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict};
-pub use id::{GoalId, SessionId};
+pub use id::{Cursor, GoalId, SessionId};
 pub use learning::{
     ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, CuratorAction, CuratorActionKind,
-    CuratorRun, MemoryEntry, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome, SearchHit, Skill,
-    SkillOrigin, SkillProblem, SkillState, Speaker, Spending, Work,
+    CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome,
+    SearchHit, Skill, SkillOrigin, SkillProblem, SkillState, Speaker, Spending, Work,
 };
-pub use library::{Import, Installation};
+pub use library::{Drift, Import, Installation};
 pub use model::{Model, Purpose, Request};
 pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills};
 pub use runtime::Runtime;
 /// Derives the schema of a [`Tool`]'s arguments.
 pub use schemars;
 pub use session::{Running, Session};
-pub use stats::Stats;
+pub use stats::{DailyUsage, Stats};
 pub use storage::{GoalSummary, SessionInfo};
 pub use subscription::Events;
+pub use table::Table;
 pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
 pub use transcript::{
     Author, Message, ModelError, ModelErrorKind, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn,

@@ -2,6 +2,8 @@
 
 mod cli;
 mod load;
+#[cfg(feature = "server")]
+mod server;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,20 +1,26 @@
 //! The runtime's handle.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::actors::{self, Request, Services, Threads};
 use crate::builder::RuntimeBuilder;
 use crate::config::Loaded;
 use crate::error::{Error, Result};
+use crate::housekeeping::store_usage;
 use crate::id::SessionId;
 use crate::profile::Profile;
 use crate::session::Session;
 use crate::stats::Stats;
+use crate::table::Table;
+use crate::tools::Approvals;
 
 /// Runs sessions on threads of its own. Clones share it, and it works from any tokio program.
 ///
@@ -60,12 +66,53 @@ impl Runtime {
         &self.0.settings.warnings
     }
 
+    /// The names of the profiles that have sessions, files or settings, in order.
+    pub async fn profiles(&self) -> Result<Vec<String>> {
+        let (Core { services, threads, settings }, folder) = (&*self.0, self.home().join("profiles"));
+        let folders = move || {
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .flat_map(|entry| entry.file_name().into_string())
+                .collect()
+        };
+        let mut names: BTreeSet<String> = threads.next_lane().blocking(folders).await?;
+        names.extend(services.storage.profiles().await?);
+        names.extend(settings.profiles.keys().cloned().chain([Profile::DEFAULT.to_owned()]));
+        Ok(names.into_iter().filter(|name| Profile::is_name(name)).collect())
+    }
+
+    /// A setting or a whole section, such as `goals.max_turns` or `server`, as it holds outside any profile. Times
+    /// are in seconds.
+    pub fn setting<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        let all = serde_json::to_value(&*self.0.settings.base).unwrap_or_default();
+        let value = all.pointer(&format!("/{}", key.replace('.', "/")));
+        let value = value.ok_or_else(|| Error::NotFound(format!("`{key}` is not a setting")))?;
+        T::deserialize(value)
+            .map_err(|cause| Error::InvalidInput(format!("`{key}` is of another type: {cause}")))
+    }
+
+    /// A table in the storage, for the host's own small values.
+    pub fn table<T: Serialize + DeserializeOwned>(&self, name: &str) -> Table<T> {
+        Table::new(self.clone(), format!("host {name}"))
+    }
+
+    /// Attends every session that has nobody of its own: calls that need consent come here.
+    pub fn approvals(&self) -> Approvals {
+        self.0.services.office.attendant.attend()
+    }
+
     /// Running totals, for monitoring.
     pub fn stats(&self) -> Stats {
         self.0.services.meter.read(self.0.services.seats.taken())
     }
 
     /// Cancels running turns and reviews, pauses goals, finishes every write and stops the threads.
+    ///
+    /// A [serving](RuntimeBuilder::serving) runtime leaves goals active for the next, and gives running tools and users'
+    /// turns most of the deadline to end.
     ///
     /// It returns by the deadline whatever happens. Needs tokio's timer.
     pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
@@ -76,13 +123,24 @@ impl Runtime {
         let orderly = async {
             let mut outcome = Ok(());
             if first {
-                let closed =
-                    join_all(slots.iter().map(|slot| actors::submit(services, slot, Request::Close))).await;
+                let grace = deadline - (deadline / 4).min(Duration::from_secs(5));
+                let closed = join_all(slots.iter().map(async |slot| {
+                    if services.serving {
+                        let (waiter, drained) = tokio::sync::oneshot::channel();
+                        let draining = async {
+                            (actors::submit(services, slot, Request::Drain(waiter)).await, drained.await)
+                        };
+                        let _ = tokio::time::timeout(grace, draining).await;
+                    }
+                    actors::submit(services, slot, Request::Close).await
+                }))
+                .await;
                 let failure = closed
                     .into_iter()
                     .filter_map(Result::err)
                     .find(|error| matches!(error, Error::Storage(_)));
                 threads.drain_reviews().await;
+                let _ = store_usage(services).await;
                 outcome = failure.map_or(Ok(()), Err).and(services.storage.close().await);
                 threads.stop();
             }

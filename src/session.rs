@@ -17,7 +17,7 @@ use crate::model::Purpose;
 use crate::runtime::Core;
 use crate::subscription::Events;
 use crate::tools::{Approvals, Desk};
-use crate::transcript::{MAX_MESSAGE_BYTES, SessionUsage, Turn};
+use crate::transcript::{Author, MAX_MESSAGE_BYTES, Message, Reply, SessionUsage, Turn};
 use crate::workspace::{Confinement, Workspace};
 
 /// A conversation with the agent, and its goal if it has one. Clones share it.
@@ -34,8 +34,16 @@ pub struct Session {
 #[derive(Debug)]
 pub struct Running<T> {
     outcome: oneshot::Receiver<Result<T>>,
+    turn: u32,
     /// Keeps the runtime alive.
     _session: Session,
+}
+
+impl Running<Turn> {
+    /// The number that the turn has, or will have.
+    pub fn number(&self) -> u32 {
+        self.turn
+    }
 }
 
 impl<T> Future for Running<T> {
@@ -85,6 +93,26 @@ impl Session {
             return Err(Error::InvalidInput("the message is empty; give it some text".to_owned()));
         }
         self.run(|waiter| Request::Message(self.core.services.secrets.redact(text), waiter)).await
+    }
+
+    /// Gives a new session a conversation that took place elsewhere, as pairs of a message and its answer. The model
+    /// sees them, but they are no turns of this session, and do not count towards a review.
+    pub async fn add_history(&self, exchanges: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+        // Providers refuse an empty message.
+        let fit = |text: String| {
+            if text.trim().is_empty() {
+                "(nothing)".to_owned()
+            } else {
+                self.core.services.secrets.redact(text)
+            }
+        };
+        let messages = exchanges.into_iter().flat_map(|(asked, answer)| {
+            [
+                Message::User { text: fit(asked), author: Author::User },
+                Message::Assistant(Reply::text(fit(answer))),
+            ]
+        });
+        self.submit(Request::History(messages.collect())).await.map(drop)
     }
 
     /// Starts a goal and waits for it to end.
@@ -152,7 +180,7 @@ impl Session {
 
     /// Attends the session: calls that need consent come here, its sub-agents' too.
     pub fn approvals(&self) -> Approvals {
-        self.slot.family.desk.attend()
+        self.slot.family.desk.own.attend()
     }
 
     /// Stops the running turn, whoever began it, and pauses the goal.
@@ -219,8 +247,8 @@ impl Session {
         request: impl FnOnce(oneshot::Sender<Result<T>>) -> Request,
     ) -> Result<Running<T>> {
         let (waiter, outcome) = oneshot::channel();
-        self.submit(request(waiter)).await?;
-        Ok(Running { outcome, _session: self.clone() })
+        let turn = self.submit(request(waiter)).await?.turn;
+        Ok(Running { outcome, turn, _session: self.clone() })
     }
 
     async fn steer(&self, input: Input) -> Result<Receipt> {

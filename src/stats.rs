@@ -1,11 +1,18 @@
 //! A runtime's running totals.
 
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::model::Purpose;
+use crate::transcript::Usage;
+
 /// What a runtime has done since it was built.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// Sessions that are loaded now.
@@ -18,11 +25,30 @@ pub struct Stats {
     pub reviews_finished: u64,
     /// Reviews that failed and stayed due.
     pub reviews_failed: u64,
+    /// The tokens of the answered calls.
+    pub tokens: BTreeMap<Purpose, Usage>,
 }
+
+/// What one kind of model call cost a profile on one day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DailyUsage {
+    /// The start of the day, in UTC.
+    #[schemars(with = "String")]
+    pub day: jiff::Timestamp,
+    /// The kind of call.
+    pub purpose: Purpose,
+    /// Its tokens.
+    pub usage: Usage,
+}
+
+/// Tokens that the storage has not been told of yet, by profile.
+pub(crate) type Unstored = HashMap<(Arc<str>, Purpose), Usage>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
-    pub(crate) model_calls: Counter,
+    model_calls: Counter,
+    tokens: Mutex<(BTreeMap<Purpose, Usage>, Unstored)>,
     pub(crate) model_retries: Counter,
     pub(crate) reviews_finished: Counter,
     pub(crate) reviews_failed: Counter,
@@ -38,9 +64,21 @@ impl Counter {
 }
 
 impl Meter {
+    pub(crate) fn count_call(&self, profile: &Arc<str>, purpose: Purpose, usage: Usage) {
+        self.model_calls.add_one();
+        let (all, unstored) = &mut *self.tokens.lock();
+        *all.entry(purpose).or_default() += usage;
+        *unstored.entry((profile.clone(), purpose)).or_default() += usage;
+    }
+
+    pub(crate) fn take_unstored(&self) -> Unstored {
+        std::mem::take(&mut self.tokens.lock().1)
+    }
+
     pub(crate) fn read(&self, live_sessions: usize) -> Stats {
         Stats {
             live_sessions,
+            tokens: self.tokens.lock().0.clone(),
             model_calls: self.model_calls.0.load(Relaxed),
             model_retries: self.model_retries.0.load(Relaxed),
             reviews_finished: self.reviews_finished.0.load(Relaxed),

@@ -9,10 +9,29 @@ use futures_util::Stream;
 use parking_lot::Mutex;
 
 use crate::event::{Event, EventKind};
-use crate::id::SessionId;
+use crate::id::{Cursor, SessionId};
 
-/// Bounds the text that waits for one subscriber. The newest event is kept whatever its size.
-const MAX_QUEUED_BYTES: usize = 2 << 20;
+/// How much may wait for one subscriber. The newest events are kept whatever their size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Room {
+    pub(crate) events: usize,
+    pub(crate) bytes: usize,
+}
+
+/// An event on its way.
+#[derive(Clone, Debug)]
+pub(crate) struct Post {
+    pub(crate) kind: EventKind,
+    pub(crate) cursor: Option<Cursor>,
+    /// The stored event before it, if this runtime announced that too.
+    pub(crate) follows: Option<Cursor>,
+}
+
+impl From<EventKind> for Post {
+    fn from(kind: EventKind) -> Self {
+        Self { kind, cursor: None, follows: None }
+    }
+}
 
 /// A session's events, from the moment of subscribing. Also a `Stream`.
 ///
@@ -27,7 +46,7 @@ pub struct Events {
 
 #[derive(Debug, Default)]
 struct Queue {
-    events: VecDeque<EventKind>,
+    events: VecDeque<Post>,
     bytes: usize,
     missed: u64,
     closed: bool,
@@ -38,15 +57,16 @@ struct Queue {
 #[derive(Debug)]
 pub(crate) struct Subscriber {
     queue: Weak<Mutex<Queue>>,
-    capacity: usize,
+    room: Room,
 }
 
-pub(crate) fn subscription(session: SessionId, greeting: EventKind, capacity: usize) -> (Subscriber, Events) {
+pub(crate) fn subscription(
+    session: SessionId,
+    greeting: Option<EventKind>,
+    room: Room,
+) -> (Subscriber, Events) {
     let queue = Arc::default();
-    (
-        Subscriber { queue: Arc::downgrade(&queue), capacity },
-        Events { session, greeting: Some(greeting), queue },
-    )
+    (Subscriber { queue: Arc::downgrade(&queue), room }, Events { session, greeting, queue })
 }
 
 impl Subscriber {
@@ -54,12 +74,12 @@ impl Subscriber {
         self.queue.strong_count() > 0
     }
 
-    pub(crate) fn send(&self, event: EventKind) {
+    pub(crate) fn send(&self, event: Post) {
         self.update(|queue| {
             queue.bytes += weight(&event);
             queue.events.push_back(event);
-            while queue.events.len() > self.capacity
-                || (queue.bytes > MAX_QUEUED_BYTES && queue.events.len() > 2)
+            while queue.events.len() > self.room.events
+                || (queue.bytes > self.room.bytes && queue.events.len() > 2)
             {
                 queue.pop();
                 queue.missed += 1;
@@ -84,16 +104,20 @@ impl Drop for Subscriber {
 }
 
 impl Queue {
-    fn pop(&mut self) -> Option<EventKind> {
+    fn pop(&mut self) -> Option<Post> {
         self.events.pop_front().inspect(|event| self.bytes -= weight(event))
     }
 }
 
 /// The size of the parts that can be large.
-fn weight(event: &EventKind) -> usize {
-    match event {
+fn weight(event: &Post) -> usize {
+    match &event.kind {
+        EventKind::Replied { text, calls, .. } => {
+            text.len() + calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+        }
         EventKind::Text { text }
-        | EventKind::Replied { text, .. }
+        | EventKind::UserMessage { text, .. }
+        | EventKind::MessageQueued { text }
         | EventKind::GoalStarted { text, .. }
         | EventKind::CriterionAdded { text } => text.len(),
         EventKind::ToolStarted(call) => call.arguments.len(),
@@ -114,18 +138,22 @@ impl Events {
     /// The next event, if one is waiting.
     pub fn try_next(&mut self) -> Option<Event> {
         match self.poll(None) {
-            Poll::Ready(event) => event,
+            Poll::Ready(post) => post.map(|post| self.event(post)),
             Poll::Pending => None,
         }
     }
 
-    fn poll(&mut self, waker: Option<&Waker>) -> Poll<Option<Event>> {
+    pub(crate) fn event(&self, Post { kind, cursor, .. }: Post) -> Event {
+        Event { kind, session: self.session.clone(), cursor }
+    }
+
+    pub(crate) fn poll(&mut self, waker: Option<&Waker>) -> Poll<Option<Post>> {
         let mut queue = self.queue.lock();
         let lagged = |queue: &mut Queue| {
             (queue.missed > 0).then(|| EventKind::Lagged { missed: std::mem::take(&mut queue.missed) })
         };
-        match self.greeting.take().or_else(|| lagged(&mut queue)).or_else(|| queue.pop()) {
-            Some(kind) => Poll::Ready(Some(Event { kind, session: self.session.clone() })),
+        match self.greeting.take().or_else(|| lagged(&mut queue)).map(Post::from).or_else(|| queue.pop()) {
+            Some(post) => Poll::Ready(Some(post)),
             None if queue.closed => Poll::Ready(None),
             None => {
                 // A burst would otherwise leave its room taken for as long as the subscription lasts.
@@ -141,6 +169,6 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
-        self.poll(Some(context.waker()))
+        self.poll(Some(context.waker())).map(|post| post.map(|post| self.event(post)))
     }
 }

@@ -30,6 +30,8 @@ mod review_supervision;
 mod reviews;
 mod runtime;
 mod sandbox;
+#[cfg(feature = "server")]
+mod server;
 mod settings;
 mod skill_files;
 mod skill_tools;

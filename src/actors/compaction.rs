@@ -79,7 +79,9 @@ async fn summarise(
     for part in prompts::parts(messages, window * 2 / 5, MAX_SUMMARY_CALLS) {
         let mut conversation = Conversation::new(endpoint.clone(), &prefix);
         conversation.push(&Message::from_runtime(prompts::request(&notes, &part, size)));
-        let reply = conversation.ask(Call::quiet(Purpose::Compression, &session.slot.id)).await?;
+        let reply = conversation
+            .ask(Call::quiet(Purpose::Compression, &session.slot.learner.name, &session.slot.id))
+            .await?;
         session.note(Record::Spent(reply.usage));
         if reply.text.trim().is_empty() {
             return Err(Error::InvalidInput(

@@ -10,7 +10,7 @@ use super::{Request, Services, open, submit};
 use crate::error::Error;
 use crate::id::SessionId;
 use crate::storage::{Header, MemoryScope, Pending};
-use crate::tools::{Delegate, Desk, Hook};
+use crate::tools::{Delegate, Desk, Office};
 use crate::transcript::{Prefix, Turn, Usage};
 
 /// What a session shares with all its descendants.
@@ -33,8 +33,8 @@ pub(super) struct Purse {
 }
 
 impl Family {
-    pub(super) fn founded_by(session: &SessionId, hook: Option<Hook>) -> Self {
-        Self { depth: 0, desk: Desk::new(session.clone(), hook), purse: Arc::default() }
+    pub(super) fn founded_by(session: &SessionId, office: Arc<Office>) -> Self {
+        Self { depth: 0, desk: Desk::new(session.clone(), office), purse: Arc::default() }
     }
 }
 

@@ -26,8 +26,10 @@ pub(crate) async fn draft_goal(services: Arc<Services>, slot: Arc<Slot>, wish: S
         Conversation::new(services.models.endpoint(settings, Purpose::Judge, None)?, &prefix);
     conversation
         .push(&Message::from_runtime(services.secrets.redact(prompts::goal_draft(&wish, &files.await))));
-    let call =
-        Call { timeout: Some(settings.goals.judge_timeout.0), ..Call::quiet(Purpose::Judge, &slot.id) };
+    let call = Call {
+        timeout: Some(settings.goals.judge_timeout.0),
+        ..Call::quiet(Purpose::Judge, &slot.learner.name, &slot.id)
+    };
     prompts::drafted_goal(&conversation.ask(call).await?.text)
         .filter(|goal| goal.validate().is_ok())
         .ok_or_else(|| {

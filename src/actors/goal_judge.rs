@@ -178,6 +178,7 @@ impl Case {
         for room in [first, more] {
             let call = Call {
                 purpose: Purpose::Judge,
+                profile: &self.context.profile,
                 session: &self.context.session,
                 max_output_tokens: Some(room),
                 timeout: Some(settings.goals.judge_timeout.0),

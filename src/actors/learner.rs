@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Services;
 use super::curator::{Check, Curator, Order, Run, Settled};
 use super::memory_store::{Edit, MemoryStore, Recall};
-use super::review_supervisor::CatchUp;
+use super::review_supervisor::start_due_reviews;
 use super::skill_store::{Manage, Scan, Shelve, SkillStore};
 use super::threads::Lane;
 use crate::config::Settings;
@@ -97,11 +97,7 @@ impl Learner {
         if before == minute || !self.settings.is_automatic() {
             return;
         } else if before == NEVER {
-            self.lane.reviews.do_send(CatchUp {
-                services: services.clone(),
-                learner: self.clone(),
-                watcher: None,
-            });
+            start_due_reviews(services, self);
         }
         self.curator.do_send(Check { services: services.clone(), learner: self.clone(), active: true });
     }

@@ -20,9 +20,10 @@ use super::tool_loop::Thread;
 use crate::error::{Error, Result};
 use crate::event::{EventKind, announce};
 use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, SessionState};
+use crate::id::Cursor;
 use crate::model::Conversation;
 use crate::prompts;
-use crate::storage::{Batch, GoalSummary, Journal, Pending, Summary};
+use crate::storage::{Batch, Journal, Pending, Summary};
 use crate::text::one_line;
 use crate::transcript::{Message, TurnEnding, Usage};
 
@@ -60,7 +61,7 @@ struct Log {
 }
 
 enum Notice {
-    Event(EventKind),
+    Event(Cursor, EventKind),
     Repeat(EventKind),
     Receipt(Waiter<Receipt>, Receipt),
 }
@@ -164,7 +165,9 @@ impl LiveSession {
         if !log.staged.is_empty() {
             let (length, lines) =
                 (log.length, String::from_utf8(std::mem::take(&mut log.staged)).unwrap_or_default());
-            let summary = std::mem::take(&mut log.summary_is_stale).then(|| self.summary(log.title.clone()));
+            let summary = std::mem::take(&mut log.summary_is_stale).then(|| {
+                Summary::of(self.machine().state(), Some(log.title.clone()), self.services.clock.now())
+            });
             let batch = Batch {
                 first: std::mem::replace(&mut log.flushed, length),
                 lines,
@@ -177,30 +180,14 @@ impl LiveSession {
         async move { commit.await.map(|()| session.deliver(stored)) }
     }
 
-    fn summary(&self, title: String) -> Summary {
-        let machine = self.machine();
-        let goal = machine.state().goal.as_ref();
-        let goal = goal.map(|goal| {
-            goal.outcome().map_or(GoalSummary::Active, |outcome| GoalSummary::Ended(outcome.status))
-        });
-        let turns = machine.state().turns;
-        Summary {
-            turns,
-            finished: turns - u32::from(machine.state().in_turn()),
-            title,
-            goal,
-            updated: self.services.clock.now(),
-        }
-    }
-
     fn deliver(&self, stored: u64) {
         let mut log = self.log.borrow_mut();
         log.announced = log.announced.max(stored);
         log.trigger.fire(stored, &self.slot);
         while let Some((due, notice)) = log.notices.pop_front_if(|(due, _)| *due <= stored) {
             match notice {
-                Notice::Event(event) => self.slot.announce(due - 1, event),
-                Notice::Repeat(event) => self.slot.announce(due, event),
+                Notice::Event(cursor, event) => self.slot.announce(due - 1, Some(cursor), event),
+                Notice::Repeat(event) => self.slot.announce(due, None, event),
                 Notice::Receipt(waiter, receipt) => drop(waiter.send(Ok(receipt))),
             }
         }
@@ -214,9 +201,9 @@ impl LiveSession {
         let mut waiters = Vec::new();
         for (_, notice) in self.log.borrow_mut().notices.drain(..) {
             match notice {
-                Notice::Event(EventKind::TurnFinished(_)) => in_turn = true,
-                Notice::Event(EventKind::GoalFinished(_)) => in_goal = true,
-                Notice::Event(_) | Notice::Repeat(_) => {}
+                Notice::Event(_, EventKind::TurnFinished(_)) => in_turn = true,
+                Notice::Event(_, EventKind::GoalFinished(_)) => in_goal = true,
+                Notice::Event(..) | Notice::Repeat(_) => {}
                 Notice::Receipt(waiter, _) => waiters.push(waiter),
             }
         }
@@ -272,11 +259,11 @@ impl Log {
             _ => {}
         }
         if self.length > self.announced {
-            announce(record, state, |mut event| {
+            announce(self.length - 1, record, state, |cursor, mut event| {
                 if let EventKind::TurnFinished(turn) = &mut event {
                     turn.model_time = std::mem::take(&mut self.model_time);
                 }
-                self.notices.push_back((self.length, Notice::Event(event)));
+                self.notices.push_back((self.length, Notice::Event(cursor, event)));
             });
         }
     }
@@ -327,6 +314,10 @@ impl Thread for Rc<LiveSession> {
 
     async fn commit(&self) -> Result<()> {
         self.flush().await
+    }
+
+    fn is_called_off(&self) -> bool {
+        self.machine().is_handing_over()
     }
 
     fn tokens_spent(&self) -> bool {

@@ -22,12 +22,12 @@ use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{
     Assessment, Effect, Generation, GoalOutcome, GoalProgress, GoalState, Input, JudgeFailure,
-    MAX_QUEUED_MESSAGES, Recovery, Refusal,
+    MAX_QUEUED_MESSAGES, Record, Recovery, Refusal,
 };
 use crate::library::Writer;
 use crate::model::Purpose;
 use crate::tools::{ToolContext, Toolbox};
-use crate::transcript::{SessionUsage, ToolCall, Turn};
+use crate::transcript::{Message, SessionUsage, ToolCall, Turn};
 
 /// A host's request. It is answered once its records are stored.
 pub(super) struct Command {
@@ -48,6 +48,10 @@ pub(crate) enum Request {
     Steer(Box<Input>),
     /// Makes room now, and who waits for that.
     Compact(Waiter<()>),
+    /// Messages from elsewhere, for a session that has had no turn.
+    History(Vec<Message>),
+    /// Brings the work to a point from which another runtime can go on, and who waits for that.
+    Drain(oneshot::Sender<()>),
     /// Stops all work and unloads the session.
     Close,
 }
@@ -57,6 +61,8 @@ pub(crate) enum Request {
 pub(crate) struct Receipt {
     pub(crate) goal: Option<GoalState>,
     pub(crate) usage: SessionUsage,
+    /// The latest turn that has begun or been promised.
+    pub(crate) turn: u32,
 }
 
 /// An actor's last word to its supervisor, when it stops on purpose.
@@ -75,6 +81,8 @@ pub(crate) struct MainAgent {
     work: Option<Task>,
     /// Wakes the goal or unloads the idle session. One that waits only for a time names it, and so can be kept.
     timer: Option<(Option<Timestamp>, Task)>,
+    /// Dropped to say that the work has stopped.
+    drained: Option<oneshot::Sender<()>>,
     /// Set once the journal has failed.
     failure: Option<Error>,
     exit: Option<oneshot::Sender<Exit>>,
@@ -109,6 +117,11 @@ impl Handler<Command> for MainAgent {
             }),
             (Request::Run(input, waiter), None) => self.run_goal(*input, waiter, ctx),
             (Request::Compact(waiter), None) => self.compact(waiter, ctx),
+            (Request::History(messages), None) => self.add_history(messages),
+            (Request::Drain(waiter), None) => {
+                self.drained = Some(waiter);
+                self.step(Input::Drain, ctx)
+            }
             (Request::Steer(input), None) => self.step(*input, ctx),
         };
         match accepted {
@@ -121,7 +134,8 @@ impl Handler<Command> for MainAgent {
                     context_tokens,
                     window_tokens,
                 };
-                self.session.acknowledge(done, Receipt { goal, usage });
+                let turn = self.session.machine().state().last_promised_turn();
+                self.session.acknowledge(done, Receipt { goal, usage, turn });
                 self.settle(ctx);
             }
             Err(error) => drop(done.send(Err(error))),
@@ -149,6 +163,7 @@ impl MainAgent {
             recovery,
             work: None,
             timer: None,
+            drained: None,
             failure: None,
             exit: Some(exit),
         }
@@ -164,6 +179,16 @@ impl MainAgent {
         if let Some(outcome) = goal.outcome().filter(|_| self.session.length() == before) {
             self.session.repeat(EventKind::GoalFinished(outcome.clone()));
         }
+        Ok(())
+    }
+
+    fn add_history(&self, messages: Vec<Message>) -> Result<()> {
+        if self.session.length() > 0 {
+            return Err(Error::InvalidInput(
+                "the session has begun; give a history only to a new one".to_owned(),
+            ));
+        }
+        messages.into_iter().for_each(|message| self.session.note(Record::Message(message)));
         Ok(())
     }
 
@@ -210,6 +235,7 @@ impl MainAgent {
                 agent.fail(error, ctx);
             }
         }));
+        self.drained.take_if(|_| self.session.machine().is_drained());
         let (wake_at, idle) = (self.session.machine().wake_at(), self.session.machine().is_idle());
         let (clock, processes) = (self.services.clock.clone(), &self.context.commands.processes);
         let ring = |input, agent: &mut Self, ctx: &mut Context<Self>| {

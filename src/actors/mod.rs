@@ -21,6 +21,7 @@ mod review_trigger;
 mod seats;
 mod skill_store;
 mod slot;
+mod stranded;
 mod supervisor;
 mod sweep;
 mod threads;
@@ -35,7 +36,7 @@ pub(crate) use curator::Order;
 pub(crate) use drafting::draft_goal;
 pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
-pub(crate) use review_supervisor::{catch_up, review_now};
+pub(crate) use review_supervisor::{catch_up, review_now, start_due_reviews};
 pub(crate) use seats::Seats;
 pub(crate) use slot::{Directory, Slot};
 pub(crate) use supervisor::{open, submit};
@@ -49,7 +50,7 @@ use crate::secrets::Secrets;
 use crate::stats::Meter;
 use crate::storage::Storage;
 use crate::storage::folder::Folder;
-use crate::tools::{Desk, Hook, ToolContext, Toolbox};
+use crate::tools::{Desk, Office, ToolContext, Toolbox};
 use crate::workspace::{Commands, Workspace};
 
 /// What all actors of one runtime share.
@@ -63,7 +64,9 @@ pub(crate) struct Services {
     pub(crate) clock: Clock,
     pub(crate) sessions: Directory,
     pub(crate) learners: Learners,
-    pub(crate) hook: Option<Hook>,
+    pub(crate) office: Arc<Office>,
+    /// Whether it hands its work over at shutdown, and takes up what others have left.
+    pub(crate) serving: bool,
     pub(crate) seats: Seats,
     pub(crate) meter: Arc<Meter>,
     /// Cancelled when shutdown begins.
@@ -82,8 +85,12 @@ impl Services {
     ) -> ToolContext {
         ToolContext {
             profile: learner.name.clone(),
-            commands: Arc::new(Commands::new(learner.settings.clone(), workspace.clone())),
-            desk: Desk::new(session.clone(), self.hook.clone()),
+            commands: Arc::new(Commands::new(
+                learner.name.clone(),
+                learner.settings.clone(),
+                workspace.clone(),
+            )),
+            desk: Desk::new(session.clone(), self.office.clone()),
             settings: learner.settings.clone(),
             secrets: self.secrets.clone(),
             stores: learner.clone(),

@@ -100,6 +100,7 @@ async fn ask(pass: &Pass, leash: &Leash, question: String) -> Result<String> {
     conversation.push(&Message::from_runtime(question));
     let call = Call {
         purpose: Purpose::Curator,
+        profile: &pass.learner.name,
         session: &Pass::session(),
         max_output_tokens: None,
         timeout: None,

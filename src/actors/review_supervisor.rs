@@ -253,3 +253,11 @@ pub(crate) async fn catch_up(services: &Arc<Services>, learner: &Arc<Learner>) -
     });
     ended.await.map_err(|_| Error::ShutDown)
 }
+
+pub(crate) fn start_due_reviews(services: &Arc<Services>, learner: &Arc<Learner>) {
+    learner.lane.reviews.do_send(CatchUp {
+        services: services.clone(),
+        learner: learner.clone(),
+        watcher: None,
+    });
+}

@@ -36,6 +36,11 @@ impl Seats {
         self.count - self.free.available_permits()
     }
 
+    /// How many more sessions to take on unasked. With no seat free it is a few, for which idle ones make way.
+    pub(crate) fn room(&self) -> usize {
+        self.free.available_permits().max(self.count.div_ceil(100))
+    }
+
     pub(super) async fn take(&self) -> Result<OwnedSemaphorePermit> {
         if let Ok(seat) = self.free.clone().try_acquire_owned() {
             return Ok(seat);

@@ -16,9 +16,9 @@ use super::threads::Lane;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::GoalOutcome;
-use crate::id::{GoalId, SessionId};
-use crate::subscription::{Events, Subscriber, subscription};
-use crate::tools::Hook;
+use crate::id::{Cursor, GoalId, SessionId};
+use crate::subscription::{Events, Post, Room, Subscriber, subscription};
+use crate::tools::Office;
 use crate::transcript::Turn;
 
 pub(crate) type Waiter<T> = oneshot::Sender<Result<T>>;
@@ -30,11 +30,11 @@ pub(super) type Permit = OwnedMutexGuard<Option<Addr<MainAgent>>>;
 type Slots = DashMap<(Arc<str>, SessionId), Weak<Slot>>;
 
 /// The sessions that are loaded or have a handle, by profile and id.
-pub(crate) struct Directory(Arc<Slots>, Option<Hook>);
+pub(crate) struct Directory(Arc<Slots>, Arc<Office>);
 
 impl Directory {
-    pub(crate) fn new(hook: Option<Hook>) -> Self {
-        Self(Arc::default(), hook)
+    pub(crate) fn new(office: Arc<Office>) -> Self {
+        Self(Arc::default(), office)
     }
 
     pub(crate) fn slot(&self, learner: &Arc<Learner>, id: SessionId, lane: &Lane) -> Arc<Slot> {
@@ -97,6 +97,8 @@ struct Audience {
     turns: Vec<(u32, Waiter<Turn>)>,
     /// Each waits for the first ending at or after a position in the journal.
     goals: Vec<(GoalId, u64, Waiter<GoalOutcome>)>,
+    /// The latest stored event since the session was loaded.
+    last: Option<Cursor>,
     ended: bool,
 }
 
@@ -111,17 +113,26 @@ impl Slot {
             workspace: self.workspace().to_string_lossy().into_owned(),
             model: self.facts.get().map(|(_, model)| model.clone()).unwrap_or_default(),
         };
-        let (subscriber, events) =
-            subscription(self.id.clone(), greeting, self.learner.settings.runtime.event_buffer.get());
+        let room = Room { events: self.learner.settings.runtime.event_buffer.get(), bytes: 2 << 20 };
+        let (subscriber, events) = subscription(self.id.clone(), Some(greeting), room);
         for message in self.warnings.get().into_iter().flatten().cloned() {
-            subscriber.send(EventKind::Warning { message });
+            subscriber.send(EventKind::Warning { message }.into());
         }
+        self.admit(subscriber);
+        events
+    }
+
+    /// Whether this runtime announces what is stored, so that nobody has to look for it.
+    pub(crate) fn is_announcing(&self) -> bool {
+        self.audience.lock().last.is_some()
+    }
+
+    pub(crate) fn admit(&self, subscriber: Subscriber) {
         let mut audience = self.audience.lock();
         audience.subscribers.retain(Subscriber::is_listening);
         if !audience.ended {
             audience.subscribers.push(subscriber);
         }
-        events
     }
 
     pub(super) fn await_turn(&self, number: u32, waiter: Waiter<Turn>) {
@@ -140,14 +151,14 @@ impl Slot {
     }
 
     pub(super) fn publish_some(&self, event: impl FnOnce() -> Option<EventKind>) {
-        self.audience.lock().publish(event);
+        self.audience.lock().publish(None, event);
     }
 
     /// Sends an event about the record at `position`, and answers those who waited for it.
-    pub(super) fn announce(&self, position: u64, event: EventKind) {
+    pub(super) fn announce(&self, position: u64, cursor: Option<Cursor>, event: EventKind) {
         let mut audience = self.audience.lock();
         // Subscribers first: whoever has an outcome must find its event waiting.
-        audience.publish(|| Some(event.clone()));
+        audience.publish(cursor, || Some(event.clone()));
         match event {
             EventKind::TurnFinished(turn) => {
                 for (_, waiter) in audience.turns.extract_if(.., |(number, _)| *number == turn.number) {
@@ -171,6 +182,7 @@ impl Slot {
     /// Tells all who still wait that nothing will come.
     pub(super) fn dismiss(&self, error: &Error) {
         let mut audience = self.audience.lock();
+        audience.last = None;
         audience.turns.drain(..).for_each(|(_, waiter)| drop(waiter.send(Err(error.clone()))));
         audience.goals.drain(..).for_each(|(.., waiter)| drop(waiter.send(Err(error.clone()))));
     }
@@ -183,10 +195,12 @@ impl Slot {
 }
 
 impl Audience {
-    fn publish(&mut self, event: impl FnOnce() -> Option<EventKind>) {
+    fn publish(&mut self, cursor: Option<Cursor>, event: impl FnOnce() -> Option<EventKind>) {
+        let follows = self.last;
+        self.last = cursor.or(follows);
         self.subscribers.retain(Subscriber::is_listening);
         if let Some((last, others)) = self.subscribers.split_last()
-            && let Some(event) = event()
+            && let Some(event) = event().map(|kind| Post { kind, cursor, follows })
         {
             others.iter().for_each(|subscriber| subscriber.send(event.clone()));
             last.send(event);

@@ -21,6 +21,7 @@ use super::main_agent::{Command, Exit, MainAgent, Receipt, Request};
 use super::review_agent::Setting;
 use super::review_trigger::ReviewTrigger;
 use super::slot::{Permit, Slot};
+use super::stranded::strand;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{Input, Record, Recovery};
@@ -52,7 +53,7 @@ async fn deliver(
     request: Request,
     new: Option<Header>,
 ) -> Result<Receipt> {
-    let closes = matches!(request, Request::Close);
+    let closes = matches!(request, Request::Close | Request::Drain(_));
     let permit = tokio::select! {
         biased;
         () = services.closing.cancelled(), if !closes => return Err(Error::ShutDown),
@@ -117,7 +118,9 @@ impl Supervisor {
             Ok(journal) => journal.into(),
             Err(error) => return drop(command.done.send(Err(error))),
         };
-        let exit = match self.load(&journal, new, Recovery::Hold, None, &mut command.permit).await {
+        let recovery =
+            if self.services.serving && journal.was_served() { Recovery::Adopt } else { Recovery::Hold };
+        let exit = match self.load(&journal, new, recovery, None, &mut command.permit).await {
             Ok(life) => {
                 send(command);
                 self.watch(life, &journal).await
@@ -202,9 +205,15 @@ impl Supervisor {
             };
             slot.empty_reviews.store(empty_reviews, Relaxed);
             let (folder, home) = (header.workspace, services.home.clone());
-            let workspace = blocking(move || Workspace::open(Path::new(&folder), home))
-                .await
-                .map_err(Error::InvalidInput)?;
+            let workspace = match blocking(move || Workspace::open(Path::new(&folder), home)).await {
+                Ok(workspace) => workspace,
+                Err(cause) => {
+                    if recovery == Recovery::Adopt {
+                        strand(&**journal, &records, services.clock.now()).await?;
+                    }
+                    return Err(Error::InvalidInput(cause));
+                }
+            };
             let endpoint = services.models.endpoint(settings, Purpose::Main, None)?;
             slot.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
             let source = Source { session: Some(slot.id.clone()), ..Source::of(ChangeActor::Agent) };

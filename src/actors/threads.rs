@@ -34,7 +34,7 @@ impl Lane {
     }
 
     /// Starts a task that need not be `Send`. After shutdown it is dropped instead.
-    pub(super) fn spawn<F: Future<Output = ()> + 'static>(&self, task: impl FnOnce() -> F + Send + 'static) {
+    pub(crate) fn spawn<F: Future<Output = ()> + 'static>(&self, task: impl FnOnce() -> F + Send + 'static) {
         self.arbiter.spawn_fn(|| drop(actix::spawn(task())));
     }
 

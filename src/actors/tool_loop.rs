@@ -29,6 +29,11 @@ pub(super) trait Thread {
     fn waited(&self, _for_model: Duration) {}
     /// Waits until all that was added is stored.
     async fn commit(&self) -> Result<()>;
+    /// Whether the turn must stop before its next request.
+    fn is_called_off(&self) -> bool {
+        false
+    }
+
     fn tokens_spent(&self) -> bool;
 }
 
@@ -48,6 +53,7 @@ impl ToolLoop<'_> {
         let session = &self.context.session;
         let call = Call {
             purpose: self.purpose,
+            profile: &self.context.profile,
             session,
             max_output_tokens: None,
             timeout: None,
@@ -57,6 +63,8 @@ impl ToolLoop<'_> {
         for _ in 0..self.max_iterations {
             if thread.tokens_spent() {
                 return Ok(TurnEnd::Ended(TurnEnding::TokenBudget));
+            } else if thread.is_called_off() {
+                return Ok(TurnEnd::Ended(TurnEnding::Interrupted));
             }
             let mut reply = match ask(thread, call).await? {
                 Ok(reply) => reply,

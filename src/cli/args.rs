@@ -92,6 +92,13 @@ pub enum Command {
     Import(ImportCommand),
     /// Run many sessions at once, and report what they cost
     Load(LoadArgs),
+    /// Serve the HTTP API and the page
+    #[cfg(feature = "server")]
+    Serve(crate::server::ServeArgs),
+    /// Make, list and revoke the server's tokens that are tied to a profile
+    #[cfg(feature = "server")]
+    #[command(subcommand)]
+    Tokens(super::tokens::TokensCommand),
     /// Check the settings, the model, storage, sandbox, skills and MCP servers
     Doctor {
         /// The folder that you will work in

@@ -9,6 +9,7 @@ mod demo;
 mod doctor;
 pub mod exit;
 pub mod interrupt;
+mod logging;
 mod memory;
 pub mod output;
 mod proposals;
@@ -16,6 +17,8 @@ mod review;
 mod screen;
 mod sessions;
 mod skills;
+#[cfg(feature = "server")]
+mod tokens;
 mod work;
 
 use std::process::ExitCode;
@@ -23,8 +26,6 @@ use std::time::Duration;
 
 use clap::Parser;
 use sedulo::{Profile, Runtime, RuntimeBuilder};
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::fmt::format::FmtSpan;
 
 use args::{Cli, Command, Global};
 use exit::{Failure, Outcome};
@@ -33,12 +34,17 @@ pub const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
 
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
-    if let Ok(filter) = std::env::var("SEDULO_LOG") {
-        let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(filter)).with_ansi(false);
-        logs.with_span_events(FmtSpan::CLOSE).with_writer(std::io::stderr).init();
+    #[cfg(feature = "server")]
+    let serves = matches!(command, Command::Serve(_));
+    #[cfg(not(feature = "server"))]
+    let serves = false;
+    let _logs = logging::start(serves, global.json);
+    let mut executor = tokio::runtime::Builder::new_multi_thread();
+    if !serves {
+        // One worker is enough for Ctrl-C to be seen even while printing is blocked.
+        executor.worker_threads(1);
     }
-    // One worker, so that Ctrl-C is seen even while printing is blocked.
-    let executor = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let executor = executor.enable_all().build();
     let outcome =
         executor.map_err(Failure::from).and_then(|executor| executor.block_on(run(&global, command)));
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
@@ -60,6 +66,12 @@ async fn run(global: &Global, command: Command) -> Outcome {
         Command::Curator(args) => with_profile(global, builder, args, curator::run).await,
         Command::Proposals(args) => with_profile(global, builder, args, proposals::run).await,
         Command::Chat(args) => with_profile(global, builder, args, chat::run).await,
+        #[cfg(feature = "server")]
+        Command::Serve(args) => crate::server::run(global, args).await,
+        #[cfg(feature = "server")]
+        Command::Tokens(args) => {
+            with_runtime(builder, async |runtime| tokens::run(global, runtime, args).await).await
+        }
         Command::Doctor { workspace } => doctor::run(global, &workspace).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -76,18 +88,27 @@ async fn run(global: &Global, command: Command) -> Outcome {
     }
 }
 
-/// Runs a command between the start of a runtime and its orderly end.
 async fn with_profile<Args>(
     global: &Global,
     builder: RuntimeBuilder,
     args: Args,
     command: impl AsyncFnOnce(&Global, &Profile, Args) -> Outcome,
 ) -> Outcome {
+    let run = async |runtime: &Runtime| {
+        let profile = global
+            .thread
+            .iter()
+            .fold(runtime.profile(&global.profile)?, |profile, key| profile.in_thread(key));
+        command(global, &profile, args).await
+    };
+    with_runtime(builder, run).await
+}
+
+/// Runs a command between the start of a runtime and its orderly end.
+async fn with_runtime(builder: RuntimeBuilder, command: impl AsyncFnOnce(&Runtime) -> Outcome) -> Outcome {
     let runtime = builder.build().await?;
     runtime.warnings().iter().for_each(|warning| output::warn(warning));
-    let profile =
-        global.thread.iter().fold(runtime.profile(&global.profile)?, |profile, key| profile.in_thread(key));
-    let outcome = command(global, &profile, args).await;
+    let outcome = command(&runtime).await;
     if let Err(error) = runtime.shutdown(SHUTDOWN_DEADLINE).await {
         output::warn(&error.to_string());
     }

@@ -21,7 +21,12 @@ pub(crate) struct Loaded {
     pub(crate) warnings: Vec<String>,
 }
 
-pub(crate) fn load(home: &Path, environment: &Environment, overrides: &[(String, String)]) -> Result<Loaded> {
+pub(crate) fn load(
+    home: &Path,
+    environment: &Environment,
+    overrides: &[(String, String)],
+    serving: bool,
+) -> Result<Loaded> {
     let file = SettingsFile::find(home)?;
     let mut top = file.as_ref().map(|file| file.values.clone()).unwrap_or_default();
     let place = |key: &str| file.as_ref().map(|file| file.place_of(key)).unwrap_or_default();
@@ -31,7 +36,8 @@ pub(crate) fn load(home: &Path, environment: &Environment, overrides: &[(String,
 
     let mut checker = Checker { known: known_keys(), warnings: Vec::new() };
     let servers = mcp::take(&mut top, &McpServers::new(), environment, &place, &mut checker.warnings)?;
-    let top = checker.check(Layer::nested(top), "", &place)?;
+    let mut top = checker.check(Layer::nested(top), "", &place)?;
+    top.0.entry("sandbox.isolate".to_owned()).or_insert(serving.into());
     let variables = checker.check(Layer::from_environment(environment), "", &|key| {
         format!("the environment variable SEDULO_{}", key.replace('.', "__").to_uppercase())
     })?;
@@ -127,6 +133,13 @@ fn merge(layers: &[&Layer], servers: McpServers, home: &Path, user: Option<&Path
         deserialize(layers).map_err(|cause| Error::Settings(format!("the settings are invalid: {cause}")))?;
     settings.mcp_servers = servers;
     settings.paths_mut().for_each(|path| super::lists::anchor(path, home, user));
+    if settings.server.workspace_roots.is_empty() {
+        let mut beside_home = home.as_os_str().to_owned();
+        beside_home.push("-workspaces");
+        settings.server.workspace_roots.push(beside_home.into());
+    }
+    settings.sandbox.hidden.clone_from(&settings.server.workspace_roots);
+    settings.sandbox.readable.extend(settings.skills.external_dirs.clone());
     Ok(Arc::new(settings))
 }
 

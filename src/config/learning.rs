@@ -163,5 +163,7 @@ impl Settings {
             .chain(prompts)
             .chain(&mut self.sandbox.caches)
             .chain(&mut self.sandbox.writable)
+            .chain(&mut self.sandbox.readable)
+            .chain(&mut self.server.workspace_roots)
     }
 }

@@ -68,11 +68,12 @@ pub(crate) struct Settings {
     pub(crate) mcp_servers: McpServers,
     pub(crate) runtime: RuntimeSettings,
     pub(crate) storage: StorageSettings,
+    pub(crate) server: ServerSettings,
 }
 
 impl Settings {
     /// The sections that hold for a whole runtime, which a profile cannot override.
-    const RUNTIME_WIDE: [&str; 2] = ["runtime", "storage"];
+    const RUNTIME_WIDE: [&str; 3] = ["runtime", "storage", "server"];
 
     pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSettings> {
         [
@@ -128,13 +129,23 @@ fn share<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Er
 section!(SandboxSettings {
     enabled: bool = true,
     network: bool = true,
+    isolate: bool = false,
+    #[serde(deserialize_with = "lists::list")]
+    readable: Vec<PathBuf> = ["~/.cargo/bin", "~/.rustup", "~/.pyenv", "~/.nvm", "~/.local/bin"].map(PathBuf::from).into(),
+    /// Where other profiles' workspaces lie.
+    #[serde(skip)]
+    hidden: Vec<PathBuf> = Vec::new(),
     #[serde(deserialize_with = "lists::list")]
     caches: Vec<PathBuf> = ["~/.cache", "~/.cargo/registry", "~/.cargo/git", "~/.npm", "~/go/pkg"].map(PathBuf::from).into(),
     #[serde(deserialize_with = "lists::list")]
     writable: Vec<PathBuf> = Vec::new(),
 });
 
-section!(ApprovalSettings { timeout: Seconds = Seconds::new(600) });
+section!(ApprovalSettings {
+    #[serde(deserialize_with = "lists::list")]
+    ask: Vec<String> = Vec::new(),
+    timeout: Seconds = Seconds::new(600),
+});
 
 section!(DelegationSettings {
     max_depth: u32 = 1,
@@ -155,3 +166,28 @@ section!(RuntimeSettings {
 });
 
 section!(StorageSettings { fsync: bool = false });
+
+section!(ServerSettings {
+    token: Option<Confidential> = None,
+    #[serde(deserialize_with = "lists::list")]
+    workspace_roots: Vec<PathBuf> = Vec::new(),
+    #[serde(deserialize_with = "lists::list")]
+    allowed_hosts: Vec<String> = Vec::new(),
+    #[serde(deserialize_with = "lists::list")]
+    allowed_origins: Vec<String> = Vec::new(),
+    max_body_bytes: NonZeroUsize = positive!(8 << 20),
+    max_connections: NonZeroUsize = positive!(4096),
+    client_timeout: Seconds = Seconds::new(30),
+    drain_timeout: Seconds = Seconds::new(20),
+});
+
+/// A setting that no debug output shows.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Confidential(pub(crate) String);
+
+impl std::fmt::Debug for Confidential {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("[hidden]")
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The contract is repeated in every continue prompt and judge request.
@@ -18,7 +19,7 @@ const MAX_CONTRACT_BYTES: usize = 256 << 10;
 ///     .protect("tests/**")
 ///     .budget(Budget::new().turns(10));
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[must_use]
 pub struct Goal {

@@ -18,6 +18,7 @@ use crate::transcript::{Author, Message, ModelError, ModelErrorKind, ToolResult,
 
 pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
 
+pub(crate) const PROCESS_STOPPED: &str = "paused because its process stopped";
 const OUTCOME_UNKNOWN: &str = "error: outcome unknown. The session was interrupted before this call returned, so it \
     may have run fully, partly or not at all. It was not run again. Look at the current state before repeating it.";
 
@@ -40,6 +41,8 @@ pub(crate) enum Input {
     Clear,
     /// Stops the running turn, and the goal with it.
     Cancel,
+    /// Starts nothing more, and leaves the goal active for the next runtime.
+    Drain,
     ShutDown,
     /// The first input after the journal has been replayed.
     Recover(Recovery),
@@ -57,6 +60,10 @@ pub(crate) enum Recovery {
     /// Send nothing until the host asks.
     Hold,
     CarryOn,
+    /// Go on with what another runtime left.
+    Adopt,
+    /// As `Adopt`, but the workspace is not here.
+    Stranded,
     /// The session keeps crashing.
     GiveUp,
 }
@@ -104,11 +111,20 @@ pub(crate) struct Machine {
     busy: bool,
     /// Queued messages wait for the host's next request.
     held: bool,
+    draining: bool,
 }
 
 impl Machine {
     pub(crate) fn new(state: SessionState, stall_turns: u32, wording: Wording) -> Self {
-        Self { state, stall_turns, wording, generation: Generation::default(), busy: false, held: true }
+        Self {
+            state,
+            stall_turns,
+            wording,
+            generation: Generation::default(),
+            busy: false,
+            held: true,
+            draining: false,
+        }
     }
 
     pub(crate) fn state(&self) -> &SessionState {
@@ -123,6 +139,15 @@ impl Machine {
     /// Whether the session has neither work in flight nor a timer.
     pub(crate) fn is_idle(&self) -> bool {
         !self.busy && self.state.active_goal().is_none()
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.draining && !self.busy
+    }
+
+    /// A goal's own turn can go on elsewhere. One that the user opened is theirs, and runs to its end.
+    pub(crate) fn is_handing_over(&self) -> bool {
+        self.draining && self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime)
     }
 
     /// When the machine next needs a [`Input::Tick`].
@@ -155,6 +180,14 @@ impl Machine {
             Input::Resume(budget) => self.resume(budget, now, effects)?,
             Input::Clear => self.clear_goal(effects)?,
             Input::Cancel => self.stop_everything("paused because its turn was cancelled", effects),
+            Input::Drain => {
+                self.draining = true;
+                let calls_have_ended = self.state.turn.as_ref().is_none_or(|turn| turn.unanswered.is_empty());
+                if self.is_handing_over() && calls_have_ended {
+                    self.hand_over(effects);
+                }
+            }
+            Input::ShutDown if self.draining => self.hand_over(effects),
             Input::ShutDown => {
                 self.held = true;
                 self.stop_everything("paused because the runtime shut down", effects);
@@ -243,13 +276,26 @@ impl Machine {
         self.end_goal(GoalStatus::Paused, reason, effects);
     }
 
+    fn hand_over(&mut self, effects: &mut impl Effects) {
+        let was_at_work = self.state.goal_at_work().is_some();
+        self.cancel_work(TurnEnding::Interrupted, effects);
+        if was_at_work {
+            self.record_goal(GoalRecord::HandedOver, effects);
+        }
+    }
+
     fn recover(&mut self, recovery: Recovery, effects: &mut impl Effects) {
+        if recovery == Recovery::Adopt {
+            self.hand_over(effects);
+        }
         self.cancel_work(TurnEnding::Interrupted, effects);
         match recovery {
-            Recovery::CarryOn => self.held = false,
-            Recovery::Hold => {
-                self.end_goal(GoalStatus::Paused, "paused because its process stopped", effects)
+            Recovery::CarryOn | Recovery::Adopt => self.held = false,
+            Recovery::Stranded => {
+                let reason = "its workspace is missing on this machine; restore or mount it at the same path, then resume";
+                self.end_goal(GoalStatus::Blocked, reason, effects);
             }
+            Recovery::Hold => self.end_goal(GoalStatus::Paused, PROCESS_STOPPED, effects),
             Recovery::GiveUp => {
                 let reason =
                     "the session crashed several times in a row; fix the panic shown in the log, then resume";
@@ -266,6 +312,7 @@ impl Machine {
 
     fn turn_ended(&mut self, end: TurnEnd, now: Timestamp, effects: &mut impl Effects) {
         let error = match end {
+            TurnEnd::Ended(TurnEnding::Interrupted) => return self.hand_over(effects),
             TurnEnd::Ended(ending) => return self.finish_turn(ending, None, effects),
             TurnEnd::Failed(error) => error,
         };
@@ -331,7 +378,7 @@ impl Machine {
         if self.state.active_goal().and_then(|goal| goal.deadline).is_some_and(|deadline| now >= deadline) {
             self.end_goal(GoalStatus::OutOfBudget, "the time budget is spent", effects);
         }
-        if self.busy {
+        if self.busy || self.draining {
             return;
         }
         let goal = self.state.active_goal();

@@ -14,7 +14,7 @@ pub use contract::{Budget, Goal};
 pub(crate) use contract::{Limits, ProtectedFiles};
 pub(crate) use evidence::Evidence;
 pub(crate) use machine::{
-    Effect, Generation, Input, MAX_QUEUED_MESSAGES, Machine, Recovery, Refusal, TurnEnd,
+    Effect, Generation, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal, TurnEnd,
 };
 pub use progress::{GoalOutcome, GoalState, GoalStatus};
 pub(crate) use progress::{GoalProgress, Prompt};

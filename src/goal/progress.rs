@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Assessment, Goal, GoalRecord, Limits, ProtectedFiles};
@@ -11,7 +12,7 @@ use crate::id::GoalId;
 use crate::transcript::Usage;
 
 /// How a run of a goal ended. Every ending but `Done` can be resumed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GoalStatus {
@@ -30,7 +31,7 @@ pub enum GoalStatus {
 }
 
 /// The end of one run of a goal.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalOutcome {
     /// How it ended.
@@ -46,7 +47,7 @@ pub struct GoalOutcome {
 }
 
 /// A session's goal at one moment.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalState {
     /// Names the goal when replacing it.
@@ -89,6 +90,8 @@ pub(crate) struct GoalProgress {
     pub(crate) turns: u32,
     pub(crate) total_turns: u32,
     pub(crate) last_assessment: Option<Assessment>,
+    /// A turn that a restart cuts off is not counted. They run out, in case the goal is what kills its process.
+    free_restarts: u32,
     pub(super) phase: Phase,
     pub(super) usage: Usage,
     pub(super) deadline: Option<Timestamp>,
@@ -112,6 +115,7 @@ impl GoalProgress {
             turns: 0,
             total_turns: 0,
             last_assessment: None,
+            free_restarts: 20,
             phase: Phase::Ready(Prompt::Begin),
             usage: Usage::default(),
             deadline: limits.time.map(|time| later(at, time)),
@@ -135,10 +139,14 @@ impl GoalProgress {
             }
             GoalRecord::Waiting { until, .. } => self.phase = Phase::Waiting(*until),
             GoalRecord::Woken => self.phase = Phase::Ready(Prompt::Continue),
+            GoalRecord::HandedOver if self.free_restarts > 0 => {
+                (self.free_restarts, self.turns) = (self.free_restarts - 1, self.turns.saturating_sub(1));
+                (self.phase, self.repeats) = (Phase::Ready(Prompt::Resume), None);
+            }
             GoalRecord::Finished { status, reason } => {
                 self.phase = Phase::Ended(self.outcome_as(*status, reason.clone()));
             }
-            GoalRecord::Started { .. } | GoalRecord::Cleared { .. } => {}
+            GoalRecord::Started { .. } | GoalRecord::Cleared { .. } | GoalRecord::HandedOver => {}
         }
     }
 

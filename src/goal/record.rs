@@ -70,12 +70,33 @@ impl Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum GoalRecord {
-    Started { id: GoalId, goal: Arc<Goal>, limits: Limits, protected: Arc<ProtectedFiles>, at: Timestamp },
-    Resumed { limits: Limits, at: Timestamp },
-    CriterionAdded { text: String },
+    Started {
+        id: GoalId,
+        goal: Arc<Goal>,
+        limits: Limits,
+        protected: Arc<ProtectedFiles>,
+        at: Timestamp,
+    },
+    Resumed {
+        limits: Limits,
+        at: Timestamp,
+    },
+    CriterionAdded {
+        text: String,
+    },
     Judged(Assessment),
-    Waiting { until: Timestamp, reason: String },
+    Waiting {
+        until: Timestamp,
+        reason: String,
+    },
     Woken,
-    Finished { status: GoalStatus, reason: String },
-    Cleared { id: GoalId },
+    /// The turn before was cut off by a restart.
+    HandedOver,
+    Finished {
+        status: GoalStatus,
+        reason: String,
+    },
+    Cleared {
+        id: GoalId,
+    },
 }

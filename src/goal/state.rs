@@ -169,6 +169,17 @@ impl SessionState {
         self.turn.is_some()
     }
 
+    /// Whether a runtime that loads it would have something to do.
+    pub(crate) fn has_work(&self) -> bool {
+        self.in_turn() || self.active_goal().is_some() || !self.queue.is_empty()
+    }
+
+    pub(crate) fn of(records: &[Record]) -> Self {
+        let mut state = Self::default();
+        records.iter().for_each(|record| state.apply(record));
+        state
+    }
+
     pub(crate) fn active_goal(&self) -> Option<&GoalProgress> {
         self.goal.as_ref().filter(|goal| goal.outcome().is_none())
     }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
@@ -12,7 +13,7 @@ use crate::id::SessionId;
 use crate::text::{self, one_line};
 
 /// Who made a change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ChangeActor {
@@ -29,7 +30,7 @@ pub enum ChangeActor {
 }
 
 /// Names a change in the ledger, such as `12`, or one of its steps, such as `12.2`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct ChangeId {
     pub(crate) change: i64,
@@ -69,7 +70,7 @@ impl FromStr for ChangeId {
 text_conversions!(ChangeId);
 
 /// One line of the ledger. All that one review saved is one change.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ChangeInfo {
     /// The change's id.
@@ -85,13 +86,14 @@ pub struct ChangeInfo {
     /// The first and the last of the turns that it came from.
     pub turns: Option<(u32, u32)>,
     /// When it began.
+    #[schemars(with = "String")]
     pub at: Timestamp,
     /// Whether all of it has been undone.
     pub undone: bool,
 }
 
 /// A change with what it did to each file.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ChangeDetail {
     /// The change.
@@ -102,7 +104,7 @@ pub struct ChangeDetail {
 }
 
 /// The part of a change that one call made. It can be undone alone.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ChangeStep {
     /// The step's id.

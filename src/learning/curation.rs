@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeId, ProposalId};
@@ -11,12 +12,13 @@ use crate::clock::later;
 use crate::transcript::Usage;
 
 /// What one run of the curator did, or in a dry run would do.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CuratorRun {
     /// The change that holds all of it, by which it is rolled back. `None` if nothing changed.
     pub id: Option<ChangeId>,
     /// The time by its clock.
+    #[schemars(with = "String")]
     pub at: Timestamp,
     /// Whether nothing was written.
     pub dry_run: bool,
@@ -33,7 +35,7 @@ pub struct CuratorRun {
 }
 
 /// One line of a [`CuratorRun`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CuratorAction {
     /// What happened.
@@ -47,7 +49,7 @@ pub struct CuratorAction {
 }
 
 /// The kinds of [`CuratorAction`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CuratorActionKind {
@@ -124,7 +126,7 @@ fn hours(count: u32) -> Duration {
 }
 
 /// A kind of background work that costs tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Work {
@@ -137,7 +139,7 @@ pub enum Work {
 }
 
 /// What one kind of background work has cost a profile. Days are UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Spending {
     /// The kind.

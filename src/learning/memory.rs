@@ -37,7 +37,7 @@ impl MemoryTarget {
 }
 
 /// One thing that is remembered.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MemoryEntry {
     /// Which memory holds it.
@@ -50,6 +50,18 @@ pub struct MemoryEntry {
     /// Why it is kept out of prompts, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excluded: Option<String>,
+}
+
+/// How full one memory is, in code points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct MemoryFill {
+    /// Which memory.
+    pub target: MemoryTarget,
+    /// What its entries take.
+    pub used: usize,
+    /// What they may take.
+    pub limit: usize,
 }
 
 #[derive(Clone, Debug)]

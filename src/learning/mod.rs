@@ -1,24 +1,5 @@
 //! The rules of learning. Plain data and pure functions: no I/O, no clock, no actors.
 
-/// Lets serde write an id as text, and read it back.
-macro_rules! text_conversions {
-    ($id:ty) => {
-        impl From<$id> for String {
-            fn from(id: $id) -> Self {
-                id.to_string()
-            }
-        }
-
-        impl TryFrom<String> for $id {
-            type Error = Error;
-
-            fn try_from(text: String) -> Result<Self, Error> {
-                text.parse()
-            }
-        }
-    };
-}
-
 mod change;
 mod counters;
 mod curation;
@@ -46,7 +27,7 @@ pub(crate) use counters::{Counters, Intervals};
 pub(crate) use curation::{Cadence, Timetable};
 pub use curation::{CuratorAction, CuratorActionKind, CuratorRun, Spending, Work};
 pub(crate) use layout::Layout;
-pub use memory::{MemoryEntry, MemoryTarget};
+pub use memory::{MemoryEntry, MemoryFill, MemoryTarget};
 pub use proposal::{Citation, Proposal, ProposalId};
 pub use recall::{SearchHit, Speaker};
 pub(crate) use review::{Cursors, Focus, Job};

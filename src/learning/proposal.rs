@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ChangeActor;
@@ -12,7 +13,7 @@ use crate::id::SessionId;
 use crate::text::one_line;
 
 /// Names a proposal. One that is added to gets a new id, so an approval is of exactly what was seen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct ProposalId(pub(crate) i64);
 
@@ -38,7 +39,7 @@ impl FromStr for ProposalId {
 text_conversions!(ProposalId);
 
 /// A change that waits for approval.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Proposal {
     /// The proposal's id.
@@ -54,6 +55,7 @@ pub struct Proposal {
     /// The files that it would touch, from the home.
     pub paths: Vec<String>,
     /// When it was made.
+    #[schemars(with = "String")]
     pub at: Timestamp,
     /// Whether one of those files has changed since, so that it can only be rejected.
     pub stale: bool,
@@ -62,7 +64,7 @@ pub struct Proposal {
 }
 
 /// Some turns of a session.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Citation {
     /// The session.

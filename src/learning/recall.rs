@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -17,7 +18,7 @@ const MAX_INDEXED_BYTES: usize = 256 << 10;
 const SNIPPET_CHARACTERS: usize = 240;
 
 /// A message or a note that matches a query.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SearchHit {
     /// Where it was said. `None` for a note.
@@ -30,13 +31,14 @@ pub struct SearchHit {
     /// Who said it.
     pub speaker: Speaker,
     /// When its session was opened, or its note last written.
+    #[schemars(with = "String")]
     pub at: Timestamp,
     /// The text around the match, on one line.
     pub snippet: String,
 }
 
 /// Whose words a [`SearchHit`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Speaker {

@@ -1,5 +1,6 @@
 //! A review as a stored job, and how one ended.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeId, ProposalId};
@@ -76,7 +77,7 @@ impl Job {
 }
 
 /// A review that has ended.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Review {
     /// The session that was reviewed.
@@ -104,7 +105,7 @@ pub struct Review {
 }
 
 /// How a [`Review`] ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ReviewOutcome {

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ChangeActor;
 use super::fork::Fork;
 
 /// A skill in the library.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Skill {
     /// The name by which it is loaded.
@@ -32,6 +33,7 @@ pub struct Skill {
     /// How often the agent or a review has edited it.
     pub edits: u32,
     /// When a session last loaded it.
+    #[schemars(with = "Option<String>")]
     pub last_used: Option<Timestamp>,
     /// The names of the skills that were merged into it, to which it also answers.
     pub aliases: Vec<String>,
@@ -41,7 +43,7 @@ pub struct Skill {
 }
 
 /// Where a [`Skill`] came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SkillOrigin {
@@ -54,7 +56,7 @@ pub enum SkillOrigin {
 }
 
 /// Whether a [`Skill`] is in use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SkillState {
@@ -69,7 +71,7 @@ pub enum SkillState {
 }
 
 /// Something odd about a file in the library.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SkillProblem {
     /// The file or folder.

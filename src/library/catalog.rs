@@ -137,6 +137,8 @@ impl Library {
         mut catalog: Arc<Catalog>,
         workspace: Option<&Path>,
     ) -> Result<Arc<Catalog>> {
+        // They are read by path, and an isolated command could swap in a link meanwhile.
+        let workspace = workspace.filter(|_| !self.settings.sandbox.isolate);
         let root = workspace.map(|workspace| (workspace, workspace.join(WORKSPACE_SKILLS)));
         if let Some((workspace, root)) = root.filter(|(_, root)| root.symlink_metadata().is_ok()) {
             let may_reach =

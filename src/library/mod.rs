@@ -3,6 +3,7 @@
 mod catalog;
 mod curate;
 mod discover;
+mod drift;
 mod forks;
 mod git;
 mod hermes;
@@ -28,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use curate::Part;
+pub use drift::Drift;
 pub use hermes::Import;
 pub use install::Installation;
 pub(crate) use manage::SkillEdit;

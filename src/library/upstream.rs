@@ -126,7 +126,7 @@ impl Library {
     }
 
     /// An original that has been moved is found as the skill that the fork shadows.
-    fn read_original(&self, fork: &Fork, skill: &Skill) -> Result<(PathBuf, Files), String> {
+    pub(super) fn read_original(&self, fork: &Fork, skill: &Skill) -> Result<(PathBuf, Files), String> {
         let recorded = self.folder.home().join(&fork.from);
         let folder = skill.shadows.first().filter(|_| !recorded.exists()).unwrap_or(&recorded);
         let files = tree::read(folder).map_err(|cause| format!("{}: {cause}", folder.display()))?;

@@ -15,6 +15,8 @@ use sedulo::{Profile, Runtime, RuntimeBuilder};
 pub use args::{LoadArgs, MockArgs};
 use drive::Ended;
 pub use mock::serve;
+#[cfg(feature = "server")]
+pub use process::raise_descriptor_limit;
 use report::{Report, Storage};
 
 use crate::cli::SHUTDOWN_DEADLINE;

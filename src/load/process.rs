@@ -10,14 +10,20 @@ use crate::cli::exit::Failure;
 /// The storage, the threads and the files that tools have open.
 const SPARE_DESCRIPTORS: u64 = 256;
 
-/// Each session holds a connection. The model server inherits the limit.
-pub fn reserve_descriptors(sessions: u32) -> Result<(), Failure> {
-    let (needed, limit) = (u64::from(sessions) + SPARE_DESCRIPTORS, getrlimit(Resource::Nofile));
-    let most = limit.maximum.unwrap_or(u64::MAX).min(needed.saturating_mul(4));
+/// Raises the limit on open files as far towards `wanted` as it may, and gives it. `None` is no limit.
+pub fn raise_descriptor_limit(wanted: u64) -> Option<u64> {
+    let limit = getrlimit(Resource::Nofile);
+    let most = limit.maximum.unwrap_or(u64::MAX).min(wanted);
     if limit.current.is_some_and(|current| current < most) {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..limit });
     }
-    match getrlimit(Resource::Nofile).current {
+    getrlimit(Resource::Nofile).current
+}
+
+/// Each session holds a connection. The model server inherits the limit.
+pub fn reserve_descriptors(sessions: u32) -> Result<(), Failure> {
+    let needed = u64::from(sessions) + SPARE_DESCRIPTORS;
+    match raise_descriptor_limit(needed.saturating_mul(4)) {
         Some(current) if current < needed => Err(Failure::usage(format!(
             "{sessions} sessions need {needed} file descriptors, and the limit on open files is {current}; raise it \
              with `ulimit -n {needed}`, or use fewer sessions"

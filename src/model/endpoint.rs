@@ -100,8 +100,8 @@ impl Endpoint {
             output_tokens = tracing::field::Empty,
         );
         let mut reply = self.ask_until_answered(question, &call).instrument(span.clone()).await?;
-        self.common.meter.model_calls.add_one();
         reply.usage = self.settle_usage(&reply, question.bytes(), &call);
+        self.common.meter.count_call(call.profile, call.purpose, reply.usage);
         span.record("input_tokens", reply.usage.input_tokens)
             .record("output_tokens", reply.usage.output_tokens);
         Ok(reply)

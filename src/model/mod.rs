@@ -13,7 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use conversation::Conversation;
 pub(crate) use endpoint::{BYTES_PER_TOKEN, Common, Endpoint};
@@ -53,7 +54,7 @@ impl<M: Model> ErasedModel for M {
 }
 
 /// Why a model is being called. Over HTTP this is the `x-sedulo-purpose` header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Purpose {
@@ -130,6 +131,7 @@ impl<'a> Request<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub(crate) purpose: Purpose,
+    pub(crate) profile: &'a Arc<str>,
     pub(crate) session: &'a SessionId,
     pub(crate) max_output_tokens: Option<u32>,
     /// Bounds the call and its retries, from when it leaves the endpoint's queue.
@@ -139,8 +141,8 @@ pub(crate) struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// A call that nobody watches.
-    pub(crate) fn quiet(purpose: Purpose, session: &'a SessionId) -> Self {
-        Self { purpose, session, max_output_tokens: None, timeout: None, observer: &|_| {} }
+    pub(crate) fn quiet(purpose: Purpose, profile: &'a Arc<str>, session: &'a SessionId) -> Self {
+        Self { purpose, profile, session, max_output_tokens: None, timeout: None, observer: &|_| {} }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Profile;
@@ -19,7 +20,7 @@ pub struct Curator {
 }
 
 /// What is switched on, when it next runs, and what learning has cost.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CuratorStatus {
     /// Whether scheduled runs and sweeps are held back.
@@ -27,12 +28,16 @@ pub struct CuratorStatus {
     /// Whether each behaviour runs unasked.
     pub switches: BTreeMap<&'static str, bool>,
     /// When the curator last ran.
+    #[schemars(with = "Option<String>")]
     pub last_run: Option<Timestamp>,
     /// The earliest that it runs again. `None` if it is off, or until the first session has started its clock.
+    #[schemars(with = "Option<String>")]
     pub next_run: Option<Timestamp>,
     /// When sessions were last swept.
+    #[schemars(with = "Option<String>")]
     pub last_sweep: Option<Timestamp>,
     /// As `next_run`, for the sweep.
+    #[schemars(with = "Option<String>")]
     pub next_sweep: Option<Timestamp>,
     /// How many sessions have a review due.
     pub reviews_due: usize,

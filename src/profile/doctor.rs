@@ -85,7 +85,10 @@ impl Profile {
         conversation.push(&Message::from_runtime("Call ping with the word hello.".to_owned()));
         let session = SessionId::from("doctor");
         let reply = conversation
-            .ask(Call { timeout: Some(MODEL_PATIENCE), ..Call::quiet(Purpose::Main, &session) })
+            .ask(Call {
+                timeout: Some(MODEL_PATIENCE),
+                ..Call::quiet(Purpose::Main, &self.learner.name, &session)
+            })
             .await?;
         if reply.calls.is_empty() {
             let remedy = "choose a model that supports tools, or switch them on in the server";
@@ -97,7 +100,7 @@ impl Profile {
     async fn try_sandbox(&self, folder: &Path) -> Result<String> {
         let services = &self.core.services;
         let workspace = Workspace::open(folder, services.home.clone()).map_err(Error::InvalidInput)?;
-        let commands = Commands::new(self.learner.settings.clone(), workspace);
+        let commands = Commands::new(self.learner.name.clone(), self.learner.settings.clone(), workspace);
         match commands.confinement() {
             Confinement::Off => return Ok("off, so commands can do whatever you can".to_owned()),
             Confinement::Unavailable(reason) => {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Profile;
 use crate::error::{Error, Result};
-use crate::learning::memory::Operation;
-use crate::learning::{ChangeActor, ChangeId, MemoryEntry, MemoryTarget};
+use crate::learning::memory::{Operation, size};
+use crate::learning::{ChangeActor, ChangeId, MemoryEntry, MemoryFill, MemoryTarget};
 use crate::library::Saved;
 use crate::tools::Stores;
 
@@ -21,6 +21,18 @@ impl Memory {
             .unreadable
             .first()
             .map_or_else(|| Ok(found.entries.clone()), |cause| Err(Error::Storage(cause.clone())))
+    }
+
+    /// How full each memory that is switched on is: the thread's own, for a handle within one.
+    pub async fn fill(&self) -> Result<Vec<MemoryFill>> {
+        let (entries, thread) = (self.list().await?, self.0.scope.thread.as_deref());
+        let fill = |target| {
+            let own =
+                entries.iter().filter(|entry| entry.target == target && entry.thread.as_deref() == thread);
+            let used = size(&Vec::from_iter(own.map(|entry| entry.text.clone())));
+            Some(MemoryFill { target, used, limit: self.0.learner.settings.memory.limit(target)? })
+        };
+        Ok(MemoryTarget::BOTH.into_iter().filter_map(fill).collect())
     }
 
     /// Adds an entry. If it is there already, nothing changes and there is no change to name.

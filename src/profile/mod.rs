@@ -22,14 +22,16 @@ pub use skills::Skills;
 
 use crate::actors::{self, Learner, Slot};
 use crate::error::{Error, Result};
-use crate::goal::Record;
-use crate::id::SessionId;
+use crate::feed::Feed;
+use crate::goal::{GoalState, GoalStatus, PROCESS_STOPPED, Record, SessionState};
+use crate::id::{Cursor, SessionId};
 use crate::learning::{ChangeActor, SearchHit, Source};
 use crate::library::{Import, Writer};
 use crate::model::Purpose;
 use crate::runtime::Core;
 use crate::session::Session;
-use crate::storage::{Listing, MemoryScope, SessionInfo};
+use crate::stats::DailyUsage;
+use crate::storage::{GoalSummary, Listing, MemoryScope, SessionInfo};
 use crate::text::one_line;
 use crate::transcript::Message;
 
@@ -39,15 +41,19 @@ pub struct Profile {
     core: Arc<Core>,
     learner: Arc<Learner>,
     scope: MemoryScope,
+    instructions: Option<Arc<str>>,
 }
 
 impl Profile {
     /// The name of the profile that is used when none is given.
     pub const DEFAULT: &str = "default";
 
+    pub(crate) fn is_name(name: &str) -> bool {
+        crate::transcript::ToolSpec::is_valid_name(name)
+    }
+
     pub(crate) fn new(core: Arc<Core>, name: &str) -> Result<Self> {
-        let allowed = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
-        if !(1..=64).contains(&name.len()) || !name.chars().all(allowed) {
+        if !Self::is_name(name) {
             let name = one_line(name, 80);
             return Err(Error::InvalidInput(format!(
                 "`{name}` is not a profile name; use 1 to 64 letters, digits, `_` and `-`"
@@ -55,7 +61,7 @@ impl Profile {
         }
         let settings = core.settings.profiles.get(name).unwrap_or(&core.settings.base);
         let learner = Learner::of(&core.services, name, settings, core.threads.next_lane());
-        Ok(Self { core, learner, scope: MemoryScope::default() })
+        Ok(Self { core, learner, scope: MemoryScope::default(), instructions: None })
     }
 
     /// The profile's name.
@@ -76,6 +82,18 @@ impl Profile {
     pub fn with_memory_instruction(mut self, text: &str) -> Self {
         self.scope.instruction = Some(self.core.services.secrets.redact(text.to_owned()).into());
         self
+    }
+
+    /// Adds to the system prompt of the sessions opened through this handle.
+    #[must_use]
+    pub fn with_instructions(mut self, text: &str) -> Self {
+        self.instructions = Some(text.into());
+        self
+    }
+
+    /// Whether its commands can read nothing private but their own workspace: `sandbox.isolate` is in force.
+    pub fn is_isolated(&self) -> bool {
+        crate::workspace::Confinement::isolates(&self.learner.settings.sandbox)
     }
 
     /// Opens a new session whose tools work in the folder `workspace`. It sees memory and skills as they are now.
@@ -113,6 +131,34 @@ impl Profile {
     pub async fn transcript(&self, id: impl Into<SessionId>) -> Result<Vec<Message>> {
         let stored = self.core.services.storage.read(self.name(), &id.into()).await?;
         Ok(stored.records.into_iter().filter_map(Record::into_message).collect())
+    }
+
+    /// A stored session's goal, without loading the session.
+    pub async fn goal(&self, id: impl Into<SessionId>) -> Result<Option<GoalState>> {
+        let listed = self.session_info(id).await?;
+        let stored = self.core.services.storage.read(self.name(), &listed.id).await?;
+        // A goal whose process died is still active in its journal, and is paused by the next to load it.
+        let is_left = !listed.live && listed.goal == Some(GoalSummary::Ended(GoalStatus::Paused));
+        Ok(SessionState::of(&stored.records).goal.map(|goal| {
+            let paused = is_left.then(|| goal.outcome_as(GoalStatus::Paused, PROCESS_STOPPED.to_owned()));
+            GoalState { outcome: goal.outcome().cloned().or(paused), ..goal.snapshot() }
+        }))
+    }
+
+    /// A session's events from its start, or after a cursor, and then as they come. It does not load the session.
+    pub async fn follow(&self, id: impl Into<SessionId>, after: Option<Cursor>) -> Result<Feed> {
+        Feed::start(self.core.clone(), self.slot(id.into()), after).await
+    }
+
+    /// The tokens of the last `days` days, today included, oldest first. A crash loses the last few seconds' count.
+    pub async fn usage(&self, days: u32) -> Result<Vec<DailyUsage>> {
+        let services = &self.core.services;
+        crate::housekeeping::store_usage(services).await?;
+        let earlier = jiff::SignedDuration::from_hours(24 * i64::from(days.clamp(1, 36_500) - 1));
+        services
+            .storage
+            .daily_usage(self.name(), services.clock.now().checked_sub(earlier).unwrap_or_default())
+            .await
     }
 
     /// Up to `limit` messages and notes that match, best first. Any text is a valid query.

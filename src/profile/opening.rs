@@ -69,6 +69,7 @@ impl Profile {
             memory_instruction: self.scope.instruction.as_deref(),
             skills_index: &skills_index,
         });
+        let system = self.instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
         let header = Header {
             id,
             profile: self.name().to_owned(),

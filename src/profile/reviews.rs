@@ -45,6 +45,10 @@ impl Profile {
         })?
     }
 
+    pub(crate) fn start_due_reviews(&self) {
+        actors::start_due_reviews(&self.core.services, &self.learner);
+    }
+
     fn focus(&self) -> Result<Focus> {
         self.learner.settings.review_focus().ok_or_else(|| {
             Error::Settings(

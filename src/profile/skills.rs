@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Profile;
 use crate::error::Result;
 use crate::learning::{ChangeActor, ChangeId, Skill, SkillProblem, SkillState};
-use crate::library::{Installation, Shelving};
+use crate::library::{Drift, Installation, Shelving};
 
 /// The skills that a profile's sessions can load. Made by [`Profile::skills`].
 ///
@@ -57,6 +57,15 @@ impl Skills {
             library.read_skill(&catalog, &name, file.as_deref())
         });
         reading.await
+    }
+
+    /// How a fork differs from its original. `None` for any other skill.
+    pub async fn drift(&self, name: &str) -> Result<Option<Drift>> {
+        let name = name.to_owned();
+        self.profile
+            .learner
+            .with_catalog(self.workspace.clone(), move |library, catalog| library.drift(&catalog, &name))
+            .await
     }
 
     /// Exempts a skill from archiving.

@@ -55,6 +55,9 @@ pub(crate) trait Reviews {
     /// Sessions whose review is due, not backing off and not running elsewhere, oldest first.
     fn due_reviews(&self, profile: &str, now: Timestamp, limit: usize) -> Pending<Vec<SessionId>>;
 
+    /// The profiles with a review that is due and not backing off.
+    fn profiles_with_due_reviews(&self, now: Timestamp) -> Pending<Vec<String>>;
+
     /// Sessions with a finished turn that no review has covered for `focus`, oldest first.
     fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>>;
 

@@ -3,20 +3,23 @@
 pub(crate) mod folder;
 mod ledger;
 mod sqlite;
+mod tables;
 mod upkeep;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally, Unreviewed};
 pub(crate) use sqlite::Sqlite;
-pub(crate) use upkeep::{About, Mark, Upkeep};
+pub(crate) use tables::{Swap, Tables};
+pub(crate) use upkeep::{About, Mark, Upkeep, day_of};
 
 use crate::error::Result;
-use crate::goal::{GoalStatus, Record};
+use crate::goal::{GoalStatus, Record, SessionState};
 use crate::id::SessionId;
 use crate::learning::{Cursors, SearchHit};
 use crate::transcript::Prefix;
@@ -24,7 +27,7 @@ use crate::transcript::Prefix;
 /// Work that is already under way: dropping the future does not take it back.
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
 
-pub(crate) trait Storage: Ledger + Reviews + Upkeep + Send + Sync {
+pub(crate) trait Storage: Ledger + Reviews + Tables + Upkeep + Send + Sync {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
 
@@ -33,6 +36,15 @@ pub(crate) trait Storage: Ledger + Reviews + Upkeep + Send + Sync {
 
     /// Everything committed so far, whoever owns the session.
     fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
+
+    /// Whole batches from `position`, which is the start of one, until they pass `bytes`.
+    fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
+
+    /// Sessions that a serving runtime left with work to do, with their profiles.
+    fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>>;
+
+    /// The profiles that have a session, in order.
+    fn profiles(&self) -> Pending<Vec<String>>;
 
     /// The profile's sessions, newest first. A page holds no sub-agent's.
     fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>>;
@@ -70,6 +82,9 @@ pub(crate) trait Journal: Send {
     /// Commits the batch whole, in order of calls. Once one has failed so does every later one, so a journal
     /// never has a gap.
     fn append(&self, batch: Batch) -> Pending<()>;
+
+    /// Whether the runtime that had the session before was serving.
+    fn was_served(&self) -> bool;
 
     /// Gives up the claim, after the appends before it.
     fn release(&self) -> Pending<()>;
@@ -114,22 +129,67 @@ pub(crate) struct Batch {
     pub(crate) review: Option<Cursors>,
 }
 
+/// Puts a journal together from its stored batches.
+pub(super) struct Reading<'a> {
+    id: &'a SessionId,
+    from: u64,
+    records: Vec<Record>,
+    bytes: usize,
+}
+
+impl<'a> Reading<'a> {
+    fn new(id: &'a SessionId, from: u64) -> Self {
+        Self { id, from, records: Vec::new(), bytes: 0 }
+    }
+
+    /// The error names the damage.
+    fn add(&mut self, position: i64, lines: &[u8]) -> Result<(), String> {
+        let damaged = |it: &Self, how: &str| {
+            format!("record {} of session {} is {how}", it.from + it.records.len() as u64, it.id)
+        };
+        if position as u64 != self.from + self.records.len() as u64 {
+            return Err(damaged(self, "missing"));
+        }
+        for record in serde_json::Deserializer::from_slice(lines).into_iter() {
+            self.records.push(record.map_err(|cause| damaged(self, &format!("damaged ({cause})")))?);
+        }
+        self.bytes += lines.len();
+        Ok(())
+    }
+}
+
 /// What a list shows of a session, kept beside the journal so that listing reads no records.
 #[derive(Clone, Debug)]
 pub(crate) struct Summary {
     pub(crate) turns: u32,
     pub(crate) finished: u32,
-    pub(crate) title: String,
+    /// `None` keeps the one that it has.
+    pub(crate) title: Option<String>,
     pub(crate) goal: Option<GoalSummary>,
+    pub(crate) unfinished: bool,
     pub(crate) updated: Timestamp,
 }
 
+impl Summary {
+    pub(crate) fn of(state: &SessionState, title: Option<String>, updated: Timestamp) -> Self {
+        let ended = state.goal.as_ref().map(|goal| goal.outcome().map(|outcome| outcome.status));
+        Self {
+            turns: state.turns,
+            finished: state.turns - u32::from(state.in_turn()),
+            title,
+            goal: ended.map(|status| status.map_or(GoalSummary::Active, GoalSummary::Ended)),
+            unfinished: state.has_work(),
+            updated,
+        }
+    }
+}
+
 /// Where a listed session's goal stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GoalSummary {
-    /// A running process is working on it.
+    /// A running process is working on it, or the next server will.
     Active,
     /// Its latest run has ended.
     #[serde(untagged)]
@@ -137,7 +197,7 @@ pub enum GoalSummary {
 }
 
 /// One line of a list of sessions.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SessionInfo {
     /// The session's id.
@@ -153,7 +213,9 @@ pub struct SessionInfo {
     /// Whether a running process has it loaded.
     pub live: bool,
     /// When it was opened.
+    #[schemars(with = "String")]
     pub created: Timestamp,
     /// When a turn last began, or its goal last changed.
+    #[schemars(with = "String")]
     pub updated: Timestamp,
 }

@@ -5,6 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Pending;
 use crate::learning::{ChangeActor, Citation, CuratorRun, Edit, ProposalId, Spending, Timetable, Work};
+use crate::stats::{DailyUsage, Unstored};
+
+/// The start of the day, in UTC.
+pub(crate) fn day_of(time: Timestamp) -> i64 {
+    time.as_millisecond() - time.as_millisecond().rem_euclid(24 * 3600 * 1000)
+}
 
 pub(crate) trait Upkeep {
     fn timetable(&self, profile: &str) -> Pending<Timetable>;
@@ -20,6 +26,11 @@ pub(crate) trait Upkeep {
     fn spend(&self, profile: &str, work: Work, tokens: u64, now: Timestamp) -> Pending<()>;
 
     fn spending(&self, profile: &str, now: Timestamp) -> Pending<Vec<Spending>>;
+
+    fn add_usage(&self, usage: Unstored, now: Timestamp) -> Pending<()>;
+
+    /// From the day of `since` on, oldest first.
+    fn daily_usage(&self, profile: &str, since: Timestamp) -> Pending<Vec<DailyUsage>>;
 
     /// Stores or replaces a run's report. `batch` is that of its change, if it comes to make one.
     fn record_run(&self, profile: &str, batch: &str, run: &CuratorRun) -> Pending<()>;

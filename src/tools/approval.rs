@@ -37,7 +37,7 @@ pub enum Decision {
     Ask,
 }
 
-/// The calls of one session that wait for consent. While this is held, the session is attended.
+/// The calls that wait for consent, of one session or of a whole runtime. While this is held, they are attended.
 #[derive(Debug)]
 pub struct Approvals(mpsc::Receiver<Approval>);
 
@@ -71,30 +71,46 @@ impl Approval {
 
 pub(crate) type Hook = Arc<dyn Fn(&ApprovalRequest) -> Decision + Send + Sync>;
 
-/// Where a session's calls, and its sub-agents', are decided.
-pub(crate) struct Desk {
-    session: SessionId,
-    hook: Option<Hook>,
-    attendant: Mutex<Option<mpsc::Sender<Approval>>>,
-}
+/// Whoever holds the latest [`Approvals`].
+#[derive(Default)]
+pub(crate) struct Attendant(Mutex<Option<mpsc::Sender<Approval>>>);
 
-impl Desk {
-    pub(crate) fn new(session: SessionId, hook: Option<Hook>) -> Arc<Self> {
-        Arc::new(Self { session, hook, attendant: Mutex::default() })
-    }
-
+impl Attendant {
     pub(crate) fn attend(&self) -> Approvals {
         let (sender, receiver) = mpsc::channel(1);
-        *self.attendant.lock() = Some(sender);
+        *self.0.lock() = Some(sender);
         Approvals(receiver)
     }
 
+    fn present(&self) -> Option<mpsc::Sender<Approval>> {
+        self.0.lock().clone().filter(|sender| !sender.is_closed())
+    }
+}
+
+/// What all desks of a runtime share.
+pub(crate) struct Office {
+    pub(crate) hook: Option<Hook>,
+    pub(crate) attendant: Attendant,
+}
+
+/// Where a session's calls, and its sub-agents', are decided.
+pub(crate) struct Desk {
+    session: SessionId,
+    office: Arc<Office>,
+    pub(crate) own: Attendant,
+}
+
+impl Desk {
+    pub(crate) fn new(session: SessionId, office: Arc<Office>) -> Arc<Self> {
+        Arc::new(Self { session, office, own: Attendant::default() })
+    }
+
     pub(crate) fn has_hook(&self) -> bool {
-        self.hook.is_some()
+        self.office.hook.is_some()
     }
 
     pub(crate) fn attendant(&self) -> Option<mpsc::Sender<Approval>> {
-        self.attendant.lock().clone().filter(|sender| !sender.is_closed())
+        self.own.present().or_else(|| self.office.attendant.present())
     }
 
     pub(crate) fn unattended(reason: &str) -> String {
@@ -108,13 +124,14 @@ impl Desk {
     pub(super) async fn decide(
         &self,
         request: impl FnOnce(SessionId) -> ApprovalRequest,
+        must_ask: bool,
         patience: Duration,
     ) -> Result<(), String> {
         let request = request(self.session.clone());
-        match self.hook.as_ref().map_or(Decision::Ask, |hook| hook(&request)) {
-            Decision::Allow => return Ok(()),
+        match self.office.hook.as_ref().map_or(Decision::Ask, |hook| hook(&request)) {
+            Decision::Allow if !must_ask => return Ok(()),
             Decision::Deny(reason) => return Err(format!("denied, and not run: {reason}")),
-            Decision::Ask => {}
+            Decision::Allow | Decision::Ask => {}
         }
         let attendant = self.attendant().ok_or_else(|| match &request.unsandboxed {
             Some(reason) => format!("refused: {}", Self::unattended(reason)),

@@ -27,7 +27,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
-pub(crate) use approval::{Desk, Hook};
+pub(crate) use approval::{Desk, Hook, Office};
 pub(crate) use delegate_task::Delegate;
 pub(crate) use mcp::{Mcp, Spawner};
 pub(crate) use stores::Stores;
@@ -137,14 +137,15 @@ impl ToolContext {
 
     /// Lets the host or the user decide on a call, where either has a say. The error is what to tell the model.
     pub(crate) async fn approve(&self, tool: &str, arguments: &str, is_command: bool) -> Result<(), String> {
+        let must_ask = self.settings.approvals.ask.iter().any(|listed| listed == tool);
         let unsandboxed = match is_command.then(|| self.commands.confinement()) {
             Some(Confinement::Unavailable(reason)) => Some(reason),
-            _ if self.desk.has_hook() => None,
+            _ if must_ask || self.desk.has_hook() => None,
             _ => return Ok(()),
         };
         let (profile, tool, arguments) = (self.profile.to_string(), tool.to_owned(), arguments.to_owned());
         let request = |session| ApprovalRequest { session, profile, tool, arguments, unsandboxed };
-        Box::pin(self.desk.decide(request, self.settings.approvals.timeout.0)).await
+        Box::pin(self.desk.decide(request, must_ask, self.settings.approvals.timeout.0)).await
     }
 
     /// Runs disk work for this call off the session's thread.

@@ -3,11 +3,12 @@
 use std::ops::{AddAssign, Not};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// One message of a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Message {
@@ -41,7 +42,7 @@ impl Message {
 }
 
 /// Who wrote a message in the user's role.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Author {
@@ -52,7 +53,7 @@ pub enum Author {
 }
 
 /// A model's whole answer to one request.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Reply {
@@ -68,8 +69,10 @@ pub struct Reply {
     #[serde(skip_serializing_if = "Not::not")]
     pub cut_off: bool,
     /// The provider and model that wrote this: only they get its reasoning and call ids back.
+    #[schemars(skip)]
     pub(crate) source: Arc<str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
     pub(crate) reasoning: Vec<Reasoning>,
 }
 
@@ -143,7 +146,7 @@ pub(crate) enum ReasoningField {
 }
 
 /// A model's request to run a tool.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// Unique within the session. The runtime replaces an empty or repeated id.
@@ -154,11 +157,12 @@ pub struct ToolCall {
     pub arguments: String,
     /// Opaque provider data, such as Gemini's thought signature.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub(crate) extra: Option<Value>,
 }
 
 /// What the model is told about one tool call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The id of the call that this answers.
@@ -173,7 +177,7 @@ pub struct ToolResult {
 }
 
 /// Tokens spent on model calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {
@@ -192,6 +196,16 @@ impl Usage {
     /// Input plus output: what a token budget counts.
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// Capped, so that a server's absurd count cannot overflow a database's sum.
+    pub(crate) fn columns(self) -> [i64; 3] {
+        [self.input_tokens, self.cached_tokens, self.output_tokens].map(|count| count.min(1 << 40) as i64)
+    }
+
+    pub(crate) fn from_columns(columns: [i64; 3]) -> Self {
+        let [input_tokens, cached_tokens, output_tokens] = columns.map(i64::unsigned_abs);
+        Self { input_tokens, cached_tokens, output_tokens, estimated: false }
     }
 }
 

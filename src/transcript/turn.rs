@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ModelError, Usage};
 
 /// A turn that has ended.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Turn {
     /// The turn's number in its session, from 1.
@@ -28,6 +29,7 @@ pub struct Turn {
     pub tool_calls: u32,
     /// How long it waited for the model, retries included.
     #[serde(rename = "model_seconds", serialize_with = "seconds")]
+    #[schemars(with = "f64")]
     pub model_time: Duration,
 }
 
@@ -36,7 +38,7 @@ pub(crate) fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) 
 }
 
 /// Why a turn ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TurnEnding {
@@ -52,7 +54,7 @@ pub enum TurnEnding {
     InvalidCalls,
     /// The host cancelled it, or its goal was paused, cleared or ran out of time.
     Cancelled,
-    /// A crash cut it off.
+    /// A crash or a restart cut it off.
     Interrupted,
     /// The model could not be used.
     Failed,

@@ -1,4 +1,4 @@
-//! Confining a command with Landlock: it can read what its user can, and write only where it is allowed.
+//! Confining a command with Landlock: it writes only where it is allowed, and if isolated reads only there too.
 //!
 //! A restriction holds for one thread and all that it starts, so a throwaway thread takes it on and starts the
 //! command. That needs no code between `fork` and `exec`.
@@ -7,6 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::config::SandboxSettings;
+use crate::learning::Layout;
+use crate::learning::layout::SHARED_SKILLS;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Confinement {
@@ -25,6 +27,10 @@ pub(crate) struct Policy {
 }
 
 impl Confinement {
+    pub(crate) fn isolates(settings: &SandboxSettings) -> bool {
+        settings.enabled && settings.isolate && system::is_supported()
+    }
+
     pub(crate) fn of(settings: &SandboxSettings, workspace: &Path, home: &Path) -> Self {
         if !settings.enabled {
             Self::Off
@@ -45,20 +51,84 @@ impl Confinement {
     }
 }
 
+const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
+/// Through these, one session could reach another's.
+const SHARED_DEVICES: [&str; 3] = ["/dev/ptmx", "/dev/pts", "/dev/shm"];
+const SYSTEM: [&str; 14] = [
+    "/bin",
+    "/dev/random",
+    "/dev/urandom",
+    "/etc",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix/store",
+    "/opt",
+    "/proc",
+    "/run/systemd/resolve",
+    "/sbin",
+    "/sys",
+    "/usr",
+];
+
+/// What the system is asked to enforce.
+struct Rules {
+    writable: Vec<PathBuf>,
+    /// `None` is everything.
+    readable: Option<Vec<PathBuf>>,
+    network: bool,
+}
+
 impl Policy {
+    pub(super) fn isolates(&self) -> bool {
+        self.settings.isolate
+    }
+
     /// Restricts the calling thread for good.
-    pub(super) fn enforce(&self, scratch: &Path) -> io::Result<()> {
-        const DEVICES: [&str; 6] =
-            ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", "/dev/shm"];
-        // A build could not make its cache itself, since that is a write to the folder above.
-        self.settings.caches.iter().for_each(|cache| drop(std::fs::create_dir(cache)));
-        let listed = self.settings.caches.iter().chain(&self.settings.writable).map(PathBuf::as_path);
-        let paths = [&*self.workspace, scratch].into_iter().chain(DEVICES.map(Path::new)).chain(listed);
+    pub(super) fn enforce(&self, scratch: &Path, profile: &str) -> io::Result<()> {
+        let SandboxSettings { caches, writable, isolate, network, .. } = &self.settings;
+        let mut paths = vec![self.workspace.clone(), scratch.to_owned()];
+        paths.extend(DEVICES.map(PathBuf::from).into_iter().chain(writable.clone()));
+        if !isolate {
+            // A build could not make its cache itself, since that is a write to the folder above.
+            caches.iter().for_each(|cache| drop(std::fs::create_dir(cache)));
+            paths.extend(SHARED_DEVICES.map(PathBuf::from).into_iter().chain(caches.clone()));
+        }
         let apart = |path: &PathBuf| !self.home.starts_with(path) && !path.starts_with(&self.home);
-        system::restrict(
-            Vec::from_iter(paths.flat_map(Path::canonicalize).filter(apart)),
-            self.settings.network,
-        )
+        let writable = paths.iter().flat_map(|path| path.canonicalize()).filter(apart).collect();
+        system::restrict(Rules {
+            writable,
+            readable: isolate.then(|| self.readable(profile)),
+            network: *network,
+        })
+    }
+
+    /// Landlock can only allow, so a folder that holds something hidden is replaced by the rest of what it holds.
+    fn readable(&self, profile: &str) -> Vec<PathBuf> {
+        let hidden = Vec::from_iter(
+            self.settings.hidden.iter().chain([&self.home]).flat_map(|path| path.canonicalize()),
+        );
+        let listed = SYSTEM.map(PathBuf::from).into_iter().chain(self.settings.readable.clone());
+        let mut pending = Vec::from_iter(listed.flat_map(|path| path.canonicalize()));
+        let mut readable =
+            Vec::from([SHARED_SKILLS, &Layout::of(profile).learned()].map(|skills| self.home.join(skills)));
+        while let Some(path) = pending.pop() {
+            if hidden.iter().any(|secret| path.starts_with(secret)) {
+                continue;
+            } else if hidden.iter().any(|secret| secret.starts_with(&path)) {
+                pending.extend(
+                    path.read_dir()
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .map(|entry| entry.path())
+                        .filter(|it| !it.is_symlink()),
+                );
+            } else {
+                readable.push(path);
+            }
+        }
+        readable
     }
 }
 
@@ -68,42 +138,60 @@ mod system {
 
     use landlock::{
         ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus,
+        Scope,
     };
     use seccompiler::{
         BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
         SeccompRule,
     };
 
-    use super::{PathBuf, io};
+    use super::{Rules, io};
 
     pub(super) fn is_supported() -> bool {
         let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         strict.handle_access(AccessFs::from_write(ABI::V1)).and_then(Ruleset::create).is_ok()
     }
 
-    pub(super) fn restrict(writable: Vec<PathBuf>, network: bool) -> io::Result<()> {
-        let restricted =
-            restrict_writes(writable).and_then(|()| if network { Ok(()) } else { refuse_sockets() });
+    pub(super) fn restrict(rules: Rules) -> io::Result<()> {
+        let restricted = restrict_files(&rules).and_then(|()| refuse_sockets(&rules));
         restricted.map_err(|cause| io::Error::other(format!("the sandbox cannot be set up: {cause}")))
     }
 
-    fn restrict_writes(writable: Vec<PathBuf>) -> Result<(), Box<dyn Error>> {
-        let writes = AccessFs::from_write(ABI::V3);
-        let rules = landlock::path_beneath_rules(writable, writes);
-        match Ruleset::default().handle_access(writes)?.create()?.add_rules(rules)?.restrict_self()?.ruleset {
+    fn restrict_files(Rules { writable, readable, .. }: &Rules) -> Result<(), Box<dyn Error>> {
+        let (mut ruleset, mut handled) = (Ruleset::default(), AccessFs::from_write(ABI::V3));
+        if readable.is_some() {
+            (ruleset, handled) = (ruleset.scope(Scope::Signal)?, handled | AccessFs::from_read(ABI::V3));
+        }
+        let ruleset = (ruleset.handle_access(handled)?.create()?)
+            .add_rules(landlock::path_beneath_rules(writable, handled))?
+            .add_rules(landlock::path_beneath_rules(
+                readable.iter().flatten(),
+                AccessFs::from_read(ABI::V3),
+            ))?;
+        match ruleset.restrict_self()?.ruleset {
             RulesetStatus::NotEnforced => Err("the kernel does not enforce it".into()),
             _ => Ok(()),
         }
     }
 
-    /// Landlock's own network rules cover only TCP, so this is a seccomp filter.
-    fn refuse_sockets() -> Result<(), Box<dyn Error>> {
-        let not_local =
-            SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, libc::AF_UNIX as u64)?;
-        let calls = [
-            (libc::SYS_socket, vec![SeccompRule::new(vec![not_local])?]),
-            (libc::SYS_io_uring_setup, Vec::new()),
-        ];
+    /// Landlock's own rules cover only TCP, so this is a seccomp filter. A local socket may lead to a database or
+    /// to Docker, so an isolated command gets none.
+    fn refuse_sockets(rules: &Rules) -> Result<(), Box<dyn Error>> {
+        let family = |test| {
+            SeccompRule::new(vec![SeccompCondition::new(
+                0,
+                SeccompCmpArgLen::Dword,
+                test,
+                libc::AF_UNIX as u64,
+            )?])
+        };
+        let mut refused = Vec::new();
+        refused.extend((!rules.network).then(|| family(SeccompCmpOp::Ne)).transpose()?);
+        refused.extend(rules.readable.is_some().then(|| family(SeccompCmpOp::Eq)).transpose()?);
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let calls = [(libc::SYS_socket, refused), (libc::SYS_io_uring_setup, Vec::new())];
         let refusal = SeccompAction::Errno(libc::EACCES as u32);
         let filter = SeccompFilter::new(
             calls.into(),
@@ -117,13 +205,13 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use super::{PathBuf, io};
+    use super::{Rules, io};
 
     pub(super) fn is_supported() -> bool {
         false
     }
 
-    pub(super) fn restrict(_: Vec<PathBuf>, _: bool) -> io::Result<()> {
+    pub(super) fn restrict(_: Rules) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

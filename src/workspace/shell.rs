@@ -30,6 +30,9 @@ const LIFELINE: &str = "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KIL
 /// A process that left the group may hold the output open for ever.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
 
+/// Any other variable may hold one of the operator's secrets.
+const KEPT_IN_ISOLATION: [&str; 7] = ["PATH", "LANG", "LC_ALL", "TZ", "USER", "JAVA_HOME", "SSL_CERT_FILE"];
+
 pub(crate) struct Shell<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) timeout: Duration,
@@ -42,6 +45,7 @@ pub(crate) struct Shell<'a> {
 /// What all the commands of one session share.
 #[derive(Debug)]
 pub(crate) struct Commands {
+    profile: Arc<str>,
     settings: Arc<Settings>,
     workspace: Workspace,
     /// Its private temporary folder, made for the first command.
@@ -50,8 +54,8 @@ pub(crate) struct Commands {
 }
 
 impl Commands {
-    pub(crate) fn new(settings: Arc<Settings>, workspace: Workspace) -> Self {
-        Self { settings, workspace, scratch: Mutex::default(), processes: Processes::default() }
+    pub(crate) fn new(profile: Arc<str>, settings: Arc<Settings>, workspace: Workspace) -> Self {
+        Self { profile, settings, workspace, scratch: Mutex::default(), processes: Processes::default() }
     }
 
     pub(crate) fn confinement(&self) -> Confinement {
@@ -99,9 +103,11 @@ impl Shell<'_> {
             !succeeded && ["Permission denied", "EACCES"].iter().any(|sign| output.contains(sign));
         if was_refused && matches!(self.commands.confinement(), Confinement::Sandbox(_)) {
             let network = if self.commands.settings.sandbox.network { "" } else { ", and has no network" };
-            ending += &format!(
-                " (it ran in a sandbox, which writes only to the workspace, $TMPDIR and build caches{network})"
-            );
+            let reach = match self.commands.settings.sandbox.isolate {
+                true => "reaches only the workspace, $TMPDIR, skills and the system's programs",
+                false => "writes only to the workspace, $TMPDIR and build caches",
+            };
+            ending += &format!(" (it ran in a sandbox, which {reach}{network})");
         }
         Finished { succeeded, ending, output }
     }
@@ -110,8 +116,21 @@ impl Shell<'_> {
         let (group, (reader, writer)) = (Group::start()?, io::pipe()?);
         let shell = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|shell| Path::new(shell).exists());
         let mut command = Command::new(shell.unwrap_or("/bin/sh"));
-        for (name, _) in std::env::vars_os().filter(|(name, value)| self.secrets.held_by(name, value)) {
-            command.env_remove(name);
+        let confinement = self.commands.confinement();
+        let isolated = matches!(&confinement, Confinement::Sandbox(policy) if policy.isolates());
+        for (name, value) in std::env::vars_os() {
+            if self.secrets.held_by(&name, &value)
+                || (isolated && !KEPT_IN_ISOLATION.iter().any(|kept| name == *kept))
+            {
+                command.env_remove(name);
+            }
+        }
+        if isolated {
+            let toolchains = std::env::var_os("RUSTUP_HOME")
+                .or_else(|| Some(std::env::home_dir()?.join(".rustup").into()));
+            command
+                .env("HOME", self.commands.scratch()?)
+                .envs(toolchains.map(|folder| ("RUSTUP_HOME", folder)));
         }
         group
             .admit(&mut command)
@@ -121,19 +140,20 @@ impl Shell<'_> {
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer);
-        let child = match self.commands.confinement() {
-            Confinement::Sandbox(policy) => spawn_confined(command, policy, self.commands.scratch()?).await?,
+        let child = match confinement {
+            Confinement::Sandbox(policy) => spawn_confined(command, policy, self.commands).await?,
             Confinement::Off | Confinement::Unavailable(_) => command.spawn()?,
         };
         Ok(Started { group, child, output: Receiver::from_owned_fd(reader.into())? })
     }
 }
 
-async fn spawn_confined(mut command: Command, policy: Policy, scratch: PathBuf) -> io::Result<Child> {
+async fn spawn_confined(mut command: Command, policy: Policy, commands: &Commands) -> io::Result<Child> {
+    let (scratch, profile) = (commands.scratch()?, commands.profile.clone());
     let (runtime, (done, child)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
     std::thread::Builder::new().spawn(move || {
         let _entered = runtime.enter();
-        done.send(policy.enforce(&scratch).and_then(|()| command.env("TMPDIR", &scratch).spawn()))
+        done.send(policy.enforce(&scratch, &profile).and_then(|()| command.env("TMPDIR", &scratch).spawn()))
     })?;
     child.await.map_err(io::Error::other)?
 }

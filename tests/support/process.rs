@@ -42,6 +42,10 @@ impl Process {
         self.until("session_started").await["session"].as_str().unwrap().to_owned()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.child.id().unwrap() as i32).unwrap(), signal).unwrap();
     }

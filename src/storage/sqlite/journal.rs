@@ -9,7 +9,7 @@ use super::failure::{Failure, Outcome};
 use super::{reviews, sessions};
 use crate::goal::Record;
 use crate::id::SessionId;
-use crate::storage::Batch;
+use crate::storage::{Batch, Reading};
 
 /// Each reading of a session looks through up to this many recent rows.
 const MAX_RECENT: i64 = 2048;
@@ -43,24 +43,21 @@ pub(super) fn append<'a>(
     Ok(transaction.commit()?)
 }
 
-pub(super) fn read(connection: &Connection, session: i64, id: &SessionId) -> Outcome<Vec<Record>> {
+pub(super) fn read(
+    connection: &Connection,
+    session: i64,
+    id: &SessionId,
+    from: u64,
+    bytes: usize,
+) -> Outcome<Vec<Record>> {
     let mut select = connection.prepare_cached(
-        "SELECT position, lines FROM records WHERE key IN
-         (SELECT record FROM placed WHERE session = ?1 UNION ALL SELECT record FROM recent WHERE session = ?1)
+        "SELECT position, lines FROM records WHERE position >= ?2 AND key IN
+            (SELECT record FROM placed WHERE session = ?1 UNION ALL SELECT record FROM recent WHERE session = ?1)
          ORDER BY key",
     )?;
-    let (mut rows, mut records) = (select.query([session])?, Vec::new());
-    let damaged =
-        |position, how: &str| Failure::Damaged(format!("record {position} of session {id} is {how}"));
-    while let Some(row) = rows.next()? {
-        if row.get::<_, i64>(0)? != records.len() as i64 {
-            return Err(damaged(records.len(), "missing"));
-        }
-        for record in
-            serde_json::Deserializer::from_slice(row.get_ref(1)?.as_bytes().unwrap_or_default()).into_iter()
-        {
-            records.push(record.map_err(|cause| damaged(records.len(), &format!("damaged ({cause})")))?);
-        }
+    let (mut rows, mut reading) = (select.query([session, from as i64])?, Reading::new(id, from));
+    while let Some(row) = rows.next()?.filter(|_| reading.bytes < bytes) {
+        reading.add(row.get(0)?, row.get_ref(1)?.as_bytes().unwrap_or_default()).map_err(Failure::Damaged)?;
     }
-    Ok(records)
+    Ok(reading.records)
 }

@@ -10,6 +10,7 @@ mod reviews;
 mod schema;
 mod search;
 mod sessions;
+mod tables;
 mod upkeep;
 mod worker;
 
@@ -24,6 +25,7 @@ use worker::{Append, Worker};
 
 use super::{Batch, Header, Journal, Listing, Pending, Search, SessionInfo, Storage, StoredSession};
 use crate::error::Result;
+use crate::goal::Record;
 use crate::id::SessionId;
 use crate::learning::SearchHit;
 
@@ -35,9 +37,9 @@ pub(crate) struct Sqlite {
 
 impl Sqlite {
     /// Blocks while it opens the database and brings its schema up to date.
-    pub(crate) fn open(home: &Path, fsync: bool) -> Result<Self> {
+    pub(crate) fn open(home: &Path, fsync: bool, serving: bool) -> Result<Self> {
         let path: Arc<Path> = home.join("state.db").into();
-        let owners = Arc::new(Owners::new(home.join("run")));
+        let owners = Arc::new(Owners::new(home.join("run"), serving));
         let connect = || schema::connect(&path, fsync).map_err(|failure| failure.explain(&path));
         // SQLite does not wait when two processes switch a new file to WAL at once.
         let _alone = owners.exclude_others().map_err(|cause| failure::Failure::from(cause).explain(&path))?;
@@ -65,16 +67,20 @@ impl Sqlite {
             .run(move |connection| Ok(connection.prepare_cached(statement)?.execute(values).map(drop)?))
     }
 
-    fn journal(&self) -> impl FnOnce(i64) -> Box<dyn Journal> + use<> {
+    fn journal(&self) -> impl FnOnce((i64, bool)) -> Box<dyn Journal> + use<> {
         let (writer, owners) = (self.writer.clone(), self.owners.clone());
-        move |key| Box::new(SqliteJournal { key, writer, owners, broken: Arc::default() })
+        move |(key, was_served)| {
+            Box::new(SqliteJournal { key, was_served, writer, owners, broken: Arc::default() })
+        }
     }
 }
 
 impl Storage for Sqlite {
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>> {
         let (header, owners, journal) = (header.clone(), self.owners.clone(), self.journal());
-        self.writer.run(move |connection| sessions::create(connection, &header, &owners).map(journal))
+        self.writer.run(move |connection| {
+            sessions::create(connection, &header, &owners).map(|key| journal((key, false)))
+        })
     }
 
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>> {
@@ -86,6 +92,22 @@ impl Storage for Sqlite {
     fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession> {
         let (profile, id) = (profile.to_owned(), id.clone());
         self.reader.run(move |connection| sessions::read(connection, &profile, &id))
+    }
+
+    fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.reader.run(move |connection| {
+            journal::read(connection, sessions::key_of(connection, &profile, &id)?, &id, position, bytes)
+        })
+    }
+
+    fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
+        let owners = self.owners.clone();
+        self.reader.run(move |connection| sessions::orphans(connection, limit, &owners))
+    }
+
+    fn profiles(&self) -> Pending<Vec<String>> {
+        self.select("SELECT DISTINCT profile FROM sessions ORDER BY profile", (), |row| Ok(row.get(0)?))
     }
 
     fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>> {
@@ -133,6 +155,7 @@ impl Storage for Sqlite {
 
 struct SqliteJournal {
     key: i64,
+    was_served: bool,
     writer: Worker,
     owners: Arc<Owners>,
     broken: Arc<AtomicBool>,
@@ -141,6 +164,10 @@ struct SqliteJournal {
 impl Journal for SqliteJournal {
     fn append(&self, batch: Batch) -> Pending<()> {
         self.writer.append(Append { session: self.key, batch, broken: self.broken.clone() })
+    }
+
+    fn was_served(&self) -> bool {
+        self.was_served
     }
 
     fn release(&self) -> Pending<()> {

@@ -16,13 +16,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub(super) struct Owners {
     folder: PathBuf,
     name: String,
+    pub(super) serving: bool,
     /// Taken with the first claim, so that a command that only reads leaves no file.
     lock: Mutex<Option<File>>,
 }
 
 impl Owners {
-    pub(super) fn new(folder: PathBuf) -> Self {
-        Self { folder, name: random_name(), lock: Mutex::default() }
+    pub(super) fn new(folder: PathBuf, serving: bool) -> Self {
+        Self { folder, serving, name: random_name(), lock: Mutex::default() }
     }
 
     pub(super) fn name(&self) -> &str {

@@ -34,6 +34,13 @@ impl Reviews for Sqlite {
         })
     }
 
+    fn profiles_with_due_reviews(&self, now: Timestamp) -> Pending<Vec<String>> {
+        let query =
+            "SELECT DISTINCT profile FROM reviews INDEXED BY reviews_due CROSS JOIN sessions ON key = session
+            WHERE (memory_due > memory_reviewed OR skills_due > skills_reviewed) AND retry_at <= ?1";
+        self.select(query, [now.as_millisecond()], |row| Ok(row.get(0)?))
+    }
+
     fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>> {
         let query = "SELECT id, finished, coalesce(failures, 0), updated,
                      max(?2 * (finished - coalesce(memory_reviewed, 0)), ?3 * (finished - coalesce(skills_reviewed, 0))) AS new

@@ -125,6 +125,7 @@ pub(super) fn delete(
             "DELETE FROM words WHERE rowid IN (SELECT key FROM passages WHERE session = ?1)",
             "DELETE FROM records WHERE key IN
              (SELECT record FROM placed WHERE session = ?1 UNION ALL SELECT record FROM recent WHERE session = ?1)",
+            "DELETE FROM host_values WHERE session = (SELECT id FROM sessions WHERE key = ?1)",
             "DELETE FROM sessions WHERE key = ?1",
         ] {
             transaction.execute(statement, [key])?;

@@ -18,8 +18,8 @@ pub(super) fn create(connection: &mut Connection, header: &Header, owners: &Owne
     let (owner, tools) = (owners.announce()?, to_json(&header.prefix.tools)?);
     let transaction = connection.transaction()?;
     transaction
-        .prepare_cached("INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7)")?
-        .execute(params![header.id.as_str(), header.profile, header.workspace, header.created.as_millisecond(), owner, header.scope.thread, header.scope.parent.as_ref().map(SessionId::as_str)])?;
+        .prepare_cached("INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent, served) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8)")?
+        .execute(params![header.id.as_str(), header.profile, header.workspace, header.created.as_millisecond(), owner, header.scope.thread, header.scope.parent.as_ref().map(SessionId::as_str), owners.serving])?;
     let key = transaction.last_insert_rowid();
     transaction.prepare_cached("INSERT OR IGNORE INTO tool_lists (json) VALUES (?1)")?.execute([&tools])?;
     transaction
@@ -34,20 +34,22 @@ pub(super) fn claim(
     profile: &str,
     id: &SessionId,
     owners: &Owners,
-) -> Outcome<i64> {
+) -> Outcome<(i64, bool)> {
     let me = owners.announce()?;
     let transaction = connection.transaction()?;
-    let (key, owner): (i64, Option<String>) = transaction
-        .prepare_cached("SELECT key, owner FROM sessions WHERE id = ?1 AND profile = ?2")?
+    let (key, owner, was_served): (i64, Option<String>, bool) = transaction
+        .prepare_cached("SELECT key, owner, served FROM sessions WHERE id = ?1 AND profile = ?2")?
         .query_row([id.as_str(), profile], |row| row.try_into())
         .optional()?
         .ok_or_else(|| Error::SessionNotFound(id.clone()))?;
     if owners.is_rival(owner.as_deref()) {
         return Err(Error::SessionInUse(id.clone()).into());
     }
-    transaction.prepare_cached("UPDATE sessions SET owner = ?2 WHERE key = ?1")?.execute(params![key, me])?;
+    transaction
+        .prepare_cached("UPDATE sessions SET owner = ?2, served = ?3 WHERE key = ?1")?
+        .execute(params![key, me, owners.serving])?;
     transaction.commit()?;
-    Ok(key)
+    Ok((key, was_served))
 }
 
 pub(super) fn release(connection: &Connection, key: i64, owners: &Owners) -> Outcome<()> {
@@ -57,12 +59,13 @@ pub(super) fn release(connection: &Connection, key: i64, owners: &Owners) -> Out
 }
 
 pub(super) fn summarise(connection: &Connection, key: i64, summary: &Summary) -> Outcome<()> {
-    let Summary { turns, finished, title, goal, updated } = summary;
+    let Summary { turns, finished, title, goal, unfinished, updated } = summary;
     let mut update = connection.prepare_cached(
-        "UPDATE sessions SET turns = ?2, finished = ?3, title = ?4, goal = ?5, updated = ?6 WHERE key = ?1",
+        "UPDATE sessions SET turns = ?2, finished = ?3, title = coalesce(?4, title), goal = ?5, updated = ?6, unfinished = ?7
+         WHERE key = ?1",
     )?;
     Ok(update
-        .execute(params![key, turns, finished, title, to_json(goal)?, updated.as_millisecond()])
+        .execute(params![key, turns, finished, title, to_json(goal)?, updated.as_millisecond(), unfinished])
         .map(drop)?)
 }
 
@@ -94,7 +97,7 @@ pub(super) fn read(connection: &mut Connection, profile: &str, id: &SessionId) -
         },
     };
     let empty_reviews = row.get(7)?;
-    let records = super::journal::read(&snapshot, row.get(0)?, id)?;
+    let records = super::journal::read(&snapshot, row.get(0)?, id, 0, usize::MAX)?;
     Ok(StoredSession { header, records, empty_reviews })
 }
 
@@ -110,7 +113,7 @@ pub(super) fn list(
         Listing::Page { before: None, limit } => (i64::MAX, *limit),
     };
     let mut select = connection.prepare_cached(
-        "SELECT id, turns, title, goal, workspace, owner, created, updated FROM sessions
+        "SELECT id, turns, title, goal, workspace, owner, created, updated, served FROM sessions
          WHERE profile = ?1 AND key <= ?2 AND (parent IS NULL OR ?4) ORDER BY key DESC LIMIT ?3",
     )?;
     let mut rows = select.query(params![
@@ -127,7 +130,9 @@ pub(super) fn list(
             owner.is_some_and(|owner| *alive.entry(owner).or_insert_with_key(|owner| owners.is_alive(owner)));
         let goal = match json_at(row, 3, format_args!("the summary of session {id}"))? {
             // That is how the next to load it will find it.
-            Some(GoalSummary::Active) if !live => Some(GoalSummary::Ended(GoalStatus::Paused)),
+            Some(GoalSummary::Active) if !live && !row.get::<_, bool>(8)? => {
+                Some(GoalSummary::Ended(GoalStatus::Paused))
+            }
             goal => goal,
         };
         let (created, updated) = (time_at(row, 6)?, time_at(row, 7)?);
@@ -143,6 +148,23 @@ pub(super) fn list(
         });
     }
     Ok(sessions)
+}
+
+pub(super) fn orphans(
+    connection: &Connection,
+    limit: usize,
+    owners: &Owners,
+) -> Outcome<Vec<(String, SessionId)>> {
+    let mut select = connection.prepare_cached(
+        "SELECT profile, id, owner FROM sessions WHERE served AND unfinished AND parent IS NULL AND owner IS NOT ?1",
+    )?;
+    let (mut rows, mut orphans) = (select.query([owners.name()])?, Vec::new());
+    while let Some(row) = rows.next()?.filter(|_| orphans.len() < limit) {
+        if !owners.is_rival(row.get::<_, Option<String>>(2)?.as_deref()) {
+            orphans.push((row.get(0)?, row.get::<_, String>(1)?.as_str().into()));
+        }
+    }
+    Ok(orphans)
 }
 
 pub(super) fn key_of(connection: &Connection, profile: &str, id: &SessionId) -> Outcome<i64> {

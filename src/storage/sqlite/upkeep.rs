@@ -9,13 +9,11 @@ use super::ledger::edits_in;
 use super::sessions::{json_at, time_at, to_json};
 use crate::error::Error;
 use crate::learning::{ChangeId, Content, CuratorRun, Edit, ProposalId, Spending, Timetable, Work};
-use crate::storage::{About, Mark, Pending, Upkeep};
+use crate::stats::{DailyUsage, Unstored};
+use crate::storage::{About, Mark, Pending, Upkeep, day_of};
+use crate::transcript::Usage;
 
 const KEPT_RUNS: u32 = 50;
-
-fn day(time: Timestamp) -> i64 {
-    time.as_second().div_euclid(24 * 3600)
-}
 
 impl Upkeep for Sqlite {
     fn timetable(&self, profile: &str) -> Pending<Timetable> {
@@ -66,17 +64,45 @@ impl Upkeep for Sqlite {
     fn spend(&self, profile: &str, work: Work, tokens: u64, now: Timestamp) -> Pending<()> {
         self.execute(
             "INSERT INTO spending VALUES (?1, ?2, ?3, 1, ?4) ON CONFLICT DO UPDATE SET runs = runs + 1, tokens = tokens + ?4",
-            (profile.to_owned(), to_json(&work).unwrap_or_default(), day(now), tokens.min(u32::MAX.into()) as i64),
+            (profile.to_owned(), to_json(&work).unwrap_or_default(), day_of(now), tokens.min(u32::MAX.into()) as i64),
         )
     }
 
     fn spending(&self, profile: &str, now: Timestamp) -> Pending<Vec<Spending>> {
         let query = "SELECT work, sum(runs * (day = ?2)), sum(tokens * (day = ?2)), sum(tokens) FROM spending
                      WHERE profile = ?1 GROUP BY work";
-        self.select(query, (profile.to_owned(), day(now)), |row| {
+        self.select(query, (profile.to_owned(), day_of(now)), |row| {
             let (work, tokens) =
                 (json_at(row, 0, format_args!("a kind of work"))?, |at| row.get(at).map(i64::unsigned_abs));
             Ok(Spending { work, runs_today: row.get(1)?, tokens_today: tokens(2)?, tokens: tokens(3)? })
+        })
+    }
+
+    fn add_usage(&self, usage: Unstored, now: Timestamp) -> Pending<()> {
+        self.writer.run(move |connection| {
+            let transaction = connection.transaction()?;
+            for ((profile, purpose), usage) in usage {
+                let [input, cached, output] = usage.columns();
+                transaction
+                    .prepare_cached(
+                        "INSERT INTO token_usage VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                         ON CONFLICT DO UPDATE SET input = input + ?4, cached = cached + ?5, output = output + ?6",
+                    )?
+                    .execute(params![profile, day_of(now), to_json(&purpose)?, input, cached, output])?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    fn daily_usage(&self, profile: &str, since: Timestamp) -> Pending<Vec<DailyUsage>> {
+        let query = "SELECT day, purpose, input, cached, output FROM token_usage WHERE profile = ?1 AND day >= ?2 ORDER BY day, purpose";
+        self.select(query, (profile.to_owned(), day_of(since)), |row| {
+            let usage = Usage::from_columns([row.get(2)?, row.get(3)?, row.get(4)?]);
+            Ok(DailyUsage {
+                day: time_at(row, 0)?,
+                purpose: json_at(row, 1, format_args!("a purpose"))?,
+                usage,
+            })
         })
     }
 

@@ -10,15 +10,19 @@ CREATE TABLE sessions (
     parent TEXT,
     -- The runtime that last claimed the session. It counts only while its lock file is held.
     owner TEXT,
+    -- Whether that runtime was serving.
+    served INTEGER NOT NULL,
     -- The rest is derived from the journal, for lists.
     updated INTEGER NOT NULL,
     turns INTEGER NOT NULL DEFAULT 0,
     finished INTEGER NOT NULL DEFAULT 0,
+    unfinished INTEGER NOT NULL DEFAULT 0,
     indexed_turns INTEGER NOT NULL DEFAULT 0,
     title TEXT NOT NULL DEFAULT '',
     goal TEXT NOT NULL DEFAULT 'null'
 ) STRICT;
 CREATE INDEX sessions_by_profile ON sessions (profile, key);
+CREATE INDEX sessions_to_adopt ON sessions (key) WHERE served AND unfinished AND parent IS NULL;
 CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
 
 -- Most sessions have the same tools, so each list is stored once.
@@ -155,7 +159,7 @@ CREATE TABLE timetables (
     owner TEXT
 ) STRICT, WITHOUT ROWID;
 
--- `day` counts UTC days since 1970.
+-- A `day` is the time at which it starts, in UTC.
 CREATE TABLE spending (
     profile TEXT NOT NULL,
     work TEXT NOT NULL,
@@ -191,3 +195,25 @@ CREATE TABLE proposed_edits (
     after_mode INTEGER,
     PRIMARY KEY (proposal, path)
 ) STRICT;
+
+CREATE TABLE token_usage (
+    profile TEXT NOT NULL,
+    day INTEGER NOT NULL,
+    purpose TEXT NOT NULL,
+    input INTEGER NOT NULL,
+    cached INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    PRIMARY KEY (profile, day, purpose)
+) STRICT, WITHOUT ROWID;
+
+-- The values of hosts' tables, as JSON.
+CREATE TABLE host_values (
+    name TEXT NOT NULL,
+    key TEXT NOT NULL,
+    value TEXT NOT NULL,
+    expires INTEGER,
+    session TEXT,
+    PRIMARY KEY (name, key)
+) STRICT;
+CREATE INDEX host_values_by_expiry ON host_values (expires) WHERE expires IS NOT NULL;
+CREATE INDEX host_values_by_session ON host_values (session) WHERE session IS NOT NULL;

@@ -1,0 +1,67 @@
+//! Logs on standard error, and the export of spans over OTLP.
+
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Layer, Registry};
+
+use super::output;
+
+type Boxed = Box<dyn Layer<Registry> + Send + Sync>;
+
+/// Dropping this sends the spans that still wait.
+pub struct Logs(#[expect(dead_code, reason = "held only to be dropped")] Option<Box<dyn Send>>);
+
+/// A server logs its requests unasked. Any other command logs only what `SEDULO_LOG` names.
+pub fn start(serves: bool, json: bool) -> Logs {
+    let asked = std::env::var("SEDULO_LOG").ok();
+    let spans = if asked.is_some() { FmtSpan::CLOSE } else { FmtSpan::NONE };
+    let lines = asked.or(serves.then(|| "warn,sedulo=info".to_owned())).map(|filter| {
+        let lines = tracing_subscriber::fmt::layer()
+            .with_ansi(false)
+            .with_span_events(spans)
+            .with_writer(std::io::stderr);
+        let lines = lines.log_internal_errors(false);
+        if json { lines.json().flatten_event(true).boxed() } else { lines.boxed() }
+            .with_filter(EnvFilter::new(filter))
+            .boxed()
+    });
+    let endpoints = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+    let is_wanted =
+        (serves || cfg!(feature = "otlp")) && endpoints.iter().any(|name| std::env::var_os(name).is_some());
+    let warn = |cause: String| output::warn(&format!("no spans are exported: {cause}"));
+    let (export, exporter) = is_wanted.then(export).and_then(|made| made.map_err(warn).ok()).unzip();
+    let layers = Vec::from_iter(lines.into_iter().chain(export));
+    if !layers.is_empty() {
+        tracing_subscriber::registry().with(layers).init();
+    }
+    Logs(exporter)
+}
+
+#[cfg(feature = "otlp")]
+fn export() -> Result<(Boxed, Box<dyn Send>), String> {
+    use opentelemetry::trace::TracerProvider;
+    use opentelemetry_sdk::Resource;
+    use opentelemetry_sdk::trace::SdkTracerProvider;
+
+    struct Flush(SdkTracerProvider);
+
+    impl Drop for Flush {
+        fn drop(&mut self) {
+            let _ = self.0.shutdown();
+        }
+    }
+
+    let exporter =
+        opentelemetry_otlp::SpanExporter::builder().with_http().build().map_err(|cause| cause.to_string())?;
+    let name = std::env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| "sedulo".to_owned());
+    let resource = Resource::builder().with_service_name(name).build();
+    let provider = SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build();
+    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("sedulo"));
+    Ok((layer.with_filter(EnvFilter::new("sedulo=info")).boxed(), Box::new(Flush(provider))))
+}
+
+#[cfg(not(feature = "otlp"))]
+fn export() -> Result<(Boxed, Box<dyn Send>), String> {
+    Err("this sedulo was built without the feature `otlp`".to_owned())
+}

@@ -1,0 +1,53 @@
+//! `tokens`.
+
+use clap::Subcommand;
+use sedulo::Runtime;
+
+use super::args::Global;
+use super::exit::{Exit, Outcome};
+use super::output::{self, PLAIN, Stream};
+use crate::server::tokens::Tokens;
+
+#[derive(Subcommand)]
+pub enum TokensCommand {
+    /// Make a token that reaches only --profile, and print it once
+    Create {
+        /// What it is for
+        #[arg(long, value_name = "TEXT", default_value = "")]
+        label: String,
+    },
+    /// List those of all profiles
+    List,
+    /// End one at once
+    Revoke {
+        /// Its id, from the list
+        id: String,
+    },
+}
+
+pub async fn run(global: &Global, runtime: &Runtime, command: TokensCommand) -> Outcome {
+    let tokens = Tokens::of(runtime);
+    match command {
+        TokensCommand::Create { label } => {
+            match tokens.issue(&runtime.profile(&global.profile)?, label).await? {
+                issued if global.json => output::json(&issued),
+                issued => Stream::Out.line(PLAIN, &issued.token),
+            }
+        }
+        TokensCommand::List if global.json => output::json(&tokens.list().await?),
+        TokensCommand::List => {
+            for token in tokens.list().await? {
+                let (day, label) = (token.created.strftime("%F"), output::brief(&token.label, 60));
+                Stream::Out.line(PLAIN, &format!("{}  {day}  {}  {label}", token.id, token.profile));
+            }
+        }
+        TokensCommand::Revoke { id } => {
+            tokens.revoke(&id).await?;
+            match global.json {
+                true => output::json(&serde_json::json!({"revoked": id})),
+                false => Stream::Out.line(PLAIN, &format!("Revoked {id}")),
+            }
+        }
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,116 @@
+//! Who may ask: the checks on `Host`, `Origin` and the token.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, header, uri::Authority};
+use axum::middleware::Next;
+use axum::response::Response;
+use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
+
+use super::problem::{Cause, Problem};
+use super::tokens::same;
+use super::{App, Settings};
+use crate::cli::exit::Failure;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Owner,
+    /// The holder of a token that is tied to this profile.
+    Member {
+        profile: String,
+        token: String,
+    },
+}
+
+impl Caller {
+    pub fn own_profile(&self) -> Option<&str> {
+        match self {
+            Self::Owner => None,
+            Self::Member { profile, .. } => Some(profile),
+        }
+    }
+
+    pub fn must_be_owner(&self) -> Result<(), Problem> {
+        self.own_profile().map_or(Ok(()), |_| Err(Problem::forbidden("this needs the owner's token")))
+    }
+}
+
+pub async fn authenticate(
+    State(app): State<Arc<App>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let given =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let given =
+        given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let refusal =
+        |why: &str| Problem::new(Cause::Unauthorized, format!("{why}; send `Authorization: Bearer TOKEN`"));
+    let given = given.ok_or_else(|| refusal("there is no token"))?;
+    let caller = match same(given, &app.owner_token) {
+        true => Caller::Owner,
+        false => app.tokens.holder(given).await?.ok_or_else(|| refusal("the token is wrong or revoked"))?,
+    };
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Problem> {
+    check_site(&app.settings, request.headers())?;
+    if app.draining.is_cancelled() {
+        return Err(sedulo::Error::ShutDown.into());
+    }
+    let mut response = next.run(request).await;
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
+}
+
+/// Keeps other sites' pages out, also one whose name has been pointed at this machine.
+fn check_site(settings: &Settings, headers: &HeaderMap) -> Result<(), Problem> {
+    let text = |name| Some(headers.get(name)?.to_str().unwrap_or_default());
+    let host = text(header::HOST).unwrap_or_default().to_owned();
+    let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'));
+    let name = authority.as_ref().map_or("", Authority::host);
+    let is_named = |allowed: &str| allowed.eq_ignore_ascii_case(name) || allowed.eq_ignore_ascii_case(&host);
+    let is_address = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    if !is_address
+        && !is_named("localhost")
+        && !settings.allowed_hosts.iter().any(|allowed| is_named(allowed))
+    {
+        return Err(Problem::forbidden(
+            "the Host header does not name this server; add it to `server.allowed_hosts`",
+        ));
+    }
+    let is_foreign = |origin: &str| {
+        let is_own = origin.split_once("://").is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(&host));
+        !is_own && !settings.allowed_origins.iter().any(|allowed| allowed == origin)
+    };
+    if text(header::ORIGIN).is_some_and(is_foreign) {
+        return Err(Problem::forbidden(
+            "the request comes from another site; add it to `server.allowed_origins`",
+        ));
+    }
+    Ok(())
+}
+
+/// `None` without any origin, since the layer answers every `OPTIONS` request.
+pub fn cors(origins: &[String]) -> Result<Option<CorsLayer>, Failure> {
+    let parse = |origin: &String| {
+        let is_origin =
+            origin.split_once("://").is_some_and(|(_, host)| !host.is_empty() && !host.contains(['/', '*']));
+        HeaderValue::from_str(origin).ok().filter(|_| is_origin).ok_or_else(|| {
+            Failure::usage(format!(
+                "`{origin}` in `server.allowed_origins` is no origin; write it like https://chat.example.com"
+            ))
+        })
+    };
+    let layer = CorsLayer::new()
+        .allow_methods(AllowMethods::mirror_request())
+        .allow_headers(AllowHeaders::mirror_request());
+    let layer = layer.allow_origin(origins.iter().map(parse).collect::<Result<Vec<_>, _>>()?);
+    Ok(Some(layer).filter(|_| !origins.is_empty()))
+}

@@ -1,0 +1,211 @@
+//! Declaring a route. Its handler's types give both its behaviour and its description, and every route gets the same
+//! checks on the profile, the body and the idempotency key.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path, Query, Request, State};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, on};
+use axum::{Extension, Json, Router};
+use bytes::Bytes;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use schemars::JsonSchema;
+use sedulo::{Profile, Session, SessionId};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::access::Caller;
+use super::openapi::{Document, Responses};
+use super::problem::{Cause, Problem};
+use super::{App, idempotency};
+
+pub type Answer<T> = Result<T, Problem>;
+
+/// A request that has passed the checks.
+pub struct Call {
+    pub app: Arc<App>,
+    pub caller: Caller,
+    pub headers: HeaderMap,
+    parameters: HashMap<String, String>,
+}
+
+impl Call {
+    pub fn text(&self, parameter: &str) -> &str {
+        self.parameters.get(parameter).map_or("", String::as_str)
+    }
+
+    pub fn parse<T: FromStr<Err = sedulo::Error>>(&self, parameter: &str) -> Answer<T> {
+        Ok(self.text(parameter).parse()?)
+    }
+
+    /// The profile that the path names.
+    pub fn profile(&self) -> Answer<Profile> {
+        self.profile_named(self.text("profile"))
+    }
+
+    pub fn profile_named(&self, name: &str) -> Answer<Profile> {
+        match self.caller.own_profile() {
+            Some(own) if own != name => {
+                Err(Problem::forbidden(format!("this token reaches only the profile `{own}`")))
+            }
+            _ => Ok(self.app.runtime.profile(name)?),
+        }
+    }
+
+    pub fn session_id(&self) -> SessionId {
+        self.text("session").into()
+    }
+
+    /// The session that the path names, if the caller may make it work.
+    pub async fn session(&self) -> Answer<Session> {
+        self.drive(&self.profile()?, self.session_id()).await
+    }
+
+    pub async fn drive(&self, profile: &Profile, id: SessionId) -> Answer<Session> {
+        self.app.roots.admit(&self.caller, profile, profile.session_info(&id).await?.workspace.as_ref())?;
+        Ok(profile.resume_session(id).await?)
+    }
+}
+
+/// What a handler answers with.
+pub trait Output: IntoResponse {
+    fn describe(responses: &mut Responses<'_>);
+}
+
+impl<T: Serialize + JsonSchema> Output for Json<T> {
+    fn describe(responses: &mut Responses<'_>) {
+        responses.json::<T>(StatusCode::OK);
+    }
+}
+
+pub struct Created<T>(pub T);
+
+impl<T: Serialize> IntoResponse for Created<T> {
+    fn into_response(self) -> Response {
+        (StatusCode::CREATED, Json(self.0)).into_response()
+    }
+}
+
+impl<T: Serialize + JsonSchema> Output for Created<T> {
+    fn describe(responses: &mut Responses<'_>) {
+        responses.json::<T>(StatusCode::CREATED);
+    }
+}
+
+pub use axum::response::NoContent;
+
+impl Output for NoContent {
+    fn describe(responses: &mut Responses<'_>) {
+        responses.empty(StatusCode::NO_CONTENT);
+    }
+}
+
+/// The input of a route that takes none.
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+#[derive(Default)]
+pub struct Api {
+    router: Router<Arc<App>>,
+    document: Document,
+}
+
+impl Api {
+    /// `route` is a method and a path, and `about` is an operation's id, a colon and a sentence. The input of a `POST`
+    /// is its JSON body, and of any other its query.
+    pub fn add<I, O, F>(
+        &mut self,
+        route: &str,
+        about: &str,
+        handler: impl Fn(Call, I) -> F + Clone + Send + Sync + 'static,
+    ) where
+        I: DeserializeOwned + JsonSchema + Send + 'static,
+        O: Output,
+        F: Future<Output = Answer<O>> + Send + 'static,
+    {
+        let (filter, method, path) = match route.split_once(' ').unwrap_or_default() {
+            ("POST", path) => (MethodFilter::POST, Method::POST, path),
+            ("DELETE", path) => (MethodFilter::DELETE, Method::DELETE, path),
+            (_, path) => (MethodFilter::GET, Method::GET, path),
+        };
+        self.document.add::<I>(&method, path, about, O::describe);
+        let serve = async move |State(app): State<Arc<App>>, Extension(caller), request: Request| {
+            let (call, head, body) = admit(app, caller, request).await?;
+            if head.method != Method::POST {
+                let Query(input) =
+                    Query::try_from_uri(&head.uri).map_err(|cause| Problem::invalid(cause.body_text()))?;
+                return Ok(handler(call, input).await.into_response());
+            }
+            let (input, receipt) =
+                (parse(&body)?, idempotency::Receipt::asked_for(&call, head.uri.path(), &body)?);
+            drop(body);
+            let answering = handler(call, input);
+            let answering = Box::pin(async move { answering.await.into_response() });
+            match receipt {
+                Some(receipt) => receipt.once(answering).await,
+                None => Ok::<_, Problem>(answering.await),
+            }
+        };
+        self.router = std::mem::take(&mut self.router).route(path, on(filter, serve));
+    }
+
+    pub fn finish(self) -> (Router<Arc<App>>, serde_json::Value) {
+        (self.router, self.document.finish())
+    }
+}
+
+async fn admit(
+    app: Arc<App>,
+    caller: Caller,
+    request: Request,
+) -> Answer<(Call, axum::http::request::Parts, Bytes)> {
+    let (mut head, body) = request.into_parts();
+    let parameters = Path::from_request_parts(&mut head, &()).await;
+    let Path(parameters) =
+        parameters.map_err(|_| Problem::invalid("the path is not UTF-8; encode it properly"))?;
+    let call = Call { app, caller, headers: std::mem::take(&mut head.headers), parameters };
+    // Here as well as in each handler, so that it comes before anything is read or stored.
+    call.parameters.contains_key("profile").then(|| call.profile()).transpose()?;
+    if head.uri.path().starts_with("/v1/tokens") {
+        call.caller.must_be_owner()?;
+    }
+    let (limit, patience) = (call.app.settings.max_body_bytes, call.app.settings.patience());
+    let too_large = || {
+        Problem::new(
+            Cause::TooLarge,
+            format!("the body is over {limit} bytes; send less, or raise `server.max_body_bytes`"),
+        )
+    };
+    if http_body::Body::size_hint(&body).lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(patience, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok((call, head, body.to_bytes())),
+        Ok(Err(cause)) if cause.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(cause)) => Err(Problem::invalid(format!("the body broke off ({cause}); send it again"))),
+        Err(_) => Err(Problem::new(
+            Cause::TooSlow,
+            format!("the body did not come within {patience:?} (`server.client_timeout`)"),
+        )),
+    }
+}
+
+fn parse<I: DeserializeOwned>(body: &[u8]) -> Answer<I> {
+    let unfit = |why: &dyn std::fmt::Display| {
+        Problem::invalid(format!(
+            "the body does not fit: {}; /openapi.json gives its schema",
+            crate::cli::output::brief(&why.to_string(), 400)
+        ))
+    };
+    let body = if body.trim_ascii().is_empty() { b"{}" } else { body.trim_ascii() };
+    // Serde would also fill a struct from an array.
+    if !body.starts_with(b"{") {
+        return Err(unfit(&"it is not a JSON object"));
+    }
+    let mut reader = serde_json::Deserializer::from_slice(body);
+    let input = serde_path_to_error::deserialize(&mut reader).map_err(|cause| unfit(&cause))?;
+    reader.end().map(|()| input).map_err(|cause| unfit(&cause))
+}

@@ -1,0 +1,122 @@
+//! A post with an `Idempotency-Key` takes effect at most once, and a repeat gets the first answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use sedulo::{SessionId, Table};
+use serde::{Deserialize, Serialize};
+
+use super::App;
+use super::api::{Answer, Call};
+use super::problem::{Cause, Problem};
+use super::tokens::digest;
+
+const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+/// In a response's extensions: the session whose words it holds, so that deleting that erases the stored copy.
+#[derive(Clone)]
+pub struct Quotes(pub SessionId);
+
+/// In a response's extensions: it holds a secret, and must not be stored.
+#[derive(Clone)]
+pub struct ShownOnce;
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    request: String,
+    answer: Option<Stored>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    status: u16,
+    content_type: Option<String>,
+    body: String,
+}
+
+pub struct Receipt {
+    app: Arc<App>,
+    key: String,
+    request: String,
+}
+
+impl Receipt {
+    pub fn asked_for(call: &Call, path: &str, body: &[u8]) -> Answer<Option<Self>> {
+        let Some(key) = call.headers.get("idempotency-key") else { return Ok(None) };
+        if !(1..=255).contains(&key.len()) {
+            return Err(Problem::invalid("the Idempotency-Key must have 1 to 255 bytes; a UUID will do"));
+        }
+        let key = format!("{} {}", call.caller.own_profile().unwrap_or_default(), digest(key));
+        Ok(Some(Self { app: call.app.clone(), key, request: format!("{} {}", digest(path), digest(body)) }))
+    }
+
+    /// A task of its own, so that a client that hangs up still finds the answer when it asks again.
+    pub async fn once(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
+        let task = tokio::spawn(self.settle(answering));
+        task.await
+            .unwrap_or_else(|_| Err(Problem::new(Cause::Internal, "the request crashed; the log says why")))
+    }
+
+    async fn settle(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
+        let table: Table<Entry> = self.app.runtime.table("sedulo idempotency").expiring_after(LIFETIME);
+        let begun = Entry { request: self.request.clone(), answer: None };
+        if !table.swap(&self.key, None, Some(&begun)).await? {
+            return self.repeat(table.get(&self.key).await?);
+        }
+        let (mut head, body) = answering.await.into_parts();
+        let body = axum::body::to_bytes(body, MAX_ANSWER_BYTES).await;
+        let body = body
+            .map_err(|cause| Problem::new(Cause::Internal, format!("the answer cannot be kept: {cause}")))?;
+        let content_type =
+            head.headers.get(header::CONTENT_TYPE).and_then(|value| Some(value.to_str().ok()?.to_owned()));
+        let answer = Stored {
+            status: head.status.as_u16(),
+            content_type,
+            body: String::from_utf8_lossy(&body).into_owned(),
+        };
+        let ended = Entry { request: self.request, answer: Some(answer) };
+        let table = head
+            .extensions
+            .remove::<Quotes>()
+            .into_iter()
+            .fold(table, |table, Quotes(session)| table.tied_to(session));
+        let stored = match head.status {
+            // Nothing was done, and the client is told to try again.
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                table.swap(&self.key, Some(&begun), None).await
+            }
+            _ if head.extensions.get::<ShownOnce>().is_some() => Ok(true),
+            _ => table.swap(&self.key, Some(&begun), Some(&ended)).await,
+        };
+        let _ = stored
+            .inspect_err(|error| tracing::warn!(%error, "an answer is not kept for its idempotency key"));
+        Ok(Response::from_parts(head, body.into()))
+    }
+
+    fn repeat(&self, earlier: Option<Entry>) -> Answer<Response> {
+        match earlier {
+            Some(Entry { request, .. }) if request != self.request => Err(Problem::new(
+                Cause::KeyReused,
+                "this Idempotency-Key was used for another request; use a new one",
+            )),
+            Some(Entry { answer: Some(Stored { status, content_type, body }), .. }) => {
+                let mut response =
+                    (StatusCode::from_u16(status).unwrap_or_default(), axum::body::Body::from(body))
+                        .into_response();
+                let content_type = content_type.and_then(|value| HeaderValue::try_from(value).ok());
+                response.headers_mut().extend(content_type.map(|value| (header::CONTENT_TYPE, value)));
+                response.headers_mut().insert("idempotent-replayed", HeaderValue::from_static("true"));
+                Ok(response)
+            }
+            _ => Err(Problem::new(
+                Cause::Conflict,
+                "the first request with this Idempotency-Key is still running, was cut off, or had a secret for an answer; \
+                 ask again later, or look at what it did before you use a new key",
+            )),
+        }
+    }
+}

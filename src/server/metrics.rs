@@ -1,0 +1,122 @@
+//! `/metrics` for Prometheus, and a log line for each request.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Extension;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use sedulo::Runtime;
+
+use super::App;
+use super::access::Caller;
+use super::api::Answer;
+use crate::cli::output::word;
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<[(&'static str, String); 2], Histogram>,
+    connections: Gauge,
+    streams: Gauge,
+}
+
+/// Counts in a gauge until it is dropped.
+pub struct Counted(Gauge);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+impl Metrics {
+    pub fn new(runtime: &Runtime) -> Self {
+        let requests =
+            Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
+        let (mut registry, connections, streams) =
+            (Registry::with_prefix("sedulo"), Gauge::default(), Gauge::default());
+        registry.register("http_request_seconds", "The time to a response's head", requests.clone());
+        registry.register("http_connections", "Open connections", connections.clone());
+        registry.register("event_streams", "Open event streams", streams.clone());
+        registry.register_collector(Box::new(Totals(runtime.clone())));
+        Self { registry, requests, connections, streams }
+    }
+
+    pub fn connection(&self) -> Counted {
+        self.connections.inc();
+        Counted(self.connections.clone())
+    }
+
+    pub fn stream(&self) -> Counted {
+        self.streams.inc();
+        Counted(self.streams.clone())
+    }
+}
+
+pub async fn show(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Answer<Response> {
+    caller.must_be_owner()?;
+    let mut page = String::new();
+    let _ = text::encode(&mut page, &app.metrics.registry);
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
+        .into_response())
+}
+
+/// Labels hold the route's pattern and never the path, so their number is bounded.
+pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
+    let (method, started) = (request.method().clone(), Instant::now());
+    let response = next.run(request).await;
+    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
+    tracing::info!(%method, route, status, seconds, "request");
+    app.metrics.requests.get_or_create(&[("route", route), ("status", status.to_string())]).observe(seconds);
+    response
+}
+
+#[derive(Debug)]
+struct Totals(Runtime);
+
+impl Collector for Totals {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let stats = self.0.stats();
+        encoder
+            .encode_descriptor("live_sessions", "Loaded sessions.", None, MetricType::Gauge)?
+            .encode_gauge(&(stats.live_sessions as i64))?;
+        for (name, help, count) in [
+            ("model_calls", "Model calls that were answered.", stats.model_calls),
+            ("model_retries", "Model calls that were made again.", stats.model_retries),
+            ("reviews_finished", "Reviews that ran to their end.", stats.reviews_finished),
+            ("reviews_failed", "Reviews that failed and stayed due.", stats.reviews_failed),
+        ] {
+            encoder
+                .encode_descriptor(name, help, None, MetricType::Counter)?
+                .encode_counter::<[(&str, &str); 0], _, u64>(&count, None)?;
+        }
+        let mut tokens = encoder.encode_descriptor(
+            "tokens",
+            "Tokens. Cached ones are part of the input.",
+            None,
+            MetricType::Counter,
+        )?;
+        for (purpose, usage) in stats.tokens {
+            for (kind, count) in [
+                ("input", usage.input_tokens),
+                ("cached", usage.cached_tokens),
+                ("output", usage.output_tokens),
+            ] {
+                let labels = [("purpose", word(&purpose)), ("kind", kind.to_owned())];
+                tokens.encode_family(&labels)?.encode_counter::<[(&str, &str); 0], _, u64>(&count, None)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! `serve`: the HTTP API and the page.
+
+mod access;
+mod api;
+mod approvals;
+mod idempotency;
+mod listen;
+mod metrics;
+mod openapi;
+mod page;
+mod paging;
+mod problem;
+mod routes;
+pub mod tokens;
+mod workspaces;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+use clap::Args;
+use sedulo::Runtime;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::args::Global;
+use crate::cli::exit::{Exit, Failure, Outcome};
+use crate::cli::interrupt::Interrupts;
+use crate::cli::output::{self, PLAIN, Stream};
+use problem::{Cause, Problem};
+
+/// After the runtime has stopped, the time that answers get to reach their clients.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8700")]
+    listen: String,
+    /// A folder under which workspaces may lie [default: `server.workspace_roots`]
+    #[arg(long, value_name = "DIR")]
+    workspace_root: Vec<PathBuf>,
+}
+
+/// The `server` section of the settings.
+#[derive(Deserialize)]
+struct Settings {
+    token: Option<String>,
+    workspace_roots: Vec<PathBuf>,
+    allowed_hosts: Vec<String>,
+    allowed_origins: Vec<String>,
+    max_body_bytes: usize,
+    max_connections: usize,
+    client_timeout: f64,
+    drain_timeout: f64,
+}
+
+impl Settings {
+    fn patience(&self) -> Duration {
+        Duration::from_secs_f64(self.client_timeout)
+    }
+}
+
+/// What every request shares.
+pub struct App {
+    runtime: Runtime,
+    settings: Settings,
+    tokens: tokens::Tokens,
+    owner_token: String,
+    roots: workspaces::Roots,
+    approvals: Arc<approvals::Board>,
+    metrics: metrics::Metrics,
+    draining: CancellationToken,
+}
+
+pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
+    let mut interrupts = Interrupts::catch()?;
+    // Before the runtime, which at once goes on with stored work.
+    let listener = listen::bind(&args.listen).await?;
+    let mut builder = global.builder().serving();
+    if !args.workspace_root.is_empty() {
+        builder = builder.set("server.workspace_roots", workspaces::as_setting(&args.workspace_root)?);
+    }
+    let runtime = builder.build().await?;
+    runtime.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    let (settings, tokens) = (runtime.setting::<Settings>("server")?, tokens::Tokens::of(&runtime));
+    let app = Arc::new(App {
+        approvals: approvals::Board::start(&runtime),
+        owner_token: tokens::owner_token(&runtime, settings.token.clone()).await?,
+        roots: workspaces::Roots::open(&settings.workspace_roots, runtime.home())?,
+        metrics: metrics::Metrics::new(&runtime),
+        draining: CancellationToken::new(),
+        tokens,
+        settings,
+        runtime,
+    });
+    let router = router(&app)?;
+    announce(global, &app, listener.local_addr()?);
+    let serving = tokio::spawn(listen::serve(listener, router, app.clone()));
+
+    interrupts.next().await;
+    tracing::info!("draining");
+    app.draining.cancel();
+    let stopped = tokio::select! {
+        stopped = app.runtime.shutdown(Duration::from_secs_f64(app.settings.drain_timeout)) => stopped,
+        _ = interrupts.next() => return Ok(Exit::Interrupted),
+    };
+    let _ = tokio::time::timeout(LAST_WORDS, serving).await;
+    Ok(stopped.map(|()| Exit::Done)?)
+}
+
+fn router(app: &Arc<App>) -> Result<Router, Failure> {
+    let (routes, document) = routes::all().finish();
+    let document = bytes::Bytes::from(document.to_string());
+    let unknown = |cause, detail: &'static str| async move || Problem::new(cause, detail);
+    let guarded = routes
+        .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
+        .route("/metrics", get(metrics::show))
+        .fallback(unknown(Cause::NotFound, "there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(unknown(
+            Cause::MethodNotAllowed,
+            "use a method that the Allow header names",
+        ))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), access::authenticate));
+    let health = get(async || axum::Json(serde_json::json!({"status": "ok"})));
+    let router = guarded.merge(page::files().route("/health", health));
+    let router = (access::cors(&app.settings.allowed_origins)?.into_iter().fold(router, Router::layer))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), access::screen))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), metrics::observe));
+    Ok(router.with_state(app.clone()))
+}
+
+fn announce(global: &Global, app: &App, address: SocketAddr) {
+    if !address.ip().is_loopback() {
+        tracing::warn!(
+            "{address} is open to the network and is not encrypted; put a proxy with TLS in front"
+        );
+    }
+    let token_file =
+        app.settings.token.is_none().then(|| app.runtime.home().join(tokens::FILE).display().to_string());
+    let url = format!("http://{address}");
+    if global.json {
+        return output::json(&serde_json::json!({"type": "listening", "url": url, "token_file": token_file}));
+    }
+    Stream::Out.line(PLAIN, &format!("Listening on {url}"));
+    Stream::Err.line(
+        PLAIN,
+        &format!("The owner's token is in {}", token_file.as_deref().unwrap_or("`server.token`")),
+    );
+    Stream::Err.line(PLAIN, &format!("Workspaces lie under {}", app.roots));
+}

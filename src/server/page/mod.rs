@@ -1,0 +1,34 @@
+//! The page's files, built into the binary.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+
+use super::App;
+
+/// Nothing from another host, no inline code, and no way to turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+pub fn files() -> Router<Arc<App>> {
+    macro_rules! files {
+        ($kind:literal: $($name:literal),+) => { [$((concat!("/page/", $name), $kind, include_str!($name))),+] };
+    }
+    let scripts = files!("text/javascript; charset=utf-8":
+        "api.js", "app.js", "dom.js", "learned.js", "memory.js", "session.js", "sessions.js", "skills.js", "usage.js");
+    let files = [("/", "text/html; charset=utf-8", include_str!("index.html"))].into_iter();
+    let files = files
+        .chain(scripts)
+        .chain(files!("text/css; charset=utf-8": "style.css"))
+        .chain(files!("image/svg+xml": "icon.svg"));
+    files.fold(Router::new(), |router, (path, kind, text)| {
+        router.route(
+            path,
+            get(async move || {
+                ([(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)], text)
+            }),
+        )
+    })
+}

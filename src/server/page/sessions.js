@@ -1,0 +1,68 @@
+// The list of sessions, and starting a goal.
+
+import { getIfThere, list, post } from "./api.js";
+import { badge, button, code, count, empty, field, form, gauge, growing, h, heading, live, time } from "./dom.js";
+
+/** @param {string} base @param {string} session @param {[number, number] | null} [turns] @returns {string} */
+export const linkTo = (base, session, turns) => `#/${base.split("/").pop()}/sessions/${session}${turns ? `/${turns.join("-")}` : ""}`;
+
+/** @param {Place} place @returns {Child[]} */
+export function sessions({ base, signal }) {
+  /** @param {number} wanted @returns {Promise<Page<SessionInfo & {state: GoalState | null}>>} */
+  const load = async (wanted) => {
+    /** @type {Page<SessionInfo>} */
+    const { items, next } = await list(`${base}/sessions`, wanted);
+    /** @param {SessionInfo} info */
+    const withGoal = async (info) => ({ ...info, state: info.goal === "active" ? await getIfThere(`${base}/sessions/${info.id}/goal`) : null });
+    return { items: await Promise.all(items.map(withGoal)), next };
+  };
+  /** @param {SessionInfo & {state: GoalState | null}} info */
+  const row = (info) =>
+    h("a", { className: "card session", href: linkTo(base, info.id) },
+      h("div", "line", h("strong", "grow", info.title || "No message yet"), badge(info.goal ?? "chat")),
+      info.state && budget(info.state),
+      h("p", "muted", `${count(info.turns, "turn")} · `, time(info.updated)));
+  return [
+    heading("Sessions", "A goal runs turn after turn, until its checks pass and the judge agrees."),
+    approvals(base, signal, null),
+    h("div", "card", goalForm(base, null)),
+    growing(signal, load, row, empty("No sessions yet", "Start a goal above, or point a chat client at this server.")),
+  ];
+}
+
+/** @param {GoalState} state @returns {HTMLElement} */
+export const budget = (state) => gauge(`Turn ${state.turns} of ${state.max_turns}`, state.turns, state.max_turns);
+
+/** @param {string} base @param {string | null} session a new one is opened if this is null @returns {HTMLElement} */
+export function goalForm(base, session) {
+  const text = h("textarea", { required: true, rows: 2, placeholder: "Make the tests pass" });
+  const check = h("input", { placeholder: "pytest -q" });
+  const workspace = h("input", { placeholder: "default" });
+  const turns = h("input", { type: "number", min: "1", max: "100000" });
+  const start = async () => {
+    const id = session ?? (await post(`${base}/sessions`, { workspace: workspace.value.trim() || null })).id;
+    await post(`${base}/sessions/${id}/goal`, { text: text.value, checks: check.value.trim() ? [check.value] : [], max_turns: turns.valueAsNumber || null });
+    text.value = "";
+    location.hash = linkTo(base, id);
+  };
+  return form("Start goal", start, field("Goal", text, "wide"), field("Check (optional)", check), !session && field("Workspace", workspace), field("Most turns", turns));
+}
+
+/** @param {string} base @param {AbortSignal} signal @param {string | null} session @returns {HTMLElement} */
+export function approvals(base, signal, session) {
+  const load = async () => {
+    /** @type {Page<WaitingCall>} */
+    const { items } = await list(`${base}/approvals`);
+    return items.filter((call) => !session || call.session === session);
+  };
+  /** @param {WaitingCall} call */
+  const row = (call) => {
+    /** @param {boolean} allow */
+    const decide = (allow) => () => post(`${base}/approvals/${call.id}`, { allow });
+    return h("div", "card urgent",
+      h("div", "line", h("a", { className: "grow", href: linkTo(base, call.session) }, `${call.tool} waits for consent`), button("Allow", decide(true), "primary"), button("Deny", decide(false))),
+      call.unsandboxed && h("p", "", `It would run with no sandbox, since ${call.unsandboxed}.`),
+      code(call.arguments));
+  };
+  return live(signal, load, row, null);
+}

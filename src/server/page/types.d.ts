@@ -1,0 +1,45 @@
+// The parts of the API's answers that the page reads.
+
+interface Page<T> { items: T[]; next: string | null }
+interface Usage { input_tokens: number; cached_tokens: number; output_tokens: number }
+interface DailyUsage { day: string; purpose: string; usage: Usage }
+interface SessionInfo { id: string; turns: number; title: string; goal: string | null; workspace: string; updated: string }
+interface GoalState {
+  goal: { text: string; criteria: string[]; checks: string[] };
+  turns: number;
+  max_turns: number;
+  outcome: { status: string; reason: string } | null;
+}
+interface WaitingCall { id: string; session: string; tool: string; arguments: string; unsandboxed: string | null }
+interface Change { id: string; actor: string; summary: string; session: string | null; turns: [number, number] | null; at: string; undone: boolean }
+interface ChangeDetail extends Change { steps: { diff: string }[] }
+interface Proposal {
+  id: string; actor: string; summary: string; at: string; stale: boolean; diff: string;
+  citations: { session: string; turns: [number, number] }[];
+}
+interface Skill { name: string; description: string; origin: string; state: string; pinned: boolean; uses: number; edits: number; last_used: string | null }
+interface Drift { lines_added: number; lines_removed: number; behind: boolean; conflicts: string[]; diff: string }
+interface MemoryEntry { target: string; text: string; excluded?: string }
+interface MemoryFill { target: string; used: number; limit: number }
+
+type SessionEvent = { cursor?: string } & (
+  | { type: "turn_started"; turn: number; goal_turn?: number; max_turns?: number }
+  | { type: "user_message"; text: string; author: string }
+  | { type: "message_queued" | "text" | "criterion_added"; text: string }
+  | { type: "replied"; text: string; calls: { id: string; name: string; arguments: string }[] }
+  | { type: "tool_finished"; call_id: string; name: string; text: string; failed: boolean }
+  | { type: "check"; check: string; passed: boolean; output: string }
+  | { type: "verdict"; verdict: string; reason: string }
+  | { type: "goal_started"; text: string; resumed: boolean }
+  | { type: "goal_finished"; status: string; reason: string }
+  | { type: "retrying" | "judge_failed" | "goal_waiting" | "compaction_failed"; reason: string }
+  | { type: "turn_finished"; ending: string; error?: { message: string } }
+  | { type: "review_finished"; summary: string }
+  | { type: "warning" | "error"; message: string }
+  | { type: "goal_cleared" | "compacted" | "approval_needed" }
+);
+
+type Child = Node | string | null | undefined | false;
+
+/** What a view is given: its profile's path in the API, and a signal that fires when the user leaves. */
+interface Place { base: string; parts: string[]; signal: AbortSignal }

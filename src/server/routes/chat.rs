@@ -1,0 +1,260 @@
+//! The OpenAI-compatible routes. A model is a profile, and a conversation that is sent again is one session.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response, sse};
+use axum::{Extension, Json};
+use futures_util::stream::{self, StreamExt};
+use schemars::JsonSchema;
+use sedulo::{Error, EventKind, Events, Profile, Running, Session, SessionId, Table, Turn, TurnEnding};
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use super::completion::{Completion, CompletionRequest, Conversation};
+use super::events::{frame, respond};
+use super::people::reachable;
+use crate::server::api::{Answer, Api, Call, Nothing, Output};
+use crate::server::idempotency::Quotes;
+use crate::server::openapi::Responses;
+use crate::server::problem::{Cause, Problem};
+
+/// How long a conversation is recognised after its last answer.
+const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
+
+pub fn add(api: &mut Api) {
+    api.add("GET /v1/models", "list_models: The profiles, as models", models);
+    api.add("GET /v1/models/{model}", "get_model: One profile, as a model", model);
+    api.add("POST /v1/chat/completions", "create_chat_completion: Run one turn of a conversation", complete);
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Model {
+    id: String,
+    object: &'static str,
+    created: u32,
+    owned_by: &'static str,
+}
+
+impl From<String> for Model {
+    fn from(id: String) -> Self {
+        Self { id, object: "model", created: 0, owned_by: "sedulo" }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Models {
+    object: &'static str,
+    data: Vec<Model>,
+}
+
+async fn models(call: Call, _: Nothing) -> Answer<Json<Models>> {
+    Ok(Json(Models { object: "list", data: reachable(&call).await?.into_iter().map(Model::from).collect() }))
+}
+
+async fn model(call: Call, _: Nothing) -> Answer<Json<Model>> {
+    Ok(Json(known_profile(&call, call.text("model")).await?.name().to_owned().into()))
+}
+
+/// A client that is left on `gpt-4` must not quietly get a profile of that name.
+async fn known_profile(call: &Call, name: &str) -> Answer<Profile> {
+    let profile = match call.caller.own_profile() {
+        Some(_) => return call.profile_named(name),
+        None => call.profile_named(name).ok(),
+    };
+    match profile {
+        Some(profile)
+            if !profile.sessions(None, 1).await?.is_empty() || reachable(call).await?.contains(name) =>
+        {
+            Ok(profile)
+        }
+        _ => Err(Problem::new(
+            Cause::NotFound,
+            "the model must be a profile, such as `default`; /v1/models lists them",
+        )),
+    }
+}
+
+struct Completed(Response);
+
+impl IntoResponse for Completed {
+    fn into_response(self) -> Response {
+        self.0
+    }
+}
+
+impl Output for Completed {
+    fn describe(responses: &mut Responses<'_>) {
+        responses.json::<Completion>(StatusCode::OK);
+        responses.events::<Completion>();
+    }
+}
+
+async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
+    let (profile, (before, asked)) = (known_profile(&call, &request.model).await?, request.conversation()?);
+    let table = call.app.runtime.table("sedulo conversations").expiring_after(LIFETIME);
+    let session = session_for(&call, &profile, &table, &before).await?;
+    let (id, events) = (session.id().clone(), session.events());
+    let running = session.send(&asked).await?;
+    let head = Completion::head(format!("chatcmpl-{id}-{}", running.number()), request.model);
+    let exchange = Exchange {
+        table: table.tied_to(id.clone()),
+        session: id.clone(),
+        before,
+        asked,
+        unanswered: Some(session),
+    };
+    let response = if request.stream == Some(true) {
+        let with_usage = request.stream_options.and_then(|options| options.include_usage) == Some(true);
+        let (out, mut frames) = mpsc::channel(16);
+        tokio::spawn(
+            Streamer { out, head, all: String::new(), reply: String::new() }
+                .run(exchange, running, events, with_usage),
+        );
+        respond(stream::poll_fn(move |context| frames.poll_recv(context)).boxed())
+    } else {
+        drop(events);
+        let turn = answered(running.await)?;
+        exchange.remember(&turn.text).await;
+        Json(head.whole(&turn)).into_response()
+    };
+    Ok(Completed(([("x-sedulo-session", id.to_string())], Extension(Quotes(id)), response).into_response()))
+}
+
+/// The session that gave the conversation's last answer, if nobody has gone on from there. Else a new one that is
+/// told the history, which is not learned from again.
+async fn session_for(
+    call: &Call,
+    profile: &Profile,
+    table: &Table<SessionId>,
+    before: &Conversation,
+) -> Answer<Session> {
+    let key = before.key();
+    if let Some(id) = table.get(&key).await?
+        && table.swap(&key, Some(&id), None).await?
+    {
+        return call.drive(profile, id).await;
+    }
+    let workspace = call.app.roots.resolve(&call.caller, profile, None).await?;
+    let told = if before.system.is_empty() {
+        profile.clone()
+    } else {
+        profile.clone().with_instructions(&before.system)
+    };
+    let session = told.open_session(workspace).await?;
+    session.add_history(before.exchanges.clone()).await?;
+    Ok(session)
+}
+
+fn answered(outcome: sedulo::Result<Turn>) -> Answer<Turn> {
+    match outcome? {
+        Turn { error: Some(error), .. } => Err(Error::from(error).into()),
+        Turn { ending: TurnEnding::Interrupted | TurnEnding::Failed, .. } => Err(Problem::new(
+            Cause::Unavailable,
+            "the turn was cut off by a restart or by the storage; try again",
+        )),
+        turn => Ok(turn),
+    }
+}
+
+/// A message that is being answered. If its client hangs up, the turn is cancelled.
+struct Exchange {
+    table: Table<SessionId>,
+    session: SessionId,
+    before: Conversation,
+    asked: String,
+    unanswered: Option<Session>,
+}
+
+impl Exchange {
+    /// `answer` is what the client was given, and so will send back.
+    async fn remember(mut self, answer: &str) {
+        self.unanswered = None;
+        self.before.exchanges.push((self.asked.trim().to_owned(), answer.trim().to_owned()));
+        let key = self.before.key();
+        let stored =
+            async { self.table.swap(&key, self.table.get(&key).await?.as_ref(), Some(&self.session)).await };
+        let _ = stored
+            .await
+            .inspect_err(|error| tracing::warn!(%error, "the conversation will go on in a new session"));
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if let (Some(session), Ok(executor)) = (self.unanswered.take(), tokio::runtime::Handle::try_current())
+        {
+            executor.spawn(async move { session.cancel().await });
+        }
+    }
+}
+
+struct Streamer {
+    out: mpsc::Sender<sse::Event>,
+    head: Completion,
+    /// All the text that was sent, and the part that belongs to the model's latest reply.
+    all: String,
+    reply: String,
+}
+
+impl Streamer {
+    /// `None` if the client has gone.
+    async fn run(
+        mut self,
+        exchange: Exchange,
+        mut running: Running<Turn>,
+        mut events: Events,
+        with_usage: bool,
+    ) -> Option<()> {
+        self.send(&self.head.opening()).await?;
+        let (number, mut is_ours, mut is_new) = (running.number(), false, true);
+        let outcome = loop {
+            let event = tokio::select! {
+                biased;
+                () = self.out.closed() => return None,
+                Some(event) = events.next() => event.kind,
+                outcome = &mut running => break answered(outcome),
+            };
+            match event {
+                EventKind::TurnStarted { turn, .. } => is_ours = turn == number,
+                // What was missed cannot be put in later, so the rest comes whole at the end.
+                EventKind::Lagged { .. } => is_ours = false,
+                EventKind::Replied { .. } | EventKind::Retrying { .. } => is_new = true,
+                EventKind::Text { text, .. } if is_ours => {
+                    self.say(text, std::mem::take(&mut is_new)).await?
+                }
+                _ => {}
+            }
+        };
+        let turn = match outcome {
+            Ok(turn) => turn,
+            Err(problem) => return self.send(&problem).await,
+        };
+        match turn.text.trim().strip_prefix(self.reply.trim()).filter(|_| !self.reply.is_empty()) {
+            Some(rest) => self.say(rest.to_owned(), false).await?,
+            None => self.say(turn.text.clone(), true).await?,
+        }
+        exchange.remember(&self.all).await;
+        self.send(&self.head.ending(&turn)).await?;
+        if with_usage {
+            self.send(&self.head.cost(&turn)).await?;
+        }
+        self.out.send(sse::Event::default().data("[DONE]")).await.ok()
+    }
+
+    async fn say(&mut self, mut text: String, begins_reply: bool) -> Option<()> {
+        if text.is_empty() {
+            return Some(());
+        } else if begins_reply {
+            self.reply.clear();
+        }
+        self.reply += &text;
+        text.insert_str(0, if begins_reply && !self.all.is_empty() { "\n\n" } else { "" });
+        self.all += &text;
+        self.send(&self.head.piece(text)).await
+    }
+
+    async fn send(&self, data: &(impl Serialize + Sync)) -> Option<()> {
+        self.out.send(frame(data)).await.ok()
+    }
+}

@@ -1,0 +1,201 @@
+//! The chat completions format, as far as this server reads and writes it.
+
+use schemars::JsonSchema;
+use sedulo::{Turn, TurnEnding};
+use serde::{Deserialize, Serialize};
+
+use crate::server::api::Answer;
+use crate::server::problem::Problem;
+use crate::server::tokens::digest;
+
+/// Any other field, such as `temperature` or `tools`, is ignored: the profile's settings and tools hold.
+#[derive(Deserialize, JsonSchema)]
+pub struct CompletionRequest {
+    /// The profile.
+    pub model: String,
+    /// The whole conversation, which ends with the user's message.
+    messages: Vec<Said>,
+    pub stream: Option<bool>,
+    pub stream_options: Option<StreamOptions>,
+    /// Only 1 is served.
+    n: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct StreamOptions {
+    pub include_usage: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Said {
+    role: Role,
+    content: Option<Content>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Role {
+    System,
+    Developer,
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "expected text, or a list of text parts; images, audio and files are not supported"
+)]
+enum Content {
+    Text(String),
+    Parts(Vec<Part>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Part {
+    text: String,
+}
+
+/// A client's conversation, in the form by which it is recognised again.
+#[derive(Default, Serialize)]
+pub struct Conversation {
+    pub profile: String,
+    pub system: String,
+    pub exchanges: Vec<(String, String)>,
+}
+
+impl Conversation {
+    pub fn key(&self) -> String {
+        digest(serde_json::to_vec(self).unwrap_or_default())
+    }
+}
+
+impl CompletionRequest {
+    /// What went before, and the new message. Neighbouring messages of one role are joined.
+    pub fn conversation(&self) -> Answer<(Conversation, String)> {
+        if self.n.is_some_and(|choices| choices != 1) {
+            return Err(Problem::invalid("only one choice is served; leave out `n`"));
+        }
+        let (mut before, mut asked) =
+            (Conversation { profile: self.model.clone(), ..Conversation::default() }, None::<String>);
+        for Said { role, content } in &self.messages {
+            let text = match content {
+                Some(Content::Text(text)) => text.clone(),
+                Some(Content::Parts(parts)) => {
+                    Vec::from_iter(parts.iter().map(|part| part.text.as_str())).join("\n")
+                }
+                None => String::new(),
+            };
+            if *role == Role::Assistant && (asked.is_some() || before.exchanges.is_empty()) {
+                before.exchanges.push((asked.take().unwrap_or_default().trim().to_owned(), String::new()));
+            }
+            match (role, before.exchanges.last_mut()) {
+                (Role::System | Role::Developer, _) => append(&mut before.system, text.trim()),
+                (Role::User, _) => append(asked.get_or_insert_default(), &text),
+                (Role::Assistant, Some((_, answer))) => append(answer, text.trim()),
+                _ => {
+                    return Err(Problem::invalid(
+                        "the agent runs its own tools and none of the client's; leave out the `tool` messages",
+                    ));
+                }
+            }
+        }
+        let asked = asked.filter(|text| !text.trim().is_empty());
+        Ok((
+            before,
+            asked.ok_or_else(|| Problem::invalid("`messages` must end with some text from the user"))?,
+        ))
+    }
+}
+
+fn append(text: &mut String, more: &str) {
+    text.extend([if text.is_empty() || more.is_empty() { "" } else { "\n\n" }, more]);
+}
+
+/// A whole answer, or with `delta` in place of `message` a piece of a streamed one.
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Completion {
+    id: String,
+    object: &'static str,
+    created: i64,
+    model: String,
+    choices: Vec<Choice>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<CompletionUsage>,
+}
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+struct Choice {
+    index: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<Words>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delta: Option<Words>,
+    finish_reason: Option<&'static str>,
+}
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+struct Words {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content: Option<String>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+struct CompletionUsage {
+    prompt_tokens: u64,
+    completion_tokens: u64,
+    total_tokens: u64,
+}
+
+impl Completion {
+    /// What all parts of one answer share.
+    pub fn head(id: String, model: String) -> Self {
+        let created = jiff::Timestamp::now().as_second();
+        Self { id, object: "chat.completion.chunk", created, model, choices: Vec::new(), usage: None }
+    }
+
+    fn with(&self, choice: Choice) -> Self {
+        Self { choices: vec![choice], ..self.clone() }
+    }
+
+    pub fn opening(&self) -> Self {
+        self.with(Choice {
+            delta: Some(Words { role: Some("assistant"), content: Some(String::new()) }),
+            ..Choice::default()
+        })
+    }
+
+    pub fn piece(&self, text: String) -> Self {
+        self.with(Choice { delta: Some(Words { role: None, content: Some(text) }), ..Choice::default() })
+    }
+
+    pub fn ending(&self, turn: &Turn) -> Self {
+        self.with(Choice {
+            delta: Some(Words::default()),
+            finish_reason: finish_reason(turn),
+            ..Choice::default()
+        })
+    }
+
+    pub fn cost(&self, Turn { usage, .. }: &Turn) -> Self {
+        let usage = CompletionUsage {
+            prompt_tokens: usage.input_tokens,
+            completion_tokens: usage.output_tokens,
+            total_tokens: usage.total(),
+        };
+        Self { usage: Some(usage), ..self.clone() }
+    }
+
+    pub fn whole(&self, turn: &Turn) -> Self {
+        let message = Some(Words { role: Some("assistant"), content: Some(turn.text.clone()) });
+        let choice = Choice { message, finish_reason: finish_reason(turn), ..Choice::default() };
+        Self { object: "chat.completion", ..self.cost(turn).with(choice) }
+    }
+}
+
+fn finish_reason(turn: &Turn) -> Option<&'static str> {
+    Some(if turn.ending == TurnEnding::Answered { "stop" } else { "length" })
+}

@@ -1,0 +1,132 @@
+//! A session's events, as server-sent events.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::response::sse::{self, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::stream::{self, BoxStream, StreamExt};
+use schemars::JsonSchema;
+use sedulo::{Cursor, Event, Feed};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{Interval, MissedTickBehavior};
+
+use crate::server::api::{Answer, Api, Call, Output};
+use crate::server::approvals::WaitingCall;
+use crate::server::metrics::Counted;
+use crate::server::openapi::Responses;
+
+/// A stream outlives its token by no more than this.
+const TOKEN_CHECK: Duration = Duration::from_secs(2);
+
+pub fn add(api: &mut Api) {
+    api.add(
+        "GET /v1/profiles/{profile}/sessions/{session}/events",
+        "follow_events: Its events from the start, then as they come",
+        follow,
+    );
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Start {
+    /// Begin after the event with this cursor. The `Last-Event-ID` header beats it.
+    after: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum StreamEvent {
+    Session(Box<Event>),
+    Approval(ApprovalEvent),
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum ApprovalEvent {
+    ApprovalNeeded(WaitingCall),
+}
+
+struct Events(BoxStream<'static, sse::Event>);
+
+impl IntoResponse for Events {
+    fn into_response(self) -> Response {
+        respond(self.0)
+    }
+}
+
+impl Output for Events {
+    fn describe(responses: &mut Responses<'_>) {
+        responses.events::<StreamEvent>();
+    }
+}
+
+pub fn respond(events: BoxStream<'static, sse::Event>) -> Response {
+    // The header tells nginx not to hold the stream back.
+    ([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new()))
+        .into_response()
+}
+
+pub fn frame(data: &impl Serialize) -> sse::Event {
+    sse::Event::default().data(serde_json::to_string(data).unwrap_or_default())
+}
+
+async fn follow(call: Call, Start { after }: Start) -> Answer<Events> {
+    let resumed =
+        call.headers.get("last-event-id").map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    let after = resumed.filter(|id| !id.is_empty()).or(after).map(|id| id.parse::<Cursor>()).transpose()?;
+    let feed = call.profile()?.follow(call.session_id(), after).await?;
+    let (mut approvals, mut token_check) = (call.app.approvals.watch(), tokio::time::interval(TOKEN_CHECK));
+    approvals.mark_changed();
+    token_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (told, untold) = Default::default();
+    let follower =
+        Follower { _counted: call.app.metrics.stream(), call, feed, approvals, told, untold, token_check };
+    let events = stream::unfold(follower, async |mut follower| Some((follower.next().await?, follower)));
+    Ok(Events(events.boxed()))
+}
+
+struct Follower {
+    call: Call,
+    feed: Feed,
+    approvals: watch::Receiver<Vec<WaitingCall>>,
+    /// The ids of the calls that wait, of those that it knows.
+    told: Vec<String>,
+    untold: VecDeque<WaitingCall>,
+    token_check: Interval,
+    _counted: Counted,
+}
+
+impl Follower {
+    /// A failure ends the stream, and the client learns why when it asks to go on.
+    async fn next(&mut self) -> Option<sse::Event> {
+        loop {
+            if let Some(waiting) = self.untold.pop_front() {
+                return Some(frame(&StreamEvent::Approval(ApprovalEvent::ApprovalNeeded(waiting))));
+            }
+            tokio::select! {
+                biased;
+                _ = self.token_check.tick(), if self.call.caller.own_profile().is_some() => {
+                    self.call.app.tokens.is_revoked(&self.call.caller).await.ok().filter(|revoked| !revoked)?;
+                }
+                event = self.feed.next() => {
+                    let event = event.ok()??;
+                    let cursor = event.cursor;
+                    let frame = frame(&StreamEvent::Session(event.into()));
+                    return Some(cursor.iter().fold(frame, |frame, cursor| frame.id(cursor.to_string())));
+                }
+                Ok(()) = self.approvals.changed() => self.note_approvals(),
+            }
+        }
+    }
+
+    fn note_approvals(&mut self) {
+        let (all, session) = (self.approvals.borrow_and_update(), self.call.session_id());
+        let own = all
+            .iter()
+            .filter(|waiting| waiting.session == session && waiting.profile == self.call.text("profile"));
+        self.untold = own.clone().filter(|waiting| !self.told.contains(&waiting.id)).cloned().collect();
+        self.told = own.map(|waiting| waiting.id.clone()).collect();
+    }
+}

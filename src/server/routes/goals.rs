@@ -1,0 +1,164 @@
+//! A session's goal.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use sedulo::{Budget, Error, Goal, GoalId, GoalState, Session, SessionId};
+use serde::Deserialize;
+
+use crate::server::api::{Answer, Api, Call, NoContent, Nothing, Output};
+use crate::server::idempotency::Quotes;
+use crate::server::openapi::Responses;
+use crate::server::problem::{Cause, Problem};
+
+pub fn add(api: &mut Api) {
+    api.add(
+        "GET /v1/profiles/{profile}/sessions/{session}/goal",
+        "get_goal: The goal, and how far it has come",
+        show,
+    );
+    api.add("POST /v1/profiles/{profile}/sessions/{session}/goal", "start_goal: Start a goal", start);
+    api.add(
+        "DELETE /v1/profiles/{profile}/sessions/{session}/goal",
+        "clear_goal: Stop the goal and forget it",
+        clear,
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/sessions/{session}/goal/pause",
+        "pause_goal: Stop its work at once",
+        pause,
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/sessions/{session}/goal/resume",
+        "resume_goal: Go on with a fresh budget",
+        resume,
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/sessions/{session}/goal/criteria",
+        "add_criterion: Add a criterion",
+        add_criterion,
+    );
+}
+
+/// The goal just after a request.
+struct Standing(SessionId, GoalState);
+
+impl Standing {
+    async fn of(session: Session) -> Answer<Self> {
+        Ok(Self(session.id().clone(), session.goal().await?.ok_or(Error::GoalCleared)?))
+    }
+}
+
+impl IntoResponse for Standing {
+    fn into_response(self) -> Response {
+        (Extension(Quotes(self.0)), Json(self.1)).into_response()
+    }
+}
+
+impl Output for Standing {
+    fn describe(responses: &mut Responses<'_>) {
+        Json::<GoalState>::describe(responses);
+    }
+}
+
+async fn show(call: Call, _: Nothing) -> Answer<Json<GoalState>> {
+    let goal = call.profile()?.goal(call.session_id()).await?;
+    goal.map(Json).ok_or_else(|| Problem::new(Cause::NotFound, Error::NoGoal.to_string()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewGoal {
+    /// What to achieve.
+    text: String,
+    /// Shell commands that must succeed before it is done.
+    #[serde(default)]
+    checks: Vec<String>,
+    /// What the judge must see met.
+    #[serde(default)]
+    criteria: Vec<String>,
+    /// Rules that the work must keep to.
+    #[serde(default)]
+    constraints: Vec<String>,
+    /// Conditions under which to stop as blocked.
+    #[serde(default)]
+    stop_conditions: Vec<String>,
+    /// Files that must not change, as .gitignore patterns.
+    #[serde(default)]
+    protect: Vec<String>,
+    /// Let the checks decide alone, with no judge.
+    #[serde(default)]
+    checks_only: bool,
+    /// The id of an unfinished goal that this one replaces.
+    replaces: Option<GoalId>,
+    max_turns: Option<NonZeroU32>,
+    max_tokens: Option<NonZeroU64>,
+    max_seconds: Option<NonZeroU32>,
+}
+
+/// What is not set stays as it was.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Limits {
+    max_turns: Option<NonZeroU32>,
+    max_tokens: Option<NonZeroU64>,
+    max_seconds: Option<NonZeroU32>,
+}
+
+impl From<Limits> for Budget {
+    fn from(limits: Limits) -> Self {
+        let budget = limits.max_turns.iter().fold(Self::new(), |budget, turns| budget.turns(turns.get()));
+        let budget = limits.max_tokens.iter().fold(budget, |budget, tokens| budget.tokens(tokens.get()));
+        limits
+            .max_seconds
+            .iter()
+            .fold(budget, |budget, seconds| budget.time(Duration::from_secs(seconds.get().into())))
+    }
+}
+
+async fn start(call: Call, new: NewGoal) -> Answer<Standing> {
+    let NewGoal { max_turns, max_tokens, max_seconds, .. } = new;
+    let mut goal = Goal::new(new.text).budget(Limits { max_turns, max_tokens, max_seconds }.into());
+    goal = new.checks.into_iter().fold(goal, Goal::check);
+    goal = new.criteria.into_iter().fold(goal, Goal::done_when);
+    goal = new.constraints.into_iter().fold(goal, Goal::constraint);
+    goal = new.stop_conditions.into_iter().fold(goal, Goal::stop_when);
+    goal = new.protect.into_iter().fold(goal, Goal::protect);
+    let (goal, session) = (if new.checks_only { goal.without_judge() } else { goal }, call.session().await?);
+    drop(match new.replaces {
+        Some(old) => session.replace_goal(old, goal).await?,
+        None => session.start_goal(goal).await?,
+    });
+    Standing::of(session).await
+}
+
+async fn clear(call: Call, _: Nothing) -> Answer<NoContent> {
+    Ok(call.session().await?.clear_goal().await.map(|()| NoContent)?)
+}
+
+async fn pause(call: Call, _: Nothing) -> Answer<Standing> {
+    let session = call.session().await?;
+    session.pause_goal().await?;
+    Standing::of(session).await
+}
+
+async fn resume(call: Call, limits: Limits) -> Answer<Standing> {
+    let session = call.session().await?;
+    drop(session.resume_goal(limits.into()).await?);
+    Standing::of(session).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Criterion {
+    text: String,
+}
+
+async fn add_criterion(call: Call, Criterion { text }: Criterion) -> Answer<Standing> {
+    let session = call.session().await?;
+    session.add_criterion(text).await?;
+    Standing::of(session).await
+}

@@ -1,0 +1,179 @@
+//! Memory, skills, and the ledger of changes to them.
+
+use axum::Json;
+use schemars::JsonSchema;
+use sedulo::{
+    ChangeDetail, ChangeId, ChangeInfo, Drift, MemoryEntry, MemoryFill, MemoryTarget, Review, Skill,
+    SkillOrigin,
+};
+use serde::{Deserialize, Serialize};
+
+use super::sessions::in_thread;
+use crate::server::api::{Answer, Api, Call, Nothing};
+use crate::server::paging::{Paged, Paging};
+
+pub fn add(api: &mut Api) {
+    api.add("GET /v1/profiles/{profile}/memory", "list_memory: What is remembered", memory);
+    api.add("GET /v1/profiles/{profile}/memory/fill", "get_memory_fill: How full each memory is", fill);
+    api.add("POST /v1/profiles/{profile}/memory", "add_memory: Add an entry", remember);
+    api.add(
+        "POST /v1/profiles/{profile}/memory/remove",
+        "remove_memory: Move the entry that holds the text to the notes",
+        forget,
+    );
+    api.add("GET /v1/profiles/{profile}/skills", "list_skills: The skills, by name", skills);
+    api.add("GET /v1/profiles/{profile}/skills/{skill}", "get_skill: A skill and one of its files", skill);
+    api.add(
+        "GET /v1/profiles/{profile}/skills/{skill}/drift",
+        "get_drift: How a fork differs from its original",
+        drift,
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/skills/{skill}/pin",
+        "pin_skill: Exempt it from archiving",
+        async |call: Call, _: Nothing| changed(call.profile()?.skills().pin(call.text("skill")).await),
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/skills/{skill}/unpin",
+        "unpin_skill: Take its pin away",
+        async |call: Call, _: Nothing| changed(call.profile()?.skills().unpin(call.text("skill")).await),
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/skills/{skill}/archive",
+        "archive_skill: Put it away",
+        async |call: Call, _: Nothing| changed(call.profile()?.skills().archive(call.text("skill")).await),
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/skills/{skill}/restore",
+        "restore_skill: Bring it back",
+        async |call: Call, _: Nothing| changed(call.profile()?.skills().restore(call.text("skill")).await),
+    );
+    api.add("GET /v1/profiles/{profile}/changes", "list_changes: What was learned, newest first", changes);
+    api.add("GET /v1/profiles/{profile}/changes/{change}", "get_change: A change with its diffs", change);
+    api.add(
+        "POST /v1/profiles/{profile}/changes/{change}/undo",
+        "undo_change: Take a change or a step back",
+        undo,
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/sessions/{session}/review",
+        "review_session: Learn now from its unreviewed turns",
+        review,
+    );
+}
+
+/// What a request did to the profile's files.
+#[derive(Serialize, JsonSchema)]
+pub struct Changed {
+    /// The change, which can be undone. It is null if there was nothing to do.
+    change: Option<ChangeId>,
+}
+
+pub fn changed(change: sedulo::Result<Option<ChangeId>>) -> Answer<Json<Changed>> {
+    Ok(Json(Changed { change: change? }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct MemoryQuery {
+    /// Include what only this thread sees.
+    thread: Option<String>,
+    limit: Option<std::num::NonZeroUsize>,
+    after: Option<String>,
+}
+
+async fn memory(call: Call, MemoryQuery { thread, limit, after }: MemoryQuery) -> Paged<MemoryEntry> {
+    Paging { limit, after }.by_offset(in_thread(&call, thread)?.memory().list().await?)
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Fill {
+    memories: Vec<MemoryFill>,
+}
+
+async fn fill(call: Call, _: Nothing) -> Answer<Json<Fill>> {
+    Ok(Json(Fill { memories: call.profile()?.memory().fill().await? }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    target: MemoryTarget,
+    text: String,
+    thread: Option<String>,
+}
+
+async fn remember(call: Call, Entry { target, text, thread }: Entry) -> Answer<Json<Changed>> {
+    changed(in_thread(&call, thread)?.memory().add(target, text).await)
+}
+
+async fn forget(call: Call, Entry { target, text, thread }: Entry) -> Answer<Json<Changed>> {
+    changed(in_thread(&call, thread)?.memory().remove(target, text).await)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SkillQuery {
+    /// List the archived ones too, at the end.
+    #[serde(default)]
+    all: bool,
+    limit: Option<std::num::NonZeroUsize>,
+    after: Option<String>,
+}
+
+async fn skills(call: Call, SkillQuery { all, limit, after }: SkillQuery) -> Paged<Skill> {
+    let skills = call.profile()?.skills();
+    let archived = if all { skills.archived().await? } else { Vec::new() };
+    Paging { limit, after }.by_offset(skills.list().await?.into_iter().chain(archived).collect())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct FileQuery {
+    /// A path within the skill: `SKILL.md` unless set.
+    file: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SkillText {
+    #[serde(flatten)]
+    skill: Skill,
+    text: String,
+}
+
+async fn skill(call: Call, FileQuery { file }: FileQuery) -> Answer<Json<SkillText>> {
+    let (skill, text) = call.profile()?.skills().read(call.text("skill"), file.as_deref()).await?;
+    Ok(Json(SkillText { skill, text }))
+}
+
+async fn drift(call: Call, _: Nothing) -> Answer<Json<Drift>> {
+    let no_fork = || {
+        sedulo::Error::NotFound(format!(
+            "the skill's origin is not `{}`, so it has no drift",
+            crate::cli::output::word(&SkillOrigin::Fork)
+        ))
+    };
+    Ok(Json(call.profile()?.skills().drift(call.text("skill")).await?.ok_or_else(no_fork)?))
+}
+
+async fn changes(call: Call, paging: Paging) -> Paged<ChangeInfo> {
+    let before = paging.after.as_deref().map(str::parse).transpose()?;
+    paging.by_key(call.profile()?.changes().list(before, paging.fetched()).await?, |change| {
+        change.id.to_string()
+    })
+}
+
+async fn change(call: Call, _: Nothing) -> Answer<Json<ChangeDetail>> {
+    Ok(Json(call.profile()?.changes().show(call.parse("change")?).await?))
+}
+
+async fn undo(call: Call, _: Nothing) -> Answer<Json<Changed>> {
+    changed(call.profile()?.changes().undo(call.parse("change")?).await.map(Some))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Reviewed {
+    /// Null if the session had no unreviewed turn.
+    review: Option<Review>,
+}
+
+async fn review(call: Call, _: Nothing) -> Answer<Json<Reviewed>> {
+    Ok(Json(Reviewed { review: call.profile()?.review(call.session_id()).await? }))
+}

@@ -1,0 +1,21 @@
+//! Every route of the API.
+
+mod chat;
+mod completion;
+mod curation;
+mod events;
+mod goals;
+mod learning;
+mod people;
+mod sessions;
+
+use super::api::Api;
+
+pub fn all() -> Api {
+    let mut api = Api::default();
+    for add in [people::add, sessions::add, goals::add, events::add, learning::add, curation::add, chat::add]
+    {
+        add(&mut api);
+    }
+    api
+}

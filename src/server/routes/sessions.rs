@@ -1,0 +1,195 @@
+//! Sessions, their messages, the calls that wait for consent, and search.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use sedulo::{Message, SearchHit, SessionId, SessionInfo, Turn};
+use serde::{Deserialize, Serialize};
+
+use crate::server::api::{Answer, Api, Call, Created, NoContent, Nothing, Output};
+use crate::server::approvals::WaitingCall;
+use crate::server::idempotency::Quotes;
+use crate::server::openapi::Responses;
+use crate::server::paging::{Paged, Paging};
+use crate::server::problem::{Cause, Problem};
+
+/// Each page of a search runs it again from the top.
+const MAX_HITS: usize = 1000;
+
+pub fn add(api: &mut Api) {
+    api.add("GET /v1/profiles/{profile}/sessions", "list_sessions: Sessions, newest first", list);
+    api.add("POST /v1/profiles/{profile}/sessions", "create_session: Open a session", open);
+    api.add("GET /v1/profiles/{profile}/sessions/{session}", "get_session: One session", show);
+    api.add(
+        "DELETE /v1/profiles/{profile}/sessions/{session}",
+        "delete_session: Stop a session and erase it",
+        delete,
+    );
+    api.add(
+        "GET /v1/profiles/{profile}/sessions/{session}/messages",
+        "list_messages: The transcript",
+        messages,
+    );
+    api.add("POST /v1/profiles/{profile}/sessions/{session}/messages", "send_message: Send a message", send);
+    api.add(
+        "POST /v1/profiles/{profile}/sessions/{session}/cancel",
+        "cancel_turn: Stop the turn, and pause the goal",
+        cancel,
+    );
+    api.add(
+        "GET /v1/profiles/{profile}/approvals",
+        "list_approvals: The calls that wait for consent",
+        approvals,
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/approvals/{approval}",
+        "decide_approval: Allow or deny a call",
+        decide,
+    );
+    api.add("GET /v1/profiles/{profile}/search", "search: Messages and notes that match, best first", search);
+}
+
+async fn list(call: Call, paging: Paging) -> Paged<SessionInfo> {
+    let sessions =
+        call.profile()?.sessions(paging.after.as_deref().map(SessionId::from), paging.fetched()).await?;
+    paging.by_key(sessions, |session| session.id.to_string())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewSession {
+    /// The name of one of the profile's folders, which is made if need be: `default` unless set. The owner may also
+    /// give an absolute path under a workspace root.
+    workspace: Option<String>,
+    /// Keeps what the session remembers within this thread of the profile.
+    thread: Option<String>,
+}
+
+async fn open(call: Call, NewSession { workspace, thread }: NewSession) -> Answer<Created<SessionInfo>> {
+    let profile = in_thread(&call, thread)?;
+    let session =
+        profile.open_session(call.app.roots.resolve(&call.caller, &profile, workspace).await?).await?;
+    Ok(Created(profile.session_info(session.id()).await?))
+}
+
+pub fn in_thread(call: &Call, thread: Option<String>) -> Answer<sedulo::Profile> {
+    match thread {
+        Some(key) if key.trim().is_empty() || key.len() > 256 || key.contains(char::is_control) => {
+            Err(Problem::invalid("a thread's key is one line of 1 to 256 bytes; give such a one, or none"))
+        }
+        Some(key) => Ok(call.profile()?.in_thread(&key)),
+        None => call.profile(),
+    }
+}
+
+async fn show(call: Call, _: Nothing) -> Answer<Json<SessionInfo>> {
+    Ok(Json(call.profile()?.session_info(call.session_id()).await?))
+}
+
+async fn delete(call: Call, _: Nothing) -> Answer<NoContent> {
+    Ok(call.profile()?.delete_session(call.session_id()).await.map(|()| NoContent)?)
+}
+
+async fn messages(call: Call, paging: Paging) -> Paged<Message> {
+    paging.by_offset(call.profile()?.transcript(call.session_id()).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMessage {
+    text: String,
+    /// Answer when its turn has ended, and not as soon as it is stored.
+    #[serde(default)]
+    wait: bool,
+}
+
+/// A message that is stored.
+#[derive(Serialize, JsonSchema)]
+struct Accepted {
+    /// The number of its turn.
+    turn: u32,
+}
+
+enum Sent {
+    Accepted(Accepted),
+    Answered(SessionId, Box<Turn>),
+}
+
+impl IntoResponse for Sent {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Accepted(accepted) => (StatusCode::ACCEPTED, Json(accepted)).into_response(),
+            Self::Answered(session, turn) => (Extension(Quotes(session)), Json(turn)).into_response(),
+        }
+    }
+}
+
+impl Output for Sent {
+    fn describe(responses: &mut Responses<'_>) {
+        responses.json::<Turn>(StatusCode::OK);
+        responses.json::<Accepted>(StatusCode::ACCEPTED);
+    }
+}
+
+async fn send(call: Call, NewMessage { text, wait }: NewMessage) -> Answer<Sent> {
+    let running = call.session().await?.send(text).await?;
+    // The message is stored, so a wait that is cut short must not look like a failure that calls for a repeat.
+    let accepted = Sent::Accepted(Accepted { turn: running.number() });
+    Ok(if wait {
+        running.await.map_or(accepted, |turn| Sent::Answered(call.session_id(), turn.into()))
+    } else {
+        accepted
+    })
+}
+
+async fn cancel(call: Call, _: Nothing) -> Answer<NoContent> {
+    Ok(call.session().await?.cancel().await.map(|()| NoContent)?)
+}
+
+async fn waiting(call: &Call) -> Answer<Vec<WaitingCall>> {
+    let (profile, all) = (call.profile()?, call.app.approvals.waiting().await?);
+    Ok(all.into_iter().filter(|waiting| waiting.profile == profile.name()).collect())
+}
+
+async fn approvals(call: Call, paging: Paging) -> Paged<WaitingCall> {
+    paging.by_offset(waiting(&call).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Decision {
+    allow: bool,
+}
+
+async fn decide(call: Call, Decision { allow }: Decision) -> Answer<NoContent> {
+    let gone =
+        || Problem::new(Cause::NotFound, "no such call waits; it may have been decided, or have timed out");
+    let found = waiting(&call)
+        .await?
+        .into_iter()
+        .find(|waiting| waiting.id == call.text("approval"))
+        .ok_or_else(gone)?;
+    if call.caller.own_profile().is_some() {
+        let profile = call.profile()?;
+        call.app.roots.admit(
+            &call.caller,
+            &profile,
+            profile.session_info(&found.session).await?.workspace.as_ref(),
+        )?;
+    }
+    call.app.approvals.decide(found, allow).await?.then_some(NoContent).ok_or_else(gone)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// Any text.
+    q: String,
+    limit: Option<std::num::NonZeroUsize>,
+    after: Option<String>,
+}
+
+async fn search(call: Call, Search { q, limit, after }: Search) -> Paged<SearchHit> {
+    let paging = Paging { limit, after };
+    paging.by_offset(call.profile()?.search(&q, (paging.offset()? + paging.fetched()).min(MAX_HITS)).await?)
+}

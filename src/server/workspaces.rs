@@ -1,0 +1,131 @@
+//! Where sessions may work. A profile's own workspaces are `ROOT/PROFILE/NAME`.
+//!
+//! None of those holds another, so no command of a profile can swap a workspace for a link.
+
+use std::fmt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use sedulo::Profile;
+
+use super::access::Caller;
+use super::problem::Problem;
+use crate::cli::exit::Failure;
+
+const DEFAULT: &str = "default";
+
+/// There is at least one, and each is canonical.
+pub struct Roots(Vec<PathBuf>);
+
+impl Roots {
+    pub fn open(roots: &[PathBuf], home: &Path) -> Result<Self, Failure> {
+        let open = |root: &PathBuf| {
+            let unusable = |why: &dyn fmt::Display| {
+                Failure::usage(format!(
+                    "the workspace root {} cannot be used: {why}; name another folder",
+                    root.display()
+                ))
+            };
+            let real = make(root).and_then(|()| root.canonicalize()).map_err(|cause| unusable(&cause))?;
+            match real.starts_with(home) || home.starts_with(&real) {
+                true => Err(unusable(&format_args!("it overlaps sedulo's home, {}", home.display()))),
+                false => Ok(real),
+            }
+        };
+        let roots = roots.iter().map(open).collect::<Result<Vec<_>, _>>()?;
+        match roots.iter().find(|root| roots.iter().any(|outer| outer != *root && root.starts_with(outer))) {
+            Some(inner) => Err(Failure::usage(format!(
+                "the workspace root {} lies in another; leave it out",
+                inner.display()
+            ))),
+            None => Ok(Self(roots)),
+        }
+    }
+
+    /// The folder for a name, which is made if need be, or for an absolute path.
+    pub async fn resolve(
+        &self,
+        caller: &Caller,
+        profile: &Profile,
+        wanted: Option<String>,
+    ) -> Result<PathBuf, Problem> {
+        must_be_isolated(caller, profile)?;
+        let wanted = wanted.unwrap_or_else(|| DEFAULT.to_owned());
+        let is_name = !wanted.starts_with('/');
+        let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
+        if is_name
+            && (!(1..=128).contains(&wanted.len())
+                || wanted.starts_with('.')
+                || !wanted.chars().all(is_plain))
+        {
+            return Err(Problem::invalid(
+                "name the workspace with letters, digits, `-` and `_`, or give an absolute path",
+            ));
+        }
+        let folder =
+            if is_name { self.0[0].join(profile.name()).join(&wanted) } else { PathBuf::from(wanted) };
+        // First by its spelling, so that an answer tells nothing about what exists elsewhere.
+        if caller.own_profile().is_some() {
+            self.admit(caller, profile, &folder)?;
+        }
+        let finding = move || is_name.then(|| make(&folder)).transpose().and_then(|_| folder.canonicalize());
+        let found = tokio::task::spawn_blocking(finding).await.map_err(std::io::Error::other).flatten();
+        let real = found.map_err(|cause| {
+            Problem::invalid(format!("the workspace cannot be used: {cause}; name another"))
+        })?;
+        self.admit(caller, profile, &real).map(|()| real)
+    }
+
+    /// Whether the caller may make a session work in this folder.
+    pub fn admit(&self, caller: &Caller, profile: &Profile, folder: &Path) -> Result<(), Problem> {
+        must_be_isolated(caller, profile)?;
+        let is_own = |root: &PathBuf| {
+            folder.file_name().is_some() && folder.parent() == Some(&root.join(profile.name()))
+        };
+        match caller {
+            Caller::Owner if self.0.iter().any(|root| folder.starts_with(root)) => Ok(()),
+            Caller::Owner => Err(Problem::forbidden(format!(
+                "the workspace is not under {self}; add its folder to `server.workspace_roots`"
+            ))),
+            Caller::Member { .. } if self.0.iter().any(is_own) => Ok(()),
+            Caller::Member { .. } => Err(Problem::forbidden(
+                "the workspace is not one of this profile's own; give one by its name",
+            )),
+        }
+    }
+}
+
+fn must_be_isolated(caller: &Caller, profile: &Profile) -> Result<(), Problem> {
+    match *caller == Caller::Owner || profile.is_isolated() {
+        true => Ok(()),
+        false => Err(Problem::forbidden(
+            "this profile's commands would not be isolated, so only the owner may run its sessions; the server needs \
+             Landlock, `sandbox.enabled` and `sandbox.isolate`",
+        )),
+    }
+}
+
+fn make(folder: &Path) -> std::io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// The flags as a value of `server.workspace_roots`.
+pub fn as_setting(roots: &[PathBuf]) -> Result<String, Failure> {
+    let text = |root: &PathBuf| {
+        let absolute =
+            std::path::absolute(root).ok().and_then(|path| path.into_os_string().into_string().ok());
+        absolute.filter(|path| !path.contains(',')).ok_or_else(|| {
+            Failure::usage(format!(
+                "`{}` cannot be given as a flag; list it in `server.workspace_roots`",
+                root.display()
+            ))
+        })
+    };
+    Ok(roots.iter().map(text).collect::<Result<Vec<_>, _>>()?.join(","))
+}
+
+impl fmt::Display for Roots {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&Vec::from_iter(self.0.iter().map(|root| root.to_string_lossy())).join(" or "))
+    }
+}

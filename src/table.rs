@@ -1,0 +1,104 @@
+//! Small values that a host keeps in the runtime's storage.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::clock::later;
+use crate::error::{Error, Result};
+use crate::id::SessionId;
+use crate::runtime::Runtime;
+use crate::storage::Swap;
+
+const MAX_KEY_BYTES: usize = 512;
+
+/// Values by key, which every process on the same storage shares. Made by [`Runtime::table`].
+///
+/// Values are stored and compared as JSON, so equal values must serialise alike.
+pub struct Table<T> {
+    runtime: Runtime,
+    name: String,
+    lifetime: Option<Duration>,
+    session: Option<SessionId>,
+    values: PhantomData<fn() -> T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Table<T> {
+    pub(crate) fn new(runtime: Runtime, name: String) -> Self {
+        Self { runtime, name, lifetime: None, session: None, values: PhantomData }
+    }
+
+    /// Makes what is set through this handle expire.
+    #[must_use]
+    pub fn expiring_after(self, lifetime: Duration) -> Self {
+        Self { lifetime: Some(lifetime), ..self }
+    }
+
+    /// Makes what is set through this handle go when the session is deleted.
+    #[must_use]
+    pub fn tied_to(self, session: SessionId) -> Self {
+        Self { session: Some(session), ..self }
+    }
+
+    /// The value of a key.
+    pub async fn get(&self, key: &str) -> Result<Option<T>> {
+        Ok(self.read(Some(key)).await?.pop().map(|(_, value)| value))
+    }
+
+    /// Every key with its value, in order of keys.
+    pub async fn all(&self) -> Result<Vec<(String, T)>> {
+        self.read(None).await
+    }
+
+    /// Sets a key, or with `None` removes it, if it holds `expected`. Returns whether it did.
+    pub async fn swap(&self, key: &str, expected: Option<&T>, value: Option<&T>) -> Result<bool> {
+        self.check(key)?;
+        let json = |value: Option<&T>| {
+            let json = value.map(serde_json::to_string).transpose();
+            json.map_err(|cause| Error::InvalidInput(format!("the value cannot be stored as JSON: {cause}")))
+        };
+        let services = &self.runtime.0.services;
+        let now = services.clock.now();
+        let swap = Swap {
+            table: self.name.clone(),
+            key: key.to_owned(),
+            expected: json(expected)?,
+            value: json(value)?,
+            now,
+            expires: self.lifetime.map(|lifetime| later(now, lifetime)),
+            session: self.session.clone(),
+        };
+        services.storage.swap(swap).await
+    }
+
+    async fn read(&self, key: Option<&str>) -> Result<Vec<(String, T)>> {
+        self.check(key.unwrap_or_default())?;
+        let services = &self.runtime.0.services;
+        let parse = |(key, json): (String, String)| match serde_json::from_str(&json) {
+            Ok(value) => Ok((key, value)),
+            Err(cause) => Err(Error::Storage(format!(
+                "`{key}` in the table `{}` is of another type: {cause}",
+                self.name
+            ))),
+        };
+        services.storage.values(&self.name, key, services.clock.now()).await?.into_iter().map(parse).collect()
+    }
+
+    fn check(&self, key: &str) -> Result<()> {
+        match [key, &self.name].iter().all(|text| text.len() <= MAX_KEY_BYTES && !text.contains('\0')) {
+            true => Ok(()),
+            false => Err(Error::InvalidInput(format!(
+                "a key has at most {MAX_KEY_BYTES} bytes, and no NUL; use a shorter, plain one"
+            ))),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Table<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Table").field(&self.name).finish()
+    }
+}

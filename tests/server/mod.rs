@@ -1,0 +1,10 @@
+//! `sedulo serve`, as its clients see it.
+
+mod access;
+mod api;
+mod chat;
+mod clients;
+mod events;
+mod limits;
+mod restarts;
+pub mod served;
