@@ -96,7 +96,7 @@ impl Session {
     }
 
     /// Gives a new session a conversation that took place elsewhere, as pairs of a message and its answer. The model
-    /// sees them, but they are no turns of this session, and do not count towards a review.
+    /// sees them, but they are no turns of this session, and no review reads them.
     pub async fn add_history(&self, exchanges: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         // Providers refuse an empty message.
         let fit = |text: String| {

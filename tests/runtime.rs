@@ -93,8 +93,8 @@ async fn a_subscriber_that_never_reads_stalls_nothing_and_is_told_what_it_missed
 
     let seen = drain(&mut events);
     assert!(matches!(seen[0], EventKind::SessionStarted { .. }));
-    // The turn's start, 500 pieces, the reply and the turn's end, less the 10 that are kept.
-    assert!(matches!(seen[1], EventKind::Lagged { missed: 493, .. }), "{:?}", seen[1]);
+    // The turn's start, its message, 500 pieces, the reply and the turn's end, less the 10 that are kept.
+    assert!(matches!(seen[1], EventKind::Lagged { missed: 494, .. }), "{:?}", seen[1]);
     assert!(matches!(seen[11..], [EventKind::TurnFinished(_)]));
 }
 

@@ -74,7 +74,16 @@ async fn cargo_builds_and_tests_inside_it() {
     world.write("Cargo.toml", "[package]\nname = \"inside\"\nversion = \"0.1.0\"\nedition = \"2021\"\n");
     world.write("src/lib.rs", "#[test]\nfn works() {}\n");
     let command = format!("{} test --offline --lib --target-dir target", env!("CARGO"));
-    assert_has!(world.call("terminal", shell(&command)).await.text, "exit code 0", "1 passed");
+    for isolate in [false, true] {
+        let toolchain = std::path::Path::new(env!("CARGO")).ancestors().nth(2).unwrap().display();
+        let builder = world.bare().set("sandbox.isolate", isolate).set("sandbox.readable", &toolchain);
+        let command = format!("rm -rf target; PATH={toolchain}/bin:/usr/bin:/bin {command}");
+        assert_has!(
+            world.call_with(builder, "terminal", shell(&command)).await.text,
+            "exit code 0",
+            "1 passed"
+        );
+    }
 }
 
 #[tokio::test]
@@ -89,10 +98,27 @@ async fn pytest_and_npm_work_inside_it() {
     );
     world.server.always(|_| Answer::text("Done."));
     let npm = "npm install --offline --no-audit --no-update-notifier && npm test --no-update-notifier";
-    world
-        .run(&["goal", "x", "--no-judge", "--max-turns", "1", "--check", "pytest -q", "--check", npm])
-        .await
-        .exited(0);
+    // Wherever this machine keeps its programs.
+    let programs = Vec::from_iter(
+        std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .filter_map(|bin| Some(bin.parent()?.display().to_string()))
+            .filter(|folder| folder != "/"),
+    );
+    for isolate in ["false", "true"] {
+        let mut command = world.command(&[
+            "goal",
+            "x",
+            "--no-judge",
+            "--max-turns",
+            "1",
+            "--check",
+            "pytest -q",
+            "--check",
+            npm,
+        ]);
+        command.env("SEDULO_SANDBOX__ISOLATE", isolate).env("SEDULO_SANDBOX__READABLE", programs.join(","));
+        crate::support::Ran::of(&mut command).await.exited(0);
+    }
 }
 
 #[tokio::test]

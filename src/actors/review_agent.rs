@@ -157,8 +157,8 @@ impl Assignment {
         allowed.filter(|toolset| settings.learning.skills || *toolset != "skills").cloned().collect()
     }
 
-    /// On the session's own model this is its conversation byte for byte. On another, or if compaction has
-    /// taken any of its turns out of that, it is a digest of the journal.
+    /// On the session's own model this is its conversation byte for byte. On another, if compaction has
+    /// taken any of its turns out of that, or if it opens with a history from elsewhere, it is a digest of the journal.
     async fn recollect(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
         let (services, turns) = (&self.services, self.job.turns());
         let main = services.models.endpoint(&self.learner.settings, Purpose::Main, None);
@@ -181,7 +181,7 @@ impl Assignment {
         let records = &records[..end.unwrap_or(records.len())];
         let compacted = Record::last_compaction(records).map_or(0, |last| last.turn);
         let mut conversation;
-        if whole && compacted < turns.0 {
+        if whole && compacted < turns.0 && !records.first().is_some_and(Record::is_message) {
             let (messages, view) = Record::history(records);
             conversation = Conversation::of(endpoint.clone(), &header.prefix, view.apply(&messages));
         } else {

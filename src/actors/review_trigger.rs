@@ -22,6 +22,8 @@ pub(super) struct ReviewTrigger {
     snapshot: Option<(u64, Box<Snapshot>)>,
     has_worked: bool,
     compacted: u32,
+    /// Whether its first record is a message, and so from a conversation elsewhere.
+    has_history: Option<bool>,
 }
 
 impl ReviewTrigger {
@@ -34,11 +36,13 @@ impl ReviewTrigger {
             snapshot: None,
             has_worked: false,
             compacted: 0,
+            has_history: None,
         }
     }
 
     pub(super) fn absorb(&mut self, record: &Record) {
         self.counters.apply(record);
+        self.has_history.get_or_insert(record.is_message());
         if let Record::Compacted(compaction) = record {
             self.compacted = compaction.turn;
         }
@@ -74,7 +78,8 @@ impl ReviewTrigger {
 
     pub(super) fn fire(&mut self, stored: u64, slot: &Arc<Slot>) {
         if let Some((_, snapshot)) = self.snapshot.take_if(|(records, _)| *records <= stored) {
-            let (services, snapshot) = (self.services.clone(), Some(*snapshot));
+            let (services, snapshot) =
+                (self.services.clone(), Some(*snapshot).filter(|_| self.has_history != Some(true)));
             slot.lane.reviews.do_send(Due {
                 services,
                 slot: slot.clone(),

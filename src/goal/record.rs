@@ -62,6 +62,10 @@ impl Record {
             .find_map(|record| if let Self::Compacted(last) = record { Some(&**last) } else { None })
     }
 
+    pub(crate) fn is_message(&self) -> bool {
+        matches!(self, Self::Message(_))
+    }
+
     pub(crate) fn into_message(self) -> Option<Message> {
         if let Self::Message(message) = self { Some(message) } else { None }
     }

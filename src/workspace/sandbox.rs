@@ -54,7 +54,8 @@ impl Confinement {
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 /// Through these, one session could reach another's.
 const SHARED_DEVICES: [&str; 3] = ["/dev/ptmx", "/dev/pts", "/dev/shm"];
-const SYSTEM: [&str; 14] = [
+/// Not all of `/proc`, which shows the command lines of other sessions.
+const SYSTEM: &[&str] = &[
     "/bin",
     "/dev/random",
     "/dev/urandom",
@@ -64,7 +65,10 @@ const SYSTEM: [&str; 14] = [
     "/lib64",
     "/nix/store",
     "/opt",
-    "/proc",
+    "/proc/cpuinfo",
+    "/proc/meminfo",
+    "/proc/stat",
+    "/proc/sys",
     "/run/systemd/resolve",
     "/sbin",
     "/sys",
@@ -108,7 +112,7 @@ impl Policy {
         let hidden = Vec::from_iter(
             self.settings.hidden.iter().chain([&self.home]).flat_map(|path| path.canonicalize()),
         );
-        let listed = SYSTEM.map(PathBuf::from).into_iter().chain(self.settings.readable.clone());
+        let listed = SYSTEM.iter().map(PathBuf::from).chain(self.settings.readable.clone());
         let mut pending = Vec::from_iter(listed.flat_map(|path| path.canonicalize()));
         let mut readable =
             Vec::from([SHARED_SKILLS, &Layout::of(profile).learned()].map(|skills| self.home.join(skills)));
@@ -140,6 +144,7 @@ mod system {
         ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus,
         Scope,
     };
+    use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
     use seccompiler::{
         BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
         SeccompRule,
@@ -160,6 +165,9 @@ mod system {
     fn restrict_files(Rules { writable, readable, .. }: &Rules) -> Result<(), Box<dyn Error>> {
         let (mut ruleset, mut handled) = (Ruleset::default(), AccessFs::from_write(ABI::V3));
         if readable.is_some() {
+            // Root's capabilities would reach past the sandbox, as into another process's memory.
+            let none = CapabilitySet::empty();
+            set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
             (ruleset, handled) = (ruleset.scope(Scope::Signal)?, handled | AccessFs::from_read(ABI::V3));
         }
         let ruleset = (ruleset.handle_access(handled)?.create()?)

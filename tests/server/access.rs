@@ -216,6 +216,7 @@ async fn a_profiles_tools_and_checks_read_neither_another_profiles_files_nor_the
         format!("cat {home}/profiles/default/learned/own/SKILL.md"),
         format!("ls {home}"),
         format!("cat /proc/{pid}/environ"),
+        format!("cat /proc/{pid}/cmdline"),
         format!("cat /proc/{pid}/root{}", theirs.display()),
         format!(
             "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(\"{}/socket\") or die $!'",
