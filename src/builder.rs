@@ -8,13 +8,17 @@ use crate::actors::{Directory, Learners, Seats, Services, Threads};
 use crate::clock::{Clock, ManualClock};
 use crate::config::{self, Environment, Loaded};
 use crate::error::{Error, Result};
+use crate::learning::layout::TOP_FOLDERS;
 use crate::model::{Common, HostModels, Model, Models, Purpose, usual_key_variables};
 use crate::runtime::{Core, Runtime};
 use crate::secrets::Secrets;
 use crate::stats::Meter;
-use crate::storage::Sqlite;
-use crate::storage::folder::Folder;
+use crate::storage::folder::wait;
+use crate::storage::{Options, Site};
 use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, Office, Tool, Toolbox};
+
+const SHORTEST_LEASE: std::time::Duration = std::time::Duration::from_secs(1);
+const LONGEST_LEASE: std::time::Duration = std::time::Duration::from_secs(3600);
 
 /// Made by [`Runtime::builder`].
 #[derive(Default)]
@@ -102,12 +106,22 @@ impl RuntimeBuilder {
         let environment = self.environment.unwrap_or_else(|| own.clone());
         let home = make_home(self.home, &environment)?;
         let mut settings = config::load(&home, &environment, &self.overrides, self.serving)?;
-        let fsync = settings.base.storage.fsync;
-        let storage = Arc::new(Sqlite::open(&home, fsync, self.serving)?);
-        let folder = Arc::new(Folder::new(home.clone(), storage.clone(), fsync));
+        let stored = &settings.base.storage;
+        let options = Options {
+            fsync: stored.fsync,
+            serving: self.serving,
+            lease: stored.lease_seconds.0.clamp(SHORTEST_LEASE, LONGEST_LEASE),
+        };
+        let Site { storage, folder } = Site::open(&home, stored.url(), options)?;
         // The change may have been an import, which writes settings.
         if folder.recover()? {
             settings = config::load(&home, &environment, &self.overrides, self.serving)?;
+        }
+        if storage.cluster().is_some()
+            && TOP_FOLDERS.iter().any(|folder| home.join(folder).exists())
+            && wait(storage.profiles())?.is_empty()
+        {
+            settings.warnings.push(format!("the memory and skills in {} are not used with `storage.url`; `sedulo storage copy` moves them", home.display()));
         }
         let secrets = Arc::new(find_secrets(&settings, [&environment, &own]));
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
@@ -143,7 +157,7 @@ fn process_environment() -> Environment {
         .collect()
 }
 
-fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> Result<Arc<Path>> {
+pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> Result<Arc<Path>> {
     let named = || environment.get("SEDULO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
     let home =
         (chosen.or_else(named).or_else(|| Some(std::env::home_dir()?.join(".sedulo")))).ok_or_else(|| {
@@ -173,5 +187,6 @@ fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
         }
     }
     secrets.add("SEDULO_SERVER__TOKEN", settings.base.server.token.as_ref().map(|token| token.0.as_str()));
+    secrets.add("SEDULO_STORAGE__URL", settings.base.storage.url());
     secrets
 }

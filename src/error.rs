@@ -26,7 +26,9 @@ pub enum Error {
     #[error("{0}")]
     Conflict(String),
     /// Another runtime has the session loaded.
-    #[error("session {0} is in use by another process; wait for that one to finish, or stop it")]
+    #[error(
+        "session {0} is in use by another process; wait for that one to finish, stop it, or if it is a server use its API"
+    )]
     SessionInUse(SessionId),
     /// The session has no goal to act on.
     #[error("the session has no goal; start one first")]

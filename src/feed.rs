@@ -5,12 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::actors::Slot;
+use crate::actors::{Services, Slot};
 use crate::error::{Error, Result};
 use crate::event::{Event, EventKind, announce};
 use crate::goal::SessionState;
 use crate::id::Cursor;
-use crate::runtime::Core;
+use crate::storage::cluster::{Hint, Topic};
 use crate::subscription::{Events, Post, Room, subscription};
 
 /// Small, since whatever is stored can be read again.
@@ -24,7 +24,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(4);
 ///
 /// Events with no cursor, such as pieces of text, come only from this runtime and only to a reader that keeps up.
 pub struct Feed {
-    core: Arc<Core>,
+    services: Arc<Services>,
     slot: Arc<Slot>,
     live: Events,
     /// The latest stored event that was given out or put in the backlog.
@@ -35,15 +35,26 @@ pub struct Feed {
     folded: u64,
     is_behind: bool,
     poll: Duration,
+    hint: Hint,
 }
 
 impl Feed {
-    pub(crate) async fn start(core: Arc<Core>, slot: Arc<Slot>, after: Option<Cursor>) -> Result<Self> {
+    pub(crate) async fn start(
+        services: Arc<Services>,
+        slot: Arc<Slot>,
+        after: Option<Cursor>,
+    ) -> Result<Self> {
         let (subscriber, live) = subscription(slot.id.clone(), None, ROOM);
         slot.admit(subscriber);
         let (backlog, state) = Default::default();
+        let hint = services
+            .storage
+            .cluster()
+            .map(|cluster| cluster.hint(Topic::Session(&slot.id)))
+            .unwrap_or_default();
         let mut feed = Self {
-            core,
+            services,
+            hint,
             slot,
             live,
             last: after,
@@ -86,7 +97,7 @@ impl Feed {
                     Some(post) => self.consider(post),
                     None => return Ok(None),
                 },
-                () = tokio::time::sleep(self.poll) => {
+                () = self.hint.or_after(self.poll) => {
                     self.poll = (self.poll * 2).min(LONGEST_POLL);
                     self.is_behind = !self.slot.is_announcing();
                 }
@@ -101,6 +112,8 @@ impl Feed {
             // These mean nothing once the reply that they lead up to has been given out.
             (None, EventKind::Text { .. } | EventKind::ToolStarted(_) | EventKind::Retrying { .. })
                 if !joins_up => {}
+            // An ending that is not stored may yet be overtaken by one that is.
+            (None, EventKind::TurnFinished(_) | EventKind::GoalFinished(_)) => {}
             (None, _) => self.backlog.push_back(post),
             (cursor, _) if cursor <= self.last => {}
             (cursor, _) if joins_up => {
@@ -113,7 +126,7 @@ impl Feed {
 
     async fn read(&mut self) -> Result<()> {
         let Slot { learner, id, .. } = &*self.slot;
-        let records = self.core.services.storage.tail(&learner.name, id, self.folded, ROOM.bytes).await?;
+        let records = self.services.storage.tail(&learner.name, id, self.folded, ROOM.bytes).await?;
         self.is_behind = !records.is_empty();
         for record in records {
             self.state.apply(&record);

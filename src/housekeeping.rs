@@ -1,18 +1,21 @@
-//! What a runtime does by the clock: it stores its token counts, and if it is serving takes up what others left.
+//! What a runtime does by the clock: it stores its token counts, reads its inbox, and if it is serving takes up what others left.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
-use crate::actors::Services;
+use crate::actors::{self, Services};
 use crate::error::{Error, Result};
 use crate::id::SessionId;
 use crate::profile::Profile;
 use crate::runtime::Core;
+use crate::storage::cluster::{Hint, Letter, Topic};
 
 const USAGE_INTERVAL: Duration = Duration::from_secs(10);
+const INBOX_INTERVAL: Duration = Duration::from_millis(500);
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(2);
 /// A session that cannot be loaded, as for want of a model, is left alone for this long.
 const REST: Duration = Duration::from_secs(60);
@@ -23,6 +26,10 @@ pub(crate) fn start(core: &Arc<Core>) {
     if services.serving {
         let core = Arc::downgrade(core);
         lane.spawn(|| keep_adopting(core));
+    }
+    if services.storage.cluster().is_some() {
+        let core = Arc::downgrade(core);
+        lane.spawn(|| keep_answering(core));
     }
     lane.spawn(async move || {
         while services.closing.run_until_cancelled(tokio::time::sleep(USAGE_INTERVAL)).await.is_some() {
@@ -38,29 +45,72 @@ pub(crate) async fn store_usage(services: &Services) -> Result<()> {
     if usage.is_empty() { Ok(()) } else { services.storage.add_usage(usage, services.clock.now()).await }
 }
 
-async fn keep_adopting(core: Weak<Core>) {
-    let mut resting = HashMap::new();
-    while let Some(core) = core.upgrade().filter(|core| !core.services.closing.is_cancelled()) {
-        if let Err(error) = adopt(&core, &mut resting).await {
-            tracing::warn!(%error, "cannot look for work that was left");
+fn hint(core: &Weak<Core>, topic: Topic<'_>) -> Hint {
+    core.upgrade().and_then(|core| Some(core.services.storage.cluster()?.hint(topic))).unwrap_or_default()
+}
+
+async fn keep_answering(core: Weak<Core>) {
+    let mut hint = hint(&core, Topic::Letters);
+    while let Some(core) = core.upgrade() {
+        let Some(cluster) = core.services.storage.cluster() else { return };
+        let mut by_session = HashMap::<_, Vec<_>>::new();
+        for letter in cluster.letters().await.unwrap_or_default() {
+            by_session.entry(letter.session.clone()).or_default().push(letter);
         }
+        let in_order = async |letters: Vec<Letter>| {
+            for letter in letters {
+                let slot = Profile::new(core.clone(), &letter.profile).ok()?.slot(letter.session.clone());
+                actors::answer(&core.services, &slot, cluster, letter).await.then_some(())?;
+            }
+            Some(())
+        };
+        let has_answered = join_all(by_session.into_values().map(in_order)).await.iter().any(Option::is_some);
         drop(core);
-        tokio::time::sleep(ADOPTION_INTERVAL).await;
+        if !has_answered {
+            hint.or_after(INBOX_INTERVAL).await;
+        }
     }
 }
 
-async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> Result<()> {
-    let (services, room) = (&core.services, core.services.seats.room());
+async fn keep_adopting(core: Weak<Core>) {
+    let (mut resting, mut hint) = (HashMap::new(), hint(&core, Topic::Orphans));
+    while let Some(core) = core.upgrade().filter(|core| !core.services.closing.is_cancelled()) {
+        let interval = core
+            .services
+            .storage
+            .cluster()
+            .map_or(ADOPTION_INTERVAL, |cluster| ADOPTION_INTERVAL.min(cluster.lease_time() / 4));
+        let adopted = adopt(&core, &mut resting)
+            .await
+            .inspect_err(|error| tracing::debug!(%error, "cannot look for work that was left"));
+        drop(core);
+        if !matches!(adopted, Ok(true)) {
+            hint.or_after(interval).await;
+        }
+    }
+}
+
+/// Returns whether it took any up, and so there may be more.
+async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> Result<bool> {
+    let (services, room, mut took_any) =
+        (&core.services, core.services.seats.room().min(LOADED_AT_ONCE), false);
     resting.retain(|_, since| since.elapsed() < REST);
     let mut orphans = services.storage.orphans(room + resting.len()).await?;
     orphans.retain(|(_, id)| !resting.contains_key(id));
     let load = async |(profile, id): (String, SessionId)| {
-        (async { Profile::new(core.clone(), &profile)?.resume_session(&id).await }.await, id)
+        (
+            async { actors::load(services, &Profile::new(core.clone(), &profile)?.slot(id.clone())).await }
+                .await,
+            id,
+        )
     };
     let mut loaded = stream::iter(orphans).take(room).map(load).buffer_unordered(LOADED_AT_ONCE);
     while let Some((outcome, session)) = loaded.next().await {
         match outcome {
-            Ok(_) => tracing::info!(%session, "its work goes on here"),
+            Ok(()) => {
+                tracing::info!(%session, "its work goes on here");
+                took_any = true;
+            }
             Err(Error::SessionInUse(_) | Error::ShutDown | Error::Busy(_) | Error::Storage(_)) => {}
             Err(error) => {
                 tracing::warn!(%session, %error, "its work cannot go on here");
@@ -71,5 +121,5 @@ async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> R
     for name in services.storage.profiles_with_due_reviews(services.clock.now()).await? {
         Profile::new(core.clone(), &name)?.start_due_reviews();
     }
-    Ok(())
+    Ok(took_any)
 }

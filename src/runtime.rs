@@ -1,6 +1,6 @@
 //! The runtime's handle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::actors::{self, Request, Services, Threads};
-use crate::builder::RuntimeBuilder;
+use crate::builder::{RuntimeBuilder, make_home};
 use crate::config::Loaded;
 use crate::error::{Error, Result};
 use crate::housekeeping::store_usage;
@@ -19,6 +19,8 @@ use crate::id::SessionId;
 use crate::profile::Profile;
 use crate::session::Session;
 use crate::stats::Stats;
+use crate::storage::folder::wait;
+use crate::storage::{self, Options, Site};
 use crate::table::Table;
 use crate::tools::Approvals;
 
@@ -68,7 +70,8 @@ impl Runtime {
 
     /// The names of the profiles that have sessions, files or settings, in order.
     pub async fn profiles(&self) -> Result<Vec<String>> {
-        let (Core { services, threads, settings }, folder) = (&*self.0, self.home().join("profiles"));
+        let (Core { services, threads, settings }, folder) =
+            (&*self.0, self.0.services.folder.home().join("profiles"));
         let folders = move || {
             folder
                 .read_dir()
@@ -97,6 +100,29 @@ impl Runtime {
     /// A table in the storage, for the host's own small values.
     pub fn table<T: Serialize + DeserializeOwned>(&self, name: &str) -> Table<T> {
         Table::new(self.clone(), format!("host {name}"))
+    }
+
+    /// Copies all that is stored, as it stands at one moment, to an empty PostgreSQL database or to a folder that is
+    /// a new home, and then checks the copy by counts and hashes. Settings and workspaces are not copied. Gives the
+    /// number of files, and of rows of each kind.
+    pub async fn copy_storage(&self, to: &str) -> Result<BTreeMap<String, u64>> {
+        let (services, to) = (self.0.services.clone(), to.trim().to_owned());
+        let copying = move || {
+            let options = Options { fsync: true, serving: false, lease: Duration::from_secs(60) };
+            let folder =
+                ["sqlite://", "file://"].iter().find_map(|scheme| to.strip_prefix(scheme)).unwrap_or(&to);
+            let destination = match folder.contains("://") {
+                true => Site::open(&services.home, Some(&to), options)?,
+                false => Site::open(&make_home(Some(folder.into()), &Default::default())?, None, options)?,
+            };
+            let copied = storage::copy(
+                &Site { storage: services.storage.clone(), folder: services.folder.clone() },
+                &destination,
+            );
+            wait(destination.storage.close()).and(copied)
+        };
+        let counts = self.0.threads.next_lane().blocking(copying).await??;
+        Ok(counts.into_iter().map(|(name, count)| (name.to_owned(), count)).collect())
     }
 
     /// Attends every session that has nobody of its own: calls that need consent come here.

@@ -106,7 +106,7 @@ async fn it_can_change_only_unpinned_skills_that_a_model_made_and_its_reading_is
     let agent = with_twins(&world).await;
     agent.create("pinned", TSV).await;
     agent.profile.skills().pin("pinned").await.unwrap();
-    let before = (tree(&world.own("")), tree(&world.home.join("skills")));
+    let before = (tree(&world.own("")), tree(&world.files().join("skills")));
     let outside = Reply::call("memory", remember("x")).and_call("terminal", json!({"command": "true"}));
     agent.script(Purpose::Curator, [outside.and_call("skill_view", json!({"name": "clean-csv"}))]);
     let patch = |name| json!({"action": "patch", "name": name, "old_string": "tabs", "new_string": "x"});
@@ -114,7 +114,7 @@ async fn it_can_change_only_unpinned_skills_that_a_model_made_and_its_reading_is
     consolidate(&agent, [create(TSV)].into_iter().chain(calls).collect()).await;
     let told = format!("{:?}", agent.model.requests(Purpose::Curator).pop().unwrap().messages);
     assert_eq!((told.matches("so leave it as it is").count(), told.matches("denied").count()), (6, 2));
-    assert_eq!((tree(&world.own("")), tree(&world.home.join("skills"))), before);
+    assert_eq!((tree(&world.own("")), tree(&world.files().join("skills"))), before);
     assert!(agent.profile.skills().list().await.unwrap().iter().all(|skill| skill.uses == 0));
 }
 

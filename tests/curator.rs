@@ -41,11 +41,11 @@ async fn what_is_pinned_or_has_no_record_of_a_machine_is_never_touched() {
     agent.create("pinned", "Steps.").await;
     agent.profile.skills().pin("pinned").await.unwrap();
     agent.patch("by-hand", "Steps.", "Better steps.").await;
-    let before = (tree(&world.own("")), tree(&world.home.join("skills")));
+    let before = (tree(&world.own("")), tree(&world.files().join("skills")));
     clock.advance(400 * DAY);
     let run = agent.profile.curator().consolidating().run().await.unwrap();
     assert_eq!((run.actions.len(), run.id, run.snapshot), (0, None, None));
-    assert_eq!((tree(&world.own("")), tree(&world.home.join("skills"))), before);
+    assert_eq!((tree(&world.own("")), tree(&world.files().join("skills"))), before);
 }
 
 #[tokio::test]
@@ -136,7 +136,7 @@ async fn rollback_keeps_later_learning_and_the_oldest_snapshot_still_restores() 
         clock.advance(40 * DAY);
         runs.push((tree(&world.own("")), curator.run().await.unwrap().id));
     }
-    assert_eq!(tree(&world.home.join("snapshots/default")).len(), 2);
+    assert_eq!(tree(&world.files().join("snapshots/default")).len(), 2);
     agent.create("second", "Made again.").await;
     curator.rollback(runs[0].1).await.unwrap();
     assert_eq!(agent.skill_names().await, ["first", "second"]);

@@ -72,7 +72,7 @@ async fn any_run_and_its_rollback_restore_the_tree_byte_for_byte() {
     for (case, library) in libraries(16).iter().enumerate() {
         let world = World::new().await;
         let (agent, state) =
-            (plant(&world, library).await, || (tree(&world.own("")), tree(&world.home.join("skills"))));
+            (plant(&world, library).await, || (tree(&world.own("")), tree(&world.files().join("skills"))));
         let (curator, before) = (agent.profile.curator(), state());
         let dry = curator.clone().dry_run().run().await.unwrap();
         assert_eq!(state(), before);
@@ -94,7 +94,7 @@ async fn a_run_that_is_killed_leaves_the_old_state_or_the_new() {
         plant(&world, library).await.runtime.shutdown(DAY).await.unwrap();
         let before = tree(&world.own(""));
         // Killed at the snapshot, among the writes, or with all written and nothing confirmed.
-        let sign = [world.home.join("snapshots"), world.own("archive"), world.own("archive/zz/link")];
+        let sign = [world.files().join("snapshots"), world.own("archive"), world.own("archive/zz/link")];
         on_confirm(&world, Some(FOREVER));
         let process = world.spawn(&["curator", "run"]);
         eventually(|| sign[case % 3].exists()).await;

@@ -46,7 +46,7 @@ fn patch_file(file: &str, old: &str, new: &str) -> serde_json::Value {
 #[tokio::test]
 async fn the_first_edit_forks_the_whole_folder_with_its_paths_rewritten() {
     let world = World::new().await;
-    let original = world.home.join("skills/ops/deploy");
+    let original = world.files().join("skills/ops/deploy");
     let paths = format!("{0}/scripts/run.sh, skills/ops/deploy/x, {0}-other/y", original.display());
     world.put("skills/ops/deploy/references/paths.md", paths);
     let agent = forked(&world).await;
@@ -151,9 +151,9 @@ async fn an_update_is_merged_file_by_file_with_no_model() {
         world.put(&format!("skills/ops/deploy/references/{name}.md"), "theirs\n");
     }
     for name in ["dropped", "kept"] {
-        std::fs::remove_file(world.home.join(format!("skills/ops/deploy/references/{name}.md"))).unwrap();
+        std::fs::remove_file(world.files().join(format!("skills/ops/deploy/references/{name}.md"))).unwrap();
     }
-    let installed = tree(&world.home.join("skills"));
+    let installed = tree(&world.files().join("skills"));
     assert_eq!(
         agent.curate().await,
         ["updated deploy", "conflict deploy/references/both.md", "conflict deploy/references/kept.md"]
@@ -167,7 +167,7 @@ async fn an_update_is_merged_file_by_file_with_no_model() {
         "added.md theirs\nboth.md ours\nkept.md ours\nsame.md first\ntheirs.md theirs\n"
     );
     assert_has!(world.read_own("learned/deploy/SKILL.md"), "## uno", "LEARNED");
-    assert_eq!((agent.curate().await.len(), tree(&world.home.join("skills"))), (0, installed));
+    assert_eq!((agent.curate().await.len(), tree(&world.files().join("skills"))), (0, installed));
     assert_eq!(agent.library().await, ["deploy fork active"]);
 }
 
@@ -236,7 +236,7 @@ async fn an_unreadable_original_is_not_merged() {
     let before = tree(&world.own(""));
     world.put("skills/ops/deploy/SKILL.md", "---\nhalf written");
     assert_eq!(agent.curate().await, ["skipped deploy"]);
-    std::fs::remove_dir_all(world.home.join("skills/ops")).unwrap();
+    std::fs::remove_dir_all(world.files().join("skills/ops")).unwrap();
     assert_eq!((agent.curate().await, tree(&world.own(""))), (vec!["skipped deploy".to_owned()], before));
 }
 
@@ -273,7 +273,7 @@ async fn install_takes_a_folder_or_a_repository_and_running_it_again_updates() {
     assert_has!(world.run(&["skills", "install", &url]).await.exited(0).out, "Installed: deploy, other");
     assert_eq!(world.run(&["skills", "install", "repo", "--json"]).await.json()["change"], json!(null));
     assert_eq!(
-        (agent.curate().await, tree(&world.home.join("skills/deploy")).len()),
+        (agent.curate().await, tree(&world.files().join("skills/deploy")).len()),
         (vec!["updated deploy".to_owned()], 1)
     );
     assert_has!(world.read_own("learned/deploy/SKILL.md"), "## uno", "LEARNED");
@@ -291,7 +291,7 @@ async fn a_fork_with_a_damaged_record_is_quarantined_and_a_folder_may_become_a_f
     let world = World::new().await;
     world.put("skills/ops/deploy/scripts/lib/deep.sh", "true");
     let agent = forked(&world).await;
-    std::fs::remove_dir_all(world.home.join("skills/ops/deploy/scripts")).unwrap();
+    std::fs::remove_dir_all(world.files().join("skills/ops/deploy/scripts")).unwrap();
     world.put("skills/ops/deploy/scripts", "now a file");
     assert_eq!(
         (agent.curate().await, world.read_own("learned/deploy/scripts")),

@@ -45,10 +45,10 @@ async fn it_arrives_as_hermes_reports_it_and_a_repeat_changes_nothing() {
     );
 
     let (profiles, again) =
-        (tree(&world.home.join("profiles")), world.run(&["import", "hermes", SOURCE, "--json"]).await);
+        (tree(&world.files().join("profiles")), world.run(&["import", "hermes", SOURCE, "--json"]).await);
     assert_eq!((&again.json()["change"], again.err.as_str()), (&Value::Null, ""));
     assert_eq!(world.run(&["skills", "list", "--all", "--json"]).await.json(), skills);
-    assert_eq!((tree(&world.home.join("profiles")), tree(Path::new(SOURCE))), (profiles, source));
+    assert_eq!((tree(&world.files().join("profiles")), tree(Path::new(SOURCE))), (profiles, source));
 
     world.run(&["skills", "restore", "ftp-mirror-sync"]).await.exited(0);
     world.run(&["changes", "undo", "2"]).await.exited(0);

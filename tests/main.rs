@@ -23,6 +23,8 @@ mod load;
 mod mcp;
 mod memory;
 mod models;
+#[cfg(all(feature = "postgres", feature = "server"))]
+mod postgres;
 mod processes;
 mod proposals;
 mod recall;

@@ -223,3 +223,35 @@ async fn the_first_request_stays_under_ten_kilobytes() {
     let size = world.server.seen("main")[0].body.len();
     assert!(size < 10_000, "{size}");
 }
+
+#[tokio::test]
+async fn a_message_that_the_provider_refused_is_left_out_of_later_requests() {
+    let world = World::new().await;
+    world.server.always(|seen| {
+        if seen.body.contains("forbidden") { Answer::error(400, "filtered") } else { Answer::text("Hello.") }
+    });
+    let session = world.session().await;
+    soon(session.ask("forbidden words")).await.unwrap_err();
+    soon(session.ask("hello")).await.unwrap();
+    session.close().await.unwrap();
+    soon(session.ask("again")).await.unwrap();
+    let seen = world.server.seen("main");
+    assert_eq!(seen[2].messages()[..2], *seen[1].messages());
+}
+
+#[tokio::test]
+async fn the_model_is_told_once_that_a_goal_which_was_cut_off_no_longer_stands() {
+    let world = World::new().await;
+    let session = world.session().await;
+    let _goal = session.start_goal(Goal::new("delete things")).await.unwrap();
+    let _unanswered = world.server.next("main").await;
+    session.clear_goal().await.unwrap();
+    world.server.always(|_| Answer::text("Friday."));
+    for _ in 0..2 {
+        soon(session.ask("what day is it")).await.unwrap();
+        assert_eq!(
+            world.server.seen("main").pop().unwrap().body.matches("The goal above was stopped").count(),
+            1
+        );
+    }
+}

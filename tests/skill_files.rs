@@ -36,7 +36,7 @@ async fn a_skill_saved_in_any_ordinary_way_reads_the_same() {
             "{}",
             String::from_utf8_lossy(&bytes)
         );
-        std::fs::remove_dir_all(world.home.join("skills/tidy")).unwrap();
+        std::fs::remove_dir_all(world.files().join("skills/tidy")).unwrap();
         assert!(skills.list().await.unwrap().is_empty());
     }
 }
@@ -58,7 +58,7 @@ async fn odd_skills_load_broken_ones_are_named_and_check_explains_each() {
     world.put("skills/forgotten/README.md", "Text");
     world.put("skills/loose.md", skill_text("loose", "In no folder.", "Text"));
     world.write("../elsewhere/linked/SKILL.md", skill_text("linked", "By a link.", "Text"));
-    let root = world.home.join("skills");
+    let root = world.files().join("skills");
     for (name, target) in [
         ("linked", world.root.join("elsewhere/linked")),
         ("dangling", "gone".into()),
@@ -129,7 +129,7 @@ async fn a_workspace_cannot_link_its_way_to_another_profiles_skills() {
     let world = World::new().await;
     world.put("profiles/other/learned/private/SKILL.md", skill_text("private", "Theirs.", "Text"));
     world.write(".agents/skills/file/keep", "");
-    let private = world.home.join("profiles/other/learned/private");
+    let private = world.files().join("profiles/other/learned/private");
     symlink(&private, world.workspace.join(".agents/skills/folder")).unwrap();
     symlink(private.join("SKILL.md"), world.workspace.join(".agents/skills/file/SKILL.md")).unwrap();
     assert!(world.agent().await.skill_names().await.is_empty());

@@ -106,7 +106,9 @@ async fn created_skills_pass_the_reference_validator() {
             .exited(0);
     }
     world.put("skills/Bad/SKILL.md", skill_text("Bad", "Shows that it can fail.", "Text."));
-    Ran::of(world.program("agentskills").arg("validate").arg(world.home.join("skills/Bad"))).await.exited(1);
+    Ran::of(world.program("agentskills").arg("validate").arg(world.files().join("skills/Bad")))
+        .await
+        .exited(1);
 }
 
 #[tokio::test]
@@ -126,7 +128,7 @@ async fn a_skill_that_would_be_invalid_is_refused_with_the_remedy() {
     ] {
         assert_has!(agent.refused("skill_manage", create(name, &content)).await, remedy);
     }
-    assert!(tree(&world.home.join("profiles")).is_empty());
+    assert!(tree(&world.files().join("profiles")).is_empty());
 }
 
 #[tokio::test]
@@ -199,7 +201,7 @@ async fn no_path_or_link_leads_out_of_a_skill() {
 async fn an_installed_skill_is_archived_by_hiding_it() {
     let world = World::new().await;
     world.put("skills/ops/theirs/SKILL.md", skill_text("theirs", "By a person.", "Steps."));
-    let (agent, before) = (world.agent().await, tree(&world.home.join("skills")));
+    let (agent, before) = (world.agent().await, tree(&world.files().join("skills")));
     agent.ok("skill_view", json!({"name": "theirs"})).await;
     assert_has!(
         agent.refused("skill_manage", json!({"action": "delete", "name": "theirs"})).await,
@@ -209,7 +211,7 @@ async fn an_installed_skill_is_archived_by_hiding_it() {
     assert_has!(agent.refused("skill_view", json!({"name": "theirs"})).await, "sedulo skills restore theirs");
     agent.profile.skills().restore("theirs").await.unwrap();
     assert_eq!(agent.profile.skills().list().await.unwrap()[0].origin, SkillOrigin::Installed);
-    assert_eq!(tree(&world.home.join("skills")), before);
+    assert_eq!(tree(&world.files().join("skills")), before);
 }
 
 #[tokio::test]

@@ -16,6 +16,7 @@ use super::tool_loop::Thread;
 use crate::error::{Error, Result};
 use crate::learning::ProposalId;
 use crate::model::Conversation;
+use crate::storage::cluster::{Cluster, under};
 use crate::text;
 use crate::transcript::{Message, Usage};
 
@@ -53,8 +54,11 @@ pub(super) async fn watch<T: Send + 'static, F: Future<Output = ()> + 'static>(
     let leash = Leash { deadline: Arc::new(Deadline::after(limit)), cancel: services.closing.child_token() };
     let (Leash { deadline, cancel }, (done, outcome), (started, task)) =
         (leash.clone(), oneshot::channel(), oneshot::channel());
+    let lease = services.storage.cluster().map(Cluster::lease);
     learner.lane.background.spawn_fn(|| {
-        let _ = started.send(actix::spawn(leash.cancel.clone().run_until_cancelled_owned(work(leash, done))));
+        let _ = started.send(actix::spawn(
+            leash.cancel.clone().run_until_cancelled_owned(under(lease, work(leash, done))),
+        ));
     });
     let watching = async {
         match task.await.map_err(|_| Mishap::Cancelled)?.await.map_err(|error| error.try_into_panic()) {

@@ -33,7 +33,7 @@ pub(super) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
     let limit = if cause == Cause::Threshold { threshold } else { threshold.min(before) };
 
     session.commit().await?;
-    let stored = services.storage.read(&slot.learner.name, &slot.id).await?;
+    let stored = services.reread(&slot.learner.name, &slot.id).await?;
     let (messages, old) = Record::history(&stored.records);
     let fixed = Conversation::new(endpoint.clone(), &stored.header.prefix).bytes();
     // Half of what the prefix leaves, so that the next compaction is not due at once.

@@ -66,7 +66,7 @@ impl Delegate for Parent {
         let (services, parent) = (self.services.clone(), self.slot.clone());
         Box::pin(async move {
             let family = Family { depth: parent.family.depth + 1, ..parent.family.clone() };
-            let header = services.storage.read(&parent.learner.name, &parent.id).await?.header;
+            let header = services.reread(&parent.learner.name, &parent.id).await?.header;
             let is_deepest = family.depth >= parent.learner.settings.delegation.max_depth;
             // Its task is not the user's word, so it has nothing to remember about them.
             let tools = header

@@ -13,6 +13,7 @@ use crate::goal::{
 };
 use crate::model::{Call, Conversation, Purpose};
 use crate::prompts;
+use crate::storage::cluster::{Lease, under};
 use crate::text::one_line;
 use crate::tools::ToolContext;
 use crate::transcript::{Message, ModelErrorKind, Prefix, Usage};
@@ -22,6 +23,7 @@ use crate::workspace::{Shell, blocking};
 pub(super) struct Assess {
     pub(super) case: Case,
     pub(super) span: Span,
+    pub(super) lease: Option<Arc<dyn Lease>>,
     pub(super) reply: oneshot::Sender<Assessment>,
 }
 
@@ -65,13 +67,17 @@ impl Handler<Assess> for GoalJudge {
 
     /// Each case is a task of its own: futures in an actor's context are all polled on every wake, and one's
     /// panic would end them all.
-    fn handle(&mut self, Assess { case, span, mut reply }: Assess, _: &mut Context<Self>) {
+    fn handle(&mut self, Assess { case, span, mut reply, lease }: Assess, _: &mut Context<Self>) {
         let (check_slots, question_slots) = (self.check_slots.clone(), self.question_slots.clone());
         actix::spawn(async move {
             tokio::select! {
                 biased;
                 () = reply.closed() => {}
-                assessment = case.assess(&check_slots, &question_slots).instrument(span) => drop(reply.send(assessment)),
+                assessment = under(lease, case.assess(&check_slots, &question_slots).instrument(span)) => match assessment {
+                    Ok(assessment) => drop(reply.send(assessment)),
+                    // The session finds that out too, and stops.
+                    Err(_) => reply.closed().await,
+                },
             }
         });
     }
@@ -160,7 +166,7 @@ impl Case {
         let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(std::num::NonZeroU32::get);
         let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
         let limit = (endpoint.room_for_output() * 2).min(32 << 10);
-        let evidence = match self.services.storage.read(&self.context.profile, &self.context.session).await {
+        let evidence = match self.services.reread(&self.context.profile, &self.context.session).await {
             Ok(stored) => blocking(move || SessionState::evidence_in(&stored.records)).await,
             Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
         };

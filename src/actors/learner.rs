@@ -41,6 +41,7 @@ pub(crate) struct Learner {
     /// What its new sessions are offered, besides the tools of MCP servers.
     pub(crate) tools: Toolbox,
     pub(crate) mcp: Mcp,
+    pub(crate) skill_folders: Arc<[PathBuf]>,
     pub(crate) lane: Lane,
     pub(super) library: Arc<Library>,
     pub(super) curator: Addr<Curator>,
@@ -62,11 +63,12 @@ impl Learner {
             let library = Arc::new(Library::new(
                 name.clone(),
                 settings.clone(),
-                folder.clone(),
+                Arc::new(folder.for_profile(&name)),
                 storage.clone(),
                 clock.clone(),
             ));
             let learner = Arc::new(Self {
+                skill_folders: library.skill_folders().into(),
                 name,
                 settings: settings.clone(),
                 tools: if settings.memory.is_on() { tools.clone() } else { tools.without("memory") },

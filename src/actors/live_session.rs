@@ -13,19 +13,21 @@ use futures_util::future::Shared;
 
 use super::Services;
 use super::compaction::{self, Cause};
+use super::letter::Reply;
 use super::main_agent::Receipt;
 use super::review_trigger::ReviewTrigger;
 use super::slot::{Slot, Waiter};
 use super::tool_loop::Thread;
 use crate::error::{Error, Result};
 use crate::event::{EventKind, announce};
-use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, SessionState};
+use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, SessionState, WITHDRAWN};
 use crate::id::Cursor;
 use crate::model::Conversation;
 use crate::prompts;
+use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary};
 use crate::text::one_line;
-use crate::transcript::{Message, TurnEnding, Usage};
+use crate::transcript::{Author, Message, TurnEnding, Usage};
 
 const TITLE_CHARACTERS: usize = 80;
 
@@ -41,10 +43,13 @@ pub(super) struct LiveSession {
 
 struct Log {
     conversation: Conversation,
+    /// As it was before the latest record, while that is a user's message.
+    before_message: Option<Box<Conversation>>,
     trigger: ReviewTrigger,
     title: String,
     /// Records that the journal has not been given yet.
     staged: Vec<u8>,
+    replies: Vec<(i64, String)>,
     /// How many records it has been given.
     flushed: u64,
     summary_is_stale: bool,
@@ -80,8 +85,10 @@ impl LiveSession {
         let mut log = Log {
             conversation,
             trigger,
+            before_message: None,
             title: String::new(),
             staged: Vec::new(),
+            replies: Vec::new(),
             flushed: records.len() as u64,
             summary_is_stale: false,
             has_finished_a_turn: false,
@@ -102,6 +109,10 @@ impl LiveSession {
 
     pub(super) fn machine(&self) -> Ref<'_, Machine> {
         self.machine.borrow()
+    }
+
+    pub(super) fn lease(&self) -> Option<Arc<dyn Lease>> {
+        self.journal.lease()
     }
 
     pub(super) fn length(&self) -> u64 {
@@ -141,8 +152,9 @@ impl LiveSession {
     }
 
     /// Answers a command once everything before it is stored.
-    pub(super) fn acknowledge(&self, waiter: Waiter<Receipt>, receipt: Receipt) {
+    pub(super) fn acknowledge(&self, waiter: Waiter<Receipt>, letter: Option<i64>, receipt: Receipt) {
         let mut log = self.log.borrow_mut();
+        log.replies.extend(letter.map(|letter| (letter, Reply::json(Ok(&receipt), self.slot.facts.get()))));
         let due = log.length;
         log.notices.push_back((due, Notice::Receipt(waiter, receipt)));
     }
@@ -162,7 +174,7 @@ impl LiveSession {
     /// Hands the staged records to the journal now. The future announces them once they are stored.
     pub(super) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
         let mut log = self.log.borrow_mut();
-        if !log.staged.is_empty() {
+        if !log.staged.is_empty() || !log.replies.is_empty() {
             let (length, lines) =
                 (log.length, String::from_utf8(std::mem::take(&mut log.staged)).unwrap_or_default());
             let summary = std::mem::take(&mut log.summary_is_stale).then(|| {
@@ -173,6 +185,7 @@ impl LiveSession {
                 lines,
                 summary,
                 review: log.trigger.take_staged(),
+                replies: std::mem::take(&mut log.replies),
             };
             log.last_commit = self.journal.append(batch).shared();
         }
@@ -207,7 +220,12 @@ impl LiveSession {
                 Notice::Receipt(waiter, _) => waiters.push(waiter),
             }
         }
-        self.slot.publish(|| EventKind::Error { message: error.to_string() });
+        // After a takeover the work has not ended: it goes on elsewhere.
+        if matches!(error, Error::SessionInUse(_)) {
+            (in_turn, in_goal) = (false, false);
+        } else {
+            self.slot.publish(|| EventKind::Error { message: error.to_string() });
+        }
         if in_turn {
             self.slot.publish(|| EventKind::TurnFinished(state.turn_as(TurnEnding::Failed, None)));
         }
@@ -232,7 +250,13 @@ impl Log {
             || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
         self.has_finished_a_turn |=
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
+        if let Some(before) = self.before_message.take().filter(|_| record.is_refusal()) {
+            self.conversation = *before;
+            self.conversation.push(&WITHDRAWN);
+        }
         if let Record::Message(message) = &record {
+            self.before_message = matches!(message, Message::User { author: Author::User, .. })
+                .then(|| self.conversation.clone().into());
             self.conversation.push(message);
         }
         self.absorb(record, state);

@@ -26,6 +26,7 @@ use crate::goal::{
 };
 use crate::library::Writer;
 use crate::model::Purpose;
+use crate::storage::cluster::under;
 use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{Message, SessionUsage, ToolCall, Turn};
 
@@ -52,6 +53,8 @@ pub(crate) enum Request {
     History(Vec<Message>),
     /// Brings the work to a point from which another runtime can go on, and who waits for that.
     Drain(oneshot::Sender<()>),
+    /// A request from another node, and the letter that its reply goes in.
+    Forwarded(i64, Box<Request>),
     /// Stops all work and unloads the session.
     Close,
 }
@@ -63,6 +66,8 @@ pub(crate) struct Receipt {
     pub(crate) usage: SessionUsage,
     /// The latest turn that has begun or been promised.
     pub(crate) turn: u32,
+    /// The position in the journal just before it.
+    pub(crate) from: u64,
 }
 
 /// An actor's last word to its supervisor, when it stops on purpose.
@@ -102,6 +107,19 @@ impl Actor for MainAgent {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         self.advance(Input::Recover(self.recovery), ctx);
+        if let Some(lease) = self.session.lease() {
+            // Even an idle session must find out that another node has taken it.
+            let lost = async move {
+                loop {
+                    lease.shaken().await?;
+                    lease.regained().await?;
+                }
+            };
+            ctx.spawn(
+                lost.into_actor(self)
+                    .map(|Err::<std::convert::Infallible, _>(error), agent, ctx| agent.fail(error, ctx)),
+            );
+        }
     }
 }
 
@@ -109,6 +127,11 @@ impl Handler<Command> for MainAgent {
     type Result = ();
 
     fn handle(&mut self, Command { request, done, permit }: Command, ctx: &mut Context<Self>) {
+        let (letter, request) = match request {
+            Request::Forwarded(letter, request) => (Some(letter), *request),
+            request => (None, request),
+        };
+        let from = self.session.length();
         let accepted = match (request, &self.failure) {
             (Request::Close, _) => return self.close(permit, done, ctx),
             (_, Some(error)) => Err(error.clone()),
@@ -117,6 +140,7 @@ impl Handler<Command> for MainAgent {
             }),
             (Request::Run(input, waiter), None) => self.run_goal(*input, waiter, ctx),
             (Request::Compact(waiter), None) => self.compact(waiter, ctx),
+            (Request::Forwarded(..), None) => Err(Error::Crashed),
             (Request::History(messages), None) => self.add_history(messages),
             (Request::Drain(waiter), None) => {
                 self.drained = Some(waiter);
@@ -135,7 +159,7 @@ impl Handler<Command> for MainAgent {
                     window_tokens,
                 };
                 let turn = self.session.machine().state().last_promised_turn();
-                self.session.acknowledge(done, Receipt { goal, usage, turn });
+                self.session.acknowledge(done, letter, Receipt { goal, usage, turn, from });
                 self.settle(ctx);
             }
             Err(error) => drop(done.send(Err(error))),
@@ -313,7 +337,7 @@ impl MainAgent {
             Ok(input) => agent.advance(input, ctx),
             Err(error) => agent.fail(error, ctx),
         };
-        self.launch(work, then, ctx)
+        self.launch(under(self.session.lease(), work).map(Result::flatten), then, ctx)
     }
 
     /// The window may have been learned since the last turn.
@@ -356,7 +380,7 @@ impl MainAgent {
             session.commit().await?;
             let case = Case::of(session.machine().state(), context, services).ok_or(Error::NoGoal)?;
             let (reply, verdict) = oneshot::channel();
-            session.slot.lane.judge.do_send(Assess { case, span, reply });
+            session.slot.lane.judge.do_send(Assess { case, span, reply, lease: session.lease() });
             let crashed =
                 |_| Assessment::failed_open(JudgeFailure::Crashed, "the judge panicked; the log says where");
             Ok(Input::Judged(generation, verdict.await.unwrap_or_else(crashed)))

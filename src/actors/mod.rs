@@ -8,8 +8,10 @@ mod curator_run;
 mod deadline;
 mod delegation;
 mod drafting;
+mod forwarding;
 mod goal_judge;
 mod learner;
+mod letter;
 mod live_session;
 mod main_agent;
 mod memory_store;
@@ -34,12 +36,13 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use curator::Order;
 pub(crate) use drafting::draft_goal;
+pub(crate) use forwarding::{answer, load, submit};
 pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
 pub(crate) use review_supervisor::{catch_up, review_now, start_due_reviews};
 pub(crate) use seats::Seats;
 pub(crate) use slot::{Directory, Slot};
-pub(crate) use supervisor::{open, submit};
+pub(crate) use supervisor::open;
 pub(crate) use threads::Threads;
 
 use crate::clock::Clock;
@@ -73,7 +76,27 @@ pub(crate) struct Services {
     pub(crate) closing: CancellationToken,
 }
 
+/// A second apart.
+const READ_ATTEMPTS: u32 = 900;
+
 impl Services {
+    /// For a session at work, which would rather wait for a cluster's database than fail.
+    async fn reread(
+        &self,
+        profile: &str,
+        id: &SessionId,
+    ) -> crate::error::Result<crate::storage::StoredSession> {
+        for _ in 1..self.storage.cluster().map_or(0, |_| READ_ATTEMPTS) {
+            match self.storage.read(profile, id).await {
+                Err(crate::error::Error::Storage(_)) => {
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await
+                }
+                outcome => return outcome,
+            }
+        }
+        self.storage.read(profile, id).await
+    }
+
     /// The context of work that nobody attends and that can start no sub-agent.
     fn context(
         &self,
@@ -86,7 +109,7 @@ impl Services {
         ToolContext {
             profile: learner.name.clone(),
             commands: Arc::new(Commands::new(
-                learner.name.clone(),
+                learner.skill_folders.clone(),
                 learner.settings.clone(),
                 workspace.clone(),
             )),

@@ -154,6 +154,14 @@ impl Slot {
         self.audience.lock().publish(None, event);
     }
 
+    /// Passes on a stored event of a session that runs on another node.
+    pub(super) fn echo(&self, event: &crate::event::Event) {
+        let audience = self.audience.lock();
+        for subscriber in audience.subscribers.iter().filter(|_| audience.last.is_none()) {
+            subscriber.send(Post { kind: event.kind.clone(), cursor: event.cursor, follows: None });
+        }
+    }
+
     /// Sends an event about the record at `position`, and answers those who waited for it.
     pub(super) fn announce(&self, position: u64, cursor: Option<Cursor>, event: EventKind) {
         let mut audience = self.audience.lock();

@@ -16,5 +16,7 @@ pub(super) async fn strand(journal: &dyn Journal, records: &[Record], now: Times
         }
     });
     let summary = Summary { unfinished: false, ..Summary::of(machine.state(), None, now) };
-    journal.append(Batch { first: records.len() as u64, lines, summary: Some(summary), review: None }).await
+    journal
+        .append(Batch { first: records.len() as u64, lines, summary: Some(summary), ..Batch::default() })
+        .await
 }

@@ -43,11 +43,7 @@ pub(crate) async fn open(services: &Arc<Services>, slot: &Arc<Slot>, header: Hea
 }
 
 /// Hands a request to the session's actor, loading it first if need be.
-pub(crate) async fn submit(services: &Arc<Services>, slot: &Arc<Slot>, request: Request) -> Result<Receipt> {
-    deliver(services, slot, request, None).await
-}
-
-async fn deliver(
+pub(super) async fn deliver(
     services: &Arc<Services>,
     slot: &Arc<Slot>,
     request: Request,

@@ -99,6 +99,9 @@ pub enum Command {
     #[cfg(feature = "server")]
     #[command(subcommand)]
     Tokens(super::tokens::TokensCommand),
+    /// Move or back up what is stored
+    #[command(subcommand)]
+    Storage(super::storage::StorageCommand),
     /// Check the settings, the model, storage, sandbox, skills and MCP servers
     Doctor {
         /// The folder that you will work in

@@ -49,7 +49,7 @@ pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     } else {
         Runtime::builder().home(&home).environment([("", ""); 0]).model(Player(script()))
     };
-    with_profile(global, builder, (args, workspace.as_path()), show).await
+    with_profile(global, builder.set("storage.url", ""), (args, workspace.as_path()), show).await
 }
 
 /// The user's settings, with storage that is thrown away.

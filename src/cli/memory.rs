@@ -1,4 +1,4 @@
-//! `memory list`, `add` and `remove`.
+//! `memory list`, `add`, `remove` and `instructions`.
 
 use clap::{Subcommand, ValueEnum};
 use sedulo::{MemoryEntry, MemoryTarget, Profile};
@@ -30,6 +30,12 @@ pub enum MemoryCommand {
         #[arg(long, value_enum)]
         target: Option<Target>,
     },
+    /// Print the profile's instructions, AGENT.md, or replace them
+    Instructions {
+        /// The new instructions; `-` reads them from standard input
+        #[arg(long, value_name = "TEXT")]
+        set: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -54,6 +60,14 @@ pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> 
     match command {
         MemoryCommand::List if global.json => output::json(&memory.list().await?),
         MemoryCommand::List => list(&memory.list().await?),
+        MemoryCommand::Instructions { set: None } if global.json => {
+            output::json(&serde_json::json!({"text": memory.instructions().await?}))
+        }
+        MemoryCommand::Instructions { set: None } => output::verbatim(&memory.instructions().await?),
+        MemoryCommand::Instructions { set: Some(text) } => {
+            let change = memory.set_instructions(super::work::text_or_input(&text)?).await?;
+            changes::report(global, profile, change, "They are the same already.").await?;
+        }
         MemoryCommand::Add { text, target } => {
             let change = memory.add(target.into(), text).await?;
             changes::report(global, profile, change, "That is remembered already.").await?;

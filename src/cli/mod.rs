@@ -17,6 +17,7 @@ mod review;
 mod screen;
 mod sessions;
 mod skills;
+mod storage;
 #[cfg(feature = "server")]
 mod tokens;
 mod work;
@@ -71,6 +72,9 @@ async fn run(global: &Global, command: Command) -> Outcome {
         #[cfg(feature = "server")]
         Command::Tokens(args) => {
             with_runtime(builder, async |runtime| tokens::run(global, runtime, args).await).await
+        }
+        Command::Storage(args) => {
+            with_runtime(builder, async |runtime| storage::run(global, runtime, args).await).await
         }
         Command::Doctor { workspace } => doctor::run(global, &workspace).await,
         Command::Completions { shell } => {

@@ -89,9 +89,13 @@ impl Screen {
                 self.end_line();
             }
             EventKind::ToolStarted(call) => self.note(DIM, &format!("  → {}", describe_call(call))),
-            EventKind::ToolFinished(result) if result.failed => {
-                self.note(ODD, &format!("    {}", brief(&result.text, 160)))
-            }
+            EventKind::ToolFinished(result) if result.failed => self.note(
+                ODD,
+                &format!(
+                    "    {}",
+                    brief(result.text.split(". The session was interrupted").next().unwrap_or_default(), 160)
+                ),
+            ),
             EventKind::Retrying { delay, reason, .. } => {
                 self.streamed = false;
                 self.note(ODD, &format!("retrying in {:.1}s: {reason}", delay.as_secs_f64()));
@@ -164,7 +168,13 @@ impl Screen {
         self.note(PLAIN, "");
         let style = if outcome.status == GoalStatus::Done { GOOD } else { ODD };
         let (status, turns) = (word(&outcome.status), count(outcome.turns, "turn"));
-        Stream::Out.line(style.bold(), &format!("{status} after {turns}: {}", outcome.reason));
+        Stream::Out.line(
+            style.bold(),
+            &format!(
+                "{status} after {turns}: {}",
+                outcome.reason.trim_start_matches("paused because ").trim_start_matches("paused ")
+            ),
+        );
         self.note(DIM, &format!("in all, {}", tokens(&outcome.usage)));
     }
 }

@@ -140,7 +140,7 @@ impl Contract {
     }
 }
 
-fn text_or_input(text: &str) -> Result<String, Failure> {
+pub fn text_or_input(text: &str) -> Result<String, Failure> {
     if text != "-" {
         return Ok(text.to_owned());
     }

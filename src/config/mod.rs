@@ -165,7 +165,17 @@ section!(RuntimeSettings {
     max_concurrent_reviews: NonZeroUsize = positive!(16),
 });
 
-section!(StorageSettings { fsync: bool = false });
+section!(StorageSettings {
+    url: Option<Confidential> = None,
+    lease_seconds: Seconds = Seconds::new(15),
+    fsync: bool = false,
+});
+
+impl StorageSettings {
+    pub(crate) fn url(&self) -> Option<&str> {
+        self.url.as_ref().map(|url| url.0.trim()).filter(|url| !url.is_empty())
+    }
+}
 
 section!(ServerSettings {
     token: Option<Confidential> = None,

@@ -150,7 +150,10 @@ impl Goal {
 /// the previous run for a resumed one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
-pub struct Budget {
+pub struct Budget(pub(crate) Allowance);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Allowance {
     turns: Option<u32>,
     tokens: Option<u64>,
     time: Option<Duration>,
@@ -164,21 +167,21 @@ impl Budget {
 
     /// Limits the number of turns.
     pub fn turns(self, turns: u32) -> Self {
-        Self { turns: Some(turns), ..self }
+        Self(Allowance { turns: Some(turns), ..self.0 })
     }
 
     /// Limits input plus output tokens, the judge's included.
     pub fn tokens(self, tokens: u64) -> Self {
-        Self { tokens: Some(tokens), ..self }
+        Self(Allowance { tokens: Some(tokens), ..self.0 })
     }
 
     /// Limits wall-clock time, waits included.
     pub fn time(self, time: Duration) -> Self {
-        Self { time: Some(time), ..self }
+        Self(Allowance { time: Some(time), ..self.0 })
     }
 
     pub(crate) fn validate(&self) -> Result<(), String> {
-        if self.turns == Some(0) || self.tokens == Some(0) || self.time == Some(Duration::ZERO) {
+        if self.0.turns == Some(0) || self.0.tokens == Some(0) || self.0.time == Some(Duration::ZERO) {
             return Err("a budget of zero allows no work; give at least one turn, token and second".into());
         }
         Ok(())
@@ -186,9 +189,9 @@ impl Budget {
 
     pub(crate) fn or(self, fallback: Limits) -> Limits {
         Limits {
-            turns: self.turns.unwrap_or(fallback.turns),
-            tokens: self.tokens.or(fallback.tokens),
-            time: self.time.or(fallback.time),
+            turns: self.0.turns.unwrap_or(fallback.turns),
+            tokens: self.0.tokens.or(fallback.tokens),
+            time: self.0.time.or(fallback.time),
         }
     }
 }

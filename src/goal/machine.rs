@@ -98,8 +98,8 @@ pub(crate) enum Refusal {
 pub(crate) trait Effects: FnMut(Effect, &SessionState) {}
 impl<F: FnMut(Effect, &SessionState)> Effects for F {}
 
-/// Words the message that opens a goal turn.
-pub(crate) type Wording = fn(Prompt, &super::GoalProgress) -> String;
+/// Words the message that opens a goal turn, or with `None` the one that calls a stopped goal off.
+pub(crate) type Wording = fn(Option<(Prompt, &super::GoalProgress)>) -> String;
 
 #[derive(Debug)]
 pub(crate) struct Machine {
@@ -393,12 +393,17 @@ impl Machine {
                 Phase::Waiting(until) if now >= until => Prompt::Continue,
                 _ => return,
             };
-            self.start_turn(Author::Runtime, (self.wording)(prompt, goal), now, effects);
+            self.start_turn(Author::Runtime, (self.wording)(Some((prompt, goal))), now, effects);
         }
     }
 
     fn start_turn(&mut self, author: Author, text: String, now: Timestamp, effects: &mut impl Effects) {
+        // Otherwise the last thing that the model was told is to work on it.
+        let calls_off = self.state.has_open_prompt && self.state.active_goal().is_none();
         self.record(Record::TurnStarted { author, at: now }, effects);
+        if calls_off {
+            self.record(Record::Message(Message::from_runtime((self.wording)(None))), effects);
+        }
         self.record(Record::Message(Message::User { text, author }), effects);
         let generation = self.begin_work();
         effects(Effect::RunTurn(generation), &self.state);

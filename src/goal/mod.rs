@@ -10,15 +10,15 @@ mod record;
 mod state;
 mod verdict;
 
+pub(crate) use contract::{Allowance, Limits, ProtectedFiles};
 pub use contract::{Budget, Goal};
-pub(crate) use contract::{Limits, ProtectedFiles};
 pub(crate) use evidence::Evidence;
 pub(crate) use machine::{
     Effect, Generation, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal, TurnEnd,
 };
 pub use progress::{GoalOutcome, GoalState, GoalStatus};
 pub(crate) use progress::{GoalProgress, Prompt};
-pub(crate) use record::{Compaction, GoalRecord, Record};
+pub(crate) use record::{Compaction, GoalRecord, Record, WITHDRAWN};
 pub(crate) use state::SessionState;
 pub(crate) use verdict::{Assessment, parse_verdict};
 pub use verdict::{CheckResult, JudgeFailure, Verdict};

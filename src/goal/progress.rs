@@ -47,7 +47,7 @@ pub struct GoalOutcome {
 }
 
 /// A session's goal at one moment.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalState {
     /// Names the goal when replacing it.

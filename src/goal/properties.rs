@@ -78,7 +78,9 @@ fn machine_from(batches: &[Vec<Record>]) -> Machine {
         let stored = serde_json::to_string(record).unwrap();
         state.apply(&serde_json::from_str(&stored).unwrap());
     }
-    Machine::new(state, 3, |prompt, _| format!("{prompt:?}"))
+    Machine::new(state, 3, |opening| {
+        opening.map_or("Dropped".to_owned(), |(prompt, _)| format!("{prompt:?}"))
+    })
 }
 
 impl World {

@@ -1,6 +1,6 @@
 //! The entries of a session's journal. Their JSON is the stored format: change it only with a migration.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Assessment, Goal, GoalStatus, Limits, ProtectedFiles};
 use crate::id::GoalId;
 use crate::learning::Focus;
-use crate::transcript::{Author, Message, ModelError, TurnEnding, Usage, View};
+use crate::transcript::{Author, Message, ModelError, ModelErrorKind, TurnEnding, Usage, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,12 +46,27 @@ pub(crate) struct Compaction {
     pub(crate) tokens_after: u64,
 }
 
+/// What the model sees of a user's message that its provider refused, since that would refuse every later request too.
+pub(crate) static WITHDRAWN: LazyLock<Message> = LazyLock::new(|| {
+    Message::from_runtime("[A message that could not be sent is left out here.]".to_owned())
+});
+
 impl Record {
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self, Self::TurnFinished { error: Some(error), .. } if error.kind == ModelErrorKind::Rejected)
+    }
+
     /// All the messages, and the view of them that the model has.
     pub(crate) fn history(records: &[Self]) -> (Vec<&Message>, View) {
-        let messages = records
-            .iter()
-            .filter_map(|record| if let Self::Message(message) = record { Some(message) } else { None });
+        let messages = records.iter().enumerate().filter_map(|(at, record)| match record {
+            Self::Message(Message::User { author: Author::User, .. })
+                if records.get(at + 1).is_some_and(Self::is_refusal) =>
+            {
+                Some(&*WITHDRAWN)
+            }
+            Self::Message(message) => Some(message),
+            _ => None,
+        });
         (messages.collect(), Self::last_compaction(records).map(|last| last.view.clone()).unwrap_or_default())
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct SessionState {
     turn_results: u32,
     pub(crate) goal: Option<GoalProgress>,
     pub(super) goals_started: u32,
+    /// Whether the latest turn was a goal's own, and ended without an answer.
+    pub(super) has_open_prompt: bool,
     pub(super) queue: VecDeque<String>,
     pub(super) turn: Option<OpenTurn>,
     /// Gathered only for the judge: a loaded session would hold it all the time.
@@ -54,7 +56,11 @@ impl SessionState {
             Record::Queued { text } => self.queue.push_back(text.clone()),
             Record::TurnStarted { author, .. } => self.start_turn(*author),
             Record::Message(message) => self.add_message(message),
-            Record::TurnFinished { .. } => self.finish_turn(),
+            Record::TurnFinished { ending, .. } => {
+                self.has_open_prompt = *ending != TurnEnding::Answered
+                    && self.turn.as_ref().is_some_and(|turn| turn.author == Author::Runtime);
+                self.finish_turn();
+            }
             Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
                 self.goals_started = id.0;
                 self.evidence = self.evidence.take().map(|_| Box::default());

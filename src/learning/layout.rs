@@ -85,6 +85,24 @@ impl Layout {
     }
 }
 
+pub(crate) const TOP_FOLDERS: [&str; 3] = ["profiles", SHARED_SKILLS, "snapshots"];
+
+/// The files that change together: the shared skills, or a profile's with its snapshots.
+pub(crate) fn scope_of(path: &str) -> Option<String> {
+    match path.splitn(3, '/').collect::<Vec<_>>()[..] {
+        [SHARED_SKILLS, _, ..] => Some(SHARED_SKILLS.to_owned()),
+        ["profiles" | "snapshots", profile, _] => Some(Layout::of(profile).root),
+        _ => None,
+    }
+}
+
+pub(crate) fn folders_of(scope: &str) -> Vec<String> {
+    [scope.to_owned()]
+        .into_iter()
+        .chain(scope.strip_prefix("profiles/").map(|profile| Layout::of(profile).snapshots()))
+        .collect()
+}
+
 /// What a path holds, which decides how it is read and how an edit to it is undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Holds {

@@ -71,6 +71,19 @@ pub(crate) fn passage(record: &Record) -> Option<(Speaker, String)> {
     (!text.trim().is_empty()).then(|| (speaker, clip(&text, MAX_INDEXED_BYTES).into_owned()))
 }
 
+/// The line, turn and words of each passage in a batch of a journal. `turns` counts those that have begun.
+pub(crate) fn passages(lines: &str, turns: &mut u32) -> Vec<(u32, u32, String)> {
+    // A damaged record is reported when its session is read; here it must not cost the others.
+    let records =
+        (0..).zip(lines.lines()).filter_map(|(line, json)| Some((line, serde_json::from_str(json).ok()?)));
+    let describe = |(line, record)| {
+        *turns += u32::from(matches!(record, Record::TurnStarted { .. }));
+        let belongs_to = *turns + u32::from(matches!(record, Record::Goal(GoalRecord::Started { .. })));
+        passage(&record).map(|(_, text)| (line, belongs_to, words(&text)))
+    };
+    records.filter_map(describe).collect()
+}
+
 /// Scripts that put no space between words, and pictures. Each such character counts as a word.
 fn stands_alone(character: char) -> bool {
     matches!(u32::from(character), 0xE00..=0xEFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x2600..=0x27BF

@@ -43,6 +43,11 @@ pub(crate) struct Cursors {
 }
 
 impl Cursors {
+    #[cfg(feature = "postgres")]
+    pub(crate) fn furthest(self, other: Self) -> Self {
+        Self { memory: self.memory.max(other.memory), skills: self.skills.max(other.skills) }
+    }
+
     pub(crate) fn advance(&mut self, focus: Focus, turn: u32) {
         self.memory = if focus.on_memory() { turn } else { self.memory };
         self.skills = if focus.on_skills() { turn } else { self.skills };

@@ -142,7 +142,7 @@ impl Library {
         let root = workspace.map(|workspace| (workspace, workspace.join(WORKSPACE_SKILLS)));
         if let Some((workspace, root)) = root.filter(|(_, root)| root.symlink_metadata().is_ok()) {
             let may_reach =
-                |real: &Path| real.starts_with(workspace) && !real.starts_with(self.folder.home());
+                |real: &Path| real.starts_with(workspace) && !real.starts_with(self.folder.settings_home());
             self.add_source(Arc::make_mut(&mut catalog), &root, SkillOrigin::Installed, &may_reach)?;
         }
         Ok(catalog)

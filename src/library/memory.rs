@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Library, Saved, Writer};
 use crate::error::{Error, Result};
 use crate::learning::memory::{self, Operation};
-use crate::learning::{MemoryEntry, MemoryTarget, hygiene};
+use crate::learning::{ChangeId, MemoryEntry, MemoryTarget, hygiene};
 use crate::storage::folder::{Draft, read_file};
 use crate::text::{self, clip, one_line};
 
@@ -45,6 +45,24 @@ impl Library {
             }
             found
         })
+    }
+
+    pub(crate) fn instructions(&self) -> Result<String> {
+        Ok(self.folder.rehearse(|draft| draft.text(&self.layout.instructions()))?.0.unwrap_or_default())
+    }
+
+    pub(crate) fn set_instructions(&self, writer: &Writer, text: &str) -> Result<Option<ChangeId>> {
+        if text.len() > MAX_INSTRUCTION_BYTES {
+            return Err(Error::InvalidInput(format!(
+                "the instructions are over {} KiB; shorten them",
+                MAX_INSTRUCTION_BYTES >> 10
+            )));
+        }
+        let plan = |draft: &mut Draft| {
+            draft.summary = "Instructions replaced".to_owned();
+            draft.write(&self.layout.instructions(), text)
+        };
+        self.change(writer, plan).map(|((), change)| change)
     }
 
     fn recall_file(&self, target: MemoryTarget, thread: Option<&str>, found: &mut Recollection) {

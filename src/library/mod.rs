@@ -126,6 +126,12 @@ impl Library {
         }
     }
 
+    /// The home's folders of skills: the profile's own, and the shared one.
+    pub(crate) fn skill_folders(&self) -> [std::path::PathBuf; 2] {
+        [&self.layout.learned(), crate::learning::layout::SHARED_SKILLS]
+            .map(|folder| self.folder.home().join(folder))
+    }
+
     /// Returns once any change that was being written has landed or been rolled back.
     pub(crate) fn settle(&self) -> Result<()> {
         self.folder.read(|| ())

@@ -7,6 +7,7 @@ use crate::storage::About;
 use crate::storage::folder::{Draft, wait};
 
 pub(crate) const MAX_PROPOSALS: usize = 50;
+const MAX_ATTEMPTS: usize = 50;
 
 impl Library {
     /// Queues what `plan` drafts. A review builds on the target's waiting proposal; the curator replaces it.
@@ -27,37 +28,45 @@ impl Library {
         );
         // The draft that is handed back stays empty: it is here for the lock.
         let queue = |untouched: &mut Draft| {
-            let (waiting, mut draft) = (wait(self.storage.proposals(&self.profile))?, untouched.clone());
-            let same = waiting.iter().find(|(_, about)| about.target == target);
-            let base = match same.filter(|_| writer.source.actor == ChangeActor::Review) {
-                Some((id, about)) => self.take_up(&mut draft, *id)?.ok().map(|()| about),
-                None => None,
-            };
-            let before = Vec::from_iter(draft.changed().cloned());
-            let value = plan(&mut draft)?;
-            let edits = Vec::from_iter(draft.changed().cloned());
-            if edits == before {
-                return Ok((value, None));
-            } else if writer.cancel.is_cancelled() {
-                return Err(Error::ShutDown);
-            } else if same.is_none() && waiting.len() >= MAX_PROPOSALS {
-                self.make_room(untouched, &waiting)?;
+            for _ in 0..MAX_ATTEMPTS {
+                let (waiting, mut draft) = (wait(self.storage.proposals(&self.profile))?, untouched.clone());
+                let same = waiting.iter().find(|(_, about)| about.target == target);
+                let base = match same.filter(|_| writer.source.actor == ChangeActor::Review) {
+                    Some((id, about)) => self.take_up(&mut draft, *id)?.ok().map(|()| about),
+                    None => None,
+                };
+                let before = Vec::from_iter(draft.changed().cloned());
+                let value = plan(&mut draft)?;
+                let edits = Vec::from_iter(draft.changed().cloned());
+                if edits == before {
+                    return Ok((value, None));
+                } else if writer.cancel.is_cancelled() {
+                    return Err(Error::ShutDown);
+                } else if same.is_none() && waiting.len() >= MAX_PROPOSALS {
+                    self.make_room(untouched, &waiting)?;
+                }
+                let mut about = About {
+                    target: target.to_owned(),
+                    actor: writer.source.actor,
+                    summary: draft.summary,
+                    citations: citations.clone(),
+                    at: self.clock.now(),
+                };
+                if let Some(base) = base {
+                    writer.trace.lock().proposed.retain(|id| same.is_none_or(|(old, _)| old != id));
+                    about.summary =
+                        crate::text::one_line(&format!("{} · {}", base.summary, about.summary), 2000);
+                    about.citations.extend(
+                        base.citations.iter().filter(|old| !citations.contains(old)).take(50).cloned(),
+                    );
+                }
+                if let Some(id) =
+                    wait(self.storage.propose(&self.profile, same.map(|(id, _)| *id), about, edits))?
+                {
+                    return Ok((value, Some(id)));
+                }
             }
-            let mut about = About {
-                target: target.to_owned(),
-                actor: writer.source.actor,
-                summary: draft.summary,
-                citations: citations.clone(),
-                at: self.clock.now(),
-            };
-            if let Some(base) = base {
-                writer.trace.lock().proposed.retain(|id| same.is_none_or(|(old, _)| old != id));
-                about.summary = crate::text::one_line(&format!("{} · {}", base.summary, about.summary), 2000);
-                about
-                    .citations
-                    .extend(base.citations.iter().filter(|old| !citations.contains(old)).take(50).cloned());
-            }
-            Ok((value, Some(wait(self.storage.propose(&self.profile, about, edits))?)))
+            Err(Error::Busy("other nodes keep changing this proposal; try again".to_owned()))
         };
         let ((value, id), _) = self.change(writer, queue)?;
         writer.trace.lock().proposed.extend(id);

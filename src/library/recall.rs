@@ -31,6 +31,7 @@ impl Library {
         let asking = writer.source.session.clone().zip(writer.source.turns.map(|(_, last)| last));
         let messages =
             wait(self.storage.search(Search { profile, thread, terms: terms.clone(), asking, limit }))?;
+        self.settle()?;
         let mut hits = self.search_notes(
             writer.thread.as_ref(),
             &terms,

@@ -22,6 +22,10 @@ impl Library {
         self.folder.home().join(self.layout.snapshots())
     }
 
+    fn snapshot_place(&self, number: u64) -> String {
+        format!("{}/{number}{EXTENSION}", self.layout.snapshots())
+    }
+
     /// Oldest first, with their numbers.
     fn stored_snapshots(&self) -> Vec<(u64, PathBuf)> {
         let files = self.snapshots().read_dir().into_iter().flatten().flatten();
@@ -32,12 +36,11 @@ impl Library {
     }
 
     pub(super) fn snapshot(&self) -> Result<PathBuf> {
-        let (folder, root) = (self.snapshots(), self.folder.home().join(self.layout.root()));
-        let path = folder
-            .join(format!("{}{EXTENSION}", self.stored_snapshots().last().map_or(1, |(last, _)| last + 1)));
+        let root = self.folder.home().join(self.layout.root());
+        let next = self.folder.read(|| self.stored_snapshots().last().map_or(1, |(last, _)| last + 1))?;
+        let (place, path) = (self.snapshot_place(next), self.folder.home().join(self.snapshot_place(next)));
         let write = || {
-            std::fs::create_dir_all(&folder)?;
-            let file = tempfile::NamedTempFile::new_in(&folder)?;
+            let file = tempfile::NamedTempFile::new_in(self.folder.home())?;
             let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
             for name in
                 FOLDERS.into_iter().chain(["notes", "AGENT.md"]).filter(|name| root.join(name).exists())
@@ -50,10 +53,9 @@ impl Library {
                 }
             }
             let file = archive.into_inner()?.finish()?;
-            file.as_file().sync_all()?;
-            file.persist(&path).map(drop).map_err(io::Error::from)
+            file.as_file().sync_all().map(|()| file)
         };
-        self.folder.read(write)?.map(|()| path.clone()).map_err(|cause| {
+        self.folder.read(write)?.and_then(|file| self.folder.keep(&place, file)).map(|()| path.clone()).map_err(|cause| {
             Error::Storage(format!(
                 "cannot write the snapshot {}: {cause}; the curator changes nothing without one. Check the free space \
                  and the permissions",
@@ -63,10 +65,10 @@ impl Library {
     }
 
     pub(super) fn prune_snapshots(&self) {
-        for (_, path) in
+        for (number, _) in
             self.stored_snapshots().into_iter().rev().skip(self.settings.curator.keep_snapshots.get())
         {
-            let _ = std::fs::remove_file(path);
+            self.folder.discard(&self.snapshot_place(number));
         }
     }
 
@@ -79,7 +81,7 @@ impl Library {
         snapshot: &Path,
     ) -> Result<Option<ChangeId>> {
         let path = self.snapshots().join(snapshot.file_name().unwrap_or_default());
-        let files = unpack(&path).map_err(|cause| {
+        let files = self.folder.read(|| unpack(&path))?.map_err(|cause| {
             Error::Storage(format!(
                 "cannot read {}: {cause}; `curator.keep_snapshots` sets how many are kept",
                 path.display()

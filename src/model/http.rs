@@ -215,7 +215,7 @@ impl HttpModel {
                 "if it objects to reasoning being sent back, or to its absence, set `model.reasoning_replay`"
             }
             (ModelErrorKind::Rejected | ModelErrorKind::Malformed, _) => {
-                "check `model.provider`, `model.base_url` and `model.name`"
+                "unless it objects to what was said, check `model.provider`, `model.base_url` and `model.name`"
             }
             _ => "try again later",
         };

@@ -45,7 +45,10 @@ impl Profile {
             ("model".to_owned(), lane.run(async move || asking.try_model().await).await),
             (
                 "storage".to_owned(),
-                services.storage.verify().await.map(|()| format!("{} is sound", services.home.display())),
+                services.storage.verify().await.map(|()| match services.storage.cluster() {
+                    Some(_) => "PostgreSQL answers, and can be written".to_owned(),
+                    None => format!("{} is sound", services.home.display()),
+                }),
             ),
             ("sandbox".to_owned(), lane.run(async move || confining.try_sandbox(&folder).await).await),
             (
@@ -100,7 +103,8 @@ impl Profile {
     async fn try_sandbox(&self, folder: &Path) -> Result<String> {
         let services = &self.core.services;
         let workspace = Workspace::open(folder, services.home.clone()).map_err(Error::InvalidInput)?;
-        let commands = Commands::new(self.learner.name.clone(), self.learner.settings.clone(), workspace);
+        let commands =
+            Commands::new(self.learner.skill_folders.clone(), self.learner.settings.clone(), workspace);
         match commands.confinement() {
             Confinement::Off => return Ok("off, so commands can do whatever you can".to_owned()),
             Confinement::Unavailable(reason) => {

@@ -45,6 +45,18 @@ impl Memory {
         self.edit(target, Operation::Remove(text.into())).await
     }
 
+    /// The profile's instructions, `AGENT.md`.
+    pub async fn instructions(&self) -> Result<String> {
+        self.0.learner.with_library(|library| library.instructions()).await
+    }
+
+    /// Replaces them. If they are the same, there is no change to name.
+    pub async fn set_instructions(&self, text: impl Into<String>) -> Result<Option<ChangeId>> {
+        let (writer, text) =
+            (self.0.writer(ChangeActor::User), self.0.core.services.secrets.redact(text.into()));
+        self.0.learner.with_library(move |library| library.set_instructions(&writer, &text)).await
+    }
+
     async fn edit(&self, target: MemoryTarget, operation: Operation) -> Result<Option<ChangeId>> {
         let writer = Arc::new(self.0.writer(ChangeActor::User));
         let saved = self.0.learner.edit_memory(writer, target, vec![operation]).await?.saved;

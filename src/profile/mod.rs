@@ -147,7 +147,7 @@ impl Profile {
 
     /// A session's events from its start, or after a cursor, and then as they come. It does not load the session.
     pub async fn follow(&self, id: impl Into<SessionId>, after: Option<Cursor>) -> Result<Feed> {
-        Feed::start(self.core.clone(), self.slot(id.into()), after).await
+        Feed::start(self.core.services.clone(), self.slot(id.into()), after).await
     }
 
     /// The tokens of the last `days` days, today included, oldest first. A crash loses the last few seconds' count.
@@ -210,7 +210,7 @@ impl Profile {
         Writer::new(Source::of(actor), self.scope.thread.clone())
     }
 
-    fn slot(&self, id: SessionId) -> Arc<Slot> {
+    pub(crate) fn slot(&self, id: SessionId) -> Arc<Slot> {
         self.core.services.sessions.slot(&self.learner, id, self.core.threads.next_lane())
     }
 }

@@ -8,8 +8,11 @@ use crate::text::{clip, quote};
 
 pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");
 
-/// The message that opens a goal turn.
-pub(crate) fn goal_turn(prompt: Prompt, progress: &GoalProgress) -> String {
+/// The message that opens a goal turn, or with `None` the one that calls a stopped goal off.
+pub(crate) fn goal_turn(opening: Option<(Prompt, &GoalProgress)>) -> String {
+    let Some((prompt, progress)) = opening else {
+        return include_str!("goal_dropped.md").trim_end().to_owned();
+    };
     let template = match prompt {
         Prompt::Begin => include_str!("goal_begin.md"),
         Prompt::Continue => include_str!("goal_continue.md"),

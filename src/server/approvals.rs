@@ -60,8 +60,18 @@ impl Board {
         Ok(postings.filter(|posting| posting.allowed.is_none()).map(|posting| posting.call).collect())
     }
 
-    pub fn watch(&self) -> watch::Receiver<Vec<WaitingCall>> {
-        self.shown.subscribe()
+    /// Nothing is looked up while nobody watches, so what was last shown may be old.
+    pub async fn watch(&self) -> Result<watch::Receiver<Vec<WaitingCall>>> {
+        let mut watcher = self.shown.subscribe();
+        self.show().await?;
+        watcher.mark_changed();
+        Ok(watcher)
+    }
+
+    async fn show(&self) -> Result<()> {
+        let waiting = self.waiting().await?;
+        self.shown.send_if_modified(|shown| std::mem::replace(shown, waiting) != *shown);
+        Ok(())
     }
 
     /// Returns whether it still waited.
@@ -75,10 +85,8 @@ impl Board {
     async fn keep_showing(self: Arc<Self>) {
         loop {
             let changed = self.changed.notified();
-            if !self.shown.is_closed()
-                && let Ok(waiting) = self.waiting().await
-            {
-                self.shown.send_if_modified(|shown| std::mem::replace(shown, waiting) != *shown);
+            if !self.shown.is_closed() {
+                let _ = self.show().await;
             }
             let _ = tokio::time::timeout(POLL, changed).await;
         }

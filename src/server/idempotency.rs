@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::BoxFuture;
 use sedulo::{SessionId, Table};
@@ -34,7 +34,7 @@ struct Entry {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     status: u16,
-    content_type: Option<String>,
+    headers: Vec<(String, String)>,
     body: String,
 }
 
@@ -71,11 +71,14 @@ impl Receipt {
         let body = axum::body::to_bytes(body, MAX_ANSWER_BYTES).await;
         let body = body
             .map_err(|cause| Problem::new(Cause::Internal, format!("the answer cannot be kept: {cause}")))?;
-        let content_type =
-            head.headers.get(header::CONTENT_TYPE).and_then(|value| Some(value.to_str().ok()?.to_owned()));
+        let headers = head
+            .headers
+            .iter()
+            .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())))
+            .collect();
         let answer = Stored {
             status: head.status.as_u16(),
-            content_type,
+            headers,
             body: String::from_utf8_lossy(&body).into_owned(),
         };
         let ended = Entry { request: self.request, answer: Some(answer) };
@@ -103,12 +106,13 @@ impl Receipt {
                 Cause::KeyReused,
                 "this Idempotency-Key was used for another request; use a new one",
             )),
-            Some(Entry { answer: Some(Stored { status, content_type, body }), .. }) => {
+            Some(Entry { answer: Some(Stored { status, headers, body }), .. }) => {
                 let mut response =
                     (StatusCode::from_u16(status).unwrap_or_default(), axum::body::Body::from(body))
                         .into_response();
-                let content_type = content_type.and_then(|value| HeaderValue::try_from(value).ok());
-                response.headers_mut().extend(content_type.map(|value| (header::CONTENT_TYPE, value)));
+                response.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| {
+                    HeaderName::try_from(name).ok().zip(value.parse::<HeaderValue>().ok())
+                }));
                 response.headers_mut().insert("idempotent-replayed", HeaderValue::from_static("true"));
                 Ok(response)
             }

@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::extract::State;
 use axum::http::header;
 use axum::routing::get;
 use clap::Args;
@@ -126,7 +127,13 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
             "use a method that the Allow header names",
         ))
         .layer(axum::middleware::from_fn_with_state(app.clone(), access::authenticate));
-    let health = get(async || axum::Json(serde_json::json!({"status": "ok"})));
+    // With no detail, since anyone may ask.
+    let health = get(async |State(app): State<Arc<App>>| {
+        match app.runtime.table::<()>("sedulo health").get("").await {
+            Ok(_) => Ok(axum::Json(serde_json::json!({"status": "ok"}))),
+            Err(_) => Err(Problem::new(Cause::Unavailable, "the storage cannot be used; the log says why")),
+        }
+    });
     let router = guarded.merge(page::files().route("/health", health));
     let router = (access::cors(&app.settings.allowed_origins)?.into_iter().fold(router, Router::layer))
         .layer(axum::middleware::from_fn_with_state(app.clone(), access::screen))

@@ -96,6 +96,7 @@ impl Tokens {
 pub(super) async fn owner_token(runtime: &Runtime, chosen: Option<String>) -> Result<String> {
     match chosen.as_deref().map(str::trim) {
         Some(token) if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            let _ = std::fs::remove_file(runtime.home().join(FILE));
             return Ok(token.to_owned());
         }
         Some(_) => {

@@ -59,7 +59,7 @@ impl Roots {
                 || !wanted.chars().all(is_plain))
         {
             return Err(Problem::invalid(
-                "name the workspace with letters, digits, `-` and `_`, or give an absolute path",
+                "name the workspace with letters, digits, spaces, `-`, `_` and inner dots, or give an absolute path",
             ));
         }
         let folder =

@@ -1,7 +1,13 @@
 //! Where sessions and what is learned are kept: the trait that each backend implements, and the data that crosses it.
 
+pub(crate) mod cluster;
+mod copy;
 pub(crate) mod folder;
 mod ledger;
+mod portable;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod sql;
 mod sqlite;
 mod tables;
 mod upkeep;
@@ -13,10 +19,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use copy::{Site, copy};
 pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally, Unreviewed};
-pub(crate) use sqlite::Sqlite;
 pub(crate) use tables::{Swap, Tables};
-pub(crate) use upkeep::{About, Mark, Upkeep, day_of};
+pub(crate) use upkeep::{About, Mark, Upkeep};
 
 use crate::error::Result;
 use crate::goal::{GoalStatus, Record, SessionState};
@@ -27,27 +33,40 @@ use crate::transcript::Prefix;
 /// Work that is already under way: dropping the future does not take it back.
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
 
-pub(crate) trait Storage: Ledger + Reviews + Tables + Upkeep + Send + Sync {
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Options {
+    pub(crate) fsync: bool,
+    pub(crate) serving: bool,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "a file lock cannot lapse"))]
+    pub(crate) lease: std::time::Duration,
+}
+
+/// Reading sessions, whoever owns them.
+pub(crate) trait Sessions {
+    /// Everything committed so far.
+    fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
+
+    /// Whole batches from `position`, which is the start of one, until they pass `bytes`.
+    fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
+
+    /// The profiles that have a session or a change, in order.
+    fn profiles(&self) -> Pending<Vec<String>>;
+
+    /// The profile's sessions, newest first. A page holds no sub-agent's.
+    fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>>;
+}
+
+pub(crate) trait Storage:
+    copy::Bulk + Sessions + Ledger + Reviews + Tables + Upkeep + Send + Sync
+{
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
 
     /// Makes this runtime the session's only writer, unless another that is alive has it.
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>>;
 
-    /// Everything committed so far, whoever owns the session.
-    fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
-
-    /// Whole batches from `position`, which is the start of one, until they pass `bytes`.
-    fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
-
     /// Sessions that a serving runtime left with work to do, with their profiles.
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>>;
-
-    /// The profiles that have a session, in order.
-    fn profiles(&self) -> Pending<Vec<String>>;
-
-    /// The profile's sessions, newest first. A page holds no sub-agent's.
-    fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>>;
 
     /// Sees everything committed before it.
     fn search(&self, search: Search) -> Pending<Vec<SearchHit>>;
@@ -57,6 +76,10 @@ pub(crate) trait Storage: Ledger + Reviews + Tables + Upkeep + Send + Sync {
 
     /// Checks that it is undamaged and can be written.
     fn verify(&self) -> Pending<()>;
+
+    fn cluster(&self) -> Option<&dyn cluster::Cluster> {
+        None
+    }
 
     /// Finishes every write and gives up every claim.
     fn close(&self) -> Pending<()>;
@@ -85,6 +108,11 @@ pub(crate) trait Journal: Send {
 
     /// Whether the runtime that had the session before was serving.
     fn was_served(&self) -> bool;
+
+    /// `None` if the claim cannot lapse.
+    fn lease(&self) -> Option<Arc<dyn cluster::Lease>> {
+        None
+    }
 
     /// Gives up the claim, after the appends before it.
     fn release(&self) -> Pending<()>;
@@ -127,35 +155,8 @@ pub(crate) struct Batch {
     pub(crate) summary: Option<Summary>,
     /// Set when the records make a review due.
     pub(crate) review: Option<Cursors>,
-}
-
-/// Puts a journal together from its stored batches.
-pub(super) struct Reading<'a> {
-    id: &'a SessionId,
-    from: u64,
-    records: Vec<Record>,
-    bytes: usize,
-}
-
-impl<'a> Reading<'a> {
-    fn new(id: &'a SessionId, from: u64) -> Self {
-        Self { id, from, records: Vec::new(), bytes: 0 }
-    }
-
-    /// The error names the damage.
-    fn add(&mut self, position: i64, lines: &[u8]) -> Result<(), String> {
-        let damaged = |it: &Self, how: &str| {
-            format!("record {} of session {} is {how}", it.from + it.records.len() as u64, it.id)
-        };
-        if position as u64 != self.from + self.records.len() as u64 {
-            return Err(damaged(self, "missing"));
-        }
-        for record in serde_json::Deserializer::from_slice(lines).into_iter() {
-            self.records.push(record.map_err(|cause| damaged(self, &format!("damaged ({cause})")))?);
-        }
-        self.bytes += lines.len();
-        Ok(())
-    }
+    /// The replies to the letters that the records carry out.
+    pub(crate) replies: Vec<(i64, String)>,
 }
 
 /// What a list shows of a session, kept beside the journal so that listing reads no records.

@@ -7,11 +7,6 @@ use super::Pending;
 use crate::learning::{ChangeActor, Citation, CuratorRun, Edit, ProposalId, Spending, Timetable, Work};
 use crate::stats::{DailyUsage, Unstored};
 
-/// The start of the day, in UTC.
-pub(crate) fn day_of(time: Timestamp) -> i64 {
-    time.as_millisecond() - time.as_millisecond().rem_euclid(24 * 3600 * 1000)
-}
-
 pub(crate) trait Upkeep {
     fn timetable(&self, profile: &str) -> Pending<Timetable>;
 
@@ -42,8 +37,14 @@ pub(crate) trait Upkeep {
 
     fn clear_overlaps(&self, profile: &str, notes: Vec<String>) -> Pending<()>;
 
-    /// Replaces any proposal with the same target.
-    fn propose(&self, profile: &str, about: About, edits: Vec<Edit>) -> Pending<ProposalId>;
+    /// `replaces` is the target's waiting proposal. `None` if another node has changed that meanwhile.
+    fn propose(
+        &self,
+        profile: &str,
+        replaces: Option<ProposalId>,
+        about: About,
+        edits: Vec<Edit>,
+    ) -> Pending<Option<ProposalId>>;
 
     /// Oldest first.
     fn proposals(&self, profile: &str) -> Pending<Vec<(ProposalId, About)>>;

@@ -197,16 +197,6 @@ impl Usage {
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
-
-    /// Capped, so that a server's absurd count cannot overflow a database's sum.
-    pub(crate) fn columns(self) -> [i64; 3] {
-        [self.input_tokens, self.cached_tokens, self.output_tokens].map(|count| count.min(1 << 40) as i64)
-    }
-
-    pub(crate) fn from_columns(columns: [i64; 3]) -> Self {
-        let [input_tokens, cached_tokens, output_tokens] = columns.map(i64::unsigned_abs);
-        Self { input_tokens, cached_tokens, output_tokens, estimated: false }
-    }
 }
 
 impl AddAssign for Usage {

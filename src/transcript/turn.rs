@@ -61,7 +61,7 @@ pub enum TurnEnding {
 }
 
 /// What a session has cost, and how full its window is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SessionUsage {
     /// All its turns, with the judge, summaries and sub-agents.

@@ -7,8 +7,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::config::SandboxSettings;
-use crate::learning::Layout;
-use crate::learning::layout::SHARED_SKILLS;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Confinement {
@@ -89,7 +87,7 @@ impl Policy {
     }
 
     /// Restricts the calling thread for good.
-    pub(super) fn enforce(&self, scratch: &Path, profile: &str) -> io::Result<()> {
+    pub(super) fn enforce(&self, scratch: &Path, skills: &[PathBuf]) -> io::Result<()> {
         let SandboxSettings { caches, writable, isolate, network, .. } = &self.settings;
         let mut paths = vec![self.workspace.clone(), scratch.to_owned()];
         paths.extend(DEVICES.map(PathBuf::from).into_iter().chain(writable.clone()));
@@ -102,20 +100,19 @@ impl Policy {
         let writable = paths.iter().flat_map(|path| path.canonicalize()).filter(apart).collect();
         system::restrict(Rules {
             writable,
-            readable: isolate.then(|| self.readable(profile)),
+            readable: isolate.then(|| self.readable(skills)),
             network: *network,
         })
     }
 
     /// Landlock can only allow, so a folder that holds something hidden is replaced by the rest of what it holds.
-    fn readable(&self, profile: &str) -> Vec<PathBuf> {
+    fn readable(&self, skills: &[PathBuf]) -> Vec<PathBuf> {
         let hidden = Vec::from_iter(
             self.settings.hidden.iter().chain([&self.home]).flat_map(|path| path.canonicalize()),
         );
         let listed = SYSTEM.iter().map(PathBuf::from).chain(self.settings.readable.clone());
         let mut pending = Vec::from_iter(listed.flat_map(|path| path.canonicalize()));
-        let mut readable =
-            Vec::from([SHARED_SKILLS, &Layout::of(profile).learned()].map(|skills| self.home.join(skills)));
+        let mut readable = skills.to_vec();
         while let Some(path) = pending.pop() {
             if hidden.iter().any(|secret| path.starts_with(secret)) {
                 continue;

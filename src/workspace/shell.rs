@@ -45,7 +45,8 @@ pub(crate) struct Shell<'a> {
 /// What all the commands of one session share.
 #[derive(Debug)]
 pub(crate) struct Commands {
-    profile: Arc<str>,
+    /// The folders of the profile's skills, which even an isolated command may read.
+    skills: Arc<[PathBuf]>,
     settings: Arc<Settings>,
     workspace: Workspace,
     /// Its private temporary folder, made for the first command.
@@ -54,8 +55,8 @@ pub(crate) struct Commands {
 }
 
 impl Commands {
-    pub(crate) fn new(profile: Arc<str>, settings: Arc<Settings>, workspace: Workspace) -> Self {
-        Self { profile, settings, workspace, scratch: Mutex::default(), processes: Processes::default() }
+    pub(crate) fn new(skills: Arc<[PathBuf]>, settings: Arc<Settings>, workspace: Workspace) -> Self {
+        Self { skills, settings, workspace, scratch: Mutex::default(), processes: Processes::default() }
     }
 
     pub(crate) fn confinement(&self) -> Confinement {
@@ -149,11 +150,11 @@ impl Shell<'_> {
 }
 
 async fn spawn_confined(mut command: Command, policy: Policy, commands: &Commands) -> io::Result<Child> {
-    let (scratch, profile) = (commands.scratch()?, commands.profile.clone());
+    let (scratch, skills) = (commands.scratch()?, commands.skills.clone());
     let (runtime, (done, child)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
     std::thread::Builder::new().spawn(move || {
         let _entered = runtime.enter();
-        done.send(policy.enforce(&scratch, &profile).and_then(|()| command.env("TMPDIR", &scratch).spawn()))
+        done.send(policy.enforce(&scratch, &skills).and_then(|()| command.env("TMPDIR", &scratch).spawn()))
     })?;
     child.await.map_err(io::Error::other)?
 }

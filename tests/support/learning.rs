@@ -42,12 +42,21 @@ pub fn tree(root: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
 impl World {
     /// Writes a file; the path starts at the home.
     pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
-        self.write(self.home.join(path).to_str().unwrap(), content);
+        match self.database.as_ref().filter(|_| !path.starts_with("config.")) {
+            Some(database) => super::postgres::put_file(database, path, content.as_ref()),
+            None => self.write(self.home.join(path).to_str().unwrap(), content),
+        }
+    }
+
+    /// Where `skills` and `profiles` lie: the home, or with PostgreSQL the cache in it.
+    pub fn files(&self) -> PathBuf {
+        let caches = self.database.as_ref().and_then(|_| self.home.join("cache").read_dir().ok());
+        caches.and_then(|mut caches| caches.next()).map_or(self.home.clone(), |cache| cache.unwrap().path())
     }
 
     /// A path of the default profile.
     pub fn own(&self, path: &str) -> PathBuf {
-        self.home.join("profiles/default").join(path)
+        self.files().join("profiles/default").join(path)
     }
 
     pub fn put_own(&self, path: &str, content: impl AsRef<[u8]>) {

@@ -2,6 +2,7 @@
 
 mod answer;
 mod learning;
+pub mod postgres;
 mod process;
 mod server;
 mod world;

@@ -12,26 +12,36 @@ use tokio::process::Command;
 use super::process::{Process, Ran};
 use super::{Server, soon};
 
+const LEASE_SECONDS: &str = "2";
+
 pub struct World {
     pub server: Server,
     pub root: PathBuf,
     pub home: PathBuf,
     pub workspace: PathBuf,
+    /// The URL of its own database, when the tests run against PostgreSQL.
+    pub database: Option<String>,
     _folder: tempfile::TempDir,
 }
 
 impl World {
     pub async fn new() -> Self {
+        Self::on(super::postgres::is_the_backend().then(super::postgres::new_database)).await
+    }
+
+    pub async fn on(database: Option<String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let (home, workspace) = (root.join("home"), root.join("work"));
         std::fs::create_dir(&workspace).unwrap();
-        Self { server: Server::start().await, root, home, workspace, _folder: folder }
+        Self { server: Server::start().await, root, home, workspace, database, _folder: folder }
     }
 
     /// A runtime with no model and none of the machine's settings.
     pub fn bare(&self) -> RuntimeBuilder {
         Runtime::builder()
+            .set("storage.url", self.database.as_deref().unwrap_or_default())
+            .set("storage.lease_seconds", LEASE_SECONDS)
             .home(&self.home)
             .environment([("HOME", self.root.to_str().unwrap())])
             .set("runtime.threads", 1)
@@ -101,6 +111,9 @@ impl World {
             .env("SEDULO_HOME", &self.home)
             .env("HOME", &self.root);
         command.env("SEDULO_MODEL__BASE_URL", &self.server.url).env("SEDULO_MODEL__RETRY_DELAY", "1ms");
+        command
+            .envs(self.database.iter().map(|url| ("SEDULO_STORAGE__URL", url)))
+            .env("SEDULO_STORAGE__LEASE_SECONDS", LEASE_SECONDS);
         command.current_dir(&self.workspace).stdin(Stdio::null());
         command
     }

@@ -95,6 +95,14 @@ fn goal(line: &str) -> Result<Goal, String> {
     };
     let (text, flags) =
         line.split_at(line.match_indices("--").map(|(at, _)| at).find(is_flag).unwrap_or(line.len()));
+    let names = || known.get_arguments().filter_map(|flag| flag.get_long());
+    for word in text.split_whitespace().filter_map(|word| word.strip_prefix("--")?.split('=').next()) {
+        if let Some(meant) = names().find(|name| strsim::damerau_levenshtein(name, word) == 1) {
+            return Err(format!(
+                "`--{word}` is not a flag of a goal; write --{meant}, or put it in backticks to keep it as text"
+            ));
+        }
+    }
     let flags = shlex::split(flags).ok_or("a quote in the goal's flags is not closed")?;
     let flags = GoalFlags::try_parse_from(flags).map_err(|error| {
         let message = error.to_string();

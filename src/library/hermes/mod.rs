@@ -50,7 +50,7 @@ impl Library {
                 "it has no memories, skills or config.yaml; name the home of Hermes Agent, usually ~/.hermes",
             )
         })?;
-        if self.folder.home().starts_with(source) {
+        if self.folder.settings_home().starts_with(source) {
             return Err(wrong(
                 "sedulo's home lies in it, so the import would change it; choose another home",
             ));

@@ -29,7 +29,7 @@ impl Importer<'_> {
             theirs.entry(key.to_owned()).or_insert(days.into());
         }
         self.adapt(&mut theirs);
-        let name = config::file_name(self.library.folder.home());
+        let name = config::file_name(self.library.folder.settings_home());
         let mut file =
             Amendment::new(name, self.draft.text(name)?.unwrap_or_default(), &self.library.profile);
         // Half of one server's settings with half of another's would reach neither.

@@ -17,10 +17,14 @@ export function session({ base, parts: [id, cited], signal }) {
   follow(`${path}/events`, signal, onEvents, (error) => {
     fill(state, error ? failure(error) : null);
     transcript.element.hidden &&= Boolean(error);
+    forms.hidden = transcript.element.hidden;
   });
 
   const message = h("textarea", { required: true, rows: 2 });
   const send = () => post(`${path}/messages`, { text: message.value }).then(() => (message.value = ""));
+  const forms = h("div", { hidden: true },
+    h("div", "card", form("Send", send, field("Message", message, "wide"))),
+    h("details", "card", h("summary", "", "Start a goal in this session"), goalForm(base, id)));
   const goal = async () => {
     /** @type {GoalState | null} */
     const found = await getIfThere(`${path}/goal`);
@@ -32,8 +36,7 @@ export function session({ base, parts: [id, cited], signal }) {
     transcript.element,
     state,
     approvals(base, signal, id),
-    h("div", "card", form("Send", send, field("Message", message, "wide"))),
-    h("details", "card", h("summary", "", "Start a goal in this session"), goalForm(base, id)),
+    forms,
   ];
 }
 

@@ -77,8 +77,8 @@ async fn follow(call: Call, Start { after }: Start) -> Answer<Events> {
         call.headers.get("last-event-id").map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let after = resumed.filter(|id| !id.is_empty()).or(after).map(|id| id.parse::<Cursor>()).transpose()?;
     let feed = call.profile()?.follow(call.session_id(), after).await?;
-    let (mut approvals, mut token_check) = (call.app.approvals.watch(), tokio::time::interval(TOKEN_CHECK));
-    approvals.mark_changed();
+    let (approvals, mut token_check) =
+        (call.app.approvals.watch().await?, tokio::time::interval(TOKEN_CHECK));
     token_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (told, untold) = Default::default();
     let follower =

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::Root;
 use crate::error::{Error, Result};
 use crate::learning::Content;
 use crate::learning::layout::{Holds, holds};
@@ -32,17 +33,17 @@ pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 /// A person may keep memory or settings elsewhere and link to them, so such a link is followed.
-fn place(home: &Path, path: &str) -> io::Result<PathBuf> {
-    let full = home.join(path);
+fn place(root: &Root, path: &str) -> io::Result<PathBuf> {
+    let full = root.of(path);
     if holds(path) != Holds::Skill && full.is_symlink() {
         return full.canonicalize().map_err(|_| io::Error::other("it is a symbolic link to nothing"));
     }
     Ok(full)
 }
 
-pub(super) fn load(home: &Path, path: &str) -> Result<Option<Content>> {
+pub(super) fn load(root: &Root, path: &str) -> Result<Option<Content>> {
     let read = || {
-        let full = place(home, path)?;
+        let full = place(root, path)?;
         let metadata = fs::symlink_metadata(&full)?;
         Ok(if metadata.is_dir() {
             Content::folder(metadata.mode())
@@ -57,7 +58,7 @@ pub(super) fn load(home: &Path, path: &str) -> Result<Option<Content>> {
         Err(cause) if matches!(io::Error::kind(&cause), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
-        Err(cause) => Err(unreadable(&home.join(path), &cause)),
+        Err(cause) => Err(unreadable(&root.of(path), &cause)),
     }
 }
 
@@ -67,17 +68,17 @@ pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
 
 /// Takes each path from one content to another. The paths are in order, so a folder comes before its files.
 pub(super) fn apply(
-    home: &Path,
+    root: &Root,
     steps: &[(&str, Option<&Content>, Option<&Content>)],
     fsync: bool,
 ) -> Result<()> {
     let at = |path: &str, work: &dyn Fn(&Path) -> io::Result<()>| {
-        let done = place(home, path).and_then(|full| {
+        let done = place(root, path).and_then(|full| {
             work(&full)?;
             full.parent().filter(|_| fsync).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
         });
         done.map_err(|cause| {
-            let path = home.join(path);
+            let path = root.of(path);
             Error::Storage(format!(
                 "cannot write {}: {cause}; check the free space and the permissions. Nothing was changed",
                 path.display()
@@ -127,6 +128,6 @@ fn write(path: &Path, new: &Content, fsync: bool) -> io::Result<()> {
 }
 
 /// Removes what a write to `path` that was cut off has left.
-pub(super) fn clear_draft(home: &Path, path: &str) {
-    let _ = place(home, path).and_then(|full| fs::remove_file(full.with_file_name(DRAFT)));
+pub(super) fn clear_draft(root: &Root, path: &str) {
+    let _ = place(root, path).and_then(|full| fs::remove_file(full.with_file_name(DRAFT)));
 }

@@ -1,10 +1,8 @@
 //! A change in the making: the home as it would be, with what each path held when it was first read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::sync::Arc;
 
-use super::{Warrant, disk};
+use super::{Root, Warrant, disk};
 use crate::error::{Error, Result};
 use crate::learning::fork::Files;
 use crate::learning::layout::{Holds, holds, is_within, parent};
@@ -16,7 +14,7 @@ const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
 pub(crate) struct Draft {
-    home: Arc<Path>,
+    root: Root,
     edits: BTreeMap<String, Edit>,
     /// What each write replaced, so that a failed attempt can be taken back.
     trail: Vec<(String, Option<Content>)>,
@@ -27,9 +25,9 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(super) fn new(home: Arc<Path>) -> Self {
+    pub(super) fn new(root: Root) -> Self {
         let (edits, trail, summary, undoes) = Default::default();
-        Self { home, edits, trail, bytes_read: 0, summary, undoes }
+        Self { root, edits, trail, bytes_read: 0, summary, undoes }
     }
 
     /// If `work` fails, the draft is as it was.
@@ -78,7 +76,7 @@ impl Draft {
     }
 
     fn edit(&mut self, path: &str) -> Result<&mut Edit> {
-        let before = if self.edits.contains_key(path) { None } else { disk::load(&self.home, path)? };
+        let before = if self.edits.contains_key(path) { None } else { disk::load(&self.root, path)? };
         self.bytes_read += before.as_ref().map_or(0, |content| content.bytes.len());
         if self.bytes_read > MAX_BYTES || self.edits.len() > MAX_PATHS {
             return Err(Error::InvalidInput(format!(
@@ -102,9 +100,7 @@ impl Draft {
             false => Err("it is not an ordinary file; move it away".to_owned()),
         };
         let text = self.get(path)?.map(decode).transpose();
-        text.map_err(|cause| {
-            Error::Storage(format!("cannot read {}: {cause}", self.home.join(path).display()))
-        })
+        text.map_err(|cause| Error::Storage(format!("cannot read {}: {cause}", self.root.of(path).display())))
     }
 
     /// Writes a file, keeping its permissions. A new one is private, and executable if it names an interpreter.
@@ -138,7 +134,7 @@ impl Draft {
 
     /// The paths directly in a folder.
     pub(crate) fn children(&self, folder: &str) -> Result<BTreeSet<String>> {
-        let (full, mut children) = (self.home.join(folder), BTreeSet::new());
+        let (full, mut children) = (self.root.of(folder), BTreeSet::new());
         let entries = full.is_dir().then(|| full.read_dir()).transpose();
         for entry in entries.map_err(|cause| disk::unreadable(&full, &cause))?.into_iter().flatten() {
             let name = entry.map_err(|cause| disk::unreadable(&full, &cause))?.file_name();
@@ -196,7 +192,7 @@ impl Draft {
 
     /// As [`Draft::files`], without this draft's edits.
     pub(crate) fn original_files(&self, folder: &str) -> Result<Files> {
-        Self::new(self.home.clone()).files(folder)
+        Self::new(self.root.clone()).files(folder)
     }
 
     pub(crate) fn replace_tree(&mut self, folder: &str, files: &Files) -> Result<()> {

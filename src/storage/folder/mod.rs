@@ -1,10 +1,13 @@
 //! Memory and skills as plain files in the home, and the one function that changes them. All of it blocks.
 //!
 //! A change is stored in the ledger, then written, then confirmed. Whoever finds one unconfirmed rolls it back.
+//! In a cluster it is committed to the database instead, by compare-and-swap, and the files follow.
 
+mod bulk;
 mod disk;
 mod draft;
 mod lock;
+mod mirror;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,19 +18,46 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use disk::{MAX_FILE_BYTES, read_file};
 pub(crate) use draft::Draft;
 use lock::{Held, Lock};
+use mirror::Mirror;
 
+use super::cluster::Cluster;
 use super::{Pending, Storage};
 use crate::error::{Error, Result};
+use crate::learning::layout::{SHARED_SKILLS, scope_of};
 use crate::learning::{Change, ChangeId, Edit, Layout, Source};
 
 /// How often a change is planned again because a person saved one of its files meanwhile.
-const MAX_PLANS: usize = 3;
+const MAX_PLANS: u32 = 3;
+/// Or because another node committed first.
+const MAX_RACES: u32 = 100;
 
+/// The files as one profile sees them.
 pub(crate) struct Folder {
-    home: Arc<Path>,
+    shared: Arc<Shared>,
+    /// What has to be current in a cluster.
+    scopes: Vec<String>,
+}
+
+struct Shared {
+    root: Root,
     storage: Arc<dyn Storage>,
     lock: Lock,
+    mirror: Mirror,
     fsync: bool,
+}
+
+/// Where paths start.
+#[derive(Clone)]
+struct Root {
+    /// The home, or in a cluster the cache in it.
+    files: Arc<Path>,
+    home: Arc<Path>,
+}
+
+impl Root {
+    fn of(&self, path: &str) -> std::path::PathBuf {
+        if path.starts_with("config.") { self.home.join(path) } else { self.files.join(path) }
+    }
 }
 
 /// On whose behalf a change is made.
@@ -47,34 +77,55 @@ pub(crate) fn wait<T>(pending: Pending<T>) -> Result<T> {
 }
 
 impl Folder {
-    pub(crate) fn new(home: Arc<Path>, storage: Arc<dyn Storage>, fsync: bool) -> Self {
-        Self { lock: Lock::new(home.join("run/changes.lock"), fsync), home, storage, fsync }
+    pub(super) fn new(home: Arc<Path>, files: Arc<Path>, storage: Arc<dyn Storage>, fsync: bool) -> Self {
+        let (lock, root) = (Lock::new(home.join("run/changes.lock"), fsync), Root { files, home });
+        Self {
+            shared: Arc::new(Shared { root, storage, lock, mirror: Mirror::default(), fsync }),
+            scopes: Vec::new(),
+        }
     }
 
+    pub(crate) fn for_profile(&self, profile: &str) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            scopes: vec![Layout::of(profile).root().to_owned(), SHARED_SKILLS.to_owned()],
+        }
+    }
+
+    /// Where `skills` and `profiles` lie.
     pub(crate) fn home(&self) -> &Path {
-        &self.home
+        &self.shared.root.files
+    }
+
+    /// Where the settings file lies.
+    pub(crate) fn settings_home(&self) -> &Path {
+        &self.shared.root.home
     }
 
     /// Rolls back a change that a crash cut off. Returns whether there may have been one.
     pub(crate) fn recover(&self) -> Result<bool> {
-        let marked = self.lock.looks_dirty();
+        let marked = self.shared.lock.looks_dirty();
         marked.then(|| self.read(|| ())).transpose().map(|_| marked)
     }
 
     /// Runs `read` while no change is half made.
     pub(crate) fn read<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
-        let shared = self.lock.shared()?;
-        if !shared.is_dirty()? {
+        let Shared { storage, lock, mirror, .. } = &*self.shared;
+        let is_current =
+            storage.cluster().map_or(Ok(true), |cluster| mirror.is_current(cluster, &self.scopes))?;
+        let shared = lock.shared()?;
+        if is_current && !shared.is_dirty()? {
             return Ok(read());
         }
         drop(shared);
         let _alone = self.alone()?;
+        self.refresh()?;
         Ok(read())
     }
 
     /// Drafts a change and does not commit it.
     pub(crate) fn rehearse<T>(&self, plan: impl FnOnce(&mut Draft) -> Result<T>) -> Result<(T, Draft)> {
-        let mut draft = Draft::new(self.home.clone());
+        let mut draft = Draft::new(self.shared.root.clone());
         self.read(|| plan(&mut draft))?.map(|value| (value, draft))
     }
 
@@ -85,8 +136,10 @@ impl Folder {
         mut plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
         let held = self.alone()?;
-        for _ in 0..MAX_PLANS {
-            let mut draft = Draft::new(self.home.clone());
+        let cluster = self.shared.storage.cluster();
+        for attempt in 0..cluster.map_or(MAX_PLANS, |_| MAX_RACES) {
+            let seen = self.refresh()?;
+            let mut draft = Draft::new(self.shared.root.clone());
             let value = plan(&mut draft)?;
             let change = draft.into_change(warrant);
             let layout = Layout::of(warrant.profile);
@@ -100,8 +153,17 @@ impl Folder {
             } else if warrant.cancel.is_cancelled() {
                 return Err(Error::ShutDown);
             }
-            held.mark(true)?;
             let change = Arc::new(change);
+            if let Some(cluster) = cluster {
+                match self.commit_to(cluster, &change, seen)? {
+                    Some(id) => return Ok((value, Some(id))),
+                    None => std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(
+                        ..=u64::from(attempt.min(20)),
+                    ))),
+                }
+                continue;
+            }
+            held.mark(true)?;
             match self.commit(&change) {
                 Ok(Some(id)) => {
                     // If the mark stays, the next reader only finds nothing to roll back.
@@ -121,23 +183,44 @@ impl Folder {
         ))
     }
 
+    fn refresh(&self) -> Result<Vec<(String, i64)>> {
+        let Shared { storage, mirror, root, .. } = &*self.shared;
+        storage.cluster().map_or(Ok(Vec::new()), |cluster| mirror.refresh(cluster, root, &self.scopes))
+    }
+
+    /// `None` if another node committed first.
+    fn commit_to(
+        &self,
+        cluster: &dyn Cluster,
+        change: &Arc<Change>,
+        seen: Vec<(String, i64)>,
+    ) -> Result<Option<ChangeId>> {
+        let Some(id) = wait(cluster.commit(change.clone(), seen))? else { return Ok(None) };
+        // The change stands. A cache that is behind is caught up by its next reader.
+        let _ = self.refresh();
+        let settings = change.edits.iter().filter(|edit| scope_of(&edit.path).is_none());
+        let steps =
+            Vec::from_iter(settings.map(|edit| (&*edit.path, edit.before.as_ref(), edit.after.as_ref())));
+        disk::apply(&self.shared.root, &steps, self.shared.fsync).map(|()| Some(id))
+    }
+
     /// `None` if a file is no longer as the plan found it.
     fn commit(&self, change: &Arc<Change>) -> Result<Option<ChangeId>> {
-        let id = wait(self.storage.prepare(change.clone()))?;
+        let id = wait(self.shared.storage.prepare(change.clone()))?;
         for edit in &change.edits {
-            if disk::load(&self.home, &edit.path)? != edit.before {
+            if disk::load(&self.shared.root, &edit.path)? != edit.before {
                 return Ok(None);
             }
         }
         let steps = change.edits.iter().map(|edit| (&*edit.path, edit.before.as_ref(), edit.after.as_ref()));
-        disk::apply(&self.home, &Vec::from_iter(steps), self.fsync)?;
-        wait(self.storage.confirm(id)).map(|()| Some(id))
+        disk::apply(&self.shared.root, &Vec::from_iter(steps), self.shared.fsync)?;
+        wait(self.shared.storage.confirm(id)).map(|()| Some(id))
     }
 
     fn alone(&self) -> Result<Held<'_>> {
-        let held = self.lock.exclusive()?;
+        let held = self.shared.lock.exclusive()?;
         if held.is_dirty()? {
-            self.roll_back(&held, &wait(self.storage.unconfirmed())?)?;
+            self.roll_back(&held, &wait(self.shared.storage.unconfirmed())?)?;
         }
         Ok(held)
     }
@@ -146,13 +229,13 @@ impl Folder {
     fn roll_back(&self, held: &Held<'_>, edits: &[Edit]) -> Result<()> {
         let mut steps = Vec::new();
         for edit in edits {
-            disk::clear_draft(&self.home, &edit.path);
-            if disk::load(&self.home, &edit.path).is_ok_and(|now| now == edit.after) {
+            disk::clear_draft(&self.shared.root, &edit.path);
+            if disk::load(&self.shared.root, &edit.path).is_ok_and(|now| now == edit.after) {
                 steps.push((&*edit.path, edit.after.as_ref(), edit.before.as_ref()));
             }
         }
-        disk::apply(&self.home, &steps, self.fsync)?;
-        wait(self.storage.discard_unconfirmed())?;
+        disk::apply(&self.shared.root, &steps, self.shared.fsync)?;
+        wait(self.shared.storage.discard_unconfirmed())?;
         held.mark(false)
     }
 }

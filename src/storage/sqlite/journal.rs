@@ -1,15 +1,12 @@
-//! The queries on journals. A row holds the records of one batch, a line each.
+//! Appending to journals. A row holds the records of one batch, a line each.
 //!
 //! An index by session would dirty one more page for every append. So new rows are listed in `recent`, which only
 //! grows at its end, and are moved to the index many at a time.
 
 use rusqlite::{Connection, params};
 
-use super::failure::{Failure, Outcome};
-use super::{reviews, sessions};
-use crate::goal::Record;
-use crate::id::SessionId;
-use crate::storage::{Batch, Reading};
+use crate::storage::sql::{Cell, Json, MAKE_DUE, Outcome};
+use crate::storage::{Batch, Summary};
 
 /// Each reading of a session looks through up to this many recent rows.
 const MAX_RECENT: i64 = 2048;
@@ -27,12 +24,24 @@ pub(super) fn append<'a>(
         {
             is_full |= list.insert([session])? % MAX_RECENT == 0;
         }
-        batch
-            .summary
-            .as_ref()
-            .map(|summary| sessions::summarise(&transaction, session, summary))
-            .transpose()?;
-        batch.review.map(|due| reviews::make_due(&transaction, session, due)).transpose()?;
+        if let Some(Summary { turns, finished, title, goal, unfinished, updated }) = &batch.summary {
+            let mut update = transaction.prepare_cached(
+                "UPDATE sessions SET turns = ?2, finished = ?3, title = coalesce(?4, title), goal = ?5, updated = ?6, unfinished = ?7
+                 WHERE key = ?1",
+            )?;
+            update.execute(params![
+                session,
+                turns,
+                finished,
+                title,
+                Cell::from(Json(goal)),
+                updated.as_millisecond(),
+                unfinished
+            ])?;
+        }
+        if let Some(due) = batch.review {
+            transaction.prepare_cached(MAKE_DUE)?.execute(params![session, due.memory, due.skills])?;
+        }
     }
     if is_full {
         transaction.execute_batch(
@@ -41,23 +50,4 @@ pub(super) fn append<'a>(
     }
     drop((insert, list));
     Ok(transaction.commit()?)
-}
-
-pub(super) fn read(
-    connection: &Connection,
-    session: i64,
-    id: &SessionId,
-    from: u64,
-    bytes: usize,
-) -> Outcome<Vec<Record>> {
-    let mut select = connection.prepare_cached(
-        "SELECT position, lines FROM records WHERE position >= ?2 AND key IN
-            (SELECT record FROM placed WHERE session = ?1 UNION ALL SELECT record FROM recent WHERE session = ?1)
-         ORDER BY key",
-    )?;
-    let (mut rows, mut reading) = (select.query([session, from as i64])?, Reading::new(id, from));
-    while let Some(row) = rows.next()?.filter(|_| reading.bytes < bytes) {
-        reading.add(row.get(0)?, row.get_ref(1)?.as_bytes().unwrap_or_default()).map_err(Failure::Damaged)?;
-    }
-    Ok(reading.records)
 }

@@ -2,34 +2,33 @@
 //!
 //! One thread writes and one reads, so no actor ever waits on the disk.
 
-mod failure;
+mod connection;
 mod journal;
-mod ledger;
 mod owners;
-mod reviews;
 mod schema;
 mod search;
-mod sessions;
-mod tables;
-mod upkeep;
 mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use failure::Outcome;
+use connection::{Link, explain};
 use owners::Owners;
-use rusqlite::Row;
+use rusqlite::TransactionBehavior;
 use worker::{Append, Worker};
 
-use super::{Batch, Header, Journal, Listing, Pending, Search, SessionInfo, Storage, StoredSession};
+use super::copy::Bulk;
+use super::sql::dump::Inventory;
+use super::sql::sessions::{self, Claim};
+use super::sql::{Backend, Failure, Work, cells};
+use super::{Batch, Header, Journal, Options, Pending, Search, Storage};
 use crate::error::Result;
-use crate::goal::Record;
 use crate::id::SessionId;
 use crate::learning::SearchHit;
 
-pub(crate) struct Sqlite {
+#[derive(Clone)]
+pub(super) struct Sqlite {
     writer: Worker,
     reader: Worker,
     owners: Arc<Owners>,
@@ -37,108 +36,109 @@ pub(crate) struct Sqlite {
 
 impl Sqlite {
     /// Blocks while it opens the database and brings its schema up to date.
-    pub(crate) fn open(home: &Path, fsync: bool, serving: bool) -> Result<Self> {
+    pub(super) fn open(home: &Path, Options { fsync, serving, .. }: Options) -> Result<Self> {
         let path: Arc<Path> = home.join("state.db").into();
-        let owners = Arc::new(Owners::new(home.join("run"), serving));
-        let connect = || schema::connect(&path, fsync).map_err(|failure| failure.explain(&path));
+        let owners = Arc::new(Owners::new(home, serving));
+        let connect = || schema::connect(&path, fsync).map_err(|failure| explain(failure, &path));
         // SQLite does not wait when two processes switch a new file to WAL at once.
-        let _alone = owners.exclude_others().map_err(|cause| failure::Failure::from(cause).explain(&path))?;
+        let _alone = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
         let writer = Worker::start("sedulo-writer", connect()?, path.clone())?;
         let reader = Worker::start("sedulo-reader", connect()?, path.clone())?;
         Ok(Self { writer, reader, owners })
     }
 
-    fn select<T: Send + 'static>(
+    fn transact<T: Send + 'static>(
         &self,
-        query: &'static str,
-        key: impl rusqlite::Params + Send + 'static,
-        read: fn(&Row<'_>) -> Outcome<T>,
-    ) -> Pending<Vec<T>> {
-        self.reader
-            .run(move |connection| connection.prepare_cached(query)?.query_and_then(key, read)?.collect())
+        worker: &Worker,
+        behaviour: TransactionBehavior,
+        work: Work<T>,
+    ) -> Pending<T> {
+        let owners = self.owners.clone();
+        worker.run(move |connection| {
+            let transaction = connection.transaction_with_behavior(behaviour)?;
+            let value = work(&mut Link::new(&transaction, &owners))?;
+            Ok(transaction.commit().map(|()| value)?)
+        })
     }
 
-    fn execute(
-        &self,
-        statement: &'static str,
-        values: impl rusqlite::Params + Send + 'static,
-    ) -> Pending<()> {
-        self.writer
-            .run(move |connection| Ok(connection.prepare_cached(statement)?.execute(values).map(drop)?))
+    fn journal(&self, claiming: Work<Claim>) -> Pending<Box<dyn Journal>> {
+        let (claim, storage) = (self.write(claiming), self.clone());
+        Box::pin(async {
+            Ok(Box::new(SqliteJournal { claim: claim.await?, storage, broken: Arc::default() }) as _)
+        })
+    }
+}
+
+impl Backend for Sqlite {
+    fn write<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
+        self.transact(&self.writer, TransactionBehavior::Immediate, work)
     }
 
-    fn journal(&self) -> impl FnOnce((i64, bool)) -> Box<dyn Journal> + use<> {
-        let (writer, owners) = (self.writer.clone(), self.owners.clone());
-        move |(key, was_served)| {
-            Box::new(SqliteJournal { key, was_served, writer, owners, broken: Arc::default() })
-        }
+    fn snapshot<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
+        self.transact(&self.reader, TransactionBehavior::Deferred, work)
+    }
+}
+
+impl Bulk for Sqlite {
+    fn unload(&self, work: Work<Inventory>) -> Pending<Inventory> {
+        self.look(work)
+    }
+
+    fn load(&self, work: Work<Inventory>) -> Pending<Inventory> {
+        self.write(Box::new(|db| {
+            work(db).and_then(|value| {
+                db.run("INSERT INTO placed SELECT session, key FROM records", cells![]).map(|()| value)
+            })
+        }))
     }
 }
 
 impl Storage for Sqlite {
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>> {
-        let (header, owners, journal) = (header.clone(), self.owners.clone(), self.journal());
-        self.writer.run(move |connection| {
-            sessions::create(connection, &header, &owners).map(|key| journal((key, false)))
-        })
+        let header = header.clone();
+        self.journal(Box::new(move |db| sessions::create(db, &header)))
     }
 
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>> {
-        let (profile, id, owners, journal) =
-            (profile.to_owned(), id.clone(), self.owners.clone(), self.journal());
-        self.writer.run(move |connection| sessions::claim(connection, &profile, &id, &owners).map(journal))
-    }
-
-    fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession> {
         let (profile, id) = (profile.to_owned(), id.clone());
-        self.reader.run(move |connection| sessions::read(connection, &profile, &id))
-    }
-
-    fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>> {
-        let (profile, id) = (profile.to_owned(), id.clone());
-        self.reader.run(move |connection| {
-            journal::read(connection, sessions::key_of(connection, &profile, &id)?, &id, position, bytes)
-        })
+        self.journal(Box::new(move |db| sessions::claim(db, &profile, &id)))
     }
 
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
-        let owners = self.owners.clone();
-        self.reader.run(move |connection| sessions::orphans(connection, limit, &owners))
-    }
-
-    fn profiles(&self) -> Pending<Vec<String>> {
-        self.select("SELECT DISTINCT profile FROM sessions ORDER BY profile", (), |row| Ok(row.get(0)?))
-    }
-
-    fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>> {
-        let (profile, owners) = (profile.to_owned(), self.owners.clone());
-        self.reader.run(move |connection| sessions::list(connection, &profile, &listing, &owners))
+        self.look(Box::new(move |db| {
+            let left = "SELECT owner, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner IS NOT ?1";
+            let mut orphans = Vec::new();
+            for (owner, orphan) in db.all::<(Option<String>, _)>(left, cells![db.name()])? {
+                orphans.extend((orphans.len() < limit && !db.is_rival(owner.as_deref())?).then_some(orphan));
+            }
+            Ok(orphans)
+        }))
     }
 
     fn search(&self, search: Search) -> Pending<Vec<SearchHit>> {
-        let (writer, reader) = (self.writer.clone(), self.reader.clone());
+        let storage = self.clone();
         Box::pin(async move {
-            let last = writer.run(|connection| search::last_record(connection)).await?;
-            while writer.run(move |connection| search::index_some(connection, last)).await? {}
-            reader.run(move |connection| search::search(connection, &search)).await
+            let last = storage.write(Box::new(search::last_record)).await?;
+            while storage.write(Box::new(move |db| search::index_some(db, last))).await? {}
+            storage.look(Box::new(move |db| search::search(db, &search))).await
         })
     }
 
     fn delete(&self, profile: &str, id: &SessionId) -> Pending<()> {
-        let (profile, id, owners) = (profile.to_owned(), id.clone(), self.owners.clone());
-        self.writer.run(move |connection| search::delete(connection, &profile, &id, &owners))
+        let (profile, id, writer) = (profile.to_owned(), id.clone(), self.writer.clone());
+        let deleted = self.write(Box::new(move |db| search::delete(db, &profile, &id)));
+        Box::pin(async move {
+            deleted.await?;
+            writer.run(search::scrub).await
+        })
     }
 
     fn verify(&self) -> Pending<()> {
-        let writable = self
-            .writer
-            .run(|connection| Ok(connection.execute_batch("UPDATE indexed SET through = through")?));
-        let sound = self.reader.run(|connection| {
-            match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-                verdict if verdict == "ok" => Ok(()),
-                damage => Err(failure::Failure::Damaged(damage)),
-            }
-        });
+        let writable = self.execute("UPDATE indexed SET through = through", cells![]);
+        let sound = self.look(Box::new(|db| match db.one::<String>("PRAGMA quick_check(1)", cells![])? {
+            verdict if verdict == "ok" => Ok(()),
+            damage => Err(Failure::Damaged(damage)),
+        }));
         Box::pin(async { writable.await.and(sound.await) })
     }
 
@@ -154,24 +154,24 @@ impl Storage for Sqlite {
 }
 
 struct SqliteJournal {
-    key: i64,
-    was_served: bool,
-    writer: Worker,
-    owners: Arc<Owners>,
+    claim: Claim,
+    storage: Sqlite,
     broken: Arc<AtomicBool>,
 }
 
 impl Journal for SqliteJournal {
     fn append(&self, batch: Batch) -> Pending<()> {
-        self.writer.append(Append { session: self.key, batch, broken: self.broken.clone() })
+        self.storage.writer.append(Append { session: self.claim.key, batch, broken: self.broken.clone() })
     }
 
     fn was_served(&self) -> bool {
-        self.was_served
+        self.claim.was_served
     }
 
     fn release(&self) -> Pending<()> {
-        let (key, owners) = (self.key, self.owners.clone());
-        self.writer.run(move |connection| sessions::release(connection, key, &owners))
+        self.storage.execute(
+            "UPDATE sessions SET owner = NULL WHERE key = ?1 AND owner = ?2",
+            cells![self.claim.key, self.storage.owners.name()],
+        )
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::id::random_name;
+use crate::storage::portable::Portable;
 
 const EXTENSION: &str = "owner";
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -17,13 +18,20 @@ pub(super) struct Owners {
     folder: PathBuf,
     name: String,
     pub(super) serving: bool,
+    pub(super) portable: Portable,
     /// Taken with the first claim, so that a command that only reads leaves no file.
     lock: Mutex<Option<File>>,
 }
 
 impl Owners {
-    pub(super) fn new(folder: PathBuf, serving: bool) -> Self {
-        Self { folder, serving, name: random_name(), lock: Mutex::default() }
+    pub(super) fn new(home: &std::path::Path, serving: bool) -> Self {
+        Self {
+            folder: home.join("run"),
+            portable: Portable::under(home),
+            serving,
+            name: random_name(),
+            lock: Mutex::default(),
+        }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -51,7 +59,7 @@ impl Owners {
     }
 
     /// Makes this runtime known as alive, and clears away the files of dead ones.
-    pub(super) fn announce(&self) -> io::Result<&str> {
+    pub(super) fn announce(&self) -> io::Result<()> {
         let mut lock = self.lock.lock();
         if lock.is_none() {
             let _alone = self.exclude_others()?;
@@ -64,16 +72,11 @@ impl Owners {
             file.lock()?;
             *lock = Some(file);
         }
-        Ok(&self.name)
+        Ok(())
     }
 
     pub(super) fn is_alive(&self, name: &str) -> bool {
         is_locked(&self.path(name))
-    }
-
-    /// Whether `owner` is another runtime that is alive.
-    pub(super) fn is_rival(&self, owner: Option<&str>) -> bool {
-        owner.is_some_and(|owner| owner != self.name && self.is_alive(owner))
     }
 
     pub(super) fn resign(&self) {

@@ -4,9 +4,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::failure::{Failure, Outcome};
+use crate::storage::sql::{Failure, Outcome};
 
 /// The database's `user_version` counts how many of these it has had. Never edit a released one: add another.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
@@ -23,7 +24,13 @@ pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_transaction_behavior(TransactionBehavior::Immediate);
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(96);
+    // As PostgreSQL has them, for the shared queries: they pass over a null.
+    for (name, pick) in [("greatest", i64::max as fn(i64, i64) -> i64), ("least", i64::min)] {
+        connection.create_scalar_function(name, 2, FunctionFlags::SQLITE_DETERMINISTIC, move |values| {
+            Ok([values.get::<Option<i64>>(0)?, values.get(1)?].into_iter().flatten().reduce(pick))
+        })?;
+    }
     let outdated = version(&connection)? < MIGRATIONS.len();
     // It takes effect only in a new file. A usual batch would leave a third of a 4 KiB page empty.
     connection.pragma_update(None, "page_size", 16 << 10)?;

@@ -12,6 +12,8 @@ CREATE TABLE sessions (
     owner TEXT,
     -- Whether that runtime was serving.
     served INTEGER NOT NULL,
+    -- Counts its claims.
+    epoch INTEGER NOT NULL DEFAULT 0,
     -- The rest is derived from the journal, for lists.
     updated INTEGER NOT NULL,
     turns INTEGER NOT NULL DEFAULT 0,
@@ -22,19 +24,19 @@ CREATE TABLE sessions (
     goal TEXT NOT NULL DEFAULT 'null'
 ) STRICT;
 CREATE INDEX sessions_by_profile ON sessions (profile, key);
-CREATE INDEX sessions_to_adopt ON sessions (key) WHERE served AND unfinished AND parent IS NULL;
+CREATE INDEX sessions_to_adopt ON sessions (key) WHERE served = 1 AND unfinished = 1 AND parent IS NULL;
 CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
 
 -- Most sessions have the same tools, so each list is stored once.
 CREATE TABLE tool_lists (
-    key INTEGER PRIMARY KEY,
-    json TEXT NOT NULL UNIQUE
+    hash BLOB PRIMARY KEY,
+    json TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE prefixes (
     session INTEGER PRIMARY KEY,
     system TEXT NOT NULL,
-    tools INTEGER NOT NULL,
+    tools BLOB NOT NULL,
     memory_instruction TEXT
 ) STRICT;
 
@@ -96,7 +98,7 @@ CREATE TABLE steps (
     confirmed INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (change, step)
 ) STRICT;
-CREATE INDEX steps_unconfirmed ON steps (change) WHERE NOT confirmed;
+CREATE INDEX steps_unconfirmed ON steps (change) WHERE confirmed = 0;
 
 -- A side with no mode had nothing at the path. A mode is as in st_mode.
 CREATE TABLE edits (
@@ -139,13 +141,14 @@ CREATE TABLE reviews (
     empty_reviews INTEGER NOT NULL DEFAULT 0,
     owner TEXT
 ) STRICT;
+CREATE INDEX reviews_running ON reviews (owner) WHERE owner IS NOT NULL;
 CREATE INDEX reviews_due ON reviews (session) WHERE memory_due > memory_reviewed OR skills_due > skills_reviewed;
 
 -- What reviews noticed about skills that cover the same ground.
-CREATE TABLE overlaps (
+CREATE TABLE overlap_notes (
+    key INTEGER PRIMARY KEY,
     profile TEXT NOT NULL,
-    note TEXT NOT NULL,
-    UNIQUE (profile, note)
+    note TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE timetables (

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::failure::Outcome;
+use super::connection::explain;
 use super::journal;
 use crate::error::{Error, Result};
+use crate::storage::sql::Outcome;
 use crate::storage::{Batch, Pending};
 
 /// Bounds how long one transaction keeps other processes waiting.
@@ -58,7 +59,7 @@ impl Worker {
         let path = self.path.clone();
         self.submit(|done| {
             Job::Run(Box::new(move |connection| {
-                drop(done.send(work(connection).map_err(|failure| failure.explain(&path))))
+                drop(done.send(work(connection).map_err(|failure| explain(failure, &path))))
             }))
         })
     }
@@ -119,7 +120,7 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
 
 fn commit(connection: &mut Connection, group: &mut Vec<(Append, Done)>, path: &Path) {
     let batches = group.iter().map(|(append, _)| (append.session, &append.batch));
-    let outcome = journal::append(connection, batches).map_err(|failure| failure.explain(path));
+    let outcome = journal::append(connection, batches).map_err(|failure| explain(failure, path));
     for (append, done) in group.drain(..) {
         append.broken.store(outcome.is_err(), Relaxed);
         let _ = done.send(outcome.clone());

@@ -1,0 +1,217 @@
+//! In a cluster, any node takes any request: one for a session that is elsewhere goes through the inbox.
+//!
+//! A reply is stored with the records of its request, so a request takes effect once, whichever node dies.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::OptionFuture;
+use tokio::sync::oneshot;
+
+use super::Services;
+use super::letter::{Errand, Reply};
+use super::main_agent::{Receipt, Request};
+use super::slot::{Slot, Waiter};
+use super::supervisor::deliver;
+use crate::error::{Error, Result};
+use crate::event::EventKind;
+use crate::feed::Feed;
+use crate::goal::{GoalOutcome, GoalState, Input};
+use crate::storage::Listing;
+use crate::storage::cluster::{Cluster, Delivery, Letter, Topic};
+use crate::transcript::Turn;
+
+const POLL: Duration = Duration::from_millis(250);
+
+/// Hands a request to the session's actor, wherever that is, loading it here if it is nowhere.
+pub(crate) async fn submit(services: &Arc<Services>, slot: &Arc<Slot>, request: Request) -> Result<Receipt> {
+    match services.storage.cluster().and_then(|_| Errand::of(&request)) {
+        Some(errand) => Box::pin(submit_anywhere(services, slot, request, errand)).await,
+        None => deliver(services, slot, request, None).await,
+    }
+}
+
+async fn submit_anywhere(
+    services: &Arc<Services>,
+    slot: &Arc<Slot>,
+    mut request: Request,
+    errand: Errand,
+) -> Result<Receipt> {
+    // The caller's waiter stays here, since a request that is turned away is dropped.
+    let outcome = match &mut request {
+        Request::Message(_, waiter) => Some(Awaited::Turn(Relay::for_the(waiter))),
+        Request::Run(_, waiter) => Some(Awaited::Goal(Relay::for_the(waiter))),
+        _ => None,
+    };
+    let closes = matches!(errand, Errand::Close);
+    let (receipt, is_local) = match deliver(services, slot, request, None).await {
+        Ok(_) if closes && !services.closing.is_cancelled() && is_elsewhere(services, slot).await? => {
+            (forward(services, slot, errand).await?, false)
+        }
+        Err(Error::SessionInUse(_)) => (forward(services, slot, errand).await?, false),
+        outcome => (outcome?, true),
+    };
+    let (services, own, turn, from) = (services.clone(), slot.clone(), receipt.turn, receipt.from);
+    match (outcome, receipt.goal.clone()) {
+        (Some(Awaited::Turn(relay)), _) => {
+            let pick = move |event| {
+                if let EventKind::TurnFinished(ended) = event {
+                    (ended.number == turn).then_some(Ok(ended))
+                } else {
+                    None
+                }
+            };
+            slot.lane.spawn(move || relay.pass_on(is_local, watch(services, own, from, pick)));
+        }
+        (Some(Awaited::Goal(relay)), Some(GoalState { outcome: Some(ended), .. })) if !is_local => {
+            slot.publish(|| EventKind::GoalFinished(ended.clone()));
+            let _ = relay.caller.send(Ok(ended));
+        }
+        (Some(Awaited::Goal(relay)), Some(GoalState { id, .. })) => {
+            let pick = move |event| match event {
+                EventKind::GoalFinished(ended) => Some(Ok(ended)),
+                EventKind::GoalCleared { goal } if goal == id => Some(Err(Error::GoalCleared)),
+                _ => None,
+            };
+            slot.lane.spawn(move || relay.pass_on(is_local, watch(services, own, from, pick)));
+        }
+        _ => {}
+    }
+    Ok(receipt)
+}
+
+enum Awaited {
+    Turn(Relay<Turn>),
+    Goal(Relay<GoalOutcome>),
+}
+
+struct Relay<T> {
+    caller: Waiter<T>,
+    local: oneshot::Receiver<Result<T>>,
+}
+
+impl<T> Relay<T> {
+    fn for_the(waiter: &mut Waiter<T>) -> Self {
+        let (stand_in, local) = oneshot::channel();
+        Self { caller: std::mem::replace(waiter, stand_in), local }
+    }
+
+    /// Work that began here may also end elsewhere, after a takeover.
+    async fn pass_on(self, is_local: bool, elsewhere: impl Future<Output = Result<T>>) {
+        let Self { mut caller, local } = self;
+        let ending = async {
+            match OptionFuture::from(is_local.then_some(local)).await {
+                None | Some(Ok(Err(Error::SessionInUse(_)))) => Box::pin(elsewhere).await,
+                Some(outcome) => outcome.unwrap_or(Err(Error::ShutDown)),
+            }
+        };
+        tokio::select! {
+            outcome = ending => drop(caller.send(outcome)),
+            () = caller.closed() => {}
+        }
+    }
+}
+
+/// Shows this node's subscribers what is stored from the position `from` on, until `pick` finds the outcome.
+async fn watch<T>(
+    services: Arc<Services>,
+    slot: Arc<Slot>,
+    from: u64,
+    pick: impl Fn(EventKind) -> Option<Result<T>>,
+) -> Result<T> {
+    let mut feed = Feed::start(services.clone(), slot.clone(), None).await?;
+    let patience = services.storage.cluster().map_or(Duration::MAX, Cluster::lease_time);
+    loop {
+        let event = match tokio::time::timeout(patience, feed.next()).await {
+            Ok(Ok(event)) => event.ok_or(Error::ShutDown)?,
+            Ok(Err(Error::Storage(_))) => {
+                tokio::time::sleep(POLL).await;
+                continue;
+            }
+            Ok(Err(error)) => return Err(error),
+            // If its node has died, loading the session here brings the work to an end, or goes on with it.
+            Err(_) => match load(&services, &slot).await {
+                Ok(()) | Err(Error::SessionInUse(_) | Error::Storage(_)) => continue,
+                Err(error) => return Err(error),
+            },
+        };
+        if event.cursor.is_some_and(|cursor| cursor.record >= from) {
+            slot.echo(&event);
+            if let Some(outcome) = pick(event.kind) {
+                return outcome;
+            }
+        }
+    }
+}
+
+/// Loads the session here, unless another node has it.
+pub(crate) async fn load(services: &Arc<Services>, slot: &Arc<Slot>) -> Result<()> {
+    deliver(services, slot, Request::Steer(Box::new(Input::Tick)), None).await.map(drop)
+}
+
+async fn is_elsewhere(services: &Services, slot: &Slot) -> Result<bool> {
+    Ok(services
+        .storage
+        .list(&slot.learner.name, Listing::One(slot.id.clone()))
+        .await?
+        .iter()
+        .any(|session| session.live))
+}
+
+async fn forward(services: &Arc<Services>, slot: &Arc<Slot>, errand: Errand) -> Result<Receipt> {
+    let (services, own) = (services.clone(), slot.clone());
+    let (receipt, facts) =
+        slot.lane.run(async move || Reply::read(&exchange(&services, &own, &errand).await?)).await?;
+    facts.map(|facts| slot.facts.set(facts));
+    Ok(receipt)
+}
+
+async fn exchange(services: &Arc<Services>, slot: &Arc<Slot>, errand: &Errand) -> Result<String> {
+    let cluster = services.storage.cluster().ok_or_else(|| Error::SessionInUse(slot.id.clone()))?;
+    let (mut hint, lifetime) =
+        (cluster.hint(Topic::Session(&slot.id)), cluster.lease_time() * 2 + Duration::from_secs(30));
+    let request = serde_json::to_string(errand).unwrap_or_default();
+    let (letter, posted) =
+        (cluster.post(&slot.learner.name, &slot.id, request, lifetime).await?, Instant::now());
+    while posted.elapsed() < lifetime {
+        hint.or_after(POLL).await;
+        match cluster.collect(letter).await {
+            Ok(Delivery::Answered(reply)) => return Ok(reply),
+            Ok(Delivery::Void) => break,
+            // Whoever then has the session reads the letter.
+            Ok(Delivery::Unattended) => match load(services, slot).await {
+                Ok(()) | Err(Error::SessionInUse(_) | Error::Storage(_) | Error::ShutDown) => {}
+                Err(error) => cluster.reply(letter, Reply::json(Err(&error), None)).await?,
+            },
+            Ok(Delivery::Waiting) | Err(Error::Storage(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Err(Error::Conflict(format!(
+        "the node that has session {} gave no answer, so the request may or may not have taken effect; read the session before you repeat it",
+        slot.id
+    )))
+}
+
+/// Carries out a letter to one of this node's sessions. Returns whether it now has its reply.
+pub(crate) async fn answer(
+    services: &Arc<Services>,
+    slot: &Arc<Slot>,
+    cluster: &dyn Cluster,
+    letter: Letter,
+) -> bool {
+    let errand = serde_json::from_str::<Errand>(&letter.request);
+    let closes = matches!(errand, Ok(Errand::Close));
+    let outcome = match errand {
+        Ok(errand) => deliver(services, slot, errand.into_request(letter.key), None).await,
+        Err(cause) => Err(Error::System(format!(
+            "it cannot read the request ({cause}); upgrade all nodes to one version"
+        ))),
+    };
+    match outcome {
+        // The letter waits for the next to have the session.
+        Err(Error::SessionInUse(_) | Error::Storage(_) | Error::ShutDown) => false,
+        Ok(_) if !closes => true,
+        outcome => cluster.reply(letter.key, Reply::json(outcome.as_ref(), None)).await.is_ok(),
+    }
+}

@@ -1,0 +1,125 @@
+//! Copying one storage into an empty one, of either kind. All of it blocks.
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+
+use super::folder::{Folder, wait};
+use super::sql::dump::{self, Inventory};
+use super::sql::{Db, Outcome, Work, cells};
+use super::{Pending, Storage};
+use crate::error::{Error, Result};
+use crate::learning::Content;
+
+/// Every path of memory, skills and snapshots, with its portable content.
+pub(crate) type AllFiles = Vec<(String, Content)>;
+
+/// What a backend adds to the shared queries, for a copy.
+pub(crate) trait Bulk {
+    /// Runs `work` on one snapshot, for as long as it takes.
+    fn unload(&self, work: Work<Inventory>) -> Pending<Inventory>;
+
+    /// Runs `work` in one transaction, for as long as it takes, and then derives what is not copied.
+    fn load(&self, work: Work<Inventory>) -> Pending<Inventory>;
+}
+
+/// A storage and its files.
+pub(crate) struct Site {
+    pub(crate) storage: Arc<dyn Storage>,
+    pub(crate) folder: Arc<Folder>,
+}
+
+enum Parcel {
+    Files(AllFiles),
+    Rows(dump::Table, dump::Rows),
+    End,
+}
+
+/// Gives the number of rows of each table, and of files.
+pub(crate) fn copy(from: &Site, to: &Site) -> Result<Vec<(&'static str, u64)>> {
+    let (parcels, arrivals) = mpsc::sync_channel(4);
+    let gone = || Error::Storage("the copy broke off".to_owned());
+    let unloading = from.unload(move |parcel| Ok(parcels.send(parcel).map_err(|_| gone())?))?;
+    let folder = to.folder.clone();
+    let loaded = wait(to.storage.load(Box::new(move |db| {
+        let occupied =
+            dump::occupied(db)?.or((!folder.all_files(db)?.is_empty()).then_some("memory or skills"));
+        if let Some(what) = occupied {
+            return Err(Error::InvalidInput(format!(
+                "the destination already holds {what}; copy into an empty database or folder"
+            ))
+            .into());
+        }
+        let mut files = AllFiles::new();
+        loop {
+            match arrivals.recv().map_err(|_| gone())? {
+                Parcel::Files(all) => files = all,
+                Parcel::Rows(table, rows) => dump::insert(db, table, rows)?,
+                Parcel::End => return folder.put_all_files(db, &files).map(|()| Inventory::new()),
+            }
+        }
+    })));
+    // Whichever side failed first has the cause; the other only saw it go.
+    let sent = match (wait(unloading), loaded) {
+        (Err(own), Err(other)) => {
+            return Err(if own.to_string() == gone().to_string() { other } else { own });
+        }
+        (sent, loaded) => loaded.and(sent)?,
+    };
+    let found = wait(to.unload(|_| Ok(()))?)?;
+    match sent.keys().chain(found.keys()).find(|name| sent.get(*name) != found.get(*name)) {
+        Some(name) => Err(Error::Storage(format!(
+            "the copy's `{name}` differ from the original's; do not use it, and copy again into an empty one"
+        ))),
+        None => Ok(sent.into_iter().map(|(name, (count, _))| (name, count)).collect()),
+    }
+}
+
+impl Site {
+    /// Returns once the files are read and the snapshot of the rows is taken, with no change between the two.
+    fn unload(
+        &self,
+        mut send: impl FnMut(Parcel) -> Outcome<()> + Send + 'static,
+    ) -> Result<Pending<Inventory>> {
+        let ((begun, has_begun), folder) = (mpsc::channel::<()>(), self.folder.clone());
+        let work = move |db: &mut dyn Db| {
+            db.run("SELECT 1 FROM sessions LIMIT 1", cells![])?;
+            let (files, mut of_files) = (folder.all_files(db)?, Inventory::new());
+            drop(begun);
+            for (path, Content { bytes, mode }) in &files {
+                dump::tally(&mut of_files, "files", &cells![path, *mode, bytes.to_vec()]);
+            }
+            send(Parcel::Files(files))?;
+            of_files.extend(dump::read(db, |table, rows| send(Parcel::Rows(table, rows)))?);
+            send(Parcel::End).map(|()| of_files)
+        };
+        self.folder.read(|| {
+            let unloading = self.storage.unload(Box::new(work));
+            let _ = has_begun.recv();
+            unloading
+        })
+    }
+
+    /// `url` names a PostgreSQL database. Without it, all is in the home.
+    pub(crate) fn open(home: &Arc<Path>, url: Option<&str>, options: super::Options) -> Result<Self> {
+        let (storage, root): (Arc<dyn Storage>, _) = match url {
+            None => (Arc::new(super::sqlite::Sqlite::open(home, options)?), home.clone()),
+            #[cfg(feature = "postgres")]
+            Some(url) => {
+                let storage = super::postgres::Postgres::open(url, home, options)?;
+                let cache = storage.cache().into();
+                (Arc::new(storage), cache)
+            }
+            #[cfg(not(feature = "postgres"))]
+            Some(_) => {
+                return Err(Error::Settings(
+                    "`storage.url` is set, and this sedulo was built without the feature `postgres`"
+                        .to_owned(),
+                ));
+            }
+        };
+        Ok(Self {
+            folder: Arc::new(Folder::new(home.clone(), root, storage.clone(), options.fsync)),
+            storage,
+        })
+    }
+}

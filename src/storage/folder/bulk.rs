@@ -1,0 +1,61 @@
+//! Files that are no part of a change: a snapshot, and all of them for a copy.
+
+use std::io;
+
+use tempfile::NamedTempFile;
+
+use super::{Draft, Folder, MAX_FILE_BYTES, disk, read_file, wait};
+use crate::error::Result;
+use crate::learning::Content;
+use crate::learning::layout::{TOP_FOLDERS, scope_of};
+use crate::storage::copy::AllFiles;
+use crate::storage::sql::{Db, Failure};
+
+impl Folder {
+    /// Gives a finished file its place.
+    pub(crate) fn keep(&self, path: &str, file: NamedTempFile) -> io::Result<()> {
+        let Some(cluster) = self.shared.storage.cluster() else {
+            let full = self.home().join(path);
+            full.parent().map(std::fs::create_dir_all).transpose()?;
+            return Ok(file.persist(full).map(drop)?);
+        };
+        let content = Content::file(read_file(file.path(), MAX_FILE_BYTES)?, 0o600);
+        wait(cluster.put_file(path, Some(content))).and_then(|()| self.read(|| ())).map_err(io::Error::other)
+    }
+
+    /// If this fails the file only stays.
+    pub(crate) fn discard(&self, path: &str) {
+        match self.shared.storage.cluster() {
+            Some(cluster) => drop(wait(cluster.put_file(path, None)).and_then(|()| self.read(|| ()))),
+            None => drop(std::fs::remove_file(self.home().join(path))),
+        }
+    }
+
+    pub(in crate::storage) fn all_files(&self, db: &mut dyn Db) -> Result<AllFiles, Failure> {
+        if let Some(cluster) = self.shared.storage.cluster() {
+            return cluster.all_files(db);
+        }
+        let (mut draft, mut files) = (Draft::new(self.shared.root.clone()), AllFiles::new());
+        for folder in TOP_FOLDERS {
+            let own = draft.tree(folder)?.into_iter().filter(|(path, _)| scope_of(path).is_some());
+            files.extend(own.map(|(path, content)| {
+                (path, Content { bytes: db.portable().encode(&content.bytes).into(), ..content })
+            }));
+        }
+        files.sort_by(|one, other| one.0.cmp(&other.0));
+        Ok(files)
+    }
+
+    pub(in crate::storage) fn put_all_files(&self, db: &mut dyn Db, files: &AllFiles) -> Result<(), Failure> {
+        if let Some(cluster) = self.shared.storage.cluster() {
+            return cluster.put_all_files(db, files);
+        }
+        let own =
+            Vec::from_iter(files.iter().map(|(_, content)| Content {
+                bytes: db.portable().decode(&content.bytes).into(),
+                ..*content
+            }));
+        let steps = files.iter().zip(&own).map(|((path, _), content)| (path.as_str(), None, Some(content)));
+        Ok(disk::apply(&self.shared.root, &Vec::from_iter(steps), true)?)
+    }
+}

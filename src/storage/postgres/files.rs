@@ -1,0 +1,98 @@
+//! Memory, skills and snapshots as rows. Each profile, and the shared skills, is a scope with a version.
+
+use std::collections::HashMap;
+
+use sha2::{Digest, Sha256};
+
+use crate::error::Error;
+use crate::learning::layout::scope_of;
+use crate::learning::{Change, ChangeActor, ChangeId, Content};
+use crate::storage::cluster::Listed;
+use crate::storage::sql::{self, Db, Outcome, cells};
+
+pub(super) fn since(db: &mut dyn Db, scope: &str, version: i64) -> Outcome<(Vec<Listed>, i64)> {
+    let rows: Vec<(String, Option<u32>, Option<Vec<u8>>, i64)> = db.all(
+        "SELECT path, mode, hash, version FROM files WHERE scope = ?1 AND version > ?2 ORDER BY path",
+        cells![scope, version],
+    )?;
+    let latest = rows.iter().map(|row| row.3).max().unwrap_or(version);
+    Ok((rows.into_iter().map(|(path, mode, hash, _)| (path, mode.zip(hash))).collect(), latest))
+}
+
+/// The file may have been replaced since it was listed, and its content is then in the ledger.
+pub(super) fn content(db: &mut dyn Db, hash: Vec<u8>) -> Outcome<Vec<u8>> {
+    let query =
+        "SELECT bytes FROM files WHERE hash = ?1 UNION ALL SELECT bytes FROM blobs WHERE hash = ?1 LIMIT 1";
+    let gone = || Error::Busy("a file was removed while it was being fetched; try again".to_owned());
+    Ok(db.first(query, cells![hash])?.ok_or_else(gone)?)
+}
+
+pub(super) fn commit(db: &mut dyn Db, change: &Change, seen: &[(String, i64)]) -> Outcome<Option<ChangeId>> {
+    for (scope, version) in seen {
+        // Only a change to the shared skills has to keep other profiles' changes waiting.
+        if *scope != own_scope(change)
+            && !change.edits.iter().any(|edit| scope_of(&edit.path).as_ref() == Some(scope))
+        {
+            continue;
+        }
+        let lock = "INSERT INTO scopes AS old VALUES (?1, 0) ON CONFLICT (scope) DO UPDATE SET version = old.version RETURNING version";
+        if db.one::<i64>(lock, cells![scope])? != *version {
+            return Ok(None);
+        }
+    }
+    fence(db, change)?;
+    let id = sql::prepare(db, change)?;
+    sql::confirm(db, id)?;
+    put(db, change.edits.iter().map(|edit| (edit.path.as_str(), edit.after.as_ref()))).map(|()| Some(id))
+}
+
+fn own_scope(change: &Change) -> String {
+    crate::learning::Layout::of(&change.profile).root().to_owned()
+}
+
+/// A node that has lost the session, the review or the curator's run to another commits nothing more for it.
+fn fence(db: &mut dyn Db, Change { source, profile, .. }: &Change) -> Outcome<()> {
+    let (query, whose) = match (source.actor, &source.batch) {
+        (ChangeActor::Agent, _) => {
+            ("SELECT owner FROM sessions WHERE id = ?1 FOR SHARE", cells![source.session.as_ref()])
+        }
+        (ChangeActor::Review, Some(_)) => (
+            "SELECT owner FROM reviews WHERE session = (SELECT key FROM sessions WHERE id = ?1) FOR SHARE",
+            cells![source.session.as_ref()],
+        ),
+        (ChangeActor::Curator, Some(_)) => {
+            ("SELECT owner FROM timetables WHERE profile = ?1 FOR SHARE", cells![&**profile])
+        }
+        _ => return Ok(()),
+    };
+    match db.first::<Option<String>>(query, whose)?.flatten() {
+        Some(owner) if owner == db.name() => Ok(()),
+        _ => {
+            Err(Error::Busy("another node has taken this work over, so nothing was saved here".to_owned())
+                .into())
+        }
+    }
+}
+
+/// A path in no scope, such as the settings file, belongs to one machine and is passed over.
+pub(super) fn put<'a>(
+    db: &mut dyn Db,
+    files: impl IntoIterator<Item = (&'a str, Option<&'a Content>)>,
+) -> Outcome<()> {
+    let mut versions = HashMap::new();
+    for (path, content) in files {
+        let Some(scope) = scope_of(path) else { continue };
+        if !versions.contains_key(&scope) {
+            let raise = "INSERT INTO scopes AS old VALUES (?1, 1) ON CONFLICT (scope) DO UPDATE SET version = old.version + 1 RETURNING version";
+            versions.insert(scope.clone(), db.one::<i64>(raise, cells![&scope])?);
+        }
+        let bytes = content.map(|content| db.portable().encode(&content.bytes));
+        let (mode, hash) =
+            (content.map(|content| content.mode), bytes.as_ref().map(|bytes| Sha256::digest(bytes).to_vec()));
+        db.run(
+            "INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (path) DO UPDATE SET version = ?3, mode = ?4, hash = ?5, bytes = ?6",
+            cells![path, &scope, versions.get(&scope).copied(), mode, hash, bytes],
+        )?;
+    }
+    Ok(())
+}

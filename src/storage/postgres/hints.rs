@@ -1,0 +1,84 @@
+//! Wake-up hints between nodes. `NOTIFY` takes a lock that all commits share, so hints are gathered and sent apart.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio_postgres::AsyncMessage;
+
+use super::link::within;
+use super::{Node, PATIENCE, RETRY};
+use crate::storage::cluster::Hint;
+use crate::storage::sql::Outcome;
+
+/// Any other topic is a node's name, for its letters, or a session's id.
+pub(super) const ORPHANS: &str = "orphans";
+const GATHERING: Duration = Duration::from_millis(25);
+/// A payload has at most 8,000 bytes.
+const TOPICS_AT_ONCE: usize = 400;
+
+#[derive(Default)]
+pub(super) struct Hints {
+    listeners: DashMap<String, watch::Sender<()>>,
+    unsent: Mutex<HashSet<String>>,
+    has_unsent: Notify,
+}
+
+impl Hints {
+    pub(super) fn listen(&self, topic: &str) -> Hint {
+        Hint(Some(self.listeners.entry(topic.to_owned()).or_default().subscribe()))
+    }
+
+    pub(super) fn send(&self, topics: impl IntoIterator<Item = String>) {
+        self.unsent.lock().extend(topics);
+        self.has_unsent.notify_one();
+    }
+
+    pub(super) fn forget_unused(&self) {
+        self.listeners.retain(|_, listeners| !listeners.is_closed());
+    }
+}
+
+pub(super) async fn keep_listening(node: &Node) {
+    loop {
+        let _ = listen(node).await;
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+/// Returns when the connection is lost.
+async fn listen(Node { address, hints, .. }: &Node) -> Outcome<()> {
+    let (client, mut connection) = within(PATIENCE, address.config.connect(address.tls.clone())).await?;
+    let receiving = async {
+        while let Some(message) = std::future::poll_fn(|context| connection.poll_message(context)).await {
+            if let AsyncMessage::Notification(note) = message? {
+                note.payload()
+                    .split(' ')
+                    .filter_map(|topic| hints.listeners.get(topic))
+                    .for_each(|listeners| listeners.send_replace(()));
+            }
+        }
+        Ok(())
+    };
+    let sending = async {
+        within(PATIENCE, client.batch_execute("LISTEN sedulo")).await?;
+        let notify = within(
+            PATIENCE,
+            client.prepare("SELECT pg_notify('sedulo', topics) FROM unnest($1::text[]) AS topics"),
+        )
+        .await?;
+        loop {
+            hints.has_unsent.notified().await;
+            let topics = Vec::from_iter(std::mem::take(&mut *hints.unsent.lock()));
+            let payloads = Vec::from_iter(topics.chunks(TOPICS_AT_ONCE).map(|topics| topics.join(" ")));
+            within(PATIENCE, client.execute(&notify, &[&payloads])).await?;
+            tokio::time::sleep(GATHERING).await;
+        }
+    };
+    tokio::select! {
+        outcome = receiving => outcome,
+        outcome = sending => outcome,
+    }
+}

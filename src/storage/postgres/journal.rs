@@ -1,0 +1,270 @@
+//! Appending. One statement takes all that waits, checks each session's epoch, and can safely be sent again.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use tokio::sync::{mpsc, oneshot};
+use tokio_postgres::types::ToSql;
+
+use super::hints::ORPHANS;
+use super::link::{Borrowed, within};
+use super::{Node, PATIENCE};
+use crate::error::{Error, Result};
+use crate::id::SessionId;
+use crate::learning::Cursors;
+use crate::storage::cluster::Lease;
+use crate::storage::sql::sessions::Claim;
+use crate::storage::sql::{Cell, Json, Outcome, cells};
+use crate::storage::{Batch, Journal, Pending};
+
+const MAX_APPENDS: usize = 1024;
+const MAX_BYTES: usize = 8 << 20;
+/// While several sessions append, statements are this far apart, and each takes all that has gathered.
+const INTERVAL: Duration = Duration::from_millis(10);
+const COLUMNS: usize = 14;
+
+const APPEND: &str = "WITH batch AS (
+        SELECT * FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::int8[], $5::text[], $6::int8[], $7::int8[], $8::int8[],
+            $9::text[], $10::text[], $11::int8[], $12::int8[], $13::int8[], $14::int8[])
+        AS batch (key, epoch, position, length, lines, leaves, turns, finished, title, goal, unfinished, updated, memory, skills)
+    ), owned AS (
+        UPDATE sessions AS s SET length = greatest(s.length, b.length), owner = CASE WHEN b.leaves = 0 THEN s.owner END,
+            turns = coalesce(b.turns, s.turns), finished = coalesce(b.finished, s.finished), title = coalesce(b.title, s.title),
+            goal = coalesce(b.goal, s.goal), unfinished = coalesce(b.unfinished, s.unfinished), updated = coalesce(b.updated, s.updated)
+        FROM batch AS b WHERE s.key = b.key AND s.epoch = b.epoch AND (b.lines = '' OR s.length = b.position) RETURNING b.*
+    ), stored AS (
+        INSERT INTO records (session, position, epoch, lines) SELECT key, position, epoch, lines FROM owned WHERE lines != ''
+    ), due AS (
+        INSERT INTO reviews AS old (session, memory_due, skills_due) SELECT key, memory, skills FROM owned WHERE memory IS NOT NULL
+        ON CONFLICT (session) DO UPDATE
+        SET memory_due = greatest(old.memory_due, excluded.memory_due), skills_due = greatest(old.skills_due, excluded.skills_due)
+    ), replied AS (
+        UPDATE inbox SET reply = given.reply FROM unnest($15::int8[], $16::text[]) AS given (key, reply)
+        WHERE inbox.key = given.key AND inbox.session IN (SELECT key FROM owned)
+    ) SELECT key FROM owned";
+
+/// Finds the batches that an earlier attempt stored, whose answer was lost.
+const STORED: &str = "SELECT session FROM records JOIN unnest($1::int8[], $2::int8[], $3::int8[]) AS sent (session, epoch, position)
+    USING (session, epoch, position)";
+
+pub(super) struct Writer {
+    /// It has no limit of its own: each caller waits for its append before it adds another.
+    queue: mpsc::UnboundedSender<Append>,
+    /// The epoch of each session that has a journal here.
+    pub(super) held: DashMap<i64, i64>,
+    pub(super) may_own_strays: AtomicBool,
+}
+
+pub(super) struct Append {
+    grip: Arc<Grip>,
+    batch: Batch,
+    leaves: bool,
+    done: Vec<oneshot::Sender<Result<()>>>,
+}
+
+impl Writer {
+    pub(super) fn new() -> (Self, mpsc::UnboundedReceiver<Append>) {
+        let (queue, appends) = mpsc::unbounded_channel();
+        (Self { queue, held: DashMap::new(), may_own_strays: AtomicBool::new(false) }, appends)
+    }
+}
+
+/// This node's hold on one session.
+struct Grip {
+    node: Arc<Node>,
+    id: SessionId,
+    claim: Claim,
+    /// The latest tenure in which the epoch was found unchanged.
+    confirmed: AtomicU64,
+    has_work: AtomicBool,
+    failure: std::sync::OnceLock<Error>,
+}
+
+pub(super) fn open(
+    node: &Arc<Node>,
+    id: SessionId,
+    claim: impl FnOnce(SessionId) -> Pending<Claim>,
+) -> Pending<Box<dyn Journal>> {
+    let (node, tenure) = (node.clone(), node.standing.current().unwrap_or_default());
+    let claiming = claim(id.clone());
+    Box::pin(async move {
+        let claim = claiming.await.inspect_err(|error| {
+            _ = node.writer.may_own_strays.fetch_or(matches!(error, Error::Storage(_)), Relaxed)
+        })?;
+        node.writer.held.insert(claim.key, claim.epoch);
+        Ok(Box::new(Held(Arc::new(Grip {
+            node,
+            id,
+            claim,
+            confirmed: tenure.into(),
+            has_work: false.into(),
+            failure: Default::default(),
+        }))) as _)
+    })
+}
+
+#[derive(Clone)]
+struct Held(Arc<Grip>);
+
+impl Held {
+    fn submit(&self, batch: Batch, leaves: bool) -> Pending<()> {
+        let (done, outcome) = oneshot::channel();
+        batch.summary.iter().for_each(|summary| self.0.has_work.store(summary.unfinished, Relaxed));
+        let _ =
+            self.0.node.writer.queue.send(Append { grip: self.0.clone(), batch, leaves, done: vec![done] });
+        Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
+    }
+}
+
+impl Journal for Held {
+    fn append(&self, batch: Batch) -> Pending<()> {
+        self.submit(batch, false)
+    }
+
+    fn was_served(&self) -> bool {
+        self.0.claim.was_served
+    }
+
+    fn lease(&self) -> Option<Arc<dyn Lease>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    fn release(&self) -> Pending<()> {
+        self.submit(Batch::default(), true)
+    }
+}
+
+impl Lease for Held {
+    fn holds(&self) -> bool {
+        self.0.node.standing.current() == Some(self.0.confirmed.load(Relaxed))
+    }
+
+    fn regained(&self) -> Pending<()> {
+        let held = self.clone();
+        Box::pin(async move {
+            let tenure = held.0.node.standing.regained().await?;
+            held.append(Batch::default()).await.map(|()| _ = held.0.confirmed.fetch_max(tenure, Relaxed))
+        })
+    }
+
+    fn shaken(&self) -> Pending<()> {
+        self.0.node.standing.after(self.0.confirmed.load(Relaxed))
+    }
+}
+
+pub(super) async fn keep_writing(node: &Node, mut appends: mpsc::UnboundedReceiver<Append>) {
+    let mut next = None;
+    while let Some(first) = match next.take() {
+        None => appends.recv().await,
+        carried => carried,
+    } {
+        let (began, mut group, mut bytes) = (tokio::time::Instant::now(), BTreeMap::<i64, Append>::new(), 0);
+        for append in [first].into_iter().chain(std::iter::from_fn(|| appends.try_recv().ok())) {
+            let (key, is_full) = (append.grip.claim.key, group.len() >= MAX_APPENDS || bytes >= MAX_BYTES);
+            bytes += append.batch.lines.len();
+            if let Some(error) = append.grip.failure.get().filter(|_| !append.leaves).cloned() {
+                append.answer(&Err(error));
+            } else if is_full
+                || group.get(&key).is_some_and(|earlier| !Arc::ptr_eq(&earlier.grip, &append.grip))
+            {
+                next = Some(append);
+                break;
+            } else if let Some(earlier) = group.get_mut(&key) {
+                earlier.absorb(append);
+            } else {
+                group.insert(key, append);
+            }
+        }
+        let is_shared = group.len() > 1;
+        commit(node, group.into_values().collect()).await;
+        if is_shared && next.is_none() {
+            tokio::time::sleep_until(began + INTERVAL).await;
+        }
+    }
+}
+
+async fn commit(node: &Node, mut group: Vec<Append>) {
+    let mut columns: [Vec<Cell>; COLUMNS + 2] = Default::default();
+    for append in &mut group {
+        columns.iter_mut().zip(append.row()).for_each(|(column, cell)| column.push(cell));
+        for (letter, reply) in append.batch.replies.drain(..) {
+            columns[COLUMNS].push(letter.into());
+            columns[COLUMNS + 1].push(reply.into());
+        }
+    }
+    let outcome = node
+        .persist(|| within(PATIENCE, attempt(node, &columns)))
+        .await
+        .map_err(|failure| node.explain(failure));
+    node.writer.may_own_strays.fetch_or(outcome.is_err(), Relaxed);
+    node.hints.send(group.iter().map(|append| append.grip.id.to_string()));
+    // A node that drains gives up each session as soon as it can.
+    node.hints.send(
+        group
+            .iter()
+            .any(|append| append.leaves && append.grip.has_work.load(Relaxed))
+            .then(|| ORPHANS.to_owned()),
+    );
+    for append in group {
+        let Grip { id, claim, failure, .. } = &*append.grip;
+        let stored = outcome.as_ref().map_err(Error::clone).and_then(|stored| {
+            stored.contains(&claim.key).then_some(()).ok_or_else(|| Error::SessionInUse(id.clone()))
+        });
+        if let Err(error) = &stored {
+            failure.get_or_init(|| error.clone());
+        }
+        node.writer.held.remove_if(&claim.key, |_, epoch| append.leaves && *epoch == claim.epoch);
+        append.answer(&stored);
+    }
+}
+
+/// Gives the sessions whose batch is stored.
+async fn attempt(node: &Node, columns: &[Vec<Cell>]) -> Outcome<HashSet<i64>> {
+    let mut borrowed = Borrowed::from(&node.urgent).await?;
+    let (client, values) =
+        (borrowed.client()?, Vec::from_iter(columns.iter().map(|column| column as &(dyn ToSql + Sync))));
+    let mut rows = client.query(&client.prepare_cached(APPEND).await?, &values).await?;
+    if rows.len() < columns[0].len() {
+        rows.extend(client.query(&client.prepare_cached(STORED).await?, &values[..3]).await?);
+    }
+    borrowed.rest();
+    Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+}
+
+impl Append {
+    fn absorb(&mut self, later: Self) {
+        let (own, Batch { first, lines, summary, review, replies }) = (&mut self.batch, later.batch);
+        own.first = if own.lines.is_empty() { first } else { own.first };
+        own.lines += &lines;
+        own.summary = summary.or(own.summary.take());
+        own.review = [own.review, review].into_iter().flatten().reduce(Cursors::furthest);
+        own.replies.extend(replies);
+        self.leaves |= later.leaves;
+        self.done.extend(later.done);
+    }
+
+    /// In the order of the statement's columns. A batch with no record has no position that could be found stored.
+    fn row(&mut self) -> Vec<Cell> {
+        let (Claim { key, epoch, .. }, Batch { first, lines, summary, review, .. }) =
+            (self.grip.claim, &mut self.batch);
+        let (position, length) = if lines.is_empty() {
+            (-1, 0)
+        } else {
+            (*first as i64, *first as i64 + lines.lines().count() as i64)
+        };
+        let mut row = cells![key, epoch, position, length, std::mem::take(lines), self.leaves];
+        row.extend(match summary.take() {
+            Some(it) => cells![it.turns, it.finished, it.title, Json(it.goal), it.unfinished, it.updated],
+            None => vec![Cell::Null; 6],
+        });
+        row.extend(cells![review.map(|due| due.memory), review.map(|due| due.skills)]);
+        row
+    }
+
+    fn answer(self, outcome: &Result<()>) {
+        self.done.into_iter().for_each(|done| drop(done.send(outcome.clone())));
+    }
+}

@@ -1,0 +1,159 @@
+//! The node's lease. It is one row on the database's clock, and covers all that the node owns.
+//!
+//! The node counts from before it asked, so it stops trusting the lease before any other node can see it expire.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use super::hints::ORPHANS;
+use super::link::{Borrowed, within};
+use super::schema::MIGRATIONS;
+use super::{LONGEST_OUTAGE, Node, PATIENCE, RETRY};
+use crate::error::{Error, Result};
+use crate::storage::Pending;
+use crate::storage::cluster::Lease;
+use crate::storage::sql::{Failure, Outcome};
+
+const RESIGN_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A time in which the lease never lapsed.
+#[derive(Clone, Copy)]
+struct Tenure {
+    number: u64,
+    began: Instant,
+    ends: Instant,
+}
+
+pub(super) struct Standing {
+    tenure: parking_lot::RwLock<Tenure>,
+    /// The tenure's number, apart, so that an ordinary renewal wakes nobody.
+    changes: watch::Sender<u64>,
+}
+
+impl Default for Standing {
+    fn default() -> Self {
+        Self {
+            tenure: Tenure { number: 0, began: Instant::now(), ends: Instant::now() }.into(),
+            changes: watch::Sender::default(),
+        }
+    }
+}
+
+impl Standing {
+    /// The tenure's number, while the lease holds.
+    pub(super) fn current(&self) -> Option<u64> {
+        let tenure = self.tenure.read();
+        (Instant::now() < tenure.ends).then_some(tenure.number)
+    }
+
+    /// After an outage every lease has expired, so the first node back gives the others time to renew.
+    pub(super) fn is_settled(&self, lease: Duration) -> bool {
+        let Tenure { number, began, .. } = *self.tenure.read();
+        self.current().is_some() && (number == 1 || began.elapsed() > lease / 2)
+    }
+
+    pub(super) fn regained(&self) -> impl Future<Output = Result<u64>> + use<'_> {
+        let mut changes = self.changes.subscribe();
+        let renewed = async move {
+            loop {
+                if let Some(number) = self.current() {
+                    return number;
+                }
+                let _ = changes.changed().await;
+            }
+        };
+        let away = |_| {
+            Error::Storage(format!(
+                "the lease could not be renewed for {LONGEST_OUTAGE:?}; check the database, then resume"
+            ))
+        };
+        async move { tokio::time::timeout(LONGEST_OUTAGE, renewed).await.map_err(away) }
+    }
+
+    /// Waits for a tenure after `number`.
+    pub(super) fn after(&self, number: u64) -> Pending<()> {
+        let mut changes = self.changes.subscribe();
+        Box::pin(async move {
+            changes.wait_for(|present| *present > number).await.map(drop).map_err(|_| Error::ShutDown)
+        })
+    }
+
+    fn extend(&self, ends: Instant) {
+        let mut tenure = self.tenure.write();
+        if Instant::now() >= tenure.ends {
+            (tenure.number, tenure.began) = (tenure.number + 1, Instant::now());
+            self.changes.send_replace(tenure.number);
+        }
+        tenure.ends = tenure.ends.max(ends);
+    }
+}
+
+pub(super) struct NodeLease(pub(super) Arc<Node>);
+
+impl Lease for NodeLease {
+    fn holds(&self) -> bool {
+        self.0.standing.current().is_some()
+    }
+
+    fn regained(&self) -> Pending<()> {
+        let node = self.0.clone();
+        Box::pin(async move { node.standing.regained().await.map(drop) })
+    }
+
+    fn shaken(&self) -> Pending<()> {
+        self.0.standing.after(self.0.standing.tenure.read().number)
+    }
+}
+
+/// A node that the schema has moved past is not renewed, and so hands its work to newer ones.
+pub(super) async fn renew(node: &Node) -> Outcome<()> {
+    const RENEW: &str = "WITH renewed AS (
+            INSERT INTO nodes SELECT $1, now() + $2 * interval '1 second' FROM format WHERE version <= $3
+            ON CONFLICT (name) DO UPDATE SET expires = excluded.expires
+        ) SELECT version FROM format";
+    let (asked, lease, known) = (Instant::now(), node.options.lease, MIGRATIONS.len());
+    let renewing = async {
+        let mut borrowed = Borrowed::from(&node.urgent).await?;
+        let client = borrowed.client()?;
+        let row = client
+            .query_one(
+                &client.prepare_cached(RENEW).await?,
+                &[&node.name, &lease.as_secs_f64(), &(known as i64)],
+            )
+            .await?;
+        borrowed.rest();
+        Outcome::Ok(row.try_get::<_, i64>(0)? as usize)
+    };
+    match within(PATIENCE.min(lease.max(Duration::from_secs(2))), renewing).await? {
+        found if found > known => return Err(Failure::Newer { found, known }),
+        _ => node.standing.extend(asked + lease),
+    }
+    Ok(())
+}
+
+pub(super) async fn keep_renewing(node: &Node) {
+    let mut is_failing = false;
+    loop {
+        tokio::time::sleep(if is_failing { RETRY } else { node.options.lease / 3 }).await;
+        let outcome = renew(node).await;
+        match (std::mem::replace(&mut is_failing, outcome.is_err()), outcome) {
+            (false, Err(failure)) => {
+                tracing::warn!(error = %node.explain(failure), "the lease cannot be renewed")
+            }
+            (true, Ok(())) => tracing::info!("the lease is renewed again"),
+            _ => node.hints.forget_unused(),
+        }
+    }
+}
+
+/// Frees all that the node owns at once. If this fails, the lease runs out instead.
+pub(super) async fn resign(node: &Node) {
+    let resigning = async {
+        let borrowed = Borrowed::from(&node.urgent).await?;
+        let leave = "DELETE FROM nodes WHERE name = $1 OR expires < now() - interval '1 day' RETURNING pg_notify('sedulo', $2)";
+        Outcome::Ok(borrowed.client()?.execute(leave, &[&node.name, &ORPHANS]).await?)
+    };
+    let _ = within(RESIGN_PATIENCE, resigning).await;
+}

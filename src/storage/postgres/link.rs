@@ -1,0 +1,180 @@
+//! A pooled connection as the shared queries see it, and how its failures are put to the user.
+
+use std::collections::HashMap;
+use std::error::Error as StdError;
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use deadpool_postgres::{Object, Pool, PoolError};
+use futures_util::TryStreamExt;
+use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+
+use super::Node;
+use crate::error::Error;
+use crate::storage::portable::Portable;
+use crate::storage::sql::{Cell, Db, Failure, Outcome, Sink, cells};
+
+type Converted<T> = Result<T, Box<dyn StdError + Sync + Send>>;
+
+impl ToSql for Cell {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Converted<IsNull> {
+        match self {
+            Self::Null => Ok(IsNull::Yes),
+            Self::Int(number) if *kind == Type::INT4 => i32::try_from(*number)?.to_sql(kind, out),
+            Self::Int(number) => number.to_sql_checked(kind, out),
+            Self::Text(text) => Self::without_nul(text).to_sql_checked(kind, out),
+            Self::Bytes(bytes) => bytes.to_sql_checked(kind, out),
+        }
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl FromSql<'_> for Cell {
+    fn from_sql(kind: &Type, raw: &[u8]) -> Converted<Self> {
+        Ok(match *kind {
+            Type::INT8 => Self::Int(i64::from_sql(kind, raw)?),
+            Type::INT4 => Self::Int(i32::from_sql(kind, raw)?.into()),
+            Type::BOOL => bool::from_sql(kind, raw)?.into(),
+            Type::TEXT => Self::Text(String::from_sql(kind, raw)?),
+            _ => Self::Bytes(raw.to_vec()),
+        })
+    }
+
+    fn from_sql_null(_: &Type) -> Converted<Self> {
+        Ok(Self::Null)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}
+
+/// A connection that goes back to its pool only when it is known to be at rest.
+pub(super) struct Borrowed {
+    client: Option<Object>,
+    is_at_rest: bool,
+}
+
+impl Borrowed {
+    pub(super) async fn from(pool: &Pool) -> Outcome<Self> {
+        match pool.get().await {
+            Ok(client) => Ok(Self { client: Some(client), is_at_rest: false }),
+            Err(PoolError::Backend(cause)) => Err(cause.into()),
+            Err(other) => Err(io::Error::other(other.to_string()).into()),
+        }
+    }
+
+    pub(super) fn rest(&mut self) {
+        self.is_at_rest = true;
+    }
+
+    pub(super) fn client(&self) -> Outcome<&Object> {
+        Ok(self.client.as_ref().ok_or(Error::ShutDown)?)
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        drop(self.client.take().filter(|_| !self.is_at_rest).map(Object::take));
+    }
+}
+
+pub(super) async fn within<T, E: Into<Failure>>(
+    patience: Duration,
+    work: impl Future<Output = Result<T, E>>,
+) -> Outcome<T> {
+    let silent =
+        |_| io::Error::new(io::ErrorKind::TimedOut, format!("it did not answer within {patience:?}"));
+    tokio::time::timeout(patience, work).await.map_err(silent)?.map_err(Into::into)
+}
+
+/// It blocks, so it lives on a thread of the blocking pool.
+pub(super) struct Link<'a> {
+    pub(super) node: &'a Node,
+    pub(super) client: &'a Object,
+    pub(super) patience: Duration,
+    pub(super) alive: HashMap<String, bool>,
+}
+
+impl Link<'_> {
+    pub(super) fn script(&self, sql: &str) -> Outcome<()> {
+        self.node.block_on(within(self.patience, self.client.batch_execute(sql)))
+    }
+}
+
+impl Db for Link<'_> {
+    fn each(&mut self, sql: &str, values: Vec<Cell>, sink: Sink<'_>) -> Outcome<()> {
+        let (sql, patience) = (sql.replace('?', "$").replace("/*pg", "").replace("*/", ""), self.patience);
+        let asking = async { self.client.query_raw(&self.client.prepare_cached(&sql).await?, &values).await };
+        let mut rows = pin!(self.node.block_on(within(patience, asking))?);
+        while let Some(row) = self.node.block_on(within(patience, rows.try_next()))? {
+            if !sink((0..row.len()).map(|column| row.try_get(column)).collect::<Result<_, _>>()?)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn name(&self) -> &str {
+        &self.node.name
+    }
+
+    fn announce(&mut self) -> Outcome<()> {
+        Ok(())
+    }
+
+    fn is_alive(&mut self, owner: &str) -> Outcome<bool> {
+        if let Some(alive) = self.alive.get(owner) {
+            return Ok(*alive);
+        }
+        let alive = (self as &mut dyn Db).one("SELECT is_alive(?1)", cells![owner])?;
+        Ok(*self.alive.entry(owner.to_owned()).or_insert(alive))
+    }
+
+    fn is_serving(&self) -> bool {
+        self.node.options.serving
+    }
+
+    fn portable(&self) -> &Portable {
+        &self.node.portable
+    }
+
+    fn journal_query(&self) -> &'static str {
+        "SELECT position, lines FROM records WHERE session = ?1 AND position >= ?2 ORDER BY position LIMIT ?3"
+    }
+}
+
+/// Whether trying again may help: the connection, resources, a deadlock, an operator, or a standby.
+pub(super) fn is_passing(failure: &Failure) -> bool {
+    match failure {
+        Failure::Postgres(cause) => cause
+            .code()
+            .is_none_or(|code| ["08", "25", "40", "53", "55", "57", "58"].contains(&&code.code()[..2])),
+        other => matches!(other, Failure::Io(_)),
+    }
+}
+
+pub(super) fn with_causes(error: &dyn StdError) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    crate::text::one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "), 400)
+}
+
+pub(super) fn explain(failure: Failure, shown: &str) -> Error {
+    let remedy = match &failure {
+        Failure::Refused(error) => return error.clone(),
+        Failure::Newer { .. } => "upgrade sedulo on this machine. The database was left as it is",
+        Failure::Damaged(_) => "restore it from a backup. It was left as it is",
+        passing if is_passing(passing) => {
+            "check `storage.url` and that the server is up, then try again. What was saved is intact"
+        }
+        _ => "check `storage.url`, and that its user may create and use the schema `sedulo`",
+    };
+    Error::Storage(format!("cannot use PostgreSQL at {shown}: {}; {remedy}", with_causes(&failure)))
+}

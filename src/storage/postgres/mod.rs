@@ -1,0 +1,330 @@
+//! Storage in PostgreSQL, which many machines may share. The database does all the coordination.
+//!
+//! Its connections live on a thread of their own.
+
+mod address;
+mod files;
+mod hints;
+mod inbox;
+mod journal;
+mod lease;
+mod link;
+mod schema;
+mod search;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use address::Address;
+use deadpool_postgres::{Hook, HookError, Manager, Pool};
+use link::{Borrowed, Link, explain, is_passing, within};
+use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::cluster::Cluster;
+use super::copy::Bulk;
+use super::portable::Portable;
+use super::sql::dump::Inventory;
+use super::sql::{Backend, Outcome, Work, cells, sessions};
+use super::{Header, Journal, Options, Pending, Search, Storage};
+use crate::error::{Error, Result};
+use crate::id::{SessionId, random_name};
+use crate::learning::{SearchHit, layout};
+
+/// For queries. The journal's writer, the lease and the hints have one more each.
+const CONNECTIONS: usize = 8;
+/// How long the database may say nothing before it counts as away.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long sessions wait for a database that is away. A server takes them up again after that.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(15 * 60);
+const RETRY: Duration = Duration::from_millis(200);
+const BULK_PATIENCE: Duration = Duration::from_secs(3600);
+
+pub(super) struct Postgres {
+    node: Arc<Node>,
+    _stops_the_thread: DropGuard,
+}
+
+/// This runtime, as one of those that share the database.
+struct Node {
+    name: String,
+    address: Address,
+    options: Options,
+    cache: PathBuf,
+    portable: Portable,
+    executor: tokio::runtime::Handle,
+    pool: Pool,
+    /// Apart, so that a queue of queries never delays an append or a renewal.
+    urgent: Pool,
+    standing: lease::Standing,
+    hints: hints::Hints,
+    writer: journal::Writer,
+    stopping: CancellationToken,
+    stopped: CancellationToken,
+}
+
+impl Postgres {
+    /// Blocks while it connects, brings the schema up to date and takes its lease.
+    pub(super) fn open(url: &str, home: &Path, options: Options) -> Result<Self> {
+        let address = Address::parse(url, PATIENCE)?;
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let executor = builder
+            .enable_all()
+            .max_blocking_threads(CONNECTIONS + 2)
+            .thread_name("sedulo-query")
+            .build()
+            .map_err(Error::no_thread)?;
+        let cache = home.join("cache").join(layout::stem(&address.shown));
+        let made = [&cache, &home.join("run")].into_iter().try_for_each(std::fs::create_dir_all);
+        made.map_err(|cause| {
+            Error::Storage(format!("cannot write to {}: {cause}; check its permissions", home.display()))
+        })?;
+        let (writer, appends) = journal::Writer::new();
+        let node = Arc::new(Node {
+            name: random_name(),
+            pool: pool(&address, CONNECTIONS, options)?,
+            urgent: pool(&address, 2, options)?,
+            portable: Portable::under(&cache),
+            executor: executor.handle().clone(),
+            standing: lease::Standing::default(),
+            hints: hints::Hints::default(),
+            stopping: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+            address,
+            options,
+            cache,
+            writer,
+        });
+        let ((started, has_started), own) = (std::sync::mpsc::channel(), node.clone());
+        let run = move || {
+            let _signals_the_end = own.stopped.clone().drop_guard();
+            executor.block_on(async {
+                let outcome = async {
+                    schema::migrate(&own).await?;
+                    lease::renew(&own).await
+                }
+                .await;
+                if started.send(outcome.map_err(|failure| own.explain(failure))).is_ok() {
+                    let serving = async {
+                        tokio::join!(
+                            journal::keep_writing(&own, appends),
+                            lease::keep_renewing(&own),
+                            hints::keep_listening(&own)
+                        )
+                    };
+                    own.stopping.run_until_cancelled(serving).await;
+                    lease::resign(&own).await;
+                }
+            });
+            executor.shutdown_background();
+        };
+        let storage = Self { _stops_the_thread: node.stopping.clone().drop_guard(), node };
+        std::thread::Builder::new()
+            .name("sedulo-postgres".to_owned())
+            .spawn(run)
+            .map_err(Error::no_thread)?;
+        has_started.recv().unwrap_or(Err(Error::ShutDown)).map(|()| storage)
+    }
+
+    /// Where this machine keeps its copy of memory and skills.
+    pub(super) fn cache(&self) -> &Path {
+        &self.node.cache
+    }
+}
+
+fn pool(address: &Address, size: usize, options: Options) -> Result<Pool> {
+    // A paused node must not keep its locks for longer than its lease.
+    let settings: Arc<str> = format!(
+        "SET search_path = sedulo; SET idle_in_transaction_session_timeout = {}; SET lock_timeout = {}; SET jit = off",
+        options.lease.max(Duration::from_secs(2)).min(PATIENCE / 2).as_millis(),
+        PATIENCE.as_millis(),
+    )
+    .into();
+    let prepare = Hook::async_fn(move |client, _| {
+        let settings = settings.clone();
+        Box::pin(async move { client.batch_execute(&settings).await.map_err(HookError::Backend) })
+    });
+    let pool = Pool::builder(Manager::new(address.config.clone(), address.tls.clone()))
+        .max_size(size)
+        .post_create(prepare);
+    pool.build().map_err(|cause| Error::System(format!("cannot make a pool of connections: {cause}")))
+}
+
+impl Node {
+    fn explain(&self, failure: super::sql::Failure) -> Error {
+        explain(failure, &self.address.shown)
+    }
+
+    /// For the blocking pool. The future ends with the thread, which would otherwise leave it waiting.
+    fn block_on<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+        futures_executor::block_on(self.stopping.run_until_cancelled(work))
+            .unwrap_or(Err(Error::ShutDown.into()))
+    }
+
+    fn spawn<T: Send + 'static, F: Future<Output = Outcome<T>> + Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> F,
+    ) -> Pending<T> {
+        let ((done, outcome), work, node) = (oneshot::channel(), work(self.clone()), self.clone());
+        self.executor
+            .spawn(async move { done.send(work.await.map_err(|failure| node.explain(failure))).is_ok() });
+        Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
+    }
+
+    /// Runs `work` on a connection, in a transaction that starts with `begin`, if there is one.
+    async fn run<T: Send + 'static>(
+        self: Arc<Self>,
+        begin: Option<&'static str>,
+        patience: Duration,
+        work: Work<T>,
+    ) -> Outcome<T> {
+        let mut borrowed = within(patience, Borrowed::from(&self.pool)).await?;
+        let running = tokio::task::spawn_blocking(move || {
+            let mut link =
+                Link { node: &self, client: borrowed.client()?, patience, alive: Default::default() };
+            begin.map(|begin| link.script(begin)).transpose()?;
+            let outcome = work(&mut link);
+            if !outcome.as_ref().is_err_and(is_passing) {
+                begin
+                    .map(|_| link.script(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }))
+                    .transpose()?;
+                borrowed.rest();
+            }
+            outcome
+        });
+        running.await.unwrap_or(Err(Error::ShutDown.into()))
+    }
+
+    fn transact<T: Send + 'static>(
+        self: &Arc<Self>,
+        begin: Option<&'static str>,
+        work: Work<T>,
+    ) -> Pending<T> {
+        self.spawn(|node| node.run(begin, PATIENCE, work))
+    }
+
+    /// Tries again while the database is away.
+    async fn persist<T, F: Future<Output = Outcome<T>>>(&self, mut attempt: impl FnMut() -> F) -> Outcome<T> {
+        let began = Instant::now();
+        loop {
+            match attempt().await {
+                Err(failure) if is_passing(&failure) && began.elapsed() < LONGEST_OUTAGE => {
+                    tokio::time::sleep(RETRY).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+impl Backend for Postgres {
+    fn write<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
+        self.node.transact(Some("BEGIN"), work)
+    }
+
+    fn snapshot<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
+        self.node.transact(Some("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"), work)
+    }
+
+    fn look<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
+        self.node.transact(None, work)
+    }
+
+    fn execute(&self, statement: &'static str, values: Vec<super::sql::Cell>) -> Pending<()> {
+        self.look(Box::new(move |db| db.run(statement, values)))
+    }
+}
+
+impl Bulk for Postgres {
+    fn unload(&self, work: Work<Inventory>) -> Pending<Inventory> {
+        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
+        self.node.spawn(|node| node.run(Some(begin), BULK_PATIENCE, work))
+    }
+
+    fn load(&self, work: Work<Inventory>) -> Pending<Inventory> {
+        let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0; LOCK sessions, changes, files";
+        self.node.spawn(|node| {
+            node.run(
+                Some(begin),
+                BULK_PATIENCE,
+                Box::new(|db| work(db).and_then(|value| schema::derive(db).map(|()| value))),
+            )
+        })
+    }
+}
+
+impl Storage for Postgres {
+    fn create(&self, header: &Header) -> Pending<Box<dyn Journal>> {
+        let header = header.clone();
+        journal::open(&self.node, header.id.clone(), |_| {
+            self.write(Box::new(move |db| sessions::create(db, &header)))
+        })
+    }
+
+    fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>> {
+        let profile = profile.to_owned();
+        // No transaction: the claim is one compare-and-swap of the epoch.
+        journal::open(&self.node, id.clone(), |id| {
+            self.look(Box::new(move |db| sessions::claim(db, &profile, &id)))
+        })
+    }
+
+    /// They are reserved for a moment, so that nodes that look together each get others.
+    fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
+        let node = self.node.clone();
+        self.look(Box::new(move |db| {
+            if !node.standing.is_settled(node.options.lease) {
+                return Ok(Vec::new());
+            }
+            // A claim or a release whose answer was lost leaves a session with this node, and not loaded.
+            let mut orphans = Vec::new();
+            if node.writer.may_own_strays.load(Relaxed) {
+                let own = "SELECT key, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner = ?1";
+                let own = db.all::<(i64, _)>(own, cells![&node.name])?.into_iter();
+                orphans.extend(own.filter(|(key, _)| !node.writer.held.contains_key(key)).map(|(_, orphan)| orphan).take(limit));
+                node.writer.may_own_strays.store(!orphans.is_empty(), Relaxed);
+            }
+            let reserve = "UPDATE sessions SET reserved = now() + interval '2 seconds' WHERE key IN (
+                    SELECT key FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL
+                    AND (owner IS NULL OR owner NOT IN (SELECT name FROM nodes WHERE expires > now()))
+                    AND (reserved IS NULL OR reserved < now()) ORDER BY reserved NULLS FIRST LIMIT ?1 FOR UPDATE SKIP LOCKED
+                ) RETURNING profile, id";
+            orphans.extend(db.all::<(String, SessionId)>(reserve, cells![limit - orphans.len()])?);
+            Ok(orphans)
+        }))
+    }
+
+    fn search(&self, search: Search) -> Pending<Vec<SearchHit>> {
+        self.look(Box::new(move |db| search::search(db, &search)))
+    }
+
+    fn delete(&self, profile: &str, id: &SessionId) -> Pending<()> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        let own_rows = [
+            "DELETE FROM records WHERE session = ?1",
+            "DELETE FROM inbox WHERE session = ?1",
+            "DELETE FROM passages WHERE session = ?1",
+            "DELETE FROM indexed WHERE session = ?1",
+        ];
+        self.write(Box::new(move |db| sessions::delete(db, &profile, &id, &own_rows)))
+    }
+
+    fn verify(&self) -> Pending<()> {
+        self.node.spawn(async |node| lease::renew(&node).await)
+    }
+
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        Some(self)
+    }
+
+    fn close(&self) -> Pending<()> {
+        self.node.stopping.cancel();
+        let stopped = self.node.stopped.clone();
+        Box::pin(async move {
+            stopped.cancelled().await;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! The schema, and bringing it up to date.
+
+use std::sync::Arc;
+
+use super::link::{Borrowed, within};
+use super::{BULK_PATIENCE, Node, PATIENCE};
+use crate::storage::sql::{Db, Failure, Outcome, cells};
+
+/// `format.version` counts how many of these the database has had. Never edit a released one: add another.
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+
+/// Nodes that start together take turns under an advisory lock, and all but the first find nothing to do.
+pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
+    let borrowed = within(PATIENCE, Borrowed::from(&node.pool)).await?;
+    let client = borrowed.client()?;
+    let version = async || -> Outcome<usize> {
+        let exists = "SELECT count(*) FROM pg_tables WHERE schemaname = 'sedulo' AND tablename = 'format'";
+        let found = match client.query_one(exists, &[]).await?.try_get::<_, i64>(0)? {
+            0 => 0,
+            _ => client.query_one("SELECT version FROM sedulo.format", &[]).await?.try_get::<_, i64>(0)?
+                as usize,
+        };
+        if found > MIGRATIONS.len() {
+            Err(Failure::Newer { found, known: MIGRATIONS.len() })
+        } else {
+            Ok(found)
+        }
+    };
+    let upgrade = async {
+        client
+            .batch_execute(
+                "BEGIN; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('sedulo'))",
+            )
+            .await?;
+        for migration in &MIGRATIONS[version().await?..] {
+            client.batch_execute(migration).await?;
+        }
+        Outcome::Ok(
+            client
+                .batch_execute(&format!("UPDATE format SET version = {}; COMMIT", MIGRATIONS.len()))
+                .await?,
+        )
+    };
+    if within(PATIENCE, version()).await? < MIGRATIONS.len() {
+        within(BULK_PATIENCE, upgrade).await?;
+    }
+    Ok(())
+}
+
+/// After a copy: the counters, and each journal's length.
+pub(super) fn derive(db: &mut dyn Db) -> Outcome<()> {
+    for table in ["sessions", "changes", "overlap_notes", "curator_runs", "proposals"] {
+        db.run(
+            &format!("SELECT setval(pg_get_serial_sequence('{table}', 'key'), max(key)) FROM {table}"),
+            cells![],
+        )?;
+    }
+    let measure = "UPDATE sessions SET length = coalesce((SELECT position + length(lines) - length(replace(lines, chr(10), ''))
+        FROM records WHERE session = key ORDER BY position DESC LIMIT 1), 0)";
+    db.run(measure, cells![])
+}

@@ -1,0 +1,230 @@
+//! The queries on the ledger and on the use of skills.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::value::columns;
+use super::{Backend, Cell, Db, Failure, FromRow, Json, Outcome, cells};
+use crate::error::Error;
+use crate::learning::{Change, ChangeId, ChangeInfo, Content, Edit, SkillUsage};
+use crate::storage::{Ledger, Pending, Step, Tally};
+
+columns!(SkillUsage { uses, edits, last_used, last_edited });
+
+impl<B: Backend> Ledger for B {
+    fn prepare(&self, change: Arc<Change>) -> Pending<ChangeId> {
+        self.write(Box::new(move |db| prepare(db, &change)))
+    }
+
+    fn confirm(&self, step: ChangeId) -> Pending<()> {
+        self.write(Box::new(move |db| confirm(db, step)))
+    }
+
+    fn unconfirmed(&self) -> Pending<Vec<Edit>> {
+        self.write(Box::new(|db| {
+            let steps = db.all("SELECT change, step FROM steps WHERE confirmed = 0", cells![])?;
+            Ok(steps
+                .into_iter()
+                .map(|(change, step)| edits(db, change, step))
+                .collect::<Outcome<Vec<_>>>()?
+                .concat())
+        }))
+    }
+
+    fn discard_unconfirmed(&self) -> Pending<()> {
+        let statements = [
+            "DELETE FROM edits WHERE (change, step) IN (SELECT change, step FROM steps WHERE confirmed = 0)",
+            "DELETE FROM changes WHERE key IN (SELECT change FROM steps WHERE confirmed = 0 AND step = 1)",
+            "DELETE FROM steps WHERE confirmed = 0",
+        ];
+        self.write(Box::new(move |db| {
+            statements.iter().try_for_each(|statement| db.run(statement, cells![]))
+        }))
+    }
+
+    fn changes(&self, profile: &str, before: Option<ChangeId>, limit: usize) -> Pending<Vec<ChangeInfo>> {
+        let (profile, newest) =
+            (profile.to_owned(), before.map_or(i64::MAX, |id| id.change.saturating_sub(1)));
+        self.snapshot(Box::new(move |db| changes(db, &profile, (0, newest), limit)))
+    }
+
+    fn change(&self, profile: &str, id: ChangeId) -> Pending<(ChangeInfo, Vec<Step>)> {
+        let profile = profile.to_owned();
+        self.snapshot(Box::new(move |db| {
+            let (info, mut steps) =
+                (changes(db, &profile, (id.change, id.change), 1)?.pop(), steps(db, id.change)?);
+            steps.retain(|step| id.step.is_none() || step.id == id);
+            let info = info.filter(|_| !steps.is_empty()).ok_or_else(|| {
+                Error::NotFound(format!(
+                    "this profile has no change {id}; `sedulo changes list` shows those it has"
+                ))
+            })?;
+            for step in &mut steps {
+                step.edits = edits(db, id.change, step.id.step.unwrap_or_default())?;
+            }
+            Ok((info, steps))
+        }))
+    }
+
+    fn batch(&self, batch: &str) -> Pending<Option<(ChangeId, Vec<String>)>> {
+        let batch = batch.to_owned();
+        self.look(Box::new(move |db| {
+            let Some(change) = db.first("SELECT key FROM changes WHERE batch = ?1", cells![batch])? else {
+                return Ok(None);
+            };
+            let summaries: Vec<_> = steps(db, change)?.into_iter().map(|step| step.summary).collect();
+            Ok((!summaries.is_empty()).then_some((ChangeId { change, step: None }, summaries)))
+        }))
+    }
+
+    fn usage(&self, profile: &str) -> Pending<HashMap<String, SkillUsage>> {
+        let rows = self.select(
+            "SELECT skill, uses, edits, last_used, last_edited FROM skill_usage WHERE profile = ?1",
+            cells![profile],
+        );
+        Box::pin(async { rows.await.map(HashMap::from_iter) })
+    }
+
+    fn count(&self, profile: &str, skill: &str, tally: Tally) -> Pending<()> {
+        let none = SkillUsage::default();
+        let (adds, usage) = match tally {
+            Tally::Used(at) => (true, SkillUsage { uses: 1, last_used: Some(at), ..none }),
+            Tally::Edited(at) => (true, SkillUsage { edits: 1, last_edited: Some(at), ..none }),
+            Tally::AtLeast(usage) => (false, usage),
+        };
+        self.execute(
+            "INSERT INTO skill_usage AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (profile, skill) DO UPDATE SET
+                uses = least(greatest(old.uses + ?3 * ?7, ?3), 4294967295),
+                edits = least(greatest(old.edits + ?4 * ?7, ?4), 4294967295),
+                last_used = greatest(old.last_used, ?5), last_edited = greatest(old.last_edited, ?6)",
+            cells![profile, skill.to_lowercase(), usage.uses, usage.edits, usage.last_used, usage.last_edited, adds],
+        )
+    }
+}
+
+/// Stores a content under its hash, and gives that and its mode.
+fn keep(db: &mut dyn Db, side: Option<&Content>) -> Outcome<(Option<Vec<u8>>, Option<u32>)> {
+    let Some(content) = side else { return Ok((None, None)) };
+    let bytes = db.portable().encode(&content.bytes);
+    let hash = Sha256::digest(&bytes).to_vec();
+    db.run("INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT DO NOTHING", cells![hash.clone(), bytes])?;
+    Ok((Some(hash), Some(content.mode)))
+}
+
+pub(in crate::storage) fn prepare(db: &mut dyn Db, change: &Change) -> Outcome<ChangeId> {
+    let (source, (first, last)) = (&change.source, change.source.turns.unzip());
+    let known = db.first(
+        "UPDATE changes SET last_turn = ?2 WHERE batch = ?1 RETURNING key",
+        cells![source.batch.as_ref(), last],
+    )?;
+    let key: i64 = match known {
+        Some(key) => key,
+        None => db.one(
+            "INSERT INTO changes (profile, actor, session, first_turn, last_turn, at, batch)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) RETURNING key",
+            cells![
+                &*change.profile,
+                Json(source.actor),
+                source.session.as_ref(),
+                first,
+                last,
+                change.at,
+                source.batch.as_ref()
+            ],
+        )?,
+    };
+    let step: u32 = db.one(
+        "INSERT INTO steps (change, step, summary, undoes)
+         VALUES (?1, (SELECT count(*) + 1 FROM steps WHERE change = ?1), ?2, ?3) RETURNING step",
+        cells![
+            key,
+            &change.summary,
+            Json(Vec::from_iter(change.undoes.iter().map(|id| (id.change, id.step))))
+        ],
+    )?;
+    for edit in &change.edits {
+        let (before, after) = (keep(db, edit.before.as_ref())?, keep(db, edit.after.as_ref())?);
+        db.run(
+            "INSERT INTO edits VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            cells![key, step, &edit.path, before.0, before.1, after.0, after.1],
+        )?;
+    }
+    Ok(ChangeId { change: key, step: Some(step) })
+}
+
+/// Undoing an undo brings back what that one took away, and so on down the chain.
+pub(in crate::storage) fn confirm(db: &mut dyn Db, id: ChangeId) -> Outcome<()> {
+    let mut pending = vec![((id.change, id.step), false)];
+    while let Some(((change, step), undone)) = pending.pop() {
+        let update =
+            "UPDATE steps SET confirmed = 1, undone = ?3 WHERE change = ?1 AND step = ?2 RETURNING undoes";
+        for Json(earlier) in db.all::<Json<Vec<(i64, Option<u32>)>>>(update, cells![change, step, undone])? {
+            pending.extend(earlier.into_iter().filter(|id| id.0 < change).map(|id| (id, !undone)));
+        }
+    }
+    Ok(())
+}
+
+fn changes(db: &mut dyn Db, profile: &str, keys: (i64, i64), limit: usize) -> Outcome<Vec<ChangeInfo>> {
+    let rows = db.all(
+        "SELECT key, actor, session, first_turn, last_turn, at FROM changes
+         WHERE profile = ?1 AND key BETWEEN ?2 AND ?3 AND EXISTS (SELECT 1 FROM steps WHERE change = key AND confirmed = 1)
+         ORDER BY key DESC LIMIT ?4",
+        cells![profile, keys.0, keys.1, limit],
+    )?;
+    let describe = |(change, Json(actor), session, first, last, at): (
+        i64,
+        _,
+        _,
+        Option<u32>,
+        Option<u32>,
+        _,
+    )| {
+        let steps = steps(db, change)?;
+        let files = "SELECT DISTINCT path FROM edits JOIN steps USING (change, step)
+            WHERE change = ?1 AND confirmed = 1 AND (before_mode >> 12 != 4 OR after_mode >> 12 != 4) ORDER BY path";
+        Ok(ChangeInfo {
+            id: ChangeId { change, step: None },
+            actor,
+            summary: Vec::from_iter(steps.iter().map(|step| step.summary.as_str())).join(" · "),
+            paths: db.all(files, cells![change])?,
+            session,
+            turns: first.zip(last),
+            at,
+            undone: steps.iter().all(|step| step.undone),
+        })
+    };
+    rows.into_iter().map(describe).collect()
+}
+
+/// Without their edits.
+fn steps(db: &mut dyn Db, change: i64) -> Outcome<Vec<Step>> {
+    let rows = db.all(
+        "SELECT step, summary, undone FROM steps WHERE change = ?1 AND confirmed = 1 ORDER BY step",
+        cells![change],
+    )?;
+    let step =
+        |(step, summary, undone)| Step { id: ChangeId { change, step }, summary, undone, edits: Vec::new() };
+    Ok(rows.into_iter().map(step).collect())
+}
+
+fn edits(db: &mut dyn Db, change: i64, step: u32) -> Outcome<Vec<Edit>> {
+    let query = "SELECT path, before_mode, (SELECT bytes FROM blobs WHERE hash = before),
+        after_mode, (SELECT bytes FROM blobs WHERE hash = after) FROM edits WHERE change = ?1 AND step = ?2 ORDER BY path";
+    edits_in(db, query, cells![change, step])
+}
+
+/// Reads rows of a path, and the mode and bytes of each side.
+pub(super) fn edits_in(db: &mut dyn Db, query: &str, values: Vec<Cell>) -> Outcome<Vec<Edit>> {
+    let rows = db.all(query, values)?;
+    let side = |stored: (Option<u32>, Option<Vec<u8>>)| match stored {
+        (Some(mode), Some(bytes)) => Ok(Some(Content { bytes: db.portable().decode(&bytes).into(), mode })),
+        (Some(_), None) => Err(Failure::Damaged("a file of a change is missing".to_owned())),
+        (None, _) => Ok(None),
+    };
+    rows.into_iter()
+        .map(|(path, before, after)| Ok(Edit { path, before: side(before)?, after: side(after)? }))
+        .collect()
+}

@@ -1,0 +1,219 @@
+//! The queries on sessions.
+
+use sha2::{Digest, Sha256};
+
+use super::value::columns;
+use super::{Backend, Db, Failure, FromRow, Json, Outcome, cells};
+use crate::error::Error;
+use crate::goal::{GoalStatus, Record};
+use crate::id::SessionId;
+use crate::learning::{SearchHit, recall};
+use crate::storage::{
+    GoalSummary, Header, Listing, MemoryScope, Pending, Search, SessionInfo, Sessions, StoredSession,
+};
+use crate::transcript::Prefix;
+
+/// The right to write to a session, until a later claim raises its epoch.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::storage) struct Claim {
+    pub(in crate::storage) key: i64,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "a file lock cannot lapse"))]
+    pub(in crate::storage) epoch: i64,
+    pub(in crate::storage) was_served: bool,
+}
+
+impl<B: Backend> Sessions for B {
+    fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.look(Box::new(move |db| read(db, &profile, &id)))
+    }
+
+    fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.look(Box::new(move |db| {
+            key_of(db, &profile, &id).and_then(|key| records(db, key, &id, position, bytes))
+        }))
+    }
+
+    fn profiles(&self) -> Pending<Vec<String>> {
+        self.select("SELECT DISTINCT profile FROM sessions UNION SELECT DISTINCT profile FROM changes ORDER BY profile", cells![])
+    }
+
+    fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>> {
+        let profile = profile.to_owned();
+        self.look(Box::new(move |db| list(db, &profile, &listing)))
+    }
+}
+
+pub(in crate::storage) fn create(db: &mut dyn Db, header: &Header) -> Outcome<Claim> {
+    let Header { id, profile, workspace, created, prefix, scope } = header;
+    let (me, serving) = (db.me()?, db.is_serving());
+    let key = db.one(
+        "INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent, served)
+         VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8) RETURNING key",
+        cells![id, profile, workspace, *created, me, scope.thread.as_deref(), scope.parent.as_ref(), serving],
+    )?;
+    let tools = serde_json::to_string(&prefix.tools).map_err(std::io::Error::from)?;
+    let hash = Sha256::digest(&tools).to_vec();
+    db.run("INSERT INTO tool_lists VALUES (?1, ?2) ON CONFLICT DO NOTHING", cells![hash.clone(), tools])?;
+    db.run(
+        "INSERT INTO prefixes VALUES (?1, ?2, ?3, ?4)",
+        cells![key, &prefix.system, hash, scope.instruction.as_deref()],
+    )?;
+    Ok(Claim { key, epoch: 0, was_served: false })
+}
+
+pub(in crate::storage) fn claim(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<Claim> {
+    let found = db.first(
+        "SELECT key, owner, served, epoch FROM sessions WHERE id = ?1 AND profile = ?2",
+        cells![id, profile],
+    )?;
+    let (key, owner, was_served, epoch): (i64, Option<String>, bool, i64) =
+        found.ok_or_else(|| Error::SessionNotFound(id.clone()))?;
+    let take = "UPDATE sessions SET owner = ?3, served = ?4, epoch = epoch + 1 WHERE key = ?1 AND epoch = ?2 RETURNING epoch";
+    let values = cells![key, epoch, db.me()?, db.is_serving()];
+    let epoch = if db.is_rival(owner.as_deref())? { None } else { db.first(take, values)? };
+    Ok(Claim { key, epoch: epoch.ok_or_else(|| Error::SessionInUse(id.clone()))?, was_served })
+}
+
+columns!(MemoryScope { thread, instruction, parent });
+columns!(Prefix { system, tools: Json });
+columns!(Header { id, profile, workspace, created, prefix, scope });
+columns!(SessionInfo { id, turns, title, goal: Json, workspace, created, updated } and { live: false });
+
+fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
+    let found = db.first(
+        "SELECT key, id, profile, workspace, created, system, json, thread, memory_instruction, parent, empty_reviews
+         FROM sessions JOIN prefixes ON prefixes.session = key JOIN tool_lists ON hash = tools
+         LEFT JOIN reviews ON reviews.session = key WHERE id = ?1 AND profile = ?2",
+        cells![id, profile],
+    )?;
+    let (key, header, empty_reviews): (_, _, Option<u32>) =
+        found.ok_or_else(|| Error::SessionNotFound(id.clone()))?;
+    Ok(StoredSession {
+        header,
+        records: records(db, key, id, 0, usize::MAX)?,
+        empty_reviews: empty_reviews.unwrap_or_default(),
+    })
+}
+
+/// Whole batches from the position `from`, until they pass `room` bytes.
+fn records(db: &mut dyn Db, key: i64, id: &SessionId, from: u64, mut room: usize) -> Outcome<Vec<Record>> {
+    let mut records = Vec::new();
+    let damaged = |count: usize, how: &str| {
+        Failure::Damaged(format!("record {} of session {id} is {how}", from + count as u64))
+    };
+    // The limit on rows only spares the server from sending many that are not wanted.
+    db.each(db.journal_query(), cells![key, from as i64, room / 256 + 1], &mut |row| {
+        let (position, lines) = <(i64, String)>::from_row(&mut row.into_iter())?;
+        if position as u64 != from + records.len() as u64 {
+            return Err(damaged(records.len(), "missing"));
+        }
+        for record in serde_json::Deserializer::from_str(&lines).into_iter() {
+            records.push(record.map_err(|cause| damaged(records.len(), &format!("damaged ({cause})")))?);
+        }
+        room = room.saturating_sub(lines.len());
+        Ok(room > 0)
+    })?;
+    Ok(records)
+}
+
+fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<SessionInfo>> {
+    let (newest, limit) = match listing {
+        Listing::One(id) => (key_of(db, profile, id)?, 1),
+        Listing::Page { before: Some(id), limit } => (key_of(db, profile, id)? - 1, *limit),
+        Listing::Page { before: None, limit } => (i64::MAX, *limit),
+    };
+    let rows: Vec<(SessionInfo, Option<String>, bool)> = db.all(
+        "SELECT id, turns, title, goal, workspace, created, updated, owner, served FROM sessions
+         WHERE profile = ?1 AND key <= ?2 AND (parent IS NULL OR ?4 = 1) ORDER BY key DESC LIMIT ?3",
+        cells![profile, newest, limit, matches!(listing, Listing::One(_))],
+    )?;
+    let describe = |(mut session, owner, served): (SessionInfo, Option<String>, bool)| {
+        session.live = owner.map_or(Ok(false), |owner| db.is_alive(&owner))?;
+        if session.goal == Some(GoalSummary::Active) && !session.live && !served {
+            // That is how the next to load it will find it.
+            session.goal = Some(GoalSummary::Ended(GoalStatus::Paused));
+        }
+        Ok(session)
+    };
+    rows.into_iter().map(describe).collect()
+}
+
+fn key_of(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<i64> {
+    let key = db.first("SELECT key FROM sessions WHERE id = ?1 AND profile = ?2", cells![id, profile])?;
+    Ok(key.ok_or_else(|| Error::SessionNotFound(id.clone()))?)
+}
+
+/// Removes a session and its sub-agents'. `own_rows` removes what only this backend keeps about the session `?1`.
+pub(in crate::storage) fn delete(
+    db: &mut dyn Db,
+    profile: &str,
+    id: &SessionId,
+    own_rows: &[&str],
+) -> Outcome<()> {
+    let root = key_of(db, profile, id)?;
+    let family: Vec<(i64, Option<String>)> = db.all(
+        "WITH RECURSIVE family AS (SELECT key, id FROM sessions WHERE key = ?1
+            UNION SELECT sessions.key, sessions.id FROM sessions JOIN family ON parent = family.id)
+         SELECT key, owner FROM sessions WHERE key IN (SELECT key FROM family) /*pg FOR UPDATE*/",
+        cells![root],
+    )?;
+    for (key, owner) in family {
+        let reviewer =
+            db.first::<Option<String>>("SELECT owner FROM reviews WHERE session = ?1", cells![key])?;
+        for owner in [owner, reviewer.flatten()].into_iter().flatten() {
+            if db.is_alive(&owner)? {
+                return Err(Error::SessionInUse(id.clone()).into());
+            }
+        }
+        let shared_rows = [
+            "DELETE FROM host_values WHERE session = (SELECT id FROM sessions WHERE key = ?1)",
+            "DELETE FROM prefixes WHERE session = ?1",
+            "DELETE FROM reviews WHERE session = ?1",
+            "DELETE FROM sessions WHERE key = ?1",
+        ];
+        own_rows.iter().chain(&shared_rows).try_for_each(|statement| db.run(statement, cells![key]))?;
+    }
+    Ok(())
+}
+
+/// Runs a backend's `query` for the passages with every term, and if there is none for those with any.
+pub(in crate::storage) fn search(
+    db: &mut dyn Db,
+    query: &str,
+    all_then_any: [String; 2],
+    search: &Search,
+) -> Outcome<Vec<SearchHit>> {
+    let (asker, turn) = search.asking.as_ref().map(|(id, turn)| (id, *turn)).unzip();
+    let mut hits = Vec::new();
+    for terms in all_then_any {
+        db.each(
+            query,
+            cells![terms, &*search.profile, search.thread.as_deref(), asker, turn, search.limit],
+            &mut |row| {
+                let (session, turn, at, line, lines): (_, _, _, u32, String) =
+                    FromRow::from_row(&mut row.into_iter())?;
+                let passage = lines
+                    .lines()
+                    .nth(line as usize)
+                    .and_then(|json| recall::passage(&serde_json::from_str(json).ok()?));
+                let (speaker, text) =
+                    passage.ok_or_else(|| Failure::Damaged("the search index is damaged".to_owned()))?;
+                hits.push(SearchHit {
+                    session,
+                    turn,
+                    path: None,
+                    speaker,
+                    at,
+                    snippet: recall::snippet(&text, &search.terms),
+                });
+                Ok(true)
+            },
+        )?;
+        if !hits.is_empty() {
+            break;
+        }
+    }
+    Ok(hits)
+}

@@ -1,0 +1,42 @@
+//! What only PostgreSQL does. `.ci/postgres` runs these, and then the other tests on it as the conformance suite.
+
+mod cluster;
+mod connecting;
+mod copying;
+mod faults;
+
+use crate::server::served::until_true;
+use crate::support::World;
+use crate::support::postgres::{new_database, sql};
+
+async fn world() -> World {
+    World::on(Some(new_database())).await
+}
+
+impl World {
+    fn sql(&self, script: &str) -> String {
+        sql(self.database.as_ref().unwrap(), script)
+    }
+
+    /// A server with a home of its own, as on another machine, and the workspaces that all share.
+    async fn node(&self, name: &str, settings: &[&str]) -> crate::server::served::Served {
+        let mut command = self.serve_command(settings);
+        command
+            .env("SEDULO_HOME", self.root.join(name))
+            .env("SEDULO_SERVER__WORKSPACE_ROOTS", self.served_folder(""));
+        crate::server::served::Served::start(&mut command).await
+    }
+
+    async fn until_nodes_alive(&self, count: usize) {
+        until_true(async || {
+            self.sql("SELECT count(*) FROM nodes WHERE expires > now()") == count.to_string()
+        })
+        .await;
+    }
+}
+
+/// Runs `pg_ctl` on the server.
+async fn control(action: &str) {
+    let command = format!("{} {action}", std::env::var("TEST_POSTGRES_CONTROL").unwrap());
+    assert!(tokio::process::Command::new("sh").args(["-c", &command]).status().await.unwrap().success());
+}
