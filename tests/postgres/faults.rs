@@ -99,7 +99,9 @@ async fn every_goal_finishes_and_nothing_is_lost_or_run_twice() {
             .unwrap()
     };
     let faults = async {
-        for (victim, signal, progress) in [(0, Signal::KILL, goals / 3), (1, Signal::STOP, goals)] {
+        for (victim, (name, signal, progress)) in
+            [("killed", Signal::KILL, goals / 3), ("paused", Signal::STOP, goals)].into_iter().enumerate()
+        {
             until(|| marks.load(Relaxed) >= progress).await;
             nodes[victim].process.signal(signal);
             let struck = Instant::now();
@@ -110,7 +112,7 @@ async fn every_goal_finishes_and_nothing_is_lost_or_run_twice() {
             .await;
             until(|| count(left) == 0).await;
             println!(
-                "{signal:?}: all its sessions were taken over after {:.1?}, with {lease}",
+                "the {name} node's sessions were taken over after {:.1?}, with {lease}",
                 struck.elapsed()
             );
         }

@@ -24,7 +24,7 @@ use super::cluster::Cluster;
 use super::{Pending, Storage};
 use crate::error::{Error, Result};
 use crate::learning::layout::{SHARED_SKILLS, scope_of};
-use crate::learning::{Change, ChangeId, Edit, Layout, Source};
+use crate::learning::{Change, ChangeId, Content, Edit, Layout, Source};
 
 /// How often a change is planned again because a person saved one of its files meanwhile.
 const MAX_PLANS: u32 = 3;
@@ -230,7 +230,13 @@ impl Folder {
         let mut steps = Vec::new();
         for edit in edits {
             disk::clear_draft(&self.shared.root, &edit.path);
-            if disk::load(&self.shared.root, &edit.path).is_ok_and(|now| now == edit.after) {
+            // A new folder gets its permissions in a second step, which the crash may have come before.
+            let is_new_folder = |now: &Option<Content>| {
+                edit.before.is_none() && edit.is_of_folder() && now.as_ref().is_some_and(Content::is_folder)
+            };
+            if disk::load(&self.shared.root, &edit.path)
+                .is_ok_and(|now| now == edit.after || is_new_folder(&now))
+            {
                 steps.push((&*edit.path, edit.after.as_ref(), edit.before.as_ref()));
             }
         }

@@ -244,7 +244,7 @@ impl Bulk for Postgres {
     }
 
     fn load(&self, work: Work<Inventory>) -> Pending<Inventory> {
-        let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0; LOCK sessions, changes, files";
+        let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0; LOCK sessions, changes, files IN EXCLUSIVE MODE";
         self.node.spawn(|node| {
             node.run(
                 Some(begin),
