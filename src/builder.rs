@@ -131,7 +131,8 @@ impl RuntimeBuilder {
         let services = Services {
             folder,
             storage,
-            models: Models::new(self.models, &settings.base, environment, common),
+            models: Arc::new(Models::new(self.models, &settings.base, environment, common)),
+            purpose: Purpose::Main,
             seats: Seats::new(&settings.base.runtime),
             meter,
             home,

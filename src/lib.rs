@@ -7,6 +7,7 @@
 //! - [`Runtime`] owns the threads and the storage; a [`Profile`] is one user of it.
 //! - A [`Session`] is a stored conversation. Give it a message or a [`Goal`], and follow its [`Events`].
 //! - A profile learns into its [`Memory`] and [`Skills`]; [`Changes`] shows and undoes what it learned.
+//! - A [`Trial`] measures whether a skill helps.
 //! - Its [`Curator`] keeps that library small and current; [`Proposals`] are changes that wait for approval.
 //! - [`Tool`] and [`Model`] are the traits that a host implements; [`testing`] helps it test its own code.
 
@@ -50,11 +51,12 @@ pub use id::{Cursor, GoalId, SessionId};
 pub use learning::{
     ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, CuratorAction, CuratorActionKind,
     CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome,
-    SearchHit, Skill, SkillOrigin, SkillProblem, SkillState, Speaker, Spending, Work,
+    SearchHit, Skill, SkillOrigin, SkillProblem, SkillState, Speaker, Spending, TrackRecord, TrialArm,
+    TrialBaseline, TrialReport, TrialVerdict, Work,
 };
 pub use library::{Drift, Import, Installation};
 pub use model::{Model, Purpose, Request};
-pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills};
+pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills, Trial};
 pub use runtime::Runtime;
 /// Derives the schema of a [`Tool`]'s arguments.
 pub use schemars;

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Input, Limits};
 use crate::id::{GoalId, SessionId};
+use crate::learning::case::Case;
 use crate::model::Purpose;
 use crate::runtime::Core;
 use crate::subscription::Events;
@@ -223,8 +224,36 @@ impl Session {
         let protected = self.protect(goal.protect.clone()).await?;
         let limits =
             goal.budget.or(Limits { turns: settings.goals.max_turns.get(), tokens: None, time: None });
-        self.run(|waiter| Request::Run(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
-            .await
+        let case =
+            if settings.trials.record && !goal.checks.is_empty() { self.capture(&goal).await? } else { None };
+        let (waiter, outcome) = oneshot::channel();
+        let receipt = self
+            .submit(Request::Run(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
+            .await?;
+        if let Some((case, started)) = case.zip(receipt.goal)
+            && let Err(error) = services.storage.record_case(&self.slot.learner.name, started.id, case).await
+        {
+            self.warn_of_no_case(&error);
+        }
+        Ok(Running { outcome, turn: receipt.turn, _session: self.clone() })
+    }
+
+    /// The goal with the workspace as it is before any work.
+    async fn capture(&self, goal: &Goal) -> Result<Option<Case>> {
+        let (services, max_bytes) =
+            (self.core.services.clone(), self.slot.learner.settings.trials.max_case_bytes.get());
+        let workspace = Workspace::reopen(self.workspace(), services.home.clone(), &[]);
+        let captured =
+            self.slot.lane.blocking(move || workspace.capture(max_bytes, &services.secrets)).await?;
+        let (root, session) = (self.workspace().to_string_lossy().into_owned(), Some(self.id().clone()));
+        let files = captured.inspect_err(|cause| self.warn_of_no_case(cause)).ok();
+        Ok(files.map(|(files, _)| Case { goal: goal.clone(), root, files, session }))
+    }
+
+    fn warn_of_no_case(&self, cause: &dyn fmt::Display) {
+        self.slot.publish(|| EventKind::Warning {
+            message: format!("the workspace is not recorded as a case for trials: {cause}"),
+        });
     }
 
     async fn protect(&self, patterns: Vec<String>) -> Result<crate::goal::ProtectedFiles> {

@@ -36,7 +36,7 @@ async fn forked(world: &World) -> Agent {
 
 fn update(world: &World, file: &str, old: &str, new: &str) {
     let path = format!("skills/ops/deploy/{file}");
-    world.put(&path, std::fs::read_to_string(world.home.join(&path)).unwrap().replacen(old, new, 1));
+    world.put(&path, std::fs::read_to_string(world.files().join(&path)).unwrap().replacen(old, new, 1));
 }
 
 fn patch_file(file: &str, old: &str, new: &str) -> serde_json::Value {

@@ -40,3 +40,4 @@ mod skill_tools;
 mod support;
 mod terminal;
 mod tool_loop;
+mod trials;

@@ -82,7 +82,7 @@ async fn summarise(
         let reply = conversation
             .ask(Call::quiet(Purpose::Compression, &session.slot.learner.name, &session.slot.id))
             .await?;
-        session.note(Record::Spent(reply.usage));
+        session.spend(reply.usage);
         if reply.text.trim().is_empty() {
             return Err(Error::InvalidInput(
                 "the summary was empty; check `auxiliary.compression`".to_owned(),

@@ -34,7 +34,9 @@ pub(super) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> 
     }
     let (endpoint, settings) = (pass.endpoint()?, &learner.settings);
     overlaps.truncate(MAX_OVERLAPS);
-    let opening = prompts::consolidate(&index::render(skills, endpoint.room_for_output()), &overlaps);
+    let lessons = learner.with_library(|library| library.lessons()).await?;
+    let opening =
+        prompts::consolidate(&index::render(skills, endpoint.room_for_output()), &overlaps, &lessons);
     // Of the toolset only the built-in tools: a host's could write elsewhere.
     let tools = crate::tools::Toolbox::new(crate::tools::built_in())?
         .guarded_by(Whitelist::of(&["skills".to_owned()]));

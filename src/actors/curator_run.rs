@@ -1,4 +1,4 @@
-//! One run of the curator: the passes that need a model, each watched, and then one change.
+//! One run of the curator: the passes that need a model, each watched, then one change, and then any trials.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::background::{self, Leash, Mishap, Notes};
 use super::curator::Order;
 use super::learner::Learner;
-use super::{Services, consolidation, passes};
+use super::{Services, consolidation, passes, trial_pass};
 use crate::error::{Error, Result};
 use crate::id::{SessionId, random_name};
 use crate::learning::{ChangeActor, CuratorActionKind, CuratorRun, Source, Work};
@@ -95,7 +95,7 @@ pub(super) async fn run(
         let dispute = dispute.clone();
         *settlement = Some(pass.watched(|pass, leash| passes::settle(pass, leash, dispute)).await?);
     }
-    parts.extend([Part::Upstream(disputes), Part::Ageing]);
+    parts.extend([Part::Upstream(disputes), Part::Ageing(trial_pass::helpful(services, learner).await?)]);
 
     let usage = pass.notes.lock().usage;
     if !dry_run || usage.total() > 0 {
@@ -114,11 +114,16 @@ pub(super) async fn run(
         snapshot: None,
         usage,
     };
-    let run = learner.with_library(move |library| library.curate(&writer, parts, run)).await;
+    let own = writer.clone();
+    let run = learner.with_library(move |library| library.curate(&own, parts, run)).await;
     // Even a run that failed has had its turn, or it would pay for its model calls again and again.
     if !dry_run && (run.is_ok() || usage.total() > 0) {
         storage.mark(&learner.name, Mark::Curated(now.min(real_now))).await?;
         storage.clear_overlaps(&learner.name, if run.is_ok() { overlaps } else { Vec::new() }).await?;
     }
-    run
+    if settings.trials.auto && learning.enabled {
+        trial_pass::run(services, learner, writer, run?).await
+    } else {
+        run
+    }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler};
-use futures_util::FutureExt;
 use tokio::sync::{Semaphore, oneshot};
 use tracing::{Instrument, Span};
 
@@ -128,21 +127,11 @@ impl Case {
         let _slot = check_slots.acquire().await;
         // Both before and after: a check runs the agent's code, which may change a file or change it back.
         let before = self.verify_protected().await;
-        let shell = Shell {
-            folder: self.context.workspace(),
-            timeout: self.context.settings.goals.check_timeout.0,
-            room: (self.context.room / self.goal.checks.len()).clamp(1 << 10, MAX_CHECK_OUTPUT_BYTES),
-            secrets: &self.context.secrets,
-            commands: &self.context.commands,
-        };
+        let room = self.context.room / self.goal.checks.len();
         let mut results = Vec::new();
         for command in &self.goal.checks {
-            let arguments = serde_json::json!({"command": command}).to_string();
-            let (passed, output) = match self.context.approve("check", &arguments, true).await {
-                Ok(()) => shell.run(command).map(|finished| (finished.succeeded, finished.report())).await,
-                Err(refusal) => (false, refusal),
-            };
-            results.push(CheckResult { check: command.clone(), passed, output });
+            let refused = |output| CheckResult { check: command.clone(), passed: false, output };
+            results.push(run_check(&self.context, command, room).await.unwrap_or_else(refused));
         }
         results.extend(match before {
             Some(damaged) if !damaged.passed => Some(damaged),
@@ -213,6 +202,24 @@ impl Case {
         );
         Assessment { usage, ..Assessment::failed_open(JudgeFailure::CutOff, message) }
     }
+}
+
+/// Keeps about `room` bytes of the output. The error is why it may not run.
+pub(super) async fn run_check(
+    context: &ToolContext,
+    command: &str,
+    room: usize,
+) -> Result<CheckResult, String> {
+    context.approve("check", &serde_json::json!({"command": command}).to_string(), true).await?;
+    let shell = Shell {
+        folder: context.workspace(),
+        timeout: context.settings.goals.check_timeout.0,
+        room: room.clamp(1 << 10, MAX_CHECK_OUTPUT_BYTES),
+        secrets: &context.secrets,
+        commands: &context.commands,
+    };
+    let finished = shell.run(command).await;
+    Ok(CheckResult { check: command.to_owned(), passed: finished.succeeded, output: finished.report() })
 }
 
 fn failure(kind: ModelErrorKind, detail: &str) -> Assessment {

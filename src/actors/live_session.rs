@@ -16,6 +16,7 @@ use super::compaction::{self, Cause};
 use super::letter::Reply;
 use super::main_agent::Receipt;
 use super::review_trigger::ReviewTrigger;
+use super::skill_watch::SkillWatch;
 use super::slot::{Slot, Waiter};
 use super::tool_loop::Thread;
 use crate::error::{Error, Result};
@@ -46,6 +47,7 @@ struct Log {
     /// As it was before the latest record, while that is a user's message.
     before_message: Option<Box<Conversation>>,
     trigger: ReviewTrigger,
+    skills: SkillWatch,
     title: String,
     /// Records that the journal has not been given yet.
     staged: Vec<u8>,
@@ -85,6 +87,7 @@ impl LiveSession {
         let mut log = Log {
             conversation,
             trigger,
+            skills: SkillWatch::default(),
             before_message: None,
             title: String::new(),
             staged: Vec::new(),
@@ -151,6 +154,14 @@ impl LiveSession {
         });
     }
 
+    /// Counts tokens that no reply stands for.
+    pub(super) fn spend(&self, usage: Usage) {
+        self.note(Record::Spent(usage));
+        if self.slot.family.depth > 0 {
+            self.slot.family.purse.lock().spent += usage;
+        }
+    }
+
     /// Answers a command once everything before it is stored.
     pub(super) fn acknowledge(&self, waiter: Waiter<Receipt>, letter: Option<i64>, receipt: Receipt) {
         let mut log = self.log.borrow_mut();
@@ -187,7 +198,8 @@ impl LiveSession {
                 review: log.trigger.take_staged(),
                 replies: std::mem::take(&mut log.replies),
             };
-            log.last_commit = self.journal.append(batch).shared();
+            let appended = self.journal.append(batch);
+            log.last_commit = log.skills.observe_after(appended, &self.slot).shared();
         }
         let (session, commit, stored) = (self.clone(), log.last_commit.clone(), log.length);
         async move { commit.await.map(|()| session.deliver(stored)) }
@@ -273,6 +285,7 @@ impl Log {
     fn absorb(&mut self, record: Record, state: &SessionState) {
         self.length += 1;
         self.trigger.absorb(&record);
+        self.skills.absorb(&record, state, self.length > self.flushed);
         match &record {
             Record::Message(message) if self.title.is_empty() => {
                 self.title = one_line(message.text(), TITLE_CHARACTERS);

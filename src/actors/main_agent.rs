@@ -25,7 +25,6 @@ use crate::goal::{
     MAX_QUEUED_MESSAGES, Record, Recovery, Refusal,
 };
 use crate::library::Writer;
-use crate::model::Purpose;
 use crate::storage::cluster::under;
 use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{Message, SessionUsage, ToolCall, Turn};
@@ -360,7 +359,7 @@ impl MainAgent {
             let tool_loop = ToolLoop {
                 tools: &tools,
                 context: &context,
-                purpose: Purpose::Main,
+                purpose: session.services.purpose,
                 max_iterations,
                 observer: &|progress| slot.publish_some(|| EventKind::of_progress(&progress)),
                 on_call: &|call| {

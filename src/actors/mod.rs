@@ -15,6 +15,7 @@ mod letter;
 mod live_session;
 mod main_agent;
 mod memory_store;
+mod opening;
 mod passes;
 mod review_agent;
 mod review_run;
@@ -22,12 +23,16 @@ mod review_supervisor;
 mod review_trigger;
 mod seats;
 mod skill_store;
+mod skill_watch;
 mod slot;
+mod stage;
 mod stranded;
 mod supervisor;
 mod sweep;
 mod threads;
 mod tool_loop;
+mod trial;
+mod trial_pass;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -39,16 +44,18 @@ pub(crate) use drafting::draft_goal;
 pub(crate) use forwarding::{answer, load, submit};
 pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
+pub(crate) use opening::header;
 pub(crate) use review_supervisor::{catch_up, review_now, start_due_reviews};
 pub(crate) use seats::Seats;
 pub(crate) use slot::{Directory, Slot};
 pub(crate) use supervisor::open;
 pub(crate) use threads::Threads;
+pub(crate) use trial::{Ration, TrialOrder};
 
 use crate::clock::Clock;
 use crate::id::SessionId;
 use crate::library::Writer;
-use crate::model::Models;
+use crate::model::{Models, Purpose};
 use crate::secrets::Secrets;
 use crate::stats::Meter;
 use crate::storage::Storage;
@@ -61,7 +68,9 @@ pub(crate) struct Services {
     pub(crate) home: Arc<Path>,
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) folder: Arc<Folder>,
-    pub(crate) models: Models,
+    pub(crate) models: Arc<Models>,
+    /// What its sessions' own turns are: `Main`, or on a trial's stage `Trial`.
+    pub(crate) purpose: Purpose,
     pub(crate) tools: Toolbox,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) clock: Clock,
@@ -80,6 +89,11 @@ pub(crate) struct Services {
 const READ_ATTEMPTS: u32 = 900;
 
 impl Services {
+    /// The model that a profile's trials run on, if one is set.
+    pub(crate) fn trial_model(&self, settings: &crate::config::Settings) -> Option<String> {
+        self.models.endpoint(settings, Purpose::Trial, None).ok().map(|endpoint| endpoint.name().to_owned())
+    }
+
     /// For a session at work, which would rather wait for a cluster's database than fail.
     async fn reread(
         &self,

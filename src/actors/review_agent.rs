@@ -217,6 +217,7 @@ impl Assignment {
                 && change.session.is_some()
                 && !change.paths.iter().any(|path| path.contains("/threads/"))
         });
+        let lessons = self.learner.with_library(|library| library.lessons()).await?;
         let memory = self.learner.recall(scope.thread.clone()).await?;
         Ok(self.services.secrets.redact(prompts::review(&ReviewBrief {
             focus: self.focus,
@@ -225,6 +226,7 @@ impl Assignment {
             toolsets: &self.toolsets(),
             memory: &memory.entries,
             undone: &undone,
+            lessons: &lessons,
             memory_instruction: scope.instruction.as_deref(),
         })))
     }

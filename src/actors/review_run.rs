@@ -13,7 +13,7 @@ use super::slot::Slot;
 use crate::clock::later;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
-use crate::learning::{Review, ReviewOutcome, Work};
+use crate::learning::{Focus, Review, ReviewOutcome, Work};
 use crate::prompts;
 use crate::storage::Settlement;
 use crate::transcript::ModelErrorKind;
@@ -29,8 +29,12 @@ pub(super) async fn run(
     slot: Arc<Slot>,
     snapshot: Option<Snapshot>,
     in_brief: bool,
+    asked: Option<Focus>,
 ) -> Result<Option<Review>> {
     let (storage, session, learner) = (services.storage.clone(), slot.id.clone(), slot.learner.clone());
+    if let Some(focus) = asked {
+        storage.request_review(&learner.name, &session, focus).await?;
+    }
     let claimed = storage.claim_review(&session).await?;
     let Some((job, focus)) = claimed.and_then(|job| job.focus().map(|focus| (job, focus))) else {
         return Ok(None);

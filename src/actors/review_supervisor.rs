@@ -14,7 +14,7 @@ use super::slot::{Slot, Waiter};
 use super::{Services, review_run};
 use crate::error::{Error, Result};
 use crate::id::SessionId;
-use crate::learning::Review;
+use crate::learning::{Focus, Review};
 
 const MAX_WAITING: usize = 1024;
 /// A review that waits behind more than this many reads its session from the journal.
@@ -29,6 +29,8 @@ pub(super) struct Due {
     pub(super) snapshot: Option<Snapshot>,
     /// Whether it reads only a digest of the new turns.
     pub(super) in_brief: bool,
+    /// Makes all its finished turns due, just before it runs: any earlier, another run could take them.
+    pub(super) asked: Option<Focus>,
     pub(super) waiters: Vec<Waiter<Option<Review>>>,
 }
 
@@ -135,6 +137,7 @@ impl ReviewSupervisor {
     fn enqueue(&mut self, mut due: Due) {
         if let Some(earlier) = self.waiting.get_mut(&due.slot.id) {
             earlier.snapshot = earlier.snapshot.take().map(|old| due.snapshot.unwrap_or(old));
+            earlier.asked = earlier.asked.or(due.asked);
             earlier.waiters.retain(|waiter| !waiter.is_closed());
             return earlier.waiters.append(&mut due.waiters);
         }
@@ -166,10 +169,14 @@ impl ReviewSupervisor {
         }
     }
 
-    fn start(&mut self, Due { services, slot, snapshot, in_brief, waiters }: Due, ctx: &mut Context<Self>) {
+    fn start(
+        &mut self,
+        Due { services, slot, snapshot, in_brief, asked, waiters }: Due,
+        ctx: &mut Context<Self>,
+    ) {
         let (id, profile) = (slot.id.clone(), slot.learner.name.clone());
         self.running.insert(id.clone());
-        let task = actix::spawn(review_run::run(services, slot, snapshot, in_brief));
+        let task = actix::spawn(review_run::run(services, slot, snapshot, in_brief, asked));
         ctx.spawn(task.into_actor(self).map(move |ended, supervisor, ctx| {
             let ended: Result<Option<Review>> = ended.unwrap_or(Err(Error::Crashed));
             supervisor.running.remove(&id);
@@ -201,6 +208,7 @@ impl ReviewSupervisor {
                     slot,
                     snapshot: None,
                     in_brief: false,
+                    asked: None,
                     waiters: Vec::new(),
                 });
             }
@@ -216,7 +224,7 @@ impl Activity {
                 let open = self.watchers.iter_mut().filter(|(_, ended)| ended.len() < MAX_REPORTED);
                 open.for_each(|(_, ended)| ended.extend(review.clone()));
             }
-            Err(Error::Busy(_)) => {}
+            Err(Error::Busy(_) | Error::SessionNotFound(_)) => {}
             Err(error) => {
                 // The job is still due and not backing off, so fetching again would spin.
                 self.backlog = false;
@@ -230,6 +238,7 @@ impl Activity {
 pub(crate) async fn review_now(
     services: &Arc<Services>,
     slot: Arc<Slot>,
+    focus: Focus,
     in_brief: bool,
 ) -> Result<Option<Review>> {
     let (waiter, ended) = oneshot::channel();
@@ -238,6 +247,7 @@ pub(crate) async fn review_now(
         slot,
         snapshot: None,
         in_brief,
+        asked: Some(focus),
         waiters: vec![waiter],
     });
     ended.await.unwrap_or(Err(Error::ShutDown))

@@ -85,6 +85,7 @@ impl ReviewTrigger {
                 slot: slot.clone(),
                 snapshot,
                 in_brief: false,
+                asked: None,
                 waiters: Vec::new(),
             });
         }

@@ -27,7 +27,7 @@ use crate::event::EventKind;
 use crate::goal::{Input, Record, Recovery};
 use crate::learning::{ChangeActor, Source};
 use crate::library::Writer;
-use crate::model::{Conversation, Purpose};
+use crate::model::Conversation;
 use crate::storage::{Batch, Header, Journal, StoredSession};
 use crate::text;
 use crate::tools::ToolContext;
@@ -210,7 +210,7 @@ impl Supervisor {
                     return Err(Error::InvalidInput(cause));
                 }
             };
-            let endpoint = services.models.endpoint(settings, Purpose::Main, None)?;
+            let endpoint = services.models.endpoint(settings, services.purpose, None)?;
             slot.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
             let source = Source { session: Some(slot.id.clone()), ..Source::of(ChangeActor::Agent) };
             let writer = Writer::new(source, header.scope.thread.clone());

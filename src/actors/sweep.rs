@@ -44,9 +44,9 @@ pub(super) async fn run(services: &Arc<Services>, learner: &Arc<Learner>) -> Res
             if background::allowance(services, learner).await? == 0 {
                 break;
             }
-            storage.request_review(profile, &session.id, focus).await?;
+
             let slot = services.sessions.slot(learner, session.id, &learner.lane);
-            match review_supervisor::review_now(services, slot, true).await {
+            match review_supervisor::review_now(services, slot, focus, true).await {
                 Err(Error::Busy(_)) => {}
                 ended => reviews.extend(ended?),
             }

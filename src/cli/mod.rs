@@ -20,6 +20,7 @@ mod skills;
 mod storage;
 #[cfg(feature = "server")]
 mod tokens;
+mod trial;
 mod work;
 
 use std::process::ExitCode;

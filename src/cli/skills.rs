@@ -7,9 +7,9 @@ use sedulo::{Profile, Skill, SkillProblem};
 use serde::Serialize;
 
 use super::args::Global;
-use super::changes;
 use super::exit::{Exit, Outcome};
 use super::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, brief, count, word};
+use super::{changes, trial};
 
 #[derive(Args)]
 pub struct SkillsArgs {
@@ -37,6 +37,8 @@ enum SkillsCommand {
     },
     /// Explain everything that is odd about their files; exits 1 if a skill cannot be loaded
     Check,
+    /// Measure whether one helps, with pairs of goal sessions
+    Trial(trial::TrialArgs),
     /// Exempt one from archiving
     Pin(Named),
     /// Take a pin away
@@ -98,11 +100,17 @@ pub async fn run(global: &Global, profile: &Profile, args: SkillsArgs) -> Outcom
                 output::json(&Shown { skill, content });
             } else {
                 Stream::Err.line(DIM, &format!("{} · {}", word(&skill.origin), skill.path.display()));
+                let tried = skill.trial.as_ref().map(|trial| format!("trial: {trial}"));
+                tried
+                    .into_iter()
+                    .chain(trial::observed(skill.observed))
+                    .for_each(|line| Stream::Err.line(DIM, &line));
                 Stream::Out.line(PLAIN, content.trim_end());
             }
             return Ok(Exit::Done);
         }
         SkillsCommand::Check => return Ok(check(global, &skills.check().await?, skills.list().await?.len())),
+        SkillsCommand::Trial(args) => return trial::run(global, &skills, args).await,
         SkillsCommand::Install { source, skill } => {
             let installed = skills.install(&source, skill.as_deref()).await?;
             installed.warnings.iter().for_each(|warning| output::warn(warning));
@@ -125,12 +133,24 @@ pub fn list(skills: &[Skill]) {
     let width = skills.iter().map(|skill| skill.name.chars().count()).max().unwrap_or(0).clamp(4, 40);
     Stream::Out.line(
         BOLD,
-        &format!("{:width$}  {:9}  {:11}  {:>4}  DESCRIPTION", "NAME", "ORIGIN", "STATE", "USES"),
+        &format!(
+            "{:width$}  {:9}  {:11}  {:>4}  {:8}  DESCRIPTION",
+            "NAME", "ORIGIN", "STATE", "USES", "TRIAL"
+        ),
     );
     for skill @ Skill { name, uses, .. } in skills {
         let state = if skill.pinned { "pinned".to_owned() } else { word(&skill.state) };
         let (origin, description) = (word(&skill.origin), brief(&skill.description, 60));
-        Stream::Out.line(PLAIN, &format!("{name:width$}  {origin:9}  {state:11}  {uses:4}  {description}"));
+        Stream::Out.line(
+            PLAIN,
+            &format!(
+                "{name:width$}  {origin:9}  {state:11}  {uses:4}  {:8}  {description}",
+                trial::verdict(skill)
+            ),
+        );
+        trial::observed(skill.observed)
+            .into_iter()
+            .for_each(|line| Stream::Out.line(DIM, &format!("  {line}")));
         skill.shadows.iter().for_each(|path| Stream::Out.line(DIM, &format!("  shadows {}", path.display())));
     }
 }

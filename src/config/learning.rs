@@ -1,6 +1,6 @@
 //! The settings of memory, skills and what is learned in the background.
 
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -52,6 +52,16 @@ section!(CuratorSettings {
     keep_snapshots: NonZeroUsize = positive!(5),
     max_iterations: NonZeroU32 = positive!(64),
     timeout: Seconds = Seconds::new(1800),
+});
+
+section!(TrialSettings {
+    record: bool = false,
+    auto: bool = false,
+    max_pairs: NonZeroU32 = positive!(20),
+    max_turns: NonZeroU32 = positive!(5),
+    max_tokens: NonZeroU64 = positive!(2_000_000),
+    max_concurrent_pairs: NonZeroU32 = positive!(4),
+    max_case_bytes: NonZeroU64 = positive!(20 << 20),
 });
 
 section!(LearningSettings {
@@ -114,7 +124,7 @@ impl Settings {
     }
 
     /// Whether each behaviour runs unasked.
-    pub(crate) fn switches(&self) -> [(&'static str, bool); 8] {
+    pub(crate) fn switches(&self) -> [(&'static str, bool); 9] {
         let (learning, curator, reviews) = (&self.learning, &self.curator, self.review_focus().is_some());
         let switches = [
             ("review", learning.review && reviews),
@@ -122,6 +132,7 @@ impl Settings {
             ("skill_learning", learning.skills && (learning.review || learning.sweep)),
             ("curator", curator.enabled),
             ("consolidation", curator.enabled && curator.consolidate),
+            ("trials", curator.enabled && self.trials.auto),
             ("memory_consolidation", curator.enabled && learning.memory_consolidation),
             ("workspace_tidy", curator.enabled && learning.workspace_tidy),
             ("instruction_proposals", curator.enabled && learning.instruction_proposals),

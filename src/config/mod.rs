@@ -41,7 +41,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use amend::{Amendment, file_name, is_key};
 pub(crate) use layers::{Environment, Loaded, load};
-use learning::{CuratorSettings, LearningSettings, MemorySettings, ReviewSettings, SkillSettings};
+use learning::{
+    CuratorSettings, LearningSettings, MemorySettings, ReviewSettings, SkillSettings, TrialSettings,
+};
 pub(crate) use mcp::{McpServers, McpSettings};
 pub(crate) use model::{MaxTokensField, ModelSettings, Provider, ReasoningReplay};
 pub(crate) use seconds::Seconds;
@@ -58,6 +60,7 @@ pub(crate) struct Settings {
     pub(crate) skills: SkillSettings,
     pub(crate) review: ReviewSettings,
     pub(crate) curator: CuratorSettings,
+    pub(crate) trials: TrialSettings,
     pub(crate) learning: LearningSettings,
     pub(crate) terminal: TerminalSettings,
     pub(crate) compression: CompressionSettings,

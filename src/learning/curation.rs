@@ -65,6 +65,10 @@ pub enum CuratorActionKind {
     Conflict,
     /// Memory, notes or instructions were rewritten.
     Rewritten,
+    /// A skill was tried, and stays.
+    Tried,
+    /// A change to a skill proved harmful, and was taken back.
+    Reverted,
     /// Something was left as it is.
     Skipped,
     /// A part of the run failed, and the rest went on.
@@ -136,6 +140,8 @@ pub enum Work {
     Sweep,
     /// Runs of the curator.
     Curator,
+    /// The trials that the curator runs.
+    Trial,
 }
 
 /// What one kind of background work has cost a profile. Days are UTC.

@@ -112,7 +112,7 @@ pub(crate) fn relocate(files: &Files, spellings: &[String], to: &str) -> Files {
 }
 
 /// Only where `from` is the start of a path: not within a longer one, nor the start of a longer name.
-fn replace_path(text: &str, from: &str, to: &str) -> String {
+pub(super) fn replace_path(text: &str, from: &str, to: &str) -> String {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
     let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
     for (at, _) in text.match_indices(from) {

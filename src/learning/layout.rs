@@ -6,6 +6,8 @@ use super::{ChangeActor, MemoryTarget};
 
 /// The skills that people installed, which all profiles share.
 pub(crate) const SHARED_SKILLS: &str = "skills";
+/// A project's own skills, from its workspace.
+pub(crate) const WORKSPACE_SKILLS: &str = ".agents/skills";
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
 #[derive(Clone, Debug)]
@@ -55,6 +57,11 @@ impl Layout {
 
     pub(crate) fn records(&self) -> String {
         format!("{}/records", self.root)
+    }
+
+    /// The evidence against what trials have retired.
+    pub(crate) fn harms(&self) -> String {
+        format!("{}/harms", self.records())
     }
 
     pub(crate) fn record(&self, skill: &str) -> String {

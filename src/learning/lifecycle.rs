@@ -15,6 +15,17 @@ pub(crate) struct Thresholds {
     pub(crate) archive_days: u32,
 }
 
+impl Thresholds {
+    /// For a skill that a trial has shown to help.
+    pub(crate) fn slowed(self) -> Self {
+        const FACTOR: u32 = 3;
+        Self {
+            stale_days: self.stale_days.saturating_mul(FACTOR),
+            archive_days: self.archive_days.saturating_mul(FACTOR),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     /// It has been unused since then.

@@ -1,5 +1,6 @@
 //! The rules of learning. Plain data and pure functions: no I/O, no clock, no actors.
 
+pub(crate) mod case;
 mod change;
 mod counters;
 mod curation;
@@ -17,7 +18,9 @@ pub(crate) mod preservation;
 mod proposal;
 pub(crate) mod recall;
 mod review;
+mod score;
 mod skill;
+pub(crate) mod trial;
 pub(crate) mod undo;
 mod yaml;
 
@@ -32,5 +35,7 @@ pub use proposal::{Citation, Proposal, ProposalId};
 pub use recall::{SearchHit, Speaker};
 pub(crate) use review::{Cursors, Focus, Job};
 pub use review::{Review, ReviewOutcome};
+pub use score::TrialVerdict;
 pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};
 pub use skill::{Skill, SkillOrigin, SkillProblem, SkillState};
+pub use trial::{TrackRecord, TrialArm, TrialBaseline, TrialReport};

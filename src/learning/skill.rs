@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ChangeActor;
 use super::fork::Fork;
+use super::{ChangeActor, TrackRecord, TrialReport};
 
 /// A skill in the library.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -40,6 +40,10 @@ pub struct Skill {
     /// The folders of skills with the same name, which this one hides.
     #[serde(serialize_with = "all_lossy")]
     pub shadows: Vec<PathBuf>,
+    /// Its latest trial, if it has had one.
+    pub trial: Option<TrialReport>,
+    /// How the real goals that loaded it have ended.
+    pub observed: TrackRecord,
 }
 
 /// Where a [`Skill`] came from.

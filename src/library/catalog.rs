@@ -10,12 +10,11 @@ use super::Library;
 use super::discover::{Found, Search};
 use crate::error::{Error, Result};
 use crate::learning::frontmatter::Document;
-use crate::learning::layout::{SHARED_SKILLS, SKILL_FILE, stem};
+use crate::learning::layout::{SHARED_SKILLS, SKILL_FILE, WORKSPACE_SKILLS, stem};
 use crate::learning::{Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState, SkillUsage};
 use crate::storage::folder::{Draft, read_file, wait};
 use crate::text::{self, one_line};
 
-const WORKSPACE_SKILLS: &str = ".agents/skills";
 const MAX_RECORD_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -277,5 +276,7 @@ pub(super) fn describe(
         last_used: usage.last_used,
         aliases: record.aliases.clone(),
         shadows: Vec::new(),
+        trial: None,
+        observed: Default::default(),
     }
 }

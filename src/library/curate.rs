@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::retire::Retirement;
 use super::staging::Staging;
 use super::tidy::{INSTRUCTIONS, Rewrite};
 use super::upstream::Settlements;
@@ -20,7 +21,9 @@ pub(crate) enum Part {
     Tidying(Rewrite),
     Instructions(Rewrite),
     Upstream(Settlements),
-    Ageing,
+    /// With the skills that a trial has shown to help.
+    Ageing(Vec<String>),
+    Retirement(Box<Retirement>),
 }
 
 impl Part {
@@ -28,19 +31,20 @@ impl Part {
     pub(crate) const TIDYING: &str = "tidying";
     pub(crate) const INSTRUCTIONS: &str = INSTRUCTIONS;
 
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         match self {
             Self::Consolidation(_) => Self::CONSOLIDATION,
             Self::Tidying(_) => Self::TIDYING,
             Self::Instructions(_) => Self::INSTRUCTIONS,
             Self::Upstream(_) => "upstream updates",
-            Self::Ageing => "ageing",
+            Self::Ageing(_) => "ageing",
+            Self::Retirement(retirement) => &retirement.target,
         }
     }
 }
 
 impl Library {
-    /// Completes `run`. A dry run goes the same way, and stops before each write.
+    /// Adds a step to `run`. A dry run goes the same way, and stops before each write.
     pub(crate) fn curate(
         &self,
         writer: &Writer,
@@ -51,14 +55,15 @@ impl Library {
         let (now, batch) = (run.at, writer.source.batch.clone().unwrap_or_default());
         let (mut actions, draft) = self.folder.rehearse(|draft| self.draft_parts(draft, &direct, now))?;
         if !run.dry_run && draft.changed().next().is_some() {
-            run.snapshot = Some(self.snapshot()?);
+            run.snapshot = Some(run.snapshot.map_or_else(|| self.snapshot(), Ok)?);
             // Stored first, so that the snapshot of a run that a crash cuts off can still be found.
             wait(self.storage.record_run(&self.profile, &batch, &run))?;
             let writer = Writer {
                 approved: direct.iter().any(|part| matches!(part, Part::Tidying(_) | Part::Instructions(_))),
                 ..writer.clone()
             };
-            (actions, run.id) = self.change(&writer, |draft| self.draft_parts(draft, &direct, now))?;
+            let (done, id) = self.change(&writer, |draft| self.draft_parts(draft, &direct, now))?;
+            (actions, run.id) = (done, run.id.or(id));
             self.prune_snapshots();
         }
         run.actions.extend(actions);
@@ -88,7 +93,7 @@ impl Library {
     fn must_wait(&self, part: &Part) -> bool {
         let learning = &self.settings.learning;
         // Ageing learns nothing, and a proposal to archive could outlive the disuse that it rests on.
-        (learning.approval && !matches!(part, Part::Ageing))
+        (learning.approval && !matches!(part, Part::Ageing(_)))
             || match part {
                 Part::Tidying(rewrite) => {
                     !rewrite.is_lossless || (rewrite.changes_instructions && learning.hold_instructions)
@@ -106,7 +111,8 @@ impl Library {
                 Part::Consolidation(staging) => self.land(draft, staging),
                 Part::Tidying(rewrite) | Part::Instructions(rewrite) => self.rewrite(draft, rewrite),
                 Part::Upstream(settled) => self.merge_forks(draft, &catalog, &mut settled.clone()),
-                Part::Ageing => Ok(self.age(draft, &catalog, now)),
+                Part::Ageing(helpful) => Ok(self.age(draft, &catalog, helpful, now)),
+                Part::Retirement(retirement) => self.retire(draft, &catalog, retirement),
             });
             actions.extend(
                 done.unwrap_or_else(|error| {
@@ -118,7 +124,13 @@ impl Library {
         Ok(actions)
     }
 
-    fn age(&self, draft: &mut Draft, catalog: &Catalog, now: Timestamp) -> Vec<CuratorAction> {
+    fn age(
+        &self,
+        draft: &mut Draft,
+        catalog: &Catalog,
+        helpful: &[String],
+        now: Timestamp,
+    ) -> Vec<CuratorAction> {
         let curator = &self.settings.curator;
         let limits = Thresholds {
             stale_days: curator.stale_after_days.get(),
@@ -126,6 +138,7 @@ impl Library {
         };
         let mut actions = Vec::new();
         for entry in catalog.entries() {
+            let limits = if helpful.contains(&entry.skill.name) { limits.slowed() } else { limits };
             let (skill, due) = (&entry.skill, lifecycle::next(&entry.record, &entry.usage, limits, now));
             let Some(((step, days), folder)) = due.zip(self.own_folder(skill)) else { continue };
             let aged = draft.attempt(|draft| match step {

@@ -1,6 +1,8 @@
 //! One profile's memory and skills on disk: reading them, and drafting every change to them. All of it blocks.
 
+mod cases;
 mod catalog;
+mod comparison;
 mod curate;
 mod discover;
 mod drift;
@@ -12,6 +14,7 @@ mod manage;
 mod memory;
 mod proposals;
 mod recall;
+mod retire;
 mod shelve;
 mod skill_file;
 mod snapshot;
@@ -28,6 +31,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use catalog::Catalog;
+pub(crate) use comparison::{Comparison, OWN_FOLDER, Side};
 pub(crate) use curate::Part;
 pub use drift::Drift;
 pub use hermes::Import;
@@ -36,6 +40,7 @@ pub(crate) use manage::SkillEdit;
 pub(crate) use memory::{MemoryOutcome, Recollection, read_instructions};
 pub(crate) use proposals::MAX_PROPOSALS;
 pub(crate) use recall::Inquiry;
+pub(crate) use retire::{Retirement, Revision};
 pub(crate) use shelve::Shelving;
 pub(crate) use staging::Staging;
 pub(crate) use tidy::{Papers, Reach, Rewrite};

@@ -93,7 +93,7 @@ impl Library {
         draft.write(&format!("{place}.json"), pretty_json(label)).map(|()| place)
     }
 
-    fn restore(&self, draft: &mut Draft, name: &str, present: Option<&Skill>) -> Result<()> {
+    pub(super) fn restore(&self, draft: &mut Draft, name: &str, present: Option<&Skill>) -> Result<()> {
         let (name, record) = match (present, self.latest_archived(name)) {
             (Some(skill), _) if skill.state == SkillState::Archived => {
                 (skill.name.clone(), self.record(draft, &skill.name)?)

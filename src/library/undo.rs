@@ -36,7 +36,7 @@ impl Library {
     }
 }
 
-fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
+pub(super) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
     let conflict = |path: &str, cause: &str| Error::Conflict(format!("in {path}, {cause}"));
     for edit in edits {
         let current = draft.get(&edit.path)?;

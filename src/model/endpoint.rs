@@ -212,7 +212,10 @@ impl Endpoint {
         let wrong_address = kind == ModelErrorKind::Unreachable && !self.has_answered.load(Relaxed);
         if !kind.is_transient() {
             0
-        } else if wrong_address || kind == ModelErrorKind::EmptyAnswer || call.purpose != Purpose::Main {
+        } else if wrong_address
+            || kind == ModelErrorKind::EmptyAnswer
+            || !matches!(call.purpose, Purpose::Main | Purpose::Trial)
+        {
             self.max_retries.min(FEW_RETRIES)
         } else {
             self.max_retries

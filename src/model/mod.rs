@@ -68,6 +68,8 @@ pub enum Purpose {
     Curator,
     /// Summarising a conversation to make room.
     Compression,
+    /// A session of a trial. It goes to the main model.
+    Trial,
 }
 
 impl Purpose {
@@ -78,6 +80,7 @@ impl Purpose {
             Self::Review => "review",
             Self::Curator => "curator",
             Self::Compression => "compression",
+            Self::Trial => "trial",
         }
     }
 

@@ -55,7 +55,7 @@ impl Models {
         name: Option<&str>,
     ) -> Result<Arc<Endpoint>> {
         let (section, own) = section(settings, purpose);
-        let names_server = purpose != Purpose::Main && (own.provider.is_some() || own.base_url.is_some());
+        let names_server = section != "model" && (own.provider.is_some() || own.base_url.is_some());
         let hosted = self.hosted.get(&purpose).or(self.hosted.get(&Purpose::Main).filter(|_| !names_server));
         match (hosted, name) {
             (Some(endpoint), Some(name)) if name != endpoint.name() => Err(Error::InvalidInput(format!(
@@ -92,7 +92,7 @@ impl Models {
 
 fn section(settings: &Settings, purpose: Purpose) -> (&'static str, &ModelSettings) {
     match purpose {
-        Purpose::Main => ("model", &settings.model),
+        Purpose::Main | Purpose::Trial => ("model", &settings.model),
         Purpose::Judge => ("auxiliary.goal_judge", &settings.auxiliary.goal_judge),
         Purpose::Curator => ("auxiliary.curator", &settings.auxiliary.curator),
         Purpose::Compression => ("auxiliary.compression", &settings.auxiliary.compression),

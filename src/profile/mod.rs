@@ -4,10 +4,10 @@ mod changes;
 mod curator;
 mod doctor;
 mod memory;
-mod opening;
 mod proposals;
 mod reviews;
 mod skills;
+mod trial;
 
 use std::fmt;
 use std::path::Path;
@@ -19,6 +19,7 @@ pub use doctor::Finding;
 pub use memory::Memory;
 pub use proposals::Proposals;
 pub use skills::Skills;
+pub use trial::Trial;
 
 use crate::actors::{self, Learner, Slot};
 use crate::error::{Error, Result};
@@ -102,7 +103,9 @@ impl Profile {
         // Before anything is stored, so that a missing model leaves no empty session behind.
         services.models.endpoint(&self.learner.settings, Purpose::Main, None)?;
         let slot = self.slot(SessionId::random());
-        let (header, warnings) = self.header(slot.id.clone(), workspace.as_ref()).await?;
+        let (header, warnings) =
+            actors::header(services, &slot, workspace.as_ref(), &self.scope, self.instructions.as_deref())
+                .await?;
         slot.warnings.get_or_init(|| warnings);
         actors::open(services, &slot, header).await?;
         Ok(Session::new(self.core.clone(), slot))

@@ -18,8 +18,9 @@ impl Profile {
     pub async fn review(&self, session: impl Into<SessionId>) -> Result<Option<Review>> {
         let (services, id, focus) = (&self.core.services, session.into(), self.focus()?);
         services.models.endpoint(&self.learner.settings, Purpose::Review, None)?;
-        services.storage.request_review(self.name(), &id, focus).await?;
-        actors::review_now(services, self.slot(id), false).await
+        // First, since the supervisor knows a review by its session alone.
+        self.session_info(&id).await?;
+        actors::review_now(services, self.slot(id), focus, false).await
     }
 
     /// Lets the reviews and scheduled work that are due run to their end, and gives the reviews that ended meanwhile. Call it before a

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::Profile;
+use super::{Profile, Trial};
 use crate::error::Result;
 use crate::learning::{ChangeActor, ChangeId, Skill, SkillProblem, SkillState};
-use crate::library::{Drift, Installation, Shelving};
+use crate::library::{Catalog, Drift, Installation, Library, Shelving};
 
 /// The skills that a profile's sessions can load. Made by [`Profile::skills`].
 ///
@@ -25,17 +25,12 @@ impl Skills {
 
     /// The skills on offer, by name, and then any quarantined forks.
     pub async fn list(&self) -> Result<Vec<Skill>> {
-        self.profile
-            .learner
-            .with_catalog(self.workspace.clone(), |_, all| {
-                Ok(all.offered().chain(&all.quarantined).cloned().collect())
-            })
-            .await
+        self.with_standing(|_, all| Ok(all.offered().chain(&all.quarantined).cloned().collect())).await
     }
 
     /// The skills that are put away.
     pub async fn archived(&self) -> Result<Vec<Skill>> {
-        let reading = self.profile.learner.with_catalog(self.workspace.clone(), |library, catalog| {
+        let reading = self.with_standing(|library, catalog| {
             let hidden = catalog.all().filter(|skill| skill.state == SkillState::Archived).cloned();
             Ok(hidden.chain(library.archived()?.0).collect())
         });
@@ -56,7 +51,13 @@ impl Skills {
         let reading = self.profile.learner.with_catalog(self.workspace.clone(), move |library, catalog| {
             library.read_skill(&catalog, &name, file.as_deref())
         });
-        reading.await
+        let (skill, text) = reading.await?;
+        Ok((self.with_standing(|_, _| Ok(vec![skill])).await?.remove(0), text))
+    }
+
+    /// Prepares a trial, which measures whether the skill helps.
+    pub fn trial(&self, name: &str) -> Trial {
+        Trial::new(self.clone(), name)
     }
 
     /// How a fork differs from its original. `None` for any other skill.
@@ -103,6 +104,18 @@ impl Skills {
     pub async fn resolve(&self, name: &str) -> Result<Option<ChangeId>> {
         let (writer, name) = (self.profile.writer(ChangeActor::User), name.to_owned());
         self.profile.learner.with_library(move |library| library.resolve(&writer, &name)).await
+    }
+
+    async fn with_standing(
+        &self,
+        pick: impl FnOnce(&Library, &Catalog) -> Result<Vec<Skill>> + Send + 'static,
+    ) -> Result<Vec<Skill>> {
+        let services = self.profile.core.services.clone();
+        let reading = self.profile.learner.with_catalog(self.workspace.clone(), move |library, catalog| {
+            library
+                .with_standing(&catalog, pick(library, &catalog)?, || services.trial_model(&library.settings))
+        });
+        reading.await
     }
 
     async fn shelve(&self, name: &str, action: Shelving) -> Result<Option<ChangeId>> {

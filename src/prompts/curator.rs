@@ -28,10 +28,13 @@ pub(crate) struct Cited {
     pub(crate) turn: u32,
 }
 
-pub(crate) fn consolidate(index: &str, overlaps: &[String]) -> String {
+pub(crate) fn consolidate(index: &str, overlaps: &[String], lessons: &[String]) -> String {
     let overlaps =
         if overlaps.is_empty() { "None.".to_owned() } else { format!("- {}", overlaps.join("\n- ")) };
-    fill(include_str!("curator_consolidate.md"), &[("skills", index), ("overlaps", &overlaps)])
+    fill(
+        include_str!("curator_consolidate.md"),
+        &[("skills", index), ("overlaps", &overlaps), ("harms", &super::harms(lessons))],
+    )
 }
 
 pub(crate) fn merge(path: &str, marked: &str) -> String {

@@ -23,6 +23,17 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
     filled
 }
 
+/// A paragraph on what trials have retired, if anything.
+fn harms(lessons: &[String]) -> String {
+    match lessons {
+        [] => String::new(),
+        _ => format!(
+            "\n{}\n",
+            fill(include_str!("harms.md"), &[("lessons", &crate::text::quote(&lessons.join("\n")))])
+        ),
+    }
+}
+
 /// Finds the JSON object that was asked for among any prose or code fence around it.
 pub(crate) fn object_in<T: serde::de::DeserializeOwned>(answer: &str) -> Option<T> {
     let at = |start: usize| serde_json::Deserializer::from_str(&answer[start..]).into_iter().next()?.ok();

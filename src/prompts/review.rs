@@ -17,6 +17,8 @@ pub(crate) struct ReviewBrief<'a> {
     pub(crate) memory: &'a [MemoryEntry],
     /// What the user has lately taken back.
     pub(crate) undone: &'a [ChangeInfo],
+    /// What trials have retired.
+    pub(crate) lessons: &'a [String],
     pub(crate) memory_instruction: Option<&'a str>,
 }
 
@@ -32,7 +34,7 @@ pub(crate) fn review(brief: &ReviewBrief<'_>) -> String {
             format!("Earlier turns were reviewed already: look at the last {}.", last + 1 - first)
         }
     };
-    let mut state = String::new();
+    let mut state = super::harms(brief.lessons);
     if !brief.undone.is_empty() {
         state += "\nThe user undid these, so do not save them again:\n";
         state.extend(brief.undone.iter().map(|change| format!("- {}\n", one_line(&change.summary, 300))));

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use super::Pending;
 use crate::id::SessionId;
-use crate::learning::{Change, ChangeId, ChangeInfo, Cursors, Edit, Focus, Job, SkillUsage};
+use crate::learning::trial::StepKey;
+use crate::learning::{Change, ChangeActor, ChangeId, ChangeInfo, Cursors, Edit, Focus, Job, SkillUsage};
 
 pub(crate) trait Ledger {
     /// Stores a change before any file is touched. It is in no list until it is confirmed.
@@ -26,6 +27,9 @@ pub(crate) trait Ledger {
     /// A change with all its steps, or with the one that `id` names.
     fn change(&self, profile: &str, id: ChangeId) -> Pending<(ChangeInfo, Vec<Step>)>;
 
+    /// The steps that edited anything in a folder, newest first.
+    fn touches(&self, profile: &str, folder: &str) -> Pending<Vec<Touch>>;
+
     /// The change that a batch has become, with the summary of each step.
     fn batch(&self, batch: &str) -> Pending<Option<(ChangeId, Vec<String>)>>;
 
@@ -33,6 +37,12 @@ pub(crate) trait Ledger {
     fn usage(&self, profile: &str) -> Pending<HashMap<String, SkillUsage>>;
 
     fn count(&self, profile: &str, skill: &str, tally: Tally) -> Pending<()>;
+}
+
+pub(crate) struct Touch {
+    pub(crate) step: StepKey,
+    pub(crate) actor: ChangeActor,
+    pub(crate) session: Option<SessionId>,
 }
 
 pub(crate) struct Step {

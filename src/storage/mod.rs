@@ -10,6 +10,7 @@ mod postgres;
 mod sql;
 mod sqlite;
 mod tables;
+mod trials;
 mod upkeep;
 
 use std::sync::Arc;
@@ -20,8 +21,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use copy::{Site, copy};
-pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally, Unreviewed};
+pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally, Touch, Unreviewed};
 pub(crate) use tables::{Swap, Tables};
+pub(crate) use trials::{GoalEnding, Trials};
 pub(crate) use upkeep::{About, Mark, Upkeep};
 
 use crate::error::Result;
@@ -57,7 +59,7 @@ pub(crate) trait Sessions {
 }
 
 pub(crate) trait Storage:
-    copy::Bulk + Sessions + Ledger + Reviews + Tables + Upkeep + Send + Sync
+    copy::Bulk + Sessions + Ledger + Reviews + Tables + Trials + Upkeep + Send + Sync
 {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;

@@ -30,6 +30,7 @@ pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Desk, Hook, Office};
 pub(crate) use delegate_task::Delegate;
 pub(crate) use mcp::{Mcp, Spawner};
+pub(crate) use skill_view::skill_loaded_by;
 pub(crate) use stores::Stores;
 pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};
 pub(crate) use whitelist::Whitelist;
@@ -156,6 +157,14 @@ impl ToolContext {
         let context = self.clone();
         crate::workspace::blocking(move || work(&context)).await
     }
+}
+
+/// Those that reach nothing but the workspace, and read the skills.
+pub(crate) fn for_trials() -> Vec<Arc<dyn ErasedTool>> {
+    let is_confined = |tool: &dyn ErasedTool| {
+        matches!((tool.toolset(), tool.read_only()), ("file" | "terminal", _) | ("skills", true))
+    };
+    built_in().into_iter().filter(|tool| is_confined(&**tool)).collect()
 }
 
 pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {

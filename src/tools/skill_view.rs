@@ -33,3 +33,9 @@ impl Tool for SkillView {
         Ok(context.stores.view_skill(context.writer.clone(), context.workspace().to_owned(), page).await?)
     }
 }
+
+/// The skill that a call asks to load, by the name that the model gave.
+pub(crate) fn skill_loaded_by(call: &crate::transcript::ToolCall) -> Option<String> {
+    let arguments = Some(&call.arguments).filter(|_| call.name == SkillView::NAME)?;
+    serde_json::from_str::<Args>(arguments).ok().map(|args| args.name)
+}

@@ -3,6 +3,7 @@
 //! File access here blocks, so callers run it through [`blocking`].
 
 mod cached;
+mod capture;
 mod files;
 mod processes;
 mod protect;
@@ -12,6 +13,7 @@ mod shell;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use capture::lay_out;
 pub(crate) use files::MAX_FILE_BYTES;
 pub(crate) use sandbox::Confinement;
 #[cfg(feature = "mcp")]
@@ -111,6 +113,12 @@ impl Workspace {
         from: &Path,
         skipped: &'static [&str],
     ) -> impl Iterator<Item = ignore::DirEntry> {
+        let is_leaf = |kind: std::fs::FileType| kind.is_file() || kind.is_symlink();
+        self.entries(from, skipped).filter(move |entry| entry.file_type().is_some_and(is_leaf))
+    }
+
+    /// As `walk`, with the folders, of which `from` is the first.
+    fn entries(&self, from: &Path, skipped: &'static [&str]) -> impl Iterator<Item = ignore::DirEntry> {
         let home = self.home.clone();
         ignore::WalkBuilder::new(from)
             .hidden(false)
@@ -124,7 +132,6 @@ impl Workspace {
             })
             .build()
             .flatten()
-            .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()))
     }
 }
 

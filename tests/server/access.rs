@@ -201,6 +201,7 @@ async fn a_profiles_tools_and_checks_read_neither_another_profiles_files_nor_the
         world.served_folder("default/default/secret"),
         planted.lines().last().unwrap(),
     );
+    let files = world.files().display().to_string();
     let _socket = std::os::unix::net::UnixListener::bind(world.workspace.join("socket")).unwrap();
 
     let ann = server.member("ann").await;
@@ -212,8 +213,8 @@ async fn a_profiles_tools_and_checks_read_neither_another_profiles_files_nor_the
         "ln ../../default/default/secret hard && cat hard".to_owned(),
         "mv $PWD $PWD.old".to_owned(),
         format!("cat {scratch}/secret"),
-        format!("cat {home}/profiles/default/memories/USER.md"),
-        format!("cat {home}/profiles/default/learned/own/SKILL.md"),
+        format!("cat {files}/profiles/default/memories/USER.md"),
+        format!("cat {files}/profiles/default/learned/own/SKILL.md"),
         format!("ls {home}"),
         format!("cat /proc/{pid}/environ"),
         format!("cat /proc/{pid}/cmdline"),
@@ -241,7 +242,7 @@ async fn a_profiles_tools_and_checks_read_neither_another_profiles_files_nor_the
             "{arguments}"
         );
     }
-    let ordinary = format!("git init -q . && echo a > ~/a && cat ~/a {home}/skills/shared/SKILL.md");
+    let ordinary = format!("git init -q . && echo a > ~/a && cat ~/a {files}/skills/shared/SKILL.md");
     assert_has!(call(&ann, &session, Answer::shell(&ordinary)).await, "exit code 0", "shared-text");
 
     world.server.always(|_| Answer::text("ok"));

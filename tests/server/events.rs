@@ -35,7 +35,7 @@ async fn a_stream_resumes_after_any_event_with_no_gap_and_no_repeat() {
         resumed.until("goal_finished").await;
         assert_eq!(resumed.stored(), all[skipped..]);
     }
-    assert_eq!(server.get(&session).await.is(200)["live"], false, "following loads nothing");
+    assert_eq!(server.metric("sedulo_live_sessions").await, 0, "following loads nothing");
 }
 
 #[tokio::test]

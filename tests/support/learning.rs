@@ -42,7 +42,8 @@ pub fn tree(root: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
 impl World {
     /// Writes a file; the path starts at the home.
     pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
-        match self.database.as_ref().filter(|_| !path.starts_with("config.")) {
+        match self.database.as_ref().filter(|_| path.starts_with("skills/") || path.starts_with("profiles/"))
+        {
             Some(database) => super::postgres::put_file(database, path, content.as_ref()),
             None => self.write(self.home.join(path).to_str().unwrap(), content),
         }

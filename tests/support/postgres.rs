@@ -28,12 +28,6 @@ pub fn sql(database: &str, script: &str) -> String {
 
 /// Stores a file with its folders, as a person's edit in a home would be found.
 pub fn put_file(database: &str, path: &str, content: &[u8]) {
-    if sql(database, "SELECT to_regclass('files')").is_empty() {
-        let home = tempfile::tempdir().unwrap();
-        let mut list = Command::new(env!("CARGO_BIN_EXE_sedulo"));
-        list.args(["sessions", "list"]).env("SEDULO_HOME", home.path()).env("SEDULO_STORAGE__URL", database);
-        assert!(list.output().unwrap().status.success());
-    }
     let parts = Vec::from_iter(path.split('/'));
     let depth = if parts[0] == "skills" { 1 } else { 2 };
     let scope = parts[..depth].join("/");

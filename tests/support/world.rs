@@ -26,7 +26,12 @@ pub struct World {
 
 impl World {
     pub async fn new() -> Self {
-        Self::on(super::postgres::is_the_backend().then(super::postgres::new_database)).await
+        let world = Self::on(super::postgres::is_the_backend().then(super::postgres::new_database)).await;
+        if world.database.is_some() {
+            // It makes the schema and the cache.
+            world.run(&["sessions", "list"]).await.exited(0);
+        }
+        world
     }
 
     pub async fn on(database: Option<String>) -> Self {

@@ -22,10 +22,12 @@ export function skills({ base, signal }) {
     const actions = skill.state === "archived" ? ["Restore"] : skill.pinned ? ["Unpin"] : ["Pin", "Archive"];
     return h("article", `card ${skill.state === "archived" ? "faded" : ""}`,
       h("div", "line",
-        h("div", "line grow", h("strong", "", skill.name), badge(skill.origin), badge(skill.state, skill.state === "active" ? "good" : undefined), skill.pinned && badge("pinned")),
+        h("div", "line grow", h("strong", "", skill.name), badge(skill.origin), badge(skill.state, skill.state === "active" ? "good" : undefined), skill.pinned && badge("pinned"), skill.trial && verdict(skill.trial)),
         ...actions.map((action) => button(action, () => post(`${pathOf(skill)}/${action.toLowerCase()}`)))),
       h("p", "", skill.description),
       h("p", "muted", `${count(skill.uses, "use")} · ${count(skill.edits, "edit")}`, skill.last_used && h("span", "", " · last used ", time(skill.last_used))),
+      skill.trial && h("p", "muted", grounds(skill.trial)),
+      skill.observed.done + skill.observed.not_done > 0 && h("p", "muted", observed(skill.observed)),
       skill.drift && drift(skill.drift),
       ["active", "stale"].includes(skill.state) && folded("Read it", async () => code((await get(pathOf(skill))).text)));
   };
@@ -40,4 +42,21 @@ function drift({ lines_added, lines_removed, behind, conflicts, diff: text }) {
   return h("details", "",
     h("summary", "", `Drift from its original: +${lines_added} −${lines_removed} lines `, behind && badge("update waits", "odd"), " ", conflicts.length > 0 && badge(count(conflicts.length, "conflict"), "bad")),
     diff(text));
+}
+
+/** @param {Trial} trial @returns {HTMLElement} */
+function verdict({ verdict, stale }) {
+  return stale ? badge("trial is stale", "odd") : badge(verdict, verdict === "helps" ? "good" : verdict === "harms" ? "bad" : undefined);
+}
+
+/** @param {Trial} trial @returns {string} */
+function grounds(trial) {
+  const other = trial.baseline === "original" ? "with its original" : "without it";
+  const caveat = trial.stale ? " The skill or the model has changed since." : trial.verdict === "unproven" ? " Unproven is the normal answer for a small effect." : "";
+  return `Trial: ${trial.with.passed} of ${trial.pairs} passed with it and ${trial.without.passed} ${other}, over ${count(trial.cases, "case")}, on ${trial.model}.${caveat}`;
+}
+
+/** @param {TrackRecord} record @returns {string} */
+function observed({ done, not_done, turns }) {
+  return `Observed in real goals, which is no proof: ${done} done, ${not_done} not done, ${count(turns, "turn")}.`;
 }

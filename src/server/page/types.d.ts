@@ -17,7 +17,9 @@ interface Proposal {
   id: string; actor: string; summary: string; at: string; stale: boolean; diff: string;
   citations: { session: string; turns: [number, number] }[];
 }
-interface Skill { name: string; description: string; origin: string; state: string; pinned: boolean; uses: number; edits: number; last_used: string | null }
+interface Skill { name: string; description: string; origin: string; state: string; pinned: boolean; uses: number; edits: number; last_used: string | null; trial: Trial | null; observed: TrackRecord }
+interface Trial { verdict: string; stale: boolean; model: string; baseline: string; pairs: number; cases: number; with: { passed: number }; without: { passed: number } }
+interface TrackRecord { done: number; not_done: number; turns: number }
 interface Drift { lines_added: number; lines_removed: number; behind: boolean; conflicts: string[]; diff: string }
 interface MemoryEntry { target: string; text: string; excluded?: string }
 interface MemoryFill { target: string; used: number; limit: number }

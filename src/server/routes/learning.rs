@@ -4,7 +4,7 @@ use axum::Json;
 use schemars::JsonSchema;
 use sedulo::{
     ChangeDetail, ChangeId, ChangeInfo, Drift, MemoryEntry, MemoryFill, MemoryTarget, Review, Skill,
-    SkillOrigin,
+    SkillOrigin, Trial, TrialReport,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,11 @@ pub fn add(api: &mut Api) {
         "POST /v1/profiles/{profile}/skills/{skill}/restore",
         "restore_skill: Bring it back",
         async |call: Call, _: Nothing| changed(call.profile()?.skills().restore(call.text("skill")).await),
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/skills/{skill}/trial",
+        "try_skill: Measure on its stored cases whether it helps. For the owner; hanging up stops it",
+        try_skill,
     );
     api.add("GET /v1/profiles/{profile}/changes", "list_changes: What was learned, newest first", changes);
     api.add("GET /v1/profiles/{profile}/changes/{change}", "get_change: A change with its diffs", change);
@@ -151,6 +156,23 @@ async fn drift(call: Call, _: Nothing) -> Answer<Json<Drift>> {
         ))
     };
     Ok(Json(call.profile()?.skills().drift(call.text("skill")).await?.ok_or_else(no_fork)?))
+}
+
+/// What is left out comes from the settings `trials.*`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TrialBudget {
+    max_turns: Option<u32>,
+    max_pairs: Option<u32>,
+    max_tokens: Option<u64>,
+}
+
+async fn try_skill(call: Call, budget: TrialBudget) -> Answer<Json<TrialReport>> {
+    call.caller.must_be_owner()?;
+    let trial = call.profile()?.skills().trial(call.text("skill"));
+    let trial = budget.max_turns.into_iter().fold(trial, Trial::max_turns);
+    let trial = budget.max_pairs.into_iter().fold(trial, Trial::max_pairs);
+    Ok(Json(budget.max_tokens.into_iter().fold(trial, Trial::max_tokens).run().await?))
 }
 
 async fn changes(call: Call, paging: Paging) -> Paged<ChangeInfo> {

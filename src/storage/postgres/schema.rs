@@ -49,7 +49,7 @@ pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
 
 /// After a copy: the counters, and each journal's length.
 pub(super) fn derive(db: &mut dyn Db) -> Outcome<()> {
-    for table in ["sessions", "changes", "overlap_notes", "curator_runs", "proposals"] {
+    for table in ["sessions", "changes", "overlap_notes", "curator_runs", "proposals", "cases"] {
         db.run(
             &format!("SELECT setval(pg_get_serial_sequence('{table}', 'key'), max(key)) FROM {table}"),
             cells![],

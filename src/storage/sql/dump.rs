@@ -16,7 +16,7 @@ pub(in crate::storage) struct Table {
     columns: &'static str,
 }
 
-pub(in crate::storage) const TABLES: [Table; 18] = {
+pub(in crate::storage) const TABLES: [Table; 23] = {
     const fn table(name: &'static str, columns: &'static str) -> Table {
         Table { name, columns }
     }
@@ -45,6 +45,11 @@ pub(in crate::storage) const TABLES: [Table; 18] = {
         table("proposed_edits", "proposal, path, before, before_mode, after, after_mode"),
         table("token_usage", "profile, day, purpose, input, cached, output"),
         table("host_values", "name, key, value, expires, session"),
+        table("skill_goals", "profile, session, goal, skill, done, turns"),
+        table("cases", "key, profile, skill, session, goal, contract, root"),
+        table("case_files", "trial_case, path, mode, hash"),
+        table("case_blobs", "hash, bytes"),
+        table("trials", "profile, skill, of_edits, log"),
     ]
 };
 

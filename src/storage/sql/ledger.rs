@@ -9,9 +9,10 @@ use super::value::columns;
 use super::{Backend, Cell, Db, Failure, FromRow, Json, Outcome, cells};
 use crate::error::Error;
 use crate::learning::{Change, ChangeId, ChangeInfo, Content, Edit, SkillUsage};
-use crate::storage::{Ledger, Pending, Step, Tally};
+use crate::storage::{Ledger, Pending, Step, Tally, Touch};
 
 columns!(SkillUsage { uses, edits, last_used, last_edited });
+columns!(Touch { step, actor: Json, session });
 
 impl<B: Backend> Ledger for B {
     fn prepare(&self, change: Arc<Change>) -> Pending<ChangeId> {
@@ -66,6 +67,14 @@ impl<B: Backend> Ledger for B {
             }
             Ok((info, steps))
         }))
+    }
+
+    fn touches(&self, profile: &str, folder: &str) -> Pending<Vec<Touch>> {
+        let query = "SELECT change, step, actor, session FROM changes JOIN steps ON change = key
+             WHERE profile = ?1 AND confirmed = 1 AND EXISTS (
+                 SELECT 1 FROM edits WHERE edits.change = steps.change AND edits.step = steps.step AND path > ?2 AND path < ?3
+             ) ORDER BY change DESC, step DESC";
+        self.select(query, cells![profile, format!("{folder}/"), format!("{folder}0")])
     }
 
     fn batch(&self, batch: &str) -> Pending<Option<(ChangeId, Vec<String>)>> {

@@ -7,6 +7,7 @@ mod ledger;
 mod reviews;
 pub(super) mod sessions;
 mod tables;
+mod trials;
 mod upkeep;
 mod value;
 

@@ -153,6 +153,7 @@ pub(in crate::storage) fn delete(
     own_rows: &[&str],
 ) -> Outcome<()> {
     let root = key_of(db, profile, id)?;
+    super::trials::remove_cases(db, "DELETE FROM cases WHERE session = ?1 RETURNING key", cells![id])?;
     let family: Vec<(i64, Option<String>)> = db.all(
         "WITH RECURSIVE family AS (SELECT key, id FROM sessions WHERE key = ?1
             UNION SELECT sessions.key, sessions.id FROM sessions JOIN family ON parent = family.id)

@@ -122,7 +122,7 @@ impl<B: Backend> Upkeep for B {
 
     fn runs(&self, profile: &str) -> Pending<Vec<CuratorRun>> {
         let query = "SELECT report, change, coalesce(undone, 0) FROM curator_runs LEFT JOIN changes USING (batch)
-            LEFT JOIN steps ON change = changes.key AND confirmed = 1 WHERE curator_runs.profile = ?1 ORDER BY curator_runs.key DESC";
+            LEFT JOIN steps ON change = changes.key AND step = 1 AND confirmed = 1 WHERE curator_runs.profile = ?1 ORDER BY curator_runs.key DESC";
         let run = |(Json(run), change, rolled_back): (_, Option<i64>, _)| CuratorRun {
             id: change.map(|change| ChangeId { change, step: None }),
             rolled_back,

@@ -220,3 +220,52 @@ CREATE TABLE host_values (
 ) STRICT;
 CREATE INDEX host_values_by_expiry ON host_values (expires) WHERE expires IS NOT NULL;
 CREATE INDEX host_values_by_session ON host_values (session) WHERE session IS NOT NULL;
+
+-- How each real goal that loaded a skill has ended.
+CREATE TABLE skill_goals (
+    profile TEXT NOT NULL,
+    session TEXT NOT NULL,
+    goal INTEGER NOT NULL,
+    skill TEXT NOT NULL,
+    done INTEGER NOT NULL,
+    turns INTEGER NOT NULL,
+    PRIMARY KEY (profile, session, goal, skill)
+) STRICT;
+
+-- A written case names its skill. A recorded one names its goal, and is for each skill that the goal loaded.
+CREATE TABLE cases (
+    key INTEGER PRIMARY KEY,
+    profile TEXT NOT NULL,
+    skill TEXT,
+    session TEXT,
+    goal INTEGER,
+    contract TEXT NOT NULL,
+    root TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX cases_by_profile ON cases (profile);
+CREATE INDEX cases_by_session ON cases (session);
+
+CREATE TABLE case_files (
+    trial_case INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    mode INTEGER NOT NULL,
+    hash BLOB NOT NULL,
+    PRIMARY KEY (trial_case, path)
+) STRICT;
+
+CREATE INDEX case_files_by_hash ON case_files (hash);
+
+-- Apart from `blobs`, since these go with their last case.
+CREATE TABLE case_blobs (
+    hash BLOB PRIMARY KEY,
+    bytes BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE trials (
+    profile TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    of_edits INTEGER NOT NULL,
+    log TEXT NOT NULL,
+    PRIMARY KEY (profile, skill, of_edits)
+) STRICT;

@@ -1,0 +1,83 @@
+//! What a new session is told about its profile and its workspace.
+
+use std::path::Path;
+
+use super::{Services, Slot};
+use crate::error::{Error, Result};
+use crate::learning::index;
+use crate::library::read_instructions;
+use crate::prompts::{self, Briefing};
+use crate::storage::{Header, MemoryScope};
+use crate::transcript::Prefix;
+use crate::workspace::{Confinement, Workspace};
+
+const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
+const MAX_SKILL_WARNINGS: usize = 5;
+
+/// A new session's header, and what the user should know was left out of it. `instructions` are the host's own.
+pub(crate) async fn header(
+    services: &Services,
+    slot: &Slot,
+    folder: &Path,
+    scope: &MemoryScope,
+    instructions: Option<&str>,
+) -> Result<(Header, Vec<String>)> {
+    let (learner, settings) = (&slot.learner, &slot.learner.settings);
+    let (folder, home, budget) = (folder.to_owned(), services.home.clone(), settings.skills.index_char_limit);
+    let memory = learner.recall(scope.thread.clone());
+    let proposals = services.storage.proposals(&learner.name);
+    let reading = learner.with_catalog(Some(folder.clone()), move |_, catalog| {
+        let workspace = Workspace::open(&folder, home).map_err(Error::InvalidInput)?;
+        let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
+        let mut warnings: Vec<_> = fatal.iter().take(MAX_SKILL_WARNINGS).map(ToString::to_string).collect();
+        if let more @ 1.. = fatal.len() - warnings.len() {
+            warnings.push(format!("{more} more skills cannot be loaded; `sedulo skills check` says why"));
+        }
+        let path = workspace.root().join(PROJECT_INSTRUCTIONS);
+        let read = || workspace.read(PROJECT_INSTRUCTIONS).map_err(std::io::Error::other);
+        let project = read_instructions(&path, path.symlink_metadata().and_then(|_| read()), &mut warnings);
+        Ok((workspace, project, index::render(catalog.offered().collect(), budget), warnings))
+    });
+    let ((workspace, project, skills_index, mut warnings), memory) = (reading.await?, memory.await?);
+    warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
+    if let Confinement::Unavailable(reason) =
+        Confinement::of(&settings.sandbox, workspace.root(), &services.home)
+    {
+        warnings.push(format!(
+            "there is no sandbox, since {reason}; each command needs approval, or --no-sandbox"
+        ));
+    }
+    let mut tools = learner.tools.specs().clone();
+    for (name, listed) in learner.mcp.list().await {
+        match listed {
+            Ok(specs) => tools = tools.iter().cloned().chain(specs).collect(),
+            Err(why) => {
+                warnings.push(services.secrets.redact(format!("the MCP server `{name}` is left out: {why}")))
+            }
+        }
+    }
+    if let waiting @ 1.. = proposals.await?.len() {
+        warnings.push(format!("proposals wait for your approval ({waiting}); see `sedulo proposals list`"));
+    }
+
+    let created = services.clock.now();
+    let system = prompts::system(&Briefing {
+        workspace: workspace.root(),
+        now: created,
+        instructions: memory.instructions.as_deref(),
+        project: project.as_deref(),
+        memory: settings.memory.is_on().then_some(&memory.entries),
+        memory_instruction: scope.instruction.as_deref(),
+        skills_index: &skills_index,
+    });
+    let system = instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
+    let header = Header {
+        id: slot.id.clone(),
+        profile: learner.name.to_string(),
+        workspace: workspace.root().to_string_lossy().into_owned(),
+        created,
+        prefix: Prefix { system: services.secrets.redact(system), tools },
+        scope: scope.clone(),
+    };
+    Ok((header, warnings))
+}

@@ -1,0 +1,73 @@
+//! Which skills a session's goal has loaded, so that its ending can be put on their record.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::slot::Slot;
+use crate::goal::{GoalRecord, GoalStatus, Record, SessionState};
+use crate::id::GoalId;
+use crate::storage::{GoalEnding, Pending};
+use crate::tools::skill_loaded_by;
+use crate::transcript::Message;
+
+const MAX_SKILLS: usize = 64;
+
+#[derive(Default)]
+pub(super) struct SkillWatch {
+    /// The ids of the latest reply's calls that load a skill, with its name.
+    asked: Vec<(String, String)>,
+    loaded: BTreeSet<String>,
+    /// A goal whose ending is staged, whether it is done, and its turns.
+    ended: Option<(GoalId, bool, u32)>,
+}
+
+impl SkillWatch {
+    pub(super) fn absorb(&mut self, record: &Record, state: &SessionState, is_new: bool) {
+        match record {
+            Record::Goal(GoalRecord::Started { .. }) => self.loaded.clear(),
+            Record::Message(Message::Assistant(reply)) if state.goal_at_work().is_some() => {
+                self.asked = reply
+                    .calls
+                    .iter()
+                    .filter_map(|call| skill_loaded_by(call).map(|name| (call.id.clone(), name)))
+                    .collect();
+            }
+            Record::Message(Message::Tool(result)) if !result.failed && self.loaded.len() < MAX_SKILLS => {
+                self.loaded
+                    .extend(self.asked.extract_if(.., |(id, _)| *id == result.call_id).map(|(_, name)| name));
+            }
+            // A pause or a failed model says nothing about a skill.
+            Record::Goal(GoalRecord::Finished { status, .. })
+                if is_new && !matches!(status, GoalStatus::Paused | GoalStatus::Failed) =>
+            {
+                self.ended =
+                    state.goal.as_ref().map(|goal| (goal.id, *status == GoalStatus::Done, goal.total_turns));
+            }
+            _ => {}
+        }
+    }
+
+    /// Whoever hears of the ending then finds it on record. If that fails, the goal has still ended.
+    pub(super) fn observe_after(&mut self, appended: Pending<()>, slot: &Arc<Slot>) -> Pending<()> {
+        let matters = !self.loaded.is_empty() || slot.learner.settings.trials.record;
+        let Some((goal, done, turns)) = self.ended.take().filter(|_| matters) else { return appended };
+        let ending = GoalEnding {
+            session: slot.id.clone(),
+            goal,
+            skills: self.loaded.iter().cloned().collect(),
+            done,
+            turns,
+        };
+        let (learner, workspace) = (slot.learner.clone(), slot.workspace().to_owned());
+        Box::pin(async move {
+            appended.await?;
+            if let Err(error) = learner
+                .with_catalog(Some(workspace), |library, catalog| library.observe(&catalog, ending))
+                .await
+            {
+                tracing::warn!(%error, "a goal's ending is not on its skills' record");
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,238 @@
+//! Where one side of a trial runs: a scratch home that holds only that side's skills. It shares the runtime's
+//! threads and models, and nothing that is stored.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+
+use super::delegation::{Family, Purse};
+use super::{Directory, Learner, Learners, Request, Seats, Services, Slot, goal_judge, header, open, submit};
+use crate::config::Settings;
+use crate::error::{Error, Result};
+use crate::event::EventKind;
+use crate::goal::{Goal, GoalStatus, Input, Limits};
+use crate::id::SessionId;
+use crate::learning::case::Case;
+use crate::learning::fork::{Files, relocate};
+use crate::learning::layout::SHARED_SKILLS;
+use crate::learning::trial::Attempt;
+use crate::learning::{ChangeActor, Content, Layout, Source};
+use crate::library::{OWN_FOLDER, Side, Writer};
+use crate::model::Purpose;
+use crate::storage::{MemoryScope, Options, Site};
+use crate::tools::{self, Desk, Office, Toolbox, skill_loaded_by};
+use crate::transcript::{ModelError, ModelErrorKind, Turn, TurnEnding};
+use crate::workspace::{Confinement, Workspace, blocking, lay_out};
+
+pub(super) struct Stage {
+    services: Arc<Services>,
+    learner: Arc<Learner>,
+    _home: TempDir,
+}
+
+/// Why a session counts for neither side.
+pub(super) enum Void {
+    Endpoint(ModelError),
+    OutOfTokens,
+    Broken(Error),
+}
+
+impl From<Error> for Void {
+    fn from(error: Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl Stage {
+    pub(super) async fn set(real: &Services, owner: &Learner, side: Side) -> Result<Arc<Self>> {
+        let instructions = owner.recall(None).await?.instructions.clone().unwrap_or_default();
+        let (settings, layout) = (Arc::new(confined(&owner.settings, &real.home)), Layout::of(&owner.name));
+        let (scratch, home, site) = blocking(move || {
+            let (scratch, home) = scratch()?;
+            for (name, files) in &side.0 {
+                let folder = home.join(SHARED_SKILLS).join(name);
+                lay_out(&folder, &relocate(files, &[OWN_FOLDER.to_owned()], &folder.to_string_lossy()))
+                    .map_err(no_room)?;
+            }
+            let own = Files::from([("AGENT.md".to_owned(), Content::file(instructions.into_bytes(), 0o600))]);
+            lay_out(&home.join(layout.root()), &own).map_err(no_room)?;
+            let (home, options) =
+                (Arc::from(home), Options { fsync: false, serving: false, lease: Duration::ZERO });
+            Site::open(&home, None, options).map(|site| (scratch, home, site))
+        })
+        .await?;
+
+        let office = Arc::new(Office { hook: real.office.hook.clone(), attendant: Default::default() });
+        let services = Arc::new(Services {
+            home,
+            storage: site.storage,
+            folder: site.folder,
+            models: real.models.clone(),
+            purpose: Purpose::Trial,
+            tools: Toolbox::new(tools::for_trials())?,
+            secrets: real.secrets.clone(),
+            clock: real.clock.clone(),
+            sessions: Directory::new(office.clone()),
+            learners: Learners::default(),
+            office,
+            serving: false,
+            seats: Seats::new(&Default::default()),
+            meter: real.meter.clone(),
+            closing: real.closing.child_token(),
+        });
+        let learner = Learner::of(&services, &owner.name, &settings, &owner.lane);
+        Ok(Arc::new(Self { services, learner, _home: scratch }))
+    }
+
+    /// Whether all of a case's checks pass on its starting files. It is an error if a trial could not run here.
+    pub(super) async fn is_met_already(self: &Arc<Self>, case: Arc<Case>) -> Result<bool> {
+        let (take, settings) = (self.take(case, Arc::default()).await?, &self.learner.settings);
+        let refuse = |why: &str| {
+            Err(Error::Settings(format!("a trial runs unattended and needs the sandbox, and {why}")))
+        };
+        let is_used = |name: &&String| {
+            *name == "check" || self.services.tools.specs().iter().any(|tool| tool.name == **name)
+        };
+        match (
+            Confinement::of(&settings.sandbox, take.workspace.root(), &self.services.home),
+            settings.approvals.ask.iter().find(is_used),
+        ) {
+            (Confinement::Off, _) => {
+                return refuse("that is off; drop --no-sandbox, or set `sandbox.enabled` to true");
+            }
+            (Confinement::Unavailable(reason), _) => {
+                return refuse(&format!("{reason}; run it on a machine that has one"));
+            }
+            (_, Some(tool)) => {
+                return refuse(&format!("`approvals.ask` names `{tool}`; take that out for the trial"));
+            }
+            _ => {}
+        }
+        let writer = Writer::new(Source::of(ChangeActor::Agent), None);
+        let context =
+            self.services.context(&self.learner, take.slot.id.clone(), take.workspace.clone(), writer, 0);
+        for command in &take.goal.checks {
+            if !goal_judge::run_check(&context, command, 0).await.map_err(Error::Settings)?.passed {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Runs a case as an ordinary goal, in a fresh copy of its files. All that it costs is taken from `purse`.
+    pub(super) async fn attempt(
+        self: &Arc<Self>,
+        case: Arc<Case>,
+        turns: u32,
+        purse: Arc<Mutex<Purse>>,
+    ) -> Result<Attempt, Void> {
+        let take = self.take(case, purse).await?;
+        let (services, slot, workspace, goal) =
+            (&self.services, &take.slot, take.workspace.clone(), take.goal.clone());
+        let (header, _) = header(services, slot, workspace.root(), &MemoryScope::default(), None).await?;
+        open(services, slot, header).await?;
+        let patterns = goal.protect.clone();
+        let (protected, _) =
+            blocking(move || workspace.protect(&patterns)).await.map_err(Error::InvalidInput)?;
+
+        let (mut events, mut loaded, (waiter, mut outcome)) = (slot.subscribe(), false, oneshot::channel());
+        let start = Input::Start {
+            goal,
+            limits: Limits { turns, tokens: None, time: None },
+            protected,
+            replaces: None,
+        };
+        submit(services, slot, Request::Run(Box::new(start), waiter)).await?;
+        let outcome = loop {
+            tokio::select! {
+                biased;
+                Some(event) = events.next() => match event.kind {
+                    EventKind::ToolStarted(call) => loaded |= skill_loaded_by(&call).is_some(),
+                    EventKind::TurnFinished(Turn { ending: TurnEnding::TokenBudget, .. }) => return Err(Void::OutOfTokens),
+                    // These two are the model's own doing, and may well be the skill's.
+                    EventKind::TurnFinished(Turn { error: Some(error), .. })
+                        if !matches!(error.kind, ModelErrorKind::EmptyAnswer | ModelErrorKind::ContextOverflow) => {
+                        return Err(Void::Endpoint(error));
+                    }
+                    EventKind::Error { message } => return Err(Error::Storage(message).into()),
+                    _ => {}
+                },
+                outcome = &mut outcome => break outcome.unwrap_or(Err(Error::ShutDown))?,
+            }
+        };
+        Ok(Attempt {
+            passed: outcome.status == GoalStatus::Done,
+            loaded,
+            turns: outcome.turns,
+            tokens: outcome.usage.total(),
+        })
+    }
+
+    async fn take(self: &Arc<Self>, case: Arc<Case>, purse: Arc<Mutex<Purse>>) -> Result<Take> {
+        let home = self.services.home.clone();
+        let (folder, workspace, goal) = blocking(move || {
+            let (folder, root) = scratch()?;
+            lay_out(&root, &case.files).map_err(no_room)?;
+            let workspace = Workspace::open(&root, home).map_err(Error::System)?;
+            Ok::<_, Error>((folder, workspace, case.goal_at(&root.to_string_lossy())))
+        })
+        .await?;
+        // As a sub-agent does, it draws on a purse that is not its own.
+        let family = |id: &SessionId| Family {
+            depth: 1,
+            desk: Desk::new(id.clone(), self.services.office.clone()),
+            purse,
+        };
+        let slot =
+            self.services.sessions.slot_in(&self.learner, SessionId::random(), &self.learner.lane, family);
+        Ok(Take { stage: self.clone(), slot, workspace, goal, folder: Some(folder) })
+    }
+}
+
+/// One session and its copy of a case. Dropping it stops the one, and then removes the other.
+struct Take {
+    stage: Arc<Stage>,
+    slot: Arc<Slot>,
+    workspace: Workspace,
+    goal: Goal,
+    folder: Option<TempDir>,
+}
+
+impl Drop for Take {
+    fn drop(&mut self) {
+        let (stage, slot, folder) = (self.stage.clone(), self.slot.clone(), self.folder.take());
+        self.slot.lane.spawn(async move || {
+            let _ = submit(&stage.services, &slot, Request::Close).await;
+            blocking(move || drop((folder, stage))).await;
+        });
+    }
+}
+
+/// The profile's settings, less all that would reach beyond the scratch folders.
+fn confined(settings: &Settings, real_home: &Path) -> Settings {
+    let mut settings = settings.clone();
+    let Settings { sandbox, skills, learning, memory, trials, mcp_servers, .. } = &mut settings;
+    (learning.enabled, trials.record, memory.memory_enabled, memory.user_profile_enabled, sandbox.network) =
+        Default::default();
+    sandbox.hidden.extend(skills.external_dirs.drain(..).chain([real_home.to_owned()]));
+    sandbox.caches.retain(|cache| !real_home.starts_with(cache) && !cache.starts_with(real_home));
+    sandbox.writable.clear();
+    mcp_servers.clear();
+    settings
+}
+
+/// Nothing in its name tells the model which side it is on.
+fn scratch() -> Result<(TempDir, PathBuf)> {
+    let mut builder = tempfile::Builder::new();
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let folder = builder.prefix("sedulo-").permissions(private).tempdir().map_err(no_room)?;
+    folder.path().canonicalize().map(|path| (folder, path)).map_err(no_room)
+}
+
+fn no_room(cause: std::io::Error) -> Error {
+    Error::System(format!("cannot make a trial's scratch copy: {cause}; check TMPDIR and its free space"))
+}

@@ -1,0 +1,164 @@
+//! The curator's trials: first what was done to a skill lately, then the skill itself.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::trial::{Ration, TrialOrder, Tried};
+use super::{Learner, Services, background};
+use crate::error::{Error, Result};
+use crate::learning::CuratorActionKind::{Failed, Skipped};
+use crate::learning::case::Case;
+use crate::learning::trial::TrialLog;
+use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun, TrialVerdict, Work};
+use crate::library::{Comparison, Part, Retirement, Revision, Writer};
+
+/// The skills whose trial shows that they help, and still holds.
+pub(super) async fn helpful(services: &Arc<Services>, learner: &Learner) -> Result<Vec<String>> {
+    let services = services.clone();
+    let skills = learner.with_catalog(None, move |library, catalog| {
+        library.with_standing(&catalog, catalog.offered().cloned().collect(), || {
+            services.trial_model(&library.settings)
+        })
+    });
+    let trials = skills.await?.into_iter().filter_map(|skill| skill.trial);
+    Ok(trials
+        .filter(|trial| trial.verdict == TrialVerdict::Helps && !trial.stale)
+        .map(|trial| trial.skill)
+        .collect())
+}
+
+struct TrialPass<'a> {
+    services: &'a Arc<Services>,
+    learner: &'a Arc<Learner>,
+    ration: Ration,
+    deadline: Instant,
+    actions: Vec<CuratorAction>,
+}
+
+/// Each retirement is a further step of `run`. A dry run tries nothing, and shows what the stored verdicts lead to.
+pub(super) async fn run(
+    services: &Arc<Services>,
+    learner: &Arc<Learner>,
+    writer: Writer,
+    mut run: CuratorRun,
+) -> Result<CuratorRun> {
+    let (storage, settings) = (&services.storage, &learner.settings);
+    let tokens = background::allowance(services, learner).await?.min(settings.trials.max_tokens.get());
+    let (ration, deadline) =
+        (Ration::of(if run.dry_run { 0 } else { tokens }), Instant::now() + settings.curator.timeout.0);
+    let mut pass = TrialPass { services, learner, ration, deadline, actions: Vec::new() };
+
+    let with_cases = storage.skills_with_cases(&learner.name).await?;
+    let skills = learner.with_catalog(None, move |library, catalog| {
+        let has_cases = |names: &[String], name: &str| {
+            with_cases.iter().any(|it| *it == name.to_lowercase() || names.contains(it))
+        };
+        let entries = catalog.entries().filter(|entry| has_cases(&entry.skill.aliases, &entry.skill.name));
+        // What can be acted on has the first claim on the budget.
+        let mut skills =
+            Vec::from_iter(entries.map(|entry| (!library.may_retire(entry), entry.skill.name.clone())));
+        skills.retain(|(_, name)| catalog.offered().any(|skill| skill.name == *name));
+        skills.sort();
+        Ok(skills)
+    });
+    for (is_exempt, name) in skills.await? {
+        let outcome = pass.try_skill(&name, is_exempt).await;
+        run.actions.append(&mut pass.actions);
+        match outcome {
+            Ok(None) => {}
+            Ok(Some((retirement, log))) => {
+                let (writer, part) = (writer.clone(), Part::Retirement(retirement.into()));
+                run = learner.with_library(move |library| library.curate(&writer, vec![part], run)).await?;
+                if !run.dry_run && run.actions.last().is_some_and(|action| action.action != Failed) {
+                    let mut acted_on = log.clone();
+                    acted_on.acted_on = true;
+                    storage.log_trial(&learner.name, &name.to_lowercase(), Some(&log), &acted_on).await?;
+                }
+            }
+            Err(Error::ShutDown) => return Err(Error::ShutDown),
+            Err(error @ (Error::InvalidInput(_) | Error::Conflict(_) | Error::NotFound(_))) => {
+                run.actions.push(Skipped.on(name, error.to_string()))
+            }
+            Err(error) => {
+                run.actions.push(
+                    if matches!(error, Error::Busy(_)) { Skipped } else { Failed }
+                        .on("trials", error.to_string()),
+                );
+                break;
+            }
+        }
+    }
+    run.usage += pass.ration.spent();
+    learner.with_library(move |library| library.curate(&writer, Vec::new(), run)).await
+}
+
+impl TrialPass<'_> {
+    /// What is to be taken back, with the trial that says so.
+    async fn try_skill(&mut self, name: &str, is_exempt: bool) -> Result<Option<(Retirement, TrialLog)>> {
+        let max_pairs = self.learner.settings.trials.max_pairs.get();
+        let of_edits =
+            self.services.storage.trials(&self.learner.name, true).await?.remove(&name.to_lowercase());
+        let (settled, own) =
+            (of_edits.and_then(|log| log.settled_step(max_pairs)).unwrap_or_default(), name.to_owned());
+        let reading = self.learner.with_catalog(None, move |library, catalog| {
+            Ok((
+                library.stored_cases(&catalog, &own)?,
+                library.revision(&catalog, &own, settled),
+                library.comparison(&catalog, &own)?,
+            ))
+        });
+        let (cases, revision, whole) = reading.await?;
+        if cases.is_empty() {
+            return Ok(None);
+        }
+        let revision = revision.unwrap_or_else(|error| {
+            self.actions.push(Skipped.on(name, format!("its edits cannot be tried apart: {error}")));
+            None
+        });
+        let comparisons: [Option<(Comparison, Option<Revision>)>; 2] =
+            [revision.map(|(edits, revision)| (edits, Some(revision))), Some((whole, None))];
+        for (comparison, revision) in comparisons.into_iter().flatten() {
+            let Tried { report, log, has_run } =
+                self.run_trial(comparison.clone(), cases.clone(), max_pairs).await?;
+            if log.calls_for_action() && (revision.is_some() || !is_exempt) {
+                return Ok(Some((Retirement::new(&comparison, revision, report), log)));
+            } else if log.pairs_wanted(max_pairs) > 0 {
+                let why = format!(
+                    "its trial has had {} pairs, and waits for a run with tokens to spend",
+                    log.pairs
+                );
+                self.actions.push(Skipped.on(name, why));
+                break;
+            } else if has_run {
+                self.actions.push(CuratorActionKind::Tried.on(name, report.to_string()));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn run_trial(&self, comparison: Comparison, cases: Vec<Case>, max_pairs: u32) -> Result<Tried> {
+        let (services, learner, ration) = (self.services.clone(), self.learner.clone(), self.ration.clone());
+        let before = ration.spent().total();
+        let order = TrialOrder {
+            services,
+            learner,
+            comparison,
+            cases,
+            are_new: false,
+            max_turns: None,
+            max_pairs,
+            ration,
+        };
+        let outcome = timeout_at(self.deadline, order.run(&|_| {})).await;
+        if let tokens @ 1.. = self.ration.spent().total() - before {
+            self.services
+                .storage
+                .spend(&self.learner.name, Work::Trial, tokens, self.services.clock.now())
+                .await?;
+        }
+        outcome.map_err(|_| {
+            Error::Busy("`curator.timeout` has passed; the next run goes on from here".to_owned())
+        })?
+    }
+}

@@ -1,0 +1,112 @@
+//! `skills trial`, and how a skill's verdict and track record are worded.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use sedulo::{Skill, Skills, TrackRecord, Trial, TrialArm, TrialBaseline, TrialReport, TrialVerdict};
+
+use super::args::Global;
+use super::exit::{Exit, Outcome};
+use super::interrupt::Interrupts;
+use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, count, word};
+
+#[derive(Args)]
+pub struct TrialArgs {
+    /// The skill
+    name: String,
+    /// A TOML file of cases [default: the stored and recorded ones]
+    #[arg(long, value_name = "FILE")]
+    cases: Option<PathBuf>,
+    /// The most turns of each session [default: 5]
+    #[arg(long, value_name = "N")]
+    max_turns: Option<NonZeroU32>,
+    /// The most pairs, those of earlier runs included [default: 20]
+    #[arg(long, value_name = "N")]
+    max_pairs: Option<NonZeroU32>,
+    /// The most tokens of this run [default: 2000000]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<NonZeroU64>,
+}
+
+pub async fn run(global: &Global, skills: &Skills, args: TrialArgs) -> Outcome {
+    let mut trial = args.cases.into_iter().fold(skills.trial(&args.name), Trial::cases);
+    trial = args.max_turns.map(u32::from).into_iter().fold(trial, Trial::max_turns);
+    trial = args.max_pairs.map(u32::from).into_iter().fold(trial, Trial::max_pairs);
+    trial = args.max_tokens.map(u64::from).into_iter().fold(trial, Trial::max_tokens);
+
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pairs, {elapsed} {msg}");
+    let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let (shown, mut interrupts) = (bar.clone(), Interrupts::catch()?);
+    let trial = trial.on_progress(move |report, max_pairs| {
+        shown.set_length(max_pairs.into());
+        shown.set_position(report.pairs.into());
+        shown.set_message(format!("passed: {} with, {} without", report.with.passed, report.without.passed));
+        shown.enable_steady_tick(Duration::from_secs(1));
+    });
+    let outcome = tokio::select! {
+        report = trial.run() => Some(report),
+        _ = interrupts.next() => None,
+    };
+    bar.finish_and_clear();
+    let Some(report) = outcome.transpose()? else {
+        Stream::Err
+            .line(ODD, "Interrupted. The finished pairs are kept, and the same command goes on from there.");
+        return Ok(Exit::Interrupted);
+    };
+    report.warnings.iter().for_each(|warning| output::warn(warning));
+    if global.json {
+        output::json(&report)
+    } else {
+        print(global, &report)
+    }
+    Ok(Exit::Done)
+}
+
+fn print(global: &Global, report: &TrialReport) {
+    let TrialReport { skill, pairs, model, e_helps, e_harms, .. } = report;
+    let (style, meaning) = match report.verdict {
+        TrialVerdict::Helps => (GOOD, "More goals are met with it.".to_owned()),
+        TrialVerdict::Harms => (BAD, format!("Fewer goals are met with it. To put it away: {}", global.command_line(&["skills", "archive", skill]))),
+        _ => (PLAIN, "No difference is shown. That is the normal answer for a small effect, and does not mean that there is none.\nA higher --max-pairs goes on from here.".to_owned()),
+    };
+    Stream::Out.line(style, &format!("{skill}: {}\n{meaning}\n", word(&report.verdict)));
+    Stream::Out.line(BOLD, &format!("{:9}{:>16}{:>8}{:>9}{:>8}", "", "PASSED", "TURNS", "TOKENS", "LOADED"));
+    let other = if report.baseline == TrialBaseline::Nothing { "without" } else { "original" };
+    for (label, TrialArm { passed, pass_rate, loaded, mean_turns, mean_tokens, .. }) in
+        [("with", report.with), (other, report.without)]
+    {
+        let passed = format!("{passed}/{pairs} ({:.0}%)", pass_rate * 100.0);
+        Stream::Out.line(PLAIN, &format!("{label:9}{passed:>16}{mean_turns:8.1}{mean_tokens:9.0}{loaded:8}"));
+    }
+    let (pairs, cases) = (count(*pairs, "pair"), count(report.cases, "distinct case"));
+    Stream::Out
+        .line(DIM, &format!("\n{pairs} over {cases}, on {model}. Turns and tokens are means for a session."));
+    Stream::Out.line(
+        DIM,
+        &format!("Evidence that it helps: {e_helps:.1}; that it harms: {e_harms:.1}. Either decides at 20."),
+    );
+    if report.discarded > 0 {
+        Stream::Out
+            .line(DIM, &format!("Left out, since the endpoint failed: {}.", count(report.discarded, "pair")));
+    }
+}
+
+/// The verdict in one word.
+pub fn verdict(skill: &Skill) -> String {
+    skill
+        .trial
+        .as_ref()
+        .map_or("-".to_owned(), |trial| if trial.stale { "stale".to_owned() } else { word(&trial.verdict) })
+}
+
+pub fn observed(TrackRecord { done, not_done, turns, .. }: TrackRecord) -> Option<String> {
+    (done > 0 || not_done > 0).then(|| {
+        format!(
+            "observed in real goals, which is no proof: {done} done, {not_done} not done, {}",
+            count(turns, "turn")
+        )
+    })
+}

@@ -1,0 +1,106 @@
+//! The two sides of a trial, and whether a stored trial is still about them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Catalog, Library, tree};
+use crate::error::{Error, Result};
+use crate::learning::case::content_hash;
+use crate::learning::fork::{Files, hashes};
+use crate::learning::layout::stem;
+use crate::learning::trial::StepKey;
+use crate::learning::{Skill, TrialBaseline, TrialReport};
+use crate::storage::folder::wait;
+
+/// Stands for a skill's own folder in its files, so that they read and hash alike wherever it lies.
+pub(crate) const OWN_FOLDER: &str = "/sedulo-skill-on-trial";
+
+/// The skills that one side is offered, by the name of their folder.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Side(pub(crate) BTreeMap<String, Files>);
+
+impl Side {
+    pub(crate) fn hash(&self) -> String {
+        content_hash(&Vec::from_iter(self.0.values().map(hashes)))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Comparison {
+    pub(crate) skill: String,
+    pub(crate) baseline: TrialBaseline,
+    /// The skill as it is comes first.
+    pub(crate) sides: [Side; 2],
+    /// As in [`TrialLog`](crate::learning::trial::TrialLog).
+    pub(crate) steps: Option<(StepKey, StepKey)>,
+}
+
+impl Library {
+    /// A skill against nothing, or a fork against its original.
+    pub(crate) fn comparison(&self, catalog: &Catalog, name: &str) -> Result<Comparison> {
+        let entry = self.find(catalog, name)?;
+        let (skill, name) = (&entry.skill, &entry.skill.name);
+        self.folder.read(|| {
+            let (baseline, other) =
+                match entry.record.fork.as_ref().filter(|_| self.own_folder(skill).is_some()) {
+                    None => (TrialBaseline::Nothing, Side::default()),
+                    Some(fork) => {
+                        let (folder, files) = self.read_original(fork, skill).map_err(|cause| {
+                        Error::InvalidInput(format!(
+                            "`{name}` is a fork, and its original cannot be read: {cause}; install that again"
+                        ))
+                    })?;
+                        (TrialBaseline::Original, self.side(name, &folder, &files))
+                    }
+                };
+            Ok(Comparison {
+                skill: name.clone(),
+                baseline,
+                sides: [self.own_side(skill)?, other],
+                steps: None,
+            })
+        })?
+    }
+
+    pub(super) fn own_side(&self, Skill { name, path, .. }: &Skill) -> Result<Side> {
+        let files = tree::read(path)
+            .map_err(|cause| Error::InvalidInput(format!("`{name}` cannot be read: {cause}")))?;
+        let home = self.folder.home();
+        // An archived skill still names the folder that it came from.
+        let from = path
+            .starts_with(home.join(self.layout.archive()))
+            .then(|| home.join(self.layout.learned()).join(stem(name)));
+        Ok(self.side(name, from.as_ref().unwrap_or(path), &files))
+    }
+
+    pub(super) fn side(&self, name: &str, folder: &Path, files: &Files) -> Side {
+        Side([(stem(&name.to_lowercase()), self.relocated(files, folder, OWN_FOLDER))].into())
+    }
+
+    /// Fills in each skill's trial and track record. `model` gives the present model's name, if one is set.
+    pub(crate) fn with_standing(
+        &self,
+        catalog: &Catalog,
+        mut skills: Vec<Skill>,
+        model: impl FnOnce() -> Option<String>,
+    ) -> Result<Vec<Skill>> {
+        let (trials, records) =
+            (self.storage.trials(&self.profile, false), self.storage.track_records(&self.profile));
+        let (trials, records) = (wait(trials)?, wait(records)?);
+        let model = (!trials.is_empty()).then(model).flatten();
+        for skill in &mut skills {
+            let key = skill.name.to_lowercase();
+            skill.observed = records.get(&key).copied().unwrap_or_default();
+            let Some(log) = trials.get(&key).filter(|log| log.pairs > 0) else { continue };
+            let is_same = match catalog.offered().any(|offered| offered.path == skill.path) {
+                true => self
+                    .comparison(catalog, &skill.name)
+                    .is_ok_and(|now| now.sides.each_ref().map(Side::hash) == log.subject.sides),
+                false => self.own_side(skill).is_ok_and(|side| side.hash() == log.subject.sides[0]),
+            };
+            let stale = !is_same || model.as_ref().is_some_and(|model| *model != log.subject.model);
+            skill.trial = Some(TrialReport { stale, ..log.report(&skill.name) });
+        }
+        Ok(skills)
+    }
+}

@@ -1,0 +1,113 @@
+//! A trial of one skill, for its owner.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Skills;
+use crate::actors::{Ration, TrialOrder};
+use crate::error::{Error, Result};
+use crate::learning::TrialReport;
+
+/// Measures whether a skill helps, with pairs of goal sessions in scratch copies. Made by [`Skills::trial`].
+///
+/// Whatever is not set comes from the settings `trials.*`.
+#[derive(Clone)]
+#[must_use]
+pub struct Trial {
+    skills: Skills,
+    name: String,
+    file: Option<PathBuf>,
+    max_turns: Option<u32>,
+    max_pairs: Option<u32>,
+    max_tokens: Option<u64>,
+    on_progress: Arc<dyn Fn(&TrialReport, u32) + Send + Sync>,
+}
+
+impl Trial {
+    pub(super) fn new(skills: Skills, name: &str) -> Self {
+        let (file, max_turns, max_pairs, max_tokens) = Default::default();
+        Self {
+            skills,
+            name: name.to_owned(),
+            file,
+            max_turns,
+            max_pairs,
+            max_tokens,
+            on_progress: Arc::new(|_, _| {}),
+        }
+    }
+
+    /// Uses the cases of this TOML file in place of the stored ones. They are stored for later trials.
+    pub fn cases(self, file: impl Into<PathBuf>) -> Self {
+        Self { file: Some(file.into()), ..self }
+    }
+
+    /// Limits the turns of each session.
+    pub fn max_turns(self, turns: u32) -> Self {
+        Self { max_turns: Some(turns), ..self }
+    }
+
+    /// Limits the pairs, those of earlier runs included.
+    pub fn max_pairs(self, pairs: u32) -> Self {
+        Self { max_pairs: Some(pairs), ..self }
+    }
+
+    /// Limits the tokens of this run. The calls that are under way when they run out still end.
+    pub fn max_tokens(self, tokens: u64) -> Self {
+        Self { max_tokens: Some(tokens), ..self }
+    }
+
+    /// Gives `observer` the report so far and the most pairs, at the start and after each pair. It must not block.
+    pub fn on_progress(self, observer: impl Fn(&TrialReport, u32) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Arc::new(observer), ..self }
+    }
+
+    /// Runs pairs until the verdict is clear or a budget is spent. Dropping the future stops it.
+    ///
+    /// It goes on from where the last run stopped, unless the skill, the model, the written cases or the turn limit
+    /// has changed.
+    pub async fn run(self) -> Result<TrialReport> {
+        let Self {
+            skills: Skills { profile, workspace },
+            name,
+            file,
+            max_turns,
+            max_pairs,
+            max_tokens,
+            on_progress,
+        } = self;
+        if [max_turns, max_pairs].contains(&Some(0)) || max_tokens == Some(0) {
+            return Err(Error::InvalidInput(
+                "a budget of zero allows no trial; give at least one turn, pair and token".to_owned(),
+            ));
+        }
+        let (services, learner) = (profile.core.services.clone(), profile.learner.clone());
+        let (secrets, are_new, usual) =
+            (services.secrets.clone(), file.is_some(), &profile.learner.settings.trials);
+        let reading = learner.with_catalog(workspace, move |library, catalog| {
+            let comparison = library.comparison(&catalog, &name)?;
+            match file {
+                Some(file) => Ok((comparison, library.read_cases(&file, &secrets)?)),
+                None => Ok((comparison, (library.stored_cases(&catalog, &name)?, Vec::new()))),
+            }
+        });
+        let (comparison, (cases, warnings)) = reading.await?;
+        let (max_pairs, ration) = (
+            max_pairs.unwrap_or(usual.max_pairs.get()),
+            Ration::of(max_tokens.unwrap_or(usual.max_tokens.get())),
+        );
+        let order =
+            TrialOrder { services, learner, comparison, cases, are_new, max_turns, max_pairs, ration };
+        let trying = async move || order.run(&|report| on_progress(report, max_pairs)).await;
+        let mut report = profile.learner.lane.run(trying).await?.report;
+        report.warnings.splice(..0, warnings);
+        Ok(report)
+    }
+}
+
+impl fmt::Debug for Trial {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Trial").field(&self.name).finish()
+    }
+}

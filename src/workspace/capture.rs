@@ -1,0 +1,93 @@
+//! Taking a workspace's files for a case, and laying files out in a fresh folder.
+
+use std::ffi::OsStr;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Component, Path};
+
+use super::Workspace;
+use crate::learning::Content;
+use crate::learning::case::is_secret;
+use crate::learning::fork::Files;
+use crate::learning::layout::{WORKSPACE_SKILLS, is_within};
+use crate::secrets::Secrets;
+
+const MAX_PATHS: usize = 10_000;
+
+impl Workspace {
+    /// Also gives the paths that were left out as secret, or as links that lead outside.
+    pub(crate) fn capture(&self, max_bytes: u64, secrets: &Secrets) -> Result<(Files, Vec<String>), String> {
+        let (mut files, mut left_out, mut room) = (Files::new(), Vec::new(), max_bytes);
+        let too_large = || {
+            format!(
+                "its files are over {max_bytes} bytes; name the large ones in .gitignore, or raise `trials.max_case_bytes`"
+            )
+        };
+        for entry in self.entries(self.root(), &[".git"]).skip(1) {
+            let path = self.relative(entry.path());
+            let unreadable = |cause: io::Error| format!("{} cannot be read: {cause}", path.display());
+            let name = path.to_str().ok_or_else(|| unreadable(io::Error::other("its name is not UTF-8")))?;
+            let metadata = entry.path().symlink_metadata().map_err(unreadable)?;
+            let content = if is_within(name, WORKSPACE_SKILLS) {
+                // Either side could load the skill from here.
+                continue;
+            } else if metadata.is_dir() {
+                Some(Content::folder(0o700))
+            } else if metadata.is_symlink() {
+                let target = entry.path().read_link().map_err(unreadable)?;
+                stays_inside(&target, entry.depth()).then(|| Content::link(target.as_os_str().as_bytes()))
+            } else if metadata.is_file() {
+                let (mut bytes, (file, _)) = (Vec::new(), self.open_file(entry.path()).map_err(unreadable)?);
+                file.take(room.saturating_add(1)).read_to_end(&mut bytes).map_err(unreadable)?;
+                room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+                let is_private =
+                    is_secret(name, &bytes) || secrets.appear_in(&String::from_utf8_lossy(&bytes));
+                (!is_private).then(|| Content::file(bytes, metadata.mode() | 0o600))
+            } else {
+                continue;
+            };
+            match content {
+                _ if files.len() + left_out.len() == MAX_PATHS => {
+                    return Err(format!(
+                        "it has over {MAX_PATHS} files; name those that do not matter in .gitignore"
+                    ));
+                }
+                Some(content) => drop(files.insert(name.to_owned(), content)),
+                None => left_out.push(name.to_owned()),
+            }
+        }
+        Ok((files, left_out))
+    }
+}
+
+/// `depth` is the number of parts in the link's own path.
+fn stays_inside(target: &Path, depth: usize) -> bool {
+    let climbs = target.components().take_while(|part| *part == Component::ParentDir).count();
+    climbs < depth
+        && target
+            .components()
+            .skip(climbs)
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// A folder comes before its files, since they are in order.
+pub(crate) fn lay_out(folder: &Path, files: &Files) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    files.iter().try_for_each(|(path, content)| {
+        let path = folder.join(path);
+        if content.is_folder() {
+            std::fs::create_dir(path)
+        } else if content.is_link() {
+            std::os::unix::fs::symlink(OsStr::from_bytes(&content.bytes), path)
+        } else {
+            let mut options = std::fs::File::options();
+            options
+                .write(true)
+                .create_new(true)
+                .mode(content.permissions())
+                .open(path)?
+                .write_all(&content.bytes)
+        }
+    })
+}
