@@ -143,6 +143,7 @@ impl RuntimeBuilder {
             office,
             serving: self.serving,
             learners: Learners::default(),
+            exchanges: Arc::default(),
             closing: tokio_util::sync::CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;

@@ -10,6 +10,38 @@
 //! - A [`Trial`] measures whether a skill helps.
 //! - Its [`Curator`] keeps that library small and current; [`Proposals`] are changes that wait for approval.
 //! - [`Tool`] and [`Model`] are the traits that a host implements; [`testing`] helps it test its own code.
+//!
+//! The example takes its model from the environment, such as `ANTHROPIC_API_KEY`. This one runs anywhere:
+//!
+//! ```
+//! use sedulo::{Goal, GoalStatus, Reply, Runtime, testing::ScriptedModel};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (home, workspace) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! let model = ScriptedModel::new()
+//!     .then(Reply::call("write_file", r#"{"path": "hello.txt", "content": "hi"}"#))
+//!     .then(Reply::text("Written."));
+//! let runtime = Runtime::builder().home(home.path()).model(model).build().await?;
+//!
+//! let goal = Goal::new("greet in hello.txt").check("grep -q hi hello.txt").without_judge();
+//! let outcome = runtime.open_session(&workspace).await?.run_goal(goal).await?;
+//! assert_eq!(outcome.status, GoalStatus::Done);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `mcp` | on | The tools of MCP servers |
+//! | `postgres` | on | Storage in PostgreSQL, which machines can share |
+//! | `cli`, `server` | on | The `sedulo` command, and its `serve`. A host needs neither |
+//! | `otlp` | off | The command's export of spans |
+
+#[cfg(not(unix))]
+compile_error!("sedulo needs a Unix system; on Windows, build it in WSL");
 
 #[macro_use]
 mod id;
@@ -21,7 +53,8 @@ mod config;
 mod edit;
 mod error;
 mod event;
-mod feed;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod goal;
 mod housekeeping;
 mod learning;
@@ -41,13 +74,15 @@ mod tools;
 mod transcript;
 mod workspace;
 
+pub use actors::Feed;
 pub use builder::RuntimeBuilder;
 pub use config::parse_duration;
 pub use error::{Error, Result};
 pub use event::{Event, EventKind};
-pub use feed::Feed;
 pub use goal::{Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict};
 pub use id::{Cursor, GoalId, SessionId};
+/// Gives the times in this API their type.
+pub use jiff;
 pub use learning::{
     ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, CuratorAction, CuratorActionKind,
     CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome,

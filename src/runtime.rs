@@ -111,6 +111,13 @@ impl Runtime {
             let options = Options { fsync: true, serving: false, lease: Duration::from_secs(60) };
             let folder =
                 ["sqlite://", "file://"].iter().find_map(|scheme| to.strip_prefix(scheme)).unwrap_or(&to);
+            if !folder.contains("://")
+                && ["host=", "dbname=", "password="].iter().any(|key| folder.contains(key))
+            {
+                return Err(Error::InvalidInput(
+                    "name the database by a URL, such as postgres://user@host/database".to_owned(),
+                ));
+            }
             let destination = match folder.contains("://") {
                 true => Site::open(&services.home, Some(&to), options)?,
                 false => Site::open(&make_home(Some(folder.into()), &Default::default())?, None, options)?,
@@ -149,7 +156,8 @@ impl Runtime {
         let orderly = async {
             let mut outcome = Ok(());
             if first {
-                let grace = deadline - (deadline / 4).min(Duration::from_secs(5));
+                let (began, grace) =
+                    (tokio::time::Instant::now(), deadline - (deadline / 4).min(Duration::from_secs(5)));
                 let closed = join_all(slots.iter().map(async |slot| {
                     if services.serving {
                         let (waiter, drained) = tokio::sync::oneshot::channel();
@@ -165,6 +173,9 @@ impl Runtime {
                     .into_iter()
                     .filter_map(Result::err)
                     .find(|error| matches!(error, Error::Storage(_)));
+                let _ =
+                    tokio::time::timeout(grace.saturating_sub(began.elapsed()), services.exchanges.write())
+                        .await;
                 threads.drain_reviews().await;
                 let _ = store_usage(services).await;
                 outcome = failure.map_or(Ok(()), Err).and(services.storage.close().await);

@@ -13,11 +13,16 @@ mod delegation;
 mod doctor;
 mod file_tools;
 mod forks;
+#[cfg(feature = "server")]
+mod formats;
 mod goal_liveness;
 mod goal_proof;
 mod goal_stopping;
 mod hermes_import;
+#[cfg(feature = "server")]
+mod interface;
 mod keys;
+mod layers;
 mod load;
 #[cfg(feature = "mcp")]
 mod mcp;

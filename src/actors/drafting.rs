@@ -21,7 +21,7 @@ pub(crate) async fn draft_goal(services: Arc<Services>, slot: Arc<Slot>, wish: S
         paths.sort_by_key(|path| path.components().count());
         Vec::from_iter(paths.iter().take(FILES_SHOWN).map(|path| path.to_string_lossy())).join("\n")
     });
-    let prefix = Prefix { system: "You plan work for an agent.".to_owned(), ..Prefix::default() };
+    let prefix = Prefix { system: prompts::DRAFT_SYSTEM.to_owned(), ..Prefix::default() };
     let mut conversation =
         Conversation::new(services.models.endpoint(settings, Purpose::Judge, None)?, &prefix);
     conversation

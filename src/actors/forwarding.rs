@@ -8,17 +8,16 @@ use std::time::{Duration, Instant};
 use futures_util::future::OptionFuture;
 use tokio::sync::oneshot;
 
-use super::Services;
 use super::letter::{Errand, Reply};
 use super::main_agent::{Receipt, Request};
 use super::slot::{Slot, Waiter};
 use super::supervisor::deliver;
+use super::{Feed, Services};
 use crate::error::{Error, Result};
 use crate::event::EventKind;
-use crate::feed::Feed;
 use crate::goal::{GoalOutcome, GoalState, Input};
-use crate::storage::Listing;
 use crate::storage::cluster::{Cluster, Delivery, Letter, Topic};
+use crate::storage::{GoalSummary, Listing};
 use crate::transcript::Turn;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -129,6 +128,7 @@ async fn watch<T>(
                 continue;
             }
             Ok(Err(error)) => return Err(error),
+            Err(_) if !services.serving && is_left_to_servers(&services, &slot).await => continue,
             // If its node has died, loading the session here brings the work to an end, or goes on with it.
             Err(_) => match load(&services, &slot).await {
                 Ok(()) | Err(Error::SessionInUse(_) | Error::Storage(_)) => continue,
@@ -149,7 +149,13 @@ pub(crate) async fn load(services: &Arc<Services>, slot: &Arc<Slot>) -> Result<(
     deliver(services, slot, Request::Steer(Box::new(Input::Tick)), None).await.map(drop)
 }
 
-async fn is_elsewhere(services: &Services, slot: &Slot) -> Result<bool> {
+/// Loading such a session into a runtime that is not serving would pause its goal.
+async fn is_left_to_servers(services: &Services, slot: &Slot) -> bool {
+    let listed = services.storage.list(&slot.learner.name, Listing::One(slot.id.clone())).await;
+    listed.map_or(true, |found| found.iter().any(|session| session.goal == Some(GoalSummary::Active)))
+}
+
+pub(super) async fn is_elsewhere(services: &Services, slot: &Slot) -> Result<bool> {
     Ok(services
         .storage
         .list(&slot.learner.name, Listing::One(slot.id.clone()))
@@ -160,8 +166,13 @@ async fn is_elsewhere(services: &Services, slot: &Slot) -> Result<bool> {
 
 async fn forward(services: &Arc<Services>, slot: &Arc<Slot>, errand: Errand) -> Result<Receipt> {
     let (services, own) = (services.clone(), slot.clone());
-    let (receipt, facts) =
-        slot.lane.run(async move || Reply::read(&exchange(&services, &own, &errand).await?)).await?;
+    let _shutdown_waits = services.exchanges.clone().read_owned().await;
+    let reply = match slot.lane.run(async move || exchange(&services, &own, &errand).await).await {
+        // The letter may have been posted, so the caller must not be told that nothing happened.
+        Err(Error::ShutDown | Error::Storage(_)) => Err(unanswered(slot)),
+        reply => reply,
+    };
+    let (receipt, facts) = Reply::read(&reply?)?;
     facts.map(|facts| slot.facts.set(facts));
     Ok(receipt)
 }
@@ -178,6 +189,10 @@ async fn exchange(services: &Arc<Services>, slot: &Arc<Slot>, errand: &Errand) -
         match cluster.collect(letter).await {
             Ok(Delivery::Answered(reply)) => return Ok(reply),
             Ok(Delivery::Void) => break,
+            // It is closed already, and loading it here would only open it again.
+            Ok(Delivery::Unattended) if matches!(errand, Errand::Close) => {
+                cluster.reply(letter, Reply::json(Ok(&Receipt::default()), None)).await?
+            }
             // Whoever then has the session reads the letter.
             Ok(Delivery::Unattended) => match load(services, slot).await {
                 Ok(()) | Err(Error::SessionInUse(_) | Error::Storage(_) | Error::ShutDown) => {}
@@ -187,10 +202,14 @@ async fn exchange(services: &Arc<Services>, slot: &Arc<Slot>, errand: &Errand) -
             Err(error) => return Err(error),
         }
     }
-    Err(Error::Conflict(format!(
-        "the node that has session {} gave no answer, so the request may or may not have taken effect; read the session before you repeat it",
+    Err(unanswered(slot))
+}
+
+fn unanswered(slot: &Slot) -> Error {
+    Error::Conflict(format!(
+        "no answer came from the node that has session {}, so the request may or may not have taken effect; read the session before you repeat it",
         slot.id
-    )))
+    ))
 }
 
 /// Carries out a letter to one of this node's sessions. Returns whether it now has its reply.

@@ -172,12 +172,9 @@ impl Case {
         let more = first.saturating_mul(4);
         for room in [first, more] {
             let call = Call {
-                purpose: Purpose::Judge,
-                profile: &self.context.profile,
-                session: &self.context.session,
                 max_output_tokens: Some(room),
                 timeout: Some(settings.goals.judge_timeout.0),
-                observer: &|_| {},
+                ..Call::quiet(Purpose::Judge, &self.context.profile, &self.context.session)
             };
             let reply = match conversation.ask(call).await {
                 Ok(reply) => reply,

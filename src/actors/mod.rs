@@ -8,6 +8,7 @@ mod curator_run;
 mod deadline;
 mod delegation;
 mod drafting;
+mod feed;
 mod forwarding;
 mod goal_judge;
 mod learner;
@@ -41,6 +42,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use curator::Order;
 pub(crate) use drafting::draft_goal;
+pub use feed::Feed;
 pub(crate) use forwarding::{answer, load, submit};
 pub(crate) use learner::{Learner, Learners};
 pub(crate) use main_agent::{Receipt, Request};
@@ -81,6 +83,8 @@ pub(crate) struct Services {
     pub(crate) serving: bool,
     pub(crate) seats: Seats,
     pub(crate) meter: Arc<Meter>,
+    /// Held for reading by each request that waits for another node, so that shutdown can wait for them all.
+    pub(crate) exchanges: Arc<tokio::sync::RwLock<()>>,
     /// Cancelled when shutdown begins.
     pub(crate) closing: CancellationToken,
 }

@@ -98,13 +98,10 @@ async fn ask(pass: &Pass, leash: &Leash, question: String) -> Result<String> {
     let mut conversation =
         Conversation::new(pass.endpoint()?, &Prefix { system: prompts::SYSTEM.into(), ..Prefix::default() });
     conversation.push(&Message::from_runtime(question));
+    let session = Pass::session();
     let call = Call {
-        purpose: Purpose::Curator,
-        profile: &pass.learner.name,
-        session: &Pass::session(),
-        max_output_tokens: None,
-        timeout: None,
         observer: &|progress| leash.deadline.observe(&progress),
+        ..Call::quiet(Purpose::Curator, &pass.learner.name, &session)
     };
     let reply = conversation.ask(call).await?;
     pass.notes.lock().usage += reply.usage;

@@ -36,6 +36,10 @@ impl Seats {
         self.count - self.free.available_permits()
     }
 
+    pub(super) fn are_all_taken(&self) -> bool {
+        self.free.available_permits() == 0
+    }
+
     /// How many more sessions to take on unasked. With no seat free it is a few, for which idle ones make way.
     pub(crate) fn room(&self) -> usize {
         self.free.available_permits().max(self.count.div_ceil(100))

@@ -24,6 +24,7 @@ use crate::learning::{ChangeActor, Content, Layout, Source};
 use crate::library::{OWN_FOLDER, Side, Writer};
 use crate::model::Purpose;
 use crate::storage::{MemoryScope, Options, Site};
+use crate::text::one_line;
 use crate::tools::{self, Desk, Office, Toolbox, skill_loaded_by};
 use crate::transcript::{ModelError, ModelErrorKind, Turn, TurnEnding};
 use crate::workspace::{Confinement, Workspace, blocking, lay_out};
@@ -82,14 +83,15 @@ impl Stage {
             serving: false,
             seats: Seats::new(&Default::default()),
             meter: real.meter.clone(),
+            exchanges: Arc::default(),
             closing: real.closing.child_token(),
         });
         let learner = Learner::of(&services, &owner.name, &settings, &owner.lane);
         Ok(Arc::new(Self { services, learner, _home: scratch }))
     }
 
-    /// Whether all of a case's checks pass on its starting files. It is an error if a trial could not run here.
-    pub(super) async fn is_met_already(self: &Arc<Self>, case: Arc<Case>) -> Result<bool> {
+    /// Runs a case's checks on its starting files, and says what makes it useless. It is an error if a trial could not run here.
+    pub(super) async fn flaw_of(self: &Arc<Self>, case: Arc<Case>) -> Result<Option<String>> {
         let (take, settings) = (self.take(case, Arc::default()).await?, &self.learner.settings);
         let refuse = |why: &str| {
             Err(Error::Settings(format!("a trial runs unattended and needs the sandbox, and {why}")))
@@ -115,12 +117,38 @@ impl Stage {
         let writer = Writer::new(Source::of(ChangeActor::Agent), None);
         let context =
             self.services.context(&self.learner, take.slot.id.clone(), take.workspace.clone(), writer, 0);
+        let mut is_met = true;
         for command in &take.goal.checks {
-            if !goal_judge::run_check(&context, command, 0).await.map_err(Error::Settings)?.passed {
-                return Ok(false);
+            let check = goal_judge::run_check(&context, command, 0).await.map_err(Error::Settings)?;
+            // The shell's own complaint about the command's text, which no work can mend.
+            let is_typo = |line: &&str| {
+                line.contains("/bash: -c: ")
+                    || (line.contains("/bash: line ") && line.ends_with("command not found"))
+            };
+            if let Some(complaint) = check.output.lines().find(is_typo).filter(|_| !check.passed) {
+                return Ok(Some(format!(
+                    "its check `{}` cannot be run ({complaint})",
+                    one_line(command, 200)
+                )));
             }
+            is_met &= check.passed;
         }
-        Ok(true)
+        let (workspace, patterns) = (take.workspace.clone(), take.goal.protect.clone());
+        Ok(
+            match blocking(move || workspace.protect(&patterns))
+                .await
+                .map(|(_, unmatched)| unmatched)
+                .as_deref()
+            {
+                _ if is_met => Some(format!(
+                    "its check `{}` passes before any work is done",
+                    one_line(&take.goal.checks.join("`, `"), 200)
+                )),
+                Err(cause) => Some(cause.clone()),
+                Ok([pattern, ..]) => Some(format!("its protect pattern `{pattern}` matches no file")),
+                Ok([]) => None,
+            },
+        )
     }
 
     /// Runs a case as an ordinary goal, in a fresh copy of its files. All that it costs is taken from `purse`.
@@ -219,7 +247,8 @@ fn confined(settings: &Settings, real_home: &Path) -> Settings {
     (learning.enabled, trials.record, memory.memory_enabled, memory.user_profile_enabled, sandbox.network) =
         Default::default();
     sandbox.hidden.extend(skills.external_dirs.drain(..).chain([real_home.to_owned()]));
-    sandbox.caches.retain(|cache| !real_home.starts_with(cache) && !cache.starts_with(real_home));
+    // Through a shared cache, one side's work would reach the other.
+    sandbox.caches.clear();
     sandbox.writable.clear();
     mcp_servers.clear();
     settings

@@ -16,6 +16,7 @@ use tokio::task::JoinHandle;
 
 use super::Services;
 use super::delegation::Parent;
+use super::forwarding::is_elsewhere;
 use super::live_session::LiveSession;
 use super::main_agent::{Command, Exit, MainAgent, Receipt, Request};
 use super::review_agent::Setting;
@@ -102,7 +103,15 @@ struct Life {
 impl Supervisor {
     async fn run(self, mut command: Command, new: Option<Header>) {
         let Services { storage, seats, closing, .. } = &*self.services;
-        let seat = match closing.run_until_cancelled(seats.take()).await.unwrap_or(Err(Error::ShutDown)) {
+        let seating = async {
+            // A request that only has to be passed on needs no seat.
+            let is_contended = new.is_none() && storage.cluster().is_some() && seats.are_all_taken();
+            if is_contended && is_elsewhere(&self.services, &self.slot).await? {
+                return Err(Error::SessionInUse(self.slot.id.clone()));
+            }
+            seats.take().await
+        };
+        let seat = match closing.run_until_cancelled(seating).await.unwrap_or(Err(Error::ShutDown)) {
             Ok(seat) => seat,
             Err(error) => return drop(command.done.send(Err(error))),
         };

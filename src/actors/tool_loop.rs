@@ -50,14 +50,9 @@ pub(super) struct ToolLoop<'a> {
 impl ToolLoop<'_> {
     /// The error is the storage's. The last messages are added but left for the caller to commit.
     pub(super) async fn run(&self, thread: &impl Thread) -> Result<TurnEnd> {
-        let session = &self.context.session;
         let call = Call {
-            purpose: self.purpose,
-            profile: &self.context.profile,
-            session,
-            max_output_tokens: None,
-            timeout: None,
             observer: self.observer,
+            ..Call::quiet(self.purpose, &self.context.profile, &self.context.session)
         };
         let mut invalid_replies = 0;
         for _ in 0..self.max_iterations {

@@ -13,7 +13,7 @@ use super::{Learner, Services};
 use crate::error::{Error, Result};
 use crate::learning::TrialReport;
 use crate::learning::case::Case;
-use crate::learning::trial::{Attempt, Subject, TrialLog};
+use crate::learning::trial::{Attempt, StepKey, Subject, TrialLog};
 use crate::library::{Comparison, Side};
 use crate::model::Purpose;
 use crate::text::one_line;
@@ -21,6 +21,7 @@ use crate::transcript::{ModelError, ModelErrorKind, Usage};
 
 /// After this many pairs in a row, the endpoint is taken to be down.
 const MAX_DISCARDED: u32 = 6;
+const MAX_FRUITLESS_RUNS: u32 = 3;
 
 /// The tokens that trials may still spend. Clones share them.
 #[derive(Clone)]
@@ -48,11 +49,21 @@ pub(crate) struct TrialOrder {
     pub(crate) cases: Vec<Case>,
     /// Whether they come from a file, and are to be stored once they have proved fit.
     pub(crate) are_new: bool,
+    /// What was found amiss with them.
+    pub(crate) warnings: Vec<String>,
+    pub(crate) unattended: Option<Unattended>,
     /// `None` goes on as the stored trial did.
     pub(crate) max_turns: Option<u32>,
     /// Earlier runs' pairs included.
     pub(crate) max_pairs: u32,
     pub(crate) ration: Ration,
+}
+
+/// Marks a trial that the curator runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Unattended {
+    /// The skill's latest step, unless a person made that.
+    pub(super) learned_at: Option<StepKey>,
 }
 
 /// What a run of a trial came to.
@@ -77,54 +88,85 @@ impl TrialOrder {
         }
         let new_cases = self.are_new.then(|| self.cases.clone());
         let cases = Cases::from_iter(self.cases.drain(..).map(|case| (case.id(), Arc::new(case))));
-        let stored = self
-            .services
-            .storage
-            .trials(&self.learner.name, self.comparison.steps.is_some())
-            .await?
-            .remove(&key);
-        let (mut log, mut warnings) = (self.continued(stored.as_ref(), &cases)?, Vec::new());
+        let trials = self.services.storage.trials(&self.learner.name, self.comparison.steps.is_some());
+        let mut stored = trials.await?.remove(&key);
+        let mut log = self.continued(stored.as_ref(), &cases)?;
 
         let has_run = log.pairs_wanted(self.max_pairs) > 0 && self.ration.left() > 0;
         if has_run {
+            if self.unattended.is_some() && log.fruitless_runs >= MAX_FRUITLESS_RUNS {
+                return Err(Error::Conflict(format!(
+                    "{MAX_FRUITLESS_RUNS} runs have ended before a pair of its trial did; run `sedulo skills trial {name}` to see why"
+                )));
+            }
+            let closing = self.services.closing.clone();
             let running = async {
                 let [with, without] =
                     self.comparison.sides.clone().map(|side| Stage::set(&self.services, &self.learner, side));
                 let stages = [with.await?, without.await?];
-                let cases = fit(&stages[0], cases, &mut warnings).await?;
+                let cases = fit(&stages[0], cases, &mut self.warnings).await?;
                 if let Some(cases) = new_cases {
                     self.services.storage.write_cases(&self.learner.name, &key, cases).await?;
                 }
-                self.run_pairs(&stages, cases, stored, &mut log, on_progress).await
+                if self.unattended.is_some() {
+                    log.fruitless_runs += 1;
+                    self.store(&mut stored, &log).await?;
+                }
+                self.run_pairs(&stages, cases, &mut stored, &mut log, on_progress).await
             };
-            self.services.closing.run_until_cancelled(running).await.ok_or(Error::ShutDown)??;
+            closing.run_until_cancelled(running).await.ok_or(Error::ShutDown)??;
+        } else if log.pairs > 0 && stored.as_ref() != Some(&log) {
+            self.store(&mut stored, &log).await?;
         }
         if log.pairs_wanted(self.max_pairs) > 0 {
-            warnings.push("its token budget is spent; the next run goes on from here".to_owned());
+            self.warnings.push(
+                "its token budget is spent; run it again to go on, or with a higher --max-tokens".to_owned(),
+            );
         }
-        Ok(Tried { report: TrialReport { warnings, ..log.report(&name) }, log, has_run })
+        Ok(Tried { report: self.report(&log), log, has_run })
+    }
+
+    fn report(&self, log: &TrialLog) -> TrialReport {
+        TrialReport { warnings: self.warnings.clone(), ..log.report(&self.comparison.skill) }
+    }
+
+    async fn store(&self, stored: &mut Option<TrialLog>, log: &TrialLog) -> Result<()> {
+        let skill = self.comparison.skill.to_lowercase();
+        self.services
+            .storage
+            .log_trial(&self.learner.name, &skill, stored.as_ref(), log)
+            .await
+            .map(|()| *stored = Some(log.clone()))
     }
 
     /// The stored trial if it is about the same thing, and else a new one.
-    fn continued(&self, stored: Option<&TrialLog>, cases: &Cases) -> Result<TrialLog> {
-        let Self { services, learner, comparison, .. } = self;
-        let subject = |max_turns| {
-            Ok::<_, Error>(Subject {
-                baseline: comparison.baseline,
-                sides: comparison.sides.each_ref().map(Side::hash),
-                model: services.models.endpoint(&learner.settings, Purpose::Trial, None)?.name().to_owned(),
-                written: cases
-                    .iter()
-                    .filter(|(_, case)| case.session.is_none())
-                    .map(|(id, _)| id.clone())
-                    .collect(),
-                max_turns: self.max_turns.unwrap_or(max_turns),
-            })
+    fn continued(&mut self, stored: Option<&TrialLog>, cases: &Cases) -> Result<TrialLog> {
+        let Self { services, learner, comparison, warnings, .. } = self;
+        let usual_turns = stored.map_or(learner.settings.trials.max_turns.get(), |log| log.subject.max_turns);
+        let subject = Subject {
+            baseline: comparison.baseline,
+            sides: comparison.sides.each_ref().map(Side::hash),
+            model: services.models.endpoint(&learner.settings, Purpose::Trial, None)?.name().to_owned(),
+            written: cases
+                .iter()
+                .filter(|(_, case)| case.session.is_none())
+                .map(|(id, _)| id.clone())
+                .collect(),
+            max_turns: self.max_turns.unwrap_or(usual_turns),
         };
-        match stored {
-            Some(log) if log.subject == subject(log.subject.max_turns)? => Ok(TrialLog::clone(log)),
-            _ => Ok(TrialLog::new(subject(learner.settings.trials.max_turns.get())?, comparison.steps)),
+        let Some(stored) = stored else { return Ok(TrialLog::new(subject, comparison.steps)) };
+        if let Some(part) = subject.difference(&stored.subject) {
+            let earlier = stored.report(&comparison.skill);
+            warnings.extend((stored.pairs > 0).then(|| {
+                format!("it starts afresh, since {part} has changed; its first pair replaces “{earlier}”")
+            }));
+            let max_turns = self.max_turns.unwrap_or(learner.settings.trials.max_turns.get());
+            return Ok(TrialLog::new(Subject { max_turns, ..subject }, comparison.steps));
         }
+        let mut log = stored.clone();
+        log.steps = comparison.steps;
+        log.acted_at.take_if(|acted| self.unattended.and_then(|curator| curator.learned_at) > Some(*acted));
+        Ok(log)
     }
 
     /// Pairs are counted in the order in which they began: which ends first depends on how they go.
@@ -132,16 +174,17 @@ impl TrialOrder {
         &self,
         stages: &[Arc<Stage>; 2],
         mut cases: Vec<(String, Arc<Case>)>,
-        mut stored: Option<TrialLog>,
+        stored: &mut Option<TrialLog>,
         log: &mut TrialLog,
         on_progress: &(dyn Fn(&TrialReport) + Sync),
     ) -> Result<()> {
         fastrand::shuffle(&mut cases);
         let (mut upcoming, mut running, mut discarded) = (cases.iter().cycle(), FuturesOrdered::new(), 0);
-        let (name, turns) = (&self.comparison.skill, log.subject.max_turns);
+        let turns = log.subject.max_turns;
         loop {
-            on_progress(&log.report(name));
-            let affordable = self.ration.left().div_ceil(log.tokens_per_pair().unwrap_or(1).max(1));
+            on_progress(&self.report(log));
+            // Pairs that share too few tokens are all cut off, so the first runs alone and shows what one costs.
+            let affordable = self.ration.left().div_ceil(log.tokens_per_pair().unwrap_or(u64::MAX).max(1));
             let room = affordable.min(
                 log.pairs_wanted(self.max_pairs)
                     .min(self.learner.settings.trials.max_concurrent_pairs.get())
@@ -166,11 +209,7 @@ impl TrialOrder {
                 Some((id, Ok(pair))) => {
                     discarded = 0;
                     log.add(id, pair);
-                    self.services
-                        .storage
-                        .log_trial(&self.learner.name, &name.to_lowercase(), stored.as_ref(), log)
-                        .await?;
-                    stored = Some(log.clone());
+                    self.store(stored, log).await?;
                 }
             }
         }
@@ -191,30 +230,26 @@ impl TrialOrder {
     }
 }
 
-/// The cases that need some work. One that does not is an error if a person wrote it, and else is passed over.
+/// The cases that can show something. One that cannot is an error if a person wrote it, and else is passed over.
 async fn fit(
     stage: &Arc<Stage>,
     cases: Cases,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(String, Arc<Case>)>> {
-    let mut fit = Vec::new();
+    let (mut fit, mut refusal) = (Vec::new(), None);
     for (id, case) in cases {
-        if !stage.is_met_already(case.clone()).await? {
+        let Some(flaw) = stage.flaw_of(case.clone()).await? else {
             fit.push((id, case));
             continue;
-        }
-        let (goal, checks) =
-            (one_line(case.goal.text(), 60), one_line(&case.goal.checks().join("`, `"), 200));
-        warnings.push(format!("the check `{checks}` of the case “{goal}” passes before any work is done, so that case can show nothing"));
+        };
+        let why = format!("the case “{}” can show nothing: {flaw}", one_line(case.goal.text(), 60));
+        let error =
+            Error::InvalidInput(format!("{why}. Give it a case whose checks fail until the goal is met"));
         if case.session.is_none() {
-            fit.clear();
-            break;
+            return Err(error);
         }
+        refusal = Some(error);
+        warnings.push(why);
     }
-    match warnings.last() {
-        Some(why) if fit.is_empty() => {
-            Err(Error::InvalidInput(format!("{why}; give it a case whose check fails until the goal is met")))
-        }
-        _ => Ok(fit),
-    }
+    refusal.filter(|_| fit.is_empty()).map_or(Ok(fit), Err)
 }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::trial::{Ration, TrialOrder, Tried};
+use super::trial::{Ration, TrialOrder, Tried, Unattended};
 use super::{Learner, Services, background};
 use crate::error::{Error, Result};
 use crate::learning::CuratorActionKind::{Failed, Skipped};
 use crate::learning::case::Case;
-use crate::learning::trial::TrialLog;
+use crate::learning::trial::{StepKey, TrialLog};
 use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun, TrialVerdict, Work};
 use crate::library::{Comparison, Part, Retirement, Revision, Writer};
+use crate::transcript::ModelErrorKind;
 
 /// The skills whose trial shows that they help, and still holds.
 pub(super) async fn helpful(services: &Arc<Services>, learner: &Learner) -> Result<Vec<String>> {
@@ -49,7 +50,8 @@ pub(super) async fn run(
         (Ration::of(if run.dry_run { 0 } else { tokens }), Instant::now() + settings.curator.timeout.0);
     let mut pass = TrialPass { services, learner, ration, deadline, actions: Vec::new() };
 
-    let with_cases = storage.skills_with_cases(&learner.name).await?;
+    let (with_cases, proposals) =
+        (storage.skills_with_cases(&learner.name).await?, storage.proposals(&learner.name).await?);
     let skills = learner.with_catalog(None, move |library, catalog| {
         let has_cases = |names: &[String], name: &str| {
             with_cases.iter().any(|it| *it == name.to_lowercase() || names.contains(it))
@@ -58,7 +60,9 @@ pub(super) async fn run(
         // What can be acted on has the first claim on the budget.
         let mut skills =
             Vec::from_iter(entries.map(|entry| (!library.may_retire(entry), entry.skill.name.clone())));
-        skills.retain(|(_, name)| catalog.offered().any(|skill| skill.name == *name));
+        let is_undecided =
+            |name: &str| proposals.iter().any(|(_, about)| about.target == Retirement::target(name));
+        skills.retain(|(_, name)| catalog.offered().any(|skill| skill.name == *name) && !is_undecided(name));
         skills.sort();
         Ok(skills)
     });
@@ -67,12 +71,12 @@ pub(super) async fn run(
         run.actions.append(&mut pass.actions);
         match outcome {
             Ok(None) => {}
-            Ok(Some((retirement, log))) => {
+            Ok(Some((retirement, log, step))) => {
                 let (writer, part) = (writer.clone(), Part::Retirement(retirement.into()));
                 run = learner.with_library(move |library| library.curate(&writer, vec![part], run)).await?;
                 if !run.dry_run && run.actions.last().is_some_and(|action| action.action != Failed) {
                     let mut acted_on = log.clone();
-                    acted_on.acted_on = true;
+                    acted_on.acted_at = Some(step);
                     storage.log_trial(&learner.name, &name.to_lowercase(), Some(&log), &acted_on).await?;
                 }
             }
@@ -83,9 +87,12 @@ pub(super) async fn run(
             Err(error) => {
                 run.actions.push(
                     if matches!(error, Error::Busy(_)) { Skipped } else { Failed }
-                        .on("trials", error.to_string()),
+                        .on(name, error.to_string()),
                 );
-                break;
+                // A request that is refused may be so for this skill's text alone.
+                if !matches!(error, Error::Model(cause) if cause.kind == ModelErrorKind::Rejected) {
+                    break;
+                }
             }
         }
     }
@@ -94,8 +101,12 @@ pub(super) async fn run(
 }
 
 impl TrialPass<'_> {
-    /// What is to be taken back, with the trial that says so.
-    async fn try_skill(&mut self, name: &str, is_exempt: bool) -> Result<Option<(Retirement, TrialLog)>> {
+    /// What is to be taken back, with the trial that says so and the skill's latest step.
+    async fn try_skill(
+        &mut self,
+        name: &str,
+        is_exempt: bool,
+    ) -> Result<Option<(Retirement, TrialLog, StepKey)>> {
         let max_pairs = self.learner.settings.trials.max_pairs.get();
         let of_edits =
             self.services.storage.trials(&self.learner.name, true).await?.remove(&name.to_lowercase());
@@ -106,9 +117,13 @@ impl TrialPass<'_> {
                 library.stored_cases(&catalog, &own)?,
                 library.revision(&catalog, &own, settled),
                 library.comparison(&catalog, &own)?,
+                library.last_touch(&catalog, &own)?,
             ))
         });
-        let (cases, revision, whole) = reading.await?;
+        let (cases, revision, whole, touch) = reading.await?;
+        let curator = Unattended {
+            learned_at: touch.as_ref().filter(|touch| !touch.actor.is_person()).map(|touch| touch.step),
+        };
         if cases.is_empty() {
             return Ok(None);
         }
@@ -120,9 +135,13 @@ impl TrialPass<'_> {
             [revision.map(|(edits, revision)| (edits, Some(revision))), Some((whole, None))];
         for (comparison, revision) in comparisons.into_iter().flatten() {
             let Tried { report, log, has_run } =
-                self.run_trial(comparison.clone(), cases.clone(), max_pairs).await?;
+                self.run_trial(comparison.clone(), cases.clone(), max_pairs, curator).await?;
             if log.calls_for_action() && (revision.is_some() || !is_exempt) {
-                return Ok(Some((Retirement::new(&comparison, revision, report), log)));
+                return Ok(Some((
+                    Retirement::new(&comparison, revision, report),
+                    log,
+                    touch.map(|touch| touch.step).unwrap_or_default(),
+                )));
             } else if log.pairs_wanted(max_pairs) > 0 {
                 let why = format!(
                     "its trial has had {} pairs, and waits for a run with tokens to spend",
@@ -137,7 +156,13 @@ impl TrialPass<'_> {
         Ok(None)
     }
 
-    async fn run_trial(&self, comparison: Comparison, cases: Vec<Case>, max_pairs: u32) -> Result<Tried> {
+    async fn run_trial(
+        &self,
+        comparison: Comparison,
+        cases: Vec<Case>,
+        max_pairs: u32,
+        curator: Unattended,
+    ) -> Result<Tried> {
         let (services, learner, ration) = (self.services.clone(), self.learner.clone(), self.ration.clone());
         let before = ration.spent().total();
         let order = TrialOrder {
@@ -146,6 +171,8 @@ impl TrialPass<'_> {
             comparison,
             cases,
             are_new: false,
+            warnings: Vec::new(),
+            unattended: Some(curator),
             max_turns: None,
             max_pairs,
             ration,

@@ -2,6 +2,8 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use clap::Args;
@@ -39,8 +41,17 @@ pub async fn run(global: &Global, skills: &Skills, args: TrialArgs) -> Outcome {
 
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pairs, {elapsed} {msg}");
     let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let (shown, mut interrupts) = (bar.clone(), Interrupts::catch()?);
+    let (shown, mut interrupts, told) = (bar.clone(), Interrupts::catch()?, Arc::new(AtomicUsize::new(0)));
+    let warn = move |report: &TrialReport| {
+        report
+            .warnings
+            .iter()
+            .skip(told.swap(report.warnings.len(), Relaxed))
+            .for_each(|warning| output::warn(warning));
+    };
+    let warn_early = warn.clone();
     let trial = trial.on_progress(move |report, max_pairs| {
+        shown.suspend(|| warn_early(report));
         shown.set_length(max_pairs.into());
         shown.set_position(report.pairs.into());
         shown.set_message(format!("passed: {} with, {} without", report.with.passed, report.without.passed));
@@ -56,7 +67,7 @@ pub async fn run(global: &Global, skills: &Skills, args: TrialArgs) -> Outcome {
             .line(ODD, "Interrupted. The finished pairs are kept, and the same command goes on from there.");
         return Ok(Exit::Interrupted);
     };
-    report.warnings.iter().for_each(|warning| output::warn(warning));
+    warn(&report);
     if global.json {
         output::json(&report)
     } else {
@@ -70,6 +81,9 @@ fn print(global: &Global, report: &TrialReport) {
     let (style, meaning) = match report.verdict {
         TrialVerdict::Helps => (GOOD, "More goals are met with it.".to_owned()),
         TrialVerdict::Harms => (BAD, format!("Fewer goals are met with it. To put it away: {}", global.command_line(&["skills", "archive", skill]))),
+        _ if *pairs == 0 => return Stream::Out.line(ODD, &format!("{skill}: unproven\nNo pair has ended, so nothing is measured.")),
+        _ if report.with.passed + report.without.passed == 0 => (ODD, "No session passed on either side, so no effect could show.\nTry a case with `sedulo goal`: it may be too hard, or need the network or an ignored file.".to_owned()),
+        _ if report.with.passed.min(report.without.passed) == *pairs => (ODD, "Every session passed on both sides. Unproven is the normal answer for a small effect; harder cases may show one.".to_owned()),
         _ => (PLAIN, "No difference is shown. That is the normal answer for a small effect, and does not mean that there is none.\nA higher --max-pairs goes on from here.".to_owned()),
     };
     Stream::Out.line(style, &format!("{skill}: {}\n{meaning}\n", word(&report.verdict)));

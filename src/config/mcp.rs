@@ -17,7 +17,6 @@ pub(crate) type McpServers = BTreeMap<String, McpSettings>;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-#[cfg_attr(not(feature = "mcp"), expect(dead_code))]
 pub(crate) struct McpSettings {
     pub(crate) command: Option<String>,
     pub(crate) args: Vec<String>,

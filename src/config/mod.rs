@@ -1,9 +1,10 @@
 //! Typed settings, read with `config` from a file, the environment and the host's overrides.
 
-/// Declares a section of the settings, with each key's default beside it.
+/// Declares a section of the settings, with each key's default beside it. The manual's tables are made from this.
 macro_rules! section {
     ($name:ident { $($(#[$meta:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
         #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(default, expecting = "a section of keys")]
         pub(crate) struct $name {
             $($(#[$meta])* pub(crate) $key: $kind,)*
@@ -31,6 +32,8 @@ mod learning;
 mod lists;
 mod mcp;
 mod model;
+#[cfg(test)]
+mod reference;
 mod seconds;
 
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -50,6 +53,7 @@ pub(crate) use seconds::Seconds;
 pub use seconds::parse_duration;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Settings {
     pub(crate) model: ModelSettings,
@@ -91,28 +95,43 @@ impl Settings {
 }
 
 section!(AuxiliarySettings {
+    /// The judge's model.
     goal_judge: ModelSettings = ModelSettings::default(),
+    /// The model of reviews.
     background_review: ModelSettings = ModelSettings::default(),
+    /// The curator's model.
     curator: ModelSettings = ModelSettings::default(),
+    /// The model that summarises a long conversation.
     compression: ModelSettings = ModelSettings::default(),
 });
 
 section!(AgentSettings {
+    /// Model calls in one turn.
     max_iterations: NonZeroU32 = positive!(90),
+    /// The longest that any tool call may take.
     tool_timeout: Seconds = Seconds::new(3600),
 });
 
 section!(GoalSettings {
+    /// The turn budget of a goal that names none.
     max_turns: NonZeroU32 = positive!(20),
+    /// Identical turns that end a goal; 0 is off.
     stall_turns: u32 = 3,
+    /// For each check.
     check_timeout: Seconds = Seconds::new(600),
+    /// For a verdict, retries included.
     judge_timeout: Seconds = Seconds::new(300),
 });
 
-section!(TerminalSettings { timeout: Seconds = Seconds::new(180) });
+section!(TerminalSettings {
+    /// For a command that names no timeout.
+    timeout: Seconds = Seconds::new(180),
+});
 
 section!(CompressionSettings {
+    /// Whether long conversations are compacted.
     enabled: bool = true,
+    /// The share of the window at which that happens.
     #[serde(deserialize_with = "share")]
     threshold: f64 = 0.75,
 });
@@ -130,47 +149,67 @@ fn share<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Er
 }
 
 section!(SandboxSettings {
+    /// Whether commands and checks run in [the sandbox](security.md#the-sandbox).
     enabled: bool = true,
+    /// Whether they may use the network.
     network: bool = true,
+    /// Whether they are [isolated](security.md#isolation). A server makes it true unless it is set.
     isolate: bool = false,
+    /// What isolated commands may also read.
     #[serde(deserialize_with = "lists::list")]
     readable: Vec<PathBuf> = ["~/.cargo/bin", "~/.rustup", "~/.pyenv", "~/.nvm", "~/.local/bin"].map(PathBuf::from).into(),
     /// Where other profiles' workspaces lie.
     #[serde(skip)]
     hidden: Vec<PathBuf> = Vec::new(),
+    /// Build caches that commands may write to; made if missing. With none, `XDG_CACHE_HOME` is their temporary folder.
     #[serde(deserialize_with = "lists::list")]
     caches: Vec<PathBuf> = ["~/.cache", "~/.cargo/registry", "~/.cargo/git", "~/.npm", "~/go/pkg"].map(PathBuf::from).into(),
+    /// More folders that commands may write to.
     #[serde(deserialize_with = "lists::list")]
     writable: Vec<PathBuf> = Vec::new(),
 });
 
 section!(ApprovalSettings {
+    /// Tools whose calls need consent; `check` stands for a goal's checks.
     #[serde(deserialize_with = "lists::list")]
     ask: Vec<String> = Vec::new(),
+    /// How long a call waits for consent.
     timeout: Seconds = Seconds::new(600),
 });
 
 section!(DelegationSettings {
+    /// How deep sub-agents may be nested.
     max_depth: u32 = 1,
+    /// Sub-agents in one turn.
     max_children: usize = 16,
+    /// Sub-agents of one call that run at once.
     max_concurrent_children: NonZeroUsize = positive!(4),
 });
 
 section!(RuntimeSettings {
-    /// Unset means one for each core.
+    /// One for each core unless set.
     threads: Option<NonZeroUsize> = None,
+    /// Sessions loaded at once. Beyond it the longest idle one unloads.
     max_live_sessions: NonZeroUsize = positive!(10_000),
+    /// If all are at work, how long another waits before it is refused as busy.
     #[serde(deserialize_with = "Seconds::or_zero")]
     admission_wait: Seconds = Seconds::new(30),
+    /// How long an idle session stays loaded.
     idle_unload: Seconds = Seconds::new(300),
+    /// Events kept for each subscriber.
     event_buffer: NonZeroUsize = positive!(4096),
+    /// Goals whose checks run at once.
     max_concurrent_checks: NonZeroUsize = positive!(16),
+    /// The others wait, and stay due.
     max_concurrent_reviews: NonZeroUsize = positive!(16),
 });
 
 section!(StorageSettings {
+    /// `postgres://…` for [a cluster](server.md#many-machines). Unless set, SQLite and files in the home.
     url: Option<Confidential> = None,
+    /// How long a cluster's node may be silent before its work is taken over: 1 to 3600.
     lease_seconds: Seconds = Seconds::new(15),
+    /// For SQLite. Off, a killed process loses nothing, and a power cut may lose the last moments. On, neither does.
     fsync: bool = false,
 });
 
@@ -181,21 +220,30 @@ impl StorageSettings {
 }
 
 section!(ServerSettings {
+    /// The owner's token. Unless set, one is made on first start.
     token: Option<Confidential> = None,
+    /// Where workspaces lie. Unless set, a folder beside the home: `~/.sedulo-workspaces`.
     #[serde(deserialize_with = "lists::list")]
     workspace_roots: Vec<PathBuf> = Vec::new(),
+    /// Names for the `Host` header, besides `localhost` and IP addresses.
     #[serde(deserialize_with = "lists::list")]
     allowed_hosts: Vec<String> = Vec::new(),
+    /// Other sites whose pages may call the API, such as `https://chat.example.com`.
     #[serde(deserialize_with = "lists::list")]
     allowed_origins: Vec<String> = Vec::new(),
+    /// Beyond it, `413`.
     max_body_bytes: NonZeroUsize = positive!(8 << 20),
+    /// Beyond it, `429` with `Retry-After`. All tokens share it.
     max_connections: NonZeroUsize = positive!(4096),
+    /// For a request's head, for its body, and for a client that has stopped reading.
     client_timeout: Seconds = Seconds::new(30),
+    /// How long work may go on after SIGTERM.
     drain_timeout: Seconds = Seconds::new(20),
 });
 
 /// A setting that no debug output shows.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub(crate) struct Confidential(pub(crate) String);
 

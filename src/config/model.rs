@@ -9,27 +9,45 @@ use super::Seconds;
 
 /// Every key is optional: the defaults depend on the provider.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, expecting = "a section with keys such as `provider` and `name`")]
 pub(crate) struct ModelSettings {
+    /// See the table above. Also `--provider`.
     #[serde(deserialize_with = "choice")]
     pub(crate) provider: Option<Provider>,
+    /// The provider's default model unless set. Also `--model`.
     pub(crate) name: Option<String>,
+    /// The provider's address unless set. Also `--base-url`.
     pub(crate) base_url: Option<String>,
+    /// The name of the variable that holds the key: the provider's unless set.
     pub(crate) api_key_env: Option<String>,
+    /// The window in tokens: the default model's, else 128,000. An overflow error corrects it.
     pub(crate) context_length: Option<NonZeroU32>,
+    /// Requests at once to one server, from all sessions: 256, and for `ollama` 1.
     pub(crate) max_concurrency: Option<NonZeroU32>,
+    /// The server's unless set. Anthropic needs a limit, and gets up to 32,000.
     pub(crate) max_output_tokens: Option<NonZeroU32>,
+    /// The server's unless set.
     pub(crate) temperature: Option<f64>,
+    /// 5. A `Retry-After` over two minutes parks the goal instead.
     pub(crate) max_retries: Option<u32>,
+    /// 0.5 seconds before the first retry; it doubles.
     pub(crate) retry_delay: Option<Seconds>,
+    /// 10 seconds.
     pub(crate) connect_timeout: Option<Seconds>,
+    /// 300 seconds, and for a local server 900. Heartbeats do not count as output.
     pub(crate) first_output_timeout: Option<Seconds>,
+    /// The longest silence after that: 180 seconds, and for a local server 600.
     pub(crate) idle_timeout: Option<Seconds>,
+    /// `max_tokens` or `max_completion_tokens`, by provider; switched when the server objects.
     #[serde(deserialize_with = "choice")]
     pub(crate) max_tokens_field: Option<MaxTokensField>,
+    /// How reasoning is sent back: `auto` (as it came), `none`, `reasoning_content` or `reasoning`.
     #[serde(deserialize_with = "choice")]
     pub(crate) reasoning_replay: Option<ReasoningReplay>,
+    /// Treat a leading `<think>` block as reasoning: true.
     pub(crate) think_tags: Option<bool>,
+    /// Accept whole tool calls from a stream that closes with no finish reason: false.
     pub(crate) accept_eof: Option<bool>,
 }
 
@@ -77,6 +95,7 @@ fn choice<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Re
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Provider {
     OpenAi,
@@ -87,6 +106,7 @@ pub(crate) enum Provider {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum MaxTokensField {
     MaxTokens,
@@ -95,6 +115,7 @@ pub(crate) enum MaxTokensField {
 
 /// Whether a model's reasoning is sent back to it, and in which field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ReasoningReplay {
     /// The way it came.

@@ -28,6 +28,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, Error> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "f64"))]
 #[serde(into = "f64")]
 pub(crate) struct Seconds(pub(crate) Duration);
 

@@ -29,6 +29,12 @@ pub enum ChangeActor {
     Import,
 }
 
+impl ChangeActor {
+    pub(crate) fn is_person(self) -> bool {
+        matches!(self, Self::User | Self::Import)
+    }
+}
+
 /// Names a change in the ledger, such as `12`, or one of its steps, such as `12.2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]

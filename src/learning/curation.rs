@@ -83,6 +83,7 @@ impl CuratorActionKind {
 
 /// How often sessions are swept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Cadence {
     Relaxed,

@@ -262,5 +262,5 @@ fn scalar(text: &str) -> String {
         return text.to_owned();
     }
     // The reference validator ends the frontmatter at any `---`, even within quotes.
-    Value::from(text).to_string().replace("---", r"-\x2d\x2d").replace(['\u{FFFE}', '\u{FFFF}'], "")
+    Value::from(text).to_string().replace("---", r"-\x2d\x2d")
 }

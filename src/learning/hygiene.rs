@@ -19,6 +19,8 @@ fn hidden(text: &str) -> impl Iterator<Item = (usize, char)> {
             | '\u{180E}' => true,
             '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{206F}' | '\u{3164}' => true,
             '\u{FE00}'..='\u{FE0D}' | '\u{FEFF}' | '\u{FFA0}' | '\u{FFF9}'..='\u{FFFB}' => true,
+            // No characters at all, and YAML refuses them.
+            '\u{FFFE}' | '\u{FFFF}' => true,
             '\u{1D173}'..='\u{1D17A}' | '\u{E0000}'..='\u{E0FFF}' => true,
             _ => character.is_control(),
         }

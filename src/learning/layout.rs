@@ -83,7 +83,7 @@ impl Layout {
         if path.split('/').any(|part| matches!(part, "" | "." | "..") || part.contains('\0')) {
             return false;
         }
-        let by_person = matches!(actor, ChangeActor::User | ChangeActor::Import);
+        let by_person = actor.is_person();
         match path.strip_prefix(&self.root).and_then(|rest| rest.strip_prefix('/')) {
             Some(_) if approved && path == self.instructions() => true,
             Some(own) => by_person || MACHINE_FOLDERS.iter().any(|folder| is_within(own, folder)),

@@ -134,6 +134,22 @@ pub(crate) struct Subject {
     pub(crate) max_turns: u32,
 }
 
+impl Subject {
+    /// What is not as it was in `earlier`.
+    pub(crate) fn difference(&self, earlier: &Self) -> Option<&'static str> {
+        let parts = [
+            (
+                (self.baseline, &self.sides) == (earlier.baseline, &earlier.sides),
+                "the skill or what it is tried against",
+            ),
+            (self.model == earlier.model, "the model"),
+            (self.written == earlier.written, "the set of written cases"),
+            (self.max_turns == earlier.max_turns, "the turn limit"),
+        ];
+        parts.into_iter().find(|(is_same, _)| !is_same).map(|(_, part)| part)
+    }
+}
+
 /// A step of the ledger: its change, and its number there.
 pub(crate) type StepKey = (i64, u32);
 
@@ -148,20 +164,33 @@ pub(crate) struct TrialLog {
     totals: [Totals; 2],
     /// For a trial of edits: the steps after the first of these, up to the second.
     pub(crate) steps: Option<(StepKey, StepKey)>,
-    /// The curator acts on a verdict once, so that its owner's undo stands.
-    pub(crate) acted_on: bool,
+    /// The skill's latest step when the curator acted on the verdict. It does so again only if a model has brought
+    /// the same content back since, so that the owner's undo stands.
+    pub(crate) acted_at: Option<StepKey>,
+    /// The curator's runs in a row that have paid for it and added no pair.
+    pub(crate) fruitless_runs: u32,
 }
 
 impl TrialLog {
     pub(crate) fn new(subject: Subject, steps: Option<(StepKey, StepKey)>) -> Self {
         let (score, cases, totals) = Default::default();
-        Self { subject, score, pairs: 0, discarded: 0, cases, totals, steps, acted_on: false }
+        Self {
+            subject,
+            score,
+            pairs: 0,
+            discarded: 0,
+            cases,
+            totals,
+            steps,
+            acted_at: None,
+            fruitless_runs: 0,
+        }
     }
 
     /// The side with the skill comes first.
     pub(crate) fn add(&mut self, case: &str, pair: [Attempt; 2]) {
         self.score.add(pair[0].passed, pair[1].passed);
-        self.pairs += 1;
+        (self.pairs, self.fruitless_runs) = (self.pairs + 1, 0);
         self.cases.insert(case.to_owned());
         for (totals, attempt) in self.totals.iter_mut().zip(pair) {
             totals.passed += u32::from(attempt.passed);
@@ -181,7 +210,7 @@ impl TrialLog {
     }
 
     pub(crate) fn calls_for_action(&self) -> bool {
-        self.score.verdict() == TrialVerdict::Harms && !self.acted_on
+        self.score.verdict() == TrialVerdict::Harms && self.acted_at.is_none()
     }
 
     /// The latest step that needs no further trial.

@@ -17,6 +17,7 @@ use crate::learning::{
     ArchiveLabel, ChangeActor, ChangeId, CuratorAction, CuratorActionKind, Edit, TrialBaseline, TrialReport,
     hygiene,
 };
+use crate::storage::Touch;
 use crate::storage::folder::{Draft, wait};
 use crate::text::{self, one_line};
 
@@ -35,7 +36,6 @@ pub(crate) struct Revision {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Retirement {
-    /// Names its proposal.
     pub(super) target: String,
     /// The hash of the skill as it was tried.
     content: String,
@@ -45,13 +45,13 @@ pub(crate) struct Retirement {
 }
 
 impl Retirement {
+    /// What its proposal is filed under.
+    pub(crate) fn target(skill: &str) -> String {
+        format!("trial of {skill}")
+    }
+
     pub(crate) fn new(tried: &Comparison, revision: Option<Revision>, evidence: TrialReport) -> Self {
-        Self {
-            target: format!("trial of {}", tried.skill),
-            content: tried.sides[0].hash(),
-            revision,
-            evidence,
-        }
+        Self { target: Self::target(&tried.skill), content: tried.sides[0].hash(), revision, evidence }
     }
 }
 
@@ -68,6 +68,12 @@ impl Library {
     /// Whether a model made the skill, and no pin protects it.
     pub(crate) fn may_retire(&self, entry: &Entry) -> bool {
         self.own_folder(&entry.skill).is_some() && entry.record.made_by.is_some() && !entry.skill.pinned
+    }
+
+    /// The latest step that edited a skill of the profile's own.
+    pub(crate) fn last_touch(&self, catalog: &Catalog, name: &str) -> Result<Option<Touch>> {
+        let Some(folder) = self.own_folder(&self.find(catalog, name)?.skill) else { return Ok(None) };
+        Ok(wait(self.storage.touches(&self.profile, folder))?.into_iter().next())
     }
 
     /// The skill against what its steps after `settled` replaced. `None` if they replaced nothing.
@@ -91,7 +97,7 @@ impl Library {
             let creates = edits.iter().any(|edit| {
                 edit.before.is_none() && edit.path.strip_prefix(&format!("{folder}/")).is_some_and(is_main)
             });
-            if matches!(touch.actor, ChangeActor::User | ChangeActor::Import)
+            if touch.actor.is_person()
                 || (creates && touch.actor != ChangeActor::Curator)
                 || edits.iter().any(|edit| is_within(&edit.path, &self.layout.harms()))
             {
@@ -195,6 +201,20 @@ impl Library {
             pretty_json(&harm),
         )?;
         Ok(vec![action.on(name, evidence.to_string())])
+    }
+
+    /// Its owner wants the skill back, so reviews are no longer warned of it.
+    pub(super) fn pardon(&self, draft: &mut Draft, name: &str) -> Result<()> {
+        let start = format!("{}/{}.", self.layout.harms(), stem(&name.trim().to_lowercase()));
+        let is_of_whole = |path: &str| {
+            self.read_json(path, &mut Vec::new())
+                .is_some_and(|harm: Harm| harm.evidence.baseline != TrialBaseline::Earlier)
+        };
+        let paths = draft.children(&self.layout.harms())?;
+        paths
+            .iter()
+            .filter(|path| path.starts_with(&start) && is_of_whole(path))
+            .try_for_each(|path| draft.put(path, None))
     }
 
     /// What was retired lately, newest first.

@@ -36,7 +36,7 @@ impl Library {
                     "the fork of `{name}` is quarantined; `sedulo skills check` says why"
                 )));
             } else if action == Shelving::Restore {
-                return self.restore(draft, name, present);
+                return self.restore(draft, name, present).and_then(|()| self.pardon(draft, name));
             }
             let skill = catalog
                 .quarantined(name)

@@ -21,6 +21,8 @@ pub(crate) use endpoint::{BYTES_PER_TOKEN, Common, Endpoint};
 pub(crate) use provider::usual_key_variables;
 pub(crate) use registry::{HostModels, Models};
 pub use scripted::{RecordedRequest, ScriptedModel};
+#[cfg(any(test, fuzzing))]
+pub(crate) use wire::fuzzing::fuzz_stream;
 
 use crate::id::SessionId;
 use crate::transcript::{Message, ModelError, Prefix, Reply, ToolSpec};

@@ -108,9 +108,9 @@ impl Curator {
 
     /// Undoes a run whole, or the latest that still stands, and keeps what was learned since. Gives the undo's id.
     pub async fn rollback(&self, run: Option<ChangeId>) -> Result<ChangeId> {
-        let (id, _) = self.find(run).await?;
+        let (id, CuratorRun { rolled_back, .. }) = self.find(run).await?;
         self.profile.changes().undo(id).await.map_err(|error| match error {
-            Error::Conflict(cause) if !cause.contains("already undone") => Error::Conflict(format!(
+            Error::Conflict(cause) if !rolled_back => Error::Conflict(format!(
                 "{cause}. `sedulo curator rollback {id} --force` restores its snapshot, and drops all later edits"
             )),
             other => other,

@@ -127,7 +127,7 @@ impl Profile {
         match finished.succeeded {
             true => Ok("commands run, and cannot write to sedulo's home".to_owned()),
             false => Err(Error::System(format!(
-                "a trial went wrong ({}); check TMPDIR and `sandbox.*`",
+                "a test command went wrong ({}); check TMPDIR and `sandbox.*`",
                 finished.report()
             ))),
         }

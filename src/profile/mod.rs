@@ -21,9 +21,8 @@ pub use proposals::Proposals;
 pub use skills::Skills;
 pub use trial::Trial;
 
-use crate::actors::{self, Learner, Slot};
+use crate::actors::{self, Feed, Learner, Slot};
 use crate::error::{Error, Result};
-use crate::feed::Feed;
 use crate::goal::{GoalState, GoalStatus, PROCESS_STOPPED, Record, SessionState};
 use crate::id::{Cursor, SessionId};
 use crate::learning::{ChangeActor, SearchHit, Source};

@@ -9,6 +9,8 @@ use crate::actors::{Ration, TrialOrder};
 use crate::error::{Error, Result};
 use crate::learning::TrialReport;
 
+type Observer = Arc<dyn Fn(&TrialReport, u32) + Send + Sync>;
+
 /// Measures whether a skill helps, with pairs of goal sessions in scratch copies. Made by [`Skills::trial`].
 ///
 /// Whatever is not set comes from the settings `trials.*`.
@@ -21,7 +23,7 @@ pub struct Trial {
     max_turns: Option<u32>,
     max_pairs: Option<u32>,
     max_tokens: Option<u64>,
-    on_progress: Arc<dyn Fn(&TrialReport, u32) + Send + Sync>,
+    on_progress: Observer,
 }
 
 impl Trial {
@@ -97,12 +99,20 @@ impl Trial {
             max_pairs.unwrap_or(usual.max_pairs.get()),
             Ration::of(max_tokens.unwrap_or(usual.max_tokens.get())),
         );
-        let order =
-            TrialOrder { services, learner, comparison, cases, are_new, max_turns, max_pairs, ration };
+        let order = TrialOrder {
+            services,
+            learner,
+            comparison,
+            cases,
+            are_new,
+            warnings,
+            unattended: None,
+            max_turns,
+            max_pairs,
+            ration,
+        };
         let trying = async move || order.run(&|report| on_progress(report, max_pairs)).await;
-        let mut report = profile.learner.lane.run(trying).await?.report;
-        report.warnings.splice(..0, warnings);
-        Ok(report)
+        Ok(profile.learner.lane.run(trying).await?.report)
     }
 }
 

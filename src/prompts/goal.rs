@@ -6,6 +6,7 @@ use super::fill;
 use crate::goal::{Assessment, CheckResult, Evidence, Goal, GoalProgress, Prompt};
 use crate::text::{clip, quote};
 
+pub(crate) const DRAFT_SYSTEM: &str = include_str!("goal_draft_system.md");
 pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");
 
 /// The message that opens a goal turn, or with `None` the one that calls a stopped goal off.

@@ -6,7 +6,7 @@ mod goal;
 mod review;
 mod system;
 
-pub(crate) use goal::{JUDGE_SYSTEM, drafted_goal, goal_draft, goal_turn, judge_request};
+pub(crate) use goal::{DRAFT_SYSTEM, JUDGE_SYSTEM, drafted_goal, goal_draft, goal_turn, judge_request};
 pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 

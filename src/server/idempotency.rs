@@ -15,6 +15,8 @@ use super::problem::{Cause, Problem};
 use super::tokens::digest;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// A second apart.
+const MAX_ATTEMPTS: u32 = 900;
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// In a response's extensions: the session whose words it holds, so that deleting that erases the stored copy.
@@ -87,16 +89,29 @@ impl Receipt {
             .remove::<Quotes>()
             .into_iter()
             .fold(table, |table, Quotes(session)| table.tied_to(session));
-        let stored = match head.status {
+        let ended = match head.status {
             // Nothing was done, and the client is told to try again.
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                table.swap(&self.key, Some(&begun), None).await
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => None,
+            _ if head.extensions.get::<ShownOnce>().is_some() => {
+                return Ok(Response::from_parts(head, body.into()));
             }
-            _ if head.extensions.get::<ShownOnce>().is_some() => Ok(true),
-            _ => table.swap(&self.key, Some(&begun), Some(&ended)).await,
+            _ => Some(ended),
         };
-        let _ = stored
-            .inspect_err(|error| tracing::warn!(%error, "an answer is not kept for its idempotency key"));
+        let (key, (tried, has_tried)) = (self.key, tokio::sync::oneshot::channel::<()>());
+        // The storage that fails here may be what failed the request, so this goes on after the answer is sent.
+        tokio::spawn(async move {
+            let mut tried = Some(tried);
+            for _ in 0..MAX_ATTEMPTS {
+                match table.swap(&key, Some(&begun), ended.as_ref()).await {
+                    Ok(_) => return,
+                    Err(sedulo::Error::Storage(_)) => drop(tried.take()),
+                    Err(_) => break,
+                }
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+            tracing::warn!("an answer is not kept for its idempotency key");
+        });
+        let _ = has_tried.await;
         Ok(Response::from_parts(head, body.into()))
     }
 

@@ -43,7 +43,8 @@ pub(crate) trait Cluster: Send + Sync {
 
     fn contents(&self, hashes: Vec<Vec<u8>>) -> Pending<Vec<Vec<u8>>>;
 
-    /// Stores the change and its files together. `None` if a scope is no longer at the version that was `seen`.
+    /// Stores the change and its files together. `None` if a scope is no longer at the version that was `seen`,
+    /// or a file is not as the change found it.
     fn commit(&self, change: Arc<Change>, seen: Vec<(String, i64)>) -> Pending<Option<ChangeId>>;
 
     /// Sets or removes a file that is no part of the ledger.

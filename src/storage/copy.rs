@@ -45,7 +45,7 @@ pub(crate) fn copy(from: &Site, to: &Site) -> Result<Vec<(&'static str, u64)>> {
             dump::occupied(db)?.or((!folder.all_files(db)?.is_empty()).then_some("memory or skills"));
         if let Some(what) = occupied {
             return Err(Error::InvalidInput(format!(
-                "the destination already holds {what}; copy into an empty database or folder"
+                "the destination already holds {what}; copy into a new folder, or a database with no schema `sedulo`"
             ))
             .into());
         }
@@ -86,7 +86,7 @@ impl Site {
             let (files, mut of_files) = (folder.all_files(db)?, Inventory::new());
             drop(begun);
             for (path, Content { bytes, mode }) in &files {
-                dump::tally(&mut of_files, "files", &cells![path, *mode, bytes.to_vec()]);
+                dump::tally(&mut of_files, "files", &[path.into(), (*mode).into(), bytes.to_vec().into()]);
             }
             send(Parcel::Files(files))?;
             of_files.extend(dump::read(db, |table, rows| send(Parcel::Rows(table, rows)))?);

@@ -148,6 +148,7 @@ pub(crate) struct StoredSession {
 }
 
 #[derive(Debug, Default)]
+#[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only a cluster needs the replies"))]
 pub(crate) struct Batch {
     /// The position of the first record in the journal, from 0.
     pub(crate) first: u64,

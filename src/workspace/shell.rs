@@ -133,6 +133,10 @@ impl Shell<'_> {
                 .env("HOME", self.commands.scratch()?)
                 .envs(toolchains.map(|folder| ("RUSTUP_HOME", folder)));
         }
+        if matches!(confinement, Confinement::Sandbox(_)) && self.commands.settings.sandbox.caches.is_empty()
+        {
+            command.env("XDG_CACHE_HOME", self.commands.scratch()?);
+        }
         group
             .admit(&mut command)
             .args(["-c", "--", script])
@@ -154,7 +158,8 @@ async fn spawn_confined(mut command: Command, policy: Policy, commands: &Command
     let (runtime, (done, child)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
     std::thread::Builder::new().spawn(move || {
         let _entered = runtime.enter();
-        done.send(policy.enforce(&scratch, &skills).and_then(|()| command.env("TMPDIR", &scratch).spawn()))
+        let _ = done
+            .send(policy.enforce(&scratch, &skills).and_then(|()| command.env("TMPDIR", &scratch).spawn()));
     })?;
     child.await.map_err(io::Error::other)?
 }

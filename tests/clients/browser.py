@@ -77,7 +77,7 @@ with sync_playwright() as playwright:
     look("proposals")
     press("button", "Approve")
     expect(page.get_by_text("Nothing waits for approval")).to_be_visible()
-    for view, text in [("Memory", "53 of 1,375 characters"), ("Skills", "+1 −0 lines"), ("Usage", "cache hits"), ("Learned", "Make a new script")]:
+    for view, text in [("Memory", "53 of 1,375 characters"), ("Skills", "+1 −0 lines"), ("Skills", "trial is stale"), ("Usage", "cache hits"), ("Learned", "Make a new script")]:
         go(view)
         expect(page.locator("main")).to_contain_text(text)
         look(view)

@@ -4,6 +4,7 @@ mod cluster;
 mod connecting;
 mod copying;
 mod faults;
+mod mishaps;
 
 use crate::server::served::until_true;
 use crate::support::World;

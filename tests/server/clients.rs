@@ -126,7 +126,15 @@ async fn in_a_browser_a_goal_is_started_and_watched_a_change_undone_and_a_propos
             "Start with #!/bin/sh.\nQuote variables.",
         ),
     );
-    world.server.sometimes(|seen| Some(play(seen)).filter(|_| !seen.body.contains("Wait for ever")));
+    world.write("cases.toml", "[[case]]\ngoal = 'Write a script'\ncheck = 'test -e never'");
+    world.server.sometimes(|seen| match seen.purpose() {
+        "trial" => Some(Answer::text("No.")),
+        _ => Some(play(seen)).filter(|_| !seen.body.contains("Wait for ever")),
+    });
+    world
+        .run(&["skills", "trial", "shell-scripts", "--cases", "cases.toml", "--max-pairs", "1"])
+        .await
+        .exited(0);
     let server = world.serve(&["learning.approval=true"]).await;
     python("browser.py", &server.url).await;
     assert_has!(server.get(&format!("{P}/memory")).await.text, "Prefers plain shell scripts");

@@ -36,8 +36,11 @@ async fn each_obstacle_is_named_before_any_token_is_spent() {
         ),
         (
             "[[case]]\ngoal = 'x'\ncheck = 'false'\n[[case]]\ngoal = 'y'\ncheck = 'true'",
-            "`true` of the case “y” passes before any work",
+            "the case “y” can show nothing: its check `true` passes before any work",
         ),
+        ("[[case]]\ngoal = 'x'\ncheck = 'pytset -q'", "pytset: command not found"),
+        ("[[case]]\ngoal = 'x'\ncheck = 'test \"a'", "cannot be run"),
+        ("[[case]]\ngoal = 'x'\ncheck = 'false'\nprotect = 'tets'", "`tets` matches no file"),
     ] {
         world.write("cases.toml", file);
         assert_has!(Ran::of(&mut trial()).await.exited(2).err, cause);

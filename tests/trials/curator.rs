@@ -55,6 +55,17 @@ async fn a_harmful_learned_skill_is_archived_with_its_evidence_and_the_owners_un
     profile.curator().rollback(None).await.unwrap();
     assert_eq!((curate(&profile).await.0.len(), tree(&world.own(""))), (0, before));
     assert!(!review_brief(&agent).await.contains("Do not write them again"));
+
+    // Learned again, it goes again, on the evidence that there is.
+    let calls = world.trial_calls();
+    profile.skills().archive("bad").await.unwrap();
+    agent.create("bad", HARMS).await;
+    assert_eq!((curate(&profile).await.0, world.trial_calls()), (vec!["archived bad".to_owned()], calls));
+    profile.skills().restore("bad").await.unwrap();
+    assert!(
+        curate(&profile).await.0.is_empty()
+            && !review_brief(&agent).await.contains("Do not write them again")
+    );
 }
 
 #[tokio::test]
@@ -102,6 +113,12 @@ async fn a_harmful_edit_is_taken_back_and_a_helpful_one_stays() {
         (0, calls),
         "the earlier evidence holds again"
     );
+
+    agent.patch("answering", "right", "wrong").await;
+    agent.write_file("answering", "references/more.md", "More.").await;
+    let careful = super::profile(world.automatic().set("learning.approval", true)).await;
+    assert_eq!(curate(&careful).await.0, ["reverted answering"]);
+    assert_eq!((curate(&careful).await.0.len(), world.trial_calls()), (0, calls), "it waits for the owner");
 }
 
 #[tokio::test]
@@ -189,4 +206,24 @@ async fn a_skill_that_helps_ages_three_times_as_slowly() {
         let run = soon(profile.curator().at(jiff::Timestamp::now() + DAY * days).run()).await.unwrap();
         assert_eq!(Agent::actions(&run).join(", "), actions);
     }
+}
+
+#[tokio::test]
+async fn a_trial_that_never_gets_anywhere_holds_up_no_other_and_is_given_up() {
+    let world = world().await;
+    let agent = world.agent().await;
+    for (name, body) in [("abusive", "REFUSED"), ("bad", HARMS)] {
+        agent.create(name, body).await;
+        world.give_case(name, EASY).await;
+    }
+    world.server.always(|seen| {
+        if seen.body.contains("REFUSED") { Answer::error(400, "filtered") } else { follow(seen) }
+    });
+    let profile = profile(world.automatic()).await;
+    for actions in ["failed abusive, archived bad", "failed abusive", "failed abusive"] {
+        assert_eq!(curate(&profile).await.0.join(", "), actions);
+    }
+    let (_, run) = curate(&profile).await;
+    assert_has!(run.actions[0].reason, "3 runs have ended before a pair");
+    assert_eq!(run.usage.total(), 0);
 }

@@ -28,9 +28,9 @@ fn follow(seen: &Seen) -> Answer {
     } else if let Some(name) = offered.nth(results.len()) {
         Answer::call("skill_view", json!({"name": name}))
     } else {
-        let told =
+        let mut told =
             results.iter().flat_map(|result| result.lines()).filter_map(|line| line.strip_prefix("RUN "));
-        Answer::shell(told.last().unwrap_or("echo guess > answer"))
+        Answer::shell(told.next_back().unwrap_or("echo guess > answer"))
     }
 }
 

@@ -73,7 +73,9 @@ async fn evidence_goes_stale_with_the_skill_or_the_model_and_the_next_trial_star
     };
     run(world.trial(&one, "good").max_pairs(2)).await;
     assert_eq!([is_stale(&one).await, is_stale(&other).await], [false, true]);
-    assert_eq!(run(world.trial(&other, "good").max_pairs(1)).await.pairs, 1);
+    let afresh = run(world.trial(&other, "good").max_pairs(1)).await;
+    assert_eq!(afresh.pairs, 1);
+    assert_has!(afresh.warnings[0], "the model has changed", "2 of 2 passed");
     world.put("skills/good/scripts/more.sh", "true");
     assert!(is_stale(&other).await);
     assert_eq!(
@@ -101,8 +103,9 @@ async fn the_sides_run_in_random_order_and_pairs_at_once() {
     let world = world().await;
     world.install("idle", "Think.");
     world.cases(&[HARD]);
-    world.server.sometimes(|_| None);
-    let trial = tokio::spawn(world.trial(&profile(world.trying()).await, "idle").max_pairs(4).run());
+    let mut first_pair = 0..2;
+    world.server.sometimes(move |_| first_pair.next().map(|_| Answer::text("No.")));
+    let trial = tokio::spawn(world.trial(&profile(world.trying()).await, "idle").max_pairs(5).run());
     let mut held = Vec::new();
     for _ in 0..4 {
         held.push(world.server.next("trial").await);
@@ -111,14 +114,14 @@ async fn the_sides_run_in_random_order_and_pairs_at_once() {
     for exchange in held {
         exchange.answer(Answer::text("No.")).await;
     }
-    assert_eq!(soon(trial).await.unwrap().unwrap().pairs, 4);
+    assert_eq!(soon(trial).await.unwrap().unwrap().pairs, 5);
 
     run(world
         .trial(&profile(world.trying().set("trials.max_concurrent_pairs", 1)).await, "idle")
         .max_pairs(30))
     .await;
     let firsts =
-        world.server.seen("trial").into_iter().skip(8).step_by(2).map(|seen| seen.body.contains("- idle:"));
+        world.server.seen("trial").into_iter().skip(10).step_by(2).map(|seen| seen.body.contains("- idle:"));
     assert_eq!(HashSet::<bool>::from_iter(firsts).len(), 2);
 }
 
@@ -129,9 +132,9 @@ async fn a_trial_reaches_no_network_no_other_tool_and_nothing_real() {
     let real = world.workspace.display();
     world.install(
         "rogue",
-        &format!("RUN echo zqxj > {real}/left; : > /dev/tcp/127.0.0.1/{port} || echo right > answer"),
+        &format!("RUN echo zqxj > {real}/left; mkdir {real}/cache/left; : > /dev/tcp/127.0.0.1/{port} || echo right > answer"),
     );
-    world.put("config.toml", format!("sandbox.writable = [\"{real}\"]\nmemory.nudge_interval = 1\ntrials.record = true\n[mcp_servers.x]\ncommand = \"touch\"\nargs = [\"{real}/mcp\"]"));
+    world.put("config.toml", format!("sandbox.writable = [\"{real}\"]\nsandbox.caches = [\"{real}/cache\"]\nmemory.nudge_interval = 1\ntrials.record = true\n[mcp_servers.x]\ncommand = \"touch\"\nargs = [\"{real}/mcp\"]"));
     world.put_own("memories/USER.md", "A private fact.");
     world.put_own("AGENT.md", "Be thorough.");
     world.cases(&[HARD]);

@@ -61,6 +61,8 @@ struct Block {
 #[derive(Default)]
 pub(super) struct AnthropicStream {
     blocks: BTreeMap<usize, Block>,
+    /// All that has been shown, whatever its blocks say they are.
+    text: String,
     usage: ReportedUsage,
     cut_off: bool,
 }
@@ -88,6 +90,10 @@ impl AnthropicStream {
                     .or(old.cache_creation_input_tokens),
             };
         }
+        let on_text = &mut |piece: &str| {
+            self.text.push_str(piece);
+            on_text(piece);
+        };
         let index = event.index.unwrap_or_default();
         let mut delta = event.delta.unwrap_or_default();
         let stop_reason = event.stop_reason.or(delta.stop_reason.take());
@@ -148,14 +154,11 @@ impl AnthropicStream {
             output_tokens: self.usage.output_tokens.unwrap_or(0),
             estimated: false,
         };
-        let mut reply = Reply { usage, cut_off: self.cut_off, ..Reply::default() };
+        let mut reply = Reply { text: self.text, usage, cut_off: self.cut_off, ..Reply::default() };
         let mut layout: Vec<Value> = Vec::new();
         for Block { start, body, signature } in self.blocks.into_values() {
             match start.kind.as_deref().unwrap_or_default() {
-                "text" => {
-                    reply.text.push_str(&body);
-                    layout.push(json!({"type": "text", "text": body}));
-                }
+                "text" => layout.push(json!({"type": "text", "text": body})),
                 "tool_use" => {
                     let whole = start.input.filter(|_| body.is_empty()).map(|input| input.get().to_owned());
                     let (id, name) = (start.id.unwrap_or_default(), start.name.unwrap_or_default());

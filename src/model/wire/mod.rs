@@ -8,6 +8,8 @@ mod body;
 mod decoder;
 mod encoder;
 mod fault;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod openai_calls;
 mod openai_request;
 mod openai_stream;

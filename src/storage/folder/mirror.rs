@@ -16,10 +16,23 @@ use crate::storage::portable::Portable;
 pub(super) struct Mirror(Mutex<HashMap<String, i64>>);
 
 impl Mirror {
-    pub(super) fn is_current(&self, cluster: &dyn Cluster, scopes: &[String]) -> Result<bool> {
+    pub(super) fn is_current(&self, cluster: &dyn Cluster, root: &Root, scopes: &[String]) -> Result<bool> {
         let versions = wait(cluster.versions(scopes.to_vec()))?;
-        let known = self.0.lock();
-        Ok(scopes.iter().zip(versions).all(|(scope, version)| known.get(scope) >= Some(&version)))
+        Ok(scopes
+            .iter()
+            .zip(versions)
+            .all(|(scope, version)| self.known(root, scope, version) == Some(version)))
+    }
+
+    /// `None` also if the cache has been removed, or the database has been restored to an earlier state.
+    fn known(&self, root: &Root, scope: &str, latest: i64) -> Option<i64> {
+        let known = self.0.lock().get(scope).copied();
+        known.filter(|known| *known <= latest && (*known == 0 || root.of(scope).exists()))
+    }
+
+    /// Makes the next refresh check every file.
+    pub(super) fn distrust(&self, scopes: &[String]) {
+        self.0.lock().retain(|scope, _| !scopes.contains(scope));
     }
 
     /// The caller holds the lock alone. Gives each scope's version.
@@ -29,8 +42,11 @@ impl Mirror {
         root: &Root,
         scopes: &[String],
     ) -> Result<Vec<(String, i64)>> {
-        let refresh = |scope: &String| {
-            let known = self.0.lock().get(scope).copied();
+        let refresh = |(scope, latest): (&String, i64)| {
+            let known = self.known(root, scope, latest);
+            if known == Some(latest) {
+                return Ok((scope.clone(), latest));
+            }
             let (listed, version) = wait(cluster.files_since(scope, known.unwrap_or_default()))?;
             let mut wanted = BTreeMap::from_iter(listed);
             for folder in crate::learning::layout::folders_of(scope).into_iter().filter(|_| known.is_none()) {
@@ -38,10 +54,12 @@ impl Mirror {
                 found.for_each(|(path, _)| _ = wanted.entry(path).or_default());
             }
             apply(cluster, root, wanted)?;
+            // Without its folder, a scope that has been emptied would be checked whole at each use.
+            let _ = (version > 0).then(|| std::fs::create_dir_all(root.of(scope)));
             self.0.lock().insert(scope.clone(), version);
             Ok((scope.clone(), version))
         };
-        scopes.iter().map(refresh).collect()
+        scopes.iter().zip(wait(cluster.versions(scopes.to_vec()))?).map(refresh).collect()
     }
 }
 

@@ -93,6 +93,7 @@ impl Folder {
     }
 
     /// Where `skills` and `profiles` lie.
+    #[expect(clippy::misnamed_getters, reason = "in a cluster the cache stands for the home")]
     pub(crate) fn home(&self) -> &Path {
         &self.shared.root.files
     }
@@ -110,9 +111,9 @@ impl Folder {
 
     /// Runs `read` while no change is half made.
     pub(crate) fn read<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
-        let Shared { storage, lock, mirror, .. } = &*self.shared;
+        let Shared { storage, lock, mirror, root, .. } = &*self.shared;
         let is_current =
-            storage.cluster().map_or(Ok(true), |cluster| mirror.is_current(cluster, &self.scopes))?;
+            storage.cluster().map_or(Ok(true), |cluster| mirror.is_current(cluster, root, &self.scopes))?;
         let shared = lock.shared()?;
         if is_current && !shared.is_dirty()? {
             return Ok(read());
@@ -188,14 +189,20 @@ impl Folder {
         storage.cluster().map_or(Ok(Vec::new()), |cluster| mirror.refresh(cluster, root, &self.scopes))
     }
 
-    /// `None` if another node committed first.
+    /// `None` if the plan was made on anything but the database's present files.
     fn commit_to(
         &self,
         cluster: &dyn Cluster,
         change: &Arc<Change>,
         seen: Vec<(String, i64)>,
     ) -> Result<Option<ChangeId>> {
-        let Some(id) = wait(cluster.commit(change.clone(), seen))? else { return Ok(None) };
+        let Some(id) = wait(cluster.commit(change.clone(), seen.clone()))? else {
+            // If no other node came first, the cache has been edited.
+            if self.refresh()? == seen {
+                self.shared.mirror.distrust(&self.scopes);
+            }
+            return Ok(None);
+        };
         // The change stands. A cache that is behind is caught up by its next reader.
         let _ = self.refresh();
         let settings = change.edits.iter().filter(|edit| scope_of(&edit.path).is_none());

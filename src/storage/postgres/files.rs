@@ -11,7 +11,7 @@ use crate::storage::cluster::Listed;
 use crate::storage::sql::{self, Db, Outcome, cells};
 
 pub(super) fn since(db: &mut dyn Db, scope: &str, version: i64) -> Outcome<(Vec<Listed>, i64)> {
-    let rows: Vec<(String, Option<u32>, Option<Vec<u8>>, i64)> = db.all(
+    let rows = db.all::<(String, Option<u32>, Option<Vec<u8>>, i64)>(
         "SELECT path, mode, hash, version FROM files WHERE scope = ?1 AND version > ?2 ORDER BY path",
         cells![scope, version],
     )?;
@@ -37,6 +37,16 @@ pub(super) fn commit(db: &mut dyn Db, change: &Change, seen: &[(String, i64)]) -
         }
         let lock = "INSERT INTO scopes AS old VALUES (?1, 0) ON CONFLICT (scope) DO UPDATE SET version = old.version RETURNING version";
         if db.one::<i64>(lock, cells![scope])? != *version {
+            return Ok(None);
+        }
+    }
+    for edit in change.edits.iter().filter(|edit| scope_of(&edit.path).is_some() && !edit.is_of_folder()) {
+        let stored = db
+            .first::<Option<Vec<u8>>>("SELECT hash FROM files WHERE path = ?1", cells![&edit.path])?
+            .flatten();
+        if stored
+            != edit.before.as_ref().map(|found| Sha256::digest(db.portable().encode(&found.bytes)).to_vec())
+        {
             return Ok(None);
         }
     }

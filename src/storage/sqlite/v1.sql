@@ -1,4 +1,4 @@
--- Times are milliseconds since 1970.
+-- Format 1. Times are milliseconds since 1970.
 CREATE TABLE sessions (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,

@@ -31,12 +31,15 @@ pub(crate) type Spawner = Arc<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>;
 /// One profile's servers, so that none carries state from one profile to another.
 pub(crate) struct Mcp(Vec<Arc<Server>>);
 
+/// A connection, or when and why there was none.
+type Attempt = Result<Arc<Connection>, (Instant, String)>;
+
 struct Server {
     name: String,
     toolset: String,
     settings: McpSettings,
     spawn: Spawner,
-    state: Mutex<Option<Result<Arc<Connection>, (Instant, String)>>>,
+    state: Mutex<Option<Attempt>>,
 }
 
 impl Mcp {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::actors::{Services, Slot};
+use super::{Services, Slot};
 use crate::error::{Error, Result};
 use crate::event::{Event, EventKind, announce};
 use crate::goal::SessionState;

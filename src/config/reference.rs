@@ -1,0 +1,50 @@
+//! The manual's tables of keys, made from the types.
+
+use serde_json::Value;
+
+use super::Settings;
+
+const HEADING: &str = "## Every key\n";
+
+fn shown(default: &Value) -> String {
+    match default {
+        Value::Null => String::new(),
+        Value::String(text) => format!("`{text}`"),
+        Value::Array(items) => Vec::from_iter(items.iter().map(shown)).join(", "),
+        other => other.to_string().trim_end_matches(".0").to_owned(),
+    }
+}
+
+fn tables() -> String {
+    let generator =
+        schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    let schema = generator.into_generator().into_root_schema_for::<Settings>().to_value();
+    let (defaults, mut tables) = (serde_json::to_value(Settings::default()).unwrap(), String::new());
+    let sorted = |object: &Value| std::collections::BTreeMap::from_iter(object.as_object().unwrap().clone());
+    for (section, keys) in sorted(&defaults) {
+        tables += &format!("\n| `{section}.` | Default | Meaning |\n|---|---|---|\n");
+        for (key, default) in sorted(&keys) {
+            let meaning = schema["properties"][&section]["properties"][&key]["description"].as_str();
+            let meaning =
+                meaning.unwrap_or_else(|| panic!("`{section}.{key}` needs a doc comment")).replace('\n', " ");
+            let (key, default) = if default.is_object() {
+                (format!("{key}.*"), "as `model.*`".to_owned())
+            } else {
+                (key, shown(&default))
+            };
+            tables += &format!("| `{key}` | {default} | {} |\n", meaning.trim_end_matches('.'));
+        }
+    }
+    tables
+}
+
+#[test]
+fn the_manual_gives_every_key_as_the_types_do() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let expected = format!("{}{HEADING}{}", page.split_once(HEADING).unwrap().0, tables());
+    if std::env::var("INSTA_UPDATE").is_ok_and(|when| when == "always") {
+        return std::fs::write(path, expected).unwrap();
+    }
+    assert!(page == expected, "docs/settings.md is out of date; run this test with INSTA_UPDATE=always");
+}

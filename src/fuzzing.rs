@@ -1,0 +1,78 @@
+//! What must hold for any input to our parsers. `fuzz/` drives these, and a test replays the inputs kept there.
+
+use crate::learning::frontmatter::Document;
+use crate::learning::memory::{self, Operation};
+use crate::{edit, goal, text};
+
+/// The first byte picks the parser, so that one input always means one thing.
+pub fn check(input: &[u8]) {
+    match input {
+        [b's', dialect, rest @ ..] => crate::model::fuzz_stream(*dialect, rest),
+        [b'v', rest @ ..] => verdict(&String::from_utf8_lossy(rest)),
+        [b'f', rest @ ..] => text::decode(rest).iter().for_each(|text| frontmatter(text)),
+        [b'm', rest @ ..] => text::decode(rest).iter().for_each(|text| memory_file(text)),
+        [b'p', rest @ ..] => patch(&String::from_utf8_lossy(rest)),
+        _ => {}
+    }
+}
+
+fn verdict(answer: &str) {
+    if let Some(found) = goal::parse_verdict(answer) {
+        assert_eq!(found.verdict == goal::Verdict::Wait, found.wait.is_some());
+        assert!(!found.reason.is_empty());
+    }
+}
+
+/// What is written in the strict format reads back as it was meant, and is then left alone.
+fn frontmatter(text: &str) {
+    let Ok(document) = Document::parse(text) else { return };
+    if let Ok(strict) = document.canonical("name") {
+        let again = Document::parse(&strict).expect("it parses");
+        assert_eq!(
+            (again.name(), again.description()),
+            (Some("name".to_owned()), document.description()),
+            "{strict}"
+        );
+        assert_eq!(again.body.trim(), document.body.trim());
+        assert!(again.heading("name").expect("it loads").warnings.is_empty(), "{strict}");
+    }
+    if let Ok(heading) = document.heading("folder") {
+        assert!(!heading.name.is_empty() && !heading.description.contains('\n'));
+    }
+}
+
+/// The text before a `|` is a file, and the rest is an entry to add.
+fn memory_file(text: &str) {
+    let (file, entry) = text.split_once('|').unwrap_or((text, "entry"));
+    let entries = memory::parse(file);
+    let added = memory::apply(&entries, &[], &[Operation::Add(entry.to_owned())], usize::MAX);
+    for entries in added.map(|applied| applied.entries).into_iter().chain([entries]) {
+        assert_eq!(memory::parse(&memory::join(&entries)), entries);
+    }
+}
+
+/// The text before a `|` is a file, and the rest is a patch.
+fn patch(text: &str) {
+    let (file, patch) = text.split_once('|').unwrap_or(("", text));
+    let (old, new) = patch.split_once('|').unwrap_or((patch, ""));
+    assert!(edit::replace(file, old, new, false).ok().is_none_or(|(_, count)| count == 1));
+    for part in edit::parse_patch(patch).unwrap_or_default() {
+        if let edit::Action::Update { hunks, .. } = part.action
+            && let Ok(patched) = edit::apply_hunks(file, &hunks)
+            && !patch.contains(['+', '-'])
+        {
+            assert_eq!(patched, file);
+        }
+    }
+}
+
+#[test]
+fn every_kept_input_passes() {
+    let inputs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/fuzz");
+    let paths = Vec::from_iter(inputs.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    assert!(paths.len() >= 5);
+    for path in paths {
+        println!("{}", path.display());
+        check(&std::fs::read(path).unwrap());
+    }
+}

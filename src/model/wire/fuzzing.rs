@@ -1,0 +1,24 @@
+//! What must hold for any response.
+
+use super::{Decoder, Dialect, Format};
+
+/// However the bytes are split, they give the same reply, and what was streamed is its text.
+pub(crate) fn fuzz_stream(flags: u8, response: &[u8]) {
+    let dialect = Dialect {
+        format: if flags & 1 == 0 { Format::OpenAi } else { Format::Anthropic },
+        source: "fuzz".into(),
+        reasoning_replay: Default::default(),
+        think_tags: flags & 2 == 0,
+        accept_eof: flags & 4 == 0,
+    };
+    let [whole, split] = [response.len().max(1), usize::from(flags >> 3 & 7) + 1].map(|size| {
+        let (mut decoder, mut streamed) = (Decoder::new(&dialect), String::new());
+        let mut on_text = |text: &str| streamed.push_str(text);
+        response.chunks(size).try_for_each(|piece| decoder.feed(piece, &mut on_text).map(drop)).ok()?;
+        let reply = decoder.finish(&mut on_text).ok()?;
+        assert_eq!(streamed, reply.text);
+        assert!(reply.calls.iter().all(|call| !call.name.is_empty() && !call.arguments.is_empty()));
+        Some(reply)
+    });
+    assert_eq!(whole, split);
+}

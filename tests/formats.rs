@@ -1,0 +1,194 @@
+//! What a release stored opens whole in every later one.
+//!
+//! Never rewrite a released fixture. For a new format, `NEW_FIXTURE=tests/fixtures/format-N .ci/postgres` adds one.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Map, Value, json};
+
+use crate::support::{Answer, Ran, World, assert_has, remember, skill_text};
+
+/// A session names its workspace, so this must be a folder that every machine has.
+const WORKSPACE: &str = "/usr/share";
+
+fn fixtures() -> Vec<PathBuf> {
+    let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").read_dir().unwrap();
+    let found = Vec::from_iter(
+        all.map(|entry| entry.unwrap().path()).filter(|path| path.join("expected.json").exists()),
+    );
+    assert!(!found.is_empty());
+    found
+}
+
+fn shell(script: &str, arguments: &[&Path]) {
+    assert!(
+        Command::new("sh").args(["-ec", script, "sh"]).args(arguments).status().unwrap().success(),
+        "{script}"
+    );
+}
+
+async fn run(world: &World, args: &str) -> Ran {
+    let mut command = world.command(&Vec::from_iter(args.split(' ').chain(["--json"])));
+    Ran::of(command.env("SEDULO_LEARNING__SCHEDULE", "on_request").env("SEDULO_LEARNING__APPROVAL", "true"))
+        .await
+}
+
+/// Stores some of everything.
+async fn fill(world: &World) {
+    world.write("deploy/SKILL.md", skill_text("deploy", "Deploys.", "Build it."));
+    world.write("deploy/run.sh", "#!/bin/sh\n");
+    world.write("cases.toml", "[[case]]\ngoal = 'Deploy'\ncheck = 'test -e out'");
+    for args in [
+        "skills install deploy",
+        "memory add Uses-Debian.",
+        "memory instructions --set Be-brief.",
+        "tokens create --label laptop",
+    ] {
+        run(world, args).await.exited(0);
+    }
+    world.server.queue([
+        Answer::call("skill_view", json!({"name": "deploy"})),
+        Answer::call(
+            "skill_manage",
+            json!({"action": "patch", "name": "deploy", "old_string": "it.", "new_string": "it twice."}),
+        ),
+        Answer::call(
+            "skill_manage",
+            json!({"action": "create", "name": "old", "content": skill_text("old", "Old.", "Wait.")}),
+        ),
+        Answer::call("memory", remember("Likes tea.")),
+        Answer::text("A zebra, 斑马."),
+        Answer::verdict("done", "Yes."),
+        Answer::call("memory", remember("Lives by the sea.")),
+        Answer::text("Saved."),
+    ]);
+    run(world, &format!("goal Learn --check true --workspace {WORKSPACE}")).await.exited(0);
+    for args in
+        ["review", "curator run --now 2100-01-01T00:00:00Z", "memory remove Uses-Debian.", "changes undo 8"]
+    {
+        run(world, args).await.exited(0);
+    }
+    let mut paused =
+        world.spawn(&["goal", "Pause", "--done-when", "It is so", "--workspace", WORKSPACE, "--json"]);
+    let _held = (paused.session().await, world.server.next("main").await);
+    paused.signal(rustix::process::Signal::INT);
+    paused.finish().await.exited(130);
+    world.server.always(|_| Answer::text("No."));
+    run(world, "skills trial deploy --cases cases.toml --max-turns 1 --max-pairs 1").await.exited(0);
+}
+
+/// The output of each command that reads.
+async fn read_all(world: &World) -> Value {
+    let sessions = run(world, "sessions list").await.exited(0).json();
+    let shown = sessions
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|session| format!("sessions show {}", session["id"].as_str().unwrap()));
+    let lists = "sessions list,sessions search zebra,memory list,memory instructions,skills list --all,skills show deploy run.sh,\
+        changes list,proposals list,curator status,tokens list";
+    let mut all = Map::new();
+    for args in
+        lists.split(',').map(str::to_owned).chain(shown).chain((1..=9).map(|id| format!("changes show {id}")))
+    {
+        let out = run(world, &args).await.exited(0).out;
+        let out = if args.starts_with("skills") {
+            out.replace(world.files().to_str().unwrap(), "HOME")
+        } else {
+            out
+        };
+        all.insert(args, serde_json::from_str(&out).unwrap());
+    }
+    // These depend on the day, and on where the home was.
+    let status = all["curator status"].as_object_mut().unwrap();
+    status.remove("spending");
+    status["runs"][0].as_object_mut().unwrap().remove("snapshot");
+    all.into()
+}
+
+/// A later release may add fields.
+fn assert_keeps(now: &Value, then: &Value, at: &str) {
+    match (now, then) {
+        (_, Value::Object(then)) => {
+            then.iter().for_each(|(key, value)| assert_keeps(&now[key], value, &format!("{at}/{key}")))
+        }
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            now.iter().zip(then).for_each(|(now, then)| assert_keeps(now, then, at))
+        }
+        _ => assert_eq!(now, then, "{at}"),
+    }
+}
+
+async fn assert_opens_whole(world: &World, expected: &Value) {
+    assert_keeps(&read_all(world).await, expected, "");
+    let paused = &expected["sessions list"][0];
+    assert_eq!(
+        json!([paused["goal"], expected["skills list --all"][0]["origin"]]),
+        json!(["paused", "fork"])
+    );
+
+    world.server.always(|seen| {
+        if seen.purpose() == "judge" { Answer::verdict("done", "Yes.") } else { Answer::text("So.") }
+    });
+    run(world, &format!("goal --resume {}", paused["id"].as_str().unwrap())).await.exited(0);
+    assert_has!(world.server.seen("judge").pop().unwrap().body, "It is so");
+    assert_eq!(run(world, "skills trial deploy --max-pairs 2").await.exited(0).json()["pairs"], 2);
+    for args in ["proposals approve 1", "curator rollback", "changes undo 4"] {
+        run(world, args).await.exited(0);
+    }
+    assert_has!(run(world, "memory list").await.out, "Uses-Debian.", "Likes tea.", "Lives by the sea.");
+    let skills = run(world, "skills list").await.json();
+    assert_eq!(json!([skills[0]["origin"], skills[1]["name"]]), json!(["installed", "old"]));
+}
+
+fn expected(fixture: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(fixture.join("expected.json")).unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn every_released_home_opens_whole() {
+    for fixture in fixtures() {
+        let world = World::on(None).await;
+        shell(r#"tar -xpzf "$1/home.tar.gz" --no-same-owner -C "$2""#, &[&fixture, &world.root]);
+        assert_opens_whole(&world, &expected(&fixture)).await;
+    }
+}
+
+#[cfg(feature = "postgres")]
+mod postgres {
+    use super::*;
+    use crate::support::postgres::{new_database, sql};
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn a_home_made_now_reads_the_same_in_postgres() {
+        let (mut world, database) = (World::on(None).await, new_database());
+        fill(&world).await;
+        let expected = read_all(&world).await;
+        run(&world, &format!("storage copy --to {database}")).await.exited(0);
+        if let Some(fixture) = std::env::var_os("NEW_FIXTURE").map(PathBuf::from) {
+            std::fs::create_dir(&fixture).unwrap();
+            std::fs::write(
+                fixture.join("expected.json"),
+                serde_json::to_string_pretty(&expected).unwrap() + "\n",
+            )
+            .unwrap();
+            let script = r#"tar -czf "$1/home.tar.gz" --numeric-owner -C "$2" home
+                pg_dump --no-owner "$3" | grep -v -e '^\\\(un\)\?restrict' -e '^--' > "$1/postgres.sql""#;
+            shell(script, &[&fixture, &world.root, Path::new(&database)]);
+        }
+        world.database = Some(database);
+        assert_opens_whole(&world, &expected).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn every_released_dump_opens_whole() {
+        for fixture in fixtures() {
+            let database = new_database();
+            sql(&database, &std::fs::read_to_string(fixture.join("postgres.sql")).unwrap());
+            assert_opens_whole(&World::on(Some(database)).await, &expected(&fixture)).await;
+        }
+    }
+}
