@@ -147,7 +147,8 @@ impl RuntimeBuilder {
             closing: tokio_util::sync::CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;
-        let core = Arc::new(Core { services: Arc::new(services), threads, settings });
+        let core =
+            Arc::new(Core { services: Arc::new(services), threads, settings, stopped: Default::default() });
         crate::housekeeping::start(&core);
         Ok(Runtime(core))
     }

@@ -50,6 +50,12 @@ impl From<&str> for SessionId {
     }
 }
 
+impl From<String> for SessionId {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
 impl From<&SessionId> for SessionId {
     fn from(id: &SessionId) -> Self {
         id.clone()

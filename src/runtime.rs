@@ -35,6 +35,8 @@ pub(crate) struct Core {
     pub(crate) services: Arc<Services>,
     pub(crate) threads: Threads,
     pub(crate) settings: Loaded,
+    /// Cancelled when shutdown has ended.
+    pub(crate) stopped: tokio_util::sync::CancellationToken,
 }
 
 impl Runtime {
@@ -70,7 +72,7 @@ impl Runtime {
 
     /// The names of the profiles that have sessions, files or settings, in order.
     pub async fn profiles(&self) -> Result<Vec<String>> {
-        let (Core { services, threads, settings }, folder) =
+        let (Core { services, threads, settings, .. }, folder) =
             (&*self.0, self.0.services.folder.home().join("profiles"));
         let folders = move || {
             folder
@@ -190,6 +192,7 @@ impl Runtime {
             tokio::spawn(services.storage.close());
         }
         slots.iter().for_each(|slot| slot.end());
+        self.0.stopped.cancel();
         outcome.unwrap_or(Err(Error::ShutdownTimedOut))
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
+use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::actors::{self, Receipt, Request, Slot};
 use crate::error::{Error, Result};
@@ -36,6 +37,8 @@ pub struct Session {
 pub struct Running<T> {
     outcome: oneshot::Receiver<Result<T>>,
     turn: u32,
+    /// Whoever would send the outcome may be stuck on a blocked thread.
+    stopped: Pin<Box<WaitForCancellationFutureOwned>>,
     /// Keeps the runtime alive.
     _session: Session,
 }
@@ -51,7 +54,10 @@ impl<T> Future for Running<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        Pin::new(&mut self.outcome).poll(context).map(|outcome| outcome.unwrap_or(Err(Error::ShutDown)))
+        match Pin::new(&mut self.outcome).poll(context) {
+            Poll::Ready(outcome) => Poll::Ready(outcome.unwrap_or(Err(Error::ShutDown))),
+            Poll::Pending => self.stopped.as_mut().poll(context).map(|()| Err(Error::ShutDown)),
+        }
     }
 }
 
@@ -235,7 +241,7 @@ impl Session {
         {
             self.warn_of_no_case(&error);
         }
-        Ok(Running { outcome, turn: receipt.turn, _session: self.clone() })
+        Ok(self.running(outcome, receipt.turn))
     }
 
     /// The goal with the workspace as it is before any work.
@@ -277,7 +283,16 @@ impl Session {
     ) -> Result<Running<T>> {
         let (waiter, outcome) = oneshot::channel();
         let turn = self.submit(request(waiter)).await?.turn;
-        Ok(Running { outcome, turn, _session: self.clone() })
+        Ok(self.running(outcome, turn))
+    }
+
+    fn running<T>(&self, outcome: oneshot::Receiver<Result<T>>, turn: u32) -> Running<T> {
+        Running {
+            outcome,
+            turn,
+            stopped: Box::pin(self.core.stopped.clone().cancelled_owned()),
+            _session: self.clone(),
+        }
     }
 
     async fn steer(&self, input: Input) -> Result<Receipt> {
