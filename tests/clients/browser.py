@@ -8,7 +8,6 @@ from playwright.sync_api import expect, sync_playwright
 
 url, token = sys.argv[1:]
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-VIEWS = ["Sessions", "Learned", "Proposals", "Skills", "Memory", "Usage"]
 expect.set_options(timeout=30_000)
 
 
@@ -39,6 +38,11 @@ def go(view):
     expect(page.get_by_role("heading", name=view, exact=True)).to_be_visible()
 
 
+def choose(profile):
+    page.get_by_label("Profile").select_option(profile)
+    expect(page.get_by_role("link", name="Sessions")).to_have_attribute("href", f"#/{profile}/sessions")
+
+
 def post(path, body):
     assert page.request.post(f"{url}/v1/profiles/default/{path}", data=body, headers={"authorization": f"Bearer {token}"}).ok
 
@@ -57,11 +61,13 @@ with sync_playwright() as playwright:
         if attempt != token:
             expect(page.get_by_role("alert")).to_contain_text("wrong or revoked")
             look("sign-in")
+    choose("unused")
     for view in ["Learned", "Proposals", "Memory", "Usage", "Sessions"]:
         go(view)
         expect(page.locator(".empty").first).to_be_visible()
         look(f"empty-{view}")
 
+    choose("default")
     page.get_by_label("Goal").fill("Write greet.sh, a script that prints a greeting")
     page.get_by_label("Check").fill("./greet.sh")
     press("button", "Start goal")

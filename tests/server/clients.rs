@@ -135,6 +135,8 @@ async fn in_a_browser_a_goal_is_started_and_watched_a_change_undone_and_a_propos
         .run(&["skills", "trial", "shell-scripts", "--cases", "cases.toml", "--max-pairs", "1"])
         .await
         .exited(0);
+    // A second profile, for the empty states.
+    world.put("profiles/unused/AGENT.md", "Be brief.");
     let server = world.serve(&["learning.approval=true"]).await;
     python("browser.py", &server.url).await;
     assert_has!(server.get(&format!("{P}/memory")).await.text, "Prefers plain shell scripts");
