@@ -26,6 +26,12 @@ pub fn sql(database: &str, script: &str) -> String {
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
+/// Waits, on the database's clock, until every lease has either lapsed or been renewed.
+pub async fn outlast_leases(database: String) {
+    let wait = move || sql(&database, "SELECT pg_sleep_until(max(expires)) FROM nodes");
+    tokio::task::spawn_blocking(wait).await.unwrap();
+}
+
 /// Stores a file with its folders, as a person's edit in a home would be found.
 pub fn put_file(database: &str, path: &str, content: &[u8]) {
     let parts = Vec::from_iter(path.split('/'));

@@ -7,19 +7,26 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 
-use super::soon;
+use super::{postgres, soon};
 
 pub struct Process {
     child: Child,
     stdout: BufReader<ChildStdout>,
     read: String,
+    /// Its database, in the conformance run.
+    database: Option<String>,
 }
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         let mut child =
             command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, read: String::new() }
+        let database = command
+            .as_std()
+            .get_envs()
+            .find(|(name, _)| postgres::is_the_backend() && *name == "SEDULO_STORAGE__URL")
+            .and_then(|(_, url)| Some(url?.to_str()?.to_owned()));
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, read: String::new(), database }
     }
 
     /// Reads JSON events up to the first of this type.
@@ -67,6 +74,10 @@ impl Process {
             err: String::from_utf8(output.stderr).unwrap(),
         };
         assert!(!ran.err.contains("panicked"), "{ran:?}");
+        // One machine frees a killed process's work at once, and a cluster when its lease ends.
+        if let Some(database) = self.database.filter(|_| ran.code.is_none()) {
+            postgres::outlast_leases(database).await;
+        }
         ran
     }
 }
