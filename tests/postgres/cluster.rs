@@ -229,3 +229,20 @@ async fn a_killed_goal_resumes_from_the_command_line_and_one_that_runs_elsewhere
         assert_eq!(process.finish().await.exited(0).only("goal_finished")["status"], "done");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_longer_list_of_changes_takes_no_more_statements() {
+    let world = world().await;
+    let mut counts = Vec::new();
+    for facts in [&["one"][..], &["two", "three", "four"]] {
+        for fact in facts {
+            world.run(&["memory", "add", fact]).await.exited(0);
+        }
+        world.sql("CREATE EXTENSION IF NOT EXISTS pg_stat_statements; SELECT pg_stat_statements_reset()");
+        let listed = world.run(&["changes", "list", "--json"]).await.exited(0).json();
+        let statements = world.sql("SELECT sum(calls) FROM pg_stat_statements WHERE query LIKE '%steps%'");
+        counts.push((listed.as_array().unwrap().len(), statements.parse::<u32>().unwrap()));
+    }
+    assert_eq!(counts, [(1, counts[0].1), (4, counts[0].1)]);
+}

@@ -1,6 +1,6 @@
 //! The queries on the ledger and on the use of skills.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -176,6 +176,7 @@ pub(in crate::storage) fn confirm(db: &mut dyn Db, id: ChangeId) -> Outcome<()> 
     Ok(())
 }
 
+/// Three statements however many there are, since every review reads the latest ones.
 fn changes(db: &mut dyn Db, profile: &str, keys: (i64, i64), limit: usize) -> Outcome<Vec<ChangeInfo>> {
     let rows = db.all(
         "SELECT key, actor, session, first_turn, last_turn, at FROM changes
@@ -183,29 +184,36 @@ fn changes(db: &mut dyn Db, profile: &str, keys: (i64, i64), limit: usize) -> Ou
          ORDER BY key DESC LIMIT ?4",
         cells![profile, keys.0, keys.1, limit],
     )?;
-    let describe = |(change, Json(actor), session, first, last, at): (
-        i64,
-        _,
-        _,
-        Option<u32>,
-        Option<u32>,
-        _,
-    )| {
-        let steps = steps(db, change)?;
-        let files = "SELECT DISTINCT path FROM edits JOIN steps USING (change, step)
-            WHERE change = ?1 AND confirmed = 1 AND (before_mode >> 12 != 4 OR after_mode >> 12 != 4) ORDER BY path";
-        Ok(ChangeInfo {
-            id: ChangeId { change, step: None },
-            actor,
-            summary: Vec::from_iter(steps.iter().map(|step| step.summary.as_str())).join(" · "),
-            paths: db.all(files, cells![change])?,
-            session,
-            turns: first.zip(last),
-            at,
-            undone: steps.iter().all(|step| step.undone),
-        })
+    let mut found = BTreeMap::new();
+    for (change, Json(actor), session, first, last, at) in rows {
+        let (id, turns) = (ChangeId { change, step: None }, Option::<u32>::zip::<u32>(first, last));
+        let (summary, paths) = (String::new(), Vec::new());
+        found.insert(change, ChangeInfo { id, actor, summary, paths, session, turns, at, undone: true });
+    }
+    let Some((&oldest, &newest)) = found.keys().next().zip(found.keys().next_back()) else {
+        return Ok(Vec::new());
     };
-    rows.into_iter().map(describe).collect()
+    let steps: Vec<(i64, String, bool)> = db.all(
+        "SELECT change, summary, undone FROM changes CROSS JOIN steps
+         WHERE profile = ?1 AND key BETWEEN ?2 AND ?3 AND change = key AND confirmed = 1 ORDER BY change, step",
+        cells![profile, oldest, newest],
+    )?;
+    for steps in steps.chunk_by(|one, next| one.0 == next.0) {
+        let Some(info) = found.get_mut(&steps[0].0) else { continue };
+        info.summary = Vec::from_iter(steps.iter().map(|(_, summary, _)| summary.as_str())).join(" · ");
+        info.undone = steps.iter().all(|(.., undone)| *undone);
+    }
+    let files: Vec<(i64, String)> = db.all(
+        "SELECT DISTINCT key, path FROM changes CROSS JOIN steps CROSS JOIN edits
+         WHERE profile = ?1 AND key BETWEEN ?2 AND ?3 AND steps.change = key AND confirmed = 1
+            AND edits.change = key AND edits.step = steps.step AND (before_mode >> 12 != 4 OR after_mode >> 12 != 4)
+         ORDER BY path",
+        cells![profile, oldest, newest],
+    )?;
+    for (change, path) in files {
+        found.entry(change).and_modify(|info| info.paths.push(path));
+    }
+    Ok(found.into_values().rev().collect())
 }
 
 /// Without their edits.
