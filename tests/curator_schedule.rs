@@ -91,17 +91,18 @@ async fn a_runtime_that_stays_up_sweeps_and_curates_by_its_timer() {
 async fn a_sweep_reads_only_what_is_past_the_cursor_and_facts_before_skills() {
     let days = Days::new(&[("memory.nudge_interval", "0")]).await;
     assert_eq!(days.command(HOUR, &["OLD"; 2]).await.1, 0);
-    let profile = days.profile().await;
+    let runtime = days.builder().build().await.unwrap();
+    let profile = runtime.profile("default").unwrap();
     let id = profile.unreviewed_sessions().await.unwrap().remove(0);
     profile.review(&id).await.unwrap();
     let session = profile.resume_session(&id).await.unwrap();
     for _ in 0..4 {
         soon(session.ask("NEW")).await.unwrap();
     }
-    drop((profile, session));
+    // A runtime that is only dropped may still see the clock move, and sweep by its own timer.
+    runtime.shutdown(DAY).await.unwrap();
 
-    assert_eq!(days.command(4 * HOUR, &["later"]).await.1 + 1, days.world.server.seen("review").len());
-    eventually(|| days.world.server.seen("review").len() == 2).await;
+    assert_eq!(days.command(4 * HOUR, &["later"]).await.1, 1);
     let sweep = days.world.server.seen("review").pop().unwrap();
     assert!(sweep.body.contains("NEW") && !sweep.body.contains("OLD") && !sweep.body.contains("| later"));
     assert!(
