@@ -95,15 +95,16 @@ async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
     let table = call.app.runtime.table("sedulo conversations").expiring_after(LIFETIME);
     let session = session_for(&call, &profile, &table, &before).await?;
     let (id, events) = (session.id().clone(), session.events());
-    let running = session.send(&asked).await?;
+    let table = table.tied_to(id.clone());
+    // A hang-up drops this handler at any await. In a task of its own, a turn that began always gets its `Exchange`.
+    let sending = tokio::spawn(async move {
+        let running = session.send(&asked).await?;
+        let id = session.id().clone();
+        Ok::<_, Error>((running, Exchange { table, session: id, before, asked, unanswered: Some(session) }))
+    });
+    let stopped = |_| Problem::new(Cause::Unavailable, "the server is stopping; try again");
+    let (running, exchange) = sending.await.map_err(stopped)??;
     let head = Completion::head(format!("chatcmpl-{id}-{}", running.number()), request.model);
-    let exchange = Exchange {
-        table: table.tied_to(id.clone()),
-        session: id.clone(),
-        before,
-        asked,
-        unanswered: Some(session),
-    };
     let response = if request.stream == Some(true) {
         let with_usage = request.stream_options.and_then(|options| options.include_usage) == Some(true);
         let (out, mut frames) = mpsc::channel(16);
