@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{GoalOutcome, GoalState, Input};
 use crate::storage::cluster::{Cluster, Delivery, Letter, Topic};
-use crate::storage::{GoalSummary, Listing};
+use crate::storage::{GoalSummary, Listing, SessionInfo};
 use crate::transcript::Turn;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -151,17 +151,17 @@ pub(crate) async fn load(services: &Arc<Services>, slot: &Arc<Slot>) -> Result<(
 
 /// Loading such a session into a runtime that is not serving would pause its goal.
 async fn is_left_to_servers(services: &Services, slot: &Slot) -> bool {
-    let listed = services.storage.list(&slot.learner.name, Listing::One(slot.id.clone())).await;
-    listed.map_or(true, |found| found.iter().any(|session| session.goal == Some(GoalSummary::Active)))
+    listed(services, slot)
+        .await
+        .map_or(true, |found| found.is_some_and(|session| session.goal == Some(GoalSummary::Active)))
 }
 
 pub(super) async fn is_elsewhere(services: &Services, slot: &Slot) -> Result<bool> {
-    Ok(services
-        .storage
-        .list(&slot.learner.name, Listing::One(slot.id.clone()))
-        .await?
-        .iter()
-        .any(|session| session.live))
+    Ok(listed(services, slot).await?.is_some_and(|session| session.live))
+}
+
+async fn listed(services: &Services, slot: &Slot) -> Result<Option<SessionInfo>> {
+    Ok(services.storage.list(&slot.learner.name, Listing::One(slot.id.clone())).await?.pop())
 }
 
 async fn forward(services: &Arc<Services>, slot: &Arc<Slot>, errand: Errand) -> Result<Receipt> {

@@ -133,22 +133,17 @@ impl Stage {
             }
             is_met &= check.passed;
         }
+        if is_met {
+            let checks = one_line(&take.goal.checks.join("`, `"), 200);
+            return Ok(Some(format!("its check `{checks}` passes before any work is done")));
+        }
         let (workspace, patterns) = (take.workspace.clone(), take.goal.protect.clone());
-        Ok(
-            match blocking(move || workspace.protect(&patterns))
-                .await
-                .map(|(_, unmatched)| unmatched)
-                .as_deref()
-            {
-                _ if is_met => Some(format!(
-                    "its check `{}` passes before any work is done",
-                    one_line(&take.goal.checks.join("`, `"), 200)
-                )),
-                Err(cause) => Some(cause.clone()),
-                Ok([pattern, ..]) => Some(format!("its protect pattern `{pattern}` matches no file")),
-                Ok([]) => None,
-            },
-        )
+        Ok(match blocking(move || workspace.protect(&patterns)).await {
+            Ok((_, unmatched)) => {
+                unmatched.first().map(|pattern| format!("its protect pattern `{pattern}` matches no file"))
+            }
+            Err(cause) => Some(cause),
+        })
     }
 
     /// Runs a case as an ordinary goal, in a fresh copy of its files. All that it costs is taken from `purse`.
