@@ -70,6 +70,7 @@ mod storage;
 mod subscription;
 mod table;
 mod text;
+mod timeout;
 mod tools;
 mod transcript;
 mod workspace;

@@ -6,7 +6,7 @@ use crate::support::tree;
 
 /// From the bottom up. A module may import from its own layer and those before it.
 const LAYERS: [&str; 4] = [
-    "clock edit error goal id learning text transcript",
+    "clock edit error goal id learning text timeout transcript",
     "config event library model prompts secrets stats storage subscription tools workspace",
     "actors",
     "builder housekeeping profile runtime session table",
