@@ -2,6 +2,8 @@
 //!
 //! Never rewrite a released fixture. For a new format, `NEW_FIXTURE=tests/fixtures/format-N .ci/postgres` adds one.
 
+mod unfinished;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
