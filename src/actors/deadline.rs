@@ -1,47 +1,65 @@
-//! A background agent's deadline. Time spent giving way to users' calls does not count.
+//! A background agent's deadline. Time spent giving way to users' calls does not count, and a stop of this process
+//! counts as at most a tenth of the limit.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use crate::model::Progress;
+use crate::timeout::{STEPS, Timer};
 
-const LOOK_AGAIN: Duration = Duration::from_millis(250);
+/// Keeps an agent that is queued with little time left from being looked at in a tight loop.
+const SHORTEST_STEP: Duration = Duration::from_millis(10);
 
-pub(super) struct Deadline(Mutex<State>);
+pub(super) struct Deadline {
+    limit: Duration,
+    queueing: Mutex<Queueing>,
+}
 
-#[derive(Clone, Copy)]
-struct State {
-    at: Instant,
-    queued_since: Option<Instant>,
+/// The time that the agent's calls have been queued since the deadline last looked.
+#[derive(Default)]
+struct Queueing {
+    finished: Duration,
+    since: Option<Instant>,
+}
+
+impl Queueing {
+    fn take(&mut self) -> Duration {
+        let ongoing = self.since.as_mut().map(|since| std::mem::replace(since, Instant::now()).elapsed());
+        std::mem::take(&mut self.finished) + ongoing.unwrap_or_default()
+    }
 }
 
 impl Deadline {
-    pub(super) fn after(time: Duration) -> Self {
-        Self(Mutex::new(State { at: Instant::now() + time, queued_since: None }))
+    pub(super) fn after(limit: Duration) -> Self {
+        Self { limit, queueing: Mutex::default() }
     }
 
     pub(super) fn observe(&self, progress: &Progress<'_>) {
-        let mut state = self.0.lock();
         match progress {
-            Progress::Queued => state.queued_since = Some(Instant::now()),
+            Progress::Queued => self.queueing.lock().since = Some(Instant::now()),
             Progress::Admitted => {
-                let waited = state.queued_since.take().map(|since| since.elapsed());
-                state.at += waited.unwrap_or_default();
+                let mut queueing = self.queueing.lock();
+                *queueing = Queueing { finished: queueing.take(), since: None };
             }
             _ => {}
         }
     }
 
+    /// Counts from when it is first polled.
     pub(super) async fn passed(&self) {
-        loop {
-            let State { at, queued_since } = *self.0.lock();
-            match queued_since {
-                None if Instant::now() >= at => return,
-                None => sleep_until(at).await,
-                Some(_) => sleep_until(at.max(Instant::now() + LOOK_AGAIN)).await,
+        let mut left = self.limit;
+        while !left.is_zero() {
+            let (step, began) = (left.min(self.limit / STEPS).max(SHORTEST_STEP), Instant::now());
+            // The last step is a `Timer`, which leaves time to deliver a result that came during a stop.
+            if step < left {
+                sleep(step).await
+            } else {
+                Timer::after(step).await
             }
+            let worked = began.elapsed().saturating_sub(self.queueing.lock().take());
+            left = left.saturating_sub(worked.min(step));
         }
     }
 }

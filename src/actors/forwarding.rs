@@ -184,8 +184,11 @@ async fn exchange(services: &Arc<Services>, slot: &Arc<Slot>, errand: &Errand) -
     let request = serde_json::to_string(errand).unwrap_or_default();
     let (letter, posted) =
         (cluster.post(&slot.learner.name, &slot.id, request, lifetime).await?, Instant::now());
-    while posted.elapsed() < lifetime {
+    let mut is_last_look = false;
+    while !is_last_look {
         hint.or_after(POLL).await;
+        // The time is read before the inbox, so a reply that came while this process was stopped is still found.
+        is_last_look = posted.elapsed() >= lifetime;
         match cluster.collect(letter).await {
             Ok(Delivery::Answered(reply)) => return Ok(reply),
             Ok(Delivery::Void) => break,

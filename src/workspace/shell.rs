@@ -16,7 +16,6 @@ use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
-use tokio::time::timeout;
 
 use super::Workspace;
 use super::processes::Processes;
@@ -24,6 +23,7 @@ use super::sandbox::{Confinement, Policy};
 use crate::config::Settings;
 use crate::secrets::Secrets;
 use crate::text::join_ends;
+use crate::timeout::{Timer, within};
 
 /// Leads the command's process group, and ends it when its input closes: even `kill -9` of sedulo does that.
 const LIFELINE: &str = "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KILL 0";
@@ -91,7 +91,7 @@ impl Shell<'_> {
     pub(crate) async fn run(&self, script: &str) -> Finished {
         let ends = Mutex::new(Ends::new(self.room));
         let status = match self.start(script).await {
-            Ok(started) => started.finish(&ends, tokio::time::sleep(self.timeout)).await,
+            Ok(started) => started.finish(&ends, Timer::after(self.timeout)).await,
             Err(cause) => Err(io::Error::other(format!("in {}: {cause}", self.folder.display()))),
         };
         let mut ending =
@@ -188,11 +188,13 @@ impl Started {
             }
         };
         let status = tokio::select! {
+            // A command that has ended keeps its result, even if its time has run out too.
+            biased;
             status = running => Some(status?),
             () = stop => None,
         };
         drop(self.group);
-        let _ = timeout(DRAIN_TIME, Ends::fill(ends, &mut self.output)).await;
+        within(DRAIN_TIME, Ends::fill(ends, &mut self.output)).await;
         Ok(status)
     }
 }

@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::McpSettings;
 use crate::learning::hygiene;
 use crate::text::{clip, one_line};
+use crate::timeout::within;
 use crate::transcript::ToolSpec;
 use crate::workspace::Group;
 
@@ -79,10 +80,10 @@ impl Connection {
                 _process: process,
             })
         };
-        match tokio::time::timeout(limit, opening).await {
-            Ok(Ok(connection)) => Ok(connection),
-            Ok(Err(cause)) => Err(log.explain(&cause).await),
-            Err(_) => Err(log
+        match within(limit, opening).await {
+            Some(Ok(connection)) => Ok(connection),
+            Some(Err(cause)) => Err(log.explain(&cause).await),
+            None => Err(log
                 .explain(&format!(
                     "it did not answer within {limit:?} (`mcp_servers.{name}.connect_timeout`)"
                 ))
