@@ -24,6 +24,13 @@ impl Elapsed {
     }
 }
 
+/// One moment, in both kinds of time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) time: Timestamp,
+    pub(crate) elapsed: Elapsed,
+}
+
 /// A clock that moves only when told to.
 ///
 /// It drives goal waits, time budgets, retry delays and idle unloading. Network and command timeouts
@@ -80,6 +87,16 @@ impl Clock {
         match self {
             Self::System => Elapsed(ORIGIN.elapsed()),
             Self::Manual(clock) => clock.0.borrow().1,
+        }
+    }
+
+    pub(crate) fn read(&self) -> Now {
+        match self {
+            Self::System => Now { time: self.now(), elapsed: self.elapsed() },
+            Self::Manual(clock) => {
+                let (time, elapsed) = *clock.0.borrow();
+                Now { time, elapsed }
+            }
         }
     }
 

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Record, SessionState, Verdict};
+use crate::goal::{
+    CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Record, SessionState, Verdict, WaitCause,
+};
 use crate::id::{Cursor, GoalId, SessionId};
 use crate::learning::Review;
 use crate::model::Progress;
@@ -55,7 +57,7 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         max_turns: Option<u32>,
     },
-    /// The message that opens a turn.
+    /// The message that opens a turn, or a note from the runtime just before it.
     #[non_exhaustive]
     UserMessage {
         /// What was said.
@@ -157,13 +159,15 @@ pub enum EventKind {
         /// What the judge cost.
         usage: Usage,
     },
-    /// The goal is parked on a timer, or on a background process.
+    /// The goal is parked, and makes no model call.
     #[non_exhaustive]
     GoalWaiting {
         /// When it goes on at the latest.
         #[schemars(with = "String")]
         until: Timestamp,
         /// What it waits for.
+        cause: WaitCause,
+        /// The judge's grounds, or the model's error.
         reason: String,
     },
     /// A run of the goal has ended.
@@ -264,7 +268,11 @@ fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(
             };
             emit(EventKind::Verdict { verdict: found.verdict, reason, usage: found.usage });
         }
-        GoalRecord::Waiting { until, reason } => emit(EventKind::GoalWaiting { until, reason }),
+        GoalRecord::Waiting { until, reason, .. } => {
+            if let Some(wait) = goal.and_then(|goal| goal.wait.as_ref()) {
+                emit(EventKind::GoalWaiting { until, cause: wait.cause(), reason });
+            }
+        }
         GoalRecord::Finished { .. } => {
             goal.and_then(|goal| goal.outcome().cloned())
                 .map(EventKind::GoalFinished)

@@ -80,7 +80,9 @@ pub use builder::RuntimeBuilder;
 pub use config::parse_duration;
 pub use error::{Error, Result};
 pub use event::{Event, EventKind};
-pub use goal::{Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict};
+pub use goal::{
+    Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict, WaitCause,
+};
 pub use id::{Cursor, GoalId, SessionId};
 /// Gives the times in this API their type.
 pub use jiff;

@@ -73,7 +73,8 @@ async fn a_wait_ends_with_its_process_or_at_its_deadline_and_makes_no_call_meanw
         } else {
             clock.advance(Duration::from_secs(600))
         }
-        world.server.answer("main", Answer::text("Looked.")).await;
+        let woken = world.server.answer("main", Answer::text("Looked.")).await;
+        assert_has!(woken.last_text(), &id, if ends_by_itself { "has ended" } else { "still running" });
         world.server.answer("judge", Answer::verdict("done", "It is there.")).await;
         if ends_by_itself {
             assert_eq!(soon(running).await.unwrap().status, GoalStatus::Done);

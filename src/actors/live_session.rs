@@ -21,10 +21,11 @@ use super::slot::{Slot, Waiter};
 use super::tool_loop::Thread;
 use crate::error::{Error, Result};
 use crate::event::{EventKind, announce};
-use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, SessionState, WITHDRAWN};
+use crate::goal::{
+    Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, Rules, SessionState, WITHDRAWN,
+};
 use crate::id::Cursor;
 use crate::model::Conversation;
-use crate::prompts;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary};
 use crate::text::one_line;
@@ -81,15 +82,21 @@ impl LiveSession {
         services: Arc<Services>,
         conversation: Conversation,
         trigger: ReviewTrigger,
-        records: Vec<Record>,
+        (records, rules): (Vec<Record>, Rules),
         announced: Option<u64>,
     ) -> Self {
+        // The runtime's note of the date may come before the first words, and must not become the title.
+        let first_words = records.iter().find_map(|record| match record {
+            Record::Message(Message::User { author: Author::Runtime, .. }) => None,
+            Record::Message(message) => Some(one_line(message.text(), TITLE_CHARACTERS)),
+            _ => None,
+        });
         let mut log = Log {
             conversation,
             trigger,
             skills: SkillWatch::default(),
             before_message: None,
-            title: String::new(),
+            title: first_words.unwrap_or_default(),
             staged: Vec::new(),
             replies: Vec::new(),
             flushed: records.len() as u64,
@@ -106,7 +113,7 @@ impl LiveSession {
             state.apply(&record);
             log.absorb(record, &state);
         }
-        let machine = Machine::new(state, slot.learner.settings.goals.stall_turns, prompts::goal_turn);
+        let machine = Machine::new(state, rules);
         Self { slot, journal, services, patience: Cell::new(0), machine: machine.into(), log: log.into() }
     }
 
@@ -129,9 +136,13 @@ impl LiveSession {
     /// Stages the records that the input leads to, and returns its other effects.
     pub(super) fn step(&self, input: Input) -> Result<Vec<Effect>, Refusal> {
         let (mut log, mut work) = (self.log.borrow_mut(), Vec::new());
+        // The title is set here because the runtime's note of the date may be staged before the message.
+        if let (Input::Message(text), true) = (&input, log.title.is_empty()) {
+            log.title = one_line(text, TITLE_CHARACTERS);
+        }
         self.machine.borrow_mut().step(
             input,
-            self.services.clock.now(),
+            self.services.clock.read(),
             &mut |effect, state: &SessionState| match effect {
                 Effect::Record(record @ Record::TurnFinished { ending, .. }) => {
                     log.stage(record, state);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, abortable};
-use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
@@ -17,7 +16,7 @@ use super::live_session::LiveSession;
 use super::seats::Eviction;
 use super::slot::{Permit, Waiter};
 use super::tool_loop::{Thread, ToolLoop};
-use crate::clock::later;
+use crate::clock::Elapsed;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{
@@ -84,7 +83,7 @@ pub(crate) struct MainAgent {
     recovery: Recovery,
     work: Option<Task>,
     /// Wakes the goal or unloads the idle session. One that waits only for a time names it, and so can be kept.
-    timer: Option<(Option<Timestamp>, Task)>,
+    timer: Option<(Option<Elapsed>, Task)>,
     /// Dropped to say that the work has stopped.
     drained: Option<oneshot::Sender<()>>,
     /// Set once the journal has failed.
@@ -267,25 +266,26 @@ impl MainAgent {
         };
         self.timer = match (wake_at, self.timer.take()) {
             (Some(time), _) if let Some(id) = self.session.machine().state().awaited_process() => {
-                // After a crash it is gone, which ends the wait too.
-                let process = processes.find(id);
+                // A process that has been forgotten has ended, which ends the wait too.
+                let (process, id) = (processes.find(id), id.to_owned());
                 let waiting = async move {
                     let ended =
                         futures_util::future::OptionFuture::from(process.as_deref().map(|it| it.ended()));
                     tokio::select! {
-                        _ = ended => Input::Wake,
-                        () = clock.sleep_until(time) => Input::Tick,
+                        biased;
+                        _ = ended => Input::Wake(id),
+                        () = clock.sleep_until_elapsed(time) => Input::Tick,
                     }
                 };
                 Some((None, self.launch(waiting, ring, ctx)))
             }
             (Some(time), Some((set, task))) if set == Some(time) => Some((set, task)),
             (Some(time), _) => {
-                let waiting = async move { clock.sleep_until(time).map(|()| Input::Tick).await };
+                let waiting = async move { clock.sleep_until_elapsed(time).map(|()| Input::Tick).await };
                 Some((wake_at, self.launch(waiting, ring, ctx)))
             }
             (None, _) if idle => {
-                let time = later(clock.now(), self.context.settings.runtime.idle_unload.0);
+                let time = clock.elapsed().plus(self.context.settings.runtime.idle_unload.0);
                 let (stored, actor) = (self.session.flush(), self.session.slot.actor.clone());
                 let (evicted, running) = (self.services.seats.evicted(), processes.running());
                 let unused = async move {
@@ -293,7 +293,7 @@ impl MainAgent {
                     // Unloading would end them.
                     let unneeded = async {
                         futures_util::future::join_all(running.iter().map(|process| process.ended())).await;
-                        clock.sleep_until(time).await;
+                        clock.sleep_until_elapsed(time).await;
                     };
                     let eviction = tokio::select! {
                         () = unneeded => None,
@@ -353,9 +353,12 @@ impl MainAgent {
         if session.slot.family.depth == 0 {
             session.slot.family.purse.lock().children = 0;
         }
+        // A turn that goes on after an outage keeps its count, or a server that fails after each reply would make
+        // it endless.
+        let replies = session.machine().state().goal_turn_replies();
+        let max_iterations = context.settings.agent.max_iterations.get().saturating_sub(replies);
         let turn = async move {
             let slot = &session.slot;
-            let max_iterations = context.settings.agent.max_iterations.get();
             let tool_loop = ToolLoop {
                 tools: &tools,
                 context: &context,

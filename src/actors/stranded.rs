@@ -1,21 +1,31 @@
 //! Ending the work of a session that cannot be loaded here, so that it is not adopted again and again.
 
-use jiff::Timestamp;
+use std::time::Duration;
 
+use jiff::tz::TimeZone;
+
+use crate::clock::Now;
 use crate::error::Result;
-use crate::goal::{Effect, Input, Machine, Record, Recovery, SessionState};
+use crate::goal::{Effect, Input, Machine, Record, Recovery, Rules, SessionState};
 use crate::prompts;
 use crate::storage::{Batch, Journal, Summary};
 
-pub(super) async fn strand(journal: &dyn Journal, records: &[Record], now: Timestamp) -> Result<()> {
-    let (mut machine, mut lines) =
-        (Machine::new(SessionState::of(records), 0, prompts::goal_turn), String::new());
+pub(super) async fn strand(journal: &dyn Journal, records: &[Record], now: Now) -> Result<()> {
+    // Stranding starts no turn, so none of these rules comes into play.
+    let rules = Rules {
+        stall_turns: 0,
+        outage_patience: Duration::ZERO,
+        zone: TimeZone::UTC,
+        opening_day: None,
+        wording: prompts::notice,
+    };
+    let (mut machine, mut lines) = (Machine::new(SessionState::of(records), rules), String::new());
     let _ = machine.step(Input::Recover(Recovery::Stranded), now, &mut |effect, _: &SessionState| {
         if let Effect::Record(record) = effect {
             lines += &(serde_json::to_string(&record).unwrap_or_default() + "\n");
         }
     });
-    let summary = Summary { unfinished: false, ..Summary::of(machine.state(), None, now) };
+    let summary = Summary { unfinished: false, ..Summary::of(machine.state(), None, now.time) };
     journal
         .append(Batch { first: records.len() as u64, lines, summary: Some(summary), ..Batch::default() })
         .await

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use actix::Context;
 use futures_util::FutureExt;
+use jiff::tz::TimeZone;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
@@ -25,10 +26,11 @@ use super::slot::{Permit, Slot};
 use super::stranded::strand;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
-use crate::goal::{Input, Record, Recovery};
+use crate::goal::{Input, Record, Recovery, Rules};
 use crate::learning::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::model::Conversation;
+use crate::prompts;
 use crate::storage::{Batch, Header, Journal, StoredSession};
 use crate::text;
 use crate::tools::ToolContext;
@@ -214,7 +216,7 @@ impl Supervisor {
                 Ok(workspace) => workspace,
                 Err(cause) => {
                     if recovery == Recovery::Adopt {
-                        strand(&**journal, &records, services.clock.now()).await?;
+                        strand(&**journal, &records, services.clock.read()).await?;
                     }
                     return Err(Error::InvalidInput(cause));
                 }
@@ -237,13 +239,21 @@ impl Supervisor {
             let trigger = ReviewTrigger::new(services.clone(), Arc::new(setting));
             let (messages, view) = Record::history(&records);
             let conversation = Conversation::of(endpoint, &header.prefix, view.apply(&messages));
+            let zone = TimeZone::system();
+            let rules = Rules {
+                stall_turns: settings.goals.stall_turns,
+                outage_patience: settings.goals.outage_patience.0,
+                opening_day: prompts::opening_day(&header.prefix.system, header.created, &zone),
+                zone,
+                wording: prompts::notice,
+            };
             let session = Rc::new(LiveSession::replay(
                 slot.clone(),
                 journal.clone(),
                 services.clone(),
                 conversation,
                 trigger,
-                records,
+                (records, rules),
                 announced,
             ));
             let (exit_sender, exit) = oneshot::channel();

@@ -3,9 +3,11 @@
 use std::io::IsTerminal;
 
 use anstyle::Style;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use sedulo::{
     CheckResult, Event, EventKind, GoalOutcome, GoalStatus, Review, ToolCall, Turn, TurnEnding, Usage,
-    Verdict,
+    Verdict, WaitCause,
 };
 use serde_json::Value;
 
@@ -107,8 +109,8 @@ impl Screen {
                 let style = if *verdict == Verdict::Done { GOOD } else { ODD };
                 self.note(style, &format!("  verdict: {} · {reason}", word(verdict)));
             }
-            EventKind::GoalWaiting { until, reason, .. } => {
-                self.note(ODD, &format!("  waiting, until {until:.0} at the latest: {reason}"))
+            EventKind::GoalWaiting { until, cause, reason, .. } => {
+                self.note(ODD, &format!("  {}: {reason}", describe_wait(*cause, *until)))
             }
             EventKind::GoalFinished(outcome) => self.goal_finished(outcome),
             EventKind::ReviewFinished(review) => {
@@ -176,6 +178,18 @@ impl Screen {
             ),
         );
         self.note(DIM, &format!("in all, {}", tokens(&outcome.usage)));
+    }
+}
+
+/// What the goal waits for and until when, in local time. The date is left out if it is today's.
+fn describe_wait(cause: WaitCause, until: Timestamp) -> String {
+    let until = until.to_zoned_datetime(TimeZone::system());
+    let is_today = until.date() == until.time_zone().to_datetime(Timestamp::now()).date();
+    let until = until.strftime(if is_today { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" });
+    match cause {
+        WaitCause::Outage => format!("waiting for the model, to try again at {until}"),
+        WaitCause::Process => format!("waiting for a background process, until {until} at the latest"),
+        _ => format!("waiting until {until}"),
     }
 }
 

@@ -121,6 +121,9 @@ section!(GoalSettings {
     check_timeout: Seconds = Seconds::new(600),
     /// For a verdict, retries included.
     judge_timeout: Seconds = Seconds::new(300),
+    /// How long a goal waits out one outage of a model that has answered in this run; 0 fails at once.
+    #[serde(deserialize_with = "Seconds::or_zero")]
+    outage_patience: Seconds = Seconds::new(3600),
 });
 
 section!(TerminalSettings {

@@ -4,15 +4,15 @@
 //! reload lands exactly where the live session stood.
 
 use std::sync::Arc;
-
-use jiff::Timestamp;
+use std::time::Duration;
 
 use super::progress::Phase;
+use super::wait::{Cause, Timers};
 use super::{
-    Assessment, Budget, Goal, GoalRecord, GoalStatus, Limits, Prompt, ProtectedFiles, Record, SessionState,
-    Verdict,
+    Assessment, Budget, Goal, GoalRecord, GoalStatus, Limits, Notice, Prompt, ProtectedFiles, Record, Rules,
+    SessionState, Verdict,
 };
-use crate::clock::later;
+use crate::clock::{Elapsed, Now, later};
 use crate::id::GoalId;
 use crate::transcript::{Author, Message, ModelError, ModelErrorKind, ToolResult, TurnEnding};
 
@@ -50,8 +50,8 @@ pub(crate) enum Input {
     Judged(Generation, Assessment),
     /// The time given by [`Machine::wake_at`] has come.
     Tick,
-    /// The process that the goal waits for has ended.
-    Wake,
+    /// The background process with this id has ended.
+    Wake(String),
 }
 
 /// What to do with work that the journal shows as unfinished.
@@ -98,14 +98,11 @@ pub(crate) enum Refusal {
 pub(crate) trait Effects: FnMut(Effect, &SessionState) {}
 impl<F: FnMut(Effect, &SessionState)> Effects for F {}
 
-/// Words the message that opens a goal turn, or with `None` the one that calls a stopped goal off.
-pub(crate) type Wording = fn(Option<(Prompt, &super::GoalProgress)>) -> String;
-
 #[derive(Debug)]
 pub(crate) struct Machine {
     state: SessionState,
-    stall_turns: u32,
-    wording: Wording,
+    rules: Rules,
+    timers: Timers,
     generation: Generation,
     /// Whether the current generation's work is in flight.
     busy: bool,
@@ -115,11 +112,11 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn new(state: SessionState, stall_turns: u32, wording: Wording) -> Self {
+    pub(crate) fn new(state: SessionState, rules: Rules) -> Self {
         Self {
             state,
-            stall_turns,
-            wording,
+            rules,
+            timers: Timers::default(),
             generation: Generation::default(),
             busy: false,
             held: true,
@@ -151,25 +148,20 @@ impl Machine {
     }
 
     /// When the machine next needs a [`Input::Tick`].
-    pub(crate) fn wake_at(&self) -> Option<Timestamp> {
-        let goal = self.state.active_goal()?;
-        let wait = if let Phase::Waiting(until) = goal.phase { Some(until) } else { None };
-        wait.into_iter().chain(goal.deadline).min()
+    pub(crate) fn wake_at(&self) -> Option<Elapsed> {
+        let is_parked = self.state.active_goal()?.phase == Phase::Waiting && !self.draining;
+        is_parked.then_some(self.timers.wait_ends).into_iter().chain(self.timers.budget_ends).min()
     }
 
-    pub(crate) fn step(
-        &mut self,
-        input: Input,
-        now: Timestamp,
-        effects: &mut impl Effects,
-    ) -> Result<(), Refusal> {
+    pub(crate) fn step(&mut self, input: Input, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
         match input {
             Input::Message(text) => self.accept_message(text, now, effects)?,
             Input::Start { goal, limits, protected, replaces } => {
                 self.make_room_for_goal(replaces, effects)?;
                 let id = GoalId(self.state.goals_started + 1);
                 let (goal, protected) = (Arc::new(goal), Arc::new(protected));
-                self.record_goal(GoalRecord::Started { id, goal, limits, protected, at: now }, effects);
+                self.record_goal(GoalRecord::Started { id, goal, limits, protected, at: now.time }, effects);
+                self.timers = Timers::for_new_run(limits, now);
                 self.held = false;
             }
             Input::AddCriterion(text) => self.add_criterion(text, effects)?,
@@ -192,35 +184,30 @@ impl Machine {
                 self.held = true;
                 self.stop_everything("paused because the runtime shut down", effects);
             }
-            Input::Recover(recovery) => self.recover(recovery, effects),
+            Input::Recover(recovery) => self.recover(recovery, now, effects),
             Input::TurnEnded(generation, end) if self.take_result(generation) => {
                 self.turn_ended(end, now, effects)
             }
             Input::Judged(generation, found) if self.take_result(generation) => {
                 self.judged(found, now, effects)
             }
-            Input::Wake if self.state.awaited_process().is_some() => {
+            Input::Wake(process) if self.state.awaited_process() == Some(&process) => {
                 self.record_goal(GoalRecord::Woken, effects)
             }
-            Input::TurnEnded(..) | Input::Judged(..) | Input::Tick | Input::Wake => {}
+            Input::TurnEnded(..) | Input::Judged(..) | Input::Tick | Input::Wake(_) => {}
         }
         self.start_next(now, effects);
         Ok(())
     }
 
-    fn accept_message(
-        &mut self,
-        text: String,
-        now: Timestamp,
-        effects: &mut impl Effects,
-    ) -> Result<(), Refusal> {
+    fn accept_message(&mut self, text: String, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
         // A held queue must accept one more, or nothing could ever set a full one going.
         if self.state.queue.len() >= MAX_QUEUED_MESSAGES && !self.held {
             return Err(Refusal::QueueFull);
         }
         self.held = false;
         if self.is_idle() && self.state.queue.is_empty() {
-            self.start_turn(Author::User, text, now, effects);
+            self.start_turn(Author::User, Some(text), now, effects);
         } else {
             self.record(Record::Queued { text }, effects);
         }
@@ -255,10 +242,12 @@ impl Machine {
         Ok(())
     }
 
-    fn resume(&mut self, budget: Budget, now: Timestamp, effects: &mut impl Effects) -> Result<(), Refusal> {
+    fn resume(&mut self, budget: Budget, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
         let goal = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?;
         if goal.outcome().is_some_and(|outcome| outcome.status != GoalStatus::Done) {
-            self.record_goal(GoalRecord::Resumed { limits: budget.or(goal.limits), at: now }, effects);
+            let limits = budget.or(goal.limits);
+            self.record_goal(GoalRecord::Resumed { limits, at: now.time }, effects);
+            self.timers = Timers::for_new_run(limits, now);
             self.held = false;
         }
         Ok(())
@@ -284,13 +273,20 @@ impl Machine {
         }
     }
 
-    fn recover(&mut self, recovery: Recovery, effects: &mut impl Effects) {
+    fn recover(&mut self, recovery: Recovery, now: Now, effects: &mut impl Effects) {
+        self.timers = self.state.active_goal().map(|goal| Timers::restored(goal, now)).unwrap_or_default();
         if recovery == Recovery::Adopt {
             self.hand_over(effects);
         }
         self.cancel_work(TurnEnding::Interrupted, effects);
         match recovery {
-            Recovery::CarryOn | Recovery::Adopt => self.held = false,
+            Recovery::CarryOn | Recovery::Adopt => {
+                self.held = false;
+                // No background process outlives the actor that started it.
+                if self.state.awaited_process().is_some() {
+                    self.record_goal(GoalRecord::Woken, effects);
+                }
+            }
             Recovery::Stranded => {
                 let reason = "its workspace is missing on this machine; restore or mount it at the same path, then resume";
                 self.end_goal(GoalStatus::Blocked, reason, effects);
@@ -310,7 +306,7 @@ impl Machine {
         current
     }
 
-    fn turn_ended(&mut self, end: TurnEnd, now: Timestamp, effects: &mut impl Effects) {
+    fn turn_ended(&mut self, end: TurnEnd, now: Now, effects: &mut impl Effects) {
         let error = match end {
             TurnEnd::Ended(TurnEnding::Interrupted) => return self.hand_over(effects),
             TurnEnd::Ended(ending) => return self.finish_turn(ending, None, effects),
@@ -322,37 +318,39 @@ impl Machine {
         if !counted || error.kind == ModelErrorKind::EmptyAnswer {
             return;
         }
-        match error.retry_after {
-            Some(wait) if !self.end_if_budget_spent(effects) => {
-                self.record_goal(
-                    GoalRecord::Waiting { until: later(now, wait), reason: error.message },
-                    effects,
-                );
-            }
-            Some(_) => {}
-            None => self.end_goal(GoalStatus::Failed, &error.message, effects),
+        let Some(goal) = self.state.active_goal() else { return };
+        match self.timers.after_failure(goal, &error, self.rules.outage_patience, now.elapsed) {
+            Ok((length, outage)) => self.park(Cause::Outage(outage), length, error.message, now, effects),
+            Err(reason) => self.end_goal(GoalStatus::Failed, &reason, effects),
         }
     }
 
-    fn judged(&mut self, mut assessment: Assessment, now: Timestamp, effects: &mut impl Effects) {
+    fn park(&mut self, cause: Cause, length: Duration, reason: String, now: Now, effects: &mut impl Effects) {
+        self.timers.wait_ends = now.elapsed.plus(length);
+        let until = later(now.time, length);
+        self.record_goal(
+            GoalRecord::Waiting { until, reason, cause: Some(cause), length: Some(length) },
+            effects,
+        );
+    }
+
+    fn judged(&mut self, mut assessment: Assessment, now: Now, effects: &mut impl Effects) {
         if assessment.verdict == Verdict::Done && assessment.failed_checks().next().is_some() {
             assessment.verdict = Verdict::Continue;
         }
         let (verdict, reason, wait) = (assessment.verdict, assessment.reason.clone(), assessment.wait);
+        let cause = Cause::of_verdict(assessment.process.clone());
         self.record_goal(GoalRecord::Judged(assessment), effects);
         let repeats = self.state.active_goal().and_then(|goal| goal.repeats).map_or(0, |(_, count)| count);
         match verdict {
             Verdict::Done => self.end_goal(GoalStatus::Done, &reason, effects),
             Verdict::Blocked => self.end_goal(GoalStatus::Blocked, &reason, effects),
-            _ if self.stall_turns > 0 && repeats >= self.stall_turns => {
+            _ if self.rules.stall_turns > 0 && repeats >= self.rules.stall_turns => {
                 let reason = format!("{repeats} turns in a row were identical; last verdict: {reason}");
                 self.end_goal(GoalStatus::Stalled, &reason, effects);
             }
             _ if self.end_if_budget_spent(effects) => {}
-            Verdict::Wait => {
-                let until = later(now, wait.unwrap_or_default());
-                self.record_goal(GoalRecord::Waiting { until, reason }, effects);
-            }
+            Verdict::Wait => self.park(cause, wait.unwrap_or_default(), reason, now, effects),
             Verdict::Continue => {}
         }
     }
@@ -374,8 +372,8 @@ impl Machine {
     }
 
     /// Starts whatever is next. Afterwards an active goal has work in flight or a timer.
-    fn start_next(&mut self, now: Timestamp, effects: &mut impl Effects) {
-        if self.state.active_goal().and_then(|goal| goal.deadline).is_some_and(|deadline| now >= deadline) {
+    fn start_next(&mut self, now: Now, effects: &mut impl Effects) {
+        if self.timers.budget_ends.is_some_and(|end| now.elapsed >= end) {
             self.end_goal(GoalStatus::OutOfBudget, "the time budget is spent", effects);
         }
         if self.busy || self.draining {
@@ -386,25 +384,35 @@ impl Machine {
             let generation = self.begin_work();
             effects(Effect::Judge(generation), &self.state);
         } else if let Some(text) = self.state.queue.front().filter(|_| !self.held) {
-            self.start_turn(Author::User, text.clone(), now, effects);
+            self.start_turn(Author::User, Some(text.clone()), now, effects);
         } else if let Some(goal) = goal {
             let prompt = match goal.phase {
                 Phase::Ready(prompt) => prompt,
-                Phase::Waiting(until) if now >= until => Prompt::Continue,
+                Phase::Waiting if now.elapsed < self.timers.wait_ends => return,
+                Phase::Waiting if goal.awaited_process().is_some() => Prompt::ProcessRunning,
+                Phase::Waiting => Prompt::Continue,
                 _ => return,
             };
-            self.start_turn(Author::Runtime, (self.wording)(Some((prompt, goal))), now, effects);
+            let text = (!goal.is_cut_short).then(|| (self.rules.wording)(Notice::Goal(prompt, goal)));
+            self.start_turn(Author::Runtime, text, now, effects);
         }
     }
 
-    fn start_turn(&mut self, author: Author, text: String, now: Timestamp, effects: &mut impl Effects) {
+    /// With no text, the turn repeats the request that an outage failed, and adds nothing to the conversation.
+    fn start_turn(&mut self, author: Author, text: Option<String>, now: Now, effects: &mut impl Effects) {
         // Otherwise the last thing that the model was told is to work on it.
         let calls_off = self.state.has_open_prompt && self.state.active_goal().is_none();
-        self.record(Record::TurnStarted { author, at: now }, effects);
-        if calls_off {
-            self.record(Record::Message(Message::from_runtime((self.wording)(None))), effects);
+        let (today, wording) = (now.time.to_zoned_datetime(self.rules.zone.clone()), self.rules.wording);
+        let known = self.state.calendar.date_told().or(self.rules.opening_day);
+        let date = Some(today.date()).filter(|date| text.is_some() && known != Some(*date));
+        self.record(Record::TurnStarted { author, at: now.time, date }, effects);
+        let notices = [date.map(|_| Notice::Today(&today)), calls_off.then_some(Notice::GoalDropped)];
+        for notice in notices.into_iter().flatten() {
+            self.record(Record::Message(Message::from_runtime(wording(notice))), effects);
         }
-        self.record(Record::Message(Message::User { text, author }), effects);
+        if let Some(text) = text {
+            self.record(Record::Message(Message::User { text, author }), effects);
+        }
         let generation = self.begin_work();
         effects(Effect::RunTurn(generation), &self.state);
     }

@@ -1,5 +1,6 @@
 //! The rules of the goal loop. Plain data and pure functions: no I/O, no clock, no actors.
 
+mod calendar;
 mod contract;
 mod evidence;
 mod machine;
@@ -7,8 +8,10 @@ mod progress;
 #[cfg(test)]
 mod properties;
 mod record;
+mod rules;
 mod state;
 mod verdict;
+mod wait;
 
 pub(crate) use contract::{Allowance, Limits, ProtectedFiles};
 pub use contract::{Budget, Goal};
@@ -19,6 +22,8 @@ pub(crate) use machine::{
 pub use progress::{GoalOutcome, GoalState, GoalStatus};
 pub(crate) use progress::{GoalProgress, Prompt};
 pub(crate) use record::{Compaction, GoalRecord, Record, WITHDRAWN};
+pub(crate) use rules::{Notice, Rules};
 pub(crate) use state::SessionState;
 pub(crate) use verdict::{Assessment, parse_verdict};
 pub use verdict::{CheckResult, JudgeFailure, Verdict};
+pub use wait::WaitCause;

@@ -1,15 +1,17 @@
 //! How far one goal has come.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::wait::{Cause, Outage, Wait};
 use super::{Assessment, Goal, GoalRecord, Limits, ProtectedFiles};
-use crate::clock::later;
+use crate::clock::{between, later};
 use crate::id::GoalId;
-use crate::transcript::Usage;
+use crate::transcript::{Author, Usage};
 
 /// How a run of a goal ended. Every ending but `Done` can be resumed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +70,25 @@ pub(crate) enum Prompt {
     Begin,
     Continue,
     Resume,
+    ProcessEnded,
+    /// The wait for a process ran out first.
+    ProcessRunning,
+}
+
+/// What one turn of a goal has done, in all the parts into which outages have cut it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Tally {
+    /// Sums up the turn's answers, calls and results, to notice a turn that only repeats the last.
+    fingerprint: u64,
+    pub(super) replies: u32,
+}
+
+impl Tally {
+    pub(super) fn absorb(&mut self, part: impl Hash) {
+        let mut hasher = DefaultHasher::new();
+        (self.fingerprint, part).hash(&mut hasher);
+        self.fingerprint = hasher.finish();
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,7 +98,7 @@ pub(super) enum Phase {
     Working,
     /// A turn has ended and has no verdict yet.
     Unjudged,
-    Waiting(Timestamp),
+    Waiting,
     Ended(GoalOutcome),
 }
 
@@ -95,8 +116,18 @@ pub(crate) struct GoalProgress {
     pub(super) phase: Phase,
     pub(super) usage: Usage,
     pub(super) deadline: Option<Timestamp>,
-    /// The fingerprint of the last turn, and how many turns in a row have had it.
+    /// The fingerprint of the last judged turn, and how many turns in a row have had it.
     pub(super) repeats: Option<(u64, u32)>,
+    /// What the latest turn has done.
+    pub(super) tally: Tally,
+    /// Whether an outage cut the latest turn short, so that the runtime's next turn goes on with it.
+    pub(super) is_cut_short: bool,
+    /// When the latest turn began; `None` until the agent has been told the goal.
+    turn_began: Option<Timestamp>,
+    /// The latest wait. It is kept until the next reply or verdict, so that a failure can tell that an outage goes on.
+    pub(crate) wait: Option<Wait>,
+    /// Whether the model has answered in this run.
+    pub(super) has_had_a_reply: bool,
 }
 
 impl GoalProgress {
@@ -120,6 +151,11 @@ impl GoalProgress {
             usage: Usage::default(),
             deadline: limits.time.map(|time| later(at, time)),
             repeats: None,
+            tally: Tally::default(),
+            is_cut_short: false,
+            turn_began: None,
+            wait: None,
+            has_had_a_reply: false,
         }
     }
 
@@ -129,16 +165,32 @@ impl GoalProgress {
                 self.limits = *limits;
                 self.deadline = limits.time.map(|time| later(*at, time));
                 (self.turns, self.usage, self.repeats) = (0, Usage::default(), None);
-                self.phase = Phase::Ready(if self.total_turns == 0 { Prompt::Begin } else { Prompt::Resume });
+                (self.wait, self.is_cut_short, self.has_had_a_reply) = (None, false, false);
+                self.phase =
+                    Phase::Ready(if self.turn_began.is_none() { Prompt::Begin } else { Prompt::Resume });
             }
             GoalRecord::CriterionAdded { text } => Arc::make_mut(&mut self.goal).criteria.push(text.clone()),
             GoalRecord::Judged(assessment) => {
                 self.usage += assessment.usage;
                 self.last_assessment = Some(assessment.clone());
-                self.phase = Phase::Ready(Prompt::Continue);
+                let earlier = self.repeats.filter(|(fingerprint, _)| *fingerprint == self.tally.fingerprint);
+                self.repeats = Some((self.tally.fingerprint, earlier.map_or(1, |(_, count)| count + 1)));
+                (self.phase, self.wait) = (Phase::Ready(Prompt::Continue), None);
             }
-            GoalRecord::Waiting { until, .. } => self.phase = Phase::Waiting(*until),
-            GoalRecord::Woken => self.phase = Phase::Ready(Prompt::Continue),
+            GoalRecord::Waiting { until, cause: Some(cause), length: Some(length), .. } => {
+                if let Cause::Outage(_) = cause {
+                    self.turns = self.turns.saturating_sub(1);
+                    self.total_turns = self.total_turns.saturating_sub(1);
+                    self.is_cut_short = true;
+                }
+                self.wait = Some(Wait { until: *until, length: *length, cause: cause.clone() });
+                self.phase = Phase::Waiting;
+            }
+            GoalRecord::Waiting { until, .. } => {
+                self.wait = Some(self.format_1_wait(*until));
+                self.phase = Phase::Waiting;
+            }
+            GoalRecord::Woken => self.phase = Phase::Ready(Prompt::ProcessEnded),
             GoalRecord::HandedOver if self.free_restarts > 0 => {
                 (self.free_restarts, self.turns) = (self.free_restarts - 1, self.turns.saturating_sub(1));
                 (self.phase, self.repeats) = (Phase::Ready(Prompt::Resume), None);
@@ -147,6 +199,41 @@ impl GoalProgress {
                 self.phase = Phase::Ended(self.outcome_as(*status, reason.clone()));
             }
             GoalRecord::Started { .. } | GoalRecord::Cleared { .. } | GoalRecord::HandedOver => {}
+        }
+    }
+
+    /// A wait in format 1 followed either a verdict or a rate-limited turn. That turn was counted, and stays so.
+    fn format_1_wait(&self, until: Timestamp) -> Wait {
+        let longest = between(self.turn_began.unwrap_or(until), until);
+        match self.last_assessment.as_ref().filter(|_| self.phase != Phase::Unjudged) {
+            Some(found) => Wait {
+                until,
+                length: found.wait.unwrap_or(longest),
+                cause: Cause::of_verdict(found.process.clone()),
+            },
+            None => Wait { until, length: longest, cause: Cause::Outage(Outage::default()) },
+        }
+    }
+
+    pub(super) fn start_turn(&mut self, author: Author, at: Timestamp) {
+        // A user's turn is a turn of the goal only once the agent has been told the goal.
+        let too_early = author == Author::User && self.phase == Phase::Ready(Prompt::Begin);
+        if self.outcome().is_some() || too_early {
+            return;
+        }
+        if !(std::mem::take(&mut self.is_cut_short) && author == Author::Runtime) {
+            self.tally = Tally::default();
+        }
+        self.turns += 1;
+        self.total_turns += 1;
+        (self.phase, self.turn_began) = (Phase::Working, Some(at));
+    }
+
+    /// The process that the goal is parked on.
+    pub(super) fn awaited_process(&self) -> Option<&str> {
+        match &self.wait {
+            Some(Wait { cause: Cause::Process(id), .. }) if self.phase == Phase::Waiting => Some(id),
+            _ => None,
         }
     }
 

@@ -2,13 +2,20 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::clock::later;
+use crate::clock::{Elapsed, Now, later};
 use crate::transcript::{Author, Message, ModelError, ModelErrorKind, Reply, ToolResult, TurnEnding};
+
+const PATIENCE: Duration = Duration::from_secs(100);
+const STATED_RESET: Duration = Duration::from_secs(70);
+/// Stands for `agent.max_iterations`.
+const MAX_REPLIES: u32 = 4;
+const CHOICES: u8 = 16;
 
 #[derive(Clone, Debug)]
 enum Action {
@@ -31,6 +38,14 @@ enum Action {
     /// Work that was cancelled reports back anyway.
     StaleResult,
     Advance(u64),
+    /// The time of day changes by this many hours, while no time passes.
+    SetClock(i64),
+    /// The background process with this number ends.
+    Wake(u8),
+    /// The runtime drains and shuts down, and another adopts the session.
+    HandOver {
+        steps_before_shutdown: u8,
+    },
     /// The process dies; the last `lost` steps were never committed.
     Crash {
         lost: usize,
@@ -39,7 +54,12 @@ enum Action {
 }
 
 fn action() -> impl Strategy<Value = Action> {
-    let recovery = prop_oneof![Just(Recovery::Hold), Just(Recovery::CarryOn), Just(Recovery::GiveUp)];
+    let recovery = prop_oneof![
+        Just(Recovery::Hold),
+        Just(Recovery::CarryOn),
+        Just(Recovery::Adopt),
+        Just(Recovery::GiveUp)
+    ];
     prop_oneof![
         3 => Just(Action::Send),
         3 => (1..6u32, proptest::option::of(1..200u64), any::<bool>())
@@ -49,9 +69,12 @@ fn action() -> impl Strategy<Value = Action> {
         3 => Just(Action::Resume),
         1 => Just(Action::Clear),
         1 => Just(Action::Cancel),
-        24 => (0..12u8, any::<bool>()).prop_map(|(choice, check_fails)| Action::Work { choice, check_fails }),
+        36 => (0..CHOICES, any::<bool>()).prop_map(|(choice, check_fails)| Action::Work { choice, check_fails }),
         2 => Just(Action::StaleResult),
-        2 => (1..90u64).prop_map(Action::Advance),
+        6 => (1..90u64).prop_map(Action::Advance),
+        2 => (-48..48i64).prop_map(Action::SetClock),
+        3 => (0..2u8).prop_map(Action::Wake),
+        1 => (0..3u8).prop_map(|steps_before_shutdown| Action::HandOver { steps_before_shutdown }),
         2 => (0..3usize, recovery).prop_map(|(lost, recovery)| Action::Crash { lost, recovery }),
     ]
 }
@@ -68,8 +91,14 @@ struct World {
     batches: Vec<Vec<Record>>,
     work: Option<Work>,
     cancelled: Vec<Work>,
-    now: Timestamp,
+    now: Now,
     sent: usize,
+    is_draining: bool,
+    /// The latest moments at which the wait and the time budget may end, worked out apart from the machine.
+    wait_ends: Elapsed,
+    budget_ends: Option<Elapsed>,
+    /// Whether a reload may have made those moments earlier.
+    was_reloaded: bool,
 }
 
 fn machine_from(batches: &[Vec<Record>]) -> Machine {
@@ -78,15 +107,84 @@ fn machine_from(batches: &[Vec<Record>]) -> Machine {
         let stored = serde_json::to_string(record).unwrap();
         state.apply(&serde_json::from_str(&stored).unwrap());
     }
-    Machine::new(state, 3, |opening| {
-        opening.map_or("Dropped".to_owned(), |(prompt, _)| format!("{prompt:?}"))
-    })
+    let rules = Rules {
+        stall_turns: 3,
+        outage_patience: PATIENCE,
+        zone: TimeZone::UTC,
+        opening_day: Some(day_of(Timestamp::UNIX_EPOCH)),
+        wording: |notice| match notice {
+            Notice::Goal(prompt, _) => format!("{prompt:?}"),
+            Notice::GoalDropped => "Dropped".to_owned(),
+            Notice::Today(now) => now.date().to_string(),
+        },
+    };
+    Machine::new(state, rules)
+}
+
+fn day_of(time: Timestamp) -> jiff::civil::Date {
+    TimeZone::UTC.to_datetime(time).date()
 }
 
 impl World {
     fn new() -> Self {
-        let machine = machine_from(&[]);
-        Self { machine, batches: vec![], work: None, cancelled: vec![], now: Timestamp::UNIX_EPOCH, sent: 0 }
+        Self {
+            machine: machine_from(&[]),
+            batches: vec![],
+            work: None,
+            cancelled: vec![],
+            now: Now { time: Timestamp::UNIX_EPOCH, elapsed: Elapsed::default() },
+            sent: 0,
+            is_draining: false,
+            wait_ends: Elapsed::default(),
+            budget_ends: None,
+            was_reloaded: false,
+        }
+    }
+
+    /// The cause of the wait, if the goal is parked.
+    fn parked_on(&self) -> Option<wait::Cause> {
+        let goal =
+            self.machine.state().active_goal().filter(|goal| goal.phase == progress::Phase::Waiting)?;
+        Some(goal.wait.clone().expect("a parked goal has a wait").cause)
+    }
+
+    fn follow_timers(&mut self, batch: &[Record]) {
+        for record in batch {
+            match record {
+                Record::Goal(GoalRecord::Started { limits, .. } | GoalRecord::Resumed { limits, .. }) => {
+                    self.budget_ends = limits.time.map(|time| self.now.elapsed.plus(time));
+                    self.was_reloaded = false;
+                }
+                Record::Goal(GoalRecord::Waiting { until, length, .. }) => {
+                    assert_eq!(*until, later(self.now.time, length.unwrap()));
+                    assert!(length.unwrap() <= PATIENCE);
+                    self.wait_ends = self.now.elapsed.plus(length.unwrap());
+                }
+                Record::Goal(GoalRecord::Finished { reason, .. }) if reason.contains("time budget") => {
+                    assert!(self.was_reloaded || self.now.elapsed >= self.budget_ends.unwrap());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn reload(&mut self, recovery: Recovery) {
+        self.machine = machine_from(&self.batches);
+        (self.work, self.cancelled, self.is_draining, self.was_reloaded) = (None, Vec::new(), false, true);
+        self.sent = self.machine.state().queue.len() + self.user_turns().len();
+        if let Some(goal) = self.machine.state().active_goal() {
+            self.budget_ends = goal.limits.time.map(|time| self.now.elapsed.plus(time));
+            self.wait_ends =
+                self.now.elapsed.plus(goal.wait.as_ref().map_or(Duration::ZERO, |wait| wait.length));
+        }
+        let started = self.step(Input::Recover(recovery));
+        let goes_on = matches!(recovery, Recovery::CarryOn | Recovery::Adopt);
+        assert!(goes_on || started.is_none(), "loading sends no request");
+    }
+
+    fn assert_changes_nothing(&mut self, input: Input) {
+        let before = self.machine.state().clone();
+        assert_eq!((self.step(input), self.machine.state()), (None, &before));
     }
 
     /// Returns the work that the step started.
@@ -104,6 +202,8 @@ impl World {
         if started.is_some() {
             assert_eq!(std::mem::replace(&mut self.work, started), None, "one piece of work at a time");
         }
+        assert!(!self.is_draining || started.is_none(), "a draining session starts nothing");
+        self.follow_timers(&batch);
         self.batches.push(batch);
         started
     }
@@ -170,18 +270,40 @@ impl World {
                 );
             }
             Action::Advance(seconds) => {
-                self.now = later(self.now, Duration::from_secs(seconds));
-                if self.machine.wake_at().is_some_and(|when| when <= self.now) {
-                    self.step(Input::Tick);
+                let (time, was_parked) = (Duration::from_secs(seconds), self.parked_on().is_some());
+                self.now = Now { time: later(self.now.time, time), elapsed: self.now.elapsed.plus(time) };
+                if self.machine.wake_at().is_some_and(|when| when <= self.now.elapsed) {
+                    let started = self.step(Input::Tick);
+                    let is_early = was_parked && self.goal_is_active() && self.now.elapsed < self.wait_ends;
+                    assert!(started.is_none() || !is_early || self.was_reloaded, "a wait lasts its length");
                 }
+            }
+            Action::SetClock(hours) => {
+                self.now.time += SignedDuration::from_hours(hours);
+                self.assert_changes_nothing(Input::Tick);
+            }
+            Action::Wake(number) => {
+                let id = format!("proc_{number}");
+                if self.parked_on() != Some(wait::Cause::Process(id.clone())) {
+                    return self.assert_changes_nothing(Input::Wake(id));
+                }
+                assert!(matches!(self.step(Input::Wake(id)), Some(Work::Turn(_))));
+                let prompt = Record::Message(Message::from_runtime("ProcessEnded".into()));
+                assert_eq!(self.batches.last().unwrap().last(), Some(&prompt));
+            }
+            Action::HandOver { steps_before_shutdown } => {
+                let wait = self.parked_on();
+                self.is_draining = true;
+                self.step(Input::Drain);
+                (0..steps_before_shutdown).for_each(|step| self.work_on(CHOICES - 1 - step, true));
+                self.step(Input::ShutDown);
+                assert!(self.machine.is_drained());
+                assert!(wait.is_none() || self.parked_on() == wait, "a parked goal is handed over parked");
+                self.reload(Recovery::Adopt);
             }
             Action::Crash { lost, recovery } => {
                 self.batches.truncate(self.batches.len().saturating_sub(lost));
-                self.machine = machine_from(&self.batches);
-                (self.work, self.cancelled) = (None, Vec::new());
-                self.sent = self.machine.state().queue.len() + self.user_turns().len();
-                let started = self.step(Input::Recover(recovery));
-                assert!(recovery == Recovery::CarryOn || started.is_none(), "loading sends no request");
+                self.reload(recovery);
             }
         }
     }
@@ -201,11 +323,12 @@ impl World {
                 let verdict = match choice {
                     0 | 1 => Verdict::Done,
                     2 => Verdict::Blocked,
-                    3 | 4 => Verdict::Wait,
+                    3..8 => Verdict::Wait,
                     _ => Verdict::Continue,
                 };
                 let mut assessment = Assessment::new(verdict, "r");
                 assessment.wait = Some(Duration::from_secs(60));
+                assessment.process = (5..8).contains(&choice).then(|| format!("proc_{}", choice % 2));
                 assessment.checks.push(CheckResult {
                     check: "c".into(),
                     passed: !check_fails,
@@ -229,6 +352,9 @@ impl World {
         }
         let error = |kind| ModelError::new(kind, "e");
         let end = match choice {
+            _ if self.machine.state().goal_turn_replies() >= MAX_REPLIES => {
+                TurnEnd::Ended(TurnEnding::IterationLimit)
+            }
             0..3 => {
                 let mut reply = Reply::call("a", "{}").and_call("b", "{}");
                 for call in &mut reply.calls {
@@ -237,12 +363,42 @@ impl World {
                 return self.add(Message::Assistant(reply));
             }
             3 => TurnEnd::Failed(error(ModelErrorKind::Unauthorized)),
-            4 => TurnEnd::Failed(error(ModelErrorKind::RateLimited).retry_after(Duration::from_secs(70))),
+            4 => TurnEnd::Failed(error(ModelErrorKind::RateLimited).retry_after(STATED_RESET)),
             5 => TurnEnd::Ended(TurnEnding::IterationLimit),
-            _ => TurnEnd::Ended(TurnEnding::Answered),
+            12.. => TurnEnd::Failed(error(ModelErrorKind::Unavailable)),
+            _ => {
+                self.add(Message::Assistant(Reply::text(choice.to_string())));
+                TurnEnd::Ended(TurnEnding::Answered)
+            }
         };
+        let before = self.machine.state().goal_at_work().cloned();
+        let failure = if let TurnEnd::Failed(error) = &end { Some(error.clone()) } else { None };
         self.work = None;
         self.step(Input::TurnEnded(generation, end));
+        if let Some((before, error)) = before.zip(failure) {
+            self.check_failure(&before, &error);
+        }
+    }
+
+    fn check_failure(&self, before: &GoalProgress, error: &ModelError) {
+        let parks = |record: &Record| matches!(record, Record::Goal(GoalRecord::Waiting { .. }));
+        let is_first = before.wait.as_ref().is_none_or(|wait| wait.cause() != WaitCause::Outage);
+        let may_wait = error.kind.is_transient() && (before.has_had_a_reply || error.retry_after.is_some());
+        let parked = self.batches.last().unwrap().iter().any(parks);
+        assert!(!is_first || parked == may_wait, "the first failure parks if it may, and else fails");
+        let after = self.machine.state().goal.as_ref().unwrap();
+        if !parked {
+            return assert_eq!(after.outcome().map(|outcome| outcome.status), Some(GoalStatus::Failed));
+        }
+        // A queued message may have begun the next turn already.
+        let begun = u32::from(after.phase == progress::Phase::Working);
+        assert_eq!(
+            (after.turns + 1 - begun, after.total_turns + 1 - begun, after.repeats),
+            (before.turns, before.total_turns, before.repeats),
+            "an outage spends no turn, and does not count towards a stall"
+        );
+        let length = after.wait.as_ref().unwrap().length;
+        assert!(!is_first || length == error.retry_after.unwrap_or(Duration::from_secs(5)));
     }
 
     fn user_turns(&self) -> Vec<String> {
@@ -256,18 +412,47 @@ impl World {
     fn check_moment(&self) {
         let state = self.machine.state();
         if let Some(goal) = state.active_goal() {
-            let parked = matches!(goal.phase, progress::Phase::Waiting(_));
+            let parked = goal.phase == progress::Phase::Waiting;
             assert!(
                 self.work.is_some() != parked,
                 "an active goal has work in flight or is parked, never both"
             );
-            assert!(!parked || self.machine.wake_at().is_some_and(|when| when > self.now));
-            assert!(goal.deadline.is_none_or(|deadline| self.now < deadline));
+            let is_in_time = |when| self.now.elapsed < when && when <= self.wait_ends;
+            assert!(!parked || self.machine.wake_at().is_some_and(is_in_time));
+            assert!(
+                self.budget_ends.is_none_or(|end| self.machine.wake_at().is_some_and(|when| when <= end))
+            );
+            assert!(self.budget_ends.is_none_or(|end| self.now.elapsed < end));
         }
         assert!(state.goal.as_ref().is_none_or(|goal| goal.turns <= goal.limits.turns));
         let seen: Vec<_> = self.user_turns().into_iter().chain(state.queue.iter().cloned()).collect();
         let sent: Vec<_> = (1..=self.sent).map(|number| number.to_string()).collect();
         assert_eq!(seen, sent, "each message has run or is waiting, once and in order");
+    }
+
+    /// A retry adds no message. Any other turn has one, and tells the date exactly when that has changed.
+    fn check_messages(&self) {
+        let (records, mut known) = (self.batches.concat(), day_of(Timestamp::UNIX_EPOCH));
+        for (position, record) in records.iter().enumerate() {
+            let Record::TurnStarted { author, at, .. } = record else { continue };
+            let before = records[..position]
+                .iter()
+                .rfind(|record| !matches!(record, Record::Goal(GoalRecord::CriterionAdded { .. })));
+            let is_retry = *author == Author::Runtime
+                && matches!(
+                    before,
+                    Some(Record::Goal(GoalRecord::Waiting { cause: Some(wait::Cause::Outage(_)), .. }))
+                );
+            let first = match records.get(position + 1) {
+                Some(Record::Message(Message::User { text, .. })) => Some(text),
+                _ => None,
+            };
+            assert_eq!(first.is_none(), is_retry);
+            if let Some(first) = first {
+                assert_eq!(*first == day_of(*at).to_string(), known != day_of(*at));
+                known = day_of(*at);
+            }
+        }
     }
 
     fn check_journal(&self) {
@@ -276,6 +461,7 @@ impl World {
             self.machine.state(),
             "a reload equals the live state"
         );
+        self.check_messages();
         let mut state = SessionState::default();
         for record in self.batches.iter().flatten() {
             let next_call = state.turn.as_ref().and_then(|turn| turn.unanswered.front()).map(|call| &call.id);
@@ -321,10 +507,50 @@ proptest! {
     fn a_goal_left_alone_ends(actions in proptest::collection::vec(action(), 0..40), choices in any::<[u8; 8]>()) {
         let mut world = World::new();
         actions.into_iter().for_each(|action| world.act(action));
-        for choice in choices.into_iter().cycle().take(400) {
-            world.act(Action::Work { choice: 3 + choice % 9, check_fails: true });
+        for choice in choices.into_iter().cycle().take(5000) {
+            if world.machine.is_idle() {
+                break;
+            }
+            // Any server will do, even one that fails after each reply.
+            world.act(Action::Work { choice: choice % CHOICES, check_fails: true });
             world.act(Action::Advance(30));
         }
         prop_assert!(world.machine.is_idle());
     }
+}
+
+/// A wait for a process and then a wait for a rate limit, as format 1 stored them.
+const FORMAT_1: [&str; 7] = [
+    r#"{"turn_finished":{"ending":"answered"}}"#,
+    r#"{"goal":{"judged":{"verdict":"wait","reason":"r","wait":{"secs":60,"nanos":0},"process":"proc_0","usage":{}}}}"#,
+    r#"{"goal":{"waiting":{"until":"1970-01-01T00:01:00Z","reason":"r"}}}"#,
+    r#"{"goal":"woken"}"#,
+    r#"{"turn_started":{"author":"runtime","at":"1970-01-01T00:00:00Z"}}"#,
+    r#"{"turn_finished":{"ending":"failed","error":{"kind":"rate_limited","message":"e"}}}"#,
+    r#"{"goal":{"waiting":{"until":"1970-01-01T00:10:00Z","reason":"e"}}}"#,
+];
+
+#[test]
+fn waits_stored_in_format_1_get_their_cause_and_keep_their_turns() {
+    let stored = |count: usize| {
+        let mut world = World::new();
+        world.act(Action::Start { turns: 5, seconds: None, replace: false });
+        world
+            .batches
+            .push(FORMAT_1[..count].iter().map(|line| serde_json::from_str(line).unwrap()).collect());
+        world
+    };
+    assert_eq!(machine_from(&stored(3).batches).state().awaited_process(), Some("proc_0"));
+
+    let mut world = stored(7);
+    world.now.time -= SignedDuration::from_hours(24);
+    world.reload(Recovery::Adopt);
+    let goal = world.machine.state().active_goal().unwrap();
+    assert_eq!((goal.wait.as_ref().unwrap().cause(), goal.turns), (WaitCause::Outage, 2));
+    world.act(Action::Wake(0));
+    world.act(Action::Advance(599));
+    assert_eq!(world.work, None);
+    world.act(Action::Advance(1));
+    let prompt = Record::Message(Message::from_runtime("Continue".into()));
+    assert_eq!(world.batches.last().unwrap().last(), Some(&prompt));
 }

@@ -1,10 +1,13 @@
 //! The entries of a session's journal. Their JSON is the stored format: change it only with a migration.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::wait::Cause;
 use super::{Assessment, Goal, GoalStatus, Limits, ProtectedFiles};
 use crate::id::GoalId;
 use crate::learning::Focus;
@@ -17,10 +20,14 @@ pub(crate) enum Record {
     Queued {
         text: String,
     },
-    /// Followed by the opening message. A turn by the user takes the oldest queued message, if there is one.
+    /// Followed by the opening message, unless it goes on with a goal's turn that an outage cut short. A turn by the
+    /// user takes the oldest queued message, if there is one.
     TurnStarted {
         author: Author,
         at: Timestamp,
+        /// Set if the next message tells the model that this is today's date.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        date: Option<Date>,
     },
     Message(Message),
     TurnFinished {
@@ -104,10 +111,17 @@ pub(crate) enum GoalRecord {
         text: String,
     },
     Judged(Assessment),
+    /// With an outage as its cause, it also gives back the turn that has just failed. Format 1 stored neither a
+    /// cause nor a length.
     Waiting {
         until: Timestamp,
         reason: String,
+        #[serde(default)]
+        cause: Option<Cause>,
+        #[serde(default)]
+        length: Option<Duration>,
     },
+    /// The process that the goal waited for has ended.
     Woken,
     /// The turn before was cut off by a restart.
     HandedOver,

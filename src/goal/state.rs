@@ -1,10 +1,12 @@
 //! A session as the fold of its journal. A live session and a reloaded one run the same fold.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
+use jiff::Timestamp;
+
+use super::calendar::Calendar;
 use super::progress::Phase;
-use super::{Evidence, GoalProgress, GoalRecord, Prompt, Record};
+use super::{Evidence, GoalProgress, GoalRecord, Record};
 use crate::transcript::{Author, Message, ModelError, ToolCall, Turn, TurnEnding, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,10 +21,11 @@ pub(crate) struct SessionState {
     turn_results: u32,
     pub(crate) goal: Option<GoalProgress>,
     pub(super) goals_started: u32,
-    /// Whether the latest turn was a goal's own, and ended without an answer.
+    /// Whether the model has yet to answer the latest prompt of a goal.
     pub(super) has_open_prompt: bool,
     pub(super) queue: VecDeque<String>,
     pub(super) turn: Option<OpenTurn>,
+    pub(super) calendar: Calendar,
     /// Gathered only for the judge: a loaded session would hold it all the time.
     evidence: Option<Box<Evidence>>,
 }
@@ -31,16 +34,6 @@ pub(crate) struct SessionState {
 pub(super) struct OpenTurn {
     pub(super) author: Author,
     pub(super) unanswered: VecDeque<ToolCall>,
-    /// Sums up the turn's answers, calls and results, to notice a turn that only repeats the last.
-    fingerprint: u64,
-}
-
-impl OpenTurn {
-    fn absorb(&mut self, part: impl Hash) {
-        let mut hasher = DefaultHasher::new();
-        (self.fingerprint, part).hash(&mut hasher);
-        self.fingerprint = hasher.finish();
-    }
 }
 
 impl SessionState {
@@ -52,15 +45,12 @@ impl SessionState {
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
+        self.calendar.apply(record);
         match record {
             Record::Queued { text } => self.queue.push_back(text.clone()),
-            Record::TurnStarted { author, .. } => self.start_turn(*author),
+            Record::TurnStarted { author, at, .. } => self.start_turn(*author, *at),
             Record::Message(message) => self.add_message(message),
-            Record::TurnFinished { ending, .. } => {
-                self.has_open_prompt = *ending != TurnEnding::Answered
-                    && self.turn.as_ref().is_some_and(|turn| turn.author == Author::Runtime);
-                self.finish_turn();
-            }
+            Record::TurnFinished { ending, .. } => self.finish_turn(*ending),
             Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
                 self.goals_started = id.0;
                 self.evidence = self.evidence.take().map(|_| Box::default());
@@ -87,21 +77,16 @@ impl SessionState {
         }
     }
 
-    fn start_turn(&mut self, author: Author) {
+    fn start_turn(&mut self, author: Author, at: Timestamp) {
         self.turns += 1;
         self.answer.clear();
         (self.turn_usage, self.turn_replies, self.turn_results) = Default::default();
-        self.turn = Some(OpenTurn { author, unanswered: VecDeque::new(), fingerprint: 0 });
+        self.turn = Some(OpenTurn { author, unanswered: VecDeque::new() });
         if author == Author::User {
             self.queue.pop_front();
         }
-        let Some(goal) = &mut self.goal else { return };
-        // A user's turn is a turn of the goal only once the agent has been told the goal.
-        let too_early = author == Author::User && goal.phase == Phase::Ready(Prompt::Begin);
-        if goal.outcome().is_none() && !too_early {
-            goal.turns += 1;
-            goal.total_turns += 1;
-            goal.phase = Phase::Working;
+        if let Some(goal) = &mut self.goal {
+            goal.start_turn(author, at);
         }
     }
 
@@ -126,7 +111,9 @@ impl SessionState {
                 turn.unanswered.extend(reply.calls.iter().cloned());
                 if let Some(goal) = goal {
                     goal.usage += reply.usage;
-                    turn.absorb(reply.text.trim());
+                    (goal.has_had_a_reply, goal.wait) = (true, None);
+                    goal.tally.replies += 1;
+                    goal.tally.absorb(reply.text.trim());
                     if reply.calls.is_empty() {
                         self.evidence.iter_mut().for_each(|evidence| {
                             evidence.add_words(goal.total_turns, "the agent", &reply.text)
@@ -137,7 +124,7 @@ impl SessionState {
             Message::Tool(result) => {
                 self.turn_results += 1;
                 if let (Some(call), Some(goal)) = (turn.unanswered.pop_front(), goal) {
-                    turn.absorb((&call.name, &call.arguments, &result.text));
+                    goal.tally.absorb((&call.name, &call.arguments, &result.text));
                     self.evidence
                         .iter_mut()
                         .for_each(|evidence| evidence.add_call(goal.total_turns, &call, result));
@@ -146,13 +133,13 @@ impl SessionState {
         }
     }
 
-    fn finish_turn(&mut self) {
-        let turn = self.turn.take();
-        if let (Some(turn), Some(goal)) =
-            (turn, self.goal.as_mut().filter(|goal| goal.phase == Phase::Working))
-        {
-            let earlier = goal.repeats.filter(|(fingerprint, _)| *fingerprint == turn.fingerprint);
-            goal.repeats = Some((turn.fingerprint, earlier.map_or(1, |(_, count)| count + 1)));
+    fn finish_turn(&mut self, ending: TurnEnding) {
+        let Some(turn) = self.turn.take() else { return };
+        let goal = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working);
+        // A user's turn that fails during an outage leaves the goal's prompt as open as it was.
+        let was_open = turn.author == Author::Runtime || (self.has_open_prompt && goal.is_some());
+        self.has_open_prompt = was_open && ending != TurnEnding::Answered;
+        if let Some(goal) = goal {
             goal.phase = Phase::Unjudged;
         }
     }
@@ -201,8 +188,12 @@ impl SessionState {
 
     /// The process that the goal is parked on.
     pub(crate) fn awaited_process(&self) -> Option<&str> {
-        let goal = self.goal.as_ref().filter(|goal| matches!(goal.phase, Phase::Waiting(_)))?;
-        goal.last_assessment.as_ref()?.process.as_deref()
+        self.goal.as_ref()?.awaited_process()
+    }
+
+    /// How many replies the goal's open turn has had, those from before an outage included.
+    pub(crate) fn goal_turn_replies(&self) -> u32 {
+        self.goal_at_work().map_or(0, |goal| goal.tally.replies)
     }
 
     pub(crate) fn tokens_spent(&self) -> bool {

@@ -2,25 +2,33 @@
 
 use std::fmt::Write;
 
-use super::fill;
-use crate::goal::{Assessment, CheckResult, Evidence, Goal, GoalProgress, Prompt};
+use super::{date, fill};
+use crate::goal::{Assessment, CheckResult, Evidence, Goal, Notice, Prompt};
 use crate::text::{clip, quote};
 
 pub(crate) const DRAFT_SYSTEM: &str = include_str!("goal_draft_system.md");
 pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");
 
-/// The message that opens a goal turn, or with `None` the one that calls a stopped goal off.
-pub(crate) fn goal_turn(opening: Option<(Prompt, &GoalProgress)>) -> String {
-    let Some((prompt, progress)) = opening else {
-        return include_str!("goal_dropped.md").trim_end().to_owned();
+/// Puts a message from the runtime to the model into words.
+pub(crate) fn notice(notice: Notice<'_>) -> String {
+    let (prompt, progress) = match notice {
+        Notice::Goal(prompt, progress) => (prompt, progress),
+        Notice::GoalDropped => return include_str!("goal_dropped.md").trim_end().to_owned(),
+        Notice::Today(now) => return date::today(now),
     };
     let template = match prompt {
         Prompt::Begin => include_str!("goal_begin.md"),
         Prompt::Continue => include_str!("goal_continue.md"),
         Prompt::Resume => include_str!("goal_resume.md"),
+        Prompt::ProcessEnded => include_str!("goal_process_ended.md"),
+        Prompt::ProcessRunning => include_str!("goal_process_running.md"),
     };
-    let missing = missing(progress.last_assessment.as_ref());
-    fill(template, &[("contract", &contract(&progress.goal)), ("missing", &missing)])
+    let assessment = progress.last_assessment.as_ref();
+    let process = assessment.and_then(|found| found.process.as_deref()).unwrap_or_default();
+    fill(
+        template,
+        &[("contract", &contract(&progress.goal)), ("missing", &missing(assessment)), ("process", process)],
+    )
 }
 
 /// The judge's request. Apart from the contract, it stays within about `limit` bytes.
@@ -71,9 +79,6 @@ fn missing(assessment: Option<&Assessment>) -> String {
     let failed: Vec<_> = failed.map(|check| describe(check, usize::MAX)).collect();
     match assessment {
         _ if !failed.is_empty() => failed.join("\n"),
-        Some(Assessment { process: Some(id), .. }) => {
-            format!("The goal waited for process {id}. Read its output.")
-        }
         Some(found) if found.failure.is_none() => found.reason.clone(),
         _ => "Not known: there is no verdict. Verify each part of the goal, and finish what is left."
             .to_owned(),

@@ -2,11 +2,13 @@
 
 pub(crate) mod compaction;
 pub(crate) mod curator;
+mod date;
 mod goal;
 mod review;
 mod system;
 
-pub(crate) use goal::{DRAFT_SYSTEM, JUDGE_SYSTEM, drafted_goal, goal_draft, goal_turn, judge_request};
+pub(crate) use date::opening_day;
+pub(crate) use goal::{DRAFT_SYSTEM, JUDGE_SYSTEM, drafted_goal, goal_draft, judge_request, notice};
 pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 

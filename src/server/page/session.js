@@ -120,9 +120,12 @@ class Transcript {
       case "message_queued":
       case "criterion_added":
         return note(badge(event.type), event.text);
+      case "goal_waiting": {
+        const subject = { judge: "", process: " for a background process", outage: " for the model" }[event.cause] ?? "";
+        return note(badge(event.type, "odd"), `Waiting${subject} until ${new Date(event.until).toLocaleString()}: ${event.reason}`);
+      }
       case "retrying":
       case "judge_failed":
-      case "goal_waiting":
       case "compaction_failed":
         return note(badge(event.type, "odd"), event.reason);
       case "warning":

@@ -34,7 +34,8 @@ type SessionEvent = { cursor?: string } & (
   | { type: "verdict"; verdict: string; reason: string }
   | { type: "goal_started"; text: string; resumed: boolean }
   | { type: "goal_finished"; status: string; reason: string }
-  | { type: "retrying" | "judge_failed" | "goal_waiting" | "compaction_failed"; reason: string }
+  | { type: "retrying" | "judge_failed" | "compaction_failed"; reason: string }
+  | { type: "goal_waiting"; until: string; cause: "judge" | "process" | "outage"; reason: string }
   | { type: "turn_finished"; ending: string; error?: { message: string } }
   | { type: "review_finished"; summary: string }
   | { type: "warning" | "error"; message: string }

@@ -1,0 +1,141 @@
+//! Why a goal waits and for how long, and the timers that count its waits and its time budget.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{GoalProgress, Limits};
+use crate::clock::{Elapsed, Now, between};
+use crate::transcript::ModelError;
+
+const FIRST_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_DELAY: Duration = Duration::from_secs(300);
+/// A server that keeps stating a reset time of zero must not be asked in a tight loop.
+const SHORTEST_RESET: Duration = Duration::from_secs(1);
+/// No rate limit lasts longer than a month, so a later reset time is the server's mistake.
+const LONGEST_RESET: Duration = Duration::from_secs(31 * 24 * 3600);
+
+/// What a parked goal waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitCause {
+    /// The judge asked for some time to pass.
+    Judge,
+    /// A background process has not ended yet.
+    Process,
+    /// The model's server is failing, or has stated when its rate limit resets.
+    Outage,
+}
+
+/// A [`WaitCause`] with its details, as the journal stores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    Judge,
+    /// The id of the process.
+    Process(String),
+    Outage(Outage),
+}
+
+impl Cause {
+    /// The cause of a `wait` verdict, which may name a process.
+    pub(super) fn of_verdict(process: Option<String>) -> Self {
+        process.map_or(Self::Judge, Self::Process)
+    }
+}
+
+/// An unbroken series of failed model calls, as it stood when a wait began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Outage {
+    /// The time since its first failure.
+    lasted: Duration,
+    /// How often the next delay is doubled.
+    doublings: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Wait {
+    pub(super) until: Timestamp,
+    pub(super) length: Duration,
+    pub(super) cause: Cause,
+}
+
+impl Wait {
+    pub(crate) fn cause(&self) -> WaitCause {
+        match self.cause {
+            Cause::Judge => WaitCause::Judge,
+            Cause::Process(_) => WaitCause::Process,
+            Cause::Outage(_) => WaitCause::Outage,
+        }
+    }
+}
+
+/// When the active goal's time budget and its latest wait end, in elapsed time. The journal has only times of day.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Timers {
+    pub(super) budget_ends: Option<Elapsed>,
+    pub(super) wait_ends: Elapsed,
+}
+
+impl Timers {
+    pub(super) fn for_new_run(limits: Limits, now: Now) -> Self {
+        Self { budget_ends: limits.time.map(|time| now.elapsed.plus(time)), wait_ends: now.elapsed }
+    }
+
+    /// Sets the timers after a reload. A clock that was set back makes neither longer than it first was.
+    pub(super) fn restored(goal: &GoalProgress, now: Now) -> Self {
+        let end = |until, length| now.elapsed.plus(between(now.time, until).min(length));
+        Self {
+            budget_ends: goal.deadline.zip(goal.limits.time).map(|(until, length)| end(until, length)),
+            wait_ends: goal.wait.as_ref().map_or(now.elapsed, |wait| end(wait.until, wait.length)),
+        }
+    }
+
+    /// How long the goal waits after a failed model call. The error is the reason why it fails instead.
+    pub(super) fn after_failure(
+        &self,
+        goal: &GoalProgress,
+        error: &ModelError,
+        patience: Duration,
+        now: Elapsed,
+    ) -> Result<(Duration, Outage), String> {
+        if !error.kind.is_transient() {
+            return Err(error.message.clone());
+        }
+        let reset = error.retry_after.map(|wait| wait.clamp(SHORTEST_RESET, LONGEST_RESET));
+        let (left, overdue) = (now.until(self.wait_ends), self.wait_ends.until(now));
+        let ongoing = match goal.wait {
+            Some(Wait { cause: Cause::Outage(outage), length, .. }) => {
+                let lasted =
+                    outage.lasted.saturating_add(length).saturating_add(overdue).saturating_sub(left);
+                Some(Outage { lasted, ..outage })
+            }
+            _ => None,
+        };
+        let outage = ongoing.unwrap_or_default();
+        match (ongoing, reset) {
+            // A user's message was tried during the wait, which goes on.
+            (Some(_), _) if !left.is_zero() => Ok((left.max(reset.unwrap_or_default()), outage)),
+            (Some(_), _) if outage.lasted >= patience => Err(out_of_patience(outage, error)),
+            (_, Some(reset)) => Ok((reset, outage)),
+            // A model that has never answered in this run is more likely at a wrong address than down.
+            (_, None) if !goal.has_had_a_reply || patience.is_zero() => Err(error.message.clone()),
+            (_, None) => {
+                let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(outage.doublings));
+                let delay = delay.min(LONGEST_DELAY).min(patience.saturating_sub(outage.lasted));
+                Ok((delay, Outage { doublings: outage.doublings.saturating_add(1), ..outage }))
+            }
+        }
+    }
+}
+
+fn out_of_patience(outage: Outage, error: &ModelError) -> String {
+    let lasted = SignedDuration::from_secs(outage.lasted.as_secs_f64().round() as i64);
+    format!(
+        "the model's outage has lasted {lasted:#}, which uses up `goals.outage_patience`; resume the goal when the \
+         model is back, or raise that setting. The last error: {error}"
+    )
+}

@@ -1,0 +1,21 @@
+//! Telling the model what day it is.
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+use super::fill;
+
+pub(super) fn today(now: &ZonedDateTime) -> String {
+    let offset = now.strftime("UTC%:z").to_string();
+    let zone =
+        now.time_zone().iana_name().map_or_else(|| offset.clone(), |name| format!("{name} ({offset})"));
+    fill(include_str!("date.md"), &[("date", &now.strftime("%A, %Y-%m-%d").to_string()), ("zone", &zone)])
+}
+
+/// The day of a session's opening, if its system prompt gives that day. A stored prompt may give it in UTC, and a
+/// sub-agent's prompt gives the day on which its parent opened.
+pub(crate) fn opening_day(system: &str, opened: Timestamp, zone: &TimeZone) -> Option<Date> {
+    let days = [zone, &TimeZone::UTC].map(|zone| zone.to_datetime(opened).date());
+    days.into_iter().find(|day| system.contains(&day.to_string()))
+}
