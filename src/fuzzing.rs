@@ -55,11 +55,14 @@ fn memory_file(text: &str) {
 fn patch(text: &str) {
     let (file, patch) = text.split_once('|').unwrap_or(("", text));
     let (old, new) = patch.split_once('|').unwrap_or((patch, ""));
-    assert!(edit::replace(file, old, new, false).ok().is_none_or(|(_, count)| count == 1));
+    if let Ok((edited, summary)) = edit::replace(file, old, new, false) {
+        assert!(summary.count == 1 && edited != file);
+        assert!(summary.excerpt(&edited).len() < 8 << 10);
+    }
+    drop(edit::replace(file, old, new, true));
     for part in edit::parse_patch(patch).unwrap_or_default() {
-        if let edit::Action::Update { hunks, .. } = part.action
-            && let Ok(patched) = edit::apply_hunks(file, &hunks)
-            && !patch.contains(['+', '-'])
+        if let Ok((patched, _)) = edit::apply_hunks(file, &part.hunks)
+            && !patch.contains(['+', '-', '='])
         {
             assert_eq!(patched, file);
         }

@@ -121,6 +121,28 @@ async fn reading_pages_through_text_and_refuses_the_rest_by_name() {
 }
 
 #[tokio::test]
+async fn reading_a_folder_lists_it_and_a_missing_file_gets_a_suggestion() {
+    let world = World::new().await;
+    ["pkg/b.py", "pkg/a/util.py", "other/util.py", "node_modules/x/util.py"]
+        .iter()
+        .for_each(|it| world.write(it, "x"));
+    let agent = world.agent().await;
+    assert!(agent.ok("read_file", json!({"path": "pkg"})).await.ends_with("Entries: 2\na/\nb.py\n"));
+    assert_has!(
+        agent.ok("read_file", json!({"path": "pkg", "limit": 1})).await,
+        "a/\n[Continue with offset 2.]"
+    );
+    let edit = json!({"path": "/repo/a/util.py", "old_string": "x", "new_string": "y"});
+    for (tool, arguments) in [("read_file", json!({"path": "a/Util.py"})), ("patch", edit)] {
+        let error = agent.refused(tool, arguments).await;
+        assert_has!(error, "Did you mean", "`pkg/a/util.py`", "`other/util.py`");
+        assert!(!error.contains("node_modules"), "{error}");
+    }
+    assert!(!agent.refused("read_file", json!({"path": "absent.py"})).await.contains("Did you mean"));
+    assert_eq!(world.read("pkg/a/util.py"), "x");
+}
+
+#[tokio::test]
 async fn a_replacement_must_be_unambiguous_and_keeps_line_ends() {
     let world = World::new().await;
     world.write("f", "one\r\ntwo\r\none\r\n");

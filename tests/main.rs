@@ -30,6 +30,7 @@ mod mcp;
 mod memory;
 mod models;
 mod outages;
+mod patching;
 #[cfg(all(feature = "postgres", feature = "server"))]
 mod postgres;
 mod processes;
@@ -44,7 +45,9 @@ mod server;
 mod settings;
 mod skill_files;
 mod skill_tools;
+mod sloppy_calls;
 mod support;
+mod system_prompt;
 mod terminal;
 mod time;
 mod tool_loop;

@@ -1,18 +1,24 @@
 //! What a new session is told about its profile and its workspace.
 
 use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
-use super::{Services, Slot};
+use super::{Learner, Services, Slot};
 use crate::error::{Error, Result};
 use crate::learning::index;
 use crate::library::read_instructions;
-use crate::prompts::{self, Briefing};
+use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};
 use crate::transcript::Prefix;
-use crate::workspace::{Confinement, Workspace};
+use crate::workspace::{Commands, Confinement, Head, Repository, Uncommitted, Workspace};
 
 const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
 const MAX_SKILL_WARNINGS: usize = 5;
+
+/// The shell that the terminal tool finds on this machine.
+static SHELL: LazyLock<&str> = LazyLock::new(|| {
+    if ["/bin/bash", "/usr/bin/bash"].iter().any(|path| Path::new(path).exists()) { "bash" } else { "sh" }
+});
 
 /// A new session's header, and what the user should know was left out of it. `instructions` are the host's own.
 pub(crate) async fn header(
@@ -26,6 +32,7 @@ pub(crate) async fn header(
     let (folder, home, budget) = (folder.to_owned(), services.home.clone(), settings.skills.index_char_limit);
     let memory = learner.recall(scope.thread.clone());
     let proposals = services.storage.proposals(&learner.name);
+    let isolated = settings.sandbox.enabled && settings.sandbox.isolate;
     let reading = learner.with_catalog(Some(folder.clone()), move |_, catalog| {
         let workspace = Workspace::open(&folder, home).map_err(Error::InvalidInput)?;
         let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
@@ -36,13 +43,18 @@ pub(crate) async fn header(
         let path = workspace.root().join(PROJECT_INSTRUCTIONS);
         let read = || workspace.read(PROJECT_INSTRUCTIONS).map_err(std::io::Error::other);
         let project = read_instructions(&path, path.symlink_metadata().and_then(|_| read()), &mut warnings);
-        Ok((workspace, project, index::render(catalog.offered().collect(), budget), warnings))
+        let repository = workspace.repository(isolated);
+        Ok((workspace, repository, project, index::render(catalog.offered().collect(), budget), warnings))
     });
-    let ((workspace, project, skills_index, mut warnings), memory) = (reading.await?, memory.await?);
+    let ((workspace, repository, project, skills_index, mut warnings), memory) =
+        (reading.await?, memory.await?);
     warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
-    if let Confinement::Unavailable(reason) =
-        Confinement::of(&settings.sandbox, workspace.root(), &services.home)
-    {
+    let uncommitted = match repository {
+        Some(_) => uncommitted(services, learner, &workspace).await,
+        None => None,
+    };
+    let confinement = Confinement::of(&settings.sandbox, workspace.root(), &services.home);
+    if let Confinement::Unavailable(reason) = &confinement {
         warnings.push(format!(
             "there is no sandbox, since {reason}; each command needs approval, or --no-sandbox"
         ));
@@ -64,6 +76,9 @@ pub(crate) async fn header(
     let system = prompts::system(&Briefing {
         workspace: workspace.root(),
         now: created,
+        shell: &SHELL,
+        sandbox: matches!(confinement, Confinement::Sandbox(_)).then_some(&settings.sandbox),
+        checkout: repository.as_ref().map(|repository| checkout(repository, uncommitted.as_deref())),
         instructions: memory.instructions.as_deref(),
         project: project.as_deref(),
         memory: settings.memory.is_on().then_some(&memory.entries),
@@ -80,4 +95,43 @@ pub(crate) async fn header(
         scope: scope.clone(),
     };
     Ok((header, warnings))
+}
+
+async fn uncommitted(
+    services: &Services,
+    learner: &Learner,
+    workspace: &Workspace,
+) -> Option<Arc<Uncommitted>> {
+    // Git can start programs that the repository names, so it does not run unasked where commands are vetted.
+    if services.office.hook.is_some() || learner.settings.approvals.ask.iter().any(|tool| tool == "terminal")
+    {
+        return None;
+    }
+    let commands = Commands::new(learner.skill_folders.clone(), learner.settings.clone(), workspace.clone());
+    let (folder, profile, secrets) =
+        (workspace.root().to_owned(), learner.name.clone(), services.secrets.clone());
+    let (done, answer) = tokio::sync::oneshot::channel();
+    // The host's executor may be unable to run a process, so one of the runtime's own threads does it.
+    learner.lane.spawner()(Box::pin(async move {
+        let changes = Uncommitted::of(folder, profile, &commands, &secrets).await;
+        drop(commands);
+        let _ = done.send(changes);
+    }));
+    answer.await.ok().flatten()
+}
+
+fn checkout<'a>(repository: &'a Repository, uncommitted: Option<&'a Uncommitted>) -> Checkout<'a> {
+    let (branch, detached_at) = match &repository.head {
+        Head::Branch(name) => (Some(name.as_str()), None),
+        Head::Detached(hash) => (None, Some(hash.as_str())),
+        Head::Unknown => (None, None),
+    };
+    Checkout {
+        root_above: repository.root_above.as_deref(),
+        branch,
+        detached_at,
+        unfinished: repository.unfinished,
+        changes: uncommitted.map(|it| Names { known: &it.lines, is_partial: it.is_partial }),
+        entries: repository.entries.as_ref().map(|it| Names { known: &it.names, is_partial: it.is_partial }),
+    }
 }

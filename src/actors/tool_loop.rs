@@ -65,6 +65,7 @@ impl ToolLoop<'_> {
                 Ok(reply) => reply,
                 Err(error) => return Ok(TurnEnd::Failed(error)),
             };
+            reply.calls.iter_mut().for_each(|call| self.tools.normalise(call));
             thread.conversation(|conversation| conversation.make_call_ids_unique(&mut reply));
             let (calls, cut_off) = (reply.calls.clone(), reply.cut_off);
             thread.add(Message::Assistant(reply));

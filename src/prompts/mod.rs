@@ -6,11 +6,13 @@ mod date;
 mod goal;
 mod review;
 mod system;
+mod system_facts;
 
 pub(crate) use date::opening_day;
 pub(crate) use goal::{DRAFT_SYSTEM, JUDGE_SYSTEM, drafted_goal, goal_draft, judge_request, notice};
 pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
+pub(crate) use system_facts::{Checkout, Names};
 
 /// Replaces each `{name}` in one pass, so that a value which itself holds `{name}` stays as it is.
 fn fill(template: &str, values: &[(&str, &str)]) -> String {

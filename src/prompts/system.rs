@@ -4,12 +4,19 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::fill;
+use super::{Checkout, fill, system_facts as facts};
+use crate::config::SandboxSettings;
 use crate::learning::{MemoryEntry, MemoryTarget};
 
 pub(crate) struct Briefing<'a> {
     pub(crate) workspace: &'a Path,
     pub(crate) now: Timestamp,
+    /// The name of the shell that runs commands.
+    pub(crate) shell: &'a str,
+    /// `None` if commands run with no sandbox.
+    pub(crate) sandbox: Option<&'a SandboxSettings>,
+    /// `None` outside a git repository.
+    pub(crate) checkout: Option<Checkout<'a>>,
     /// The profile's `AGENT.md`.
     pub(crate) instructions: Option<&'a str>,
     /// The workspace's `AGENTS.md`.
@@ -31,9 +38,18 @@ pub(crate) fn system(briefing: &Briefing<'_>) -> String {
     ];
     let sections: String =
         sections.into_iter().flatten().map(|text| format!("\n{}\n", text.trim_end())).collect();
-    let (workspace, date) =
-        (briefing.workspace.to_string_lossy(), briefing.now.strftime("%Y-%m-%d").to_string());
-    fill(include_str!("system.md"), &[("sections", &sections), ("workspace", &workspace), ("date", &date)])
+    // The template puts what varies most last, so that sessions share as long a start as they can in a provider's cache.
+    fill(
+        include_str!("system.md"),
+        &[
+            ("sections", &sections),
+            ("platform", &facts::platform(briefing.shell)),
+            ("sandbox", &facts::sandbox(briefing.sandbox)),
+            ("workspace", &briefing.workspace.to_string_lossy()),
+            ("repository", &facts::repository(briefing.checkout.as_ref())),
+            ("date", &facts::date(briefing.now)),
+        ],
+    )
 }
 
 /// The entries that may stand in a prompt, under a heading for each memory that has any.

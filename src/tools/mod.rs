@@ -4,6 +4,7 @@ mod approval;
 mod delegate_task;
 mod mcp;
 mod memory;
+mod normalise;
 mod patch;
 mod process;
 mod read_file;

@@ -1,11 +1,17 @@
 //! `patch`
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolContext, ToolError};
-use crate::edit::{self, Action};
+use super::{Tool, ToolContext, ToolError, given};
+use crate::edit::{self, Action, FilePatch, Summary};
 use crate::workspace::Workspace;
+
+/// The result shows the changed lines of only the first files of a patch.
+const MAX_SHOWN_FILES: usize = 4;
 
 pub(super) struct Patch;
 
@@ -13,10 +19,11 @@ pub(super) struct Patch;
 pub(super) struct Args {
     mode: Option<Mode>,
     path: Option<String>,
+    /// Lines copied from the file, without their numbers
     old_string: Option<String>,
     new_string: Option<String>,
     replace_all: Option<bool>,
-    /// For mode patch: "*** Update File: PATH" (or Add, Delete), then "@@" hunks of " ", "-" and "+" lines
+    /// For mode patch: a unified diff, of one file or several
     patch: Option<String>,
 }
 
@@ -30,7 +37,7 @@ enum Mode {
 impl Tool for Patch {
     const NAME: &str = "patch";
     const DESCRIPTION: &str =
-        "Edit a file: replace old_string, which must match exactly and once, with new_string.";
+        "Edit the file at path: replace old_string, which must occur once, with new_string.";
     const TOOLSET: &str = "file";
     type Args = Args;
     type Output = String;
@@ -41,64 +48,142 @@ impl Tool for Patch {
 }
 
 fn edit(args: Args, workspace: &Workspace) -> Result<String, String> {
-    match (
-        args.mode,
-        args.patch.filter(|patch| !patch.is_empty()),
-        args.path,
-        args.old_string,
-        args.new_string,
-    ) {
-        (None | Some(Mode::Patch), Some(patch), ..) => apply(&patch, workspace),
-        (_, _, Some(path), Some(old), Some(new)) => {
+    let wants_replace = matches!(args.mode, Some(Mode::Replace)) && args.old_string.is_some();
+    match (given(args.patch), given(args.path), args.old_string, args.new_string) {
+        (Some(patch), path, ..) if !wants_replace => apply(&patch, path.as_deref(), workspace),
+        (_, Some(path), Some(old), Some(new)) => {
             let all = args.replace_all.unwrap_or(false);
-            let (text, count) = edit::replace(&read_text(&path, workspace)?, &old, &new, all)?;
+            let (text, summary) = edit::replace(&read_text(&path, workspace)?, &old, &new, all)?;
             workspace.write(&path, text.as_bytes())?;
-            Ok(format!("Replaced {count} in {path}"))
+            let heading = format!("Replaced {} in {path}", summary.count);
+            Ok(if summary.count == 1 { heading + &changed_lines(&text, &summary) } else { heading })
         }
-        _ => Err("give `path`, `old_string` and `new_string`, or mode `patch` with `patch`".into()),
+        (_, path, old, new) => {
+            let all = [("`path`", path), ("`old_string`", old), ("`new_string`", new)];
+            let missing =
+                Vec::from_iter(all.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| *name));
+            Err(format!(
+                "the call lacks {}. Give `path`, `old_string` and `new_string`, or a unified diff as `patch`",
+                missing.join(" and ")
+            ))
+        }
     }
 }
 
 fn read_text(path: &str, workspace: &Workspace) -> Result<String, String> {
-    String::from_utf8(workspace.read(path)?)
-        .map_err(|_| format!("`{path}` is not UTF-8 text; use terminal to edit it"))
+    let bytes = workspace.read(path).map_err(|cause| workspace.with_likely_files(path, cause))?;
+    String::from_utf8(bytes).map_err(|_| format!("`{path}` is not UTF-8 text; use terminal to edit it"))
+}
+
+fn changed_lines(text: &str, summary: &Summary) -> String {
+    let note = if summary.was_loose { ", allowing for differences in whitespace" } else { "" };
+    match summary.excerpt(text) {
+        lines if lines.is_empty() => format!("{note}. It is now empty."),
+        lines => format!("{note}. It now reads:\n{lines}"),
+    }
+}
+
+/// One write or deletion.
+struct Step {
+    path: String,
+    /// `None` deletes the file.
+    content: Option<String>,
+    /// The permissions to set afterwards, where writing alone would leave others.
+    mode: Option<u32>,
+    /// What the result says after the path.
+    detail: String,
 }
 
 /// Works out every file before it writes any, so a patch that does not fit changes nothing.
-fn apply(patch: &str, workspace: &Workspace) -> Result<String, String> {
-    let mut plan: Vec<(&str, Option<String>)> = Vec::new();
-    let new_file = |path: &str| match workspace.resolve(path)?.exists() {
-        true => Err(format!("`{path}` already exists; update it instead")),
-        false => Ok(()),
-    };
-    for file in edit::parse_patch(patch)? {
-        let path = file.path;
-        match file.action {
-            Action::Add(content) => new_file(path).map(|()| plan.push((path, Some(content))))?,
-            Action::Delete => workspace.read(path).map(|_| plan.push((path, None)))?,
-            Action::Update { hunks, move_to } => {
-                let text = edit::apply_hunks(&read_text(path, workspace)?, &hunks);
-                let text = text.map_err(|cause| format!("nothing was changed: in `{path}`, {cause}"))?;
-                move_to.map(new_file).transpose()?;
-                plan.push((move_to.unwrap_or(path), Some(text)));
-                plan.extend(move_to.map(|_| (path, None)));
-            }
-        }
+fn apply(patch: &str, named: Option<&str>, workspace: &Workspace) -> Result<String, String> {
+    let (files, mut steps) = (edit::parse_patch(patch)?, Vec::new());
+    for file in &files {
+        let path = target(file, named.filter(|_| files.len() == 1), workspace)?;
+        steps.extend(plan(file, path, workspace)?);
     }
     let mut seen = std::collections::HashSet::new();
-    for (path, _) in &plan {
+    for Step { path, .. } in &steps {
         if !seen.insert(workspace.resolve(path)?) {
             return Err(format!("the patch names `{path}` twice; put all its changes under one heading"));
         }
     }
-    let mut done = Vec::new();
-    for (path, content) in plan {
+    if steps.is_empty() {
+        return Err("the patch changes nothing; start old lines with `-` and new lines with `+`".to_owned());
+    }
+    let (mut done, mut report) = (Vec::new(), Vec::new());
+    for Step { path, content, mode, detail } in steps {
         let (outcome, verb) = match content {
-            Some(content) => (workspace.write(path, content.as_bytes()), "Wrote"),
-            None => (workspace.remove(path), "Deleted"),
+            Some(content) => (workspace.write(&path, content.as_bytes()), "Wrote"),
+            None => (workspace.remove(&path), "Deleted"),
         };
+        let outcome = outcome.and_then(|()| mode.map_or(Ok(()), |mode| set_mode(&path, mode, workspace)));
         outcome.map_err(|cause| format!("{cause}. Done before that: [{}]", done.join(", ")))?;
+        report.push(format!("{verb} {path}{}", if done.len() < MAX_SHOWN_FILES { &detail } else { "" }));
         done.push(format!("{verb} {path}"));
     }
-    Ok(done.join("\n"))
+    Ok(report.join("\n"))
+}
+
+/// The file that a part of the patch is for. `named` is the call's own `path`.
+fn target<'a>(
+    file: &'a FilePatch<'_>,
+    named: Option<&'a str>,
+    workspace: &Workspace,
+) -> Result<&'a str, String> {
+    if file.path.is_empty() {
+        return named.ok_or_else(|| "the patch names no file; give `path`".to_owned());
+    } else if file.action != Action::Update || file.starts_from_nothing() {
+        return Ok(&file.path);
+    }
+    let existing = |path: &'a str| Some((path, workspace.resolve(path).ok().filter(|real| real.is_file())?));
+    let (new, old) = (existing(&file.path), file.old_path.as_deref().and_then(existing));
+    match (named.and_then(existing), new.as_ref().or(old.as_ref())) {
+        (Some((named, real)), Some((own, _)))
+            if ![&new, &old].into_iter().flatten().any(|it| it.1 == real) =>
+        {
+            Err(format!("`path` is `{named}`, but the patch is for `{own}`; name one file"))
+        }
+        (Some((named, _)), _) => Ok(named),
+        (None, own) => Ok(own.map_or(file.path.as_str(), |(own, _)| own)),
+    }
+}
+
+fn plan(file: &FilePatch<'_>, path: &str, workspace: &Workspace) -> Result<Vec<Step>, String> {
+    let exists = |path: &str| workspace.resolve(path).map(|real| real.exists());
+    let taken = |path: &str| Err(format!("`{path}` already exists; update it instead"));
+    let deletion = Step { path: path.to_owned(), content: None, mode: None, detail: String::new() };
+    let is_new = file.action == Action::Add || (file.starts_from_nothing() && !exists(path)?);
+    let old = match &file.action {
+        Action::Add if exists(path)? => return taken(path),
+        Action::MoveTo(to) if exists(to)? => return taken(to),
+        Action::Delete if file.hunks.is_empty() => return workspace.read(path).map(|_| vec![deletion]),
+        _ if is_new => String::new(),
+        _ => read_text(path, workspace)?,
+    };
+    let (text, summary) = edit::apply_hunks(&old, &file.hunks)
+        .map_err(|cause| format!("nothing was changed: in `{path}`, {cause}"))?;
+    let old_mode = workspace.resolve(path)?.metadata().ok().map(|it| it.permissions().mode() & 0o777);
+    let mode = match (file.executable, old_mode) {
+        (Some(true), mode) => Some(mode.map_or(0o755, |mode| mode | ((mode & 0o444) >> 2))),
+        (Some(false), mode) => mode.map(|mode| mode & !0o111),
+        (None, mode) => mode.filter(|_| matches!(file.action, Action::MoveTo(_))),
+    };
+    let (is_same, is_emptied) = (text == old, text.trim().is_empty());
+    let detail = if is_new || is_same { String::new() } else { changed_lines(&text, &summary) };
+    let write = |path: &str| Step { path: path.to_owned(), content: Some(text), mode, detail };
+    Ok(match &file.action {
+        Action::Delete if is_emptied => vec![deletion],
+        Action::Delete => {
+            return Err(format!("nothing was changed: `{path}` holds more than the patch deletes"));
+        }
+        Action::MoveTo(to) => vec![write(to), deletion],
+        Action::Update if is_same && mode.is_none() => Vec::new(),
+        Action::Update | Action::Add => vec![write(path)],
+    })
+}
+
+fn set_mode(path: &str, mode: u32, workspace: &Workspace) -> Result<(), String> {
+    let opened = workspace.open_file(&workspace.resolve(path)?);
+    let set = opened.and_then(|(file, _)| file.set_permissions(Permissions::from_mode(mode)));
+    set.map_err(|cause| format!("cannot set the permissions of `{path}`: {cause}"))
 }

@@ -9,9 +9,12 @@ use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
 use crate::text::clip;
+use crate::workspace::Listing;
 
 const DEFAULT_LINES: usize = 500;
 const MAX_LINES: usize = 2000;
+const DEFAULT_ENTRIES: usize = 200;
+const MAX_ENTRIES: usize = 20_000;
 
 pub(super) struct ReadFile;
 
@@ -26,7 +29,8 @@ pub(super) struct Args {
 
 impl Tool for ReadFile {
     const NAME: &str = "read_file";
-    const DESCRIPTION: &str = "Read a text file in the workspace. Each line is shown as NUMBER|text.";
+    const DESCRIPTION: &str =
+        "Read a text file in the workspace, or list a folder. Each line is shown as NUMBER|text.";
     const TOOLSET: &str = "file";
     const READ_ONLY: bool = true;
     type Args = Args;
@@ -35,13 +39,42 @@ impl Tool for ReadFile {
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
         match context.workspace.read_cached(&args.path) {
             Some(bytes) => page(&args, &bytes, context),
-            None => {
-                context
-                    .on_disk(move |context| page(&args, &context.workspace.read(&args.path)?, context))
-                    .await
-            }
+            None => context.on_disk(move |context| read(&args, context)).await,
         }
     }
+}
+
+fn read(args: &Args, context: &ToolContext) -> Result<String, ToolError> {
+    let workspace = &context.workspace;
+    match workspace.read(&args.path) {
+        Ok(bytes) => page(args, &bytes, context),
+        Err(cause) => match workspace.resolve(&args.path) {
+            Ok(real) if real.is_dir() => {
+                let listing = workspace.list(&real, MAX_ENTRIES);
+                Ok(folder_page(
+                    args,
+                    &listing.map_err(|cause| format!("cannot list `{}`: {cause}", args.path))?,
+                    context.room,
+                ))
+            }
+            _ => Err(workspace.with_likely_files(&args.path, cause).into()),
+        },
+    }
+}
+
+fn folder_page(args: &Args, Listing { names, is_partial }: &Listing, room: usize) -> String {
+    let count = format!("{}{}", if *is_partial { "over " } else { "" }, names.len());
+    let mut page = format!("`{}` is not a file: it is a folder. Entries: {count}\n", args.path);
+    let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_ENTRIES);
+    for (shown, (number, name)) in
+        (1..).zip(names).skip(args.offset.unwrap_or(1).saturating_sub(1)).enumerate()
+    {
+        if shown == limit || (shown > 0 && page.len() + name.len() > room) {
+            return format!("{page}[Continue with offset {number}.]");
+        }
+        page.extend([&name.replace(char::is_control, "?"), "\n"]);
+    }
+    page
 }
 
 fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<String, ToolError> {

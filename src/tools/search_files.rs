@@ -23,7 +23,9 @@ pub(super) struct Args {
     /// A regex; for target files, a glob such as *.py
     pattern: String,
     target: Option<Target>,
+    /// The folder or file to search
     path: Option<String>,
+    /// Only such files, as in *.py
     file_glob: Option<String>,
     limit: Option<usize>,
     offset: Option<usize>,
@@ -68,7 +70,7 @@ fn search(args: &Args, context: &ToolContext, cancelled: &CancellationToken) -> 
     let path = args.path.as_deref().unwrap_or(".");
     let start = workspace.resolve(path)?;
     if !start.exists() {
-        return Err(format!("`{path}` does not exist").into());
+        return Err(workspace.with_likely_files(path, format!("`{path}` does not exist")).into());
     }
     let by_name = args.target == Some(Target::Files);
     let name_glob = by_name.then(|| match args.pattern.contains(['*', '?', '[', '{']) {
@@ -79,7 +81,12 @@ fn search(args: &Args, context: &ToolContext, cancelled: &CancellationToken) -> 
     let globs: Vec<_> =
         globs.map(|glob| Glob::new(glob).map(|glob| glob.compile_matcher())).collect::<Result<_, _>>()?;
     let regex = RegexMatcherBuilder::new().line_terminator(Some(b'\n')).crlf(true).multi_line(true).clone();
-    let regex = (!by_name).then(|| regex.build(&args.pattern)).transpose()?;
+    let regex = (!by_name).then(|| regex.build(&args.pattern)).transpose().map_err(|cause| {
+        format!(
+            "`pattern` is not a valid regex: {cause}\nPut a backslash before a literal ( [ {{ * + or ?. To find \
+             files by name, set `target` to files"
+        )
+    })?;
 
     let mut hits = Hits::new(args, context);
     for entry in workspace.walk(&start, &[".git"]) {

@@ -1,13 +1,14 @@
 //! Runs a model's calls. Whatever a call does, panics and hangs included, comes back as a result.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tracing::Instrument;
 
+use super::normalise::{self, Offered, Shapes};
 use super::{Tool, ToolContext, ToolError, Whitelist, schema};
 use crate::error::{Error, Result};
 use crate::text::{self, clip, one_line};
@@ -23,6 +24,12 @@ pub(crate) trait ErasedTool: Send + Sync {
     fn spec(&self) -> Result<ToolSpec>;
     fn toolset(&self) -> &str;
     fn read_only(&self) -> bool;
+    /// Whether another program checks its arguments, so that `start` takes any object.
+    fn is_remote(&self) -> bool {
+        false
+    }
+    /// Whether `start` would take these arguments.
+    fn accepts(&self, arguments: &str) -> bool;
     fn start<'a>(&'a self, arguments: &str, context: &'a ToolContext) -> serde_json::Result<Running<'a>>;
 }
 
@@ -45,12 +52,26 @@ impl<T: Tool> ErasedTool for T {
         T::READ_ONLY
     }
 
+    fn accepts(&self, arguments: &str) -> bool {
+        // A host's own `Deserialize` may panic, which `Toolbox::run` then reports.
+        std::panic::catch_unwind(|| serde_json::from_str::<T::Args>(arguments).is_ok()).unwrap_or(true)
+    }
+
     fn start<'a>(&'a self, arguments: &str, context: &'a ToolContext) -> serde_json::Result<Running<'a>> {
         // Serde would also fill a struct from an array.
         if !arguments.trim_start().starts_with('{') {
             return Err(serde::de::Error::custom("expected a JSON object"));
         }
-        let args = serde_json::from_str(arguments)?;
+        let args = serde_json::from_str(arguments).map_err(|cause| {
+            // Tracking the path costs time, so only a call that has failed is read that way.
+            let again = serde_path_to_error::deserialize::<_, T::Args>(
+                &mut serde_json::Deserializer::from_str(arguments),
+            );
+            match again.err().filter(|error| cause.is_data() && error.path().iter().next().is_some()) {
+                Some(error) => serde::de::Error::custom(format!("for `{}`, {cause}", error.path())),
+                None => cause,
+            }
+        })?;
         Ok(Box::pin(async move {
             Ok(match serde_json::to_value(self.call(args, context).await?)? {
                 Value::String(text) => text,
@@ -86,18 +107,31 @@ impl Outcome {
     }
 }
 
+/// A tool, and its schema once a call has needed it. Every toolbox that holds the tool shares them.
+struct Entry {
+    tool: Arc<dyn ErasedTool>,
+    shapes: OnceLock<Shapes>,
+}
+
 /// The tools of a runtime or a session. Cloning shares them.
 #[derive(Clone)]
 pub(crate) struct Toolbox {
     specs: Arc<[ToolSpec]>,
-    tools: Arc<[Arc<dyn ErasedTool>]>,
+    entries: Arc<[Arc<Entry>]>,
     whitelist: Option<Whitelist>,
 }
 
 impl Toolbox {
     pub(crate) fn new(tools: Vec<Arc<dyn ErasedTool>>) -> Result<Self> {
-        let mut specs: Vec<ToolSpec> = Vec::new();
-        for tool in &tools {
+        Self { specs: Arc::default(), entries: Arc::default(), whitelist: None }.with(tools)
+    }
+
+    pub(crate) fn with(self, more: Vec<Arc<dyn ErasedTool>>) -> Result<Self> {
+        if more.is_empty() {
+            return Ok(self);
+        }
+        let (mut specs, mut entries) = (self.specs.to_vec(), self.entries.to_vec());
+        for tool in more {
             let spec = tool.spec()?;
             if specs.iter().any(|earlier| earlier.name == spec.name) {
                 return Err(Error::InvalidInput(format!(
@@ -106,8 +140,9 @@ impl Toolbox {
                 )));
             }
             specs.push(spec);
+            entries.push(Arc::new(Entry { tool, shapes: OnceLock::new() }));
         }
-        Ok(Self { specs: specs.into(), tools: tools.into(), whitelist: None })
+        Ok(Self { specs: specs.into(), entries: entries.into(), ..self })
     }
 
     pub(crate) fn specs(&self) -> &Arc<[ToolSpec]> {
@@ -123,11 +158,7 @@ impl Toolbox {
     }
 
     pub(crate) fn toolsets(&self) -> Vec<&str> {
-        Vec::from_iter(std::collections::BTreeSet::from_iter(self.tools.iter().map(|tool| tool.toolset())))
-    }
-
-    pub(crate) fn with(self, more: Vec<Arc<dyn ErasedTool>>) -> Result<Self> {
-        if more.is_empty() { Ok(self) } else { Self::new(self.tools.iter().cloned().chain(more).collect()) }
+        Vec::from_iter(std::collections::BTreeSet::from_iter(self.entries.iter().map(|it| it.tool.toolset())))
     }
 
     pub(crate) fn without(&self, toolset: &str) -> Self {
@@ -148,21 +179,30 @@ impl Toolbox {
     }
 
     fn filtered(&self, keep: impl Fn(&ToolSpec, &dyn ErasedTool) -> bool) -> Self {
-        let both = self.specs.iter().cloned().zip(self.tools.iter().cloned());
-        let (specs, tools): (Vec<_>, Vec<_>) = both.filter(|(spec, tool)| keep(spec, &**tool)).unzip();
-        Self { specs: specs.into(), tools: tools.into(), whitelist: self.whitelist.clone() }
+        let both = self.specs.iter().cloned().zip(self.entries.iter().cloned());
+        let (specs, entries): (Vec<_>, Vec<_>) =
+            both.filter(|(spec, entry)| keep(spec, &*entry.tool)).unzip();
+        Self { specs: specs.into(), entries: entries.into(), whitelist: self.whitelist.clone() }
     }
 
-    fn find(&self, name: &str) -> Option<&dyn ErasedTool> {
-        self.specs.iter().position(|spec| spec.name == name).map(|index| &*self.tools[index])
+    fn find(&self, name: &str) -> Option<Offered<'_>> {
+        let (spec, entry) = self.specs.iter().zip(&*self.entries).find(|(spec, _)| spec.name == name)?;
+        let shapes = entry.shapes.get_or_init(|| Shapes::parse(&spec.parameters));
+        Some(Offered { name: &spec.name, tool: &*entry.tool, shapes })
+    }
+
+    /// Rewrites a call whose meaning is plain into the name and arguments that its tool declares. A call that has
+    /// them already, or whose meaning is in doubt, stays as it is.
+    pub(crate) fn normalise(&self, call: &mut ToolCall) {
+        normalise::call(call, &self.specs, |name| self.find(name));
     }
 
     pub(crate) fn is_read_only(&self, call: &ToolCall) -> bool {
-        self.find(&call.name).is_some_and(ErasedTool::read_only)
+        self.find(&call.name).is_some_and(|offered| offered.tool.read_only())
     }
 
     pub(crate) async fn run(&self, call: &ToolCall, context: &ToolContext) -> Outcome {
-        let Some(tool) = self.find(&call.name) else {
+        let Some(offered @ Offered { tool, .. }) = self.find(&call.name) else {
             return Outcome::not_run(call, context, self.unknown(&call.name));
         };
         if !self.allows(tool) {
@@ -171,6 +211,14 @@ impl Toolbox {
                 call,
                 context,
                 Err(Whitelist::denial(&call.name, &self.allowed().names()).into()),
+            );
+        }
+        let ignored = offered.ignored(&call.arguments);
+        if offered.needs_any(&ignored) {
+            return Outcome::not_run(
+                call,
+                context,
+                invalid_arguments(call, offered, &offered.lacks(&ignored)),
             );
         }
         let limit = context.settings.agent.tool_timeout.0;
@@ -183,12 +231,16 @@ impl Toolbox {
         };
         let span = tracing::info_span!("tool", name = call.name);
         let output = match AssertUnwindSafe(running).catch_unwind().instrument(span).await {
-            Ok(Ok(Ok(output))) => output,
+            Ok(Ok(Ok(output))) => with_advice(output, call, offered, &ignored),
             Ok(Ok(Err(_))) => Err(format!(
                 "the tool was stopped after {limit:?} (`agent.tool_timeout`); its outcome is unknown"
             )
             .into()),
-            Ok(Err(cause)) => return Outcome::not_run(call, context, invalid_arguments(call, &cause)),
+            Ok(Err::<_, serde_json::Error>(cause)) => {
+                let cause =
+                    offered.mismatches(&call.arguments).unwrap_or_else(|| one_line(&cause.to_string(), 300));
+                return Outcome::not_run(call, context, invalid_arguments(call, offered, &cause));
+            }
             Err(panic) => {
                 Err(format!("the tool panicked, and its outcome is unknown: {}", text::of_panic(&*panic))
                     .into())
@@ -202,16 +254,41 @@ impl Toolbox {
     }
 
     fn unknown(&self, name: &str) -> String {
-        let names = self.allowed().names().join(", ");
-        format!("unknown tool `{}`. Call one of these instead: {names}", one_line(name, 64))
+        let allowed = self.allowed();
+        let nearest = normalise::nearest(name, &allowed.specs).and_then(|name| allowed.find(name));
+        let advice = nearest.map(|tool| format!(". Did you mean `{}`? {}", tool.name, tool.signature()));
+        format!(
+            "unknown tool `{}`. Call one of these instead: {}{}",
+            one_line(name, 64),
+            allowed.names().join(", "),
+            advice.unwrap_or_default()
+        )
     }
 }
 
-fn invalid_arguments(call: &ToolCall, cause: &serde_json::Error) -> String {
+fn invalid_arguments(call: &ToolCall, offered: Offered<'_>, cause: &str) -> String {
     format!(
-        "invalid arguments, so the tool was not run: {}. Call it again with one JSON object that fits its schema. \
+        "invalid arguments, so the tool was not run: {cause}. {} Call it again with one JSON object of these. \
          You sent: {}",
-        one_line(&cause.to_string(), 300),
+        offered.signature(),
         clip(&call.arguments, 500)
     )
+}
+
+/// Adds what was wrong with the arguments of a call that ran all the same.
+fn with_advice(
+    mut output: Result<String, ToolError>,
+    call: &ToolCall,
+    offered: Offered<'_>,
+    ignored: &[String],
+) -> Result<String, ToolError> {
+    let fault = match &output {
+        Err(_) if offered.tool.is_remote() => offered.mismatches(&call.arguments),
+        _ => (!ignored.is_empty()).then(|| format!("{}, and had no effect", offered.lacks(ignored))),
+    };
+    if let Some(fault) = fault {
+        let (Ok(text) | Err(ToolError(text))) = &mut output;
+        *text = format!("{}\n[Note: {fault}. {}]", text.trim_end(), offered.signature());
+    }
+    output
 }

@@ -16,8 +16,7 @@ pub(super) struct Args {
 
 impl Tool for WriteFile {
     const NAME: &str = "write_file";
-    const DESCRIPTION: &str =
-        "Create a file in the workspace, with its folders, or replace all of its content.";
+    const DESCRIPTION: &str = "Create a file in the workspace, with its folders, or replace all of its content. To change a part, use patch.";
     const TOOLSET: &str = "file";
     type Args = Args;
     type Output = String;

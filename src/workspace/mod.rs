@@ -5,20 +5,26 @@
 mod cached;
 mod capture;
 mod files;
+mod listing;
 mod processes;
 mod protect;
+mod repository;
 mod sandbox;
 mod shell;
+mod uncommitted;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use capture::lay_out;
 pub(crate) use files::MAX_FILE_BYTES;
+pub(crate) use listing::Listing;
+pub(crate) use repository::{Head, Repository};
 pub(crate) use sandbox::Confinement;
 #[cfg(feature = "mcp")]
 pub(crate) use shell::Group;
 pub(crate) use shell::{Commands, Shell};
+pub(crate) use uncommitted::Uncommitted;
 
 /// A folder that file access cannot leave. Errors are sentences for the model or the user.
 #[derive(Clone, Debug)]

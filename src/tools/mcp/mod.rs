@@ -126,6 +126,14 @@ impl ErasedTool for Remote {
         false
     }
 
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn accepts(&self, arguments: &str) -> bool {
+        serde_json::from_str::<Map<String, Value>>(arguments).is_ok()
+    }
+
     fn start<'a>(&'a self, arguments: &str, _: &'a ToolContext) -> serde_json::Result<Running<'a>> {
         let (arguments, Server { name, settings, .. }): (Map<String, Value>, _) =
             (serde_json::from_str(arguments)?, &*self.server);

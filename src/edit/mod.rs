@@ -1,0 +1,41 @@
+//! Edits to a text, as models write them: one replacement, or a patch over several files. No I/O.
+//!
+//! An edit may get whitespace wrong, but it must name one place. Lines that it does not change keep their bytes.
+
+mod apply;
+mod excerpt;
+mod hunk;
+mod indent;
+mod lines;
+mod parse;
+mod place;
+#[cfg(test)]
+mod properties;
+mod replace;
+
+use std::ops::Range;
+
+pub(crate) use apply::apply_hunks;
+pub(crate) use parse::{Action, FilePatch, parse_patch};
+pub(crate) use replace::replace;
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// What an edit did.
+#[derive(Debug, Default)]
+pub(crate) struct Summary {
+    /// How many places it changed.
+    pub(crate) count: usize,
+    /// Whether the old text differed from the file in its whitespace.
+    pub(crate) was_loose: bool,
+    /// Where the new text stands, as line indexes in ascending order. A deletion is an empty range.
+    changed: Vec<Range<usize>>,
+}
+
+impl Summary {
+    /// The changed lines of the edited text and their neighbours, with their numbers.
+    pub(crate) fn excerpt(&self, text: &str) -> String {
+        let widened = self.changed.iter().map(|lines| lines.start.saturating_sub(1)..lines.end + 1);
+        excerpt::numbered(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text), widened)
+    }
+}

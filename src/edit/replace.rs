@@ -1,0 +1,173 @@
+//! Replacing one text by another: exactly if it is there, and otherwise as whole lines with other whitespace.
+
+use std::borrow::Cow;
+
+use super::apply::Plan;
+use super::hunk::Hunk;
+use super::lines::{Lines, Tolerance, is_blank};
+use super::place::{Misfit, Place};
+use super::{BYTE_ORDER_MARK, Summary, excerpt};
+
+const MAX_GROWTH: usize = 64 << 20;
+/// Each further search may compare all of `old_string` again.
+const MAX_COUNTED: usize = 100;
+/// Each place that matches loosely has its indentation worked out from the lines around it.
+const MAX_LOOSE_PLACES: usize = 10_000;
+
+/// Replaces `old`, which must stand in one place unless `all` is set.
+pub(crate) fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summary), String> {
+    if old.is_empty() {
+        return Err("`old_string` is empty; give the exact text to replace".into());
+    } else if old == new {
+        return Err("`old_string` and `new_string` are the same, so nothing would change".into());
+    }
+    let body =
+        text.strip_prefix(BYTE_ORDER_MARK).filter(|_| !old.starts_with(BYTE_ORDER_MARK)).unwrap_or(text);
+    // Models write plain line feeds, whatever the file uses.
+    let (plain, old, new) = (with_line_feeds(body), with_line_feeds(old), with_line_feeds(new));
+    let (edited, summary) = match overlapping(&plain, &old)[..] {
+        [] => by_lines(body, &old, &new, all)?,
+        [start] if starts_within_indentation(&plain, start, &old) && new.trim_end().contains('\n') => {
+            by_lines(body, &old, &new, false).or_else(|_| exactly(body, &plain, &old, &new))?
+        }
+        ref starts @ [_, _, ..] if !all => {
+            let mut counted = (0, 0);
+            let lines = starts.iter().map(|start| {
+                counted = (*start, counted.1 + line_feeds(&plain[counted.0..*start]));
+                counted.1
+            });
+            return Err(several(body, &Vec::from_iter(lines)));
+        }
+        _ => exactly(body, &plain, &old, &new)?,
+    };
+    if edited == body {
+        return Err("the file already reads like `new_string` there, so nothing would change".into());
+    }
+    Ok(([&text[..text.len() - body.len()], &edited].concat(), summary))
+}
+
+fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text.into() }
+}
+
+fn line_feeds(text: &str) -> usize {
+    memchr::memchr_iter(b'\n', text.as_bytes()).count()
+}
+
+/// The first offsets at which `old` stands. In "aaa", "aa" stands twice.
+fn overlapping(text: &str, old: &str) -> Vec<usize> {
+    let finder = memchr::memmem::Finder::new(old);
+    let from = |offset: usize| finder.find(&text.as_bytes()[offset..]).map(|found| offset + found);
+    std::iter::successors(from(0), |last| from(last + 1)).take(MAX_COUNTED).collect()
+}
+
+/// Whether `old` is whole lines but for a part of the first one's indentation. New lines would then be too shallow.
+fn starts_within_indentation(text: &str, start: usize, old: &str) -> bool {
+    let before = text[..start].rsplit('\n').next().unwrap_or_default();
+    let ends_line = old.ends_with('\n') || text[start + old.len()..].lines().next().is_none_or(is_blank);
+    old.starts_with([' ', '\t']) && !before.is_empty() && is_blank(before) && ends_line
+}
+
+/// `plain` is `text` with line feeds for its line ends.
+fn exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(String, Summary), String> {
+    let count = plain.matches(old).count();
+    if count.saturating_mul(new.len()) > MAX_GROWTH {
+        return Err(too_much_growth(count));
+    }
+    let (mut returns, mut passed) = (text.match_indices("\r\n").map(|(at, _)| at).peekable(), 0);
+    let mut in_text = |offset: usize| {
+        while returns.next_if(|at| *at < offset + passed).is_some() {
+            passed += 1;
+        }
+        offset + passed
+    };
+    let mut line_ends = text.match_indices('\n').map(|(at, _)| at).peekable();
+    let (with_returns, mut uses_returns) = (new.replace('\n', "\r\n"), false);
+    let (mut edited, mut done) = (String::with_capacity(text.len()), 0);
+    for (offset, _) in plain.match_indices(old) {
+        let (start, end) = (in_text(offset), in_text(offset + old.len()));
+        // The new text ends its lines as the line that it starts in does, or else as the line before.
+        while let Some(at) = line_ends.peek().copied() {
+            uses_returns = text[..at].ends_with('\r');
+            if at >= start {
+                break;
+            }
+            line_ends.next();
+        }
+        edited.extend([&text[done..start], if uses_returns { &with_returns } else { new }]);
+        done = end;
+    }
+    edited.push_str(&text[done..]);
+    let first = plain.find(old).map(|offset| line_feeds(&plain[..offset]));
+    let changed = Vec::from_iter(first.map(|first| first..first + new.lines().count()));
+    Ok((edited, Summary { count, was_loose: false, changed }))
+}
+
+fn by_lines(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summary), String> {
+    let file = Lines::of(text).map_err(|cause| format!("`old_string` was not found, and {cause}"))?;
+    let hunk = Hunk::between(&Vec::from_iter(old.lines()), &Vec::from_iter(new.lines()));
+    let mut plan = Plan::new(&file);
+    let planned = if is_blank(old) {
+        Err(Misfit::Absent)
+    } else if all {
+        add_everywhere(&mut plan, &file, &hunk, new.len()).or_else(|misfit| {
+            match (misfit, hunk.without_numbers()) {
+                (Misfit::Absent, Some(bare)) => add_everywhere(&mut plan, &file, &bare, new.len()),
+                (misfit, _) => Err(misfit),
+            }
+        })
+    } else {
+        plan.add(&hunk)
+    };
+    planned.map_err(|misfit| match misfit {
+        Misfit::Absent => format!("`old_string` was not found. {}", excerpt::after_miss(&file, &hunk)),
+        Misfit::Several(starts) => several(text, &starts),
+        Misfit::Other(cause) => format!("`old_string` {cause}"),
+    })?;
+    let (mut edited, summary) = plan.finish()?;
+    if !text.ends_with('\n') && !new.ends_with('\n') && !new.is_empty() && edited.ends_with('\n') {
+        edited.truncate(edited.len() - if edited.ends_with("\r\n") { 2 } else { 1 });
+    }
+    Ok((edited, summary))
+}
+
+fn add_everywhere(
+    plan: &mut Plan<'_>,
+    file: &Lines<'_>,
+    hunk: &Hunk<'_>,
+    bytes: usize,
+) -> Result<(), Misfit> {
+    let tolerance = Tolerance::InnerSpacing;
+    let (starts, mut free_from) = (file.find(&hunk.old(), tolerance)?, 0);
+    if starts.is_empty() {
+        return Err(Misfit::Absent);
+    } else if starts.len() > MAX_LOOSE_PLACES {
+        return Err(format!(
+            "fits in {} places, but only loosely; copy its whitespace exactly",
+            starts.len()
+        )
+        .into());
+    } else if starts.len().saturating_mul(bytes) > MAX_GROWTH {
+        return Err(format!("fits too often: {}", too_much_growth(starts.len())).into());
+    }
+    for start in starts {
+        if start >= free_from {
+            free_from = plan.add_at(hunk, Place { start, tolerance })?;
+        }
+    }
+    Ok(())
+}
+
+fn too_much_growth(count: usize) -> String {
+    format!("{count} replacements would add over {} MiB; replace less", MAX_GROWTH >> 20)
+}
+
+fn several(text: &str, lines: &[usize]) -> String {
+    format!(
+        "`old_string` occurs {}{} times, {}. Add the lines around the one you mean, or set `replace_all`:\n{}",
+        if lines.len() == MAX_COUNTED { "at least " } else { "" },
+        lines.len(),
+        excerpt::line_list(lines),
+        excerpt::places(text, lines)
+    )
+}

@@ -1,0 +1,116 @@
+//! The end of the system prompt: the machine, the sandbox, the repository and the date, each in few bytes.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::config::SandboxSettings;
+
+const MAX_NAME_CHARACTERS: usize = 60;
+const MAX_LIST_BYTES: usize = 240;
+
+/// What the prompt says of a git repository. Whoever wrote the repository chose its names, so they are quoted.
+pub(crate) struct Checkout<'a> {
+    /// The top of the checkout, if the workspace is a folder within it.
+    pub(crate) root_above: Option<&'a Path>,
+    pub(crate) branch: Option<&'a str>,
+    pub(crate) detached_at: Option<&'a str>,
+    /// Such as `merge`.
+    pub(crate) unfinished: Option<&'a str>,
+    /// The lines of `git status --short`, if they are known.
+    pub(crate) changes: Option<Names<'a>>,
+    pub(crate) entries: Option<Names<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Names<'a> {
+    pub(crate) known: &'a [String],
+    /// Whether there are more than these.
+    pub(crate) is_partial: bool,
+}
+
+pub(super) fn platform(shell: &str) -> String {
+    let system = match std::env::consts::OS {
+        "linux" => "Linux",
+        "macos" => "macOS",
+        other => other,
+    };
+    format!("{system} {}, shell {shell}", std::env::consts::ARCH)
+}
+
+/// `None` stands for commands that run with no sandbox.
+pub(super) fn sandbox(settings: Option<&SandboxSettings>) -> String {
+    let Some(settings) = settings else {
+        return "Commands run with no sandbox: write only in the workspace unless asked.".to_owned();
+    };
+    let more = Vec::from_iter(settings.writable.iter().map(|path| path.to_string_lossy()));
+    let more = if more.is_empty() { String::new() } else { format!(", {}", list(&more, false)) };
+    format!(
+        "Commands run in a sandbox{}. They can write only to the workspace{more}{}, so install packages in the \
+         workspace.",
+        if settings.network { "" } else { " with no network" },
+        if settings.isolate || settings.caches.is_empty() {
+            " and $TMPDIR"
+        } else {
+            ", $TMPDIR and build caches"
+        },
+    )
+}
+
+pub(super) fn repository(checkout: Option<&Checkout<'_>>) -> String {
+    let Some(checkout) = checkout else { return "Git: no repository".to_owned() };
+    let head = match (checkout.branch, checkout.detached_at) {
+        (Some(branch), _) => format!("branch {}", quoted(branch)),
+        (_, Some(hash)) => format!("detached at {}", hash.get(..12).unwrap_or(hash)),
+        _ => "a repository".to_owned(),
+    };
+    let mut text = format!("Git at the start: {head}");
+    text.extend(checkout.unfinished.map(|operation| format!(", {operation} in progress")));
+    text.extend(checkout.root_above.map(|root| format!(", root {}", quoted(&root.to_string_lossy()))));
+    text.extend(checkout.changes.map(|Names { known, is_partial }| match known {
+        [] => "\nUncommitted changes: none".to_owned(),
+        _ => {
+            let lines = Vec::from_iter(known.iter().map(|line| line.trim_start()));
+            format!("\nUncommitted changes: {}", list(&lines, is_partial))
+        }
+    }));
+    if let Some(Names { known, is_partial }) = checkout.entries {
+        let mut names = Vec::from_iter(known.iter().filter(|name| !name.starts_with('.')));
+        // Folders say most about a project's layout, so they are the last to be left out.
+        names.sort_by_key(|name| !name.ends_with('/'));
+        text.extend((!names.is_empty()).then(|| format!("\nTop level: {}", list(&names, is_partial))));
+    }
+    text
+}
+
+/// Such as `Tuesday 2026-12-29, time zone Europe/Paris`.
+pub(super) fn date(now: Timestamp) -> String {
+    let zone = TimeZone::system();
+    let local = now.to_zoned_datetime(zone.clone());
+    let name = zone.iana_name().map_or_else(|| local.strftime("UTC%:z").to_string(), str::to_owned);
+    format!("{}, time zone {name}", local.strftime("%A %Y-%m-%d"))
+}
+
+/// As many names as fit, and how many do not.
+fn list(names: &[impl AsRef<str>], is_partial: bool) -> String {
+    let mut bytes = 0;
+    let fits = |name: &String| {
+        bytes += name.len() + ", ".len();
+        bytes <= MAX_LIST_BYTES
+    };
+    let shown = Vec::from_iter(names.iter().map(|name| quoted(name.as_ref())).take_while(fits));
+    match (names.len() - shown.len(), is_partial) {
+        (0, false) => shown.join(", "),
+        (more, false) => format!("{} and {more} more", shown.join(", ")),
+        (more, true) => format!("{} and over {more} more", shown.join(", ")),
+    }
+}
+
+/// A name in backticks, with nothing in it that could end the quotation, start a line or hide text.
+fn quoted(name: &str) -> String {
+    let is_safe = |c: char| c != '`' && (c == ' ' || c.is_ascii_graphic() || c.is_alphanumeric());
+    let mut characters = name.chars().map(|c| if is_safe(c) { c } else { '?' });
+    let start = String::from_iter(characters.by_ref().take(MAX_NAME_CHARACTERS));
+    format!("`{start}{}`", if characters.next().is_some() { "…" } else { "" })
+}

@@ -1,0 +1,76 @@
+//! Bounded looks at a workspace's folders: what one holds, and where a missing file may really be.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::Path;
+
+use super::Workspace;
+
+/// How many entries the search for a missing file looks at.
+const MAX_SEARCHED: usize = 20_000;
+const MAX_SUGGESTED: usize = 3;
+/// These hold many files, and seldom the one that was meant.
+const UNSEARCHED: [&str; 6] = [".git", ".venv", "__pycache__", "node_modules", "target", "venv"];
+
+/// The names in a folder, in order. A folder's name ends in `/`.
+pub(crate) struct Listing {
+    pub(crate) names: Vec<String>,
+    /// Whether the folder holds more than was read.
+    pub(crate) is_partial: bool,
+}
+
+impl Workspace {
+    /// Reads up to `limit` entries of a resolved folder.
+    pub(crate) fn list(&self, real: &Path, limit: usize) -> io::Result<Listing> {
+        let mut entries = real.read_dir()?.flatten().filter(|entry| entry.path() != *self.home);
+        let name = |entry: std::fs::DirEntry| {
+            let mark = if entry.file_type().is_ok_and(|kind| kind.is_dir()) { "/" } else { "" };
+            entry.file_name().to_string_lossy().into_owned() + mark
+        };
+        let mut names = Vec::from_iter(entries.by_ref().take(limit).map(name));
+        names.sort_unstable();
+        Ok(Listing { names, is_partial: entries.next().is_some() })
+    }
+
+    /// Adds the files of the same name to an error about `path`, if there is nothing at `path`.
+    pub(crate) fn with_likely_files(&self, path: &str, error: String) -> String {
+        if self.resolve(path).is_ok_and(|real| real.exists()) {
+            return error;
+        }
+        match self.files_named_like(Path::new(path)) {
+            found if found.is_empty() => error,
+            found => format!("{error}. Did you mean `{}`?", found.join("` or `")),
+        }
+    }
+
+    /// Searches the shallow folders first, follows no link and opens no file.
+    fn files_named_like(&self, wanted: &Path) -> Vec<String> {
+        let Some(name) = wanted.file_name() else { return Vec::new() };
+        let (mut folders, mut found, mut left) =
+            (VecDeque::from([self.root.to_path_buf()]), Vec::new(), MAX_SEARCHED);
+        while let Some(folder) = folders.pop_front().filter(|_| left > 0) {
+            for entry in folder.read_dir().into_iter().flatten().flatten().take(left) {
+                left -= 1;
+                let (Ok(kind), own) = (entry.file_type(), entry.file_name()) else { continue };
+                if kind.is_file() && own.eq_ignore_ascii_case(name) {
+                    found.push(entry.path());
+                } else if kind.is_dir()
+                    && entry.path() != *self.home
+                    && !UNSEARCHED.iter().any(|it| own == *it)
+                {
+                    folders.push_back(entry.path());
+                }
+            }
+        }
+        let shared_end =
+            |path: &Path| path.iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count();
+        found.sort_by_cached_key(|path| {
+            (std::cmp::Reverse(shared_end(path)), path.iter().count(), path.clone())
+        });
+        found
+            .iter()
+            .take(MAX_SUGGESTED)
+            .map(|path| self.relative(path).to_string_lossy().into_owned())
+            .collect()
+    }
+}

@@ -1,0 +1,85 @@
+//! The state of the git repository that holds a workspace, read from its files.
+//!
+//! Git is not run here, because a repository's settings can make it start any program.
+
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use super::{Listing, Workspace};
+
+const MAX_FILE_BYTES: u64 = 4096;
+const MAX_ENTRIES: usize = 500;
+/// The file that git keeps while an operation is unfinished, and the operation's name.
+const OPERATIONS: [(&str, &str); 7] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply/applying", "git am"),
+    ("rebase-apply", "rebase"),
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("BISECT_LOG", "bisect"),
+];
+
+pub(crate) struct Repository {
+    /// The top of the checkout, if the workspace is a folder within it.
+    pub(crate) root_above: Option<PathBuf>,
+    pub(crate) head: Head,
+    pub(crate) unfinished: Option<&'static str>,
+    /// What the workspace itself holds.
+    pub(crate) entries: Option<Listing>,
+}
+
+pub(crate) enum Head {
+    Branch(String),
+    /// The commit's hash.
+    Detached(String),
+    Unknown,
+}
+
+impl Workspace {
+    /// With `isolated`, nothing outside the workspace is read, since it may be another user's.
+    pub(crate) fn repository(&self, isolated: bool) -> Option<Repository> {
+        let mut tops = self.root.ancestors().take(if isolated { 1 } else { usize::MAX });
+        let (top, git) = tops.find_map(|top| Some((top, git_folder(top)?)))?;
+        let head = git.join("HEAD").canonicalize().ok();
+        let head =
+            head.filter(|head| !head.starts_with(&self.home) && (!isolated || head.starts_with(&self.root)));
+        let head = first_line(&head?)?;
+        let head = match head.strip_prefix("ref: refs/heads/") {
+            // A repository that keeps its references in a reftable has this placeholder.
+            Some(".invalid") => Head::Unknown,
+            Some(branch) => Head::Branch(branch.to_owned()),
+            None if matches!(head.len(), 40 | 64) && head.bytes().all(|it| it.is_ascii_hexdigit()) => {
+                Head::Detached(head)
+            }
+            None => Head::Unknown,
+        };
+        Some(Repository {
+            root_above: (top != self.root()).then(|| top.to_owned()),
+            head,
+            unfinished: OPERATIONS.iter().find(|(file, _)| git.join(file).exists()).map(|(_, name)| *name),
+            entries: self.list(&self.root, MAX_ENTRIES).ok(),
+        })
+    }
+}
+
+/// In a worktree or a submodule, `.git` is a file that names the folder.
+fn git_folder(top: &Path) -> Option<PathBuf> {
+    let git = top.join(".git");
+    let folder = match git.metadata().ok()?.is_dir() {
+        true => git,
+        false => top.join(first_line(&git)?.strip_prefix("gitdir: ")?),
+    };
+    folder.join("HEAD").is_file().then_some(folder)
+}
+
+fn first_line(path: &Path) -> Option<String> {
+    path.is_file().then_some(())?;
+    // A named pipe that is swapped in after that test must not make the open wait.
+    let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOCTTY;
+    let file = std::fs::File::options().read(true).custom_flags(flags.bits() as i32).open(path).ok()?;
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).lines().next()?.trim_end().to_owned())
+}

@@ -1,0 +1,100 @@
+//! A workspace's uncommitted changes, from a `git status` that runs like any command of the agent's.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::{Commands, Confinement, Shell};
+use crate::secrets::Secrets;
+
+/// A session opens without the changes rather than wait longer for git.
+const TIMEOUT: Duration = Duration::from_secs(2);
+/// Git runs at most `RUNS_PER_PERIOD` times in this time for one workspace. Later sessions get the last answer.
+const PERIOD: Duration = Duration::from_secs(10);
+const RUNS_PER_PERIOD: u32 = 4;
+const MAX_REMEMBERED_WORKSPACES: usize = 1024;
+const MAX_LINES: usize = 100;
+const OUTPUT_BYTES: usize = 64 << 10;
+const STATUS: &str = "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; git --no-optional-locks -c core.fsmonitor=false \
+    -c core.quotePath=false -c color.status=false -c status.relativePaths=true status --short --no-branch \
+    --no-renames --untracked-files=normal --ignore-submodules=dirty -- . 2>/dev/null";
+/// Printed after a `git status` that succeeded, since the pipe hides its exit code.
+const END: &str = "end";
+
+/// How many runs of git there may be at once, over all workspaces.
+static RUNNING: Semaphore = Semaphore::const_new(4);
+static RECENT: LazyLock<Mutex<HashMap<Key, SharedRuns>>> = LazyLock::new(Mutex::default);
+
+/// The workspace and the profile, whose sandbox decides what git can see.
+type Key = (PathBuf, Arc<str>);
+type SharedRuns = Arc<tokio::sync::Mutex<Runs>>;
+
+pub(crate) struct Uncommitted {
+    /// As `git status --short` prints them.
+    pub(crate) lines: Vec<String>,
+    /// Whether there are more than these.
+    pub(crate) is_partial: bool,
+}
+
+struct Runs {
+    period_began: Instant,
+    count: u32,
+    /// When the last run began, and its answer.
+    last: Option<(Instant, Option<Arc<Uncommitted>>)>,
+}
+
+impl Uncommitted {
+    /// `None` if git fails, is slow, or would need someone's consent to run.
+    pub(crate) async fn of(
+        folder: PathBuf,
+        profile: Arc<str>,
+        commands: &Commands,
+        secrets: &Secrets,
+    ) -> Option<Arc<Self>> {
+        if matches!(commands.confinement(), Confinement::Unavailable(_)) {
+            return None;
+        }
+        let (asked, runs) = (Instant::now(), runs_for((folder.clone(), profile)));
+        let mut runs = runs.lock().await;
+        if runs.period_began.elapsed() > PERIOD {
+            (runs.period_began, runs.count) = (Instant::now(), 0);
+        }
+        if let Some((began, answer)) = &runs.last
+            && (*began >= asked || runs.count >= RUNS_PER_PERIOD)
+        {
+            return answer.clone();
+        }
+        let began = Instant::now();
+        let shell = Shell { folder: &folder, timeout: TIMEOUT, room: OUTPUT_BYTES, secrets, commands };
+        let answer = tokio::time::timeout(TIMEOUT, status(&shell)).await.ok().flatten().map(Arc::new);
+        // A repository that is too slow once would hold up the next sessions too.
+        runs.count = if began.elapsed() >= TIMEOUT { RUNS_PER_PERIOD } else { runs.count + 1 };
+        runs.last = Some((began, answer.clone()));
+        answer
+    }
+}
+
+fn runs_for(key: Key) -> SharedRuns {
+    let mut recent = RECENT.lock();
+    if recent.len() >= MAX_REMEMBERED_WORKSPACES {
+        recent.retain(|_, runs| Arc::strong_count(runs) > 1);
+    }
+    let none_yet = || Arc::new(Runs { period_began: Instant::now(), count: 0, last: None }.into());
+    recent.entry(key).or_insert_with(none_yet).clone()
+}
+
+async fn status(shell: &Shell<'_>) -> Option<Uncommitted> {
+    let _permit = RUNNING.acquire().await.ok()?;
+    let finished = shell.run(&format!("{{ {STATUS} && echo {END}; }} | head -n {}", MAX_LINES + 1)).await;
+    let report = finished.succeeded.then(|| finished.report())?;
+    // Git's lines are two status letters, a space and a path. The report's first line is the exit code.
+    let lines = report.lines().skip(1).filter(|line| line.as_bytes().get(2) == Some(&b' '));
+    let mut lines = Vec::from_iter(lines.map(str::to_owned));
+    let is_partial = lines.len() > MAX_LINES;
+    lines.truncate(MAX_LINES);
+    (is_partial || report.lines().last() == Some(END)).then_some(Uncommitted { lines, is_partial })
+}
