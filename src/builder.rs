@@ -9,7 +9,7 @@ use crate::clock::{Clock, ManualClock};
 use crate::config::{self, Environment, Loaded};
 use crate::error::{Error, Result};
 use crate::learning::layout::TOP_FOLDERS;
-use crate::model::{Common, HostModels, Model, Models, Purpose, usual_key_variables};
+use crate::model::{Common, HostModels, Model, Models, Purpose, add_header_secrets, usual_key_variables};
 use crate::runtime::{Core, Runtime};
 use crate::secrets::Secrets;
 use crate::stats::Meter;
@@ -180,10 +180,12 @@ pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> R
 }
 
 fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
-    let every_profile = settings.profiles.values().chain([&settings.base]);
-    let named =
-        every_profile.flat_map(|settings| settings.models()).filter_map(|model| model.api_key_env.as_deref());
+    let models = || settings.profiles.values().chain([&settings.base]).flat_map(|settings| settings.models());
+    let named = models().filter_map(|model| model.api_key_env.as_deref());
     let mut secrets = Secrets::default();
+    for environment in environments {
+        models().for_each(|model| add_header_secrets(model, environment, &mut secrets));
+    }
     for variable in named.chain(usual_key_variables().map(|variable| -> &str { variable })) {
         for environment in environments {
             secrets.add(variable, environment.get(variable).map(String::as_str));

@@ -12,7 +12,7 @@ use crate::goal::{
 use crate::id::{Cursor, GoalId, SessionId};
 use crate::learning::Review;
 use crate::model::Progress;
-use crate::transcript::{Author, Message, ToolCall, ToolResult, Turn, Usage, seconds};
+use crate::transcript::{Author, Image, Message, Omission, ToolCall, ToolResult, Turn, Usage, seconds};
 
 /// Something that happened in a session.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -64,6 +64,9 @@ pub enum EventKind {
         text: String,
         /// Who wrote it.
         author: Author,
+        /// The pictures that came with it, without their bytes.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// A message is stored, and waits for its turn.
     #[non_exhaustive]
@@ -224,8 +227,17 @@ pub(crate) fn announce(
     let mut emit = |event| emit(Cursor { record: position, part: parts.next().unwrap_or_default() }, event);
     match record {
         Record::ReviewDue(_) | Record::Spent(_) => {}
-        Record::Queued { text } => emit(EventKind::MessageQueued { text }),
-        Record::Message(Message::User { text, author }) => emit(EventKind::UserMessage { text, author }),
+        Record::LeftOut(Omission::Reasoning) => {}
+        Record::LeftOut(Omission::Images) => emit(EventKind::Warning {
+            message:
+                "the model's server refused a picture, so the model now gets notes in place of those so far"
+                    .to_owned(),
+        }),
+        Record::Queued(message) => emit(EventKind::MessageQueued { text: message.text }),
+        Record::Message(Message::User { text, author, mut images }) => {
+            images.iter_mut().for_each(Image::unload);
+            emit(EventKind::UserMessage { text, author, images })
+        }
         Record::TurnStarted { author, .. } => {
             let goal = state.goal_at_work();
             let (goal_turn, max_turns) = (goal.map(|goal| goal.turns), goal.map(|goal| goal.limits.turns));
@@ -235,7 +247,10 @@ pub(crate) fn announce(
             let calls = reply.calls.into_iter().map(|call| ToolCall { extra: None, ..call }).collect();
             emit(EventKind::Replied { text: reply.text, calls, usage: reply.usage })
         }
-        Record::Message(Message::Tool(result)) => emit(EventKind::ToolFinished(result)),
+        Record::Message(Message::Tool(mut result)) => {
+            result.images.iter_mut().for_each(Image::unload);
+            emit(EventKind::ToolFinished(result))
+        }
         Record::TurnFinished { ending, error } => emit(EventKind::TurnFinished(state.turn_as(ending, error))),
         Record::Compacted(done) => emit(EventKind::Compacted {
             tokens_before: done.tokens_before,

@@ -105,8 +105,8 @@ pub use subscription::Events;
 pub use table::Table;
 pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
 pub use transcript::{
-    Author, Message, ModelError, ModelErrorKind, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn,
-    TurnEnding, Usage,
+    Author, Effort, Image, Message, ModelError, ModelErrorKind, Reply, SessionUsage, ToolCall, ToolResult,
+    ToolSpec, Turn, TurnEnding, Usage,
 };
 
 /// Stand-ins for the model and the clock, for a host's own tests.

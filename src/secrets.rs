@@ -20,6 +20,11 @@ impl Secrets {
         if !self.variables.iter().any(|known| known == variable) {
             self.variables.push(variable.to_owned());
         }
+        self.add_value(value);
+    }
+
+    /// Adds a key that comes from no variable.
+    pub(crate) fn add_value(&mut self, value: Option<&str>) {
         let key = value.map(str::trim).filter(|key| key.len() >= SHORTEST_KEY);
         let key = key.filter(|key| self.values.iter().all(|known| known.expose_secret() != *key));
         self.values.extend(key.map(SecretString::from));

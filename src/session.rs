@@ -12,14 +12,14 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use crate::actors::{self, Receipt, Request, Slot};
 use crate::error::{Error, Result};
 use crate::event::EventKind;
-use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Input, Limits};
+use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Input, Limits, UserMessage};
 use crate::id::{GoalId, SessionId};
 use crate::learning::case::Case;
 use crate::model::Purpose;
 use crate::runtime::Core;
 use crate::subscription::Events;
 use crate::tools::{Approvals, Desk};
-use crate::transcript::{Author, MAX_MESSAGE_BYTES, Message, Reply, SessionUsage, Turn};
+use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Reply, SessionUsage, Turn};
 use crate::workspace::{Confinement, Workspace};
 
 /// A conversation with the agent, and its goal if it has one. Clones share it.
@@ -89,7 +89,16 @@ impl Session {
 
     /// Sends a message. It runs after the present turn, ahead of any continue prompt.
     pub async fn send(&self, text: impl Into<String>) -> Result<Running<Turn>> {
-        let text = text.into();
+        self.send_with_images(text, []).await
+    }
+
+    /// Sends a message with pictures. A model that cannot see gets a note in place of each.
+    pub async fn send_with_images(
+        &self,
+        text: impl Into<String>,
+        images: impl IntoIterator<Item = Image>,
+    ) -> Result<Running<Turn>> {
+        let (text, images) = (text.into(), Vec::from_iter(images));
         if text.len() > MAX_MESSAGE_BYTES {
             let (size, limit) = (text.len(), MAX_MESSAGE_BYTES >> 20);
             let cause = format!(
@@ -99,7 +108,38 @@ impl Session {
         } else if text.trim().is_empty() {
             return Err(Error::InvalidInput("the message is empty; give it some text".to_owned()));
         }
-        self.run(|waiter| Request::Message(self.core.services.secrets.redact(text), waiter)).await
+        self.store_images(&images).await?;
+        let message = UserMessage { text: self.core.services.secrets.redact(text), images };
+        self.run(|waiter| Request::Message(message, waiter)).await
+    }
+
+    /// The journal holds only a picture's description, so its bytes are stored first.
+    async fn store_images(&self, images: &[Image]) -> Result<()> {
+        if images.len() > Image::MAX_PER_MESSAGE {
+            let (count, limit) = (images.len(), Image::MAX_PER_MESSAGE);
+            return Err(Error::InvalidInput(format!(
+                "there are {count} images and the limit is {limit}; send fewer"
+            )));
+        }
+        // A picture from a transcript has no bytes here, and can be used only where they are stored already.
+        for image in images.iter().filter(|image| !image.is_loaded()) {
+            if self
+                .core
+                .services
+                .storage
+                .image(&self.slot.learner.name, self.id(), image.sha256())
+                .await?
+                .is_none()
+            {
+                return Err(Error::InvalidInput(format!(
+                    "the image {image} has no bytes; make it with `Image::new`"
+                )));
+            }
+        }
+        match images {
+            [] => Ok(()),
+            _ => self.core.services.storage.add_images(&self.slot.learner.name, self.id(), images).await,
+        }
     }
 
     /// Gives a new session a conversation that took place elsewhere, as pairs of a message and its answer. The model
@@ -115,7 +155,7 @@ impl Session {
         };
         let messages = exchanges.into_iter().flat_map(|(asked, answer)| {
             [
-                Message::User { text: fit(asked), author: Author::User },
+                Message::User { text: fit(asked), author: Author::User, images: Vec::new() },
                 Message::Assistant(Reply::text(fit(answer))),
             ]
         });
@@ -230,8 +270,10 @@ impl Session {
         let protected = self.protect(goal.protect.clone()).await?;
         let limits =
             goal.budget.or(Limits { turns: settings.goals.max_turns.get(), tokens: None, time: None });
-        let case =
-            if settings.trials.record && !goal.checks.is_empty() { self.capture(&goal).await? } else { None };
+        self.store_images(&goal.images).await?;
+        // A trial's session could not be shown the pictures, which belong to this one.
+        let is_case = settings.trials.record && !goal.checks.is_empty() && goal.images.is_empty();
+        let case = if is_case { self.capture(&goal).await? } else { None };
         let (waiter, outcome) = oneshot::channel();
         let receipt = self
             .submit(Request::Run(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))

@@ -103,6 +103,10 @@ impl Thread for Aside<'_> {
         }
     }
 
+    fn spend(&self, usage: Usage) {
+        self.notes.lock().usage += usage;
+    }
+
     async fn commit(&self) -> Result<()> {
         Ok(())
     }

@@ -3,14 +3,15 @@
 
 use std::rc::Rc;
 
+use super::history;
 use super::live_session::LiveSession;
 use super::tool_loop::Thread;
 use crate::error::{Error, Result};
 use crate::goal::{Compaction, Record};
-use crate::model::{BYTES_PER_TOKEN, Call, Conversation, Purpose};
+use crate::model::{Call, Conversation, Purpose};
 use crate::prompts::compaction as prompts;
 use crate::text::clip;
-use crate::transcript::{Message, Prefix};
+use crate::transcript::{BYTES_PER_TOKEN, Message, Prefix};
 
 const MAX_SUMMARY_BYTES: usize = 16 << 10;
 const MAX_SUMMARY_CALLS: usize = 8;
@@ -28,6 +29,7 @@ pub(super) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
     let (services, slot) = (&session.services, &session.slot);
     let (turn, endpoint) =
         (session.machine().state().turns, session.conversation(|it| it.endpoint().clone()));
+    endpoint.learn_window().await;
     let (before, bytes) = session.conversation(|conversation| (conversation.tokens(), conversation.bytes()));
     let threshold = slot.learner.settings.compression.limit(endpoint.window());
     let limit = if cause == Cause::Threshold { threshold } else { threshold.min(before) };
@@ -52,11 +54,13 @@ pub(super) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
         return Err(Error::InvalidInput(
             "nothing more can be left out; use a model with a larger window".to_owned(),
         ));
-    } else if session.machine().state().turns != turn {
+    }
+    let mut conversation =
+        history::conversation(services, endpoint, &stored.header, &messages, &view).await?;
+    if session.machine().state().turns != turn {
         return Err(Error::Busy("a turn began meanwhile; try again when it has ended".to_owned()));
     }
-    let mut conversation = Conversation::of(endpoint, &stored.header.prefix, view.apply(&messages));
-    conversation.calibrate((before as f64 * conversation.bytes() as f64 / bytes as f64) as u64);
+    session.conversation(|old| conversation.calibrate_like(old));
     let compaction =
         Compaction { view, turn, summarised, tokens_before: before, tokens_after: conversation.tokens() };
     session.conversation(|current| *current = conversation);
@@ -73,6 +77,7 @@ async fn summarise(
 ) -> Result<String> {
     let endpoint =
         session.services.models.endpoint(&session.slot.learner.settings, Purpose::Compression, None)?;
+    endpoint.learn_window().await;
     let window = endpoint.window() as usize * BYTES_PER_TOKEN;
     let (size, prefix) =
         (size.min(window / 8), Prefix { system: prompts::SYSTEM.to_owned(), ..Prefix::default() });

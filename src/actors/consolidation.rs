@@ -53,6 +53,7 @@ pub(super) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> 
         tools: &tools,
         context: &context,
         purpose: Purpose::Curator,
+        effort: None,
         max_iterations: settings.curator.max_iterations.get(),
         observer: &|progress| leash.deadline.observe(&progress),
         on_call: &|_| {},

@@ -86,7 +86,7 @@ impl Delegate for Parent {
             let _ends_with_this = Child { services: services.clone(), slot: slot.clone() };
             open(&services, &slot, header).await?;
             let (waiter, turn) = oneshot::channel();
-            submit(&services, &slot, Request::Message(task, waiter)).await?;
+            submit(&services, &slot, Request::Message(task.into(), waiter)).await?;
             Ok((slot.id.clone(), turn.await.unwrap_or(Err(Error::ShutDown))?))
         })
     }

@@ -152,6 +152,7 @@ impl Case {
                 Ok(endpoint) => endpoint,
                 Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
             };
+        endpoint.learn_window().await;
         let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(std::num::NonZeroU32::get);
         let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
         let limit = (endpoint.room_for_output() * 2).min(32 << 10);

@@ -7,14 +7,14 @@ use tokio::sync::oneshot;
 
 use super::main_agent::{Receipt, Request};
 use crate::error::{Error, Result};
-use crate::goal::{Allowance, Goal, GoalState, Input, Limits, ProtectedFiles};
+use crate::goal::{Allowance, Goal, GoalState, Input, Limits, ProtectedFiles, UserMessage};
 use crate::id::GoalId;
 use crate::transcript::SessionUsage;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Errand {
-    Message(String),
+    Message(UserMessage),
     Start { goal: Box<Goal>, limits: Limits, protected: ProtectedFiles, replaces: Option<GoalId> },
     Resume(Allowance),
     AddCriterion(String),
@@ -29,7 +29,7 @@ impl Errand {
     /// `None` for what only the node that has the session can be asked.
     pub(super) fn of(request: &Request) -> Option<Self> {
         Some(match request {
-            Request::Message(text, _) => Self::Message(text.clone()),
+            Request::Message(message, _) => Self::Message(message.clone()),
             Request::Close => Self::Close,
             Request::Run(input, _) | Request::Steer(input) => match &**input {
                 Input::Start { goal, limits, protected, replaces } => Self::Start {
@@ -57,7 +57,7 @@ impl Errand {
             |input| Request::Steer(Box::new(input)),
         );
         let request = match self {
-            Self::Message(text) => Request::Message(text, oneshot::channel().0),
+            Self::Message(message) => Request::Message(message, oneshot::channel().0),
             Self::Start { goal, limits, protected, replaces } => {
                 run(Input::Start { goal: *goal, limits, protected, replaces })
             }

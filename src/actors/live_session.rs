@@ -11,7 +11,6 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
-use super::Services;
 use super::compaction::{self, Cause};
 use super::letter::Reply;
 use super::main_agent::Receipt;
@@ -19,17 +18,16 @@ use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
 use super::slot::{Slot, Waiter};
 use super::tool_loop::Thread;
+use super::{Services, history};
 use crate::error::{Error, Result};
 use crate::event::{EventKind, announce};
-use crate::goal::{
-    Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, Rules, SessionState, WITHDRAWN,
-};
+use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, Rules, SessionState};
 use crate::id::Cursor;
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary};
 use crate::text::one_line;
-use crate::transcript::{Author, Message, TurnEnding, Usage};
+use crate::transcript::{Author, Image, Message, Repair, TurnEnding, Usage};
 
 const TITLE_CHARACTERS: usize = 80;
 
@@ -45,8 +43,6 @@ pub(super) struct LiveSession {
 
 struct Log {
     conversation: Conversation,
-    /// As it was before the latest record, while that is a user's message.
-    before_message: Option<Box<Conversation>>,
     trigger: ReviewTrigger,
     skills: SkillWatch,
     title: String,
@@ -95,7 +91,6 @@ impl LiveSession {
             conversation,
             trigger,
             skills: SkillWatch::default(),
-            before_message: None,
             title: first_words.unwrap_or_default(),
             staged: Vec::new(),
             replies: Vec::new(),
@@ -137,8 +132,8 @@ impl LiveSession {
     pub(super) fn step(&self, input: Input) -> Result<Vec<Effect>, Refusal> {
         let (mut log, mut work) = (self.log.borrow_mut(), Vec::new());
         // The title is set here because the runtime's note of the date may be staged before the message.
-        if let (Input::Message(text), true) = (&input, log.title.is_empty()) {
-            log.title = one_line(text, TITLE_CHARACTERS);
+        if let (Input::Message(message), true) = (&input, log.title.is_empty()) {
+            log.title = one_line(&message.text, TITLE_CHARACTERS);
         }
         self.machine.borrow_mut().step(
             input,
@@ -163,14 +158,6 @@ impl LiveSession {
                 log.stage(record, state);
             }
         });
-    }
-
-    /// Counts tokens that no reply stands for.
-    pub(super) fn spend(&self, usage: Usage) {
-        self.note(Record::Spent(usage));
-        if self.slot.family.depth > 0 {
-            self.slot.family.purse.lock().spent += usage;
-        }
     }
 
     /// Answers a command once everything before it is stored.
@@ -273,14 +260,11 @@ impl Log {
             || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
         self.has_finished_a_turn |=
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
-        if let Some(before) = self.before_message.take().filter(|_| record.is_refusal()) {
-            self.conversation = *before;
-            self.conversation.push(&WITHDRAWN);
-        }
-        if let Record::Message(message) = &record {
-            self.before_message = matches!(message, Message::User { author: Author::User, .. })
-                .then(|| self.conversation.clone().into());
-            self.conversation.push(message);
+        match &record {
+            Record::Message(message) => self.conversation.push(message),
+            // The refused message may have to be withdrawn, which the journal decides.
+            _ if record.is_refusal() => self.conversation.mark_outdated(),
+            _ => {}
         }
         self.absorb(record, state);
     }
@@ -335,6 +319,42 @@ impl Thread for Rc<LiveSession> {
         purse.tokens_left = self.machine().state().tokens_left();
     }
 
+    fn spend(&self, usage: Usage) {
+        self.note(Record::Spent(usage));
+        if self.slot.family.depth > 0 {
+            self.slot.family.purse.lock().spent += usage;
+        }
+    }
+
+    async fn keep_images(&self, images: &[Image]) -> Result<()> {
+        self.services.storage.add_images(&self.slot.learner.name, &self.slot.id, images).await
+    }
+
+    /// Builds the conversation again from the journal, which also records what is left out from now on.
+    async fn repair(&self, repair: Repair) -> Result<bool> {
+        self.commit().await?;
+        let stored = self.services.reread(&self.slot.learner.name, &self.slot.id).await?;
+        let (messages, mut view) = Record::history(&stored.records);
+        let omission = if let Repair::LeaveOut(omission) = repair { Some(omission) } else { None };
+        if let Some(omission) = omission {
+            if !view.apply(&messages).any(|message| omission.affects(&message)) {
+                return Ok(false);
+            }
+            view.leave_out(omission, messages.len());
+        }
+        let endpoint = self.conversation(|old| old.endpoint().clone());
+        let mut mended =
+            history::conversation(&self.services, endpoint, &stored.header, &messages, &view).await?;
+        self.conversation(|old| {
+            mended.calibrate_like(old);
+            *old = mended;
+        });
+        if let Some(omission) = omission {
+            self.note(Record::LeftOut(omission));
+        }
+        Ok(true)
+    }
+
     async fn make_room(&self, overflowed: bool) -> Result<bool> {
         let settings = &self.slot.learner.settings.compression;
         let (tokens, window) = self.conversation(|it| (it.tokens(), it.endpoint().window()));
@@ -362,6 +382,10 @@ impl Thread for Rc<LiveSession> {
 
     async fn commit(&self) -> Result<()> {
         self.flush().await
+    }
+
+    fn owes_a_tool_call(&self) -> bool {
+        self.machine().state().owes_a_tool_call()
     }
 
     fn is_called_off(&self) -> bool {

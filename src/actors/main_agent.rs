@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{
     Assessment, Effect, Generation, GoalOutcome, GoalProgress, GoalState, Input, JudgeFailure,
-    MAX_QUEUED_MESSAGES, Record, Recovery, Refusal,
+    MAX_QUEUED_MESSAGES, Record, Recovery, Refusal, UserMessage,
 };
 use crate::library::Writer;
 use crate::storage::cluster::under;
@@ -41,7 +41,7 @@ impl actix::Message for Command {
 
 pub(crate) enum Request {
     /// A user's message, and who waits for its turn.
-    Message(String, Waiter<Turn>),
+    Message(UserMessage, Waiter<Turn>),
     /// Starts or resumes a goal, and who waits for its end.
     Run(Box<Input>, Waiter<GoalOutcome>),
     Steer(Box<Input>),
@@ -133,7 +133,7 @@ impl Handler<Command> for MainAgent {
         let accepted = match (request, &self.failure) {
             (Request::Close, _) => return self.close(permit, done, ctx),
             (_, Some(error)) => Err(error.clone()),
-            (Request::Message(text, waiter), None) => self.step(Input::Message(text), ctx).map(|()| {
+            (Request::Message(message, waiter), None) => self.step(Input::Message(message), ctx).map(|()| {
                 self.session.slot.await_turn(self.session.machine().state().last_promised_turn(), waiter);
             }),
             (Request::Run(input, waiter), None) => self.run_goal(*input, waiter, ctx),
@@ -356,6 +356,7 @@ impl MainAgent {
         // A turn that goes on after an outage keeps its count, or a server that fails after each reply would make
         // it endless.
         let replies = session.machine().state().goal_turn_replies();
+        let effort = session.machine().state().goal_at_work().and_then(|progress| progress.goal.effort);
         let max_iterations = context.settings.agent.max_iterations.get().saturating_sub(replies);
         let turn = async move {
             let slot = &session.slot;
@@ -363,6 +364,7 @@ impl MainAgent {
                 tools: &tools,
                 context: &context,
                 purpose: session.services.purpose,
+                effort,
                 max_iterations,
                 observer: &|progress| slot.publish_some(|| EventKind::of_progress(&progress)),
                 on_call: &|call| {

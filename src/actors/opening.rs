@@ -1,7 +1,7 @@
 //! What a new session is told about its profile and its workspace.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::{Learner, Services, Slot};
 use crate::error::{Error, Result};
@@ -10,15 +10,10 @@ use crate::library::read_instructions;
 use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};
 use crate::transcript::Prefix;
-use crate::workspace::{Commands, Confinement, Head, Repository, Uncommitted, Workspace};
+use crate::workspace::{Commands, Confinement, Head, Repository, SHELL, Uncommitted, Workspace};
 
 const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
 const MAX_SKILL_WARNINGS: usize = 5;
-
-/// The shell that the terminal tool finds on this machine.
-static SHELL: LazyLock<&str> = LazyLock::new(|| {
-    if ["/bin/bash", "/usr/bin/bash"].iter().any(|path| Path::new(path).exists()) { "bash" } else { "sh" }
-});
 
 /// A new session's header, and what the user should know was left out of it. `instructions` are the host's own.
 pub(crate) async fn header(
@@ -76,7 +71,7 @@ pub(crate) async fn header(
     let system = prompts::system(&Briefing {
         workspace: workspace.root(),
         now: created,
-        shell: &SHELL,
+        shell: SHELL.rsplit('/').next().unwrap_or_default(),
         sandbox: matches!(confinement, Confinement::Sandbox(_)).then_some(&settings.sandbox),
         checkout: repository.as_ref().map(|repository| checkout(repository, uncommitted.as_deref())),
         instructions: memory.instructions.as_deref(),

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::Services;
 use super::background::{Aside, Leash, Notes};
 use super::learner::Learner;
 use super::tool_loop::ToolLoop;
+use super::{Services, history};
 use crate::error::{Error, Result};
 use crate::goal::{Record, TurnEnd};
 use crate::id::SessionId;
@@ -100,6 +100,7 @@ impl Assignment {
         }
         let (services, settings) = (&self.services, &self.learner.settings);
         let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
+        endpoint.learn_window().await;
         let Snapshot { mut conversation, setting, .. } = self.recollect(&endpoint).await?;
         conversation.push(&Message::from_runtime(self.opening(&setting.scope).await?));
 
@@ -124,6 +125,7 @@ impl Assignment {
             tools: &self.guarded(&setting.tools),
             context: &context,
             purpose: Purpose::Review,
+            effort: None,
             max_iterations: settings.review.max_iterations.get(),
             observer: &|progress| deadline.observe(&progress),
             on_call: &|_| {},
@@ -183,7 +185,8 @@ impl Assignment {
         let mut conversation;
         if whole && compacted < turns.0 && !records.first().is_some_and(Record::is_message) {
             let (messages, view) = Record::history(records);
-            conversation = Conversation::of(endpoint.clone(), &header.prefix, view.apply(&messages));
+            conversation =
+                history::conversation(services, endpoint.clone(), &header, &messages, &view).await?;
         } else {
             let tools = self.guarded(&tools).allowed().specs().clone();
             conversation =

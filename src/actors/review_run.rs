@@ -105,19 +105,20 @@ async fn persist(assignment: &mut Assignment) -> Result<(), Mishap> {
     for _ in 1..MAX_ATTEMPTS {
         match attempt(assignment).await {
             Err(Mishap::Failed(Error::Model(error)))
-                if error.kind == ModelErrorKind::ContextOverflow && !assignment.in_brief =>
+                if (error.kind == ModelErrorKind::ContextOverflow || error.repair.is_some())
+                    && !assignment.in_brief =>
             {
                 assignment.in_brief = true;
                 continue;
             }
             Err(Mishap::Failed(Error::Model(error)))
-                if error.kind.is_transient() && error.retry_after.is_none() => {}
+                if error.kind.is_transient() && error.retry_after.is_none_or(|wait| wait <= FIRST_REST) => {}
             Err(
                 Mishap::Panicked(_) | Mishap::TimedOut | Mishap::Failed(Error::Storage(_) | Error::Busy(_)),
             ) => {}
             ending => return ending,
         }
-        let rest = services.clock.sleep_until(later(services.clock.now(), delay));
+        let rest = services.clock.sleep_until_elapsed(services.clock.elapsed().plus(delay));
         services.closing.run_until_cancelled(rest).await.ok_or(Mishap::Cancelled)?;
         delay *= 2;
     }

@@ -15,7 +15,6 @@ use jiff::tz::TimeZone;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::Services;
 use super::delegation::Parent;
 use super::forwarding::is_elsewhere;
 use super::live_session::LiveSession;
@@ -24,12 +23,12 @@ use super::review_agent::Setting;
 use super::review_trigger::ReviewTrigger;
 use super::slot::{Permit, Slot};
 use super::stranded::strand;
+use super::{Services, history};
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::goal::{Input, Record, Recovery, Rules};
 use crate::learning::{ChangeActor, Source};
 use crate::library::Writer;
-use crate::model::Conversation;
 use crate::prompts;
 use crate::storage::{Batch, Header, Journal, StoredSession};
 use crate::text;
@@ -211,7 +210,7 @@ impl Supervisor {
                 None => services.storage.read(&learner.name, &slot.id).await?,
             };
             slot.empty_reviews.store(empty_reviews, Relaxed);
-            let (folder, home) = (header.workspace, services.home.clone());
+            let (folder, home) = (header.workspace.clone(), services.home.clone());
             let workspace = match blocking(move || Workspace::open(Path::new(&folder), home)).await {
                 Ok(workspace) => workspace,
                 Err(cause) => {
@@ -230,6 +229,8 @@ impl Supervisor {
                 delegate: Some(Arc::new(Parent { services: services.clone(), slot: slot.clone() })),
                 ..services.context(learner, slot.id.clone(), workspace, writer, endpoint.room_for_output())
             };
+            let (messages, view) = Record::history(&records);
+            let conversation = history::conversation(services, endpoint, &header, &messages, &view).await?;
             let tools = learner.tools_for(&header.prefix.tools)?;
             let setting = Setting {
                 tools: tools.clone(),
@@ -237,8 +238,6 @@ impl Supervisor {
                 scope: header.scope,
             };
             let trigger = ReviewTrigger::new(services.clone(), Arc::new(setting));
-            let (messages, view) = Record::history(&records);
-            let conversation = Conversation::of(endpoint, &header.prefix, view.apply(&messages));
             let zone = TimeZone::system();
             let rules = Rules {
                 stall_turns: settings.goals.stall_turns,

@@ -1,14 +1,19 @@
 //! One turn: ask the model, run its calls, and ask again until it answers or a limit is reached.
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 
+use super::repeats::Repeats;
+use super::written_calls::{self, CallRequests};
 use crate::error::Result;
 use crate::goal::TurnEnd;
-use crate::model::{Call, Conversation, Progress, Purpose};
+use crate::model::{Call, Conversation, MAX_REPAIRS, Progress, Purpose};
 use crate::tools::{Outcome, ToolContext, Toolbox};
-use crate::transcript::{Message, ModelError, ModelErrorKind, Reply, ToolCall, TurnEnding};
+use crate::transcript::{
+    Effort, Image, Message, ModelError, ModelErrorKind, Repair, Reply, ToolCall, TurnEnding, Usage,
+};
 
 /// A model that cannot form a call seldom learns to by trying again.
 const MAX_INVALID_REPLIES: u32 = 3;
@@ -22,6 +27,16 @@ const CUT_OFF: &str =
 pub(super) trait Thread {
     fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
     fn add(&self, message: Message);
+    /// Counts tokens that no message stands for.
+    fn spend(&self, usage: Usage);
+    /// Stores the bytes of pictures, before the message that holds them is added.
+    async fn keep_images(&self, _images: &[Image]) -> Result<()> {
+        Ok(())
+    }
+    /// Mends the conversation after a server has refused it. Returns whether there was anything to mend.
+    async fn repair(&self, repair: Repair) -> Result<bool> {
+        Ok(self.conversation(|conversation| conversation.repair(repair)))
+    }
     /// Compacts the conversation if it is near its limit, or has `overflowed`. Returns whether it did.
     async fn make_room(&self, _overflowed: bool) -> Result<bool> {
         Ok(false)
@@ -29,6 +44,10 @@ pub(super) trait Thread {
     fn waited(&self, _for_model: Duration) {}
     /// Waits until all that was added is stored.
     async fn commit(&self) -> Result<()>;
+    /// Whether words alone cannot help now, so that a small model should be made to call a tool.
+    fn owes_a_tool_call(&self) -> bool {
+        false
+    }
     /// Whether the turn must stop before its next request.
     fn is_called_off(&self) -> bool {
         false
@@ -41,6 +60,7 @@ pub(super) struct ToolLoop<'a> {
     pub(super) tools: &'a Toolbox,
     pub(super) context: &'a ToolContext,
     pub(super) purpose: Purpose,
+    pub(super) effort: Option<Effort>,
     pub(super) max_iterations: u32,
     pub(super) observer: &'a (dyn Fn(Progress<'_>) + Sync),
     /// Told of each call just before it runs.
@@ -52,41 +72,76 @@ impl ToolLoop<'_> {
     pub(super) async fn run(&self, thread: &impl Thread) -> Result<TurnEnd> {
         let call = Call {
             observer: self.observer,
+            effort: self.effort,
             ..Call::quiet(self.purpose, &self.context.profile, &self.context.session)
         };
-        let mut invalid_replies = 0;
+        let (endpoint, tools) = (thread.conversation(|it| it.endpoint().clone()), self.tools.specs());
+        endpoint.learn_window().await;
+        let (mut context, mut invalid_replies) = (Cow::Borrowed(self.context), 0);
+        let (mut repeats, mut requests) = (Repeats::default(), CallRequests::default());
         for _ in 0..self.max_iterations {
             if thread.tokens_spent() {
                 return Ok(TurnEnd::Ended(TurnEnding::TokenBudget));
             } else if thread.is_called_off() {
                 return Ok(TurnEnd::Ended(TurnEnding::Interrupted));
             }
-            let mut reply = match ask(thread, call).await? {
+            let must_call_tool = endpoint.may_pass_calls_as_text() && thread.owes_a_tool_call();
+            let mut reply = match ask(thread, Call { must_call_tool, ..call }).await? {
                 Ok(reply) => reply,
                 Err(error) => return Ok(TurnEnd::Failed(error)),
             };
-            reply.calls.iter_mut().for_each(|call| self.tools.normalise(call));
+            if written_calls::adopt(&mut reply, tools, &endpoint) {
+                let ending = ending_of(&reply);
+                thread.add(Message::Assistant(reply));
+                thread.commit().await?;
+                let asked = Instant::now();
+                let outcome = Box::pin(requests.ask_for_a_real_call(thread, call, tools)).await;
+                thread.waited(asked.elapsed());
+                reply = match outcome {
+                    Ok(Some(reply)) => reply,
+                    Ok(None) => return Ok(TurnEnd::Ended(ending)),
+                    Err(error) if error.kind.is_transient() && error.repair.is_none() => {
+                        return Ok(TurnEnd::Failed(error));
+                    }
+                    // An ordinary request makes room and repairs, and fails the turn if that does not help.
+                    Err(_) => continue,
+                };
+            }
             thread.conversation(|conversation| conversation.make_call_ids_unique(&mut reply));
-            let (calls, cut_off) = (reply.calls.clone(), reply.cut_off);
+            reply.calls.iter_mut().for_each(|call| self.tools.normalise(call));
+            let (calls, cut_off, ending) = (reply.calls.clone(), reply.cut_off, ending_of(&reply));
             thread.add(Message::Assistant(reply));
             if calls.is_empty() {
-                return Ok(TurnEnd::Ended(if cut_off { TurnEnding::CutOff } else { TurnEnding::Answered }));
+                return Ok(TurnEnd::Ended(ending));
+            }
+            // The window may have been learned from this very call.
+            if context.room != endpoint.room_for_output() {
+                context.to_mut().room = endpoint.room_for_output();
             }
             let (whole, cut) = calls.split_at(calls.len() - usize::from(cut_off));
-            invalid_replies = if self.run_calls(whole, thread).await? { 0 } else { invalid_replies + 1 };
+            let any_ran = self.run_calls(whole, &context, &mut repeats, thread).await?;
+            invalid_replies = if any_ran { 0 } else { invalid_replies + 1 };
             for call in cut {
-                thread.add(Message::Tool(Outcome::not_run(call, self.context, CUT_OFF.to_owned()).result));
+                thread.add(Message::Tool(Outcome::not_run(call, &context, CUT_OFF.to_owned()).result));
             }
             if invalid_replies == MAX_INVALID_REPLIES {
                 return Ok(TurnEnd::Ended(TurnEnding::InvalidCalls));
+            } else if repeats.must_end_turn() {
+                return Ok(TurnEnd::Ended(TurnEnding::RepeatedCalls));
             }
         }
         Ok(TurnEnd::Ended(TurnEnding::IterationLimit))
     }
 
     /// Neighbouring read-only calls run together; any other runs alone. Returns whether any tool ran.
-    async fn run_calls(&self, calls: &[ToolCall], thread: &impl Thread) -> Result<bool> {
-        let mut any_ran = false;
+    async fn run_calls(
+        &self,
+        calls: &[ToolCall],
+        context: &ToolContext,
+        repeats: &mut Repeats,
+        thread: &impl Thread,
+    ) -> Result<bool> {
+        let (mut any_ran, mut calls_left) = (false, calls.len());
         for group in calls.chunk_by(|one, next| self.tools.is_read_only(one) && self.tools.is_read_only(next))
         {
             // A call is on record before it runs, so that a crash can never lead to it being run twice unseen.
@@ -95,36 +150,50 @@ impl ToolLoop<'_> {
             }
             let running = group.iter().map(|call| {
                 (self.on_call)(call);
-                self.tools.run(call, self.context)
+                self.tools.run(call, context)
             });
-            let mut outcomes = stream::iter(running).buffered(MAX_CONCURRENT_CALLS);
-            while let Some(outcome) = outcomes.next().await {
-                any_ran |= outcome.ran;
-                thread.add(Message::Tool(outcome.result));
+            let mut outcomes = stream::iter(running).buffered(MAX_CONCURRENT_CALLS).zip(stream::iter(group));
+            while let Some((Outcome { mut result, ran }, call)) = outcomes.next().await {
+                (any_ran, calls_left) = (any_ran || ran, calls_left - 1);
+                repeats.observe(call, &mut result, calls_left == 0);
+                if !result.images.is_empty() {
+                    thread.keep_images(&result.images).await?;
+                }
+                thread.add(Message::Tool(result));
             }
         }
         Ok(any_ran)
     }
 }
 
+/// How a turn ends if this reply is its last.
+fn ending_of(reply: &Reply) -> TurnEnding {
+    if reply.cut_off { TurnEnding::CutOff } else { TurnEnding::Answered }
+}
+
 async fn ask(thread: &impl Thread, call: Call<'_>) -> Result<Result<Reply, ModelError>> {
     thread.make_room(false).await?;
-    let mut overflows = 0;
+    let (mut overflows, mut repairs) = (0..MAX_OVERFLOWS, 0..MAX_REPAIRS);
     loop {
         thread.commit().await?;
         let asked = Instant::now();
-        let reply = thread.conversation(|conversation| conversation.ask(call)).await;
+        let reply = thread.conversation(|conversation| conversation.request(call)).await;
         thread.waited(asked.elapsed());
-        match &reply {
-            Ok(reply) => thread.conversation(|conversation| conversation.calibrate(reply.usage.input_tokens)),
-            Err(error) if error.kind == ModelErrorKind::ContextOverflow && overflows < MAX_OVERFLOWS => {
-                overflows += 1;
-                if thread.make_room(true).await? {
-                    continue;
-                }
+        let is_mended = match &reply {
+            Ok(reply) => {
+                thread.conversation(|conversation| conversation.calibrate(reply.usage.input_tokens));
+                false
             }
-            Err(_) => {}
+            Err(ModelError { repair: Some(repair), .. }) => {
+                repairs.next().is_some() && Box::pin(thread.repair(*repair)).await?
+            }
+            Err(error) if error.kind == ModelErrorKind::ContextOverflow => {
+                overflows.next().is_some() && thread.make_room(true).await?
+            }
+            Err(_) => false,
+        };
+        if !is_mended {
+            return Ok(reply);
         }
-        return Ok(reply);
     }
 }

@@ -43,7 +43,7 @@ pub struct Global {
     /// Print JSON: an event a line, or one array for a list
     #[arg(long, global = true)]
     pub json: bool,
-    /// openai, anthropic, openrouter, ollama or custom
+    /// openai, anthropic, azure, openrouter, ollama or custom
     #[arg(long, global = true, value_name = "NAME")]
     pub provider: Option<String>,
     /// The model's name
@@ -52,6 +52,9 @@ pub struct Global {
     /// The model server's address; alone, it means an OpenAI-compatible server
     #[arg(long, global = true, value_name = "URL")]
     pub base_url: Option<String>,
+    /// How hard the model reasons: none, low, medium, high or max [default: the server's choice]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    pub effort: Option<sedulo::Effort>,
 }
 
 #[derive(Subcommand)]
@@ -131,7 +134,7 @@ pub struct GoalArgs {
     pub text: Option<String>,
     /// Go on with this session's goal, with a fresh budget
     #[arg(long, value_name = "SESSION", conflicts_with_all = [
-        "text", "workspace", "session", "check", "protect", "constraint", "stop_when", "judge_model", "no_judge"
+        "text", "workspace", "session", "check", "protect", "constraint", "stop_when", "judge_model", "no_judge", "image"
     ])]
     pub resume: Option<String>,
     #[command(flatten)]
@@ -157,6 +160,9 @@ pub struct Contract {
     /// A condition under which to stop as blocked
     #[arg(long, value_name = "TEXT", value_parser = words)]
     pub stop_when: Vec<String>,
+    /// A PNG, JPEG, GIF or WebP picture to show the agent
+    #[arg(long, value_name = "FILE")]
+    pub image: Vec<PathBuf>,
     /// The most turns [default: 20]
     #[arg(long, value_name = "N")]
     pub max_turns: Option<NonZeroU32>,
@@ -179,6 +185,9 @@ pub struct AskArgs {
     /// The message; `-` reads it from standard input
     #[arg(value_parser = words)]
     pub text: String,
+    /// A PNG, JPEG, GIF or WebP picture to send with the message
+    #[arg(long, value_name = "FILE")]
+    pub image: Vec<PathBuf>,
     #[command(flatten)]
     pub place: Place,
 }

@@ -130,12 +130,17 @@ impl Global {
             ("model.provider", &self.provider),
             ("model.name", &self.model),
             ("model.base_url", &self.base_url),
+            ("model.effort", &self.effort_word()),
         ] {
             if let Some(value) = value {
                 builder = builder.set(key, value);
             }
         }
         if self.no_sandbox { builder.set("sandbox.enabled", false) } else { builder }
+    }
+
+    fn effort_word(&self) -> Option<String> {
+        self.effort.map(|effort| effort.as_str().to_owned())
     }
 
     /// A command line that reaches the same home, profile and model as this one.
@@ -152,6 +157,7 @@ impl Global {
             ("--provider", &self.provider),
             ("--model", &self.model),
             ("--base-url", &self.base_url),
+            ("--effort", &self.effort_word()),
         ];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?])).flatten();
         let flags = flags.chain(self.no_sandbox.then_some("--no-sandbox"));

@@ -144,6 +144,9 @@ impl Screen {
             TurnEnding::InvalidCalls => {
                 "the model kept making calls that cannot be run; it may be too weak for tools"
             }
+            TurnEnding::RepeatedCalls => {
+                "the model kept making the same calls with the same results, so the turn was ended"
+            }
             TurnEnding::Cancelled if !self.in_goal => "the turn was cancelled",
             _ => "",
         };
@@ -221,7 +224,20 @@ pub fn tokens(usage: &Usage) -> String {
     let about = if usage.estimated { "about " } else { "" };
     let cached =
         if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
-    format!("{about}{} tokens in{cached}, {} out", usage.input_tokens, usage.output_tokens)
+    let cost = usage.cost_usd().map(|cost| format!(" · {about}{}", dollars(cost))).unwrap_or_default();
+    format!("{about}{} tokens in{cached}, {} out{cost}", usage.input_tokens, usage.output_tokens)
+}
+
+/// With enough digits that a small cost does not read as zero.
+fn dollars(cost: f64) -> String {
+    let digits = if cost >= 1.0 || cost == 0.0 {
+        2
+    } else if cost >= 0.001 {
+        4
+    } else {
+        6
+    };
+    format!("${cost:.digits$}")
 }
 
 /// The tool, and the argument that says most about the call.

@@ -77,6 +77,7 @@ fn show(Shown { info, messages }: &Shown) {
         if !message.text().is_empty() {
             Stream::Out.line(PLAIN, message.text().trim_end());
         }
+        message.images().iter().for_each(|image| Stream::Out.line(DIM, &format!("image: {image}")));
         if let Message::Assistant(reply) = message {
             reply
                 .calls
@@ -122,6 +123,7 @@ fn markdown(info: &SessionInfo, messages: &[Message]) -> String {
             _ if message.text().is_empty() => {}
             _ => document += &format!("{}\n\n", message.text().trim_end()),
         }
+        document.extend(message.images().iter().map(|image| format!("Image: {image}\n\n")));
         if let Message::Assistant(reply) = message {
             document
                 .extend(reply.calls.iter().map(|call| fenced(&format!("{} {}", call.name, call.arguments))));

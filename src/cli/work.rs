@@ -1,9 +1,9 @@
 //! `goal` and `ask`.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use sedulo::{Budget, Error, Events, Goal, GoalOutcome, GoalStatus, Profile, Running, Session};
+use sedulo::{Budget, Error, Events, Goal, GoalOutcome, GoalStatus, Image, Profile, Running, Session};
 
 use super::approve;
 use super::args::{AskArgs, Contract, Global, GoalArgs, Place};
@@ -16,7 +16,13 @@ use super::screen::Screen;
 const MAX_INPUT_BYTES: u64 = 8 << 20;
 
 pub async fn goal(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome {
-    let goal = args.text.as_deref().map(text_or_input).transpose()?.map(|text| args.contract.goal(&text));
+    let goal = args
+        .text
+        .as_deref()
+        .map(text_or_input)
+        .transpose()?
+        .map(|text| args.contract.goal(&text))
+        .transpose()?;
     let session = match &args.resume {
         Some(id) => profile.resume_session(id.as_str()).await?,
         None => session_at(profile, &args.place).await?,
@@ -46,10 +52,12 @@ pub async fn goal(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome
 }
 
 pub async fn ask(global: &Global, profile: &Profile, args: AskArgs) -> Outcome {
-    let text = text_or_input(&args.text)?;
+    let (text, images) = (text_or_input(&args.text)?, read_images(&args.image)?);
     let session = session_at(profile, &args.place).await?;
     let (mut screen, mut events) = (Screen::for_answer(global.json), session.events());
-    let turn = follow(&session, &mut events, &mut screen, async || session.send(text).await).await?;
+    let turn =
+        follow(&session, &mut events, &mut screen, async || session.send_with_images(text, images).await)
+            .await?;
     match turn.error {
         Some(error) => Err(Error::from(error).into()),
         None => wind_up(turn.ending.into(), profile, &session, &mut events, &mut screen).await,
@@ -121,15 +129,16 @@ pub async fn session_at(profile: &Profile, place: &Place) -> Result<Session, Fai
 }
 
 impl Contract {
-    pub fn goal(&self, text: &str) -> Goal {
+    pub fn goal(&self, text: &str) -> sedulo::Result<Goal> {
         let mut goal = Goal::new(text).budget(self.budget());
+        goal = read_images(&self.image)?.into_iter().fold(goal, Goal::image);
         goal = self.check.iter().fold(goal, Goal::check);
         goal = self.protect.iter().fold(goal, Goal::protect);
         goal = self.done_when.iter().fold(goal, Goal::done_when);
         goal = self.constraint.iter().fold(goal, Goal::constraint);
         goal = self.stop_when.iter().fold(goal, Goal::stop_when);
         goal = self.judge_model.iter().fold(goal, Goal::judge_model);
-        if self.no_judge { goal.without_judge() } else { goal }
+        Ok(if self.no_judge { goal.without_judge() } else { goal })
     }
 
     fn budget(&self) -> Budget {
@@ -138,6 +147,24 @@ impl Contract {
         budget = self.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));
         self.max_time.map_or(budget, |time| budget.time(time))
     }
+}
+
+fn read_images(paths: &[PathBuf]) -> sedulo::Result<Vec<Image>> {
+    let read = |path: &PathBuf| {
+        let mut bytes = Vec::new();
+        // One byte beyond the limit is enough for the library to name the limit.
+        let most = Image::MAX_BYTES as u64 + 1;
+        std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)).map_err(
+            |cause| {
+                Error::InvalidInput(format!(
+                    "cannot read the image {}: {cause}; check its path",
+                    path.display()
+                ))
+            },
+        )?;
+        Image::new(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy(), bytes)
+    };
+    paths.iter().map(read).collect()
 }
 
 pub fn text_or_input(text: &str) -> Result<String, Failure> {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use config::{Config, ConfigError, Map, Source, Value, ValueKind};
 
 use super::file::SettingsFile;
+use super::request_tables::TableKey;
 use super::{McpServers, Settings, mcp};
 use crate::error::{Error, Result};
 use crate::text;
@@ -57,7 +58,7 @@ pub(crate) fn load(
             &mut checker.warnings,
         )?;
         let own = checker.check(Layer::nested(section), &prefix, &place)?;
-        profiles.insert(name, merge(&[&top, &own, &variables, &overrides], own_servers)?);
+        profiles.insert(name, merge(&[&top.inherited_by(&own), &own, &variables, &overrides], own_servers)?);
     }
     Ok(Loaded {
         base: merge(&[&top, &variables, &overrides], servers)?,
@@ -90,6 +91,7 @@ impl Layer {
         let mut pending: Vec<_> = table.into_iter().collect();
         while let Some((key, value)) = pending.pop() {
             match value.kind {
+                ValueKind::Table(_) if TableKey::parse(&key).is_some() => drop(layer.0.insert(key, value)),
                 ValueKind::Table(inner) => {
                     pending.extend(inner.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
                 }
@@ -99,6 +101,23 @@ impl Layer {
             }
         }
         layer
+    }
+
+    /// What a profile takes from the top level. One that names another server does not get the first one's headers,
+    /// which may hold its key, nor what describes its model.
+    fn inherited_by(&self, profile: &Self) -> Self {
+        const OF_ONE_SERVER: [&str; 4] = ["model.headers", "model.extra_body", "model.api", "model.price"];
+        let differs = |key: &str| {
+            profile.0.get(key).is_some_and(|own| self.0.get(key).map(|top| &top.kind) != Some(&own.kind))
+        };
+        let mut inherited = self.clone();
+        if differs("model.provider") || differs("model.base_url") {
+            let is_under = |key: &str, name| {
+                key.strip_prefix(name).is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('.'))
+            };
+            inherited.0.retain(|key, _| !OF_ONE_SERVER.into_iter().any(|name| is_under(key, name)));
+        }
+        inherited
     }
 
     fn from_environment(environment: &Environment) -> Self {
@@ -118,14 +137,19 @@ impl Source for Layer {
     }
 
     fn collect(&self) -> Result<Map<String, Value>, ConfigError> {
-        Ok(self.0.clone().into_iter().collect())
+        Ok(self.0.clone().into_iter().filter(|(key, _)| TableKey::parse(key).is_none()).collect())
     }
 }
 
 fn deserialize(layers: &[&Layer]) -> Result<Settings, ConfigError> {
     let builder =
         layers.iter().fold(Config::builder(), |builder, layer| builder.add_source(Layer::clone(layer)));
-    builder.build()?.try_deserialize()
+    let mut settings = builder.build()?.try_deserialize()?;
+    for (key, value) in layers.iter().flat_map(|layer| &layer.0) {
+        let applied = TableKey::parse(key).map(|table| table.apply(value, &mut settings));
+        applied.transpose().map_err(ConfigError::Message)?;
+    }
+    Ok(settings)
 }
 
 fn merge(layers: &[&Layer], servers: McpServers, home: &Path, user: Option<&Path>) -> Result<Arc<Settings>> {
@@ -149,7 +173,7 @@ pub(super) fn known_keys() -> BTreeMap<String, serde_json::Value> {
     let mut pending = vec![(String::new(), serde_json::to_value(Settings::default()).unwrap_or_default())];
     while let Some((key, value)) = pending.pop() {
         match value {
-            serde_json::Value::Object(section) => {
+            serde_json::Value::Object(section) if !section.is_empty() => {
                 pending.extend(section.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
             }
             default => drop(keys.insert(key.trim_start_matches('.').to_owned(), default)),
@@ -175,7 +199,7 @@ impl Checker {
                     "{} is a section; set one of its keys, such as `{example}`",
                     at()
                 )));
-            } else if !self.known.contains_key(&key) {
+            } else if !self.known.contains_key(&key) && TableKey::parse(&key).is_none() {
                 self.warnings.push(format!(
                     "{} is not a setting and is ignored; the nearest is `{}`",
                     at(),

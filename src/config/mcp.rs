@@ -6,7 +6,7 @@ use std::fmt;
 use config::{Map, Value, ValueKind};
 use serde::Deserialize;
 
-use super::{Environment, Seconds};
+use super::{Environment, Seconds, expand};
 use crate::error::{Error, Result};
 use crate::text;
 use crate::transcript::ToolSpec;
@@ -81,14 +81,4 @@ pub(super) fn take(
         servers.insert(name, server);
     }
     Ok(servers)
-}
-
-/// Fills in each `${NAME}`. The error is a variable that is not set.
-fn expand(text: &str, environment: &Environment) -> Result<String, String> {
-    let mut pieces = text.split("${");
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.try_fold(first, |filled, piece| match piece.split_once('}') {
-        Some((name, rest)) => Ok(filled + environment.get(name).ok_or(name)? + rest),
-        None => Ok(filled + "${" + piece),
-    })
 }

@@ -34,7 +34,9 @@ mod mcp;
 mod model;
 #[cfg(test)]
 mod reference;
+mod request_tables;
 mod seconds;
+mod variables;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 
@@ -48,9 +50,10 @@ use learning::{
     CuratorSettings, LearningSettings, MemorySettings, ReviewSettings, SkillSettings, TrialSettings,
 };
 pub(crate) use mcp::{McpServers, McpSettings};
-pub(crate) use model::{MaxTokensField, ModelSettings, Provider, ReasoningReplay};
+pub(crate) use model::{Format, MaxTokensField, ModelSettings, PriceSettings, Provider, ReasoningReplay};
 pub(crate) use seconds::Seconds;
 pub use seconds::parse_duration;
+pub(crate) use variables::{expand, variables_in};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -245,7 +248,7 @@ section!(ServerSettings {
 });
 
 /// A setting that no debug output shows.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub(crate) struct Confidential(pub(crate) String);

@@ -23,16 +23,22 @@ fn tables() -> String {
     let sorted = |object: &Value| std::collections::BTreeMap::from_iter(object.as_object().unwrap().clone());
     for (section, keys) in sorted(&defaults) {
         tables += &format!("\n| `{section}.` | Default | Meaning |\n|---|---|---|\n");
-        for (key, default) in sorted(&keys) {
-            let meaning = schema["properties"][&section]["properties"][&key]["description"].as_str();
+        let mut add_row = |key: &str, default: &str, schema: &Value| {
+            let meaning = schema["description"].as_str();
             let meaning =
                 meaning.unwrap_or_else(|| panic!("`{section}.{key}` needs a doc comment")).replace('\n', " ");
-            let (key, default) = if default.is_object() {
-                (format!("{key}.*"), "as `model.*`".to_owned())
-            } else {
-                (key, shown(&default))
-            };
             tables += &format!("| `{key}` | {default} | {} |\n", meaning.trim_end_matches('.'));
+        };
+        for (key, default) in sorted(&keys) {
+            let own = &schema["properties"][&section]["properties"][&key];
+            match default.as_object() {
+                Some(_) if section == "auxiliary" => add_row(&format!("{key}.*"), "as `model.*`", own),
+                Some(table) if table.is_empty() => add_row(&key, "", own),
+                Some(_) => sorted(&default).iter().for_each(|(inner, default)| {
+                    add_row(&format!("{key}.{inner}"), &shown(default), &own["properties"][inner]);
+                }),
+                None => add_row(&key, &shown(&default), own),
+            }
         }
     }
     tables

@@ -6,6 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::transcript::{Effort, Image};
+
 /// The contract is repeated in every continue prompt and judge request.
 const MAX_CONTRACT_BYTES: usize = 256 << 10;
 
@@ -31,6 +33,10 @@ pub struct Goal {
     pub(crate) protect: Vec<String>,
     pub(crate) checks_only: bool,
     pub(crate) judge_model: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) images: Vec<Image>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) effort: Option<Effort>,
     /// The journal keeps the resolved [`Limits`] instead.
     #[serde(skip)]
     pub(crate) budget: Budget,
@@ -82,6 +88,18 @@ impl Goal {
     /// Judges with the model of this name on the judge's endpoint.
     pub fn judge_model(mut self, name: impl Into<String>) -> Self {
         self.judge_model = Some(name.into());
+        self
+    }
+
+    /// Adds a picture, which the agent is shown with the goal. The judge is not.
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+
+    /// Sets how hard the agent's model reasons in this goal's turns, in place of `model.effort`.
+    pub fn effort(mut self, effort: Effort) -> Self {
+        self.effort = Some(effort);
         self
     }
 

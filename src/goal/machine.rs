@@ -10,7 +10,7 @@ use super::progress::Phase;
 use super::wait::{Cause, Timers};
 use super::{
     Assessment, Budget, Goal, GoalRecord, GoalStatus, Limits, Notice, Prompt, ProtectedFiles, Record, Rules,
-    SessionState, Verdict,
+    SessionState, UserMessage, Verdict,
 };
 use crate::clock::{Elapsed, Now, later};
 use crate::id::GoalId;
@@ -28,7 +28,7 @@ pub(crate) struct Generation(u64);
 
 #[derive(Debug)]
 pub(crate) enum Input {
-    Message(String),
+    Message(UserMessage),
     Start {
         goal: Goal,
         limits: Limits,
@@ -155,7 +155,7 @@ impl Machine {
 
     pub(crate) fn step(&mut self, input: Input, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
         match input {
-            Input::Message(text) => self.accept_message(text, now, effects)?,
+            Input::Message(message) => self.accept_message(message, now, effects)?,
             Input::Start { goal, limits, protected, replaces } => {
                 self.make_room_for_goal(replaces, effects)?;
                 let id = GoalId(self.state.goals_started + 1);
@@ -200,16 +200,21 @@ impl Machine {
         Ok(())
     }
 
-    fn accept_message(&mut self, text: String, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
+    fn accept_message(
+        &mut self,
+        message: UserMessage,
+        now: Now,
+        effects: &mut impl Effects,
+    ) -> Result<(), Refusal> {
         // A held queue must accept one more, or nothing could ever set a full one going.
         if self.state.queue.len() >= MAX_QUEUED_MESSAGES && !self.held {
             return Err(Refusal::QueueFull);
         }
         self.held = false;
         if self.is_idle() && self.state.queue.is_empty() {
-            self.start_turn(Author::User, Some(text), now, effects);
+            self.start_turn(Author::User, Some(message), now, effects);
         } else {
-            self.record(Record::Queued { text }, effects);
+            self.record(Record::Queued(message), effects);
         }
         Ok(())
     }
@@ -383,8 +388,8 @@ impl Machine {
         if goal.is_some_and(|goal| goal.phase == Phase::Unjudged) {
             let generation = self.begin_work();
             effects(Effect::Judge(generation), &self.state);
-        } else if let Some(text) = self.state.queue.front().filter(|_| !self.held) {
-            self.start_turn(Author::User, Some(text.clone()), now, effects);
+        } else if let Some(message) = self.state.queue.front().filter(|_| !self.held) {
+            self.start_turn(Author::User, Some(message.clone()), now, effects);
         } else if let Some(goal) = goal {
             let prompt = match goal.phase {
                 Phase::Ready(prompt) => prompt,
@@ -393,25 +398,34 @@ impl Machine {
                 Phase::Waiting => Prompt::Continue,
                 _ => return,
             };
-            let text = (!goal.is_cut_short).then(|| (self.rules.wording)(Notice::Goal(prompt, goal)));
-            self.start_turn(Author::Runtime, text, now, effects);
+            let opening = (!goal.is_cut_short).then(|| UserMessage {
+                text: (self.rules.wording)(Notice::Goal(prompt, goal)),
+                images: if prompt == Prompt::Begin { goal.goal.images.clone() } else { Vec::new() },
+            });
+            self.start_turn(Author::Runtime, opening, now, effects);
         }
     }
 
-    /// With no text, the turn repeats the request that an outage failed, and adds nothing to the conversation.
-    fn start_turn(&mut self, author: Author, text: Option<String>, now: Now, effects: &mut impl Effects) {
+    /// With no opening, the turn repeats the request that an outage failed, and adds nothing to the conversation.
+    fn start_turn(
+        &mut self,
+        author: Author,
+        opening: Option<UserMessage>,
+        now: Now,
+        effects: &mut impl Effects,
+    ) {
         // Otherwise the last thing that the model was told is to work on it.
         let calls_off = self.state.has_open_prompt && self.state.active_goal().is_none();
         let (today, wording) = (now.time.to_zoned_datetime(self.rules.zone.clone()), self.rules.wording);
         let known = self.state.calendar.date_told().or(self.rules.opening_day);
-        let date = Some(today.date()).filter(|date| text.is_some() && known != Some(*date));
+        let date = Some(today.date()).filter(|date| opening.is_some() && known != Some(*date));
         self.record(Record::TurnStarted { author, at: now.time, date }, effects);
         let notices = [date.map(|_| Notice::Today(&today)), calls_off.then_some(Notice::GoalDropped)];
         for notice in notices.into_iter().flatten() {
             self.record(Record::Message(Message::from_runtime(wording(notice))), effects);
         }
-        if let Some(text) = text {
-            self.record(Record::Message(Message::User { text, author }), effects);
+        if let Some(UserMessage { text, images }) = opening {
+            self.record(Record::Message(Message::User { text, author, images }), effects);
         }
         let generation = self.begin_work();
         effects(Effect::RunTurn(generation), &self.state);
@@ -450,8 +464,7 @@ impl Machine {
     /// Every call gets a result, since providers refuse a history in which one has none.
     fn finish_turn(&mut self, ending: TurnEnding, error: Option<ModelError>, effects: &mut impl Effects) {
         while let Some(call) = self.state.turn.as_ref().and_then(|turn| turn.unanswered.front()) {
-            let (call_id, name) = (call.id.clone(), call.name.clone());
-            let result = ToolResult { call_id, name, text: OUTCOME_UNKNOWN.to_owned(), failed: true };
+            let result = ToolResult::of(call, OUTCOME_UNKNOWN.to_owned(), true);
             self.record(Record::Message(Message::Tool(result)), effects);
         }
         self.record(Record::TurnFinished { ending, error }, effects);

@@ -21,7 +21,7 @@ pub(crate) use machine::{
 };
 pub use progress::{GoalOutcome, GoalState, GoalStatus};
 pub(crate) use progress::{GoalProgress, Prompt};
-pub(crate) use record::{Compaction, GoalRecord, Record, WITHDRAWN};
+pub(crate) use record::{Compaction, GoalRecord, Record, UserMessage};
 pub(crate) use rules::{Notice, Rules};
 pub(crate) use state::SessionState;
 pub(crate) use verdict::{Assessment, parse_verdict};

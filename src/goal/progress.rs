@@ -46,6 +46,9 @@ pub struct GoalOutcome {
     pub total_turns: u32,
     /// What this run cost, the judge included.
     pub usage: Usage,
+    /// What this run cost in US dollars, the judge included, if the price of every call is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
 }
 
 /// A session's goal at one moment.
@@ -238,7 +241,8 @@ impl GoalProgress {
     }
 
     pub(crate) fn outcome_as(&self, status: GoalStatus, reason: String) -> GoalOutcome {
-        GoalOutcome { status, turns: self.turns, reason, total_turns: self.total_turns, usage: self.usage }
+        let Self { turns, total_turns, usage, .. } = *self;
+        GoalOutcome { status, turns, reason, total_turns, usage, cost_usd: usage.cost_usd() }
     }
 
     /// How the latest run ended; `None` while it is active.

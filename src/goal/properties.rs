@@ -221,7 +221,7 @@ impl World {
         match action {
             Action::Send => {
                 self.sent += 1;
-                self.step(Input::Message(self.sent.to_string()));
+                self.step(Input::Message(self.sent.to_string().into()));
             }
             Action::Start { turns, seconds, replace } => {
                 let before = self.machine.state().active_goal().map(|goal| goal.id);
@@ -342,13 +342,7 @@ impl World {
 
     fn work_on_turn(&mut self, generation: Generation, choice: u8) {
         if let Some(call) = self.machine.state().turn.as_ref().and_then(|turn| turn.unanswered.front()) {
-            let (call_id, name) = (call.id.clone(), call.name.clone());
-            return self.add(Message::Tool(ToolResult {
-                call_id,
-                name,
-                text: choice.to_string(),
-                failed: false,
-            }));
+            return self.add(Message::Tool(ToolResult::of(call, choice.to_string(), false)));
         }
         let error = |kind| ModelError::new(kind, "e");
         let end = match choice {
@@ -403,7 +397,7 @@ impl World {
 
     fn user_turns(&self) -> Vec<String> {
         let texts = self.batches.iter().flatten().filter_map(|record| match record {
-            Record::Message(Message::User { text, author: Author::User }) => Some(text.clone()),
+            Record::Message(Message::User { text, author: Author::User, .. }) => Some(text.clone()),
             _ => None,
         });
         texts.collect()
@@ -425,7 +419,11 @@ impl World {
             assert!(self.budget_ends.is_none_or(|end| self.now.elapsed < end));
         }
         assert!(state.goal.as_ref().is_none_or(|goal| goal.turns <= goal.limits.turns));
-        let seen: Vec<_> = self.user_turns().into_iter().chain(state.queue.iter().cloned()).collect();
+        let seen: Vec<_> = self
+            .user_turns()
+            .into_iter()
+            .chain(state.queue.iter().map(|queued| queued.text.clone()))
+            .collect();
         let sent: Vec<_> = (1..=self.sent).map(|number| number.to_string()).collect();
         assert_eq!(seen, sent, "each message has run or is waiting, once and in order");
     }

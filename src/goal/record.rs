@@ -11,15 +11,15 @@ use super::wait::Cause;
 use super::{Assessment, Goal, GoalStatus, Limits, ProtectedFiles};
 use crate::id::GoalId;
 use crate::learning::Focus;
-use crate::transcript::{Author, Message, ModelError, ModelErrorKind, TurnEnding, Usage, View};
+use crate::transcript::{
+    Author, Image, Message, ModelError, ModelErrorKind, Omission, TurnEnding, Usage, View,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
     /// A user's message that must wait for its turn.
-    Queued {
-        text: String,
-    },
+    Queued(UserMessage),
     /// Followed by the opening message, unless it goes on with a goal's turn that an outage cut short. A turn by the
     /// user takes the oldest queued message, if there is one.
     TurnStarted {
@@ -41,6 +41,22 @@ pub(crate) enum Record {
     Compacted(Box<Compaction>),
     /// Tokens that no reply of this session stands for: a summary's, or sub-agents'.
     Spent(Usage),
+    /// The model's server refused this part of the messages so far, so it is no longer sent.
+    LeftOut(Omission),
+}
+
+/// What a user or a host sends to a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UserMessage {
+    pub(crate) text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) images: Vec<Image>,
+}
+
+impl From<String> for UserMessage {
+    fn from(text: String) -> Self {
+        Self { text, images: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +70,7 @@ pub(crate) struct Compaction {
 }
 
 /// What the model sees of a user's message that its provider refused, since that would refuse every later request too.
-pub(crate) static WITHDRAWN: LazyLock<Message> = LazyLock::new(|| {
+static WITHDRAWN: LazyLock<Message> = LazyLock::new(|| {
     Message::from_runtime("[A message that could not be sent is left out here.]".to_owned())
 });
 
@@ -65,16 +81,28 @@ impl Record {
 
     /// All the messages, and the view of them that the model has.
     pub(crate) fn history(records: &[Self]) -> (Vec<&Message>, View) {
-        let messages = records.iter().enumerate().filter_map(|(at, record)| match record {
-            Self::Message(Message::User { author: Author::User, .. })
-                if records.get(at + 1).is_some_and(Self::is_refusal) =>
-            {
-                Some(&*WITHDRAWN)
+        let mut view = Self::last_compaction(records).map(|last| last.view.clone()).unwrap_or_default();
+        let mut messages: Vec<&Message> = Vec::new();
+        // Whether the present turn has added a message, since an earlier turn's message was not the one refused.
+        let mut has_spoken = false;
+        for record in records {
+            match (record, messages.last_mut()) {
+                (Self::TurnStarted { .. }, _) => has_spoken = false,
+                (Self::Message(message), _) => {
+                    messages.push(message);
+                    has_spoken = true;
+                }
+                (Self::Compacted(_), _) => view.compacted_at = messages.len(),
+                (Self::LeftOut(omission), _) => view.leave_out(*omission, messages.len()),
+                (_, Some(last @ Message::User { author: Author::User, .. }))
+                    if has_spoken && record.is_refusal() =>
+                {
+                    *last = &WITHDRAWN;
+                }
+                _ => {}
             }
-            Self::Message(message) => Some(message),
-            _ => None,
-        });
-        (messages.collect(), Self::last_compaction(records).map(|last| last.view.clone()).unwrap_or_default())
+        }
+        (messages, view)
     }
 
     pub(crate) fn last_compaction(records: &[Self]) -> Option<&Compaction> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::calendar::Calendar;
 use super::progress::Phase;
-use super::{Evidence, GoalProgress, GoalRecord, Record};
+use super::{Evidence, GoalProgress, GoalRecord, Record, UserMessage};
 use crate::transcript::{Author, Message, ModelError, ToolCall, Turn, TurnEnding, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,11 +19,12 @@ pub(crate) struct SessionState {
     turn_usage: Usage,
     turn_replies: u32,
     turn_results: u32,
+    earlier_turn_used_tools: bool,
     pub(crate) goal: Option<GoalProgress>,
     pub(super) goals_started: u32,
     /// Whether the model has yet to answer the latest prompt of a goal.
     pub(super) has_open_prompt: bool,
-    pub(super) queue: VecDeque<String>,
+    pub(super) queue: VecDeque<UserMessage>,
     pub(super) turn: Option<OpenTurn>,
     pub(super) calendar: Calendar,
     /// Gathered only for the judge: a loaded session would hold it all the time.
@@ -47,7 +48,7 @@ impl SessionState {
     pub(crate) fn apply(&mut self, record: &Record) {
         self.calendar.apply(record);
         match record {
-            Record::Queued { text } => self.queue.push_back(text.clone()),
+            Record::Queued(message) => self.queue.push_back(message.clone()),
             Record::TurnStarted { author, at, .. } => self.start_turn(*author, *at),
             Record::Message(message) => self.add_message(message),
             Record::TurnFinished { ending, .. } => self.finish_turn(*ending),
@@ -56,7 +57,7 @@ impl SessionState {
                 self.evidence = self.evidence.take().map(|_| Box::default());
                 self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
             }
-            Record::ReviewDue(_) | Record::Compacted(_) => {}
+            Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) => {}
             Record::Spent(usage) => {
                 self.usage += *usage;
                 self.turn_usage += *usage;
@@ -80,6 +81,7 @@ impl SessionState {
     fn start_turn(&mut self, author: Author, at: Timestamp) {
         self.turns += 1;
         self.answer.clear();
+        self.earlier_turn_used_tools = self.turn_results > 0;
         (self.turn_usage, self.turn_replies, self.turn_results) = Default::default();
         self.turn = Some(OpenTurn { author, unanswered: VecDeque::new() });
         if author == Author::User {
@@ -94,7 +96,7 @@ impl SessionState {
         let Some(turn) = &mut self.turn else { return };
         let goal = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working);
         match message {
-            Message::User { text, author } => {
+            Message::User { text, author, .. } => {
                 if let Some(goal) = goal.filter(|_| *author == Author::User) {
                     self.evidence
                         .iter_mut()
@@ -152,6 +154,7 @@ impl SessionState {
             ending,
             error,
             usage: self.turn_usage,
+            cost_usd: self.turn_usage.cost_usd(),
             model_calls: self.turn_replies,
             tool_calls: self.turn_results,
             model_time: std::time::Duration::ZERO,
@@ -194,6 +197,17 @@ impl SessionState {
     /// How many replies the goal's open turn has had, those from before an outage included.
     pub(crate) fn goal_turn_replies(&self) -> u32 {
         self.goal_at_work().map_or(0, |goal| goal.tally.replies)
+    }
+
+    /// Whether the model answered a failing check with words alone, and has not replied since. Only a tool call can
+    /// change what a check finds.
+    pub(crate) fn owes_a_tool_call(&self) -> bool {
+        let has_failing_check = |goal: &GoalProgress| {
+            goal.last_assessment.as_ref().is_some_and(|last| last.failed_checks().next().is_some())
+        };
+        !self.earlier_turn_used_tools
+            && self.turn.as_ref().is_some_and(|turn| turn.author == Author::Runtime)
+            && self.goal_at_work().is_some_and(|goal| goal.tally.replies == 0 && has_failing_check(goal))
     }
 
     pub(crate) fn tokens_spent(&self) -> bool {

@@ -59,7 +59,7 @@ pub(crate) fn describe_message(message: &Message, most: usize, mut add: impl FnM
     let mut add =
         |by_user, label: &str, text: &str, bytes: usize| add(by_user, label, &clip(text, bytes.min(most)));
     match message {
-        Message::User { text, author: Author::User } => add(true, "the user", text, USER_BYTES),
+        Message::User { text, author: Author::User, .. } => add(true, "the user", text, USER_BYTES),
         Message::User { text, .. } => add(false, "the runtime, not the user", text, TOOL_BYTES),
         Message::Assistant(reply) => {
             if !reply.text.trim().is_empty() {

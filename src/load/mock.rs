@@ -79,6 +79,12 @@ pub async fn serve(args: MockArgs) -> Outcome {
 
 impl Server {
     async fn respond(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+        if request.method() != hyper::Method::POST {
+            // The runtime asks for the model's window, which this server does not have.
+            let mut response = Response::new(StreamBody::new(stream::empty().boxed()));
+            *response.status_mut() = StatusCode::NOT_FOUND;
+            return Ok(response);
+        }
         let (fault, mut events) = self.plan(request).await?;
         sleep(Duration::from_millis(self.script.latency_ms.into())).await;
         let mut status = StatusCode::OK;

@@ -5,11 +5,14 @@ use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use super::endpoint::{BYTES_PER_TOKEN, Backend, Endpoint};
-use super::http::HttpModel;
-use super::wire::{self, Body, Encoder};
-use super::{Call, ErasedModel, Request};
-use crate::transcript::{Message, ModelError, Prefix, Reply};
+use super::endpoint::{Backend, Endpoint};
+use super::http::{Encoded, HttpModel};
+use super::wire::{self, Encoder};
+use super::{Call, ErasedModel, Progress, Request};
+use crate::transcript::{BYTES_PER_TOKEN, Image, Message, ModelError, Prefix, Repair, Reply, Unseen};
+
+/// How often one request may be mended and made again.
+pub(crate) const MAX_REPAIRS: u32 = 6;
 
 /// Cloning shares the history's buffers.
 #[derive(Clone)]
@@ -20,57 +23,93 @@ pub(crate) struct Conversation {
     call_ids: HashSet<u64>,
     /// How many tokens the server last counted, and of how many bytes.
     counted: (u64, usize),
+    /// Set when the history no longer stands for the messages, so that it must be built again before it is sent.
+    is_outdated: bool,
+    /// Whether a picture has been added that the user may have to be warned about.
+    has_new_images: bool,
 }
 
 #[derive(Clone)]
 enum History {
-    /// Only the encoded bytes are kept: each message is encoded once, and held once.
-    Encoded(Arc<HttpModel>, Encoder),
-    Typed(TypedHistory),
+    /// Each message is encoded once. A session's messages are in its journal, so only other work keeps them here too.
+    Encoded(Arc<HttpModel>, Encoder, Option<Box<Messages>>),
+    Typed(Arc<dyn ErasedModel>, Messages),
 }
 
 #[derive(Clone)]
-pub(super) struct TypedHistory {
-    model: Arc<dyn ErasedModel>,
+pub(super) struct Messages {
     prefix: Arc<Prefix>,
     messages: Vec<Arc<Message>>,
-    bytes: usize,
+    /// How much of a window they take, in bytes of text.
+    weight: usize,
+}
+
+impl Messages {
+    fn new(prefix: &Prefix) -> Self {
+        let tools = prefix.tools.iter().map(|tool| tool.description.len() + tool.parameters.len());
+        Self {
+            weight: prefix.system.len() + tools.sum::<usize>(),
+            prefix: Arc::new(prefix.clone()),
+            messages: Vec::new(),
+        }
+    }
+
+    fn push(&mut self, message: Message) {
+        self.weight += message.weight();
+        self.messages.push(Arc::new(message));
+    }
 }
 
 impl Conversation {
+    /// A conversation that is stored nowhere. It keeps its messages, so it can [`repair`](Self::repair) itself.
     pub(crate) fn new(endpoint: Arc<Endpoint>, prefix: &Prefix) -> Self {
-        let history = match endpoint.backend() {
-            Backend::Http(model) => History::Encoded(model.clone(), model.encoder(prefix)),
-            Backend::Host(model) => {
-                let tools = prefix.tools.iter().map(|tool| tool.description.len() + tool.parameters.len());
-                let bytes = prefix.system.len() + tools.sum::<usize>();
-                let (model, prefix) = (model.clone(), Arc::new(prefix.clone()));
-                History::Typed(TypedHistory { model, prefix, messages: Vec::new(), bytes })
-            }
-        };
-        Self { endpoint, history, call_ids: HashSet::new(), counted: (0, 0) }
+        Self::empty(endpoint, prefix, true)
     }
 
-    pub(crate) fn of<'a>(
-        endpoint: Arc<Endpoint>,
-        prefix: &Prefix,
-        messages: impl Iterator<Item = Cow<'a, Message>>,
-    ) -> Self {
-        let mut conversation = Self::new(endpoint, prefix);
-        messages.for_each(|message| conversation.push(&message));
+    /// A stored conversation. It keeps only the encoded bytes, and whoever holds it repairs it from the journal.
+    pub(crate) fn of(endpoint: Arc<Endpoint>, prefix: &Prefix, messages: &[Cow<'_, Message>]) -> Self {
+        if let Backend::Http(model) = endpoint.backend() {
+            messages.iter().for_each(|message| model.recall(message));
+        }
+        let mut conversation = Self::empty(endpoint, prefix, false);
+        messages.iter().for_each(|message| conversation.push(message));
         conversation
     }
 
+    fn empty(endpoint: Arc<Endpoint>, prefix: &Prefix, keeps_messages: bool) -> Self {
+        let history = match endpoint.backend() {
+            Backend::Http(model) => {
+                let kept = keeps_messages.then(|| Box::new(Messages::new(prefix)));
+                History::Encoded(model.clone(), model.encoder(prefix), kept)
+            }
+            Backend::Host(model) => History::Typed(model.clone(), Messages::new(prefix)),
+        };
+        Self {
+            endpoint,
+            history,
+            call_ids: HashSet::new(),
+            counted: (0, 0),
+            is_outdated: false,
+            has_new_images: false,
+        }
+    }
+
+    /// How much of a window the next request takes, in bytes of text.
     pub(crate) fn bytes(&self) -> usize {
         match &self.history {
-            History::Encoded(_, encoder) => encoder.bytes(),
-            History::Typed(typed) => typed.bytes,
+            History::Encoded(_, encoder, _) => encoder.weight(),
+            History::Typed(_, typed) => typed.weight,
         }
     }
 
     /// Tells it how many tokens it is now.
     pub(crate) fn calibrate(&mut self, tokens: u64) {
         self.counted = (tokens, self.bytes());
+    }
+
+    /// Takes over the server's count from the conversation that this one replaces, in proportion to their sizes.
+    pub(crate) fn calibrate_like(&mut self, old: &Self) {
+        self.calibrate((old.tokens() as f64 * self.bytes() as f64 / old.bytes().max(1) as f64) as u64);
     }
 
     /// An estimate of the next request. Some servers count too few, so their count only ever raises it.
@@ -85,21 +124,34 @@ impl Conversation {
         &self.endpoint
     }
 
+    /// Has the next request fail with [`Repair::EncodeAgain`], because a message that was added has changed since.
+    pub(crate) fn mark_outdated(&mut self) {
+        self.is_outdated = true;
+    }
+
     pub(crate) fn push(&mut self, message: &Message) {
         if let Message::Assistant(reply) = message {
             for call in &reply.calls {
                 self.take_id(&call.id);
             }
         }
+        // A message that waited in the journal has come without its pictures' bytes.
+        self.is_outdated |= !message.images().iter().all(Image::is_loaded);
+        self.has_new_images |= !message.images().is_empty();
         match &mut self.history {
-            History::Encoded(_, encoder) => encoder.push(message),
-            History::Typed(typed) => {
-                typed.bytes += if let Message::Assistant(reply) = message {
-                    reply.output_bytes()
-                } else {
-                    message.text().len()
-                };
-                typed.messages.push(Arc::new(message.clone()));
+            History::Encoded(model, encoder, kept) => {
+                if !matches!(message, Message::Tool(_)) {
+                    encoder.adopt(model.encoding());
+                }
+                encoder.push(message);
+                kept.iter_mut().for_each(|kept| kept.push(message.clone()));
+            }
+            History::Typed(model, typed) => {
+                let mut message = message.clone();
+                if !model.sees_images() {
+                    message.replace_images(Unseen::ModelCannotSee);
+                }
+                typed.push(message);
             }
         }
     }
@@ -118,38 +170,70 @@ impl Conversation {
         self.call_ids.insert(self.call_ids.hasher().hash_one(id))
     }
 
-    /// Asks the model for the next message. The future does not borrow the conversation.
-    pub(crate) fn ask<'a>(
-        &self,
+    /// Mends a conversation that keeps its messages. Returns false if it keeps none, or has nothing to leave out.
+    pub(crate) fn repair(&mut self, repair: Repair) -> bool {
+        let History::Encoded(_, _, Some(kept)) = &self.history else { return false };
+        let mut messages = Vec::from_iter(kept.messages.iter().map(|message| Message::clone(message)));
+        if let Repair::LeaveOut(omission) = repair
+            && !omission.apply_to_all(&mut messages)
+        {
+            return false;
+        }
+        let mut mended = Self::new(self.endpoint.clone(), &kept.prefix);
+        messages.iter().for_each(|message| mended.push(message));
+        *self = mended;
+        true
+    }
+
+    /// Asks the model for the next message, and repairs the conversation where the server needs that.
+    pub(crate) async fn ask(&mut self, call: Call<'_>) -> Result<Reply, ModelError> {
+        let mut repairs = 0..MAX_REPAIRS;
+        loop {
+            match self.request(call).await {
+                Err(ModelError { repair: Some(repair), .. })
+                    if repairs.next().is_some() && self.repair(repair) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Asks once, and leaves any repair to the caller. The future does not borrow the conversation.
+    pub(crate) fn request<'a>(
+        &mut self,
         call: Call<'a>,
     ) -> impl Future<Output = Result<Reply, ModelError>> + use<'a> {
-        let endpoint = self.endpoint.clone();
-        let question = match &self.history {
-            History::Encoded(model, encoder) => Question::Encoded(model.clone(), encoder.body()),
-            History::Typed(typed) => Question::Typed(typed.clone()),
+        let (question, is_current) = match &self.history {
+            History::Encoded(model, encoder, _) => {
+                let encoded = Encoded { body: encoder.body(), written: encoder.written() };
+                let is_current = encoded.written.is_same_in(model.encoding());
+                (Question::Encoded(model.clone(), encoded), is_current)
+            }
+            History::Typed(model, typed) => (Question::Typed(model.clone(), typed.clone()), true),
         };
-        async move { endpoint.ask(&question, call).await }
+        let (endpoint, weight, is_current) =
+            (self.endpoint.clone(), self.bytes(), is_current && !self.is_outdated);
+        if is_current && std::mem::take(&mut self.has_new_images) && !endpoint.sees_images() {
+            let warning =
+                format!("{} cannot see images, so it gets a note in place of each", endpoint.name());
+            (call.observer)(Progress::Warning(warning));
+        }
+        async move {
+            if is_current { endpoint.ask(&question, weight, call).await } else { Err(ModelError::outdated()) }
+        }
     }
 }
 
 /// The conversation at one moment, ready to be sent any number of times.
 pub(super) enum Question {
-    Encoded(Arc<HttpModel>, Body),
-    Typed(TypedHistory),
+    Encoded(Arc<HttpModel>, Encoded),
+    Typed(Arc<dyn ErasedModel>, Messages),
 }
 
 impl Question {
-    pub(super) fn bytes(&self) -> usize {
-        match self {
-            Self::Encoded(_, body) => body.len(),
-            Self::Typed(typed) => typed.bytes,
-        }
-    }
-
     pub(super) async fn send(&self, call: &Call<'_>) -> Result<Reply, ModelError> {
         match self {
-            Self::Encoded(model, body) => model.send(body, call).await,
-            Self::Typed(TypedHistory { model, prefix, messages, .. }) => {
+            Self::Encoded(model, encoded) => model.send(encoded, call).await,
+            Self::Typed(model, Messages { prefix, messages, .. }) => {
                 model.reply(Request { prefix, messages, call }).await
             }
         }

@@ -10,18 +10,21 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::catalog::{Entry, Prices};
 use super::conversation::Question;
-use super::gate::{Gate, LONGEST_WAIT, Pass};
+use super::cooldown::{Cooldown, LONGEST_WAIT};
+use super::gate::{Gate, Pass};
 use super::http::HttpModel;
-use super::provider::UNKNOWN_WINDOW;
-use super::{Call, ErasedModel, Progress, Purpose};
-use crate::clock::{Clock, later};
+use super::{Call, ErasedModel, Progress, Purpose, UNKNOWN_WINDOW};
+use crate::clock::Clock;
 use crate::config::ModelSettings;
 use crate::secrets::Secrets;
 use crate::stats::Meter;
-use crate::transcript::{ModelError, ModelErrorKind, Reply, Usage};
+use crate::timeout::within;
+use crate::transcript::{BYTES_PER_TOKEN, ModelError, ModelErrorKind, Reply, Usage};
 
-pub(crate) const BYTES_PER_TOKEN: usize = 4;
+/// The longest replies, of 128,000 tokens, take a slow model about an hour.
+const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
 
 /// For failures that more patience seldom mends, for the judge, which fails open, and for work that is run again.
 const FEW_RETRIES: u32 = 2;
@@ -34,7 +37,10 @@ pub(super) enum Backend {
 pub(crate) struct Endpoint {
     backend: Backend,
     gate: Arc<Gate>,
+    cooldown: Arc<Cooldown>,
     host_window: u32,
+    host_prices: Prices,
+    call_timeout: Duration,
     max_retries: u32,
     backoff: ExponentialBuilder,
     has_answered: AtomicBool,
@@ -51,13 +57,22 @@ pub(crate) struct Common {
 }
 
 impl Endpoint {
-    pub(super) fn new(backend: Backend, settings: &ModelSettings, gate: Arc<Gate>, common: Common) -> Self {
+    pub(super) fn new(
+        backend: Backend,
+        settings: &ModelSettings,
+        gate: Arc<Gate>,
+        cooldown: Arc<Cooldown>,
+        common: Common,
+    ) -> Self {
         let first_delay = settings.retry_delay.map_or(Duration::from_millis(500), |delay| delay.0);
         let backoff =
             ExponentialBuilder::new().with_min_delay(first_delay).with_max_delay(Duration::from_secs(30));
         Self {
             backend,
             gate,
+            cooldown,
+            host_prices: Prices::new(settings.price, Entry::default()),
+            call_timeout: settings.call_timeout.map_or(DEFAULT_CALL_TIMEOUT, |timeout| timeout.0),
             host_window: settings.context_length.map_or(UNKNOWN_WINDOW, NonZeroU32::get),
             max_retries: settings.max_retries.unwrap_or(5),
             backoff: backoff.with_jitter().without_max_times(),
@@ -86,12 +101,49 @@ impl Endpoint {
         }
     }
 
+    /// Has the server say what its window is, if nobody has asked yet. Call it before sizing anything by the window.
+    pub(crate) async fn learn_window(&self) {
+        if let Backend::Http(model) = &self.backend {
+            model.ask_for_window().await;
+        }
+    }
+
+    pub(super) fn sees_images(&self) -> bool {
+        match &self.backend {
+            Backend::Http(model) => model.encoding().sees_images,
+            Backend::Host(model) => model.sees_images(),
+        }
+    }
+
+    /// Whether a reply that is nothing but calls written as text may be run.
+    pub(crate) fn may_pass_calls_as_text(&self) -> bool {
+        matches!(&self.backend, Backend::Http(model) if model.may_pass_calls_as_text())
+    }
+
+    pub(super) fn prices(&self) -> Prices {
+        match &self.backend {
+            Backend::Http(model) => model.prices(),
+            Backend::Host(_) => self.host_prices,
+        }
+    }
+
+    /// Whether calls to it have a known cost, apart from any that its server states.
+    pub(crate) fn has_prices(&self) -> bool {
+        self.prices().cost(&Usage::default()).is_some()
+    }
+
     /// How many bytes one tool result, check output or digest may take: about a sixth of the window.
     pub(crate) fn room_for_output(&self) -> usize {
         (self.window() as usize * BYTES_PER_TOKEN / 6).clamp(2 << 10, 50 << 10)
     }
 
-    pub(super) async fn ask(&self, question: &Question, call: Call<'_>) -> Result<Reply, ModelError> {
+    /// `weight` is how much of a window the question takes, in bytes of text.
+    pub(super) async fn ask(
+        &self,
+        question: &Question,
+        weight: usize,
+        call: Call<'_>,
+    ) -> Result<Reply, ModelError> {
         let span = tracing::info_span!(
             "model_call",
             model = self.name(),
@@ -99,80 +151,104 @@ impl Endpoint {
             input_tokens = tracing::field::Empty,
             output_tokens = tracing::field::Empty,
         );
-        let mut reply = self.ask_until_answered(question, &call).instrument(span.clone()).await?;
-        reply.usage = self.settle_usage(&reply, question.bytes(), &call);
+        let mut reply = self.ask_until_answered(question, weight, &call).instrument(span.clone()).await?;
+        reply.usage = self.settle_usage(&reply, weight, &call);
+        reply.usage.cost_micro_usd = self.prices().cost(&reply.usage);
         self.common.meter.count_call(call.profile, call.purpose, reply.usage);
         span.record("input_tokens", reply.usage.input_tokens)
             .record("output_tokens", reply.usage.output_tokens);
         Ok(reply)
     }
 
-    async fn ask_until_answered(&self, question: &Question, call: &Call<'_>) -> Result<Reply, ModelError> {
-        let (mut delays, mut deadline, mut attempt) = (self.backoff.build(), None, 0);
+    async fn ask_until_answered(
+        &self,
+        question: &Question,
+        weight: usize,
+        call: &Call<'_>,
+    ) -> Result<Reply, ModelError> {
+        let clock = &self.common.clock;
+        let (mut delays, mut time_left, mut attempt) = (self.backoff.build(), call.timeout, 0);
         loop {
             let mut pass = self.enter(call).await?;
-            deadline = deadline.or_else(|| call.timeout.map(|timeout| Instant::now() + timeout));
+            let began = Instant::now();
             let mut error = tokio::select! {
                 biased;
-                outcome = self.attempt(question, call, deadline) => match outcome {
+                outcome = self.attempt(question, weight, call, time_left) => match outcome {
                     Ok(reply) => return Ok(reply),
                     Err(error) => error,
                 },
                 () = pass.recalled() => continue,
             };
             error.message = self.common.secrets.redact(error.message);
+            error.retry_after.take_if(|_| !error.kind.is_transient());
             attempt += 1;
 
-            let hint = error.retry_after.take().filter(|_| error.kind.is_transient());
-            let delay = hint.or_else(|| delays.next()).unwrap_or_default();
-            let retry_at = later(self.common.clock.now(), delay);
-            if hint.is_some() || error.kind == ModelErrorKind::RateLimited {
-                self.gate.close_until(retry_at);
+            let delay = error.retry_after.or_else(|| delays.next()).unwrap_or_default();
+            let retry_at = clock.elapsed().plus(delay);
+            if error.retry_after.is_some() || error.kind == ModelErrorKind::RateLimited {
+                self.cooldown.extend_to(retry_at);
             }
             drop(pass);
-            if hint.is_some_and(|wait| wait > LONGEST_WAIT) {
-                return Err(error.retry_after(delay));
-            }
-            if attempt > self.retries_for(error.kind, call)
-                || deadline.is_some_and(|end| Instant::now() + delay >= end)
+            time_left = time_left.map(|left| left.saturating_sub(began.elapsed() + delay));
+            if error.repair.is_some()
+                || delay > LONGEST_WAIT
+                || attempt > self.retries_for(error.kind, call)
+                || time_left == Some(Duration::ZERO)
             {
                 return Err(error);
             }
             self.common.meter.model_retries.add_one();
             tracing::warn!(attempt, ?delay, %error, "retrying");
             (call.observer)(Progress::Retrying { attempt, delay, error: &error });
-            self.common.clock.sleep_until(retry_at).await;
+            clock.sleep_until_elapsed(retry_at).await;
         }
     }
 
     async fn enter(&self, call: &Call<'_>) -> Result<Pass<'_>, ModelError> {
-        if !call.purpose.is_background() {
-            return self.gate.enter(false, &self.common.clock).await;
+        let (is_background, clock) = (call.purpose.is_background(), &self.common.clock);
+        let entering = async {
+            loop {
+                // A call holds no slot while its key rests, since other keys need the slots.
+                self.cooldown.wait(clock).await?;
+                let pass = self.gate.enter(is_background).await?;
+                if self.cooldown.end(clock).is_none() {
+                    return Ok(pass);
+                }
+            }
+        };
+        if !is_background {
+            return entering.await;
         }
         (call.observer)(Progress::Queued);
-        let pass = self.gate.enter(true, &self.common.clock).await;
+        let pass = entering.await;
         (call.observer)(Progress::Admitted);
         pass
     }
 
+    /// `time_left` is what remains of the caller's own timeout.
     async fn attempt(
         &self,
         question: &Question,
+        weight: usize,
         call: &Call<'_>,
-        deadline: Option<Instant>,
+        time_left: Option<Duration>,
     ) -> Result<Reply, ModelError> {
-        let sending = self.send_redacted(question, call);
-        tokio::pin!(sending);
-        let reply = match deadline {
-            None => sending.await?,
-            Some(deadline) => tokio::time::timeout_at(deadline, sending).await.map_err(|_| {
-                let message = format!("no whole answer came within {:?}", call.timeout.unwrap_or_default());
-                ModelError::new(ModelErrorKind::TimedOut, message)
-            })??,
-        };
+        let own_limit = time_left.filter(|left| *left < self.call_timeout);
+        let sending = std::pin::pin!(self.send_redacted(question, call));
+        let reply = within(own_limit.unwrap_or(self.call_timeout), sending).await.ok_or_else(|| {
+            let message = match own_limit.and(call.timeout) {
+                Some(timeout) => format!("no whole answer came within {timeout:?}"),
+                None => format!(
+                    "{} gave no whole answer within {:?} (`model.call_timeout`); raise that timeout if the model is slow",
+                    self.name(),
+                    self.call_timeout
+                ),
+            };
+            ModelError::new(ModelErrorKind::TimedOut, message)
+        })??;
         self.has_answered.store(true, Relaxed);
         if reply.text.trim().is_empty() && reply.calls.is_empty() && !reply.cut_off {
-            let near_limit = question.bytes() / BYTES_PER_TOKEN > self.window() as usize * 3 / 4;
+            let near_limit = weight / BYTES_PER_TOKEN > self.window() as usize * 3 / 4;
             let advice = if near_limit {
                 "the conversation probably overflows its window, so start a new session or use a larger window"
             } else {
@@ -201,8 +277,9 @@ impl Endpoint {
         };
         let mut reply = question.send(&Call { observer: &observer, ..*call }).await?;
         show(&held.lock());
-        for text in reply.texts_mut() {
-            *text = self.common.secrets.redact(std::mem::take(text));
+        let secrets = &self.common.secrets;
+        if !secrets.is_empty() && reply.any_text(|text| secrets.appear_in(text)) {
+            reply.rewrite(|text| secrets.redact(text));
         }
         Ok(reply)
     }

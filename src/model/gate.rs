@@ -1,16 +1,11 @@
-//! One server's concurrency limit and cooldown, shared by everything that calls it. Users' calls go first.
+//! One server's concurrency limit, shared by everything that calls it. Users' calls go first.
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
-use crate::clock::{Clock, between};
 use crate::transcript::{ModelError, ModelErrorKind};
-
-/// A call waits out a cooldown up to this long. Beyond it the call fails, and a goal parks instead.
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 /// Background work takes the last slot only after this long with no user's call, since another often follows.
 const QUIET: Duration = Duration::from_millis(200);
@@ -22,7 +17,6 @@ pub(super) struct Gate {
 
 #[derive(Default)]
 struct State {
-    closed_until: Option<Timestamp>,
     /// Counts users' calls, to tell whether one came in between.
     arrivals: u64,
     waiting: usize,
@@ -58,16 +52,8 @@ impl Gate {
         Self { slots: Semaphore::new((slots as usize).min(Semaphore::MAX_PERMITS)), state: Mutex::default() }
     }
 
-    pub(super) async fn enter(&self, background: bool, clock: &Clock) -> Result<Pass<'_>, ModelError> {
-        let pass = if background { self.enter_last().await } else { self.enter_first().await? };
-        while let Some((until, wait)) = self.cooldown(clock) {
-            if wait > LONGEST_WAIT {
-                let message = format!("the server asked for no requests until {until:.0}; try again then");
-                return Err(ModelError::new(ModelErrorKind::RateLimited, message).retry_after(wait));
-            }
-            clock.sleep_until(until).await;
-        }
-        Ok(pass)
+    pub(super) async fn enter(&self, background: bool) -> Result<Pass<'_>, ModelError> {
+        if background { Ok(self.enter_last().await) } else { self.enter_first().await }
     }
 
     async fn enter_first(&self) -> Result<Pass<'_>, ModelError> {
@@ -106,15 +92,5 @@ impl Gate {
             }
             tokio::time::sleep(QUIET).await;
         }
-    }
-
-    pub(super) fn close_until(&self, until: Timestamp) {
-        let closed_until = &mut self.state.lock().closed_until;
-        *closed_until = (*closed_until).max(Some(until));
-    }
-
-    fn cooldown(&self, clock: &Clock) -> Option<(Timestamp, Duration)> {
-        let until = self.state.lock().closed_until?;
-        Some((until, between(clock.now(), until))).filter(|(_, wait)| !wait.is_zero())
     }
 }

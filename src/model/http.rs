@@ -1,74 +1,106 @@
-//! One request to a model server, with its timeouts.
+//! A model that is reached over HTTP, and all that has been learned about it since the runtime started.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use reqwest::header::HeaderValue;
-use reqwest::{Client, Method, Response};
-use thread_local::ThreadLocal;
-use tokio::time::{Instant, sleep, timeout};
+use reqwest::Url;
+use tokio::sync::OnceCell;
 
+use super::catalog::{self, Entry, Prices};
 use super::provider::Server;
-use super::wire::{Body, Decoder, Dialect, Encoder, Fault, Format, Parameters, Stage, Workaround};
-use super::{Call, Progress};
-use crate::config::{MaxTokensField, ModelSettings, Provider, Seconds};
-use crate::transcript::{ModelError, ModelErrorKind, Prefix, Reply, ToolSpec};
+use super::transport::Transport;
+use super::wire::{
+    Adjustments, Body, Decoder, Dialect, EffortField, Encoder, Encoding, ExtraBody, Fault, Parameters,
+    Refusal, Written,
+};
+use super::{Call, Progress, UNKNOWN_WINDOW, discovery};
+use crate::config::{Format, MaxTokensField, ModelSettings, Provider};
+use crate::transcript::{
+    Message, ModelError, ModelErrorKind, Prefix, Reasoning, ReasoningField, Repair, Reply, ToolSpec,
+};
 
-/// How long usage may take to follow the finish reason.
-const USAGE_GRACE: Duration = Duration::from_secs(2);
-/// How long to wait for the end of a finished response, so that its connection can be used again.
-const CLOSE_GRACE: Duration = Duration::from_millis(50);
-const MAX_ERROR_BYTES: usize = 64 << 10;
+/// The `messages` format needs an output limit. This one serves for a model whose own is not known.
+const UNKNOWN_OUTPUT_LIMIT: u32 = 32_000;
+/// More than the changes that refusals can lead to, so it is only a safeguard.
+const MAX_ADJUSTMENTS: usize = 24;
 
 pub(super) struct HttpModel {
     server: Server,
+    settings: ModelSettings,
+    transport: Transport,
     dialect: Dialect,
-    parameters: Parameters,
-    connect_timeout: Duration,
-    first_output_timeout: Duration,
-    idle_timeout: Duration,
-    /// A connection belongs to the thread that opened it, so each thread has its own pool.
-    clients: ThreadLocal<Client>,
-    last_head: Mutex<Option<(Arc<[ToolSpec]>, Bytes)>>,
+    extra_body: ExtraBody,
+    first_route: Url,
+    prices: Prices,
+    adjustments: Mutex<Adjustments>,
+    last_head: Mutex<Option<(Format, Arc<[ToolSpec]>, Bytes)>>,
     window: AtomicU32,
-    /// The [`Workaround`]s that this server has asked for, as bits.
-    workarounds: AtomicU8,
+    /// Set once the server has been asked for its window, to whether it said.
+    asked: OnceCell<bool>,
+    has_asked_again: AtomicBool,
+    /// Whether any call has failed for a passing reason, as one does while a server loads its model.
+    was_unavailable: AtomicBool,
+    is_self_hosted: AtomicBool,
+}
+
+/// A conversation's encoded messages at one moment.
+pub(super) struct Encoded {
+    pub(super) body: Body,
+    pub(super) written: Written,
 }
 
 impl HttpModel {
     pub(super) fn new(server: Server, settings: &ModelSettings) -> Self {
-        // A local server reads a long prompt slowly, and may send a tool call only when it is whole.
-        let local = server.is_loopback() || server.provider == Provider::Ollama;
-        let seconds = |set: Option<Seconds>, default| set.unwrap_or(Seconds::new(default)).0;
+        let listed = catalog::find(server.provider, server.host(), &server.model);
+        let is_openrouter = server.provider == Provider::OpenRouter || server.host() == "openrouter.ai";
         let usual_field = match server.provider {
-            Provider::OpenAi => MaxTokensField::MaxCompletionTokens,
+            Provider::OpenAi | Provider::Azure => MaxTokensField::MaxCompletionTokens,
             _ => MaxTokensField::MaxTokens,
         };
+        let effort_field = match server.provider {
+            _ if is_openrouter => EffortField::OpenRouter,
+            Provider::Custom if server.model.starts_with("deepseek-") && !server.model.contains('/') => {
+                EffortField::DeepSeek
+            }
+            _ => EffortField::Usual,
+        };
+        let encoding = Encoding {
+            format: server.format,
+            // A model that nothing is known of is sent pictures, and its server says if it cannot take them.
+            sees_images: listed.sees_images.unwrap_or(true),
+            reasoning_replay: settings.reasoning_replay.unwrap_or_default(),
+            always_reasoning_content: false,
+        };
+        let max_tokens_field = settings.max_tokens_field.unwrap_or(usual_field);
+        let mut adjustments =
+            Adjustments::new(encoding, settings.api.is_some(), max_tokens_field, effort_field);
+        adjustments.max_output_tokens =
+            listed.max_output_tokens.filter(|_| settings.max_output_tokens.is_none());
+        let window = settings.context_length.map(NonZeroU32::get).or(listed.window).unwrap_or(UNKNOWN_WINDOW);
         Self {
             dialect: Dialect {
-                format: server.format,
                 source: Arc::from(format!("{:?}/{}", server.provider, server.model).to_lowercase()),
-                reasoning_replay: settings.reasoning_replay.unwrap_or_default(),
                 think_tags: settings.think_tags.unwrap_or(true),
                 accept_eof: settings.accept_eof.unwrap_or(false),
+                marks_cache: is_openrouter && server.model.trim_start_matches('~').starts_with("anthropic/"),
             },
-            parameters: Parameters {
-                max_tokens: settings.max_output_tokens.map(NonZeroU32::get),
-                max_tokens_field: settings.max_tokens_field.unwrap_or(usual_field),
-                temperature: settings.temperature,
-                workarounds: 0,
-            },
-            connect_timeout: seconds(settings.connect_timeout, 10),
-            first_output_timeout: seconds(settings.first_output_timeout, if local { 900 } else { 300 }),
-            idle_timeout: seconds(settings.idle_timeout, if local { 600 } else { 180 }),
-            clients: ThreadLocal::new(),
+            transport: Transport::new(&server, settings),
+            extra_body: ExtraBody::new(&settings.extra_body),
+            first_route: server.route(server.format),
+            prices: Prices::new(settings.price, listed),
+            adjustments: Mutex::new(adjustments),
             last_head: Mutex::default(),
-            window: AtomicU32::new(server.window),
-            workarounds: AtomicU8::new(0),
+            window: AtomicU32::new(window),
+            asked: OnceCell::new_with(
+                (settings.context_length.is_some() || !discovery::can_ask(&server)).then_some(true),
+            ),
+            has_asked_again: AtomicBool::new(false),
+            was_unavailable: AtomicBool::new(false),
+            is_self_hosted: AtomicBool::new(false),
+            settings: settings.clone(),
             server,
         }
     }
@@ -81,127 +113,175 @@ impl HttpModel {
         self.window.load(Relaxed)
     }
 
+    pub(super) fn prices(&self) -> Prices {
+        // A local server answers to any name, a hosted model's included.
+        if self.is_self_hosted.load(Relaxed) {
+            Prices::new(self.settings.price, Entry::default())
+        } else {
+            self.prices
+        }
+    }
+
+    /// Hosted providers parse calls themselves, so a call in their text can only be a quotation or a mistake.
+    pub(super) fn may_pass_calls_as_text(&self) -> bool {
+        matches!(self.server.provider, Provider::Custom | Provider::Ollama)
+    }
+
+    pub(super) fn encoding(&self) -> Encoding {
+        self.adjustments.lock().encoding
+    }
+
     pub(super) fn encoder(&self, prefix: &Prefix) -> Encoder {
-        let encode = || Encoder::head(&self.dialect, &self.server.model, &prefix.tools);
+        let encoding = self.encoding();
+        let encode = || Encoder::head(encoding.format, &self.server.model, &prefix.tools);
         let head = match &mut *self.last_head.lock() {
             _ if prefix.tools.is_empty() => encode(),
-            Some((tools, head)) if *tools == prefix.tools => head.clone(),
-            last => last.insert((prefix.tools.clone(), encode())).1.clone(),
+            Some((format, tools, head)) if *format == encoding.format && *tools == prefix.tools => {
+                head.clone()
+            }
+            last => last.insert((encoding.format, prefix.tools.clone(), encode())).2.clone(),
         };
-        Encoder::new(&self.dialect, head, &prefix.system)
+        Encoder::new(&self.dialect, encoding, head, &prefix.system)
     }
 
-    /// Sends the request, again at once for each parameter that the server refuses by name.
-    pub(super) async fn send(&self, body: &Body, call: &Call<'_>) -> Result<Reply, ModelError> {
+    /// Learns what a stored message shows of this model, which a new runtime would otherwise have to find out again.
+    pub(super) fn recall(&self, message: &Message) {
+        if let Message::Assistant(reply) = message {
+            self.learn_from(reply);
+        }
+    }
+
+    fn learn_from(&self, reply: &Reply) {
+        let is_content = |part: &Reasoning| {
+            matches!(part, Reasoning::Text { field: ReasoningField::ReasoningContent, .. })
+        };
+        if reply.reasoning.iter().any(is_content) && reply.source == self.dialect.source {
+            self.adjustments.lock().require_reasoning_content();
+        }
+    }
+
+    /// Asks the server for its window, unless that has been done. Returns whether the server has said.
+    pub(super) async fn ask_for_window(&self) -> bool {
+        match self.asked.get() {
+            Some(has_said) => *has_said,
+            None => *Box::pin(self.asked.get_or_init(|| self.discover(false))).await,
+        }
+    }
+
+    async fn discover(&self, ollama_only: bool) -> bool {
+        let Ok(client) = self.transport.client(&self.server) else { return false };
+        let reported = discovery::ask(client, &self.server, ollama_only).await;
+        reported.window.inspect(|window| self.window.store(*window, Relaxed));
+        self.is_self_hosted.store(reported.is_self_hosted, Relaxed);
+        let mut adjustments = self.adjustments.lock();
+        adjustments.encoding.sees_images = reported.sees_images.unwrap_or(adjustments.encoding.sees_images);
+        if self.settings.max_output_tokens.is_none() {
+            adjustments.max_output_tokens = reported.max_output_tokens.or(adjustments.max_output_tokens);
+        }
+        reported.window.is_some()
+    }
+
+    /// Sends the request, and again at once for each refusal that shows how to write it better.
+    pub(super) async fn send(&self, encoded: &Encoded, call: &Call<'_>) -> Result<Reply, ModelError> {
+        let has_said = self.ask_for_window().await;
+        let mut refusals = 0;
         loop {
-            let parameters = self.parameters_for(call);
-            let fault = match self.exchange(body.closed_with(self.dialect.format, &parameters), call).await {
-                Ok(reply) => return Ok(reply),
+            let adjustments = *self.adjustments.lock();
+            let format = adjustments.encoding.format;
+            if !encoded.written.is_same_in(adjustments.encoding) {
+                return Err(ModelError::outdated());
+            }
+            let parameters = self.parameters_for(call, &adjustments);
+            let url = if format == self.server.format {
+                self.first_route.clone()
+            } else {
+                self.server.route(format)
+            };
+            let (body, decoder) = (
+                encoded.body.closed_with(parameters.closing(&adjustments)),
+                Decoder::new(&self.dialect, format),
+            );
+            let fault = match self.transport.exchange(&self.server, url, body, decoder, call).await {
+                Ok(reply) => {
+                    self.learn_from(&reply);
+                    // The server may have been loading its model when it was first asked. Ollama always is.
+                    if !has_said && !self.has_asked_again.swap(true, Relaxed) {
+                        Box::pin(self.discover(!self.was_unavailable.load(Relaxed))).await;
+                    }
+                    return Ok(reply);
+                }
                 Err(fault) => fault,
             };
-            let Some(workaround) = parameters.workaround_for(self.dialect.format, &fault) else {
-                return Err(self.explain(fault));
-            };
-            self.workarounds.fetch_or(workaround as u8, Relaxed);
-            if workaround == Workaround::NoReasoning {
-                let warning =
-                    format!("{} takes tools only with its reasoning off, so that is now off", self.name());
-                (call.observer)(Progress::Warning(warning));
-            }
-        }
-    }
-
-    fn parameters_for(&self, call: &Call<'_>) -> Parameters {
-        let mut max_tokens = call.max_output_tokens.or(self.parameters.max_tokens);
-        if self.dialect.format == Format::Anthropic {
-            max_tokens = max_tokens.or(Some((self.window() / 4).clamp(1, 32_000)));
-        }
-        Parameters { max_tokens, workarounds: self.workarounds.load(Relaxed), ..self.parameters }
-    }
-
-    async fn exchange(&self, body: Body, call: &Call<'_>) -> Result<Reply, Fault> {
-        let mut request = reqwest::Request::new(Method::POST, self.server.url.clone());
-        *request.headers_mut() = self.server.headers.clone();
-        request.headers_mut().insert("x-sedulo-purpose", HeaderValue::from_static(call.purpose.as_str()));
-        *request.body_mut() = Some(reqwest::Body::wrap(body));
-
-        let silence = sleep(self.first_output_timeout);
-        tokio::pin!(silence);
-        let client = self.clients.get_or_try(|| self.client()).map_err(transport_fault)?;
-        let mut response = tokio::select! {
-            biased;
-            response = client.execute(request) => response.map_err(transport_fault)?,
-            () = &mut silence => return Err(self.silent(Stage::Waiting)),
-        };
-        if !response.status().is_success() {
-            return Err(refusal(response).await);
-        }
-
-        let mut decoder = Decoder::new(&self.dialect);
-        let mut on_text = |text: &str| (call.observer)(Progress::Text(text));
-        let broke_off = loop {
-            let chunk = tokio::select! {
-                biased;
-                () = &mut silence => break Some(self.silent(decoder.stage())),
-                chunk = response.chunk() => chunk,
-            };
-            match chunk {
-                Ok(None) => break None,
-                Err(cause) => break Some(transport_fault(cause)),
-                // Only real data earns more time: a heartbeat proves nothing about the answer.
-                Ok(Some(bytes)) if decoder.feed(&bytes, &mut on_text)? => {
-                    let patience = match decoder.stage() {
-                        Stage::Waiting | Stage::Answering => self.idle_timeout,
-                        Stage::Finishing => USAGE_GRACE.min(self.idle_timeout),
-                        Stage::Done => CLOSE_GRACE,
-                    };
-                    silence.as_mut().reset(Instant::now() + patience);
+            refusals += 1;
+            self.was_unavailable.fetch_or(fault.kind.is_transient(), Relaxed);
+            match self.adjust(&fault, &parameters, adjustments, encoded) {
+                Refusal::Adjusted(warning) if refusals < MAX_ADJUSTMENTS => {
+                    warning.into_iter().for_each(|warning| {
+                        (call.observer)(Progress::Warning(format!("{} {warning}", self.name())))
+                    });
                 }
-                Ok(Some(_)) => {}
+                Refusal::LeaveOut(omission) => {
+                    return Err(ModelError {
+                        repair: Some(Repair::LeaveOut(omission)),
+                        ..self.explain(fault, format)
+                    });
+                }
+                _ => return Err(self.explain(fault, format)),
             }
-        };
-        match broke_off {
-            Some(fault) if decoder.stage() < Stage::Finishing => Err(fault),
-            _ => decoder.finish(&mut on_text),
         }
     }
 
-    fn client(&self) -> reqwest::Result<Client> {
-        // A redirect would carry the key and the conversation to a server that the user never named.
-        let mut builder = Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .user_agent(concat!("sedulo/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(self.connect_timeout);
-        if self.server.is_loopback() {
-            builder = builder.no_proxy();
-            if self.server.url.scheme() == "http" {
-                // Loading the system's certificates costs more than the rest of start-up.
-                builder = builder.tls_certs_only([]);
+    fn adjust(
+        &self,
+        fault: &Fault,
+        parameters: &Parameters<'_>,
+        sent: Adjustments,
+        encoded: &Encoded,
+    ) -> Refusal {
+        let mut learned = sent;
+        let refusal = learned.learn(fault, parameters, encoded.written.has_images);
+        let mut current = self.adjustments.lock();
+        match refusal {
+            // Another call has been refused meanwhile and has made its change, which may mend this one too.
+            Refusal::Adjusted(_) if *current != sent => Refusal::Adjusted(None),
+            Refusal::Adjusted(_) => {
+                *current = learned;
+                refusal
             }
+            Refusal::LeaveOut(_) | Refusal::Stands => refusal,
         }
-        builder.build()
     }
 
-    fn silent(&self, stage: Stage) -> Fault {
-        let detail = if stage == Stage::Waiting {
-            format!("no output came within {:?} (`model.first_output_timeout`)", self.first_output_timeout)
-        } else {
-            format!("the answer stopped for {:?} (`model.idle_timeout`)", self.idle_timeout)
-        };
-        Fault::new(ModelErrorKind::TimedOut, detail)
+    fn parameters_for<'a>(&'a self, call: &Call<'a>, adjustments: &Adjustments) -> Parameters<'a> {
+        let needed =
+            || adjustments.max_output_tokens.unwrap_or(UNKNOWN_OUTPUT_LIMIT).min(self.window() / 4).max(1);
+        let chosen = call.max_output_tokens.or(self.settings.max_output_tokens.map(NonZeroU32::get));
+        Parameters {
+            max_tokens: chosen.or_else(|| (adjustments.encoding.format == Format::Messages).then(needed)),
+            temperature: self.settings.temperature,
+            effort: call.effort.or(self.settings.effort),
+            must_call_tool: call.must_call_tool,
+            cache_key: call.session.as_str(),
+            extra: &self.extra_body,
+        }
     }
 
     /// Adds where it happened and what to do about it.
-    fn explain(&self, fault: Fault) -> ModelError {
+    fn explain(&self, fault: Fault, format: Format) -> ModelError {
         if let Some(window) = fault.window {
             self.window.store(window, Relaxed);
         }
         let remedy = match (fault.kind, &self.server.key_variable) {
             (ModelErrorKind::Unauthorized, Some(variable)) => &format!("check the key in {variable}"),
+            (ModelErrorKind::Unauthorized, None) if !self.settings.headers.is_empty() => {
+                "check the key in `model.headers`, or name its variable in `model.api_key_env`"
+            }
             (ModelErrorKind::Unauthorized, None) => {
                 "no key was sent; name its variable in `model.api_key_env`"
             }
-            (ModelErrorKind::QuotaExceeded, _) => "add credit or wait for the quota to renew",
+            (ModelErrorKind::QuotaExceeded, _) => {
+                "the quota is spent, so trying again will not help: add credit, raise the limit or wait for it to renew"
+            }
             (ModelErrorKind::ContextOverflow, _) => {
                 "start a new session, or use a model with a larger window"
             }
@@ -211,6 +291,11 @@ impl HttpModel {
             }
             (ModelErrorKind::TimedOut, _) => "raise that timeout if the model is slow",
             (ModelErrorKind::TooLarge, _) => "ask for less at once, or set `model.max_output_tokens`",
+            (ModelErrorKind::Rejected, _)
+                if format == Format::Chat && fault.detail.contains("/responses") =>
+            {
+                "set `model.api` to `responses`"
+            }
             (ModelErrorKind::Rejected, _) if fault.detail.contains("reasoning") => {
                 "if it objects to reasoning being sent back, or to its absence, set `model.reasoning_replay`"
             }
@@ -219,30 +304,8 @@ impl HttpModel {
             }
             _ => "try again later",
         };
-        let message = format!("{} at {}: {}; {remedy}", self.name(), self.server.address(), fault.detail);
-        ModelError { kind: fault.kind, message, retry_after: fault.retry_after }
+        let message =
+            format!("{} at {}: {}; {remedy}", self.name(), self.server.address(format), fault.detail);
+        ModelError { retry_after: fault.retry_after, ..ModelError::new(fault.kind, message) }
     }
-}
-
-async fn refusal(mut response: Response) -> Fault {
-    let mut body = Vec::new();
-    let read = async {
-        while let (true, Ok(Some(chunk))) = (body.len() < MAX_ERROR_BYTES, response.chunk().await) {
-            body.extend_from_slice(&chunk);
-        }
-    };
-    // The status says enough if the body never ends.
-    let _ = timeout(USAGE_GRACE, read).await;
-    Fault::from_response(response.status().as_u16(), response.headers(), &body)
-}
-
-fn transport_fault(error: reqwest::Error) -> Fault {
-    let (kind, what) = if error.is_connect() || error.is_builder() {
-        (ModelErrorKind::Unreachable, "cannot connect")
-    } else {
-        (ModelErrorKind::Truncated, "the connection broke")
-    };
-    let error = error.without_url();
-    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-    Fault::new(kind, format!("{what}: {}", root.unwrap_or(&error)))
 }

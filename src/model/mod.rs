@@ -1,12 +1,17 @@
 //! Models: the trait that hosts implement, the HTTP providers, and the retries and limits around both.
 
+mod catalog;
 mod conversation;
+mod cooldown;
+mod discovery;
 mod endpoint;
 mod gate;
+mod headers;
 mod http;
 mod provider;
 mod registry;
 mod scripted;
+mod transport;
 mod wire;
 
 use std::sync::Arc;
@@ -16,16 +21,21 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use conversation::Conversation;
-pub(crate) use endpoint::{BYTES_PER_TOKEN, Common, Endpoint};
+pub(crate) use conversation::{Conversation, MAX_REPAIRS};
+pub(crate) use endpoint::{Common, Endpoint};
+pub(crate) use headers::add_header_secrets;
 pub(crate) use provider::usual_key_variables;
 pub(crate) use registry::{HostModels, Models};
 pub use scripted::{RecordedRequest, ScriptedModel};
 #[cfg(any(test, fuzzing))]
 pub(crate) use wire::fuzzing::fuzz_stream;
+pub(crate) use wire::text_calls;
 
 use crate::id::SessionId;
-use crate::transcript::{Message, ModelError, Prefix, Reply, ToolSpec};
+use crate::transcript::{Effort, Message, ModelError, Prefix, Reply, ToolSpec};
+
+/// The window in tokens that is assumed where nothing says otherwise, until an overflow error does.
+const UNKNOWN_WINDOW: u32 = 128_000;
 
 /// A model that the host provides, in place of one reached over HTTP.
 ///
@@ -35,6 +45,11 @@ pub trait Model: Send + Sync + 'static {
     /// The name shown in events and spans.
     fn name(&self) -> &str;
 
+    /// Whether it looks at [`Message::images`]. If not, it gets a note in the text in place of each picture.
+    fn sees_images(&self) -> bool {
+        false
+    }
+
     /// Answers one request.
     fn reply(&self, request: Request<'_>) -> impl Future<Output = Result<Reply, ModelError>> + Send;
 }
@@ -42,12 +57,17 @@ pub trait Model: Send + Sync + 'static {
 /// [`Model`] in a form that can stand behind `dyn`.
 pub(crate) trait ErasedModel: Send + Sync {
     fn name(&self) -> &str;
+    fn sees_images(&self) -> bool;
     fn reply<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
 }
 
 impl<M: Model> ErasedModel for M {
     fn name(&self) -> &str {
         Model::name(self)
+    }
+
+    fn sees_images(&self) -> bool {
+        Model::sees_images(self)
     }
 
     fn reply<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
@@ -126,6 +146,16 @@ impl<'a> Request<'a> {
         self.messages.iter().map(AsRef::as_ref)
     }
 
+    /// The effort that the session's goal asks for, if it names one.
+    pub fn effort(&self) -> Option<Effort> {
+        self.call.effort
+    }
+
+    /// Whether the reply should be a tool call. The runtime asks for that after a call was written as text.
+    pub fn must_call_tool(&self) -> bool {
+        self.call.must_call_tool
+    }
+
     /// Shows subscribers a piece of the answer as it is produced. The [`Reply`] must still hold the whole text.
     pub fn stream_text(&self, text: &str) {
         (self.call.observer)(Progress::Text(text));
@@ -139,6 +169,9 @@ pub(crate) struct Call<'a> {
     pub(crate) profile: &'a Arc<str>,
     pub(crate) session: &'a SessionId,
     pub(crate) max_output_tokens: Option<u32>,
+    /// Takes the place of `model.effort`.
+    pub(crate) effort: Option<Effort>,
+    pub(crate) must_call_tool: bool,
     /// Bounds the call and its retries, from when it leaves the endpoint's queue.
     pub(crate) timeout: Option<Duration>,
     pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
@@ -147,7 +180,16 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     /// A call that nobody watches.
     pub(crate) fn quiet(purpose: Purpose, profile: &'a Arc<str>, session: &'a SessionId) -> Self {
-        Self { purpose, profile, session, max_output_tokens: None, timeout: None, observer: &|_| {} }
+        Self {
+            purpose,
+            profile,
+            session,
+            max_output_tokens: None,
+            effort: None,
+            must_call_tool: false,
+            timeout: None,
+            observer: &|_| {},
+        }
     }
 }
 

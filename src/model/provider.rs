@@ -1,65 +1,87 @@
 //! The providers' defaults, and turning `model.*` settings into a server to talk to.
 
-use std::num::NonZeroU32;
-
 use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::HeaderMap;
 
-use super::wire::Format;
-use crate::config::{Environment, ModelSettings, Provider};
+use super::headers::{self, Credentials};
+use crate::config::{Environment, Format, ModelSettings, Provider};
 use crate::error::{Error, Result};
 
-/// Assumed for a model that is not in the table, until an overflow error says otherwise.
-pub(super) const UNKNOWN_WINDOW: u32 = 128_000;
-
-struct Hosted {
+struct Defaults {
     provider: Provider,
-    base_url: &'static str,
-    key_variable: &'static str,
-    model: &'static str,
-    window: u32,
+    base_url: Option<&'static str>,
+    /// The variable in which the provider's own SDK looks for another address.
+    url_variable: Option<&'static str>,
+    key_variable: Option<&'static str>,
+    model: Option<&'static str>,
 }
-
-/// With nothing configured, the first of these whose key is set is chosen.
-const HOSTED: [Hosted; 3] = [
-    Hosted {
-        provider: Provider::Anthropic,
-        base_url: "https://api.anthropic.com/v1",
-        key_variable: "ANTHROPIC_API_KEY",
-        model: "claude-sonnet-5-5",
-        window: 1_000_000,
-    },
-    // Later GPT models accept tools on chat completions only with their reasoning switched off.
-    Hosted {
-        provider: Provider::OpenAi,
-        base_url: "https://api.openai.com/v1",
-        key_variable: "OPENAI_API_KEY",
-        model: "gpt-5.5",
-        window: 922_000,
-    },
-    Hosted {
-        provider: Provider::OpenRouter,
-        base_url: "https://openrouter.ai/api/v1",
-        key_variable: "OPENROUTER_API_KEY",
-        model: "openai/gpt-5.5",
-        window: 922_000,
-    },
-];
 
 const OLLAMA_URL: &str = "http://127.0.0.1:11434/v1";
 
+/// With nothing configured, the first of these whose key is set is chosen, or else the first whose address is.
+const PROVIDERS: [Defaults; 5] = [
+    Defaults {
+        provider: Provider::Anthropic,
+        base_url: Some("https://api.anthropic.com/v1"),
+        url_variable: Some("ANTHROPIC_BASE_URL"),
+        key_variable: Some("ANTHROPIC_API_KEY"),
+        model: Some("claude-sonnet-5-5"),
+    },
+    Defaults {
+        provider: Provider::OpenAi,
+        base_url: Some("https://api.openai.com/v1"),
+        url_variable: Some("OPENAI_BASE_URL"),
+        key_variable: Some("OPENAI_API_KEY"),
+        model: Some("gpt-5.5"),
+    },
+    Defaults {
+        provider: Provider::OpenRouter,
+        base_url: Some("https://openrouter.ai/api/v1"),
+        url_variable: Some("OPENROUTER_BASE_URL"),
+        key_variable: Some("OPENROUTER_API_KEY"),
+        model: Some("openai/gpt-5.5"),
+    },
+    Defaults {
+        provider: Provider::Azure,
+        base_url: None,
+        url_variable: Some("AZURE_OPENAI_ENDPOINT"),
+        key_variable: Some("AZURE_OPENAI_API_KEY"),
+        model: None,
+    },
+    Defaults {
+        provider: Provider::Ollama,
+        base_url: Some(OLLAMA_URL),
+        url_variable: Some("OLLAMA_BASE_URL"),
+        key_variable: None,
+        model: None,
+    },
+];
+
+/// A server with a single model, such as llama.cpp, accepts any name.
+const CUSTOM: Defaults = Defaults {
+    provider: Provider::Custom,
+    base_url: None,
+    url_variable: None,
+    key_variable: None,
+    model: Some("default"),
+};
+
+const AZURE_HOSTS: [&str; 3] =
+    [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
+
 pub(crate) fn usual_key_variables() -> impl Iterator<Item = &'static str> {
-    HOSTED.iter().map(|hosted| hosted.key_variable)
+    PROVIDERS.iter().filter_map(|defaults| defaults.key_variable)
 }
 
 /// A model on a server, with every default filled in.
 #[derive(Debug)]
 pub(super) struct Server {
     pub(super) provider: Provider,
+    /// The format to start in.
     pub(super) format: Format,
-    pub(super) url: Url,
+    /// The address without any route. It keeps its query, which Azure and some gateways need.
+    base: Url,
     pub(super) model: String,
-    pub(super) window: u32,
     /// Holds the key, marked as sensitive.
     pub(super) headers: HeaderMap,
     pub(super) key_variable: Option<String>,
@@ -72,65 +94,129 @@ impl Server {
         section: &str,
         environment: &Environment,
     ) -> Result<Self> {
-        let key_in =
-            |variable: &str| environment.get(variable).map(|key| key.trim()).filter(|key| !key.is_empty());
-        let provider = settings
-            .provider
-            .or(settings.base_url.as_ref().map(|_| Provider::Custom))
-            .or_else(|| {
-                HOSTED
-                    .iter()
-                    .find(|hosted| key_in(hosted.key_variable).is_some())
-                    .map(|hosted| hosted.provider)
-            })
-            .ok_or_else(no_model)?;
-        let hosted = HOSTED.iter().find(|hosted| hosted.provider == provider);
+        let value_of =
+            |name: &str| environment.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
+        let defaults = choose(settings, &|name| name.and_then(value_of).is_some())?;
         let missing = |key: &str, flag: &str| {
             Error::Settings(format!(
                 "this provider has no default for `{section}.{key}`; set it, or pass {flag}"
             ))
         };
 
-        let format = if provider == Provider::Anthropic { Format::Anthropic } else { Format::OpenAi };
-        let default_url =
-            hosted.map(|hosted| hosted.base_url).or((provider == Provider::Ollama).then_some(OLLAMA_URL));
-        let base_url =
-            settings.base_url.as_deref().or(default_url).ok_or_else(|| missing("base_url", "--base-url"))?;
-        let url = route(base_url, format).ok_or_else(|| {
+        let from_variable = defaults.url_variable.and_then(|name| Some((value_of(name)?, name.to_owned())));
+        let chosen =
+            settings.base_url.as_deref().map(|url| (url, format!("`{section}.base_url`"))).or(from_variable);
+        let is_default_address = chosen.is_none();
+        let (address, origin) = (chosen.or(defaults.base_url.map(|url| (url, String::new()))))
+            .ok_or_else(|| missing("base_url", "--base-url"))?;
+        let (base, named_format) = split_route(address).ok_or_else(|| {
             Error::Settings(format!(
-                "`{section}.base_url` is not an http or https address without a password; write it like {OLLAMA_URL}"
+                "{origin} is not an http or https address without a password; write it like {OLLAMA_URL}"
             ))
         })?;
+        let host = base.host_str().unwrap_or_default();
+        let is_azure =
+            defaults.provider == Provider::Azure || AZURE_HOSTS.iter().any(|end| host.ends_with(end));
+        let format = settings.api.or(named_format).unwrap_or(match defaults.provider {
+            Provider::Anthropic => Format::Messages,
+            _ if host == "api.openai.com" || host.ends_with(".api.openai.com") => Format::Responses,
+            _ => Format::Chat,
+        });
 
-        // A server with a single model, such as llama.cpp, accepts any name.
-        let default_model =
-            hosted.map(|hosted| hosted.model).or((provider == Provider::Custom).then_some("default"));
-        let model = settings.name.as_deref().or(default_model).ok_or_else(|| missing("name", "--model"))?;
-        let known_window = hosted.filter(|hosted| hosted.model == model).map(|hosted| hosted.window);
-        let window = settings.context_length.map(NonZeroU32::get).or(known_window).unwrap_or(UNKNOWN_WINDOW);
+        let in_body = settings.extra_body.get("model").and_then(|name| name.as_str());
+        let deployment = base.path().split_once("/openai/deployments/").map(|(_, name)| name);
+        let model = in_body.or(settings.name.as_deref()).or(deployment).or(defaults.model);
+        let model = model.ok_or_else(|| missing("name", "--model"))?.to_owned();
 
-        let key_variable = settings.api_key_env.as_deref().or(hosted.map(|hosted| hosted.key_variable));
-        let key = key_variable.and_then(key_in);
-        let key_needed = settings.api_key_env.is_some() || (hosted.is_some() && settings.base_url.is_none());
+        let key_variable = settings.api_key_env.as_deref().or(defaults.key_variable);
+        let key = key_variable.and_then(|variable| Some((variable, value_of(variable)?)));
+        let key_needed = settings.api_key_env.is_some()
+            || ((is_default_address || defaults.provider == Provider::Azure)
+                && !headers::sets_a_key(settings));
         if let Some(variable) = key_variable.filter(|_| key_needed && key.is_none()) {
             return Err(missing_key(variable, section));
         }
-        let headers = headers(format, key).ok_or_else(|| {
-            let variable = key_variable.unwrap_or_default();
-            Error::Settings(format!("{variable} holds characters that no key has; copy the key again"))
-        })?;
-        let key_variable = key.and(key_variable).map(str::to_owned);
-        Ok(Self { provider, format, url, model: model.to_owned(), window, headers, key_variable })
+        let credentials =
+            Credentials { key, is_azure, is_anthropic: defaults.provider == Provider::Anthropic };
+        let headers = headers::build(format, &credentials, settings, section, environment)?;
+        let key_variable = key.map(|(variable, _)| variable.to_owned());
+        let mut server = Self { provider: defaults.provider, format, base, model, headers, key_variable };
+        if is_azure && format != Format::Messages && matches!(server.path(), "" | "/openai") {
+            server.base.set_path("/openai/v1");
+        }
+        Ok(server)
+    }
+
+    /// The path of the base address, with no slash at its end.
+    pub(super) fn path(&self) -> &str {
+        self.base.path().trim_end_matches('/')
+    }
+
+    /// Another path on the same server.
+    pub(super) fn url_of(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(path);
+        url
+    }
+
+    /// The path that the API's routes start with. People give the address with or without `/v1`.
+    pub(super) fn api_path(&self, format: Format) -> String {
+        match (format, self.path()) {
+            (Format::Messages, path) | (_, path @ "") => format!("{}/v1", path.trim_end_matches("/v1")),
+            // Azure serves this format beside its deployments, and takes the deployment from the body.
+            (Format::Responses, path) if let Some((start, _)) = path.split_once("/openai/deployments/") => {
+                format!("{start}/openai")
+            }
+            (_, path) => path.to_owned(),
+        }
+    }
+
+    /// Where to post a request in this format.
+    pub(super) fn route(&self, format: Format) -> Url {
+        self.url_of(&(self.api_path(format) + route_of(format)))
+    }
+
+    pub(super) fn host(&self) -> &str {
+        self.base.host_str().unwrap_or_default()
+    }
+
+    pub(super) fn origin(&self) -> String {
+        self.base.origin().ascii_serialization()
     }
 
     /// The address without its query, which some gateways use for a key.
-    pub(super) fn address(&self) -> String {
-        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
+    pub(super) fn address(&self, format: Format) -> String {
+        format!("{}{}", self.origin(), self.route(format).path())
+    }
+
+    /// All that tells the server who is calling. A rate limit belongs to that, and not to everyone on the host.
+    pub(super) fn caller(&self) -> impl std::hash::Hash {
+        let secret = self.headers.values().filter(|value| value.is_sensitive());
+        (
+            self.origin(),
+            self.base.query(),
+            std::collections::BTreeSet::from_iter(secret.map(|value| value.as_bytes())),
+        )
     }
 
     pub(super) fn is_loopback(&self) -> bool {
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let host = self.host().trim_matches(['[', ']']);
         host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+    }
+
+    pub(super) fn is_encrypted(&self) -> bool {
+        self.base.scheme() == "https"
+    }
+}
+
+fn choose(settings: &ModelSettings, is_set: &dyn Fn(Option<&str>) -> bool) -> Result<&'static Defaults> {
+    match settings.provider.or(settings.base_url.as_ref().map(|_| Provider::Custom)) {
+        Some(provider) => {
+            Ok(PROVIDERS.iter().find(|defaults| defaults.provider == provider).unwrap_or(&CUSTOM))
+        }
+        None => (PROVIDERS.iter().find(|defaults| is_set(defaults.key_variable)))
+            .or_else(|| PROVIDERS.iter().find(|defaults| is_set(defaults.url_variable)))
+            .ok_or_else(no_model),
     }
 }
 
@@ -154,38 +240,24 @@ fn missing_key(variable: &str, section: &str) -> Error {
     })
 }
 
-/// The route to post to. People give the base with or without `/v1`, or the whole route.
-fn route(base_url: &str, format: Format) -> Option<Url> {
-    let mut url = Url::parse(base_url.trim()).ok()?;
+fn route_of(format: Format) -> &'static str {
+    match format {
+        Format::Chat => "/chat/completions",
+        Format::Responses => "/responses",
+        Format::Messages => "/messages",
+    }
+}
+
+/// People may give a whole route as the address. Returns the base, and the format that such a route names.
+fn split_route(address: &str) -> Option<(Url, Option<Format>)> {
+    let mut url = Url::parse(address.trim()).ok()?;
     if !matches!(url.scheme(), "http" | "https") || url.password().is_some() || !url.username().is_empty() {
         return None;
     }
-    let base = url.path().trim_end_matches('/');
-    let path = match format {
-        Format::OpenAi if base.is_empty() => "/v1/chat/completions".to_owned(),
-        Format::OpenAi => format!("{}/chat/completions", base.trim_end_matches("/chat/completions")),
-        Format::Anthropic => {
-            format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1"))
-        }
-    };
-    url.set_path(&path);
-    Some(url)
-}
-
-fn headers(format: Format, key: Option<&str>) -> Option<HeaderMap> {
-    let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    if format == Format::Anthropic {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-    }
-    if let Some(key) = key {
-        let (name, value) = match format {
-            Format::OpenAi => (AUTHORIZATION, format!("Bearer {key}")),
-            Format::Anthropic => (reqwest::header::HeaderName::from_static("x-api-key"), key.to_owned()),
-        };
-        let mut value = HeaderValue::try_from(value).ok()?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    Some(headers)
+    let path = url.path().trim_end_matches('/').to_owned();
+    let format = [Format::Chat, Format::Responses, Format::Messages]
+        .into_iter()
+        .find(|format| path.ends_with(route_of(*format)));
+    url.set_path(format.and_then(|format| path.strip_suffix(route_of(format))).unwrap_or(&path));
+    Some((url, format))
 }

@@ -1,11 +1,13 @@
 //! Finds the endpoint for a purpose, so that all who use one server share its limit and its connections.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::cooldown::Cooldown;
 use super::endpoint::{Backend, Common, Endpoint};
 use super::gate::Gate;
 use super::http::HttpModel;
@@ -30,6 +32,8 @@ pub(crate) struct Models {
 struct Remote {
     endpoints: Vec<(ModelSettings, Arc<Endpoint>)>,
     gates: HashMap<String, Arc<Gate>>,
+    /// By a hash of the server and the key.
+    cooldowns: HashMap<u64, Arc<Cooldown>>,
 }
 
 impl Models {
@@ -42,7 +46,16 @@ impl Models {
         let hosted = host_models.into_iter().map(|(purpose, model)| {
             let settings = section(settings, purpose).1.inheriting(&settings.model);
             let gate = Arc::new(Gate::new(concurrency(&settings)));
-            (purpose, Arc::new(Endpoint::new(Backend::Host(model), &settings, gate, common.clone())))
+            (
+                purpose,
+                Arc::new(Endpoint::new(
+                    Backend::Host(model),
+                    &settings,
+                    gate,
+                    Arc::default(),
+                    common.clone(),
+                )),
+            )
         });
         Self { hosted: hosted.collect(), environment, common, remote: Mutex::default() }
     }
@@ -78,10 +91,18 @@ impl Models {
             return Ok(endpoint.clone());
         }
         let server = Server::resolve(&settings, section, &self.environment)?;
-        let gate = remote.gates.entry(server.url.origin().ascii_serialization());
+        let gate = remote.gates.entry(server.origin());
         let gate = gate.or_insert_with(|| Arc::new(Gate::new(concurrency(&settings)))).clone();
+        let caller = remote.cooldowns.hasher().hash_one(server.caller());
+        let cooldown = remote.cooldowns.entry(caller).or_default().clone();
         let backend = Backend::Http(Arc::new(HttpModel::new(server, &settings)));
-        let endpoint = Arc::new(Endpoint::new(backend, &settings, gate, self.common.clone()));
+        let endpoint = Arc::new(Endpoint::new(backend, &settings, gate, cooldown, self.common.clone()));
+        if endpoint.prices().is_incomplete() {
+            return Err(Error::Settings(format!(
+                "the catalogue has no price for {}, so `{section}.price` needs both `input` and `output`",
+                endpoint.name()
+            )));
+        }
         if remote.endpoints.len() >= KEPT_ENDPOINTS {
             remote.endpoints.retain(|(_, endpoint)| Arc::strong_count(endpoint) > 1);
         }

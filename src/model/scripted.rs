@@ -83,6 +83,10 @@ impl Model for ScriptedModel {
         "scripted"
     }
 
+    fn sees_images(&self) -> bool {
+        true
+    }
+
     async fn reply(&self, request: Request<'_>) -> Result<Reply, ModelError> {
         let purpose = request.purpose();
         let mut script = self.0.lock();

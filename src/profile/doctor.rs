@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Profile;
 use crate::error::{Error, Result};
 use crate::id::{SessionId, random_name};
+use crate::model::text_calls::{self, WrittenCalls};
 use crate::model::{Call, Conversation, Purpose};
 use crate::transcript::{Message, Prefix, ToolSpec};
 use crate::workspace::{Commands, Confinement, Shell, Workspace};
@@ -93,11 +94,17 @@ impl Profile {
                 ..Call::quiet(Purpose::Main, &self.learner.name, &session)
             })
             .await?;
-        if reply.calls.is_empty() {
+        let is_runnable = endpoint.may_pass_calls_as_text()
+            && matches!(text_calls::find(&reply.text, &prefix.tools), WrittenCalls::Whole(_));
+        if reply.calls.is_empty() && !is_runnable {
             let remedy = "choose a model that supports tools, or switch them on in the server";
             return Err(Error::Settings(format!("{name} answered, but called no tool; {remedy}")));
         }
-        Ok(format!("{name} calls tools; its window is taken to be {} tokens", endpoint.window()))
+        let how =
+            if is_runnable { "writes its tool calls as text, which sedulo runs" } else { "calls tools" };
+        let is_priced = endpoint.has_prices() || reply.usage.cost_micro_usd.is_some();
+        let price = if is_priced { "its price is known" } else { "its price is unknown (`model.price`)" };
+        Ok(format!("{name} {how}; its window is taken to be {} tokens; {price}", endpoint.window()))
     }
 
     async fn try_sandbox(&self, folder: &Path) -> Result<String> {

@@ -7,10 +7,15 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::fill;
 
 pub(super) fn today(now: &ZonedDateTime) -> String {
+    fill(include_str!("date.md"), &[("date", &describe(now))])
+}
+
+/// The weekday, the date and the time zone.
+pub(super) fn describe(now: &ZonedDateTime) -> String {
     let offset = now.strftime("UTC%:z").to_string();
     let zone =
         now.time_zone().iana_name().map_or_else(|| offset.clone(), |name| format!("{name} ({offset})"));
-    fill(include_str!("date.md"), &[("date", &now.strftime("%A, %Y-%m-%d").to_string()), ("zone", &zone)])
+    format!("{}, time zone {zone}", now.strftime("%A, %Y-%m-%d"))
 }
 
 /// The day of a session's opening, if its system prompt gives that day. A stored prompt may give it in UTC, and a

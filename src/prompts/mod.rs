@@ -14,6 +14,11 @@ pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 pub(crate) use system_facts::{Checkout, Names};
 
+/// Added to a result when the model keeps making the same call.
+pub(crate) const REPEATED_CALL: &str = include_str!("repeated_call.md");
+/// Sent when the model has written a call as text.
+pub(crate) const WRITTEN_CALL: &str = include_str!("written_call.md");
+
 /// Replaces each `{name}` in one pass, so that a value which itself holds `{name}` stays as it is.
 fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let mut pieces = template.trim_end().split('{');

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use super::{Checkout, fill, system_facts as facts};
+use super::{Checkout, date, fill, system_facts as facts};
 use crate::config::SandboxSettings;
 use crate::learning::{MemoryEntry, MemoryTarget};
 
@@ -47,7 +48,7 @@ pub(crate) fn system(briefing: &Briefing<'_>) -> String {
             ("sandbox", &facts::sandbox(briefing.sandbox)),
             ("workspace", &briefing.workspace.to_string_lossy()),
             ("repository", &facts::repository(briefing.checkout.as_ref())),
-            ("date", &facts::date(briefing.now)),
+            ("date", &date::describe(&briefing.now.to_zoned_datetime(TimeZone::system()))),
         ],
     )
 }

@@ -2,9 +2,6 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-
 use crate::config::SandboxSettings;
 
 const MAX_NAME_CHARACTERS: usize = 60;
@@ -82,14 +79,6 @@ pub(super) fn repository(checkout: Option<&Checkout<'_>>) -> String {
         text.extend((!names.is_empty()).then(|| format!("\nTop level: {}", list(&names, is_partial))));
     }
     text
-}
-
-/// Such as `Tuesday 2026-12-29, time zone Europe/Paris`.
-pub(super) fn date(now: Timestamp) -> String {
-    let zone = TimeZone::system();
-    let local = now.to_zoned_datetime(zone.clone());
-    let name = zone.iana_name().map_or_else(|| local.strftime("UTC%:z").to_string(), str::to_owned);
-    format!("{}, time zone {name}", local.strftime("%A %Y-%m-%d"))
 }
 
 /// As many names as fit, and how many do not.

@@ -103,18 +103,28 @@ impl Collector for Totals {
         }
         let mut tokens = encoder.encode_descriptor(
             "tokens",
-            "Tokens. Cached ones are part of the input.",
+            "Tokens. Those read from or written to the cache are part of the input.",
             None,
             MetricType::Counter,
         )?;
-        for (purpose, usage) in stats.tokens {
+        for (purpose, usage) in &stats.tokens {
             for (kind, count) in [
                 ("input", usage.input_tokens),
                 ("cached", usage.cached_tokens),
+                ("cache_write", usage.cache_write_tokens),
                 ("output", usage.output_tokens),
             ] {
                 let labels = [("purpose", word(&purpose)), ("kind", kind.to_owned())];
                 tokens.encode_family(&labels)?.encode_counter::<[(&str, &str); 0], _, u64>(&count, None)?;
+            }
+        }
+        let help = "US dollars. A purpose is absent once it has had a call whose price is not known.";
+        let mut costs = encoder.encode_descriptor("cost_usd", help, None, MetricType::Counter)?;
+        for (purpose, usage) in &stats.tokens {
+            if let Some(cost) = usage.cost_usd() {
+                costs
+                    .encode_family(&[("purpose", word(purpose))])?
+                    .encode_counter::<[(&str, &str); 0], _, f64>(&cost, None)?;
             }
         }
         Ok(())

@@ -30,7 +30,7 @@ use crate::error::Result;
 use crate::goal::{GoalStatus, Record, SessionState};
 use crate::id::SessionId;
 use crate::learning::{Cursors, SearchHit};
-use crate::transcript::Prefix;
+use crate::transcript::{Image, Prefix};
 
 /// Work that is already under way: dropping the future does not take it back.
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
@@ -50,6 +50,12 @@ pub(crate) trait Sessions {
 
     /// Whole batches from `position`, which is the start of one, until they pass `bytes`.
     fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
+
+    /// Keeps pictures for a session's messages, each once. Call it before storing a record that names them.
+    fn add_images(&self, profile: &str, id: &SessionId, images: &[Image]) -> Pending<()>;
+
+    /// The bytes of one of a session's pictures.
+    fn image(&self, profile: &str, id: &SessionId, sha256: &str) -> Pending<Option<Vec<u8>>>;
 
     /// The profiles that have a session or a change, in order.
     fn profiles(&self) -> Pending<Vec<String>>;

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::id::SessionId;
+use crate::timeout::within;
 
 /// A call that is about to run.
 #[derive(Clone, Debug, PartialEq)]
@@ -140,12 +141,12 @@ impl Desk {
         let (answer, consent) = oneshot::channel();
         let asking =
             async { attendant.send(Approval { request, answer }).await.is_ok() && consent.await.is_ok() };
-        match tokio::time::timeout(patience, asking).await {
-            Ok(true) => Ok(()),
-            Ok(false) => {
+        match within(patience, asking).await {
+            Some(true) => Ok(()),
+            Some(false) => {
                 Err("denied by the user, and not run. Do not try it another way; ask them".to_owned())
             }
-            Err(_) => Err(format!("refused: nobody approved it within {patience:?} (`approvals.timeout`)")),
+            None => Err(format!("refused: nobody approved it within {patience:?} (`approvals.timeout`)")),
         }
     }
 }

@@ -31,6 +31,7 @@ pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Desk, Hook, Office};
 pub(crate) use delegate_task::Delegate;
 pub(crate) use mcp::{Mcp, Spawner};
+pub(crate) use process::waits_for_a_process;
 pub(crate) use skill_view::skill_loaded_by;
 pub(crate) use stores::Stores;
 pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};

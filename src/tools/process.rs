@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
+use crate::timeout::within;
+use crate::transcript::ToolCall;
 
 pub(super) struct Process;
 
@@ -52,14 +54,18 @@ impl Tool for Process {
             Action::Kill => process.kill().await,
             Action::Wait => {
                 let asked = args.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                let _ = tokio::time::timeout(
-                    asked.unwrap_or(context.settings.terminal.timeout.0),
-                    process.ended(),
-                )
-                .await;
+                within(asked.unwrap_or(context.settings.terminal.timeout.0), process.ended()).await;
             }
             Action::List | Action::Log => {}
         }
         Ok(process.report(&context.secrets))
     }
+}
+
+/// Whether a call waits for a background process. Such a call is rightly made again until the process ends.
+pub(crate) fn waits_for_a_process(call: &ToolCall, result: &str) -> bool {
+    let waits = |args: Args| matches!(args.action, Action::Wait);
+    call.name == Process::NAME
+        && serde_json::from_str(&call.arguments).is_ok_and(waits)
+        && result.lines().next().is_some_and(|line| line.contains("), running: "))
 }

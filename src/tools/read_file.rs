@@ -7,8 +7,10 @@ use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::toolbox::ToolOutput;
 use super::{Tool, ToolContext, ToolError};
 use crate::text::clip;
+use crate::transcript::Image;
 use crate::workspace::Listing;
 
 const DEFAULT_LINES: usize = 500;
@@ -29,14 +31,13 @@ pub(super) struct Args {
 
 impl Tool for ReadFile {
     const NAME: &str = "read_file";
-    const DESCRIPTION: &str =
-        "Read a text file in the workspace, or list a folder. Each line is shown as NUMBER|text.";
+    const DESCRIPTION: &str = "Read a text file or a picture in the workspace, or list a folder. Each line is shown as NUMBER|text.";
     const TOOLSET: &str = "file";
     const READ_ONLY: bool = true;
     type Args = Args;
-    type Output = String;
+    type Output = ToolOutput;
 
-    async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
+    async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         match context.workspace.read_cached(&args.path) {
             Some(bytes) => page(&args, &bytes, context),
             None => context.on_disk(move |context| read(&args, context)).await,
@@ -44,7 +45,7 @@ impl Tool for ReadFile {
     }
 }
 
-fn read(args: &Args, context: &ToolContext) -> Result<String, ToolError> {
+fn read(args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     let workspace = &context.workspace;
     match workspace.read(&args.path) {
         Ok(bytes) => page(args, &bytes, context),
@@ -55,7 +56,8 @@ fn read(args: &Args, context: &ToolContext) -> Result<String, ToolError> {
                     args,
                     &listing.map_err(|cause| format!("cannot list `{}`: {cause}", args.path))?,
                     context.room,
-                ))
+                )
+                .into())
             }
             _ => Err(workspace.with_likely_files(&args.path, cause).into()),
         },
@@ -77,7 +79,11 @@ fn folder_page(args: &Args, Listing { names, is_partial }: &Listing, room: usize
     page
 }
 
-fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<String, ToolError> {
+fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<ToolOutput, ToolError> {
+    if Image::media_type_of(bytes).is_some() {
+        let image = Image::new(&args.path, bytes)?;
+        return Ok(ToolOutput { text: format!("The image {image}."), images: vec![image] });
+    }
     let text = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding).decode(bytes).0;
     if text.contains('\0') {
         return Err(format!(
@@ -87,7 +93,7 @@ fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<String, Tool
         )
         .into());
     } else if text.is_empty() {
-        return Ok("(empty file)".to_owned());
+        return Ok("(empty file)".to_owned().into());
     }
     let first = args.offset.unwrap_or(1).max(1);
     let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES).min(MAX_LINES);
@@ -110,5 +116,5 @@ fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<String, Tool
             format!("offset {first} is past the end: the file has {} lines", text.lines().count()).into()
         );
     }
-    Ok(page)
+    Ok(page.into())
 }

@@ -1,5 +1,6 @@
 //! Runs a model's calls. Whatever a call does, panics and hangs included, comes back as a result.
 
+use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
@@ -12,12 +13,26 @@ use super::normalise::{self, Offered, Shapes};
 use super::{Tool, ToolContext, ToolError, Whitelist, schema};
 use crate::error::{Error, Result};
 use crate::text::{self, clip, one_line};
-use crate::transcript::{ToolCall, ToolResult, ToolSpec};
+use crate::timeout::within;
+use crate::transcript::{Image, ToolCall, ToolResult, ToolSpec};
 
 /// Tools that bound their own output add a line or two to it.
 const NOTE_BYTES: usize = 512;
 
-pub(super) type Running<'a> = BoxFuture<'a, Result<String, ToolError>>;
+pub(super) type Running<'a> = BoxFuture<'a, Result<ToolOutput, ToolError>>;
+
+/// What a call gives the model. A tool whose [`Tool::Output`] is this can return pictures beside its text.
+#[derive(Default, serde::Serialize)]
+pub(crate) struct ToolOutput {
+    pub(super) text: String,
+    pub(super) images: Vec<Image>,
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Self { text, images: Vec::new() }
+    }
+}
 
 /// [`Tool`] in a form that can stand behind `dyn`.
 pub(crate) trait ErasedTool: Send + Sync {
@@ -73,9 +88,13 @@ impl<T: Tool> ErasedTool for T {
             }
         })?;
         Ok(Box::pin(async move {
-            Ok(match serde_json::to_value(self.call(args, context).await?)? {
-                Value::String(text) => text,
-                other => other.to_string(),
+            let mut output = self.call(args, context).await?;
+            if let Some(output) = (&mut output as &mut dyn Any).downcast_mut::<ToolOutput>() {
+                return Ok(std::mem::take(output));
+            }
+            Ok(match serde_json::to_value(output)? {
+                Value::String(text) => text.into(),
+                other => other.to_string().into(),
             })
         }))
     }
@@ -92,18 +111,16 @@ impl Outcome {
         Self { ran: false, ..Self::new(call, context, Err(why.into())) }
     }
 
-    fn new(call: &ToolCall, context: &ToolContext, output: Result<String, ToolError>) -> Self {
+    fn new(call: &ToolCall, context: &ToolContext, output: Result<ToolOutput, ToolError>) -> Self {
         let failed = output.is_err();
-        let mut text = context.secrets.redact(output.unwrap_or_else(|error| format!("error: {}", error.0)));
+        let ToolOutput { text, images } = output.unwrap_or_else(|error| format!("error: {}", error.0).into());
+        let mut text = context.secrets.redact(text);
         if text.len() > context.room + NOTE_BYTES {
             text = clip(&text, context.room).into_owned();
         } else if text.trim().is_empty() {
             text = "(no output)".to_owned();
         }
-        Self {
-            result: ToolResult { call_id: call.id.clone(), name: call.name.clone(), text, failed },
-            ran: true,
-        }
+        Self { result: ToolResult { images, ..ToolResult::of(call, text, failed) }, ran: true }
     }
 }
 
@@ -225,14 +242,14 @@ impl Toolbox {
         let running = async {
             let running = tool.start(&call.arguments, context)?;
             match context.approve(&call.name, &call.arguments, call.name == "terminal").await {
-                Ok(()) => Ok(tokio::time::timeout(limit, running).await),
-                Err(refusal) => Ok(Ok(Err(refusal.into()))),
+                Ok(()) => Ok(within(limit, running).await),
+                Err(refusal) => Ok(Some(Err(refusal.into()))),
             }
         };
         let span = tracing::info_span!("tool", name = call.name);
         let output = match AssertUnwindSafe(running).catch_unwind().instrument(span).await {
-            Ok(Ok(Ok(output))) => with_advice(output, call, offered, &ignored),
-            Ok(Ok(Err(_))) => Err(format!(
+            Ok(Ok(Some(output))) => with_advice(output, call, offered, &ignored),
+            Ok(Ok(None)) => Err(format!(
                 "the tool was stopped after {limit:?} (`agent.tool_timeout`); its outcome is unknown"
             )
             .into()),
@@ -277,17 +294,17 @@ fn invalid_arguments(call: &ToolCall, offered: Offered<'_>, cause: &str) -> Stri
 
 /// Adds what was wrong with the arguments of a call that ran all the same.
 fn with_advice(
-    mut output: Result<String, ToolError>,
+    mut output: Result<ToolOutput, ToolError>,
     call: &ToolCall,
     offered: Offered<'_>,
     ignored: &[String],
-) -> Result<String, ToolError> {
+) -> Result<ToolOutput, ToolError> {
     let fault = match &output {
         Err(_) if offered.tool.is_remote() => offered.mismatches(&call.arguments),
         _ => (!ignored.is_empty()).then(|| format!("{}, and had no effect", offered.lacks(ignored))),
     };
     if let Some(fault) = fault {
-        let (Ok(text) | Err(ToolError(text))) = &mut output;
+        let (Ok(ToolOutput { text, .. }) | Err(ToolError(text))) = &mut output;
         *text = format!("{}\n[Note: {fault}. {}]", text.trim_end(), offered.signature());
     }
     output

@@ -5,20 +5,34 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Omission;
+
 /// A model call that gave no usable answer. The message names the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 pub struct ModelError {
     pub(crate) kind: ModelErrorKind,
     pub(crate) message: String,
+    /// How long the server said to wait, counted from when it said so.
     #[serde(skip)]
     pub(crate) retry_after: Option<Duration>,
+    #[serde(skip)]
+    pub(crate) repair: Option<Repair>,
+}
+
+/// What to do to a conversation so that the request may succeed when it is made again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Repair {
+    /// The messages are right, but they were encoded before something was learned about the server.
+    EncodeAgain,
+    /// The server refuses this part of the messages so far.
+    LeaveOut(Omission),
 }
 
 impl ModelError {
     /// An error of the given kind, which decides whether the runtime tries again.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, repair: None }
     }
 
     /// Says how long the server asked to be left alone.
@@ -26,6 +40,12 @@ impl ModelError {
     pub fn retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
         self
+    }
+
+    /// Nothing was sent, because the conversation must first be encoded again.
+    pub(crate) fn outdated() -> Self {
+        let message = "the conversation was encoded before the server's needs were known; try again";
+        Self { repair: Some(Repair::EncodeAgain), ..Self::new(ModelErrorKind::Unavailable, message) }
     }
 
     /// What kind of failure this is.

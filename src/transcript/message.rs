@@ -1,11 +1,17 @@
 //! Messages, as the journal stores them and models receive them.
 
-use std::ops::{AddAssign, Not};
+use std::ops::Not;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::reasoning::any_text_in;
+use super::{Image, OutputItem, Reasoning, Unseen, Usage};
+
+/// What a token is taken to be wherever no server has counted.
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 /// One message of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +25,9 @@ pub enum Message {
         text: String,
         /// Who wrote it.
         author: Author,
+        /// The pictures that came with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// What the model said and which tools it called.
     Assistant(Reply),
@@ -36,8 +45,38 @@ impl Message {
         }
     }
 
+    /// The pictures in a user's message or a tool's result.
+    pub fn images(&self) -> &[Image] {
+        match self {
+            Self::User { images, .. } | Self::Tool(ToolResult { images, .. }) => images,
+            Self::Assistant(_) => &[],
+        }
+    }
+
+    pub(crate) fn images_mut(&mut self) -> &mut [Image] {
+        match self {
+            Self::User { images, .. } | Self::Tool(ToolResult { images, .. }) => images,
+            Self::Assistant(_) => &mut [],
+        }
+    }
+
     pub(crate) fn from_runtime(text: String) -> Self {
-        Self::User { text, author: Author::Runtime }
+        Self::User { text, author: Author::Runtime, images: Vec::new() }
+    }
+
+    /// Puts a note in the text in place of each picture.
+    pub(crate) fn replace_images(&mut self, why: Unseen) {
+        if let Self::User { text, images, .. } | Self::Tool(ToolResult { text, images, .. }) = self {
+            images.drain(..).for_each(|image| text.extend(["\n", &why.note(&image)]));
+        }
+    }
+
+    /// About how much of the window it takes, in bytes of text.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Assistant(reply) => reply.output_bytes(),
+            _ => self.text().len() + self.images().iter().map(Image::tokens).sum::<usize>() * BYTES_PER_TOKEN,
+        }
     }
 }
 
@@ -98,14 +137,52 @@ impl Reply {
         self
     }
 
-    /// Every text that the model wrote, apart from signed reasoning, which must stay as it is.
-    pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let calls = self.calls.iter_mut().flat_map(|call| [&mut call.name, &mut call.arguments]);
-        let thoughts = self.reasoning.iter_mut().filter_map(|reasoning| match reasoning {
-            Reasoning::Text { text, .. } => Some(text),
-            Reasoning::Details { .. } | Reasoning::Blocks { .. } => None,
+    /// Whether `test` holds for any text that the model wrote, its reasoning included.
+    pub(crate) fn any_text(&self, test: impl Fn(&str) -> bool) -> bool {
+        let in_call = |call: &ToolCall| {
+            test(&call.name)
+                || test(&call.arguments)
+                || call.extra.iter().any(|extra| any_text_in(extra, &test))
+        };
+        test(&self.text)
+            || self.calls.iter().any(in_call)
+            || self.reasoning.iter().any(|reasoning| reasoning.any_text(&test))
+    }
+
+    /// Rewrites what the model said and called. Signed reasoning cannot be edited, so all reasoning goes.
+    pub(crate) fn rewrite(&mut self, rewrite: impl Fn(String) -> String) {
+        self.forget_reasoning();
+        let items = self.reasoning.iter_mut().flat_map(|reasoning| match reasoning {
+            Reasoning::Items { items } => items.as_mut_slice(),
+            _ => &mut [],
         });
-        std::iter::once(&mut self.text).chain(calls).chain(thoughts)
+        let said = items
+            .filter_map(|item| if let OutputItem::Message { text, .. } = item { Some(text) } else { None });
+        for text in said.chain([&mut self.text]) {
+            *text = rewrite(std::mem::take(text));
+        }
+        for call in &mut self.calls {
+            call.name = rewrite(std::mem::take(&mut call.name));
+            call.arguments = rewrite(std::mem::take(&mut call.arguments));
+            call.extra.take_if(|extra| any_text_in(extra, &|text| rewrite(text.to_owned()) != text));
+        }
+    }
+
+    /// Makes real calls of those that were written as its text.
+    pub(crate) fn replace_text_with(&mut self, calls: Vec<ToolCall>) {
+        // These two forms hold a copy of the text.
+        self.reasoning
+            .retain(|reasoning| !matches!(reasoning, Reasoning::Blocks { .. } | Reasoning::Items { .. }));
+        (self.text, self.calls) = (String::new(), calls);
+    }
+
+    /// Removes the reasoning. The Responses format keeps its other items, because their phases must go back.
+    pub(crate) fn forget_reasoning(&mut self) {
+        self.reasoning.retain_mut(|reasoning| {
+            let Reasoning::Items { items } = reasoning else { return false };
+            items.retain(|item| !matches!(item, OutputItem::Reasoning(_)));
+            true
+        });
     }
 
     /// Roughly how many bytes the model produced.
@@ -113,36 +190,10 @@ impl Reply {
         let calls = self.calls.iter().map(|call| call.name.len() + call.arguments.len());
         let thoughts = self.reasoning.iter().map(|reasoning| match reasoning {
             Reasoning::Text { text, .. } => text.len(),
-            Reasoning::Details { .. } | Reasoning::Blocks { .. } => 0,
+            Reasoning::Details { .. } | Reasoning::Blocks { .. } | Reasoning::Items { .. } => 0,
         });
         self.text.len() + calls.chain(thoughts).sum::<usize>()
     }
-}
-
-/// Reasoning in the form it arrived in, because some servers demand it back unchanged.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub(crate) enum Reasoning {
-    Text {
-        field: ReasoningField,
-        text: String,
-    },
-    /// OpenRouter's `reasoning_details`.
-    Details {
-        details: Vec<Value>,
-    },
-    /// Every content block of an Anthropic answer that holds thinking, since their order is signed too.
-    Blocks {
-        blocks: Vec<Value>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ReasoningField {
-    ReasoningContent,
-    Reasoning,
-    ThinkTags,
 }
 
 /// A model's request to run a tool.
@@ -174,37 +225,15 @@ pub struct ToolResult {
     /// Whether the call failed, or its outcome is unknown.
     #[serde(default)]
     pub failed: bool,
+    /// The pictures that the tool returned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
-/// Tokens spent on model calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Usage {
-    /// All prompt tokens, cached ones included.
-    pub input_tokens: u64,
-    /// The prompt tokens that the provider read from its cache.
-    pub cached_tokens: u64,
-    /// Generated tokens.
-    pub output_tokens: u64,
-    /// Whether any part is an estimate, made because the server gave no count.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub estimated: bool,
-}
-
-impl Usage {
-    /// Input plus output: what a token budget counts.
-    pub fn total(&self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-        self.estimated = self.estimated || other.estimated;
+impl ToolResult {
+    /// The answer to `call`, with no pictures.
+    pub(crate) fn of(call: &ToolCall, text: String, failed: bool) -> Self {
+        Self { call_id: call.id.clone(), name: call.name.clone(), text, failed, images: Vec::new() }
     }
 }
 

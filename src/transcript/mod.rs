@@ -1,16 +1,26 @@
 //! What a conversation is made of. Plain data: no I/O, no clock, no actors.
 
+mod effort;
 mod failure;
+mod image;
 mod message;
+mod reasoning;
 mod turn;
+mod usage;
 mod view;
 
+pub use effort::Effort;
+pub(crate) use failure::Repair;
 pub use failure::{ModelError, ModelErrorKind};
-pub use message::{Author, Message, Reply, ToolCall, ToolResult, ToolSpec, Usage};
-pub(crate) use message::{Prefix, Reasoning, ReasoningField};
+pub use image::Image;
+pub(crate) use image::Unseen;
+pub use message::{Author, Message, Reply, ToolCall, ToolResult, ToolSpec};
+pub(crate) use message::{BYTES_PER_TOKEN, Prefix};
+pub(crate) use reasoning::{OutputItem, Reasoning, ReasoningField};
 pub(crate) use turn::seconds;
 pub use turn::{SessionUsage, Turn, TurnEnding};
-pub(crate) use view::View;
+pub use usage::Usage;
+pub(crate) use view::{Omission, View};
 
 /// The largest message that a user or host may send.
 pub(crate) const MAX_MESSAGE_BYTES: usize = 4 << 20;

@@ -23,6 +23,9 @@ pub struct Turn {
     pub error: Option<ModelError>,
     /// What the turn cost.
     pub usage: Usage,
+    /// What the turn cost in US dollars, if the price is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     /// How many replies the model gave.
     pub model_calls: u32,
     /// How many tool results there were.
@@ -52,6 +55,8 @@ pub enum TurnEnding {
     TokenBudget,
     /// The model kept making calls that could not be run.
     InvalidCalls,
+    /// The model kept making the same calls and getting the same results.
+    RepeatedCalls,
     /// The host cancelled it, or its goal was paused, cleared or ran out of time.
     Cancelled,
     /// A crash or a restart cut it off.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Message;
+use super::{Message, Reasoning, Unseen};
 use crate::text::clip;
 
 /// What is left of old output, and of each text in an old call's arguments.
@@ -27,23 +27,93 @@ pub(crate) struct View {
     pub(crate) pruned: usize,
     /// Tool output before the first number is cut to as many bytes as the second.
     clipped: (usize, usize),
+    /// Where the latest compaction was made. Like the next two, it follows from the order of the journal's records.
+    #[serde(skip)]
+    pub(crate) compacted_at: usize,
+    /// The messages before this are sent without their reasoning.
+    #[serde(skip)]
+    reasoning_from: usize,
+    /// The messages before this are sent with notes in place of their pictures.
+    #[serde(skip)]
+    images_from: usize,
+}
+
+/// A part of the messages that a server has refused, and that is therefore no longer sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Omission {
+    Reasoning,
+    Images,
+}
+
+impl Omission {
+    /// Whether the message has the part that is left out.
+    pub(crate) fn affects(self, message: &Message) -> bool {
+        match (self, message) {
+            (Self::Reasoning, Message::Assistant(reply)) => {
+                reply.reasoning.iter().any(Reasoning::holds_thoughts)
+            }
+            (Self::Reasoning, _) => false,
+            (Self::Images, _) => !message.images().is_empty(),
+        }
+    }
+
+    /// Returns whether any message changed.
+    pub(crate) fn apply_to_all(self, messages: &mut [Message]) -> bool {
+        let affected = messages.iter_mut().filter(|message| self.affects(message));
+        affected.map(|message| self.apply(message)).count() > 0
+    }
+
+    fn apply(self, message: &mut Message) {
+        match (self, message) {
+            (Self::Reasoning, Message::Assistant(reply)) => reply.forget_reasoning(),
+            (Self::Reasoning, _) => {}
+            (Self::Images, message) => message.replace_images(Unseen::Refused),
+        }
+    }
 }
 
 fn bytes(message: &Message) -> usize {
-    FRAME_BYTES
-        + if let Message::Assistant(reply) = message { reply.output_bytes() } else { message.text().len() }
+    FRAME_BYTES + message.weight()
 }
 
 impl View {
     pub(crate) fn apply<'a>(&'a self, messages: &'a [&Message]) -> impl Iterator<Item = Cow<'a, Message>> {
         let opening = (self.from > 0).then(|| Cow::Owned(Message::from_runtime(self.opening.clone())));
-        let kept =
-            messages.iter().enumerate().skip(self.from).map(|(position, &message)| match self.clipped {
-                _ if position < self.pruned => shortened(message, STUB_BYTES),
-                (end, limit) if position < end => shortened(message, limit),
-                _ => Cow::Borrowed(message),
-            });
-        opening.into_iter().chain(kept)
+        let kept = messages.iter().enumerate().skip(self.from);
+        opening.into_iter().chain(kept.map(|(position, message)| self.shown(position, message)))
+    }
+
+    fn shown<'a>(&self, position: usize, message: &'a Message) -> Cow<'a, Message> {
+        let mut shown = match self.clipped {
+            _ if position < self.pruned => shortened(message, STUB_BYTES),
+            (end, limit) if position < end => shortened(message, limit),
+            _ => Cow::Borrowed(message),
+        };
+        if position < self.pruned && !shown.images().is_empty() {
+            shown.to_mut().replace_images(Unseen::Compacted);
+        }
+        // Compaction changed what came before this reply, so a signature that covers that no longer holds.
+        let is_spoiled = position < self.compacted_at
+            && matches!(message, Message::Assistant(reply) if reply.reasoning.iter().any(Reasoning::is_bound_to_prefix));
+        let omissions = [
+            (Omission::Reasoning, is_spoiled || position < self.reasoning_from),
+            (Omission::Images, position < self.images_from),
+        ];
+        for (omission, holds) in omissions {
+            if holds && omission.affects(&shown) {
+                omission.apply(shown.to_mut());
+            }
+        }
+        shown
+    }
+
+    /// Leaves a part out of the first `messages` messages.
+    pub(crate) fn leave_out(&mut self, omission: Omission, messages: usize) {
+        match omission {
+            Omission::Reasoning => self.reasoning_from = messages,
+            Omission::Images => self.images_from = messages,
+        }
     }
 
     pub(crate) fn bytes(&self, messages: &[&Message]) -> usize {
@@ -65,7 +135,7 @@ impl View {
             }
             start = position;
         }
-        Self { pruned: self.pruned.max(start), clipped, ..self.clone() }
+        Self { pruned: self.pruned.max(start), clipped, compacted_at: messages.len(), ..self.clone() }
     }
 }
 
@@ -103,7 +173,7 @@ mod tests {
     /// A user's message, or a reply with the given results.
     fn exchange(number: usize, results: Option<&[usize]>) -> Vec<Message> {
         let Some(results) = results else {
-            return vec![Message::User { text: "go".into(), author: Author::User }];
+            return vec![Message::User { text: "go".into(), author: Author::User, images: Vec::new() }];
         };
         let id = |call: usize| format!("{number}.{call}");
         let mut reply = results.iter().fold(Reply::text("So."), |reply, size| {
@@ -115,6 +185,7 @@ mod tests {
             name: "tool".into(),
             text: "é".repeat(*size),
             failed: false,
+            images: Vec::new(),
         };
         [Message::Assistant(reply)]
             .into_iter()

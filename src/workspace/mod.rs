@@ -23,7 +23,7 @@ pub(crate) use repository::{Head, Repository};
 pub(crate) use sandbox::Confinement;
 #[cfg(feature = "mcp")]
 pub(crate) use shell::Group;
-pub(crate) use shell::{Commands, Shell};
+pub(crate) use shell::{Commands, SHELL, Shell};
 pub(crate) use uncommitted::Uncommitted;
 
 /// A folder that file access cannot leave. Errors are sentences for the model or the user.

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -32,6 +32,11 @@ const DRAIN_TIME: Duration = Duration::from_millis(250);
 
 /// Any other variable may hold one of the operator's secrets.
 const KEPT_IN_ISOLATION: [&str; 7] = ["PATH", "LANG", "LC_ALL", "TZ", "USER", "JAVA_HOME", "SSL_CERT_FILE"];
+
+/// The path of the shell that runs commands.
+pub(crate) static SHELL: LazyLock<&str> = LazyLock::new(|| {
+    ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists()).unwrap_or("/bin/sh")
+});
 
 pub(crate) struct Shell<'a> {
     pub(crate) folder: &'a Path,
@@ -115,8 +120,7 @@ impl Shell<'_> {
 
     pub(super) async fn start(&self, script: &str) -> io::Result<Started> {
         let (group, (reader, writer)) = (Group::start()?, io::pipe()?);
-        let shell = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|shell| Path::new(shell).exists());
-        let mut command = Command::new(shell.unwrap_or("/bin/sh"));
+        let mut command = Command::new(*SHELL);
         let confinement = self.commands.confinement();
         let isolated = matches!(&confinement, Confinement::Sandbox(policy) if policy.isolates());
         for (name, value) in std::env::vars_os() {

@@ -14,7 +14,7 @@ pub const HELP: &str = "\
 /review            learn from this session now
 /undo [ID]         take back the latest thing learned, or this change
 /compact           summarise the conversation to make room
-/usage             tokens spent, and how full the window is
+/usage             tokens and dollars spent, and how full the window is
 /quit              or Ctrl-D. Ctrl-C stops the turn; a message during a goal goes first";
 
 pub enum Command {
@@ -40,6 +40,8 @@ pub enum Command {
 struct GoalFlags {
     #[command(flatten)]
     contract: Contract,
+    #[arg(long)]
+    effort: Option<sedulo::Effort>,
 }
 
 pub fn is_quit(line: &str) -> bool {
@@ -111,5 +113,6 @@ fn goal(line: &str) -> Result<Goal, String> {
             message.lines().next().unwrap_or_default().trim_start_matches("error: ")
         )
     })?;
-    Ok(flags.contract.goal(text.trim()))
+    let goal = flags.contract.goal(text.trim()).map_err(|error| error.to_string())?;
+    Ok(flags.effort.into_iter().fold(goal, Goal::effort))
 }

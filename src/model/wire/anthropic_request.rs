@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::body::Buffer;
 use super::encoder::{Encoder, Role, replayable};
 use crate::config::ReasoningReplay;
-use crate::transcript::{Message, Reasoning, Reply, ToolCall};
+use crate::transcript::{Image, Message, Reasoning, Reply, ToolCall};
 
 pub(super) fn begin(out: &mut Buffer, system: &str) {
     out.raw(r#","system":[{"type":"text","text":"#).value(system);
@@ -21,18 +21,31 @@ pub(super) fn ending(last: Role) -> &'static str {
 
 pub(super) fn push(encoder: &mut Encoder, message: &Message) {
     match message {
-        Message::User { text, .. } => push_text(encoder, Role::User, text),
+        Message::User { text, images, .. } => {
+            images.iter().for_each(|image| open_image(open_block(encoder, Role::User), image));
+            push_text(encoder, Role::User, text);
+        }
         Message::Assistant(reply) => push_reply(encoder, reply),
         Message::Tool(result) => {
             let id = encoder.call_id(&result.call_id);
             let out = open_block(encoder, Role::User);
-            out.raw(r#"{"type":"tool_result","tool_use_id":"#)
-                .value(&id)
-                .raw(r#","content":"#)
-                .value(&result.text);
+            out.raw(r#"{"type":"tool_result","tool_use_id":"#).value(&id).raw(r#","content":"#);
+            if result.images.is_empty() {
+                out.value(&result.text);
+            } else {
+                out.raw(r#"[{"type":"text","text":"#).value(&result.text);
+                result.images.iter().for_each(|image| open_image(out.raw("},"), image));
+                out.raw("}]");
+            }
             out.raw(if result.failed { r#","is_error":true"# } else { "" });
         }
     }
+}
+
+/// Writes a picture's block without its closing brace.
+fn open_image(out: &mut Buffer, image: &Image) {
+    out.raw(r#"{"type":"image","source":{"type":"base64","media_type":"#).value(image.media_type());
+    out.raw(r#","data":""#).base64(image).raw(r#""}"#);
 }
 
 /// Closes the previous block, and its message too if the role changes.
@@ -70,7 +83,7 @@ fn push_reply(encoder: &mut Encoder, reply: &Reply) {
     let mut calls = reply.calls.iter();
     match reply.reasoning.first() {
         Some(Reasoning::Blocks { blocks })
-            if encoder.own_reply && encoder.dialect.reasoning_replay != ReasoningReplay::None =>
+            if encoder.own_reply && encoder.encoding.reasoning_replay != ReasoningReplay::None =>
         {
             for block in blocks {
                 match block["type"].as_str() {

@@ -65,6 +65,8 @@ pub(super) struct AnthropicStream {
     text: String,
     usage: ReportedUsage,
     cut_off: bool,
+    /// How many blocks have started and not stopped.
+    open_blocks: usize,
 }
 
 impl AnthropicStream {
@@ -126,6 +128,14 @@ impl AnthropicStream {
                     .ok_or_else(|| Fault::malformed("a delta has no block", raw))?;
                 tally.add_output(block.extend(&mut delta, on_text))?;
             }
+            Some("content_block_start") => {
+                self.open_blocks += 1;
+                // Hidden thinking starts with no content, and still shows that the answer has begun.
+                tally.add_output(1)?;
+            }
+            Some("content_block_stop") => self.open_blocks = self.open_blocks.saturating_sub(1),
+            // A tool's input and hidden thinking are held back, and meanwhile only pings come.
+            Some("ping") if self.open_blocks > 0 => tally.note_heartbeat(),
             Some("message_stop") => tally.reach(Stage::Done),
             _ => {}
         }
@@ -143,16 +153,13 @@ impl AnthropicStream {
     pub(super) fn into_reply(self) -> Reply {
         let read = self.usage.cache_read_input_tokens.unwrap_or(0);
         // Anthropic counts cached tokens beside the input; everyone else counts them within it.
-        let uncached = self
-            .usage
-            .input_tokens
-            .unwrap_or(0)
-            .saturating_add(self.usage.cache_creation_input_tokens.unwrap_or(0));
+        let written = self.usage.cache_creation_input_tokens.unwrap_or(0);
         let usage = Usage {
-            input_tokens: uncached.saturating_add(read),
+            input_tokens: self.usage.input_tokens.unwrap_or(0).saturating_add(written).saturating_add(read),
             cached_tokens: read,
+            cache_write_tokens: written,
             output_tokens: self.usage.output_tokens.unwrap_or(0),
-            estimated: false,
+            ..Usage::default()
         };
         let mut reply = Reply { text: self.text, usage, cut_off: self.cut_off, ..Reply::default() };
         let mut layout: Vec<Value> = Vec::new();

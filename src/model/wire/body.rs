@@ -5,11 +5,12 @@ use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use base64::Engine;
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use serde::Serialize;
 
-use super::{Format, Parameters};
+use crate::transcript::{BYTES_PER_TOKEN, Image};
 
 /// Each piece is a slot in a vectored write, so runs of small ones are joined: this many below each size.
 const JOINS: [(usize, usize); 2] = [(6, 8 << 10), (6, 64 << 10)];
@@ -23,6 +24,8 @@ pub(super) struct Buffer {
     head: Bytes,
     sealed: Vec<Bytes>,
     open: Vec<u8>,
+    /// The size of the pictures as they are written, and the size of a text that would cost as many tokens.
+    pictures: (usize, usize),
 }
 
 impl Buffer {
@@ -55,6 +58,18 @@ impl Buffer {
         self
     }
 
+    /// Writes a picture as the inside of a JSON string.
+    pub(super) fn base64(&mut self, image: &Image) -> &mut Self {
+        let text = base64::engine::general_purpose::STANDARD.encode(image.bytes());
+        self.pictures = (self.pictures.0 + text.len(), self.pictures.1 + image.tokens() * BYTES_PER_TOKEN);
+        self.raw(&text)
+    }
+
+    /// Writes a picture as a JSON string that holds a `data:` URL.
+    pub(super) fn data_url(&mut self, image: &Image) -> &mut Self {
+        self.raw(r#""data:"#).unquoted(image.media_type()).raw(";base64,").base64(image).raw("\"")
+    }
+
     /// Turns what was written into a piece of its exact size, which requests then share.
     pub(super) fn seal(&mut self) {
         let tiny = self.sealed.pop_if(|last| last.len() < TINY_BYTES).unwrap_or_default();
@@ -69,8 +84,10 @@ impl Buffer {
         }
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.head.len() + self.sealed.iter().map(Bytes::len).sum::<usize>()
+    /// How much of a window the sealed bytes take. A picture counts by its tokens, not by its size.
+    pub(super) fn weight(&self) -> usize {
+        self.head.len() + self.sealed.iter().map(Bytes::len).sum::<usize>() + self.pictures.1
+            - self.pictures.0
     }
 
     pub(super) fn reserve(&mut self, bytes: usize) {
@@ -95,7 +112,7 @@ impl Buffer {
 pub(in crate::model) struct Body(VecDeque<Bytes>);
 
 impl Body {
-    pub(in crate::model) fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.0.iter().map(Bytes::len).sum()
     }
 
@@ -105,8 +122,8 @@ impl Body {
     }
 
     /// The parameters come last, so that changing one never changes the prefix.
-    pub(in crate::model) fn closed_with(&self, format: Format, parameters: &Parameters) -> Self {
-        Self(self.0.iter().cloned().chain([parameters.closing(format).into()]).collect())
+    pub(in crate::model) fn closed_with(&self, parameters: String) -> Self {
+        Self(self.0.iter().cloned().chain([parameters.into()]).collect())
     }
 }
 

@@ -6,8 +6,10 @@ use serde::Deserialize;
 
 use super::anthropic_stream::AnthropicStream;
 use super::openai_stream::OpenAiStream;
+use super::responses::stream::ResponsesStream;
 use super::sse::Framing;
-use super::{Dialect, Fault, Format, MAX_REPLY_BYTES, MAX_STREAM_BYTES, is_json_object};
+use super::{Dialect, Fault, MAX_REPLY_BYTES, MAX_STREAM_BYTES, is_json_object};
+use crate::config::Format;
 use crate::transcript::{ModelErrorKind, Reply};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,12 +22,24 @@ pub(in crate::model) enum Stage {
     Done,
 }
 
+/// What some bytes of a response showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::model) enum Activity {
+    /// Nothing about the answer. A gateway sends such bytes whether or not the model is at work.
+    None,
+    /// The model's own server says that it is at work on a part that it holds back.
+    Heartbeat,
+    /// The answer has gone further.
+    Progress,
+}
+
 /// How far a response has come, as each format reports it.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
     stage: Stage,
     has_finish_reason: bool,
     bytes: usize,
+    has_heartbeat: bool,
 }
 
 impl Tally {
@@ -39,6 +53,10 @@ impl Tally {
         } else {
             Ok(())
         }
+    }
+
+    pub(super) fn note_heartbeat(&mut self) {
+        self.has_heartbeat = true;
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -68,14 +86,16 @@ struct Assembly {
 
 enum Stream {
     OpenAi(OpenAiStream),
+    Responses(ResponsesStream),
     Anthropic(AnthropicStream),
 }
 
 impl Decoder {
-    pub(in crate::model) fn new(dialect: &Dialect) -> Self {
-        let stream = match dialect.format {
-            Format::OpenAi => Stream::OpenAi(OpenAiStream::new(dialect.think_tags)),
-            Format::Anthropic => Stream::Anthropic(AnthropicStream::default()),
+    pub(in crate::model) fn new(dialect: &Dialect, format: Format) -> Self {
+        let stream = match format {
+            Format::Responses => Stream::Responses(ResponsesStream::default()),
+            Format::Chat => Stream::OpenAi(OpenAiStream::new(dialect.think_tags)),
+            Format::Messages => Stream::Anthropic(AnthropicStream::default()),
         };
         let assembly = Assembly { stream, tally: Tally::default() };
         let (source, accept_eof) = (dialect.source.clone(), dialect.accept_eof);
@@ -86,15 +106,19 @@ impl Decoder {
         self.assembly.tally.stage
     }
 
-    /// Returns whether the bytes took the answer any further.
-    pub(in crate::model) fn feed(&mut self, bytes: &[u8], on_text: OnText<'_>) -> Result<bool, Fault> {
+    pub(in crate::model) fn feed(&mut self, bytes: &[u8], on_text: OnText<'_>) -> Result<Activity, Fault> {
         self.received += bytes.len();
         if self.received > MAX_STREAM_BYTES {
             return Err(Fault::too_large("the stream", MAX_STREAM_BYTES));
         }
         let before = (self.assembly.tally.stage, self.assembly.tally.bytes);
         self.framing.feed(bytes, &mut |payload: &[u8]| self.assembly.take(payload, on_text))?;
-        Ok(before != (self.assembly.tally.stage, self.assembly.tally.bytes))
+        let tally = &mut self.assembly.tally;
+        Ok(match std::mem::take(&mut tally.has_heartbeat) {
+            _ if before != (tally.stage, tally.bytes) => Activity::Progress,
+            true => Activity::Heartbeat,
+            false => Activity::None,
+        })
     }
 
     pub(in crate::model) fn finish(mut self, on_text: OnText<'_>) -> Result<Reply, Fault> {
@@ -102,13 +126,17 @@ impl Decoder {
             self.assembly.tally.reach(Stage::Done);
         }
         let Assembly { stream, tally } = self.assembly;
+        // A Responses stream says how it ended, so `[DONE]` alone proves nothing there.
+        let needs_reason = matches!(stream, Stream::Responses(_));
         let mut reply = match stream {
+            Stream::Responses(stream) => stream.into_reply(),
             Stream::OpenAi(stream) => stream.into_reply(on_text),
             Stream::Anthropic(stream) => stream.into_reply(),
         };
         let calls_are_whole = || reply.calls.iter().all(|call| is_json_object(&call.arguments));
         let complete = tally.has_finish_reason
             || (tally.stage == Stage::Done
+                && !needs_reason
                 && reply
                     .calls
                     .iter()
@@ -146,6 +174,9 @@ impl Assembly {
         let taken = match &mut self.stream {
             Stream::OpenAi(stream) => {
                 parse(payload)?.map(|chunk| stream.take(chunk, payload, tally, on_text))
+            }
+            Stream::Responses(stream) => {
+                parse(payload)?.map(|event| stream.take(event, payload, tally, on_text))
             }
             Stream::Anthropic(stream) => {
                 parse(payload)?.map(|event| stream.take(event, payload, tally, on_text))

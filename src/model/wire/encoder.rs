@@ -6,8 +6,12 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
 use super::body::Buffer;
-use super::{Body, Dialect, Format, anthropic_request, is_json_object, openai_request};
-use crate::transcript::{Message, ToolCall, ToolSpec};
+use super::{Body, Dialect, Encoding, anthropic_request, is_json_object, openai_request, responses};
+use crate::config::Format;
+use crate::transcript::{Message, ToolCall, ToolSpec, Unseen};
+
+/// The longest id of a call that the Responses format takes.
+const MAX_CALL_ID_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -17,25 +21,54 @@ pub(super) enum Role {
     Tool,
 }
 
+/// How some messages were encoded, and which of the choices in that made a difference.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::model) struct Written {
+    encoding: Encoding,
+    /// Whether any message had a picture, be it written or replaced by a note.
+    pub(in crate::model) has_images: bool,
+    has_replies: bool,
+}
+
+impl Written {
+    /// Whether the messages would have the same bytes in another encoding.
+    pub(in crate::model) fn is_same_in(&self, new: Encoding) -> bool {
+        let old = self.encoding;
+        let same_replies = (old.reasoning_replay, old.always_reasoning_content)
+            == (new.reasoning_replay, new.always_reasoning_content);
+        old.format == new.format
+            && (old.sees_images == new.sees_images || !self.has_images)
+            && (same_replies || !self.has_replies)
+    }
+}
+
 /// The last message is left open, so that the next can join it when roles must alternate.
 #[derive(Clone, Debug)]
 pub(in crate::model) struct Encoder {
     pub(super) dialect: Dialect,
+    pub(super) encoding: Encoding,
     pub(super) out: Buffer,
     pub(super) last: Role,
     /// Whether this model wrote the latest reply, and so knows its ids and reasoning.
     pub(super) own_reply: bool,
+    pub(super) chat: openai_request::State,
+    has_images: bool,
+    pub(super) has_replies: bool,
 }
 
 impl Encoder {
     /// A request up to the end of its tools, which most sessions can share.
-    pub(in crate::model) fn head(dialect: &Dialect, model: &str, tools: &[ToolSpec]) -> Bytes {
+    pub(in crate::model) fn head(format: Format, model: &str, tools: &[ToolSpec]) -> Bytes {
         let mut out = Buffer::default();
         out.raw(r#"{"model":"#).value(model);
         if !tools.is_empty() {
-            let (open, schema_key, close) = match dialect.format {
-                Format::OpenAi => (r#"{"type":"function","function":{"name":"#, r#","parameters":"#, "}}"),
-                Format::Anthropic => (r#"{"name":"#, r#","input_schema":"#, "}"),
+            let (open, schema_key, close) = match format {
+                Format::Chat => (r#"{"type":"function","function":{"name":"#, r#","parameters":"#, "}}"),
+                // In strict mode, which is the server's default, every optional argument would be required.
+                Format::Responses => {
+                    (r#"{"type":"function","name":"#, r#","parameters":"#, r#","strict":false}"#)
+                }
+                Format::Messages => (r#"{"name":"#, r#","input_schema":"#, "}"),
             };
             for (index, tool) in tools.iter().enumerate() {
                 out.raw(if index == 0 { r#","tools":["# } else { "," }).raw(open).value(&tool.name);
@@ -50,14 +83,24 @@ impl Encoder {
         out.into_bytes()
     }
 
-    pub(in crate::model) fn new(dialect: &Dialect, head: Bytes, system: &str) -> Self {
+    pub(in crate::model) fn new(dialect: &Dialect, encoding: Encoding, head: Bytes, system: &str) -> Self {
         let mut out = Buffer::after(head);
-        match dialect.format {
-            Format::OpenAi => openai_request::begin(&mut out, system),
-            Format::Anthropic => anthropic_request::begin(&mut out, system),
+        match encoding.format {
+            Format::Chat => openai_request::begin(&mut out, system, dialect.marks_cache),
+            Format::Responses => responses::request::begin(&mut out, system),
+            Format::Messages => anthropic_request::begin(&mut out, system),
         }
         out.seal();
-        Self { dialect: dialect.clone(), out, last: Role::System, own_reply: false }
+        Self {
+            dialect: dialect.clone(),
+            encoding,
+            out,
+            last: Role::System,
+            own_reply: false,
+            chat: Default::default(),
+            has_images: false,
+            has_replies: false,
+        }
     }
 
     pub(in crate::model) fn push(&mut self, message: &Message) {
@@ -66,30 +109,55 @@ impl Encoder {
             if reply.text.trim().is_empty() && reply.calls.is_empty() {
                 return;
             }
-            self.own_reply = reply.source == self.dialect.source;
+            (self.own_reply, self.has_replies) = (reply.source == self.dialect.source, true);
+        }
+        let mut message = Cow::Borrowed(message);
+        if !message.images().is_empty() {
+            self.has_images = true;
+            if !self.encoding.sees_images {
+                message.to_mut().replace_images(Unseen::ModelCannotSee);
+            }
         }
         self.out.reserve(512 + message.text().len() * 9 / 8);
-        match self.dialect.format {
-            Format::OpenAi => openai_request::push(self, message),
-            Format::Anthropic => anthropic_request::push(self, message),
+        match self.encoding.format {
+            Format::Chat => openai_request::push(self, &message),
+            Format::Responses => responses::request::push(self, &message),
+            Format::Messages => anthropic_request::push(self, &message),
         }
         self.out.seal();
     }
 
-    pub(in crate::model) fn bytes(&self) -> usize {
-        self.out.bytes()
+    /// Goes on in `new`, if what is written so far would be the same in it.
+    pub(in crate::model) fn adopt(&mut self, new: Encoding) {
+        if self.written().is_same_in(new) {
+            self.encoding = new;
+        }
+    }
+
+    pub(in crate::model) fn written(&self) -> Written {
+        Written { encoding: self.encoding, has_images: self.has_images, has_replies: self.has_replies }
+    }
+
+    /// How much of a window the request takes, in bytes of text.
+    pub(in crate::model) fn weight(&self) -> usize {
+        self.out.weight()
     }
 
     pub(in crate::model) fn body(&self) -> Body {
-        self.out.body(match self.dialect.format {
-            Format::OpenAi => openai_request::ending(self.last),
-            Format::Anthropic => anthropic_request::ending(self.last),
+        self.out.body(match self.encoding.format {
+            Format::Chat => openai_request::ending(self),
+            Format::Responses => "]",
+            Format::Messages => anthropic_request::ending(self.last),
         })
     }
 
     /// The id under which a call of the latest reply, and its result, are sent.
     pub(super) fn call_id<'a>(&self, id: &'a str) -> Cow<'a, str> {
-        let accepted = self.dialect.format == Format::OpenAi || ToolSpec::is_valid_name(id);
+        let accepted = match self.encoding.format {
+            Format::Chat => true,
+            Format::Responses => id.len() <= MAX_CALL_ID_BYTES,
+            Format::Messages => ToolSpec::is_valid_name(id),
+        };
         if self.own_reply && accepted { Cow::Borrowed(id) } else { Cow::Owned(portable_id(id)) }
     }
 }

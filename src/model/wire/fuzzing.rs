@@ -1,22 +1,28 @@
 //! What must hold for any response.
 
-use super::{Decoder, Dialect, Format};
+use super::{Decoder, Dialect};
+use crate::config::Format;
 
 /// However the bytes are split, they give the same reply, and what was streamed is its text.
 pub(crate) fn fuzz_stream(flags: u8, response: &[u8]) {
+    let format = match (flags & 1, flags & 64) {
+        (0, 0) => Format::Chat,
+        (0, _) => Format::Responses,
+        _ => Format::Messages,
+    };
     let dialect = Dialect {
-        format: if flags & 1 == 0 { Format::OpenAi } else { Format::Anthropic },
         source: "fuzz".into(),
-        reasoning_replay: Default::default(),
         think_tags: flags & 2 == 0,
         accept_eof: flags & 4 == 0,
+        marks_cache: false,
     };
     let [whole, split] = [response.len().max(1), usize::from(flags >> 3 & 7) + 1].map(|size| {
-        let (mut decoder, mut streamed) = (Decoder::new(&dialect), String::new());
+        let (mut decoder, mut streamed) = (Decoder::new(&dialect, format), String::new());
         let mut on_text = |text: &str| streamed.push_str(text);
         response.chunks(size).try_for_each(|piece| decoder.feed(piece, &mut on_text).map(drop)).ok()?;
         let reply = decoder.finish(&mut on_text).ok()?;
-        assert_eq!(streamed, reply.text);
+        // In the Responses format the whole item counts, whatever its deltas said.
+        assert!(format == Format::Responses || streamed == reply.text);
         assert!(reply.calls.iter().all(|call| !call.name.is_empty() && !call.arguments.is_empty()));
         Some(reply)
     });

@@ -1,11 +1,13 @@
-//! The two wire formats, with no I/O: messages to request bytes, and response bytes to a reply.
+//! The three wire formats, with no I/O: messages to request bytes, and response bytes to a reply.
 //!
 //! Servers differ, so responses are read leniently and requests hold only what all of them accept.
 
+mod adjustments;
 mod anthropic_request;
 mod anthropic_stream;
 mod body;
 mod decoder;
+mod effort;
 mod encoder;
 mod fault;
 #[cfg(any(test, fuzzing))]
@@ -13,21 +15,28 @@ pub(super) mod fuzzing;
 mod openai_calls;
 mod openai_request;
 mod openai_stream;
+mod openai_usage;
+mod overflow;
 mod parameters;
+mod reset_time;
+mod responses;
 mod sse;
 #[cfg(test)]
 mod tests;
+pub(crate) mod text_calls;
 mod think;
 
 use std::sync::Arc;
 
+pub(super) use adjustments::{Adjustments, Refusal};
 pub(super) use body::Body;
-pub(super) use decoder::{Decoder, Stage};
-pub(super) use encoder::{Encoder, portable_id};
+pub(super) use decoder::{Activity, Decoder, Stage};
+pub(super) use effort::EffortField;
+pub(super) use encoder::{Encoder, Written, portable_id};
 pub(super) use fault::Fault;
-pub(super) use parameters::{Parameters, Workaround};
+pub(super) use parameters::{ExtraBody, Parameters};
 
-use crate::config::ReasoningReplay;
+use crate::config::{Format, ReasoningReplay};
 
 const MAX_EVENT_BYTES: usize = 4 << 20;
 /// Text, reasoning and arguments together.
@@ -36,22 +45,36 @@ const MAX_REPLY_BYTES: usize = 8 << 20;
 const MAX_STREAM_BYTES: usize = 256 << 20;
 const MAX_CALLS_PER_REPLY: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
-    OpenAi,
-    Anthropic,
-}
-
-/// How one model on one server is spoken to.
+/// What never changes about how one model on one server is spoken to.
 #[derive(Clone, Debug)]
 pub(super) struct Dialect {
-    pub(super) format: Format,
     /// Marks this model's replies, to tell them from another's after a switch.
     pub(super) source: Arc<str>,
-    pub(super) reasoning_replay: ReasoningReplay,
     pub(super) think_tags: bool,
     pub(super) accept_eof: bool,
+    /// Whether chat messages get cache markers, without which Claude caches nothing behind OpenRouter.
+    pub(super) marks_cache: bool,
 }
+
+/// The choices that shape encoded messages. A server's refusal can change them, and then messages are encoded again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Encoding {
+    pub(super) format: Format,
+    pub(super) sees_images: bool,
+    pub(super) reasoning_replay: ReasoningReplay,
+    /// Whether each of the model's chat messages has `reasoning_content`, if only an empty one. DeepSeek wants that.
+    pub(super) always_reasoning_content: bool,
+}
+
+/// Compiles a pattern once, at its first use.
+macro_rules! pattern {
+    ($pattern:expr) => {{
+        static COMPILED: std::sync::LazyLock<regex_lite::Regex> =
+            std::sync::LazyLock::new(|| regex_lite::Regex::new($pattern).expect("the pattern is a constant"));
+        &*COMPILED
+    }};
+}
+use pattern;
 
 fn is_json_object(text: &str) -> bool {
     let text = text.trim();

@@ -3,50 +3,123 @@
 use super::body::Buffer;
 use super::encoder::{Encoder, Role, replayable};
 use crate::config::ReasoningReplay;
-use crate::transcript::{Message, Reasoning, ReasoningField, Reply};
+use crate::transcript::{Image, Message, Reasoning, ReasoningField, Reply, ToolResult};
 
-pub(super) fn begin(out: &mut Buffer, system: &str) {
-    out.raw(r#","messages":[{"role":"system","content":"#).value(system).raw("}");
+/// What the chat format has to remember from one message to the next.
+#[derive(Clone, Debug, Default)]
+pub(super) struct State {
+    open: Open,
+    /// How many calls of the latest reply have no result yet.
+    unanswered: usize,
+    /// A tool's message can hold only text, so its pictures wait for the last result and then follow as the user's.
+    waiting_images: Vec<Image>,
 }
 
-pub(super) fn ending(last: Role) -> &'static str {
-    if last == Role::User { r#""}]"# } else { "]" }
+/// The part of the last message that is not closed yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Open {
+    #[default]
+    Nothing,
+    /// Its content is a string.
+    Text,
+    /// Its content is a list, whose last part lacks its closing brace.
+    Part,
+}
+
+pub(super) fn begin(out: &mut Buffer, system: &str, marks_cache: bool) {
+    out.raw(r#","messages":[{"role":"system","content":"#);
+    if marks_cache {
+        out.raw(r#"[{"type":"text","text":"#)
+            .value(system)
+            .raw(r#","cache_control":{"type":"ephemeral"}}]}"#);
+    } else {
+        out.value(system).raw("}");
+    }
+}
+
+pub(super) fn ending(encoder: &Encoder) -> &'static str {
+    match encoder.chat.open {
+        Open::Nothing => "]",
+        Open::Text => r#""}]"#,
+        Open::Part if encoder.dialect.marks_cache => r#","cache_control":{"type":"ephemeral"}}]}]"#,
+        Open::Part => "}]}]",
+    }
 }
 
 pub(super) fn push(encoder: &mut Encoder, message: &Message) {
-    if encoder.last == Role::User && !matches!(message, Message::User { .. }) {
-        encoder.out.raw(r#""}"#);
+    match message {
+        Message::User { text, images, .. } => push_user(encoder, text, images, "(The turn ended here.)"),
+        Message::Assistant(reply) => push_reply(encoder, reply),
+        Message::Tool(result) => push_result(encoder, result),
     }
-    encoder.last = match message {
-        Message::User { text, .. } => {
-            encoder.out.raw(match encoder.last {
-                Role::User => r"\n\n",
-                // Strict templates refuse a user's message straight after a tool's.
-                Role::Tool => {
-                    r#",{"role":"assistant","content":"(The turn ended here.)"},{"role":"user","content":""#
-                }
-                Role::System | Role::Assistant => r#",{"role":"user","content":""#,
-            });
-            encoder.out.unquoted(text);
-            Role::User
+}
+
+fn close(encoder: &mut Encoder) {
+    encoder.out.raw(match std::mem::take(&mut encoder.chat.open) {
+        Open::Nothing => "",
+        Open::Text => r#""}"#,
+        Open::Part => "}]}",
+    });
+}
+
+/// `filler` is what the model is made to say in between, where the roles would otherwise not alternate.
+fn push_user(encoder: &mut Encoder, text: &str, images: &[Image], filler: &str) {
+    let form = if images.is_empty() && !encoder.dialect.marks_cache { Open::Text } else { Open::Part };
+    match (encoder.last, encoder.chat.open) {
+        (Role::User, Open::Text) if form == Open::Text => {
+            encoder.out.raw(r"\n\n").unquoted(text);
+            return;
         }
-        Message::Assistant(reply) => {
-            push_reply(encoder, reply);
-            Role::Assistant
-        }
-        Message::Tool(result) => {
-            let id = encoder.call_id(&result.call_id);
-            encoder.out.raw(r#",{"role":"tool","tool_call_id":"#).value(&id);
-            encoder.out.raw(r#","content":"#).value(&result.text).raw("}");
-            Role::Tool
-        }
-    };
+        (Role::User, Open::Part) => return push_parts(encoder.out.raw("},"), text, images),
+        (Role::User, _) => push_reply(encoder, &Reply::text("(Go on.)")),
+        // Strict templates refuse a user's message straight after a tool's.
+        (Role::Tool, _) => push_reply(encoder, &Reply::text(filler)),
+        (Role::System | Role::Assistant, _) => {}
+    }
+    if form == Open::Text {
+        encoder.out.raw(r#",{"role":"user","content":""#).unquoted(text);
+    } else {
+        push_parts(encoder.out.raw(r#",{"role":"user","content":["#), text, images);
+    }
+    (encoder.last, encoder.chat.open) = (Role::User, form);
+}
+
+/// The text comes last and is left open, because only a text part can take a cache marker.
+fn push_parts(out: &mut Buffer, text: &str, images: &[Image]) {
+    for image in images {
+        out.raw(r#"{"type":"image_url","image_url":{"url":"#).data_url(image).raw("}},");
+    }
+    out.raw(r#"{"type":"text","text":"#).value(text);
+}
+
+fn push_result(encoder: &mut Encoder, result: &ToolResult) {
+    close(encoder);
+    let id = encoder.call_id(&result.call_id);
+    encoder.out.raw(r#",{"role":"tool","tool_call_id":"#).value(&id).raw(r#","content":"#);
+    if encoder.dialect.marks_cache {
+        push_parts(encoder.out.raw("["), &result.text, &[]);
+        encoder.chat.open = Open::Part;
+    } else {
+        encoder.out.value(&result.text).raw("}");
+    }
+    encoder.last = Role::Tool;
+    encoder.chat.waiting_images.extend_from_slice(&result.images);
+    encoder.chat.unanswered = encoder.chat.unanswered.saturating_sub(1);
+    if encoder.chat.unanswered == 0 && !encoder.chat.waiting_images.is_empty() {
+        let images = std::mem::take(&mut encoder.chat.waiting_images);
+        let names = Vec::from_iter(images.iter().map(Image::name)).join(", ");
+        let text =
+            format!("[From the sedulo runtime, not the user] The tools above returned these images: {names}");
+        push_user(encoder, &text, &images, "(The images follow.)");
+    }
 }
 
 fn push_reply(encoder: &mut Encoder, reply: &Reply) {
+    close(encoder);
+    (encoder.last, encoder.has_replies, encoder.chat.unanswered) = (Role::Assistant, true, reply.calls.len());
     encoder.out.raw(r#",{"role":"assistant""#);
-    let replay = if encoder.own_reply { encoder.dialect.reasoning_replay } else { ReasoningReplay::None };
-    let thoughts = push_reasoning(&mut encoder.out, &reply.reasoning, replay);
+    let parts = if encoder.own_reply { reply.reasoning.as_slice() } else { &[] };
+    let thoughts = push_reasoning(encoder, parts);
     match thoughts {
         Some(thoughts) => {
             encoder.out.raw(r#","content":"#).value(&format!("<think>{thoughts}</think>\n\n{}", reply.text))
@@ -72,8 +145,9 @@ fn push_reply(encoder: &mut Encoder, reply: &Reply) {
 }
 
 /// Writes the reasoning fields. Returns the thoughts that belong inside the content instead.
-fn push_reasoning<'a>(out: &mut Buffer, parts: &'a [Reasoning], replay: ReasoningReplay) -> Option<&'a str> {
-    let mut inline = None;
+fn push_reasoning<'a>(encoder: &mut Encoder, parts: &'a [Reasoning]) -> Option<&'a str> {
+    let (out, replay) = (&mut encoder.out, encoder.encoding.reasoning_replay);
+    let (mut inline, mut content) = (None, encoder.encoding.always_reasoning_content.then_some(""));
     for part in parts.iter().filter(|_| replay != ReasoningReplay::None) {
         match part {
             Reasoning::Text { field, text } => match (replay, field) {
@@ -81,11 +155,14 @@ fn push_reasoning<'a>(out: &mut Buffer, parts: &'a [Reasoning], replay: Reasonin
                 (ReasoningReplay::Auto, ReasoningField::Reasoning) | (ReasoningReplay::Reasoning, _) => {
                     out.raw(r#","reasoning":"#).value(text);
                 }
-                _ => drop(out.raw(r#","reasoning_content":"#).value(text)),
+                _ => content = Some(text),
             },
             Reasoning::Details { details } => drop(out.raw(r#","reasoning_details":"#).value(details)),
-            Reasoning::Blocks { .. } => {}
+            Reasoning::Blocks { .. } | Reasoning::Items { .. } => {}
         }
+    }
+    if let Some(content) = content {
+        out.raw(r#","reasoning_content":"#).value(content);
     }
     inline
 }

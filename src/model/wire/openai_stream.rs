@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::decoder::{OnText, Stage, Tally};
 use super::openai_calls::{Calls, Fragment};
+use super::openai_usage::ReportedUsage;
 use super::think::ThinkSplitter;
 use super::{Fault, MAX_CALLS_PER_REPLY};
 use crate::transcript::{ModelErrorKind, Reasoning, ReasoningField, Reply};
@@ -17,7 +18,14 @@ pub(super) struct Chunk<'a> {
     error: Option<IgnoredAny>,
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
-    usage: Option<ReportedUsage>,
+    usage: Option<Box<ReportedUsage>>,
+    x_groq: Option<Box<GroqFields>>,
+}
+
+/// Groq sometimes reports usage only here.
+#[derive(Deserialize)]
+struct GroqFields {
+    usage: Option<Box<ReportedUsage>>,
 }
 
 #[derive(Deserialize)]
@@ -57,25 +65,14 @@ struct Part {
     text: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct ReportedUsage {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptDetails>,
-    prompt_cache_hit_tokens: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u64>,
-}
-
 pub(super) struct OpenAiStream {
     reply: Reply,
     splitter: ThinkSplitter,
     calls: Calls,
     reasoning: Option<(ReasoningField, String)>,
     details: Vec<Map<String, Value>>,
+    /// Whether `reasoning_content` came, even if empty. A server that sends it wants it back.
+    has_reasoning_content: bool,
 }
 
 impl OpenAiStream {
@@ -87,6 +84,7 @@ impl OpenAiStream {
             calls: Calls::default(),
             reasoning: None,
             details: Vec::new(),
+            has_reasoning_content: false,
         }
     }
 
@@ -100,13 +98,8 @@ impl OpenAiStream {
         if chunk.error.is_some() {
             return Err(Fault::from_stream(raw));
         }
-        if let Some(reported) = chunk.usage {
-            // Totals are running ones, so the latest of each stands.
-            let usage = &mut self.reply.usage;
-            let cached = reported.prompt_tokens_details.and_then(|details| details.cached_tokens);
-            usage.input_tokens = reported.prompt_tokens.unwrap_or(usage.input_tokens);
-            usage.output_tokens = reported.completion_tokens.unwrap_or(usage.output_tokens);
-            usage.cached_tokens = cached.or(reported.prompt_cache_hit_tokens).unwrap_or(usage.cached_tokens);
+        if let Some(reported) = chunk.usage.or(chunk.x_groq.and_then(|fields| fields.usage)) {
+            reported.update(&mut self.reply.usage);
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(error) = choice.error {
@@ -124,6 +117,13 @@ impl OpenAiStream {
                 return Err(Fault::new(
                     ModelErrorKind::Unavailable,
                     format!("the answer ended in an error ({reason})"),
+                ));
+            }
+            // DeepSeek ends half an answer so when it is short of capacity.
+            reason @ "insufficient_system_resource" => {
+                return Err(Fault::new(
+                    ModelErrorKind::Unavailable,
+                    format!("the server gave up ({reason})"),
                 ));
             }
             "content_filter" => {
@@ -152,6 +152,7 @@ impl OpenAiStream {
             added += text.len();
             self.splitter.push(text, &mut answer_sink(&mut self.reply.text, on_text));
         }
+        self.has_reasoning_content |= delta.reasoning_content.is_some();
         // A server that sends both fields sends the same text in each.
         let fields = [
             (ReasoningField::ReasoningContent, delta.reasoning_content),
@@ -202,6 +203,8 @@ impl OpenAiStream {
     pub(super) fn into_reply(mut self, on_text: OnText<'_>) -> Reply {
         let inline = self.splitter.finish(&mut answer_sink(&mut self.reply.text, on_text));
         let thoughts = self.reasoning.or((!inline.is_empty()).then_some((ReasoningField::ThinkTags, inline)));
+        let thoughts = thoughts
+            .or(self.has_reasoning_content.then_some((ReasoningField::ReasoningContent, String::new())));
         self.reply.reasoning.extend(thoughts.map(|(field, text)| Reasoning::Text { field, text }));
         if !self.details.is_empty() {
             self.reply

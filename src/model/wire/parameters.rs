@@ -1,77 +1,135 @@
-//! The parameters that close a request, and what to change when a server refuses one.
+//! The parameters that close a request. They come after the messages, so that changing one never changes the prefix.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
-use super::{Fault, Format};
-use crate::config::MaxTokensField;
-use crate::transcript::ModelErrorKind;
+use serde_json::{Map, Value};
 
+use super::adjustments::{Adjustments, OptionalField, ThinkingOff};
+use super::effort::{EffortField, NONE};
+use crate::config::{Format, MaxTokensField};
+use crate::transcript::Effort;
+
+/// The user's own fields, encoded once. Each takes the place of a parameter of the same name.
+#[derive(Debug, Default)]
+pub(in crate::model) struct ExtraBody {
+    names: Vec<String>,
+    /// The fields, each with a comma before it.
+    json: String,
+    stops_streaming: bool,
+}
+
+impl ExtraBody {
+    /// `model` is left out, because it stands at the start of the request.
+    pub(in crate::model) fn new(fields: &Map<String, Value>) -> Self {
+        let fields = Vec::from_iter(fields.iter().filter(|(name, _)| *name != "model"));
+        Self {
+            names: fields.iter().map(|(name, _)| (*name).clone()).collect(),
+            json: fields
+                .iter()
+                .map(|(name, value)| format!(",{}:{value}", Value::from(name.as_str())))
+                .collect(),
+            stops_streaming: fields.iter().any(|(name, value)| *name == "stream" && **value == false),
+        }
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|known| known == name)
+    }
+}
+
+/// What one call asks for.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::model) struct Parameters {
+pub(in crate::model) struct Parameters<'a> {
     pub(in crate::model) max_tokens: Option<u32>,
-    pub(in crate::model) max_tokens_field: MaxTokensField,
     pub(in crate::model) temperature: Option<f64>,
-    /// The [`Workaround`]s in force, as bits.
-    pub(in crate::model) workarounds: u8,
+    pub(in crate::model) effort: Option<Effort>,
+    pub(in crate::model) must_call_tool: bool,
+    /// Stays the same for a session, so that its requests reach the machine that has its cache.
+    pub(in crate::model) cache_key: &'a str,
+    pub(in crate::model) extra: &'a ExtraBody,
 }
 
-/// A change that is made once, when an OpenAI-compatible server's error names the parameter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::model) enum Workaround {
-    OtherMaxTokensField = 1,
-    NoStreamOptions = 2,
-    NoReasoning = 4,
+impl Parameters<'_> {
+    /// The end of the request's JSON, from the comma after its messages.
+    pub(in crate::model) fn closing(&self, server: &Adjustments) -> String {
+        let mut json = String::with_capacity(160 + self.extra.json.len());
+        let mut add = |name: &str, value: &dyn Display| {
+            if !self.extra.has(name) {
+                let _ = write!(json, r#","{name}":{value}"#);
+            }
+        };
+        add("stream", &true);
+        let format = server.encoding.format;
+        if format == Format::Responses {
+            // By default OpenAI would keep the conversation.
+            add("store", &false);
+        }
+        for field in OptionalField::ALL.into_iter().filter(|field| self.sends(*field, server)) {
+            match field {
+                OptionalField::StreamOptions => add(field.name(), &r#"{"include_usage":true}"#),
+                OptionalField::Include => add(field.name(), &r#"["reasoning.encrypted_content"]"#),
+                OptionalField::CacheKey => add(field.name(), &Value::from(self.cache_key)),
+                OptionalField::Temperature => add(field.name(), &self.temperature.unwrap_or_default()),
+                OptionalField::ToolChoice if format == Format::Messages => {
+                    add(field.name(), &r#"{"type":"any"}"#)
+                }
+                OptionalField::ToolChoice => add(field.name(), &r#""required""#),
+            }
+        }
+        if let Some(tokens) = self.output_limit(server) {
+            // The user's own limit stands alone, under whichever name they gave it.
+            if !["max_tokens", "max_completion_tokens"].into_iter().any(|name| self.extra.has(name)) {
+                add(max_tokens_name(server), &tokens);
+            }
+        }
+        if let Some((name, value)) = self.effort_field(server) {
+            add(name, &value);
+        }
+        json + &self.extra.json + "}"
+    }
+
+    /// Whether sedulo's own value of the field is in the request.
+    pub(super) fn sends(&self, field: OptionalField, server: &Adjustments) -> bool {
+        let format = server.encoding.format;
+        let is_wanted = match field {
+            OptionalField::StreamOptions => format == Format::Chat && !self.extra.stops_streaming,
+            OptionalField::Include | OptionalField::CacheKey => format == Format::Responses,
+            OptionalField::Temperature => self.temperature.is_some_and(f64::is_finite),
+            OptionalField::ToolChoice => self.must_call_tool,
+        };
+        is_wanted && !server.refuses(field) && !self.extra.has(field.name())
+    }
+
+    pub(super) fn output_limit(&self, server: &Adjustments) -> Option<u32> {
+        self.max_tokens.map(|tokens| tokens.min(server.max_output_tokens.unwrap_or(u32::MAX)))
+    }
+
+    /// The level of effort that is sent.
+    pub(super) fn level(&self, server: &Adjustments) -> Option<&'static str> {
+        let needs_none = server.tools_need_no_reasoning.then_some(NONE);
+        needs_none.or_else(|| server.levels.nearest(self.effort?))
+    }
+
+    /// The name and the JSON value of the field that carries the effort.
+    pub(super) fn effort_field(&self, server: &Adjustments) -> Option<(&'static str, String)> {
+        let level = self.level(server)?;
+        let thinking = |kind: &str| ("thinking", format!(r#"{{"type":"{kind}"}}"#));
+        let nested = |name| (name, format!(r#"{{"effort":"{level}"}}"#));
+        Some(match (server.encoding.format, server.effort_field, level == NONE, server.thinking_off) {
+            (Format::Messages, _, true, ThinkingOff::BetweenTools) => thinking("between_tools"),
+            (Format::Messages, _, true, _)
+            | (Format::Chat, EffortField::DeepSeek, true, ThinkingOff::Disabled) => thinking("disabled"),
+            (Format::Messages, ..) => nested("output_config"),
+            (Format::Responses, ..) | (Format::Chat, EffortField::OpenRouter, ..) => nested("reasoning"),
+            (Format::Chat, ..) => ("reasoning_effort", format!(r#""{level}""#)),
+        })
+    }
 }
 
-impl Parameters {
-    fn has(&self, workaround: Workaround) -> bool {
-        self.workarounds & workaround as u8 != 0
-    }
-
-    fn max_tokens_name(&self, format: Format) -> &'static str {
-        let newer = self.max_tokens_field == MaxTokensField::MaxCompletionTokens;
-        if format == Format::OpenAi && newer != self.has(Workaround::OtherMaxTokensField) {
-            "max_completion_tokens"
-        } else {
-            "max_tokens"
-        }
-    }
-
-    pub(super) fn closing(&self, format: Format) -> String {
-        let mut json = String::with_capacity(128);
-        json.push_str(r#","stream":true"#);
-        if format == Format::OpenAi && !self.has(Workaround::NoStreamOptions) {
-            json.push_str(r#","stream_options":{"include_usage":true}"#);
-        }
-        if self.has(Workaround::NoReasoning) {
-            json.push_str(r#","reasoning_effort":"none""#);
-        }
-        if let Some(tokens) = self.max_tokens {
-            let _ = write!(json, r#","{}":{tokens}"#, self.max_tokens_name(format));
-        }
-        if let Some(temperature) = self.temperature.filter(|temperature| temperature.is_finite()) {
-            let _ = write!(json, r#","temperature":{temperature}"#);
-        }
-        json + "}"
-    }
-
-    pub(in crate::model) fn workaround_for(&self, format: Format, fault: &Fault) -> Option<Workaround> {
-        if format != Format::OpenAi || fault.kind != ModelErrorKind::Rejected {
-            return None;
-        }
-        let says = |words: &str| fault.detail.contains(words);
-        let about_value = ["too large", "at most", "less than", "exceed"].into_iter().any(says);
-        let asked_for = [
-            (
-                Workaround::OtherMaxTokensField,
-                self.max_tokens.is_some() && says(self.max_tokens_name(format)) && !about_value,
-            ),
-            (Workaround::NoStreamOptions, says("stream_options")),
-            (Workaround::NoReasoning, says("reasoning_effort") && says("none")),
-        ];
-        asked_for
-            .into_iter()
-            .find(|(workaround, asked)| *asked && !self.has(*workaround))
-            .map(|(workaround, _)| workaround)
+pub(super) fn max_tokens_name(server: &Adjustments) -> &'static str {
+    match (server.encoding.format, server.max_tokens_field) {
+        (Format::Responses, _) => "max_output_tokens",
+        (Format::Chat, MaxTokensField::MaxCompletionTokens) => "max_completion_tokens",
+        (Format::Chat | Format::Messages, _) => "max_tokens",
     }
 }

@@ -10,21 +10,40 @@ use crate::config::MaxTokensField;
 use crate::transcript::ModelErrorKind::{self, *};
 use crate::transcript::{Message, Reply, ToolResult};
 
-fn dialect(format: Format) -> Dialect {
-    Dialect {
-        format,
-        source: "one".into(),
-        reasoning_replay: ReasoningReplay::Auto,
-        think_tags: true,
-        accept_eof: false,
+/// One model on one server.
+#[derive(Clone)]
+struct Server {
+    dialect: Dialect,
+    encoding: Encoding,
+}
+
+fn dialect(format: Format) -> Server {
+    Server {
+        dialect: Dialect { source: "one".into(), think_tags: true, accept_eof: false, marks_cache: false },
+        encoding: Encoding {
+            format,
+            sees_images: true,
+            reasoning_replay: ReasoningReplay::Auto,
+            always_reasoning_content: false,
+        },
     }
 }
 
+fn changed(format: Format, change: impl FnOnce(&mut Server)) -> Server {
+    let mut server = dialect(format);
+    change(&mut server);
+    server
+}
+
+fn another_model(format: Format) -> Server {
+    changed(format, |server| server.dialect.source = "two".into())
+}
+
 fn decode_pieces<'a>(
-    dialect: &Dialect,
+    server: &Server,
     pieces: impl IntoIterator<Item = &'a [u8]>,
 ) -> Result<Reply, ModelErrorKind> {
-    let (mut decoder, mut streamed) = (Decoder::new(dialect), String::new());
+    let (mut decoder, mut streamed) = (Decoder::new(&server.dialect, server.encoding.format), String::new());
     let mut on_text = |text: &str| streamed.push_str(text);
     for piece in pieces {
         decoder.feed(piece, &mut on_text).map_err(|fault| fault.kind)?;
@@ -34,12 +53,12 @@ fn decode_pieces<'a>(
     Ok(reply)
 }
 
-fn decode(dialect: &Dialect, response: &str) -> Result<Reply, ModelErrorKind> {
+fn decode(server: &Server, response: &str) -> Result<Reply, ModelErrorKind> {
     let bytes = response.as_bytes();
-    let whole = decode_pieces(dialect, [bytes]);
-    assert_eq!(decode_pieces(dialect, bytes.chunks(1)), whole, "{response}");
+    let whole = decode_pieces(server, [bytes]);
+    assert_eq!(decode_pieces(server, bytes.chunks(1)), whole, "{response}");
     for at in 0..bytes.len() {
-        assert_eq!(decode_pieces(dialect, [&bytes[..at], &bytes[at..]]), whole, "split at {at}: {response}");
+        assert_eq!(decode_pieces(server, [&bytes[..at], &bytes[at..]]), whole, "split at {at}: {response}");
     }
     whole
 }
@@ -55,12 +74,12 @@ fn deltas(deltas: &[Value]) -> String {
 const STOP: &str = "data: {\"choices\":[{\"finish_reason\":\"stop\"}]}\n\n";
 
 fn openai(pieces: &[Value]) -> Reply {
-    decode(&dialect(Format::OpenAi), &(deltas(pieces) + STOP)).unwrap()
+    decode(&dialect(Format::Chat), &(deltas(pieces) + STOP)).unwrap()
 }
 
 fn anthropic(blocks: &[Value]) -> Reply {
     let end = json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}});
-    decode(&dialect(Format::Anthropic), &(events(blocks) + &events(&[end]))).unwrap()
+    decode(&dialect(Format::Messages), &(events(blocks) + &events(&[end]))).unwrap()
 }
 
 fn calls(reply: &Reply) -> String {
@@ -74,27 +93,32 @@ fn calls(reply: &Reply) -> String {
 }
 
 /// The messages of the request that follows `reply`, once it has been through the journal.
-fn replayed(dialect: &Dialect, reply: &Reply) -> Value {
+fn replayed(server: &Server, reply: &Reply) -> Value {
     let reply: Reply = serde_json::from_str(&serde_json::to_string(reply).unwrap()).unwrap();
-    let result =
-        |id: &String| ToolResult { call_id: id.clone(), name: "f".into(), text: "ok".into(), failed: false };
-    let results: Vec<_> = reply.calls.iter().map(|call| Message::Tool(result(&call.id))).collect();
+    let results = Vec::from_iter(
+        reply.calls.iter().map(|call| Message::Tool(ToolResult::of(call, "ok".into(), false))),
+    );
     let messages = [vec![Message::from_runtime("go".into()), Message::Assistant(reply)], results].concat();
-    let mut messages = request(dialect, &messages)["messages"].take();
+    let mut messages = request(server, &messages)["messages"].take();
     messages.as_array_mut().unwrap().retain(|message| message["role"] != "system");
     messages
 }
 
-fn request(dialect: &Dialect, messages: &[Message]) -> Value {
-    let mut encoder = Encoder::new(dialect, Encoder::head(dialect, "m", &[]), "be");
+fn request(server: &Server, messages: &[Message]) -> Value {
+    let Server { dialect, encoding } = server;
+    let mut encoder = Encoder::new(dialect, *encoding, Encoder::head(encoding.format, "m", &[]), "be");
     messages.iter().for_each(|message| encoder.push(message));
+    let extra = &ExtraBody::default();
     let parameters = Parameters {
         max_tokens: None,
-        max_tokens_field: MaxTokensField::MaxTokens,
         temperature: None,
-        workarounds: 0,
+        effort: None,
+        must_call_tool: false,
+        cache_key: "k",
+        extra,
     };
-    serde_json::from_slice(&encoder.body().closed_with(dialect.format, &parameters).to_vec()).unwrap()
+    let adjustments = Adjustments::new(*encoding, true, MaxTokensField::MaxTokens, EffortField::Usual);
+    serde_json::from_slice(&encoder.body().closed_with(parameters.closing(&adjustments)).to_vec()).unwrap()
 }
 
 #[test]
@@ -103,10 +127,10 @@ fn the_recordings_read_the_same_at_every_split() {
         let path = format!("{}/tests/fixtures/llama-cpp/{name}.sse", env!("CARGO_MANIFEST_DIR"));
         decode(&dialect(format), &std::fs::read_to_string(path).unwrap())
     };
-    assert_eq!(read(Format::OpenAi, "openai-text").unwrap().usage.output_tokens, 8);
-    assert_eq!(read(Format::OpenAi, "openai-reasoning-forced").unwrap().reasoning.len(), 1);
-    assert!(read(Format::OpenAi, "openai-tool-call-truncated").unwrap().cut_off);
-    for (format, name) in [(Format::OpenAi, "openai"), (Format::Anthropic, "anthropic")] {
+    assert_eq!(read(Format::Chat, "openai-text").unwrap().usage.output_tokens, 8);
+    assert_eq!(read(Format::Chat, "openai-reasoning-forced").unwrap().reasoning.len(), 1);
+    assert!(read(Format::Chat, "openai-tool-call-truncated").unwrap().cut_off);
+    for (format, name) in [(Format::Chat, "openai"), (Format::Messages, "anthropic")] {
         let reply = read(format, &format!("{name}-tool-call")).unwrap();
         assert!(calls(&reply).ends_with(r#":write_file{"path": "hello.txt", "content": "hi"}"#));
         assert_eq!(reply.usage.output_tokens, 39);
@@ -133,11 +157,11 @@ fn framing_is_read_leniently_but_an_unfinished_answer_is_never_whole() {
         json!({"choices": [{"message": {"content": "hé€"}}]}).to_string(),
     ];
     for response in whole {
-        assert_eq!(decode(&dialect(Format::OpenAi), &response).unwrap().text, "hé€");
+        assert_eq!(decode(&dialect(Format::Chat), &response).unwrap().text, "hé€");
     }
     let call =
         |arguments| deltas(&[json!({"tool_calls": [{"function": {"name": "f", "arguments": arguments}}]})]);
-    let tolerant = Dialect { accept_eof: true, ..dialect(Format::OpenAi) };
+    let tolerant = changed(Format::Chat, |server| server.dialect.accept_eof = true);
     for response in [
         text.clone(),
         format!("{text}{odd}"),
@@ -147,7 +171,7 @@ fn framing_is_read_leniently_but_an_unfinished_answer_is_never_whole() {
     ] {
         assert_eq!(decode(&tolerant, &response), Err(Truncated));
     }
-    assert_eq!(decode(&dialect(Format::OpenAi), &call("{}")), Err(Truncated));
+    assert_eq!(decode(&dialect(Format::Chat), &call("{}")), Err(Truncated));
     assert_eq!(calls(&decode(&tolerant, &call("{}")).unwrap()), ":f{}");
 }
 
@@ -186,7 +210,7 @@ fn tool_calls_are_assembled_however_their_fragments_are_labelled() {
         assert_eq!(calls(&openai(&pieces)), expected, "{pieces:?}");
     }
     assert_eq!(
-        decode(&dialect(Format::OpenAi), &(deltas(&[piece(None, None, None, close())]) + STOP)),
+        decode(&dialect(Format::Chat), &(deltas(&[piece(None, None, None, close())]) + STOP)),
         Err(Malformed)
     );
 }
@@ -222,12 +246,12 @@ fn anthropic_blocks_are_assembled_by_index_and_usage_is_a_running_total() {
 
     let total = |tokens| json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": tokens}});
     let response = deltas(&[json!({"content": "a"})]) + &events(&[total(1)]) + STOP + &events(&[total(2)]);
-    assert_eq!(decode(&dialect(Format::OpenAi), &response).unwrap().usage.total(), 12);
+    assert_eq!(decode(&dialect(Format::Chat), &response).unwrap().usage.total(), 12);
 }
 
 #[test]
 fn reasoning_is_replayed_as_it_came_to_its_own_model_only() {
-    let own = dialect(Format::OpenAi);
+    let own = dialect(Format::Chat);
     let call = json!({"tool_calls": [{"index": 0, "id": "functions.f:0", "function": {"name": "f", "arguments": "{}"}}]});
     let detail = |key: &str, value: &str| json!({"reasoning_details": [{"type": "reasoning.text", "index": 0, key: value}]});
     let signature = json!({"tool_calls": [{"index": 0, "extra_content": {"google": "secret"}}]});
@@ -264,7 +288,7 @@ fn reasoning_is_replayed_as_it_came_to_its_own_model_only() {
             (Some(&expected), &json!("functions.f:0"))
         );
 
-        let foreign = replayed(&Dialect { source: "two".into(), ..dialect(Format::Anthropic) }, &reply);
+        let foreign = replayed(&another_model(Format::Messages), &reply);
         let id = foreign[2]["content"][0]["tool_use_id"].as_str().unwrap();
         assert!(
             id.len() == 9 && id.chars().all(char::is_alphanumeric) && foreign[1].to_string().contains(id)
@@ -272,7 +296,9 @@ fn reasoning_is_replayed_as_it_came_to_its_own_model_only() {
         assert!(!foreign.to_string().contains("secret"));
     }
     let reply = openai(&[json!({"reasoning": "secret", "content": "Hi"})]);
-    let with = |reasoning_replay| replayed(&Dialect { reasoning_replay, ..own.clone() }, &reply)[1].take();
+    let with = |replay| {
+        replayed(&changed(Format::Chat, |server| server.encoding.reasoning_replay = replay), &reply)[1].take()
+    };
     assert_eq!(with(ReasoningReplay::None), json!({"role": "assistant", "content": "Hi"}));
     assert_eq!(with(ReasoningReplay::ReasoningContent)["reasoning_content"], "secret");
 }
@@ -292,16 +318,40 @@ fn thinking_blocks_keep_their_content_and_order() {
     ];
     stream.extend((1..).zip(&blocks[1..]).map(|(index, block)| start(index, block.clone())));
     let reply = anthropic(&stream);
-    assert_eq!(replayed(&dialect(Format::Anthropic), &reply)[1]["content"], json!(blocks));
-    let other = Dialect { source: "two".into(), ..dialect(Format::Anthropic) };
+    assert_eq!(replayed(&dialect(Format::Messages), &reply)[1]["content"], json!(blocks));
+    let other = another_model(Format::Messages);
     assert!(!replayed(&other, &reply).to_string().contains("thinking"));
+}
+
+#[test]
+fn a_responses_stream_reads_the_same_at_every_split_and_shows_each_message_once() {
+    let done = |item| json!({"type": "response.output_item.done", "item": item});
+    let said = |text| json!({"type": "message", "phase": "commentary", "content": [{"type": "output_text", "text": text}]});
+    let stream = events(&[
+        done(json!({"type": "reasoning", "id": "rs_1", "encrypted_content": "é"})),
+        json!({"type": "response.output_text.delta", "delta": "hé"}),
+        done(said("hé€")),
+        done(said("two")),
+        done(json!({"type": "function_call", "id": "fc_1", "call_id": "a", "name": "f", "arguments": "{}"})),
+        json!({"type": "response.completed", "response": {"usage": {"input_tokens": 5, "output_tokens": 2}}}),
+    ]);
+    let reply = decode(&dialect(Format::Responses), &stream.replace("data:", "event: any\ndata:")).unwrap();
+    assert_eq!(
+        (reply.text.as_str(), calls(&reply).as_str(), reply.usage.total()),
+        ("hé€\n\ntwo", "a:f{}", 7)
+    );
+    let sent = request(&dialect(Format::Responses), &[Message::Assistant(reply)])["input"].take();
+    assert_eq!(
+        (&sent[0]["summary"], &sent[2]["phase"], &sent[3]["id"]),
+        (&json!([]), &json!("commentary"), &json!("fc_1"))
+    );
 }
 
 #[test]
 fn requests_are_minimal_and_roles_alternate() {
     let user = |text: &str| Message::from_runtime(text.into());
     let messages = [user("a\"\n"), Message::Assistant(Reply::text(" ")), user("b")];
-    let sent = request(&dialect(Format::OpenAi), &messages);
+    let sent = request(&dialect(Format::Chat), &messages);
     let expected = json!([{"role": "system", "content": "be"}, {"role": "user", "content": "a\"\n\n\nb"}]);
     assert_eq!(
         sent,
@@ -309,7 +359,7 @@ fn requests_are_minimal_and_roles_alternate() {
     );
     let blocks = json!([{"type": "text", "text": "a\"\n"}, {"type": "text", "text": "b", "cache_control": {"type": "ephemeral"}}]);
     assert_eq!(
-        request(&dialect(Format::Anthropic), &messages)["messages"],
+        request(&dialect(Format::Messages), &messages)["messages"],
         json!([{"role": "user", "content": blocks}])
     );
 }
@@ -319,21 +369,17 @@ fn errors_are_classified_by_what_they_say() {
     let in_stream = [
         (
             json!({"error": {"code": 429, "message": "slow"}, "choices": [{"delta": {"content": "x"}}]}),
-            Format::OpenAi,
+            Format::Chat,
             RateLimited,
         ),
-        (json!({"error": {"code": 401, "message": "who"}}), Format::OpenAi, Unauthorized),
+        (json!({"error": {"code": 401, "message": "who"}}), Format::Chat, Unauthorized),
         (
             json!({"choices": [{"delta": {"content": null}, "finish_reason": "error"}]}),
-            Format::OpenAi,
+            Format::Chat,
             Unavailable,
         ),
-        (
-            json!({"error": {"code": 500, "type": "exceed_context_size_error"}}),
-            Format::OpenAi,
-            ContextOverflow,
-        ),
-        (json!({"type": "error", "error": {"type": "overloaded_error"}}), Format::Anthropic, Unavailable),
+        (json!({"error": {"code": 500, "type": "exceed_context_size_error"}}), Format::Chat, ContextOverflow),
+        (json!({"type": "error", "error": {"type": "overloaded_error"}}), Format::Messages, Unavailable),
     ];
     for (payload, format, kind) in in_stream {
         assert_eq!(decode(&dialect(format), &events(&[payload])), Err(kind));

@@ -164,3 +164,6 @@ export function growing(signal, load, row, none) {
   };
   return h("div", "", live(signal, items, row, none), more);
 }
+
+/** @param {number} cost @returns {string} with enough digits that a small cost does not read as zero */
+export const dollars = (cost) => `$${cost.toFixed(cost >= 1 ? 2 : cost >= 0.001 ? 4 : 6)}`;

@@ -1,7 +1,7 @@
 // One session: its goal, and its transcript as it is written.
 
 import { follow, getIfThere, post } from "./api.js";
-import { badge, button, code, empty, failure, field, fill, form, h, live } from "./dom.js";
+import { badge, button, code, dollars, empty, failure, field, fill, form, h, live } from "./dom.js";
 import { approvals, budget, goalForm } from "./sessions.js";
 
 /** @param {Place} place @returns {Child[]} */
@@ -98,7 +98,10 @@ class Transcript {
     const note = (label, text) => [h("p", "note prose", label, ` ${text}`)];
     switch (event.type) {
       case "user_message":
-        return [event.author === "user" ? h("p", "said user prose", event.text) : h("details", "", h("summary", "muted", "The goal's prompt"), code(event.text))];
+        return [
+          event.author === "user" ? h("p", "said user prose", event.text) : h("details", "", h("summary", "muted", "What sedulo told the agent"), code(event.text)),
+          ...(event.images ?? []).map((image) => h("p", "muted", `Image: ${image.name}`)),
+        ];
       case "replied":
         return [event.text && h("p", "said prose", event.text), ...event.calls.map((call) => this.openCall(call))];
       case "tool_finished":
@@ -113,7 +116,10 @@ class Transcript {
       case "goal_started":
         return note(badge(event.resumed ? "goal resumed" : "goal started"), event.text);
       case "goal_finished":
-        return event.status === "done" ? [] : note(badge(event.status), event.reason);
+        return [
+          ...(event.status === "done" ? [] : note(badge(event.status), event.reason)),
+          event.cost_usd !== undefined && h("p", "muted", `This run of the goal cost ${dollars(event.cost_usd)}.`),
+        ];
       case "goal_cleared":
       case "compacted":
         return note(badge(event.type), "");

@@ -39,13 +39,27 @@ export function goalForm(base, session) {
   const check = h("input", { placeholder: "pytest -q" });
   const workspace = h("input", { placeholder: "default" });
   const turns = h("input", { type: "number", min: "1", max: "100000" });
+  const levels = ["none", "low", "medium", "high", "max"].map((level) => h("option", { value: level }, level));
+  const effort = h("select", {}, h("option", { value: "" }, "default"), ...levels);
+  const pictures = h("input", { type: "file", multiple: true, accept: "image/png,image/jpeg,image/gif,image/webp" });
   const start = async () => {
+    const images = await Promise.all([...(pictures.files ?? [])].map(encoded));
     const id = session ?? (await post(`${base}/sessions`, { workspace: workspace.value.trim() || null })).id;
-    await post(`${base}/sessions/${id}/goal`, { text: text.value, checks: check.value.trim() ? [check.value] : [], max_turns: turns.valueAsNumber || null });
-    text.value = "";
+    await post(`${base}/sessions/${id}/goal`, { text: text.value, checks: check.value.trim() ? [check.value] : [], max_turns: turns.valueAsNumber || null, effort: effort.value || null, images });
+    text.value = pictures.value = "";
     location.hash = linkTo(base, id);
   };
-  return form("Start goal", start, field("Goal", text, "wide"), field("Check (optional)", check), !session && field("Workspace", workspace), field("Most turns", turns));
+  return form("Start goal", start, field("Goal", text, "wide"), field("Check (optional)", check), !session && field("Workspace", workspace), field("Most turns", turns), field("Effort", effort), field("Images (optional)", pictures));
+}
+
+/** @param {File} file @returns {Promise<{name: string, data: string}>} the picture as the API takes it */
+function encoded(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name: file.name, data: String(reader.result) });
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read; choose it again`));
+    reader.readAsDataURL(file);
+  });
 }
 
 /** @param {string} base @param {AbortSignal} signal @param {string | null} session @returns {HTMLElement} */

@@ -1,7 +1,7 @@
 // The parts of the API's answers that the page reads.
 
 interface Page<T> { items: T[]; next: string | null }
-interface Usage { input_tokens: number; cached_tokens: number; output_tokens: number }
+interface Usage { input_tokens: number; cached_tokens: number; output_tokens: number; cost_usd?: number }
 interface DailyUsage { day: string; purpose: string; usage: Usage }
 interface SessionInfo { id: string; turns: number; title: string; goal: string | null; workspace: string; updated: string }
 interface GoalState {
@@ -26,14 +26,14 @@ interface MemoryFill { target: string; used: number; limit: number }
 
 type SessionEvent = { cursor?: string } & (
   | { type: "turn_started"; turn: number; goal_turn?: number; max_turns?: number }
-  | { type: "user_message"; text: string; author: string }
+  | { type: "user_message"; text: string; author: string; images?: { name: string }[] }
   | { type: "message_queued" | "text" | "criterion_added"; text: string }
   | { type: "replied"; text: string; calls: { id: string; name: string; arguments: string }[] }
   | { type: "tool_finished"; call_id: string; name: string; text: string; failed: boolean }
   | { type: "check"; check: string; passed: boolean; output: string }
   | { type: "verdict"; verdict: string; reason: string }
   | { type: "goal_started"; text: string; resumed: boolean }
-  | { type: "goal_finished"; status: string; reason: string }
+  | { type: "goal_finished"; status: string; reason: string; cost_usd?: number }
   | { type: "retrying" | "judge_failed" | "compaction_failed"; reason: string }
   | { type: "goal_waiting"; until: string; cause: "judge" | "process" | "outage"; reason: string }
   | { type: "turn_finished"; ending: string; error?: { message: string } }

@@ -1,7 +1,7 @@
 // Tokens by purpose, and how many of them came from the provider's cache.
 
 import { get } from "./api.js";
-import { empty, h, heading, live } from "./dom.js";
+import { dollars, empty, h, heading, live } from "./dom.js";
 
 const PARTS = ["Cached input", "Other input", "Output"];
 
@@ -17,18 +17,18 @@ export function usage({ base, signal }) {
     return days.length ? charts : [];
   };
   return [
-    heading("Usage", "This profile's tokens in the last 30 days."),
+    heading("Usage", "This profile's tokens and their cost in the last 30 days."),
     live(signal, load, chart, empty("No model calls yet", "Tokens show here after the first turn.")),
   ];
 }
 
-/** @param {DailyUsage[]} days @param {(day: DailyUsage) => string} keyOf @returns {[string, number[]][]} the tokens of each of `PARTS` */
+/** @param {DailyUsage[]} days @param {(day: DailyUsage) => string} keyOf @returns {[string, number[]][]} the tokens of each of `PARTS`, then the cost, which is NaN if a price is unknown */
 function sum(days, keyOf) {
   /** @type {Map<string, number[]>} */
   const sums = new Map();
   for (const day of days) {
-    const { input_tokens, cached_tokens, output_tokens } = day.usage;
-    const parts = [cached_tokens, Math.max(0, input_tokens - cached_tokens), output_tokens];
+    const { input_tokens, cached_tokens, output_tokens, cost_usd } = day.usage;
+    const parts = [cached_tokens, Math.max(0, input_tokens - cached_tokens), output_tokens, cost_usd ?? NaN];
     sums.set(keyOf(day), parts.map((tokens, index) => tokens + (sums.get(keyOf(day))?.[index] ?? 0)));
   }
   return [...sums];
@@ -37,11 +37,12 @@ function sum(days, keyOf) {
 /** @param {{title: string, bars: [string, number[]][]}} chart @returns {HTMLElement} */
 function chart({ title, bars }) {
   /** @param {number[]} parts */
-  const total = (parts) => parts.reduce((sum, tokens) => sum + tokens);
+  const total = (parts) => parts.slice(0, PARTS.length).reduce((sum, tokens) => sum + tokens);
   const most = Math.max(...bars.map(([, parts]) => total(parts)));
   const rows = bars.map(([label, parts]) => {
     const about = PARTS.map((name, index) => `${name}: ${parts[index].toLocaleString()}`).join(", ");
-    const pieces = parts.map((tokens, index) => {
+    const cost = parts[PARTS.length];
+    const pieces = parts.slice(0, PARTS.length).map((tokens, index) => {
       const piece = h("span", `part${index}`);
       piece.style.width = `${(100 * tokens) / most}%`;
       return piece;
@@ -50,7 +51,7 @@ function chart({ title, bars }) {
     return h("div", "plot",
       h("strong", "", label),
       h("div", { className: "bar", role: "img", ariaLabel: about, title: about }, ...pieces),
-      h("span", "muted", `${total(parts).toLocaleString()} · ${hits}% cache hits`));
+      h("span", "muted", `${total(parts).toLocaleString()} · ${hits}% cache hits${Number.isNaN(cost) ? "" : ` · ${dollars(cost)}`}`));
   });
   const legend = PARTS.map((name, index) => h("span", "muted", h("i", `key part${index}`), name));
   return h("article", "card", h("div", "line", h("h2", "grow", title), ...legend), ...rows);

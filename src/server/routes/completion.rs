@@ -148,6 +148,9 @@ struct CompletionUsage {
     prompt_tokens: u64,
     completion_tokens: u64,
     total_tokens: u64,
+    /// The cost in US dollars, if the price is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_usd: Option<f64>,
 }
 
 impl Completion {
@@ -185,6 +188,7 @@ impl Completion {
             prompt_tokens: usage.input_tokens,
             completion_tokens: usage.output_tokens,
             total_tokens: usage.total(),
+            cost_usd: usage.cost_usd(),
         };
         Self { usage: Some(usage), ..self.clone() }
     }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
-use sedulo::{Budget, Error, Goal, GoalId, GoalState, Session, SessionId};
+use sedulo::{Budget, Effort, Error, Goal, GoalId, GoalState, Session, SessionId};
 use serde::Deserialize;
 
+use super::images::{self, NewImage};
 use crate::server::api::{Answer, Api, Call, NoContent, Nothing, Output};
 use crate::server::idempotency::Quotes;
 use crate::server::openapi::Responses;
@@ -92,6 +93,11 @@ struct NewGoal {
     /// Let the checks decide alone, with no judge.
     #[serde(default)]
     checks_only: bool,
+    /// Pictures to show the agent with the goal.
+    #[serde(default)]
+    images: Vec<NewImage>,
+    /// How hard the agent's model reasons during this goal. The profile's setting holds unless this is set.
+    effort: Option<Effort>,
     /// The id of an unfinished goal that this one replaces.
     replaces: Option<GoalId>,
     max_turns: Option<NonZeroU32>,
@@ -127,6 +133,8 @@ async fn start(call: Call, new: NewGoal) -> Answer<Standing> {
     goal = new.constraints.into_iter().fold(goal, Goal::constraint);
     goal = new.stop_conditions.into_iter().fold(goal, Goal::stop_when);
     goal = new.protect.into_iter().fold(goal, Goal::protect);
+    goal = images::decode(new.images)?.into_iter().fold(goal, Goal::image);
+    goal = new.effort.into_iter().fold(goal, Goal::effort);
     let (goal, session) = (if new.checks_only { goal.without_judge() } else { goal }, call.session().await?);
     drop(match new.replaces {
         Some(old) => session.replace_goal(old, goal).await?,

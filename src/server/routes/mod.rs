@@ -5,6 +5,7 @@ mod completion;
 mod curation;
 mod events;
 mod goals;
+mod images;
 mod learning;
 mod people;
 mod sessions;

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use sedulo::{Message, SearchHit, SessionId, SessionInfo, Turn};
 use serde::{Deserialize, Serialize};
 
+use super::images::{self, NewImage};
 use crate::server::api::{Answer, Api, Call, Created, NoContent, Nothing, Output};
 use crate::server::approvals::WaitingCall;
 use crate::server::idempotency::Quotes;
@@ -99,6 +100,9 @@ async fn messages(call: Call, paging: Paging) -> Paged<Message> {
 #[serde(deny_unknown_fields)]
 struct NewMessage {
     text: String,
+    /// Pictures to send with it.
+    #[serde(default)]
+    images: Vec<NewImage>,
     /// Answer when its turn has ended, and not as soon as it is stored.
     #[serde(default)]
     wait: bool,
@@ -132,8 +136,8 @@ impl Output for Sent {
     }
 }
 
-async fn send(call: Call, NewMessage { text, wait }: NewMessage) -> Answer<Sent> {
-    let running = call.session().await?.send(text).await?;
+async fn send(call: Call, NewMessage { text, images, wait }: NewMessage) -> Answer<Sent> {
+    let running = call.session().await?.send_with_images(text, images::decode(images)?).await?;
     // The message is stored, so a wait that is cut short must not look like a failure that calls for a repeat.
     let accepted = Sent::Accepted(Accepted { turn: running.number() });
     Ok(if wait {

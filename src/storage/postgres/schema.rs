@@ -7,7 +7,7 @@ use super::{BULK_PATIENCE, Node, PATIENCE};
 use crate::storage::sql::{Db, Failure, Outcome, cells};
 
 /// `format.version` counts how many of these the database has had. Never edit a released one: add another.
-pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 
 /// Nodes that start together take turns under an advisory lock, and all but the first find nothing to do.
 pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {

@@ -16,7 +16,7 @@ pub(in crate::storage) struct Table {
     columns: &'static str,
 }
 
-pub(in crate::storage) const TABLES: [Table; 23] = {
+pub(in crate::storage) const TABLES: [Table; 24] = {
     const fn table(name: &'static str, columns: &'static str) -> Table {
         Table { name, columns }
     }
@@ -28,6 +28,7 @@ pub(in crate::storage) const TABLES: [Table; 23] = {
         table("tool_lists", "hash, json"),
         table("prefixes", "session, system, tools, memory_instruction"),
         table("records", "session, position, lines"),
+        table("images", "session, hash, bytes"),
         table("changes", "key, profile, actor, session, first_turn, last_turn, at, batch"),
         table("steps", "change, step, summary, undoes, undone, confirmed"),
         table("edits", "change, step, path, before, before_mode, after, after_mode"),
@@ -43,7 +44,7 @@ pub(in crate::storage) const TABLES: [Table; 23] = {
         table("curator_runs", "key, profile, batch, report"),
         table("proposals", "key, profile, target, about"),
         table("proposed_edits", "proposal, path, before, before_mode, after, after_mode"),
-        table("token_usage", "profile, day, purpose, input, cached, output"),
+        table("token_usage", "profile, day, purpose, input, cached, output, cache_write, estimated, cost"),
         table("host_values", "name, key, value, expires, session"),
         table("skill_goals", "profile, session, goal, skill, done, turns"),
         table("cases", "key, profile, skill, session, goal, contract, root"),

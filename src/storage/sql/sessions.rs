@@ -11,7 +11,7 @@ use crate::learning::{SearchHit, recall};
 use crate::storage::{
     GoalSummary, Header, Listing, MemoryScope, Pending, Search, SessionInfo, Sessions, StoredSession,
 };
-use crate::transcript::Prefix;
+use crate::transcript::{Image, Prefix};
 
 /// The right to write to a session, until a later claim raises its epoch.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +33,23 @@ impl<B: Backend> Sessions for B {
         self.look(Box::new(move |db| {
             key_of(db, &profile, &id).and_then(|key| records(db, key, &id, position, bytes))
         }))
+    }
+
+    fn add_images(&self, profile: &str, id: &SessionId, images: &[Image]) -> Pending<()> {
+        let (profile, id, images) = (profile.to_owned(), id.clone(), images.to_vec());
+        self.write(Box::new(move |db| {
+            let (key, add) =
+                (key_of(db, &profile, &id)?, "INSERT INTO images VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING");
+            images
+                .iter()
+                .try_for_each(|image| db.run(add, cells![key, image.sha256(), image.bytes().to_vec()]))
+        }))
+    }
+
+    fn image(&self, profile: &str, id: &SessionId, sha256: &str) -> Pending<Option<Vec<u8>>> {
+        let query = "SELECT bytes FROM images JOIN sessions ON key = session WHERE profile = ?1 AND id = ?2 AND hash = ?3";
+        let found = self.select(query, cells![profile, id, sha256]);
+        Box::pin(async { Ok(found.await?.pop()) })
     }
 
     fn profiles(&self) -> Pending<Vec<String>> {
@@ -170,6 +187,7 @@ pub(in crate::storage) fn delete(
         }
         let shared_rows = [
             "DELETE FROM host_values WHERE session = (SELECT id FROM sessions WHERE key = ?1)",
+            "DELETE FROM images WHERE session = ?1",
             "DELETE FROM prefixes WHERE session = ?1",
             "DELETE FROM reviews WHERE session = ?1",
             "DELETE FROM sessions WHERE key = ?1",

@@ -15,7 +15,7 @@ const KEPT_RUNS: u32 = 50;
 
 columns!(Timetable { first_check, curated, swept, active, paused });
 columns!(Spending { work: Json, runs_today, tokens_today, tokens });
-columns!(Usage { input_tokens, cached_tokens, output_tokens } and { estimated: false });
+columns!(Usage { input_tokens, cached_tokens, output_tokens, cache_write_tokens, estimated, cost_micro_usd });
 columns!(DailyUsage { day, purpose: Json, usage });
 
 /// The start of the day, in UTC.
@@ -94,18 +94,24 @@ impl<B: Backend> Upkeep for B {
         let usage = std::collections::BTreeMap::from_iter(usage);
         self.write(Box::new(move |db| {
             usage.into_iter().try_for_each(|((profile, purpose), usage)| {
-                let [input, cached, output] = [usage.input_tokens, usage.cached_tokens, usage.output_tokens].map(capped);
+                let counts = [usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cache_write_tokens];
+                let ([input, cached, output, written], cost) = (counts.map(capped), usage.cost_micro_usd.map(capped));
+                // An unknown cost is null, and so makes the sum null.
                 db.run(
-                    "INSERT INTO token_usage AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (profile, day, purpose)
-                     DO UPDATE SET input = old.input + ?4, cached = old.cached + ?5, output = old.output + ?6",
-                    cells![&*profile, day_of(now), Json(purpose), input, cached, output],
+                    "INSERT INTO token_usage AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+                     ON CONFLICT (profile, day, purpose) DO UPDATE SET input = old.input + ?4, cached = old.cached + ?5,
+                        output = old.output + ?6, cache_write = old.cache_write + ?7,
+                        estimated = greatest(old.estimated, ?8), cost = old.cost + ?9",
+                    cells![&*profile, day_of(now), Json(purpose), input, cached, output, written, usage.estimated, cost],
                 )
             })
         }))
     }
 
     fn daily_usage(&self, profile: &str, since: Timestamp) -> Pending<Vec<DailyUsage>> {
-        let query = "SELECT day, purpose, input, cached, output FROM token_usage WHERE profile = ?1 AND day >= ?2 ORDER BY day, purpose";
+        let query =
+            "SELECT day, purpose, input, cached, output, cache_write, estimated, cost FROM token_usage
+            WHERE profile = ?1 AND day >= ?2 ORDER BY day, purpose";
         self.select(query, cells![profile, day_of(since)])
     }
 

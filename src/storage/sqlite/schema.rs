@@ -10,7 +10,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::storage::sql::{Failure, Outcome};
 
 /// The database's `user_version` counts how many of these it has had. Never edit a released one: add another.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 
 /// The system caches the file too, and a journal is read only when its session loads.
 const CACHE_KIB: i32 = 1024;

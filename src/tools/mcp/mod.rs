@@ -14,9 +14,10 @@ use serde_json::{Map, Value};
 use tokio::sync::{Mutex, oneshot};
 
 use super::toolbox::{ErasedTool, Running};
-use super::{ToolContext, ToolError, built_in};
+use super::{ToolContext, built_in};
 use crate::config::{McpServers, McpSettings};
 use crate::error::Result;
+use crate::timeout::within;
 use crate::transcript::ToolSpec;
 use connection::Connection;
 
@@ -144,10 +145,10 @@ impl ErasedTool for Remote {
                 .await
                 .map_err(|why| format!("the MCP server `{name}` is unavailable: {why}"))?;
             let limit = settings.timeout.map_or(CALL_TIMEOUT, |limit| limit.0);
-            let outcome = tokio::time::timeout(limit, connection.call(&self.spec.name, arguments)).await.map_err(|_| {
+            let outcome = within(limit, connection.call(&self.spec.name, arguments)).await.ok_or_else(|| {
                 format!("no answer came within {limit:?} (`mcp_servers.{name}.timeout`), so the outcome is unknown")
             })?;
-            outcome.map_err(ToolError::from)
+            Ok(outcome?.into())
         }))
     }
 }

@@ -1,0 +1,34 @@
+//! Builds the conversation that a model sees from a session's stored messages.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::Services;
+use crate::error::Result;
+use crate::model::{Conversation, Endpoint};
+use crate::storage::Header;
+use crate::transcript::{Message, Unseen, View};
+
+/// The journal holds only the descriptions of pictures, so those that the view shows are read from the storage.
+pub(super) async fn conversation(
+    services: &Services,
+    endpoint: Arc<Endpoint>,
+    header: &Header,
+    messages: &[&Message],
+    view: &View,
+) -> Result<Conversation> {
+    let mut shown: Vec<Cow<'_, Message>> = view.apply(messages).collect();
+    for message in shown.iter_mut().filter(|message| !message.images().is_empty()).map(Cow::to_mut) {
+        let mut is_whole = true;
+        for image in message.images_mut() {
+            match services.storage.image(&header.profile, &header.id, image.sha256()).await? {
+                Some(bytes) if !bytes.is_empty() => image.load(bytes.into()),
+                _ => is_whole = false,
+            }
+        }
+        if !is_whole {
+            message.replace_images(Unseen::Missing);
+        }
+    }
+    Ok(Conversation::of(endpoint, &header.prefix, &shown))
+}

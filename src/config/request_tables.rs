@@ -1,0 +1,116 @@
+//! A model's `headers` and `extra_body`. The names in these two tables are the user's own and keep their letter case,
+//! so their entries are read apart from the other settings.
+
+use config::{Value, ValueKind};
+use reqwest::header::HeaderName;
+
+use super::{Confidential, ModelSettings, Settings};
+
+/// The fields that carry the conversation. They are encoded once, so nothing can take their place.
+const RESERVED_FIELDS: [&str; 5] = ["messages", "input", "instructions", "system", "tools"];
+/// The client works these out from the body.
+const RESERVED_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
+
+type Section = fn(&mut Settings) -> &mut ModelSettings;
+
+const SECTIONS: [(&str, Section); 5] = [
+    ("model", |settings| &mut settings.model),
+    ("auxiliary.goal_judge", |settings| &mut settings.auxiliary.goal_judge),
+    ("auxiliary.background_review", |settings| &mut settings.auxiliary.background_review),
+    ("auxiliary.curator", |settings| &mut settings.auxiliary.curator),
+    ("auxiliary.compression", |settings| &mut settings.auxiliary.compression),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Table {
+    Headers,
+    ExtraBody,
+}
+
+/// A dotted key that names one of the tables, or an entry of one.
+pub(super) struct TableKey<'a> {
+    section: Section,
+    table: Table,
+    /// `None` for the whole table.
+    entry: Option<&'a str>,
+}
+
+impl<'a> TableKey<'a> {
+    pub(super) fn parse(key: &'a str) -> Option<Self> {
+        let (section, rest) = SECTIONS
+            .iter()
+            .find_map(|(name, section)| Some((*section, key.strip_prefix(name)?.strip_prefix('.')?)))?;
+        let (table, entry) = rest.split_once('.').map_or((rest, None), |(table, entry)| (table, Some(entry)));
+        let table = match table {
+            "headers" => Table::Headers,
+            "extra_body" => Table::ExtraBody,
+            _ => return None,
+        };
+        Some(Self { section, table, entry })
+    }
+
+    /// Adds the value to the settings. The error says what was expected.
+    ///
+    /// A file gives the whole table. A variable or an override gives only text: JSON for the whole table or for one field
+    /// of the body, or the value of one header.
+    pub(super) fn apply(&self, value: &Value, settings: &mut Settings) -> Result<(), String> {
+        let reads_json = self.entry.is_none() || self.table == Table::ExtraBody;
+        let json = match &value.kind {
+            ValueKind::String(text) if reads_json => {
+                serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into())
+            }
+            _ => value.clone().try_deserialize().map_err(|cause| cause.to_string())?,
+        };
+        let model = (self.section)(settings);
+        match (self.entry, json) {
+            // A variable's name cannot hold a hyphen.
+            (Some(name), json) if self.table == Table::Headers => {
+                add_header(model, &name.replace('_', "-"), json)
+            }
+            // `thinking.type` names a field within a field.
+            (Some(path), json) => {
+                let (name, inner) = path.split_once('.').unwrap_or((path, ""));
+                let mut field = model.extra_body.remove(name).unwrap_or_default();
+                *inner.split_terminator('.').fold(&mut field, |outer, part| {
+                    if !outer.is_object() {
+                        *outer = serde_json::json!({});
+                    }
+                    &mut outer[part]
+                }) = json;
+                self.add(model, name, field)
+            }
+            (None, serde_json::Value::Object(entries)) => {
+                entries.into_iter().try_for_each(|(name, json)| self.add(model, &name, json))
+            }
+            (None, _) => Err(r#"expected a table, or JSON such as {"name": "value"}"#.to_owned()),
+        }
+    }
+
+    fn add(&self, model: &mut ModelSettings, name: &str, json: serde_json::Value) -> Result<(), String> {
+        match self.table {
+            Table::Headers => add_header(model, name, json),
+            Table::ExtraBody if RESERVED_FIELDS.contains(&name) => {
+                Err(format!("sedulo writes `{name}` itself, from the conversation; leave it out"))
+            }
+            Table::ExtraBody => {
+                model.extra_body.insert(name.to_owned(), json);
+                Ok(())
+            }
+        }
+    }
+}
+
+fn add_header(model: &mut ModelSettings, name: &str, value: serde_json::Value) -> Result<(), String> {
+    let name = HeaderName::try_from(name.trim())
+        .map_err(|_| format!("`{name}` cannot be a header's name; use letters, digits and hyphens"))?;
+    if RESERVED_HEADERS.contains(&name.as_str()) {
+        return Err(format!("sedulo writes the header `{name}` itself; leave it out"));
+    }
+    let text = match value {
+        serde_json::Value::String(text) => text,
+        serde_json::Value::Number(_) | serde_json::Value::Bool(_) => value.to_string(),
+        _ => return Err(format!("the header `{name}` needs a text as its value")),
+    };
+    model.headers.insert(name.as_str().to_owned(), Confidential(text));
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! What a call costs, from its tokens.
+
+use super::Entry;
+use crate::config::PriceSettings;
+use crate::transcript::Usage;
+
+/// One model's prices: the user's, and the catalogue's where the user set none.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::model) struct Prices {
+    set: PriceSettings,
+    listed: Entry,
+}
+
+impl Prices {
+    pub(in crate::model) fn new(set: PriceSettings, listed: Entry) -> Self {
+        Self { set, listed }
+    }
+
+    /// Whether the user set a price, and yet no cost can be worked out.
+    pub(in crate::model) fn is_incomplete(&self) -> bool {
+        let known = self.set.or(self.listed.prices);
+        self.set != PriceSettings::default() && (known.input.is_none() || known.output.is_none())
+    }
+
+    /// The cost of one call in millionths of a dollar. The charge that its server stated beats the catalogue, and the
+    /// user's prices beat both.
+    pub(in crate::model) fn cost(&self, usage: &Usage) -> Option<u64> {
+        let stated = usage.cost_micro_usd;
+        if stated.is_some() && self.set == PriceSettings::default() {
+            stated
+        } else {
+            self.work_out(usage).or(stated)
+        }
+    }
+
+    fn work_out(&self, usage: &Usage) -> Option<u64> {
+        let long = self.listed.long_prompt.filter(|(from, _)| usage.input_tokens > *from);
+        let prices =
+            self.set.or(long.map_or(self.listed.prices, |(_, prices)| prices.or(self.listed.prices)));
+        let (input, output) = prices.input.zip(prices.output)?;
+        let read = usage.cached_tokens.min(usage.input_tokens);
+        let written = usage.cache_write_tokens.min(usage.input_tokens - read);
+        let charges = [
+            (usage.input_tokens - read - written, input),
+            (read, prices.cached_input.unwrap_or(input)),
+            (written, prices.cache_write.unwrap_or(input)),
+            (usage.output_tokens, output),
+        ];
+        // A price in dollars for a million tokens is also the price of one token in millionths of a dollar.
+        Some(charges.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>().round() as u64)
+    }
+}

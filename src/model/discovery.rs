@@ -1,0 +1,137 @@
+//! Asks a model's server for its real window. A local server is often started with far less than its model allows, and
+//! Ollama then cuts a long prompt in silence.
+
+use std::time::Duration;
+
+use reqwest::{Client, Url};
+use serde_json::Value;
+
+use super::provider::Server;
+use super::transport::read_body;
+use crate::config::Provider;
+use crate::timeout::within;
+
+/// For each question. The first call waits for the answers, so a server that ignores them must not hold it up.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// OpenRouter's list of models has a few megabytes.
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+
+/// What a server says of a model. A question that fails leaves its fields empty.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reported {
+    pub(super) window: Option<u32>,
+    pub(super) max_output_tokens: Option<u32>,
+    pub(super) sees_images: Option<bool>,
+    /// Whether the server runs the model itself, so that no provider's prices hold.
+    pub(super) is_self_hosted: bool,
+}
+
+/// Whether there is anything to ask. OpenAI's and Azure's lists have no windows.
+pub(super) fn can_ask(server: &Server) -> bool {
+    server.provider != Provider::Azure && !server.host().ends_with("api.openai.com")
+}
+
+/// With `ollama_only` it asks just what Ollama has loaded, which it can tell only after its first answer.
+pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> Reported {
+    let get = async |url: Url| {
+        let asking = async {
+            let request =
+                client.get(url).headers(server.headers.clone()).header("x-sedulo-purpose", "window");
+            let response = request.send().await.ok().filter(|response| response.status().is_success())?;
+            serde_json::from_slice(&read_body(response, MAX_ANSWER_BYTES, PATIENCE).await).ok()
+        };
+        within(PATIENCE, asking).await.flatten().unwrap_or(Value::Null)
+    };
+    let (model, root) = (server.model.as_str(), server.path().trim_end_matches("/v1"));
+    let loaded_by_ollama = async || in_ollama(&get(server.url_of(&format!("{root}/api/ps"))).await, model);
+    if ollama_only || server.provider == Provider::Ollama {
+        return loaded_by_ollama().await;
+    }
+    let mut list = server.url_of(&format!("{}/models", server.api_path(server.format)));
+    if server.provider == Provider::Anthropic
+        && let Ok(mut path) = list.path_segments_mut()
+    {
+        path.push(model);
+    }
+    // A hosted provider is reached over TLS, and has none of the routes of the servers that people run themselves.
+    if server.is_encrypted() && server.provider != Provider::Custom {
+        return in_list(&get(list).await, model);
+    }
+    let mut properties = server.url_of(&format!("{root}/props"));
+    // llama.cpp's router has several models, and says 0 unless it is told which.
+    properties.query_pairs_mut().append_pair("model", model);
+    let (list, properties, studio, ollama) = tokio::join!(
+        get(list),
+        get(properties),
+        get(server.url_of(&format!("{root}/api/v1/models"))),
+        loaded_by_ollama()
+    );
+    let own = [in_llama_cpp(&properties), in_lm_studio(&studio, model), ollama];
+    own.into_iter().find(|reported| reported.window.is_some()).unwrap_or_else(|| in_list(&list, model))
+}
+
+fn tokens(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok().filter(|tokens| *tokens >= 256)
+}
+
+fn self_hosted(window: Option<u32>, sees_images: Option<bool>) -> Reported {
+    Reported { window, sees_images, max_output_tokens: None, is_self_hosted: window.is_some() }
+}
+
+/// Reads `/v1/models`, or Anthropic's page for one model.
+fn in_list(answer: &Value, model: &str) -> Reported {
+    let entry = match answer["data"].as_array().map(Vec::as_slice) {
+        None => answer,
+        // A server with one model answers to any name.
+        Some([only]) if model == "default" || only["meta"].is_object() => only,
+        Some(all) => {
+            let is_named = |entry: &&Value| {
+                entry["id"] == model
+                    || entry["aliases"].as_array().is_some_and(|all| all.contains(&model.into()))
+            };
+            all.iter().find(is_named).unwrap_or(&Value::Null)
+        }
+    };
+    let own = tokens(&entry["max_model_len"]).or(tokens(&entry["meta"]["n_ctx"]));
+    let names = ["max_input_tokens", "context_length", "max_context_length", "context_window"];
+    Reported {
+        window: own.or_else(|| names.into_iter().find_map(|name| tokens(&entry[name]))),
+        max_output_tokens: tokens(&entry["max_tokens"])
+            .or(tokens(&entry["top_provider"]["max_completion_tokens"])),
+        sees_images: entry["architecture"]["input_modalities"]
+            .as_array()
+            .map(|kinds| kinds.contains(&"image".into())),
+        is_self_hosted: own.is_some(),
+    }
+}
+
+fn in_llama_cpp(properties: &Value) -> Reported {
+    self_hosted(
+        tokens(&properties["default_generation_settings"]["n_ctx"]),
+        properties["modalities"]["vision"].as_bool(),
+    )
+}
+
+fn in_lm_studio(answer: &Value, model: &str) -> Reported {
+    let models = answer["models"].as_array().or(answer["data"].as_array()).into_iter().flatten();
+    let loaded = models.flat_map(|entry| {
+        entry["loaded_instances"].as_array().into_iter().flatten().map(move |one| (entry, one))
+    });
+    let mut named = loaded.filter(|(entry, one)| {
+        model == "default" || [&entry["key"], &entry["id"], &one["id"]].iter().any(|name| **name == model)
+    });
+    named.next().map_or_else(Reported::default, |(entry, one)| {
+        self_hosted(tokens(&one["config"]["context_length"]), entry["capabilities"]["vision"].as_bool())
+    })
+}
+
+fn in_ollama(answer: &Value, model: &str) -> Reported {
+    let is_named = |name: &Value| {
+        name.as_str().is_some_and(|name| {
+            [name, name.trim_end_matches(":latest")].iter().any(|name| name.eq_ignore_ascii_case(model))
+        })
+    };
+    let mut loaded = answer["models"].as_array().into_iter().flatten();
+    let entry = loaded.find(|entry| is_named(&entry["name"]) || is_named(&entry["model"]));
+    self_hosted(entry.and_then(|entry| tokens(&entry["context_length"])), None)
+}
