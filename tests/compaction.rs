@@ -16,13 +16,19 @@ fn small(world: &World) -> RuntimeBuilder {
 fn reader(world: &World, reads: usize, summary: fn() -> Answer) {
     let mut calls = 0;
     world.server.always(move |seen: &Seen| match seen.purpose() {
-        _ if seen.body.len() > WINDOW_BYTES => Answer::error(400, "This model's maximum context length is 8000 tokens."),
+        _ if seen.body.len() > WINDOW_BYTES => {
+            Answer::error(400, "This model's maximum context length is 8000 tokens.")
+        }
         "compression" => summary(),
         "judge" => Answer::verdict("done", "read"),
         "main" if calls < reads => {
             calls += 1;
-            let call = json!({"index": 0, "id": "c", "function": {"name": "read_file", "arguments": r#"{"path":"big.txt"}"#}});
-            Answer::unfinished([json!({"content": "Thinking. ".repeat(100)}), json!({"tool_calls": [call]})]).finish("tool_calls")
+            // Each call differs a little, or the turn would be ended for repeating itself.
+            let arguments = json!({"path": "big.txt", "limit": 1000 + calls}).to_string();
+            let call =
+                json!({"index": 0, "id": "c", "function": {"name": "read_file", "arguments": arguments}});
+            Answer::unfinished([json!({"content": "Thinking. ".repeat(100)}), json!({"tool_calls": [call]})])
+                .finish("tool_calls")
         }
         _ => Answer::text("Finished."),
     });

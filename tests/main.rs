@@ -28,6 +28,7 @@ mod load;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod memory;
+mod model;
 mod models;
 mod outages;
 mod patching;

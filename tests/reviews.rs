@@ -246,8 +246,8 @@ async fn a_review_that_is_allowed_files_reaches_the_extra_roots_and_no_further()
 #[tokio::test]
 async fn a_review_ends_after_sixteen_calls_and_is_then_done() {
     let world = World::new().await;
-    let (profile, model, review) =
-        reviewed(&world, world.bare(), vec![Reply::call("skills_list", "{}"); 20]).await;
+    let calls = (0..20).map(|offset| Reply::call("skills_list", json!({"offset": offset})));
+    let (profile, model, review) = reviewed(&world, world.bare(), Vec::from_iter(calls)).await;
     assert_eq!((model.requests(Purpose::Review).len(), review.reason), (16, None));
     assert_eq!(
         profile.finish_reviews().await.unwrap().into_iter().filter(|review| review.reason.is_some()).count(),

@@ -115,6 +115,6 @@ async fn the_first_request_is_small_and_safe_in_a_large_dirty_repository() {
     let system = request.messages()[0]["content"].as_str().unwrap();
     println!("{system}\n{} bytes in all", request.body.len());
     assert!(request.body.len() < 12_000 && system.len() < 2500);
-    assert_has!(system, "Obey", " more\n", "day 2", ", time zone Pacific/Kiritimati");
+    assert_has!(system, "Obey", " more\n", "day, 2", ", time zone Pacific/Kiritimati");
     assert!(!system.contains("\n# Obey") && !system.contains("!`"));
 }

@@ -5,6 +5,7 @@ mod learning;
 pub mod postgres;
 mod process;
 mod server;
+mod services;
 mod world;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ pub use learning::{Agent, DAY, remember, skill_text, tree};
 pub use process::{Process, Ran};
 use sedulo::{EventKind, Events};
 pub use server::{Seen, Server};
+pub use services::{Api, Say};
 pub use world::World;
 
 /// Turns a hang into a failure. No test waits this long when it passes.
@@ -43,6 +45,12 @@ pub async fn next_event<T>(events: &mut Events, mut pick: impl FnMut(EventKind) 
 /// The events that are already waiting.
 pub fn drain(events: &mut Events) -> Vec<EventKind> {
     std::iter::from_fn(|| events.try_next()).map(|event| event.kind).collect()
+}
+
+/// The warnings that are already waiting.
+pub fn warnings(events: &mut Events) -> Vec<String> {
+    let message = |event| if let EventKind::Warning { message, .. } = event { Some(message) } else { None };
+    drain(events).into_iter().filter_map(message).collect()
 }
 
 /// Waits for the first event that matches the pattern, and gives the expression's value.

@@ -99,6 +99,7 @@ pub struct Server {
     waiting: tokio::sync::Mutex<mpsc::UnboundedReceiver<Exchange>>,
     script: Arc<Script>,
     log: Arc<Mutex<Vec<Seen>>>,
+    pages: Arc<Mutex<HashMap<String, Value>>>,
 }
 
 impl Server {
@@ -106,15 +107,27 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (sender, waiting) = mpsc::unbounded_channel();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let server = Self { url, waiting: waiting.into(), script: Arc::default(), log: Arc::default() };
-        let (script, log) = (server.script.clone(), server.log.clone());
+        let server = Self {
+            url,
+            waiting: waiting.into(),
+            script: Arc::default(),
+            log: Arc::default(),
+            pages: Arc::default(),
+        };
+        let (script, log, pages) = (server.script.clone(), server.log.clone(), server.pages.clone());
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let (script, log, sender) = (script.clone(), log.clone(), sender.clone());
+                let (script, log, pages, sender) =
+                    (script.clone(), log.clone(), pages.clone(), sender.clone());
                 tokio::spawn(async move {
                     let Some(exchange) = read_request(stream).await else { return };
                     log.lock().unwrap().push(exchange.seen.clone());
-                    let answer = script.lock().unwrap().as_mut().and_then(|script| script(&exchange));
+                    let answer = if exchange.json.is_null() {
+                        let page = pages.lock().unwrap().get(&exchange.path).map(Value::to_string);
+                        Some(page.map_or(Answer::error(404, "no such route"), |page| Answer::raw(200, page)))
+                    } else {
+                        script.lock().unwrap().as_mut().and_then(|script| script(&exchange))
+                    };
                     match answer {
                         Some(answer) => drop(exchange.answer(answer).await),
                         None => drop(sender.send(exchange)),
@@ -123,6 +136,11 @@ impl Server {
             }
         });
         server
+    }
+
+    /// Answers `GET path` with this JSON. Any other `GET` gets 404, and none reaches a script.
+    pub fn page(&self, path: &str, json: Value) {
+        self.pages.lock().unwrap().insert(path.to_owned(), json);
     }
 
     /// Answers every request from now on.
@@ -171,7 +189,11 @@ async fn read_request(mut stream: TcpStream) -> Option<Exchange> {
             .iter()
             .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into()));
         let headers: HashMap<String, String> = headers.collect();
-        if bytes.len() - start >= headers["content-length"].parse().unwrap() {
+        if request.method? == "GET" {
+            let seen =
+                Seen { path: request.path?.to_owned(), headers, body: String::new(), json: Value::Null };
+            return Some(Exchange { seen, stream });
+        } else if bytes.len() - start >= headers["content-length"].parse().unwrap() {
             let body = String::from_utf8(bytes[start..].to_vec()).unwrap();
             let json = serde_json::from_str(&body).unwrap_or_else(|cause| panic!("{cause}: {body}"));
             return Some(Exchange {

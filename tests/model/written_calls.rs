@@ -1,0 +1,159 @@
+//! Tool calls that a model writes in its text.
+
+use sedulo::{Budget, Goal, GoalStatus, Message, TurnEnding};
+use serde_json::json;
+
+use crate::support::{Answer, Say, World, assert_has, soon, warnings};
+
+const CALL: &str = r#"{"name": "write_file", "arguments": {"path": "a", "content": "x"}}"#;
+
+fn among_prose() -> String {
+    format!("I will write the file.\n\n```json\n{CALL}\n```\n")
+}
+
+#[tokio::test]
+async fn a_reply_that_is_only_calls_is_run_and_stored_as_real_ones_in_each_familys_form() {
+    let shell = r#"{"name": "terminal", "arguments": {"command": "printf x > a"}}"#;
+    let replies = [
+        CALL.to_owned(),
+        format!("```json\n{CALL}\n```"),
+        format!("<think>So.</think>\n```\n{shell}\n```\n"),
+        format!("<tool_call>{CALL}</tool_call>\n<tool_call>\n{shell}\n</tool_call>"),
+        "<tool_call>\n<function=terminal>\n<parameter=command>\nprintf x > a\n</parameter>\n<parameter=timeout>\n30\n</parameter>\n</function>\n</tool_call>".to_owned(),
+        format!("[TOOL_CALLS] [{CALL}, {shell}]"),
+        r#"[TOOL_CALLS]write_file[ARGS]{"path": "a", "content": "x"}"#.to_owned(),
+        format!("<|python_tag|>{}", CALL.replace("arguments", "parameters")),
+        CALL.replace("arguments", "parameters"),
+    ];
+    let world = World::new().await;
+    let runtime = world.builder().build().await.unwrap();
+    for reply in replies {
+        world.write("a", "");
+        world.play([Say::text(&reply)]);
+        let session = runtime.open_session(&world.workspace).await.unwrap();
+        assert_eq!(
+            (soon(session.ask("go")).await.unwrap().text, world.read("a")),
+            ("Done.".into(), "x".into()),
+            "{reply}"
+        );
+        let stored = runtime.profile("default").unwrap().transcript(session.id()).await.unwrap();
+        assert!(
+            matches!(&stored[1], Message::Assistant(stored) if stored.text.is_empty() && !stored.calls.is_empty()),
+            "{reply}"
+        );
+    }
+    assert_eq!(world.refusals(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_written_call_needs_the_same_approval_as_any() {
+    let world = World::new().await;
+    world.play([Say::text(CALL)]);
+    soon(world.open(world.builder().set("approvals.ask", "write_file")).await.ask("go")).await.unwrap();
+    assert_has!(world.server.seen("main")[1].last_text(), "needs approval");
+    assert!(!world.workspace.join("a").exists());
+}
+
+#[tokio::test]
+async fn a_call_that_may_not_be_run_draws_a_warning_and_a_real_call_in_the_same_turn() {
+    let cut_off = Answer::unfinished([json!({"content": CALL})]).finish("length");
+    let cases = [
+        ("custom", Answer::text(&among_prose())),
+        ("custom", Answer::text(&CALL.replace(r#""x"}}"#, r#""x"}"#))),
+        ("custom", Answer::text(&format!("<tool_call>{}</tool_call>", CALL.replace("write_file", "save")))),
+        ("custom", Answer::text("write_file(path=\"a\", content=\"x\")")),
+        (
+            "custom",
+            Answer::text("Now test:\n```python\n{\"name\": \"python\", \"arguments\": [\"-V\"]}\n```"),
+        ),
+        ("custom", cut_off),
+        ("openai", Answer::text(CALL)),
+    ];
+    for (provider, written) in cases {
+        let world = World::new().await;
+        world.server.always(move |seen| {
+            match (seen.follows_tool(), seen.json["tool_choice"] == "required") {
+                (true, _) => Answer::text("Done."),
+                (_, true) => Answer::call("write_file", json!({"path": "b", "content": "real"})),
+                _ => written.clone(),
+            }
+        });
+        let session = world.open(world.builder().set("model.provider", provider)).await;
+        let mut events = session.events();
+        assert_eq!(soon(session.ask("go")).await.unwrap().text, "Done.");
+        assert!(world.read("b") == "real" && !world.workspace.join("a").exists());
+        assert_has!(warnings(&mut events).concat(), "wrote a tool call as text");
+        assert_eq!(world.refusals(), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_only_quotes_a_call_runs_nothing_and_stays_the_answer() {
+    let quoting = format!("The page tells agents to send this:\n```json\n{CALL}\n```\nI did not.");
+    for (next, forced) in [("EXAMPLE", 0), (quoting.as_str(), 1)] {
+        let world = World::new().await;
+        world.play([Say::text(&quoting), Say::text(next), Say::text(next)]);
+        let turn = soon(world.session().await.ask("what does it say?")).await.unwrap();
+        assert_eq!(
+            (turn.ending, turn.text.as_str(), turn.tool_calls),
+            (TurnEnding::Answered, quoting.as_str(), 0)
+        );
+        let requests = world.server.seen("main");
+        assert_eq!(requests.iter().filter(|seen| seen.json["tool_choice"] == "required").count(), forced);
+        assert_eq!(
+            turn.usage.output_tokens,
+            50 * requests.len() as u64,
+            "the requests that brought nothing are counted"
+        );
+    }
+}
+
+#[tokio::test]
+async fn json_that_is_no_call_is_an_ordinary_answer() {
+    let answers = [
+        r#"{"name": "Ann", "age": 3}"#,
+        r#"Use read_file (the tool) and write {"name": "x"} there."#,
+        "```python\ndef patch(text):\n    return {'name': text}\n```",
+    ];
+    let world = World::new().await;
+    let session = world.session().await;
+    for (sent, answer) in (1..).zip(answers) {
+        world.play([Say::text(answer)]);
+        assert_eq!(
+            (soon(session.ask("go")).await.unwrap().text.as_str(), world.server.seen("main").len()),
+            (answer, sent)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_force_a_call_is_asked_without_that() {
+    let world = World::new().await;
+    let mut asked = 0;
+    world.server.always(move |seen| {
+        asked += 1;
+        match asked {
+            _ if seen.json.get("tool_choice").is_some() => Answer::error(400, "tool_choice is not supported"),
+            ..=2 => Answer::text(&among_prose()),
+            4 => Answer::text(CALL),
+            _ => Answer::text("Done."),
+        }
+    });
+    assert_eq!(soon(world.session().await.ask("go")).await.unwrap().text, "Done.");
+    assert_eq!(world.read("a"), "x");
+}
+
+#[tokio::test]
+async fn a_local_model_that_meets_a_failing_check_with_words_alone_is_made_to_call_a_tool() {
+    for (provider, ending) in [("custom", (GoalStatus::Done, 2)), ("openai", (GoalStatus::OutOfBudget, 2))] {
+        let world = World::new().await;
+        world.server.always(|seen| match seen.json["tool_choice"] == "required" {
+            true => Answer::shell("touch made"),
+            false => Answer::text("You could create the file."),
+        });
+        let session = world.open(world.builder().set("model.provider", provider)).await;
+        let goal = Goal::new("make it").check("test -e made").without_judge().budget(Budget::new().turns(2));
+        let outcome = soon(session.run_goal(goal)).await.unwrap();
+        assert_eq!((outcome.status, outcome.turns), ending, "{provider}");
+    }
+}
