@@ -86,11 +86,14 @@ impl ToolLoop<'_> {
                 return Ok(TurnEnd::Ended(TurnEnding::Interrupted));
             }
             let must_call_tool = endpoint.may_pass_calls_as_text() && thread.owes_a_tool_call();
-            let mut reply = match ask(thread, Call { must_call_tool, ..call }).await? {
+            let needs_json = thread.conversation(|conversation| conversation.needs_json_replies);
+            let call = Call { must_call_tool, json_tools: if needs_json { tools } else { &[] }, ..call };
+            let mut reply = match ask(thread, call).await? {
                 Ok(reply) => reply,
                 Err(error) => return Ok(TurnEnd::Failed(error)),
             };
-            if written_calls::adopt(&mut reply, tools, &endpoint) {
+            let has_written_call = written_calls::adopt(&mut reply, tools, &endpoint);
+            if has_written_call || (must_call_tool && reply.calls.is_empty()) {
                 let ending = ending_of(&reply);
                 thread.add(Message::Assistant(reply));
                 thread.commit().await?;

@@ -28,15 +28,27 @@ pub(super) fn adopt(reply: &mut Reply, tools: &[ToolSpec], endpoint: &Endpoint) 
     }
 }
 
-/// Asks again after a reply with a written call.
+/// The ways to ask for a real call, from the mildest to the firmest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+enum Demand {
+    /// The model may also say that it only quoted the call.
+    #[default]
+    Free,
+    /// The request has `tool_choice: "required"`.
+    ToolChoice,
+    /// The server holds this reply and all later ones to a JSON schema.
+    JsonSchema,
+}
+
+/// Asks again after a reply that should have had a real call.
 #[derive(Default)]
 pub(super) struct CallRequests {
-    /// Set once only a forced request has brought a call. Asking freely first would then waste a request each time.
-    needs_force: bool,
+    /// The demand that last brought a call. Trying a milder one first would waste a request each time.
+    mildest: Demand,
 }
 
 impl CallRequests {
-    /// Gives a reply with real calls, or `None` if the model makes none.
+    /// Gives a reply with real calls, or `None` if the model makes none. `call` is the request that brought no call.
     ///
     /// The first request leaves the model free, since forcing a call on one that only quoted it would run what it never
     /// meant. Requests that bring no call stay out of the conversation, so the reply before them is still the answer.
@@ -47,31 +59,42 @@ impl CallRequests {
         tools: &[ToolSpec],
     ) -> Result<Option<Reply>, ModelError> {
         let warn = |message: &str| (call.observer)(Progress::Warning(message.to_owned()));
-        warn("the model wrote a tool call as text, which is not run; asking it for a real call");
-        let request = Message::from_runtime(prompts::WRITTEN_CALL.trim_end().to_owned());
-        let mut aside = thread.conversation(|conversation| conversation.clone());
-        aside.push(&request);
-        let without_text = |progress: Progress<'_>| match progress {
-            Progress::Text(_) => {}
-            other => (call.observer)(other),
-        };
-        for must_call_tool in [false, true].into_iter().skip(usize::from(self.needs_force)) {
+        warn(match call.must_call_tool {
+            true => "the model was told to call a tool and did not; asking it again",
+            false => "the model wrote a tool call as text, which is not run; asking it for a real call",
+        });
+        let is_local = thread.conversation(|conversation| conversation.endpoint().may_pass_calls_as_text());
+        let mildest = if call.must_call_tool { Demand::JsonSchema } else { self.mildest };
+        let demands =
+            [Demand::Free, Demand::ToolChoice].into_iter().chain(is_local.then_some(Demand::JsonSchema));
+        for demand in demands.filter(|demand| *demand >= mildest) {
             if thread.tokens_spent() {
                 return Ok(None);
             }
-            let mut reply =
-                match aside.request(Call { must_call_tool, observer: &without_text, ..call }).await {
-                    Ok(reply) => reply,
-                    Err(error) if error.kind == ModelErrorKind::EmptyAnswer => continue,
-                    // The turn goes on with the request in place, after a repair or an outage.
-                    Err(error) => {
-                        thread.add(request);
-                        return Err(error);
-                    }
-                };
-            let is_written_again = adopt(&mut reply, tools, aside.endpoint());
+            let is_json = demand == Demand::JsonSchema;
+            let wording = if is_json { prompts::JSON_REPLIES } else { prompts::WRITTEN_CALL };
+            let request = Message::from_runtime(wording.trim_end().to_owned());
+            let mut copy = thread.conversation(|conversation| conversation.clone());
+            copy.push(&request);
+            let again = Call {
+                must_call_tool: call.must_call_tool || demand == Demand::ToolChoice,
+                json_tools: if is_json { tools } else { &[] },
+                observer: &|progress| call.report_unless_text(progress),
+                ..call
+            };
+            let mut reply = match copy.request(again).await {
+                Ok(reply) => reply,
+                Err(error) if error.kind == ModelErrorKind::EmptyAnswer => continue,
+                // The turn goes on with the request in place, after a repair or an outage.
+                Err(error) => {
+                    thread.add(request);
+                    return Err(error);
+                }
+            };
+            let is_written_again = adopt(&mut reply, tools, copy.endpoint());
             if !reply.calls.is_empty() {
-                self.needs_force = must_call_tool;
+                self.mildest = demand;
+                thread.conversation(|conversation| conversation.needs_json_replies |= is_json);
                 thread.add(request);
                 return Ok(Some(reply));
             }
@@ -80,9 +103,12 @@ impl CallRequests {
                 return Ok(None);
             }
         }
-        warn(
-            "the model made no real call; check that its server parses tool calls (llama.cpp needs --jinja)",
-        );
+        warn(match is_local {
+            true => {
+                "the model made no real call; check that its server parses tool calls (llama.cpp needs --jinja)"
+            }
+            false => "the model made no real call, so its text stands as the answer",
+        });
         Ok(None)
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct Conversation {
     is_outdated: bool,
     /// Whether a picture has been added that the user may have to be warned about.
     has_new_images: bool,
+    /// Set once the model has shown that it makes tool calls only when it is held to a JSON schema.
+    pub(crate) needs_json_replies: bool,
 }
 
 #[derive(Clone)]
@@ -91,6 +93,7 @@ impl Conversation {
             counted: (0, 0),
             is_outdated: false,
             has_new_images: false,
+            needs_json_replies: false,
         }
     }
 

@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 use super::catalog::{self, Entry, Prices};
 use super::provider::Server;
 use super::transport::Transport;
+use super::wire::answer_in;
 use super::wire::{
     Adjustments, Body, Decoder, Dialect, EffortField, Encoder, Encoding, ExtraBody, Fault, Parameters,
     Refusal, Written,
@@ -181,8 +182,22 @@ impl HttpModel {
         reported.window.is_some()
     }
 
-    /// Sends the request, and again at once for each refusal that shows how to write it better.
     pub(super) async fn send(&self, encoded: &Encoded, call: &Call<'_>) -> Result<Reply, ModelError> {
+        if call.json_tools.is_empty() {
+            return self.send_and_adjust(encoded, call).await;
+        }
+        // The JSON is not meant for the user, who sees only an answer, once it is whole.
+        let observer = &|progress: Progress<'_>| call.report_unless_text(progress);
+        let mut reply = Box::pin(self.send_and_adjust(encoded, &Call { observer, ..*call })).await?;
+        if let Some(answer) = answer_in(&reply.text) {
+            reply.text = answer;
+            (call.observer)(Progress::Text(&reply.text));
+        }
+        Ok(reply)
+    }
+
+    /// Sends the request, and again at once for each refusal that shows how to write it better.
+    async fn send_and_adjust(&self, encoded: &Encoded, call: &Call<'_>) -> Result<Reply, ModelError> {
         let has_said = self.ask_for_window().await;
         let mut refusals = 0;
         loop {
@@ -261,6 +276,7 @@ impl HttpModel {
             temperature: self.settings.temperature,
             effort: call.effort.or(self.settings.effort),
             must_call_tool: call.must_call_tool,
+            json_tools: call.json_tools,
             cache_key: call.session.as_str(),
             extra: &self.extra_body,
         }

@@ -172,6 +172,8 @@ pub(crate) struct Call<'a> {
     /// Takes the place of `model.effort`.
     pub(crate) effort: Option<Effort>,
     pub(crate) must_call_tool: bool,
+    /// If there are any, the server is asked to allow only JSON: a call to one of these tools, or an answer.
+    pub(crate) json_tools: &'a [ToolSpec],
     /// Bounds the call and its retries, from when it leaves the endpoint's queue.
     pub(crate) timeout: Option<Duration>,
     pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
@@ -187,8 +189,16 @@ impl<'a> Call<'a> {
             max_output_tokens: None,
             effort: None,
             must_call_tool: false,
+            json_tools: &[],
             timeout: None,
             observer: &|_| {},
+        }
+    }
+
+    /// Tells the observer of anything but a piece of the reply's text.
+    pub(crate) fn report_unless_text(&self, progress: Progress<'_>) {
+        if !matches!(progress, Progress::Text(_)) {
+            (self.observer)(progress);
         }
     }
 }

@@ -16,6 +16,8 @@ pub(crate) use system_facts::{Checkout, Names};
 
 /// Added to a result when the model keeps making the same call.
 pub(crate) const REPEATED_CALL: &str = include_str!("repeated_call.md");
+/// Sent when the model is first held to replies in JSON.
+pub(crate) const JSON_REPLIES: &str = include_str!("json_replies.md");
 /// Sent when the model has written a call as text.
 pub(crate) const WRITTEN_CALL: &str = include_str!("written_call.md");
 

@@ -157,3 +157,19 @@ async fn a_local_model_that_meets_a_failing_check_with_words_alone_is_made_to_ca
         assert_eq!((outcome.status, outcome.turns), ending, "{provider}");
     }
 }
+
+#[tokio::test]
+async fn a_model_that_ignores_tool_choice_is_held_to_a_json_schema_from_then_on() {
+    let world = World::new().await;
+    world.server.always(|seen| match (seen.json.get("response_format").is_some(), seen.follows_tool()) {
+        (false, _) => Answer::text(&among_prose()),
+        (true, false) => Answer::text(CALL),
+        (true, true) => Answer::text(r#"{"answer": "It is written."}"#),
+    });
+    let turn = soon(world.session().await.ask("go")).await.unwrap();
+    assert_eq!((turn.text.as_str(), world.read("a")), ("It is written.", "x".into()));
+    let last = world.server.seen("main").pop().unwrap();
+    let forms = last.json["response_format"]["json_schema"]["schema"]["anyOf"].as_array().unwrap();
+    assert_eq!(forms.len(), last.json["tools"].as_array().unwrap().len() + 1);
+    assert_eq!(world.refusals(), [""; 0]);
+}

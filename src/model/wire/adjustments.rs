@@ -16,11 +16,18 @@ pub(super) enum OptionalField {
     CacheKey,
     Temperature,
     ToolChoice,
+    ResponseFormat,
 }
 
 impl OptionalField {
-    pub(super) const ALL: [Self; 5] =
-        [Self::StreamOptions, Self::Include, Self::CacheKey, Self::Temperature, Self::ToolChoice];
+    pub(super) const ALL: [Self; 6] = [
+        Self::StreamOptions,
+        Self::Include,
+        Self::CacheKey,
+        Self::Temperature,
+        Self::ToolChoice,
+        Self::ResponseFormat,
+    ];
 
     pub(super) fn name(self) -> &'static str {
         match self {
@@ -29,6 +36,7 @@ impl OptionalField {
             Self::CacheKey => "prompt_cache_key",
             Self::Temperature => "temperature",
             Self::ToolChoice => "tool_choice",
+            Self::ResponseFormat => "response_format",
         }
     }
 }

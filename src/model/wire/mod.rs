@@ -18,6 +18,7 @@ mod openai_stream;
 mod openai_usage;
 mod overflow;
 mod parameters;
+mod reply_schema;
 mod reset_time;
 mod responses;
 mod sse;
@@ -35,6 +36,7 @@ pub(super) use effort::EffortField;
 pub(super) use encoder::{Encoder, Written, portable_id};
 pub(super) use fault::Fault;
 pub(super) use parameters::{ExtraBody, Parameters};
+pub(super) use reply_schema::answer_in;
 
 use crate::config::{Format, ReasoningReplay};
 

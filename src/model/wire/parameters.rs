@@ -6,8 +6,9 @@ use serde_json::{Map, Value};
 
 use super::adjustments::{Adjustments, OptionalField, ThinkingOff};
 use super::effort::{EffortField, NONE};
+use super::reply_schema::response_format;
 use crate::config::{Format, MaxTokensField};
-use crate::transcript::Effort;
+use crate::transcript::{Effort, ToolSpec};
 
 /// The user's own fields, encoded once. Each takes the place of a parameter of the same name.
 #[derive(Debug, Default)]
@@ -44,6 +45,8 @@ pub(in crate::model) struct Parameters<'a> {
     pub(in crate::model) temperature: Option<f64>,
     pub(in crate::model) effort: Option<Effort>,
     pub(in crate::model) must_call_tool: bool,
+    /// If there are any, the reply must be JSON: a call to one of these, or an answer.
+    pub(in crate::model) json_tools: &'a [ToolSpec],
     /// Stays the same for a session, so that its requests reach the machine that has its cache.
     pub(in crate::model) cache_key: &'a str,
     pub(in crate::model) extra: &'a ExtraBody,
@@ -74,6 +77,9 @@ impl Parameters<'_> {
                     add(field.name(), &r#"{"type":"any"}"#)
                 }
                 OptionalField::ToolChoice => add(field.name(), &r#""required""#),
+                OptionalField::ResponseFormat => {
+                    add(field.name(), &response_format(self.json_tools, self.must_call_tool))
+                }
             }
         }
         if let Some(tokens) = self.output_limit(server) {
@@ -95,7 +101,10 @@ impl Parameters<'_> {
             OptionalField::StreamOptions => format == Format::Chat && !self.extra.stops_streaming,
             OptionalField::Include | OptionalField::CacheKey => format == Format::Responses,
             OptionalField::Temperature => self.temperature.is_some_and(f64::is_finite),
-            OptionalField::ToolChoice => self.must_call_tool,
+            OptionalField::ToolChoice => {
+                self.must_call_tool && !self.sends(OptionalField::ResponseFormat, server)
+            }
+            OptionalField::ResponseFormat => format == Format::Chat && !self.json_tools.is_empty(),
         };
         is_wanted && !server.refuses(field) && !self.extra.has(field.name())
     }

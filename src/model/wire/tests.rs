@@ -114,6 +114,7 @@ fn request(server: &Server, messages: &[Message]) -> Value {
         temperature: None,
         effort: None,
         must_call_tool: false,
+        json_tools: &[],
         cache_key: "k",
         extra,
     };
