@@ -1,8 +1,9 @@
 //! What must hold for any input to our parsers. `fuzz/` drives these, and a test replays the inputs kept there.
 
-use crate::learning::frontmatter::Document;
-use crate::learning::memory::{self, Operation};
-use crate::{edit, goal, text};
+use crate::base::{edit, text};
+use crate::goal;
+use crate::learning::skills::Document;
+use crate::learning::{Operation, memory};
 
 /// The first byte picks the parser, so that one input always means one thing.
 pub fn check(input: &[u8]) {

@@ -44,73 +44,76 @@
 compile_error!("sedulo needs a Unix system; on Windows, build it in WSL");
 
 #[macro_use]
-mod id;
+mod base;
 
 mod actors;
-mod builder;
-mod clock;
+mod api;
 mod config;
-mod edit;
-mod error;
-mod event;
+mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod goal;
-mod housekeeping;
+mod journal;
 mod learning;
 mod library;
 mod model;
-mod profile;
 mod prompts;
-mod runtime;
-mod secrets;
-mod session;
-mod stats;
 mod storage;
-mod subscription;
-mod table;
-mod text;
-mod timeout;
 mod tools;
 mod transcript;
 mod workspace;
 
-pub use actors::Feed;
-pub use builder::RuntimeBuilder;
+pub use actors::shared::feed::Feed;
+pub use api::Changes;
+pub use api::Finding;
+pub use api::Memory;
+pub use api::Profile;
+pub use api::Proposals;
+pub use api::Runtime;
+pub use api::RuntimeBuilder;
+pub use api::Skills;
+pub use api::Table;
+pub use api::Trial;
+pub use api::{Curator, CuratorStatus};
+pub use api::{Running, Session};
+pub use base::error::{Error, Result};
+pub use base::id::{Cursor, GoalId, SessionId};
+pub use base::model_error::{ModelError, ModelErrorKind};
 pub use config::parse_duration;
-pub use error::{Error, Result};
-pub use event::{Event, EventKind};
-pub use goal::{
-    Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict, WaitCause,
-};
-pub use id::{Cursor, GoalId, SessionId};
+pub use events::Events;
+pub use events::{DailyUsage, Stats};
+pub use events::{Event, EventKind};
+pub use goal::WaitCause;
+pub use goal::{Budget, Goal};
+pub use goal::{CheckResult, JudgeFailure, Verdict};
+pub use goal::{GoalOutcome, GoalState, GoalStatus};
 /// Gives the times in this API their type.
 pub use jiff;
-pub use learning::{
-    ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, CuratorAction, CuratorActionKind,
-    CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, Proposal, ProposalId, Review, ReviewOutcome,
-    SearchHit, Skill, SkillOrigin, SkillProblem, SkillState, Speaker, Spending, TrackRecord, TrialArm,
-    TrialBaseline, TrialReport, TrialVerdict, Work,
-};
-pub use library::{Drift, Import, Installation};
-pub use model::{Model, Purpose, Request};
-pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills, Trial};
-pub use runtime::Runtime;
+pub use learning::changes::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep};
+pub use learning::changes::{Citation, Proposal, ProposalId};
+pub use learning::reviews::{Review, ReviewOutcome};
+pub use learning::skills::{Skill, SkillOrigin, SkillProblem, SkillState};
+pub use learning::trials::TrialVerdict;
+pub use learning::trials::{TrackRecord, TrialArm, TrialBaseline, TrialReport};
+pub use learning::{CuratorAction, CuratorActionKind, CuratorRun, Spending, Work};
+pub use learning::{MemoryEntry, MemoryFill, MemoryTarget};
+pub use learning::{SearchHit, Speaker};
+pub use library::Import;
+pub use library::skills::Drift;
+pub use library::skills::Installation;
+pub use model::{Model, Request};
 /// Derives the schema of a [`Tool`]'s arguments.
 pub use schemars;
-pub use session::{Running, Session};
-pub use stats::{DailyUsage, Stats};
 pub use storage::{GoalSummary, SessionInfo};
-pub use subscription::Events;
-pub use table::Table;
 pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
+pub use transcript::Purpose;
 pub use transcript::{
-    Author, Effort, Image, Message, ModelError, ModelErrorKind, Reply, SessionUsage, ToolCall, ToolResult,
-    ToolSpec, Turn, TurnEnding, Usage,
+    Author, Effort, Image, Message, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn, TurnEnding,
+    Usage,
 };
 
 /// Stand-ins for the model and the clock, for a host's own tests.
 pub mod testing {
-    pub use crate::clock::ManualClock;
+    pub use crate::base::clock::ManualClock;
     pub use crate::model::{RecordedRequest, ScriptedModel};
 }

@@ -6,10 +6,9 @@ use std::time::Instant;
 
 use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, WrapFuture, fut};
 
-use super::threads::off_thread;
-use crate::error::Result;
-use crate::learning::MemoryTarget;
-use crate::learning::memory::Operation;
+use super::shared::worker::off_thread;
+use crate::base::error::Result;
+use crate::learning::{MemoryTarget, Operation};
 use crate::library::{Library, MemoryOutcome, Recollection, Writer};
 
 /// Asks for the memory as it stands at `asked` or later.

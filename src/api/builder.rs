@@ -4,18 +4,23 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::actors::{Directory, Learners, Seats, Services, Threads};
-use crate::clock::{Clock, ManualClock};
+use super::runtime::{Core, Runtime};
+use crate::actors::shared::profile_state::Learners;
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::Directory;
+use crate::actors::shared::session_limiter::Seats;
+use crate::actors::system::Threads;
+use crate::base::clock::{Clock, ManualClock};
+use crate::base::error::{Error, Result};
+use crate::base::secrets::Secrets;
 use crate::config::{self, Environment, Loaded};
-use crate::error::{Error, Result};
-use crate::learning::layout::TOP_FOLDERS;
-use crate::model::{Common, HostModels, Model, Models, Purpose, add_header_secrets, usual_key_variables};
-use crate::runtime::{Core, Runtime};
-use crate::secrets::Secrets;
-use crate::stats::Meter;
+use crate::events::Meter;
+use crate::learning::changes::TOP_FOLDERS;
+use crate::model::{Common, HostModels, Model, Models, add_header_secrets, usual_key_variables};
 use crate::storage::folder::wait;
 use crate::storage::{Options, Site};
 use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, Office, Tool, Toolbox};
+use crate::transcript::Purpose;
 
 const SHORTEST_LEASE: std::time::Duration = std::time::Duration::from_secs(1);
 const LONGEST_LEASE: std::time::Duration = std::time::Duration::from_secs(3600);
@@ -149,7 +154,7 @@ impl RuntimeBuilder {
         let threads = Threads::start(&settings.base.runtime)?;
         let core =
             Arc::new(Core { services: Arc::new(services), threads, settings, stopped: Default::default() });
-        crate::housekeeping::start(&core);
+        super::housekeeping::start(&core);
         Ok(Runtime(core))
     }
 }

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
-use crate::actors::{self, Services};
-use crate::error::{Error, Result};
-use crate::id::SessionId;
-use crate::profile::Profile;
-use crate::runtime::Core;
+use super::profile::Profile;
+use super::runtime::Core;
+use crate::actors::shared::services::Services;
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
 use crate::storage::cluster::{Hint, Letter, Topic};
 
 const USAGE_INTERVAL: Duration = Duration::from_secs(10);
@@ -60,7 +60,9 @@ async fn keep_answering(core: Weak<Core>) {
         let in_order = async |letters: Vec<Letter>| {
             for letter in letters {
                 let slot = Profile::new(core.clone(), &letter.profile).ok()?.slot(letter.session.clone());
-                actors::answer(&core.services, &slot, cluster, letter).await.then_some(())?;
+                crate::actors::shared::forwarding::answer(&core.services, &slot, cluster, letter)
+                    .await
+                    .then_some(())?;
             }
             Some(())
         };
@@ -99,8 +101,14 @@ async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> R
     orphans.retain(|(_, id)| !resting.contains_key(id));
     let load = async |(profile, id): (String, SessionId)| {
         (
-            async { actors::load(services, &Profile::new(core.clone(), &profile)?.slot(id.clone())).await }
-                .await,
+            async {
+                crate::actors::shared::forwarding::load(
+                    services,
+                    &Profile::new(core.clone(), &profile)?.slot(id.clone()),
+                )
+                .await
+            }
+            .await,
             id,
         )
     };

@@ -10,18 +10,20 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::actors::{self, Request, Services, Threads};
-use crate::builder::{RuntimeBuilder, make_home};
+use super::builder::{RuntimeBuilder, make_home};
+use super::housekeeping::store_usage;
+use super::profile::Profile;
+use super::session::Session;
+use super::table::Table;
+use crate::actors::main_agent::Request;
+use crate::actors::shared::services::Services;
+use crate::actors::system::Threads;
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
 use crate::config::Loaded;
-use crate::error::{Error, Result};
-use crate::housekeeping::store_usage;
-use crate::id::SessionId;
-use crate::profile::Profile;
-use crate::session::Session;
-use crate::stats::Stats;
+use crate::events::Stats;
 use crate::storage::folder::wait;
 use crate::storage::{self, Options, Site};
-use crate::table::Table;
 use crate::tools::Approvals;
 
 /// Runs sessions on threads of its own. Clones share it, and it works from any tokio program.
@@ -164,11 +166,19 @@ impl Runtime {
                     if services.serving {
                         let (waiter, drained) = tokio::sync::oneshot::channel();
                         let draining = async {
-                            (actors::submit(services, slot, Request::Drain(waiter)).await, drained.await)
+                            (
+                                crate::actors::shared::forwarding::submit(
+                                    services,
+                                    slot,
+                                    Request::Drain(waiter),
+                                )
+                                .await,
+                                drained.await,
+                            )
                         };
                         let _ = tokio::time::timeout(grace, draining).await;
                     }
-                    actors::submit(services, slot, Request::Close).await
+                    crate::actors::shared::forwarding::submit(services, slot, Request::Close).await
                 }))
                 .await;
                 let failure = closed

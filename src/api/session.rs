@@ -9,17 +9,17 @@ use std::task::{Context, Poll};
 use tokio::sync::oneshot;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use crate::actors::{self, Receipt, Request, Slot};
-use crate::error::{Error, Result};
-use crate::event::EventKind;
-use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Input, Limits, UserMessage};
-use crate::id::{GoalId, SessionId};
-use crate::learning::case::Case;
-use crate::model::Purpose;
-use crate::runtime::Core;
-use crate::subscription::Events;
+use super::runtime::Core;
+use crate::actors::main_agent::{Receipt, Request};
+use crate::actors::shared::session_entry::Slot;
+use crate::base::error::{Error, Result};
+use crate::base::id::{GoalId, SessionId};
+use crate::events::{EventKind, Events};
+use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Limits};
+use crate::journal::{Input, UserMessage};
+use crate::learning::trials::Case;
 use crate::tools::{Approvals, Desk};
-use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Reply, SessionUsage, Turn};
+use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Purpose, Reply, SessionUsage, Turn};
 use crate::workspace::{Confinement, Workspace};
 
 /// A conversation with the agent, and its goal if it has one. Clones share it.
@@ -207,7 +207,7 @@ impl Session {
     /// Has a model turn a wish into a goal with checks and criteria. Read those before you start it.
     pub async fn draft_goal(&self, wish: impl Into<String>) -> Result<Goal> {
         let (services, slot, wish) = (self.core.services.clone(), self.slot.clone(), wish.into());
-        self.slot.lane.run(|| actors::draft_goal(services, slot, wish)).await
+        self.slot.lane.run(|| crate::actors::goal_judge::drafting::draft_goal(services, slot, wish)).await
     }
 
     /// Summarises the idle session's conversation now. It also does that by itself near the window's limit.
@@ -342,7 +342,7 @@ impl Session {
     }
 
     async fn submit(&self, request: Request) -> Result<Receipt> {
-        actors::submit(&self.core.services, &self.slot, request).await
+        crate::actors::shared::forwarding::submit(&self.core.services, &self.slot, request).await
     }
 }
 

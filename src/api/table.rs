@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::clock::later;
-use crate::error::{Error, Result};
-use crate::id::SessionId;
-use crate::runtime::Runtime;
+use super::runtime::Runtime;
+use crate::base::clock::later;
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
 use crate::storage::Swap;
 
 const MAX_KEY_BYTES: usize = 512;

@@ -1,7 +1,7 @@
 //! The library's errors.
 
-use crate::id::{GoalId, SessionId};
-use crate::transcript::ModelError;
+use super::id::{GoalId, SessionId};
+use super::model_error::ModelError;
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
-use crate::text::one_line;
+use super::error::Error;
+use super::text::one_line;
 
 /// Lets serde write an id as text, and read it back.
 macro_rules! text_conversions {

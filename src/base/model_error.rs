@@ -5,8 +5,6 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Omission;
-
 /// A model call that gave no usable answer. The message names the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
@@ -27,6 +25,14 @@ pub(crate) enum Repair {
     EncodeAgain,
     /// The server refuses this part of the messages so far.
     LeaveOut(Omission),
+}
+
+/// A part of the messages that a server has refused, and that is therefore no longer sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Omission {
+    Reasoning,
+    Images,
 }
 
 impl ModelError {

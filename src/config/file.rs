@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use config::{FileFormat, Format, Map, Value};
+use config::{FileFormat, Map, Value};
 
-use crate::error::{Error, Result};
-use crate::text;
+use crate::base::error::{Error, Result};
+use crate::base::text;
 
 const MAX_BYTES: u64 = 4 << 20;
 pub(super) const NAMES: [(&str, FileFormat); 3] =

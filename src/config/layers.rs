@@ -10,8 +10,8 @@ use config::{Config, ConfigError, Map, Source, Value, ValueKind};
 use super::file::SettingsFile;
 use super::request_tables::TableKey;
 use super::{McpServers, Settings, mcp};
-use crate::error::{Error, Result};
-use crate::text;
+use crate::base::error::{Error, Result};
+use crate::base::text;
 
 pub(crate) type Environment = HashMap<String, String>;
 

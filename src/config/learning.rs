@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::lists::list;
 use super::model::word;
 use super::{Seconds, Settings};
-use crate::learning::{Cadence, Focus, Intervals, MemoryTarget, Timetable};
+use crate::journal::Focus;
+use crate::learning::reviews::Intervals;
+use crate::learning::{Cadence, MemoryTarget, Timetable};
 
 section!(MemorySettings {
     /// Whether `MEMORY.md` is used.

@@ -7,8 +7,8 @@ use config::{Map, Value, ValueKind};
 use serde::Deserialize;
 
 use super::{Environment, Seconds, expand};
-use crate::error::{Error, Result};
-use crate::text;
+use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::transcript::ToolSpec;
 
 const KEYS: [&str; 8] = ["command", "args", "env", "url", "headers", "enabled", "timeout", "connect_timeout"];

@@ -39,16 +39,16 @@ mod seconds;
 mod variables;
 
 use std::num::{NonZeroU32, NonZeroUsize};
-
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use amend::{Amendment, file_name, is_key};
-pub(crate) use layers::{Environment, Loaded, load};
 use learning::{
     CuratorSettings, LearningSettings, MemorySettings, ReviewSettings, SkillSettings, TrialSettings,
 };
+
+pub(crate) use amend::{Amendment, file_name, is_key};
+pub(crate) use layers::{Environment, Loaded, load};
 pub(crate) use mcp::{McpServers, McpSettings};
 pub(crate) use model::{Format, MaxTokensField, ModelSettings, PriceSettings, Provider, ReasoningReplay};
 pub(crate) use seconds::Seconds;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::error::Error;
+use crate::base::error::Error;
 
 /// Long enough to mean "never", and short enough to add to any clock.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);

@@ -6,13 +6,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::goal::{
-    CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Record, SessionState, Verdict, WaitCause,
-};
-use crate::id::{Cursor, GoalId, SessionId};
-use crate::learning::Review;
-use crate::model::Progress;
-use crate::transcript::{Author, Image, Message, Omission, ToolCall, ToolResult, Turn, Usage, seconds};
+use crate::base::id::{Cursor, GoalId, SessionId};
+use crate::base::model_error::Omission;
+use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Verdict, WaitCause};
+use crate::journal::{Record, SessionState};
+use crate::learning::reviews::Review;
+use crate::transcript::{Author, Image, Message, ToolCall, ToolResult, Turn, Usage, seconds};
 
 /// Something that happened in a session.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -201,19 +200,6 @@ pub enum EventKind {
         /// How many.
         missed: u64,
     },
-}
-
-impl EventKind {
-    pub(crate) fn of_progress(progress: &Progress<'_>) -> Option<Self> {
-        Some(match *progress {
-            Progress::Text(text) => Self::Text { text: text.to_owned() },
-            Progress::Retrying { attempt, delay, error } => {
-                Self::Retrying { attempt, delay, reason: error.to_string() }
-            }
-            Progress::Warning(ref message) => Self::Warning { message: message.clone() },
-            Progress::Queued | Progress::Admitted => return None,
-        })
-    }
 }
 
 /// The events that announce the record at `position`, given the state just after it.

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::Purpose;
-use crate::transcript::Usage;
+use crate::transcript::{Purpose, Usage};
 
 /// What a runtime has done since it was built.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

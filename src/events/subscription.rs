@@ -8,8 +8,8 @@ use std::task::{Context, Poll, Waker};
 use futures_util::Stream;
 use parking_lot::Mutex;
 
-use crate::event::{Event, EventKind};
-use crate::id::{Cursor, SessionId};
+use super::event::{Event, EventKind};
+use crate::base::id::{Cursor, SessionId};
 
 /// How much may wait for one subscriber. The newest events are kept whatever their size.
 #[derive(Clone, Copy, Debug)]

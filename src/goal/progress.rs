@@ -2,15 +2,17 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::contract::{Goal, Limits, ProtectedFiles};
+use super::verdict::Assessment;
 use super::wait::{Cause, Outage, Wait};
-use super::{Assessment, Goal, GoalRecord, Limits, ProtectedFiles};
-use crate::clock::{between, later};
-use crate::id::GoalId;
+use crate::base::clock::{between, later};
+use crate::base::id::GoalId;
 use crate::transcript::{Author, Usage};
 
 /// How a run of a goal ended. Every ending but `Done` can be resumed.
@@ -80,14 +82,14 @@ pub(crate) enum Prompt {
 
 /// What one turn of a goal has done, in all the parts into which outages have cut it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     /// Sums up the turn's answers, calls and results, to notice a turn that only repeats the last.
     fingerprint: u64,
-    pub(super) replies: u32,
+    pub(crate) replies: u32,
 }
 
 impl Tally {
-    pub(super) fn absorb(&mut self, part: impl Hash) {
+    pub(crate) fn absorb(&mut self, part: impl Hash) {
         let mut hasher = DefaultHasher::new();
         (self.fingerprint, part).hash(&mut hasher);
         self.fingerprint = hasher.finish();
@@ -95,7 +97,7 @@ impl Tally {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Phase {
+pub(crate) enum Phase {
     /// The next turn may start.
     Ready(Prompt),
     Working,
@@ -116,25 +118,25 @@ pub(crate) struct GoalProgress {
     pub(crate) last_assessment: Option<Assessment>,
     /// A turn that a restart cuts off is not counted. They run out, in case the goal is what kills its process.
     free_restarts: u32,
-    pub(super) phase: Phase,
-    pub(super) usage: Usage,
-    pub(super) deadline: Option<Timestamp>,
+    pub(crate) phase: Phase,
+    pub(crate) usage: Usage,
+    pub(crate) deadline: Option<Timestamp>,
     /// The fingerprint of the last judged turn, and how many turns in a row have had it.
-    pub(super) repeats: Option<(u64, u32)>,
+    pub(crate) repeats: Option<(u64, u32)>,
     /// What the latest turn has done.
-    pub(super) tally: Tally,
+    pub(crate) tally: Tally,
     /// Whether an outage cut the latest turn short, so that the runtime's next turn goes on with it.
-    pub(super) is_cut_short: bool,
+    pub(crate) is_cut_short: bool,
     /// When the latest turn began; `None` until the agent has been told the goal.
     turn_began: Option<Timestamp>,
     /// The latest wait. It is kept until the next reply or verdict, so that a failure can tell that an outage goes on.
     pub(crate) wait: Option<Wait>,
     /// Whether the model has answered in this run.
-    pub(super) has_had_a_reply: bool,
+    pub(crate) has_had_a_reply: bool,
 }
 
 impl GoalProgress {
-    pub(super) fn new(
+    pub(crate) fn new(
         id: GoalId,
         goal: Arc<Goal>,
         protected: Arc<ProtectedFiles>,
@@ -162,7 +164,7 @@ impl GoalProgress {
         }
     }
 
-    pub(super) fn apply(&mut self, record: &GoalRecord) {
+    pub(crate) fn apply(&mut self, record: &GoalRecord) {
         match record {
             GoalRecord::Resumed { limits, at } => {
                 self.limits = *limits;
@@ -218,7 +220,7 @@ impl GoalProgress {
         }
     }
 
-    pub(super) fn start_turn(&mut self, author: Author, at: Timestamp) {
+    pub(crate) fn start_turn(&mut self, author: Author, at: Timestamp) {
         // A user's turn is a turn of the goal only once the agent has been told the goal.
         let too_early = author == Author::User && self.phase == Phase::Ready(Prompt::Begin);
         if self.outcome().is_some() || too_early {
@@ -233,7 +235,7 @@ impl GoalProgress {
     }
 
     /// The process that the goal is parked on.
-    pub(super) fn awaited_process(&self) -> Option<&str> {
+    pub(crate) fn awaited_process(&self) -> Option<&str> {
         match &self.wait {
             Some(Wait { cause: Cause::Process(id), .. }) if self.phase == Phase::Waiting => Some(id),
             _ => None,
@@ -253,7 +255,7 @@ impl GoalProgress {
         }
     }
 
-    pub(super) fn tokens_spent(&self) -> bool {
+    pub(crate) fn tokens_spent(&self) -> bool {
         self.limits.tokens.is_some_and(|limit| self.usage.total() >= limit)
     }
 
@@ -266,4 +268,45 @@ impl GoalProgress {
             outcome: self.outcome().cloned(),
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum GoalRecord {
+    Started {
+        id: GoalId,
+        goal: Arc<Goal>,
+        limits: Limits,
+        protected: Arc<ProtectedFiles>,
+        at: Timestamp,
+    },
+    Resumed {
+        limits: Limits,
+        at: Timestamp,
+    },
+    CriterionAdded {
+        text: String,
+    },
+    Judged(Assessment),
+    /// With an outage as its cause, it also gives back the turn that has just failed. Format 1 stored neither a
+    /// cause nor a length.
+    Waiting {
+        until: Timestamp,
+        reason: String,
+        #[serde(default)]
+        cause: Option<Cause>,
+        #[serde(default)]
+        length: Option<Duration>,
+    },
+    /// The process that the goal waited for has ended.
+    Woken,
+    /// The turn before was cut off by a restart.
+    HandedOver,
+    Finished {
+        status: GoalStatus,
+        reason: String,
+    },
+    Cleared {
+        id: GoalId,
+    },
 }

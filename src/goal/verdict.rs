@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::text;
+use crate::base::text;
 use crate::transcript::Usage;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);

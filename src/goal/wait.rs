@@ -6,9 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{GoalProgress, Limits};
-use crate::clock::{Elapsed, Now, between};
-use crate::transcript::ModelError;
+use super::contract::Limits;
+use super::progress::GoalProgress;
+use crate::base::clock::{Elapsed, Now, between};
+use crate::base::model_error::ModelError;
 
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
@@ -42,7 +43,7 @@ pub(crate) enum Cause {
 
 impl Cause {
     /// The cause of a `wait` verdict, which may name a process.
-    pub(super) fn of_verdict(process: Option<String>) -> Self {
+    pub(crate) fn of_verdict(process: Option<String>) -> Self {
         process.map_or(Self::Judge, Self::Process)
     }
 }
@@ -58,9 +59,9 @@ pub(crate) struct Outage {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Wait {
-    pub(super) until: Timestamp,
-    pub(super) length: Duration,
-    pub(super) cause: Cause,
+    pub(crate) until: Timestamp,
+    pub(crate) length: Duration,
+    pub(crate) cause: Cause,
 }
 
 impl Wait {
@@ -75,18 +76,18 @@ impl Wait {
 
 /// When the active goal's time budget and its latest wait end, in elapsed time. The journal has only times of day.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Timers {
-    pub(super) budget_ends: Option<Elapsed>,
-    pub(super) wait_ends: Elapsed,
+pub(crate) struct Timers {
+    pub(crate) budget_ends: Option<Elapsed>,
+    pub(crate) wait_ends: Elapsed,
 }
 
 impl Timers {
-    pub(super) fn for_new_run(limits: Limits, now: Now) -> Self {
+    pub(crate) fn for_new_run(limits: Limits, now: Now) -> Self {
         Self { budget_ends: limits.time.map(|time| now.elapsed.plus(time)), wait_ends: now.elapsed }
     }
 
     /// Sets the timers after a reload. A clock that was set back makes neither longer than it first was.
-    pub(super) fn restored(goal: &GoalProgress, now: Now) -> Self {
+    pub(crate) fn restored(goal: &GoalProgress, now: Now) -> Self {
         let end = |until, length| now.elapsed.plus(between(now.time, until).min(length));
         Self {
             budget_ends: goal.deadline.zip(goal.limits.time).map(|(until, length)| end(until, length)),
@@ -95,7 +96,7 @@ impl Timers {
     }
 
     /// How long the goal waits after a failed model call. The error is the reason why it fails instead.
-    pub(super) fn after_failure(
+    pub(crate) fn after_failure(
         &self,
         goal: &GoalProgress,
         error: &ModelError,

@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::Record;
+use super::record::Record;
 
 /// A fold of the journal: the latest date that the model was told in a message which it can still see.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

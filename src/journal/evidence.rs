@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::Write;
 
-use crate::text::{clip, one_line, quote};
+use crate::base::text::{clip, one_line, quote};
 use crate::transcript::{ToolCall, ToolResult};
 
 const MAX_BYTES: usize = 24 << 10;

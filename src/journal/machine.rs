@@ -6,15 +6,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::progress::Phase;
-use super::wait::{Cause, Timers};
-use super::{
-    Assessment, Budget, Goal, GoalRecord, GoalStatus, Limits, Notice, Prompt, ProtectedFiles, Record, Rules,
-    SessionState, UserMessage, Verdict,
+use super::record::{Record, UserMessage};
+use super::rules::{Notice, Rules};
+use super::state::SessionState;
+use crate::base::clock::{Elapsed, Now, later};
+use crate::base::id::GoalId;
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::goal::{
+    Assessment, Budget, Cause, Goal, GoalRecord, GoalStatus, Limits, Phase, Prompt, ProtectedFiles, Timers,
+    Verdict,
 };
-use crate::clock::{Elapsed, Now, later};
-use crate::id::GoalId;
-use crate::transcript::{Author, Message, ModelError, ModelErrorKind, ToolResult, TurnEnding};
+use crate::transcript::{Author, Message, ToolResult, TurnEnding};
 
 pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
 

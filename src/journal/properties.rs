@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::*;
-use crate::clock::{Elapsed, Now, later};
-use crate::transcript::{Author, Message, ModelError, ModelErrorKind, Reply, ToolResult, TurnEnding};
+use crate::base::clock::{Elapsed, Now, later};
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::transcript::{Author, Message, Reply, ToolResult, TurnEnding};
 
 const PATIENCE: Duration = Duration::from_secs(100);
 const STATED_RESET: Duration = Duration::from_secs(70);

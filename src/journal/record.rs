@@ -1,19 +1,14 @@
 //! The entries of a session's journal. Their JSON is the stored format: change it only with a migration.
 
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::wait::Cause;
-use super::{Assessment, Goal, GoalStatus, Limits, ProtectedFiles};
-use crate::id::GoalId;
-use crate::learning::Focus;
-use crate::transcript::{
-    Author, Image, Message, ModelError, ModelErrorKind, Omission, TurnEnding, Usage, View,
-};
+use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
+use crate::goal::{Goal, GoalRecord};
+use crate::transcript::{Author, Image, Message, TurnEnding, Usage, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -121,43 +116,30 @@ impl Record {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a review looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum GoalRecord {
-    Started {
-        id: GoalId,
-        goal: Arc<Goal>,
-        limits: Limits,
-        protected: Arc<ProtectedFiles>,
-        at: Timestamp,
-    },
-    Resumed {
-        limits: Limits,
-        at: Timestamp,
-    },
-    CriterionAdded {
-        text: String,
-    },
-    Judged(Assessment),
-    /// With an outage as its cause, it also gives back the turn that has just failed. Format 1 stored neither a
-    /// cause nor a length.
-    Waiting {
-        until: Timestamp,
-        reason: String,
-        #[serde(default)]
-        cause: Option<Cause>,
-        #[serde(default)]
-        length: Option<Duration>,
-    },
-    /// The process that the goal waited for has ended.
-    Woken,
-    /// The turn before was cut off by a restart.
-    HandedOver,
-    Finished {
-        status: GoalStatus,
-        reason: String,
-    },
-    Cleared {
-        id: GoalId,
-    },
+pub(crate) enum Focus {
+    Memory,
+    Skills,
+    Combined,
+}
+
+impl Focus {
+    pub(crate) fn of(memory: bool, skills: bool) -> Option<Self> {
+        match (memory, skills) {
+            (true, true) => Some(Self::Combined),
+            (true, false) => Some(Self::Memory),
+            (false, true) => Some(Self::Skills),
+            (false, false) => None,
+        }
+    }
+
+    pub(crate) fn on_memory(self) -> bool {
+        self != Self::Skills
+    }
+
+    pub(crate) fn on_skills(self) -> bool {
+        self != Self::Memory
+    }
 }

@@ -6,7 +6,7 @@ use jiff::ZonedDateTime;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::{GoalProgress, Prompt};
+use crate::goal::{GoalProgress, Prompt};
 
 #[derive(Debug)]
 pub(crate) struct Rules {

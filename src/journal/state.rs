@@ -5,9 +5,11 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 
 use super::calendar::Calendar;
-use super::progress::Phase;
-use super::{Evidence, GoalProgress, GoalRecord, Record, UserMessage};
-use crate::transcript::{Author, Message, ModelError, ToolCall, Turn, TurnEnding, Usage};
+use super::evidence::Evidence;
+use super::record::{Record, UserMessage};
+use crate::base::model_error::ModelError;
+use crate::goal::{GoalProgress, GoalRecord, Phase};
+use crate::transcript::{Author, Message, ToolCall, Turn, TurnEnding, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionState {

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeId, ProposalId};
-use crate::clock::later;
+use super::changes::{ChangeId, ProposalId};
+use crate::base::clock::later;
 use crate::transcript::Usage;
 
 /// What one run of the curator did, or in a dry run would do.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::hygiene;
-use crate::text::one_line;
+use crate::base::text::one_line;
 
 const DELIMITER: &str = "\n§\n";
 

@@ -8,9 +8,10 @@ use serde::Serialize;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::goal::{GoalRecord, Record};
-use crate::id::SessionId;
-use crate::text::{clip, one_line};
+use crate::base::id::SessionId;
+use crate::base::text::{clip, one_line};
+use crate::goal::GoalRecord;
+use crate::journal::Record;
 use crate::transcript::{Author, Message};
 
 const MAX_TERMS: usize = 32;

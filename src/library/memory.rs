@@ -4,11 +4,11 @@ use std::io;
 use std::path::Path;
 
 use super::{Library, Saved, Writer};
-use crate::error::{Error, Result};
-use crate::learning::memory::{self, Operation};
-use crate::learning::{ChangeId, MemoryEntry, MemoryTarget, hygiene};
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, clip, one_line};
+use crate::learning::changes::ChangeId;
+use crate::learning::{MemoryEntry, MemoryTarget, Operation, hygiene, memory};
 use crate::storage::folder::{Draft, read_file};
-use crate::text::{self, clip, one_line};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
@@ -146,7 +146,7 @@ pub(super) fn entries_at(draft: &mut Draft, path: &str) -> Result<Vec<String>> {
 }
 
 fn refusal(cause: String, writer: &Writer, entries: &[String], limit: usize) -> Error {
-    if writer.source.actor == crate::learning::ChangeActor::User {
+    if writer.source.actor == crate::learning::changes::ChangeActor::User {
         return Error::InvalidInput(cause);
     }
     let shown = memory::screen(entries.to_vec(), limit).filter(|(_, fault)| fault.is_none());

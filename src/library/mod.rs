@@ -1,57 +1,29 @@
 //! One profile's memory and skills on disk: reading them, and drafting every change to them. All of it blocks.
 
-mod cases;
-mod catalog;
-mod comparison;
-mod curate;
-mod discover;
-mod drift;
-mod forks;
-mod git;
+pub(crate) mod changes;
+pub(crate) mod curator;
 mod hermes;
-mod install;
-mod manage;
 mod memory;
-mod proposals;
-mod recall;
-mod retire;
-mod shelve;
-mod skill_file;
-mod snapshot;
-mod staging;
-mod tidy;
-mod tree;
-mod undo;
-mod upstream;
-mod view;
+mod search;
+pub(crate) mod skills;
+pub(crate) mod trials;
+
+pub use hermes::Import;
+pub(crate) use memory::{MemoryOutcome, Recollection, read_instructions};
+pub(crate) use search::Inquiry;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use catalog::Catalog;
-pub(crate) use comparison::{Comparison, OWN_FOLDER, Side};
-pub(crate) use curate::Part;
-pub use drift::Drift;
-pub use hermes::Import;
-pub use install::Installation;
-pub(crate) use manage::SkillEdit;
-pub(crate) use memory::{MemoryOutcome, Recollection, read_instructions};
-pub(crate) use proposals::MAX_PROPOSALS;
-pub(crate) use recall::Inquiry;
-pub(crate) use retire::{Retirement, Revision};
-pub(crate) use shelve::Shelving;
-pub(crate) use staging::Staging;
-pub(crate) use tidy::{Papers, Reach, Rewrite};
-pub(crate) use view::{Page, Seen};
-
-use crate::clock::Clock;
+use crate::base::clock::Clock;
+use crate::base::error::{Error, Result};
 use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::learning::{ChangeActor, ChangeId, Layout, ProposalId, Source};
+use crate::learning::changes::{ChangeActor, ChangeId, Layout, ProposalId, Source};
 use crate::storage::Storage;
 use crate::storage::folder::{Draft, Folder, Warrant};
+use skills::{Headings, Seen};
 
 pub(crate) struct Library {
     pub(crate) profile: Arc<str>,
@@ -60,7 +32,7 @@ pub(crate) struct Library {
     folder: Arc<Folder>,
     storage: Arc<dyn Storage>,
     clock: Clock,
-    headings: Mutex<discover::Headings>,
+    headings: Mutex<Headings>,
 }
 
 /// Who is reading and writing. It comes from the host's handle, never from a tool's arguments.
@@ -133,7 +105,7 @@ impl Library {
 
     /// The home's folders of skills: the profile's own, and the shared one.
     pub(crate) fn skill_folders(&self) -> [std::path::PathBuf; 2] {
-        [&self.layout.learned(), crate::learning::layout::SHARED_SKILLS]
+        [&self.layout.learned(), crate::learning::changes::SHARED_SKILLS]
             .map(|folder| self.folder.home().join(folder))
     }
 

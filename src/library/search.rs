@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::{Library, Writer};
-use crate::error::{Error, Result};
-use crate::goal::Record;
-use crate::id::SessionId;
-use crate::learning::{SearchHit, Speaker, digest, layout, recall};
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
+use crate::base::text::{self, quote};
+use crate::journal::Record;
+use crate::learning::changes::layout;
+use crate::learning::reviews::digest;
+use crate::learning::{SearchHit, Speaker, search};
 use crate::storage::Search;
 use crate::storage::folder::{read_file, wait};
-use crate::text::{self, quote};
 
 /// Notes are few, so they are read at each search, the newest first and up to this much.
 const MAX_NOTES_BYTES: usize = 32 << 20;
@@ -23,7 +25,7 @@ pub(crate) enum Inquiry {
 impl Library {
     /// Best first. Notes that hold every word lead, but take at most half the places that messages could fill.
     pub(crate) fn search(&self, writer: &Writer, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
-        let terms = recall::terms(query);
+        let terms = search::terms(query);
         if terms.is_empty() {
             return Ok(Vec::new());
         }
@@ -62,7 +64,7 @@ impl Library {
             let at =
                 path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
             let holds_all = |note: &&str| {
-                let words = format!(" {}", recall::words(note));
+                let words = format!(" {}", search::words(note));
                 terms.iter().all(|term| words.contains(&format!(" {term}")))
             };
             hits.extend(text.split("\n\n").filter(holds_all).take(limit - hits.len()).map(|note| {
@@ -72,7 +74,7 @@ impl Library {
                     path: Some(path.clone()),
                     speaker: Speaker::Note,
                     at: at.unwrap_or_default(),
-                    snippet: recall::snippet(note, terms),
+                    snippet: search::snippet(note, terms),
                 }
             }));
         }

@@ -9,7 +9,8 @@ use super::endpoint::{Backend, Endpoint};
 use super::http::{Encoded, HttpModel};
 use super::wire::{self, Encoder};
 use super::{Call, ErasedModel, Progress, Request};
-use crate::transcript::{BYTES_PER_TOKEN, Image, Message, ModelError, Prefix, Repair, Reply, Unseen};
+use crate::base::model_error::{ModelError, Repair};
+use crate::transcript::{BYTES_PER_TOKEN, Image, Message, Prefix, Reply, Unseen};
 
 /// How often one request may be mended and made again.
 pub(crate) const MAX_REPAIRS: u32 = 6;

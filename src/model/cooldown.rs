@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::clock::{Clock, Elapsed, later};
-use crate::transcript::{ModelError, ModelErrorKind};
+use crate::base::clock::{Clock, Elapsed, later};
+use crate::base::model_error::{ModelError, ModelErrorKind};
 
 /// A call waits out a cooldown up to this long. Beyond it the call fails, and a goal parks instead.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(120);

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::provider::Server;
 use super::transport::read_body;
+use crate::base::timeout::within;
 use crate::config::Provider;
-use crate::timeout::within;
 
 /// For each question. The first call waits for the answers, so a server that ignores them must not hold it up.
 const PATIENCE: Duration = Duration::from_secs(2);

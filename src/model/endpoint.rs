@@ -2,7 +2,8 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -13,15 +14,16 @@ use tracing::Instrument;
 use super::catalog::{Entry, Prices};
 use super::conversation::Question;
 use super::cooldown::{Cooldown, LONGEST_WAIT};
-use super::gate::{Gate, Pass};
 use super::http::HttpModel;
-use super::{Call, ErasedModel, Progress, Purpose, UNKNOWN_WINDOW};
-use crate::clock::Clock;
+use super::rate_limiter::{Gate, Pass};
+use super::{Call, ErasedModel, Progress, UNKNOWN_WINDOW};
+use crate::base::clock::Clock;
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::base::secrets::Secrets;
+use crate::base::timeout::within;
 use crate::config::ModelSettings;
-use crate::secrets::Secrets;
-use crate::stats::Meter;
-use crate::timeout::within;
-use crate::transcript::{BYTES_PER_TOKEN, ModelError, ModelErrorKind, Reply, Usage};
+use crate::events::Meter;
+use crate::transcript::{BYTES_PER_TOKEN, Purpose, Reply, Usage};
 
 /// The longest replies, of 128,000 tokens, take a slow model about an hour.
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 3600);

@@ -2,9 +2,9 @@
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
+use crate::base::error::{Error, Result};
+use crate::base::secrets::Secrets;
 use crate::config::{Environment, Format, ModelSettings, expand, variables_in};
-use crate::error::{Error, Result};
-use crate::secrets::Secrets;
 
 /// Commands need these, and they hold no secret, even when a header uses them.
 const ORDINARY_VARIABLES: [&str; 7] = ["HOME", "USER", "LOGNAME", "HOSTNAME", "PWD", "PATH", "LANG"];

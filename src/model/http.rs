@@ -2,7 +2,8 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -12,16 +13,14 @@ use tokio::sync::OnceCell;
 use super::catalog::{self, Entry, Prices};
 use super::provider::Server;
 use super::transport::Transport;
-use super::wire::answer_in;
 use super::wire::{
     Adjustments, Body, Decoder, Dialect, EffortField, Encoder, Encoding, ExtraBody, Fault, Parameters,
-    Refusal, Written,
+    Refusal, Written, answer_in,
 };
 use super::{Call, Progress, UNKNOWN_WINDOW, discovery};
+use crate::base::model_error::{ModelError, ModelErrorKind, Repair};
 use crate::config::{Format, MaxTokensField, ModelSettings, Provider};
-use crate::transcript::{
-    Message, ModelError, ModelErrorKind, Prefix, Reasoning, ReasoningField, Repair, Reply, ToolSpec,
-};
+use crate::transcript::{Message, Prefix, Reasoning, ReasoningField, Reply, ToolSpec};
 
 /// The `messages` format needs an output limit. This one serves for a model whose own is not known.
 const UNKNOWN_OUTPUT_LIMIT: u32 = 32_000;

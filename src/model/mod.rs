@@ -5,10 +5,10 @@ mod conversation;
 mod cooldown;
 mod discovery;
 mod endpoint;
-mod gate;
 mod headers;
 mod http;
 mod provider;
+mod rate_limiter;
 mod registry;
 mod scripted;
 mod transport;
@@ -18,8 +18,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::base::id::SessionId;
+use crate::base::model_error::ModelError;
+use crate::transcript::{Effort, Message, Prefix, Purpose, Reply, ToolSpec};
 
 pub(crate) use conversation::{Conversation, MAX_REPAIRS};
 pub(crate) use endpoint::{Common, Endpoint};
@@ -30,9 +33,6 @@ pub use scripted::{RecordedRequest, ScriptedModel};
 #[cfg(any(test, fuzzing))]
 pub(crate) use wire::fuzzing::fuzz_stream;
 pub(crate) use wire::text_calls;
-
-use crate::id::SessionId;
-use crate::transcript::{Effort, Message, ModelError, Prefix, Reply, ToolSpec};
 
 /// The window in tokens that is assumed where nothing says otherwise, until an overflow error does.
 const UNKNOWN_WINDOW: u32 = 128_000;
@@ -72,43 +72,6 @@ impl<M: Model> ErasedModel for M {
 
     fn reply<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(Model::reply(self, request))
-    }
-}
-
-/// Why a model is being called. Over HTTP this is the `x-sedulo-purpose` header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Purpose {
-    /// A session's own turn.
-    Main,
-    /// Judging a goal.
-    Judge,
-    /// A background review, which learns from a session.
-    Review,
-    /// The curator. Its requests belong to no session, and give `curator` in place of one.
-    Curator,
-    /// Summarising a conversation to make room.
-    Compression,
-    /// A session of a trial. It goes to the main model.
-    Trial,
-}
-
-impl Purpose {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Main => "main",
-            Self::Judge => "judge",
-            Self::Review => "review",
-            Self::Curator => "curator",
-            Self::Compression => "compression",
-            Self::Trial => "trial",
-        }
-    }
-
-    /// Whether nobody waits for it, so that it gives way to other calls.
-    pub(crate) fn is_background(self) -> bool {
-        !matches!(self, Self::Main | Self::Judge | Self::Compression)
     }
 }
 

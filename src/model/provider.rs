@@ -4,8 +4,8 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 
 use super::headers::{self, Credentials};
+use crate::base::error::{Error, Result};
 use crate::config::{Environment, Format, ModelSettings, Provider};
-use crate::error::{Error, Result};
 
 struct Defaults {
     provider: Provider,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
-use crate::transcript::{ModelError, ModelErrorKind};
+use crate::base::model_error::{ModelError, ModelErrorKind};
 
 /// Background work takes the last slot only after this long with no user's call, since another often follows.
 const QUIET: Duration = Duration::from_millis(200);

@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::ErasedModel;
 use super::cooldown::Cooldown;
 use super::endpoint::{Backend, Common, Endpoint};
-use super::gate::Gate;
 use super::http::HttpModel;
 use super::provider::Server;
-use super::{ErasedModel, Purpose};
+use super::rate_limiter::Gate;
+use crate::base::error::{Error, Result};
 use crate::config::{Environment, ModelSettings, Provider, Settings};
-use crate::error::{Error, Result};
+use crate::transcript::Purpose;
 
 /// Endpoints that nobody uses are forgotten beyond this many.
 const KEPT_ENDPOINTS: usize = 64;

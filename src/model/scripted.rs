@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Model, Purpose, Request};
-use crate::id::SessionId;
-use crate::transcript::{Message, ModelError, ModelErrorKind, Reply, ToolSpec};
+use super::{Model, Request};
+use crate::base::id::SessionId;
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::transcript::{Message, Purpose, Reply, ToolSpec};
 
 /// A [`Model`] that gives prepared replies in order, and records what it was asked. Clones share one script.
 ///

@@ -10,9 +10,10 @@ use tokio::time::Instant;
 use super::provider::Server;
 use super::wire::{Activity, Body, Decoder, Fault, Stage};
 use super::{Call, Progress};
+use crate::base::model_error::ModelErrorKind;
+use crate::base::timeout::{Timer, within};
 use crate::config::{ModelSettings, Provider, Seconds};
-use crate::timeout::{Timer, within};
-use crate::transcript::{ModelErrorKind, Reply};
+use crate::transcript::Reply;
 
 /// How long usage may take to follow the finish reason.
 const USAGE_GRACE: Duration = Duration::from_secs(2);

@@ -1,9 +1,9 @@
 //! The prompts of compaction.
 
 use super::{fill, goal};
+use crate::base::text::{clip, quote};
 use crate::goal::Goal;
-use crate::learning::digest;
-use crate::text::{clip, quote};
+use crate::learning::reviews::digest;
 use crate::transcript::{Author, Message};
 
 pub(crate) const SYSTEM: &str = include_str!("compaction_system.md");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::fill;
-use crate::id::SessionId;
+use crate::base::id::SessionId;
 
 pub(crate) const SYSTEM: &str = include_str!("curator_system.md");
 

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use super::{date, fill};
-use crate::goal::{Assessment, CheckResult, Evidence, Goal, Notice, Prompt};
-use crate::text::{clip, quote};
+use crate::base::text::{clip, quote};
+use crate::goal::{Assessment, CheckResult, Goal, Prompt};
+use crate::journal::{Evidence, Notice};
 
 pub(crate) const DRAFT_SYSTEM: &str = include_str!("goal_draft_system.md");
 pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");

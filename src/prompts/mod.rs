@@ -40,7 +40,7 @@ fn harms(lessons: &[String]) -> String {
         [] => String::new(),
         _ => format!(
             "\n{}\n",
-            fill(include_str!("harms.md"), &[("lessons", &crate::text::quote(&lessons.join("\n")))])
+            fill(include_str!("harms.md"), &[("lessons", &crate::base::text::quote(&lessons.join("\n")))])
         ),
     }
 }

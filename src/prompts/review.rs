@@ -1,8 +1,10 @@
 //! The message that opens a review, and what is read from its answer.
 
 use super::{fill, system};
-use crate::learning::{ChangeInfo, Focus, MemoryEntry, hygiene};
-use crate::text::one_line;
+use crate::base::text::one_line;
+use crate::journal::Focus;
+use crate::learning::changes::ChangeInfo;
+use crate::learning::{MemoryEntry, hygiene};
 
 pub(crate) const REVIEW_SYSTEM: &str = include_str!("review_system.md");
 

@@ -11,9 +11,9 @@ use tokio::sync::watch;
 use super::Pending;
 use super::copy::AllFiles;
 use super::sql::{Db, Outcome};
-use crate::error::Result;
-use crate::id::SessionId;
-use crate::learning::{Change, ChangeId, Content};
+use crate::base::error::Result;
+use crate::base::id::SessionId;
+use crate::learning::changes::{Change, ChangeId, Content};
 
 pub(crate) trait Cluster: Send + Sync {
     /// This node's own lease, which its reviews and its curator work under.

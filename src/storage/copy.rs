@@ -7,8 +7,8 @@ use super::folder::{Folder, wait};
 use super::sql::dump::{self, Inventory};
 use super::sql::{Db, Outcome, Work, cells};
 use super::{Pending, Storage};
-use crate::error::{Error, Result};
-use crate::learning::Content;
+use crate::base::error::{Error, Result};
+use crate::learning::changes::Content;
 
 /// Every path of memory, skills and snapshots, with its portable content.
 pub(crate) type AllFiles = Vec<(String, Content)>;

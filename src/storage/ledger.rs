@@ -6,9 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::Pending;
-use crate::id::SessionId;
-use crate::learning::trial::StepKey;
-use crate::learning::{Change, ChangeActor, ChangeId, ChangeInfo, Cursors, Edit, Focus, Job, SkillUsage};
+use crate::base::id::SessionId;
+use crate::journal::Focus;
+use crate::learning::changes::{Change, ChangeActor, ChangeId, ChangeInfo, Edit};
+use crate::learning::reviews::{Cursors, Job};
+use crate::learning::skills::SkillUsage;
+use crate::learning::trials::StepKey;
 
 pub(crate) trait Ledger {
     /// Stores a change before any file is touched. It is in no list until it is confirmed.

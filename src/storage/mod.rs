@@ -20,17 +20,19 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::Result;
+use crate::base::id::SessionId;
+use crate::goal::GoalStatus;
+use crate::journal::{Record, SessionState};
+use crate::learning::SearchHit;
+use crate::learning::reviews::Cursors;
+use crate::transcript::{Image, Prefix};
+
 pub(crate) use copy::{Site, copy};
 pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally, Touch, Unreviewed};
 pub(crate) use tables::{Swap, Tables};
 pub(crate) use trials::{GoalEnding, Trials};
 pub(crate) use upkeep::{About, Mark, Upkeep};
-
-use crate::error::Result;
-use crate::goal::{GoalStatus, Record, SessionState};
-use crate::id::SessionId;
-use crate::learning::{Cursors, SearchHit};
-use crate::transcript::{Image, Prefix};
 
 /// Work that is already under way: dropping the future does not take it back.
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;

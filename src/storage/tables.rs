@@ -1,9 +1,9 @@
-//! What a backend keeps for [`Table`](crate::Table): values by table and key.
+//! What a backend keeps for [`Table`](crate::api::Table): values by table and key.
 
 use jiff::Timestamp;
 
 use super::Pending;
-use crate::id::SessionId;
+use crate::base::id::SessionId;
 
 pub(crate) trait Tables {
     /// The value of one key, or else all of the table in order of keys, without what has expired.

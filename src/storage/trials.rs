@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 
 use super::Pending;
-use crate::id::{GoalId, SessionId};
-use crate::learning::TrackRecord;
-use crate::learning::case::Case;
-use crate::learning::trial::TrialLog;
+use crate::base::id::{GoalId, SessionId};
+use crate::learning::trials::{Case, TrackRecord, TrialLog};
 
 pub(crate) trait Trials {
     /// Keeps a goal's start, which is a case for each skill that the goal turns out to use.

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Pending;
-use crate::learning::{ChangeActor, Citation, CuratorRun, Edit, ProposalId, Spending, Timetable, Work};
-use crate::stats::{DailyUsage, Unstored};
+use crate::events::{DailyUsage, Unstored};
+use crate::learning::changes::{ChangeActor, Citation, Edit, ProposalId};
+use crate::learning::{CuratorRun, Spending, Timetable, Work};
 
 pub(crate) trait Upkeep {
     fn timetable(&self, profile: &str) -> Pending<Timetable>;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::id::SessionId;
-use crate::timeout::within;
+use crate::base::id::SessionId;
+use crate::base::timeout::within;
 
 /// A call that is about to run.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, given};
-use crate::id::SessionId;
+use crate::base::id::SessionId;
+use crate::base::text::clip;
 use crate::storage::Pending;
-use crate::text::clip;
 use crate::transcript::{Turn, TurnEnding};
 
 /// How a tool starts sub-agents, without knowing of actors.
@@ -63,7 +63,7 @@ impl Tool for DelegateTask {
         let running = stream::iter(briefs).map(|brief| delegate.run(brief));
         let outcomes: Vec<_> =
             running.buffered(context.settings.delegation.max_concurrent_children.get()).collect().await;
-        let report = |(number, outcome): (u32, crate::Result<(SessionId, Turn)>)| match outcome {
+        let report = |(number, outcome): (u32, crate::base::error::Result<(SessionId, Turn)>)| match outcome {
             Ok((id, Turn { ending: TurnEnding::Answered, text, .. })) => {
                 format!("Task {number} (session {id}):\n{}", clip(&text, room))
             }

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
-use crate::learning::MemoryTarget;
-use crate::learning::memory::Operation;
+use crate::learning::{MemoryTarget, Operation};
 use crate::library::Saved;
 
 const MAX_OPERATIONS: usize = 200;

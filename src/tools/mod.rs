@@ -27,6 +27,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::base::id::SessionId;
+use crate::base::secrets::Secrets;
+use crate::config::Settings;
+use crate::library::Writer;
+use crate::workspace::{Commands, Confinement, Workspace};
+
 pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Desk, Hook, Office};
 pub(crate) use delegate_task::Delegate;
@@ -36,12 +42,6 @@ pub(crate) use skill_view::skill_loaded_by;
 pub(crate) use stores::Stores;
 pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};
 pub(crate) use whitelist::Whitelist;
-
-use crate::config::Settings;
-use crate::id::SessionId;
-use crate::library::Writer;
-use crate::secrets::Secrets;
-use crate::workspace::{Commands, Confinement, Workspace};
 
 /// Something that the model can call. The schema that the model sees is derived from [`Tool::Args`].
 ///

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, given};
-use crate::edit::{self, Action, FilePatch, Summary};
+use crate::base::edit::{self, Action, FilePatch, Summary};
 use crate::workspace::Workspace;
 
 /// The result shows the changed lines of only the first files of a patch.

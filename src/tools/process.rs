@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
-use crate::timeout::within;
+use crate::base::timeout::within;
 use crate::transcript::ToolCall;
 
 pub(super) struct Process;

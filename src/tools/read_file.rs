@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::toolbox::ToolOutput;
 use super::{Tool, ToolContext, ToolError};
-use crate::text::clip;
+use crate::base::text::clip;
 use crate::transcript::Image;
 use crate::workspace::Listing;
 

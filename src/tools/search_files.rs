@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Tool, ToolContext, ToolError};
-use crate::text::clip;
+use crate::base::text::clip;
 use crate::workspace::MAX_FILE_BYTES;
 
 const MAX_LINE_BYTES: usize = 400;

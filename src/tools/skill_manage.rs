@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, given};
-use crate::library::SkillEdit;
+use crate::library::skills::SkillEdit;
 
 pub(super) struct SkillManage;
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
-use crate::library::Page;
+use crate::library::skills::Page;
 
 pub(super) struct SkillView;
 

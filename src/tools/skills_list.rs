@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, given};
-use crate::learning::{Skill, index};
+use crate::learning::skills::{Skill, index};
 
 const DESCRIPTION_CHARACTERS: usize = 300;
 

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::learning::MemoryTarget;
-use crate::learning::memory::Operation;
-use crate::library::{Catalog, Inquiry, MemoryOutcome, Page, SkillEdit, Writer};
+use crate::learning::{MemoryTarget, Operation};
+use crate::library::skills::{Catalog, Page, SkillEdit};
+use crate::library::{Inquiry, MemoryOutcome, Writer};
 use crate::storage::Pending;
 
 pub(crate) trait Stores: Send + Sync + std::fmt::Debug {

@@ -11,9 +11,9 @@ use tracing::Instrument;
 
 use super::normalise::{self, Offered, Shapes};
 use super::{Tool, ToolContext, ToolError, Whitelist, schema};
-use crate::error::{Error, Result};
-use crate::text::{self, clip, one_line};
-use crate::timeout::within;
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, clip, one_line};
+use crate::base::timeout::within;
 use crate::transcript::{Image, ToolCall, ToolResult, ToolSpec};
 
 /// Tools that bound their own output add a line or two to it.

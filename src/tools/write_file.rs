@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
-use crate::secrets::REDACTED;
+use crate::base::secrets::REDACTED;
 
 pub(super) struct WriteFile;
 

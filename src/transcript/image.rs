@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Error, Result};
-use crate::text::one_line;
+use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
 
 /// Providers scale a large picture down, so none costs more tokens than this.
 const MAX_TOKENS: u64 = 1600;

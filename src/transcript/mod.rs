@@ -1,26 +1,25 @@
 //! What a conversation is made of. Plain data: no I/O, no clock, no actors.
 
 mod effort;
-mod failure;
 mod image;
 mod message;
+mod purpose;
 mod reasoning;
 mod turn;
 mod usage;
 mod view;
 
 pub use effort::Effort;
-pub(crate) use failure::Repair;
-pub use failure::{ModelError, ModelErrorKind};
 pub use image::Image;
 pub(crate) use image::Unseen;
 pub use message::{Author, Message, Reply, ToolCall, ToolResult, ToolSpec};
 pub(crate) use message::{BYTES_PER_TOKEN, Prefix};
+pub use purpose::Purpose;
 pub(crate) use reasoning::{OutputItem, Reasoning, ReasoningField};
 pub(crate) use turn::seconds;
 pub use turn::{SessionUsage, Turn, TurnEnding};
 pub use usage::Usage;
-pub(crate) use view::{Omission, View};
+pub(crate) use view::View;
 
 /// The largest message that a user or host may send.
 pub(crate) const MAX_MESSAGE_BYTES: usize = 4 << 20;

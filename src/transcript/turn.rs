@@ -5,7 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ModelError, Usage};
+use super::Usage;
+use crate::base::model_error::ModelError;
 
 /// A turn that has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Message, Reasoning, Unseen};
-use crate::text::clip;
+use crate::base::model_error::Omission;
+use crate::base::text::clip;
 
 /// What is left of old output, and of each text in an old call's arguments.
 const STUB_BYTES: usize = 160;
@@ -36,14 +37,6 @@ pub(crate) struct View {
     /// The messages before this are sent with notes in place of their pictures.
     #[serde(skip)]
     images_from: usize,
-}
-
-/// A part of the messages that a server has refused, and that is therefore no longer sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Omission {
-    Reasoning,
-    Images,
 }
 
 impl Omission {

@@ -7,11 +7,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path};
 
 use super::Workspace;
-use crate::learning::Content;
-use crate::learning::case::is_secret;
-use crate::learning::fork::Files;
-use crate::learning::layout::{WORKSPACE_SKILLS, is_within};
-use crate::secrets::Secrets;
+use crate::base::secrets::Secrets;
+use crate::learning::changes::{Content, Files, WORKSPACE_SKILLS, is_within};
+use crate::learning::trials::is_secret;
 
 const MAX_PATHS: usize = 10_000;
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use super::Workspace;
-use crate::id::random_name;
+use crate::base::id::random_name;
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::shell::{Ends, Shell};
-use crate::secrets::Secrets;
-use crate::text::one_line;
+use crate::base::secrets::Secrets;
+use crate::base::text::one_line;
 
 const MAX_RUNNING: usize = 16;
 /// The oldest that have ended are forgotten beyond this many.
@@ -61,7 +61,7 @@ impl Processes {
         let started =
             shell.start(command).await.map_err(|cause| format!("it could not be started: {cause}"))?;
         // Not a count, since an id from before a restart must not name another process.
-        let id = format!("proc_{}", &crate::id::random_name()[..6]);
+        let id = format!("proc_{}", &crate::base::id::random_name()[..6]);
         let (output, (ending, stop, ended)) = (Ends::new(shell.room).into(), Default::default());
         let process = Arc::new(Process {
             id,

@@ -20,10 +20,10 @@ use tokio::process::{Child, Command};
 use super::Workspace;
 use super::processes::Processes;
 use super::sandbox::{Confinement, Policy};
+use crate::base::secrets::Secrets;
+use crate::base::text::join_ends;
+use crate::base::timeout::{Timer, within};
 use crate::config::Settings;
-use crate::secrets::Secrets;
-use crate::text::join_ends;
-use crate::timeout::{Timer, within};
 
 /// Leads the command's process group, and ends it when its input closes: even `kill -9` of sedulo does that.
 const LIFELINE: &str = "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KILL 0";

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::{Commands, Confinement, Shell};
-use crate::secrets::Secrets;
+use crate::base::secrets::Secrets;
 
 /// A session opens without the changes rather than wait longer for git.
 const TIMEOUT: Duration = Duration::from_secs(2);

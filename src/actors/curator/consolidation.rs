@@ -5,26 +5,30 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::background::{Aside, Leash};
-use super::curator_run::Pass;
-use super::learner::Learner;
-use super::tool_loop::ToolLoop;
-use crate::error::{Error, Result};
-use crate::goal::TurnEnd;
-use crate::learning::memory::Operation;
-use crate::learning::{ChangeActor, MemoryTarget, Source, index};
-use crate::library::{Catalog, Inquiry, MemoryOutcome, Page, Part, SkillEdit, Staging, Writer};
-use crate::model::{Conversation, Purpose};
+use super::run::Pass;
+use crate::actors::shared::background::{Aside, Leash};
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::tool_loop::ToolLoop;
+use crate::base::error::{Error, Result};
+use crate::base::model_error::ModelErrorKind;
+use crate::journal::TurnEnd;
+use crate::learning::changes::{ChangeActor, Source};
+use crate::learning::skills::index;
+use crate::learning::{MemoryTarget, Operation};
+use crate::library::curator::{Part, Staging};
+use crate::library::skills::{Catalog, Page, SkillEdit};
+use crate::library::{Inquiry, MemoryOutcome, Writer};
+use crate::model::Conversation;
 use crate::prompts::curator as prompts;
 use crate::storage::Pending;
 use crate::tools::{Stores, ToolContext, Whitelist};
-use crate::transcript::{Message, ModelErrorKind, Prefix};
+use crate::transcript::{Message, Prefix, Purpose};
 use crate::workspace::Workspace;
 
 const MAX_OVERLAPS: usize = 40;
 
 /// `None` if there are not two skills that it could merge.
-pub(super) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> Result<Option<Part>> {
+pub(crate) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> Result<Option<Part>> {
     let Pass { services, learner, notes, allowance, .. } = &pass;
     let staging = learner.with_library(|library| library.stage()).await?;
     let skills: Vec<_> =

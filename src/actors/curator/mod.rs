@@ -1,5 +1,11 @@
 //! Curator: one per profile. It keeps the timetable of curation and sweeps, and does one job at a time.
 
+pub(crate) mod consolidation;
+pub(crate) mod passes;
+pub(crate) mod run;
+pub(crate) mod sweep;
+pub(crate) mod trial_pass;
+
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -9,11 +15,12 @@ use actix::{
 };
 use jiff::Timestamp;
 
-use super::learner::Learner;
-use super::{Services, curator_run, sweep};
-use crate::clock::later;
-use crate::error::{Error, Result};
-use crate::learning::{CuratorRun, Review};
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::services::Services;
+use crate::base::clock::later;
+use crate::base::error::{Error, Result};
+use crate::learning::CuratorRun;
+use crate::learning::reviews::Review;
 use crate::storage::Mark;
 
 /// How long work that was due and could not be done waits before it is tried again.
@@ -107,7 +114,7 @@ impl Handler<Run> for Curator {
 
     fn handle(&mut self, Run { services, learner, order }: Run, _: &mut Context<Self>) -> Self::Result {
         let running = actix::spawn(async move {
-            let run = curator_run::run(&services, &learner, order);
+            let run = run::run(&services, &learner, order);
             if order.dry_run { run.await } else { alone(&services, &learner, run).await }
         });
         AtomicResponse::new(Box::pin(
@@ -177,7 +184,7 @@ async fn check(services: Arc<Services>, learner: Arc<Learner>, active: bool) -> 
             if sweep {
                 swept = sweep::run(&services, &learner).await?;
             }
-            if run { curator_run::run(&services, &learner, Order::default()).await.map(drop) } else { Ok(()) }
+            if run { run::run(&services, &learner, Order::default()).await.map(drop) } else { Ok(()) }
         };
         alone(&services, &learner, jobs).await?;
     }

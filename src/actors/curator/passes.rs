@@ -1,27 +1,29 @@
 //! The curator's passes that are one question to a model. None of them writes.
 
-use super::background::Leash;
-use super::curator_run::Pass;
-use crate::error::{Error, Result};
-use crate::goal::Record;
-use crate::learning::merge::Dispute;
-use crate::learning::{Citation, digest};
-use crate::library::{Papers, Part, Reach, Rewrite};
-use crate::model::{Call, Conversation, Purpose};
-use crate::prompts::curator::{self as prompts, Cited, Shown};
-use crate::secrets::REDACTED;
+use super::run::Pass;
+use crate::actors::shared::background::Leash;
+use crate::base::error::{Error, Result};
+use crate::base::secrets::REDACTED;
+use crate::base::text::one_line;
+use crate::journal::Record;
+use crate::learning::changes::Citation;
+use crate::learning::reviews::digest;
+use crate::learning::skills::Dispute;
+use crate::library::curator::{Papers, Part, Reach, Rewrite};
+use crate::model::{Call, Conversation};
+use crate::prompts::curator as prompts;
+use crate::prompts::curator::{Cited, Shown};
 use crate::storage::Listing;
-use crate::text::one_line;
-use crate::transcript::{Message, Prefix};
+use crate::transcript::{Message, Prefix, Purpose};
 
 const RECENT_SESSIONS: usize = 8;
 
-pub(super) async fn settle(pass: Pass, leash: Leash, dispute: Dispute) -> Result<String> {
+pub(crate) async fn settle(pass: Pass, leash: Leash, dispute: Dispute) -> Result<String> {
     let merged = prompts::file(&ask(&pass, &leash, prompts::merge(&dispute.path, &dispute.marked)).await?);
     dispute.admits(&merged).map(|()| merged).map_err(Error::InvalidInput)
 }
 
-pub(super) async fn tidy(pass: Pass, leash: Leash, reach: Reach) -> Result<Option<Part>> {
+pub(crate) async fn tidy(pass: Pass, leash: Leash, reach: Reach) -> Result<Option<Part>> {
     let papers = papers(&pass, reach).await?;
     if papers.0.values().all(|paper| paper.text.trim().is_empty()) {
         return Ok(None);
@@ -31,7 +33,7 @@ pub(super) async fn tidy(pass: Pass, leash: Leash, reach: Reach) -> Result<Optio
 }
 
 /// Reads the sessions since the last run. A suggestion that cites none of their turns is dropped.
-pub(super) async fn instructions(pass: Pass, leash: Leash) -> Result<Option<Part>> {
+pub(crate) async fn instructions(pass: Pass, leash: Leash) -> Result<Option<Part>> {
     let (storage, profile) = (&pass.services.storage, &pass.learner.name);
     let (since, room) = (storage.timetable(profile).await?.curated, pass.endpoint()?.room_for_output());
     let (mut sessions, mut digests) = (Vec::new(), String::new());
@@ -82,7 +84,7 @@ fn revise(papers: &Papers, answer: &str) -> Result<Option<(Rewrite, Vec<Cited>)>
     let unfit = |why: &str| Error::InvalidInput(format!("the model's answer was not used: {why}"));
     let revision: prompts::Revision = crate::prompts::object_in(answer)
         .ok_or_else(|| unfit("it is not the JSON object that was asked for"))?;
-    let reason = one_line(&crate::learning::hygiene::strip(&revision.reason), 300);
+    let reason = one_line(&crate::learning::strip(&revision.reason), 300);
     Ok(papers
         .revise(revision.files, reason)
         .map_err(|why| unfit(&why))?

@@ -5,35 +5,38 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::background::{self, Leash, Mishap, Notes};
-use super::curator::Order;
-use super::learner::Learner;
-use super::{Services, consolidation, passes, trial_pass};
-use crate::error::{Error, Result};
-use crate::id::{SessionId, random_name};
-use crate::learning::{ChangeActor, CuratorActionKind, CuratorRun, Source, Work};
-use crate::library::{Part, Reach, Writer};
-use crate::model::{Endpoint, Purpose};
+use super::{Order, consolidation, passes, trial_pass};
+use crate::actors::shared::background::{self, Leash, Mishap, Notes};
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::services::Services;
+use crate::base::error::{Error, Result};
+use crate::base::id::{SessionId, random_name};
+use crate::learning::changes::{ChangeActor, Source};
+use crate::learning::{CuratorActionKind, CuratorRun, Work};
+use crate::library::Writer;
+use crate::library::curator::{Part, Reach};
+use crate::model::Endpoint;
 use crate::storage::Mark;
+use crate::transcript::Purpose;
 
 /// All that a pass is given.
 #[derive(Clone)]
-pub(super) struct Pass {
-    pub(super) services: Arc<Services>,
-    pub(super) learner: Arc<Learner>,
-    pub(super) now: Timestamp,
-    pub(super) notes: Arc<Mutex<Notes>>,
+pub(crate) struct Pass {
+    pub(crate) services: Arc<Services>,
+    pub(crate) learner: Arc<Learner>,
+    pub(crate) now: Timestamp,
+    pub(crate) notes: Arc<Mutex<Notes>>,
     /// The tokens that the whole run may cost.
-    pub(super) allowance: u64,
+    pub(crate) allowance: u64,
 }
 
 impl Pass {
     /// What a host's model is told in place of a session.
-    pub(super) fn session() -> SessionId {
+    pub(crate) fn session() -> SessionId {
         "curator".into()
     }
 
-    pub(super) fn endpoint(&self) -> Result<Arc<Endpoint>> {
+    pub(crate) fn endpoint(&self) -> Result<Arc<Endpoint>> {
         if self.notes.lock().usage.total() >= self.allowance {
             return Err(Error::Busy("today's `learning.daily_token_budget` is spent".to_owned()));
         }
@@ -59,7 +62,7 @@ impl Pass {
     }
 }
 
-pub(super) async fn run(
+pub(crate) async fn run(
     services: &Arc<Services>,
     learner: &Arc<Learner>,
     order: Order,

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::learner::Learner;
-use super::{Services, background, review_supervisor};
-use crate::clock::later;
-use crate::error::{Error, Result};
-use crate::learning::{Review, ReviewOutcome, Work};
-use crate::model::Purpose;
+use crate::actors::shared::background;
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::services::Services;
+use crate::base::clock::later;
+use crate::base::error::{Error, Result};
+use crate::learning::Work;
+use crate::learning::reviews::{Review, ReviewOutcome};
 use crate::storage::Mark;
+use crate::transcript::Purpose;
 
 /// Fewer new turns than this are not worth a call.
 const FEWEST_TURNS: u32 = 4;
@@ -19,7 +21,7 @@ const MOST_SESSIONS: usize = 25;
 const QUIET: Duration = Duration::from_secs(5 * 60);
 
 /// `None` if it had to be skipped, which leaves every cursor where it is.
-pub(super) async fn run(services: &Arc<Services>, learner: &Arc<Learner>) -> Result<Option<Vec<Review>>> {
+pub(crate) async fn run(services: &Arc<Services>, learner: &Arc<Learner>) -> Result<Option<Vec<Review>>> {
     let (storage, profile, now) = (&services.storage, &learner.name, services.clock.now());
     let Some(focus) = learner.settings.review_focus() else { return Ok(None) };
     let spending = storage.spending(profile, now).await?;
@@ -46,7 +48,7 @@ pub(super) async fn run(services: &Arc<Services>, learner: &Arc<Learner>) -> Res
             }
 
             let slot = services.sessions.slot(learner, session.id, &learner.lane);
-            match review_supervisor::review_now(services, slot, focus, true).await {
+            match crate::actors::review_agent::supervisor::review_now(services, slot, focus, true).await {
                 Err(Error::Busy(_)) => {}
                 ended => reviews.extend(ended?),
             }

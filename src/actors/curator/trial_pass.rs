@@ -4,18 +4,21 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::trial::{Ration, TrialOrder, Tried, Unattended};
-use super::{Learner, Services, background};
-use crate::error::{Error, Result};
+use crate::actors::shared::background;
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::services::Services;
+use crate::actors::shared::trials::run::{Ration, TrialOrder, Tried, Unattended};
+use crate::base::error::{Error, Result};
+use crate::base::model_error::ModelErrorKind;
 use crate::learning::CuratorActionKind::{Failed, Skipped};
-use crate::learning::case::Case;
-use crate::learning::trial::{StepKey, TrialLog};
-use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun, TrialVerdict, Work};
-use crate::library::{Comparison, Part, Retirement, Revision, Writer};
-use crate::transcript::ModelErrorKind;
+use crate::learning::trials::{Case, StepKey, TrialLog, TrialVerdict};
+use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun, Work};
+use crate::library::Writer;
+use crate::library::curator::Part;
+use crate::library::trials::{Comparison, Retirement, Revision};
 
 /// The skills whose trial shows that they help, and still holds.
-pub(super) async fn helpful(services: &Arc<Services>, learner: &Learner) -> Result<Vec<String>> {
+pub(crate) async fn helpful(services: &Arc<Services>, learner: &Learner) -> Result<Vec<String>> {
     let services = services.clone();
     let skills = learner.with_catalog(None, move |library, catalog| {
         library.with_standing(&catalog, catalog.offered().cloned().collect(), || {
@@ -38,7 +41,7 @@ struct TrialPass<'a> {
 }
 
 /// Each retirement is a further step of `run`. A dry run tries nothing, and shows what the stored verdicts lead to.
-pub(super) async fn run(
+pub(crate) async fn run(
     services: &Arc<Services>,
     learner: &Arc<Learner>,
     writer: Writer,

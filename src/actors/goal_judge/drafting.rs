@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Services, Slot};
-use crate::error::{Error, Result};
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::Slot;
+use crate::base::error::{Error, Result};
 use crate::goal::Goal;
-use crate::model::{Call, Conversation, Purpose};
+use crate::model::{Call, Conversation};
 use crate::prompts;
-use crate::transcript::{Message, Prefix};
+use crate::transcript::{Message, Prefix, Purpose};
 use crate::workspace::{Workspace, blocking};
 
 const FILES_SHOWN: usize = 80;

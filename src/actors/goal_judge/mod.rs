@@ -1,21 +1,23 @@
 //! GoalJudge: decides after each turn whether the goal is met. Checks come first, then the model, which fails open.
 
+pub(crate) mod drafting;
+
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler};
 use tokio::sync::{Semaphore, oneshot};
 use tracing::{Instrument, Span};
 
-use super::Services;
-use crate::goal::{
-    Assessment, CheckResult, Goal, JudgeFailure, ProtectedFiles, SessionState, Verdict, parse_verdict,
-};
-use crate::model::{Call, Conversation, Purpose};
+use crate::actors::shared::services::Services;
+use crate::base::model_error::ModelErrorKind;
+use crate::base::text::one_line;
+use crate::goal::{Assessment, CheckResult, Goal, JudgeFailure, ProtectedFiles, Verdict, parse_verdict};
+use crate::journal::SessionState;
+use crate::model::{Call, Conversation};
 use crate::prompts;
 use crate::storage::cluster::{Lease, under};
-use crate::text::one_line;
 use crate::tools::ToolContext;
-use crate::transcript::{Message, ModelErrorKind, Prefix, Usage};
+use crate::transcript::{Message, Prefix, Purpose, Usage};
 use crate::workspace::{Shell, blocking};
 
 /// Dropping the other end of `reply` cancels the judging.

@@ -3,21 +3,21 @@
 
 use std::rc::Rc;
 
-use super::history;
 use super::live_session::LiveSession;
-use super::tool_loop::Thread;
-use crate::error::{Error, Result};
-use crate::goal::{Compaction, Record};
-use crate::model::{Call, Conversation, Purpose};
+use crate::actors::shared::stored_conversation;
+use crate::actors::shared::tool_loop::Thread;
+use crate::base::error::{Error, Result};
+use crate::base::text::clip;
+use crate::journal::{Compaction, Record};
+use crate::model::{Call, Conversation};
 use crate::prompts::compaction as prompts;
-use crate::text::clip;
-use crate::transcript::{BYTES_PER_TOKEN, Message, Prefix};
+use crate::transcript::{BYTES_PER_TOKEN, Message, Prefix, Purpose};
 
 const MAX_SUMMARY_BYTES: usize = 16 << 10;
 const MAX_SUMMARY_CALLS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cause {
+pub(crate) enum Cause {
     Threshold,
     /// The server refused the request, so whatever was believed of the window, this is too much.
     Overflow,
@@ -25,7 +25,7 @@ pub(super) enum Cause {
 }
 
 /// The error says why the history is as it was.
-pub(super) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<()> {
+pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<()> {
     let (services, slot) = (&session.services, &session.slot);
     let (turn, endpoint) =
         (session.machine().state().turns, session.conversation(|it| it.endpoint().clone()));
@@ -56,7 +56,7 @@ pub(super) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
         ));
     }
     let mut conversation =
-        history::conversation(services, endpoint, &stored.header, &messages, &view).await?;
+        stored_conversation::conversation(services, endpoint, &stored.header, &messages, &view).await?;
     if session.machine().state().turns != turn {
         return Err(Error::Busy("a turn began meanwhile; try again when it has ended".to_owned()));
     }

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::slot::Slot;
-use super::{Request, Services, open, submit};
-use crate::error::Error;
-use crate::id::SessionId;
+use super::Request;
+use super::supervisor::open;
+use crate::actors::shared::forwarding::submit;
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::Slot;
+use crate::base::error::Error;
+use crate::base::id::SessionId;
 use crate::storage::{Header, MemoryScope, Pending};
 use crate::tools::{Delegate, Desk, Office};
 use crate::transcript::{Prefix, Turn, Usage};
@@ -17,30 +20,30 @@ use crate::transcript::{Prefix, Turn, Usage};
 #[derive(Clone, Debug)]
 pub(crate) struct Family {
     /// 0 for the session that the host opened.
-    pub(super) depth: u32,
+    pub(crate) depth: u32,
     pub(crate) desk: Arc<Desk>,
-    pub(super) purse: Arc<Mutex<Purse>>,
+    pub(crate) purse: Arc<Mutex<Purse>>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Purse {
+pub(crate) struct Purse {
     /// What the first session's goal had left at its latest reply.
-    pub(super) tokens_left: Option<u64>,
+    pub(crate) tokens_left: Option<u64>,
     /// What descendants have spent since.
-    pub(super) spent: Usage,
+    pub(crate) spent: Usage,
     /// How many have been started in its present turn.
-    pub(super) children: usize,
+    pub(crate) children: usize,
 }
 
 impl Family {
-    pub(super) fn founded_by(session: &SessionId, office: Arc<Office>) -> Self {
+    pub(crate) fn founded_by(session: &SessionId, office: Arc<Office>) -> Self {
         Self { depth: 0, desk: Desk::new(session.clone(), office), purse: Arc::default() }
     }
 }
 
-pub(super) struct Parent {
-    pub(super) services: Arc<Services>,
-    pub(super) slot: Arc<Slot>,
+pub(crate) struct Parent {
+    pub(crate) services: Arc<Services>,
+    pub(crate) slot: Arc<Slot>,
 }
 
 impl Delegate for Parent {

@@ -11,30 +11,33 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
+use super::Receipt;
 use super::compaction::{self, Cause};
-use super::letter::Reply;
-use super::main_agent::Receipt;
 use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
-use super::slot::{Slot, Waiter};
-use super::tool_loop::Thread;
-use super::{Services, history};
-use crate::error::{Error, Result};
-use crate::event::{EventKind, announce};
-use crate::goal::{Effect, GoalRecord, GoalStatus, Input, Machine, Record, Refusal, Rules, SessionState};
-use crate::id::Cursor;
+use crate::actors::shared::inbox::Reply;
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::{Slot, Waiter};
+use crate::actors::shared::stored_conversation;
+use crate::actors::shared::tool_loop::Thread;
+use crate::base::error::{Error, Result};
+use crate::base::id::Cursor;
+use crate::base::model_error::Repair;
+use crate::base::text::one_line;
+use crate::events::{EventKind, announce};
+use crate::goal::{GoalRecord, GoalStatus};
+use crate::journal::{Effect, Input, Machine, Record, Refusal, Rules, SessionState};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary};
-use crate::text::one_line;
-use crate::transcript::{Author, Image, Message, Repair, TurnEnding, Usage};
+use crate::transcript::{Author, Image, Message, TurnEnding, Usage};
 
 const TITLE_CHARACTERS: usize = 80;
 
-pub(super) struct LiveSession {
-    pub(super) slot: Arc<Slot>,
+pub(crate) struct LiveSession {
+    pub(crate) slot: Arc<Slot>,
     journal: Rc<dyn Journal>,
-    pub(super) services: Arc<Services>,
+    pub(crate) services: Arc<Services>,
     /// After a compaction that failed, none is tried below this many tokens.
     patience: Cell<u64>,
     machine: RefCell<Machine>,
@@ -72,7 +75,7 @@ enum Notice {
 
 impl LiveSession {
     /// Replays the journal. After a crash, `announced` says from where its records still have to be announced.
-    pub(super) fn replay(
+    pub(crate) fn replay(
         slot: Arc<Slot>,
         journal: Rc<dyn Journal>,
         services: Arc<Services>,
@@ -112,24 +115,24 @@ impl LiveSession {
         Self { slot, journal, services, patience: Cell::new(0), machine: machine.into(), log: log.into() }
     }
 
-    pub(super) fn machine(&self) -> Ref<'_, Machine> {
+    pub(crate) fn machine(&self) -> Ref<'_, Machine> {
         self.machine.borrow()
     }
 
-    pub(super) fn lease(&self) -> Option<Arc<dyn Lease>> {
+    pub(crate) fn lease(&self) -> Option<Arc<dyn Lease>> {
         self.journal.lease()
     }
 
-    pub(super) fn length(&self) -> u64 {
+    pub(crate) fn length(&self) -> u64 {
         self.log.borrow().length
     }
 
-    pub(super) fn announced(&self) -> u64 {
+    pub(crate) fn announced(&self) -> u64 {
         self.log.borrow().announced
     }
 
     /// Stages the records that the input leads to, and returns its other effects.
-    pub(super) fn step(&self, input: Input) -> Result<Vec<Effect>, Refusal> {
+    pub(crate) fn step(&self, input: Input) -> Result<Vec<Effect>, Refusal> {
         let (mut log, mut work) = (self.log.borrow_mut(), Vec::new());
         // The title is set here because the runtime's note of the date may be staged before the message.
         if let (Input::Message(message), true) = (&input, log.title.is_empty()) {
@@ -151,7 +154,7 @@ impl LiveSession {
     }
 
     /// Stages a record that decides nothing.
-    pub(super) fn note(&self, record: Record) {
+    pub(crate) fn note(&self, record: Record) {
         let mut log = self.log.borrow_mut();
         self.machine.borrow_mut().note(record, &mut |effect, state: &SessionState| {
             if let Effect::Record(record) = effect {
@@ -161,7 +164,7 @@ impl LiveSession {
     }
 
     /// Answers a command once everything before it is stored.
-    pub(super) fn acknowledge(&self, waiter: Waiter<Receipt>, letter: Option<i64>, receipt: Receipt) {
+    pub(crate) fn acknowledge(&self, waiter: Waiter<Receipt>, letter: Option<i64>, receipt: Receipt) {
         let mut log = self.log.borrow_mut();
         log.replies.extend(letter.map(|letter| (letter, Reply::json(Ok(&receipt), self.slot.facts.get()))));
         let due = log.length;
@@ -169,19 +172,19 @@ impl LiveSession {
     }
 
     /// Announces an event that no new record stands behind, once everything before it is stored.
-    pub(super) fn repeat(&self, event: EventKind) {
+    pub(crate) fn repeat(&self, event: EventKind) {
         let mut log = self.log.borrow_mut();
         let due = log.length;
         log.notices.push_back((due, Notice::Repeat(event)));
     }
 
     /// Whether a turn has come to its own end since this load.
-    pub(super) fn has_finished_a_turn(&self) -> bool {
+    pub(crate) fn has_finished_a_turn(&self) -> bool {
         self.log.borrow().has_finished_a_turn
     }
 
     /// Hands the staged records to the journal now. The future announces them once they are stored.
-    pub(super) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
+    pub(crate) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
         let mut log = self.log.borrow_mut();
         if !log.staged.is_empty() || !log.replies.is_empty() {
             let (length, lines) =
@@ -217,7 +220,7 @@ impl LiveSession {
     }
 
     /// The journal has failed, so no record can end the turn and the goal. Ends them for those who listen.
-    pub(super) fn abandon(&self, error: &Error) {
+    pub(crate) fn abandon(&self, error: &Error) {
         let machine = self.machine();
         let state = machine.state();
         let (mut in_turn, mut in_goal) = (state.in_turn(), state.active_goal().is_some());
@@ -344,7 +347,8 @@ impl Thread for Rc<LiveSession> {
         }
         let endpoint = self.conversation(|old| old.endpoint().clone());
         let mut mended =
-            history::conversation(&self.services, endpoint, &stored.header, &messages, &view).await?;
+            stored_conversation::conversation(&self.services, endpoint, &stored.header, &messages, &view)
+                .await?;
         self.conversation(|old| {
             mended.calibrate_like(old);
             *old = mended;

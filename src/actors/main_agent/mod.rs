@@ -1,5 +1,13 @@
 //! MainAgent: one per loaded session. It feeds the goal machine and carries out what that decides.
 
+pub(crate) mod compaction;
+pub(crate) mod delegation;
+pub(crate) mod live_session;
+pub(crate) mod review_trigger;
+pub(crate) mod skill_watch;
+pub(crate) mod supervisor;
+pub(crate) mod workspace_missing;
+
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,24 +17,25 @@ use futures_util::future::{AbortHandle, abortable};
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
-use super::Services;
-use super::compaction::{self, Cause};
-use super::goal_judge::{Assess, Case};
-use super::live_session::LiveSession;
-use super::seats::Eviction;
-use super::slot::{Permit, Waiter};
-use super::tool_loop::{Thread, ToolLoop};
-use crate::clock::Elapsed;
-use crate::error::{Error, Result};
-use crate::event::EventKind;
-use crate::goal::{
-    Assessment, Effect, Generation, GoalOutcome, GoalProgress, GoalState, Input, JudgeFailure,
-    MAX_QUEUED_MESSAGES, Record, Recovery, Refusal, UserMessage,
+use crate::actors::goal_judge::{Assess, Case};
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::{Permit, Waiter};
+use crate::actors::shared::session_limiter::Eviction;
+use crate::actors::shared::tool_loop::{Thread, ToolLoop};
+use crate::base::clock::Elapsed;
+use crate::base::error::{Error, Result};
+use crate::events::EventKind;
+use crate::goal::{Assessment, GoalOutcome, GoalProgress, GoalState, JudgeFailure};
+use crate::journal::{
+    Effect, Generation, Input, MAX_QUEUED_MESSAGES, Record, Recovery, Refusal, UserMessage,
 };
 use crate::library::Writer;
+use crate::model::Progress;
 use crate::storage::cluster::under;
 use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{Message, SessionUsage, ToolCall, Turn};
+use compaction::Cause;
+use live_session::LiveSession;
 
 /// A host's request. It is answered once its records are stored.
 pub(super) struct Command {
@@ -366,7 +375,7 @@ impl MainAgent {
                 purpose: session.services.purpose,
                 effort,
                 max_iterations,
-                observer: &|progress| slot.publish_some(|| EventKind::of_progress(&progress)),
+                observer: &|progress| slot.publish_some(|| event_of(&progress)),
                 on_call: &|call| {
                     slot.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
                 },
@@ -433,4 +442,16 @@ fn refusal(refusal: Refusal) -> Error {
         Refusal::GoalExists(id) => Error::GoalExists(id),
         Refusal::Invalid(cause) => Error::InvalidInput(cause),
     }
+}
+
+/// The event that tells subscribers how a model call is going, if they need to know.
+fn event_of(progress: &Progress<'_>) -> Option<EventKind> {
+    Some(match *progress {
+        Progress::Text(text) => EventKind::Text { text: text.to_owned() },
+        Progress::Retrying { attempt, delay, error } => {
+            EventKind::Retrying { attempt, delay, reason: error.to_string() }
+        }
+        Progress::Warning(ref message) => EventKind::Warning { message: message.clone() },
+        Progress::Queued | Progress::Admitted => return None,
+    })
 }

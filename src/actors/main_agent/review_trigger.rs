@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Services;
-use super::review_agent::{Setting, Snapshot};
-use super::review_supervisor::Due;
-use super::slot::Slot;
-use crate::goal::Record;
-use crate::learning::{Counters, Cursors, Focus};
+use crate::actors::review_agent::supervisor::Due;
+use crate::actors::review_agent::{Setting, Snapshot};
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::Slot;
+use crate::journal::{Focus, Record};
+use crate::learning::reviews::{Counters, Cursors};
 use crate::model::Conversation;
 use crate::transcript::TurnEnding;
 
-pub(super) struct ReviewTrigger {
+pub(crate) struct ReviewTrigger {
     services: Arc<Services>,
     setting: Arc<Setting>,
     counters: Counters,
@@ -27,7 +27,7 @@ pub(super) struct ReviewTrigger {
 }
 
 impl ReviewTrigger {
-    pub(super) fn new(services: Arc<Services>, setting: Arc<Setting>) -> Self {
+    pub(crate) fn new(services: Arc<Services>, setting: Arc<Setting>) -> Self {
         Self {
             services,
             setting,
@@ -40,7 +40,7 @@ impl ReviewTrigger {
         }
     }
 
-    pub(super) fn absorb(&mut self, record: &Record) {
+    pub(crate) fn absorb(&mut self, record: &Record) {
         self.counters.apply(record);
         self.has_history.get_or_insert(record.is_message());
         if let Record::Compacted(compaction) = record {
@@ -49,7 +49,7 @@ impl ReviewTrigger {
     }
 
     /// What is due after a turn that ended so. After any other ending the counters simply go on.
-    pub(super) fn after_turn(&mut self, ending: TurnEnding, slot: &Slot) -> Option<Focus> {
+    pub(crate) fn after_turn(&mut self, ending: TurnEnding, slot: &Slot) -> Option<Focus> {
         if !matches!(ending, TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit)
             || self.setting.scope.parent.is_some()
         {
@@ -61,7 +61,7 @@ impl ReviewTrigger {
         self.counters.fired(settings.review_intervals().stretched(empty_reviews))
     }
 
-    pub(super) fn arm(&mut self, focus: Focus, turn: u32, conversation: &Conversation, records: u64) {
+    pub(crate) fn arm(&mut self, focus: Focus, turn: u32, conversation: &Conversation, records: u64) {
         self.staged.get_or_insert_default().advance(focus, turn);
         let snapshot = Snapshot {
             turn,
@@ -72,11 +72,11 @@ impl ReviewTrigger {
         self.snapshot = Some((records, Box::new(snapshot)));
     }
 
-    pub(super) fn take_staged(&mut self) -> Option<Cursors> {
+    pub(crate) fn take_staged(&mut self) -> Option<Cursors> {
         self.staged.take()
     }
 
-    pub(super) fn fire(&mut self, stored: u64, slot: &Arc<Slot>) {
+    pub(crate) fn fire(&mut self, stored: u64, slot: &Arc<Slot>) {
         if let Some((_, snapshot)) = self.snapshot.take_if(|(records, _)| *records <= stored) {
             let (services, snapshot) =
                 (self.services.clone(), Some(*snapshot).filter(|_| self.has_history != Some(true)));

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::slot::Slot;
-use crate::goal::{GoalRecord, GoalStatus, Record, SessionState};
-use crate::id::GoalId;
+use crate::actors::shared::session_entry::Slot;
+use crate::base::id::GoalId;
+use crate::goal::{GoalRecord, GoalStatus};
+use crate::journal::{Record, SessionState};
 use crate::storage::{GoalEnding, Pending};
 use crate::tools::skill_loaded_by;
 use crate::transcript::Message;
@@ -13,7 +14,7 @@ use crate::transcript::Message;
 const MAX_SKILLS: usize = 64;
 
 #[derive(Default)]
-pub(super) struct SkillWatch {
+pub(crate) struct SkillWatch {
     /// The ids of the latest reply's calls that load a skill, with its name.
     asked: Vec<(String, String)>,
     loaded: BTreeSet<String>,
@@ -22,7 +23,7 @@ pub(super) struct SkillWatch {
 }
 
 impl SkillWatch {
-    pub(super) fn absorb(&mut self, record: &Record, state: &SessionState, is_new: bool) {
+    pub(crate) fn absorb(&mut self, record: &Record, state: &SessionState, is_new: bool) {
         match record {
             Record::Goal(GoalRecord::Started { .. }) => self.loaded.clear(),
             Record::Message(Message::Assistant(reply)) if state.goal_at_work().is_some() => {
@@ -48,7 +49,7 @@ impl SkillWatch {
     }
 
     /// Whoever hears of the ending then finds it on record. If that fails, the goal has still ended.
-    pub(super) fn observe_after(&mut self, appended: Pending<()>, slot: &Arc<Slot>) -> Pending<()> {
+    pub(crate) fn observe_after(&mut self, appended: Pending<()>, slot: &Arc<Slot>) -> Pending<()> {
         let matters = !self.loaded.is_empty() || slot.learner.settings.trials.record;
         let Some((goal, done, turns)) = self.ended.take().filter(|_| matters) else { return appended };
         let ending = GoalEnding {

@@ -16,22 +16,23 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::delegation::Parent;
-use super::forwarding::is_elsewhere;
 use super::live_session::LiveSession;
-use super::main_agent::{Command, Exit, MainAgent, Receipt, Request};
-use super::review_agent::Setting;
 use super::review_trigger::ReviewTrigger;
-use super::slot::{Permit, Slot};
-use super::stranded::strand;
-use super::{Services, history};
-use crate::error::{Error, Result};
-use crate::event::EventKind;
-use crate::goal::{Input, Record, Recovery, Rules};
-use crate::learning::{ChangeActor, Source};
+use super::workspace_missing::strand;
+use super::{Command, Exit, MainAgent, Receipt, Request};
+use crate::actors::review_agent::Setting;
+use crate::actors::shared::forwarding::is_elsewhere;
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::{Permit, Slot};
+use crate::actors::shared::stored_conversation;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::events::EventKind;
+use crate::journal::{Input, Record, Recovery, Rules};
+use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::prompts;
 use crate::storage::{Batch, Header, Journal, StoredSession};
-use crate::text;
 use crate::tools::ToolContext;
 use crate::workspace::{Workspace, blocking};
 
@@ -45,7 +46,7 @@ pub(crate) async fn open(services: &Arc<Services>, slot: &Arc<Slot>, header: Hea
 }
 
 /// Hands a request to the session's actor, loading it first if need be.
-pub(super) async fn deliver(
+pub(crate) async fn deliver(
     services: &Arc<Services>,
     slot: &Arc<Slot>,
     request: Request,
@@ -230,7 +231,8 @@ impl Supervisor {
                 ..services.context(learner, slot.id.clone(), workspace, writer, endpoint.room_for_output())
             };
             let (messages, view) = Record::history(&records);
-            let conversation = history::conversation(services, endpoint, &header, &messages, &view).await?;
+            let conversation =
+                stored_conversation::conversation(services, endpoint, &header, &messages, &view).await?;
             let tools = learner.tools_for(&header.prefix.tools)?;
             let setting = Setting {
                 tools: tools.clone(),

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use crate::clock::Now;
-use crate::error::Result;
-use crate::goal::{Effect, Input, Machine, Record, Recovery, Rules, SessionState};
+use crate::base::clock::Now;
+use crate::base::error::Result;
+use crate::journal::{Effect, Input, Machine, Record, Recovery, Rules, SessionState};
 use crate::prompts;
 use crate::storage::{Batch, Journal, Summary};
 
-pub(super) async fn strand(journal: &dyn Journal, records: &[Record], now: Now) -> Result<()> {
+pub(crate) async fn strand(journal: &dyn Journal, records: &[Record], now: Now) -> Result<()> {
     // Stranding starts no turn, so none of these rules comes into play.
     let rules = Rules {
         stall_turns: 0,

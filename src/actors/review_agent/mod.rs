@@ -3,6 +3,9 @@
 //! It holds no way to its parent's journal and none to the supervisor, so it can neither touch the conversation
 //! nor start another review.
 
+pub(crate) mod run;
+pub(crate) mod supervisor;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,22 +14,26 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::background::{Aside, Leash, Notes};
-use super::learner::Learner;
-use super::tool_loop::ToolLoop;
-use super::{Services, history};
-use crate::error::{Error, Result};
-use crate::goal::{Record, TurnEnd};
-use crate::id::SessionId;
-use crate::learning::{ChangeActor, Focus, Job, Source, digest};
-use crate::library::{MAX_PROPOSALS, Writer};
-use crate::model::{Conversation, Endpoint, Purpose};
+use crate::actors::shared::background::{Aside, Leash, Notes};
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::services::Services;
+use crate::actors::shared::stored_conversation;
+use crate::actors::shared::tool_loop::ToolLoop;
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::base::text;
+use crate::journal::{Focus, Record, TurnEnd};
+use crate::learning::changes::{ChangeActor, Source};
+use crate::learning::reviews::{Job, digest};
+use crate::library::Writer;
+use crate::library::changes::MAX_PROPOSALS;
+use crate::model::{Conversation, Endpoint};
 use crate::prompts::{self, ReviewBrief};
 use crate::storage::folder::read_file;
 use crate::storage::{MemoryScope, StoredSession};
-use crate::text;
 use crate::tools::{Toolbox, Whitelist};
-use crate::transcript::{Message, ModelError, ModelErrorKind, Prefix, TurnEnding};
+use crate::transcript::{Message, Prefix, Purpose, TurnEnding};
 use crate::workspace::{Workspace, blocking};
 
 const MAX_PROMPT_BYTES: u64 = 256 << 10;
@@ -186,7 +193,8 @@ impl Assignment {
         if whole && compacted < turns.0 && !records.first().is_some_and(Record::is_message) {
             let (messages, view) = Record::history(records);
             conversation =
-                history::conversation(services, endpoint.clone(), &header, &messages, &view).await?;
+                stored_conversation::conversation(services, endpoint.clone(), &header, &messages, &view)
+                    .await?;
         } else {
             let tools = self.guarded(&tools).allowed().specs().clone();
             conversation =

@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use actix::Context;
 
-use super::Services;
-use super::background::{self, Mishap};
-use super::review_agent::{Assignment, ReviewAgent, Snapshot};
-use super::slot::Slot;
-use crate::clock::later;
-use crate::error::{Error, Result};
-use crate::event::EventKind;
-use crate::learning::{Focus, Review, ReviewOutcome, Work};
+use super::{Assignment, ReviewAgent, Snapshot};
+use crate::actors::shared::background::{self, Mishap};
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::Slot;
+use crate::base::clock::later;
+use crate::base::error::{Error, Result};
+use crate::base::model_error::ModelErrorKind;
+use crate::events::EventKind;
+use crate::journal::Focus;
+use crate::learning::Work;
+use crate::learning::reviews::{Review, ReviewOutcome};
 use crate::prompts;
 use crate::storage::Settlement;
-use crate::transcript::ModelErrorKind;
 
 const MAX_ATTEMPTS: u32 = 3;
 /// A review that failed waits this long before it runs unasked, and twice as long after each further failure.
@@ -24,7 +26,7 @@ const FIRST_REST: Duration = Duration::from_secs(60);
 const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
 
 /// `None` if nothing was due.
-pub(super) async fn run(
+pub(crate) async fn run(
     services: Arc<Services>,
     slot: Arc<Slot>,
     snapshot: Option<Snapshot>,

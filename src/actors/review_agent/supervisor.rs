@@ -8,13 +8,14 @@ use std::sync::Arc;
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use tokio::sync::oneshot;
 
-use super::learner::Learner;
-use super::review_agent::Snapshot;
-use super::slot::{Slot, Waiter};
-use super::{Services, review_run};
-use crate::error::{Error, Result};
-use crate::id::SessionId;
-use crate::learning::{Focus, Review};
+use super::{Snapshot, run};
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::{Slot, Waiter};
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
+use crate::journal::Focus;
+use crate::learning::reviews::Review;
 
 const MAX_WAITING: usize = 1024;
 /// A review that waits behind more than this many reads its session from the journal.
@@ -23,15 +24,15 @@ const FETCHED_AT_ONCE: usize = 64;
 const MAX_REPORTED: usize = 1024;
 
 /// A session's review is due. Triggers for a session that already waits become one.
-pub(super) struct Due {
-    pub(super) services: Arc<Services>,
-    pub(super) slot: Arc<Slot>,
-    pub(super) snapshot: Option<Snapshot>,
+pub(crate) struct Due {
+    pub(crate) services: Arc<Services>,
+    pub(crate) slot: Arc<Slot>,
+    pub(crate) snapshot: Option<Snapshot>,
     /// Whether it reads only a digest of the new turns.
-    pub(super) in_brief: bool,
+    pub(crate) in_brief: bool,
     /// Makes all its finished turns due, just before it runs: any earlier, another run could take them.
-    pub(super) asked: Option<Focus>,
-    pub(super) waiters: Vec<Waiter<Option<Review>>>,
+    pub(crate) asked: Option<Focus>,
+    pub(crate) waiters: Vec<Waiter<Option<Review>>>,
 }
 
 impl actix::Message for Due {
@@ -39,10 +40,10 @@ impl actix::Message for Due {
 }
 
 /// Runs all that is due for a profile, and tells of the reviews that end until none is left.
-pub(super) struct CatchUp {
-    pub(super) services: Arc<Services>,
-    pub(super) learner: Arc<Learner>,
-    pub(super) watcher: Option<oneshot::Sender<Vec<Review>>>,
+pub(crate) struct CatchUp {
+    pub(crate) services: Arc<Services>,
+    pub(crate) learner: Arc<Learner>,
+    pub(crate) watcher: Option<oneshot::Sender<Vec<Review>>>,
 }
 
 impl actix::Message for CatchUp {
@@ -50,13 +51,13 @@ impl actix::Message for CatchUp {
 }
 
 /// Sent at shutdown. The sender is dropped once no review runs.
-pub(super) struct Drain(pub(super) oneshot::Sender<()>);
+pub(crate) struct Drain(pub(crate) oneshot::Sender<()>);
 
 impl actix::Message for Drain {
     type Result = ();
 }
 
-pub(super) struct ReviewSupervisor {
+pub(crate) struct ReviewSupervisor {
     limit: usize,
     queue: VecDeque<SessionId>,
     waiting: HashMap<SessionId, Due>,
@@ -119,7 +120,7 @@ impl Handler<Drain> for ReviewSupervisor {
 }
 
 impl ReviewSupervisor {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(crate) fn new(limit: usize) -> Self {
         let (queue, waiting, running, profiles) = Default::default();
         Self { limit, queue, waiting, running, profiles, draining: None }
     }
@@ -176,7 +177,7 @@ impl ReviewSupervisor {
     ) {
         let (id, profile) = (slot.id.clone(), slot.learner.name.clone());
         self.running.insert(id.clone());
-        let task = actix::spawn(review_run::run(services, slot, snapshot, in_brief, asked));
+        let task = actix::spawn(run::run(services, slot, snapshot, in_brief, asked));
         ctx.spawn(task.into_actor(self).map(move |ended, supervisor, ctx| {
             let ended: Result<Option<Review>> = ended.unwrap_or(Err(Error::Crashed));
             supervisor.running.remove(&id);

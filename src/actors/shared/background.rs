@@ -9,19 +9,19 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::Services;
 use super::deadline::Deadline;
-use super::learner::Learner;
+use super::profile_state::Learner;
+use super::services::Services;
 use super::tool_loop::Thread;
-use crate::error::{Error, Result};
-use crate::learning::ProposalId;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::learning::changes::ProposalId;
 use crate::model::Conversation;
 use crate::storage::cluster::{Cluster, under};
-use crate::text;
 use crate::transcript::{Message, Usage};
 
 /// Why background work did not finish.
-pub(super) enum Mishap {
+pub(crate) enum Mishap {
     Failed(Error),
     Panicked(String),
     TimedOut,
@@ -30,22 +30,22 @@ pub(super) enum Mishap {
 
 /// What holds a piece of background work in check.
 #[derive(Clone)]
-pub(super) struct Leash {
-    pub(super) deadline: Arc<Deadline>,
-    pub(super) cancel: CancellationToken,
+pub(crate) struct Leash {
+    pub(crate) deadline: Arc<Deadline>,
+    pub(crate) cancel: CancellationToken,
 }
 
 /// What the watcher learns even from work that never ends.
 #[derive(Default)]
-pub(super) struct Notes {
-    pub(super) usage: Usage,
-    pub(super) answer: String,
-    pub(super) warning: Option<String>,
-    pub(super) proposed: Vec<ProposalId>,
+pub(crate) struct Notes {
+    pub(crate) usage: Usage,
+    pub(crate) answer: String,
+    pub(crate) warning: Option<String>,
+    pub(crate) proposed: Vec<ProposalId>,
 }
 
 /// Runs `work` on the background thread. Once this has returned, nothing of it lands any more.
-pub(super) async fn watch<T: Send + 'static, F: Future<Output = ()> + 'static>(
+pub(crate) async fn watch<T: Send + 'static, F: Future<Output = ()> + 'static>(
     services: &Services,
     learner: &Learner,
     limit: Duration,
@@ -82,11 +82,11 @@ pub(super) async fn watch<T: Send + 'static, F: Future<Output = ()> + 'static>(
     ending
 }
 
-pub(super) struct Aside<'a> {
-    pub(super) conversation: RefCell<Conversation>,
-    pub(super) notes: &'a Mutex<Notes>,
+pub(crate) struct Aside<'a> {
+    pub(crate) conversation: RefCell<Conversation>,
+    pub(crate) notes: &'a Mutex<Notes>,
     /// It ends once it has cost this many tokens.
-    pub(super) allowance: u64,
+    pub(crate) allowance: u64,
 }
 
 impl Thread for Aside<'_> {
@@ -117,7 +117,7 @@ impl Thread for Aside<'_> {
 }
 
 /// What is left of the profile's tokens for learning today.
-pub(super) async fn allowance(services: &Services, learner: &Learner) -> Result<u64> {
+pub(crate) async fn allowance(services: &Services, learner: &Learner) -> Result<u64> {
     let Some(budget) = learner.settings.learning.daily_token_budget else { return Ok(u64::MAX) };
     let spending = services.storage.spending(&learner.name, services.clock.now()).await?;
     Ok(budget.saturating_sub(spending.iter().map(|spent| spent.tokens_today).sum()))

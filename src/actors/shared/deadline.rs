@@ -6,13 +6,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
+use crate::base::timeout::{STEPS, Timer};
 use crate::model::Progress;
-use crate::timeout::{STEPS, Timer};
 
 /// Keeps an agent that is queued with little time left from being looked at in a tight loop.
 const SHORTEST_STEP: Duration = Duration::from_millis(10);
 
-pub(super) struct Deadline {
+pub(crate) struct Deadline {
     limit: Duration,
     queueing: Mutex<Queueing>,
 }
@@ -32,11 +32,11 @@ impl Queueing {
 }
 
 impl Deadline {
-    pub(super) fn after(limit: Duration) -> Self {
+    pub(crate) fn after(limit: Duration) -> Self {
         Self { limit, queueing: Mutex::default() }
     }
 
-    pub(super) fn observe(&self, progress: &Progress<'_>) {
+    pub(crate) fn observe(&self, progress: &Progress<'_>) {
         match progress {
             Progress::Queued => self.queueing.lock().since = Some(Instant::now()),
             Progress::Admitted => {
@@ -48,7 +48,7 @@ impl Deadline {
     }
 
     /// Counts from when it is first polled.
-    pub(super) async fn passed(&self) {
+    pub(crate) async fn passed(&self) {
         let mut left = self.limit;
         while !left.is_zero() {
             let (step, began) = (left.min(self.limit / STEPS).max(SHORTEST_STEP), Instant::now());

@@ -5,13 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Services, Slot};
-use crate::error::{Error, Result};
-use crate::event::{Event, EventKind, announce};
-use crate::goal::SessionState;
-use crate::id::Cursor;
+use super::services::Services;
+use super::session_entry::Slot;
+use crate::base::error::{Error, Result};
+use crate::base::id::Cursor;
+use crate::events::{Event, EventKind, Events, Post, Room, announce, subscription};
+use crate::journal::SessionState;
 use crate::storage::cluster::{Hint, Topic};
-use crate::subscription::{Events, Post, Room, subscription};
 
 /// Small, since whatever is stored can be read again.
 const ROOM: Room = Room { events: 256, bytes: 64 << 10 };

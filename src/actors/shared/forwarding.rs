@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 use futures_util::future::OptionFuture;
 use tokio::sync::oneshot;
 
-use super::letter::{Errand, Reply};
-use super::main_agent::{Receipt, Request};
-use super::slot::{Slot, Waiter};
-use super::supervisor::deliver;
-use super::{Feed, Services};
-use crate::error::{Error, Result};
-use crate::event::EventKind;
-use crate::goal::{GoalOutcome, GoalState, Input};
+use super::feed::Feed;
+use super::inbox::{Errand, Reply};
+use super::services::Services;
+use super::session_entry::{Slot, Waiter};
+use crate::actors::main_agent::supervisor::deliver;
+use crate::actors::main_agent::{Receipt, Request};
+use crate::base::error::{Error, Result};
+use crate::events::EventKind;
+use crate::goal::{GoalOutcome, GoalState};
+use crate::journal::Input;
 use crate::storage::cluster::{Cluster, Delivery, Letter, Topic};
 use crate::storage::{GoalSummary, Listing, SessionInfo};
 use crate::transcript::Turn;
@@ -156,7 +158,7 @@ async fn is_left_to_servers(services: &Services, slot: &Slot) -> bool {
         .map_or(true, |found| found.is_some_and(|session| session.goal == Some(GoalSummary::Active)))
 }
 
-pub(super) async fn is_elsewhere(services: &Services, slot: &Slot) -> Result<bool> {
+pub(crate) async fn is_elsewhere(services: &Services, slot: &Slot) -> Result<bool> {
     Ok(listed(services, slot).await?.is_some_and(|session| session.live))
 }
 

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::main_agent::{Receipt, Request};
-use crate::error::{Error, Result};
-use crate::goal::{Allowance, Goal, GoalState, Input, Limits, ProtectedFiles, UserMessage};
-use crate::id::GoalId;
+use crate::actors::main_agent::{Receipt, Request};
+use crate::base::error::{Error, Result};
+use crate::base::id::GoalId;
+use crate::goal::{Allowance, Goal, GoalState, Limits, ProtectedFiles};
+use crate::journal::{Input, UserMessage};
 use crate::transcript::SessionUsage;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Errand {
+pub(crate) enum Errand {
     Message(UserMessage),
     Start { goal: Box<Goal>, limits: Limits, protected: ProtectedFiles, replaces: Option<GoalId> },
     Resume(Allowance),
@@ -27,7 +28,7 @@ pub(super) enum Errand {
 
 impl Errand {
     /// `None` for what only the node that has the session can be asked.
-    pub(super) fn of(request: &Request) -> Option<Self> {
+    pub(crate) fn of(request: &Request) -> Option<Self> {
         Some(match request {
             Request::Message(message, _) => Self::Message(message.clone()),
             Request::Close => Self::Close,
@@ -51,7 +52,7 @@ impl Errand {
     }
 
     /// Its sender learns the outcome from the journal, so nobody waits for it here.
-    pub(super) fn into_request(self, letter: i64) -> Request {
+    pub(crate) fn into_request(self, letter: i64) -> Request {
         let (run, steer) = (
             |input| Request::Run(Box::new(input), oneshot::channel().0),
             |input| Request::Steer(Box::new(input)),
@@ -75,7 +76,7 @@ impl Errand {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Done {
         goal: Option<Box<GoalState>>,
         usage: SessionUsage,
@@ -92,7 +93,7 @@ pub(super) enum Reply {
 }
 
 impl Reply {
-    pub(super) fn json(outcome: Result<&Receipt, &Error>, facts: Option<&(PathBuf, String)>) -> String {
+    pub(crate) fn json(outcome: Result<&Receipt, &Error>, facts: Option<&(PathBuf, String)>) -> String {
         let reply = match outcome {
             Ok(&Receipt { ref goal, usage, turn, from }) => {
                 Self::Done { goal: goal.clone().map(Box::new), usage, turn, from, facts: facts.cloned() }
@@ -108,7 +109,7 @@ impl Reply {
     }
 
     /// The receipt, and the session's workspace and model.
-    pub(super) fn read(json: &str) -> Result<(Receipt, Option<(PathBuf, String)>)> {
+    pub(crate) fn read(json: &str) -> Result<(Receipt, Option<(PathBuf, String)>)> {
         let unreadable = |cause| {
             Self::Failed(format!("its reply cannot be read ({cause}); upgrade all nodes to one version"))
         };

@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Learner, Services, Slot};
-use crate::error::{Error, Result};
-use crate::learning::index;
+use super::profile_state::Learner;
+use super::services::Services;
+use super::session_entry::Slot;
+use crate::base::error::{Error, Result};
+use crate::learning::skills::index;
 use crate::library::read_instructions;
 use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};

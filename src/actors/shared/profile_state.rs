@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -10,19 +11,19 @@ use actix::{Addr, Handler};
 use dashmap::DashMap;
 use tokio_util::sync::CancellationToken;
 
-use super::Services;
-use super::curator::{Check, Curator, Order, Run, Settled};
-use super::memory_store::{Edit, MemoryStore, Recall};
-use super::review_supervisor::start_due_reviews;
-use super::skill_store::{Manage, Scan, Shelve, SkillStore};
-use super::threads::Lane;
+use super::services::Services;
+use super::worker::Lane;
+use crate::actors::curator::{Check, Curator, Order, Run, Settled};
+use crate::actors::memory_store::{Edit, MemoryStore, Recall};
+use crate::actors::review_agent::supervisor::start_due_reviews;
+use crate::actors::skill_store::{Manage, Scan, Shelve, SkillStore};
+use crate::base::error::{Error, Result};
 use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::learning::memory::Operation;
-use crate::learning::{ChangeId, CuratorRun, MemoryTarget, Review};
-use crate::library::{
-    Catalog, Inquiry, Library, MemoryOutcome, Page, Recollection, Shelving, SkillEdit, Writer,
-};
+use crate::learning::changes::ChangeId;
+use crate::learning::reviews::Review;
+use crate::learning::{CuratorRun, MemoryTarget, Operation};
+use crate::library::skills::{Catalog, Page, Shelving, SkillEdit};
+use crate::library::{Inquiry, Library, MemoryOutcome, Recollection, Writer};
 use crate::storage::Pending;
 use crate::tools::{Mcp, Stores, Toolbox};
 use crate::transcript::ToolSpec;
@@ -43,10 +44,10 @@ pub(crate) struct Learner {
     pub(crate) mcp: Mcp,
     pub(crate) skill_folders: Arc<[PathBuf]>,
     pub(crate) lane: Lane,
-    pub(super) library: Arc<Library>,
-    pub(super) curator: Addr<Curator>,
+    pub(crate) library: Arc<Library>,
+    pub(crate) curator: Addr<Curator>,
     /// Cancelled when this is dropped.
-    pub(super) gone: CancellationToken,
+    pub(crate) gone: CancellationToken,
     /// The minute in which the curator was last told of activity.
     noted: AtomicI64,
     memory: Addr<MemoryStore>,
@@ -88,12 +89,12 @@ impl Learner {
     }
 
     /// The tools of a session that was offered these.
-    pub(super) fn tools_for(&self, offered: &[ToolSpec]) -> Result<Toolbox> {
+    pub(crate) fn tools_for(&self, offered: &[ToolSpec]) -> Result<Toolbox> {
         self.tools.offered_in(offered).with(self.mcp.tools(offered))
     }
 
     /// A turn has finished. The first also starts what earlier runtimes left.
-    pub(super) fn note_activity(self: &Arc<Self>, services: &Arc<Services>) {
+    pub(crate) fn note_activity(self: &Arc<Self>, services: &Arc<Services>) {
         let minute = services.clock.now().as_second() / 60;
         let before = self.noted.swap(minute, Relaxed);
         if before == minute || !self.settings.is_automatic() {

@@ -14,7 +14,7 @@ const MOST_REPEATS: u32 = 11;
 /// A reply is a repeat if each of its calls has been made before in the turn, with the same result. So going round
 /// between two calls counts too, and a test that fails alike after each new edit does not.
 #[derive(Default)]
-pub(super) struct Repeats {
+pub(crate) struct Repeats {
     seen: HashSet<u64>,
     /// How many replies in a row were repeats, before the present one.
     in_a_row: u32,
@@ -23,7 +23,7 @@ pub(super) struct Repeats {
 
 impl Repeats {
     /// Takes a result of the present reply. The nudge goes into the last one, so that it needs no message of its own.
-    pub(super) fn observe(&mut self, call: &ToolCall, result: &mut ToolResult, is_last: bool) {
+    pub(crate) fn observe(&mut self, call: &ToolCall, result: &mut ToolResult, is_last: bool) {
         let pictures = Vec::from_iter(result.images.iter().map(|image| image.sha256()));
         let outcome = self.seen.hasher().hash_one((&call.name, &call.arguments, &result.text, pictures));
         self.has_news |= self.seen.insert(outcome) || crate::tools::waits_for_a_process(call, &result.text);
@@ -35,7 +35,7 @@ impl Repeats {
         }
     }
 
-    pub(super) fn must_end_turn(&self) -> bool {
+    pub(crate) fn must_end_turn(&self) -> bool {
         self.in_a_row >= MOST_REPEATS
     }
 }

@@ -9,15 +9,14 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, oneshot};
 
-use super::delegation::Family;
-use super::learner::Learner;
-use super::main_agent::MainAgent;
-use super::threads::Lane;
-use crate::error::{Error, Result};
-use crate::event::EventKind;
+use super::profile_state::Learner;
+use super::worker::Lane;
+use crate::actors::main_agent::MainAgent;
+use crate::actors::main_agent::delegation::Family;
+use crate::base::error::{Error, Result};
+use crate::base::id::{Cursor, GoalId, SessionId};
+use crate::events::{EventKind, Events, Post, Room, Subscriber, subscription};
 use crate::goal::GoalOutcome;
-use crate::id::{Cursor, GoalId, SessionId};
-use crate::subscription::{Events, Post, Room, Subscriber, subscription};
 use crate::tools::Office;
 use crate::transcript::Turn;
 
@@ -25,7 +24,7 @@ pub(crate) type Waiter<T> = oneshot::Sender<Result<T>>;
 
 /// The sole right to send to, load or unload a session's actor. It travels in the command, so a mailbox holds
 /// at most one, and an actor that takes the permit itself knows that none is on its way.
-pub(super) type Permit = OwnedMutexGuard<Option<Addr<MainAgent>>>;
+pub(crate) type Permit = OwnedMutexGuard<Option<Addr<MainAgent>>>;
 
 type Slots = DashMap<(Arc<str>, SessionId), Weak<Slot>>;
 
@@ -41,7 +40,7 @@ impl Directory {
         self.slot_in(learner, id, lane, |id| Family::founded_by(id, self.1.clone()))
     }
 
-    pub(super) fn slot_in(
+    pub(crate) fn slot_in(
         &self,
         learner: &Arc<Learner>,
         id: SessionId,
@@ -80,13 +79,13 @@ pub(crate) struct Slot {
     /// What was left out of its prompt when it was opened. Each subscriber is told.
     pub(crate) warnings: OnceLock<Vec<String>>,
     /// How many of its reviews in a row saved nothing.
-    pub(super) empty_reviews: AtomicU32,
+    pub(crate) empty_reviews: AtomicU32,
     pub(crate) lane: Lane,
     /// The workspace and the model's name, known from the first load on.
-    pub(super) facts: OnceLock<(PathBuf, String)>,
-    pub(super) actor: Arc<tokio::sync::Mutex<Option<Addr<MainAgent>>>>,
+    pub(crate) facts: OnceLock<(PathBuf, String)>,
+    pub(crate) actor: Arc<tokio::sync::Mutex<Option<Addr<MainAgent>>>>,
     /// Signalled once the supervisor has taken a crashed actor's place in hand.
-    pub(super) reloaded: Notify,
+    pub(crate) reloaded: Notify,
     audience: Mutex<Audience>,
     directory: Arc<Slots>,
 }
@@ -135,11 +134,11 @@ impl Slot {
         }
     }
 
-    pub(super) fn await_turn(&self, number: u32, waiter: Waiter<Turn>) {
+    pub(crate) fn await_turn(&self, number: u32, waiter: Waiter<Turn>) {
         self.audience.lock().turns.push((number, waiter));
     }
 
-    pub(super) fn await_goal(&self, id: GoalId, from: u64, waiter: Waiter<GoalOutcome>) {
+    pub(crate) fn await_goal(&self, id: GoalId, from: u64, waiter: Waiter<GoalOutcome>) {
         let goals = &mut self.audience.lock().goals;
         goals.retain(|(.., waiter)| !waiter.is_closed());
         goals.push((id, from, waiter));
@@ -150,12 +149,12 @@ impl Slot {
         self.publish_some(|| Some(event()));
     }
 
-    pub(super) fn publish_some(&self, event: impl FnOnce() -> Option<EventKind>) {
+    pub(crate) fn publish_some(&self, event: impl FnOnce() -> Option<EventKind>) {
         self.audience.lock().publish(None, event);
     }
 
     /// Passes on a stored event of a session that runs on another node.
-    pub(super) fn echo(&self, event: &crate::event::Event) {
+    pub(crate) fn echo(&self, event: &crate::events::Event) {
         let audience = self.audience.lock();
         for subscriber in audience.subscribers.iter().filter(|_| audience.last.is_none()) {
             subscriber.send(Post { kind: event.kind.clone(), cursor: event.cursor, follows: None });
@@ -163,7 +162,7 @@ impl Slot {
     }
 
     /// Sends an event about the record at `position`, and answers those who waited for it.
-    pub(super) fn announce(&self, position: u64, cursor: Option<Cursor>, event: EventKind) {
+    pub(crate) fn announce(&self, position: u64, cursor: Option<Cursor>, event: EventKind) {
         let mut audience = self.audience.lock();
         // Subscribers first: whoever has an outcome must find its event waiting.
         audience.publish(cursor, || Some(event.clone()));
@@ -188,7 +187,7 @@ impl Slot {
     }
 
     /// Tells all who still wait that nothing will come.
-    pub(super) fn dismiss(&self, error: &Error) {
+    pub(crate) fn dismiss(&self, error: &Error) {
         let mut audience = self.audience.lock();
         audience.last = None;
         audience.turns.drain(..).for_each(|(_, waiter)| drop(waiter.send(Err(error.clone()))));

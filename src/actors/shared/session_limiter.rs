@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::base::error::{Error, Result};
 use crate::config::RuntimeSettings;
-use crate::error::{Error, Result};
 
 pub(crate) struct Seats {
     free: Arc<Semaphore>,
@@ -17,10 +17,10 @@ pub(crate) struct Seats {
 }
 
 /// An idle session's duty to unload. Dropping it passes that to the next.
-pub(super) struct Eviction(OwnedSemaphorePermit);
+pub(crate) struct Eviction(OwnedSemaphorePermit);
 
 impl Eviction {
-    pub(super) fn accept(self) {
+    pub(crate) fn accept(self) {
         self.0.forget();
     }
 }
@@ -36,7 +36,7 @@ impl Seats {
         self.count - self.free.available_permits()
     }
 
-    pub(super) fn are_all_taken(&self) -> bool {
+    pub(crate) fn are_all_taken(&self) -> bool {
         self.free.available_permits() == 0
     }
 
@@ -45,7 +45,7 @@ impl Seats {
         self.free.available_permits().max(self.count.div_ceil(100))
     }
 
-    pub(super) async fn take(&self) -> Result<OwnedSemaphorePermit> {
+    pub(crate) async fn take(&self) -> Result<OwnedSemaphorePermit> {
         if let Ok(seat) = self.free.clone().try_acquire_owned() {
             return Ok(seat);
         }
@@ -62,7 +62,7 @@ impl Seats {
     }
 
     /// Ends when another session needs this one's seat.
-    pub(super) fn evicted(&self) -> impl Future<Output = Option<Eviction>> + use<> {
+    pub(crate) fn evicted(&self) -> impl Future<Output = Option<Eviction>> + use<> {
         let wanted = self.wanted.clone();
         async { wanted.acquire_owned().await.ok().map(Eviction) }
     }

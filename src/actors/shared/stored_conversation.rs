@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Services;
-use crate::error::Result;
+use super::services::Services;
+use crate::base::error::Result;
 use crate::model::{Conversation, Endpoint};
 use crate::storage::Header;
 use crate::transcript::{Message, Unseen, View};
 
 /// The journal holds only the descriptions of pictures, so those that the view shows are read from the storage.
-pub(super) async fn conversation(
+pub(crate) async fn conversation(
     services: &Services,
     endpoint: Arc<Endpoint>,
     header: &Header,

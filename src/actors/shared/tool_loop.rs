@@ -7,13 +7,12 @@ use futures_util::{StreamExt, stream};
 
 use super::repeats::Repeats;
 use super::written_calls::{self, CallRequests};
-use crate::error::Result;
-use crate::goal::TurnEnd;
-use crate::model::{Call, Conversation, MAX_REPAIRS, Progress, Purpose};
+use crate::base::error::Result;
+use crate::base::model_error::{ModelError, ModelErrorKind, Repair};
+use crate::journal::TurnEnd;
+use crate::model::{Call, Conversation, MAX_REPAIRS, Progress};
 use crate::tools::{Outcome, ToolContext, Toolbox};
-use crate::transcript::{
-    Effort, Image, Message, ModelError, ModelErrorKind, Repair, Reply, ToolCall, TurnEnding, Usage,
-};
+use crate::transcript::{Effort, Image, Message, Purpose, Reply, ToolCall, TurnEnding, Usage};
 
 /// A model that cannot form a call seldom learns to by trying again.
 const MAX_INVALID_REPLIES: u32 = 3;
@@ -24,7 +23,7 @@ const CUT_OFF: &str =
     "the output limit cut this call off, so it was not run. Send it again in smaller pieces.";
 
 /// Where a turn's messages go.
-pub(super) trait Thread {
+pub(crate) trait Thread {
     fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
     fn add(&self, message: Message);
     /// Counts tokens that no message stands for.
@@ -56,20 +55,20 @@ pub(super) trait Thread {
     fn tokens_spent(&self) -> bool;
 }
 
-pub(super) struct ToolLoop<'a> {
-    pub(super) tools: &'a Toolbox,
-    pub(super) context: &'a ToolContext,
-    pub(super) purpose: Purpose,
-    pub(super) effort: Option<Effort>,
-    pub(super) max_iterations: u32,
-    pub(super) observer: &'a (dyn Fn(Progress<'_>) + Sync),
+pub(crate) struct ToolLoop<'a> {
+    pub(crate) tools: &'a Toolbox,
+    pub(crate) context: &'a ToolContext,
+    pub(crate) purpose: Purpose,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) max_iterations: u32,
+    pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
     /// Told of each call just before it runs.
-    pub(super) on_call: &'a dyn Fn(&ToolCall),
+    pub(crate) on_call: &'a dyn Fn(&ToolCall),
 }
 
 impl ToolLoop<'_> {
     /// The error is the storage's. The last messages are added but left for the caller to commit.
-    pub(super) async fn run(&self, thread: &impl Thread) -> Result<TurnEnd> {
+    pub(crate) async fn run(&self, thread: &impl Thread) -> Result<TurnEnd> {
         let call = Call {
             observer: self.observer,
             effort: self.effort,

@@ -4,17 +4,18 @@
 //! never run: the model is asked whether it meant it.
 
 use super::tool_loop::Thread;
+use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::model::text_calls::{self, WrittenCalls};
 use crate::model::{Call, Endpoint, Progress};
 use crate::prompts;
-use crate::transcript::{Message, ModelError, ModelErrorKind, Reply, ToolSpec};
+use crate::transcript::{Message, Reply, ToolSpec};
 
 /// A model that says it only quoted a call needs few words for that.
 const MAX_DENIAL_BYTES: usize = 300;
 
 /// Turns a reply that is nothing but written calls into one with real calls, where its server may have failed to parse
 /// them. Returns whether the reply still holds something like a call that will not be run.
-pub(super) fn adopt(reply: &mut Reply, tools: &[ToolSpec], endpoint: &Endpoint) -> bool {
+pub(crate) fn adopt(reply: &mut Reply, tools: &[ToolSpec], endpoint: &Endpoint) -> bool {
     if !reply.calls.is_empty() {
         return false;
     }
@@ -42,7 +43,7 @@ enum Demand {
 
 /// Asks again after a reply that should have had a real call.
 #[derive(Default)]
-pub(super) struct CallRequests {
+pub(crate) struct CallRequests {
     /// The demand that last brought a call. Trying a milder one first would waste a request each time.
     mildest: Demand,
 }
@@ -52,7 +53,7 @@ impl CallRequests {
     ///
     /// The first request leaves the model free, since forcing a call on one that only quoted it would run what it never
     /// meant. Requests that bring no call stay out of the conversation, so the reply before them is still the answer.
-    pub(super) async fn ask_for_a_real_call(
+    pub(crate) async fn ask_for_a_real_call(
         &mut self,
         thread: &impl Thread,
         call: Call<'_>,

@@ -7,10 +7,11 @@ use std::time::Instant;
 
 use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, WrapFuture, fut};
 
-use super::threads::off_thread;
-use crate::error::Result;
-use crate::learning::ChangeId;
-use crate::library::{Catalog, Library, Shelving, SkillEdit, Writer};
+use crate::actors::shared::worker::off_thread;
+use crate::base::error::Result;
+use crate::learning::changes::ChangeId;
+use crate::library::skills::{Catalog, Shelving, SkillEdit};
+use crate::library::{Library, Writer};
 
 /// Asks for the skills outside any workspace, as they stand at `asked` or later.
 pub(super) struct Scan {

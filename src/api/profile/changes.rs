@@ -1,8 +1,8 @@
 //! A profile's ledger, for its owner.
 
 use super::Profile;
-use crate::error::Result;
-use crate::learning::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Edit};
+use crate::base::error::Result;
+use crate::learning::changes::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Edit};
 use crate::storage::folder::wait;
 
 /// Every write to a profile's memory and skills. Made by [`Profile::changes`].

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Profile;
-use crate::actors::Order;
-use crate::error::{Error, Result};
-use crate::learning::{ChangeActor, ChangeId, CuratorRun, Spending};
+use crate::actors::curator::Order;
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{ChangeActor, ChangeId};
+use crate::learning::{CuratorRun, Spending};
 use crate::storage::Mark;
 
 /// Keeps a profile's library small and current. Made by [`Profile::curator`].

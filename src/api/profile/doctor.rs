@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Profile;
-use crate::error::{Error, Result};
-use crate::id::{SessionId, random_name};
+use crate::base::error::{Error, Result};
+use crate::base::id::{SessionId, random_name};
 use crate::model::text_calls::{self, WrittenCalls};
-use crate::model::{Call, Conversation, Purpose};
-use crate::transcript::{Message, Prefix, ToolSpec};
+use crate::model::{Call, Conversation};
+use crate::transcript::{Message, Prefix, Purpose, ToolSpec};
 use crate::workspace::{Commands, Confinement, Shell, Workspace};
 
 const MODEL_PATIENCE: Duration = Duration::from_secs(120);

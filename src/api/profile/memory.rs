@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Profile;
-use crate::error::{Error, Result};
-use crate::learning::memory::{Operation, size};
-use crate::learning::{ChangeActor, ChangeId, MemoryEntry, MemoryFill, MemoryTarget};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{ChangeActor, ChangeId};
+use crate::learning::{MemoryEntry, MemoryFill, MemoryTarget, Operation, size};
 use crate::library::Saved;
 use crate::tools::Stores;
 

@@ -13,6 +13,23 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::runtime::Core;
+use super::session::Session;
+use crate::actors::shared::feed::Feed;
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::session_entry::Slot;
+use crate::base::error::{Error, Result};
+use crate::base::id::{Cursor, SessionId};
+use crate::base::text::one_line;
+use crate::events::DailyUsage;
+use crate::goal::{GoalState, GoalStatus};
+use crate::journal::{PROCESS_STOPPED, Record, SessionState};
+use crate::learning::SearchHit;
+use crate::learning::changes::{ChangeActor, Source};
+use crate::library::{Import, Writer};
+use crate::storage::{GoalSummary, Listing, MemoryScope, SessionInfo};
+use crate::transcript::{Message, Purpose};
+
 pub use changes::Changes;
 pub use curator::{Curator, CuratorStatus};
 pub use doctor::Finding;
@@ -20,20 +37,6 @@ pub use memory::Memory;
 pub use proposals::Proposals;
 pub use skills::Skills;
 pub use trial::Trial;
-
-use crate::actors::{self, Feed, Learner, Slot};
-use crate::error::{Error, Result};
-use crate::goal::{GoalState, GoalStatus, PROCESS_STOPPED, Record, SessionState};
-use crate::id::{Cursor, SessionId};
-use crate::learning::{ChangeActor, SearchHit, Source};
-use crate::library::{Import, Writer};
-use crate::model::Purpose;
-use crate::runtime::Core;
-use crate::session::Session;
-use crate::stats::DailyUsage;
-use crate::storage::{GoalSummary, Listing, MemoryScope, SessionInfo};
-use crate::text::one_line;
-use crate::transcript::Message;
 
 /// One user's sessions, memory, skills and settings. Nothing of another profile can be reached through it.
 #[derive(Clone)]
@@ -102,11 +105,16 @@ impl Profile {
         // Before anything is stored, so that a missing model leaves no empty session behind.
         services.models.endpoint(&self.learner.settings, Purpose::Main, None)?;
         let slot = self.slot(SessionId::random());
-        let (header, warnings) =
-            actors::header(services, &slot, workspace.as_ref(), &self.scope, self.instructions.as_deref())
-                .await?;
+        let (header, warnings) = crate::actors::shared::opening::header(
+            services,
+            &slot,
+            workspace.as_ref(),
+            &self.scope,
+            self.instructions.as_deref(),
+        )
+        .await?;
         slot.warnings.get_or_init(|| warnings);
-        actors::open(services, &slot, header).await?;
+        crate::actors::main_agent::supervisor::open(services, &slot, header).await?;
         Ok(Session::new(self.core.clone(), slot))
     }
 
@@ -155,7 +163,7 @@ impl Profile {
     /// The tokens of the last `days` days, today included, oldest first. A crash loses the last few seconds' count.
     pub async fn usage(&self, days: u32) -> Result<Vec<DailyUsage>> {
         let services = &self.core.services;
-        crate::housekeeping::store_usage(services).await?;
+        super::housekeeping::store_usage(services).await?;
         let earlier = jiff::SignedDuration::from_hours(24 * i64::from(days.clamp(1, 36_500) - 1));
         services
             .storage
@@ -193,7 +201,7 @@ impl Profile {
 
     /// What keeps the library small and current.
     pub fn curator(&self) -> Curator {
-        Curator { profile: self.clone(), order: actors::Order::default() }
+        Curator { profile: self.clone(), order: crate::actors::curator::Order::default() }
     }
 
     /// The changes that wait for approval.

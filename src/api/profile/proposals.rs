@@ -1,8 +1,8 @@
 //! A profile's proposals, for its owner.
 
 use super::Profile;
-use crate::error::Result;
-use crate::learning::{ChangeId, Proposal, ProposalId};
+use crate::base::error::Result;
+use crate::learning::changes::{ChangeId, Proposal, ProposalId};
 
 /// The changes that wait for approval. Made by [`Profile::proposals`].
 #[derive(Clone, Debug)]

@@ -1,11 +1,11 @@
 //! Asking for reviews, and waiting for them.
 
 use super::Profile;
-use crate::actors;
-use crate::error::{Error, Result};
-use crate::id::SessionId;
-use crate::learning::{Focus, Review};
-use crate::model::Purpose;
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
+use crate::journal::Focus;
+use crate::learning::reviews::Review;
+use crate::transcript::Purpose;
 
 impl Profile {
     /// The sessions with turns that no review has covered, oldest first.
@@ -20,7 +20,7 @@ impl Profile {
         services.models.endpoint(&self.learner.settings, Purpose::Review, None)?;
         // First, since the supervisor knows a review by its session alone.
         self.session_info(&id).await?;
-        actors::review_now(services, self.slot(id), focus, false).await
+        crate::actors::review_agent::supervisor::review_now(services, self.slot(id), focus, false).await
     }
 
     /// Lets the reviews and scheduled work that are due run to their end, and gives the reviews that ended meanwhile. Call it before a
@@ -33,7 +33,8 @@ impl Profile {
             return Ok(Vec::new());
         }
         let finishing = async {
-            let mut ended = actors::catch_up(&self.core.services, &self.learner).await?;
+            let mut ended =
+                crate::actors::review_agent::supervisor::catch_up(&self.core.services, &self.learner).await?;
             let swept = self.learner.settled().await?.into_iter().filter(|review| !ended.contains(review));
             ended.extend(swept.collect::<Vec<_>>());
             Ok(ended)
@@ -47,7 +48,7 @@ impl Profile {
     }
 
     pub(crate) fn start_due_reviews(&self) {
-        actors::start_due_reviews(&self.core.services, &self.learner);
+        crate::actors::review_agent::supervisor::start_due_reviews(&self.core.services, &self.learner);
     }
 
     fn focus(&self) -> Result<Focus> {

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{Profile, Trial};
-use crate::error::Result;
-use crate::learning::{ChangeActor, ChangeId, Skill, SkillProblem, SkillState};
-use crate::library::{Catalog, Drift, Installation, Library, Shelving};
+use super::Profile;
+use super::trial::Trial;
+use crate::base::error::Result;
+use crate::learning::changes::{ChangeActor, ChangeId};
+use crate::learning::skills::{Skill, SkillProblem, SkillState};
+use crate::library::Library;
+use crate::library::skills::{Catalog, Drift, Installation, Shelving};
 
 /// The skills that a profile's sessions can load. Made by [`Profile::skills`].
 ///

@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Skills;
-use crate::actors::{Ration, TrialOrder};
-use crate::error::{Error, Result};
-use crate::learning::TrialReport;
+use super::skills::Skills;
+use crate::actors::shared::trials::run::{Ration, TrialOrder};
+use crate::base::error::{Error, Result};
+use crate::learning::trials::TrialReport;
 
 type Observer = Arc<dyn Fn(&TrialReport, u32) + Send + Sync>;
 

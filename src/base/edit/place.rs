@@ -6,7 +6,7 @@ use super::excerpt;
 use super::hunk::Hunk;
 use super::indent::{columns, indentation};
 use super::lines::{Lines, Tolerance, is_blank, squeezed};
-use crate::text::one_line;
+use crate::base::text::one_line;
 
 /// Each occurrence of an anchor costs a pass over its block.
 const MAX_ANCHOR_PLACES: usize = 100;

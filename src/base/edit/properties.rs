@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 
-use super::{apply_hunks, parse_patch, replace};
+use super::apply::apply_hunks;
+use super::parse::parse_patch;
+use super::replace;
 
 const ROUNDS: u64 = 400;
 

@@ -1,5 +1,6 @@
 //! A Change: files with their expected and new content, and who made it from which turns.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -7,10 +8,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::Sha256;
 
-use crate::error::Error;
-use crate::id::SessionId;
-use crate::text::{self, one_line};
+use crate::base::error::Error;
+use crate::base::id::SessionId;
+use crate::base::text::{self, one_line};
 
 /// Who made a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -240,4 +242,12 @@ impl Edit {
             None => format!("{header}{mode}(not text)\n"),
         }
     }
+}
+
+/// A skill's files, by their path within it.
+pub(crate) type Files = BTreeMap<String, Content>;
+
+pub(crate) fn hashes(files: &Files) -> BTreeMap<String, String> {
+    let files = files.iter().filter(|(_, content)| !content.is_folder());
+    files.map(|(path, content)| (path.clone(), hex::encode(Sha256::digest(&content.bytes)))).collect()
 }

@@ -2,7 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{ChangeActor, MemoryTarget};
+use super::change::ChangeActor;
+use crate::learning::memory::MemoryTarget;
 
 /// The skills that people installed, which all profiles share.
 pub(crate) const SHARED_SKILLS: &str = "skills";

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ChangeActor;
-use crate::error::Error;
-use crate::id::SessionId;
-use crate::text::one_line;
+use super::change::ChangeActor;
+use crate::base::error::Error;
+use crate::base::id::SessionId;
+use crate::base::text::one_line;
 
 /// Names a proposal. One that is added to gets a new id, so an approval is of exactly what was seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -1,8 +1,9 @@
 //! Taking one edit back from a file that may have changed since.
 
+use super::change::{Content, Edit};
 use super::layout::{Holds, holds};
-use super::{Content, Edit, memory};
-use crate::text::{self, one_line};
+use crate::base::text::{self, one_line};
+use crate::learning::memory;
 
 /// What the path should hold once `edit` is taken back from `current`. The error says what stands in the way.
 pub(crate) fn revert(edit: &Edit, current: Option<&Content>) -> Result<Option<Content>, String> {

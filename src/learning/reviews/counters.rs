@@ -1,7 +1,7 @@
 //! When a review falls due. The counters are a fold of the journal, so they are stored with the session.
 
-use super::Focus;
-use crate::goal::{GoalRecord, Record};
+use crate::goal::GoalRecord;
+use crate::journal::{Focus, Record};
 use crate::transcript::{Author, Message};
 
 /// An adaptive interval doubles at most this often.

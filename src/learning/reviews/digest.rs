@@ -1,7 +1,8 @@
 //! A session in brief, for a reviewer that cannot share its prefix or has no room for all of it.
 
-use crate::goal::{GoalRecord, Record};
-use crate::text::{clip, one_line, quote};
+use crate::base::text::{clip, one_line, quote};
+use crate::goal::GoalRecord;
+use crate::journal::Record;
 use crate::transcript::{Author, Message};
 
 const USER_BYTES: usize = 2000;

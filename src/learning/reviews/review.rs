@@ -3,37 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeId, ProposalId};
-use crate::id::SessionId;
+use crate::base::id::SessionId;
+use crate::journal::Focus;
+use crate::learning::changes::{ChangeId, ProposalId};
 use crate::transcript::Usage;
-
-/// What a review looks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Focus {
-    Memory,
-    Skills,
-    Combined,
-}
-
-impl Focus {
-    pub(crate) fn of(memory: bool, skills: bool) -> Option<Self> {
-        match (memory, skills) {
-            (true, true) => Some(Self::Combined),
-            (true, false) => Some(Self::Memory),
-            (false, true) => Some(Self::Skills),
-            (false, false) => None,
-        }
-    }
-
-    pub(crate) fn on_memory(self) -> bool {
-        self != Self::Skills
-    }
-
-    pub(crate) fn on_skills(self) -> bool {
-        self != Self::Memory
-    }
-}
 
 /// A turn of the session for each kind of learning. Zero is before the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,18 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use sha2::Digest;
 
-use super::Content;
 use super::frontmatter::Document;
-use super::layout::SKILL_FILE;
-use crate::text;
+use crate::base::text;
+use crate::learning::changes::{Content, Files, SKILL_FILE, hashes};
 
 /// A smaller file can halve in one honest edit.
 const GUARDED_BYTES: u64 = 512;
-
-/// A skill's files, by their path within it.
-pub(crate) type Files = BTreeMap<String, Content>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fork {
@@ -46,11 +42,6 @@ struct Measure {
     /// Set for a text file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     bytes: Option<u64>,
-}
-
-pub(crate) fn hashes(files: &Files) -> BTreeMap<String, String> {
-    let files = files.iter().filter(|(_, content)| !content.is_folder());
-    files.map(|(path, content)| (path.clone(), hex::encode(Sha256::digest(&content.bytes)))).collect()
 }
 
 pub(crate) fn is_main(path: &str) -> bool {
@@ -112,7 +103,7 @@ pub(crate) fn relocate(files: &Files, spellings: &[String], to: &str) -> Files {
 }
 
 /// Only where `from` is the start of a path: not within a longer one, nor the start of a longer name.
-pub(super) fn replace_path(text: &str, from: &str, to: &str) -> String {
+pub(crate) fn replace_path(text: &str, from: &str, to: &str) -> String {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
     let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
     for (at, _) in text.match_indices(from) {

@@ -5,9 +5,10 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::names;
 use super::yaml::as_written as yaml;
-use super::{hygiene, names};
-use crate::text::one_line;
+use crate::base::text::one_line;
+use crate::learning::hygiene;
 
 const MAX_DESCRIPTION: usize = 1024;
 const MAX_COMPATIBILITY: usize = 500;

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Skill, names};
-use crate::text::one_line;
+use super::names;
+use super::skill::Skill;
+use crate::base::text::one_line;
 
 /// Descriptions are cut to these lengths in turn before any skill is left out.
 const DESCRIPTION_CHARACTERS: [usize; 4] = [1024, 300, 160, 80];

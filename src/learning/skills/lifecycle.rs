@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{SkillRecord, SkillState, SkillUsage};
-use crate::clock::between;
+use super::skill::{SkillRecord, SkillState, SkillUsage};
+use crate::base::clock::between;
 
 const DAY: u64 = 24 * 3600;
 

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::fork::{Baseline, Files, is_main};
+use super::fork::{Baseline, is_main};
 use super::frontmatter::Document;
-use super::{Content, hygiene, preservation};
-use crate::text;
+use super::preservation;
+use crate::base::text;
+use crate::learning::changes::{Content, Files};
+use crate::learning::hygiene;
 
 const PROSE: [&str; 5] = ["md", "markdown", "txt", "rst", "adoc"];
 

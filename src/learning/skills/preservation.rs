@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::names::root;
-use crate::text::one_line;
+use crate::base::text::one_line;
 
 const SMALL_WORDS: [&str; 16] = [
     "a", "an", "the", "and", "also", "is", "are", "of", "to", "it", "that", "then", "they", "user", "s",

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::fork::Fork;
-use super::{ChangeActor, TrackRecord, TrialReport};
+use crate::learning::changes::ChangeActor;
+use crate::learning::trials::{TrackRecord, TrialReport};
 
 /// A skill in the library.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

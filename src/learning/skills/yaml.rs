@@ -8,7 +8,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::{Map, Value};
 
 /// `None` unless the text is a valid mapping.
-pub(super) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
+pub(crate) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
     let typed: Value = serde_saphyr::from_str(text).ok()?;
     // The parser gives a scalar's own text only when it is asked for text, which takes knowing the shape.
     let written = serde_saphyr::with_deserializer_from_str(text, |parser| Shape(&typed).deserialize(parser));

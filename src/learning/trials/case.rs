@@ -2,9 +2,9 @@
 
 use sha2::{Digest, Sha256};
 
-use super::fork::{Files, hashes};
+use crate::base::id::SessionId;
 use crate::goal::Goal;
-use crate::id::SessionId;
+use crate::learning::changes::{Files, hashes};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
@@ -25,7 +25,7 @@ impl Case {
     /// Its goal, for a copy of its files at `root`, with only the checks to decide.
     pub(crate) fn goal_at(&self, root: &str) -> Goal {
         let mut goal = Goal { checks_only: true, judge_model: None, ..self.goal.clone() };
-        let moved = |text: &mut String| *text = super::fork::replace_path(text, &self.root, root);
+        let moved = |text: &mut String| *text = crate::learning::skills::replace_path(text, &self.root, root);
         if !self.root.is_empty() {
             goal.texts_mut().for_each(moved);
             goal.checks.iter_mut().chain(&mut goal.protect).for_each(moved);

@@ -1,8 +1,8 @@
 //! The queue of changes that wait for their owner. It is bounded, and holds one for each target.
 
-use super::{Library, Writer};
-use crate::error::{Error, Result};
-use crate::learning::{ChangeActor, ChangeId, Citation, Edit, Proposal, ProposalId, Source};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{ChangeActor, ChangeId, Citation, Edit, Proposal, ProposalId, Source};
+use crate::library::{Library, Writer};
 use crate::storage::About;
 use crate::storage::folder::{Draft, wait};
 
@@ -11,7 +11,7 @@ const MAX_ATTEMPTS: usize = 50;
 
 impl Library {
     /// Queues what `plan` drafts. A review builds on the target's waiting proposal; the curator replaces it.
-    pub(super) fn propose<T>(
+    pub(crate) fn propose<T>(
         &self,
         writer: &Writer,
         target: &str,
@@ -55,7 +55,7 @@ impl Library {
                 if let Some(base) = base {
                     writer.trace.lock().proposed.retain(|id| same.is_none_or(|(old, _)| old != id));
                     about.summary =
-                        crate::text::one_line(&format!("{} · {}", base.summary, about.summary), 2000);
+                        crate::base::text::one_line(&format!("{} · {}", base.summary, about.summary), 2000);
                     about.citations.extend(
                         base.citations.iter().filter(|old| !citations.contains(old)).take(50).cloned(),
                     );

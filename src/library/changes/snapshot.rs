@@ -7,10 +7,9 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
-use super::{Library, Writer};
-use crate::error::{Error, Result};
-use crate::learning::fork::Files;
-use crate::learning::{ChangeId, Content};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{ChangeId, Content, Files};
+use crate::library::{Library, Writer};
 use crate::storage::folder::MAX_FILE_BYTES;
 
 /// What the curator can change. Notes only grow, so a restore leaves them.
@@ -35,7 +34,7 @@ impl Library {
         Vec::from_iter(std::collections::BTreeSet::from_iter(numbered))
     }
 
-    pub(super) fn snapshot(&self) -> Result<PathBuf> {
+    pub(crate) fn snapshot(&self) -> Result<PathBuf> {
         let root = self.folder.home().join(self.layout.root());
         let next = self.folder.read(|| self.stored_snapshots().last().map_or(1, |(last, _)| last + 1))?;
         let (place, path) = (self.snapshot_place(next), self.folder.home().join(self.snapshot_place(next)));
@@ -64,7 +63,7 @@ impl Library {
         })
     }
 
-    pub(super) fn prune_snapshots(&self) {
+    pub(crate) fn prune_snapshots(&self) {
         for (number, _) in
             self.stored_snapshots().into_iter().rev().skip(self.settings.curator.keep_snapshots.get())
         {

@@ -1,11 +1,10 @@
 //! Undo: the inverse of a change, fitted to the files as they are now.
 
-use super::{Library, Writer};
-use crate::error::{Error, Result};
-use crate::learning::layout::{Holds, SKILL_FILE, holds, parent};
-use crate::learning::{ChangeId, Edit, undo};
+use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
+use crate::learning::changes::{ChangeId, Edit, Holds, SKILL_FILE, holds, parent, undo};
+use crate::library::{Library, Writer};
 use crate::storage::folder::{Draft, wait};
-use crate::text::one_line;
 
 impl Library {
     /// Takes back the steps of `id` that are not undone yet, all or none.
@@ -36,7 +35,7 @@ impl Library {
     }
 }
 
-pub(super) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
+pub(crate) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
     let conflict = |path: &str, cause: &str| Error::Conflict(format!("in {path}, {cause}"));
     for edit in edits {
         let current = draft.get(&edit.path)?;

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::retire::Retirement;
 use super::staging::Staging;
 use super::tidy::{INSTRUCTIONS, Rewrite};
-use super::upstream::Settlements;
-use super::{Catalog, Library, Writer, pretty_json};
-use crate::error::Result;
-use crate::learning::lifecycle::{self, Step, Thresholds};
-use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun, SkillRecord};
+use crate::base::error::Result;
+use crate::learning::skills::{SkillRecord, Step, Thresholds, lifecycle};
+use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun};
+use crate::library::skills::{Catalog, Settlements};
+use crate::library::trials::Retirement;
+use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::{Draft, wait};
 
 /// Consolidation must come before ageing, which leaves alone what that has touched.

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::catalog::Catalog;
-use super::manage::SkillEdit;
-use super::view::Page;
-use super::{Library, Writer, pretty_json};
-use crate::error::{Error, Result};
-use crate::learning::fork::{Files, is_main};
-use crate::learning::frontmatter::Document;
-use crate::learning::{CuratorAction, CuratorActionKind, SkillOrigin, SkillRecord, merge, preservation};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::learning::changes::Files;
+use crate::learning::skills::{Document, SkillOrigin, SkillRecord, is_main, merge, preservation};
+use crate::learning::{CuratorAction, CuratorActionKind};
+use crate::library::skills::{Catalog, Page, SkillEdit};
+use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
-use crate::text;
 
 #[derive(Clone)]
 pub(crate) struct Staging {
@@ -122,7 +120,7 @@ impl Library {
     }
 
     /// Brings the merges into a real draft. Edits that merged nothing are dropped.
-    pub(super) fn land(&self, draft: &mut Draft, staging: &Staging) -> Result<Vec<CuratorAction>> {
+    pub(crate) fn land(&self, draft: &mut Draft, staging: &Staging) -> Result<Vec<CuratorAction>> {
         let (mut staged, mut actions) = (staging.draft.clone(), Vec::new());
         if staging.absorbed.is_empty() {
             return Ok(actions);

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Library;
-use super::memory::entries_at;
-use crate::error::{Error, Result};
-use crate::learning::layout::{Holds, holds};
-use crate::learning::{Citation, Content, CuratorAction, CuratorActionKind, Edit, MemoryTarget};
-use crate::learning::{hygiene, memory, preservation, undo};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{Citation, Content, Edit, Holds, holds, undo};
+use crate::learning::skills::preservation;
+use crate::learning::{CuratorAction, CuratorActionKind, MemoryTarget, hygiene, memory};
+use crate::library::Library;
+use crate::library::memory::entries_at;
 use crate::storage::folder::Draft;
 
 pub(crate) const INSTRUCTIONS: &str = "AGENT.md";
@@ -91,7 +91,7 @@ impl Library {
     }
 
     /// What was saved during the model's call is kept, or the rewrite is a conflict.
-    pub(super) fn rewrite(&self, draft: &mut Draft, rewrite: &Rewrite) -> Result<Vec<CuratorAction>> {
+    pub(crate) fn rewrite(&self, draft: &mut Draft, rewrite: &Rewrite) -> Result<Vec<CuratorAction>> {
         let mut left = Vec::new();
         for edit in &rewrite.edits {
             let merged = undo::revert(&edit.inverse(), draft.get(&edit.path)?.as_ref());

@@ -10,11 +10,11 @@ use sha2::{Digest, Sha256};
 
 use super::memory::entries_at;
 use super::{Library, Writer};
-use crate::error::{Error, Result};
-use crate::learning::memory::{self, Operation};
-use crate::learning::{ChangeId, MemoryTarget};
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, one_line};
+use crate::learning::changes::ChangeId;
+use crate::learning::{MemoryTarget, Operation, memory};
 use crate::storage::folder::{Draft, read_file};
-use crate::text::{self, one_line};
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 const IMPORTED: [&str; 3] = ["memories", "skills", "config.yaml"];

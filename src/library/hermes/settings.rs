@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Importer;
+use crate::base::error::Result;
 use crate::config::{self, Amendment, Provider};
-use crate::error::Result;
 
 /// Hermes Agent ages skills more slowly, and its library must not be archived wholesale on arrival.
 const THEIR_DEFAULTS: [(&str, u32); 2] =

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Importer;
-use crate::error::Result;
-use crate::learning::layout::{SHARED_SKILLS, stem};
-use crate::learning::{ArchiveLabel, ChangeActor, SkillOrigin, SkillRecord, SkillUsage};
-use crate::library::discover::{Found, Headings, Search};
-use crate::library::{pretty_json, tree};
+use crate::base::error::Result;
+use crate::learning::changes::{ChangeActor, SHARED_SKILLS, stem};
+use crate::learning::skills::{ArchiveLabel, SkillOrigin, SkillRecord, SkillUsage};
+use crate::library::pretty_json;
+use crate::library::skills::{Found, Headings, Search, tree};
 use crate::storage::Tally;
 use crate::storage::folder::wait;
 

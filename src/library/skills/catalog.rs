@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::Library;
 use super::discover::{Found, Search};
-use crate::error::{Error, Result};
-use crate::learning::frontmatter::Document;
-use crate::learning::layout::{SHARED_SKILLS, SKILL_FILE, WORKSPACE_SKILLS, stem};
-use crate::learning::{Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState, SkillUsage};
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, one_line};
+use crate::learning::changes::{SHARED_SKILLS, SKILL_FILE, WORKSPACE_SKILLS, stem};
+use crate::learning::skills::{
+    Document, Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState, SkillUsage,
+};
+use crate::library::Library;
 use crate::storage::folder::{Draft, read_file, wait};
-use crate::text::{self, one_line};
 
 const MAX_RECORD_BYTES: u64 = 4 << 20;
 
@@ -29,9 +30,9 @@ pub(crate) struct Catalog {
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) skill: Skill,
-    pub(super) file: PathBuf,
-    pub(super) record: SkillRecord,
-    pub(super) usage: SkillUsage,
+    pub(crate) file: PathBuf,
+    pub(crate) record: SkillRecord,
+    pub(crate) usage: SkillUsage,
 }
 
 impl Entry {
@@ -73,27 +74,27 @@ impl Catalog {
         self.entries.values()
     }
 
-    pub(super) fn named(&self, name: &str) -> Option<&Entry> {
+    pub(crate) fn named(&self, name: &str) -> Option<&Entry> {
         self.entries.get(&name.trim().to_lowercase())
     }
 
     /// By its name; else by a name that was merged into it; else by its folder, with or without the category.
-    pub(super) fn get(&self, name: &str) -> Option<&Entry> {
+    pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
         let (name, key) = (name.trim().trim_matches('/'), name.trim().to_lowercase());
         let by_alias = || self.entries().find(|entry| entry.skill.aliases.contains(&key));
         let by_folder = || self.entries().find(|entry| !name.is_empty() && entry.skill.path.ends_with(name));
         self.named(name).or_else(by_alias).or_else(by_folder)
     }
 
-    pub(super) fn quarantined(&self, name: &str) -> Option<&Skill> {
+    pub(crate) fn quarantined(&self, name: &str) -> Option<&Skill> {
         self.quarantined.iter().find(|fork| fork.name.to_lowercase() == name.trim().to_lowercase())
     }
 
-    pub(super) fn remove(&mut self, name: &str) {
+    pub(crate) fn remove(&mut self, name: &str) {
         self.entries.remove(&name.to_lowercase());
     }
 
-    pub(super) fn quarantine(&mut self, fork: Skill, cause: &str) {
+    pub(crate) fn quarantine(&mut self, fork: Skill, cause: &str) {
         let message = format!(
             "this fork is quarantined, since {cause}, and the original serves. Mend it, accept it with `sedulo skills \
              pin {0}`, or drop it with `sedulo skills archive {0}`",
@@ -111,7 +112,7 @@ impl Library {
     }
 
     /// For those who already hold the lock.
-    pub(super) fn scan(&self) -> Result<Catalog> {
+    pub(crate) fn scan(&self) -> Result<Catalog> {
         let (home, mut catalog) = (self.folder.home(), Catalog::default());
         let mut sources = vec![
             (home.join(self.layout.learned()), SkillOrigin::Learned),
@@ -189,7 +190,7 @@ impl Library {
     }
 
     /// Makes the catalog show a skill as a draft has it, if the draft has written it.
-    pub(super) fn overlay(&self, catalog: &mut Catalog, draft: &mut Draft, name: &str) -> Result<()> {
+    pub(crate) fn overlay(&self, catalog: &mut Catalog, draft: &mut Draft, name: &str) -> Result<()> {
         let folder = format!("{}/{}", self.layout.learned(), stem(name));
         let (file, home) = (format!("{folder}/{SKILL_FILE}"), self.folder.home());
         let Some(text) = draft.has_changed(&file).then(|| draft.text(&file)).transpose()?.flatten() else {
@@ -206,7 +207,7 @@ impl Library {
     }
 
     /// `None` if the file is missing, or damaged, which is reported.
-    pub(super) fn read_json<T: serde::de::DeserializeOwned>(
+    pub(crate) fn read_json<T: serde::de::DeserializeOwned>(
         &self,
         path: &str,
         problems: &mut Vec<SkillProblem>,
@@ -227,7 +228,7 @@ impl Library {
     }
 
     /// A skill that is on offer. The error says what to do instead.
-    pub(super) fn find<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Entry> {
+    pub(crate) fn find<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Entry> {
         let (entry, shown) = (catalog.get(name), one_line(name, 80));
         if let Some(entry) = entry.filter(|entry| entry.skill.state != SkillState::Archived) {
             return Ok(entry);
@@ -248,14 +249,14 @@ impl Library {
     }
 
     /// A skill's folder from the home, if it is the profile's to change.
-    pub(super) fn own_folder<'a>(&self, skill: &'a Skill) -> Option<&'a str> {
+    pub(crate) fn own_folder<'a>(&self, skill: &'a Skill) -> Option<&'a str> {
         let folder = skill.path.strip_prefix(self.folder.home()).ok()?.to_str()?;
         Some(folder)
             .filter(|folder| skill.origin != SkillOrigin::Installed && *folder != self.layout.learned())
     }
 }
 
-pub(super) fn describe(
+pub(crate) fn describe(
     name: &str,
     description: &str,
     path: PathBuf,

@@ -7,13 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::learning::frontmatter::{Document, Heading};
-use crate::learning::layout::SKILL_FILE;
-use crate::learning::{SkillProblem, hygiene};
+use crate::base::text;
+use crate::learning::changes::SKILL_FILE;
+use crate::learning::hygiene;
+use crate::learning::skills::{Document, Heading, SkillProblem};
 use crate::storage::folder::read_file;
-use crate::text;
 
-pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
+pub(crate) const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_ENTRIES: usize = 200_000;
 
 /// Other programs' folders, which hold no skill of the user's.
@@ -21,16 +21,16 @@ const FOREIGN: [&str; 6] = [".git", ".archive", ".hub", ".curator_backups", "nod
 /// Within a skill these hold its files, and a `SKILL.md` there is an example.
 const SUPPORT: [&str; 5] = ["references", "templates", "scripts", "assets", "examples"];
 
-pub(super) struct Found {
-    pub(super) folder: PathBuf,
-    pub(super) file: PathBuf,
-    pub(super) category: Option<String>,
-    pub(super) heading: Arc<Heading>,
+pub(crate) struct Found {
+    pub(crate) folder: PathBuf,
+    pub(crate) file: PathBuf,
+    pub(crate) category: Option<String>,
+    pub(crate) heading: Arc<Heading>,
 }
 
 /// What was parsed before, for as long as each file stays the same.
 #[derive(Default)]
-pub(super) struct Headings(HashMap<PathBuf, (Stamp, Result<Arc<Heading>, String>)>);
+pub(crate) struct Headings(HashMap<PathBuf, (Stamp, Result<Arc<Heading>, String>)>);
 
 type Stamp = (u64, u64, i64, i64);
 
@@ -55,17 +55,17 @@ impl Headings {
     }
 }
 
-pub(super) struct Search<'a> {
-    pub(super) root: &'a Path,
+pub(crate) struct Search<'a> {
+    pub(crate) root: &'a Path,
     /// Tells whether a link may lead to this place.
-    pub(super) may_reach: &'a dyn Fn(&Path) -> bool,
-    pub(super) headings: &'a mut Headings,
-    pub(super) problems: &'a mut Vec<SkillProblem>,
+    pub(crate) may_reach: &'a dyn Fn(&Path) -> bool,
+    pub(crate) headings: &'a mut Headings,
+    pub(crate) problems: &'a mut Vec<SkillProblem>,
 }
 
 impl Search<'_> {
     /// Shallow skills come first, then by name. A root that does not exist holds none.
-    pub(super) fn run(mut self) -> Vec<Found> {
+    pub(crate) fn run(mut self) -> Vec<Found> {
         if self.root.symlink_metadata().is_err() || self.follow(self.root).is_none() {
             return Vec::new();
         }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Catalog, Library};
-use crate::error::Result;
-use crate::learning::Edit;
-use crate::learning::fork::hashes;
+use super::catalog::Catalog;
+use crate::base::error::Result;
+use crate::learning::changes::{Edit, hashes};
+use crate::library::Library;
 
 /// How a fork differs from its original.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use super::catalog::{Catalog, Entry};
-use super::{Library, Writer, pretty_json, tree};
-use crate::error::{Error, Result};
-use crate::id::random_name;
-use crate::learning::fork::{self, Baseline, Files, Fork};
-use crate::learning::layout::stem;
-use crate::learning::{Skill, SkillOrigin, SkillProblem, SkillRecord};
+use super::tree;
+use crate::base::error::{Error, Result};
+use crate::base::id::random_name;
+use crate::base::text::one_line;
+use crate::learning::changes::{Files, hashes, stem};
+use crate::learning::skills::{Baseline, Fork, Skill, SkillOrigin, SkillProblem, SkillRecord, fork};
+use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
-use crate::text::one_line;
 
 impl Library {
     /// Copies an installed skill into `learned/`, and gives the copy's folder. `spoilt` is an earlier fork of it
     /// that is quarantined, which makes way.
-    pub(super) fn fork(
+    pub(crate) fn fork(
         &self,
         draft: &mut Draft,
         writer: &Writer,
@@ -40,7 +40,7 @@ impl Library {
         let own = self.relocated(&upstream, path, &folder);
         draft.replace_tree(&pristine, &upstream)?;
         draft.replace_tree(&folder, &own)?;
-        let (upstream, baseline) = (fork::hashes(&upstream), Baseline::of(&own));
+        let (upstream, baseline) = (hashes(&upstream), Baseline::of(&own));
         let record = SkillRecord {
             made_by: Some(writer.source.actor),
             since: Some(self.clock.now()),
@@ -59,7 +59,7 @@ impl Library {
     }
 
     /// The files of the skill at `original`, as they read in a fork at `folder`.
-    pub(super) fn relocated(&self, files: &Files, original: &Path, folder: &str) -> Files {
+    pub(crate) fn relocated(&self, files: &Files, original: &Path, folder: &str) -> Files {
         let (home, full) = (self.folder.home(), original.to_string_lossy());
         let below = |base: &Path| original.strip_prefix(base).ok().map(Path::to_string_lossy);
         let in_user = std::env::home_dir().and_then(|user| below(&user));
@@ -73,7 +73,7 @@ impl Library {
     }
 
     /// Holds a fork to its gate as it is loaded. `None` if `skill` is a fork that must not serve.
-    pub(super) fn check_fork(
+    pub(crate) fn check_fork(
         &self,
         catalog: &mut Catalog,
         skill: Skill,
@@ -107,7 +107,7 @@ impl Library {
     }
 
     /// Whether an original of this skill is kept, which only a fork leaves.
-    pub(super) fn was_forked(&self, name: &str) -> bool {
+    pub(crate) fn was_forked(&self, name: &str) -> bool {
         let (kept, start) =
             (self.folder.home().join(self.layout.upstream()).read_dir(), format!("{}.", stem(name)));
         kept.into_iter()
@@ -117,7 +117,7 @@ impl Library {
     }
 
     /// Runs an edit, and refuses it if the skill is a fork that it would damage.
-    pub(super) fn gated<T>(
+    pub(crate) fn gated<T>(
         &self,
         draft: &mut Draft,
         name: &str,

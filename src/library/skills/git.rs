@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::learning::layout::stem;
-use crate::text::one_line;
+use crate::base::text::one_line;
+use crate::learning::changes::stem;
 
 const LONGEST_CLONE: Duration = Duration::from_secs(300);
 
-pub(super) fn is_url(source: &str) -> bool {
+pub(crate) fn is_url(source: &str) -> bool {
     source.contains("://")
         || source.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
 }
 
 /// The checkout lasts as long as the first value. Its folder has the repository's name.
-pub(super) fn clone(url: &str) -> io::Result<(TempDir, PathBuf)> {
+pub(crate) fn clone(url: &str) -> io::Result<(TempDir, PathBuf)> {
     let (scratch, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
     let name =
         url.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");

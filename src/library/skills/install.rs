@@ -5,10 +5,10 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::discover::{Headings, Search};
-use super::{Library, Writer, git, tree};
-use crate::error::{Error, Result};
-use crate::learning::ChangeId;
-use crate::learning::layout::{SHARED_SKILLS, is_within, stem};
+use super::{git, tree};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{ChangeId, SHARED_SKILLS, is_within, stem};
+use crate::library::{Library, Writer};
 
 /// What an installation did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -93,7 +93,7 @@ impl Library {
                     let without = if gone.is_empty() {
                         gone
                     } else {
-                        format!(", and drops {}", crate::text::one_line(&gone, 300))
+                        format!(", and drops {}", crate::base::text::one_line(&gone, 300))
                     };
                     replaced.push(format!(
                         "this replaces {folder}{without}; `sedulo changes undo` brings that back"
@@ -101,7 +101,8 @@ impl Library {
                 }
                 draft.replace_tree(&folder, &files)?;
             }
-            draft.summary = format!("Installed: {}", crate::text::one_line(&report.skills.join(", "), 300));
+            draft.summary =
+                format!("Installed: {}", crate::base::text::one_line(&report.skills.join(", "), 300));
             Ok(replaced)
         })?;
         report.warnings.extend(replaced);

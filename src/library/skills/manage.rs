@@ -6,14 +6,13 @@ use std::sync::Arc;
 use super::catalog::{Catalog, Entry};
 use super::skill_file::{Target, admit};
 use super::view::support_path;
-use super::{Library, Saved, Writer, pretty_json};
-use crate::error::{Error, Result};
-use crate::learning::frontmatter::Document;
-use crate::learning::layout::SKILL_FILE;
-use crate::learning::{ChangeActor, SkillRecord, names};
+use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
+use crate::learning::changes::{ChangeActor, SKILL_FILE};
+use crate::learning::skills::{Document, SkillRecord, names};
+use crate::library::{Library, Saved, Writer, pretty_json};
 use crate::storage::Tally;
 use crate::storage::folder::{Draft, MAX_FILE_BYTES, read_file, wait};
-use crate::text::one_line;
 
 /// Where `file` is `None`, it is the `SKILL.md`.
 #[derive(Clone, Debug)]
@@ -26,15 +25,15 @@ pub(crate) enum SkillEdit {
 }
 
 /// What an edit came to.
-pub(super) struct Edited {
-    pub(super) name: String,
-    pub(super) summary: String,
+pub(crate) struct Edited {
+    pub(crate) name: String,
+    pub(crate) summary: String,
     /// A file whose new content the model knows in full.
-    pub(super) known: Option<(PathBuf, String)>,
+    pub(crate) known: Option<(PathBuf, String)>,
 }
 
 impl Edited {
-    pub(super) fn make_known(&self, writer: &Writer) {
+    pub(crate) fn make_known(&self, writer: &Writer) {
         self.known.iter().for_each(|(file, text)| writer.seen.note_whole(file, text.as_bytes()));
     }
 }
@@ -69,7 +68,7 @@ impl Library {
         Ok(format!("Done: {}", edited.summary))
     }
 
-    pub(super) fn draft_edit(
+    pub(crate) fn draft_edit(
         &self,
         draft: &mut Draft,
         writer: &Writer,

@@ -2,26 +2,26 @@
 
 use std::path::PathBuf;
 
-use super::Writer;
 use super::manage::Edited;
-use crate::error::{Error, Result};
-use crate::learning::frontmatter::Document;
+use crate::base::error::{Error, Result};
+use crate::base::{edit, text};
+use crate::learning::changes::SKILL_FILE;
 use crate::learning::hygiene;
-use crate::learning::layout::SKILL_FILE;
+use crate::learning::skills::Document;
+use crate::library::Writer;
 use crate::storage::folder::Draft;
-use crate::{edit, text};
 
 const MAX_WRITE_BYTES: usize = 1 << 20;
 
-pub(super) struct Target<'a> {
-    pub(super) name: &'a str,
+pub(crate) struct Target<'a> {
+    pub(crate) name: &'a str,
     /// Whether this edit is the one that forks the skill.
-    pub(super) forked: bool,
-    pub(super) is_main: bool,
-    pub(super) file: String,
+    pub(crate) forked: bool,
+    pub(crate) is_main: bool,
+    pub(crate) file: String,
     /// From the home.
-    pub(super) path: String,
-    pub(super) full: PathBuf,
+    pub(crate) path: String,
+    pub(crate) full: PathBuf,
 }
 
 impl Target<'_> {
@@ -38,7 +38,7 @@ impl Target<'_> {
         }
     }
 
-    pub(super) fn write(&self, draft: &mut Draft, writer: &Writer, content: &str) -> Result<Edited> {
+    pub(crate) fn write(&self, draft: &mut Draft, writer: &Writer, content: &str) -> Result<Edited> {
         admit(content)?;
         if let Some(old) = draft.get(&self.path)?.filter(|old| *old.bytes != *content.as_bytes()) {
             writer.seen.require(&self.full, &old.bytes)?;
@@ -46,7 +46,7 @@ impl Target<'_> {
         self.save(draft, content.to_owned(), true, "edited")
     }
 
-    pub(super) fn patch(
+    pub(crate) fn patch(
         &self,
         draft: &mut Draft,
         writer: &Writer,
@@ -91,7 +91,7 @@ impl Target<'_> {
         Ok(if was_strict || after.name().is_none() { strict } else { new })
     }
 
-    pub(super) fn remove(&self, draft: &mut Draft, writer: &Writer) -> Result<Edited> {
+    pub(crate) fn remove(&self, draft: &mut Draft, writer: &Writer) -> Result<Edited> {
         if self.is_main {
             return Err(Error::InvalidInput(format!(
                 "a skill needs its {SKILL_FILE}; use delete to archive it"
@@ -107,7 +107,7 @@ impl Target<'_> {
 }
 
 /// Gives the text with plain line ends, unless it holds something hidden.
-pub(super) fn admit(text: &str) -> Result<String> {
+pub(crate) fn admit(text: &str) -> Result<String> {
     let plain = text::decode(text.as_bytes()).and_then(|plain| hygiene::check(&plain).map(|()| plain));
     plain.map_err(|cause| Error::InvalidInput(format!("nothing was saved: {cause}")))
 }

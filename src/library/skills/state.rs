@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::catalog::describe;
-use super::{Library, Writer, pretty_json};
-use crate::error::{Error, Result};
-use crate::learning::layout::{is_within, stem};
-use crate::learning::{ArchiveLabel, ChangeId, Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState};
+use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
+use crate::learning::changes::{ChangeId, is_within, stem};
+use crate::learning::skills::{ArchiveLabel, Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState};
+use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::{Draft, wait};
-use crate::text::one_line;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shelving {
@@ -60,7 +60,7 @@ impl Library {
     }
 
     /// A damaged record is an error, so that it is never overwritten.
-    pub(super) fn record(&self, draft: &mut Draft, skill: &str) -> Result<SkillRecord> {
+    pub(crate) fn record(&self, draft: &mut Draft, skill: &str) -> Result<SkillRecord> {
         let path = self.layout.record(skill);
         let record = draft.text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
         record.map(Option::unwrap_or_default).map_err(|cause| {
@@ -69,7 +69,7 @@ impl Library {
         })
     }
 
-    pub(super) fn move_to_archive(&self, draft: &mut Draft, skill: &Skill, folder: &str) -> Result<()> {
+    pub(crate) fn move_to_archive(&self, draft: &mut Draft, skill: &Skill, folder: &str) -> Result<()> {
         let label = ArchiveLabel {
             name: skill.name.clone(),
             description: skill.description.clone(),
@@ -83,7 +83,7 @@ impl Library {
     }
 
     /// Writes a label at a free place in the archive, and gives the folder that goes with it.
-    pub(super) fn label_place(&self, draft: &mut Draft, label: &ArchiveLabel) -> Result<String> {
+    pub(crate) fn label_place(&self, draft: &mut Draft, label: &ArchiveLabel) -> Result<String> {
         let first = format!("{}/{}", self.layout.archive(), stem(&label.name));
         let (mut place, mut number) = (first.clone(), 1);
         while draft.get(&place)?.is_some() || draft.get(&format!("{place}.json"))?.is_some() {
@@ -93,7 +93,7 @@ impl Library {
         draft.write(&format!("{place}.json"), pretty_json(label)).map(|()| place)
     }
 
-    pub(super) fn restore(&self, draft: &mut Draft, name: &str, present: Option<&Skill>) -> Result<()> {
+    pub(crate) fn restore(&self, draft: &mut Draft, name: &str, present: Option<&Skill>) -> Result<()> {
         let (name, record) = match (present, self.latest_archived(name)) {
             (Some(skill), _) if skill.state == SkillState::Archived => {
                 (skill.name.clone(), self.record(draft, &skill.name)?)
@@ -127,7 +127,7 @@ impl Library {
     }
 
     /// Each archived folder, from the home, with its label.
-    pub(super) fn labels(&self, problems: &mut Vec<SkillProblem>) -> Vec<(String, ArchiveLabel)> {
+    pub(crate) fn labels(&self, problems: &mut Vec<SkillProblem>) -> Vec<(String, ArchiveLabel)> {
         let archive = self.layout.archive();
         let files = self.folder.home().join(&archive).read_dir().into_iter().flatten().flatten();
         let places = files.filter_map(|file| {
@@ -141,7 +141,7 @@ impl Library {
         labels
     }
 
-    pub(super) fn latest_archived(&self, name: &str) -> Option<(String, ArchiveLabel)> {
+    pub(crate) fn latest_archived(&self, name: &str) -> Option<(String, ArchiveLabel)> {
         let name = name.trim().to_lowercase();
         self.labels(&mut Vec::new()).into_iter().rfind(|(_, label)| label.name.to_lowercase() == name)
     }

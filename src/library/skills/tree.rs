@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::learning::Content;
-use crate::learning::fork::{Files, is_main};
+use crate::learning::changes::{Content, Files};
+use crate::learning::skills::is_main;
 use crate::storage::folder::{MAX_FILE_BYTES, read_file};
 
 const MAX_FILES: usize = 20_000;
@@ -21,7 +21,7 @@ fn walk(folder: &Path) -> impl Iterator<Item = io::Result<ignore::DirEntry>> {
 }
 
 /// The files' names, as many as fit in about `room` bytes.
-pub(super) fn listing(folder: &Path, room: usize) -> String {
+pub(crate) fn listing(folder: &Path, room: usize) -> String {
     let files =
         walk(folder).take(MAX_FILES).flatten().filter(|entry| entry.file_type().is_some_and(|k| !k.is_dir()));
     let (mut names, mut used, mut more) = (Vec::new(), 0, 0);
@@ -35,7 +35,7 @@ pub(super) fn listing(folder: &Path, room: usize) -> String {
 }
 
 /// What it takes to make a copy that works elsewhere and that its owner can edit.
-pub(super) fn read(folder: &Path) -> io::Result<Files> {
+pub(crate) fn read(folder: &Path) -> io::Result<Files> {
     let (folder, mut files, mut bytes) = (folder.canonicalize()?, Files::new(), 0);
     for entry in walk(&folder) {
         let entry = entry?;

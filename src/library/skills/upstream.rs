@@ -3,15 +3,18 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use super::{Catalog, Library, Writer, pretty_json, tree};
-use crate::error::{Error, Result};
+use super::catalog::Catalog;
+use super::tree;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::learning::CuratorAction;
 use crate::learning::CuratorActionKind::{Conflict, Failed, Skipped, Updated};
-use crate::learning::fork::{self, Baseline, Files, Fork};
-use crate::learning::frontmatter::Document;
-use crate::learning::merge::{self, Dispute, Outcome};
-use crate::learning::{ChangeId, Content, CuratorAction, Skill, SkillOrigin, SkillRecord};
+use crate::learning::changes::{ChangeId, Content, Files, hashes};
+use crate::learning::skills::{
+    Baseline, Dispute, Document, Fork, Outcome, Skill, SkillOrigin, SkillRecord, fork, merge,
+};
+use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
-use crate::text;
 
 /// What a model made of each conflict in prose, or why that is of no use. `None` is one not yet put to it.
 pub(crate) type Settlements = HashMap<Dispute, Option<Result<String, String>>>;
@@ -23,7 +26,7 @@ impl Library {
         self.folder.rehearse(|draft| self.merge_forks(draft, &self.scan()?, &mut found)).map(|_| found)
     }
 
-    pub(super) fn merge_forks(
+    pub(crate) fn merge_forks(
         &self,
         draft: &mut Draft,
         catalog: &Catalog,
@@ -69,7 +72,7 @@ impl Library {
             Err(cause) => return Ok(vec![Skipped.on(name, format!("its original cannot be read: {cause}"))]),
         };
         let mut pristine = draft.files(&fork.pristine)?;
-        if fork::hashes(&pristine) != fork.upstream {
+        if hashes(&pristine) != fork.upstream {
             return Ok(vec![
                 Skipped.on(name, format!("{}, which merges start from, has been changed", fork.pristine)),
             ]);
@@ -120,13 +123,13 @@ impl Library {
         let baseline = if taken.is_empty() { fork.baseline.clone() } else { Baseline::of(&ours) };
         draft.replace_tree(&fork.folder, &ours)?;
         draft.replace_tree(&fork.pristine, &pristine)?;
-        let fork = Fork { upstream: fork::hashes(&pristine), baseline, conflicts, ..fork };
+        let fork = Fork { upstream: hashes(&pristine), baseline, conflicts, ..fork };
         draft.write(&self.layout.record(name), pretty_json(&SkillRecord { fork: Some(fork), ..record }))?;
         Ok(actions)
     }
 
     /// An original that has been moved is found as the skill that the fork shadows.
-    pub(super) fn read_original(&self, fork: &Fork, skill: &Skill) -> Result<(PathBuf, Files), String> {
+    pub(crate) fn read_original(&self, fork: &Fork, skill: &Skill) -> Result<(PathBuf, Files), String> {
         let recorded = self.folder.home().join(&fork.from);
         let folder = skill.shadows.first().filter(|_| !recorded.exists()).unwrap_or(&recorded);
         let files = tree::read(folder).map_err(|cause| format!("{}: {cause}", folder.display()))?;

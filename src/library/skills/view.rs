@@ -9,13 +9,15 @@ use sha2::{Digest, Sha256};
 
 use super::catalog::{Catalog, Entry};
 use super::discover::MAX_TEXT_BYTES;
-use super::{Library, Writer, tree};
-use crate::error::{Error, Result};
-use crate::learning::layout::SKILL_FILE;
-use crate::learning::{ChangeActor, Skill, SkillOrigin, hygiene};
+use super::tree;
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, one_line};
+use crate::learning::changes::{ChangeActor, SKILL_FILE};
+use crate::learning::hygiene;
+use crate::learning::skills::{Skill, SkillOrigin};
+use crate::library::{Library, Writer};
 use crate::storage::Tally;
 use crate::storage::folder::{Draft, read_file, wait};
-use crate::text::{self, one_line};
 
 const MAX_SEEN_FILES: usize = 4096;
 const MAX_PATH_PARTS: usize = 16;
@@ -36,11 +38,11 @@ impl Seen {
         seen.insert(file.to_owned(), (hash, if from <= reached { reached.max(to) } else { reached }));
     }
 
-    pub(super) fn note_whole(&self, file: &Path, bytes: &[u8]) {
+    pub(crate) fn note_whole(&self, file: &Path, bytes: &[u8]) {
         self.note(file, bytes, 0, Self::WHOLE);
     }
 
-    pub(super) fn require(&self, file: &Path, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn require(&self, file: &Path, bytes: &[u8]) -> Result<()> {
         let (name, hash) = (file.file_name().unwrap_or_default().display(), Sha256::digest(bytes));
         let cause = match self.0.lock().get(file) {
             Some((known, Self::WHOLE)) if known[..] == hash[..] => return Ok(()),
@@ -80,7 +82,7 @@ impl Library {
         self.view_in(catalog, None, writer, page)
     }
 
-    pub(super) fn view_in(
+    pub(crate) fn view_in(
         &self,
         catalog: &Catalog,
         draft: Option<&Draft>,
@@ -152,7 +154,7 @@ fn introduction(Entry { skill, .. }: &Entry, text: &str, room: usize) -> String 
 }
 
 /// Checks a path within a skill. `None` is its `SKILL.md`.
-pub(super) fn support_path(file: Option<&str>) -> Result<Option<&str>> {
+pub(crate) fn support_path(file: Option<&str>) -> Result<Option<&str>> {
     let file = file.map(|file| file.trim().trim_start_matches("./"));
     let Some(file) = file.filter(|file| !file.is_empty() && !file.eq_ignore_ascii_case(SKILL_FILE)) else {
         return Ok(None);

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Catalog, Library};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::secrets::Secrets;
+use crate::base::text::{self, one_line};
 use crate::goal::Goal;
-use crate::learning::case::Case;
-use crate::learning::fork::Files;
-use crate::learning::layout::stem;
-use crate::secrets::Secrets;
+use crate::learning::changes::{Files, stem};
+use crate::learning::trials::Case;
+use crate::library::Library;
+use crate::library::skills::Catalog;
 use crate::storage::GoalEnding;
 use crate::storage::folder::{read_file, wait};
-use crate::text::{self, one_line};
 use crate::workspace::Workspace;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;

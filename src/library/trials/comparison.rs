@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Catalog, Library, tree};
-use crate::error::{Error, Result};
-use crate::learning::case::content_hash;
-use crate::learning::fork::{Files, hashes};
-use crate::learning::layout::stem;
-use crate::learning::trial::StepKey;
-use crate::learning::{Skill, TrialBaseline, TrialReport};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{Files, hashes, stem};
+use crate::learning::skills::Skill;
+use crate::learning::trials::{StepKey, TrialBaseline, TrialReport, content_hash};
+use crate::library::Library;
+use crate::library::skills::{Catalog, tree};
 use crate::storage::folder::wait;
 
 /// Stands for a skill's own folder in its files, so that they read and hash alike wherever it lies.
@@ -31,7 +30,7 @@ pub(crate) struct Comparison {
     pub(crate) baseline: TrialBaseline,
     /// The skill as it is comes first.
     pub(crate) sides: [Side; 2],
-    /// As in [`TrialLog`](crate::learning::trial::TrialLog).
+    /// As in [`TrialLog`](crate::learning::trials::report::TrialLog).
     pub(crate) steps: Option<(StepKey, StepKey)>,
 }
 
@@ -62,7 +61,7 @@ impl Library {
         })?
     }
 
-    pub(super) fn own_side(&self, Skill { name, path, .. }: &Skill) -> Result<Side> {
+    pub(crate) fn own_side(&self, Skill { name, path, .. }: &Skill) -> Result<Side> {
         let files = tree::read(path)
             .map_err(|cause| Error::InvalidInput(format!("`{name}` cannot be read: {cause}")))?;
         let home = self.folder.home();
@@ -73,7 +72,7 @@ impl Library {
         Ok(self.side(name, from.as_ref().unwrap_or(path), &files))
     }
 
-    pub(super) fn side(&self, name: &str, folder: &Path, files: &Files) -> Side {
+    pub(crate) fn side(&self, name: &str, folder: &Path, files: &Files) -> Side {
         Side([(stem(&name.to_lowercase()), self.relocated(files, folder, OWN_FOLDER))].into())
     }
 

@@ -5,21 +5,18 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::catalog::Entry;
 use super::comparison::{Comparison, Side};
-use super::{Catalog, Library, pretty_json, undo};
-use crate::error::{Error, Result};
-use crate::learning::fork::{Baseline, is_main};
-use crate::learning::frontmatter::Document;
-use crate::learning::layout::{is_within, parent, stem};
-use crate::learning::trial::StepKey;
-use crate::learning::{
-    ArchiveLabel, ChangeActor, ChangeId, CuratorAction, CuratorActionKind, Edit, TrialBaseline, TrialReport,
-    hygiene,
-};
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, one_line};
+use crate::learning::changes::{ChangeActor, ChangeId, Edit, is_within, parent, stem};
+use crate::learning::skills::{ArchiveLabel, Baseline, Document, is_main};
+use crate::learning::trials::{StepKey, TrialBaseline, TrialReport};
+use crate::learning::{CuratorAction, CuratorActionKind, hygiene};
+use crate::library::changes::undo;
+use crate::library::skills::{Catalog, Entry};
+use crate::library::{Library, pretty_json};
 use crate::storage::Touch;
 use crate::storage::folder::{Draft, wait};
-use crate::text::{self, one_line};
 
 const MAX_STEPS: usize = 32;
 const LESSONS_TOLD: usize = 10;
@@ -36,7 +33,7 @@ pub(crate) struct Revision {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Retirement {
-    pub(super) target: String,
+    pub(crate) target: String,
     /// The hash of the skill as it was tried.
     content: String,
     /// `None` for the whole skill.
@@ -156,7 +153,7 @@ impl Library {
         }
     }
 
-    pub(super) fn retire(
+    pub(crate) fn retire(
         &self,
         draft: &mut Draft,
         catalog: &Catalog,
@@ -204,7 +201,7 @@ impl Library {
     }
 
     /// Its owner wants the skill back, so reviews are no longer warned of it.
-    pub(super) fn pardon(&self, draft: &mut Draft, name: &str) -> Result<()> {
+    pub(crate) fn pardon(&self, draft: &mut Draft, name: &str) -> Result<()> {
         let start = format!("{}/{}.", self.layout.harms(), stem(&name.trim().to_lowercase()));
         let is_of_whole = |path: &str| {
             self.read_json(path, &mut Vec::new())

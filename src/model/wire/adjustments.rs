@@ -5,8 +5,8 @@
 use super::effort::{EffortField, Levels, NONE};
 use super::parameters::max_tokens_name;
 use super::{Encoding, Fault, Parameters, pattern};
+use crate::base::model_error::{ModelErrorKind, Omission};
 use crate::config::{Format, MaxTokensField, ReasoningReplay};
-use crate::transcript::{ModelErrorKind, Omission};
 
 /// A field that a request can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

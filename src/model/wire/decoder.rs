@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::anthropic_stream::AnthropicStream;
-use super::openai_stream::OpenAiStream;
+use super::anthropic::stream::AnthropicStream;
+use super::openai::stream::OpenAiStream;
 use super::responses::stream::ResponsesStream;
 use super::sse::Framing;
 use super::{Dialect, Fault, MAX_REPLY_BYTES, MAX_STREAM_BYTES, is_json_object};
+use crate::base::model_error::ModelErrorKind;
 use crate::config::Format;
-use crate::transcript::{ModelErrorKind, Reply};
+use crate::transcript::Reply;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::model) enum Stage {

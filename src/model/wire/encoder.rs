@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
 use super::body::Buffer;
-use super::{Body, Dialect, Encoding, anthropic_request, is_json_object, openai_request, responses};
+use super::{Body, Dialect, Encoding, anthropic, is_json_object, openai, responses};
 use crate::config::Format;
 use crate::transcript::{Message, ToolCall, ToolSpec, Unseen};
 
@@ -51,7 +51,7 @@ pub(in crate::model) struct Encoder {
     pub(super) last: Role,
     /// Whether this model wrote the latest reply, and so knows its ids and reasoning.
     pub(super) own_reply: bool,
-    pub(super) chat: openai_request::State,
+    pub(super) chat: openai::request::State,
     has_images: bool,
     pub(super) has_replies: bool,
 }
@@ -86,9 +86,9 @@ impl Encoder {
     pub(in crate::model) fn new(dialect: &Dialect, encoding: Encoding, head: Bytes, system: &str) -> Self {
         let mut out = Buffer::after(head);
         match encoding.format {
-            Format::Chat => openai_request::begin(&mut out, system, dialect.marks_cache),
+            Format::Chat => openai::request::begin(&mut out, system, dialect.marks_cache),
             Format::Responses => responses::request::begin(&mut out, system),
-            Format::Messages => anthropic_request::begin(&mut out, system),
+            Format::Messages => anthropic::request::begin(&mut out, system),
         }
         out.seal();
         Self {
@@ -120,9 +120,9 @@ impl Encoder {
         }
         self.out.reserve(512 + message.text().len() * 9 / 8);
         match self.encoding.format {
-            Format::Chat => openai_request::push(self, &message),
+            Format::Chat => openai::request::push(self, &message),
             Format::Responses => responses::request::push(self, &message),
-            Format::Messages => anthropic_request::push(self, &message),
+            Format::Messages => anthropic::request::push(self, &message),
         }
         self.out.seal();
     }
@@ -145,9 +145,9 @@ impl Encoder {
 
     pub(in crate::model) fn body(&self) -> Body {
         self.out.body(match self.encoding.format {
-            Format::Chat => openai_request::ending(self),
+            Format::Chat => openai::request::ending(self),
             Format::Responses => "]",
-            Format::Messages => anthropic_request::ending(self.last),
+            Format::Messages => anthropic::request::ending(self.last),
         })
     }
 

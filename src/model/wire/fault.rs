@@ -6,8 +6,8 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::{overflow, pattern, reset_time};
-use crate::text::one_line;
-use crate::transcript::ModelErrorKind;
+use crate::base::model_error::ModelErrorKind;
+use crate::base::text::one_line;
 
 const MAX_DETAIL_CHARACTERS: usize = 500;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);

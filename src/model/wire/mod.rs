@@ -3,8 +3,7 @@
 //! Servers differ, so responses are read leniently and requests hold only what all of them accept.
 
 mod adjustments;
-mod anthropic_request;
-mod anthropic_stream;
+mod anthropic;
 mod body;
 mod decoder;
 mod effort;
@@ -12,10 +11,7 @@ mod encoder;
 mod fault;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzzing;
-mod openai_calls;
-mod openai_request;
-mod openai_stream;
-mod openai_usage;
+mod openai;
 mod overflow;
 mod parameters;
 mod reply_schema;
@@ -29,6 +25,8 @@ mod think;
 
 use std::sync::Arc;
 
+use crate::config::{Format, ReasoningReplay};
+
 pub(super) use adjustments::{Adjustments, Refusal};
 pub(super) use body::Body;
 pub(super) use decoder::{Activity, Decoder, Stage};
@@ -37,8 +35,6 @@ pub(super) use encoder::{Encoder, Written, portable_id};
 pub(super) use fault::Fault;
 pub(super) use parameters::{ExtraBody, Parameters};
 pub(super) use reply_schema::answer_in;
-
-use crate::config::{Format, ReasoningReplay};
 
 const MAX_EVENT_BYTES: usize = 4 << 20;
 /// Text, reasoning and arguments together.

@@ -7,7 +7,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::pattern;
-use crate::clock::between;
+use crate::base::clock::between;
 use crate::config::parse_duration;
 
 /// A number above this is a Unix time in seconds, and not a wait: it is the year 2001.

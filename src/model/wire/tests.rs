@@ -6,8 +6,8 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::base::model_error::ModelErrorKind;
 use crate::config::MaxTokensField;
-use crate::transcript::ModelErrorKind::{self, *};
 use crate::transcript::{Message, Reply, ToolResult};
 
 /// One model on one server.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{MAX_CALLS_PER_REPLY, pattern};
-use crate::text::clip;
+use crate::base::text::clip;
 use crate::transcript::{ToolCall, ToolSpec};
 
 /// Of a longer reply only the two ends are searched for a call among prose.

@@ -5,9 +5,8 @@ use std::io;
 use tempfile::NamedTempFile;
 
 use super::{Draft, Folder, MAX_FILE_BYTES, disk, read_file, wait};
-use crate::error::Result;
-use crate::learning::Content;
-use crate::learning::layout::{TOP_FOLDERS, scope_of};
+use crate::base::error::Result;
+use crate::learning::changes::{Content, TOP_FOLDERS, scope_of};
 use crate::storage::copy::AllFiles;
 use crate::storage::sql::{Db, Failure};
 

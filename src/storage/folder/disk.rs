@@ -8,9 +8,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::Root;
-use crate::error::{Error, Result};
-use crate::learning::Content;
-use crate::learning::layout::{Holds, holds};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{Content, Holds, holds};
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 

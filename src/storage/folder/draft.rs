@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Root, Warrant, disk};
-use crate::error::{Error, Result};
-use crate::learning::fork::Files;
-use crate::learning::layout::{Holds, holds, is_within, parent};
-use crate::learning::{Change, ChangeId, Content, Edit, undo};
-use crate::text;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::learning::changes::{
+    Change, ChangeId, Content, Edit, Files, Holds, holds, is_within, parent, undo,
+};
 
 const MAX_PATHS: usize = 200_000;
 const MAX_BYTES: usize = 1 << 30;

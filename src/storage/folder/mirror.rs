@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::{Draft, Root, disk, wait};
-use crate::error::Result;
-use crate::learning::Content;
+use crate::base::error::Result;
+use crate::learning::changes::Content;
 use crate::storage::cluster::Cluster;
 use crate::storage::portable::Portable;
 
@@ -49,7 +49,8 @@ impl Mirror {
             }
             let (listed, version) = wait(cluster.files_since(scope, known.unwrap_or_default()))?;
             let mut wanted = BTreeMap::from_iter(listed);
-            for folder in crate::learning::layout::folders_of(scope).into_iter().filter(|_| known.is_none()) {
+            for folder in crate::learning::changes::folders_of(scope).into_iter().filter(|_| known.is_none())
+            {
                 let found = Draft::new(root.clone()).tree(&folder)?.into_iter().skip(1);
                 found.for_each(|(path, _)| _ = wanted.entry(path).or_default());
             }

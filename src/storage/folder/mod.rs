@@ -15,16 +15,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use disk::{MAX_FILE_BYTES, read_file};
-pub(crate) use draft::Draft;
+use super::cluster::Cluster;
+use super::{Pending, Storage};
+use crate::base::error::{Error, Result};
+use crate::learning::changes::{Change, ChangeId, Content, Edit, Layout, SHARED_SKILLS, Source, scope_of};
 use lock::{Held, Lock};
 use mirror::Mirror;
 
-use super::cluster::Cluster;
-use super::{Pending, Storage};
-use crate::error::{Error, Result};
-use crate::learning::layout::{SHARED_SKILLS, scope_of};
-use crate::learning::{Change, ChangeId, Content, Edit, Layout, Source};
+pub(crate) use disk::{MAX_FILE_BYTES, read_file};
+pub(crate) use draft::Draft;
 
 /// How often a change is planned again because a person saved one of its files meanwhile.
 const MAX_PLANS: u32 = 3;

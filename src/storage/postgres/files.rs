@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use sha2::{Digest, Sha256};
 
-use crate::error::Error;
-use crate::learning::layout::scope_of;
-use crate::learning::{Change, ChangeActor, ChangeId, Content};
+use crate::base::error::Error;
+use crate::learning::changes::{Change, ChangeActor, ChangeId, Content, scope_of};
 use crate::storage::cluster::Listed;
 use crate::storage::sql::{self, Db, Outcome, cells};
 
@@ -57,7 +56,7 @@ pub(super) fn commit(db: &mut dyn Db, change: &Change, seen: &[(String, i64)]) -
 }
 
 fn own_scope(change: &Change) -> String {
-    crate::learning::Layout::of(&change.profile).root().to_owned()
+    crate::learning::changes::Layout::of(&change.profile).root().to_owned()
 }
 
 /// A node that has lost the session, the review or the curator's run to another commits nothing more for it.

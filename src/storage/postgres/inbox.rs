@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::hints::ORPHANS;
 use super::lease::NodeLease;
 use super::{Postgres, files};
-use crate::error::Error;
-use crate::id::SessionId;
-use crate::learning::{Change, ChangeId, Content};
+use crate::base::error::Error;
+use crate::base::id::SessionId;
+use crate::learning::changes::{Change, ChangeId, Content};
 use crate::storage::Pending;
 use crate::storage::cluster::{Cluster, Delivery, Hint, Lease, Letter, Listed, Topic};
 use crate::storage::copy::AllFiles;
-use crate::storage::sql::{Backend, Db, Outcome, cells};
+use crate::storage::sql::{Db, Outcome, cells};
 
 const LETTERS_AT_ONCE: u32 = 256;
 

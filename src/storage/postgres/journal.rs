@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -12,9 +13,9 @@ use tokio_postgres::types::ToSql;
 use super::hints::ORPHANS;
 use super::link::{Borrowed, within};
 use super::{Node, PATIENCE};
-use crate::error::{Error, Result};
-use crate::id::SessionId;
-use crate::learning::Cursors;
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
+use crate::learning::reviews::Cursors;
 use crate::storage::cluster::Lease;
 use crate::storage::sql::sessions::Claim;
 use crate::storage::sql::{Cell, Json, Outcome, cells};

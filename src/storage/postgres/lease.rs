@@ -11,7 +11,7 @@ use super::hints::ORPHANS;
 use super::link::{Borrowed, within};
 use super::schema::MIGRATIONS;
 use super::{LONGEST_OUTAGE, Node, PATIENCE, RETRY};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::storage::Pending;
 use crate::storage::cluster::Lease;
 use crate::storage::sql::{Failure, Outcome};

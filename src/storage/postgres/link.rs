@@ -12,7 +12,7 @@ use futures_util::TryStreamExt;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use super::Node;
-use crate::error::Error;
+use crate::base::error::Error;
 use crate::storage::portable::Portable;
 use crate::storage::sql::{Cell, Db, Failure, Outcome, Sink, cells};
 
@@ -163,7 +163,7 @@ pub(super) fn is_passing(failure: &Failure) -> bool {
 
 pub(super) fn with_causes(error: &dyn StdError) -> String {
     let causes = std::iter::successors(Some(error), |error| (*error).source());
-    crate::text::one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "), 400)
+    crate::base::text::one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "), 400)
 }
 
 pub(super) fn explain(failure: Failure, shown: &str) -> Error {

@@ -17,9 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use address::Address;
 use deadpool_postgres::{Hook, HookError, Manager, Pool};
-use link::{Borrowed, Link, explain, is_passing, within};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -29,9 +27,12 @@ use super::portable::Portable;
 use super::sql::dump::Inventory;
 use super::sql::{Backend, Outcome, Work, cells, sessions};
 use super::{Header, Journal, Options, Pending, Search, Storage};
-use crate::error::{Error, Result};
-use crate::id::{SessionId, random_name};
-use crate::learning::{SearchHit, layout};
+use crate::base::error::{Error, Result};
+use crate::base::id::{SessionId, random_name};
+use crate::learning::SearchHit;
+use crate::learning::changes::layout;
+use address::Address;
+use link::{Borrowed, Link, explain, is_passing, within};
 
 /// For queries. The journal's writer, the lease and the hints have one more each.
 const CONNECTIONS: usize = 8;

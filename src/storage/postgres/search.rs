@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::learning::{SearchHit, recall};
+use crate::learning::{SearchHit, search};
 use crate::storage::Search;
 use crate::storage::sql::{Db, Json, Outcome, cells, sessions};
 
@@ -47,7 +47,7 @@ fn index_some(db: &mut dyn Db, profile: &str, last: i64) -> Outcome<bool> {
     for (session, position, lines, turns) in rows {
         let (through, turns) = reached.entry(session).or_insert((0, turns));
         *through = position + lines.lines().count() as i64;
-        for (line, turn, words) in recall::passages(&lines, turns) {
+        for (line, turn, words) in search::passages(&lines, turns) {
             let words = Vec::from_iter(words.split_whitespace().map(ascii));
             passages.extend(
                 words

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use super::value::columns;
-use super::{Backend, Cell, Db, Failure, FromRow, Json, Outcome, cells};
-use crate::error::Error;
-use crate::learning::{Change, ChangeId, ChangeInfo, Content, Edit, SkillUsage};
+use super::{Backend, Cell, Db, Failure, Json, Outcome, cells};
+use crate::base::error::Error;
+use crate::learning::changes::{Change, ChangeId, ChangeInfo, Content, Edit};
+use crate::learning::skills::SkillUsage;
 use crate::storage::{Ledger, Pending, Step, Tally, Touch};
 
 columns!(SkillUsage { uses, edits, last_used, last_edited });

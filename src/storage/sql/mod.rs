@@ -13,14 +13,14 @@ mod value;
 
 use std::io;
 
+use super::Pending;
+use super::portable::Portable;
+use crate::base::error::Error;
+
 #[cfg(feature = "postgres")]
 pub(super) use ledger::{confirm, prepare};
 pub(super) use reviews::MAKE_DUE;
 pub(super) use value::{Cell, FromRow, Json, cells};
-
-use super::Pending;
-use super::portable::Portable;
-use crate::error::Error;
 
 pub(super) type Outcome<T> = Result<T, Failure>;
 

@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 
 use super::value::columns;
-use super::{Backend, Db, FromRow, Outcome, cells};
-use crate::error::Error;
-use crate::id::SessionId;
-use crate::learning::{Cursors, Focus, Job};
+use super::{Backend, Db, Outcome, cells};
+use crate::base::error::Error;
+use crate::base::id::SessionId;
+use crate::journal::Focus;
+use crate::learning::reviews::{Cursors, Job};
 use crate::storage::{Pending, Reviews, Settlement, Unreviewed};
 
 /// For each profile. The oldest go first.

@@ -4,10 +4,11 @@ use sha2::{Digest, Sha256};
 
 use super::value::columns;
 use super::{Backend, Db, Failure, FromRow, Json, Outcome, cells};
-use crate::error::Error;
-use crate::goal::{GoalStatus, Record};
-use crate::id::SessionId;
-use crate::learning::{SearchHit, recall};
+use crate::base::error::Error;
+use crate::base::id::SessionId;
+use crate::goal::GoalStatus;
+use crate::journal::Record;
+use crate::learning::{SearchHit, search};
 use crate::storage::{
     GoalSummary, Header, Listing, MemoryScope, Pending, Search, SessionInfo, Sessions, StoredSession,
 };
@@ -216,7 +217,7 @@ pub(in crate::storage) fn search(
                 let passage = lines
                     .lines()
                     .nth(line as usize)
-                    .and_then(|json| recall::passage(&serde_json::from_str(json).ok()?));
+                    .and_then(|json| search::passage(&serde_json::from_str(json).ok()?));
                 let (speaker, text) =
                     passage.ok_or_else(|| Failure::Damaged("the search index is damaged".to_owned()))?;
                 hits.push(SearchHit {
@@ -225,7 +226,7 @@ pub(in crate::storage) fn search(
                     path: None,
                     speaker,
                     at,
-                    snippet: recall::snippet(&text, &search.terms),
+                    snippet: search::snippet(&text, &search.terms),
                 });
                 Ok(true)
             },

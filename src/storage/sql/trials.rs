@@ -6,13 +6,11 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use super::value::columns;
-use super::{Backend, Cell, Db, FromRow, Json, Outcome, cells};
-use crate::error::Error;
-use crate::id::GoalId;
-use crate::learning::case::Case;
-use crate::learning::fork::Files;
-use crate::learning::trial::TrialLog;
-use crate::learning::{Content, TrackRecord};
+use super::{Backend, Cell, Db, Json, Outcome, cells};
+use crate::base::error::Error;
+use crate::base::id::GoalId;
+use crate::learning::changes::{Content, Files};
+use crate::learning::trials::{Case, TrackRecord, TrialLog};
 use crate::storage::{GoalEnding, Pending, Trials};
 
 /// Recorded cases, for each skill. The oldest go first.

@@ -4,10 +4,11 @@ use jiff::Timestamp;
 
 use super::ledger::edits_in;
 use super::value::columns;
-use super::{Backend, Db, FromRow, Json, Outcome, cells};
-use crate::error::Error;
-use crate::learning::{ChangeId, Content, CuratorRun, Edit, ProposalId, Spending, Timetable, Work};
-use crate::stats::{DailyUsage, Unstored};
+use super::{Backend, Db, Json, Outcome, cells};
+use crate::base::error::Error;
+use crate::events::{DailyUsage, Unstored};
+use crate::learning::changes::{ChangeId, Content, Edit, ProposalId};
+use crate::learning::{CuratorRun, Spending, Timetable, Work};
 use crate::storage::{About, Mark, Pending, Upkeep};
 use crate::transcript::Usage;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Failure, Outcome};
-use crate::id::SessionId;
+use crate::base::id::SessionId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Cell {
@@ -125,9 +125,9 @@ tuples!((A, B)(A, B, C)(A, B, C, D)(A, B, C, D, E)(A, B, C, D, E, F));
 /// Reads a struct's fields from columns in this order.
 macro_rules! columns {
     ($kind:ty { $($field:ident $(: $wrapper:ident)?),+ } $(and { $($other:ident: $value:expr),+ })?) => {
-        impl FromRow for $kind {
+        impl super::FromRow for $kind {
             fn from_row(row: &mut super::value::Row) -> Outcome<Self> {
-                $(let $field = FromRow::from_row(row)?; $(let $wrapper($field) = $field;)?)+
+                $(let $field = super::FromRow::from_row(row)?; $(let $wrapper($field) = $field;)?)+
                 Ok(Self { $($field,)+ $($($other: $value),+)? })
             }
         }

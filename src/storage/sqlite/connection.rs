@@ -8,7 +8,7 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql};
 
 use super::owners::Owners;
-use crate::error::Error;
+use crate::base::error::Error;
 use crate::storage::portable::Portable;
 use crate::storage::sql::{Cell, Db, Failure, Outcome, Sink};
 

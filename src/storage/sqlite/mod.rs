@@ -13,19 +13,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use connection::{Link, explain};
-use owners::Owners;
 use rusqlite::TransactionBehavior;
-use worker::{Append, Worker};
 
 use super::copy::Bulk;
 use super::sql::dump::Inventory;
 use super::sql::sessions::{self, Claim};
 use super::sql::{Backend, Failure, Work, cells};
 use super::{Batch, Header, Journal, Options, Pending, Search, Storage};
-use crate::error::Result;
-use crate::id::SessionId;
+use crate::base::error::Result;
+use crate::base::id::SessionId;
 use crate::learning::SearchHit;
+use connection::{Link, explain};
+use owners::Owners;
+use worker::{Append, Worker};
 
 #[derive(Clone)]
 pub(super) struct Sqlite {

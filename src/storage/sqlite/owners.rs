@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::id::random_name;
+use crate::base::id::random_name;
 use crate::storage::portable::Portable;
 
 const EXTENSION: &str = "owner";

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use rusqlite::Connection;
 
-use crate::error::Error;
-use crate::id::SessionId;
-use crate::learning::{SearchHit, recall};
+use crate::base::error::Error;
+use crate::base::id::SessionId;
+use crate::learning::{SearchHit, search};
 use crate::storage::Search;
 use crate::storage::sql::{Db, Outcome, cells, sessions};
 
@@ -29,7 +29,7 @@ pub(super) fn index_some(db: &mut dyn Db, last: i64) -> Outcome<bool> {
     let Some(&(through, ..)) = rows.last() else { return Ok(false) };
     let mut turns = HashMap::new();
     for (key, session, lines, turn) in rows {
-        for (line, turn, words) in recall::passages(&lines, turns.entry(session).or_insert(turn)) {
+        for (line, turn, words) in search::passages(&lines, turns.entry(session).or_insert(turn)) {
             db.run("INSERT INTO passages VALUES (NULL, ?1, ?2, ?3, ?4)", cells![session, turn, key, line])?;
             db.run("INSERT INTO words (rowid, text) VALUES (last_insert_rowid(), ?1)", cells![words])?;
         }

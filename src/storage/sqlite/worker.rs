@@ -1,7 +1,8 @@
 //! A thread that owns one connection. Appends that wait together commit together.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::connection::explain;
 use super::journal;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::storage::sql::Outcome;
 use crate::storage::{Batch, Pending};
 

@@ -17,10 +17,10 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
+use crate::base::text::{clip, one_line};
+use crate::base::timeout::within;
 use crate::config::McpSettings;
 use crate::learning::hygiene;
-use crate::text::{clip, one_line};
-use crate::timeout::within;
 use crate::transcript::ToolSpec;
 use crate::workspace::Group;
 

@@ -15,9 +15,9 @@ use tokio::sync::{Mutex, oneshot};
 
 use super::toolbox::{ErasedTool, Running};
 use super::{ToolContext, built_in};
+use crate::base::error::Result;
+use crate::base::timeout::within;
 use crate::config::{McpServers, McpSettings};
-use crate::error::Result;
-use crate::timeout::within;
 use crate::transcript::ToolSpec;
 use connection::Connection;
 

@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 use super::aliases;
 use super::object::Object;
 use super::shape::{Id, Record, Shape, Shapes};
-use crate::text::one_line;
+use crate::base::text::one_line;
 
 const MAX_DEPTH: usize = 48;
 /// Alternatives within alternatives multiply, so one call may look at only this many bytes of values in all.

@@ -10,13 +10,13 @@ mod translate;
 
 use serde_json::json;
 
+use super::toolbox::ErasedTool;
+use crate::base::text::{self, clip, one_line};
+use crate::transcript::{ToolCall, ToolSpec};
 use coerce::Coercion;
 use object::Object;
-pub(super) use shape::Shapes;
 
-use super::toolbox::ErasedTool;
-use crate::text::{self, clip, one_line};
-use crate::transcript::{ToolCall, ToolSpec};
+pub(super) use shape::Shapes;
 
 /// What chat templates put before a tool's name.
 const NAMESPACES: &str = "functions function tools tool default_api";

@@ -9,34 +9,42 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
-use super::delegation::{Family, Purse};
-use super::{Directory, Learner, Learners, Request, Seats, Services, Slot, goal_judge, header, open, submit};
+use crate::actors::goal_judge;
+use crate::actors::main_agent::Request;
+use crate::actors::main_agent::delegation::{Family, Purse};
+use crate::actors::main_agent::supervisor::open;
+use crate::actors::shared::forwarding::submit;
+use crate::actors::shared::opening::header;
+use crate::actors::shared::profile_state::{Learner, Learners};
+use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::{Directory, Slot};
+use crate::actors::shared::session_limiter::Seats;
+use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::base::text::one_line;
 use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::event::EventKind;
-use crate::goal::{Goal, GoalStatus, Input, Limits};
-use crate::id::SessionId;
-use crate::learning::case::Case;
-use crate::learning::fork::{Files, relocate};
-use crate::learning::layout::SHARED_SKILLS;
-use crate::learning::trial::Attempt;
-use crate::learning::{ChangeActor, Content, Layout, Source};
-use crate::library::{OWN_FOLDER, Side, Writer};
-use crate::model::Purpose;
+use crate::events::EventKind;
+use crate::goal::{Goal, GoalStatus, Limits};
+use crate::journal::Input;
+use crate::learning::changes::{ChangeActor, Content, Files, Layout, SHARED_SKILLS, Source};
+use crate::learning::skills::relocate;
+use crate::learning::trials::{Attempt, Case};
+use crate::library::Writer;
+use crate::library::trials::{OWN_FOLDER, Side};
 use crate::storage::{MemoryScope, Options, Site};
-use crate::text::one_line;
 use crate::tools::{self, Desk, Office, Toolbox, skill_loaded_by};
-use crate::transcript::{ModelError, ModelErrorKind, Turn, TurnEnding};
+use crate::transcript::{Purpose, Turn, TurnEnding};
 use crate::workspace::{Confinement, Workspace, blocking, lay_out};
 
-pub(super) struct Stage {
+pub(crate) struct Stage {
     services: Arc<Services>,
     learner: Arc<Learner>,
     _home: TempDir,
 }
 
 /// Why a session counts for neither side.
-pub(super) enum Void {
+pub(crate) enum Void {
     Endpoint(ModelError),
     OutOfTokens,
     Broken(Error),
@@ -49,7 +57,7 @@ impl From<Error> for Void {
 }
 
 impl Stage {
-    pub(super) async fn set(real: &Services, owner: &Learner, side: Side) -> Result<Arc<Self>> {
+    pub(crate) async fn set(real: &Services, owner: &Learner, side: Side) -> Result<Arc<Self>> {
         let instructions = owner.recall(None).await?.instructions.clone().unwrap_or_default();
         let (settings, layout) = (Arc::new(confined(&owner.settings, &real.home)), Layout::of(&owner.name));
         let (scratch, home, site) = blocking(move || {
@@ -91,7 +99,7 @@ impl Stage {
     }
 
     /// Runs a case's checks on its starting files, and says what makes it useless. It is an error if a trial could not run here.
-    pub(super) async fn flaw_of(self: &Arc<Self>, case: Arc<Case>) -> Result<Option<String>> {
+    pub(crate) async fn flaw_of(self: &Arc<Self>, case: Arc<Case>) -> Result<Option<String>> {
         let (take, settings) = (self.take(case, Arc::default()).await?, &self.learner.settings);
         let refuse = |why: &str| {
             Err(Error::Settings(format!("a trial runs unattended and needs the sandbox, and {why}")))
@@ -147,7 +155,7 @@ impl Stage {
     }
 
     /// Runs a case as an ordinary goal, in a fresh copy of its files. All that it costs is taken from `purse`.
-    pub(super) async fn attempt(
+    pub(crate) async fn attempt(
         self: &Arc<Self>,
         case: Arc<Case>,
         turns: u32,

@@ -7,17 +7,16 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
 
-use super::delegation::Purse;
-use super::stage::{Stage, Void};
-use super::{Learner, Services};
-use crate::error::{Error, Result};
-use crate::learning::TrialReport;
-use crate::learning::case::Case;
-use crate::learning::trial::{Attempt, StepKey, Subject, TrialLog};
-use crate::library::{Comparison, Side};
-use crate::model::Purpose;
-use crate::text::one_line;
-use crate::transcript::{ModelError, ModelErrorKind, Usage};
+use super::env::{Stage, Void};
+use crate::actors::main_agent::delegation::Purse;
+use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::services::Services;
+use crate::base::error::{Error, Result};
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::base::text::one_line;
+use crate::learning::trials::{Attempt, Case, StepKey, Subject, TrialLog, TrialReport};
+use crate::library::trials::{Comparison, Side};
+use crate::transcript::{Purpose, Usage};
 
 /// After this many pairs in a row, the endpoint is taken to be down.
 const MAX_DISCARDED: u32 = 6;
@@ -32,7 +31,7 @@ impl Ration {
         Self(Arc::new(Mutex::new(Purse { tokens_left: Some(tokens), ..Purse::default() })))
     }
 
-    pub(super) fn spent(&self) -> Usage {
+    pub(crate) fn spent(&self) -> Usage {
         self.0.lock().spent
     }
 
@@ -63,14 +62,14 @@ pub(crate) struct TrialOrder {
 #[derive(Clone, Copy)]
 pub(crate) struct Unattended {
     /// The skill's latest step, unless a person made that.
-    pub(super) learned_at: Option<StepKey>,
+    pub(crate) learned_at: Option<StepKey>,
 }
 
 /// What a run of a trial came to.
 pub(crate) struct Tried {
     pub(crate) report: TrialReport,
-    pub(super) log: TrialLog,
-    pub(super) has_run: bool,
+    pub(crate) log: TrialLog,
+    pub(crate) has_run: bool,
 }
 
 /// The cases by id, so that a repeat weighs no more than any other.

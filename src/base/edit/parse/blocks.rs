@@ -1,6 +1,7 @@
 //! Blocks of the form `<<<<<<< SEARCH`, old lines, `=======`, new lines, `>>>>>>> REPLACE`.
 
-use super::{FilePatch, Hunk, Numbered};
+use super::{FilePatch, Numbered};
+use crate::base::edit::hunk::Hunk;
 
 fn is_marker(line: &str, signs: [char; 2], word: &str) -> bool {
     let rest = line.trim_start_matches(signs);

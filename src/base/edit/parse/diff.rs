@@ -2,8 +2,8 @@
 
 use super::headers::{self, Counts};
 use super::{Action, FilePatch, Numbered};
-use crate::edit::hunk::{Hunk, Line, Role};
-use crate::text::one_line;
+use crate::base::edit::hunk::{Hunk, Line, Role};
+use crate::base::text::one_line;
 
 pub(super) const FORM: &str = "Write a unified diff: `--- PATH`, `+++ PATH`, then for each change `@@` and lines \
     that start with a space, `-` or `+`. Or use `old_string` and `new_string` instead";

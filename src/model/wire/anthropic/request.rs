@@ -5,21 +5,21 @@
 
 use serde_json::Value;
 
-use super::body::Buffer;
-use super::encoder::{Encoder, Role, replayable};
 use crate::config::ReasoningReplay;
+use crate::model::wire::body::Buffer;
+use crate::model::wire::encoder::{Encoder, Role, replayable};
 use crate::transcript::{Image, Message, Reasoning, Reply, ToolCall};
 
-pub(super) fn begin(out: &mut Buffer, system: &str) {
+pub(in crate::model::wire) fn begin(out: &mut Buffer, system: &str) {
     out.raw(r#","system":[{"type":"text","text":"#).value(system);
     out.raw(r#","cache_control":{"type":"ephemeral"}}],"messages":["#);
 }
 
-pub(super) fn ending(last: Role) -> &'static str {
+pub(in crate::model::wire) fn ending(last: Role) -> &'static str {
     if last == Role::System { "]" } else { r#","cache_control":{"type":"ephemeral"}}]}]"# }
 }
 
-pub(super) fn push(encoder: &mut Encoder, message: &Message) {
+pub(in crate::model::wire) fn push(encoder: &mut Encoder, message: &Message) {
     match message {
         Message::User { text, images, .. } => {
             images.iter().for_each(|image| open_image(open_block(encoder, Role::User), image));

@@ -7,13 +7,14 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::decoder::{OnText, Stage, Tally};
-use super::{Fault, MAX_CALLS_PER_REPLY};
-use crate::transcript::{ModelErrorKind, Reasoning, Reply, ToolCall, Usage};
+use crate::base::model_error::ModelErrorKind;
+use crate::model::wire::decoder::{OnText, Stage, Tally};
+use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
+use crate::transcript::{Reasoning, Reply, ToolCall, Usage};
 
 /// One shape for every event, and for the whole message that a server sends when it does not stream.
 #[derive(Deserialize)]
-pub(super) struct Event {
+pub(in crate::model::wire) struct Event {
     #[serde(rename = "type")]
     kind: Option<String>,
     error: Option<IgnoredAny>,
@@ -59,7 +60,7 @@ struct Block {
 }
 
 #[derive(Default)]
-pub(super) struct AnthropicStream {
+pub(in crate::model::wire) struct AnthropicStream {
     blocks: BTreeMap<usize, Block>,
     /// All that has been shown, whatever its blocks say they are.
     text: String,
@@ -70,7 +71,7 @@ pub(super) struct AnthropicStream {
 }
 
 impl AnthropicStream {
-    pub(super) fn take(
+    pub(in crate::model::wire) fn take(
         &mut self,
         event: Event,
         raw: &[u8],
@@ -150,7 +151,7 @@ impl AnthropicStream {
         Ok(())
     }
 
-    pub(super) fn into_reply(self) -> Reply {
+    pub(in crate::model::wire) fn into_reply(self) -> Reply {
         let read = self.usage.cache_read_input_tokens.unwrap_or(0);
         // Anthropic counts cached tokens beside the input; everyone else counts them within it.
         let written = self.usage.cache_creation_input_tokens.unwrap_or(0);

@@ -6,11 +6,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Fault, MAX_CALLS_PER_REPLY, is_json_object};
+use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY, is_json_object};
 use crate::transcript::ToolCall;
 
 #[derive(Deserialize)]
-pub(super) struct Fragment<'a> {
+pub(in crate::model::wire) struct Fragment<'a> {
     index: Option<i64>,
     id: Option<String>,
     #[serde(borrow)]
@@ -27,7 +27,7 @@ struct Function<'a> {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Calls {
+pub(in crate::model::wire) struct Calls {
     open: Vec<(Option<i64>, ToolCall)>,
     /// Provider data that came before any call.
     early_extra: Option<Value>,
@@ -35,7 +35,7 @@ pub(super) struct Calls {
 
 impl Calls {
     /// Returns how many bytes the fragment added.
-    pub(super) fn add(&mut self, fragment: Fragment<'_>) -> Result<usize, Fault> {
+    pub(in crate::model::wire) fn add(&mut self, fragment: Fragment<'_>) -> Result<usize, Fault> {
         let Function { name, arguments } = fragment.function.unwrap_or_default();
         let (id, name) = (fragment.id.unwrap_or_default(), name.unwrap_or_default());
         let arguments = arguments.map_or(Cow::Borrowed(""), |raw| {
@@ -87,7 +87,7 @@ impl Calls {
     }
 
     /// Keeps opaque provider data with the given call, or else the last. Returns its size.
-    pub(super) fn attach(&mut self, extra: Value, position: Option<usize>) -> usize {
+    pub(in crate::model::wire) fn attach(&mut self, extra: Value, position: Option<usize>) -> usize {
         let bytes = extra.to_string().len();
         match position.or(self.open.len().checked_sub(1)) {
             Some(position) => self.open[position].1.extra = Some(extra),
@@ -96,7 +96,7 @@ impl Calls {
         bytes
     }
 
-    pub(super) fn into_calls(self) -> Vec<ToolCall> {
+    pub(in crate::model::wire) fn into_calls(self) -> Vec<ToolCall> {
         let mut calls: Vec<_> = self.open.into_iter().map(|(_, call)| call).collect();
         // A server that repeats the name in every fragment may end with one that holds nothing else.
         calls

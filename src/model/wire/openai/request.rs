@@ -1,13 +1,13 @@
 //! Messages in the chat completions format.
 
-use super::body::Buffer;
-use super::encoder::{Encoder, Role, replayable};
 use crate::config::ReasoningReplay;
+use crate::model::wire::body::Buffer;
+use crate::model::wire::encoder::{Encoder, Role, replayable};
 use crate::transcript::{Image, Message, Reasoning, ReasoningField, Reply, ToolResult};
 
 /// What the chat format has to remember from one message to the next.
 #[derive(Clone, Debug, Default)]
-pub(super) struct State {
+pub(in crate::model::wire) struct State {
     open: Open,
     /// How many calls of the latest reply have no result yet.
     unanswered: usize,
@@ -26,7 +26,7 @@ enum Open {
     Part,
 }
 
-pub(super) fn begin(out: &mut Buffer, system: &str, marks_cache: bool) {
+pub(in crate::model::wire) fn begin(out: &mut Buffer, system: &str, marks_cache: bool) {
     out.raw(r#","messages":[{"role":"system","content":"#);
     if marks_cache {
         out.raw(r#"[{"type":"text","text":"#)
@@ -37,7 +37,7 @@ pub(super) fn begin(out: &mut Buffer, system: &str, marks_cache: bool) {
     }
 }
 
-pub(super) fn ending(encoder: &Encoder) -> &'static str {
+pub(in crate::model::wire) fn ending(encoder: &Encoder) -> &'static str {
     match encoder.chat.open {
         Open::Nothing => "]",
         Open::Text => r#""}]"#,
@@ -46,7 +46,7 @@ pub(super) fn ending(encoder: &Encoder) -> &'static str {
     }
 }
 
-pub(super) fn push(encoder: &mut Encoder, message: &Message) {
+pub(in crate::model::wire) fn push(encoder: &mut Encoder, message: &Message) {
     match message {
         Message::User { text, images, .. } => push_user(encoder, text, images, "(The turn ended here.)"),
         Message::Assistant(reply) => push_reply(encoder, reply),

@@ -6,15 +6,16 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::decoder::{OnText, Stage, Tally};
-use super::openai_calls::{Calls, Fragment};
-use super::openai_usage::ReportedUsage;
-use super::think::ThinkSplitter;
-use super::{Fault, MAX_CALLS_PER_REPLY};
-use crate::transcript::{ModelErrorKind, Reasoning, ReasoningField, Reply};
+use super::calls::{Calls, Fragment};
+use super::usage::ReportedUsage;
+use crate::base::model_error::ModelErrorKind;
+use crate::model::wire::decoder::{OnText, Stage, Tally};
+use crate::model::wire::think::ThinkSplitter;
+use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
+use crate::transcript::{Reasoning, ReasoningField, Reply};
 
 #[derive(Deserialize)]
-pub(super) struct Chunk<'a> {
+pub(in crate::model::wire) struct Chunk<'a> {
     error: Option<IgnoredAny>,
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
@@ -65,7 +66,7 @@ struct Part {
     text: Option<String>,
 }
 
-pub(super) struct OpenAiStream {
+pub(in crate::model::wire) struct OpenAiStream {
     reply: Reply,
     splitter: ThinkSplitter,
     calls: Calls,
@@ -76,7 +77,7 @@ pub(super) struct OpenAiStream {
 }
 
 impl OpenAiStream {
-    pub(super) fn new(think_tags: bool) -> Self {
+    pub(in crate::model::wire) fn new(think_tags: bool) -> Self {
         let splitter = ThinkSplitter::new(think_tags);
         Self {
             reply: Reply::default(),
@@ -88,7 +89,7 @@ impl OpenAiStream {
         }
     }
 
-    pub(super) fn take(
+    pub(in crate::model::wire) fn take(
         &mut self,
         chunk: Chunk<'_>,
         raw: &[u8],
@@ -200,7 +201,7 @@ impl OpenAiStream {
         Ok(bytes)
     }
 
-    pub(super) fn into_reply(mut self, on_text: OnText<'_>) -> Reply {
+    pub(in crate::model::wire) fn into_reply(mut self, on_text: OnText<'_>) -> Reply {
         let inline = self.splitter.finish(&mut answer_sink(&mut self.reply.text, on_text));
         let thoughts = self.reasoning.or((!inline.is_empty()).then_some((ReasoningField::ThinkTags, inline)));
         let thoughts = thoughts

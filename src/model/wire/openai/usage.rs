@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::transcript::Usage;
 
 #[derive(Deserialize)]
-pub(super) struct ReportedUsage {
+pub(in crate::model::wire) struct ReportedUsage {
     prompt_tokens: Option<u64>,
     input_tokens: Option<u64>,
     completion_tokens: Option<u64>,
@@ -34,7 +34,7 @@ struct Details {
 
 impl ReportedUsage {
     /// The counts are running totals, so the latest of each stands.
-    pub(super) fn update(&self, usage: &mut Usage) {
+    pub(in crate::model::wire) fn update(&self, usage: &mut Usage) {
         let input = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
         usage.input_tokens = self.prompt_tokens.or(self.input_tokens).unwrap_or(usage.input_tokens);
         usage.cached_tokens =

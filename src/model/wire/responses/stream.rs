@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::base::model_error::ModelErrorKind;
 use crate::model::wire::decoder::{OnText, Stage, Tally};
-use crate::model::wire::openai_usage::ReportedUsage;
+use crate::model::wire::openai::usage::ReportedUsage;
 use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
-use crate::transcript::{ModelErrorKind, OutputItem, Reasoning, Reply, ToolCall};
+use crate::transcript::{OutputItem, Reasoning, Reply, ToolCall};
 
 const MAX_ITEMS: usize = 3 * MAX_CALLS_PER_REPLY;
 /// Stands between two messages of one reply.

@@ -1,0 +1,20 @@
+//! What the actors share: their messages, the state of profiles and sessions, the tool loop and trials.
+//!
+//! Nothing here names an actor. Shared state reaches one through a `Recipient` of a message.
+
+pub(crate) mod background;
+pub(crate) mod deadline;
+pub(crate) mod feed;
+pub(crate) mod forwarding;
+pub(crate) mod inbox;
+pub(crate) mod opening;
+pub(crate) mod profile_state;
+pub(crate) mod repeats;
+pub(crate) mod services;
+pub(crate) mod session_entry;
+pub(crate) mod session_limiter;
+pub(crate) mod stored_conversation;
+pub(crate) mod tool_loop;
+pub(crate) mod trials;
+pub(crate) mod worker;
+pub(crate) mod written_calls;

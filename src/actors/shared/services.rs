@@ -1,0 +1,100 @@
+//! What all actors of one runtime share.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::profile_state::{Learner, Learners};
+use super::session_entry::Directory;
+use super::session_limiter::Seats;
+use crate::base::clock::Clock;
+use crate::base::id::SessionId;
+use crate::base::secrets::Secrets;
+use crate::events::Meter;
+use crate::library::Writer;
+use crate::model::Models;
+use crate::storage::Storage;
+use crate::storage::folder::Folder;
+use crate::tools::{Desk, Office, ToolContext, Toolbox};
+use crate::transcript::Purpose;
+use crate::workspace::{Commands, Workspace};
+
+/// What all actors of one runtime share.
+pub(crate) struct Services {
+    pub(crate) home: Arc<Path>,
+    pub(crate) storage: Arc<dyn Storage>,
+    pub(crate) folder: Arc<Folder>,
+    pub(crate) models: Arc<Models>,
+    /// What its sessions' own turns are: `Main`, or on a trial's stage `Trial`.
+    pub(crate) purpose: Purpose,
+    pub(crate) tools: Toolbox,
+    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) clock: Clock,
+    pub(crate) sessions: Directory,
+    pub(crate) learners: Learners,
+    pub(crate) office: Arc<Office>,
+    /// Whether it hands its work over at shutdown, and takes up what others have left.
+    pub(crate) serving: bool,
+    pub(crate) seats: Seats,
+    pub(crate) meter: Arc<Meter>,
+    /// Held for reading by each request that waits for another node, so that shutdown can wait for them all.
+    pub(crate) exchanges: Arc<tokio::sync::RwLock<()>>,
+    /// Cancelled when shutdown begins.
+    pub(crate) closing: CancellationToken,
+}
+
+/// A second apart.
+const READ_ATTEMPTS: u32 = 900;
+
+impl Services {
+    /// The model that a profile's trials run on, if one is set.
+    pub(crate) fn trial_model(&self, settings: &crate::config::Settings) -> Option<String> {
+        self.models.endpoint(settings, Purpose::Trial, None).ok().map(|endpoint| endpoint.name().to_owned())
+    }
+
+    /// For a session at work, which would rather wait for a cluster's database than fail.
+    pub(crate) async fn reread(
+        &self,
+        profile: &str,
+        id: &SessionId,
+    ) -> crate::base::error::Result<crate::storage::StoredSession> {
+        for _ in 1..self.storage.cluster().map_or(0, |_| READ_ATTEMPTS) {
+            match self.storage.read(profile, id).await {
+                Err(crate::base::error::Error::Storage(_)) => {
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await
+                }
+                outcome => return outcome,
+            }
+        }
+        self.storage.read(profile, id).await
+    }
+
+    /// The context of work that nobody attends and that can start no sub-agent.
+    pub(crate) fn context(
+        &self,
+        learner: &Arc<Learner>,
+        session: SessionId,
+        workspace: Workspace,
+        writer: Writer,
+        room: usize,
+    ) -> ToolContext {
+        ToolContext {
+            profile: learner.name.clone(),
+            commands: Arc::new(Commands::new(
+                learner.skill_folders.clone(),
+                learner.settings.clone(),
+                workspace.clone(),
+            )),
+            desk: Desk::new(session.clone(), self.office.clone()),
+            settings: learner.settings.clone(),
+            secrets: self.secrets.clone(),
+            stores: learner.clone(),
+            writer: Arc::new(writer),
+            delegate: None,
+            session,
+            workspace,
+            room,
+        }
+    }
+}

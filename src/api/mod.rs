@@ -1,0 +1,14 @@
+//! The public handles: `Runtime`, `Profile`, `Session` and `Table`.
+
+mod builder;
+mod housekeeping;
+mod profile;
+mod runtime;
+mod session;
+mod table;
+
+pub use builder::RuntimeBuilder;
+pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills, Trial};
+pub use runtime::Runtime;
+pub use session::{Running, Session};
+pub use table::Table;

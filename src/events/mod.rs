@@ -1,0 +1,12 @@
+//! The events that a session announces, the subscribers' queues, and the runtime's running totals.
+
+mod event;
+mod stats;
+pub(crate) mod subscription;
+
+pub(crate) use event::announce;
+pub use event::{Event, EventKind};
+pub use stats::{DailyUsage, Stats};
+pub(crate) use stats::{Meter, Unstored};
+pub use subscription::Events;
+pub(crate) use subscription::{Post, Room, Subscriber};

@@ -1,0 +1,20 @@
+//! A session's records, the state that they add up to, and the state machine that emits them.
+//!
+//! Everything here is pure: it does no I/O and never reads the clock.
+
+mod calendar;
+mod evidence;
+mod machine;
+#[cfg(test)]
+mod properties;
+mod record;
+mod rules;
+mod state;
+
+pub(crate) use evidence::Evidence;
+pub(crate) use machine::{
+    Effect, Generation, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal, TurnEnd,
+};
+pub(crate) use record::{Compaction, Focus, Record, UserMessage};
+pub(crate) use rules::{Notice, Rules};
+pub(crate) use state::SessionState;

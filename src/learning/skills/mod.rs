@@ -1,0 +1,18 @@
+//! The rules for skills: their format, names, index, lifecycle, forks and merges.
+
+pub(crate) mod fork;
+mod frontmatter;
+pub(crate) mod index;
+pub(crate) mod lifecycle;
+pub(crate) mod merge;
+pub(crate) mod names;
+pub(crate) mod preservation;
+mod skill;
+mod yaml;
+
+pub(crate) use fork::{Baseline, Fork, is_main, relocate, replace_path};
+pub(crate) use frontmatter::{Document, Heading};
+pub(crate) use lifecycle::{Step, Thresholds};
+pub(crate) use merge::{Dispute, Outcome};
+pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};
+pub use skill::{Skill, SkillOrigin, SkillProblem, SkillState};

@@ -1,0 +1,9 @@
+//! Reading what the Curator works on, and applying what it decided.
+
+mod curate;
+mod staging;
+mod tidy;
+
+pub(crate) use curate::Part;
+pub(crate) use staging::Staging;
+pub(crate) use tidy::{Papers, Reach, Rewrite};

@@ -1,0 +1,23 @@
+//! Finding, reading, editing, installing and forking skills on disk.
+
+mod catalog;
+mod discover;
+mod drift;
+mod forks;
+mod git;
+mod install;
+mod manage;
+mod skill_file;
+mod state;
+pub(crate) mod tree;
+mod upstream;
+mod view;
+
+pub(crate) use catalog::{Catalog, Entry};
+pub(crate) use discover::{Found, Headings, Search};
+pub use drift::Drift;
+pub use install::Installation;
+pub(crate) use manage::SkillEdit;
+pub(crate) use state::Shelving;
+pub(crate) use upstream::Settlements;
+pub(crate) use view::{Page, Seen};

@@ -1,0 +1,4 @@
+//! Anthropic's Messages format.
+
+pub(crate) mod request;
+pub(crate) mod stream;
