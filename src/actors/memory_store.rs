@@ -9,7 +9,7 @@ use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, WrapFuture,
 use super::shared::worker::off_thread;
 use crate::base::error::Result;
 use crate::learning::{MemoryTarget, Operation};
-use crate::library::{Library, MemoryOutcome, Recollection, Writer};
+use crate::library::{Library, MemoryOutcome, MemorySnapshot, Writer};
 
 /// Asks for the memory as it stands at `asked` or later.
 pub(super) struct Recall {
@@ -18,7 +18,7 @@ pub(super) struct Recall {
 }
 
 impl actix::Message for Recall {
-    type Result = Result<Arc<Recollection>>;
+    type Result = Result<Arc<MemorySnapshot>>;
 }
 
 pub(super) struct Edit {
@@ -34,7 +34,7 @@ impl actix::Message for Edit {
 pub(super) struct MemoryStore {
     library: Arc<Library>,
     /// The latest reading, with when it began and for which thread.
-    latest: Option<(Instant, Option<Arc<str>>, Arc<Recollection>)>,
+    latest: Option<(Instant, Option<Arc<str>>, Arc<MemorySnapshot>)>,
 }
 
 impl MemoryStore {
@@ -48,7 +48,7 @@ impl Actor for MemoryStore {
 }
 
 impl Handler<Recall> for MemoryStore {
-    type Result = AtomicResponse<Self, Result<Arc<Recollection>>>;
+    type Result = AtomicResponse<Self, Result<Arc<MemorySnapshot>>>;
 
     fn handle(&mut self, Recall { thread, asked }: Recall, _: &mut Context<Self>) -> Self::Result {
         // People edit the files by hand, so a reading serves only those who asked before it began.

@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::goal_judge::GoalJudge;
 use super::review_agent::supervisor::{Drain, ReviewSupervisor};
-use super::shared::worker::Lane;
+use super::shared::worker::Worker;
 use crate::base::error::{Error, Result};
 use crate::config::RuntimeSettings;
 
@@ -22,7 +22,7 @@ const BLOCKING_THREADS: usize = 32;
 /// Dropping this stops the threads without waiting for them.
 pub(crate) struct Threads {
     system: System,
-    lanes: Vec<Lane>,
+    workers: Vec<Worker>,
     next: AtomicUsize,
     ended: tokio_util::sync::CancellationToken,
 }
@@ -44,7 +44,7 @@ impl Threads {
             let ended = tokio_util::sync::CancellationToken::new();
             let _signal_end = ended.clone().drop_guard();
             let hand_over =
-                |slot: parking_lot::Mutex<Option<_>>| move || slot.lock().take().expect("actix asks once");
+                |entry: parking_lot::Mutex<Option<_>>| move || entry.lock().take().expect("actix asks once");
             let runner = System::with_tokio_rt(hand_over(own));
             let arbiters: Vec<_> = executors
                 .into_iter()
@@ -53,9 +53,9 @@ impl Threads {
             // The first thread is for background work: any that blocks it holds up no session, nor its supervisor.
             let supervisor = ReviewSupervisor::new(most_reviews);
             let reviews = ReviewSupervisor::start_in_arbiter(System::current().arbiter(), |_| supervisor);
-            let lanes = arbiters[1..].iter().map(|arbiter| {
+            let workers = arbiters[1..].iter().map(|arbiter| {
                 let (arbiter, judge) = (arbiter.handle(), GoalJudge::new(checks.clone()));
-                Lane {
+                Worker {
                     judge: GoalJudge::start_in_arbiter(&arbiter, |_| judge),
                     arbiter,
                     reviews: reviews.clone(),
@@ -64,7 +64,7 @@ impl Threads {
             });
             let _ = started.send(Self {
                 system: System::current(),
-                lanes: lanes.collect(),
+                workers: workers.collect(),
                 next: 0.into(),
                 ended,
             });
@@ -78,14 +78,14 @@ impl Threads {
         threads.recv().map_err(|_| Error::no_thread(io::Error::other("the system refused")))
     }
 
-    pub(crate) fn next_lane(&self) -> &Lane {
-        &self.lanes[self.next.fetch_add(1, Relaxed) % self.lanes.len()]
+    pub(crate) fn next_worker(&self) -> &Worker {
+        &self.workers[self.next.fetch_add(1, Relaxed) % self.workers.len()]
     }
 
     /// Returns once no review runs, and starts no other.
     pub(crate) async fn drain_reviews(&self) {
         let (done, drained) = oneshot::channel();
-        self.next_lane().reviews.do_send(Drain(done));
+        self.next_worker().reviews.do_send(Drain(done));
         let _ = drained.await;
     }
 

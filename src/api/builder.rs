@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::runtime::{Core, Runtime};
-use crate::actors::shared::profile_state::Learners;
+use crate::actors::shared::profile_state::ProfileRegistry;
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::Directory;
-use crate::actors::shared::session_limiter::Seats;
+use crate::actors::shared::session_entry::SessionRegistry;
+use crate::actors::shared::session_limiter::SessionLimiter;
 use crate::actors::system::Threads;
 use crate::base::clock::{Clock, ManualClock};
 use crate::base::error::{Error, Result};
@@ -18,8 +18,8 @@ use crate::events::Meter;
 use crate::learning::changes::TOP_FOLDERS;
 use crate::model::{Common, HostModels, Model, Models, add_header_secrets, usual_key_variables};
 use crate::storage::folder::wait;
-use crate::storage::{Options, Site};
-use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, Office, Tool, Toolbox};
+use crate::storage::{Options, StorageLocation};
+use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, RuntimeApprovals, Tool, Toolbox};
 use crate::transcript::Purpose;
 
 const SHORTEST_LEASE: std::time::Duration = std::time::Duration::from_secs(1);
@@ -117,7 +117,7 @@ impl RuntimeBuilder {
             serving: self.serving,
             lease: stored.lease_seconds.0.clamp(SHORTEST_LEASE, LONGEST_LEASE),
         };
-        let Site { storage, folder } = Site::open(&home, stored.url(), options)?;
+        let StorageLocation { storage, folder } = StorageLocation::open(&home, stored.url(), options)?;
         // The change may have been an import, which writes settings.
         if folder.recover()? {
             settings = config::load(&home, &environment, &self.overrides, self.serving)?;
@@ -132,22 +132,22 @@ impl RuntimeBuilder {
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
         let meter = Arc::new(Meter::default());
         let common = Common { secrets: secrets.clone(), clock: self.clock.clone(), meter: meter.clone() };
-        let office = Arc::new(Office { hook: self.hook, attendant: Default::default() });
+        let runtime_approvals = Arc::new(RuntimeApprovals { hook: self.hook, listener: Default::default() });
         let services = Services {
             folder,
             storage,
             models: Arc::new(Models::new(self.models, &settings.base, environment, common)),
             purpose: Purpose::Main,
-            seats: Seats::new(&settings.base.runtime),
+            limiter: SessionLimiter::new(&settings.base.runtime),
             meter,
             home,
             tools,
             secrets,
             clock: self.clock,
-            sessions: Directory::new(office.clone()),
-            office,
+            sessions: SessionRegistry::new(runtime_approvals.clone()),
+            runtime_approvals,
             serving: self.serving,
-            learners: Learners::default(),
+            profiles: ProfileRegistry::default(),
             exchanges: Arc::default(),
             closing: tokio_util::sync::CancellationToken::new(),
         };

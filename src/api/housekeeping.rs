@@ -12,7 +12,7 @@ use super::runtime::Core;
 use crate::actors::shared::services::Services;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
-use crate::storage::cluster::{Hint, Letter, Topic};
+use crate::storage::cluster::{Hint, InboxRow, Topic};
 
 const USAGE_INTERVAL: Duration = Duration::from_secs(10);
 const INBOX_INTERVAL: Duration = Duration::from_millis(500);
@@ -22,16 +22,16 @@ const REST: Duration = Duration::from_secs(60);
 const LOADED_AT_ONCE: usize = 32;
 
 pub(crate) fn start(core: &Arc<Core>) {
-    let (services, lane) = (core.services.clone(), core.threads.next_lane());
+    let (services, worker) = (core.services.clone(), core.threads.next_worker());
     if services.serving {
         let core = Arc::downgrade(core);
-        lane.spawn(|| keep_adopting(core));
+        worker.spawn(|| keep_adopting(core));
     }
     if services.storage.cluster().is_some() {
         let core = Arc::downgrade(core);
-        lane.spawn(|| keep_answering(core));
+        worker.spawn(|| keep_answering(core));
     }
-    lane.spawn(async move || {
+    worker.spawn(async move || {
         while services.closing.run_until_cancelled(tokio::time::sleep(USAGE_INTERVAL)).await.is_some() {
             let _ = store_usage(&services)
                 .await
@@ -54,13 +54,13 @@ async fn keep_answering(core: Weak<Core>) {
     while let Some(core) = core.upgrade() {
         let Some(cluster) = core.services.storage.cluster() else { return };
         let mut by_session = HashMap::<_, Vec<_>>::new();
-        for letter in cluster.letters().await.unwrap_or_default() {
-            by_session.entry(letter.session.clone()).or_default().push(letter);
+        for row in cluster.inbox().await.unwrap_or_default() {
+            by_session.entry(row.session.clone()).or_default().push(row);
         }
-        let in_order = async |letters: Vec<Letter>| {
-            for letter in letters {
-                let slot = Profile::new(core.clone(), &letter.profile).ok()?.slot(letter.session.clone());
-                crate::actors::shared::forwarding::answer(&core.services, &slot, cluster, letter)
+        let in_order = async |rows: Vec<InboxRow>| {
+            for row in rows {
+                let entry = Profile::new(core.clone(), &row.profile).ok()?.entry(row.session.clone());
+                crate::actors::shared::forwarding::answer(&core.services, &entry, cluster, row)
                     .await
                     .then_some(())?;
             }
@@ -95,7 +95,7 @@ async fn keep_adopting(core: Weak<Core>) {
 /// Returns whether it took any up, and so there may be more.
 async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> Result<bool> {
     let (services, room, mut took_any) =
-        (&core.services, core.services.seats.room().min(LOADED_AT_ONCE), false);
+        (&core.services, core.services.limiter.room().min(LOADED_AT_ONCE), false);
     resting.retain(|_, since| since.elapsed() < REST);
     let mut orphans = services.storage.orphans(room + resting.len()).await?;
     orphans.retain(|(_, id)| !resting.contains_key(id));
@@ -104,7 +104,7 @@ async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> R
             async {
                 crate::actors::shared::forwarding::load(
                     services,
-                    &Profile::new(core.clone(), &profile)?.slot(id.clone()),
+                    &Profile::new(core.clone(), &profile)?.entry(id.clone()),
                 )
                 .await
             }

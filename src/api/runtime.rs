@@ -23,7 +23,7 @@ use crate::base::id::SessionId;
 use crate::config::Loaded;
 use crate::events::Stats;
 use crate::storage::folder::wait;
-use crate::storage::{self, Options, Site};
+use crate::storage::{self, Options, StorageLocation};
 use crate::tools::Approvals;
 
 /// Runs sessions on threads of its own. Clones share it, and it works from any tokio program.
@@ -85,7 +85,7 @@ impl Runtime {
                 .flat_map(|entry| entry.file_name().into_string())
                 .collect()
         };
-        let mut names: BTreeSet<String> = threads.next_lane().blocking(folders).await?;
+        let mut names: BTreeSet<String> = threads.next_worker().blocking(folders).await?;
         names.extend(services.storage.profiles().await?);
         names.extend(settings.profiles.keys().cloned().chain([Profile::DEFAULT.to_owned()]));
         Ok(names.into_iter().filter(|name| Profile::is_name(name)).collect())
@@ -123,27 +123,31 @@ impl Runtime {
                 ));
             }
             let destination = match folder.contains("://") {
-                true => Site::open(&services.home, Some(&to), options)?,
-                false => Site::open(&make_home(Some(folder.into()), &Default::default())?, None, options)?,
+                true => StorageLocation::open(&services.home, Some(&to), options)?,
+                false => StorageLocation::open(
+                    &make_home(Some(folder.into()), &Default::default())?,
+                    None,
+                    options,
+                )?,
             };
             let copied = storage::copy(
-                &Site { storage: services.storage.clone(), folder: services.folder.clone() },
+                &StorageLocation { storage: services.storage.clone(), folder: services.folder.clone() },
                 &destination,
             );
             wait(destination.storage.close()).and(copied)
         };
-        let counts = self.0.threads.next_lane().blocking(copying).await??;
+        let counts = self.0.threads.next_worker().blocking(copying).await??;
         Ok(counts.into_iter().map(|(name, count)| (name.to_owned(), count)).collect())
     }
 
     /// Attends every session that has nobody of its own: calls that need consent come here.
     pub fn approvals(&self) -> Approvals {
-        self.0.services.office.attendant.attend()
+        self.0.services.runtime_approvals.listener.attend()
     }
 
     /// Running totals, for monitoring.
     pub fn stats(&self) -> Stats {
-        self.0.services.meter.read(self.0.services.seats.taken())
+        self.0.services.meter.read(self.0.services.limiter.taken())
     }
 
     /// Cancels running turns and reviews, pauses goals, finishes every write and stops the threads.
@@ -156,20 +160,20 @@ impl Runtime {
         let Core { services, threads, .. } = &*self.0;
         let first = !services.closing.is_cancelled();
         services.closing.cancel();
-        let slots = services.sessions.all();
+        let entries = services.sessions.all();
         let orderly = async {
             let mut outcome = Ok(());
             if first {
                 let (began, grace) =
                     (tokio::time::Instant::now(), deadline - (deadline / 4).min(Duration::from_secs(5)));
-                let closed = join_all(slots.iter().map(async |slot| {
+                let closed = join_all(entries.iter().map(async |entry| {
                     if services.serving {
                         let (waiter, drained) = tokio::sync::oneshot::channel();
                         let draining = async {
                             (
                                 crate::actors::shared::forwarding::submit(
                                     services,
-                                    slot,
+                                    entry,
                                     Request::Drain(waiter),
                                 )
                                 .await,
@@ -178,7 +182,7 @@ impl Runtime {
                         };
                         let _ = tokio::time::timeout(grace, draining).await;
                     }
-                    crate::actors::shared::forwarding::submit(services, slot, Request::Close).await
+                    crate::actors::shared::forwarding::submit(services, entry, Request::Close).await
                 }))
                 .await;
                 let failure = closed
@@ -201,7 +205,7 @@ impl Runtime {
             threads.stop();
             tokio::spawn(services.storage.close());
         }
-        slots.iter().for_each(|slot| slot.end());
+        entries.iter().for_each(|entry| entry.end());
         self.0.stopped.cancel();
         outcome.unwrap_or(Err(Error::ShutdownTimedOut))
     }

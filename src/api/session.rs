@@ -11,14 +11,14 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::runtime::Core;
 use crate::actors::main_agent::{Receipt, Request};
-use crate::actors::shared::session_entry::Slot;
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::id::{GoalId, SessionId};
 use crate::events::{EventKind, Events};
 use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Limits};
 use crate::journal::{Input, UserMessage};
 use crate::learning::trials::Case;
-use crate::tools::{Approvals, Desk};
+use crate::tools::{Approvals, SessionApprovals};
 use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Purpose, Reply, SessionUsage, Turn};
 use crate::workspace::{Confinement, Workspace};
 
@@ -29,7 +29,7 @@ use crate::workspace::{Confinement, Workspace};
 #[derive(Clone)]
 pub struct Session {
     core: Arc<Core>,
-    slot: Arc<Slot>,
+    entry: Arc<SessionEntry>,
 }
 
 /// Work that is stored and under way. Await it for the outcome; dropping it does not stop the work.
@@ -62,23 +62,23 @@ impl<T> Future for Running<T> {
 }
 
 impl Session {
-    pub(crate) fn new(core: Arc<Core>, slot: Arc<Slot>) -> Self {
-        Self { core, slot }
+    pub(crate) fn new(core: Arc<Core>, entry: Arc<SessionEntry>) -> Self {
+        Self { core, entry }
     }
 
     /// The id by which the session is resumed.
     pub fn id(&self) -> &SessionId {
-        &self.slot.id
+        &self.entry.id
     }
 
     /// The folder that its tools work in.
     pub fn workspace(&self) -> &Path {
-        self.slot.workspace()
+        self.entry.workspace()
     }
 
     /// Subscribes to what happens from now on.
     pub fn events(&self) -> Events {
-        self.slot.subscribe()
+        self.entry.subscribe()
     }
 
     /// Sends a message and waits for its turn to end. A failure of the model is [`Error::Model`].
@@ -127,7 +127,7 @@ impl Session {
                 .core
                 .services
                 .storage
-                .image(&self.slot.learner.name, self.id(), image.sha256())
+                .image(&self.entry.profile.name, self.id(), image.sha256())
                 .await?
                 .is_none()
             {
@@ -138,7 +138,7 @@ impl Session {
         }
         match images {
             [] => Ok(()),
-            _ => self.core.services.storage.add_images(&self.slot.learner.name, self.id(), images).await,
+            _ => self.core.services.storage.add_images(&self.entry.profile.name, self.id(), images).await,
         }
     }
 
@@ -206,8 +206,8 @@ impl Session {
 
     /// Has a model turn a wish into a goal with checks and criteria. Read those before you start it.
     pub async fn draft_goal(&self, wish: impl Into<String>) -> Result<Goal> {
-        let (services, slot, wish) = (self.core.services.clone(), self.slot.clone(), wish.into());
-        self.slot.lane.run(|| crate::actors::goal_judge::drafting::draft_goal(services, slot, wish)).await
+        let (services, entry, wish) = (self.core.services.clone(), self.entry.clone(), wish.into());
+        self.entry.worker.run(|| crate::actors::goal_judge::drafting::draft_goal(services, entry, wish)).await
     }
 
     /// Summarises the idle session's conversation now. It also does that by itself near the window's limit.
@@ -227,7 +227,7 @@ impl Session {
 
     /// Attends the session: calls that need consent come here, its sub-agents' too.
     pub fn approvals(&self) -> Approvals {
-        self.slot.family.desk.own.attend()
+        self.entry.tree.approvals.own.attend()
     }
 
     /// Stops the running turn, whoever began it, and pauses the goal.
@@ -245,7 +245,7 @@ impl Session {
     }
 
     async fn begin(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
-        let (services, settings) = (&self.core.services, &self.slot.learner.settings);
+        let (services, settings) = (&self.core.services, &self.entry.profile.settings);
         goal.validate().map_err(Error::InvalidInput)?;
         if goal.checks.iter().any(|check| services.secrets.appear_in(check)) {
             return Err(Error::InvalidInput(
@@ -258,14 +258,17 @@ impl Session {
         if !goal.checks_only {
             services.models.endpoint(settings, Purpose::Judge, goal.judge_model.as_deref())?;
         }
-        let desk = &self.slot.family.desk;
+        let approvals = &self.entry.tree.approvals;
         if !goal.checks.is_empty()
-            && !desk.has_hook()
-            && desk.attendant().is_none()
+            && !approvals.has_hook()
+            && approvals.listener().is_none()
             && let Confinement::Unavailable(reason) =
                 Confinement::of(&settings.sandbox, self.workspace(), &services.home)
         {
-            return Err(Error::Settings(format!("the checks cannot run: {}", Desk::unattended(&reason))));
+            return Err(Error::Settings(format!(
+                "the checks cannot run: {}",
+                SessionApprovals::unattended(&reason)
+            )));
         }
         let protected = self.protect(goal.protect.clone()).await?;
         let limits =
@@ -279,7 +282,7 @@ impl Session {
             .submit(Request::Run(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
             .await?;
         if let Some((case, started)) = case.zip(receipt.goal)
-            && let Err(error) = services.storage.record_case(&self.slot.learner.name, started.id, case).await
+            && let Err(error) = services.storage.record_case(&self.entry.profile.name, started.id, case).await
         {
             self.warn_of_no_case(&error);
         }
@@ -289,17 +292,17 @@ impl Session {
     /// The goal with the workspace as it is before any work.
     async fn capture(&self, goal: &Goal) -> Result<Option<Case>> {
         let (services, max_bytes) =
-            (self.core.services.clone(), self.slot.learner.settings.trials.max_case_bytes.get());
+            (self.core.services.clone(), self.entry.profile.settings.trials.max_case_bytes.get());
         let workspace = Workspace::reopen(self.workspace(), services.home.clone(), &[]);
         let captured =
-            self.slot.lane.blocking(move || workspace.capture(max_bytes, &services.secrets)).await?;
+            self.entry.worker.blocking(move || workspace.capture(max_bytes, &services.secrets)).await?;
         let (root, session) = (self.workspace().to_string_lossy().into_owned(), Some(self.id().clone()));
         let files = captured.inspect_err(|cause| self.warn_of_no_case(cause)).ok();
         Ok(files.map(|(files, _)| Case { goal: goal.clone(), root, files, session }))
     }
 
     fn warn_of_no_case(&self, cause: &dyn fmt::Display) {
-        self.slot.publish(|| EventKind::Warning {
+        self.entry.publish(|| EventKind::Warning {
             message: format!("the workspace is not recorded as a case for trials: {cause}"),
         });
     }
@@ -310,11 +313,11 @@ impl Session {
         }
         let (folder, home) = (self.workspace().to_owned(), self.core.services.home.clone());
         let hashed =
-            self.slot.lane.blocking(move || Workspace::open(&folder, home)?.protect(&patterns)).await?;
+            self.entry.worker.blocking(move || Workspace::open(&folder, home)?.protect(&patterns)).await?;
         let (protected, unmatched) = hashed.map_err(Error::InvalidInput)?;
         for pattern in unmatched {
             let message = format!("the protect pattern `{pattern}` matches no file, so it protects nothing");
-            self.slot.publish(|| EventKind::Warning { message });
+            self.entry.publish(|| EventKind::Warning { message });
         }
         Ok(protected)
     }
@@ -342,7 +345,7 @@ impl Session {
     }
 
     async fn submit(&self, request: Request) -> Result<Receipt> {
-        crate::actors::shared::forwarding::submit(&self.core.services, &self.slot, request).await
+        crate::actors::shared::forwarding::submit(&self.core.services, &self.entry, request).await
     }
 }
 

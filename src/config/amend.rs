@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use config::{FileFormat, Value};
+use config::{FileFormat, Format, Value};
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::file::NAMES;

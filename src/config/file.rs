@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use config::{FileFormat, Map, Value};
+use config::{FileFormat, Format, Map, Value};
 
 use crate::base::error::{Error, Result};
 use crate::base::text;

@@ -2,11 +2,11 @@
 
 mod event;
 mod stats;
-pub(crate) mod subscription;
+mod subscription;
 
 pub(crate) use event::announce;
 pub use event::{Event, EventKind};
 pub use stats::{DailyUsage, Stats};
 pub(crate) use stats::{Meter, Unstored};
 pub use subscription::Events;
-pub(crate) use subscription::{Post, Room, Subscriber};
+pub(crate) use subscription::{QueueLimits, QueuedEvent, Subscriber, subscribe};

@@ -13,21 +13,21 @@ use crate::base::id::{Cursor, SessionId};
 
 /// How much may wait for one subscriber. The newest events are kept whatever their size.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
+pub(crate) struct QueueLimits {
     pub(crate) events: usize,
     pub(crate) bytes: usize,
 }
 
 /// An event on its way.
 #[derive(Clone, Debug)]
-pub(crate) struct Post {
+pub(crate) struct QueuedEvent {
     pub(crate) kind: EventKind,
     pub(crate) cursor: Option<Cursor>,
     /// The stored event before it, if this runtime announced that too.
     pub(crate) follows: Option<Cursor>,
 }
 
-impl From<EventKind> for Post {
+impl From<EventKind> for QueuedEvent {
     fn from(kind: EventKind) -> Self {
         Self { kind, cursor: None, follows: None }
     }
@@ -46,7 +46,7 @@ pub struct Events {
 
 #[derive(Debug, Default)]
 struct Queue {
-    events: VecDeque<Post>,
+    events: VecDeque<QueuedEvent>,
     bytes: usize,
     missed: u64,
     closed: bool,
@@ -57,13 +57,13 @@ struct Queue {
 #[derive(Debug)]
 pub(crate) struct Subscriber {
     queue: Weak<Mutex<Queue>>,
-    room: Room,
+    room: QueueLimits,
 }
 
-pub(crate) fn subscription(
+pub(crate) fn subscribe(
     session: SessionId,
     greeting: Option<EventKind>,
-    room: Room,
+    room: QueueLimits,
 ) -> (Subscriber, Events) {
     let queue = Arc::default();
     (Subscriber { queue: Arc::downgrade(&queue), room }, Events { session, greeting, queue })
@@ -74,7 +74,7 @@ impl Subscriber {
         self.queue.strong_count() > 0
     }
 
-    pub(crate) fn send(&self, event: Post) {
+    pub(crate) fn send(&self, event: QueuedEvent) {
         self.update(|queue| {
             queue.bytes += weight(&event);
             queue.events.push_back(event);
@@ -104,13 +104,13 @@ impl Drop for Subscriber {
 }
 
 impl Queue {
-    fn pop(&mut self) -> Option<Post> {
+    fn pop(&mut self) -> Option<QueuedEvent> {
         self.events.pop_front().inspect(|event| self.bytes -= weight(event))
     }
 }
 
 /// The size of the parts that can be large.
-fn weight(event: &Post) -> usize {
+fn weight(event: &QueuedEvent) -> usize {
     match &event.kind {
         EventKind::Replied { text, calls, .. } => {
             text.len() + calls.iter().map(|call| call.arguments.len()).sum::<usize>()
@@ -143,16 +143,22 @@ impl Events {
         }
     }
 
-    pub(crate) fn event(&self, Post { kind, cursor, .. }: Post) -> Event {
+    pub(crate) fn event(&self, QueuedEvent { kind, cursor, .. }: QueuedEvent) -> Event {
         Event { kind, session: self.session.clone(), cursor }
     }
 
-    pub(crate) fn poll(&mut self, waker: Option<&Waker>) -> Poll<Option<Post>> {
+    pub(crate) fn poll(&mut self, waker: Option<&Waker>) -> Poll<Option<QueuedEvent>> {
         let mut queue = self.queue.lock();
         let lagged = |queue: &mut Queue| {
             (queue.missed > 0).then(|| EventKind::Lagged { missed: std::mem::take(&mut queue.missed) })
         };
-        match self.greeting.take().or_else(|| lagged(&mut queue)).map(Post::from).or_else(|| queue.pop()) {
+        match self
+            .greeting
+            .take()
+            .or_else(|| lagged(&mut queue))
+            .map(QueuedEvent::from)
+            .or_else(|| queue.pop())
+        {
             Some(post) => Poll::Ready(Some(post)),
             None if queue.closed => Poll::Ready(None),
             None => {

@@ -65,7 +65,7 @@ pub(crate) enum Recovery {
     /// Go on with what another runtime left.
     Adopt,
     /// As `Adopt`, but the workspace is not here.
-    Stranded,
+    WorkspaceMissing,
     /// The session keeps crashing.
     GiveUp,
 }
@@ -294,7 +294,7 @@ impl Machine {
                     self.record_goal(GoalRecord::Woken, effects);
                 }
             }
-            Recovery::Stranded => {
+            Recovery::WorkspaceMissing => {
                 let reason = "its workspace is missing on this machine; restore or mount it at the same path, then resume";
                 self.end_goal(GoalStatus::Blocked, reason, effects);
             }

@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
-use crate::goal::{Goal, GoalRecord};
+use crate::goal::GoalRecord;
 use crate::transcript::{Author, Image, Message, TurnEnding, Usage, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ const NOTES_PART_BYTES: usize = 16 << 10;
 
 /// What a profile's files held at one moment.
 #[derive(Debug, Default)]
-pub(crate) struct Recollection {
+pub(crate) struct MemorySnapshot {
     pub(crate) instructions: Option<String>,
     pub(crate) entries: Vec<MemoryEntry>,
     /// The memory files that could not be read, with the cause.
@@ -32,9 +32,9 @@ pub(crate) struct MemoryOutcome {
 
 impl Library {
     /// The shared memory, and the thread's own.
-    pub(crate) fn recall(&self, thread: Option<&str>) -> Result<Recollection> {
+    pub(crate) fn recall(&self, thread: Option<&str>) -> Result<MemorySnapshot> {
         self.folder.read(|| {
-            let (home, mut found) = (self.folder.home(), Recollection::default());
+            let (home, mut found) = (self.folder.home(), MemorySnapshot::default());
             let path = home.join(self.layout.instructions());
             found.instructions =
                 read_instructions(&path, read_file(&path, MAX_FILE_BYTES), &mut found.warnings);
@@ -65,7 +65,7 @@ impl Library {
         self.change(writer, plan).map(|((), change)| change)
     }
 
-    fn recall_file(&self, target: MemoryTarget, thread: Option<&str>, found: &mut Recollection) {
+    fn recall_file(&self, target: MemoryTarget, thread: Option<&str>, found: &mut MemorySnapshot) {
         let (path, limit) = (self.folder.home().join(self.layout.memory(target, thread)), self.limit(target));
         let entries = match decoded(&path, read_file(&path, MAX_FILE_BYTES)) {
             Ok(text) => memory::parse(&text.unwrap_or_default()),

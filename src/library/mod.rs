@@ -9,8 +9,8 @@ pub(crate) mod skills;
 pub(crate) mod trials;
 
 pub use hermes::Import;
-pub(crate) use memory::{MemoryOutcome, Recollection, read_instructions};
-pub(crate) use search::Inquiry;
+pub(crate) use memory::{MemoryOutcome, MemorySnapshot, read_instructions};
+pub(crate) use search::SearchQuery;
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::base::error::{Error, Result};
 use crate::config::Settings;
 use crate::learning::changes::{ChangeActor, ChangeId, Layout, ProposalId, Source};
 use crate::storage::Storage;
-use crate::storage::folder::{Draft, Folder, Warrant};
+use crate::storage::folder::{ChangeContext, Draft, Folder};
 use skills::{Headings, Seen};
 
 pub(crate) struct Library {
@@ -110,7 +110,7 @@ impl Library {
     }
 
     /// Returns once any change that was being written has landed or been rolled back.
-    pub(crate) fn settle(&self) -> Result<()> {
+    pub(crate) fn wait_for_writes(&self) -> Result<()> {
         self.folder.read(|| ())
     }
 
@@ -134,7 +134,7 @@ impl Library {
         writer: &Writer,
         plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
-        let warrant = Warrant {
+        let warrant = ChangeContext {
             profile: &self.profile,
             source: &writer.source,
             approved: writer.approved,

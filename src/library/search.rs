@@ -16,7 +16,7 @@ use crate::storage::folder::{read_file, wait};
 /// Notes are few, so they are read at each search, the newest first and up to this much.
 const MAX_NOTES_BYTES: usize = 32 << 20;
 
-pub(crate) enum Inquiry {
+pub(crate) enum SearchQuery {
     Search(String, usize),
     /// A session's turns around this one, or all.
     Read(SessionId, Option<u32>),
@@ -33,7 +33,7 @@ impl Library {
         let asking = writer.source.session.clone().zip(writer.source.turns.map(|(_, last)| last));
         let messages =
             wait(self.storage.search(Search { profile, thread, terms: terms.clone(), asking, limit }))?;
-        self.settle()?;
+        self.wait_for_writes()?;
         let mut hits = self.search_notes(
             writer.thread.as_ref(),
             &terms,
@@ -82,9 +82,9 @@ impl Library {
     }
 
     /// For a model. What is recalled is quoted, so that it is not taken for something just said.
-    pub(crate) fn look_up(&self, writer: &Writer, inquiry: &Inquiry, room: usize) -> Result<String> {
-        let found = match inquiry {
-            Inquiry::Search(query, limit) => {
+    pub(crate) fn look_up(&self, writer: &Writer, query: &SearchQuery, room: usize) -> Result<String> {
+        let found = match query {
+            SearchQuery::Search(query, limit) => {
                 let describe = |hit: SearchHit| {
                     let place =
                         hit.session.zip(hit.turn).map(|(id, turn)| format!(", session {id}, turn {turn}"));
@@ -98,7 +98,7 @@ impl Library {
                 };
                 self.search(writer, query, *limit)?.into_iter().map(describe).collect()
             }
-            Inquiry::Read(id, turn) => {
+            SearchQuery::Read(id, turn) => {
                 let stored = wait(self.storage.read(&self.profile, id))?;
                 if stored.header.scope.thread.is_some() && stored.header.scope.thread != writer.thread {
                     return Err(Error::SessionNotFound(id.clone()));

@@ -19,7 +19,7 @@ pub(crate) const MAX_REPAIRS: u32 = 6;
 #[derive(Clone)]
 pub(crate) struct Conversation {
     endpoint: Arc<Endpoint>,
-    history: History,
+    history: StoredMessages,
     /// Hashes of the call ids in use.
     call_ids: HashSet<u64>,
     /// How many tokens the server last counted, and of how many bytes.
@@ -33,7 +33,7 @@ pub(crate) struct Conversation {
 }
 
 #[derive(Clone)]
-enum History {
+enum StoredMessages {
     /// Each message is encoded once. A session's messages are in its journal, so only other work keeps them here too.
     Encoded(Arc<HttpModel>, Encoder, Option<Box<Messages>>),
     Typed(Arc<dyn ErasedModel>, Messages),
@@ -83,9 +83,9 @@ impl Conversation {
         let history = match endpoint.backend() {
             Backend::Http(model) => {
                 let kept = keeps_messages.then(|| Box::new(Messages::new(prefix)));
-                History::Encoded(model.clone(), model.encoder(prefix), kept)
+                StoredMessages::Encoded(model.clone(), model.encoder(prefix), kept)
             }
-            Backend::Host(model) => History::Typed(model.clone(), Messages::new(prefix)),
+            Backend::Host(model) => StoredMessages::Typed(model.clone(), Messages::new(prefix)),
         };
         Self {
             endpoint,
@@ -101,8 +101,8 @@ impl Conversation {
     /// How much of a window the next request takes, in bytes of text.
     pub(crate) fn bytes(&self) -> usize {
         match &self.history {
-            History::Encoded(_, encoder, _) => encoder.weight(),
-            History::Typed(_, typed) => typed.weight,
+            StoredMessages::Encoded(_, encoder, _) => encoder.weight(),
+            StoredMessages::Typed(_, typed) => typed.weight,
         }
     }
 
@@ -143,14 +143,14 @@ impl Conversation {
         self.is_outdated |= !message.images().iter().all(Image::is_loaded);
         self.has_new_images |= !message.images().is_empty();
         match &mut self.history {
-            History::Encoded(model, encoder, kept) => {
+            StoredMessages::Encoded(model, encoder, kept) => {
                 if !matches!(message, Message::Tool(_)) {
                     encoder.adopt(model.encoding());
                 }
                 encoder.push(message);
                 kept.iter_mut().for_each(|kept| kept.push(message.clone()));
             }
-            History::Typed(model, typed) => {
+            StoredMessages::Typed(model, typed) => {
                 let mut message = message.clone();
                 if !model.sees_images() {
                     message.replace_images(Unseen::ModelCannotSee);
@@ -176,7 +176,7 @@ impl Conversation {
 
     /// Mends a conversation that keeps its messages. Returns false if it keeps none, or has nothing to leave out.
     pub(crate) fn repair(&mut self, repair: Repair) -> bool {
-        let History::Encoded(_, _, Some(kept)) = &self.history else { return false };
+        let StoredMessages::Encoded(_, _, Some(kept)) = &self.history else { return false };
         let mut messages = Vec::from_iter(kept.messages.iter().map(|message| Message::clone(message)));
         if let Repair::LeaveOut(omission) = repair
             && !omission.apply_to_all(&mut messages)
@@ -207,12 +207,12 @@ impl Conversation {
         call: Call<'a>,
     ) -> impl Future<Output = Result<Reply, ModelError>> + use<'a> {
         let (question, is_current) = match &self.history {
-            History::Encoded(model, encoder, _) => {
+            StoredMessages::Encoded(model, encoder, _) => {
                 let encoded = Encoded { body: encoder.body(), written: encoder.written() };
                 let is_current = encoded.written.is_same_in(model.encoding());
                 (Question::Encoded(model.clone(), encoded), is_current)
             }
-            History::Typed(model, typed) => (Question::Typed(model.clone(), typed.clone()), true),
+            StoredMessages::Typed(model, typed) => (Question::Typed(model.clone(), typed.clone()), true),
         };
         let (endpoint, weight, is_current) =
             (self.endpoint.clone(), self.bytes(), is_current && !self.is_outdated);

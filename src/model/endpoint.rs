@@ -15,7 +15,7 @@ use super::catalog::{Entry, Prices};
 use super::conversation::Question;
 use super::cooldown::{Cooldown, LONGEST_WAIT};
 use super::http::HttpModel;
-use super::rate_limiter::{Gate, Pass};
+use super::rate_limiter::{Pass, RateLimiter};
 use super::{Call, ErasedModel, Progress, UNKNOWN_WINDOW};
 use crate::base::clock::Clock;
 use crate::base::model_error::{ModelError, ModelErrorKind};
@@ -38,7 +38,7 @@ pub(super) enum Backend {
 
 pub(crate) struct Endpoint {
     backend: Backend,
-    gate: Arc<Gate>,
+    gate: Arc<RateLimiter>,
     cooldown: Arc<Cooldown>,
     host_window: u32,
     host_prices: Prices,
@@ -62,7 +62,7 @@ impl Endpoint {
     pub(super) fn new(
         backend: Backend,
         settings: &ModelSettings,
-        gate: Arc<Gate>,
+        gate: Arc<RateLimiter>,
         cooldown: Arc<Cooldown>,
         common: Common,
     ) -> Self {
@@ -154,7 +154,7 @@ impl Endpoint {
             output_tokens = tracing::field::Empty,
         );
         let mut reply = self.ask_until_answered(question, weight, &call).instrument(span.clone()).await?;
-        reply.usage = self.settle_usage(&reply, weight, &call);
+        reply.usage = self.estimate_missing_usage(&reply, weight, &call);
         reply.usage.cost_micro_usd = self.prices().cost(&reply.usage);
         self.common.meter.count_call(call.profile, call.purpose, reply.usage);
         span.record("input_tokens", reply.usage.input_tokens)
@@ -302,7 +302,7 @@ impl Endpoint {
     }
 
     /// Estimates what the server did not report, so that budgets always advance.
-    fn settle_usage(&self, reply: &Reply, request_bytes: usize, call: &Call<'_>) -> Usage {
+    fn estimate_missing_usage(&self, reply: &Reply, request_bytes: usize, call: &Call<'_>) -> Usage {
         let mut usage = reply.usage;
         let sent = request_bytes.div_ceil(BYTES_PER_TOKEN) as u64;
         if usage.input_tokens == 0 {

@@ -10,7 +10,7 @@ use crate::base::model_error::{ModelError, ModelErrorKind};
 /// Background work takes the last slot only after this long with no user's call, since another often follows.
 const QUIET: Duration = Duration::from_millis(200);
 
-pub(super) struct Gate {
+pub(super) struct RateLimiter {
     slots: Semaphore,
     state: Mutex<State>,
 }
@@ -39,7 +39,7 @@ impl Pass<'_> {
     }
 }
 
-struct Waiting<'a>(&'a Gate);
+struct Waiting<'a>(&'a RateLimiter);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
@@ -47,7 +47,7 @@ impl Drop for Waiting<'_> {
     }
 }
 
-impl Gate {
+impl RateLimiter {
     pub(super) fn new(slots: u32) -> Self {
         Self { slots: Semaphore::new((slots as usize).min(Semaphore::MAX_PERMITS)), state: Mutex::default() }
     }

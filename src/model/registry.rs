@@ -12,7 +12,7 @@ use super::cooldown::Cooldown;
 use super::endpoint::{Backend, Common, Endpoint};
 use super::http::HttpModel;
 use super::provider::Server;
-use super::rate_limiter::Gate;
+use super::rate_limiter::RateLimiter;
 use crate::base::error::{Error, Result};
 use crate::config::{Environment, ModelSettings, Provider, Settings};
 use crate::transcript::Purpose;
@@ -32,7 +32,7 @@ pub(crate) struct Models {
 #[derive(Default)]
 struct Remote {
     endpoints: Vec<(ModelSettings, Arc<Endpoint>)>,
-    gates: HashMap<String, Arc<Gate>>,
+    gates: HashMap<String, Arc<RateLimiter>>,
     /// By a hash of the server and the key.
     cooldowns: HashMap<u64, Arc<Cooldown>>,
 }
@@ -46,7 +46,7 @@ impl Models {
     ) -> Self {
         let hosted = host_models.into_iter().map(|(purpose, model)| {
             let settings = section(settings, purpose).1.inheriting(&settings.model);
-            let gate = Arc::new(Gate::new(concurrency(&settings)));
+            let gate = Arc::new(RateLimiter::new(concurrency(&settings)));
             (
                 purpose,
                 Arc::new(Endpoint::new(
@@ -93,7 +93,7 @@ impl Models {
         }
         let server = Server::resolve(&settings, section, &self.environment)?;
         let gate = remote.gates.entry(server.origin());
-        let gate = gate.or_insert_with(|| Arc::new(Gate::new(concurrency(&settings)))).clone();
+        let gate = gate.or_insert_with(|| Arc::new(RateLimiter::new(concurrency(&settings)))).clone();
         let caller = remote.cooldowns.hasher().hash_one(server.caller());
         let cooldown = remote.cooldowns.entry(caller).or_default().clone();
         let backend = Backend::Http(Arc::new(HttpModel::new(server, &settings)));

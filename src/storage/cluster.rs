@@ -30,7 +30,7 @@ pub(crate) trait Cluster: Send + Sync {
     fn collect(&self, letter: i64) -> Pending<Delivery>;
 
     /// The unanswered letters to this node's sessions, oldest first.
-    fn letters(&self) -> Pending<Vec<Letter>>;
+    fn inbox(&self) -> Pending<Vec<InboxRow>>;
 
     /// For a reply that goes with no record. Any other is part of a [`Batch`](super::Batch).
     fn reply(&self, letter: i64, reply: String) -> Pending<()>;
@@ -58,7 +58,7 @@ pub(crate) trait Cluster: Send + Sync {
 /// A path, with its mode and the hash of its portable content unless it has been removed.
 pub(crate) type Listed = (String, Option<(u32, Vec<u8>)>);
 
-pub(crate) struct Letter {
+pub(crate) struct InboxRow {
     pub(crate) key: i64,
     pub(crate) profile: String,
     pub(crate) session: SessionId,
@@ -112,7 +112,7 @@ pub(crate) trait Lease: Send + Sync {
 }
 
 /// Lets `work` go on only while the lease holds, so a node that was paused or cut off starts no request and no tool.
-pub(crate) fn under<T>(
+pub(crate) fn while_leased<T>(
     lease: Option<Arc<dyn Lease>>,
     work: impl Future<Output = T>,
 ) -> impl Future<Output = Result<T>> {

@@ -23,19 +23,19 @@ pub(crate) trait Bulk {
 }
 
 /// A storage and its files.
-pub(crate) struct Site {
+pub(crate) struct StorageLocation {
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) folder: Arc<Folder>,
 }
 
-enum Parcel {
+enum CopyChunk {
     Files(AllFiles),
     Rows(dump::Table, dump::Rows),
     End,
 }
 
 /// Gives the number of rows of each table, and of files.
-pub(crate) fn copy(from: &Site, to: &Site) -> Result<Vec<(&'static str, u64)>> {
+pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(&'static str, u64)>> {
     let (parcels, arrivals) = mpsc::sync_channel(4);
     let gone = || Error::Storage("the copy broke off".to_owned());
     let unloading = from.unload(move |parcel| Ok(parcels.send(parcel).map_err(|_| gone())?))?;
@@ -52,9 +52,9 @@ pub(crate) fn copy(from: &Site, to: &Site) -> Result<Vec<(&'static str, u64)>> {
         let mut files = AllFiles::new();
         loop {
             match arrivals.recv().map_err(|_| gone())? {
-                Parcel::Files(all) => files = all,
-                Parcel::Rows(table, rows) => dump::insert(db, table, rows)?,
-                Parcel::End => return folder.put_all_files(db, &files).map(|()| Inventory::new()),
+                CopyChunk::Files(all) => files = all,
+                CopyChunk::Rows(table, rows) => dump::insert(db, table, rows)?,
+                CopyChunk::End => return folder.put_all_files(db, &files).map(|()| Inventory::new()),
             }
         }
     })));
@@ -74,11 +74,11 @@ pub(crate) fn copy(from: &Site, to: &Site) -> Result<Vec<(&'static str, u64)>> {
     }
 }
 
-impl Site {
+impl StorageLocation {
     /// Returns once the files are read and the snapshot of the rows is taken, with no change between the two.
     fn unload(
         &self,
-        mut send: impl FnMut(Parcel) -> Outcome<()> + Send + 'static,
+        mut send: impl FnMut(CopyChunk) -> Outcome<()> + Send + 'static,
     ) -> Result<Pending<Inventory>> {
         let ((begun, has_begun), folder) = (mpsc::channel::<()>(), self.folder.clone());
         let work = move |db: &mut dyn Db| {
@@ -88,9 +88,9 @@ impl Site {
             for (path, Content { bytes, mode }) in &files {
                 dump::tally(&mut of_files, "files", &[path.into(), (*mode).into(), bytes.to_vec().into()]);
             }
-            send(Parcel::Files(files))?;
-            of_files.extend(dump::read(db, |table, rows| send(Parcel::Rows(table, rows)))?);
-            send(Parcel::End).map(|()| of_files)
+            send(CopyChunk::Files(files))?;
+            of_files.extend(dump::read(db, |table, rows| send(CopyChunk::Rows(table, rows)))?);
+            send(CopyChunk::End).map(|()| of_files)
         };
         self.folder.read(|| {
             let unloading = self.storage.unload(Box::new(work));

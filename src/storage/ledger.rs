@@ -83,7 +83,7 @@ pub(crate) trait Reviews {
     /// Takes the session's job, if one is due. It is busy while another live runtime has it.
     fn claim_review(&self, id: &SessionId) -> Pending<Option<Job>>;
 
-    fn settle_review(&self, id: &SessionId, settlement: Settlement) -> Pending<()>;
+    fn finish_review(&self, id: &SessionId, ending: ReviewEnding) -> Pending<()>;
 }
 
 pub(crate) struct Unreviewed {
@@ -96,7 +96,7 @@ pub(crate) struct Unreviewed {
 
 /// What becomes of a claimed job.
 #[derive(Debug)]
-pub(crate) enum Settlement {
+pub(crate) enum ReviewEnding {
     Reviewed { through: Cursors, saved: bool, overlaps: Vec<String> },
     Failed { retry_at: Timestamp },
     Released,

@@ -28,8 +28,8 @@ use crate::learning::SearchHit;
 use crate::learning::reviews::Cursors;
 use crate::transcript::{Image, Prefix};
 
-pub(crate) use copy::{Site, copy};
-pub(crate) use ledger::{Ledger, Reviews, Settlement, Step, Tally, Touch, Unreviewed};
+pub(crate) use copy::{StorageLocation, copy};
+pub(crate) use ledger::{Ledger, ReviewEnding, Reviews, Step, Tally, Touch, Unreviewed};
 pub(crate) use tables::{Swap, Tables};
 pub(crate) use trials::{GoalEnding, Trials};
 pub(crate) use upkeep::{About, Mark, Upkeep};

@@ -74,9 +74,9 @@ pub(crate) type Hook = Arc<dyn Fn(&ApprovalRequest) -> Decision + Send + Sync>;
 
 /// Whoever holds the latest [`Approvals`].
 #[derive(Default)]
-pub(crate) struct Attendant(Mutex<Option<mpsc::Sender<Approval>>>);
+pub(crate) struct ApprovalListener(Mutex<Option<mpsc::Sender<Approval>>>);
 
-impl Attendant {
+impl ApprovalListener {
     pub(crate) fn attend(&self) -> Approvals {
         let (sender, receiver) = mpsc::channel(1);
         *self.0.lock() = Some(sender);
@@ -89,29 +89,29 @@ impl Attendant {
 }
 
 /// What all desks of a runtime share.
-pub(crate) struct Office {
+pub(crate) struct RuntimeApprovals {
     pub(crate) hook: Option<Hook>,
-    pub(crate) attendant: Attendant,
+    pub(crate) listener: ApprovalListener,
 }
 
 /// Where a session's calls, and its sub-agents', are decided.
-pub(crate) struct Desk {
+pub(crate) struct SessionApprovals {
     session: SessionId,
-    office: Arc<Office>,
-    pub(crate) own: Attendant,
+    runtime_approvals: Arc<RuntimeApprovals>,
+    pub(crate) own: ApprovalListener,
 }
 
-impl Desk {
-    pub(crate) fn new(session: SessionId, office: Arc<Office>) -> Arc<Self> {
-        Arc::new(Self { session, office, own: Attendant::default() })
+impl SessionApprovals {
+    pub(crate) fn new(session: SessionId, runtime_approvals: Arc<RuntimeApprovals>) -> Arc<Self> {
+        Arc::new(Self { session, runtime_approvals, own: ApprovalListener::default() })
     }
 
     pub(crate) fn has_hook(&self) -> bool {
-        self.office.hook.is_some()
+        self.runtime_approvals.hook.is_some()
     }
 
-    pub(crate) fn attendant(&self) -> Option<mpsc::Sender<Approval>> {
-        self.own.present().or_else(|| self.office.attendant.present())
+    pub(crate) fn listener(&self) -> Option<mpsc::Sender<Approval>> {
+        self.own.present().or_else(|| self.runtime_approvals.listener.present())
     }
 
     pub(crate) fn unattended(reason: &str) -> String {
@@ -129,18 +129,18 @@ impl Desk {
         patience: Duration,
     ) -> Result<(), String> {
         let request = request(self.session.clone());
-        match self.office.hook.as_ref().map_or(Decision::Ask, |hook| hook(&request)) {
+        match self.runtime_approvals.hook.as_ref().map_or(Decision::Ask, |hook| hook(&request)) {
             Decision::Allow if !must_ask => return Ok(()),
             Decision::Deny(reason) => return Err(format!("denied, and not run: {reason}")),
             Decision::Allow | Decision::Ask => {}
         }
-        let attendant = self.attendant().ok_or_else(|| match &request.unsandboxed {
+        let listener = self.listener().ok_or_else(|| match &request.unsandboxed {
             Some(reason) => format!("refused: {}", Self::unattended(reason)),
             None => "refused: this call needs approval, and nobody is there to give it".to_owned(),
         })?;
         let (answer, consent) = oneshot::channel();
         let asking =
-            async { attendant.send(Approval { request, answer }).await.is_ok() && consent.await.is_ok() };
+            async { listener.send(Approval { request, answer }).await.is_ok() && consent.await.is_ok() };
         match within(patience, asking).await {
             Some(true) => Ok(()),
             Some(false) => {
@@ -151,7 +151,7 @@ impl Desk {
     }
 }
 
-impl fmt::Debug for Desk {
+impl fmt::Debug for SessionApprovals {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Desk").field(&self.session).finish()
     }

@@ -34,7 +34,7 @@ use crate::library::Writer;
 use crate::workspace::{Commands, Confinement, Workspace};
 
 pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
-pub(crate) use approval::{Desk, Hook, Office};
+pub(crate) use approval::{Hook, RuntimeApprovals, SessionApprovals};
 pub(crate) use delegate_task::Delegate;
 pub(crate) use mcp::{Mcp, Spawner};
 pub(crate) use process::waits_for_a_process;
@@ -115,7 +115,7 @@ pub struct ToolContext {
     pub(crate) stores: Arc<dyn Stores>,
     pub(crate) writer: Arc<Writer>,
     pub(crate) commands: Arc<Commands>,
-    pub(crate) desk: Arc<Desk>,
+    pub(crate) approvals: Arc<SessionApprovals>,
     /// `None` for background work.
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
     /// How many bytes of output the model has room for.
@@ -143,12 +143,12 @@ impl ToolContext {
         let must_ask = self.settings.approvals.ask.iter().any(|listed| listed == tool);
         let unsandboxed = match is_command.then(|| self.commands.confinement()) {
             Some(Confinement::Unavailable(reason)) => Some(reason),
-            _ if must_ask || self.desk.has_hook() => None,
+            _ if must_ask || self.approvals.has_hook() => None,
             _ => return Ok(()),
         };
         let (profile, tool, arguments) = (self.profile.to_string(), tool.to_owned(), arguments.to_owned());
         let request = |session| ApprovalRequest { session, profile, tool, arguments, unsandboxed };
-        Box::pin(self.desk.decide(request, must_ask, self.settings.approvals.timeout.0)).await
+        Box::pin(self.approvals.decide(request, must_ask, self.settings.approvals.timeout.0)).await
     }
 
     /// Runs disk work for this call off the session's thread.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, given};
-use crate::library::Inquiry;
+use crate::library::SearchQuery;
 
 const DEFAULT_HITS: usize = 8;
 const MAX_HITS: usize = 50;
@@ -29,13 +29,15 @@ impl Tool for SessionSearch {
     type Output = String;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
-        let inquiry = match (given(args.session_id), given(args.query)) {
+        let query = match (given(args.session_id), given(args.query)) {
             (Some(id), query) if args.turn.is_some() || query.is_none() => {
-                Inquiry::Read(id.as_str().into(), args.turn)
+                SearchQuery::Read(id.as_str().into(), args.turn)
             }
-            (_, Some(query)) => Inquiry::Search(query, args.limit.unwrap_or(DEFAULT_HITS).clamp(1, MAX_HITS)),
+            (_, Some(query)) => {
+                SearchQuery::Search(query, args.limit.unwrap_or(DEFAULT_HITS).clamp(1, MAX_HITS))
+            }
             _ => return Err("give `query`, or `session_id` and `turn`".into()),
         };
-        Ok(context.stores.look_up(context.writer.clone(), inquiry, context.room).await?)
+        Ok(context.stores.look_up(context.writer.clone(), query, context.room).await?)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::learning::{MemoryTarget, Operation};
 use crate::library::skills::{Catalog, Page, SkillEdit};
-use crate::library::{Inquiry, MemoryOutcome, Writer};
+use crate::library::{MemoryOutcome, SearchQuery, Writer};
 use crate::storage::Pending;
 
 pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
@@ -16,7 +16,7 @@ pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
         operations: Vec<Operation>,
     ) -> Pending<MemoryOutcome>;
 
-    fn look_up(&self, writer: Arc<Writer>, inquiry: Inquiry, room: usize) -> Pending<String>;
+    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, room: usize) -> Pending<String>;
 
     fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>>;
 

@@ -11,7 +11,7 @@ const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hermes
 #[tokio::test]
 async fn it_arrives_as_hermes_reports_it_and_a_repeat_changes_nothing() {
     let (world, source) = (World::new().await, tree(Path::new(SOURCE)));
-    let expected: Value = serde_json::from_str(include_str!("fixtures/hermes-expected.json")).unwrap();
+    let expected: Value = serde_json::from_str(include_str!("../fixtures/hermes-expected.json")).unwrap();
     assert_has!(world.run(&["import", "hermes", SOURCE]).await.exited(0).out, "Left", "approvals.mode");
 
     let memory = world.run(&["memory", "list", "--json"]).await.json();

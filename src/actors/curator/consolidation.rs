@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::run::Pass;
-use crate::actors::shared::background::{Aside, Leash};
-use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::background::{EphemeralHistory, TaskLimits};
+use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::tool_loop::ToolLoop;
 use crate::base::error::{Error, Result};
 use crate::base::model_error::ModelErrorKind;
@@ -15,9 +15,9 @@ use crate::journal::TurnEnd;
 use crate::learning::changes::{ChangeActor, Source};
 use crate::learning::skills::index;
 use crate::learning::{MemoryTarget, Operation};
-use crate::library::curator::{Part, Staging};
+use crate::library::curator::{CurationStep, Staging};
 use crate::library::skills::{Catalog, Page, SkillEdit};
-use crate::library::{Inquiry, MemoryOutcome, Writer};
+use crate::library::{MemoryOutcome, SearchQuery, Writer};
 use crate::model::Conversation;
 use crate::prompts::curator as prompts;
 use crate::storage::Pending;
@@ -28,27 +28,31 @@ use crate::workspace::Workspace;
 const MAX_OVERLAPS: usize = 40;
 
 /// `None` if there are not two skills that it could merge.
-pub(crate) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> Result<Option<Part>> {
-    let Pass { services, learner, notes, allowance, .. } = &pass;
-    let staging = learner.with_library(|library| library.stage()).await?;
+pub(crate) async fn run(
+    pass: Pass,
+    limits: TaskLimits,
+    mut overlaps: Vec<String>,
+) -> Result<Option<CurationStep>> {
+    let Pass { services, profile, report, allowance, .. } = &pass;
+    let staging = profile.with_library(|library| library.stage()).await?;
     let skills: Vec<_> =
         staging.catalog.entries().filter(|entry| entry.is_mergeable()).map(|entry| &entry.skill).collect();
     if skills.len() < 2 {
         return Ok(None);
     }
-    let (endpoint, settings) = (pass.endpoint()?, &learner.settings);
+    let (endpoint, settings) = (pass.endpoint()?, &profile.settings);
     overlaps.truncate(MAX_OVERLAPS);
-    let lessons = learner.with_library(|library| library.lessons()).await?;
+    let lessons = profile.with_library(|library| library.lessons()).await?;
     let opening =
         prompts::consolidate(&index::render(skills, endpoint.room_for_output()), &overlaps, &lessons);
     // Of the toolset only the built-in tools: a host's could write elsewhere.
     let tools = crate::tools::Toolbox::new(crate::tools::built_in())?
         .guarded_by(Whitelist::of(&["skills".to_owned()]));
-    let staged = Arc::new(Staged { learner: learner.clone(), staging: Arc::new(Mutex::new(staging)) });
+    let staged = Arc::new(Staged { profile: profile.clone(), staging: Arc::new(Mutex::new(staging)) });
     // Tools may not touch the home, so this reaches no file at all.
     let nowhere = Workspace::reopen(&services.home, services.home.clone(), &[]);
     let writer = Writer::new(Source::of(ChangeActor::Curator), None);
-    let context = services.context(learner, Pass::session(), nowhere, writer, endpoint.room_for_output());
+    let context = services.context(profile, Pass::session(), nowhere, writer, endpoint.room_for_output());
     let context = ToolContext { stores: staged.clone(), ..context };
     let prefix = Prefix { system: prompts::SYSTEM.into(), tools: tools.allowed().specs().clone() };
     let mut conversation = Conversation::new(endpoint, &prefix);
@@ -59,22 +63,25 @@ pub(crate) async fn run(pass: Pass, leash: Leash, mut overlaps: Vec<String>) -> 
         purpose: Purpose::Curator,
         effort: None,
         max_iterations: settings.curator.max_iterations.get(),
-        observer: &|progress| leash.deadline.observe(&progress),
+        observer: &|progress| limits.deadline.observe(&progress),
         on_call: &|_| {},
     };
-    match tool_loop.run(&Aside { conversation: conversation.into(), notes, allowance: *allowance }).await? {
+    match tool_loop
+        .run(&EphemeralHistory { conversation: conversation.into(), report, allowance: *allowance })
+        .await?
+    {
         // A full window ends the work as the limit on calls does: the merges that are complete still count.
         TurnEnd::Failed(error)
             if !matches!(error.kind, ModelErrorKind::EmptyAnswer | ModelErrorKind::ContextOverflow) =>
         {
             Err(error.into())
         }
-        _ => Ok(Some(Part::Consolidation(Box::new(staged.staging.lock().clone())))),
+        _ => Ok(Some(CurationStep::Consolidation(Box::new(staged.staging.lock().clone())))),
     }
 }
 
 struct Staged {
-    learner: Arc<Learner>,
+    profile: Arc<ProfileState>,
     staging: Arc<Mutex<Staging>>,
 }
 
@@ -83,29 +90,29 @@ impl Stores for Staged {
         Box::pin(async { Err(Error::InvalidInput("consolidation changes only skills".to_owned())) })
     }
 
-    fn look_up(&self, writer: Arc<Writer>, inquiry: Inquiry, room: usize) -> Pending<String> {
-        self.learner.look_up(writer, inquiry, room)
+    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, room: usize) -> Pending<String> {
+        self.profile.look_up(writer, query, room)
     }
 
     fn catalog(&self, _: Option<PathBuf>) -> Pending<Arc<Catalog>> {
         let staging = self.staging.clone();
-        self.learner.with_library(move |_| Ok(Arc::new(staging.lock().catalog.clone())))
+        self.profile.with_library(move |_| Ok(Arc::new(staging.lock().catalog.clone())))
     }
 
     fn view_skill(&self, writer: Arc<Writer>, _: PathBuf, page: Page) -> Pending<String> {
         let staging = self.staging.clone();
-        self.learner.with_library(move |library| library.view_staged(&staging.lock(), &writer, &page))
+        self.profile.with_library(move |library| library.view_staged(&staging.lock(), &writer, &page))
     }
 
     fn edit_skill(&self, writer: Arc<Writer>, _: PathBuf, name: String, edit: SkillEdit) -> Pending<String> {
         let staging = self.staging.clone();
-        self.learner
+        self.profile
             .with_library(move |library| library.edit_staged(&mut staging.lock(), &writer, &name, &edit))
     }
 }
 
 impl std::fmt::Debug for Staged {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Staged").field(&self.learner).finish()
+        formatter.debug_tuple("Staged").field(&self.profile).finish()
     }
 }

@@ -15,7 +15,7 @@ use actix::{
 };
 use jiff::Timestamp;
 
-use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::base::clock::later;
 use crate::base::error::{Error, Result};
@@ -30,7 +30,7 @@ const MAX_REPORTED: usize = 64;
 /// Does whatever is due. `active` says that a turn has just finished.
 pub(super) struct Check {
     pub(super) services: Arc<Services>,
-    pub(super) learner: Arc<Learner>,
+    pub(super) profile: Arc<ProfileState>,
     pub(super) active: bool,
 }
 
@@ -41,8 +41,8 @@ impl actix::Message for Check {
 /// Runs now, whatever the timetable says.
 pub(super) struct Run {
     pub(super) services: Arc<Services>,
-    pub(super) learner: Arc<Learner>,
-    pub(super) order: Order,
+    pub(super) profile: Arc<ProfileState>,
+    pub(super) options: CurationOptions,
 }
 
 impl actix::Message for Run {
@@ -57,7 +57,7 @@ impl actix::Message for Settled {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Order {
+pub(crate) struct CurationOptions {
     pub(crate) dry_run: bool,
     pub(crate) consolidate: bool,
     pub(crate) now: Option<Timestamp>,
@@ -86,25 +86,25 @@ impl Actor for Curator {
 impl Handler<Check> for Curator {
     type Result = AtomicResponse<Self, ()>;
 
-    fn handle(&mut self, Check { services, learner, active }: Check, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, Check { services, profile, active }: Check, _: &mut Context<Self>) -> Self::Result {
         // A task of its own, so that a panic in it does not end the timetable.
-        let checking = actix::spawn(check(services.clone(), learner.clone(), active));
+        let checking = actix::spawn(check(services.clone(), profile.clone(), active));
         AtomicResponse::new(Box::pin(checking.into_actor(self).map(move |checked, curator, ctx| {
             let Checked { swept, next_run, next_sweep } =
                 checked.unwrap_or(Err(Error::Crashed)).unwrap_or_else(|error| {
-                    tracing::warn!(profile = &*learner.name, %error, "scheduled learning is put off");
+                    tracing::warn!(profile = &*profile.name, %error, "scheduled learning is put off");
                     Checked { next_run: Some(services.clock.now()), ..Checked::default() }
                 });
             curator.has_unswept_turns = active || (curator.has_unswept_turns && swept.is_none());
             curator.swept.extend(swept.into_iter().flatten());
             curator.swept.truncate(MAX_REPORTED);
-            let keep = Some(learner.clone()).filter(|_| curator.has_unswept_turns && next_sweep.is_some());
+            let keep = Some(profile.clone()).filter(|_| curator.has_unswept_turns && next_sweep.is_some());
             let now = services.clock.now();
             let times = next_run
                 .into_iter()
                 .chain(next_sweep)
                 .map(|due| if due > now { due } else { later(now, RETRY) });
-            curator.set_timer(times.min(), services, Arc::downgrade(&learner), keep, ctx);
+            curator.set_timer(times.min(), services, Arc::downgrade(&profile), keep, ctx);
         })))
     }
 }
@@ -112,10 +112,10 @@ impl Handler<Check> for Curator {
 impl Handler<Run> for Curator {
     type Result = AtomicResponse<Self, Result<CuratorRun>>;
 
-    fn handle(&mut self, Run { services, learner, order }: Run, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, Run { services, profile, options }: Run, _: &mut Context<Self>) -> Self::Result {
         let running = actix::spawn(async move {
-            let run = run::run(&services, &learner, order);
-            if order.dry_run { run.await } else { alone(&services, &learner, run).await }
+            let run = run::run(&services, &profile, options);
+            if options.dry_run { run.await } else { alone(&services, &profile, run).await }
         });
         AtomicResponse::new(Box::pin(
             running.into_actor(self).map(|run, _, _| run.unwrap_or(Err(Error::Crashed))),
@@ -136,18 +136,18 @@ impl Curator {
         &mut self,
         time: Option<Timestamp>,
         services: Arc<Services>,
-        learner: Weak<Learner>,
-        keep: Option<Arc<Learner>>,
+        profile: Weak<ProfileState>,
+        keep: Option<Arc<ProfileState>>,
         ctx: &mut Context<Self>,
     ) {
         self.timer.take().map(|old| ctx.cancel_future(old));
-        let (Some(time), Some(gone)) = (time, learner.upgrade().map(|learner| learner.gone.clone())) else {
+        let (Some(time), Some(gone)) = (time, profile.upgrade().map(|profile| profile.gone.clone())) else {
             return;
         };
         let ring = async move {
             gone.run_until_cancelled(services.clock.sleep_until(time)).await;
-            if let Some(learner) = keep.or_else(|| learner.upgrade()) {
-                learner.curator.clone().do_send(Check { services, learner, active: false });
+            if let Some(profile) = keep.or_else(|| profile.upgrade()) {
+                profile.curator.clone().do_send(Check { services, profile, active: false });
             }
         };
         self.timer = Some(ctx.spawn(ring.into_actor(self)));
@@ -155,21 +155,25 @@ impl Curator {
 }
 
 /// Runs `job` while no other process curates or sweeps the profile.
-async fn alone<T>(services: &Services, learner: &Learner, job: impl Future<Output = Result<T>>) -> Result<T> {
-    services.storage.claim_upkeep(&learner.name).await?;
+async fn alone<T>(
+    services: &Services,
+    profile: &ProfileState,
+    job: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    services.storage.claim_upkeep(&profile.name).await?;
     let outcome = job.await;
     // If this fails the claim lapses with the runtime.
-    let _ = services.storage.release_upkeep(&learner.name).await;
+    let _ = services.storage.release_upkeep(&profile.name).await;
     outcome
 }
 
-async fn check(services: Arc<Services>, learner: Arc<Learner>, active: bool) -> Result<Checked> {
-    let (storage, settings, now) = (&services.storage, &learner.settings, services.clock.now());
-    let timetable = async || storage.timetable(&learner.name).await;
+async fn check(services: Arc<Services>, profile: Arc<ProfileState>, active: bool) -> Result<Checked> {
+    let (storage, settings, now) = (&services.storage, &profile.settings, services.clock.now());
+    let timetable = async || storage.timetable(&profile.name).await;
     // The turn that has just finished does not count against the idleness before it.
     let was_active = timetable().await?.active;
     if active {
-        storage.mark(&learner.name, Mark::Active(now)).await?;
+        storage.mark(&profile.name, Mark::Active(now)).await?;
     }
     let due = async || {
         let timetable = crate::learning::Timetable { active: was_active, ..timetable().await? };
@@ -182,11 +186,15 @@ async fn check(services: Arc<Services>, learner: Arc<Learner>, active: bool) -> 
             // Again, since another process may have done them just before the claim.
             let (run, sweep) = due().await?;
             if sweep {
-                swept = sweep::run(&services, &learner).await?;
+                swept = sweep::run(&services, &profile).await?;
             }
-            if run { run::run(&services, &learner, Order::default()).await.map(drop) } else { Ok(()) }
+            if run {
+                run::run(&services, &profile, CurationOptions::default()).await.map(drop)
+            } else {
+                Ok(())
+            }
         };
-        alone(&services, &learner, jobs).await?;
+        alone(&services, &profile, jobs).await?;
     }
     let [next_run, next_sweep] = settings.next_jobs(&timetable().await?);
     Ok(Checked { swept, next_run, next_sweep })

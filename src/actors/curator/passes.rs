@@ -1,15 +1,15 @@
 //! The curator's passes that are one question to a model. None of them writes.
 
 use super::run::Pass;
-use crate::actors::shared::background::Leash;
+use crate::actors::shared::background::TaskLimits;
 use crate::base::error::{Error, Result};
 use crate::base::secrets::REDACTED;
 use crate::base::text::one_line;
 use crate::journal::Record;
 use crate::learning::changes::Citation;
 use crate::learning::reviews::digest;
-use crate::learning::skills::Dispute;
-use crate::library::curator::{Papers, Part, Reach, Rewrite};
+use crate::learning::skills::MergeConflict;
+use crate::library::curator::{CurationStep, Rewrite, TidyFiles, TidyScope};
 use crate::model::{Call, Conversation};
 use crate::prompts::curator as prompts;
 use crate::prompts::curator::{Cited, Shown};
@@ -18,23 +18,27 @@ use crate::transcript::{Message, Prefix, Purpose};
 
 const RECENT_SESSIONS: usize = 8;
 
-pub(crate) async fn settle(pass: Pass, leash: Leash, dispute: Dispute) -> Result<String> {
-    let merged = prompts::file(&ask(&pass, &leash, prompts::merge(&dispute.path, &dispute.marked)).await?);
-    dispute.admits(&merged).map(|()| merged).map_err(Error::InvalidInput)
+pub(crate) async fn merge_with_model(
+    pass: Pass,
+    limits: TaskLimits,
+    conflict: MergeConflict,
+) -> Result<String> {
+    let merged = prompts::file(&ask(&pass, &limits, prompts::merge(&conflict.path, &conflict.marked)).await?);
+    conflict.admits(&merged).map(|()| merged).map_err(Error::InvalidInput)
 }
 
-pub(crate) async fn tidy(pass: Pass, leash: Leash, reach: Reach) -> Result<Option<Part>> {
-    let papers = papers(&pass, reach).await?;
-    if papers.0.values().all(|paper| paper.text.trim().is_empty()) {
+pub(crate) async fn tidy(pass: Pass, limits: TaskLimits, scope: TidyScope) -> Result<Option<CurationStep>> {
+    let files = files(&pass, scope).await?;
+    if files.0.values().all(|file| file.text.trim().is_empty()) {
         return Ok(None);
     }
-    let answer = ask(&pass, &leash, prompts::tidy(&shown(&papers))).await?;
-    Ok(revise(&papers, &answer)?.map(|(rewrite, _)| Part::Tidying(rewrite)))
+    let answer = ask(&pass, &limits, prompts::tidy(&shown(&files))).await?;
+    Ok(revise(&files, &answer)?.map(|(rewrite, _)| CurationStep::Tidying(rewrite)))
 }
 
 /// Reads the sessions since the last run. A suggestion that cites none of their turns is dropped.
-pub(crate) async fn instructions(pass: Pass, leash: Leash) -> Result<Option<Part>> {
-    let (storage, profile) = (&pass.services.storage, &pass.learner.name);
+pub(crate) async fn instructions(pass: Pass, limits: TaskLimits) -> Result<Option<CurationStep>> {
+    let (storage, profile) = (&pass.services.storage, &pass.profile.name);
     let (since, room) = (storage.timetable(profile).await?.curated, pass.endpoint()?.room_for_output());
     let (mut sessions, mut digests) = (Vec::new(), String::new());
     for session in storage.list(profile, Listing::Page { before: None, limit: RECENT_SESSIONS }).await? {
@@ -56,9 +60,9 @@ pub(crate) async fn instructions(pass: Pass, leash: Leash) -> Result<Option<Part
     if sessions.is_empty() {
         return Ok(None);
     }
-    let papers = papers(&pass, Reach::Instructions).await?;
-    let answer = ask(&pass, &leash, prompts::instructions(&shown(&papers), &digests)).await?;
-    let Some((mut rewrite, cited)) = revise(&papers, &answer)? else { return Ok(None) };
+    let files = files(&pass, TidyScope::Instructions).await?;
+    let answer = ask(&pass, &limits, prompts::instructions(&shown(&files), &digests)).await?;
+    let Some((mut rewrite, cited)) = revise(&files, &answer)? else { return Ok(None) };
     let is_real = |cited: &Cited| {
         sessions.iter().any(|it| it.id == cited.session && (1..=it.turns).contains(&cited.turn))
     };
@@ -68,30 +72,30 @@ pub(crate) async fn instructions(pass: Pass, leash: Leash) -> Result<Option<Part
     if rewrite.citations.is_empty() {
         return Err(Error::InvalidInput("the suggestion cites no real turn, and is dropped".to_owned()));
     }
-    Ok(Some(Part::Instructions(rewrite)))
+    Ok(Some(CurationStep::Instructions(rewrite)))
 }
 
-async fn papers(pass: &Pass, reach: Reach) -> Result<Papers> {
+async fn files(pass: &Pass, scope: TidyScope) -> Result<TidyFiles> {
     let (now, room) = (pass.now, pass.endpoint()?.room_for_output());
-    pass.learner.with_library(move |library| library.papers(reach, now, room)).await
+    pass.profile.with_library(move |library| library.tidy_files(scope, now, room)).await
 }
 
-fn shown(papers: &Papers) -> Vec<Shown<'_>> {
-    papers.0.iter().map(|(name, paper)| (name.as_str(), paper.text.as_str(), paper.limit)).collect()
+fn shown(files: &TidyFiles) -> Vec<Shown<'_>> {
+    files.0.iter().map(|(name, file)| (name.as_str(), file.text.as_str(), file.limit)).collect()
 }
 
-fn revise(papers: &Papers, answer: &str) -> Result<Option<(Rewrite, Vec<Cited>)>> {
+fn revise(files: &TidyFiles, answer: &str) -> Result<Option<(Rewrite, Vec<Cited>)>> {
     let unfit = |why: &str| Error::InvalidInput(format!("the model's answer was not used: {why}"));
     let revision: prompts::Revision = crate::prompts::object_in(answer)
         .ok_or_else(|| unfit("it is not the JSON object that was asked for"))?;
     let reason = one_line(&crate::learning::strip(&revision.reason), 300);
-    Ok(papers
+    Ok(files
         .revise(revision.files, reason)
         .map_err(|why| unfit(&why))?
         .map(|rewrite| (rewrite, revision.turns)))
 }
 
-async fn ask(pass: &Pass, leash: &Leash, question: String) -> Result<String> {
+async fn ask(pass: &Pass, limits: &TaskLimits, question: String) -> Result<String> {
     if pass.services.secrets.appear_in(&question) {
         return Err(Error::InvalidInput(format!(
             "a file holds a model key, which a rewrite would turn into {REDACTED}"
@@ -102,11 +106,11 @@ async fn ask(pass: &Pass, leash: &Leash, question: String) -> Result<String> {
     conversation.push(&Message::from_runtime(question));
     let session = Pass::session();
     let call = Call {
-        observer: &|progress| leash.deadline.observe(&progress),
-        ..Call::quiet(Purpose::Curator, &pass.learner.name, &session)
+        observer: &|progress| limits.deadline.observe(&progress),
+        ..Call::quiet(Purpose::Curator, &pass.profile.name, &session)
     };
     let reply = conversation.ask(call).await?;
-    pass.notes.lock().usage += reply.usage;
+    pass.report.lock().usage += reply.usage;
     if reply.cut_off {
         return Err(Error::InvalidInput(
             "the answer was cut off; raise `auxiliary.curator.max_output_tokens`".to_owned(),

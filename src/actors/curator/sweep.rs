@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::actors::shared::background;
-use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::base::clock::later;
 use crate::base::error::{Error, Result};
@@ -21,34 +21,37 @@ const MOST_SESSIONS: usize = 25;
 const QUIET: Duration = Duration::from_secs(5 * 60);
 
 /// `None` if it had to be skipped, which leaves every cursor where it is.
-pub(crate) async fn run(services: &Arc<Services>, learner: &Arc<Learner>) -> Result<Option<Vec<Review>>> {
-    let (storage, profile, now) = (&services.storage, &learner.name, services.clock.now());
-    let Some(focus) = learner.settings.review_focus() else { return Ok(None) };
-    let spending = storage.spending(profile, now).await?;
+pub(crate) async fn run(
+    services: &Arc<Services>,
+    profile: &Arc<ProfileState>,
+) -> Result<Option<Vec<Review>>> {
+    let (storage, name, now) = (&services.storage, &profile.name, services.clock.now());
+    let Some(focus) = profile.settings.review_focus() else { return Ok(None) };
+    let spending = storage.spending(name, now).await?;
     let today = spending.iter().find(|spent| spent.work == Work::Sweep).map_or(0, |spent| spent.runs_today);
-    if today >= learner.settings.learning.cadence.sweeps_a_day()
-        || background::allowance(services, learner).await? == 0
+    if today >= profile.settings.learning.cadence.sweeps_a_day()
+        || background::allowance(services, profile).await? == 0
     {
         return Ok(None);
     }
-    services.models.endpoint(&learner.settings, Purpose::Review, None)?;
-    let (mut sessions, mut reviews) = (storage.unreviewed(profile, focus).await?, Vec::new());
+    services.models.endpoint(&profile.settings, Purpose::Review, None)?;
+    let (mut sessions, mut reviews) = (storage.unreviewed(name, focus).await?, Vec::new());
     sessions.retain(|session| later(session.updated, QUIET) <= now);
     if sessions.iter().map(|session| session.new_turns).sum::<u32>() < FEWEST_TURNS {
         for session in sessions {
             storage.pass_over(&session.id, focus, session.finished).await?;
         }
     } else {
-        storage.spend(profile, Work::Sweep, 0, now).await?;
+        storage.spend(name, Work::Sweep, 0, now).await?;
         // One that has failed before comes last, so that it cannot keep the others from their turn.
         sessions.sort_by_key(|session| session.failures);
         for session in sessions.into_iter().take(MOST_SESSIONS) {
-            if background::allowance(services, learner).await? == 0 {
+            if background::allowance(services, profile).await? == 0 {
                 break;
             }
 
-            let slot = services.sessions.slot(learner, session.id, &learner.lane);
-            match crate::actors::review_agent::supervisor::review_now(services, slot, focus, true).await {
+            let entry = services.sessions.entry(profile, session.id, &profile.worker);
+            match crate::actors::review_agent::supervisor::review_now(services, entry, focus, true).await {
                 Err(Error::Busy(_)) => {}
                 ended => reviews.extend(ended?),
             }
@@ -57,5 +60,5 @@ pub(crate) async fn run(services: &Arc<Services>, learner: &Arc<Learner>) -> Res
             }
         }
     }
-    storage.mark(profile, Mark::Swept(now)).await.map(|()| Some(reviews))
+    storage.mark(name, Mark::Swept(now)).await.map(|()| Some(reviews))
 }

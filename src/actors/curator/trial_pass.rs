@@ -5,22 +5,22 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 use crate::actors::shared::background;
-use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
-use crate::actors::shared::trials::run::{Ration, TrialOrder, Tried, Unattended};
+use crate::actors::shared::trials::run::{TrialOrder, TrialResult, TrialTokens, Unattended};
 use crate::base::error::{Error, Result};
 use crate::base::model_error::ModelErrorKind;
 use crate::learning::CuratorActionKind::{Failed, Skipped};
 use crate::learning::trials::{Case, StepKey, TrialLog, TrialVerdict};
 use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun, Work};
 use crate::library::Writer;
-use crate::library::curator::Part;
+use crate::library::curator::CurationStep;
 use crate::library::trials::{Comparison, Retirement, Revision};
 
 /// The skills whose trial shows that they help, and still holds.
-pub(crate) async fn helpful(services: &Arc<Services>, learner: &Learner) -> Result<Vec<String>> {
+pub(crate) async fn helpful(services: &Arc<Services>, profile: &ProfileState) -> Result<Vec<String>> {
     let services = services.clone();
-    let skills = learner.with_catalog(None, move |library, catalog| {
+    let skills = profile.with_catalog(None, move |library, catalog| {
         library.with_standing(&catalog, catalog.offered().cloned().collect(), || {
             services.trial_model(&library.settings)
         })
@@ -34,8 +34,8 @@ pub(crate) async fn helpful(services: &Arc<Services>, learner: &Learner) -> Resu
 
 struct TrialPass<'a> {
     services: &'a Arc<Services>,
-    learner: &'a Arc<Learner>,
-    ration: Ration,
+    profile: &'a Arc<ProfileState>,
+    tokens: TrialTokens,
     deadline: Instant,
     actions: Vec<CuratorAction>,
 }
@@ -43,19 +43,19 @@ struct TrialPass<'a> {
 /// Each retirement is a further step of `run`. A dry run tries nothing, and shows what the stored verdicts lead to.
 pub(crate) async fn run(
     services: &Arc<Services>,
-    learner: &Arc<Learner>,
+    profile: &Arc<ProfileState>,
     writer: Writer,
     mut run: CuratorRun,
 ) -> Result<CuratorRun> {
-    let (storage, settings) = (&services.storage, &learner.settings);
-    let tokens = background::allowance(services, learner).await?.min(settings.trials.max_tokens.get());
-    let (ration, deadline) =
-        (Ration::of(if run.dry_run { 0 } else { tokens }), Instant::now() + settings.curator.timeout.0);
-    let mut pass = TrialPass { services, learner, ration, deadline, actions: Vec::new() };
+    let (storage, settings) = (&services.storage, &profile.settings);
+    let tokens = background::allowance(services, profile).await?.min(settings.trials.max_tokens.get());
+    let (tokens, deadline) =
+        (TrialTokens::of(if run.dry_run { 0 } else { tokens }), Instant::now() + settings.curator.timeout.0);
+    let mut pass = TrialPass { services, profile, tokens, deadline, actions: Vec::new() };
 
     let (with_cases, proposals) =
-        (storage.skills_with_cases(&learner.name).await?, storage.proposals(&learner.name).await?);
-    let skills = learner.with_catalog(None, move |library, catalog| {
+        (storage.skills_with_cases(&profile.name).await?, storage.proposals(&profile.name).await?);
+    let skills = profile.with_catalog(None, move |library, catalog| {
         let has_cases = |names: &[String], name: &str| {
             with_cases.iter().any(|it| *it == name.to_lowercase() || names.contains(it))
         };
@@ -75,12 +75,12 @@ pub(crate) async fn run(
         match outcome {
             Ok(None) => {}
             Ok(Some((retirement, log, step))) => {
-                let (writer, part) = (writer.clone(), Part::Retirement(retirement.into()));
-                run = learner.with_library(move |library| library.curate(&writer, vec![part], run)).await?;
+                let (writer, part) = (writer.clone(), CurationStep::Retirement(retirement.into()));
+                run = profile.with_library(move |library| library.curate(&writer, vec![part], run)).await?;
                 if !run.dry_run && run.actions.last().is_some_and(|action| action.action != Failed) {
                     let mut acted_on = log.clone();
                     acted_on.acted_at = Some(step);
-                    storage.log_trial(&learner.name, &name.to_lowercase(), Some(&log), &acted_on).await?;
+                    storage.log_trial(&profile.name, &name.to_lowercase(), Some(&log), &acted_on).await?;
                 }
             }
             Err(Error::ShutDown) => return Err(Error::ShutDown),
@@ -99,8 +99,8 @@ pub(crate) async fn run(
             }
         }
     }
-    run.usage += pass.ration.spent();
-    learner.with_library(move |library| library.curate(&writer, Vec::new(), run)).await
+    run.usage += pass.tokens.spent();
+    profile.with_library(move |library| library.curate(&writer, Vec::new(), run)).await
 }
 
 impl TrialPass<'_> {
@@ -110,15 +110,15 @@ impl TrialPass<'_> {
         name: &str,
         is_exempt: bool,
     ) -> Result<Option<(Retirement, TrialLog, StepKey)>> {
-        let max_pairs = self.learner.settings.trials.max_pairs.get();
+        let max_pairs = self.profile.settings.trials.max_pairs.get();
         let of_edits =
-            self.services.storage.trials(&self.learner.name, true).await?.remove(&name.to_lowercase());
-        let (settled, own) =
-            (of_edits.and_then(|log| log.settled_step(max_pairs)).unwrap_or_default(), name.to_owned());
-        let reading = self.learner.with_catalog(None, move |library, catalog| {
+            self.services.storage.trials(&self.profile.name, true).await?.remove(&name.to_lowercase());
+        let (last_tested, own) =
+            (of_edits.and_then(|log| log.last_tested_step(max_pairs)).unwrap_or_default(), name.to_owned());
+        let reading = self.profile.with_catalog(None, move |library, catalog| {
             Ok((
                 library.stored_cases(&catalog, &own)?,
-                library.revision(&catalog, &own, settled),
+                library.revision(&catalog, &own, last_tested),
                 library.comparison(&catalog, &own)?,
                 library.last_touch(&catalog, &own)?,
             ))
@@ -137,7 +137,7 @@ impl TrialPass<'_> {
         let comparisons: [Option<(Comparison, Option<Revision>)>; 2] =
             [revision.map(|(edits, revision)| (edits, Some(revision))), Some((whole, None))];
         for (comparison, revision) in comparisons.into_iter().flatten() {
-            let Tried { report, log, has_run } =
+            let TrialResult { report, log, has_run } =
                 self.run_trial(comparison.clone(), cases.clone(), max_pairs, curator).await?;
             if log.calls_for_action() && (revision.is_some() || !is_exempt) {
                 return Ok(Some((
@@ -165,12 +165,12 @@ impl TrialPass<'_> {
         cases: Vec<Case>,
         max_pairs: u32,
         curator: Unattended,
-    ) -> Result<Tried> {
-        let (services, learner, ration) = (self.services.clone(), self.learner.clone(), self.ration.clone());
-        let before = ration.spent().total();
-        let order = TrialOrder {
+    ) -> Result<TrialResult> {
+        let (services, profile, tokens) = (self.services.clone(), self.profile.clone(), self.tokens.clone());
+        let before = tokens.spent().total();
+        let options = TrialOrder {
             services,
-            learner,
+            profile,
             comparison,
             cases,
             are_new: false,
@@ -178,13 +178,13 @@ impl TrialPass<'_> {
             unattended: Some(curator),
             max_turns: None,
             max_pairs,
-            ration,
+            tokens,
         };
-        let outcome = timeout_at(self.deadline, order.run(&|_| {})).await;
-        if let tokens @ 1.. = self.ration.spent().total() - before {
+        let outcome = timeout_at(self.deadline, options.run(&|_| {})).await;
+        if let tokens @ 1.. = self.tokens.spent().total() - before {
             self.services
                 .storage
-                .spend(&self.learner.name, Work::Trial, tokens, self.services.clock.now())
+                .spend(&self.profile.name, Work::Trial, tokens, self.services.clock.now())
                 .await?;
         }
         outcome.map_err(|_| {

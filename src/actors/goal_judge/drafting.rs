@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::Slot;
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::goal::Goal;
 use crate::model::{Call, Conversation};
@@ -13,9 +13,13 @@ use crate::workspace::{Workspace, blocking};
 
 const FILES_SHOWN: usize = 80;
 
-pub(crate) async fn draft_goal(services: Arc<Services>, slot: Arc<Slot>, wish: String) -> Result<Goal> {
-    let settings = &slot.learner.settings;
-    let workspace = Workspace::reopen(slot.workspace(), services.home.clone(), &[]);
+pub(crate) async fn draft_goal(
+    services: Arc<Services>,
+    entry: Arc<SessionEntry>,
+    wish: String,
+) -> Result<Goal> {
+    let settings = &entry.profile.settings;
+    let workspace = Workspace::reopen(entry.workspace(), services.home.clone(), &[]);
     let files = blocking(move || {
         let paths = workspace.walk(workspace.root(), &[".git"]).take(20_000);
         let mut paths = Vec::from_iter(paths.map(|file| workspace.relative(file.path()).to_owned()));
@@ -29,7 +33,7 @@ pub(crate) async fn draft_goal(services: Arc<Services>, slot: Arc<Slot>, wish: S
         .push(&Message::from_runtime(services.secrets.redact(prompts::goal_draft(&wish, &files.await))));
     let call = Call {
         timeout: Some(settings.goals.judge_timeout.0),
-        ..Call::quiet(Purpose::Judge, &slot.learner.name, &slot.id)
+        ..Call::quiet(Purpose::Judge, &entry.profile.name, &entry.id)
     };
     prompts::drafted_goal(&conversation.ask(call).await?.text)
         .filter(|goal| goal.validate().is_ok())

@@ -15,7 +15,7 @@ use crate::goal::{Assessment, CheckResult, Goal, JudgeFailure, ProtectedFiles, V
 use crate::journal::SessionState;
 use crate::model::{Call, Conversation};
 use crate::prompts;
-use crate::storage::cluster::{Lease, under};
+use crate::storage::cluster::{Lease, while_leased};
 use crate::tools::ToolContext;
 use crate::transcript::{Message, Prefix, Purpose, Usage};
 use crate::workspace::{Shell, blocking};
@@ -74,7 +74,7 @@ impl Handler<Assess> for GoalJudge {
             tokio::select! {
                 biased;
                 () = reply.closed() => {}
-                assessment = under(lease, case.assess(&check_slots, &question_slots).instrument(span)) => match assessment {
+                assessment = while_leased(lease, case.assess(&check_slots, &question_slots).instrument(span)) => match assessment {
                     Ok(assessment) => drop(reply.send(assessment)),
                     // The session finds that out too, and stops.
                     Err(_) => reply.closed().await,

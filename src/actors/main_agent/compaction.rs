@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::live_session::LiveSession;
 use crate::actors::shared::stored_conversation;
-use crate::actors::shared::tool_loop::Thread;
+use crate::actors::shared::tool_loop::History;
 use crate::base::error::{Error, Result};
 use crate::base::text::clip;
 use crate::journal::{Compaction, Record};
@@ -26,16 +26,16 @@ pub(crate) enum Cause {
 
 /// The error says why the history is as it was.
 pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<()> {
-    let (services, slot) = (&session.services, &session.slot);
+    let (services, entry) = (&session.services, &session.entry);
     let (turn, endpoint) =
         (session.machine().state().turns, session.conversation(|it| it.endpoint().clone()));
     endpoint.learn_window().await;
     let (before, bytes) = session.conversation(|conversation| (conversation.tokens(), conversation.bytes()));
-    let threshold = slot.learner.settings.compression.limit(endpoint.window());
+    let threshold = entry.profile.settings.compression.limit(endpoint.window());
     let limit = if cause == Cause::Threshold { threshold } else { threshold.min(before) };
 
     session.commit().await?;
-    let stored = services.reread(&slot.learner.name, &slot.id).await?;
+    let stored = services.reread(&entry.profile.name, &entry.id).await?;
     let (messages, old) = Record::history(&stored.records);
     let fixed = Conversation::new(endpoint.clone(), &stored.header.prefix).bytes();
     // Half of what the prefix leaves, so that the next compaction is not due at once.
@@ -71,21 +71,21 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
 /// In parts, each with the notes so far, since the summariser's window may be smaller than the session's.
 async fn summarise(
     session: &Rc<LiveSession>,
-    mut notes: String,
+    mut report: String,
     messages: &[&Message],
     size: usize,
 ) -> Result<String> {
     let endpoint =
-        session.services.models.endpoint(&session.slot.learner.settings, Purpose::Compression, None)?;
+        session.services.models.endpoint(&session.entry.profile.settings, Purpose::Compression, None)?;
     endpoint.learn_window().await;
     let window = endpoint.window() as usize * BYTES_PER_TOKEN;
     let (size, prefix) =
         (size.min(window / 8), Prefix { system: prompts::SYSTEM.to_owned(), ..Prefix::default() });
     for part in prompts::parts(messages, window * 2 / 5, MAX_SUMMARY_CALLS) {
         let mut conversation = Conversation::new(endpoint.clone(), &prefix);
-        conversation.push(&Message::from_runtime(prompts::request(&notes, &part, size)));
+        conversation.push(&Message::from_runtime(prompts::request(&report, &part, size)));
         let reply = conversation
-            .ask(Call::quiet(Purpose::Compression, &session.slot.learner.name, &session.slot.id))
+            .ask(Call::quiet(Purpose::Compression, &session.entry.profile.name, &session.entry.id))
             .await?;
         session.spend(reply.usage);
         if reply.text.trim().is_empty() {
@@ -93,7 +93,7 @@ async fn summarise(
                 "the summary was empty; check `auxiliary.compression`".to_owned(),
             ));
         }
-        notes = clip(reply.text.trim(), size * 3 / 2).into_owned();
+        report = clip(reply.text.trim(), size * 3 / 2).into_owned();
     }
-    Ok(notes)
+    Ok(report)
 }

@@ -15,11 +15,11 @@ use super::Receipt;
 use super::compaction::{self, Cause};
 use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
-use crate::actors::shared::inbox::Reply;
+use crate::actors::shared::inbox::ForwardedReply;
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{Slot, Waiter};
+use crate::actors::shared::session_entry::{SessionEntry, Waiter};
 use crate::actors::shared::stored_conversation;
-use crate::actors::shared::tool_loop::Thread;
+use crate::actors::shared::tool_loop::History;
 use crate::base::error::{Error, Result};
 use crate::base::id::Cursor;
 use crate::base::model_error::Repair;
@@ -35,7 +35,7 @@ use crate::transcript::{Author, Image, Message, TurnEnding, Usage};
 const TITLE_CHARACTERS: usize = 80;
 
 pub(crate) struct LiveSession {
-    pub(crate) slot: Arc<Slot>,
+    pub(crate) entry: Arc<SessionEntry>,
     journal: Rc<dyn Journal>,
     pub(crate) services: Arc<Services>,
     /// After a compaction that failed, none is tried below this many tokens.
@@ -76,7 +76,7 @@ enum Notice {
 impl LiveSession {
     /// Replays the journal. After a crash, `announced` says from where its records still have to be announced.
     pub(crate) fn replay(
-        slot: Arc<Slot>,
+        entry: Arc<SessionEntry>,
         journal: Rc<dyn Journal>,
         services: Arc<Services>,
         conversation: Conversation,
@@ -112,7 +112,7 @@ impl LiveSession {
             log.absorb(record, &state);
         }
         let machine = Machine::new(state, rules);
-        Self { slot, journal, services, patience: Cell::new(0), machine: machine.into(), log: log.into() }
+        Self { entry, journal, services, patience: Cell::new(0), machine: machine.into(), log: log.into() }
     }
 
     pub(crate) fn machine(&self) -> Ref<'_, Machine> {
@@ -143,10 +143,10 @@ impl LiveSession {
             self.services.clock.read(),
             &mut |effect, state: &SessionState| match effect {
                 Effect::Record(record @ Record::TurnFinished { ending, .. }) => {
-                    log.stage(record, state);
-                    log.stage_review(ending, state, &self.slot);
+                    log.env(record, state);
+                    log.stage_review(ending, state, &self.entry);
                 }
-                Effect::Record(record) => log.stage(record, state),
+                Effect::Record(record) => log.env(record, state),
                 other => work.push(other),
             },
         )?;
@@ -158,15 +158,15 @@ impl LiveSession {
         let mut log = self.log.borrow_mut();
         self.machine.borrow_mut().note(record, &mut |effect, state: &SessionState| {
             if let Effect::Record(record) = effect {
-                log.stage(record, state);
+                log.env(record, state);
             }
         });
     }
 
     /// Answers a command once everything before it is stored.
-    pub(crate) fn acknowledge(&self, waiter: Waiter<Receipt>, letter: Option<i64>, receipt: Receipt) {
+    pub(crate) fn acknowledge(&self, waiter: Waiter<Receipt>, row: Option<i64>, receipt: Receipt) {
         let mut log = self.log.borrow_mut();
-        log.replies.extend(letter.map(|letter| (letter, Reply::json(Ok(&receipt), self.slot.facts.get()))));
+        log.replies.extend(row.map(|row| (row, ForwardedReply::json(Ok(&receipt), self.entry.facts.get()))));
         let due = log.length;
         log.notices.push_back((due, Notice::Receipt(waiter, receipt)));
     }
@@ -200,7 +200,7 @@ impl LiveSession {
                 replies: std::mem::take(&mut log.replies),
             };
             let appended = self.journal.append(batch);
-            log.last_commit = log.skills.observe_after(appended, &self.slot).shared();
+            log.last_commit = log.skills.observe_after(appended, &self.entry).shared();
         }
         let (session, commit, stored) = (self.clone(), log.last_commit.clone(), log.length);
         async move { commit.await.map(|()| session.deliver(stored)) }
@@ -209,11 +209,11 @@ impl LiveSession {
     fn deliver(&self, stored: u64) {
         let mut log = self.log.borrow_mut();
         log.announced = log.announced.max(stored);
-        log.trigger.fire(stored, &self.slot);
+        log.trigger.fire(stored, &self.entry);
         while let Some((due, notice)) = log.notices.pop_front_if(|(due, _)| *due <= stored) {
             match notice {
-                Notice::Event(cursor, event) => self.slot.announce(due - 1, Some(cursor), event),
-                Notice::Repeat(event) => self.slot.announce(due, None, event),
+                Notice::Event(cursor, event) => self.entry.announce(due - 1, Some(cursor), event),
+                Notice::Repeat(event) => self.entry.announce(due, None, event),
                 Notice::Receipt(waiter, receipt) => drop(waiter.send(Ok(receipt))),
             }
         }
@@ -237,22 +237,22 @@ impl LiveSession {
         if matches!(error, Error::SessionInUse(_)) {
             (in_turn, in_goal) = (false, false);
         } else {
-            self.slot.publish(|| EventKind::Error { message: error.to_string() });
+            self.entry.publish(|| EventKind::Error { message: error.to_string() });
         }
         if in_turn {
-            self.slot.publish(|| EventKind::TurnFinished(state.turn_as(TurnEnding::Failed, None)));
+            self.entry.publish(|| EventKind::TurnFinished(state.turn_as(TurnEnding::Failed, None)));
         }
         if let Some(goal) = state.goal.as_ref().filter(|_| in_goal) {
-            self.slot
+            self.entry
                 .publish(|| EventKind::GoalFinished(goal.outcome_as(GoalStatus::Failed, error.to_string())));
         }
         waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(error.clone()))));
-        self.slot.dismiss(error);
+        self.entry.dismiss(error);
     }
 }
 
 impl Log {
-    fn stage(&mut self, record: Record, state: &SessionState) {
+    fn env(&mut self, record: Record, state: &SessionState) {
         // A record is strings, numbers and maps with string keys, all of which serialise.
         self.staged.reserve(
             512 + if let Record::Message(message) = &record { message.text().len() * 9 / 8 } else { 0 },
@@ -273,9 +273,9 @@ impl Log {
     }
 
     /// In the same batch as the end of the turn, so that no crash can part the two.
-    fn stage_review(&mut self, ending: TurnEnding, state: &SessionState, slot: &Slot) {
-        if let Some(focus) = self.trigger.after_turn(ending, slot) {
-            self.stage(Record::ReviewDue(focus), state);
+    fn stage_review(&mut self, ending: TurnEnding, state: &SessionState, entry: &SessionEntry) {
+        if let Some(focus) = self.trigger.after_turn(ending, entry) {
+            self.env(Record::ReviewDue(focus), state);
             self.trigger.arm(focus, state.turns, &self.conversation, self.length);
         }
     }
@@ -304,7 +304,7 @@ impl Log {
     }
 }
 
-impl Thread for Rc<LiveSession> {
+impl History for Rc<LiveSession> {
     fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T {
         with(&mut self.log.borrow_mut().conversation)
     }
@@ -313,30 +313,30 @@ impl Thread for Rc<LiveSession> {
     fn add(&self, message: Message) {
         let usage = if let Message::Assistant(reply) = &message { reply.usage } else { Usage::default() };
         self.note(Record::Message(message));
-        let mut purse = self.slot.family.purse.lock();
-        if self.slot.family.depth > 0 {
-            return purse.spent += usage;
-        } else if purse.spent != Usage::default() {
-            self.note(Record::Spent(std::mem::take(&mut purse.spent)));
+        let mut budget = self.entry.tree.budget.lock();
+        if self.entry.tree.depth > 0 {
+            return budget.spent += usage;
+        } else if budget.spent != Usage::default() {
+            self.note(Record::Spent(std::mem::take(&mut budget.spent)));
         }
-        purse.tokens_left = self.machine().state().tokens_left();
+        budget.tokens_left = self.machine().state().tokens_left();
     }
 
     fn spend(&self, usage: Usage) {
         self.note(Record::Spent(usage));
-        if self.slot.family.depth > 0 {
-            self.slot.family.purse.lock().spent += usage;
+        if self.entry.tree.depth > 0 {
+            self.entry.tree.budget.lock().spent += usage;
         }
     }
 
     async fn keep_images(&self, images: &[Image]) -> Result<()> {
-        self.services.storage.add_images(&self.slot.learner.name, &self.slot.id, images).await
+        self.services.storage.add_images(&self.entry.profile.name, &self.entry.id, images).await
     }
 
     /// Builds the conversation again from the journal, which also records what is left out from now on.
     async fn repair(&self, repair: Repair) -> Result<bool> {
         self.commit().await?;
-        let stored = self.services.reread(&self.slot.learner.name, &self.slot.id).await?;
+        let stored = self.services.reread(&self.entry.profile.name, &self.entry.id).await?;
         let (messages, mut view) = Record::history(&stored.records);
         let omission = if let Repair::LeaveOut(omission) = repair { Some(omission) } else { None };
         if let Some(omission) = omission {
@@ -360,7 +360,7 @@ impl Thread for Rc<LiveSession> {
     }
 
     async fn make_room(&self, overflowed: bool) -> Result<bool> {
-        let settings = &self.slot.learner.settings.compression;
+        let settings = &self.entry.profile.settings.compression;
         let (tokens, window) = self.conversation(|it| (it.tokens(), it.endpoint().window()));
         if !settings.enabled || (!overflowed && tokens <= settings.limit(window).max(self.patience.get())) {
             return Ok(false);
@@ -374,7 +374,7 @@ impl Thread for Rc<LiveSession> {
             Ok(()) => Ok(true),
             Err(error @ (Error::Storage(_) | Error::ShutDown)) => Err(error),
             Err(error) => {
-                self.slot.publish(|| EventKind::CompactionFailed { reason: error.to_string() });
+                self.entry.publish(|| EventKind::CompactionFailed { reason: error.to_string() });
                 Ok(false)
             }
         }
@@ -397,8 +397,8 @@ impl Thread for Rc<LiveSession> {
     }
 
     fn tokens_spent(&self) -> bool {
-        let purse = self.slot.family.purse.lock();
-        let is_empty = purse.tokens_left.is_some_and(|left| purse.spent.total() >= left);
-        self.machine().state().tokens_spent() || (self.slot.family.depth > 0 && is_empty)
+        let budget = self.entry.tree.budget.lock();
+        let is_empty = budget.tokens_left.is_some_and(|left| budget.spent.total() >= left);
+        self.machine().state().tokens_spent() || (self.entry.tree.depth > 0 && is_empty)
     }
 }

@@ -21,7 +21,7 @@ use crate::actors::goal_judge::{Assess, Case};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::{Permit, Waiter};
 use crate::actors::shared::session_limiter::Eviction;
-use crate::actors::shared::tool_loop::{Thread, ToolLoop};
+use crate::actors::shared::tool_loop::{History, ToolLoop};
 use crate::base::clock::Elapsed;
 use crate::base::error::{Error, Result};
 use crate::events::EventKind;
@@ -31,7 +31,7 @@ use crate::journal::{
 };
 use crate::library::Writer;
 use crate::model::Progress;
-use crate::storage::cluster::under;
+use crate::storage::cluster::while_leased;
 use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{Message, SessionUsage, ToolCall, Turn};
 use compaction::Cause;
@@ -134,8 +134,8 @@ impl Handler<Command> for MainAgent {
     type Result = ();
 
     fn handle(&mut self, Command { request, done, permit }: Command, ctx: &mut Context<Self>) {
-        let (letter, request) = match request {
-            Request::Forwarded(letter, request) => (Some(letter), *request),
+        let (row, request) = match request {
+            Request::Forwarded(row, request) => (Some(row), *request),
             request => (None, request),
         };
         let from = self.session.length();
@@ -143,7 +143,7 @@ impl Handler<Command> for MainAgent {
             (Request::Close, _) => return self.close(permit, done, ctx),
             (_, Some(error)) => Err(error.clone()),
             (Request::Message(message, waiter), None) => self.step(Input::Message(message), ctx).map(|()| {
-                self.session.slot.await_turn(self.session.machine().state().last_promised_turn(), waiter);
+                self.session.entry.await_turn(self.session.machine().state().last_promised_turn(), waiter);
             }),
             (Request::Run(input, waiter), None) => self.run_goal(*input, waiter, ctx),
             (Request::Compact(waiter), None) => self.compact(waiter, ctx),
@@ -166,8 +166,8 @@ impl Handler<Command> for MainAgent {
                     window_tokens,
                 };
                 let turn = self.session.machine().state().last_promised_turn();
-                self.session.acknowledge(done, letter, Receipt { goal, usage, turn, from });
-                self.settle(ctx);
+                self.session.acknowledge(done, row, Receipt { goal, usage, turn, from });
+                self.flush_and_set_timer(ctx);
             }
             Err(error) => drop(done.send(Err(error))),
         }
@@ -205,7 +205,7 @@ impl MainAgent {
         self.step(input, ctx)?;
         let machine = self.session.machine();
         let goal = machine.state().goal.as_ref().ok_or(Error::NoGoal)?;
-        self.session.slot.await_goal(goal.id, before, waiter);
+        self.session.entry.await_goal(goal.id, before, waiter);
         // Resuming a goal that is done writes nothing, so its ending is told again.
         if let Some(outcome) = goal.outcome().filter(|_| self.session.length() == before) {
             self.session.repeat(EventKind::GoalFinished(outcome.clone()));
@@ -237,14 +237,14 @@ impl MainAgent {
             }
         };
         // The next piece of work takes its place, and so stops it.
-        self.work = Some(self.launch(compacting, |(), agent, ctx| agent.settle(ctx), ctx));
+        self.work = Some(self.launch(compacting, |(), agent, ctx| agent.flush_and_set_timer(ctx), ctx));
         Ok(())
     }
 
     /// For the actor's own inputs, which are never refused.
     fn advance(&mut self, input: Input, ctx: &mut Context<Self>) {
         if self.failure.is_none() && self.step(input, ctx).is_ok() {
-            self.settle(ctx);
+            self.flush_and_set_timer(ctx);
         }
     }
 
@@ -260,7 +260,7 @@ impl MainAgent {
     }
 
     /// Stores and announces what the last step did, and sets the timer that it needs.
-    fn settle(&mut self, ctx: &mut Context<Self>) {
+    fn flush_and_set_timer(&mut self, ctx: &mut Context<Self>) {
         ctx.spawn(self.session.flush().into_actor(self).map(|stored, agent, ctx| {
             if let Err(error) = stored {
                 agent.fail(error, ctx);
@@ -295,8 +295,8 @@ impl MainAgent {
             }
             (None, _) if idle => {
                 let time = clock.elapsed().plus(self.context.settings.runtime.idle_unload.0);
-                let (stored, actor) = (self.session.flush(), self.session.slot.actor.clone());
-                let (evicted, running) = (self.services.seats.evicted(), processes.running());
+                let (stored, actor) = (self.session.flush(), self.session.entry.actor.clone());
+                let (evicted, running) = (self.services.limiter.evicted(), processes.running());
                 let unused = async move {
                     let _ = stored.await;
                     // Unloading would end them.
@@ -345,7 +345,7 @@ impl MainAgent {
             Ok(input) => agent.advance(input, ctx),
             Err(error) => agent.fail(error, ctx),
         };
-        self.launch(under(self.session.lease(), work).map(Result::flatten), then, ctx)
+        self.launch(while_leased(self.session.lease(), work).map(Result::flatten), then, ctx)
     }
 
     /// The window may have been learned since the last turn.
@@ -359,8 +359,8 @@ impl MainAgent {
     fn run_turn(&self, generation: Generation, ctx: &mut Context<Self>) -> Task {
         let (session, tools, context) = (self.session.clone(), self.tools.clone(), self.current_context());
         let span = tracing::info_span!(parent: &self.span, "turn", number = session.machine().state().turns);
-        if session.slot.family.depth == 0 {
-            session.slot.family.purse.lock().children = 0;
+        if session.entry.tree.depth == 0 {
+            session.entry.tree.budget.lock().children = 0;
         }
         // A turn that goes on after an outage keeps its count, or a server that fails after each reply would make
         // it endless.
@@ -368,16 +368,16 @@ impl MainAgent {
         let effort = session.machine().state().goal_at_work().and_then(|progress| progress.goal.effort);
         let max_iterations = context.settings.agent.max_iterations.get().saturating_sub(replies);
         let turn = async move {
-            let slot = &session.slot;
+            let entry = &session.entry;
             let tool_loop = ToolLoop {
                 tools: &tools,
                 context: &context,
                 purpose: session.services.purpose,
                 effort,
                 max_iterations,
-                observer: &|progress| slot.publish_some(|| event_of(&progress)),
+                observer: &|progress| entry.publish_some(|| event_of(&progress)),
                 on_call: &|call| {
-                    slot.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
+                    entry.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
                 },
             };
             Ok(Input::TurnEnded(generation, tool_loop.run(&session).await?))
@@ -393,7 +393,7 @@ impl MainAgent {
             session.commit().await?;
             let case = Case::of(session.machine().state(), context, services).ok_or(Error::NoGoal)?;
             let (reply, verdict) = oneshot::channel();
-            session.slot.lane.judge.do_send(Assess { case, span, reply, lease: session.lease() });
+            session.entry.worker.judge.do_send(Assess { case, span, reply, lease: session.lease() });
             let crashed =
                 |_| Assessment::failed_open(JudgeFailure::Crashed, "the judge panicked; the log says where");
             Ok(Input::Judged(generation, verdict.await.unwrap_or_else(crashed)))
@@ -406,7 +406,7 @@ impl MainAgent {
         if self.failure.is_none() {
             tracing::error!(parent: &self.span, %error, "the session stops");
             (self.failure, self.work, self.timer) = (Some(error), None, None);
-            let permit = self.session.slot.actor.clone().lock_owned();
+            let permit = self.session.entry.actor.clone().lock_owned();
             ctx.spawn(permit.into_actor(self).map(|permit, agent, ctx| agent.leave(permit, None, ctx)));
         }
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::actors::review_agent::supervisor::Due;
-use crate::actors::review_agent::{Setting, Snapshot};
+use crate::actors::review_agent::{ReviewContext, Snapshot};
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::Slot;
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::journal::{Focus, Record};
 use crate::learning::reviews::{Counters, Cursors};
 use crate::model::Conversation;
@@ -14,7 +14,7 @@ use crate::transcript::TurnEnding;
 
 pub(crate) struct ReviewTrigger {
     services: Arc<Services>,
-    setting: Arc<Setting>,
+    review_context: Arc<ReviewContext>,
     counters: Counters,
     /// What the next batch makes due.
     staged: Option<Cursors>,
@@ -27,10 +27,10 @@ pub(crate) struct ReviewTrigger {
 }
 
 impl ReviewTrigger {
-    pub(crate) fn new(services: Arc<Services>, setting: Arc<Setting>) -> Self {
+    pub(crate) fn new(services: Arc<Services>, review_context: Arc<ReviewContext>) -> Self {
         Self {
             services,
-            setting,
+            review_context,
             counters: Counters::default(),
             staged: None,
             snapshot: None,
@@ -49,15 +49,15 @@ impl ReviewTrigger {
     }
 
     /// What is due after a turn that ended so. After any other ending the counters simply go on.
-    pub(crate) fn after_turn(&mut self, ending: TurnEnding, slot: &Slot) -> Option<Focus> {
+    pub(crate) fn after_turn(&mut self, ending: TurnEnding, entry: &SessionEntry) -> Option<Focus> {
         if !matches!(ending, TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit)
-            || self.setting.scope.parent.is_some()
+            || self.review_context.scope.parent.is_some()
         {
             return None;
         }
         self.has_worked = true;
-        let settings = &slot.learner.settings;
-        let empty_reviews = if settings.review.adaptive { slot.empty_reviews.load(Relaxed) } else { 0 };
+        let settings = &entry.profile.settings;
+        let empty_reviews = if settings.review.adaptive { entry.empty_reviews.load(Relaxed) } else { 0 };
         self.counters.fired(settings.review_intervals().stretched(empty_reviews))
     }
 
@@ -67,7 +67,7 @@ impl ReviewTrigger {
             turn,
             compacted: self.compacted,
             conversation: conversation.clone(),
-            setting: self.setting.clone(),
+            review_context: self.review_context.clone(),
         };
         self.snapshot = Some((records, Box::new(snapshot)));
     }
@@ -76,13 +76,13 @@ impl ReviewTrigger {
         self.staged.take()
     }
 
-    pub(crate) fn fire(&mut self, stored: u64, slot: &Arc<Slot>) {
+    pub(crate) fn fire(&mut self, stored: u64, entry: &Arc<SessionEntry>) {
         if let Some((_, snapshot)) = self.snapshot.take_if(|(records, _)| *records <= stored) {
             let (services, snapshot) =
                 (self.services.clone(), Some(*snapshot).filter(|_| self.has_history != Some(true)));
-            slot.lane.reviews.do_send(Due {
+            entry.worker.reviews.do_send(Due {
                 services,
-                slot: slot.clone(),
+                entry: entry.clone(),
                 snapshot,
                 in_brief: false,
                 asked: None,
@@ -91,7 +91,7 @@ impl ReviewTrigger {
         }
         // Only now, so that loading a session sends nothing and the user's first turn waits for nobody.
         if std::mem::take(&mut self.has_worked) {
-            slot.learner.note_activity(&self.services);
+            entry.profile.note_activity(&self.services);
         }
     }
 }

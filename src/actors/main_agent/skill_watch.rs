@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::actors::shared::session_entry::Slot;
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::id::GoalId;
 use crate::goal::{GoalRecord, GoalStatus};
 use crate::journal::{Record, SessionState};
@@ -49,20 +49,20 @@ impl SkillWatch {
     }
 
     /// Whoever hears of the ending then finds it on record. If that fails, the goal has still ended.
-    pub(crate) fn observe_after(&mut self, appended: Pending<()>, slot: &Arc<Slot>) -> Pending<()> {
-        let matters = !self.loaded.is_empty() || slot.learner.settings.trials.record;
+    pub(crate) fn observe_after(&mut self, appended: Pending<()>, entry: &Arc<SessionEntry>) -> Pending<()> {
+        let matters = !self.loaded.is_empty() || entry.profile.settings.trials.record;
         let Some((goal, done, turns)) = self.ended.take().filter(|_| matters) else { return appended };
         let ending = GoalEnding {
-            session: slot.id.clone(),
+            session: entry.id.clone(),
             goal,
             skills: self.loaded.iter().cloned().collect(),
             done,
             turns,
         };
-        let (learner, workspace) = (slot.learner.clone(), slot.workspace().to_owned());
+        let (profile, workspace) = (entry.profile.clone(), entry.workspace().to_owned());
         Box::pin(async move {
             appended.await?;
-            if let Err(error) = learner
+            if let Err(error) = profile
                 .with_catalog(Some(workspace), |library, catalog| library.observe(&catalog, ending))
                 .await
             {

@@ -18,12 +18,12 @@ use tokio::task::JoinHandle;
 use super::delegation::Parent;
 use super::live_session::LiveSession;
 use super::review_trigger::ReviewTrigger;
-use super::workspace_missing::strand;
+use super::workspace_missing::end_without_workspace;
 use super::{Command, Exit, MainAgent, Receipt, Request};
-use crate::actors::review_agent::Setting;
+use crate::actors::review_agent::ReviewContext;
 use crate::actors::shared::forwarding::is_elsewhere;
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{Permit, Slot};
+use crate::actors::shared::session_entry::{Permit, SessionEntry};
 use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text;
@@ -41,14 +41,18 @@ const MAX_CRASHES: u32 = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 
 /// Stores a new session and starts its actor.
-pub(crate) async fn open(services: &Arc<Services>, slot: &Arc<Slot>, header: Header) -> Result<Receipt> {
-    deliver(services, slot, Request::Steer(Box::new(Input::Tick)), Some(header)).await
+pub(crate) async fn open(
+    services: &Arc<Services>,
+    entry: &Arc<SessionEntry>,
+    header: Header,
+) -> Result<Receipt> {
+    deliver(services, entry, Request::Steer(Box::new(Input::Tick)), Some(header)).await
 }
 
 /// Hands a request to the session's actor, loading it first if need be.
 pub(crate) async fn deliver(
     services: &Arc<Services>,
-    slot: &Arc<Slot>,
+    entry: &Arc<SessionEntry>,
     request: Request,
     new: Option<Header>,
 ) -> Result<Receipt> {
@@ -56,15 +60,15 @@ pub(crate) async fn deliver(
     let permit = tokio::select! {
         biased;
         () = services.closing.cancelled(), if !closes => return Err(Error::ShutDown),
-        permit = permit(slot) => permit,
+        permit = permit(entry) => permit,
     };
     let (done, receipt) = oneshot::channel();
     match *permit {
         Some(_) => send(Command { request, done, permit }),
         None if closes => return Ok(Receipt::default()),
         None => {
-            let supervisor = Supervisor { services: services.clone(), slot: slot.clone() };
-            slot.lane.spawn(move || supervisor.run(Command { request, done, permit }, new));
+            let supervisor = Supervisor { services: services.clone(), entry: entry.clone() };
+            entry.worker.spawn(move || supervisor.run(Command { request, done, permit }, new));
         }
     }
     receipt.await.unwrap_or_else(|_| {
@@ -78,13 +82,13 @@ fn send(command: Command) {
     }
 }
 
-async fn permit(slot: &Slot) -> Permit {
+async fn permit(entry: &SessionEntry) -> Permit {
     loop {
-        let permit = slot.actor.clone().lock_owned().await;
+        let permit = entry.actor.clone().lock_owned().await;
         if permit.as_ref().is_none_or(actix::Addr::connected) {
             return permit;
         }
-        let reloaded = slot.reloaded.notified();
+        let reloaded = entry.reloaded.notified();
         drop(permit);
         reloaded.await;
     }
@@ -92,11 +96,11 @@ async fn permit(slot: &Slot) -> Permit {
 
 struct Supervisor {
     services: Arc<Services>,
-    slot: Arc<Slot>,
+    entry: Arc<SessionEntry>,
 }
 
 /// One life of the actor.
-struct Life {
+struct RunningActor {
     session: Rc<LiveSession>,
     task: JoinHandle<()>,
     exit: oneshot::Receiver<Exit>,
@@ -104,22 +108,22 @@ struct Life {
 
 impl Supervisor {
     async fn run(self, mut command: Command, new: Option<Header>) {
-        let Services { storage, seats, closing, .. } = &*self.services;
-        let seating = async {
+        let Services { storage, limiter, closing, .. } = &*self.services;
+        let admitting = async {
             // A request that only has to be passed on needs no seat.
-            let is_contended = new.is_none() && storage.cluster().is_some() && seats.are_all_taken();
-            if is_contended && is_elsewhere(&self.services, &self.slot).await? {
-                return Err(Error::SessionInUse(self.slot.id.clone()));
+            let is_contended = new.is_none() && storage.cluster().is_some() && limiter.are_all_taken();
+            if is_contended && is_elsewhere(&self.services, &self.entry).await? {
+                return Err(Error::SessionInUse(self.entry.id.clone()));
             }
-            seats.take().await
+            limiter.take().await
         };
-        let seat = match closing.run_until_cancelled(seating).await.unwrap_or(Err(Error::ShutDown)) {
-            Ok(seat) => seat,
+        let admission = match closing.run_until_cancelled(admitting).await.unwrap_or(Err(Error::ShutDown)) {
+            Ok(admission) => admission,
             Err(error) => return drop(command.done.send(Err(error))),
         };
         let claimed = match &new {
             Some(header) => storage.create(header).await,
-            None => storage.claim(&self.slot.learner.name, &self.slot.id).await,
+            None => storage.claim(&self.entry.profile.name, &self.entry.id).await,
         };
         let journal: Rc<dyn Journal> = match claimed {
             Ok(journal) => journal.into(),
@@ -128,47 +132,47 @@ impl Supervisor {
         let recovery =
             if self.services.serving && journal.was_served() { Recovery::Adopt } else { Recovery::Hold };
         let exit = match self.load(&journal, new, recovery, None, &mut command.permit).await {
-            Ok(life) => {
+            Ok(running) => {
                 send(command);
-                self.watch(life, &journal).await
+                self.watch(running, &journal).await
             }
             Err(error) => Exit { permit: command.permit, closed: Some((command.done, Err(error))) },
         };
         let Exit { mut permit, closed } = exit;
         *permit = None;
-        self.slot.dismiss(if self.services.closing.is_cancelled() {
+        self.entry.dismiss(if self.services.closing.is_cancelled() {
             &Error::ShutDown
         } else {
             &Error::Closed
         });
         // If this fails the claim lapses with the runtime, which meanwhile may claim it again.
         let _ = journal.release().await;
-        drop((seat, permit));
+        drop((admission, permit));
         if let Some((done, outcome)) = closed {
             let _ = done.send(outcome.map(|()| Receipt::default()));
         }
     }
 
     /// Returns when the session is to be unloaded.
-    async fn watch(&self, mut life: Life, journal: &Rc<dyn Journal>) -> Exit {
+    async fn watch(&self, mut running: RunningActor, journal: &Rc<dyn Journal>) -> Exit {
         let mut crashes = 0;
         loop {
-            let ending = (&mut life.task).await;
-            if let Ok(exit) = life.exit.try_recv() {
+            let ending = (&mut running.task).await;
+            if let Ok(exit) = running.exit.try_recv() {
                 return exit;
             }
-            let mut permit = self.slot.actor.clone().lock_owned().await;
+            let mut permit = self.entry.actor.clone().lock_owned().await;
             *permit = None;
-            self.slot.reloaded.notify_waiters();
+            self.entry.reloaded.notify_waiters();
 
-            crashes = if life.session.has_finished_a_turn() { 1 } else { crashes + 1 };
+            crashes = if running.session.has_finished_a_turn() { 1 } else { crashes + 1 };
             let panic = ending.err().and_then(|error| error.try_into_panic().ok());
             let cause = self
                 .services
                 .secrets
                 .redact(panic.as_deref().map_or("no message", text::of_panic).to_owned());
-            tracing::error!(session = %self.slot.id, crashes, cause, "the session crashed");
-            self.slot.publish(|| EventKind::Warning {
+            tracing::error!(session = %self.entry.id, crashes, cause, "the session crashed");
+            self.entry.publish(|| EventKind::Warning {
                 message: format!("the session crashed and reloads: {cause}"),
             });
             tokio::time::sleep(FIRST_BACKOFF * 2_u32.pow(crashes)).await;
@@ -178,14 +182,14 @@ impl Supervisor {
             let reloaded = match journal.append(Batch::default()).await {
                 Ok(()) if crashes > MAX_CRASHES => Err(Error::Crashed),
                 Ok(()) => {
-                    self.load(journal, None, recovery, Some(life.session.announced()), &mut permit).await
+                    self.load(journal, None, recovery, Some(running.session.announced()), &mut permit).await
                 }
                 Err(error) => Err(error),
             };
             match reloaded {
-                Ok(next) => life = next,
+                Ok(next) => running = next,
                 Err(error) => {
-                    life.session.abandon(&error);
+                    running.session.abandon(&error);
                     return Exit { permit, closed: None };
                 }
             }
@@ -202,44 +206,44 @@ impl Supervisor {
         recovery: Recovery,
         announced: Option<u64>,
         permit: &mut Permit,
-    ) -> Result<Life> {
-        let (services, slot) = (&self.services, &self.slot);
+    ) -> Result<RunningActor> {
+        let (services, entry) = (&self.services, &self.entry);
         let loading = async {
-            let (learner, settings) = (&slot.learner, &slot.learner.settings);
+            let (profile, settings) = (&entry.profile, &entry.profile.settings);
             let StoredSession { header, records, empty_reviews } = match new {
                 Some(header) => StoredSession { header, records: Vec::new(), empty_reviews: 0 },
-                None => services.storage.read(&learner.name, &slot.id).await?,
+                None => services.storage.read(&profile.name, &entry.id).await?,
             };
-            slot.empty_reviews.store(empty_reviews, Relaxed);
+            entry.empty_reviews.store(empty_reviews, Relaxed);
             let (folder, home) = (header.workspace.clone(), services.home.clone());
             let workspace = match blocking(move || Workspace::open(Path::new(&folder), home)).await {
                 Ok(workspace) => workspace,
                 Err(cause) => {
                     if recovery == Recovery::Adopt {
-                        strand(&**journal, &records, services.clock.read()).await?;
+                        end_without_workspace(&**journal, &records, services.clock.read()).await?;
                     }
                     return Err(Error::InvalidInput(cause));
                 }
             };
             let endpoint = services.models.endpoint(settings, services.purpose, None)?;
-            slot.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
-            let source = Source { session: Some(slot.id.clone()), ..Source::of(ChangeActor::Agent) };
+            entry.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
+            let source = Source { session: Some(entry.id.clone()), ..Source::of(ChangeActor::Agent) };
             let writer = Writer::new(source, header.scope.thread.clone());
             let context = ToolContext {
-                desk: slot.family.desk.clone(),
-                delegate: Some(Arc::new(Parent { services: services.clone(), slot: slot.clone() })),
-                ..services.context(learner, slot.id.clone(), workspace, writer, endpoint.room_for_output())
+                approvals: entry.tree.approvals.clone(),
+                delegate: Some(Arc::new(Parent { services: services.clone(), entry: entry.clone() })),
+                ..services.context(profile, entry.id.clone(), workspace, writer, endpoint.room_for_output())
             };
             let (messages, view) = Record::history(&records);
             let conversation =
                 stored_conversation::conversation(services, endpoint, &header, &messages, &view).await?;
-            let tools = learner.tools_for(&header.prefix.tools)?;
-            let setting = Setting {
+            let tools = profile.tools_for(&header.prefix.tools)?;
+            let review_context = ReviewContext {
                 tools: tools.clone(),
                 workspace: context.workspace().to_owned(),
                 scope: header.scope,
             };
-            let trigger = ReviewTrigger::new(services.clone(), Arc::new(setting));
+            let trigger = ReviewTrigger::new(services.clone(), Arc::new(review_context));
             let zone = TimeZone::system();
             let rules = Rules {
                 stall_turns: settings.goals.stall_turns,
@@ -249,7 +253,7 @@ impl Supervisor {
                 wording: prompts::notice,
             };
             let session = Rc::new(LiveSession::replay(
-                slot.clone(),
+                entry.clone(),
                 journal.clone(),
                 services.clone(),
                 conversation,
@@ -262,7 +266,7 @@ impl Supervisor {
                 MainAgent::new(session.clone(), services.clone(), tools, context, recovery, exit_sender);
             let actor = Context::new().into_future(agent);
             **permit = Some(actor.address());
-            Ok(Life { session, task: actix::spawn(actor), exit })
+            Ok(RunningActor { session, task: actix::spawn(actor), exit })
         };
         AssertUnwindSafe(loading).catch_unwind().await.unwrap_or(Err(Error::Crashed))
     }

@@ -10,7 +10,7 @@ use crate::journal::{Effect, Input, Machine, Record, Recovery, Rules, SessionSta
 use crate::prompts;
 use crate::storage::{Batch, Journal, Summary};
 
-pub(crate) async fn strand(journal: &dyn Journal, records: &[Record], now: Now) -> Result<()> {
+pub(crate) async fn end_without_workspace(journal: &dyn Journal, records: &[Record], now: Now) -> Result<()> {
     // Stranding starts no turn, so none of these rules comes into play.
     let rules = Rules {
         stall_turns: 0,
@@ -20,7 +20,7 @@ pub(crate) async fn strand(journal: &dyn Journal, records: &[Record], now: Now) 
         wording: prompts::notice,
     };
     let (mut machine, mut lines) = (Machine::new(SessionState::of(records), rules), String::new());
-    let _ = machine.step(Input::Recover(Recovery::Stranded), now, &mut |effect, _: &SessionState| {
+    let _ = machine.step(Input::Recover(Recovery::WorkspaceMissing), now, &mut |effect, _: &SessionState| {
         if let Effect::Record(record) = effect {
             lines += &(serde_json::to_string(&record).unwrap_or_default() + "\n");
         }

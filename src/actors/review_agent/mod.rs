@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use crate::actors::shared::background::{Aside, Leash, Notes};
-use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::background::{EphemeralHistory, TaskLimits, TaskReport};
+use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::actors::shared::stored_conversation;
 use crate::actors::shared::tool_loop::ToolLoop;
@@ -47,11 +47,11 @@ pub(super) struct Snapshot {
     /// The latest turn in which it was compacted, or 0.
     pub(super) compacted: u32,
     pub(super) conversation: Conversation,
-    pub(super) setting: Arc<Setting>,
+    pub(super) review_context: Arc<ReviewContext>,
 }
 
 /// What a review takes over from its session, besides the conversation.
-pub(super) struct Setting {
+pub(super) struct ReviewContext {
     pub(super) tools: Toolbox,
     pub(super) workspace: PathBuf,
     pub(super) scope: MemoryScope,
@@ -61,19 +61,19 @@ pub(super) struct Setting {
 #[derive(Clone)]
 pub(super) struct Assignment {
     pub(super) services: Arc<Services>,
-    pub(super) learner: Arc<Learner>,
+    pub(super) profile: Arc<ProfileState>,
     pub(super) session: SessionId,
     pub(super) job: Job,
     pub(super) focus: Focus,
     pub(super) snapshot: Option<Snapshot>,
     /// Set for a sweep, and once the whole conversation has proved too long.
     pub(super) in_brief: bool,
-    pub(super) notes: Arc<Mutex<Notes>>,
+    pub(super) report: Arc<Mutex<TaskReport>>,
 }
 
 pub(super) struct ReviewAgent {
     pub(super) assignment: Assignment,
-    pub(super) leash: Leash,
+    pub(super) limits: TaskLimits,
     pub(super) done: Option<oneshot::Sender<Result<()>>>,
 }
 
@@ -82,7 +82,7 @@ impl Actor for ReviewAgent {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let span = tracing::info_span!(parent: None, "review", session = %self.assignment.session);
-        let review = self.assignment.clone().review(self.leash.clone()).instrument(span);
+        let review = self.assignment.clone().review(self.limits.clone()).instrument(span);
         ctx.spawn(review.into_actor(self).map(|outcome, agent, ctx| {
             agent.done.take().map(|done| done.send(outcome));
             ctx.stop();
@@ -91,13 +91,13 @@ impl Actor for ReviewAgent {
 }
 
 impl Assignment {
-    async fn review(self, Leash { deadline, cancel }: Leash) -> Result<()> {
+    async fn review(self, TaskLimits { deadline, cancel }: TaskLimits) -> Result<()> {
         let queue = self
-            .learner
+            .profile
             .settings
             .learning
             .approval
-            .then(|| self.services.storage.proposals(&self.learner.name));
+            .then(|| self.services.storage.proposals(&self.profile.name));
         if let Some(waiting) = queue
             && waiting.await?.len() >= MAX_PROPOSALS
         {
@@ -105,11 +105,11 @@ impl Assignment {
                 "{MAX_PROPOSALS} proposals wait; decide some with `sedulo proposals`"
             )));
         }
-        let (services, settings) = (&self.services, &self.learner.settings);
+        let (services, settings) = (&self.services, &self.profile.settings);
         let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
         endpoint.learn_window().await;
-        let Snapshot { mut conversation, setting, .. } = self.recollect(&endpoint).await?;
-        conversation.push(&Message::from_runtime(self.opening(&setting.scope).await?));
+        let Snapshot { mut conversation, review_context, .. } = self.recollect(&endpoint).await?;
+        conversation.push(&Message::from_runtime(self.opening(&review_context.scope).await?));
 
         let source = Source {
             actor: ChangeActor::Review,
@@ -118,18 +118,18 @@ impl Assignment {
             batch: Some(self.job.batch(&self.session)),
         };
         let (root, home, extra) =
-            (setting.workspace.clone(), services.home.clone(), settings.review.extra_roots.clone());
+            (review_context.workspace.clone(), services.home.clone(), settings.review.extra_roots.clone());
         let workspace = blocking(move || Workspace::reopen(&root, home, &extra)).await;
-        let writer = Writer { cancel, ..Writer::new(source, setting.scope.thread.clone()) };
+        let writer = Writer { cancel, ..Writer::new(source, review_context.scope.thread.clone()) };
         let context = services.context(
-            &self.learner,
+            &self.profile,
             self.session.clone(),
             workspace,
             writer,
             endpoint.room_for_output(),
         );
         let tool_loop = ToolLoop {
-            tools: &self.guarded(&setting.tools),
+            tools: &self.guarded(&review_context.tools),
             context: &context,
             purpose: Purpose::Review,
             effort: None,
@@ -138,10 +138,14 @@ impl Assignment {
             on_call: &|_| {},
         };
         let ending = tool_loop
-            .run(&Aside { conversation: conversation.into(), notes: &self.notes, allowance: u64::MAX })
+            .run(&EphemeralHistory {
+                conversation: conversation.into(),
+                report: &self.report,
+                allowance: u64::MAX,
+            })
             .await?;
         let trace = std::mem::take(&mut *context.writer.trace.lock());
-        self.notes.lock().proposed.extend(trace.proposed);
+        self.report.lock().proposed.extend(trace.proposed);
         let unfit = |why| Err(ModelError::new(ModelErrorKind::Rejected, why).into());
         match ending {
             // Having nothing to say is how some models save nothing.
@@ -161,7 +165,7 @@ impl Assignment {
     }
 
     fn toolsets(&self) -> Vec<String> {
-        let settings = &self.learner.settings;
+        let settings = &self.profile.settings;
         let allowed = settings.review.allowed_toolsets.iter();
         allowed.filter(|toolset| settings.learning.skills || *toolset != "skills").cloned().collect()
     }
@@ -170,7 +174,7 @@ impl Assignment {
     /// taken any of its turns out of that, or if it opens with a history from elsewhere, it is a digest of the journal.
     async fn recollect(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
         let (services, turns) = (&self.services, self.job.turns());
-        let main = services.models.endpoint(&self.learner.settings, Purpose::Main, None);
+        let main = services.models.endpoint(&self.profile.settings, Purpose::Main, None);
         let whole = !self.in_brief && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
         if let Some(snapshot) = self
             .snapshot
@@ -180,8 +184,8 @@ impl Assignment {
             return Ok(snapshot.clone());
         }
         let StoredSession { header, records, .. } =
-            services.storage.read(&self.learner.name, &self.session).await?;
-        let tools = self.learner.tools_for(&header.prefix.tools)?;
+            services.storage.read(&self.profile.name, &self.session).await?;
+        let tools = self.profile.tools_for(&header.prefix.tools)?;
         let mut turn = 0;
         let end = records.iter().position(|record| {
             turn += u32::from(matches!(record, Record::TurnStarted { .. }));
@@ -202,34 +206,34 @@ impl Assignment {
             let limit = (endpoint.room_for_output() * 2).min(MAX_DIGEST_BYTES);
             conversation.push(&Message::from_runtime(digest::render(records, turns, limit)));
         }
-        let setting = Setting { tools, workspace: header.workspace.into(), scope: header.scope };
-        Ok(Snapshot { turn: turns.1, compacted, conversation, setting: Arc::new(setting) })
+        let review_context = ReviewContext { tools, workspace: header.workspace.into(), scope: header.scope };
+        Ok(Snapshot { turn: turns.1, compacted, conversation, review_context: Arc::new(review_context) })
     }
 
     async fn opening(&self, scope: &MemoryScope) -> Result<String> {
-        let settings = &self.learner.settings.review;
+        let settings = &self.profile.settings.review;
         let path = settings.prompt_path(self.focus).cloned();
         let custom = blocking(move || path.map(read_prompt).transpose()).await.unwrap_or_else(|warning| {
-            self.notes.lock().warning = Some(warning);
+            self.report.lock().warning = Some(warning);
             None
         });
         let mut known = self.services.tools.toolsets();
-        known.extend(self.learner.mcp.toolsets());
+        known.extend(self.profile.mcp.toolsets());
         if let Some(unknown) = settings.allowed_toolsets.iter().find(|name| !known.contains(&name.as_str())) {
             let known = known.join(", ");
             let warning =
                 format!("`review.allowed_toolsets` names `{unknown}`, and the toolsets are: {known}");
-            self.notes.lock().warning = Some(warning);
+            self.report.lock().warning = Some(warning);
         }
-        let mut undone = self.services.storage.changes(&self.learner.name, None, RECENT_CHANGES).await?;
+        let mut undone = self.services.storage.changes(&self.profile.name, None, RECENT_CHANGES).await?;
         // A summary may quote what only a thread is to see.
         undone.retain(|change| {
             change.undone
                 && change.session.is_some()
                 && !change.paths.iter().any(|path| path.contains("/threads/"))
         });
-        let lessons = self.learner.with_library(|library| library.lessons()).await?;
-        let memory = self.learner.recall(scope.thread.clone()).await?;
+        let lessons = self.profile.with_library(|library| library.lessons()).await?;
+        let memory = self.profile.recall(scope.thread.clone()).await?;
         Ok(self.services.secrets.redact(prompts::review(&ReviewBrief {
             focus: self.focus,
             custom: custom.as_deref(),

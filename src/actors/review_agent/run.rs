@@ -7,9 +7,9 @@ use std::time::Duration;
 use actix::Context;
 
 use super::{Assignment, ReviewAgent, Snapshot};
-use crate::actors::shared::background::{self, Mishap};
+use crate::actors::shared::background::{self, TaskError};
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::Slot;
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::clock::later;
 use crate::base::error::{Error, Result};
 use crate::base::model_error::ModelErrorKind;
@@ -18,7 +18,7 @@ use crate::journal::Focus;
 use crate::learning::Work;
 use crate::learning::reviews::{Review, ReviewOutcome};
 use crate::prompts;
-use crate::storage::Settlement;
+use crate::storage::ReviewEnding;
 
 const MAX_ATTEMPTS: u32 = 3;
 /// A review that failed waits this long before it runs unasked, and twice as long after each further failure.
@@ -28,55 +28,55 @@ const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
 /// `None` if nothing was due.
 pub(crate) async fn run(
     services: Arc<Services>,
-    slot: Arc<Slot>,
+    entry: Arc<SessionEntry>,
     snapshot: Option<Snapshot>,
     in_brief: bool,
     asked: Option<Focus>,
 ) -> Result<Option<Review>> {
-    let (storage, session, learner) = (services.storage.clone(), slot.id.clone(), slot.learner.clone());
+    let (storage, session, profile) = (services.storage.clone(), entry.id.clone(), entry.profile.clone());
     if let Some(focus) = asked {
-        storage.request_review(&learner.name, &session, focus).await?;
+        storage.request_review(&profile.name, &session, focus).await?;
     }
     let claimed = storage.claim_review(&session).await?;
     let Some((job, focus)) = claimed.and_then(|job| job.focus().map(|focus| (job, focus))) else {
         return Ok(None);
     };
     let mut assignment =
-        Assignment { services, learner, session, job, focus, snapshot, in_brief, notes: Arc::default() };
+        Assignment { services, profile, session, job, focus, snapshot, in_brief, report: Arc::default() };
     let ending = persist(&mut assignment).await;
 
-    let Assignment { services, learner, session, notes, .. } = assignment;
-    let notes = std::mem::take(&mut *notes.lock());
+    let Assignment { services, profile, session, report, .. } = assignment;
+    let report = std::mem::take(&mut *report.lock());
     let saved = storage.batch(&job.batch(&session)).await;
     let rest = FIRST_REST.saturating_mul(1 << job.failures.min(16)).min(LONGEST_REST);
-    let settlement = match (&ending, &saved) {
-        (Err(Mishap::Cancelled), _) => Settlement::Released,
-        (Ok(()), Ok(saved)) => Settlement::Reviewed {
+    let review_ending = match (&ending, &saved) {
+        (Err(TaskError::Cancelled), _) => ReviewEnding::Released,
+        (Ok(()), Ok(saved)) => ReviewEnding::Reviewed {
             through: job.due,
-            saved: saved.is_some() || !notes.proposed.is_empty(),
-            overlaps: prompts::overlaps(&notes.answer),
+            saved: saved.is_some() || !report.proposed.is_empty(),
+            overlaps: prompts::overlaps(&report.answer),
         },
-        _ => Settlement::Failed { retry_at: later(services.clock.now(), rest) },
+        _ => ReviewEnding::Failed { retry_at: later(services.clock.now(), rest) },
     };
-    storage.settle_review(&session, settlement).await?;
-    storage.spend(&learner.name, Work::Review, notes.usage.total(), services.clock.now()).await?;
+    storage.finish_review(&session, review_ending).await?;
+    storage.spend(&profile.name, Work::Review, report.usage.total(), services.clock.now()).await?;
     let (change, summaries) = saved?.unzip();
     let (outcome, reason) = match ending {
         Ok(()) => (ReviewOutcome::Finished, None),
-        Err(Mishap::Cancelled) => return Err(Error::ShutDown),
-        Err(Mishap::Failed(error)) => (ReviewOutcome::Failed, Some(error.to_string())),
-        Err(Mishap::Panicked(cause)) => (ReviewOutcome::Panicked, Some(format!("it panicked: {cause}"))),
-        Err(Mishap::TimedOut) => {
-            let limit = learner.settings.review.timeout.0;
+        Err(TaskError::Cancelled) => return Err(Error::ShutDown),
+        Err(TaskError::Failed(error)) => (ReviewOutcome::Failed, Some(error.to_string())),
+        Err(TaskError::Panicked(cause)) => (ReviewOutcome::Panicked, Some(format!("it panicked: {cause}"))),
+        Err(TaskError::TimedOut) => {
+            let limit = profile.settings.review.timeout.0;
             (
                 ReviewOutcome::TimedOut,
                 Some(format!("it did not end within {limit:?}; raise `review.timeout`")),
             )
         }
     };
-    match (outcome, change.is_some() || !notes.proposed.is_empty()) {
-        (ReviewOutcome::Finished, false) => drop(slot.empty_reviews.fetch_add(1, Relaxed)),
-        (ReviewOutcome::Finished, true) => slot.empty_reviews.store(0, Relaxed),
+    match (outcome, change.is_some() || !report.proposed.is_empty()) {
+        (ReviewOutcome::Finished, false) => drop(entry.empty_reviews.fetch_add(1, Relaxed)),
+        (ReviewOutcome::Finished, true) => entry.empty_reviews.store(0, Relaxed),
         _ => {}
     }
     let meter = &services.meter;
@@ -85,52 +85,55 @@ pub(crate) async fn run(
     let review = Review {
         session,
         outcome,
-        summary: match notes.proposed.len() {
+        summary: match report.proposed.len() {
             0 => sum_up(&summaries.unwrap_or_default()),
             count => format!("Waiting for approval: {count}"),
         },
-        proposals: notes.proposed,
+        proposals: report.proposed,
         change,
         reason: reason.map(|reason| services.secrets.redact(reason)),
-        warning: notes.warning,
+        warning: report.warning,
         turns: job.turns(),
-        usage: notes.usage,
+        usage: report.usage,
     };
     tracing::info!(session = %review.session, ?outcome, review.summary, review.reason, review.warning, "reviewed");
-    slot.publish(|| EventKind::ReviewFinished(review.clone()));
+    entry.publish(|| EventKind::ReviewFinished(review.clone()));
     Ok(Some(review))
 }
 
-async fn persist(assignment: &mut Assignment) -> Result<(), Mishap> {
+async fn persist(assignment: &mut Assignment) -> Result<(), TaskError> {
     let services = assignment.services.clone();
-    let mut delay = assignment.learner.settings.review.retry_delay.0;
+    let mut delay = assignment.profile.settings.review.retry_delay.0;
     for _ in 1..MAX_ATTEMPTS {
         match attempt(assignment).await {
-            Err(Mishap::Failed(Error::Model(error)))
+            Err(TaskError::Failed(Error::Model(error)))
                 if (error.kind == ModelErrorKind::ContextOverflow || error.repair.is_some())
                     && !assignment.in_brief =>
             {
                 assignment.in_brief = true;
                 continue;
             }
-            Err(Mishap::Failed(Error::Model(error)))
+            Err(TaskError::Failed(Error::Model(error)))
                 if error.kind.is_transient() && error.retry_after.is_none_or(|wait| wait <= FIRST_REST) => {}
             Err(
-                Mishap::Panicked(_) | Mishap::TimedOut | Mishap::Failed(Error::Storage(_) | Error::Busy(_)),
+                TaskError::Panicked(_)
+                | TaskError::TimedOut
+                | TaskError::Failed(Error::Storage(_) | Error::Busy(_)),
             ) => {}
             ending => return ending,
         }
         let rest = services.clock.sleep_until_elapsed(services.clock.elapsed().plus(delay));
-        services.closing.run_until_cancelled(rest).await.ok_or(Mishap::Cancelled)?;
+        services.closing.run_until_cancelled(rest).await.ok_or(TaskError::Cancelled)?;
         delay *= 2;
     }
     attempt(assignment).await
 }
 
-async fn attempt(assignment: &Assignment) -> Result<(), Mishap> {
-    let (Assignment { services, learner, .. }, assignment) = (assignment, assignment.clone());
-    let start = |leash, done| Context::new().into_future(ReviewAgent { assignment, leash, done: Some(done) });
-    background::watch(services, learner, learner.settings.review.timeout.0, start).await
+async fn attempt(assignment: &Assignment) -> Result<(), TaskError> {
+    let (Assignment { services, profile, .. }, assignment) = (assignment, assignment.clone());
+    let start =
+        |limits, done| Context::new().into_future(ReviewAgent { assignment, limits, done: Some(done) });
+    background::watch(services, profile, profile.settings.review.timeout.0, start).await
 }
 
 /// Each step's headline, once.

@@ -9,9 +9,9 @@ use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use tokio::sync::oneshot;
 
 use super::{Snapshot, run};
-use crate::actors::shared::profile_state::Learner;
+use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{Slot, Waiter};
+use crate::actors::shared::session_entry::{SessionEntry, Waiter};
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::journal::Focus;
@@ -26,7 +26,7 @@ const MAX_REPORTED: usize = 1024;
 /// A session's review is due. Triggers for a session that already waits become one.
 pub(crate) struct Due {
     pub(crate) services: Arc<Services>,
-    pub(crate) slot: Arc<Slot>,
+    pub(crate) entry: Arc<SessionEntry>,
     pub(crate) snapshot: Option<Snapshot>,
     /// Whether it reads only a digest of the new turns.
     pub(crate) in_brief: bool,
@@ -42,7 +42,7 @@ impl actix::Message for Due {
 /// Runs all that is due for a profile, and tells of the reviews that end until none is left.
 pub(crate) struct CatchUp {
     pub(crate) services: Arc<Services>,
-    pub(crate) learner: Arc<Learner>,
+    pub(crate) profile: Arc<ProfileState>,
     pub(crate) watcher: Option<oneshot::Sender<Vec<Review>>>,
 }
 
@@ -69,7 +69,7 @@ pub(crate) struct ReviewSupervisor {
 /// A profile with work under way.
 struct Activity {
     services: Arc<Services>,
-    learner: Arc<Learner>,
+    profile: Arc<ProfileState>,
     /// Reviews that wait or run, and fetches.
     open: usize,
     /// Whether the storage may hold due jobs that are not queued.
@@ -85,12 +85,12 @@ impl Handler<Due> for ReviewSupervisor {
     type Result = ();
 
     fn handle(&mut self, due: Due, ctx: &mut Context<Self>) {
-        let profile = due.slot.learner.name.clone();
+        let profile = due.entry.profile.name.clone();
         if self.waiting.len() >= MAX_WAITING
             && due.waiters.is_empty()
-            && !self.waiting.contains_key(&due.slot.id)
+            && !self.waiting.contains_key(&due.entry.id)
         {
-            self.activity(&due.services, &due.slot.learner).backlog = true;
+            self.activity(&due.services, &due.entry.profile).backlog = true;
         } else {
             self.enqueue(due);
         }
@@ -101,12 +101,12 @@ impl Handler<Due> for ReviewSupervisor {
 impl Handler<CatchUp> for ReviewSupervisor {
     type Result = ();
 
-    fn handle(&mut self, CatchUp { services, learner, watcher }: CatchUp, ctx: &mut Context<Self>) {
-        let activity = self.activity(&services, &learner);
-        activity.backlog |= learner.settings.is_automatic() && learner.settings.review_focus().is_some();
+    fn handle(&mut self, CatchUp { services, profile, watcher }: CatchUp, ctx: &mut Context<Self>) {
+        let activity = self.activity(&services, &profile);
+        activity.backlog |= profile.settings.is_automatic() && profile.settings.review_focus().is_some();
         activity.watchers.retain(|(watcher, _)| !watcher.is_closed());
         activity.watchers.extend(watcher.map(|watcher| (watcher, Vec::new())));
-        self.go_on(&learner.name, ctx);
+        self.go_on(&profile.name, ctx);
     }
 }
 
@@ -125,10 +125,10 @@ impl ReviewSupervisor {
         Self { limit, queue, waiting, running, profiles, draining: None }
     }
 
-    fn activity(&mut self, services: &Arc<Services>, learner: &Arc<Learner>) -> &mut Activity {
-        self.profiles.entry(learner.name.clone()).or_insert_with(|| Activity {
+    fn activity(&mut self, services: &Arc<Services>, profile: &Arc<ProfileState>) -> &mut Activity {
+        self.profiles.entry(profile.name.clone()).or_insert_with(|| Activity {
             services: services.clone(),
-            learner: learner.clone(),
+            profile: profile.clone(),
             open: 0,
             backlog: false,
             watchers: Vec::new(),
@@ -136,16 +136,16 @@ impl ReviewSupervisor {
     }
 
     fn enqueue(&mut self, mut due: Due) {
-        if let Some(earlier) = self.waiting.get_mut(&due.slot.id) {
+        if let Some(earlier) = self.waiting.get_mut(&due.entry.id) {
             earlier.snapshot = earlier.snapshot.take().map(|old| due.snapshot.unwrap_or(old));
             earlier.asked = earlier.asked.or(due.asked);
             earlier.waiters.retain(|waiter| !waiter.is_closed());
             return earlier.waiters.append(&mut due.waiters);
         }
         due.snapshot = due.snapshot.filter(|_| self.waiting.len() < MAX_SNAPSHOTS);
-        self.activity(&due.services, &due.slot.learner).open += 1;
-        self.queue.push_back(due.slot.id.clone());
-        self.waiting.insert(due.slot.id.clone(), due);
+        self.activity(&due.services, &due.entry.profile).open += 1;
+        self.queue.push_back(due.entry.id.clone());
+        self.waiting.insert(due.entry.id.clone(), due);
     }
 
     /// Starts what may start, and looks after a profile that has run out of work.
@@ -172,12 +172,12 @@ impl ReviewSupervisor {
 
     fn start(
         &mut self,
-        Due { services, slot, snapshot, in_brief, asked, waiters }: Due,
+        Due { services, entry, snapshot, in_brief, asked, waiters }: Due,
         ctx: &mut Context<Self>,
     ) {
-        let (id, profile) = (slot.id.clone(), slot.learner.name.clone());
+        let (id, profile) = (entry.id.clone(), entry.profile.name.clone());
         self.running.insert(id.clone());
-        let task = actix::spawn(run::run(services, slot, snapshot, in_brief, asked));
+        let task = actix::spawn(run::run(services, entry, snapshot, in_brief, asked));
         ctx.spawn(task.into_actor(self).map(move |ended, supervisor, ctx| {
             let ended: Result<Option<Review>> = ended.unwrap_or(Err(Error::Crashed));
             supervisor.running.remove(&id);
@@ -190,30 +190,30 @@ impl ReviewSupervisor {
         }));
     }
 
-    fn fetch(&mut self, profile: Arc<str>, ctx: &mut Context<Self>) {
-        let Some(activity) = self.profiles.get_mut(&profile) else { return };
+    fn fetch(&mut self, name: Arc<str>, ctx: &mut Context<Self>) {
+        let Some(activity) = self.profiles.get_mut(&name) else { return };
         (activity.open, activity.backlog) = (1, false);
-        let (services, learner) = (activity.services.clone(), activity.learner.clone());
-        let due = services.storage.due_reviews(&profile, services.clock.now(), FETCHED_AT_ONCE);
+        let (services, profile) = (activity.services.clone(), activity.profile.clone());
+        let due = services.storage.due_reviews(&name, services.clock.now(), FETCHED_AT_ONCE);
         ctx.spawn(due.into_actor(self).map(move |due, supervisor, ctx| {
             let due = due
                 .inspect_err(|error| tracing::warn!(%error, "cannot look for reviews"))
                 .unwrap_or_default();
-            let activity = supervisor.activity(&services, &learner);
+            let activity = supervisor.activity(&services, &profile);
             activity.open -= 1;
             activity.backlog |= due.len() == FETCHED_AT_ONCE;
             for id in due.into_iter().filter(|id| !supervisor.running.contains(id)).collect::<Vec<_>>() {
-                let slot = services.sessions.slot(&learner, id, &learner.lane);
+                let entry = services.sessions.entry(&profile, id, &profile.worker);
                 supervisor.enqueue(Due {
                     services: services.clone(),
-                    slot,
+                    entry,
                     snapshot: None,
                     in_brief: false,
                     asked: None,
                     waiters: Vec::new(),
                 });
             }
-            supervisor.go_on(&profile, ctx);
+            supervisor.go_on(&name, ctx);
         }));
     }
 }
@@ -238,14 +238,14 @@ impl Activity {
 /// Reviews one session now, ahead of any backoff.
 pub(crate) async fn review_now(
     services: &Arc<Services>,
-    slot: Arc<Slot>,
+    entry: Arc<SessionEntry>,
     focus: Focus,
     in_brief: bool,
 ) -> Result<Option<Review>> {
     let (waiter, ended) = oneshot::channel();
-    slot.lane.reviews.clone().do_send(Due {
+    entry.worker.reviews.clone().do_send(Due {
         services: services.clone(),
-        slot,
+        entry,
         snapshot: None,
         in_brief,
         asked: Some(focus),
@@ -255,20 +255,20 @@ pub(crate) async fn review_now(
 }
 
 /// Returns once no review of the profile is due, waiting or running.
-pub(crate) async fn catch_up(services: &Arc<Services>, learner: &Arc<Learner>) -> Result<Vec<Review>> {
+pub(crate) async fn catch_up(services: &Arc<Services>, profile: &Arc<ProfileState>) -> Result<Vec<Review>> {
     let (watcher, ended) = oneshot::channel();
-    learner.lane.reviews.do_send(CatchUp {
+    profile.worker.reviews.do_send(CatchUp {
         services: services.clone(),
-        learner: learner.clone(),
+        profile: profile.clone(),
         watcher: Some(watcher),
     });
     ended.await.map_err(|_| Error::ShutDown)
 }
 
-pub(crate) fn start_due_reviews(services: &Arc<Services>, learner: &Arc<Learner>) {
-    learner.lane.reviews.do_send(CatchUp {
+pub(crate) fn start_due_reviews(services: &Arc<Services>, profile: &Arc<ProfileState>) {
+    profile.worker.reviews.do_send(CatchUp {
         services: services.clone(),
-        learner: learner.clone(),
+        profile: profile.clone(),
         watcher: None,
     });
 }

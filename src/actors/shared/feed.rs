@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::services::Services;
-use super::session_entry::Slot;
+use super::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::id::Cursor;
-use crate::events::{Event, EventKind, Events, Post, Room, announce, subscription};
+use crate::events::{Event, EventKind, Events, QueueLimits, QueuedEvent, announce, subscribe};
 use crate::journal::SessionState;
 use crate::storage::cluster::{Hint, Topic};
 
 /// Small, since whatever is stored can be read again.
-const ROOM: Room = Room { events: 256, bytes: 64 << 10 };
+const ROOM: QueueLimits = QueueLimits { events: 256, bytes: 64 << 10 };
 /// How often the journal of a session that runs elsewhere is looked at. It slows down while nothing comes.
 const FIRST_POLL: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_secs(4);
@@ -25,11 +25,11 @@ const LONGEST_POLL: Duration = Duration::from_secs(4);
 /// Events with no cursor, such as pieces of text, come only from this runtime and only to a reader that keeps up.
 pub struct Feed {
     services: Arc<Services>,
-    slot: Arc<Slot>,
+    entry: Arc<SessionEntry>,
     live: Events,
     /// The latest stored event that was given out or put in the backlog.
     last: Option<Cursor>,
-    backlog: VecDeque<Post>,
+    backlog: VecDeque<QueuedEvent>,
     /// The fold of the journal's first `folded` records.
     state: SessionState,
     folded: u64,
@@ -41,21 +41,21 @@ pub struct Feed {
 impl Feed {
     pub(crate) async fn start(
         services: Arc<Services>,
-        slot: Arc<Slot>,
+        entry: Arc<SessionEntry>,
         after: Option<Cursor>,
     ) -> Result<Self> {
-        let (subscriber, live) = subscription(slot.id.clone(), None, ROOM);
-        slot.admit(subscriber);
+        let (subscriber, live) = subscribe(entry.id.clone(), None, ROOM);
+        entry.admit(subscriber);
         let (backlog, state) = Default::default();
         let hint = services
             .storage
             .cluster()
-            .map(|cluster| cluster.hint(Topic::Session(&slot.id)))
+            .map(|cluster| cluster.hint(Topic::Session(&entry.id)))
             .unwrap_or_default();
         let mut feed = Self {
             services,
             hint,
-            slot,
+            entry,
             live,
             last: after,
             backlog,
@@ -99,13 +99,13 @@ impl Feed {
                 },
                 () = self.hint.or_after(self.poll) => {
                     self.poll = (self.poll * 2).min(LONGEST_POLL);
-                    self.is_behind = !self.slot.is_announcing();
+                    self.is_behind = !self.entry.is_announcing();
                 }
             }
         }
     }
 
-    fn consider(&mut self, post: Post) {
+    fn consider(&mut self, post: QueuedEvent) {
         let joins_up = post.follows.is_some() && post.follows == self.last;
         match (post.cursor, &post.kind) {
             (None, EventKind::Lagged { .. }) => self.is_behind = true,
@@ -125,14 +125,14 @@ impl Feed {
     }
 
     async fn read(&mut self) -> Result<()> {
-        let Slot { learner, id, .. } = &*self.slot;
-        let records = self.services.storage.tail(&learner.name, id, self.folded, ROOM.bytes).await?;
+        let SessionEntry { profile, id, .. } = &*self.entry;
+        let records = self.services.storage.tail(&profile.name, id, self.folded, ROOM.bytes).await?;
         self.is_behind = !records.is_empty();
         for record in records {
             self.state.apply(&record);
             announce(self.folded, record, &self.state, |cursor, kind| {
                 if Some(cursor) > self.last {
-                    self.backlog.push_back(Post {
+                    self.backlog.push_back(QueuedEvent {
                         kind,
                         cursor: Some(cursor),
                         follows: self.last.replace(cursor),
@@ -147,6 +147,6 @@ impl Feed {
 
 impl fmt::Debug for Feed {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Feed").field(&self.slot.id).finish()
+        formatter.debug_tuple("Feed").field(&self.entry.id).finish()
     }
 }

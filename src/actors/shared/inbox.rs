@@ -14,7 +14,7 @@ use crate::transcript::SessionUsage;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Errand {
+pub(crate) enum ForwardedRequest {
     Message(UserMessage),
     Start { goal: Box<Goal>, limits: Limits, protected: ProtectedFiles, replaces: Option<GoalId> },
     Resume(Allowance),
@@ -26,7 +26,7 @@ pub(crate) enum Errand {
     Close,
 }
 
-impl Errand {
+impl ForwardedRequest {
     /// `None` for what only the node that has the session can be asked.
     pub(crate) fn of(request: &Request) -> Option<Self> {
         Some(match request {
@@ -52,7 +52,7 @@ impl Errand {
     }
 
     /// Its sender learns the outcome from the journal, so nobody waits for it here.
-    pub(crate) fn into_request(self, letter: i64) -> Request {
+    pub(crate) fn into_request(self, row: i64) -> Request {
         let (run, steer) = (
             |input| Request::Run(Box::new(input), oneshot::channel().0),
             |input| Request::Steer(Box::new(input)),
@@ -70,13 +70,13 @@ impl Errand {
             Self::Look => steer(Input::Tick),
             Self::Close => return Request::Close,
         };
-        Request::Forwarded(letter, Box::new(request))
+        Request::Forwarded(row, Box::new(request))
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Reply {
+pub(crate) enum ForwardedReply {
     Done {
         goal: Option<Box<GoalState>>,
         usage: SessionUsage,
@@ -92,7 +92,7 @@ pub(crate) enum Reply {
     Failed(String),
 }
 
-impl Reply {
+impl ForwardedReply {
     pub(crate) fn json(outcome: Result<&Receipt, &Error>, facts: Option<&(PathBuf, String)>) -> String {
         let reply = match outcome {
             Ok(&Receipt { ref goal, usage, turn, from }) => {

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::profile_state::Learner;
+use super::profile_state::ProfileState;
 use super::services::Services;
-use super::session_entry::Slot;
+use super::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::learning::skills::index;
 use crate::library::read_instructions;
@@ -20,17 +20,17 @@ const MAX_SKILL_WARNINGS: usize = 5;
 /// A new session's header, and what the user should know was left out of it. `instructions` are the host's own.
 pub(crate) async fn header(
     services: &Services,
-    slot: &Slot,
+    entry: &SessionEntry,
     folder: &Path,
     scope: &MemoryScope,
     instructions: Option<&str>,
 ) -> Result<(Header, Vec<String>)> {
-    let (learner, settings) = (&slot.learner, &slot.learner.settings);
+    let (profile, settings) = (&entry.profile, &entry.profile.settings);
     let (folder, home, budget) = (folder.to_owned(), services.home.clone(), settings.skills.index_char_limit);
-    let memory = learner.recall(scope.thread.clone());
-    let proposals = services.storage.proposals(&learner.name);
+    let memory = profile.recall(scope.thread.clone());
+    let proposals = services.storage.proposals(&profile.name);
     let isolated = settings.sandbox.enabled && settings.sandbox.isolate;
-    let reading = learner.with_catalog(Some(folder.clone()), move |_, catalog| {
+    let reading = profile.with_catalog(Some(folder.clone()), move |_, catalog| {
         let workspace = Workspace::open(&folder, home).map_err(Error::InvalidInput)?;
         let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
         let mut warnings: Vec<_> = fatal.iter().take(MAX_SKILL_WARNINGS).map(ToString::to_string).collect();
@@ -47,7 +47,7 @@ pub(crate) async fn header(
         (reading.await?, memory.await?);
     warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
     let uncommitted = match repository {
-        Some(_) => uncommitted(services, learner, &workspace).await,
+        Some(_) => uncommitted(services, profile, &workspace).await,
         None => None,
     };
     let confinement = Confinement::of(&settings.sandbox, workspace.root(), &services.home);
@@ -56,8 +56,8 @@ pub(crate) async fn header(
             "there is no sandbox, since {reason}; each command needs approval, or --no-sandbox"
         ));
     }
-    let mut tools = learner.tools.specs().clone();
-    for (name, listed) in learner.mcp.list().await {
+    let mut tools = profile.tools.specs().clone();
+    for (name, listed) in profile.mcp.list().await {
         match listed {
             Ok(specs) => tools = tools.iter().cloned().chain(specs).collect(),
             Err(why) => {
@@ -84,8 +84,8 @@ pub(crate) async fn header(
     });
     let system = instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
     let header = Header {
-        id: slot.id.clone(),
-        profile: learner.name.to_string(),
+        id: entry.id.clone(),
+        profile: profile.name.to_string(),
         workspace: workspace.root().to_string_lossy().into_owned(),
         created,
         prefix: Prefix { system: services.secrets.redact(system), tools },
@@ -96,21 +96,22 @@ pub(crate) async fn header(
 
 async fn uncommitted(
     services: &Services,
-    learner: &Learner,
+    profile: &ProfileState,
     workspace: &Workspace,
 ) -> Option<Arc<Uncommitted>> {
     // Git can start programs that the repository names, so it does not run unasked where commands are vetted.
-    if services.office.hook.is_some() || learner.settings.approvals.ask.iter().any(|tool| tool == "terminal")
+    if services.runtime_approvals.hook.is_some()
+        || profile.settings.approvals.ask.iter().any(|tool| tool == "terminal")
     {
         return None;
     }
-    let commands = Commands::new(learner.skill_folders.clone(), learner.settings.clone(), workspace.clone());
-    let (folder, profile, secrets) =
-        (workspace.root().to_owned(), learner.name.clone(), services.secrets.clone());
+    let commands = Commands::new(profile.skill_folders.clone(), profile.settings.clone(), workspace.clone());
+    let (folder, name, secrets) =
+        (workspace.root().to_owned(), profile.name.clone(), services.secrets.clone());
     let (done, answer) = tokio::sync::oneshot::channel();
     // The host's executor may be unable to run a process, so one of the runtime's own threads does it.
-    learner.lane.spawner()(Box::pin(async move {
-        let changes = Uncommitted::of(folder, profile, &commands, &secrets).await;
+    profile.worker.spawner()(Box::pin(async move {
+        let changes = Uncommitted::of(folder, name, &commands, &secrets).await;
         drop(commands);
         let _ = done.send(changes);
     }));

@@ -12,8 +12,8 @@ use dashmap::DashMap;
 use tokio_util::sync::CancellationToken;
 
 use super::services::Services;
-use super::worker::Lane;
-use crate::actors::curator::{Check, Curator, Order, Run, Settled};
+use super::worker::Worker;
+use crate::actors::curator::{Check, CurationOptions, Curator, Run, Settled};
 use crate::actors::memory_store::{Edit, MemoryStore, Recall};
 use crate::actors::review_agent::supervisor::start_due_reviews;
 use crate::actors::skill_store::{Manage, Scan, Shelve, SkillStore};
@@ -22,28 +22,28 @@ use crate::config::Settings;
 use crate::learning::changes::ChangeId;
 use crate::learning::reviews::Review;
 use crate::learning::{CuratorRun, MemoryTarget, Operation};
-use crate::library::skills::{Catalog, Page, Shelving, SkillEdit};
-use crate::library::{Inquiry, Library, MemoryOutcome, Recollection, Writer};
+use crate::library::skills::{Catalog, Page, SkillEdit, SkillStateChange};
+use crate::library::{Library, MemoryOutcome, MemorySnapshot, SearchQuery, Writer};
 use crate::storage::Pending;
 use crate::tools::{Mcp, Stores, Toolbox};
 use crate::transcript::ToolSpec;
 
 const NEVER: i64 = i64::MIN;
 
-type Known = DashMap<Arc<str>, Weak<Learner>>;
+type Known = DashMap<Arc<str>, Weak<ProfileState>>;
 
 /// The profiles that have a handle or a session. A profile's stores stop when it has neither.
 #[derive(Default)]
-pub(crate) struct Learners(Arc<Known>);
+pub(crate) struct ProfileRegistry(Arc<Known>);
 
-pub(crate) struct Learner {
+pub(crate) struct ProfileState {
     pub(crate) name: Arc<str>,
     pub(crate) settings: Arc<Settings>,
     /// What its new sessions are offered, besides the tools of MCP servers.
     pub(crate) tools: Toolbox,
     pub(crate) mcp: Mcp,
     pub(crate) skill_folders: Arc<[PathBuf]>,
-    pub(crate) lane: Lane,
+    pub(crate) worker: Worker,
     pub(crate) library: Arc<Library>,
     pub(crate) curator: Addr<Curator>,
     /// Cancelled when this is dropped.
@@ -55,9 +55,14 @@ pub(crate) struct Learner {
     known: Arc<Known>,
 }
 
-impl Learner {
-    pub(crate) fn of(services: &Services, name: &str, settings: &Arc<Settings>, lane: &Lane) -> Arc<Self> {
-        let (known, name) = (&services.learners.0, Arc::<str>::from(name));
+impl ProfileState {
+    pub(crate) fn of(
+        services: &Services,
+        name: &str,
+        settings: &Arc<Settings>,
+        worker: &Worker,
+    ) -> Arc<Self> {
+        let (known, name) = (&services.profiles.0, Arc::<str>::from(name));
         let mut entry = known.entry(name.clone()).or_default();
         entry.upgrade().unwrap_or_else(|| {
             let Services { folder, storage, clock, tools, .. } = services;
@@ -68,23 +73,23 @@ impl Learner {
                 storage.clone(),
                 clock.clone(),
             ));
-            let learner = Arc::new(Self {
+            let profile = Arc::new(Self {
                 skill_folders: library.skill_folders().into(),
                 name,
                 settings: settings.clone(),
                 tools: if settings.memory.is_on() { tools.clone() } else { tools.without("memory") },
-                mcp: Mcp::new(&settings.mcp_servers, &lane.spawner()),
-                lane: lane.clone(),
-                memory: lane.start(MemoryStore::new(library.clone())),
-                skills: lane.start(SkillStore::new(library.clone())),
+                mcp: Mcp::new(&settings.mcp_servers, &worker.spawner()),
+                worker: worker.clone(),
+                memory: worker.start(MemoryStore::new(library.clone())),
+                skills: worker.start(SkillStore::new(library.clone())),
                 library,
-                curator: lane.start(Curator::default()),
+                curator: worker.start(Curator::default()),
                 gone: CancellationToken::new(),
                 noted: AtomicI64::new(NEVER),
                 known: known.clone(),
             });
-            *entry = Arc::downgrade(&learner);
-            learner
+            *entry = Arc::downgrade(&profile);
+            profile
         })
     }
 
@@ -102,28 +107,32 @@ impl Learner {
         } else if before == NEVER {
             start_due_reviews(services, self);
         }
-        self.curator.do_send(Check { services: services.clone(), learner: self.clone(), active: true });
+        self.curator.do_send(Check { services: services.clone(), profile: self.clone(), active: true });
     }
 
-    pub(crate) fn curate(self: &Arc<Self>, services: &Arc<Services>, order: Order) -> Pending<CuratorRun> {
-        ask(&self.curator, Run { services: services.clone(), learner: self.clone(), order })
+    pub(crate) fn curate(
+        self: &Arc<Self>,
+        services: &Arc<Services>,
+        options: CurationOptions,
+    ) -> Pending<CuratorRun> {
+        ask(&self.curator, Run { services: services.clone(), profile: self.clone(), options })
     }
 
     /// Waits for the curator's present job, and gives the reviews that its sweeps have run.
-    pub(crate) async fn settled(&self) -> Result<Vec<Review>> {
+    pub(crate) async fn wait_until_idle(&self) -> Result<Vec<Review>> {
         self.curator.send(Settled).await.map_err(|_| Error::ShutDown)
     }
 
-    pub(crate) fn recall(&self, thread: Option<Arc<str>>) -> Pending<Arc<Recollection>> {
+    pub(crate) fn recall(&self, thread: Option<Arc<str>>) -> Pending<Arc<MemorySnapshot>> {
         ask(&self.memory, Recall { thread, asked: Instant::now() })
     }
 
-    pub(crate) fn shelve(
+    pub(crate) fn change_state(
         &self,
         writer: Writer,
         workspace: Option<PathBuf>,
         name: String,
-        action: Shelving,
+        action: SkillStateChange,
     ) -> Pending<Option<ChangeId>> {
         ask(&self.skills, Shelve { writer, workspace, name, action })
     }
@@ -133,8 +142,8 @@ impl Learner {
         &self,
         work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        let (lane, library) = (self.lane.clone(), self.library.clone());
-        Box::pin(async move { lane.blocking(move || work(&library)).await? })
+        let (worker, library) = (self.worker.clone(), self.library.clone());
+        Box::pin(async move { worker.blocking(move || work(&library)).await? })
     }
 
     /// Runs `work` on the skills as they stand now, the workspace's included.
@@ -143,7 +152,7 @@ impl Learner {
         workspace: Option<PathBuf>,
         work: impl FnOnce(&Library, Arc<Catalog>) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        let (lane, library) = (self.lane.clone(), self.library.clone());
+        let (worker, library) = (self.worker.clone(), self.library.clone());
         let scanning = ask(&self.skills, Scan { asked: Instant::now() });
         Box::pin(async move {
             let catalog = scanning.await?;
@@ -151,7 +160,7 @@ impl Learner {
                 let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
                 work(&library, library.with_workspace(catalog, workspace.as_deref())?)
             };
-            lane.blocking(extended).await?
+            worker.blocking(extended).await?
         })
     }
 }
@@ -167,7 +176,7 @@ where
     Box::pin(async { answer.await.unwrap_or(Err(Error::ShutDown)) })
 }
 
-impl Stores for Learner {
+impl Stores for ProfileState {
     fn edit_memory(
         &self,
         writer: Arc<Writer>,
@@ -177,8 +186,8 @@ impl Stores for Learner {
         ask(&self.memory, Edit { writer, target, operations })
     }
 
-    fn look_up(&self, writer: Arc<Writer>, inquiry: Inquiry, room: usize) -> Pending<String> {
-        self.with_library(move |library| library.look_up(&writer, &inquiry, room))
+    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, room: usize) -> Pending<String> {
+        self.with_library(move |library| library.look_up(&writer, &query, room))
     }
 
     fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>> {
@@ -200,15 +209,15 @@ impl Stores for Learner {
     }
 }
 
-impl fmt::Debug for Learner {
+impl fmt::Debug for ProfileState {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Learner").field(&self.name).finish()
     }
 }
 
-impl Drop for Learner {
+impl Drop for ProfileState {
     fn drop(&mut self) {
         self.gone.cancel();
-        self.known.remove_if(&self.name, |_, learner| learner.strong_count() == 0);
+        self.known.remove_if(&self.name, |_, profile| profile.strong_count() == 0);
     }
 }

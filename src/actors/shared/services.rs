@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::profile_state::{Learner, Learners};
-use super::session_entry::Directory;
-use super::session_limiter::Seats;
+use super::profile_state::{ProfileRegistry, ProfileState};
+use super::session_entry::SessionRegistry;
+use super::session_limiter::SessionLimiter;
 use crate::base::clock::Clock;
 use crate::base::id::SessionId;
 use crate::base::secrets::Secrets;
@@ -16,7 +16,7 @@ use crate::library::Writer;
 use crate::model::Models;
 use crate::storage::Storage;
 use crate::storage::folder::Folder;
-use crate::tools::{Desk, Office, ToolContext, Toolbox};
+use crate::tools::{RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
 use crate::workspace::{Commands, Workspace};
 
@@ -31,12 +31,12 @@ pub(crate) struct Services {
     pub(crate) tools: Toolbox,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) clock: Clock,
-    pub(crate) sessions: Directory,
-    pub(crate) learners: Learners,
-    pub(crate) office: Arc<Office>,
+    pub(crate) sessions: SessionRegistry,
+    pub(crate) profiles: ProfileRegistry,
+    pub(crate) runtime_approvals: Arc<RuntimeApprovals>,
     /// Whether it hands its work over at shutdown, and takes up what others have left.
     pub(crate) serving: bool,
-    pub(crate) seats: Seats,
+    pub(crate) limiter: SessionLimiter,
     pub(crate) meter: Arc<Meter>,
     /// Held for reading by each request that waits for another node, so that shutdown can wait for them all.
     pub(crate) exchanges: Arc<tokio::sync::RwLock<()>>,
@@ -73,23 +73,23 @@ impl Services {
     /// The context of work that nobody attends and that can start no sub-agent.
     pub(crate) fn context(
         &self,
-        learner: &Arc<Learner>,
+        profile: &Arc<ProfileState>,
         session: SessionId,
         workspace: Workspace,
         writer: Writer,
         room: usize,
     ) -> ToolContext {
         ToolContext {
-            profile: learner.name.clone(),
+            profile: profile.name.clone(),
             commands: Arc::new(Commands::new(
-                learner.skill_folders.clone(),
-                learner.settings.clone(),
+                profile.skill_folders.clone(),
+                profile.settings.clone(),
                 workspace.clone(),
             )),
-            desk: Desk::new(session.clone(), self.office.clone()),
-            settings: learner.settings.clone(),
+            approvals: SessionApprovals::new(session.clone(), self.runtime_approvals.clone()),
+            settings: profile.settings.clone(),
             secrets: self.secrets.clone(),
-            stores: learner.clone(),
+            stores: profile.clone(),
             writer: Arc::new(writer),
             delegate: None,
             session,

@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::base::error::{Error, Result};
 use crate::config::RuntimeSettings;
 
-pub(crate) struct Seats {
+pub(crate) struct SessionLimiter {
     free: Arc<Semaphore>,
     /// Has a permit for each session that waits for a seat.
     wanted: Arc<Semaphore>,
@@ -25,7 +25,7 @@ impl Eviction {
     }
 }
 
-impl Seats {
+impl SessionLimiter {
     pub(crate) fn new(settings: &RuntimeSettings) -> Self {
         let count = settings.max_live_sessions.get().min(Semaphore::MAX_PERMITS);
         let [free, wanted] = [count, 0].map(|permits| Arc::new(Semaphore::new(permits)));
@@ -46,12 +46,12 @@ impl Seats {
     }
 
     pub(crate) async fn take(&self) -> Result<OwnedSemaphorePermit> {
-        if let Ok(seat) = self.free.clone().try_acquire_owned() {
-            return Ok(seat);
+        if let Ok(admission) = self.free.clone().try_acquire_owned() {
+            return Ok(admission);
         }
         self.wanted.add_permits(1);
-        let seat = tokio::time::timeout(self.patience, self.free.clone().acquire_owned()).await;
-        seat.ok().and_then(Result::ok).ok_or_else(|| {
+        let admission = tokio::time::timeout(self.patience, self.free.clone().acquire_owned()).await;
+        admission.ok().and_then(Result::ok).ok_or_else(|| {
             self.wanted.forget_permits(1);
             Error::Busy(format!(
                 "{} sessions are at work, and none ended within {:?}; try again later, or raise \

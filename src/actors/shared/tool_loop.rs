@@ -23,7 +23,7 @@ const CUT_OFF: &str =
     "the output limit cut this call off, so it was not run. Send it again in smaller pieces.";
 
 /// Where a turn's messages go.
-pub(crate) trait Thread {
+pub(crate) trait History {
     fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
     fn add(&self, message: Message);
     /// Counts tokens that no message stands for.
@@ -68,7 +68,7 @@ pub(crate) struct ToolLoop<'a> {
 
 impl ToolLoop<'_> {
     /// The error is the storage's. The last messages are added but left for the caller to commit.
-    pub(crate) async fn run(&self, thread: &impl Thread) -> Result<TurnEnd> {
+    pub(crate) async fn run(&self, thread: &impl History) -> Result<TurnEnd> {
         let call = Call {
             observer: self.observer,
             effort: self.effort,
@@ -141,7 +141,7 @@ impl ToolLoop<'_> {
         calls: &[ToolCall],
         context: &ToolContext,
         repeats: &mut Repeats,
-        thread: &impl Thread,
+        thread: &impl History,
     ) -> Result<bool> {
         let (mut any_ran, mut calls_left) = (false, calls.len());
         for group in calls.chunk_by(|one, next| self.tools.is_read_only(one) && self.tools.is_read_only(next))
@@ -173,7 +173,7 @@ fn ending_of(reply: &Reply) -> TurnEnding {
     if reply.cut_off { TurnEnding::CutOff } else { TurnEnding::Answered }
 }
 
-async fn ask(thread: &impl Thread, call: Call<'_>) -> Result<Result<Reply, ModelError>> {
+async fn ask(thread: &impl History, call: Call<'_>) -> Result<Result<Reply, ModelError>> {
     thread.make_room(false).await?;
     let (mut overflows, mut repairs) = (0..MAX_OVERFLOWS, 0..MAX_REPAIRS);
     loop {

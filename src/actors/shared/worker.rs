@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Addr, ArbiterHandle, Context};
+use actix::{Actor, Addr, ArbiterHandle};
 use tokio::sync::oneshot;
 
 use crate::actors::goal_judge::GoalJudge;
@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 
 /// One actor thread. A session and its judge share one, so the hot path never crosses threads.
 #[derive(Clone)]
-pub(crate) struct Lane {
+pub(crate) struct Worker {
     pub(crate) arbiter: ArbiterHandle,
     pub(crate) judge: Addr<GoalJudge>,
     /// The same for all lanes.
@@ -20,7 +20,7 @@ pub(crate) struct Lane {
     pub(crate) background: ArbiterHandle,
 }
 
-impl Lane {
+impl Worker {
     pub(crate) fn start<A: Actor<Context = actix::Context<A>> + Send>(&self, actor: A) -> Addr<A> {
         A::start_in_arbiter(&self.arbiter, |_| actor)
     }

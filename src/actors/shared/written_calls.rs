@@ -3,7 +3,7 @@
 //! A reply that is nothing but calls is run. A call with prose around it may be quoted from a file or a page, so it is
 //! never run: the model is asked whether it meant it.
 
-use super::tool_loop::Thread;
+use super::tool_loop::History;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::model::text_calls::{self, WrittenCalls};
 use crate::model::{Call, Endpoint, Progress};
@@ -55,7 +55,7 @@ impl CallRequests {
     /// meant. Requests that bring no call stay out of the conversation, so the reply before them is still the answer.
     pub(crate) async fn ask_for_a_real_call(
         &mut self,
-        thread: &impl Thread,
+        thread: &impl History,
         call: Call<'_>,
         tools: &[ToolSpec],
     ) -> Result<Option<Reply>, ModelError> {

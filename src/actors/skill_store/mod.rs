@@ -10,7 +10,7 @@ use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, WrapFuture,
 use crate::actors::shared::worker::off_thread;
 use crate::base::error::Result;
 use crate::learning::changes::ChangeId;
-use crate::library::skills::{Catalog, Shelving, SkillEdit};
+use crate::library::skills::{Catalog, SkillEdit, SkillStateChange};
 use crate::library::{Library, Writer};
 
 /// Asks for the skills outside any workspace, as they stand at `asked` or later.
@@ -39,7 +39,7 @@ pub(super) struct Shelve {
     pub(super) writer: Writer,
     pub(super) workspace: Option<PathBuf>,
     pub(super) name: String,
-    pub(super) action: Shelving,
+    pub(super) action: SkillStateChange,
 }
 
 impl actix::Message for Shelve {
@@ -105,6 +105,6 @@ impl Handler<Shelve> for SkillStore {
         Shelve { writer, workspace, name, action }: Shelve,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        self.in_turn(move |library| library.shelve(&writer, workspace.as_deref(), &name, action))
+        self.in_turn(move |library| library.change_state(&writer, workspace.as_deref(), &name, action))
     }
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Profile;
-use crate::actors::curator::Order;
+use crate::actors::curator::CurationOptions;
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::{CuratorRun, Spending};
@@ -17,7 +17,7 @@ use crate::storage::Mark;
 #[derive(Clone, Debug)]
 pub struct Curator {
     pub(super) profile: Profile,
-    pub(super) order: Order,
+    pub(super) options: CurationOptions,
 }
 
 /// What is switched on, when it next runs, and what learning has cost.
@@ -54,33 +54,33 @@ impl Curator {
     /// Makes [`Curator::run`] report what it would do, and write nothing.
     #[must_use]
     pub fn dry_run(mut self) -> Self {
-        self.order.dry_run = true;
+        self.options.dry_run = true;
         self
     }
 
     /// Makes [`Curator::run`] merge near-duplicate skills, whatever `curator.consolidate` says.
     #[must_use]
     pub fn consolidating(mut self) -> Self {
-        self.order.consolidate = true;
+        self.options.consolidate = true;
         self
     }
 
     /// Makes [`Curator::run`] age skills as if it were this time.
     #[must_use]
     pub fn at(mut self, now: Timestamp) -> Self {
-        self.order.now = Some(now);
+        self.options.now = Some(now);
         self
     }
 
     /// Runs at once, whatever the timetable says. While another process is curating this is [`Error::Busy`].
     pub async fn run(&self) -> Result<CuratorRun> {
-        self.profile.learner.curate(&self.profile.core.services, self.order).await
+        self.profile.state.curate(&self.profile.core.services, self.options).await
     }
 
     /// What is switched on, when it next runs, and what learning has cost.
     pub async fn status(&self) -> Result<CuratorStatus> {
         let (services, settings, name) =
-            (&self.profile.core.services, &self.profile.learner.settings, self.profile.name());
+            (&self.profile.core.services, &self.profile.state.settings, self.profile.name());
         let timetable = services.storage.timetable(name).await?;
         let [next_run, next_sweep] = settings.next_jobs(&timetable);
         Ok(CuratorStatus {
@@ -123,10 +123,7 @@ impl Curator {
     pub async fn restore_snapshot(&self, run: Option<ChangeId>) -> Result<Option<ChangeId>> {
         let ((id, run), writer) = (self.find(run).await?, self.profile.writer(ChangeActor::User));
         let snapshot = run.snapshot.unwrap_or_default();
-        self.profile
-            .learner
-            .with_library(move |library| library.restore_snapshot(&writer, id, &snapshot))
-            .await
+        self.profile.state.with_library(move |library| library.restore_snapshot(&writer, id, &snapshot)).await
     }
 
     async fn find(&self, wanted: Option<ChangeId>) -> Result<(ChangeId, CuratorRun)> {

@@ -30,8 +30,8 @@ pub struct Finding {
 impl Profile {
     /// Checks the model with one tiny tool call, and the storage, the sandbox, memory, skills and MCP servers.
     pub async fn diagnose(&self, workspace: impl AsRef<Path>) -> Vec<Finding> {
-        let (services, lane, folder) =
-            (&self.core.services, &self.learner.lane, workspace.as_ref().to_owned());
+        let (services, worker, folder) =
+            (&self.core.services, &self.state.worker, workspace.as_ref().to_owned());
         let (asking, confining) = (self.clone(), self.clone());
         let skills = self.skills().in_workspace(&folder);
         let skills = async {
@@ -43,7 +43,7 @@ impl Profile {
             }
         };
         let mut checks = vec![
-            ("model".to_owned(), lane.run(async move || asking.try_model().await).await),
+            ("model".to_owned(), worker.run(async move || asking.try_model().await).await),
             (
                 "storage".to_owned(),
                 services.storage.verify().await.map(|()| match services.storage.cluster() {
@@ -51,14 +51,14 @@ impl Profile {
                     None => format!("{} is sound", services.home.display()),
                 }),
             ),
-            ("sandbox".to_owned(), lane.run(async move || confining.try_sandbox(&folder).await).await),
+            ("sandbox".to_owned(), worker.run(async move || confining.try_sandbox(&folder).await).await),
             (
                 "memory".to_owned(),
                 self.memory().list().await.map(|entries| format!("{} entries", entries.len())),
             ),
             ("skills".to_owned(), skills.await),
         ];
-        for (name, tools) in self.learner.mcp.list().await {
+        for (name, tools) in self.state.mcp.list().await {
             let failed = |why| Error::Settings(format!("{why}; check `mcp_servers.{name}`"));
             checks.push((
                 format!("mcp {name}"),
@@ -73,7 +73,7 @@ impl Profile {
     }
 
     async fn try_model(&self) -> Result<String> {
-        let (models, settings) = (&self.core.services.models, &self.learner.settings);
+        let (models, settings) = (&self.core.services.models, &self.state.settings);
         let endpoint = models.endpoint(settings, Purpose::Main, None)?;
         for purpose in [Purpose::Judge, Purpose::Review, Purpose::Curator, Purpose::Compression] {
             models.endpoint(settings, purpose, None)?;
@@ -91,7 +91,7 @@ impl Profile {
         let reply = conversation
             .ask(Call {
                 timeout: Some(MODEL_PATIENCE),
-                ..Call::quiet(Purpose::Main, &self.learner.name, &session)
+                ..Call::quiet(Purpose::Main, &self.state.name, &session)
             })
             .await?;
         let is_runnable = endpoint.may_pass_calls_as_text()
@@ -111,7 +111,7 @@ impl Profile {
         let services = &self.core.services;
         let workspace = Workspace::open(folder, services.home.clone()).map_err(Error::InvalidInput)?;
         let commands =
-            Commands::new(self.learner.skill_folders.clone(), self.learner.settings.clone(), workspace);
+            Commands::new(self.state.skill_folders.clone(), self.state.settings.clone(), workspace);
         match commands.confinement() {
             Confinement::Off => return Ok("off, so commands can do whatever you can".to_owned()),
             Confinement::Unavailable(reason) => {

@@ -16,7 +16,7 @@ pub struct Memory(pub(super) Profile);
 impl Memory {
     /// Every entry, as the files stand now. A file that cannot be read is an error.
     pub async fn list(&self) -> Result<Vec<MemoryEntry>> {
-        let found = self.0.learner.recall(self.0.scope.thread.clone()).await?;
+        let found = self.0.state.recall(self.0.scope.thread.clone()).await?;
         found
             .unreadable
             .first()
@@ -30,7 +30,7 @@ impl Memory {
             let own =
                 entries.iter().filter(|entry| entry.target == target && entry.thread.as_deref() == thread);
             let used = size(&Vec::from_iter(own.map(|entry| entry.text.clone())));
-            Some(MemoryFill { target, used, limit: self.0.learner.settings.memory.limit(target)? })
+            Some(MemoryFill { target, used, limit: self.0.state.settings.memory.limit(target)? })
         };
         Ok(MemoryTarget::BOTH.into_iter().filter_map(fill).collect())
     }
@@ -47,19 +47,19 @@ impl Memory {
 
     /// The profile's instructions, `AGENT.md`.
     pub async fn instructions(&self) -> Result<String> {
-        self.0.learner.with_library(|library| library.instructions()).await
+        self.0.state.with_library(|library| library.instructions()).await
     }
 
     /// Replaces them. If they are the same, there is no change to name.
     pub async fn set_instructions(&self, text: impl Into<String>) -> Result<Option<ChangeId>> {
         let (writer, text) =
             (self.0.writer(ChangeActor::User), self.0.core.services.secrets.redact(text.into()));
-        self.0.learner.with_library(move |library| library.set_instructions(&writer, &text)).await
+        self.0.state.with_library(move |library| library.set_instructions(&writer, &text)).await
     }
 
     async fn edit(&self, target: MemoryTarget, operation: Operation) -> Result<Option<ChangeId>> {
         let writer = Arc::new(self.0.writer(ChangeActor::User));
-        let saved = self.0.learner.edit_memory(writer, target, vec![operation]).await?.saved;
+        let saved = self.0.state.edit_memory(writer, target, vec![operation]).await?.saved;
         Ok(if let Saved::Change(id) = saved { Some(id) } else { None })
     }
 }

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use super::runtime::Core;
 use super::session::Session;
 use crate::actors::shared::feed::Feed;
-use crate::actors::shared::profile_state::Learner;
-use crate::actors::shared::session_entry::Slot;
+use crate::actors::shared::profile_state::ProfileState;
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::id::{Cursor, SessionId};
 use crate::base::text::one_line;
@@ -42,7 +42,7 @@ pub use trial::Trial;
 #[derive(Clone)]
 pub struct Profile {
     core: Arc<Core>,
-    learner: Arc<Learner>,
+    state: Arc<ProfileState>,
     scope: MemoryScope,
     instructions: Option<Arc<str>>,
 }
@@ -63,13 +63,13 @@ impl Profile {
             )));
         }
         let settings = core.settings.profiles.get(name).unwrap_or(&core.settings.base);
-        let learner = Learner::of(&core.services, name, settings, core.threads.next_lane());
-        Ok(Self { core, learner, scope: MemoryScope::default(), instructions: None })
+        let state = ProfileState::of(&core.services, name, settings, core.threads.next_worker());
+        Ok(Self { core, state, scope: MemoryScope::default(), instructions: None })
     }
 
     /// The profile's name.
     pub fn name(&self) -> &str {
-        &self.learner.name
+        &self.state.name
     }
 
     /// This profile within one thread, such as a chat channel. Sessions opened through it read the shared memory,
@@ -96,31 +96,31 @@ impl Profile {
 
     /// Whether its commands can read nothing private but their own workspace: `sandbox.isolate` is in force.
     pub fn is_isolated(&self) -> bool {
-        crate::workspace::Confinement::isolates(&self.learner.settings.sandbox)
+        crate::workspace::Confinement::isolates(&self.state.settings.sandbox)
     }
 
     /// Opens a new session whose tools work in the folder `workspace`. It sees memory and skills as they are now.
     pub async fn open_session(&self, workspace: impl AsRef<Path>) -> Result<Session> {
         let services = &self.core.services;
         // Before anything is stored, so that a missing model leaves no empty session behind.
-        services.models.endpoint(&self.learner.settings, Purpose::Main, None)?;
-        let slot = self.slot(SessionId::random());
+        services.models.endpoint(&self.state.settings, Purpose::Main, None)?;
+        let entry = self.entry(SessionId::random());
         let (header, warnings) = crate::actors::shared::opening::header(
             services,
-            &slot,
+            &entry,
             workspace.as_ref(),
             &self.scope,
             self.instructions.as_deref(),
         )
         .await?;
-        slot.warnings.get_or_init(|| warnings);
-        crate::actors::main_agent::supervisor::open(services, &slot, header).await?;
-        Ok(Session::new(self.core.clone(), slot))
+        entry.warnings.get_or_init(|| warnings);
+        crate::actors::main_agent::supervisor::open(services, &entry, header).await?;
+        Ok(Session::new(self.core.clone(), entry))
     }
 
     /// Loads a stored session. That alone starts no work: a goal that was running is found paused.
     pub async fn resume_session(&self, id: impl Into<SessionId>) -> Result<Session> {
-        let session = Session::new(self.core.clone(), self.slot(id.into()));
+        let session = Session::new(self.core.clone(), self.entry(id.into()));
         session.goal().await?;
         Ok(session)
     }
@@ -157,7 +157,7 @@ impl Profile {
 
     /// A session's events from its start, or after a cursor, and then as they come. It does not load the session.
     pub async fn follow(&self, id: impl Into<SessionId>, after: Option<Cursor>) -> Result<Feed> {
-        Feed::start(self.core.services.clone(), self.slot(id.into()), after).await
+        Feed::start(self.core.services.clone(), self.entry(id.into()), after).await
     }
 
     /// The tokens of the last `days` days, today included, oldest first. A crash loses the last few seconds' count.
@@ -174,12 +174,12 @@ impl Profile {
     /// Up to `limit` messages and notes that match, best first. Any text is a valid query.
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
         let (writer, query) = (self.writer(ChangeActor::User), query.to_owned());
-        self.learner.with_library(move |library| library.search(&writer, &query, limit)).await
+        self.state.with_library(move |library| library.search(&writer, &query, limit)).await
     }
 
     /// Stops a session and erases it, with its sub-agents. What was learned from it stays.
     pub async fn delete_session(&self, id: impl Into<SessionId>) -> Result<()> {
-        let session = Session::new(self.core.clone(), self.slot(id.into()));
+        let session = Session::new(self.core.clone(), self.entry(id.into()));
         session.close().await?;
         self.core.services.storage.delete(self.name(), session.id()).await
     }
@@ -201,7 +201,7 @@ impl Profile {
 
     /// What keeps the library small and current.
     pub fn curator(&self) -> Curator {
-        Curator { profile: self.clone(), order: crate::actors::curator::Order::default() }
+        Curator { profile: self.clone(), options: crate::actors::curator::CurationOptions::default() }
     }
 
     /// The changes that wait for approval.
@@ -213,15 +213,15 @@ impl Profile {
     /// neither that folder nor a setting made here, and is safe to repeat. The settings hold from the next start.
     pub async fn import_hermes(&self, folder: impl AsRef<Path>) -> Result<Import> {
         let (writer, folder) = (self.writer(ChangeActor::Import), folder.as_ref().to_owned());
-        self.learner.with_library(move |library| library.import_hermes(&writer, &folder)).await
+        self.state.with_library(move |library| library.import_hermes(&writer, &folder)).await
     }
 
     fn writer(&self, actor: ChangeActor) -> Writer {
         Writer::new(Source::of(actor), self.scope.thread.clone())
     }
 
-    pub(crate) fn slot(&self, id: SessionId) -> Arc<Slot> {
-        self.core.services.sessions.slot(&self.learner, id, self.core.threads.next_lane())
+    pub(crate) fn entry(&self, id: SessionId) -> Arc<SessionEntry> {
+        self.core.services.sessions.entry(&self.state, id, self.core.threads.next_worker())
     }
 }
 

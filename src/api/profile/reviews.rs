@@ -17,10 +17,10 @@ impl Profile {
     /// Learns now from a session's unreviewed turns, whatever the counters say. `None` if it has none.
     pub async fn review(&self, session: impl Into<SessionId>) -> Result<Option<Review>> {
         let (services, id, focus) = (&self.core.services, session.into(), self.focus()?);
-        services.models.endpoint(&self.learner.settings, Purpose::Review, None)?;
+        services.models.endpoint(&self.state.settings, Purpose::Review, None)?;
         // First, since the supervisor knows a review by its session alone.
         self.session_info(&id).await?;
-        crate::actors::review_agent::supervisor::review_now(services, self.slot(id), focus, false).await
+        crate::actors::review_agent::supervisor::review_now(services, self.entry(id), focus, false).await
     }
 
     /// Lets the reviews and scheduled work that are due run to their end, and gives the reviews that ended meanwhile. Call it before a
@@ -28,14 +28,15 @@ impl Profile {
     ///
     /// After `review.exit_wait` this is [`Error::Busy`]; what is left stays due. Needs tokio's timer.
     pub async fn finish_reviews(&self) -> Result<Vec<Review>> {
-        let limit = self.learner.settings.review.exit_wait.0;
+        let limit = self.state.settings.review.exit_wait.0;
         if limit.is_zero() {
             return Ok(Vec::new());
         }
         let finishing = async {
             let mut ended =
-                crate::actors::review_agent::supervisor::catch_up(&self.core.services, &self.learner).await?;
-            let swept = self.learner.settled().await?.into_iter().filter(|review| !ended.contains(review));
+                crate::actors::review_agent::supervisor::catch_up(&self.core.services, &self.state).await?;
+            let swept =
+                self.state.wait_until_idle().await?.into_iter().filter(|review| !ended.contains(review));
             ended.extend(swept.collect::<Vec<_>>());
             Ok(ended)
         };
@@ -48,11 +49,11 @@ impl Profile {
     }
 
     pub(crate) fn start_due_reviews(&self) {
-        crate::actors::review_agent::supervisor::start_due_reviews(&self.core.services, &self.learner);
+        crate::actors::review_agent::supervisor::start_due_reviews(&self.core.services, &self.state);
     }
 
     fn focus(&self) -> Result<Focus> {
-        self.learner.settings.review_focus().ok_or_else(|| {
+        self.state.settings.review_focus().ok_or_else(|| {
             Error::Settings(
                 "learning is switched off for this profile; set `learning.enabled` to true".to_owned(),
             )

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::skills::{Skill, SkillProblem, SkillState};
 use crate::library::Library;
-use crate::library::skills::{Catalog, Drift, Installation, Shelving};
+use crate::library::skills::{Catalog, Drift, Installation, SkillStateChange};
 
 /// The skills that a profile's sessions can load. Made by [`Profile::skills`].
 ///
@@ -42,7 +42,7 @@ impl Skills {
 
     /// Everything that is odd about the library's files, with the remedy.
     pub async fn check(&self) -> Result<Vec<SkillProblem>> {
-        let reading = self.profile.learner.with_catalog(self.workspace.clone(), |library, catalog| {
+        let reading = self.profile.state.with_catalog(self.workspace.clone(), |library, catalog| {
             Ok(catalog.problems.iter().cloned().chain(library.archived()?.1).collect())
         });
         reading.await
@@ -51,7 +51,7 @@ impl Skills {
     /// A skill and the text of its `SKILL.md`, or of another of its files. This does not count as use.
     pub async fn read(&self, name: &str, file: Option<&str>) -> Result<(Skill, String)> {
         let (name, file) = (name.to_owned(), file.map(str::to_owned));
-        let reading = self.profile.learner.with_catalog(self.workspace.clone(), move |library, catalog| {
+        let reading = self.profile.state.with_catalog(self.workspace.clone(), move |library, catalog| {
             library.read_skill(&catalog, &name, file.as_deref())
         });
         let (skill, text) = reading.await?;
@@ -67,29 +67,29 @@ impl Skills {
     pub async fn drift(&self, name: &str) -> Result<Option<Drift>> {
         let name = name.to_owned();
         self.profile
-            .learner
+            .state
             .with_catalog(self.workspace.clone(), move |library, catalog| library.drift(&catalog, &name))
             .await
     }
 
     /// Exempts a skill from archiving.
     pub async fn pin(&self, name: &str) -> Result<Option<ChangeId>> {
-        self.shelve(name, Shelving::Pin).await
+        self.change_state(name, SkillStateChange::Pin).await
     }
 
     /// Takes a pin away.
     pub async fn unpin(&self, name: &str) -> Result<Option<ChangeId>> {
-        self.shelve(name, Shelving::Unpin).await
+        self.change_state(name, SkillStateChange::Unpin).await
     }
 
     /// Puts a skill away. An installed one is hidden from this profile, and its files stay where they are.
     pub async fn archive(&self, name: &str) -> Result<Option<ChangeId>> {
-        self.shelve(name, Shelving::Archive).await
+        self.change_state(name, SkillStateChange::Archive).await
     }
 
     /// Brings an archived skill back to its place, with a fresh clock.
     pub async fn restore(&self, name: &str) -> Result<Option<ChangeId>> {
-        self.shelve(name, Shelving::Restore).await
+        self.change_state(name, SkillStateChange::Restore).await
     }
 
     /// Copies the skills in a folder or a git repository, or the one named, to the home's `skills/`, which all
@@ -98,7 +98,7 @@ impl Skills {
         let (writer, source, only) =
             (self.profile.writer(ChangeActor::User), source.to_owned(), only.map(str::to_owned));
         self.profile
-            .learner
+            .state
             .with_library(move |library| library.install(&writer, &source, only.as_deref()))
             .await
     }
@@ -106,7 +106,7 @@ impl Skills {
     /// Ends a fork's conflicts with its original's update, in favour of the fork's files as they are now.
     pub async fn resolve(&self, name: &str) -> Result<Option<ChangeId>> {
         let (writer, name) = (self.profile.writer(ChangeActor::User), name.to_owned());
-        self.profile.learner.with_library(move |library| library.resolve(&writer, &name)).await
+        self.profile.state.with_library(move |library| library.resolve(&writer, &name)).await
     }
 
     async fn with_standing(
@@ -114,15 +114,15 @@ impl Skills {
         pick: impl FnOnce(&Library, &Catalog) -> Result<Vec<Skill>> + Send + 'static,
     ) -> Result<Vec<Skill>> {
         let services = self.profile.core.services.clone();
-        let reading = self.profile.learner.with_catalog(self.workspace.clone(), move |library, catalog| {
+        let reading = self.profile.state.with_catalog(self.workspace.clone(), move |library, catalog| {
             library
                 .with_standing(&catalog, pick(library, &catalog)?, || services.trial_model(&library.settings))
         });
         reading.await
     }
 
-    async fn shelve(&self, name: &str, action: Shelving) -> Result<Option<ChangeId>> {
+    async fn change_state(&self, name: &str, action: SkillStateChange) -> Result<Option<ChangeId>> {
         let writer = self.profile.writer(ChangeActor::User);
-        self.profile.learner.shelve(writer, self.workspace.clone(), name.to_owned(), action).await
+        self.profile.state.change_state(writer, self.workspace.clone(), name.to_owned(), action).await
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::skills::Skills;
-use crate::actors::shared::trials::run::{Ration, TrialOrder};
+use crate::actors::shared::trials::run::{TrialOrder, TrialTokens};
 use crate::base::error::{Error, Result};
 use crate::learning::trials::TrialReport;
 
@@ -71,7 +71,7 @@ impl Trial {
     /// has changed.
     pub async fn run(self) -> Result<TrialReport> {
         let Self {
-            skills: Skills { profile, workspace },
+            skills: Skills { profile: handle, workspace },
             name,
             file,
             max_turns,
@@ -84,10 +84,10 @@ impl Trial {
                 "a budget of zero allows no trial; give at least one turn, pair and token".to_owned(),
             ));
         }
-        let (services, learner) = (profile.core.services.clone(), profile.learner.clone());
+        let (services, profile) = (handle.core.services.clone(), handle.state.clone());
         let (secrets, are_new, usual) =
-            (services.secrets.clone(), file.is_some(), &profile.learner.settings.trials);
-        let reading = learner.with_catalog(workspace, move |library, catalog| {
+            (services.secrets.clone(), file.is_some(), &handle.state.settings.trials);
+        let reading = profile.with_catalog(workspace, move |library, catalog| {
             let comparison = library.comparison(&catalog, &name)?;
             match file {
                 Some(file) => Ok((comparison, library.read_cases(&file, &secrets)?)),
@@ -95,13 +95,13 @@ impl Trial {
             }
         });
         let (comparison, (cases, warnings)) = reading.await?;
-        let (max_pairs, ration) = (
+        let (max_pairs, tokens) = (
             max_pairs.unwrap_or(usual.max_pairs.get()),
-            Ration::of(max_tokens.unwrap_or(usual.max_tokens.get())),
+            TrialTokens::of(max_tokens.unwrap_or(usual.max_tokens.get())),
         );
-        let order = TrialOrder {
+        let options = TrialOrder {
             services,
-            learner,
+            profile,
             comparison,
             cases,
             are_new,
@@ -109,10 +109,10 @@ impl Trial {
             unattended: None,
             max_turns,
             max_pairs,
-            ration,
+            tokens,
         };
-        let trying = async move || order.run(&|report| on_progress(report, max_pairs)).await;
-        Ok(profile.learner.lane.run(trying).await?.report)
+        let trying = async move || options.run(&|report| on_progress(report, max_pairs)).await;
+        Ok(handle.state.worker.run(trying).await?.report)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A review as a stored job, and how one ended.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::base::id::SessionId;
 use crate::journal::Focus;

@@ -19,12 +19,12 @@ pub(crate) enum Outcome {
     /// The two have parted ways, which is told once.
     KeepAndTell(&'static str),
     /// The fork's stays, and so does the old base, so that the next merge meets the conflict again.
-    Conflict(Option<Dispute>),
+    Conflict(Option<MergeConflict>),
 }
 
 /// A conflict in prose, which a model may settle.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Dispute {
+pub(crate) struct MergeConflict {
     pub(crate) path: String,
     base: String,
     ours: String,
@@ -68,7 +68,7 @@ fn both_changed(path: &str, base: &Content, theirs: &Content, ours: &Content) ->
     let merged = diffy::merge_bytes(&base.bytes, &ours.bytes, &theirs.bytes);
     match merged.or_else(|_| diffy::merge(&base_text, &our_text, &their_text).map(String::into_bytes)) {
         Ok(merged) => Outcome::Take(Some(Content::file(merged, mode))),
-        Err(marked) => Outcome::Conflict(is_prose(path).then(|| Dispute {
+        Err(marked) => Outcome::Conflict(is_prose(path).then(|| MergeConflict {
             path: path.to_owned(),
             base: base_text,
             ours: our_text,
@@ -78,7 +78,7 @@ fn both_changed(path: &str, base: &Content, theirs: &Content, ours: &Content) ->
     }
 }
 
-impl Dispute {
+impl MergeConflict {
     /// Whether a model's settlement keeps the fork whole. The error says what it would lose.
     pub(crate) fn admits(&self, merged: &str) -> Result<(), String> {
         hygiene::check(merged)?;

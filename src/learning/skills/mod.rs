@@ -13,6 +13,6 @@ mod yaml;
 pub(crate) use fork::{Baseline, Fork, is_main, relocate, replace_path};
 pub(crate) use frontmatter::{Document, Heading};
 pub(crate) use lifecycle::{Step, Thresholds};
-pub(crate) use merge::{Dispute, Outcome};
+pub(crate) use merge::{MergeConflict, Outcome};
 pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};
 pub use skill::{Skill, SkillOrigin, SkillProblem, SkillState};

@@ -214,7 +214,7 @@ impl TrialLog {
     }
 
     /// The latest step that needs no further trial.
-    pub(crate) fn settled_step(&self, max_pairs: u32) -> Option<StepKey> {
+    pub(crate) fn last_tested_step(&self, max_pairs: u32) -> Option<StepKey> {
         let is_over = self.pairs_wanted(max_pairs) == 0 && !self.calls_for_action();
         self.steps.map(|(before, last)| if is_over { last } else { before })
     }

@@ -9,24 +9,24 @@ use super::tidy::{INSTRUCTIONS, Rewrite};
 use crate::base::error::Result;
 use crate::learning::skills::{SkillRecord, Step, Thresholds, lifecycle};
 use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun};
-use crate::library::skills::{Catalog, Settlements};
+use crate::library::skills::{Catalog, ModelMerges};
 use crate::library::trials::Retirement;
 use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::{Draft, wait};
 
 /// Consolidation must come before ageing, which leaves alone what that has touched.
 #[derive(Clone)]
-pub(crate) enum Part {
+pub(crate) enum CurationStep {
     Consolidation(Box<Staging>),
     Tidying(Rewrite),
     Instructions(Rewrite),
-    Upstream(Settlements),
+    Upstream(ModelMerges),
     /// With the skills that a trial has shown to help.
     Ageing(Vec<String>),
     Retirement(Box<Retirement>),
 }
 
-impl Part {
+impl CurationStep {
     pub(crate) const CONSOLIDATION: &str = "consolidation";
     pub(crate) const TIDYING: &str = "tidying";
     pub(crate) const INSTRUCTIONS: &str = INSTRUCTIONS;
@@ -48,7 +48,7 @@ impl Library {
     pub(crate) fn curate(
         &self,
         writer: &Writer,
-        parts: Vec<Part>,
+        parts: Vec<CurationStep>,
         mut run: CuratorRun,
     ) -> Result<CuratorRun> {
         let (held, direct): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| self.must_wait(part));
@@ -59,7 +59,9 @@ impl Library {
             // Stored first, so that the snapshot of a run that a crash cuts off can still be found.
             wait(self.storage.record_run(&self.profile, &batch, &run))?;
             let writer = Writer {
-                approved: direct.iter().any(|part| matches!(part, Part::Tidying(_) | Part::Instructions(_))),
+                approved: direct
+                    .iter()
+                    .any(|part| matches!(part, CurationStep::Tidying(_) | CurationStep::Instructions(_))),
                 ..writer.clone()
             };
             let (done, id) = self.change(&writer, |draft| self.draft_parts(draft, &direct, now))?;
@@ -72,8 +74,11 @@ impl Library {
                 let actions = self.draft_parts(draft, std::slice::from_ref(&part), now)?;
                 Ok((actions, draft.changed().next().is_some()))
             };
-            let citations =
-                if let Part::Instructions(rewrite) = &part { rewrite.citations.clone() } else { Vec::new() };
+            let citations = if let CurationStep::Instructions(rewrite) = &part {
+                rewrite.citations.clone()
+            } else {
+                Vec::new()
+            };
             let proposed = match run.dry_run {
                 true => self.folder.rehearse(plan).map(|(planned, _)| (planned, None)),
                 false => self.propose(writer, part.name(), citations, plan),
@@ -90,29 +95,38 @@ impl Library {
         Ok(run)
     }
 
-    fn must_wait(&self, part: &Part) -> bool {
+    fn must_wait(&self, part: &CurationStep) -> bool {
         let learning = &self.settings.learning;
         // Ageing learns nothing, and a proposal to archive could outlive the disuse that it rests on.
-        (learning.approval && !matches!(part, Part::Ageing(_)))
+        (learning.approval && !matches!(part, CurationStep::Ageing(_)))
             || match part {
-                Part::Tidying(rewrite) => {
+                CurationStep::Tidying(rewrite) => {
                     !rewrite.is_lossless || (rewrite.changes_instructions && learning.hold_instructions)
                 }
-                Part::Instructions(_) => learning.hold_instructions,
+                CurationStep::Instructions(_) => learning.hold_instructions,
                 _ => false,
             }
     }
 
     /// A part that fails is reported, and leaves nothing in the draft.
-    fn draft_parts(&self, draft: &mut Draft, parts: &[Part], now: Timestamp) -> Result<Vec<CuratorAction>> {
+    fn draft_parts(
+        &self,
+        draft: &mut Draft,
+        parts: &[CurationStep],
+        now: Timestamp,
+    ) -> Result<Vec<CuratorAction>> {
         let (catalog, mut actions) = (self.scan()?, Vec::new());
         for part in parts {
             let done = draft.attempt(|draft| match part {
-                Part::Consolidation(staging) => self.land(draft, staging),
-                Part::Tidying(rewrite) | Part::Instructions(rewrite) => self.rewrite(draft, rewrite),
-                Part::Upstream(settled) => self.merge_forks(draft, &catalog, &mut settled.clone()),
-                Part::Ageing(helpful) => Ok(self.age(draft, &catalog, helpful, now)),
-                Part::Retirement(retirement) => self.retire(draft, &catalog, retirement),
+                CurationStep::Consolidation(staging) => self.land(draft, staging),
+                CurationStep::Tidying(rewrite) | CurationStep::Instructions(rewrite) => {
+                    self.rewrite(draft, rewrite)
+                }
+                CurationStep::Upstream(model_merges) => {
+                    self.merge_forks(draft, &catalog, &mut model_merges.clone())
+                }
+                CurationStep::Ageing(helpful) => Ok(self.age(draft, &catalog, helpful, now)),
+                CurationStep::Retirement(retirement) => self.retire(draft, &catalog, retirement),
             });
             actions.extend(
                 done.unwrap_or_else(|error| {

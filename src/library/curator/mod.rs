@@ -4,6 +4,6 @@ mod curate;
 mod staging;
 mod tidy;
 
-pub(crate) use curate::Part;
+pub(crate) use curate::CurationStep;
 pub(crate) use staging::Staging;
-pub(crate) use tidy::{Papers, Reach, Rewrite};
+pub(crate) use tidy::{Rewrite, TidyFiles, TidyScope};

@@ -18,10 +18,10 @@ const NOTES_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
 
 /// Files as a model is shown them, by their short names.
 #[derive(Clone, Default)]
-pub(crate) struct Papers(pub(crate) BTreeMap<String, Paper>);
+pub(crate) struct TidyFiles(pub(crate) BTreeMap<String, TidyFile>);
 
 #[derive(Clone)]
-pub(crate) struct Paper {
+pub(crate) struct TidyFile {
     path: String,
     content: Option<Content>,
     pub(crate) text: String,
@@ -29,7 +29,7 @@ pub(crate) struct Paper {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum TidyScope {
     Memory,
     Instructions,
     Everything,
@@ -47,9 +47,10 @@ pub(crate) struct Rewrite {
 
 impl Library {
     /// Recent notes fill what `room` leaves, newest first. A file with hidden characters is not shown.
-    pub(crate) fn papers(&self, reach: Reach, now: Timestamp, room: usize) -> Result<Papers> {
-        let mut wanted = Vec::from_iter((reach != Reach::Memory).then(|| (self.layout.instructions(), None)));
-        for target in MemoryTarget::BOTH.into_iter().filter(|_| reach != Reach::Instructions) {
+    pub(crate) fn tidy_files(&self, reach: TidyScope, now: Timestamp, room: usize) -> Result<TidyFiles> {
+        let mut wanted =
+            Vec::from_iter((reach != TidyScope::Memory).then(|| (self.layout.instructions(), None)));
+        for target in MemoryTarget::BOTH.into_iter().filter(|_| reach != TidyScope::Instructions) {
             wanted.extend(
                 self.settings
                     .memory
@@ -59,7 +60,8 @@ impl Library {
         }
         let oldest = now.checked_sub(NOTES_AGE).unwrap_or(now).strftime("%Y-%m-%d").to_string();
         let read = |draft: &mut Draft| {
-            let (first, mut papers, mut used) = (self.layout.notes(&oldest, 1, None), Papers::default(), 0);
+            let (first, mut papers, mut used) =
+                (self.layout.notes(&oldest, 1, None), TidyFiles::default(), 0);
             let folder = first.rsplit_once('/').map_or("", |(folder, _)| folder);
             let is_recent = |path: &String| {
                 path[folder.len() + 1..].starts_with(|c: char| c.is_ascii_digit())
@@ -70,7 +72,7 @@ impl Library {
                 .into_iter()
                 .rev()
                 .filter(is_recent)
-                .filter(|_| reach == Reach::Everything);
+                .filter(|_| reach == TidyScope::Everything);
             for (path, limit) in wanted.iter().cloned().chain(notes.map(|path| (path, None))) {
                 let (text, is_note) = (draft.text(&path)?.unwrap_or_default(), holds(&path) == Holds::Notes);
                 used += text.len();
@@ -82,7 +84,7 @@ impl Library {
                         if is_note { "notes/" } else { "" },
                         path.rsplit('/').next().unwrap_or_default()
                     );
-                    papers.0.insert(name, Paper { content: draft.get(&path)?, path, text, limit });
+                    papers.0.insert(name, TidyFile { content: draft.get(&path)?, path, text, limit });
                 }
             }
             Ok(papers)
@@ -116,7 +118,7 @@ impl Library {
     }
 }
 
-impl Papers {
+impl TidyFiles {
     /// Checks a model's new texts. `None` if they change nothing.
     pub(crate) fn revise(
         &self,

@@ -18,6 +18,6 @@ pub(crate) use discover::{Found, Headings, Search};
 pub use drift::Drift;
 pub use install::Installation;
 pub(crate) use manage::SkillEdit;
-pub(crate) use state::Shelving;
-pub(crate) use upstream::Settlements;
+pub(crate) use state::SkillStateChange;
+pub(crate) use upstream::ModelMerges;
 pub(crate) use view::{Page, Seen};

@@ -12,7 +12,7 @@ use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::{Draft, wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shelving {
+pub(crate) enum SkillStateChange {
     Pin,
     Unpin,
     Archive,
@@ -20,22 +20,22 @@ pub(crate) enum Shelving {
 }
 
 impl Library {
-    pub(crate) fn shelve(
+    pub(crate) fn change_state(
         &self,
         writer: &Writer,
         workspace: Option<&Path>,
         name: &str,
-        action: Shelving,
+        action: SkillStateChange,
     ) -> Result<Option<ChangeId>> {
         let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
         let plan = |draft: &mut Draft| {
             let catalog = self.with_workspace(Arc::new(self.scan()?), workspace.as_deref())?;
             let present = catalog.named(name).map(|entry| &entry.skill);
-            if action == Shelving::Restore && catalog.quarantined(name).is_some() {
+            if action == SkillStateChange::Restore && catalog.quarantined(name).is_some() {
                 return Err(Error::Conflict(format!(
                     "the fork of `{name}` is quarantined; `sedulo skills check` says why"
                 )));
-            } else if action == Shelving::Restore {
+            } else if action == SkillStateChange::Restore {
                 return self.restore(draft, name, present).and_then(|()| self.pardon(draft, name));
             }
             let skill = catalog
@@ -43,8 +43,8 @@ impl Library {
                 .map_or_else(|| self.find(&catalog, name).map(|entry| &entry.skill), Ok)?;
             let (name, old) = (&skill.name, self.record(draft, &skill.name)?);
             let (new, verb) = match (action, self.own_folder(skill)) {
-                (Shelving::Pin, _) => (SkillRecord { pinned: true, ..old.clone() }, "pinned"),
-                (Shelving::Unpin, _) => (SkillRecord { pinned: false, ..old.clone() }, "unpinned"),
+                (SkillStateChange::Pin, _) => (SkillRecord { pinned: true, ..old.clone() }, "pinned"),
+                (SkillStateChange::Unpin, _) => (SkillRecord { pinned: false, ..old.clone() }, "unpinned"),
                 _ if old.pinned => {
                     return Err(Error::InvalidInput(format!("`{name}` is pinned; unpin it first")));
                 }

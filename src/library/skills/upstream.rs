@@ -11,18 +11,18 @@ use crate::learning::CuratorAction;
 use crate::learning::CuratorActionKind::{Conflict, Failed, Skipped, Updated};
 use crate::learning::changes::{ChangeId, Content, Files, hashes};
 use crate::learning::skills::{
-    Baseline, Dispute, Document, Fork, Outcome, Skill, SkillOrigin, SkillRecord, fork, merge,
+    Baseline, Document, Fork, MergeConflict, Outcome, Skill, SkillOrigin, SkillRecord, fork, merge,
 };
 use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
 
 /// What a model made of each conflict in prose, or why that is of no use. `None` is one not yet put to it.
-pub(crate) type Settlements = HashMap<Dispute, Option<Result<String, String>>>;
+pub(crate) type ModelMerges = HashMap<MergeConflict, Option<Result<String, String>>>;
 
 impl Library {
     /// The conflicts in prose that a merge would meet now.
-    pub(crate) fn disputes(&self) -> Result<Settlements> {
-        let mut found = Settlements::new();
+    pub(crate) fn conflicts(&self) -> Result<ModelMerges> {
+        let mut found = ModelMerges::new();
         self.folder.rehearse(|draft| self.merge_forks(draft, &self.scan()?, &mut found)).map(|_| found)
     }
 
@@ -30,13 +30,13 @@ impl Library {
         &self,
         draft: &mut Draft,
         catalog: &Catalog,
-        settled: &mut Settlements,
+        model_merges: &mut ModelMerges,
     ) -> Result<Vec<CuratorAction>> {
         let quarantined =
             catalog.quarantined.iter().map(|fork| Skipped.on(&fork.name, "its fork is quarantined"));
         let mut actions = Vec::from_iter(quarantined);
         for skill in catalog.offered().filter(|skill| skill.origin == SkillOrigin::Fork) {
-            let merged = draft.attempt(|draft| self.merge_fork(draft, skill, settled, false));
+            let merged = draft.attempt(|draft| self.merge_fork(draft, skill, model_merges, false));
             actions.extend(merged.unwrap_or_else(|error| vec![Failed.on(&skill.name, error.to_string())]));
         }
         Ok(actions)
@@ -48,7 +48,7 @@ impl Library {
             let catalog = self.scan()?;
             let skill = &self.find(&catalog, name)?.skill;
             draft.summary = format!("skill {} resolved", skill.name);
-            match self.merge_fork(draft, skill, &mut Settlements::new(), true)?.pop() {
+            match self.merge_fork(draft, skill, &mut ModelMerges::new(), true)?.pop() {
                 Some(CuratorAction { action: Skipped, reason, .. }) => {
                     Err(Error::Conflict(format!("`{name}`: {reason}")))
                 }
@@ -62,7 +62,7 @@ impl Library {
         &self,
         draft: &mut Draft,
         skill: &Skill,
-        settled: &mut Settlements,
+        model_merges: &mut ModelMerges,
         ours_wins: bool,
     ) -> Result<Vec<CuratorAction>> {
         let (name, record) = (&skill.name, self.record(draft, &skill.name)?);
@@ -89,7 +89,7 @@ impl Library {
             let mut tell = |reason: &str| actions.push(Conflict.on(format!("{name}/{path}"), reason));
             let outcome = match merge::file(path, was, new, own) {
                 Outcome::Conflict(_) if ours_wins => Outcome::Keep,
-                Outcome::Conflict(dispute) => match settle(dispute, own, settled) {
+                Outcome::Conflict(conflict) => match merged_content(conflict, own, model_merges) {
                     Ok(content) => Outcome::Take(Some(content)),
                     Err(why) => {
                         tell(&format!(
@@ -150,13 +150,13 @@ fn set(files: &mut Files, path: &str, content: Option<Content>) {
     };
 }
 
-fn settle(
-    dispute: Option<Dispute>,
+fn merged_content(
+    conflict: Option<MergeConflict>,
     own: Option<&Content>,
-    settled: &mut Settlements,
+    model_merges: &mut ModelMerges,
 ) -> Result<Content, String> {
-    let dispute = dispute.ok_or("both changed the same part, and it is not prose")?;
-    let merged = settled.entry(dispute).or_default().clone();
+    let conflict = conflict.ok_or("both changed the same part, and it is not prose")?;
+    let merged = model_merges.entry(conflict).or_default().clone();
     let merged = merged.unwrap_or(Err("it changed during the run".to_owned()));
     let merged = merged
         .map_err(|why| format!("both changed the same part, and the model's merge was not used: {why}"))?;

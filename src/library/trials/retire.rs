@@ -73,12 +73,12 @@ impl Library {
         Ok(wait(self.storage.touches(&self.profile, folder))?.into_iter().next())
     }
 
-    /// The skill against what its steps after `settled` replaced. `None` if they replaced nothing.
+    /// The skill against what its steps after `last_tested` replaced. `None` if they replaced nothing.
     pub(crate) fn revision(
         &self,
         catalog: &Catalog,
         name: &str,
-        settled: StepKey,
+        last_tested: StepKey,
     ) -> Result<Option<(Comparison, Revision)>> {
         let entry = self.find(catalog, name)?;
         let Some(folder) = self.own_folder(&entry.skill).filter(|_| !entry.skill.pinned) else {
@@ -86,7 +86,7 @@ impl Library {
         };
         let touches = wait(self.storage.touches(&self.profile, folder))?;
         let mut revision = Revision { steps: Vec::new(), sources: Vec::new() };
-        for touch in touches.iter().take_while(|touch| touch.step > settled).take(MAX_STEPS) {
+        for touch in touches.iter().take_while(|touch| touch.step > last_tested).take(MAX_STEPS) {
             let id = ChangeId { change: touch.step.0, step: Some(touch.step.1) };
             let edits = Vec::from_iter(
                 wait(self.storage.change(&self.profile, id))?.1.into_iter().flat_map(|step| step.edits),
@@ -128,7 +128,7 @@ impl Library {
             skill: entry.skill.name.clone(),
             baseline: TrialBaseline::Earlier,
             sides,
-            steps: Some((settled, newest.step)),
+            steps: Some((last_tested, newest.step)),
         };
         Ok(differ.then_some((comparison, revision)))
     }

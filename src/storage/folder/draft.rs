@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Root, Warrant, disk};
+use super::{ChangeContext, Root, disk};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::learning::changes::{
@@ -214,7 +214,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) fn into_change(self, warrant: &Warrant<'_>) -> Change {
+    pub(super) fn into_change(self, warrant: &ChangeContext<'_>) -> Change {
         Change {
             profile: warrant.profile.clone(),
             source: warrant.source.clone(),

@@ -60,7 +60,7 @@ impl Root {
 }
 
 /// On whose behalf a change is made.
-pub(crate) struct Warrant<'a> {
+pub(crate) struct ChangeContext<'a> {
     pub(crate) profile: &'a Arc<str>,
     pub(crate) source: &'a Source,
     /// Whether the owner allows it to change the instructions.
@@ -132,7 +132,7 @@ impl Folder {
     /// Commits what `plan` drafts, whole or not at all. There is no id if that changes nothing.
     pub(crate) fn change<T>(
         &self,
-        warrant: &Warrant<'_>,
+        warrant: &ChangeContext<'_>,
         mut plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
         let held = self.alone()?;

@@ -10,9 +10,9 @@ use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::learning::changes::{Change, ChangeId, Content};
 use crate::storage::Pending;
-use crate::storage::cluster::{Cluster, Delivery, Hint, Lease, Letter, Listed, Topic};
+use crate::storage::cluster::{Cluster, Delivery, Hint, InboxRow, Lease, Listed, Topic};
 use crate::storage::copy::AllFiles;
-use crate::storage::sql::{Db, Outcome, cells};
+use crate::storage::sql::{Backend, Db, Outcome, cells};
 
 const LETTERS_AT_ONCE: u32 = 256;
 
@@ -64,7 +64,7 @@ impl Cluster for Postgres {
         }))
     }
 
-    fn letters(&self) -> Pending<Vec<Letter>> {
+    fn inbox(&self) -> Pending<Vec<InboxRow>> {
         let query =
             "SELECT inbox.key, profile, id, request FROM inbox JOIN sessions ON sessions.key = session
             WHERE owner = ?1 AND reply IS NULL AND expires > now() ORDER BY inbox.key LIMIT ?2";
@@ -73,7 +73,7 @@ impl Cluster for Postgres {
             Ok(rows
                 .await?
                 .into_iter()
-                .map(|(key, profile, session, request)| Letter { key, profile, session, request })
+                .map(|(key, profile, session, request)| InboxRow { key, profile, session, request })
                 .collect())
         })
     }

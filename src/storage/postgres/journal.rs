@@ -60,7 +60,7 @@ pub(super) struct Writer {
 }
 
 pub(super) struct Append {
-    grip: Arc<Grip>,
+    grip: Arc<SessionClaim>,
     batch: Batch,
     leaves: bool,
     done: Vec<oneshot::Sender<Result<()>>>,
@@ -74,7 +74,7 @@ impl Writer {
 }
 
 /// This node's hold on one session.
-struct Grip {
+struct SessionClaim {
     node: Arc<Node>,
     id: SessionId,
     claim: Claim,
@@ -96,7 +96,7 @@ pub(super) fn open(
             _ = node.writer.may_own_strays.fetch_or(matches!(error, Error::Storage(_)), Relaxed)
         })?;
         node.writer.held.insert(claim.key, claim.epoch);
-        Ok(Box::new(Held(Arc::new(Grip {
+        Ok(Box::new(Held(Arc::new(SessionClaim {
             node,
             id,
             claim,
@@ -108,7 +108,7 @@ pub(super) fn open(
 }
 
 #[derive(Clone)]
-struct Held(Arc<Grip>);
+struct Held(Arc<SessionClaim>);
 
 impl Held {
     fn submit(&self, batch: Batch, leaves: bool) -> Pending<()> {
@@ -210,7 +210,7 @@ async fn commit(node: &Node, mut group: Vec<Append>) {
             .then(|| ORPHANS.to_owned()),
     );
     for append in group {
-        let Grip { id, claim, failure, .. } = &*append.grip;
+        let SessionClaim { id, claim, failure, .. } = &*append.grip;
         let stored = outcome.as_ref().map_err(Error::clone).and_then(|stored| {
             stored.contains(&claim.key).then_some(()).ok_or_else(|| Error::SessionInUse(id.clone()))
         });

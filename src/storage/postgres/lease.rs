@@ -20,28 +20,28 @@ const RESIGN_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A time in which the lease never lapsed.
 #[derive(Clone, Copy)]
-struct Tenure {
+struct LeasePeriod {
     number: u64,
     began: Instant,
     ends: Instant,
 }
 
-pub(super) struct Standing {
-    tenure: parking_lot::RwLock<Tenure>,
+pub(super) struct LeaseState {
+    tenure: parking_lot::RwLock<LeasePeriod>,
     /// The tenure's number, apart, so that an ordinary renewal wakes nobody.
     changes: watch::Sender<u64>,
 }
 
-impl Default for Standing {
+impl Default for LeaseState {
     fn default() -> Self {
         Self {
-            tenure: Tenure { number: 0, began: Instant::now(), ends: Instant::now() }.into(),
+            tenure: LeasePeriod { number: 0, began: Instant::now(), ends: Instant::now() }.into(),
             changes: watch::Sender::default(),
         }
     }
 }
 
-impl Standing {
+impl LeaseState {
     /// The tenure's number, while the lease holds.
     pub(super) fn current(&self) -> Option<u64> {
         let tenure = self.tenure.read();
@@ -49,8 +49,8 @@ impl Standing {
     }
 
     /// After an outage every lease has expired, so the first node back gives the others time to renew.
-    pub(super) fn is_settled(&self, lease: Duration) -> bool {
-        let Tenure { number, began, .. } = *self.tenure.read();
+    pub(super) fn is_past_grace_period(&self, lease: Duration) -> bool {
+        let LeasePeriod { number, began, .. } = *self.tenure.read();
         self.current().is_some() && (number == 1 || began.elapsed() > lease / 2)
     }
 

@@ -59,7 +59,7 @@ struct Node {
     pool: Pool,
     /// Apart, so that a queue of queries never delays an append or a renewal.
     urgent: Pool,
-    standing: lease::Standing,
+    standing: lease::LeaseState,
     hints: hints::Hints,
     writer: journal::Writer,
     stopping: CancellationToken,
@@ -89,7 +89,7 @@ impl Postgres {
             urgent: pool(&address, 2, options)?,
             portable: Portable::under(&cache),
             executor: executor.handle().clone(),
-            standing: lease::Standing::default(),
+            standing: lease::LeaseState::default(),
             hints: hints::Hints::default(),
             stopping: CancellationToken::new(),
             stopped: CancellationToken::new(),
@@ -276,7 +276,7 @@ impl Storage for Postgres {
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
         let node = self.node.clone();
         self.look(Box::new(move |db| {
-            if !node.standing.is_settled(node.options.lease) {
+            if !node.standing.is_past_grace_period(node.options.lease) {
                 return Ok(Vec::new());
             }
             // A claim or a release whose answer was lost leaves a session with this node, and not loaded.

@@ -8,7 +8,7 @@ use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::journal::Focus;
 use crate::learning::reviews::{Cursors, Job};
-use crate::storage::{Pending, Reviews, Settlement, Unreviewed};
+use crate::storage::{Pending, ReviewEnding, Reviews, Unreviewed};
 
 /// For each profile. The oldest go first.
 const KEPT_OVERLAPS: u32 = 200;
@@ -83,9 +83,9 @@ impl<B: Backend> Reviews for B {
         self.write(Box::new(move |db| claim(db, &id)))
     }
 
-    fn settle_review(&self, id: &SessionId, settlement: Settlement) -> Pending<()> {
+    fn finish_review(&self, id: &SessionId, ending: ReviewEnding) -> Pending<()> {
         let id = id.clone();
-        self.write(Box::new(move |db| settle(db, &id, settlement)))
+        self.write(Box::new(move |db| finish(db, &id, ending)))
     }
 }
 
@@ -114,7 +114,7 @@ fn claim(db: &mut dyn Db, id: &SessionId) -> Outcome<Option<Job>> {
 }
 
 /// Nothing is settled if another runtime has taken the job over.
-fn settle(db: &mut dyn Db, id: &SessionId, settlement: Settlement) -> Outcome<()> {
+fn finish(db: &mut dyn Db, id: &SessionId, ending: ReviewEnding) -> Outcome<()> {
     let (key, profile): (i64, String) =
         db.one("SELECT key, profile FROM sessions WHERE id = ?1", cells![id])?;
     let mine = cells![key, db.name()];
@@ -127,8 +127,8 @@ fn settle(db: &mut dyn Db, id: &SessionId, settlement: Settlement) -> Outcome<()
     {
         return Ok(());
     }
-    match settlement {
-        Settlement::Reviewed { through, saved, overlaps } => {
+    match ending {
+        ReviewEnding::Reviewed { through, saved, overlaps } => {
             db.run(
                 "UPDATE reviews SET memory_reviewed = greatest(memory_reviewed, ?2), skills_reviewed = greatest(skills_reviewed, ?3),
                     failures = 0, retry_at = 0, empty_reviews = ?4 * (empty_reviews + 1) WHERE session = ?1",
@@ -144,10 +144,10 @@ fn settle(db: &mut dyn Db, id: &SessionId, settlement: Settlement) -> Outcome<()
                 )
             })
         }
-        Settlement::Failed { retry_at } => db.run(
+        ReviewEnding::Failed { retry_at } => db.run(
             "UPDATE reviews SET failures = failures + 1, retry_at = ?2 WHERE session = ?1",
             cells![key, retry_at],
         ),
-        Settlement::Released => Ok(()),
+        ReviewEnding::Released => Ok(()),
     }
 }

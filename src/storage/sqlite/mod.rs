@@ -25,12 +25,12 @@ use crate::base::id::SessionId;
 use crate::learning::SearchHit;
 use connection::{Link, explain};
 use owners::Owners;
-use worker::{Append, Worker};
+use worker::{Append, ConnectionThread};
 
 #[derive(Clone)]
 pub(super) struct Sqlite {
-    writer: Worker,
-    reader: Worker,
+    writer: ConnectionThread,
+    reader: ConnectionThread,
     owners: Arc<Owners>,
 }
 
@@ -42,14 +42,14 @@ impl Sqlite {
         let connect = || schema::connect(&path, fsync).map_err(|failure| explain(failure, &path));
         // SQLite does not wait when two processes switch a new file to WAL at once.
         let _alone = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
-        let writer = Worker::start("sedulo-writer", connect()?, path.clone())?;
-        let reader = Worker::start("sedulo-reader", connect()?, path.clone())?;
+        let writer = ConnectionThread::start("sedulo-writer", connect()?, path.clone())?;
+        let reader = ConnectionThread::start("sedulo-reader", connect()?, path.clone())?;
         Ok(Self { writer, reader, owners })
     }
 
     fn transact<T: Send + 'static>(
         &self,
-        worker: &Worker,
+        worker: &ConnectionThread,
         behaviour: TransactionBehavior,
         work: Work<T>,
     ) -> Pending<T> {

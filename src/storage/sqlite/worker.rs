@@ -39,12 +39,12 @@ enum Job {
 
 /// The queue has no limit of its own: each caller waits for its job before it adds another.
 #[derive(Clone)]
-pub(super) struct Worker {
+pub(super) struct ConnectionThread {
     jobs: mpsc::Sender<Job>,
     path: Arc<Path>,
 }
 
-impl Worker {
+impl ConnectionThread {
     pub(super) fn start(name: &str, connection: Connection, path: Arc<Path>) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let worker = Self { jobs, path: path.clone() };

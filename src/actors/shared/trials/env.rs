@@ -11,14 +11,14 @@ use tokio::sync::oneshot;
 
 use crate::actors::goal_judge;
 use crate::actors::main_agent::Request;
-use crate::actors::main_agent::delegation::{Family, Purse};
+use crate::actors::main_agent::delegation::{SessionTree, SharedBudget};
 use crate::actors::main_agent::supervisor::open;
 use crate::actors::shared::forwarding::submit;
 use crate::actors::shared::opening::header;
-use crate::actors::shared::profile_state::{Learner, Learners};
+use crate::actors::shared::profile_state::{ProfileRegistry, ProfileState};
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{Directory, Slot};
-use crate::actors::shared::session_limiter::Seats;
+use crate::actors::shared::session_entry::{SessionEntry, SessionRegistry};
+use crate::actors::shared::session_limiter::SessionLimiter;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
@@ -32,32 +32,32 @@ use crate::learning::skills::relocate;
 use crate::learning::trials::{Attempt, Case};
 use crate::library::Writer;
 use crate::library::trials::{OWN_FOLDER, Side};
-use crate::storage::{MemoryScope, Options, Site};
-use crate::tools::{self, Desk, Office, Toolbox, skill_loaded_by};
+use crate::storage::{MemoryScope, Options, StorageLocation};
+use crate::tools::{self, RuntimeApprovals, SessionApprovals, Toolbox, skill_loaded_by};
 use crate::transcript::{Purpose, Turn, TurnEnding};
 use crate::workspace::{Confinement, Workspace, blocking, lay_out};
 
-pub(crate) struct Stage {
+pub(crate) struct TrialEnv {
     services: Arc<Services>,
-    learner: Arc<Learner>,
+    profile: Arc<ProfileState>,
     _home: TempDir,
 }
 
 /// Why a session counts for neither side.
-pub(crate) enum Void {
+pub(crate) enum DiscardReason {
     Endpoint(ModelError),
     OutOfTokens,
     Broken(Error),
 }
 
-impl From<Error> for Void {
+impl From<Error> for DiscardReason {
     fn from(error: Error) -> Self {
         Self::Broken(error)
     }
 }
 
-impl Stage {
-    pub(crate) async fn set(real: &Services, owner: &Learner, side: Side) -> Result<Arc<Self>> {
+impl TrialEnv {
+    pub(crate) async fn set(real: &Services, owner: &ProfileState, side: Side) -> Result<Arc<Self>> {
         let instructions = owner.recall(None).await?.instructions.clone().unwrap_or_default();
         let (settings, layout) = (Arc::new(confined(&owner.settings, &real.home)), Layout::of(&owner.name));
         let (scratch, home, site) = blocking(move || {
@@ -71,11 +71,14 @@ impl Stage {
             lay_out(&home.join(layout.root()), &own).map_err(no_room)?;
             let (home, options) =
                 (Arc::from(home), Options { fsync: false, serving: false, lease: Duration::ZERO });
-            Site::open(&home, None, options).map(|site| (scratch, home, site))
+            StorageLocation::open(&home, None, options).map(|site| (scratch, home, site))
         })
         .await?;
 
-        let office = Arc::new(Office { hook: real.office.hook.clone(), attendant: Default::default() });
+        let runtime_approvals = Arc::new(RuntimeApprovals {
+            hook: real.runtime_approvals.hook.clone(),
+            listener: Default::default(),
+        });
         let services = Arc::new(Services {
             home,
             storage: site.storage,
@@ -85,22 +88,22 @@ impl Stage {
             tools: Toolbox::new(tools::for_trials())?,
             secrets: real.secrets.clone(),
             clock: real.clock.clone(),
-            sessions: Directory::new(office.clone()),
-            learners: Learners::default(),
-            office,
+            sessions: SessionRegistry::new(runtime_approvals.clone()),
+            profiles: ProfileRegistry::default(),
+            runtime_approvals,
             serving: false,
-            seats: Seats::new(&Default::default()),
+            limiter: SessionLimiter::new(&Default::default()),
             meter: real.meter.clone(),
             exchanges: Arc::default(),
             closing: real.closing.child_token(),
         });
-        let learner = Learner::of(&services, &owner.name, &settings, &owner.lane);
-        Ok(Arc::new(Self { services, learner, _home: scratch }))
+        let profile = ProfileState::of(&services, &owner.name, &settings, &owner.worker);
+        Ok(Arc::new(Self { services, profile, _home: scratch }))
     }
 
     /// Runs a case's checks on its starting files, and says what makes it useless. It is an error if a trial could not run here.
     pub(crate) async fn flaw_of(self: &Arc<Self>, case: Arc<Case>) -> Result<Option<String>> {
-        let (take, settings) = (self.take(case, Arc::default()).await?, &self.learner.settings);
+        let (take, settings) = (self.take(case, Arc::default()).await?, &self.profile.settings);
         let refuse = |why: &str| {
             Err(Error::Settings(format!("a trial runs unattended and needs the sandbox, and {why}")))
         };
@@ -124,7 +127,7 @@ impl Stage {
         }
         let writer = Writer::new(Source::of(ChangeActor::Agent), None);
         let context =
-            self.services.context(&self.learner, take.slot.id.clone(), take.workspace.clone(), writer, 0);
+            self.services.context(&self.profile, take.entry.id.clone(), take.workspace.clone(), writer, 0);
         let mut is_met = true;
         for command in &take.goal.checks {
             let check = goal_judge::run_check(&context, command, 0).await.map_err(Error::Settings)?;
@@ -154,40 +157,40 @@ impl Stage {
         })
     }
 
-    /// Runs a case as an ordinary goal, in a fresh copy of its files. All that it costs is taken from `purse`.
+    /// Runs a case as an ordinary goal, in a fresh copy of its files. All that it costs is taken from `budget`.
     pub(crate) async fn attempt(
         self: &Arc<Self>,
         case: Arc<Case>,
         turns: u32,
-        purse: Arc<Mutex<Purse>>,
-    ) -> Result<Attempt, Void> {
-        let take = self.take(case, purse).await?;
-        let (services, slot, workspace, goal) =
-            (&self.services, &take.slot, take.workspace.clone(), take.goal.clone());
-        let (header, _) = header(services, slot, workspace.root(), &MemoryScope::default(), None).await?;
-        open(services, slot, header).await?;
+        budget: Arc<Mutex<SharedBudget>>,
+    ) -> Result<Attempt, DiscardReason> {
+        let take = self.take(case, budget).await?;
+        let (services, entry, workspace, goal) =
+            (&self.services, &take.entry, take.workspace.clone(), take.goal.clone());
+        let (header, _) = header(services, entry, workspace.root(), &MemoryScope::default(), None).await?;
+        open(services, entry, header).await?;
         let patterns = goal.protect.clone();
         let (protected, _) =
             blocking(move || workspace.protect(&patterns)).await.map_err(Error::InvalidInput)?;
 
-        let (mut events, mut loaded, (waiter, mut outcome)) = (slot.subscribe(), false, oneshot::channel());
+        let (mut events, mut loaded, (waiter, mut outcome)) = (entry.subscribe(), false, oneshot::channel());
         let start = Input::Start {
             goal,
             limits: Limits { turns, tokens: None, time: None },
             protected,
             replaces: None,
         };
-        submit(services, slot, Request::Run(Box::new(start), waiter)).await?;
+        submit(services, entry, Request::Run(Box::new(start), waiter)).await?;
         let outcome = loop {
             tokio::select! {
                 biased;
                 Some(event) = events.next() => match event.kind {
                     EventKind::ToolStarted(call) => loaded |= skill_loaded_by(&call).is_some(),
-                    EventKind::TurnFinished(Turn { ending: TurnEnding::TokenBudget, .. }) => return Err(Void::OutOfTokens),
+                    EventKind::TurnFinished(Turn { ending: TurnEnding::TokenBudget, .. }) => return Err(DiscardReason::OutOfTokens),
                     // These two are the model's own doing, and may well be the skill's.
                     EventKind::TurnFinished(Turn { error: Some(error), .. })
                         if !matches!(error.kind, ModelErrorKind::EmptyAnswer | ModelErrorKind::ContextOverflow) => {
-                        return Err(Void::Endpoint(error));
+                        return Err(DiscardReason::Endpoint(error));
                     }
                     EventKind::Error { message } => return Err(Error::Storage(message).into()),
                     _ => {}
@@ -203,7 +206,11 @@ impl Stage {
         })
     }
 
-    async fn take(self: &Arc<Self>, case: Arc<Case>, purse: Arc<Mutex<Purse>>) -> Result<Take> {
+    async fn take(
+        self: &Arc<Self>,
+        case: Arc<Case>,
+        budget: Arc<Mutex<SharedBudget>>,
+    ) -> Result<TrialSession> {
         let home = self.services.home.clone();
         let (folder, workspace, goal) = blocking(move || {
             let (folder, root) = scratch()?;
@@ -213,32 +220,32 @@ impl Stage {
         })
         .await?;
         // As a sub-agent does, it draws on a purse that is not its own.
-        let family = |id: &SessionId| Family {
+        let tree = |id: &SessionId| SessionTree {
             depth: 1,
-            desk: Desk::new(id.clone(), self.services.office.clone()),
-            purse,
+            approvals: SessionApprovals::new(id.clone(), self.services.runtime_approvals.clone()),
+            budget,
         };
-        let slot =
-            self.services.sessions.slot_in(&self.learner, SessionId::random(), &self.learner.lane, family);
-        Ok(Take { stage: self.clone(), slot, workspace, goal, folder: Some(folder) })
+        let entry =
+            self.services.sessions.entry_in(&self.profile, SessionId::random(), &self.profile.worker, tree);
+        Ok(TrialSession { env: self.clone(), entry, workspace, goal, folder: Some(folder) })
     }
 }
 
 /// One session and its copy of a case. Dropping it stops the one, and then removes the other.
-struct Take {
-    stage: Arc<Stage>,
-    slot: Arc<Slot>,
+struct TrialSession {
+    env: Arc<TrialEnv>,
+    entry: Arc<SessionEntry>,
     workspace: Workspace,
     goal: Goal,
     folder: Option<TempDir>,
 }
 
-impl Drop for Take {
+impl Drop for TrialSession {
     fn drop(&mut self) {
-        let (stage, slot, folder) = (self.stage.clone(), self.slot.clone(), self.folder.take());
-        self.slot.lane.spawn(async move || {
-            let _ = submit(&stage.services, &slot, Request::Close).await;
-            blocking(move || drop((folder, stage))).await;
+        let (env, entry, folder) = (self.env.clone(), self.entry.clone(), self.folder.take());
+        self.entry.worker.spawn(async move || {
+            let _ = submit(&env.services, &entry, Request::Close).await;
+            blocking(move || drop((folder, env))).await;
         });
     }
 }

@@ -7,9 +7,9 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
 
-use super::env::{Stage, Void};
-use crate::actors::main_agent::delegation::Purse;
-use crate::actors::shared::profile_state::Learner;
+use super::env::{DiscardReason, TrialEnv};
+use crate::actors::main_agent::delegation::SharedBudget;
+use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::base::error::{Error, Result};
 use crate::base::model_error::{ModelError, ModelErrorKind};
@@ -24,11 +24,11 @@ const MAX_FRUITLESS_RUNS: u32 = 3;
 
 /// The tokens that trials may still spend. Clones share them.
 #[derive(Clone)]
-pub(crate) struct Ration(Arc<Mutex<Purse>>);
+pub(crate) struct TrialTokens(Arc<Mutex<SharedBudget>>);
 
-impl Ration {
+impl TrialTokens {
     pub(crate) fn of(tokens: u64) -> Self {
-        Self(Arc::new(Mutex::new(Purse { tokens_left: Some(tokens), ..Purse::default() })))
+        Self(Arc::new(Mutex::new(SharedBudget { tokens_left: Some(tokens), ..SharedBudget::default() })))
     }
 
     pub(crate) fn spent(&self) -> Usage {
@@ -36,14 +36,14 @@ impl Ration {
     }
 
     fn left(&self) -> u64 {
-        let purse = self.0.lock();
-        purse.tokens_left.unwrap_or_default().saturating_sub(purse.spent.total())
+        let budget = self.0.lock();
+        budget.tokens_left.unwrap_or_default().saturating_sub(budget.spent.total())
     }
 }
 
 pub(crate) struct TrialOrder {
     pub(crate) services: Arc<Services>,
-    pub(crate) learner: Arc<Learner>,
+    pub(crate) profile: Arc<ProfileState>,
     pub(crate) comparison: Comparison,
     pub(crate) cases: Vec<Case>,
     /// Whether they come from a file, and are to be stored once they have proved fit.
@@ -55,7 +55,7 @@ pub(crate) struct TrialOrder {
     pub(crate) max_turns: Option<u32>,
     /// Earlier runs' pairs included.
     pub(crate) max_pairs: u32,
-    pub(crate) ration: Ration,
+    pub(crate) tokens: TrialTokens,
 }
 
 /// Marks a trial that the curator runs.
@@ -66,7 +66,7 @@ pub(crate) struct Unattended {
 }
 
 /// What a run of a trial came to.
-pub(crate) struct Tried {
+pub(crate) struct TrialResult {
     pub(crate) report: TrialReport,
     pub(crate) log: TrialLog,
     pub(crate) has_run: bool,
@@ -77,7 +77,7 @@ type Cases = BTreeMap<String, Arc<Case>>;
 
 impl TrialOrder {
     /// Each pair is stored as it is counted, so dropping the future loses only those under way.
-    pub(crate) async fn run(mut self, on_progress: &(dyn Fn(&TrialReport) + Sync)) -> Result<Tried> {
+    pub(crate) async fn run(mut self, on_progress: &(dyn Fn(&TrialReport) + Sync)) -> Result<TrialResult> {
         let (name, key) = (self.comparison.skill.clone(), self.comparison.skill.to_lowercase());
         if self.cases.is_empty() {
             return Err(Error::InvalidInput(format!(
@@ -87,11 +87,11 @@ impl TrialOrder {
         }
         let new_cases = self.are_new.then(|| self.cases.clone());
         let cases = Cases::from_iter(self.cases.drain(..).map(|case| (case.id(), Arc::new(case))));
-        let trials = self.services.storage.trials(&self.learner.name, self.comparison.steps.is_some());
+        let trials = self.services.storage.trials(&self.profile.name, self.comparison.steps.is_some());
         let mut stored = trials.await?.remove(&key);
         let mut log = self.continued(stored.as_ref(), &cases)?;
 
-        let has_run = log.pairs_wanted(self.max_pairs) > 0 && self.ration.left() > 0;
+        let has_run = log.pairs_wanted(self.max_pairs) > 0 && self.tokens.left() > 0;
         if has_run {
             if self.unattended.is_some() && log.fruitless_runs >= MAX_FRUITLESS_RUNS {
                 return Err(Error::Conflict(format!(
@@ -100,18 +100,21 @@ impl TrialOrder {
             }
             let closing = self.services.closing.clone();
             let running = async {
-                let [with, without] =
-                    self.comparison.sides.clone().map(|side| Stage::set(&self.services, &self.learner, side));
-                let stages = [with.await?, without.await?];
-                let cases = fit(&stages[0], cases, &mut self.warnings).await?;
+                let [with, without] = self
+                    .comparison
+                    .sides
+                    .clone()
+                    .map(|side| TrialEnv::set(&self.services, &self.profile, side));
+                let envs = [with.await?, without.await?];
+                let cases = fit(&envs[0], cases, &mut self.warnings).await?;
                 if let Some(cases) = new_cases {
-                    self.services.storage.write_cases(&self.learner.name, &key, cases).await?;
+                    self.services.storage.write_cases(&self.profile.name, &key, cases).await?;
                 }
                 if self.unattended.is_some() {
                     log.fruitless_runs += 1;
                     self.store(&mut stored, &log).await?;
                 }
-                self.run_pairs(&stages, cases, &mut stored, &mut log, on_progress).await
+                self.run_pairs(&envs, cases, &mut stored, &mut log, on_progress).await
             };
             closing.run_until_cancelled(running).await.ok_or(Error::ShutDown)??;
         } else if log.pairs > 0 && stored.as_ref() != Some(&log) {
@@ -122,7 +125,7 @@ impl TrialOrder {
                 "its token budget is spent; run it again to go on, or with a higher --max-tokens".to_owned(),
             );
         }
-        Ok(Tried { report: self.report(&log), log, has_run })
+        Ok(TrialResult { report: self.report(&log), log, has_run })
     }
 
     fn report(&self, log: &TrialLog) -> TrialReport {
@@ -133,19 +136,19 @@ impl TrialOrder {
         let skill = self.comparison.skill.to_lowercase();
         self.services
             .storage
-            .log_trial(&self.learner.name, &skill, stored.as_ref(), log)
+            .log_trial(&self.profile.name, &skill, stored.as_ref(), log)
             .await
             .map(|()| *stored = Some(log.clone()))
     }
 
     /// The stored trial if it is about the same thing, and else a new one.
     fn continued(&mut self, stored: Option<&TrialLog>, cases: &Cases) -> Result<TrialLog> {
-        let Self { services, learner, comparison, warnings, .. } = self;
-        let usual_turns = stored.map_or(learner.settings.trials.max_turns.get(), |log| log.subject.max_turns);
+        let Self { services, profile, comparison, warnings, .. } = self;
+        let usual_turns = stored.map_or(profile.settings.trials.max_turns.get(), |log| log.subject.max_turns);
         let subject = Subject {
             baseline: comparison.baseline,
             sides: comparison.sides.each_ref().map(Side::hash),
-            model: services.models.endpoint(&learner.settings, Purpose::Trial, None)?.name().to_owned(),
+            model: services.models.endpoint(&profile.settings, Purpose::Trial, None)?.name().to_owned(),
             written: cases
                 .iter()
                 .filter(|(_, case)| case.session.is_none())
@@ -159,7 +162,7 @@ impl TrialOrder {
             warnings.extend((stored.pairs > 0).then(|| {
                 format!("it starts afresh, since {part} has changed; its first pair replaces “{earlier}”")
             }));
-            let max_turns = self.max_turns.unwrap_or(learner.settings.trials.max_turns.get());
+            let max_turns = self.max_turns.unwrap_or(profile.settings.trials.max_turns.get());
             return Ok(TrialLog::new(Subject { max_turns, ..subject }, comparison.steps));
         }
         let mut log = stored.clone();
@@ -171,7 +174,7 @@ impl TrialOrder {
     /// Pairs are counted in the order in which they began: which ends first depends on how they go.
     async fn run_pairs(
         &self,
-        stages: &[Arc<Stage>; 2],
+        envs: &[Arc<TrialEnv>; 2],
         mut cases: Vec<(String, Arc<Case>)>,
         stored: &mut Option<TrialLog>,
         log: &mut TrialLog,
@@ -183,19 +186,19 @@ impl TrialOrder {
         loop {
             on_progress(&self.report(log));
             // Pairs that share too few tokens are all cut off, so the first runs alone and shows what one costs.
-            let affordable = self.ration.left().div_ceil(log.tokens_per_pair().unwrap_or(u64::MAX).max(1));
+            let affordable = self.tokens.left().div_ceil(log.tokens_per_pair().unwrap_or(u64::MAX).max(1));
             let room = affordable.min(
                 log.pairs_wanted(self.max_pairs)
-                    .min(self.learner.settings.trials.max_concurrent_pairs.get())
+                    .min(self.profile.settings.trials.max_concurrent_pairs.get())
                     .into(),
             );
             for (id, case) in upcoming.by_ref().take((room as usize).saturating_sub(running.len())) {
-                running.push_back(async move { (id, self.pair(stages, case, turns).await) });
+                running.push_back(async move { (id, self.pair(envs, case, turns).await) });
             }
             match running.next().await {
-                None | Some((_, Err(Void::OutOfTokens))) => return Ok(()),
-                Some((_, Err(Void::Broken(error)))) => return Err(error),
-                Some((_, Err(Void::Endpoint(error)))) => {
+                None | Some((_, Err(DiscardReason::OutOfTokens))) => return Ok(()),
+                Some((_, Err(DiscardReason::Broken(error)))) => return Err(error),
+                Some((_, Err(DiscardReason::Endpoint(error)))) => {
                     (discarded, log.discarded) = (discarded + 1, log.discarded + 1);
                     if discarded == MAX_DISCARDED
                         || matches!(error.kind, ModelErrorKind::Unauthorized | ModelErrorKind::QuotaExceeded)
@@ -216,12 +219,12 @@ impl TrialOrder {
 
     async fn pair(
         &self,
-        stages: &[Arc<Stage>; 2],
+        envs: &[Arc<TrialEnv>; 2],
         case: &Arc<Case>,
         turns: u32,
-    ) -> Result<[Attempt; 2], Void> {
+    ) -> Result<[Attempt; 2], DiscardReason> {
         let (first, attempt) = (fastrand::usize(..2), |side: usize| {
-            stages[side].attempt(case.clone(), turns, self.ration.0.clone())
+            envs[side].attempt(case.clone(), turns, self.tokens.0.clone())
         });
         let mut pair = [attempt(first).await?, attempt(1 - first).await?];
         pair.rotate_left(first);
@@ -231,13 +234,13 @@ impl TrialOrder {
 
 /// The cases that can show something. One that cannot is an error if a person wrote it, and else is passed over.
 async fn fit(
-    stage: &Arc<Stage>,
+    env: &Arc<TrialEnv>,
     cases: Cases,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(String, Arc<Case>)>> {
     let (mut fit, mut refusal) = (Vec::new(), None);
     for (id, case) in cases {
-        let Some(flaw) = stage.flaw_of(case.clone()).await? else {
+        let Some(flaw) = env.flaw_of(case.clone()).await? else {
             fit.push((id, case));
             continue;
         };

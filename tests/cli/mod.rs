@@ -1,0 +1,7 @@
+//! The `sedulo` command.
+
+mod chat;
+mod commands;
+mod doctor;
+mod load;
+mod settings;

@@ -1,0 +1,6 @@
+//! The Curator.
+
+mod consolidation;
+mod properties;
+mod runs;
+mod schedule;

@@ -1,0 +1,11 @@
+//! Memory, skills, reviews and changes to them.
+
+mod changes;
+mod forks;
+mod hermes_import;
+mod memory;
+mod proposals;
+mod review_supervision;
+mod reviews;
+mod skill_files;
+mod skill_tools;
