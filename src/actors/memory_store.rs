@@ -1,45 +1,53 @@
-//! MemoryStore: one per profile, shared by its sessions and reviews. It takes their edits in turn, and reads
-//! the files once for all who ask together.
+//! MemoryStore: one for each profile, shared by its sessions and reviews.
+//!
+//! It makes their edits one at a time, and reads the files once for all who ask together.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, WrapFuture, fut};
+use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, ResponseFuture, WrapFuture, fut};
 
+use super::shared::messages::{
+    EditMemory, LookUp, ReadInstructions, ReadMemory, ReadTidyFiles, Search, SetInstructions,
+};
 use super::shared::worker::off_thread;
 use crate::base::error::Result;
-use crate::learning::{MemoryTarget, Operation};
-use crate::library::{Library, MemoryOutcome, MemorySnapshot, Writer};
+use crate::learning::SearchHit;
+use crate::learning::changes::ChangeId;
+use crate::library::curator::TidyFiles;
+use crate::library::{Library, MemoryOutcome, MemorySnapshot};
 
-/// Asks for the memory as it stands at `asked` or later.
-pub(super) struct Recall {
-    pub(super) thread: Option<Arc<str>>,
-    pub(super) asked: Instant,
-}
-
-impl actix::Message for Recall {
-    type Result = Result<Arc<MemorySnapshot>>;
-}
-
-pub(super) struct Edit {
-    pub(super) writer: Arc<Writer>,
-    pub(super) target: MemoryTarget,
-    pub(super) operations: Vec<Operation>,
-}
-
-impl actix::Message for Edit {
-    type Result = Result<MemoryOutcome>;
-}
-
-pub(super) struct MemoryStore {
+pub(crate) struct MemoryStore {
     library: Arc<Library>,
-    /// The latest reading, with when it began and for which thread.
-    latest: Option<(Instant, Option<Arc<str>>, Arc<MemorySnapshot>)>,
+    latest: Option<Reading>,
+}
+
+struct Reading {
+    began: Instant,
+    thread: Option<Arc<str>>,
+    memory: Arc<MemorySnapshot>,
 }
 
 impl MemoryStore {
-    pub(super) fn new(library: Arc<Library>) -> Self {
+    pub(crate) fn new(library: Arc<Library>) -> Self {
         Self { library, latest: None }
+    }
+
+    /// Starts disk work. The store goes on to its next message meanwhile.
+    fn concurrently<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
+    ) -> ResponseFuture<Result<T>> {
+        let library = self.library.clone();
+        Box::pin(off_thread(move || work(&library)))
+    }
+
+    /// Starts disk work. The store handles no other message until that has ended.
+    fn in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
+    ) -> AtomicResponse<Self, Result<T>> {
+        AtomicResponse::new(Box::pin(self.concurrently(work).into_actor(self)))
     }
 }
 
@@ -47,30 +55,80 @@ impl Actor for MemoryStore {
     type Context = Context<Self>;
 }
 
-impl Handler<Recall> for MemoryStore {
+impl Handler<ReadMemory> for MemoryStore {
     type Result = AtomicResponse<Self, Result<Arc<MemorySnapshot>>>;
 
-    fn handle(&mut self, Recall { thread, asked }: Recall, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, ReadMemory { thread, asked }: ReadMemory, _: &mut Context<Self>) -> Self::Result {
         // People edit the files by hand, so a reading serves only those who asked before it began.
-        if let Some((.., found)) =
-            self.latest.as_ref().filter(|(began, key, _)| *began > asked && *key == thread)
+        if let Some(latest) =
+            self.latest.as_ref().filter(|latest| latest.began > asked && latest.thread == thread)
         {
-            return AtomicResponse::new(Box::pin(fut::ready(Ok(found.clone()))));
+            return AtomicResponse::new(Box::pin(fut::ready(Ok(latest.memory.clone()))));
         }
-        let (library, key, began) = (self.library.clone(), thread.clone(), Instant::now());
-        let reading = off_thread(move || library.recall(key.as_deref()).map(Arc::new));
-        AtomicResponse::new(Box::pin(reading.into_actor(self).map(move |found, store, _| {
-            found.inspect(|found| store.latest = Some((began, thread, found.clone())))
+        let (key, began) = (thread.clone(), Instant::now());
+        let reading = self.concurrently(move |library| library.recall(key.as_deref()).map(Arc::new));
+        AtomicResponse::new(Box::pin(reading.into_actor(self).map(move |memory, store, _| {
+            memory.inspect(|memory| store.latest = Some(Reading { began, thread, memory: memory.clone() }))
         })))
     }
 }
 
-impl Handler<Edit> for MemoryStore {
+impl Handler<EditMemory> for MemoryStore {
     type Result = AtomicResponse<Self, Result<MemoryOutcome>>;
 
-    fn handle(&mut self, Edit { writer, target, operations }: Edit, _: &mut Context<Self>) -> Self::Result {
-        let library = self.library.clone();
-        let editing = off_thread(move || library.edit_memory(&writer, target, &operations));
-        AtomicResponse::new(Box::pin(editing.into_actor(self)))
+    fn handle(
+        &mut self,
+        EditMemory { writer, target, operations }: EditMemory,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        self.in_turn(move |library| library.edit_memory(&writer, target, &operations))
+    }
+}
+
+impl Handler<SetInstructions> for MemoryStore {
+    type Result = AtomicResponse<Self, Result<Option<ChangeId>>>;
+
+    fn handle(
+        &mut self,
+        SetInstructions { writer, text }: SetInstructions,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        self.in_turn(move |library| library.set_instructions(&writer, &text))
+    }
+}
+
+impl Handler<ReadInstructions> for MemoryStore {
+    type Result = ResponseFuture<Result<String>>;
+
+    fn handle(&mut self, _: ReadInstructions, _: &mut Context<Self>) -> Self::Result {
+        self.concurrently(Library::instructions)
+    }
+}
+
+impl Handler<Search> for MemoryStore {
+    type Result = ResponseFuture<Result<Vec<SearchHit>>>;
+
+    fn handle(&mut self, Search { writer, query, limit }: Search, _: &mut Context<Self>) -> Self::Result {
+        self.concurrently(move |library| library.search(&writer, &query, limit))
+    }
+}
+
+impl Handler<LookUp> for MemoryStore {
+    type Result = ResponseFuture<Result<String>>;
+
+    fn handle(&mut self, LookUp { writer, query, max_bytes }: LookUp, _: &mut Context<Self>) -> Self::Result {
+        self.concurrently(move |library| library.look_up(&writer, &query, max_bytes))
+    }
+}
+
+impl Handler<ReadTidyFiles> for MemoryStore {
+    type Result = ResponseFuture<Result<TidyFiles>>;
+
+    fn handle(
+        &mut self,
+        ReadTidyFiles { scope, now, max_bytes }: ReadTidyFiles,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        self.concurrently(move |library| library.tidy_files(scope, now, max_bytes))
     }
 }

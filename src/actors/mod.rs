@@ -1,10 +1,12 @@
-//! The six actors. No actix type leaves this folder.
+//! The six actors. They exchange the messages in `shared/messages.rs`, and none imports another.
+//!
+//! No actix type leaves this folder.
 
-pub(crate) mod curator;
-pub(crate) mod goal_judge;
-pub(crate) mod main_agent;
-pub(crate) mod memory_store;
-pub(crate) mod review_agent;
+mod curator;
+mod goal_judge;
+mod main_agent;
+mod memory_store;
+mod review_agent;
 pub(crate) mod shared;
-pub(crate) mod skill_store;
+mod skill_store;
 pub(crate) mod system;

@@ -1,4 +1,7 @@
-//! The runtime's own actix system, on threads of its own, so that the host needs none.
+//! Starts the threads and the actors, and connects them. This is the only file that names all six.
+//!
+//! The runtime has an actix system on threads of its own, so that the host needs none. ReviewAgent and MainAgent are
+//! started by their supervisors, which start here.
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -6,23 +9,108 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use actix::{Actor, Arbiter, System};
+use actix::{Actor, Addr, Arbiter, ArbiterHandle, Context, System};
 use tokio::sync::{Semaphore, oneshot};
 
+use super::curator::Curator;
 use super::goal_judge::GoalJudge;
-use super::review_agent::supervisor::{Drain, ReviewSupervisor};
+use super::main_agent::supervisor::SessionSupervisor;
+use super::memory_store::MemoryStore;
+use super::review_agent::supervisor::ReviewSupervisor;
+use super::shared::messages::{Command, Drain};
+use super::shared::recipients::{ProfileRecipients, WorkerRecipients};
+use super::shared::services::{Launcher, Services, StartedProfile};
+use super::shared::session_entry::SessionEntry;
 use super::shared::worker::Worker;
+use super::skill_store::SkillStore;
 use crate::base::error::{Error, Result};
-use crate::config::RuntimeSettings;
+use crate::config::{RuntimeSettings, Settings};
+use crate::library::Library;
+use crate::storage::Header;
 
 const MAX_THREADS: usize = 256;
 /// For file work, beside each actor thread.
 const BLOCKING_THREADS: usize = 32;
 
+/// Starts the actors of a profile or a session when shared code asks for them.
+pub(crate) struct ActorLauncher;
+
+impl Launcher for ActorLauncher {
+    fn start_profile(
+        &self,
+        services: &Services,
+        name: &Arc<str>,
+        settings: &Arc<Settings>,
+        worker: &Worker,
+    ) -> StartedProfile {
+        let Services { folder, storage, clock, .. } = services;
+        let folder = Arc::new(folder.for_profile(name));
+        let library =
+            Arc::new(Library::new(name.clone(), settings.clone(), folder, storage.clone(), clock.clone()));
+        let curator = start(&worker.arbiter, Curator::default());
+        let memory = start(&worker.arbiter, MemoryStore::new(library.clone()));
+        let skills = start(&worker.arbiter, SkillStore::new(library.clone()));
+        let recipients = ProfileRecipients {
+            check_schedule: curator.clone().recipient(),
+            run_curation: curator.clone().recipient(),
+            wait_until_idle: curator.clone().recipient(),
+            read_memory: memory.clone().recipient(),
+            edit_memory: memory.clone().recipient(),
+            set_instructions: memory.clone().recipient(),
+            read_instructions: memory.clone().recipient(),
+            search: memory.clone().recipient(),
+            look_up: memory.clone().recipient(),
+            read_tidy_files: memory.clone().recipient(),
+            edit_skill: skills.clone().recipient(),
+            set_skill_state: skills.clone().recipient(),
+            read_catalog: skills.clone().recipient(),
+            list_skills: skills.clone().recipient(),
+            check_skills: skills.clone().recipient(),
+            read_skill: skills.clone().recipient(),
+            view_skill: skills.clone().recipient(),
+            read_drift: skills.clone().recipient(),
+            read_lessons: skills.clone().recipient(),
+            record_goal_ending: skills.clone().recipient(),
+            read_trial_input: skills.clone().recipient(),
+            list_trial_candidates: skills.clone().recipient(),
+            read_curator_trial_input: skills.clone().recipient(),
+            read_merge_conflicts: skills.clone().recipient(),
+            stage_skills: skills.clone().recipient(),
+            use_staged: skills.clone().recipient(),
+            apply_curation: skills.clone().recipient(),
+            install_skills: skills.clone().recipient(),
+            resolve_fork: skills.clone().recipient(),
+            list_proposals: skills.clone().recipient(),
+            read_proposal: skills.clone().recipient(),
+            decide_proposal: skills.clone().recipient(),
+            undo: skills.clone().recipient(),
+            restore_snapshot: skills.clone().recipient(),
+            import_hermes: skills.clone().recipient(),
+            wait_for_writes: skills.clone().recipient(),
+        };
+        StartedProfile { recipients, skill_folders: library.skill_folders().into() }
+    }
+
+    fn load_session(
+        &self,
+        services: Arc<Services>,
+        entry: Arc<SessionEntry>,
+        first: Command,
+        new: Option<Header>,
+    ) {
+        let supervisor = SessionSupervisor { services, entry: entry.clone() };
+        entry.worker.spawn(move || supervisor.run(first, new));
+    }
+}
+
+fn start<A: Actor<Context = Context<A>> + Send>(thread: &ArbiterHandle, actor: A) -> Addr<A> {
+    A::start_in_arbiter(thread, |_| actor)
+}
+
 /// Dropping this stops the threads without waiting for them.
 pub(crate) struct Threads {
     system: System,
-    workers: Vec<Worker>,
+    workers: Vec<Arc<Worker>>,
     next: AtomicUsize,
     ended: tokio_util::sync::CancellationToken,
 }
@@ -43,24 +131,29 @@ impl Threads {
         let run = move || {
             let ended = tokio_util::sync::CancellationToken::new();
             let _signal_end = ended.clone().drop_guard();
-            let hand_over =
-                |entry: parking_lot::Mutex<Option<_>>| move || entry.lock().take().expect("actix asks once");
+            let hand_over = |executor: parking_lot::Mutex<Option<_>>| {
+                move || executor.lock().take().expect("actix asks once")
+            };
             let runner = System::with_tokio_rt(hand_over(own));
+            let handles = Vec::from_iter(executors.iter().map(|executor| executor.handle().clone()));
             let arbiters: Vec<_> = executors
                 .into_iter()
                 .map(|executor| Arbiter::with_tokio_rt(hand_over(Some(executor).into())))
                 .collect();
             // The first thread is for background work: any that blocks it holds up no session, nor its supervisor.
-            let supervisor = ReviewSupervisor::new(most_reviews);
-            let reviews = ReviewSupervisor::start_in_arbiter(System::current().arbiter(), |_| supervisor);
-            let workers = arbiters[1..].iter().map(|arbiter| {
-                let (arbiter, judge) = (arbiter.handle(), GoalJudge::new(checks.clone()));
-                Worker {
-                    judge: GoalJudge::start_in_arbiter(&arbiter, |_| judge),
-                    arbiter,
-                    reviews: reviews.clone(),
-                    background: arbiters[0].handle(),
-                }
+            let reviews = start(System::current().arbiter(), ReviewSupervisor::new(most_reviews));
+            let workers = arbiters.iter().zip(handles).skip(1).map(|(arbiter, executor)| {
+                let arbiter = arbiter.handle();
+                let judge = start(&arbiter, GoalJudge::new(checks.clone()));
+                let recipients = WorkerRecipients {
+                    assess: judge.clone().recipient(),
+                    run_checks: judge.clone().recipient(),
+                    draft_goal: judge.clone().recipient(),
+                    review_due: reviews.clone().recipient(),
+                    catch_up: reviews.clone().recipient(),
+                    drain: reviews.clone().recipient(),
+                };
+                Arc::new(Worker { arbiter, executor, background: arbiters[0].handle(), recipients })
             });
             let _ = started.send(Self {
                 system: System::current(),
@@ -78,14 +171,14 @@ impl Threads {
         threads.recv().map_err(|_| Error::no_thread(io::Error::other("the system refused")))
     }
 
-    pub(crate) fn next_worker(&self) -> &Worker {
+    pub(crate) fn next_worker(&self) -> &Arc<Worker> {
         &self.workers[self.next.fetch_add(1, Relaxed) % self.workers.len()]
     }
 
     /// Returns once no review runs, and starts no other.
     pub(crate) async fn drain_reviews(&self) {
         let (done, drained) = oneshot::channel();
-        self.next_worker().reviews.do_send(Drain(done));
+        self.next_worker().tell(Drain { done });
         let _ = drained.await;
     }
 

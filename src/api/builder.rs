@@ -1,15 +1,15 @@
 //! Putting a runtime together.
 
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::runtime::{Core, Runtime};
+use super::core::{Core, make_home};
+use super::runtime::Runtime;
 use crate::actors::shared::profile_state::ProfileRegistry;
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionRegistry;
 use crate::actors::shared::session_limiter::SessionLimiter;
-use crate::actors::system::Threads;
+use crate::actors::system::{ActorLauncher, Threads};
 use crate::base::clock::{Clock, ManualClock};
 use crate::base::error::{Error, Result};
 use crate::base::secrets::Secrets;
@@ -37,6 +37,13 @@ pub struct RuntimeBuilder {
     hook: Option<Hook>,
     clock: Clock,
     serving: bool,
+}
+
+impl Runtime {
+    /// Starts to put a runtime together.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
 }
 
 impl RuntimeBuilder {
@@ -148,7 +155,8 @@ impl RuntimeBuilder {
             runtime_approvals,
             serving: self.serving,
             profiles: ProfileRegistry::default(),
-            exchanges: Arc::default(),
+            forwarded_requests: Default::default(),
+            launcher: &ActorLauncher,
             closing: tokio_util::sync::CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;
@@ -163,25 +171,6 @@ fn process_environment() -> Environment {
     std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
         .collect()
-}
-
-pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> Result<Arc<Path>> {
-    let named = || environment.get("SEDULO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-    let home =
-        (chosen.or_else(named).or_else(|| Some(std::env::home_dir()?.join(".sedulo")))).ok_or_else(|| {
-            Error::Settings("this user has no home folder; set SEDULO_HOME or pass --home".to_owned())
-        })?;
-    let made = std::fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&home)
-        .and_then(|()| home.canonicalize());
-    made.map(Arc::from).map_err(|cause| {
-        Error::Settings(format!(
-            "cannot use {} as sedulo's home: {cause}; name a folder that you can write to",
-            home.display()
-        ))
-    })
 }
 
 fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {

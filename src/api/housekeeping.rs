@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
+use super::core::{Core, store_usage};
 use super::profile::Profile;
-use super::runtime::Core;
-use crate::actors::shared::services::Services;
+use crate::actors::shared::forwarding;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::storage::cluster::{Hint, InboxRow, Topic};
@@ -40,11 +40,6 @@ pub(crate) fn start(core: &Arc<Core>) {
     });
 }
 
-pub(crate) async fn store_usage(services: &Services) -> Result<()> {
-    let usage = services.meter.take_unstored();
-    if usage.is_empty() { Ok(()) } else { services.storage.add_usage(usage, services.clock.now()).await }
-}
-
 fn hint(core: &Weak<Core>, topic: Topic<'_>) -> Hint {
     core.upgrade().and_then(|core| Some(core.services.storage.cluster()?.hint(topic))).unwrap_or_default()
 }
@@ -60,9 +55,7 @@ async fn keep_answering(core: Weak<Core>) {
         let in_order = async |rows: Vec<InboxRow>| {
             for row in rows {
                 let entry = Profile::new(core.clone(), &row.profile).ok()?.entry(row.session.clone());
-                crate::actors::shared::forwarding::answer(&core.services, &entry, cluster, row)
-                    .await
-                    .then_some(())?;
+                forwarding::answer(&core.services, &entry, cluster, row).await.then_some(())?;
             }
             Some(())
         };
@@ -102,11 +95,7 @@ async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> R
     let load = async |(profile, id): (String, SessionId)| {
         (
             async {
-                crate::actors::shared::forwarding::load(
-                    services,
-                    &Profile::new(core.clone(), &profile)?.entry(id.clone()),
-                )
-                .await
+                forwarding::load(services, &Profile::new(core.clone(), &profile)?.entry(id.clone())).await
             }
             .await,
             id,

@@ -1,6 +1,7 @@
 //! The public handles: `Runtime`, `Profile`, `Session` and `Table`.
 
 mod builder;
+mod core;
 mod housekeeping;
 mod profile;
 mod runtime;

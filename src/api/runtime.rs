@@ -10,17 +10,14 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::builder::{RuntimeBuilder, make_home};
-use super::housekeeping::store_usage;
+use super::core::{Core, make_home, store_usage};
 use super::profile::Profile;
 use super::session::Session;
 use super::table::Table;
-use crate::actors::main_agent::Request;
-use crate::actors::shared::services::Services;
-use crate::actors::system::Threads;
+use crate::actors::shared::forwarding;
+use crate::actors::shared::messages::Request;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
-use crate::config::Loaded;
 use crate::events::Stats;
 use crate::storage::folder::wait;
 use crate::storage::{self, Options, StorageLocation};
@@ -33,20 +30,7 @@ use crate::tools::Approvals;
 #[derive(Clone)]
 pub struct Runtime(pub(crate) Arc<Core>);
 
-pub(crate) struct Core {
-    pub(crate) services: Arc<Services>,
-    pub(crate) threads: Threads,
-    pub(crate) settings: Loaded,
-    /// Cancelled when shutdown has ended.
-    pub(crate) stopped: tokio_util::sync::CancellationToken,
-}
-
 impl Runtime {
-    /// Starts to put a runtime together.
-    pub fn builder() -> RuntimeBuilder {
-        RuntimeBuilder::default()
-    }
-
     /// A profile: one user's sessions, memory and skills. Names have up to 64 letters, digits, `_` and `-`.
     pub fn profile(&self, name: &str) -> Result<Profile> {
         Profile::new(self.0.clone(), name)
@@ -103,7 +87,7 @@ impl Runtime {
 
     /// A table in the storage, for the host's own small values.
     pub fn table<T: Serialize + DeserializeOwned>(&self, name: &str) -> Table<T> {
-        Table::new(self.clone(), format!("host {name}"))
+        Table::new(self.0.clone(), format!("host {name}"))
     }
 
     /// Copies all that is stored, as it stands at one moment, to an empty PostgreSQL database or to a folder that is
@@ -170,28 +154,23 @@ impl Runtime {
                     if services.serving {
                         let (waiter, drained) = tokio::sync::oneshot::channel();
                         let draining = async {
-                            (
-                                crate::actors::shared::forwarding::submit(
-                                    services,
-                                    entry,
-                                    Request::Drain(waiter),
-                                )
-                                .await,
-                                drained.await,
-                            )
+                            (forwarding::submit(services, entry, Request::Drain(waiter)).await, drained.await)
                         };
                         let _ = tokio::time::timeout(grace, draining).await;
                     }
-                    crate::actors::shared::forwarding::submit(services, entry, Request::Close).await
+                    forwarding::submit(services, entry, Request::Close).await
                 }))
                 .await;
                 let failure = closed
                     .into_iter()
                     .filter_map(Result::err)
                     .find(|error| matches!(error, Error::Storage(_)));
-                let _ =
-                    tokio::time::timeout(grace.saturating_sub(began.elapsed()), services.exchanges.write())
-                        .await;
+                services.forwarded_requests.close();
+                let _ = tokio::time::timeout(
+                    grace.saturating_sub(began.elapsed()),
+                    services.forwarded_requests.wait(),
+                )
+                .await;
                 threads.drain_reviews().await;
                 let _ = store_usage(services).await;
                 outcome = failure.map_or(Ok(()), Err).and(services.storage.close().await);

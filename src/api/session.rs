@@ -9,8 +9,9 @@ use std::task::{Context, Poll};
 use tokio::sync::oneshot;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use super::runtime::Core;
-use crate::actors::main_agent::{Receipt, Request};
+use super::core::Core;
+use crate::actors::shared::forwarding;
+use crate::actors::shared::messages::{DraftGoal, Receipt, Request};
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::id::{GoalId, SessionId};
@@ -110,7 +111,7 @@ impl Session {
         }
         self.store_images(&images).await?;
         let message = UserMessage { text: self.core.services.secrets.redact(text), images };
-        self.run(|waiter| Request::Message(message, waiter)).await
+        self.run(|waiter| Request::UserMessage(message, waiter)).await
     }
 
     /// The journal holds only a picture's description, so its bytes are stored first.
@@ -159,7 +160,7 @@ impl Session {
                 Message::Assistant(Reply::text(fit(answer))),
             ]
         });
-        self.submit(Request::History(messages.collect())).await.map(drop)
+        self.submit(Request::AddHistory(messages.collect())).await.map(drop)
     }
 
     /// Starts a goal and waits for it to end.
@@ -181,7 +182,7 @@ impl Session {
     /// Runs the goal again with a fresh budget. An active goal goes on as it is, and a done one stays done.
     pub async fn resume_goal(&self, budget: Budget) -> Result<Running<GoalOutcome>> {
         budget.validate().map_err(Error::InvalidInput)?;
-        self.run(|waiter| Request::Run(Box::new(Input::Resume(budget)), waiter)).await
+        self.run(|waiter| Request::RunGoal(Box::new(Input::Resume(budget)), waiter)).await
     }
 
     /// Stops the goal's work at once. When this returns, no further request is sent for it.
@@ -207,7 +208,7 @@ impl Session {
     /// Has a model turn a wish into a goal with checks and criteria. Read those before you start it.
     pub async fn draft_goal(&self, wish: impl Into<String>) -> Result<Goal> {
         let (services, entry, wish) = (self.core.services.clone(), self.entry.clone(), wish.into());
-        self.entry.worker.run(|| crate::actors::goal_judge::drafting::draft_goal(services, entry, wish)).await
+        self.entry.worker.ask(|reply| DraftGoal { services, entry, wish, reply }).await
     }
 
     /// Summarises the idle session's conversation now. It also does that by itself near the window's limit.
@@ -279,7 +280,7 @@ impl Session {
         let case = if is_case { self.capture(&goal).await? } else { None };
         let (waiter, outcome) = oneshot::channel();
         let receipt = self
-            .submit(Request::Run(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
+            .submit(Request::RunGoal(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
             .await?;
         if let Some((case, started)) = case.zip(receipt.goal)
             && let Err(error) = services.storage.record_case(&self.entry.profile.name, started.id, case).await
@@ -341,11 +342,11 @@ impl Session {
     }
 
     async fn steer(&self, input: Input) -> Result<Receipt> {
-        self.submit(Request::Steer(Box::new(input))).await
+        self.submit(Request::ControlGoal(Box::new(input))).await
     }
 
     async fn submit(&self, request: Request) -> Result<Receipt> {
-        crate::actors::shared::forwarding::submit(&self.core.services, &self.entry, request).await
+        forwarding::submit(&self.core.services, &self.entry, request).await
     }
 }
 

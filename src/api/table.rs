@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::runtime::Runtime;
+use super::core::Core;
 use crate::base::clock::later;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
@@ -15,11 +16,11 @@ use crate::storage::Swap;
 
 const MAX_KEY_BYTES: usize = 512;
 
-/// Values by key, which every process on the same storage shares. Made by [`Runtime::table`].
+/// Values by key, which every process on the same storage shares. Made by [`Runtime::table`](crate::Runtime::table).
 ///
 /// Values are stored and compared as JSON, so equal values must serialise alike.
 pub struct Table<T> {
-    runtime: Runtime,
+    core: Arc<Core>,
     name: String,
     lifetime: Option<Duration>,
     session: Option<SessionId>,
@@ -27,8 +28,8 @@ pub struct Table<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Table<T> {
-    pub(crate) fn new(runtime: Runtime, name: String) -> Self {
-        Self { runtime, name, lifetime: None, session: None, values: PhantomData }
+    pub(crate) fn new(core: Arc<Core>, name: String) -> Self {
+        Self { core, name, lifetime: None, session: None, values: PhantomData }
     }
 
     /// Makes what is set through this handle expire.
@@ -60,7 +61,7 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
             let json = value.map(serde_json::to_string).transpose();
             json.map_err(|cause| Error::InvalidInput(format!("the value cannot be stored as JSON: {cause}")))
         };
-        let services = &self.runtime.0.services;
+        let services = &self.core.services;
         let now = services.clock.now();
         let swap = Swap {
             table: self.name.clone(),
@@ -76,7 +77,7 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
 
     async fn read(&self, key: Option<&str>) -> Result<Vec<(String, T)>> {
         self.check(key.unwrap_or_default())?;
-        let services = &self.runtime.0.services;
+        let services = &self.core.services;
         let parse = |(key, json): (String, String)| match serde_json::from_str(&json) {
             Ok(value) => Ok((key, value)),
             Err(cause) => Err(Error::Storage(format!(

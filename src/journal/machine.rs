@@ -6,15 +6,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::job::{Generation, Job, JobResult, TurnEnd};
 use super::record::{Record, UserMessage};
 use super::rules::{Notice, Rules};
 use super::state::SessionState;
 use crate::base::clock::{Elapsed, Now, later};
+use crate::base::error::Result;
 use crate::base::id::GoalId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::goal::{
-    Assessment, Budget, Cause, Goal, GoalRecord, GoalStatus, Limits, Phase, Prompt, ProtectedFiles, Timers,
-    Verdict,
+    Budget, Cause, Goal, GoalRecord, GoalStatus, Limits, Observations, Phase, Prompt, ProtectedFiles, Timers,
+    Verdict, Wait, WaitCause, decide,
 };
 use crate::transcript::{Author, Message, ToolResult, TurnEnding};
 
@@ -23,10 +25,6 @@ pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
 pub(crate) const PROCESS_STOPPED: &str = "paused because its process stopped";
 const OUTCOME_UNKNOWN: &str = "error: outcome unknown. The session was interrupted before this call returned, so it \
     may have run fully, partly or not at all. It was not run again. Look at the current state before repeating it.";
-
-/// Names one piece of asynchronous work. A result from any but the current one is dropped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Generation(u64);
 
 #[derive(Debug)]
 pub(crate) enum Input {
@@ -48,8 +46,8 @@ pub(crate) enum Input {
     ShutDown,
     /// The first input after the journal has been replayed.
     Recover(Recovery),
-    TurnEnded(Generation, TurnEnd),
-    Judged(Generation, Assessment),
+    /// A job has ended.
+    Done(Generation, JobResult),
     /// The time given by [`Machine::wake_at`] has come.
     Tick,
     /// The background process with this id has ended.
@@ -70,20 +68,14 @@ pub(crate) enum Recovery {
     GiveUp,
 }
 
-#[derive(Debug)]
-pub(crate) enum TurnEnd {
-    Ended(TurnEnding),
-    Failed(ModelError),
-}
-
 #[derive(Debug, PartialEq)]
 pub(crate) enum Effect {
     /// Append this, already applied, to the journal. Work starts only once the records before it are committed.
     Record(Record),
-    /// Drop the turn or the judging in flight.
-    CancelWork,
-    RunTurn(Generation),
-    Judge(Generation),
+    /// Drop the job that is running.
+    CancelJob,
+    /// Start this job, and report its result with the same generation.
+    Run(Generation, Job),
 }
 
 /// Why an input changed nothing.
@@ -173,10 +165,13 @@ impl Machine {
             }
             Input::Resume(budget) => self.resume(budget, now, effects)?,
             Input::Clear => self.clear_goal(effects)?,
-            Input::Cancel => self.stop_everything("paused because its turn was cancelled", effects),
+            Input::Cancel if self.busy => {
+                self.stop_everything("paused because its turn was cancelled", effects)
+            }
+            Input::Cancel => self.stop_everything("paused because its wait was cancelled", effects),
             Input::Drain => {
                 self.draining = true;
-                let calls_have_ended = self.state.turn.as_ref().is_none_or(|turn| turn.unanswered.is_empty());
+                let calls_have_ended = self.state.turn.as_ref().is_none_or(|turn| turn.open.calls.is_empty());
                 if self.is_handing_over() && calls_have_ended {
                     self.hand_over(effects);
                 }
@@ -187,16 +182,14 @@ impl Machine {
                 self.stop_everything("paused because the runtime shut down", effects);
             }
             Input::Recover(recovery) => self.recover(recovery, now, effects),
-            Input::TurnEnded(generation, end) if self.take_result(generation) => {
-                self.turn_ended(end, now, effects)
-            }
-            Input::Judged(generation, found) if self.take_result(generation) => {
-                self.judged(found, now, effects)
-            }
+            Input::Done(generation, result) if self.take_result(generation) => match result {
+                JobResult::Turn(end) => self.turn_ended(end, now, effects),
+                JobResult::Assess(observations) => self.assessed(observations, now, effects),
+            },
             Input::Wake(process) if self.state.awaited_process() == Some(&process) => {
                 self.record_goal(GoalRecord::Woken, effects)
             }
-            Input::TurnEnded(..) | Input::Judged(..) | Input::Tick | Input::Wake(_) => {}
+            Input::Done(..) | Input::Tick | Input::Wake(_) => {}
         }
         self.start_next(now, effects);
         Ok(())
@@ -213,7 +206,7 @@ impl Machine {
             return Err(Refusal::QueueFull);
         }
         self.held = false;
-        if self.is_idle() && self.state.queue.is_empty() {
+        if self.is_idle() && self.state.queue.is_empty() && !self.draining {
             self.start_turn(Author::User, Some(message), now, effects);
         } else {
             self.record(Record::Queued(message), effects);
@@ -243,7 +236,7 @@ impl Machine {
         Goal::clone(&goal.goal).done_when(&text).validate().map_err(Refusal::Invalid)?;
         // A verdict in flight knows nothing of the new criterion.
         if goal.phase == Phase::Unjudged {
-            self.cancel_work(TurnEnding::Cancelled, effects);
+            self.cancel_job(TurnEnding::Cancelled, effects);
         }
         self.record_goal(GoalRecord::CriterionAdded { text }, effects);
         Ok(())
@@ -262,19 +255,19 @@ impl Machine {
 
     fn clear_goal(&mut self, effects: &mut impl Effects) -> Result<(), Refusal> {
         let id = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?.id;
-        self.cancel_goal_work(effects);
+        self.cancel_goal_job(effects);
         self.record_goal(GoalRecord::Cleared { id }, effects);
         Ok(())
     }
 
     fn stop_everything(&mut self, reason: &str, effects: &mut impl Effects) {
-        self.cancel_work(TurnEnding::Cancelled, effects);
+        self.cancel_job(TurnEnding::Cancelled, effects);
         self.end_goal(GoalStatus::Paused, reason, effects);
     }
 
     fn hand_over(&mut self, effects: &mut impl Effects) {
         let was_at_work = self.state.goal_at_work().is_some();
-        self.cancel_work(TurnEnding::Interrupted, effects);
+        self.cancel_job(TurnEnding::Interrupted, effects);
         if was_at_work {
             self.record_goal(GoalRecord::HandedOver, effects);
         }
@@ -285,7 +278,7 @@ impl Machine {
         if recovery == Recovery::Adopt {
             self.hand_over(effects);
         }
-        self.cancel_work(TurnEnding::Interrupted, effects);
+        self.cancel_job(TurnEnding::Interrupted, effects);
         match recovery {
             Recovery::CarryOn | Recovery::Adopt => {
                 self.held = false;
@@ -341,10 +334,9 @@ impl Machine {
         );
     }
 
-    fn judged(&mut self, mut assessment: Assessment, now: Now, effects: &mut impl Effects) {
-        if assessment.verdict == Verdict::Done && assessment.failed_checks().next().is_some() {
-            assessment.verdict = Verdict::Continue;
-        }
+    fn assessed(&mut self, observations: Observations, now: Now, effects: &mut impl Effects) {
+        let Some(goal) = self.state.active_goal() else { return };
+        let assessment = decide(&goal.goal, observations);
         let (verdict, reason, wait) = (assessment.verdict, assessment.reason.clone(), assessment.wait);
         let cause = Cause::of_verdict(assessment.process.clone());
         self.record_goal(GoalRecord::Judged(assessment), effects);
@@ -381,18 +373,30 @@ impl Machine {
     /// Starts whatever is next. Afterwards an active goal has work in flight or a timer.
     fn start_next(&mut self, now: Now, effects: &mut impl Effects) {
         if self.timers.budget_ends.is_some_and(|end| now.elapsed >= end) {
-            self.end_goal(GoalStatus::OutOfBudget, "the time budget is spent", effects);
+            let wait = self.state.active_goal().and_then(|goal| goal.wait.as_ref());
+            let reason = match wait.map(Wait::cause) {
+                Some(WaitCause::Outage) => "the time budget is spent, and the model was still unavailable",
+                _ => "the time budget is spent",
+            };
+            self.end_goal(GoalStatus::OutOfBudget, reason, effects);
         }
         if self.busy || self.draining {
             return;
         }
-        let goal = self.state.active_goal();
-        if goal.is_some_and(|goal| goal.phase == Phase::Unjudged) {
-            let generation = self.begin_work();
-            effects(Effect::Judge(generation), &self.state);
-        } else if let Some(message) = self.state.queue.front().filter(|_| !self.held) {
+        if self.state.next_job().is_none() {
+            self.open_next_turn(now, effects);
+        }
+        if let Some(job) = self.state.next_job() {
+            (self.busy, self.generation) = (true, Generation(self.generation.0 + 1));
+            effects(Effect::Run(self.generation, job), &self.state);
+        }
+    }
+
+    /// Opens a turn for the oldest queued message, or else for the goal unless that is waiting.
+    fn open_next_turn(&mut self, now: Now, effects: &mut impl Effects) {
+        if let Some(message) = self.state.queue.front().filter(|_| !self.held) {
             self.start_turn(Author::User, Some(message.clone()), now, effects);
-        } else if let Some(goal) = goal {
+        } else if let Some(goal) = self.state.active_goal() {
             let prompt = match goal.phase {
                 Phase::Ready(prompt) => prompt,
                 Phase::Waiting if now.elapsed < self.timers.wait_ends => return,
@@ -429,34 +433,26 @@ impl Machine {
         if let Some(UserMessage { text, images }) = opening {
             self.record(Record::Message(Message::User { text, author, images }), effects);
         }
-        let generation = self.begin_work();
-        effects(Effect::RunTurn(generation), &self.state);
-    }
-
-    fn begin_work(&mut self) -> Generation {
-        self.busy = true;
-        self.generation.0 += 1;
-        self.generation
     }
 
     /// Ends the goal if it is active.
     fn end_goal(&mut self, status: GoalStatus, reason: &str, effects: &mut impl Effects) {
         if self.state.active_goal().is_some() {
-            self.cancel_goal_work(effects);
+            self.cancel_goal_job(effects);
             self.record_goal(GoalRecord::Finished { status, reason: reason.to_owned() }, effects);
         }
     }
 
     /// Stops the judge or a turn that the runtime opened. A turn that the user opened is theirs, and goes on.
-    fn cancel_goal_work(&mut self, effects: &mut impl Effects) {
+    fn cancel_goal_job(&mut self, effects: &mut impl Effects) {
         if self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime) {
-            self.cancel_work(TurnEnding::Cancelled, effects);
+            self.cancel_job(TurnEnding::Cancelled, effects);
         }
     }
 
-    fn cancel_work(&mut self, ending: TurnEnding, effects: &mut impl Effects) {
+    fn cancel_job(&mut self, ending: TurnEnding, effects: &mut impl Effects) {
         if std::mem::take(&mut self.busy) {
-            effects(Effect::CancelWork, &self.state);
+            effects(Effect::CancelJob, &self.state);
         }
         if self.state.turn.is_some() {
             self.finish_turn(ending, None, effects);
@@ -465,7 +461,7 @@ impl Machine {
 
     /// Every call gets a result, since providers refuse a history in which one has none.
     fn finish_turn(&mut self, ending: TurnEnding, error: Option<ModelError>, effects: &mut impl Effects) {
-        while let Some(call) = self.state.turn.as_ref().and_then(|turn| turn.unanswered.front()) {
+        while let Some(call) = self.state.turn.as_ref().and_then(|turn| turn.open.calls.front()) {
             let result = ToolResult::of(call, OUTCOME_UNKNOWN.to_owned(), true);
             self.record(Record::Message(Message::Tool(result)), effects);
         }

@@ -4,6 +4,7 @@
 
 mod calendar;
 mod evidence;
+mod job;
 mod machine;
 #[cfg(test)]
 mod properties;
@@ -12,9 +13,8 @@ mod rules;
 mod state;
 
 pub(crate) use evidence::Evidence;
-pub(crate) use machine::{
-    Effect, Generation, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal, TurnEnd,
-};
+pub(crate) use job::{Generation, Job, JobResult, TurnEnd};
+pub(crate) use machine::{Effect, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal};
 pub(crate) use record::{Compaction, Focus, Record, UserMessage};
 pub(crate) use rules::{Notice, Rules};
-pub(crate) use state::SessionState;
+pub(crate) use state::{OpenCalls, SessionState};

@@ -7,8 +7,17 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::job::{Generation, Job, JobResult, TurnEnd};
+use super::machine::{Effect, Input, Machine, Recovery};
+use super::record::Record;
+use super::rules::{Notice, Rules};
+use super::state::SessionState;
 use crate::base::clock::{Elapsed, Now, later};
 use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::goal::{
+    Assessment, Budget, Cause, CheckResult, Goal, GoalProgress, GoalRecord, GoalStatus, Limits, Observations,
+    Opinion, Phase, ProtectedFiles, Verdict, WaitCause, decide,
+};
 use crate::transcript::{Author, Message, Reply, ToolResult, TurnEnding};
 
 const PATIENCE: Duration = Duration::from_secs(100);
@@ -79,18 +88,15 @@ fn action() -> impl Strategy<Value = Action> {
     ]
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Work {
-    Turn(Generation),
-    Judge(Generation),
-}
+/// A job that the machine has started.
+type Started = (Generation, Job);
 
 /// Plays the actor: keeps the journal as committed batches, and tracks the work in flight.
 struct World {
     machine: Machine,
     batches: Vec<Vec<Record>>,
-    work: Option<Work>,
-    cancelled: Vec<Work>,
+    work: Option<Started>,
+    cancelled: Vec<Started>,
     now: Now,
     sent: usize,
     is_draining: bool,
@@ -121,6 +127,15 @@ fn machine_from(batches: &[Vec<Record>]) -> Machine {
     Machine::new(state, rules)
 }
 
+/// The observations of a goal with one check, made while a process is running.
+fn observed(passed: bool, opinion: Option<Assessment>) -> Observations {
+    Observations {
+        checks: vec![CheckResult { check: "c".into(), passed, output: String::new() }],
+        has_running_processes: true,
+        opinion: opinion.map(|assessment| Opinion { assessment, names_unknown_process: false }),
+    }
+}
+
 fn day_of(time: Timestamp) -> jiff::civil::Date {
     TimeZone::UTC.to_datetime(time).date()
 }
@@ -142,9 +157,8 @@ impl World {
     }
 
     /// The cause of the wait, if the goal is parked.
-    fn parked_on(&self) -> Option<wait::Cause> {
-        let goal =
-            self.machine.state().active_goal().filter(|goal| goal.phase == progress::Phase::Waiting)?;
+    fn parked_on(&self) -> Option<Cause> {
+        let goal = self.machine.state().active_goal().filter(|goal| goal.phase == Phase::Waiting)?;
         Some(goal.wait.clone().expect("a parked goal has a wait").cause)
     }
 
@@ -177,8 +191,12 @@ impl World {
             self.wait_ends =
                 self.now.elapsed.plus(goal.wait.as_ref().map_or(Duration::ZERO, |wait| wait.length));
         }
+        let was_assessing = self.machine.state().next_job() == Some(Job::Assess);
         let started = self.step(Input::Recover(recovery));
         let goes_on = matches!(recovery, Recovery::CarryOn | Recovery::Adopt);
+        if was_assessing && self.goal_is_active() {
+            assert!(matches!(started, Some((_, Job::Assess))), "a reload derives the unfinished job again");
+        }
         assert!(goes_on || started.is_none(), "loading sends no request");
     }
 
@@ -188,15 +206,14 @@ impl World {
     }
 
     /// Returns the work that the step started.
-    fn step(&mut self, input: Input) -> Option<Work> {
+    fn step(&mut self, input: Input) -> Option<Started> {
         let (mut batch, mut started) = (Vec::new(), None);
         let outcome = self.machine.step(input, self.now, &mut |effect, _: &SessionState| match effect {
             Effect::Record(record) => batch.push(record),
-            Effect::CancelWork => {
+            Effect::CancelJob => {
                 self.cancelled.push(self.work.take().expect("only work in flight is cancelled"))
             }
-            Effect::RunTurn(generation) => assert_eq!(started.replace(Work::Turn(generation)), None),
-            Effect::Judge(generation) => assert_eq!(started.replace(Work::Judge(generation)), None),
+            Effect::Run(generation, job) => assert_eq!(started.replace((generation, job)), None),
         });
         assert!(outcome.is_ok() || (batch.is_empty() && started.is_none()), "a refusal changes nothing");
         if started.is_some() {
@@ -228,7 +245,7 @@ impl World {
                 let replaces = self.machine.state().goal.as_ref().map(|goal| goal.id).filter(|_| replace);
                 let limits = Limits { turns, tokens: None, time: seconds.map(Duration::from_secs) };
                 self.step(Input::Start {
-                    goal: Goal::new("g"),
+                    goal: Goal::new("g").check("c"),
                     limits,
                     protected: ProtectedFiles::new(),
                     replaces,
@@ -246,7 +263,7 @@ impl World {
                 let started = self.step(Input::Resume(Budget::new()));
                 let expected = !was_active && !was_busy && self.goal_is_active();
                 assert_eq!(
-                    matches!(started, Some(Work::Turn(_))),
+                    matches!(started, Some((_, Job::Turn))),
                     expected,
                     "resume starts exactly one turn"
                 );
@@ -255,12 +272,13 @@ impl World {
             Action::StaleResult => {
                 let before = self.machine.state().clone();
                 let started = match self.cancelled.pop() {
-                    Some(Work::Turn(old)) => {
-                        self.step(Input::TurnEnded(old, TurnEnd::Ended(TurnEnding::Answered)))
+                    Some((old, Job::Turn)) => {
+                        self.step(Input::Done(old, JobResult::Turn(TurnEnd::Ended(TurnEnding::Answered))))
                     }
-                    Some(Work::Judge(old)) => {
-                        self.step(Input::Judged(old, Assessment::new(Verdict::Done, "late")))
-                    }
+                    Some((old, Job::Assess)) => self.step(Input::Done(
+                        old,
+                        JobResult::Assess(observed(true, Some(Assessment::new(Verdict::Done, "late")))),
+                    )),
                     None => None,
                 };
                 assert_eq!(
@@ -284,10 +302,10 @@ impl World {
             }
             Action::Wake(number) => {
                 let id = format!("proc_{number}");
-                if self.parked_on() != Some(wait::Cause::Process(id.clone())) {
+                if self.parked_on() != Some(Cause::Process(id.clone())) {
                     return self.assert_changes_nothing(Input::Wake(id));
                 }
-                assert!(matches!(self.step(Input::Wake(id)), Some(Work::Turn(_))));
+                assert!(matches!(self.step(Input::Wake(id)), Some((_, Job::Turn))));
                 let prompt = Record::Message(Message::from_runtime("ProcessEnded".into()));
                 assert_eq!(self.batches.last().unwrap().last(), Some(&prompt));
             }
@@ -318,8 +336,8 @@ impl World {
     fn work_on(&mut self, choice: u8, check_fails: bool) {
         match self.work {
             None => {}
-            Some(Work::Turn(generation)) => self.work_on_turn(generation, choice),
-            Some(Work::Judge(generation)) => {
+            Some((generation, Job::Turn)) => self.work_on_turn(generation, choice),
+            Some((generation, Job::Assess)) => {
                 let verdict = match choice {
                     0 | 1 => Verdict::Done,
                     2 => Verdict::Blocked,
@@ -329,19 +347,20 @@ impl World {
                 let mut assessment = Assessment::new(verdict, "r");
                 assessment.wait = Some(Duration::from_secs(60));
                 assessment.process = (5..8).contains(&choice).then(|| format!("proc_{}", choice % 2));
-                assessment.checks.push(CheckResult {
-                    check: "c".into(),
-                    passed: !check_fails,
-                    output: String::new(),
-                });
                 self.work = None;
-                self.step(Input::Judged(generation, assessment));
+                // The last choice stands for a judge that panicked.
+                let observations = if choice == CHOICES - 1 {
+                    Observations::default()
+                } else {
+                    observed(!check_fails, Some(assessment))
+                };
+                self.step(Input::Done(generation, JobResult::Assess(observations)));
             }
         }
     }
 
     fn work_on_turn(&mut self, generation: Generation, choice: u8) {
-        if let Some(call) = self.machine.state().turn.as_ref().and_then(|turn| turn.unanswered.front()) {
+        if let Some(call) = self.machine.state().turn.as_ref().and_then(|turn| turn.open.calls.front()) {
             return self.add(Message::Tool(ToolResult::of(call, choice.to_string(), false)));
         }
         let error = |kind| ModelError::new(kind, "e");
@@ -368,7 +387,7 @@ impl World {
         let before = self.machine.state().goal_at_work().cloned();
         let failure = if let TurnEnd::Failed(error) = &end { Some(error.clone()) } else { None };
         self.work = None;
-        self.step(Input::TurnEnded(generation, end));
+        self.step(Input::Done(generation, JobResult::Turn(end)));
         if let Some((before, error)) = before.zip(failure) {
             self.check_failure(&before, &error);
         }
@@ -385,7 +404,7 @@ impl World {
             return assert_eq!(after.outcome().map(|outcome| outcome.status), Some(GoalStatus::Failed));
         }
         // A queued message may have begun the next turn already.
-        let begun = u32::from(after.phase == progress::Phase::Working);
+        let begun = u32::from(after.phase == Phase::Working);
         assert_eq!(
             (after.turns + 1 - begun, after.total_turns + 1 - begun, after.repeats),
             (before.turns, before.total_turns, before.repeats),
@@ -405,8 +424,13 @@ impl World {
 
     fn check_moment(&self) {
         let state = self.machine.state();
+        assert_eq!(
+            self.work.map(|(_, job)| job),
+            state.next_job(),
+            "the running job is the one that the state calls for"
+        );
         if let Some(goal) = state.active_goal() {
-            let parked = goal.phase == progress::Phase::Waiting;
+            let parked = goal.phase == Phase::Waiting;
             assert!(
                 self.work.is_some() != parked,
                 "an active goal has work in flight or is parked, never both"
@@ -439,7 +463,7 @@ impl World {
             let is_retry = *author == Author::Runtime
                 && matches!(
                     before,
-                    Some(Record::Goal(GoalRecord::Waiting { cause: Some(wait::Cause::Outage(_)), .. }))
+                    Some(Record::Goal(GoalRecord::Waiting { cause: Some(Cause::Outage(_)), .. }))
                 );
             let first = match records.get(position + 1) {
                 Some(Record::Message(Message::User { text, .. })) => Some(text),
@@ -462,17 +486,16 @@ impl World {
         self.check_messages();
         let mut state = SessionState::default();
         for record in self.batches.iter().flatten() {
-            let next_call = state.turn.as_ref().and_then(|turn| turn.unanswered.front()).map(|call| &call.id);
+            // A turn can resume from any point of the journal, since its open calls are known there.
+            let open = state.open_calls().calls;
+            let next_call = open.front().map(|call| &call.id);
             match record {
                 Record::Message(Message::Tool(result)) => assert_eq!(next_call, Some(&result.call_id)),
                 Record::Message(_) | Record::TurnFinished { .. } => assert_eq!(next_call, None),
                 Record::TurnStarted { author, .. } => {
                     assert!(state.turn.is_none());
                     let goal = state.active_goal();
-                    assert!(
-                        goal.is_none_or(|goal| goal.phase != progress::Phase::Unjudged),
-                        "each turn is judged"
-                    );
+                    assert!(goal.is_none_or(|goal| goal.phase != Phase::Unjudged), "each turn is judged");
                     assert!(*author == Author::User || (goal.is_some() && state.queue.is_empty()));
                 }
                 Record::Goal(GoalRecord::Finished { status, .. }) => {
@@ -499,6 +522,28 @@ proptest! {
             world.check_moment();
         }
         world.check_journal();
+    }
+
+    #[test]
+    fn done_is_decided_only_with_proof(
+        (declared, results) in (0..3usize, proptest::collection::vec(any::<bool>(), 0..4)),
+        (checks_only, has_running_processes, names_unknown_process) in any::<(bool, bool, bool)>(),
+        said in proptest::option::of(proptest::sample::select(&[Verdict::Done, Verdict::Continue, Verdict::Blocked, Verdict::Wait][..])),
+    ) {
+        let goal = (0..declared).fold(Goal::new("g"), |goal, number| goal.check(format!("c{number}")));
+        let goal = if checks_only { goal.without_judge() } else { goal };
+        let checks = results.iter().map(|&passed| CheckResult { check: "c".into(), passed, output: String::new() });
+        let mut observations = Observations { checks: checks.collect(), has_running_processes, opinion: None };
+        let said = said.filter(|_| observations.needs_opinion(&goal));
+        observations.opinion = said.map(|verdict| Opinion { assessment: Assessment::new(verdict, "r"), names_unknown_process });
+
+        let verdict = decide(&goal, observations).verdict;
+        let is_complete = results.len() >= declared;
+        let is_proven = is_complete && !results.contains(&false);
+        let is_agreed = if checks_only { !results.is_empty() } else { said == Some(Verdict::Done) };
+        prop_assert_eq!(verdict == Verdict::Done, is_proven && is_agreed);
+        prop_assert_eq!(verdict == Verdict::Blocked, is_proven && said == Some(Verdict::Blocked));
+        prop_assert_eq!(verdict == Verdict::Wait, is_complete && said == Some(Verdict::Wait) && !names_unknown_process);
     }
 
     #[test]

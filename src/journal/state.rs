@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use super::calendar::Calendar;
 use super::evidence::Evidence;
+use super::job::Job;
 use super::record::{Record, UserMessage};
 use crate::base::model_error::ModelError;
 use crate::goal::{GoalProgress, GoalRecord, Phase};
-use crate::transcript::{Author, Message, ToolCall, Turn, TurnEnding, Usage};
+use crate::transcript::{Author, Message, Reply, ToolCall, Turn, TurnEnding, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionState {
@@ -36,7 +37,7 @@ pub(crate) struct SessionState {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct OpenTurn {
     pub(super) author: Author,
-    pub(super) unanswered: VecDeque<ToolCall>,
+    pub(super) open: OpenCalls,
 }
 
 impl SessionState {
@@ -85,7 +86,7 @@ impl SessionState {
         self.answer.clear();
         self.earlier_turn_used_tools = self.turn_results > 0;
         (self.turn_usage, self.turn_replies, self.turn_results) = Default::default();
-        self.turn = Some(OpenTurn { author, unanswered: VecDeque::new() });
+        self.turn = Some(OpenTurn { author, open: OpenCalls::default() });
         if author == Author::User {
             self.queue.pop_front();
         }
@@ -112,7 +113,7 @@ impl SessionState {
                 if !reply.text.is_empty() {
                     self.answer.clone_from(&reply.text);
                 }
-                turn.unanswered.extend(reply.calls.iter().cloned());
+                turn.open = OpenCalls::of(reply);
                 if let Some(goal) = goal {
                     goal.usage += reply.usage;
                     (goal.has_had_a_reply, goal.wait) = (true, None);
@@ -127,7 +128,7 @@ impl SessionState {
             }
             Message::Tool(result) => {
                 self.turn_results += 1;
-                if let (Some(call), Some(goal)) = (turn.unanswered.pop_front(), goal) {
+                if let (Some(call), Some(goal)) = (turn.open.calls.pop_front(), goal) {
                     goal.tally.absorb((&call.name, &call.arguments, &result.text));
                     self.evidence
                         .iter_mut()
@@ -161,6 +162,19 @@ impl SessionState {
             tool_calls: self.turn_results,
             model_time: std::time::Duration::ZERO,
         }
+    }
+
+    /// The job that this state calls for. With none, the machine opens a turn or waits.
+    pub(super) fn next_job(&self) -> Option<Job> {
+        if self.turn.is_some() {
+            return Some(Job::Turn);
+        }
+        self.active_goal().filter(|goal| goal.phase == Phase::Unjudged).map(|_| Job::Assess)
+    }
+
+    /// The calls of the open turn's latest reply that have no result yet.
+    pub(crate) fn open_calls(&self) -> OpenCalls {
+        self.turn.as_ref().map(|turn| turn.open.clone()).unwrap_or_default()
     }
 
     pub(crate) fn in_turn(&self) -> bool {
@@ -219,5 +233,19 @@ impl SessionState {
     /// The number of the turn that the newest user message has or will have: queued messages go first.
     pub(crate) fn last_promised_turn(&self) -> u32 {
         self.turns + self.queue.len() as u32
+    }
+}
+
+/// The calls of a reply that have no result yet, in the order in which they are answered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct OpenCalls {
+    pub(crate) calls: VecDeque<ToolCall>,
+    /// Whether the output limit cut the reply off, so that its last call is incomplete.
+    pub(crate) last_is_cut_off: bool,
+}
+
+impl OpenCalls {
+    pub(crate) fn of(reply: &Reply) -> Self {
+        Self { calls: reply.calls.clone().into(), last_is_cut_off: reply.cut_off }
     }
 }

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::run::Pass;
-use crate::actors::shared::background::{EphemeralHistory, TaskLimits};
+use super::passes::Pass;
+use crate::actors::shared::background::TaskLimits;
+use crate::actors::shared::history::EphemeralHistory;
+use crate::actors::shared::messages::{ReadLessons, StageSkills, StagedCall, UseStaged};
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::tool_loop::ToolLoop;
+use crate::actors::shared::worker::off_thread;
 use crate::base::error::{Error, Result};
 use crate::base::model_error::ModelErrorKind;
 use crate::journal::TurnEnd;
@@ -34,7 +37,7 @@ pub(crate) async fn run(
     mut overlaps: Vec<String>,
 ) -> Result<Option<CurationStep>> {
     let Pass { services, profile, report, allowance, .. } = &pass;
-    let staging = profile.with_library(|library| library.stage()).await?;
+    let staging = profile.ask(StageSkills).await?;
     let skills: Vec<_> =
         staging.catalog.entries().filter(|entry| entry.is_mergeable()).map(|entry| &entry.skill).collect();
     if skills.len() < 2 {
@@ -42,7 +45,7 @@ pub(crate) async fn run(
     }
     let (endpoint, settings) = (pass.endpoint()?, &profile.settings);
     overlaps.truncate(MAX_OVERLAPS);
-    let lessons = profile.with_library(|library| library.lessons()).await?;
+    let lessons = profile.ask(ReadLessons).await?;
     let opening =
         prompts::consolidate(&index::render(skills, endpoint.room_for_output()), &overlaps, &lessons);
     // Of the toolset only the built-in tools: a host's could write elsewhere.
@@ -66,10 +69,7 @@ pub(crate) async fn run(
         observer: &|progress| limits.deadline.observe(&progress),
         on_call: &|_| {},
     };
-    match tool_loop
-        .run(&EphemeralHistory { conversation: conversation.into(), report, allowance: *allowance })
-        .await?
-    {
+    match tool_loop.run(&EphemeralHistory::new(conversation, report, *allowance)).await? {
         // A full window ends the work as the limit on calls does: the merges that are complete still count.
         TurnEnd::Failed(error)
             if !matches!(error.kind, ModelErrorKind::EmptyAnswer | ModelErrorKind::ContextOverflow) =>
@@ -96,18 +96,20 @@ impl Stores for Staged {
 
     fn catalog(&self, _: Option<PathBuf>) -> Pending<Arc<Catalog>> {
         let staging = self.staging.clone();
-        self.profile.with_library(move |_| Ok(Arc::new(staging.lock().catalog.clone())))
+        // An edit holds the lock while it works on disk, so even this waits in the blocking pool.
+        Box::pin(off_thread(move || Ok(Arc::new(staging.lock().catalog.clone()))))
     }
 
     fn view_skill(&self, writer: Arc<Writer>, _: PathBuf, page: Page) -> Pending<String> {
-        let staging = self.staging.clone();
-        self.profile.with_library(move |library| library.view_staged(&staging.lock(), &writer, &page))
+        self.profile.ask(UseStaged { staging: self.staging.clone(), writer, call: StagedCall::View(page) })
     }
 
     fn edit_skill(&self, writer: Arc<Writer>, _: PathBuf, name: String, edit: SkillEdit) -> Pending<String> {
-        let staging = self.staging.clone();
-        self.profile
-            .with_library(move |library| library.edit_staged(&mut staging.lock(), &writer, &name, &edit))
+        self.profile.ask(UseStaged {
+            staging: self.staging.clone(),
+            writer,
+            call: StagedCall::Edit { name, edit },
+        })
     }
 }
 

@@ -1,70 +1,32 @@
 //! Curator: one per profile. It keeps the timetable of curation and sweeps, and does one job at a time.
 
-pub(crate) mod consolidation;
-pub(crate) mod passes;
-pub(crate) mod run;
-pub(crate) mod sweep;
-pub(crate) mod trial_pass;
+mod consolidation;
+mod passes;
+mod run;
+mod sweep;
+mod trial_pass;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use actix::{
-    Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, MessageResult, SpawnHandle,
-    WrapFuture,
-};
+use actix::{Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, SpawnHandle, WrapFuture};
 use jiff::Timestamp;
 
+use crate::actors::shared::messages::{CheckSchedule, CurationOptions, RunCuration, WaitUntilIdle};
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::base::clock::later;
 use crate::base::error::{Error, Result};
-use crate::learning::CuratorRun;
 use crate::learning::reviews::Review;
+use crate::learning::{CuratorRun, Timetable};
 use crate::storage::Mark;
 
 /// How long work that was due and could not be done waits before it is tried again.
 const RETRY: Duration = Duration::from_secs(30 * 60);
 const MAX_REPORTED: usize = 64;
 
-/// Does whatever is due. `active` says that a turn has just finished.
-pub(super) struct Check {
-    pub(super) services: Arc<Services>,
-    pub(super) profile: Arc<ProfileState>,
-    pub(super) active: bool,
-}
-
-impl actix::Message for Check {
-    type Result = ();
-}
-
-/// Runs now, whatever the timetable says.
-pub(super) struct Run {
-    pub(super) services: Arc<Services>,
-    pub(super) profile: Arc<ProfileState>,
-    pub(super) options: CurationOptions,
-}
-
-impl actix::Message for Run {
-    type Result = Result<CuratorRun>;
-}
-
-/// Answered once the jobs before it have ended, with the reviews that sweeps have run since it was last asked.
-pub(super) struct Settled;
-
-impl actix::Message for Settled {
-    type Result = Vec<Review>;
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct CurationOptions {
-    pub(crate) dry_run: bool,
-    pub(crate) consolidate: bool,
-    pub(crate) now: Option<Timestamp>,
-}
-
 #[derive(Default)]
-pub(super) struct Curator {
+pub(crate) struct Curator {
     timer: Option<SpawnHandle>,
     /// While turns wait for a sweep, the timer keeps the profile loaded.
     has_unswept_turns: bool,
@@ -83,10 +45,14 @@ impl Actor for Curator {
     type Context = Context<Self>;
 }
 
-impl Handler<Check> for Curator {
+impl Handler<CheckSchedule> for Curator {
     type Result = AtomicResponse<Self, ()>;
 
-    fn handle(&mut self, Check { services, profile, active }: Check, _: &mut Context<Self>) -> Self::Result {
+    fn handle(
+        &mut self,
+        CheckSchedule { services, profile, active }: CheckSchedule,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
         // A task of its own, so that a panic in it does not end the timetable.
         let checking = actix::spawn(check(services.clone(), profile.clone(), active));
         AtomicResponse::new(Box::pin(checking.into_actor(self).map(move |checked, curator, ctx| {
@@ -109,10 +75,14 @@ impl Handler<Check> for Curator {
     }
 }
 
-impl Handler<Run> for Curator {
+impl Handler<RunCuration> for Curator {
     type Result = AtomicResponse<Self, Result<CuratorRun>>;
 
-    fn handle(&mut self, Run { services, profile, options }: Run, _: &mut Context<Self>) -> Self::Result {
+    fn handle(
+        &mut self,
+        RunCuration { services, profile, options }: RunCuration,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
         let running = actix::spawn(async move {
             let run = run::run(&services, &profile, options);
             if options.dry_run { run.await } else { alone(&services, &profile, run).await }
@@ -123,11 +93,11 @@ impl Handler<Run> for Curator {
     }
 }
 
-impl Handler<Settled> for Curator {
-    type Result = MessageResult<Settled>;
+impl Handler<WaitUntilIdle> for Curator {
+    type Result = Result<Vec<Review>>;
 
-    fn handle(&mut self, _: Settled, _: &mut Context<Self>) -> Self::Result {
-        MessageResult(std::mem::take(&mut self.swept))
+    fn handle(&mut self, _: WaitUntilIdle, _: &mut Context<Self>) -> Self::Result {
+        Ok(std::mem::take(&mut self.swept))
     }
 }
 
@@ -147,7 +117,7 @@ impl Curator {
         let ring = async move {
             gone.run_until_cancelled(services.clock.sleep_until(time)).await;
             if let Some(profile) = keep.or_else(|| profile.upgrade()) {
-                profile.curator.clone().do_send(Check { services, profile, active: false });
+                profile.check_schedule(services, false);
             }
         };
         self.timer = Some(ctx.spawn(ring.into_actor(self)));
@@ -176,7 +146,7 @@ async fn check(services: Arc<Services>, profile: Arc<ProfileState>, active: bool
         storage.mark(&profile.name, Mark::Active(now)).await?;
     }
     let due = async || {
-        let timetable = crate::learning::Timetable { active: was_active, ..timetable().await? };
+        let timetable = Timetable { active: was_active, ..timetable().await? };
         let [run, sweep] = settings.next_jobs(&timetable).map(|due| due.is_some_and(|due| due <= now));
         Ok::<_, Error>((run, sweep))
     };

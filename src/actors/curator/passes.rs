@@ -1,8 +1,16 @@
 //! The curator's passes that are one question to a model. None of them writes.
 
-use super::run::Pass;
-use crate::actors::shared::background::TaskLimits;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use crate::actors::shared::background::{self, TaskError, TaskLimits, TaskReport};
+use crate::actors::shared::messages::ReadTidyFiles;
+use crate::actors::shared::profile_state::ProfileState;
+use crate::actors::shared::services::Services;
 use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
 use crate::base::secrets::REDACTED;
 use crate::base::text::one_line;
 use crate::journal::Record;
@@ -10,9 +18,9 @@ use crate::learning::changes::Citation;
 use crate::learning::reviews::digest;
 use crate::learning::skills::MergeConflict;
 use crate::library::curator::{CurationStep, Rewrite, TidyFiles, TidyScope};
-use crate::model::{Call, Conversation};
-use crate::prompts::curator as prompts;
+use crate::model::{Call, Conversation, Endpoint};
 use crate::prompts::curator::{Cited, Shown};
+use crate::prompts::{curator as prompts, object_in};
 use crate::storage::Listing;
 use crate::transcript::{Message, Prefix, Purpose};
 
@@ -28,7 +36,7 @@ pub(crate) async fn merge_with_model(
 }
 
 pub(crate) async fn tidy(pass: Pass, limits: TaskLimits, scope: TidyScope) -> Result<Option<CurationStep>> {
-    let files = files(&pass, scope).await?;
+    let files = read_files(&pass, scope).await?;
     if files.0.values().all(|file| file.text.trim().is_empty()) {
         return Ok(None);
     }
@@ -60,7 +68,7 @@ pub(crate) async fn instructions(pass: Pass, limits: TaskLimits) -> Result<Optio
     if sessions.is_empty() {
         return Ok(None);
     }
-    let files = files(&pass, TidyScope::Instructions).await?;
+    let files = read_files(&pass, TidyScope::Instructions).await?;
     let answer = ask(&pass, &limits, prompts::instructions(&shown(&files), &digests)).await?;
     let Some((mut rewrite, cited)) = revise(&files, &answer)? else { return Ok(None) };
     let is_real = |cited: &Cited| {
@@ -75,9 +83,10 @@ pub(crate) async fn instructions(pass: Pass, limits: TaskLimits) -> Result<Optio
     Ok(Some(CurationStep::Instructions(rewrite)))
 }
 
-async fn files(pass: &Pass, scope: TidyScope) -> Result<TidyFiles> {
-    let (now, room) = (pass.now, pass.endpoint()?.room_for_output());
-    pass.profile.with_library(move |library| library.tidy_files(scope, now, room)).await
+async fn read_files(pass: &Pass, scope: TidyScope) -> Result<TidyFiles> {
+    pass.profile
+        .ask(ReadTidyFiles { scope, now: pass.now, max_bytes: pass.endpoint()?.room_for_output() })
+        .await
 }
 
 fn shown(files: &TidyFiles) -> Vec<Shown<'_>> {
@@ -86,8 +95,8 @@ fn shown(files: &TidyFiles) -> Vec<Shown<'_>> {
 
 fn revise(files: &TidyFiles, answer: &str) -> Result<Option<(Rewrite, Vec<Cited>)>> {
     let unfit = |why: &str| Error::InvalidInput(format!("the model's answer was not used: {why}"));
-    let revision: prompts::Revision = crate::prompts::object_in(answer)
-        .ok_or_else(|| unfit("it is not the JSON object that was asked for"))?;
+    let revision: prompts::Revision =
+        object_in(answer).ok_or_else(|| unfit("it is not the JSON object that was asked for"))?;
     let reason = one_line(&crate::learning::strip(&revision.reason), 300);
     Ok(files
         .revise(revision.files, reason)
@@ -117,4 +126,47 @@ async fn ask(pass: &Pass, limits: &TaskLimits, question: String) -> Result<Strin
         ));
     }
     Ok(reply.text)
+}
+
+/// All that a pass is given.
+#[derive(Clone)]
+pub(crate) struct Pass {
+    pub(crate) services: Arc<Services>,
+    pub(crate) profile: Arc<ProfileState>,
+    pub(crate) now: Timestamp,
+    pub(crate) report: Arc<Mutex<TaskReport>>,
+    /// The tokens that the whole run may cost.
+    pub(crate) allowance: u64,
+}
+
+impl Pass {
+    /// What a host's model is told in place of a session.
+    pub(crate) fn session() -> SessionId {
+        "curator".into()
+    }
+
+    pub(crate) fn endpoint(&self) -> Result<Arc<Endpoint>> {
+        if self.report.lock().usage.total() >= self.allowance {
+            return Err(Error::Busy("today's `learning.daily_token_budget` is spent".to_owned()));
+        }
+        self.services.models.endpoint(&self.profile.settings, Purpose::Curator, None)
+    }
+
+    /// The inner error is why the pass came to nothing, which does not stop the run.
+    pub(super) async fn watched<T: Send + 'static, F: Future<Output = Result<T>> + 'static>(
+        &self,
+        work: impl FnOnce(Self, TaskLimits) -> F + Send + 'static,
+    ) -> Result<Result<T, String>> {
+        let (pass, limit) = (self.clone(), self.profile.settings.curator.timeout.0);
+        let watching = background::watch(&self.services, &self.profile, limit, |limits| work(pass, limits));
+        Ok(match watching.await {
+            Ok(outcome) => Ok(outcome),
+            Err(TaskError::Cancelled) => return Err(Error::ShutDown),
+            Err(TaskError::Failed(error)) => Err(error.to_string()),
+            Err(TaskError::Panicked(cause)) => Err(format!("it panicked: {cause}")),
+            Err(TaskError::TimedOut) => {
+                Err(format!("it did not end within {limit:?}; raise `curator.timeout`"))
+            }
+        })
+    }
 }

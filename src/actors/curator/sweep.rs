@@ -50,8 +50,7 @@ pub(crate) async fn run(
                 break;
             }
 
-            let entry = services.sessions.entry(profile, session.id, &profile.worker);
-            match crate::actors::review_agent::supervisor::review_now(services, entry, focus, true).await {
+            match profile.review_now(services, session.id, focus, true).await {
                 Err(Error::Busy(_)) => {}
                 ended => reviews.extend(ended?),
             }

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 use crate::actors::shared::background;
+use crate::actors::shared::messages::{
+    ApplyCuration, CuratorTrialInput, ListSkills, ListTrialCandidates, ReadCuratorTrialInput, SkillSelection,
+    TrialCandidate,
+};
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
-use crate::actors::shared::trials::run::{TrialOrder, TrialResult, TrialTokens, Unattended};
+use crate::actors::shared::trials::run::{TrialResult, TrialRun, TrialTokens, Unattended};
 use crate::base::error::{Error, Result};
 use crate::base::model_error::ModelErrorKind;
 use crate::learning::CuratorActionKind::{Failed, Skipped};
@@ -19,11 +23,10 @@ use crate::library::trials::{Comparison, Retirement, Revision};
 
 /// The skills whose trial shows that they help, and still holds.
 pub(crate) async fn helpful(services: &Arc<Services>, profile: &ProfileState) -> Result<Vec<String>> {
-    let services = services.clone();
-    let skills = profile.with_catalog(None, move |library, catalog| {
-        library.with_standing(&catalog, catalog.offered().cloned().collect(), || {
-            services.trial_model(&library.settings)
-        })
+    let skills = profile.ask(ListSkills {
+        services: services.clone(),
+        workspace: None,
+        selection: SkillSelection::Offered,
     });
     let trials = skills.await?.into_iter().filter_map(|skill| skill.trial);
     Ok(trials
@@ -55,28 +58,19 @@ pub(crate) async fn run(
 
     let (with_cases, proposals) =
         (storage.skills_with_cases(&profile.name).await?, storage.proposals(&profile.name).await?);
-    let skills = profile.with_catalog(None, move |library, catalog| {
-        let has_cases = |names: &[String], name: &str| {
-            with_cases.iter().any(|it| *it == name.to_lowercase() || names.contains(it))
-        };
-        let entries = catalog.entries().filter(|entry| has_cases(&entry.skill.aliases, &entry.skill.name));
-        // What can be acted on has the first claim on the budget.
-        let mut skills =
-            Vec::from_iter(entries.map(|entry| (!library.may_retire(entry), entry.skill.name.clone())));
-        let is_undecided =
-            |name: &str| proposals.iter().any(|(_, about)| about.target == Retirement::target(name));
-        skills.retain(|(_, name)| catalog.offered().any(|skill| skill.name == *name) && !is_undecided(name));
-        skills.sort();
-        Ok(skills)
-    });
-    for (is_exempt, name) in skills.await? {
+    let mut candidates = profile.ask(ListTrialCandidates { with_cases }).await?;
+    // A skill whose retirement already waits for approval is not tried again.
+    candidates
+        .retain(|skill| proposals.iter().all(|(_, about)| about.target != Retirement::target(&skill.name)));
+
+    for TrialCandidate { is_exempt, name } in candidates {
         let outcome = pass.try_skill(&name, is_exempt).await;
         run.actions.append(&mut pass.actions);
         match outcome {
             Ok(None) => {}
             Ok(Some((retirement, log, step))) => {
-                let (writer, part) = (writer.clone(), CurationStep::Retirement(retirement.into()));
-                run = profile.with_library(move |library| library.curate(&writer, vec![part], run)).await?;
+                let steps = vec![CurationStep::Retirement(retirement.into())];
+                run = profile.ask(ApplyCuration { writer: writer.clone(), steps, run }).await?;
                 if !run.dry_run && run.actions.last().is_some_and(|action| action.action != Failed) {
                     let mut acted_on = log.clone();
                     acted_on.acted_at = Some(step);
@@ -100,7 +94,7 @@ pub(crate) async fn run(
         }
     }
     run.usage += pass.tokens.spent();
-    profile.with_library(move |library| library.curate(&writer, Vec::new(), run)).await
+    profile.ask(ApplyCuration { writer, steps: Vec::new(), run }).await
 }
 
 impl TrialPass<'_> {
@@ -113,17 +107,9 @@ impl TrialPass<'_> {
         let max_pairs = self.profile.settings.trials.max_pairs.get();
         let of_edits =
             self.services.storage.trials(&self.profile.name, true).await?.remove(&name.to_lowercase());
-        let (last_tested, own) =
-            (of_edits.and_then(|log| log.last_tested_step(max_pairs)).unwrap_or_default(), name.to_owned());
-        let reading = self.profile.with_catalog(None, move |library, catalog| {
-            Ok((
-                library.stored_cases(&catalog, &own)?,
-                library.revision(&catalog, &own, last_tested),
-                library.comparison(&catalog, &own)?,
-                library.last_touch(&catalog, &own)?,
-            ))
-        });
-        let (cases, revision, whole, touch) = reading.await?;
+        let last_tested = of_edits.and_then(|log| log.last_tested_step(max_pairs)).unwrap_or_default();
+        let CuratorTrialInput { cases, edits: revision, whole, last_touch: touch } =
+            self.profile.ask(ReadCuratorTrialInput { name: name.to_owned(), last_tested }).await?;
         let curator = Unattended {
             learned_at: touch.as_ref().filter(|touch| !touch.actor.is_person()).map(|touch| touch.step),
         };
@@ -168,7 +154,7 @@ impl TrialPass<'_> {
     ) -> Result<TrialResult> {
         let (services, profile, tokens) = (self.services.clone(), self.profile.clone(), self.tokens.clone());
         let before = tokens.spent().total();
-        let options = TrialOrder {
+        let trial = TrialRun {
             services,
             profile,
             comparison,
@@ -180,7 +166,7 @@ impl TrialPass<'_> {
             max_pairs,
             tokens,
         };
-        let outcome = timeout_at(self.deadline, options.run(&|_| {})).await;
+        let outcome = timeout_at(self.deadline, trial.run(&|_| {})).await;
         if let tokens @ 1.. = self.tokens.spent().total() - before {
             self.services
                 .storage

@@ -4,8 +4,8 @@
 use std::rc::Rc;
 
 use super::live_session::LiveSession;
+use crate::actors::shared::history::History;
 use crate::actors::shared::stored_conversation;
-use crate::actors::shared::tool_loop::History;
 use crate::base::error::{Error, Result};
 use crate::base::text::clip;
 use crate::journal::{Compaction, Record};

@@ -2,48 +2,19 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::Request;
-use super::supervisor::open;
+use crate::actors::shared::delivery::open;
 use crate::actors::shared::forwarding::submit;
+use crate::actors::shared::messages::Request;
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionEntry;
-use crate::base::error::Error;
+use crate::actors::shared::session_tree::SessionTree;
+use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::storage::{Header, MemoryScope, Pending};
-use crate::tools::{Delegate, RuntimeApprovals, SessionApprovals};
-use crate::transcript::{Prefix, Turn, Usage};
-
-/// What a session shares with all its descendants.
-#[derive(Clone, Debug)]
-pub(crate) struct SessionTree {
-    /// 0 for the session that the host opened.
-    pub(crate) depth: u32,
-    pub(crate) approvals: Arc<SessionApprovals>,
-    pub(crate) budget: Arc<Mutex<SharedBudget>>,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct SharedBudget {
-    /// What the first session's goal had left at its latest reply.
-    pub(crate) tokens_left: Option<u64>,
-    /// What descendants have spent since.
-    pub(crate) spent: Usage,
-    /// How many have been started in its present turn.
-    pub(crate) children: usize,
-}
-
-impl SessionTree {
-    pub(crate) fn rooted_at(session: &SessionId, runtime_approvals: Arc<RuntimeApprovals>) -> Self {
-        Self {
-            depth: 0,
-            approvals: SessionApprovals::new(session.clone(), runtime_approvals),
-            budget: Arc::default(),
-        }
-    }
-}
+use crate::tools::Delegate;
+use crate::transcript::{Prefix, Turn};
 
 pub(crate) struct Parent {
     pub(crate) services: Arc<Services>,
@@ -93,7 +64,7 @@ impl Delegate for Parent {
             let _ends_with_this = Child { services: services.clone(), entry: entry.clone() };
             open(&services, &entry, header).await?;
             let (waiter, turn) = oneshot::channel();
-            submit(&services, &entry, Request::Message(task.into(), waiter)).await?;
+            submit(&services, &entry, Request::UserMessage(task.into(), waiter)).await?;
             Ok((entry.id.clone(), turn.await.unwrap_or(Err(Error::ShutDown))?))
         })
     }

@@ -11,22 +11,22 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
-use super::Receipt;
 use super::compaction::{self, Cause};
 use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
+use crate::actors::shared::history::History;
 use crate::actors::shared::inbox::ForwardedReply;
+use crate::actors::shared::messages::{Receipt, Waiter};
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{SessionEntry, Waiter};
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::stored_conversation;
-use crate::actors::shared::tool_loop::History;
 use crate::base::error::{Error, Result};
 use crate::base::id::Cursor;
 use crate::base::model_error::Repair;
 use crate::base::text::one_line;
 use crate::events::{EventKind, announce};
 use crate::goal::{GoalRecord, GoalStatus};
-use crate::journal::{Effect, Input, Machine, Record, Refusal, Rules, SessionState};
+use crate::journal::{Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SessionState};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary};
@@ -320,6 +320,10 @@ impl History for Rc<LiveSession> {
             self.note(Record::Spent(std::mem::take(&mut budget.spent)));
         }
         budget.tokens_left = self.machine().state().tokens_left();
+    }
+
+    fn open_calls(&self) -> OpenCalls {
+        self.machine().state().open_calls()
     }
 
     fn spend(&self, usage: Usage) {

@@ -1,12 +1,12 @@
 //! MainAgent: one per loaded session. It feeds the goal machine and carries out what that decides.
 
-pub(crate) mod compaction;
-pub(crate) mod delegation;
-pub(crate) mod live_session;
-pub(crate) mod review_trigger;
-pub(crate) mod skill_watch;
-pub(crate) mod supervisor;
-pub(crate) mod workspace_missing;
+mod compaction;
+mod delegation;
+mod live_session;
+mod review_trigger;
+mod skill_watch;
+pub(super) mod supervisor;
+mod workspace_missing;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,65 +17,25 @@ use futures_util::future::{AbortHandle, abortable};
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
-use crate::actors::goal_judge::{Assess, Case};
+use crate::actors::shared::history::History;
+use crate::actors::shared::messages::{Assess, Command, Permit, Receipt, Request, Waiter};
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{Permit, Waiter};
 use crate::actors::shared::session_limiter::Eviction;
-use crate::actors::shared::tool_loop::{History, ToolLoop};
+use crate::actors::shared::tool_loop::ToolLoop;
 use crate::base::clock::Elapsed;
 use crate::base::error::{Error, Result};
 use crate::events::EventKind;
-use crate::goal::{Assessment, GoalOutcome, GoalProgress, GoalState, JudgeFailure};
+use crate::goal::{GoalOutcome, GoalProgress};
 use crate::journal::{
-    Effect, Generation, Input, MAX_QUEUED_MESSAGES, Record, Recovery, Refusal, UserMessage,
+    Effect, Generation, Input, Job, JobResult, MAX_QUEUED_MESSAGES, Record, Recovery, Refusal,
 };
 use crate::library::Writer;
 use crate::model::Progress;
 use crate::storage::cluster::while_leased;
 use crate::tools::{ToolContext, Toolbox};
-use crate::transcript::{Message, SessionUsage, ToolCall, Turn};
+use crate::transcript::{Message, SessionUsage, ToolCall};
 use compaction::Cause;
 use live_session::LiveSession;
-
-/// A host's request. It is answered once its records are stored.
-pub(super) struct Command {
-    pub(super) request: Request,
-    pub(super) done: Waiter<Receipt>,
-    pub(super) permit: Permit,
-}
-
-impl actix::Message for Command {
-    type Result = ();
-}
-
-pub(crate) enum Request {
-    /// A user's message, and who waits for its turn.
-    Message(UserMessage, Waiter<Turn>),
-    /// Starts or resumes a goal, and who waits for its end.
-    Run(Box<Input>, Waiter<GoalOutcome>),
-    Steer(Box<Input>),
-    /// Makes room now, and who waits for that.
-    Compact(Waiter<()>),
-    /// Messages from elsewhere, for a session that has had no turn.
-    History(Vec<Message>),
-    /// Brings the work to a point from which another runtime can go on, and who waits for that.
-    Drain(oneshot::Sender<()>),
-    /// A request from another node, and the letter that its reply goes in.
-    Forwarded(i64, Box<Request>),
-    /// Stops all work and unloads the session.
-    Close,
-}
-
-/// The session just after a request.
-#[derive(Debug, Default)]
-pub(crate) struct Receipt {
-    pub(crate) goal: Option<GoalState>,
-    pub(crate) usage: SessionUsage,
-    /// The latest turn that has begun or been promised.
-    pub(crate) turn: u32,
-    /// The position in the journal just before it.
-    pub(crate) from: u64,
-}
 
 /// An actor's last word to its supervisor, when it stops on purpose.
 pub(super) struct Exit {
@@ -142,18 +102,22 @@ impl Handler<Command> for MainAgent {
         let accepted = match (request, &self.failure) {
             (Request::Close, _) => return self.close(permit, done, ctx),
             (_, Some(error)) => Err(error.clone()),
-            (Request::Message(message, waiter), None) => self.step(Input::Message(message), ctx).map(|()| {
-                self.session.entry.await_turn(self.session.machine().state().last_promised_turn(), waiter);
-            }),
-            (Request::Run(input, waiter), None) => self.run_goal(*input, waiter, ctx),
+            (Request::UserMessage(message, waiter), None) => {
+                self.step(Input::Message(message), ctx).map(|()| {
+                    self.session
+                        .entry
+                        .await_turn(self.session.machine().state().last_promised_turn(), waiter);
+                })
+            }
+            (Request::RunGoal(input, waiter), None) => self.run_goal(*input, waiter, ctx),
             (Request::Compact(waiter), None) => self.compact(waiter, ctx),
             (Request::Forwarded(..), None) => Err(Error::Crashed),
-            (Request::History(messages), None) => self.add_history(messages),
+            (Request::AddHistory(messages), None) => self.add_history(messages),
             (Request::Drain(waiter), None) => {
                 self.drained = Some(waiter);
                 self.step(Input::Drain, ctx)
             }
-            (Request::Steer(input), None) => self.step(*input, ctx),
+            (Request::ControlGoal(input), None) => self.step(*input, ctx),
         };
         match accepted {
             Ok(()) => {
@@ -216,7 +180,7 @@ impl MainAgent {
     fn add_history(&self, messages: Vec<Message>) -> Result<()> {
         if self.session.length() > 0 {
             return Err(Error::InvalidInput(
-                "the session has begun; give a history only to a new one".to_owned(),
+                "this session already has messages; call `add_history` on a new session, before its first message".to_owned(),
             ));
         }
         messages.into_iter().for_each(|message| self.session.note(Record::Message(message)));
@@ -251,9 +215,9 @@ impl MainAgent {
     fn step(&mut self, input: Input, ctx: &mut Context<Self>) -> Result<()> {
         for effect in self.session.step(input).map_err(refusal)? {
             self.work = match effect {
-                Effect::RunTurn(generation) => Some(self.run_turn(generation, ctx)),
-                Effect::Judge(generation) => Some(self.judge(generation, ctx)),
-                Effect::CancelWork | Effect::Record(_) => None,
+                Effect::Run(generation, Job::Turn) => Some(self.start_job(generation, self.turn(), ctx)),
+                Effect::Run(generation, Job::Assess) => Some(self.start_job(generation, self.assess(), ctx)),
+                Effect::CancelJob | Effect::Record(_) => None,
             };
         }
         Ok(())
@@ -336,13 +300,15 @@ impl MainAgent {
         Task(handle)
     }
 
-    fn start_work(
+    /// Runs a job while the session's lease holds, and gives its result to the machine.
+    fn start_job(
         &self,
-        work: impl Future<Output = Result<Input>> + 'static,
+        generation: Generation,
+        work: impl Future<Output = Result<JobResult>> + 'static,
         ctx: &mut Context<Self>,
     ) -> Task {
-        let then = |outcome, agent: &mut Self, ctx: &mut Context<Self>| match outcome {
-            Ok(input) => agent.advance(input, ctx),
+        let then = move |outcome, agent: &mut Self, ctx: &mut Context<Self>| match outcome {
+            Ok(result) => agent.advance(Input::Done(generation, result), ctx),
             Err(error) => agent.fail(error, ctx),
         };
         self.launch(while_leased(self.session.lease(), work).map(Result::flatten), then, ctx)
@@ -356,7 +322,7 @@ impl MainAgent {
         ToolContext { room, writer: Arc::new(writer), ..self.context.clone() }
     }
 
-    fn run_turn(&self, generation: Generation, ctx: &mut Context<Self>) -> Task {
+    fn turn(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, tools, context) = (self.session.clone(), self.tools.clone(), self.current_context());
         let span = tracing::info_span!(parent: &self.span, "turn", number = session.machine().state().turns);
         if session.entry.tree.depth == 0 {
@@ -380,25 +346,35 @@ impl MainAgent {
                     entry.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
                 },
             };
-            Ok(Input::TurnEnded(generation, tool_loop.run(&session).await?))
+            Ok(JobResult::Turn(tool_loop.run(&session).await?))
         };
-        self.start_work(turn.instrument(span), ctx)
+        turn.instrument(span)
     }
 
-    fn judge(&self, generation: Generation, ctx: &mut Context<Self>) -> Task {
+    fn assess(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, services, context) =
             (self.session.clone(), self.services.clone(), self.current_context());
         let span = tracing::info_span!(parent: &self.span, "judge", turn = session.machine().state().turns);
-        let judging = async move {
+        async move {
             session.commit().await?;
-            let case = Case::of(session.machine().state(), context, services).ok_or(Error::NoGoal)?;
-            let (reply, verdict) = oneshot::channel();
-            session.entry.worker.judge.do_send(Assess { case, span, reply, lease: session.lease() });
-            let crashed =
-                |_| Assessment::failed_open(JudgeFailure::Crashed, "the judge panicked; the log says where");
-            Ok(Input::Judged(generation, verdict.await.unwrap_or_else(crashed)))
-        };
-        self.start_work(judging, ctx)
+            let (reply, observations) = oneshot::channel();
+            {
+                let machine = session.machine();
+                let progress = machine.state().active_goal().ok_or(Error::NoGoal)?;
+                session.entry.worker.tell(Assess {
+                    goal: progress.goal.clone(),
+                    protected: progress.protected.clone(),
+                    answer: machine.state().answer.clone(),
+                    context,
+                    services,
+                    span,
+                    lease: session.lease(),
+                    reply,
+                });
+            }
+            // A judge that panicked has observed nothing, and then the goal goes on.
+            Ok(JobResult::Assess(observations.await.unwrap_or_default()))
+        }
     }
 
     /// Memory is now ahead of the journal, so the actor goes, and the next request reloads what was stored.

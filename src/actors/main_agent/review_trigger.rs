@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::actors::review_agent::supervisor::Due;
-use crate::actors::review_agent::{ReviewContext, Snapshot};
+use crate::actors::shared::messages::{ReviewContext, ReviewDue, Snapshot};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::journal::{Focus, Record};
@@ -80,7 +79,7 @@ impl ReviewTrigger {
         if let Some((_, snapshot)) = self.snapshot.take_if(|(records, _)| *records <= stored) {
             let (services, snapshot) =
                 (self.services.clone(), Some(*snapshot).filter(|_| self.has_history != Some(true)));
-            entry.worker.reviews.do_send(Due {
+            entry.worker.tell(ReviewDue {
                 services,
                 entry: entry.clone(),
                 snapshot,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::actors::shared::messages::RecordGoalEnding;
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::id::GoalId;
 use crate::goal::{GoalRecord, GoalStatus};
@@ -62,10 +63,7 @@ impl SkillWatch {
         let (profile, workspace) = (entry.profile.clone(), entry.workspace().to_owned());
         Box::pin(async move {
             appended.await?;
-            if let Err(error) = profile
-                .with_catalog(Some(workspace), |library, catalog| library.observe(&catalog, ending))
-                .await
-            {
+            if let Err(error) = profile.ask(RecordGoalEnding { workspace, ending }).await {
                 tracing::warn!(%error, "a goal's ending is not on its skills' record");
             }
             Ok(())

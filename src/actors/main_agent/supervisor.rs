@@ -19,16 +19,17 @@ use super::delegation::Parent;
 use super::live_session::LiveSession;
 use super::review_trigger::ReviewTrigger;
 use super::workspace_missing::end_without_workspace;
-use super::{Command, Exit, MainAgent, Receipt, Request};
-use crate::actors::review_agent::ReviewContext;
+use super::{Exit, MainAgent};
+use crate::actors::shared::delivery::send;
 use crate::actors::shared::forwarding::is_elsewhere;
+use crate::actors::shared::messages::{Command, Permit, Receipt, Request, ReviewContext};
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{Permit, SessionEntry};
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::events::EventKind;
-use crate::journal::{Input, Record, Recovery, Rules};
+use crate::journal::{Record, Recovery, Rules};
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::prompts;
@@ -40,63 +41,9 @@ use crate::workspace::{Workspace, blocking};
 const MAX_CRASHES: u32 = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 
-/// Stores a new session and starts its actor.
-pub(crate) async fn open(
-    services: &Arc<Services>,
-    entry: &Arc<SessionEntry>,
-    header: Header,
-) -> Result<Receipt> {
-    deliver(services, entry, Request::Steer(Box::new(Input::Tick)), Some(header)).await
-}
-
-/// Hands a request to the session's actor, loading it first if need be.
-pub(crate) async fn deliver(
-    services: &Arc<Services>,
-    entry: &Arc<SessionEntry>,
-    request: Request,
-    new: Option<Header>,
-) -> Result<Receipt> {
-    let closes = matches!(request, Request::Close | Request::Drain(_));
-    let permit = tokio::select! {
-        biased;
-        () = services.closing.cancelled(), if !closes => return Err(Error::ShutDown),
-        permit = permit(entry) => permit,
-    };
-    let (done, receipt) = oneshot::channel();
-    match *permit {
-        Some(_) => send(Command { request, done, permit }),
-        None if closes => return Ok(Receipt::default()),
-        None => {
-            let supervisor = Supervisor { services: services.clone(), entry: entry.clone() };
-            entry.worker.spawn(move || supervisor.run(Command { request, done, permit }, new));
-        }
-    }
-    receipt.await.unwrap_or_else(|_| {
-        Err(if services.closing.is_cancelled() { Error::ShutDown } else { Error::Crashed })
-    })
-}
-
-fn send(command: Command) {
-    if let Some(actor) = command.permit.clone() {
-        actor.do_send(command);
-    }
-}
-
-async fn permit(entry: &SessionEntry) -> Permit {
-    loop {
-        let permit = entry.actor.clone().lock_owned().await;
-        if permit.as_ref().is_none_or(actix::Addr::connected) {
-            return permit;
-        }
-        let reloaded = entry.reloaded.notified();
-        drop(permit);
-        reloaded.await;
-    }
-}
-
-struct Supervisor {
-    services: Arc<Services>,
-    entry: Arc<SessionEntry>,
+pub(crate) struct SessionSupervisor {
+    pub(crate) services: Arc<Services>,
+    pub(crate) entry: Arc<SessionEntry>,
 }
 
 /// One life of the actor.
@@ -106,8 +53,9 @@ struct RunningActor {
     exit: oneshot::Receiver<Exit>,
 }
 
-impl Supervisor {
-    async fn run(self, mut command: Command, new: Option<Header>) {
+impl SessionSupervisor {
+    /// Loads the session, hands it its first command, and returns once it has been unloaded.
+    pub(crate) async fn run(self, mut command: Command, new: Option<Header>) {
         let Services { storage, limiter, closing, .. } = &*self.services;
         let admitting = async {
             // A request that only has to be passed on needs no seat.
@@ -265,7 +213,7 @@ impl Supervisor {
             let agent =
                 MainAgent::new(session.clone(), services.clone(), tools, context, recovery, exit_sender);
             let actor = Context::new().into_future(agent);
-            **permit = Some(actor.address());
+            **permit = Some(Arc::new(actor.address().recipient()));
             Ok(RunningActor { session, task: actix::spawn(actor), exit })
         };
         AssertUnwindSafe(loading).catch_unwind().await.unwrap_or(Err(Error::Crashed))

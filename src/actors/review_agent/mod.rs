@@ -3,29 +3,26 @@
 //! It holds no way to its parent's journal and none to the supervisor, so it can neither touch the conversation
 //! nor start another review.
 
-pub(crate) mod run;
-pub(crate) mod supervisor;
+mod run;
+pub(super) mod supervisor;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
-use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use actix::{Actor, Context, Handler, ResponseActFuture, WrapFuture};
 use tracing::Instrument;
 
-use crate::actors::shared::background::{EphemeralHistory, TaskLimits, TaskReport};
-use crate::actors::shared::profile_state::ProfileState;
-use crate::actors::shared::services::Services;
+use crate::actors::shared::background::TaskLimits;
+use crate::actors::shared::history::EphemeralHistory;
+use crate::actors::shared::messages::{Assignment, ReadLessons, ReviewContext, RunReview, Snapshot};
 use crate::actors::shared::stored_conversation;
 use crate::actors::shared::tool_loop::ToolLoop;
 use crate::base::error::{Error, Result};
-use crate::base::id::SessionId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::base::text;
-use crate::journal::{Focus, Record, TurnEnd};
+use crate::journal::{Record, TurnEnd};
 use crate::learning::changes::{ChangeActor, Source};
-use crate::learning::reviews::{Job, digest};
+use crate::learning::reviews::digest;
 use crate::library::Writer;
 use crate::library::changes::MAX_PROPOSALS;
 use crate::model::{Conversation, Endpoint};
@@ -40,53 +37,19 @@ const MAX_PROMPT_BYTES: u64 = 256 << 10;
 const RECENT_CHANGES: usize = 20;
 const MAX_DIGEST_BYTES: usize = 32 << 10;
 
-/// A session just after a turn. It shares the session's buffers.
-#[derive(Clone)]
-pub(super) struct Snapshot {
-    pub(super) turn: u32,
-    /// The latest turn in which it was compacted, or 0.
-    pub(super) compacted: u32,
-    pub(super) conversation: Conversation,
-    pub(super) review_context: Arc<ReviewContext>,
-}
-
-/// What a review takes over from its session, besides the conversation.
-pub(super) struct ReviewContext {
-    pub(super) tools: Toolbox,
-    pub(super) workspace: PathBuf,
-    pub(super) scope: MemoryScope,
-}
-
-/// All that an attempt is given.
-#[derive(Clone)]
-pub(super) struct Assignment {
-    pub(super) services: Arc<Services>,
-    pub(super) profile: Arc<ProfileState>,
-    pub(super) session: SessionId,
-    pub(super) job: Job,
-    pub(super) focus: Focus,
-    pub(super) snapshot: Option<Snapshot>,
-    /// Set for a sweep, and once the whole conversation has proved too long.
-    pub(super) in_brief: bool,
-    pub(super) report: Arc<Mutex<TaskReport>>,
-}
-
-pub(super) struct ReviewAgent {
-    pub(super) assignment: Assignment,
-    pub(super) limits: TaskLimits,
-    pub(super) done: Option<oneshot::Sender<Result<()>>>,
-}
+pub(super) struct ReviewAgent;
 
 impl Actor for ReviewAgent {
     type Context = Context<Self>;
+}
 
-    fn started(&mut self, ctx: &mut Context<Self>) {
-        let span = tracing::info_span!(parent: None, "review", session = %self.assignment.session);
-        let review = self.assignment.clone().review(self.limits.clone()).instrument(span);
-        ctx.spawn(review.into_actor(self).map(|outcome, agent, ctx| {
-            agent.done.take().map(|done| done.send(outcome));
-            ctx.stop();
-        }));
+impl Handler<RunReview> for ReviewAgent {
+    type Result = ResponseActFuture<Self, Result<()>>;
+
+    /// The review runs in the actor's own context, so it ends when the actor is dropped.
+    fn handle(&mut self, RunReview { assignment, limits }: RunReview, _: &mut Context<Self>) -> Self::Result {
+        let span = tracing::info_span!(parent: None, "review", session = %assignment.session);
+        Box::pin(assignment.review(limits).instrument(span).into_actor(self))
     }
 }
 
@@ -137,13 +100,7 @@ impl Assignment {
             observer: &|progress| deadline.observe(&progress),
             on_call: &|_| {},
         };
-        let ending = tool_loop
-            .run(&EphemeralHistory {
-                conversation: conversation.into(),
-                report: &self.report,
-                allowance: u64::MAX,
-            })
-            .await?;
+        let ending = tool_loop.run(&EphemeralHistory::new(conversation, &self.report, u64::MAX)).await?;
         let trace = std::mem::take(&mut *context.writer.trace.lock());
         self.report.lock().proposed.extend(trace.proposed);
         let unfit = |why| Err(ModelError::new(ModelErrorKind::Rejected, why).into());
@@ -232,8 +189,8 @@ impl Assignment {
                 && change.session.is_some()
                 && !change.paths.iter().any(|path| path.contains("/threads/"))
         });
-        let lessons = self.profile.with_library(|library| library.lessons()).await?;
-        let memory = self.profile.recall(scope.thread.clone()).await?;
+        let lessons = self.profile.ask(ReadLessons).await?;
+        let memory = self.profile.read_memory(scope.thread.clone()).await?;
         Ok(self.services.secrets.redact(prompts::review(&ReviewBrief {
             focus: self.focus,
             custom: custom.as_deref(),

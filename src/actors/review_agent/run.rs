@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use actix::Context;
+use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::{Assignment, ReviewAgent, Snapshot};
+use super::ReviewAgent;
 use crate::actors::shared::background::{self, TaskError};
+use crate::actors::shared::messages::{Assignment, RunReview, Snapshot};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::clock::later;
@@ -43,7 +45,7 @@ pub(crate) async fn run(
     };
     let mut assignment =
         Assignment { services, profile, session, job, focus, snapshot, in_brief, report: Arc::default() };
-    let ending = persist(&mut assignment).await;
+    let ending = attempt_with_retries(&mut assignment).await;
 
     let Assignment { services, profile, session, report, .. } = assignment;
     let report = std::mem::take(&mut *report.lock());
@@ -101,9 +103,10 @@ pub(crate) async fn run(
     Ok(Some(review))
 }
 
-async fn persist(assignment: &mut Assignment) -> Result<(), TaskError> {
+async fn attempt_with_retries(assignment: &mut Assignment) -> Result<(), TaskError> {
     let services = assignment.services.clone();
-    let mut delay = assignment.profile.settings.review.retry_delay.0;
+    let first_delay = assignment.profile.settings.review.retry_delay.0;
+    let mut delays = ExponentialBuilder::new().with_min_delay(first_delay).without_max_delay().build();
     for _ in 1..MAX_ATTEMPTS {
         match attempt(assignment).await {
             Err(TaskError::Failed(Error::Model(error)))
@@ -122,17 +125,28 @@ async fn persist(assignment: &mut Assignment) -> Result<(), TaskError> {
             ) => {}
             ending => return ending,
         }
-        let rest = services.clock.sleep_until_elapsed(services.clock.elapsed().plus(delay));
+        let rest = services
+            .clock
+            .sleep_until_elapsed(services.clock.elapsed().plus(delays.next().unwrap_or_default()));
         services.closing.run_until_cancelled(rest).await.ok_or(TaskError::Cancelled)?;
-        delay *= 2;
     }
     attempt(assignment).await
 }
 
 async fn attempt(assignment: &Assignment) -> Result<(), TaskError> {
     let (Assignment { services, profile, .. }, assignment) = (assignment, assignment.clone());
-    let start =
-        |limits, done| Context::new().into_future(ReviewAgent { assignment, limits, done: Some(done) });
+    // The actor is polled inside the watched task, so that a panic or a cancellation ends it with that task.
+    let start = |limits| async {
+        let agent = Context::new().into_future(ReviewAgent);
+        // An actor whose addresses are all dropped stops, so this one is kept until the answer has come.
+        let address = agent.address();
+        let reviewed = address.send(RunReview { assignment, limits });
+        tokio::select! {
+            biased;
+            outcome = reviewed => outcome.unwrap_or(Err(Error::ShutDown)),
+            () = agent => Err(Error::ShutDown),
+        }
+    };
     background::watch(services, profile, profile.settings.review.timeout.0, start).await
 }
 

@@ -8,13 +8,12 @@ use std::sync::Arc;
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use tokio::sync::oneshot;
 
-use super::{Snapshot, run};
+use super::run;
+use crate::actors::shared::messages::{CatchUp, Drain, ReviewDue};
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
-use crate::actors::shared::session_entry::{SessionEntry, Waiter};
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
-use crate::journal::Focus;
 use crate::learning::reviews::Review;
 
 const MAX_WAITING: usize = 1024;
@@ -23,44 +22,10 @@ const MAX_SNAPSHOTS: usize = 64;
 const FETCHED_AT_ONCE: usize = 64;
 const MAX_REPORTED: usize = 1024;
 
-/// A session's review is due. Triggers for a session that already waits become one.
-pub(crate) struct Due {
-    pub(crate) services: Arc<Services>,
-    pub(crate) entry: Arc<SessionEntry>,
-    pub(crate) snapshot: Option<Snapshot>,
-    /// Whether it reads only a digest of the new turns.
-    pub(crate) in_brief: bool,
-    /// Makes all its finished turns due, just before it runs: any earlier, another run could take them.
-    pub(crate) asked: Option<Focus>,
-    pub(crate) waiters: Vec<Waiter<Option<Review>>>,
-}
-
-impl actix::Message for Due {
-    type Result = ();
-}
-
-/// Runs all that is due for a profile, and tells of the reviews that end until none is left.
-pub(crate) struct CatchUp {
-    pub(crate) services: Arc<Services>,
-    pub(crate) profile: Arc<ProfileState>,
-    pub(crate) watcher: Option<oneshot::Sender<Vec<Review>>>,
-}
-
-impl actix::Message for CatchUp {
-    type Result = ();
-}
-
-/// Sent at shutdown. The sender is dropped once no review runs.
-pub(crate) struct Drain(pub(crate) oneshot::Sender<()>);
-
-impl actix::Message for Drain {
-    type Result = ();
-}
-
 pub(crate) struct ReviewSupervisor {
     limit: usize,
     queue: VecDeque<SessionId>,
-    waiting: HashMap<SessionId, Due>,
+    waiting: HashMap<SessionId, ReviewDue>,
     running: HashSet<SessionId>,
     profiles: HashMap<Arc<str>, Activity>,
     draining: Option<oneshot::Sender<()>>,
@@ -81,10 +46,10 @@ impl Actor for ReviewSupervisor {
     type Context = Context<Self>;
 }
 
-impl Handler<Due> for ReviewSupervisor {
+impl Handler<ReviewDue> for ReviewSupervisor {
     type Result = ();
 
-    fn handle(&mut self, due: Due, ctx: &mut Context<Self>) {
+    fn handle(&mut self, due: ReviewDue, ctx: &mut Context<Self>) {
         let profile = due.entry.profile.name.clone();
         if self.waiting.len() >= MAX_WAITING
             && due.waiters.is_empty()
@@ -113,7 +78,7 @@ impl Handler<CatchUp> for ReviewSupervisor {
 impl Handler<Drain> for ReviewSupervisor {
     type Result = ();
 
-    fn handle(&mut self, Drain(done): Drain, _: &mut Context<Self>) {
+    fn handle(&mut self, Drain { done }: Drain, _: &mut Context<Self>) {
         self.limit = 0;
         self.draining = Some(done).filter(|_| !self.running.is_empty());
     }
@@ -135,7 +100,7 @@ impl ReviewSupervisor {
         })
     }
 
-    fn enqueue(&mut self, mut due: Due) {
+    fn enqueue(&mut self, mut due: ReviewDue) {
         if let Some(earlier) = self.waiting.get_mut(&due.entry.id) {
             earlier.snapshot = earlier.snapshot.take().map(|old| due.snapshot.unwrap_or(old));
             earlier.asked = earlier.asked.or(due.asked);
@@ -172,7 +137,7 @@ impl ReviewSupervisor {
 
     fn start(
         &mut self,
-        Due { services, entry, snapshot, in_brief, asked, waiters }: Due,
+        ReviewDue { services, entry, snapshot, in_brief, asked, waiters }: ReviewDue,
         ctx: &mut Context<Self>,
     ) {
         let (id, profile) = (entry.id.clone(), entry.profile.name.clone());
@@ -204,7 +169,7 @@ impl ReviewSupervisor {
             activity.backlog |= due.len() == FETCHED_AT_ONCE;
             for id in due.into_iter().filter(|id| !supervisor.running.contains(id)).collect::<Vec<_>>() {
                 let entry = services.sessions.entry(&profile, id, &profile.worker);
-                supervisor.enqueue(Due {
+                supervisor.enqueue(ReviewDue {
                     services: services.clone(),
                     entry,
                     snapshot: None,
@@ -233,42 +198,4 @@ impl Activity {
             }
         }
     }
-}
-
-/// Reviews one session now, ahead of any backoff.
-pub(crate) async fn review_now(
-    services: &Arc<Services>,
-    entry: Arc<SessionEntry>,
-    focus: Focus,
-    in_brief: bool,
-) -> Result<Option<Review>> {
-    let (waiter, ended) = oneshot::channel();
-    entry.worker.reviews.clone().do_send(Due {
-        services: services.clone(),
-        entry,
-        snapshot: None,
-        in_brief,
-        asked: Some(focus),
-        waiters: vec![waiter],
-    });
-    ended.await.unwrap_or(Err(Error::ShutDown))
-}
-
-/// Returns once no review of the profile is due, waiting or running.
-pub(crate) async fn catch_up(services: &Arc<Services>, profile: &Arc<ProfileState>) -> Result<Vec<Review>> {
-    let (watcher, ended) = oneshot::channel();
-    profile.worker.reviews.do_send(CatchUp {
-        services: services.clone(),
-        profile: profile.clone(),
-        watcher: Some(watcher),
-    });
-    ended.await.map_err(|_| Error::ShutDown)
-}
-
-pub(crate) fn start_due_reviews(services: &Arc<Services>, profile: &Arc<ProfileState>) {
-    profile.worker.reviews.do_send(CatchUp {
-        services: services.clone(),
-        profile: profile.clone(),
-        watcher: None,
-    });
 }

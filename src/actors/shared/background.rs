@@ -1,24 +1,21 @@
 //! What reviews and the curator share: a conversation that goes into no journal, and being watched from another
 //! thread, so that even work that blocks its thread meets its deadline.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::deadline::Deadline;
+use super::messages::WaitForWrites;
 use super::profile_state::ProfileState;
 use super::services::Services;
-use super::tool_loop::History;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::learning::changes::ProposalId;
-use crate::model::Conversation;
 use crate::storage::cluster::{Cluster, while_leased};
-use crate::transcript::{Message, Usage};
+use crate::transcript::Usage;
 
 /// Why background work did not finish.
 pub(crate) enum TaskError {
@@ -45,28 +42,29 @@ pub(crate) struct TaskReport {
 }
 
 /// Runs `work` on the background thread. Once this has returned, nothing of it lands any more.
-pub(crate) async fn watch<T: Send + 'static, F: Future<Output = ()> + 'static>(
+pub(crate) async fn watch<T: Send + 'static, F: Future<Output = Result<T>> + 'static>(
     services: &Services,
     profile: &ProfileState,
     limit: Duration,
-    work: impl FnOnce(TaskLimits, oneshot::Sender<Result<T>>) -> F + Send + 'static,
+    work: impl FnOnce(TaskLimits) -> F + Send + 'static,
 ) -> Result<T, TaskError> {
     let limits =
         TaskLimits { deadline: Arc::new(Deadline::after(limit)), cancel: services.closing.child_token() };
-    let (TaskLimits { deadline, cancel }, (done, outcome), (started, task)) =
-        (limits.clone(), oneshot::channel(), oneshot::channel());
+    let (TaskLimits { deadline, cancel }, (started, task)) = (limits.clone(), oneshot::channel());
     let lease = services.storage.cluster().map(Cluster::lease);
     profile.worker.background.spawn_fn(|| {
-        let _ = started.send(actix::spawn(
-            limits.cancel.clone().run_until_cancelled_owned(while_leased(lease, work(limits, done))),
-        ));
+        let cancel = limits.cancel.clone();
+        let _ =
+            started.send(actix::spawn(cancel.run_until_cancelled_owned(while_leased(lease, work(limits)))));
     });
     let watching = async {
         match task.await.map_err(|_| TaskError::Cancelled)?.await.map_err(|error| error.try_into_panic()) {
+            Ok(Some(Ok(outcome))) => outcome.map_err(TaskError::Failed),
             Err(Ok(panic)) => {
                 Err(TaskError::Panicked(services.secrets.redact(text::of_panic(&*panic).to_owned())))
             }
-            _ => outcome.await.map_err(|_| TaskError::Cancelled)?.map_err(TaskError::Failed),
+            // The token was cancelled, the lease was lost, or the thread has stopped.
+            _ => Err(TaskError::Cancelled),
         }
     };
     let ending = tokio::select! {
@@ -78,43 +76,9 @@ pub(crate) async fn watch<T: Send + 'static, F: Future<Output = ()> + 'static>(
     cancel.cancel();
     if ending.is_err() {
         // A change that was already being written ends first; after that the token stops every other.
-        let _ = profile.with_library(|library| library.wait_for_writes()).await;
+        let _ = profile.ask(WaitForWrites).await;
     }
     ending
-}
-
-pub(crate) struct EphemeralHistory<'a> {
-    pub(crate) conversation: RefCell<Conversation>,
-    pub(crate) report: &'a Mutex<TaskReport>,
-    /// It ends once it has cost this many tokens.
-    pub(crate) allowance: u64,
-}
-
-impl History for EphemeralHistory<'_> {
-    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T {
-        with(&mut self.conversation.borrow_mut())
-    }
-
-    fn add(&self, message: Message) {
-        self.conversation.borrow_mut().push(&message);
-        if let Message::Assistant(reply) = message {
-            let mut report = self.report.lock();
-            report.usage += reply.usage;
-            report.answer = reply.text;
-        }
-    }
-
-    fn spend(&self, usage: Usage) {
-        self.report.lock().usage += usage;
-    }
-
-    async fn commit(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn tokens_spent(&self) -> bool {
-        self.report.lock().usage.total() >= self.allowance
-    }
 }
 
 /// What is left of the profile's tokens for learning today.

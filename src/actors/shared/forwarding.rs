@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use futures_util::future::OptionFuture;
 use tokio::sync::oneshot;
 
+use super::delivery::deliver;
 use super::feed::Feed;
 use super::inbox::{ForwardedReply, ForwardedRequest};
+use super::messages::{Receipt, Request, Waiter};
 use super::services::Services;
-use super::session_entry::{SessionEntry, Waiter};
-use crate::actors::main_agent::supervisor::deliver;
-use crate::actors::main_agent::{Receipt, Request};
+use super::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::events::EventKind;
 use crate::goal::{GoalOutcome, GoalState};
@@ -44,8 +44,8 @@ async fn submit_anywhere(
 ) -> Result<Receipt> {
     // The caller's waiter stays here, since a request that is turned away is dropped.
     let outcome = match &mut request {
-        Request::Message(_, waiter) => Some(Awaited::Turn(Relay::for_the(waiter))),
-        Request::Run(_, waiter) => Some(Awaited::Goal(Relay::for_the(waiter))),
+        Request::UserMessage(_, waiter) => Some(Awaited::Turn(Relay::for_the(waiter))),
+        Request::RunGoal(_, waiter) => Some(Awaited::Goal(Relay::for_the(waiter))),
         _ => None,
     };
     let closes = matches!(forwarded, ForwardedRequest::Close);
@@ -152,7 +152,7 @@ async fn watch<T>(
 
 /// Loads the session here, unless another node has it.
 pub(crate) async fn load(services: &Arc<Services>, entry: &Arc<SessionEntry>) -> Result<()> {
-    deliver(services, entry, Request::Steer(Box::new(Input::Tick)), None).await.map(drop)
+    deliver(services, entry, Request::ControlGoal(Box::new(Input::Tick)), None).await.map(drop)
 }
 
 /// Loading such a session into a runtime that is not serving would pause its goal.
@@ -176,7 +176,7 @@ async fn forward(
     forwarded: ForwardedRequest,
 ) -> Result<Receipt> {
     let (services, own) = (services.clone(), entry.clone());
-    let _shutdown_waits = services.exchanges.clone().read_owned().await;
+    let _shutdown_waits = services.forwarded_requests.token();
     let reply = match entry.worker.run(async move || exchange(&services, &own, &forwarded).await).await {
         // The letter may have been posted, so the caller must not be told that nothing happened.
         Err(Error::ShutDown | Error::Storage(_)) => Err(unanswered(entry)),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::actors::main_agent::{Receipt, Request};
+use super::messages::{Receipt, Request};
 use crate::base::error::{Error, Result};
 use crate::base::id::GoalId;
 use crate::goal::{Allowance, Goal, GoalState, Limits, ProtectedFiles};
@@ -30,9 +30,9 @@ impl ForwardedRequest {
     /// `None` for what only the node that has the session can be asked.
     pub(crate) fn of(request: &Request) -> Option<Self> {
         Some(match request {
-            Request::Message(message, _) => Self::Message(message.clone()),
+            Request::UserMessage(message, _) => Self::Message(message.clone()),
             Request::Close => Self::Close,
-            Request::Run(input, _) | Request::Steer(input) => match &**input {
+            Request::RunGoal(input, _) | Request::ControlGoal(input) => match &**input {
                 Input::Start { goal, limits, protected, replaces } => Self::Start {
                     goal: goal.clone().into(),
                     limits: *limits,
@@ -54,11 +54,11 @@ impl ForwardedRequest {
     /// Its sender learns the outcome from the journal, so nobody waits for it here.
     pub(crate) fn into_request(self, row: i64) -> Request {
         let (run, steer) = (
-            |input| Request::Run(Box::new(input), oneshot::channel().0),
-            |input| Request::Steer(Box::new(input)),
+            |input| Request::RunGoal(Box::new(input), oneshot::channel().0),
+            |input| Request::ControlGoal(Box::new(input)),
         );
         let request = match self {
-            Self::Message(message) => Request::Message(message, oneshot::channel().0),
+            Self::Message(message) => Request::UserMessage(message, oneshot::channel().0),
             Self::Start { goal, limits, protected, replaces } => {
                 run(Input::Start { goal: *goal, limits, protected, replaces })
             }

@@ -4,15 +4,20 @@
 
 pub(crate) mod background;
 pub(crate) mod deadline;
+pub(crate) mod delivery;
 pub(crate) mod feed;
 pub(crate) mod forwarding;
+pub(crate) mod history;
 pub(crate) mod inbox;
+pub(crate) mod messages;
 pub(crate) mod opening;
 pub(crate) mod profile_state;
+pub(crate) mod recipients;
 pub(crate) mod repeats;
 pub(crate) mod services;
 pub(crate) mod session_entry;
 pub(crate) mod session_limiter;
+pub(crate) mod session_tree;
 pub(crate) mod stored_conversation;
 pub(crate) mod tool_loop;
 pub(crate) mod trials;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::messages::ReadCatalog;
 use super::profile_state::ProfileState;
 use super::services::Services;
 use super::session_entry::SessionEntry;
@@ -27,10 +28,11 @@ pub(crate) async fn header(
 ) -> Result<(Header, Vec<String>)> {
     let (profile, settings) = (&entry.profile, &entry.profile.settings);
     let (folder, home, budget) = (folder.to_owned(), services.home.clone(), settings.skills.index_char_limit);
-    let memory = profile.recall(scope.thread.clone());
+    let memory = profile.read_memory(scope.thread.clone());
     let proposals = services.storage.proposals(&profile.name);
     let isolated = settings.sandbox.enabled && settings.sandbox.isolate;
-    let reading = profile.with_catalog(Some(folder.clone()), move |_, catalog| {
+    let catalog = profile.ask(ReadCatalog { workspace: Some(folder.clone()) }).await?;
+    let reading = profile.worker.blocking(move || {
         let workspace = Workspace::open(&folder, home).map_err(Error::InvalidInput)?;
         let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
         let mut warnings: Vec<_> = fatal.iter().take(MAX_SKILL_WARNINGS).map(ToString::to_string).collect();
@@ -41,10 +43,16 @@ pub(crate) async fn header(
         let read = || workspace.read(PROJECT_INSTRUCTIONS).map_err(std::io::Error::other);
         let project = read_instructions(&path, path.symlink_metadata().and_then(|_| read()), &mut warnings);
         let repository = workspace.repository(isolated);
-        Ok((workspace, repository, project, index::render(catalog.offered().collect(), budget), warnings))
+        Ok::<_, Error>((
+            workspace,
+            repository,
+            project,
+            index::render(catalog.offered().collect(), budget),
+            warnings,
+        ))
     });
     let ((workspace, repository, project, skills_index, mut warnings), memory) =
-        (reading.await?, memory.await?);
+        (reading.await??, memory.await?);
     warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
     let uncommitted = match repository {
         Some(_) => uncommitted(services, profile, &workspace).await,

@@ -1,4 +1,4 @@
-//! A profile at run time: its settings, its tools, and the way to its stores and its curator.
+//! A profile at run time: its settings, its tools, and the way to its stores and its Curator.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,173 +7,161 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use actix::{Addr, Handler};
+use actix::{Message, Recipient};
 use dashmap::DashMap;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::services::Services;
+use super::messages::{
+    CatchUp, CheckSchedule, EditMemory, EditSkill, LookUp, ReadCatalog, ReadMemory, ReviewDue, ViewSkill,
+};
+use super::recipients::ProfileRecipients;
+use super::services::{Services, StartedProfile};
 use super::worker::Worker;
-use crate::actors::curator::{Check, CurationOptions, Curator, Run, Settled};
-use crate::actors::memory_store::{Edit, MemoryStore, Recall};
-use crate::actors::review_agent::supervisor::start_due_reviews;
-use crate::actors::skill_store::{Manage, Scan, Shelve, SkillStore};
 use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
 use crate::config::Settings;
-use crate::learning::changes::ChangeId;
+use crate::journal::Focus;
 use crate::learning::reviews::Review;
-use crate::learning::{CuratorRun, MemoryTarget, Operation};
-use crate::library::skills::{Catalog, Page, SkillEdit, SkillStateChange};
-use crate::library::{Library, MemoryOutcome, MemorySnapshot, SearchQuery, Writer};
+use crate::learning::{MemoryTarget, Operation};
+use crate::library::skills::{Catalog, Page, SkillEdit};
+use crate::library::{MemoryOutcome, MemorySnapshot, SearchQuery, Writer};
 use crate::storage::Pending;
 use crate::tools::{Mcp, Stores, Toolbox};
 use crate::transcript::ToolSpec;
 
 const NEVER: i64 = i64::MIN;
 
-type Known = DashMap<Arc<str>, Weak<ProfileState>>;
+type Profiles = DashMap<Arc<str>, Weak<ProfileState>>;
 
-/// The profiles that have a handle or a session. A profile's stores stop when it has neither.
+/// The profiles that have a handle or a session. A profile's actors stop when it has neither.
 #[derive(Default)]
-pub(crate) struct ProfileRegistry(Arc<Known>);
+pub(crate) struct ProfileRegistry(Arc<Profiles>);
 
-pub(crate) struct ProfileState {
-    pub(crate) name: Arc<str>,
-    pub(crate) settings: Arc<Settings>,
-    /// What its new sessions are offered, besides the tools of MCP servers.
-    pub(crate) tools: Toolbox,
-    pub(crate) mcp: Mcp,
-    pub(crate) skill_folders: Arc<[PathBuf]>,
-    pub(crate) worker: Worker,
-    pub(crate) library: Arc<Library>,
-    pub(crate) curator: Addr<Curator>,
-    /// Cancelled when this is dropped.
-    pub(crate) gone: CancellationToken,
-    /// The minute in which the curator was last told of activity.
-    noted: AtomicI64,
-    memory: Addr<MemoryStore>,
-    skills: Addr<SkillStore>,
-    known: Arc<Known>,
-}
-
-impl ProfileState {
-    pub(crate) fn of(
+impl ProfileRegistry {
+    /// Finds a profile's state, or starts its actors on `worker`.
+    pub(crate) fn get_or_start(
+        &self,
         services: &Services,
         name: &str,
         settings: &Arc<Settings>,
-        worker: &Worker,
-    ) -> Arc<Self> {
-        let (known, name) = (&services.profiles.0, Arc::<str>::from(name));
-        let mut entry = known.entry(name.clone()).or_default();
-        entry.upgrade().unwrap_or_else(|| {
-            let Services { folder, storage, clock, tools, .. } = services;
-            let library = Arc::new(Library::new(
-                name.clone(),
-                settings.clone(),
-                Arc::new(folder.for_profile(&name)),
-                storage.clone(),
-                clock.clone(),
-            ));
-            let profile = Arc::new(Self {
-                skill_folders: library.skill_folders().into(),
+        worker: &Arc<Worker>,
+    ) -> Arc<ProfileState> {
+        let name = Arc::<str>::from(name);
+        let mut known = self.0.entry(name.clone()).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let StartedProfile { recipients, skill_folders } =
+                services.launcher.start_profile(services, &name, settings, worker);
+            let tools = &services.tools;
+            let profile = Arc::new(ProfileState {
                 name,
                 settings: settings.clone(),
                 tools: if settings.memory.is_on() { tools.clone() } else { tools.without("memory") },
                 mcp: Mcp::new(&settings.mcp_servers, &worker.spawner()),
+                skill_folders,
                 worker: worker.clone(),
-                memory: worker.start(MemoryStore::new(library.clone())),
-                skills: worker.start(SkillStore::new(library.clone())),
-                library,
-                curator: worker.start(Curator::default()),
                 gone: CancellationToken::new(),
-                noted: AtomicI64::new(NEVER),
-                known: known.clone(),
+                active_minute: AtomicI64::new(NEVER),
+                recipients,
+                registry: self.0.clone(),
             });
-            *entry = Arc::downgrade(&profile);
+            *known = Arc::downgrade(&profile);
             profile
-        })
-    }
-
-    /// The tools of a session that was offered these.
-    pub(crate) fn tools_for(&self, offered: &[ToolSpec]) -> Result<Toolbox> {
-        self.tools.offered_in(offered).with(self.mcp.tools(offered))
-    }
-
-    /// A turn has finished. The first also starts what earlier runtimes left.
-    pub(crate) fn note_activity(self: &Arc<Self>, services: &Arc<Services>) {
-        let minute = services.clock.now().as_second() / 60;
-        let before = self.noted.swap(minute, Relaxed);
-        if before == minute || !self.settings.is_automatic() {
-            return;
-        } else if before == NEVER {
-            start_due_reviews(services, self);
-        }
-        self.curator.do_send(Check { services: services.clone(), profile: self.clone(), active: true });
-    }
-
-    pub(crate) fn curate(
-        self: &Arc<Self>,
-        services: &Arc<Services>,
-        options: CurationOptions,
-    ) -> Pending<CuratorRun> {
-        ask(&self.curator, Run { services: services.clone(), profile: self.clone(), options })
-    }
-
-    /// Waits for the curator's present job, and gives the reviews that its sweeps have run.
-    pub(crate) async fn wait_until_idle(&self) -> Result<Vec<Review>> {
-        self.curator.send(Settled).await.map_err(|_| Error::ShutDown)
-    }
-
-    pub(crate) fn recall(&self, thread: Option<Arc<str>>) -> Pending<Arc<MemorySnapshot>> {
-        ask(&self.memory, Recall { thread, asked: Instant::now() })
-    }
-
-    pub(crate) fn change_state(
-        &self,
-        writer: Writer,
-        workspace: Option<PathBuf>,
-        name: String,
-        action: SkillStateChange,
-    ) -> Pending<Option<ChangeId>> {
-        ask(&self.skills, Shelve { writer, workspace, name, action })
-    }
-
-    /// For work that needs no store's turn, since it reads or spans both. The home's lock keeps it whole.
-    pub(crate) fn with_library<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
-    ) -> Pending<T> {
-        let (worker, library) = (self.worker.clone(), self.library.clone());
-        Box::pin(async move { worker.blocking(move || work(&library)).await? })
-    }
-
-    /// Runs `work` on the skills as they stand now, the workspace's included.
-    pub(crate) fn with_catalog<T: Send + 'static>(
-        &self,
-        workspace: Option<PathBuf>,
-        work: impl FnOnce(&Library, Arc<Catalog>) -> Result<T> + Send + 'static,
-    ) -> Pending<T> {
-        let (worker, library) = (self.worker.clone(), self.library.clone());
-        let scanning = ask(&self.skills, Scan { asked: Instant::now() });
-        Box::pin(async move {
-            let catalog = scanning.await?;
-            let extended = move || {
-                let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
-                work(&library, library.with_workspace(catalog, workspace.as_deref())?)
-            };
-            worker.blocking(extended).await?
         })
     }
 }
 
-/// A mailbox holds one message for each caller, since each waits for its answer.
-fn ask<A, M, T>(store: &Addr<A>, message: M) -> Pending<T>
-where
-    A: actix::Actor<Context = actix::Context<A>> + Handler<M>,
-    M: actix::Message<Result = Result<T>> + Send + 'static,
-    T: Send + 'static,
-{
-    let answer = store.send(message);
-    Box::pin(async { answer.await.unwrap_or(Err(Error::ShutDown)) })
+pub(crate) struct ProfileState {
+    pub(crate) name: Arc<str>,
+    pub(crate) settings: Arc<Settings>,
+    /// The tools that new sessions are offered, besides those of MCP servers.
+    pub(crate) tools: Toolbox,
+    pub(crate) mcp: Mcp,
+    pub(crate) skill_folders: Arc<[PathBuf]>,
+    pub(crate) worker: Arc<Worker>,
+    /// Cancelled when this state is dropped.
+    pub(crate) gone: CancellationToken,
+    /// The minute, counted from 1970, in which the Curator was last told of activity.
+    active_minute: AtomicI64,
+    recipients: ProfileRecipients,
+    registry: Arc<Profiles>,
+}
+
+impl ProfileState {
+    /// Sends a message to the profile's Curator, MemoryStore or SkillStore, and gives the answer.
+    ///
+    /// A mailbox holds at most one message for each caller, since each waits for its answer.
+    pub(crate) fn ask<M, T>(&self, message: M) -> Pending<T>
+    where
+        M: Message<Result = Result<T>> + Send + 'static,
+        T: Send + 'static,
+        ProfileRecipients: AsRef<Recipient<M>>,
+    {
+        let answer = self.recipients.as_ref().send(message);
+        Box::pin(async { answer.await.unwrap_or(Err(Error::ShutDown)) })
+    }
+
+    pub(crate) fn read_memory(&self, thread: Option<Arc<str>>) -> Pending<Arc<MemorySnapshot>> {
+        self.ask(ReadMemory { thread, asked: Instant::now() })
+    }
+
+    /// The tools of a session that was offered these when it opened.
+    pub(crate) fn tools_for(&self, offered: &[ToolSpec]) -> Result<Toolbox> {
+        self.tools.offered_in(offered).with(self.mcp.tools(offered))
+    }
+
+    /// Tells the Curator that a turn has finished, at most once a minute. The first call also starts the reviews that
+    /// earlier runtimes left due.
+    pub(crate) fn note_activity(self: &Arc<Self>, services: &Arc<Services>) {
+        let minute = services.clock.now().as_second() / 60;
+        let before = self.active_minute.swap(minute, Relaxed);
+        if before == minute || !self.settings.is_automatic() {
+            return;
+        } else if before == NEVER {
+            self.start_due_reviews(services);
+        }
+        self.check_schedule(services.clone(), true);
+    }
+
+    /// Has the Curator do whatever is due. `active` says that a turn has just finished.
+    pub(crate) fn check_schedule(self: &Arc<Self>, services: Arc<Services>, active: bool) {
+        self.recipients.check_schedule.do_send(CheckSchedule { services, profile: self.clone(), active });
+    }
+
+    /// Reviews one session now, even if an earlier failure has put its review off.
+    pub(crate) async fn review_now(
+        self: &Arc<Self>,
+        services: &Arc<Services>,
+        session: SessionId,
+        focus: Focus,
+        in_brief: bool,
+    ) -> Result<Option<Review>> {
+        let (services, entry) = (services.clone(), services.sessions.entry(self, session, &self.worker));
+        let due = |waiter| ReviewDue {
+            services,
+            entry,
+            snapshot: None,
+            in_brief,
+            asked: Some(focus),
+            waiters: vec![waiter],
+        };
+        self.worker.ask(due).await
+    }
+
+    /// Waits until no review of the profile is due, waiting or running. Gives the reviews that ended meanwhile.
+    pub(crate) async fn catch_up(self: &Arc<Self>, services: &Arc<Services>) -> Result<Vec<Review>> {
+        let (watcher, ended) = oneshot::channel();
+        self.worker.tell(CatchUp {
+            services: services.clone(),
+            profile: self.clone(),
+            watcher: Some(watcher),
+        });
+        ended.await.map_err(|_| Error::ShutDown)
+    }
+
+    pub(crate) fn start_due_reviews(self: &Arc<Self>, services: &Arc<Services>) {
+        self.worker.tell(CatchUp { services: services.clone(), profile: self.clone(), watcher: None });
+    }
 }
 
 impl Stores for ProfileState {
@@ -183,19 +171,19 @@ impl Stores for ProfileState {
         target: MemoryTarget,
         operations: Vec<Operation>,
     ) -> Pending<MemoryOutcome> {
-        ask(&self.memory, Edit { writer, target, operations })
+        self.ask(EditMemory { writer, target, operations })
     }
 
-    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, room: usize) -> Pending<String> {
-        self.with_library(move |library| library.look_up(&writer, &query, room))
+    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, max_bytes: usize) -> Pending<String> {
+        self.ask(LookUp { writer, query, max_bytes })
     }
 
     fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>> {
-        self.with_catalog(workspace, |_, catalog| Ok(catalog))
+        self.ask(ReadCatalog { workspace })
     }
 
     fn view_skill(&self, writer: Arc<Writer>, workspace: PathBuf, page: Page) -> Pending<String> {
-        self.with_catalog(Some(workspace), move |library, catalog| library.view(&catalog, &writer, &page))
+        self.ask(ViewSkill { writer, workspace, page })
     }
 
     fn edit_skill(
@@ -205,19 +193,19 @@ impl Stores for ProfileState {
         name: String,
         edit: SkillEdit,
     ) -> Pending<String> {
-        ask(&self.skills, Manage { writer, workspace, name, edit })
+        self.ask(EditSkill { writer, workspace, name, edit })
     }
 }
 
 impl fmt::Debug for ProfileState {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Learner").field(&self.name).finish()
+        formatter.debug_tuple("ProfileState").field(&self.name).finish()
     }
 }
 
 impl Drop for ProfileState {
     fn drop(&mut self) {
         self.gone.cancel();
-        self.known.remove_if(&self.name, |_, profile| profile.strong_count() == 0);
+        self.registry.remove_if(&self.name, |_, profile| profile.strong_count() == 0);
     }
 }

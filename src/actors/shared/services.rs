@@ -1,21 +1,29 @@
 //! What all actors of one runtime share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+use super::messages::Command;
 use super::profile_state::{ProfileRegistry, ProfileState};
-use super::session_entry::SessionRegistry;
+use super::recipients::ProfileRecipients;
+use super::session_entry::{SessionEntry, SessionRegistry};
 use super::session_limiter::SessionLimiter;
+use super::worker::Worker;
 use crate::base::clock::Clock;
+use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::base::secrets::Secrets;
+use crate::config::Settings;
 use crate::events::Meter;
 use crate::library::Writer;
 use crate::model::Models;
-use crate::storage::Storage;
 use crate::storage::folder::Folder;
+use crate::storage::{Header, Storage, StoredSession};
 use crate::tools::{RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
 use crate::workspace::{Commands, Workspace};
@@ -38,36 +46,58 @@ pub(crate) struct Services {
     pub(crate) serving: bool,
     pub(crate) limiter: SessionLimiter,
     pub(crate) meter: Arc<Meter>,
-    /// Held for reading by each request that waits for another node, so that shutdown can wait for them all.
-    pub(crate) exchanges: Arc<tokio::sync::RwLock<()>>,
+    /// Counts the requests that wait for another node, so that shutdown can wait for them all.
+    pub(crate) forwarded_requests: TaskTracker,
+    pub(crate) launcher: &'static dyn Launcher,
     /// Cancelled when shutdown begins.
     pub(crate) closing: CancellationToken,
 }
 
-/// A second apart.
-const READ_ATTEMPTS: u32 = 900;
+/// Starts actors for shared code, which may not name them. It is called only when something is not loaded.
+pub(crate) trait Launcher: Sync {
+    /// Starts a profile's MemoryStore, SkillStore and Curator.
+    fn start_profile(
+        &self,
+        services: &Services,
+        name: &Arc<str>,
+        settings: &Arc<Settings>,
+        worker: &Worker,
+    ) -> StartedProfile;
+
+    /// Starts a session's MainAgent and hands it `first`. With a header, the session is new and is stored first.
+    fn load_session(
+        &self,
+        services: Arc<Services>,
+        entry: Arc<SessionEntry>,
+        first: Command,
+        new: Option<Header>,
+    );
+}
+
+pub(crate) struct StartedProfile {
+    pub(crate) recipients: ProfileRecipients,
+    /// The home's folders that hold the profile's skills.
+    pub(crate) skill_folders: Arc<[PathBuf]>,
+}
+
+/// How often to retry reading a session while the database is down. Retries are one second apart, so this is about
+/// 15 minutes.
+const READ_RETRIES: usize = 900;
 
 impl Services {
     /// The model that a profile's trials run on, if one is set.
-    pub(crate) fn trial_model(&self, settings: &crate::config::Settings) -> Option<String> {
+    pub(crate) fn trial_model(&self, settings: &Settings) -> Option<String> {
         self.models.endpoint(settings, Purpose::Trial, None).ok().map(|endpoint| endpoint.name().to_owned())
     }
 
-    /// For a session at work, which would rather wait for a cluster's database than fail.
-    pub(crate) async fn reread(
-        &self,
-        profile: &str,
-        id: &SessionId,
-    ) -> crate::base::error::Result<crate::storage::StoredSession> {
-        for _ in 1..self.storage.cluster().map_or(0, |_| READ_ATTEMPTS) {
-            match self.storage.read(profile, id).await {
-                Err(crate::base::error::Error::Storage(_)) => {
-                    tokio::time::sleep(std::time::Duration::from_secs(1)).await
-                }
-                outcome => return outcome,
-            }
-        }
-        self.storage.read(profile, id).await
+    /// Reads a session that is at work. It is better to wait for a cluster's database than to fail its goal.
+    pub(crate) async fn reread(&self, profile: &str, id: &SessionId) -> Result<StoredSession> {
+        let retries = self.storage.cluster().map_or(0, |_| READ_RETRIES);
+        (|| self.storage.read(profile, id))
+            .retry(ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(retries))
+            .sleep(tokio::time::sleep)
+            .when(|error| matches!(error, Error::Storage(_)))
+            .await
     }
 
     /// The context of work that nobody attends and that can start no sub-agent.

@@ -4,27 +4,21 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock, Weak};
 
-use actix::Addr;
+use actix::Recipient;
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedMutexGuard, oneshot};
+use tokio::sync::Notify;
 
+use super::messages::{Command, Waiter};
 use super::profile_state::ProfileState;
+use super::session_tree::SessionTree;
 use super::worker::Worker;
-use crate::actors::main_agent::MainAgent;
-use crate::actors::main_agent::delegation::SessionTree;
-use crate::base::error::{Error, Result};
+use crate::base::error::Error;
 use crate::base::id::{Cursor, GoalId, SessionId};
 use crate::events::{EventKind, Events, QueueLimits, QueuedEvent, Subscriber, subscribe};
 use crate::goal::GoalOutcome;
 use crate::tools::RuntimeApprovals;
 use crate::transcript::Turn;
-
-pub(crate) type Waiter<T> = oneshot::Sender<Result<T>>;
-
-/// The sole right to send to, load or unload a session's actor. It travels in the command, so a mailbox holds
-/// at most one, and an actor that takes the permit itself knows that none is on its way.
-pub(crate) type Permit = OwnedMutexGuard<Option<Addr<MainAgent>>>;
 
 type Entries = DashMap<(Arc<str>, SessionId), Weak<SessionEntry>>;
 
@@ -40,7 +34,7 @@ impl SessionRegistry {
         &self,
         profile: &Arc<ProfileState>,
         id: SessionId,
-        worker: &Worker,
+        worker: &Arc<Worker>,
     ) -> Arc<SessionEntry> {
         self.entry_in(profile, id, worker, |id| SessionTree::rooted_at(id, self.1.clone()))
     }
@@ -49,7 +43,7 @@ impl SessionRegistry {
         &self,
         profile: &Arc<ProfileState>,
         id: SessionId,
-        worker: &Worker,
+        worker: &Arc<Worker>,
         tree: impl FnOnce(&SessionId) -> SessionTree,
     ) -> Arc<SessionEntry> {
         let mut known = self.0.entry((profile.name.clone(), id.clone())).or_default();
@@ -85,10 +79,10 @@ pub(crate) struct SessionEntry {
     pub(crate) warnings: OnceLock<Vec<String>>,
     /// How many of its reviews in a row saved nothing.
     pub(crate) empty_reviews: AtomicU32,
-    pub(crate) worker: Worker,
+    pub(crate) worker: Arc<Worker>,
     /// The workspace and the model's name, known from the first load on.
     pub(crate) facts: OnceLock<(PathBuf, String)>,
-    pub(crate) actor: Arc<tokio::sync::Mutex<Option<Addr<MainAgent>>>>,
+    pub(crate) actor: Arc<tokio::sync::Mutex<Option<Arc<Recipient<Command>>>>>,
     /// Signalled once the supervisor has taken a crashed actor's place in hand.
     pub(crate) reloaded: Notify,
     listeners: Mutex<Listeners>,

@@ -1,18 +1,19 @@
 //! One turn: ask the model, run its calls, and ask again until it answers or a limit is reached.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
 
+use super::history::History;
 use super::repeats::Repeats;
 use super::written_calls::{self, CallRequests};
 use crate::base::error::Result;
-use crate::base::model_error::{ModelError, ModelErrorKind, Repair};
-use crate::journal::TurnEnd;
-use crate::model::{Call, Conversation, MAX_REPAIRS, Progress};
+use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::journal::{OpenCalls, TurnEnd};
+use crate::model::{Call, Endpoint, MAX_REPAIRS, Progress};
 use crate::tools::{Outcome, ToolContext, Toolbox};
-use crate::transcript::{Effort, Image, Message, Purpose, Reply, ToolCall, TurnEnding, Usage};
+use crate::transcript::{Effort, Message, Purpose, Reply, ToolCall, TurnEnding};
 
 /// A model that cannot form a call seldom learns to by trying again.
 const MAX_INVALID_REPLIES: u32 = 3;
@@ -21,39 +22,6 @@ const MAX_CONCURRENT_CALLS: usize = 16;
 
 const CUT_OFF: &str =
     "the output limit cut this call off, so it was not run. Send it again in smaller pieces.";
-
-/// Where a turn's messages go.
-pub(crate) trait History {
-    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
-    fn add(&self, message: Message);
-    /// Counts tokens that no message stands for.
-    fn spend(&self, usage: Usage);
-    /// Stores the bytes of pictures, before the message that holds them is added.
-    async fn keep_images(&self, _images: &[Image]) -> Result<()> {
-        Ok(())
-    }
-    /// Mends the conversation after a server has refused it. Returns whether there was anything to mend.
-    async fn repair(&self, repair: Repair) -> Result<bool> {
-        Ok(self.conversation(|conversation| conversation.repair(repair)))
-    }
-    /// Compacts the conversation if it is near its limit, or has `overflowed`. Returns whether it did.
-    async fn make_room(&self, _overflowed: bool) -> Result<bool> {
-        Ok(false)
-    }
-    fn waited(&self, _for_model: Duration) {}
-    /// Waits until all that was added is stored.
-    async fn commit(&self) -> Result<()>;
-    /// Whether words alone cannot help now, so that a small model should be made to call a tool.
-    fn owes_a_tool_call(&self) -> bool {
-        false
-    }
-    /// Whether the turn must stop before its next request.
-    fn is_called_off(&self) -> bool {
-        false
-    }
-
-    fn tokens_spent(&self) -> bool;
-}
 
 pub(crate) struct ToolLoop<'a> {
     pub(crate) tools: &'a Toolbox,
@@ -66,73 +34,117 @@ pub(crate) struct ToolLoop<'a> {
     pub(crate) on_call: &'a dyn Fn(&ToolCall),
 }
 
+/// What one run of the loop remembers from round to round. A turn that resumes starts with none of it.
+#[derive(Default)]
+struct Rounds {
+    replies: u32,
+    /// How many replies in a row had no call that could be run.
+    invalid_replies: u32,
+    repeats: Repeats,
+    call_requests: CallRequests,
+}
+
 impl ToolLoop<'_> {
-    /// The error is the storage's. The last messages are added but left for the caller to commit.
-    pub(crate) async fn run(&self, thread: &impl History) -> Result<TurnEnd> {
-        let call = Call {
-            observer: self.observer,
-            effort: self.effort,
-            ..Call::quiet(self.purpose, &self.context.profile, &self.context.session)
-        };
-        let (endpoint, tools) = (thread.conversation(|it| it.endpoint().clone()), self.tools.specs());
+    /// Runs the turn from wherever its history stands. Each round answers the open calls, and then asks the model.
+    ///
+    /// The error is the storage's. The last messages are added, but are left for the caller to commit.
+    pub(crate) async fn run(&self, history: &impl History) -> Result<TurnEnd> {
+        let endpoint = history.conversation(|conversation| conversation.endpoint().clone());
         endpoint.learn_window().await;
-        let (mut context, mut invalid_replies) = (Cow::Borrowed(self.context), 0);
-        let (mut repeats, mut requests) = (Repeats::default(), CallRequests::default());
-        for _ in 0..self.max_iterations {
-            if thread.tokens_spent() {
-                return Ok(TurnEnd::Ended(TurnEnding::TokenBudget));
-            } else if thread.is_called_off() {
-                return Ok(TurnEnd::Ended(TurnEnding::Interrupted));
-            }
-            let must_call_tool = endpoint.may_pass_calls_as_text() && thread.owes_a_tool_call();
-            let needs_json = thread.conversation(|conversation| conversation.needs_json_replies);
-            let call = Call { must_call_tool, json_tools: if needs_json { tools } else { &[] }, ..call };
-            let mut reply = match ask(thread, call).await? {
-                Ok(reply) => reply,
-                Err(error) => return Ok(TurnEnd::Failed(error)),
-            };
-            let has_written_call = written_calls::adopt(&mut reply, tools, &endpoint);
-            if has_written_call || (must_call_tool && reply.calls.is_empty()) {
-                let ending = ending_of(&reply);
-                thread.add(Message::Assistant(reply));
-                thread.commit().await?;
-                let asked = Instant::now();
-                let outcome = Box::pin(requests.ask_for_a_real_call(thread, call, tools)).await;
-                thread.waited(asked.elapsed());
-                reply = match outcome {
-                    Ok(Some(reply)) => reply,
-                    Ok(None) => return Ok(TurnEnd::Ended(ending)),
-                    Err(error) if error.kind.is_transient() && error.repair.is_none() => {
-                        return Ok(TurnEnd::Failed(error));
-                    }
-                    // An ordinary request makes room and repairs, and fails the turn if that does not help.
-                    Err(_) => continue,
-                };
-            }
-            thread.conversation(|conversation| conversation.make_call_ids_unique(&mut reply));
-            reply.calls.iter_mut().for_each(|call| self.tools.normalise(call));
-            let (calls, cut_off, ending) = (reply.calls.clone(), reply.cut_off, ending_of(&reply));
-            thread.add(Message::Assistant(reply));
-            if calls.is_empty() {
-                return Ok(TurnEnd::Ended(ending));
-            }
-            // The window may have been learned from this very call.
+        let (mut context, mut rounds) = (Cow::Borrowed(self.context), Rounds::default());
+        loop {
+            // The latest request may have shown how large the window is.
             if context.room != endpoint.room_for_output() {
                 context.to_mut().room = endpoint.room_for_output();
             }
-            let (whole, cut) = calls.split_at(calls.len() - usize::from(cut_off));
-            let any_ran = self.run_calls(whole, &context, &mut repeats, thread).await?;
-            invalid_replies = if any_ran { 0 } else { invalid_replies + 1 };
-            for call in cut {
-                thread.add(Message::Tool(Outcome::not_run(call, &context, CUT_OFF.to_owned()).result));
+            self.answer_open_calls(history, &context, &mut rounds).await?;
+            if let Some(ending) = self.limit_reached(history, &rounds) {
+                return Ok(TurnEnd::Ended(ending));
             }
-            if invalid_replies == MAX_INVALID_REPLIES {
-                return Ok(TurnEnd::Ended(TurnEnding::InvalidCalls));
-            } else if repeats.must_end_turn() {
-                return Ok(TurnEnd::Ended(TurnEnding::RepeatedCalls));
+            rounds.replies += 1;
+            if let Some(end) = self.add_reply(history, &endpoint, &mut rounds.call_requests).await? {
+                return Ok(end);
             }
         }
-        Ok(TurnEnd::Ended(TurnEnding::IterationLimit))
+    }
+
+    async fn answer_open_calls(
+        &self,
+        history: &impl History,
+        context: &ToolContext,
+        rounds: &mut Rounds,
+    ) -> Result<()> {
+        let OpenCalls { mut calls, last_is_cut_off } = history.open_calls();
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let cut_off = calls.pop_back_if(|_| last_is_cut_off);
+        let any_ran = self.run_calls(calls.make_contiguous(), context, &mut rounds.repeats, history).await?;
+        rounds.invalid_replies = if any_ran { 0 } else { rounds.invalid_replies + 1 };
+        if let Some(call) = cut_off {
+            history.add(Message::Tool(Outcome::not_run(&call, context, CUT_OFF.to_owned()).result));
+        }
+        written_calls::restrain_a_runaway(history, calls.make_contiguous());
+        Ok(())
+    }
+
+    fn limit_reached(&self, history: &impl History, rounds: &Rounds) -> Option<TurnEnding> {
+        if rounds.invalid_replies == MAX_INVALID_REPLIES {
+            Some(TurnEnding::InvalidCalls)
+        } else if rounds.repeats.must_end_turn() {
+            Some(TurnEnding::RepeatedCalls)
+        } else if rounds.replies >= self.max_iterations {
+            Some(TurnEnding::IterationLimit)
+        } else if history.tokens_spent() {
+            Some(TurnEnding::TokenBudget)
+        } else {
+            history.is_called_off().then_some(TurnEnding::Interrupted)
+        }
+    }
+
+    /// Asks the model and adds its reply. Gives the turn's end, unless the turn goes on.
+    async fn add_reply(
+        &self,
+        history: &impl History,
+        endpoint: &Endpoint,
+        call_requests: &mut CallRequests,
+    ) -> Result<Option<TurnEnd>> {
+        let tools = self.tools.specs();
+        let needs_json = history.conversation(|conversation| conversation.needs_json_replies);
+        let call = Call {
+            observer: self.observer,
+            effort: self.effort,
+            must_call_tool: endpoint.may_pass_calls_as_text() && history.owes_a_tool_call(),
+            json_tools: if needs_json { tools } else { &[] },
+            ..Call::quiet(self.purpose, &self.context.profile, &self.context.session)
+        };
+        let mut reply = match ask(history, call).await? {
+            Ok(reply) => reply,
+            Err(error) => return Ok(Some(TurnEnd::Failed(error))),
+        };
+        let has_written_call = written_calls::adopt(&mut reply, tools, endpoint);
+        if has_written_call || (call.must_call_tool && reply.calls.is_empty()) {
+            let ending = ending_of(&reply);
+            history.add(Message::Assistant(reply));
+            history.commit().await?;
+            let asked = Instant::now();
+            let outcome = Box::pin(call_requests.ask_for_a_real_call(history, call, tools)).await;
+            history.waited(asked.elapsed());
+            reply = match outcome {
+                Ok(Some(reply)) => reply,
+                Ok(None) => return Ok(Some(TurnEnd::Ended(ending))),
+                Err(error) if error.kind.is_transient() && error.repair.is_none() => {
+                    return Ok(Some(TurnEnd::Failed(error)));
+                }
+                // The next round's request makes room and repairs, and fails the turn if that does not help.
+                Err(_) => return Ok(None),
+            };
+        }
+        history.conversation(|conversation| conversation.make_call_ids_unique(&mut reply));
+        reply.calls.iter_mut().for_each(|call| self.tools.normalise(call));
+        let end = reply.calls.is_empty().then(|| TurnEnd::Ended(ending_of(&reply)));
+        history.add(Message::Assistant(reply));
+        Ok(end)
     }
 
     /// Neighbouring read-only calls run together; any other runs alone. Returns whether any tool ran.
@@ -141,14 +153,14 @@ impl ToolLoop<'_> {
         calls: &[ToolCall],
         context: &ToolContext,
         repeats: &mut Repeats,
-        thread: &impl History,
+        history: &impl History,
     ) -> Result<bool> {
         let (mut any_ran, mut calls_left) = (false, calls.len());
         for group in calls.chunk_by(|one, next| self.tools.is_read_only(one) && self.tools.is_read_only(next))
         {
             // A call is on record before it runs, so that a crash can never lead to it being run twice unseen.
             if !group.iter().all(|call| self.tools.is_read_only(call)) {
-                thread.commit().await?;
+                history.commit().await?;
             }
             let running = group.iter().map(|call| {
                 (self.on_call)(call);
@@ -159,9 +171,9 @@ impl ToolLoop<'_> {
                 (any_ran, calls_left) = (any_ran || ran, calls_left - 1);
                 repeats.observe(call, &mut result, calls_left == 0);
                 if !result.images.is_empty() {
-                    thread.keep_images(&result.images).await?;
+                    history.keep_images(&result.images).await?;
                 }
-                thread.add(Message::Tool(result));
+                history.add(Message::Tool(result));
             }
         }
         Ok(any_ran)
@@ -173,24 +185,24 @@ fn ending_of(reply: &Reply) -> TurnEnding {
     if reply.cut_off { TurnEnding::CutOff } else { TurnEnding::Answered }
 }
 
-async fn ask(thread: &impl History, call: Call<'_>) -> Result<Result<Reply, ModelError>> {
-    thread.make_room(false).await?;
+async fn ask(history: &impl History, call: Call<'_>) -> Result<Result<Reply, ModelError>> {
+    history.make_room(false).await?;
     let (mut overflows, mut repairs) = (0..MAX_OVERFLOWS, 0..MAX_REPAIRS);
     loop {
-        thread.commit().await?;
+        history.commit().await?;
         let asked = Instant::now();
-        let reply = thread.conversation(|conversation| conversation.request(call)).await;
-        thread.waited(asked.elapsed());
+        let reply = history.conversation(|conversation| conversation.request(call)).await;
+        history.waited(asked.elapsed());
         let is_mended = match &reply {
             Ok(reply) => {
-                thread.conversation(|conversation| conversation.calibrate(reply.usage.input_tokens));
+                history.conversation(|conversation| conversation.calibrate(reply.usage.input_tokens));
                 false
             }
             Err(ModelError { repair: Some(repair), .. }) => {
-                repairs.next().is_some() && Box::pin(thread.repair(*repair)).await?
+                repairs.next().is_some() && Box::pin(history.repair(*repair)).await?
             }
             Err(error) if error.kind == ModelErrorKind::ContextOverflow => {
-                overflows.next().is_some() && thread.make_room(true).await?
+                overflows.next().is_some() && history.make_room(true).await?
             }
             Err(_) => false,
         };

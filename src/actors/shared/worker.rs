@@ -2,79 +2,98 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Addr, ArbiterHandle};
+use actix::{ArbiterHandle, Message, Recipient};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio::task::JoinError;
 
-use crate::actors::goal_judge::GoalJudge;
-use crate::actors::review_agent::supervisor::ReviewSupervisor;
+use super::messages::Waiter;
+use super::recipients::WorkerRecipients;
 use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::tools::Spawner;
 
-/// One actor thread. A session and its judge share one, so the hot path never crosses threads.
-#[derive(Clone)]
+/// A session and its GoalJudge share a worker, so a goal's turn never crosses threads.
 pub(crate) struct Worker {
     pub(crate) arbiter: ArbiterHandle,
-    pub(crate) judge: Addr<GoalJudge>,
-    /// The same for all lanes.
-    pub(crate) reviews: Addr<ReviewSupervisor>,
-    /// Where reviews and the curator's passes run. The same for all lanes.
+    /// The thread's executor, whose pool runs blocking work.
+    pub(crate) executor: Handle,
+    /// The thread that runs reviews and the Curator's passes. All workers share it.
     pub(crate) background: ArbiterHandle,
+    pub(crate) recipients: WorkerRecipients,
 }
 
 impl Worker {
-    pub(crate) fn start<A: Actor<Context = actix::Context<A>> + Send>(&self, actor: A) -> Addr<A> {
-        A::start_in_arbiter(&self.arbiter, |_| actor)
+    /// Sends a message to this thread's GoalJudge or to the supervisor of reviews, and does not wait.
+    pub(crate) fn tell<M: Message<Result = ()> + Send>(&self, message: M)
+    where
+        WorkerRecipients: AsRef<Recipient<M>>,
+    {
+        self.recipients.as_ref().do_send(message);
     }
 
-    /// Starts a task that need not be `Send`. After shutdown it is dropped instead.
+    /// Sends a message that has a reply channel, and waits for the reply. Dropping the future cancels the work.
+    pub(crate) async fn ask<M: Message<Result = ()> + Send, T>(
+        &self,
+        message: impl FnOnce(Waiter<T>) -> M,
+    ) -> Result<T>
+    where
+        WorkerRecipients: AsRef<Recipient<M>>,
+    {
+        let (reply, answer) = oneshot::channel();
+        self.tell(message(reply));
+        answer.await.unwrap_or(Err(Error::ShutDown))
+    }
+
+    /// Starts a task that need not be `Send`. After shutdown the task is dropped instead.
     pub(crate) fn spawn<F: Future<Output = ()> + 'static>(&self, task: impl FnOnce() -> F + Send + 'static) {
         self.arbiter.spawn_fn(|| drop(actix::spawn(task())));
     }
 
-    /// Runs a task on the runtime's threads, whatever executor the caller is on.
+    /// Runs a task on this thread, whatever executor the caller is on. Dropping the future cancels the task.
     pub(crate) async fn run<T: Send + 'static, F: Future<Output = Result<T>> + 'static>(
         &self,
         task: impl FnOnce() -> F + Send + 'static,
     ) -> Result<T> {
-        let (mut done, outcome) = oneshot::channel();
-        self.spawn(async move || {
-            tokio::select! {
-                outcome = task() => drop(done.send(outcome)),
-                () = done.closed() => {}
-            }
-        });
+        let (reply, outcome) = oneshot::channel();
+        self.spawn(move || reply_unless_cancelled(reply, task()));
         outcome.await.unwrap_or(Err(Error::ShutDown))
     }
 
-    pub(crate) fn spawner(&self) -> crate::tools::Spawner {
+    pub(crate) fn spawner(&self) -> Spawner {
         let arbiter = self.arbiter.clone();
         Arc::new(move |task| {
             arbiter.spawn(task);
         })
     }
 
-    /// Runs disk work on the runtime's threads, whatever executor the caller is on.
+    /// Runs disk work in this thread's blocking pool, whatever executor the caller is on.
     pub(crate) async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let (done, outcome) = oneshot::channel();
-        self.arbiter.spawn_fn(|| drop(tokio::task::spawn_blocking(|| done.send(catch(work)))));
-        outcome.await.unwrap_or(Err(Error::ShutDown))
+        self.executor.spawn_blocking(work).await.map_err(error_of)
     }
 }
 
-/// Runs a shared actor's disk work. A panic in it is an error, since the actor must outlive it.
+/// Sends the work's outcome. The work is dropped as soon as nobody waits for it.
+pub(crate) async fn reply_unless_cancelled<T>(mut reply: oneshot::Sender<T>, work: impl Future<Output = T>) {
+    tokio::select! {
+        biased;
+        () = reply.closed() => {}
+        outcome = work => drop(reply.send(outcome)),
+    }
+}
+
+/// Runs an actor's disk work in the blocking pool. A panic in it becomes an error, since the actor must live on.
 pub(crate) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(|| catch(work)?).await.unwrap_or(Err(Error::ShutDown))
+    tokio::task::spawn_blocking(work).await.map_err(error_of)?
 }
 
-fn catch<T>(work: impl FnOnce() -> T) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
-        Error::System(format!(
-            "sedulo panicked ({}); please report this",
-            crate::base::text::of_panic(&*panic)
-        ))
+fn error_of(failure: JoinError) -> Error {
+    failure.try_into_panic().map_or(Error::ShutDown, |panic| {
+        Error::System(format!("sedulo panicked ({}); please report this", text::of_panic(&*panic)))
     })
 }

@@ -3,15 +3,20 @@
 //! A reply that is nothing but calls is run. A call with prose around it may be quoted from a file or a page, so it is
 //! never run: the model is asked whether it meant it.
 
-use super::tool_loop::History;
+use std::collections::HashSet;
+
+use super::history::History;
+use crate::base::error::Result;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::model::text_calls::{self, WrittenCalls};
-use crate::model::{Call, Endpoint, Progress};
+use crate::model::{Call, Conversation, Endpoint, Progress};
 use crate::prompts;
-use crate::transcript::{Message, Reply, ToolSpec};
+use crate::transcript::{Message, Reply, ToolCall, ToolSpec};
 
 /// A model that says it only quoted a call needs few words for that.
 const MAX_DENIAL_BYTES: usize = 300;
+/// A sound reply has at most this many calls that only copy another of its calls.
+const MAX_COPIED_CALLS: usize = 2;
 
 /// Turns a reply that is nothing but written calls into one with real calls, where its server may have failed to parse
 /// them. Returns whether the reply still holds something like a call that will not be run.
@@ -26,6 +31,22 @@ pub(crate) fn adopt(reply: &mut Reply, tools: &[ToolSpec], endpoint: &Endpoint) 
             false
         }
         WrittenCalls::Whole(_) | WrittenCalls::Doubtful => true,
+    }
+}
+
+/// Holds a local model to JSON replies once it has filled one reply with copies of its calls. Small models that do this
+/// go on until their window is full, and the schema allows only one call in each reply.
+pub(crate) fn restrain_a_runaway(history: &impl History, calls: &[ToolCall]) {
+    let distinct = || HashSet::<_>::from_iter(calls.iter().map(|call| (&call.name, &call.arguments))).len();
+    let is_new = |conversation: &mut Conversation| {
+        conversation.endpoint().may_pass_calls_as_text()
+            && !std::mem::replace(&mut conversation.needs_json_replies, true)
+    };
+    if calls.len() > MAX_COPIED_CALLS
+        && calls.len() - distinct() > MAX_COPIED_CALLS
+        && history.conversation(is_new)
+    {
+        history.add(Message::from_runtime(prompts::JSON_REPLIES.trim_end().to_owned()));
     }
 }
 
@@ -55,7 +76,7 @@ impl CallRequests {
     /// meant. Requests that bring no call stay out of the conversation, so the reply before them is still the answer.
     pub(crate) async fn ask_for_a_real_call(
         &mut self,
-        thread: &impl History,
+        history: &impl History,
         call: Call<'_>,
         tools: &[ToolSpec],
     ) -> Result<Option<Reply>, ModelError> {
@@ -64,18 +85,18 @@ impl CallRequests {
             true => "the model was told to call a tool and did not; asking it again",
             false => "the model wrote a tool call as text, which is not run; asking it for a real call",
         });
-        let is_local = thread.conversation(|conversation| conversation.endpoint().may_pass_calls_as_text());
+        let is_local = history.conversation(|conversation| conversation.endpoint().may_pass_calls_as_text());
         let mildest = if call.must_call_tool { Demand::JsonSchema } else { self.mildest };
         let demands =
             [Demand::Free, Demand::ToolChoice].into_iter().chain(is_local.then_some(Demand::JsonSchema));
         for demand in demands.filter(|demand| *demand >= mildest) {
-            if thread.tokens_spent() {
+            if history.tokens_spent() {
                 return Ok(None);
             }
             let is_json = demand == Demand::JsonSchema;
             let wording = if is_json { prompts::JSON_REPLIES } else { prompts::WRITTEN_CALL };
             let request = Message::from_runtime(wording.trim_end().to_owned());
-            let mut copy = thread.conversation(|conversation| conversation.clone());
+            let mut copy = history.conversation(|conversation| conversation.clone());
             copy.push(&request);
             let again = Call {
                 must_call_tool: call.must_call_tool || demand == Demand::ToolChoice,
@@ -88,18 +109,18 @@ impl CallRequests {
                 Err(error) if error.kind == ModelErrorKind::EmptyAnswer => continue,
                 // The turn goes on with the request in place, after a repair or an outage.
                 Err(error) => {
-                    thread.add(request);
+                    history.add(request);
                     return Err(error);
                 }
             };
             let is_written_again = adopt(&mut reply, tools, copy.endpoint());
             if !reply.calls.is_empty() {
                 self.mildest = demand;
-                thread.conversation(|conversation| conversation.needs_json_replies |= is_json);
-                thread.add(request);
+                history.conversation(|conversation| conversation.needs_json_replies |= is_json);
+                history.add(request);
                 return Ok(Some(reply));
             }
-            thread.spend(reply.usage);
+            history.spend(reply.usage);
             if !is_written_again && denies_the_call(&reply.text) {
                 return Ok(None);
             }

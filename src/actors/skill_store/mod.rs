@@ -1,68 +1,73 @@
-//! SkillStore: one per profile. It takes edits to skills in turn, and scans the library once for all who ask
-//! together.
+//! SkillStore: one for each profile. It edits skills one at a time, and scans them once for all who ask together.
+//!
+//! The other files here handle the messages that run concurrently, so that a slow `git clone` delays no session. The
+//! home's lock keeps each change whole.
+
+mod changes;
+mod curation;
+mod reading;
+mod trials;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, WrapFuture, fut};
+use actix::{
+    Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, ResponseFuture, WrapFuture, fut,
+};
 
+use crate::actors::shared::messages::{EditSkill, ScanSkills, SetSkillState};
 use crate::actors::shared::worker::off_thread;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::learning::changes::ChangeId;
-use crate::library::skills::{Catalog, SkillEdit, SkillStateChange};
-use crate::library::{Library, Writer};
+use crate::library::Library;
+use crate::library::skills::Catalog;
 
-/// Asks for the skills outside any workspace, as they stand at `asked` or later.
-pub(super) struct Scan {
-    pub(super) asked: Instant,
-}
-
-impl actix::Message for Scan {
-    type Result = Result<Arc<Catalog>>;
-}
-
-/// A model's edit. The answer is what to tell it.
-pub(super) struct Manage {
-    pub(super) writer: Arc<Writer>,
-    pub(super) workspace: PathBuf,
-    pub(super) name: String,
-    pub(super) edit: SkillEdit,
-}
-
-impl actix::Message for Manage {
-    type Result = Result<String>;
-}
-
-/// A person's decision about a skill.
-pub(super) struct Shelve {
-    pub(super) writer: Writer,
-    pub(super) workspace: Option<PathBuf>,
-    pub(super) name: String,
-    pub(super) action: SkillStateChange,
-}
-
-impl actix::Message for Shelve {
-    type Result = Result<Option<ChangeId>>;
-}
-
-pub(super) struct SkillStore {
+pub(crate) struct SkillStore {
     library: Arc<Library>,
-    /// The latest scan, with when it began.
+    /// The latest scan, with the moment at which it began.
     latest: Option<(Instant, Arc<Catalog>)>,
 }
 
 impl SkillStore {
-    pub(super) fn new(library: Arc<Library>) -> Self {
+    pub(crate) fn new(library: Arc<Library>) -> Self {
         Self { library, latest: None }
     }
 
+    /// Starts disk work. The store goes on to its next message meanwhile.
+    fn concurrently<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
+    ) -> ResponseFuture<Result<T>> {
+        let library = self.library.clone();
+        Box::pin(off_thread(move || work(&library)))
+    }
+
+    /// Starts disk work. The store handles no other message until that has ended.
     fn in_turn<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
     ) -> AtomicResponse<Self, Result<T>> {
-        let library = self.library.clone();
-        AtomicResponse::new(Box::pin(off_thread(move || work(&library)).into_actor(self)))
+        AtomicResponse::new(Box::pin(self.concurrently(work).into_actor(self)))
+    }
+
+    /// Starts concurrent disk work on the skills as they stand now, the workspace's included.
+    fn after_scan<T: Send + 'static>(
+        &self,
+        workspace: Option<PathBuf>,
+        ctx: &Context<Self>,
+        work: impl FnOnce(&Library, Arc<Catalog>) -> Result<T> + Send + 'static,
+    ) -> ResponseFuture<Result<T>> {
+        let (library, scanning) =
+            (self.library.clone(), ctx.address().send(ScanSkills { asked: Instant::now() }));
+        Box::pin(async move {
+            let catalog = scanning.await.unwrap_or(Err(Error::ShutDown))?;
+            off_thread(move || {
+                let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
+                work(&library, library.with_workspace(catalog, workspace.as_deref())?)
+            })
+            .await
+        })
     }
 }
 
@@ -70,39 +75,40 @@ impl Actor for SkillStore {
     type Context = Context<Self>;
 }
 
-impl Handler<Scan> for SkillStore {
+impl Handler<ScanSkills> for SkillStore {
     type Result = AtomicResponse<Self, Result<Arc<Catalog>>>;
 
-    fn handle(&mut self, Scan { asked }: Scan, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, ScanSkills { asked }: ScanSkills, _: &mut Context<Self>) -> Self::Result {
+        // People edit the files by hand, so a scan serves only those who asked before it began.
         if let Some((_, catalog)) = self.latest.as_ref().filter(|(began, _)| *began > asked) {
             return AtomicResponse::new(Box::pin(fut::ready(Ok(catalog.clone()))));
         }
-        let (library, began) = (self.library.clone(), Instant::now());
-        let scanning = off_thread(move || library.catalog().map(Arc::new));
+        let began = Instant::now();
+        let scanning = self.concurrently(|library| library.catalog().map(Arc::new));
         AtomicResponse::new(Box::pin(scanning.into_actor(self).map(move |catalog, store, _| {
             catalog.inspect(|catalog| store.latest = Some((began, catalog.clone())))
         })))
     }
 }
 
-impl Handler<Manage> for SkillStore {
+impl Handler<EditSkill> for SkillStore {
     type Result = AtomicResponse<Self, Result<String>>;
 
     fn handle(
         &mut self,
-        Manage { writer, workspace, name, edit }: Manage,
+        EditSkill { writer, workspace, name, edit }: EditSkill,
         _: &mut Context<Self>,
     ) -> Self::Result {
         self.in_turn(move |library| library.manage(&writer, &workspace, &name, &edit))
     }
 }
 
-impl Handler<Shelve> for SkillStore {
+impl Handler<SetSkillState> for SkillStore {
     type Result = AtomicResponse<Self, Result<Option<ChangeId>>>;
 
     fn handle(
         &mut self,
-        Shelve { writer, workspace, name, action }: Shelve,
+        SetSkillState { writer, workspace, name, action }: SetSkillState,
         _: &mut Context<Self>,
     ) -> Self::Result {
         self.in_turn(move |library| library.change_state(&writer, workspace.as_deref(), &name, action))

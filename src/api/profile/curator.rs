@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Profile;
-use crate::actors::curator::CurationOptions;
+use crate::actors::shared::messages::{CurationOptions, RestoreSnapshot, RunCuration};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::{CuratorRun, Spending};
@@ -74,7 +74,8 @@ impl Curator {
 
     /// Runs at once, whatever the timetable says. While another process is curating this is [`Error::Busy`].
     pub async fn run(&self) -> Result<CuratorRun> {
-        self.profile.state.curate(&self.profile.core.services, self.options).await
+        let (services, profile) = (self.profile.core.services.clone(), self.profile.state.clone());
+        self.profile.state.ask(RunCuration { services, profile, options: self.options }).await
     }
 
     /// What is switched on, when it next runs, and what learning has cost.
@@ -123,7 +124,7 @@ impl Curator {
     pub async fn restore_snapshot(&self, run: Option<ChangeId>) -> Result<Option<ChangeId>> {
         let ((id, run), writer) = (self.find(run).await?, self.profile.writer(ChangeActor::User));
         let snapshot = run.snapshot.unwrap_or_default();
-        self.profile.state.with_library(move |library| library.restore_snapshot(&writer, id, &snapshot)).await
+        self.profile.state.ask(RestoreSnapshot { writer, run: id, snapshot }).await
     }
 
     async fn find(&self, wanted: Option<ChangeId>) -> Result<(ChangeId, CuratorRun)> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Profile;
+use crate::actors::shared::messages::{ReadInstructions, SetInstructions};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::{MemoryEntry, MemoryFill, MemoryTarget, Operation, size};
@@ -16,7 +17,7 @@ pub struct Memory(pub(super) Profile);
 impl Memory {
     /// Every entry, as the files stand now. A file that cannot be read is an error.
     pub async fn list(&self) -> Result<Vec<MemoryEntry>> {
-        let found = self.0.state.recall(self.0.scope.thread.clone()).await?;
+        let found = self.0.state.read_memory(self.0.scope.thread.clone()).await?;
         found
             .unreadable
             .first()
@@ -47,14 +48,14 @@ impl Memory {
 
     /// The profile's instructions, `AGENT.md`.
     pub async fn instructions(&self) -> Result<String> {
-        self.0.state.with_library(|library| library.instructions()).await
+        self.0.state.ask(ReadInstructions).await
     }
 
     /// Replaces them. If they are the same, there is no change to name.
     pub async fn set_instructions(&self, text: impl Into<String>) -> Result<Option<ChangeId>> {
         let (writer, text) =
             (self.0.writer(ChangeActor::User), self.0.core.services.secrets.redact(text.into()));
-        self.0.state.with_library(move |library| library.set_instructions(&writer, &text)).await
+        self.0.state.ask(SetInstructions { writer, text }).await
     }
 
     async fn edit(&self, target: MemoryTarget, operation: Operation) -> Result<Option<ChangeId>> {

@@ -13,11 +13,13 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::runtime::Core;
+use super::core::{Core, store_usage};
 use super::session::Session;
 use crate::actors::shared::feed::Feed;
+use crate::actors::shared::messages::{CurationOptions, ImportHermes, Search};
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::session_entry::SessionEntry;
+use crate::actors::shared::{delivery, opening};
 use crate::base::error::{Error, Result};
 use crate::base::id::{Cursor, SessionId};
 use crate::base::text::one_line;
@@ -63,7 +65,8 @@ impl Profile {
             )));
         }
         let settings = core.settings.profiles.get(name).unwrap_or(&core.settings.base);
-        let state = ProfileState::of(&core.services, name, settings, core.threads.next_worker());
+        let state =
+            core.services.profiles.get_or_start(&core.services, name, settings, core.threads.next_worker());
         Ok(Self { core, state, scope: MemoryScope::default(), instructions: None })
     }
 
@@ -105,16 +108,11 @@ impl Profile {
         // Before anything is stored, so that a missing model leaves no empty session behind.
         services.models.endpoint(&self.state.settings, Purpose::Main, None)?;
         let entry = self.entry(SessionId::random());
-        let (header, warnings) = crate::actors::shared::opening::header(
-            services,
-            &entry,
-            workspace.as_ref(),
-            &self.scope,
-            self.instructions.as_deref(),
-        )
-        .await?;
+        let (header, warnings) =
+            opening::header(services, &entry, workspace.as_ref(), &self.scope, self.instructions.as_deref())
+                .await?;
         entry.warnings.get_or_init(|| warnings);
-        crate::actors::main_agent::supervisor::open(services, &entry, header).await?;
+        delivery::open(services, &entry, header).await?;
         Ok(Session::new(self.core.clone(), entry))
     }
 
@@ -163,7 +161,7 @@ impl Profile {
     /// The tokens of the last `days` days, today included, oldest first. A crash loses the last few seconds' count.
     pub async fn usage(&self, days: u32) -> Result<Vec<DailyUsage>> {
         let services = &self.core.services;
-        super::housekeeping::store_usage(services).await?;
+        store_usage(services).await?;
         let earlier = jiff::SignedDuration::from_hours(24 * i64::from(days.clamp(1, 36_500) - 1));
         services
             .storage
@@ -174,7 +172,7 @@ impl Profile {
     /// Up to `limit` messages and notes that match, best first. Any text is a valid query.
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
         let (writer, query) = (self.writer(ChangeActor::User), query.to_owned());
-        self.state.with_library(move |library| library.search(&writer, &query, limit)).await
+        self.state.ask(Search { writer, query, limit }).await
     }
 
     /// Stops a session and erases it, with its sub-agents. What was learned from it stays.
@@ -201,7 +199,7 @@ impl Profile {
 
     /// What keeps the library small and current.
     pub fn curator(&self) -> Curator {
-        Curator { profile: self.clone(), options: crate::actors::curator::CurationOptions::default() }
+        Curator { profile: self.clone(), options: CurationOptions::default() }
     }
 
     /// The changes that wait for approval.
@@ -213,7 +211,7 @@ impl Profile {
     /// neither that folder nor a setting made here, and is safe to repeat. The settings hold from the next start.
     pub async fn import_hermes(&self, folder: impl AsRef<Path>) -> Result<Import> {
         let (writer, folder) = (self.writer(ChangeActor::Import), folder.as_ref().to_owned());
-        self.state.with_library(move |library| library.import_hermes(&writer, &folder)).await
+        self.state.ask(ImportHermes { writer, folder }).await
     }
 
     fn writer(&self, actor: ChangeActor) -> Writer {

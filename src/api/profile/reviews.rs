@@ -1,6 +1,7 @@
 //! Asking for reviews, and waiting for them.
 
 use super::Profile;
+use crate::actors::shared::messages::WaitUntilIdle;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::journal::Focus;
@@ -20,7 +21,7 @@ impl Profile {
         services.models.endpoint(&self.state.settings, Purpose::Review, None)?;
         // First, since the supervisor knows a review by its session alone.
         self.session_info(&id).await?;
-        crate::actors::review_agent::supervisor::review_now(services, self.entry(id), focus, false).await
+        self.state.review_now(services, id, focus, false).await
     }
 
     /// Lets the reviews and scheduled work that are due run to their end, and gives the reviews that ended meanwhile. Call it before a
@@ -33,10 +34,9 @@ impl Profile {
             return Ok(Vec::new());
         }
         let finishing = async {
-            let mut ended =
-                crate::actors::review_agent::supervisor::catch_up(&self.core.services, &self.state).await?;
+            let mut ended = self.state.catch_up(&self.core.services).await?;
             let swept =
-                self.state.wait_until_idle().await?.into_iter().filter(|review| !ended.contains(review));
+                self.state.ask(WaitUntilIdle).await?.into_iter().filter(|review| !ended.contains(review));
             ended.extend(swept.collect::<Vec<_>>());
             Ok(ended)
         };
@@ -49,7 +49,7 @@ impl Profile {
     }
 
     pub(crate) fn start_due_reviews(&self) {
-        crate::actors::review_agent::supervisor::start_due_reviews(&self.core.services, &self.state);
+        self.state.start_due_reviews(&self.core.services);
     }
 
     fn focus(&self) -> Result<Focus> {

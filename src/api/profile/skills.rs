@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use super::Profile;
 use super::trial::Trial;
+use crate::actors::shared::messages::{
+    CheckSkills, InstallSkills, ListSkills, ReadDrift, ReadSkill, ResolveFork, SetSkillState, SkillSelection,
+};
 use crate::base::error::Result;
 use crate::learning::changes::{ChangeActor, ChangeId};
-use crate::learning::skills::{Skill, SkillProblem, SkillState};
-use crate::library::Library;
-use crate::library::skills::{Catalog, Drift, Installation, SkillStateChange};
+use crate::learning::skills::{Skill, SkillProblem};
+use crate::library::skills::{Drift, Installation, SkillStateChange};
 
 /// The skills that a profile's sessions can load. Made by [`Profile::skills`].
 ///
@@ -28,34 +30,24 @@ impl Skills {
 
     /// The skills on offer, by name, and then any quarantined forks.
     pub async fn list(&self) -> Result<Vec<Skill>> {
-        self.with_standing(|_, all| Ok(all.offered().chain(&all.quarantined).cloned().collect())).await
+        self.select(SkillSelection::OfferedAndQuarantined).await
     }
 
     /// The skills that are put away.
     pub async fn archived(&self) -> Result<Vec<Skill>> {
-        let reading = self.with_standing(|library, catalog| {
-            let hidden = catalog.all().filter(|skill| skill.state == SkillState::Archived).cloned();
-            Ok(hidden.chain(library.archived()?.0).collect())
-        });
-        reading.await
+        self.select(SkillSelection::Archived).await
     }
 
     /// Everything that is odd about the library's files, with the remedy.
     pub async fn check(&self) -> Result<Vec<SkillProblem>> {
-        let reading = self.profile.state.with_catalog(self.workspace.clone(), |library, catalog| {
-            Ok(catalog.problems.iter().cloned().chain(library.archived()?.1).collect())
-        });
-        reading.await
+        self.profile.state.ask(CheckSkills { workspace: self.workspace.clone() }).await
     }
 
     /// A skill and the text of its `SKILL.md`, or of another of its files. This does not count as use.
     pub async fn read(&self, name: &str, file: Option<&str>) -> Result<(Skill, String)> {
         let (name, file) = (name.to_owned(), file.map(str::to_owned));
-        let reading = self.profile.state.with_catalog(self.workspace.clone(), move |library, catalog| {
-            library.read_skill(&catalog, &name, file.as_deref())
-        });
-        let (skill, text) = reading.await?;
-        Ok((self.with_standing(|_, _| Ok(vec![skill])).await?.remove(0), text))
+        let (services, workspace) = (self.profile.core.services.clone(), self.workspace.clone());
+        self.profile.state.ask(ReadSkill { services, workspace, name, file }).await
     }
 
     /// Prepares a trial, which measures whether the skill helps.
@@ -65,11 +57,7 @@ impl Skills {
 
     /// How a fork differs from its original. `None` for any other skill.
     pub async fn drift(&self, name: &str) -> Result<Option<Drift>> {
-        let name = name.to_owned();
-        self.profile
-            .state
-            .with_catalog(self.workspace.clone(), move |library, catalog| library.drift(&catalog, &name))
-            .await
+        self.profile.state.ask(ReadDrift { workspace: self.workspace.clone(), name: name.to_owned() }).await
     }
 
     /// Exempts a skill from archiving.
@@ -97,32 +85,25 @@ impl Skills {
     pub async fn install(&self, source: &str, only: Option<&str>) -> Result<Installation> {
         let (writer, source, only) =
             (self.profile.writer(ChangeActor::User), source.to_owned(), only.map(str::to_owned));
-        self.profile
-            .state
-            .with_library(move |library| library.install(&writer, &source, only.as_deref()))
-            .await
+        self.profile.state.ask(InstallSkills { writer, source, only }).await
     }
 
     /// Ends a fork's conflicts with its original's update, in favour of the fork's files as they are now.
     pub async fn resolve(&self, name: &str) -> Result<Option<ChangeId>> {
         let (writer, name) = (self.profile.writer(ChangeActor::User), name.to_owned());
-        self.profile.state.with_library(move |library| library.resolve(&writer, &name)).await
+        self.profile.state.ask(ResolveFork { writer, name }).await
     }
 
-    async fn with_standing(
-        &self,
-        pick: impl FnOnce(&Library, &Catalog) -> Result<Vec<Skill>> + Send + 'static,
-    ) -> Result<Vec<Skill>> {
-        let services = self.profile.core.services.clone();
-        let reading = self.profile.state.with_catalog(self.workspace.clone(), move |library, catalog| {
-            library
-                .with_standing(&catalog, pick(library, &catalog)?, || services.trial_model(&library.settings))
-        });
-        reading.await
+    async fn select(&self, selection: SkillSelection) -> Result<Vec<Skill>> {
+        let (services, workspace) = (self.profile.core.services.clone(), self.workspace.clone());
+        self.profile.state.ask(ListSkills { services, workspace, selection }).await
     }
 
     async fn change_state(&self, name: &str, action: SkillStateChange) -> Result<Option<ChangeId>> {
         let writer = self.profile.writer(ChangeActor::User);
-        self.profile.state.change_state(writer, self.workspace.clone(), name.to_owned(), action).await
+        self.profile
+            .state
+            .ask(SetSkillState { writer, workspace: self.workspace.clone(), name: name.to_owned(), action })
+            .await
     }
 }

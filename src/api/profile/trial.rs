@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::skills::Skills;
-use crate::actors::shared::trials::run::{TrialOrder, TrialTokens};
+use crate::actors::shared::messages::{ReadTrialInput, TrialInput};
+use crate::actors::shared::trials::run::{TrialRun, TrialTokens};
 use crate::base::error::{Error, Result};
 use crate::learning::trials::TrialReport;
 
@@ -87,19 +88,13 @@ impl Trial {
         let (services, profile) = (handle.core.services.clone(), handle.state.clone());
         let (secrets, are_new, usual) =
             (services.secrets.clone(), file.is_some(), &handle.state.settings.trials);
-        let reading = profile.with_catalog(workspace, move |library, catalog| {
-            let comparison = library.comparison(&catalog, &name)?;
-            match file {
-                Some(file) => Ok((comparison, library.read_cases(&file, &secrets)?)),
-                None => Ok((comparison, (library.stored_cases(&catalog, &name)?, Vec::new()))),
-            }
-        });
-        let (comparison, (cases, warnings)) = reading.await?;
+        let TrialInput { comparison, cases, warnings } =
+            profile.ask(ReadTrialInput { workspace, name, cases_file: file, secrets }).await?;
         let (max_pairs, tokens) = (
             max_pairs.unwrap_or(usual.max_pairs.get()),
             TrialTokens::of(max_tokens.unwrap_or(usual.max_tokens.get())),
         );
-        let options = TrialOrder {
+        let trial = TrialRun {
             services,
             profile,
             comparison,
@@ -111,7 +106,7 @@ impl Trial {
             max_pairs,
             tokens,
         };
-        let trying = async move || options.run(&|report| on_progress(report, max_pairs)).await;
+        let trying = async move || trial.run(&|report| on_progress(report, max_pairs)).await;
         Ok(handle.state.worker.run(trying).await?.report)
     }
 }

@@ -9,16 +9,15 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
-use crate::actors::goal_judge;
-use crate::actors::main_agent::Request;
-use crate::actors::main_agent::delegation::{SessionTree, SharedBudget};
-use crate::actors::main_agent::supervisor::open;
+use crate::actors::shared::delivery::open;
 use crate::actors::shared::forwarding::submit;
+use crate::actors::shared::messages::{Request, RunChecks};
 use crate::actors::shared::opening::header;
 use crate::actors::shared::profile_state::{ProfileRegistry, ProfileState};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::{SessionEntry, SessionRegistry};
 use crate::actors::shared::session_limiter::SessionLimiter;
+use crate::actors::shared::session_tree::{SessionTree, SharedBudget};
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
@@ -57,8 +56,8 @@ impl From<Error> for DiscardReason {
 }
 
 impl TrialEnv {
-    pub(crate) async fn set(real: &Services, owner: &ProfileState, side: Side) -> Result<Arc<Self>> {
-        let instructions = owner.recall(None).await?.instructions.clone().unwrap_or_default();
+    pub(crate) async fn create(real: &Services, owner: &ProfileState, side: Side) -> Result<Arc<Self>> {
+        let instructions = owner.read_memory(None).await?.instructions.clone().unwrap_or_default();
         let (settings, layout) = (Arc::new(confined(&owner.settings, &real.home)), Layout::of(&owner.name));
         let (scratch, home, site) = blocking(move || {
             let (scratch, home) = scratch()?;
@@ -94,16 +93,17 @@ impl TrialEnv {
             serving: false,
             limiter: SessionLimiter::new(&Default::default()),
             meter: real.meter.clone(),
-            exchanges: Arc::default(),
+            forwarded_requests: Default::default(),
+            launcher: real.launcher,
             closing: real.closing.child_token(),
         });
-        let profile = ProfileState::of(&services, &owner.name, &settings, &owner.worker);
+        let profile = services.profiles.get_or_start(&services, &owner.name, &settings, &owner.worker);
         Ok(Arc::new(Self { services, profile, _home: scratch }))
     }
 
     /// Runs a case's checks on its starting files, and says what makes it useless. It is an error if a trial could not run here.
     pub(crate) async fn flaw_of(self: &Arc<Self>, case: Arc<Case>) -> Result<Option<String>> {
-        let (take, settings) = (self.take(case, Arc::default()).await?, &self.profile.settings);
+        let (session, settings) = (self.prepare_session(case, Arc::default()).await?, &self.profile.settings);
         let refuse = |why: &str| {
             Err(Error::Settings(format!("a trial runs unattended and needs the sandbox, and {why}")))
         };
@@ -111,7 +111,7 @@ impl TrialEnv {
             *name == "check" || self.services.tools.specs().iter().any(|tool| tool.name == **name)
         };
         match (
-            Confinement::of(&settings.sandbox, take.workspace.root(), &self.services.home),
+            Confinement::of(&settings.sandbox, session.workspace.root(), &self.services.home),
             settings.approvals.ask.iter().find(is_used),
         ) {
             (Confinement::Off, _) => {
@@ -121,16 +121,20 @@ impl TrialEnv {
                 return refuse(&format!("{reason}; run it on a machine that has one"));
             }
             (_, Some(tool)) => {
-                return refuse(&format!("`approvals.ask` names `{tool}`; take that out for the trial"));
+                return refuse(&format!("`approvals.ask` names `{tool}`; session that out for the trial"));
             }
             _ => {}
         }
         let writer = Writer::new(Source::of(ChangeActor::Agent), None);
-        let context =
-            self.services.context(&self.profile, take.entry.id.clone(), take.workspace.clone(), writer, 0);
-        let mut is_met = true;
-        for command in &take.goal.checks {
-            let check = goal_judge::run_check(&context, command, 0).await.map_err(Error::Settings)?;
+        let context = self.services.context(
+            &self.profile,
+            session.entry.id.clone(),
+            session.workspace.clone(),
+            writer,
+            0,
+        );
+        let (commands, mut is_met) = (session.goal.checks.clone(), true);
+        for check in self.profile.worker.ask(|reply| RunChecks { commands, context, reply }).await? {
             // The shell's own complaint about the command's text, which no work can mend.
             let is_typo = |line: &&str| {
                 line.contains("/bash: -c: ")
@@ -139,16 +143,16 @@ impl TrialEnv {
             if let Some(complaint) = check.output.lines().find(is_typo).filter(|_| !check.passed) {
                 return Ok(Some(format!(
                     "its check `{}` cannot be run ({complaint})",
-                    one_line(command, 200)
+                    one_line(&check.check, 200)
                 )));
             }
             is_met &= check.passed;
         }
         if is_met {
-            let checks = one_line(&take.goal.checks.join("`, `"), 200);
+            let checks = one_line(&session.goal.checks.join("`, `"), 200);
             return Ok(Some(format!("its check `{checks}` passes before any work is done")));
         }
-        let (workspace, patterns) = (take.workspace.clone(), take.goal.protect.clone());
+        let (workspace, patterns) = (session.workspace.clone(), session.goal.protect.clone());
         Ok(match blocking(move || workspace.protect(&patterns)).await {
             Ok((_, unmatched)) => {
                 unmatched.first().map(|pattern| format!("its protect pattern `{pattern}` matches no file"))
@@ -164,9 +168,9 @@ impl TrialEnv {
         turns: u32,
         budget: Arc<Mutex<SharedBudget>>,
     ) -> Result<Attempt, DiscardReason> {
-        let take = self.take(case, budget).await?;
+        let session = self.prepare_session(case, budget).await?;
         let (services, entry, workspace, goal) =
-            (&self.services, &take.entry, take.workspace.clone(), take.goal.clone());
+            (&self.services, &session.entry, session.workspace.clone(), session.goal.clone());
         let (header, _) = header(services, entry, workspace.root(), &MemoryScope::default(), None).await?;
         open(services, entry, header).await?;
         let patterns = goal.protect.clone();
@@ -180,7 +184,7 @@ impl TrialEnv {
             protected,
             replaces: None,
         };
-        submit(services, entry, Request::Run(Box::new(start), waiter)).await?;
+        submit(services, entry, Request::RunGoal(Box::new(start), waiter)).await?;
         let outcome = loop {
             tokio::select! {
                 biased;
@@ -206,7 +210,7 @@ impl TrialEnv {
         })
     }
 
-    async fn take(
+    async fn prepare_session(
         self: &Arc<Self>,
         case: Arc<Case>,
         budget: Arc<Mutex<SharedBudget>>,

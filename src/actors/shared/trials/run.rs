@@ -8,9 +8,9 @@ use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
 
 use super::env::{DiscardReason, TrialEnv};
-use crate::actors::main_agent::delegation::SharedBudget;
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
+use crate::actors::shared::session_tree::SharedBudget;
 use crate::base::error::{Error, Result};
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::base::text::one_line;
@@ -41,7 +41,7 @@ impl TrialTokens {
     }
 }
 
-pub(crate) struct TrialOrder {
+pub(crate) struct TrialRun {
     pub(crate) services: Arc<Services>,
     pub(crate) profile: Arc<ProfileState>,
     pub(crate) comparison: Comparison,
@@ -75,7 +75,7 @@ pub(crate) struct TrialResult {
 /// The cases by id, so that a repeat weighs no more than any other.
 type Cases = BTreeMap<String, Arc<Case>>;
 
-impl TrialOrder {
+impl TrialRun {
     /// Each pair is stored as it is counted, so dropping the future loses only those under way.
     pub(crate) async fn run(mut self, on_progress: &(dyn Fn(&TrialReport) + Sync)) -> Result<TrialResult> {
         let (name, key) = (self.comparison.skill.clone(), self.comparison.skill.to_lowercase());
@@ -104,7 +104,7 @@ impl TrialOrder {
                     .comparison
                     .sides
                     .clone()
-                    .map(|side| TrialEnv::set(&self.services, &self.profile, side));
+                    .map(|side| TrialEnv::create(&self.services, &self.profile, side));
                 let envs = [with.await?, without.await?];
                 let cases = fit(&envs[0], cases, &mut self.warnings).await?;
                 if let Some(cases) = new_cases {

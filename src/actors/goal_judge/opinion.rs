@@ -1,0 +1,90 @@
+//! Asks the judge's model whether the goal is met.
+
+use super::JudgedTurn;
+use crate::base::model_error::ModelErrorKind;
+use crate::base::text::one_line;
+use crate::goal::{Assessment, CheckResult, JudgeFailure, parse_verdict};
+use crate::journal::SessionState;
+use crate::model::{Call, Conversation};
+use crate::prompts;
+use crate::transcript::{Message, Prefix, Purpose, Usage};
+use crate::workspace::blocking;
+
+/// This is enough for a reasoning model to think first. A verdict that is cut off gets four times as many tokens.
+const FIRST_OUTPUT_TOKENS: u32 = 4096;
+
+/// Never fails: without a usable answer, the assessment says to continue and names the failure.
+pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Assessment {
+    let settings = &turn.context.settings;
+    let endpoint =
+        match turn.services.models.endpoint(settings, Purpose::Judge, turn.goal.judge_model.as_deref()) {
+            Ok(endpoint) => endpoint,
+            Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
+        };
+    endpoint.learn_window().await;
+    let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(std::num::NonZeroU32::get);
+    let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
+    let limit = (endpoint.room_for_output() * 2).min(32 << 10);
+    let evidence = match turn.services.reread(&turn.context.profile, &turn.context.session).await {
+        Ok(stored) => blocking(move || SessionState::evidence_in(&stored.records)).await,
+        Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
+    };
+    let processes =
+        Vec::from_iter(turn.context.commands.processes.running().iter().map(|process| process.line()));
+    let request = prompts::judge_request(&turn.goal, checks, evidence, &turn.answer, &processes, limit);
+    let mut conversation = Conversation::new(
+        endpoint,
+        &Prefix { system: prompts::JUDGE_SYSTEM.to_owned(), ..Prefix::default() },
+    );
+    conversation.push(&Message::from_runtime(request));
+
+    let mut usage = Usage::default();
+    let more = first.saturating_mul(4);
+    for max_tokens in [first, more] {
+        let call = Call {
+            max_output_tokens: Some(max_tokens),
+            timeout: Some(settings.goals.judge_timeout.0),
+            ..Call::quiet(Purpose::Judge, &turn.context.profile, &turn.context.session)
+        };
+        let reply = match conversation.ask(call).await {
+            Ok(reply) => reply,
+            Err(error) => return Assessment { usage, ..failure(error.kind, &error.message) },
+        };
+        usage += reply.usage;
+        // An object in the middle of unfinished prose may be a draft; one at the start is the answer.
+        let trusted = !reply.cut_off || reply.text.trim_start().starts_with(['{', '`']);
+        match parse_verdict(&reply.text).filter(|_| trusted) {
+            Some(assessment) => return Assessment { usage, ..assessment },
+            None if reply.cut_off => {}
+            None => {
+                return Assessment {
+                    usage,
+                    ..failure(ModelErrorKind::EmptyAnswer, &one_line(&reply.text, 200))
+                };
+            }
+        }
+    }
+    let message = format!(
+        "the judge was cut off at {first} tokens and again at {more}; raise `auxiliary.goal_judge.max_output_tokens`"
+    );
+    Assessment { usage, ..Assessment::failed_open(JudgeFailure::CutOff, message) }
+}
+
+fn failure(kind: ModelErrorKind, detail: &str) -> Assessment {
+    let (cause, message) = match kind {
+        ModelErrorKind::EmptyAnswer => (
+            JudgeFailure::Unreadable,
+            format!(
+                "the judge's answer was unreadable, with no verdict in it ({detail}); try a stronger judge model"
+            ),
+        ),
+        ModelErrorKind::Unauthorized => {
+            (JudgeFailure::Unauthorized, format!("the judge is not authorised: {detail}"))
+        }
+        ModelErrorKind::TimedOut => {
+            (JudgeFailure::TimedOut, format!("the judge timed out (`goals.judge_timeout`): {detail}"))
+        }
+        _ => (JudgeFailure::Unavailable, format!("the judge is unavailable: {detail}")),
+    };
+    Assessment::failed_open(cause, message)
+}

@@ -1,0 +1,99 @@
+//! Where a turn's messages are kept: a session's journal, or the memory of a background task.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::background::TaskReport;
+use crate::base::error::Result;
+use crate::base::model_error::Repair;
+use crate::journal::OpenCalls;
+use crate::model::Conversation;
+use crate::transcript::{Image, Message, Usage};
+
+/// Where a turn's messages go.
+pub(crate) trait History {
+    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
+    fn add(&self, message: Message);
+    /// The calls of the latest reply that have no result yet.
+    fn open_calls(&self) -> OpenCalls;
+    /// Counts tokens that no message stands for.
+    fn spend(&self, usage: Usage);
+    /// Stores the bytes of pictures, before the message that holds them is added.
+    async fn keep_images(&self, _images: &[Image]) -> Result<()> {
+        Ok(())
+    }
+    /// Mends the conversation after a server has refused it. Returns whether there was anything to mend.
+    async fn repair(&self, repair: Repair) -> Result<bool> {
+        Ok(self.conversation(|conversation| conversation.repair(repair)))
+    }
+    /// Compacts the conversation if it is near its limit, or has `overflowed`. Returns whether it did.
+    async fn make_room(&self, _overflowed: bool) -> Result<bool> {
+        Ok(false)
+    }
+    fn waited(&self, _for_model: Duration) {}
+    /// Waits until all that was added is stored.
+    async fn commit(&self) -> Result<()>;
+    /// Whether words alone cannot help now, so that a small model should be made to call a tool.
+    fn owes_a_tool_call(&self) -> bool {
+        false
+    }
+    /// Whether the turn must stop before its next request.
+    fn is_called_off(&self) -> bool {
+        false
+    }
+
+    fn tokens_spent(&self) -> bool;
+}
+
+/// The history of a review or a consolidation, which goes into no journal.
+pub(crate) struct EphemeralHistory<'a> {
+    conversation: RefCell<Conversation>,
+    open: RefCell<OpenCalls>,
+    report: &'a Mutex<TaskReport>,
+    /// The turn ends once the task has cost this many tokens.
+    allowance: u64,
+}
+
+impl<'a> EphemeralHistory<'a> {
+    pub(crate) fn new(conversation: Conversation, report: &'a Mutex<TaskReport>, allowance: u64) -> Self {
+        Self { conversation: conversation.into(), open: RefCell::default(), report, allowance }
+    }
+}
+
+impl History for EphemeralHistory<'_> {
+    fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T {
+        with(&mut self.conversation.borrow_mut())
+    }
+
+    fn add(&self, message: Message) {
+        self.conversation.borrow_mut().push(&message);
+        match message {
+            Message::Assistant(reply) => {
+                self.open.replace(OpenCalls::of(&reply));
+                let mut report = self.report.lock();
+                report.usage += reply.usage;
+                report.answer = reply.text;
+            }
+            Message::Tool(_) => drop(self.open.borrow_mut().calls.pop_front()),
+            Message::User { .. } => {}
+        }
+    }
+
+    fn open_calls(&self) -> OpenCalls {
+        self.open.borrow().clone()
+    }
+
+    fn spend(&self, usage: Usage) {
+        self.report.lock().usage += usage;
+    }
+
+    async fn commit(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn tokens_spent(&self) -> bool {
+        self.report.lock().usage.total() >= self.allowance
+    }
+}

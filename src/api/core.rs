@@ -1,0 +1,42 @@
+//! What every handle shares: the running actors, their services and the settings.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::actors::shared::services::Services;
+use crate::actors::system::Threads;
+use crate::base::error::{Error, Result};
+use crate::config::{Environment, Loaded};
+
+pub(crate) struct Core {
+    pub(crate) services: Arc<Services>,
+    pub(crate) threads: Threads,
+    pub(crate) settings: Loaded,
+    /// Cancelled when shutdown has ended.
+    pub(crate) stopped: tokio_util::sync::CancellationToken,
+}
+
+pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> Result<Arc<Path>> {
+    let named = || environment.get("SEDULO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let home =
+        (chosen.or_else(named).or_else(|| Some(std::env::home_dir()?.join(".sedulo")))).ok_or_else(|| {
+            Error::Settings("this user has no home folder; set SEDULO_HOME or pass --home".to_owned())
+        })?;
+    let made = std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&home)
+        .and_then(|()| home.canonicalize());
+    made.map(Arc::from).map_err(|cause| {
+        Error::Settings(format!(
+            "cannot use {} as sedulo's home: {cause}; name a folder that you can write to",
+            home.display()
+        ))
+    })
+}
+
+pub(crate) async fn store_usage(services: &Services) -> Result<()> {
+    let usage = services.meter.take_unstored();
+    if usage.is_empty() { Ok(()) } else { services.storage.add_usage(usage, services.clock.now()).await }
+}

@@ -1,0 +1,32 @@
+//! The asynchronous work that a session does. One job runs at a time.
+
+use crate::base::model_error::ModelError;
+use crate::goal::Observations;
+use crate::transcript::TurnEnding;
+
+/// Numbers the jobs that the machine starts. The result of any job but the latest is dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Generation(pub(super) u64);
+
+/// How a turn stopped.
+#[derive(Debug)]
+pub(crate) enum TurnEnd {
+    Ended(TurnEnding),
+    Failed(ModelError),
+}
+
+/// The work that the journal's state calls for. It holds no data, since all that it needs is in that state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Job {
+    /// Runs the tool loop from wherever the open turn stands.
+    Turn,
+    /// Has GoalJudge observe the turn that has just ended. It is safe to run again, so a reload does that.
+    Assess,
+}
+
+/// What a [`Job`] came to.
+#[derive(Debug)]
+pub(crate) enum JobResult {
+    Turn(TurnEnd),
+    Assess(Observations),
+}
