@@ -1,10 +1,35 @@
 //! The `sedulo` command. It uses only the library's public API.
+//!
+//! Imports point one way. `common` is at the bottom, `load` and `server` build on it and not on each other,
+//! `commands` comes next, and `args` and `dispatch` are at the top.
 
-mod cli;
+mod args;
+mod commands;
+mod common;
+mod dispatch;
 mod load;
 #[cfg(feature = "server")]
 mod server;
 
-fn main() -> std::process::ExitCode {
-    cli::main()
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::Cli;
+use common::exit::Failure;
+use common::logging;
+
+fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let is_server = command.is_server();
+    let _logs = logging::start(is_server, global.json);
+    let mut executor = tokio::runtime::Builder::new_multi_thread();
+    if !is_server {
+        // The command runs on the main thread. One worker is enough to see Ctrl-C while that thread is blocked
+        // on printing.
+        executor.worker_threads(1);
+    }
+    let executor = executor.enable_all().build().map_err(Failure::from);
+    let outcome = executor.and_then(|executor| executor.block_on(dispatch::run(&global, command)));
+    ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
 }

@@ -1,15 +1,12 @@
 //! `changes list`, `show` and `undo`, and `import`, which is one change.
 
-use std::path::PathBuf;
-
 use clap::Subcommand;
 use sedulo::{ChangeDetail, ChangeId, ChangeInfo, Profile};
 use serde_json::json;
 
-use super::args::Global;
-use super::exit::{Exit, Outcome};
-use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, brief, word};
-use super::sessions::local;
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, Stream, brief, local_time, word};
 
 #[derive(Subcommand)]
 pub enum ChangesCommand {
@@ -28,15 +25,6 @@ pub enum ChangesCommand {
     Undo {
         /// A change, such as 12, or one of its steps, such as 12.2
         id: ChangeId,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum ImportCommand {
-    /// From a home of Hermes Agent, which is only read
-    Hermes {
-        /// That home, usually ~/.hermes
-        dir: PathBuf,
     },
 }
 
@@ -74,29 +62,6 @@ pub async fn report(
     Ok(Exit::Done)
 }
 
-pub async fn import(
-    global: &Global,
-    profile: &Profile,
-    ImportCommand::Hermes { dir }: ImportCommand,
-) -> Outcome {
-    let import = profile.import_hermes(dir).await?;
-    if global.json {
-        output::json(&import);
-        return Ok(Exit::Done);
-    }
-    for (heading, style, items) in [("Imported", PLAIN, &import.imported), ("Left", ODD, &import.left)] {
-        if !items.is_empty() {
-            Stream::Out.line(BOLD, heading);
-            items.iter().for_each(|item| Stream::Out.line(style, &format!("- {item}")));
-        }
-    }
-    let undo = |id: ChangeId| {
-        format!("To take it back: {}", global.command_line(&["changes", "undo", &id.to_string()]))
-    };
-    Stream::Out.line(PLAIN, &import.change.map_or_else(|| "There was nothing new.".to_owned(), undo));
-    Ok(Exit::Done)
-}
-
 pub fn list(changes: &[ChangeInfo]) {
     if changes.is_empty() {
         return Stream::Err.line(PLAIN, "No changes yet. Every write to memory or skills is listed here.");
@@ -106,7 +71,7 @@ pub fn list(changes: &[ChangeInfo]) {
         let (style, mark) = if *undone { (DIM, "(undone) ") } else { (PLAIN, "") };
         Stream::Out.line(
             style,
-            &format!("{id:>4}  {}  {:7}  {mark}{}", local(*at), word(actor), brief(summary, 120)),
+            &format!("{id:>4}  {}  {:7}  {mark}{}", local_time(*at), word(actor), brief(summary, 120)),
         );
     }
 }
@@ -114,7 +79,7 @@ pub fn list(changes: &[ChangeInfo]) {
 pub fn show(ChangeDetail { info, steps, .. }: &ChangeDetail) {
     let session = info.session.as_ref().map(|id| format!(" · session {id}")).unwrap_or_default();
     let turns = info.turns.map(|range| format!(", {}", turns(range))).unwrap_or_default();
-    let (id, actor, at) = (info.id, word(&info.actor), local(info.at));
+    let (id, actor, at) = (info.id, word(&info.actor), local_time(info.at));
     Stream::Out.line(DIM, &format!("change {id} · by {actor} · {at}{session}{turns}"));
     for step in steps {
         let mark = if step.undone { " (undone)" } else { "" };

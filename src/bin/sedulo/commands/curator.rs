@@ -5,11 +5,10 @@ use jiff::Timestamp;
 use sedulo::{ChangeId, CuratorActionKind, CuratorRun, CuratorStatus, Profile};
 use serde_json::json;
 
-use super::args::Global;
 use super::changes;
-use super::exit::{Exit, Outcome};
-use super::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, count, word};
-use super::sessions::local;
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, count, local_time, word};
 
 const RUNS_SHOWN: usize = 10;
 
@@ -124,7 +123,7 @@ fn status(status: &CuratorStatus) {
         [("Curator", status.last_run, status.next_run), ("Sweep", status.last_sweep, status.next_sweep)];
     for (label, last, next) in jobs {
         let next = match next {
-            Some(time) => format!("next from {}", local(time)),
+            Some(time) => format!("next from {}", local_time(time)),
             None if status.paused => "paused".to_owned(),
             None if status.switches.get(label.to_lowercase().as_str()) == Some(&true) => {
                 "its clock starts with the first session".to_owned()
@@ -135,7 +134,7 @@ fn status(status: &CuratorStatus) {
             label,
             format!(
                 "{}; {next}",
-                last.map_or("never run".to_owned(), |time| format!("last run {}", local(time)))
+                last.map_or("never run".to_owned(), |time| format!("last run {}", local_time(time)))
             ),
         );
     }
@@ -159,7 +158,7 @@ fn status(status: &CuratorStatus) {
             &format!("Run {id}"),
             format!(
                 "{}, {}{}",
-                local(run.at),
+                local_time(run.at),
                 count(run.actions.len() as u64, "action"),
                 if run.rolled_back { ", rolled back" } else { "" }
             ),

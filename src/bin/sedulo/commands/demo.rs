@@ -3,15 +3,18 @@
 use std::fs;
 use std::path::Path;
 
+use clap::Args;
 use sedulo::testing::ScriptedModel;
 use sedulo::{Error, Goal, GoalStatus, Model, ModelError, Profile, Reply, Request, Runtime, RuntimeBuilder};
 use serde_json::json;
 
-use super::args::{DemoArgs, Global};
-use super::exit::{Exit, Failure, Outcome};
-use super::output::{BOLD, PLAIN};
-use super::screen::Screen;
-use super::{SHUTDOWN_DEADLINE, changes, with_profile, work};
+use super::changes;
+use crate::common::exit::{Exit, Failure, Outcome};
+use crate::common::flags::Global;
+use crate::common::follow::follow;
+use crate::common::output::{BOLD, PLAIN};
+use crate::common::runtime::{SHUTDOWN_DEADLINE, with_profile};
+use crate::common::screen::Screen;
 
 const GOAL: &str = "Fix slug.sh so that the tests pass. I skim, so keep answers to one line.";
 const QUESTION: &str = "How should I turn these file names into slugs?";
@@ -36,6 +39,13 @@ description: Turn titles or file names into slugs. Use it before writing or fixi
 2. Delete punctuation. It is easy to forget, and the tests catch it.
 3. Turn spaces into hyphens, and run the tests before saying that they pass.
 ";
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// Use the configured model in place of the scripted one
+    #[arg(long)]
+    pub live: bool,
+}
 
 pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     let folder = tempfile::Builder::new().prefix("sedulo-demo-").tempdir()?;
@@ -81,8 +91,7 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
     screen.note(BOLD, &format!("$ sedulo goal \"{GOAL}\" --check \"{CHECK}\" --protect test.sh"));
     let goal = Goal::new(GOAL).check(CHECK).protect("test.sh");
     let mut events = session.events();
-    let outcome =
-        work::follow(&session, &mut events, &mut screen, async || session.start_goal(goal).await).await?;
+    let outcome = follow(&session, &mut events, &mut screen, async || session.start_goal(goal).await).await?;
     if outcome.status != GoalStatus::Done {
         return Ok(outcome.status.into());
     } else if !args.live {
@@ -106,8 +115,8 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
 
     screen.note(BOLD, &format!("\n$ sedulo ask \"{QUESTION}\""));
     let second = profile.open_session(workspace).await?;
-    let turn = work::follow(&second, &mut second.events(), &mut screen, async || second.send(QUESTION).await)
-        .await?;
+    let turn =
+        follow(&second, &mut second.events(), &mut screen, async || second.send(QUESTION).await).await?;
     if !args.live {
         screen.note(PLAIN, "\nThe second session began with the preference and the skill in its prompt.");
         screen.note(

@@ -1,13 +1,21 @@
 //! `doctor`
 
-use std::path::Path;
+use std::path::PathBuf;
 
+use clap::Args;
 use serde::Serialize;
 
-use super::SHUTDOWN_DEADLINE;
-use super::args::Global;
-use super::exit::{Exit, Outcome};
-use super::output::{self, BAD, GOOD, Stream};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BAD, GOOD, Stream};
+use crate::common::runtime::SHUTDOWN_DEADLINE;
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// The folder that you will work in
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    workspace: PathBuf,
+}
 
 #[derive(Serialize)]
 struct Row {
@@ -16,7 +24,7 @@ struct Row {
     detail: String,
 }
 
-pub async fn run(global: &Global, workspace: &Path) -> Outcome {
+pub async fn run(global: &Global, DoctorArgs { workspace }: DoctorArgs) -> Outcome {
     let row = |check: &str, ok, detail: &str| Row { check: check.to_owned(), ok, detail: detail.to_owned() };
     let mut rows = Vec::new();
     match global.builder().set("model.max_retries", 0).build().await {
@@ -25,7 +33,7 @@ pub async fn run(global: &Global, workspace: &Path) -> Outcome {
         Ok(runtime) => {
             rows.extend(runtime.warnings().iter().map(|warning| row("settings", false, warning)));
             rows.extend(runtime.warnings().is_empty().then(|| row("settings", true, "they are valid")));
-            let findings = runtime.profile(&global.profile)?.diagnose(workspace).await;
+            let findings = runtime.profile(&global.profile)?.diagnose(&workspace).await;
             rows.extend(findings.iter().map(|found| row(&found.check, found.ok, &found.detail)));
             runtime.shutdown(SHUTDOWN_DEADLINE).await?;
         }

@@ -3,10 +3,10 @@
 use clap::{Subcommand, ValueEnum};
 use sedulo::{MemoryEntry, MemoryTarget, Profile};
 
-use super::args::{Global, words};
 use super::changes;
-use super::exit::{Exit, Failure, Outcome};
-use super::output::{self, BOLD, ODD, PLAIN, Stream, brief};
+use crate::common::exit::{Exit, Failure, Outcome};
+use crate::common::flags::{Global, text_or_input, words};
+use crate::common::output::{self, BOLD, ODD, PLAIN, Stream, brief};
 
 #[derive(Subcommand)]
 pub enum MemoryCommand {
@@ -65,7 +65,7 @@ pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> 
         }
         MemoryCommand::Instructions { set: None } => output::verbatim(&memory.instructions().await?),
         MemoryCommand::Instructions { set: Some(text) } => {
-            let change = memory.set_instructions(super::work::text_or_input(&text)?).await?;
+            let change = memory.set_instructions(text_or_input(&text)?).await?;
             changes::report(global, profile, change, "They are the same already.").await?;
         }
         MemoryCommand::Add { text, target } => {

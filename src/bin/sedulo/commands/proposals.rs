@@ -4,11 +4,10 @@ use clap::Subcommand;
 use sedulo::{Profile, Proposal, ProposalId};
 use serde_json::json;
 
-use super::args::Global;
 use super::changes;
-use super::exit::{Exit, Outcome};
-use super::output::{self, BOLD, DIM, ODD, PLAIN, Stream, brief, word};
-use super::sessions::local;
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BOLD, DIM, ODD, PLAIN, Stream, brief, local_time, word};
 
 #[derive(Subcommand)]
 pub enum ProposalsCommand {
@@ -62,7 +61,7 @@ fn list(proposals: &[Proposal]) {
         let (style, mark) = if *stale { (ODD, "(stale) ") } else { (PLAIN, "") };
         Stream::Out.line(
             style,
-            &format!("{id:>4}  {}  {:7}  {mark}{}", local(*at), word(actor), brief(summary, 120)),
+            &format!("{id:>4}  {}  {:7}  {mark}{}", local_time(*at), word(actor), brief(summary, 120)),
         );
     }
 }
@@ -70,7 +69,7 @@ fn list(proposals: &[Proposal]) {
 fn show(proposal: &Proposal) {
     Stream::Out.line(
         DIM,
-        &format!("proposal {} · by {} · {}", proposal.id, word(&proposal.actor), local(proposal.at)),
+        &format!("proposal {} · by {} · {}", proposal.id, word(&proposal.actor), local_time(proposal.at)),
     );
     for cited in &proposal.citations {
         Stream::Out.line(DIM, &format!("from session {}, {}", cited.session, changes::turns(cited.turns)));

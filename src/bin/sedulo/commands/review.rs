@@ -1,19 +1,23 @@
-//! `review`, and the wait for reviews at the end of `goal` and `ask`.
+//! `sedulo review`: learns now from the turns that no review has covered.
 
-use std::time::Duration;
-
-use sedulo::{Error, Events, Profile, Review, ReviewOutcome, Session, SessionId};
+use clap::Args;
+use sedulo::{Error, Profile, Review, ReviewOutcome, SessionId};
 use serde::Serialize;
 
-use super::args::Global;
-use super::exit::{Exit, Outcome};
-use super::interrupt::Interrupts;
-use super::output::{self, DIM, PLAIN, Stream, count};
-use super::screen::{Screen, describe_review};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::interrupt::Interrupts;
+use crate::common::output::{self, DIM, PLAIN, Stream, count};
+use crate::common::screen::describe_review;
 
 /// So many in a row mean that the model is down, and the rest would fail too.
 const MAX_FAILURES: u32 = 3;
-const SILENT_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+pub struct ReviewArgs {
+    /// Review only this session
+    session: Option<String>,
+}
 
 #[derive(Serialize)]
 struct Listed {
@@ -23,7 +27,7 @@ struct Listed {
 }
 
 /// One session after another, so that each review sees what the last one saved.
-pub async fn run(global: &Global, profile: &Profile, session: Option<String>) -> Outcome {
+pub async fn run(global: &Global, profile: &Profile, ReviewArgs { session }: ReviewArgs) -> Outcome {
     let sessions = match session {
         Some(id) => vec![id.as_str().into()],
         None => profile.unreviewed_sessions().await?,
@@ -67,36 +71,4 @@ pub async fn run(global: &Global, profile: &Profile, session: Option<String>) ->
         Stream::Out.line(PLAIN, "Nothing is waiting for a review.");
     }
     Ok(exit)
-}
-
-/// The answer is out, so nothing here changes the exit code. Ctrl-C leaves the rest for later.
-pub async fn finish(profile: &Profile, session: &Session, events: &mut Events, screen: &mut Screen) {
-    let Ok(mut interrupts) = Interrupts::catch() else { return };
-    // Another process may take the session meanwhile.
-    let _ = session.close().await;
-    let (finishing, silence) = (profile.finish_reviews(), tokio::time::sleep(SILENT_WAIT));
-    tokio::pin!(finishing, silence);
-    let mut told = false;
-    let ended = loop {
-        tokio::select! {
-            ended = &mut finishing => break ended,
-            _ = interrupts.next() => break Ok(Vec::new()),
-            () = &mut silence, if !told => {
-                told = true;
-                screen.note(DIM, "reviewing what was learned; Ctrl-C leaves it for later");
-            }
-        }
-    };
-    while let Some(event) = events.try_next() {
-        screen.show(&event);
-    }
-    match ended {
-        Ok(reviews) => {
-            for review in reviews.iter().filter(|review| review.session != *session.id()) {
-                let (style, line) = describe_review(review);
-                screen.note(style, &format!("session {}: {line}", review.session));
-            }
-        }
-        Err(error) => screen.note(DIM, &error.to_string()),
-    }
 }

@@ -1,13 +1,56 @@
 //! The `sessions` commands.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use clap::Subcommand;
 use sedulo::{Author, Message, Profile, SearchHit, SessionInfo};
 use serde::Serialize;
 
-use super::args::{Format, Global, SessionsCommand};
-use super::exit::{Exit, Outcome};
-use super::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, word};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, local_time, word};
+
+#[derive(Subcommand)]
+pub enum SessionsCommand {
+    /// List them, newest first
+    List {
+        /// Only the newest N
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Print one's messages
+    Show {
+        /// The session
+        id: String,
+    },
+    /// Find messages and notes, best first
+    Search {
+        /// Any text
+        #[arg(allow_hyphen_values = true)]
+        query: String,
+        /// The most hits
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
+    },
+    /// Print one as Markdown or JSON lines
+    Export {
+        /// The session
+        id: String,
+        /// The format [default: markdown, or with --json jsonl]
+        #[arg(long, value_enum)]
+        format: Option<Format>,
+    },
+    /// Erase one; what was learned from it stays
+    Delete {
+        /// The session
+        id: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    Jsonl,
+}
 
 #[derive(Serialize)]
 struct Shown {
@@ -51,17 +94,13 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
     Ok(Exit::Done)
 }
 
-pub fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
-}
-
 fn list(sessions: &[SessionInfo]) {
     if sessions.is_empty() {
         return Stream::Err.line(PLAIN, "No sessions yet. Start one with `sedulo goal` or `sedulo ask`.");
     }
     Stream::Out.line(BOLD, &format!("{:16}  {:16}  {:>5}  {:13}  TITLE", "ID", "UPDATED", "TURNS", "GOAL"));
     for SessionInfo { id, updated, turns, goal, title, .. } in sessions {
-        let (id, updated, goal) = (id.as_str(), local(*updated), word(goal));
+        let (id, updated, goal) = (id.as_str(), local_time(*updated), word(goal));
         Stream::Out.line(PLAIN, &format!("{id:16}  {updated}  {turns:5}  {goal:13}  {}", brief(title, 50)));
     }
 }
@@ -104,7 +143,7 @@ fn found(hits: &[SearchHit]) {
         let in_session = hit.session.as_ref().zip(hit.turn).map(|(id, turn)| format!("{id}, turn {turn}"));
         let place =
             in_session.or(hit.path.as_ref().map(|path| path.display().to_string())).unwrap_or_default();
-        Stream::Out.line(BOLD, &format!("{place} · {} · {}", word(&hit.speaker), local(hit.at)));
+        Stream::Out.line(BOLD, &format!("{place} · {} · {}", word(&hit.speaker), local_time(hit.at)));
         Stream::Out.line(PLAIN, &format!("  {}", hit.snippet));
     }
 }
@@ -115,7 +154,7 @@ fn markdown(info: &SessionInfo, messages: &[Message]) -> String {
         let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
         format!("{fence}\n{}\n{fence}\n\n", text.trim_end())
     };
-    let mut document = format!("# {}\n\nSession {}, {}\n\n", info.title, info.id, local(info.created));
+    let mut document = format!("# {}\n\nSession {}, {}\n\n", info.title, info.id, local_time(info.created));
     for message in messages {
         document += &format!("## {}\n\n", speaker(message));
         match message {

@@ -6,10 +6,10 @@ use clap::{Args, Subcommand};
 use sedulo::{Profile, Skill, SkillProblem};
 use serde::Serialize;
 
-use super::args::Global;
-use super::exit::{Exit, Outcome};
-use super::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, brief, count, word};
 use super::{changes, trial};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, brief, count, word};
 
 #[derive(Args)]
 pub struct SkillsArgs {

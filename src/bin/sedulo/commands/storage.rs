@@ -3,9 +3,9 @@
 use clap::Subcommand;
 use sedulo::Runtime;
 
-use super::args::{Global, words};
-use super::exit::{Exit, Outcome};
-use super::output::{self, PLAIN, Stream};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::{Global, words};
+use crate::common::output::{self, PLAIN, Stream};
 
 #[derive(Subcommand)]
 pub enum StorageCommand {

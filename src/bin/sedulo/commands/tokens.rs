@@ -3,9 +3,9 @@
 use clap::Subcommand;
 use sedulo::Runtime;
 
-use super::args::Global;
-use super::exit::{Exit, Outcome};
-use super::output::{self, PLAIN, Stream};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, PLAIN, Stream};
 use crate::server::tokens::Tokens;
 
 #[derive(Subcommand)]

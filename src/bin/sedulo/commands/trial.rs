@@ -10,10 +10,10 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use sedulo::{Skill, Skills, TrackRecord, Trial, TrialArm, TrialBaseline, TrialReport, TrialVerdict};
 
-use super::args::Global;
-use super::exit::{Exit, Outcome};
-use super::interrupt::Interrupts;
-use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, count, word};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::interrupt::Interrupts;
+use crate::common::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, count, word};
 
 #[derive(Args)]
 pub struct TrialArgs {

@@ -2,7 +2,7 @@
 
 use sedulo::Session;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::exit::Exit;
 
@@ -14,9 +14,6 @@ pub enum Signalled {
     Interrupt,
     Terminate,
 }
-
-/// Stops watching when dropped.
-pub struct Watch(JoinHandle<()>);
 
 impl Interrupts {
     pub fn catch() -> std::io::Result<Self> {
@@ -32,18 +29,12 @@ impl Interrupts {
     }
 
     /// The first signal stops the session's work. A second ends the process, which loses nothing either.
-    pub fn cancel(mut self, session: Session) -> Watch {
-        Watch(tokio::spawn(async move {
+    pub fn cancel(mut self, session: Session) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(async move {
             self.next().await;
             tokio::spawn(async move { session.cancel().await });
             self.next().await;
             std::process::exit(Exit::Interrupted as i32);
         }))
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

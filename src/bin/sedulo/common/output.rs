@@ -4,6 +4,8 @@
 use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rustyline::ExternalPrinter;
 use serde::Serialize;
@@ -126,4 +128,9 @@ pub fn word(value: &impl Serialize) -> String {
         .ok()
         .and_then(|word| Some(word.as_str()?.replace('_', " ")))
         .unwrap_or_default()
+}
+
+/// Formats a time in the local time zone, to the minute.
+pub fn local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }

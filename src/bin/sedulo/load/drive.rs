@@ -8,15 +8,15 @@ use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use sedulo::{Error, EventKind, Goal, Profile, Runtime, Session, SessionId, Stats, Turn, TurnEnding};
+use serde::Serialize;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::args::LoadArgs;
 use super::process;
-use super::report::Sample;
-use crate::cli::exit::Failure;
-use crate::cli::interrupt::Interrupts;
-use crate::cli::output::word;
+use crate::common::exit::Failure;
+use crate::common::interrupt::Interrupts;
+use crate::common::output::word;
 
 const SAMPLES: u32 = 20;
 
@@ -47,6 +47,26 @@ pub struct Ended {
     pub ending: String,
     /// Why it did not complete.
     pub failure: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Sample {
+    pub seconds: u64,
+    pub memory_kib: Option<u64>,
+    pub descriptors: Option<usize>,
+    pub live_sessions: usize,
+}
+
+impl Sample {
+    fn now(elapsed: Duration, runtime: &Runtime) -> Self {
+        let (memory_kib, descriptors) = (process::resident_kib(), process::descriptors());
+        Self {
+            seconds: elapsed.as_secs(),
+            memory_kib,
+            descriptors,
+            live_sessions: runtime.stats().live_sessions,
+        }
+    }
 }
 
 struct Shared {

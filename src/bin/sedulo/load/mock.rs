@@ -18,8 +18,8 @@ use tokio::time::sleep;
 
 use super::args::{Fault, LoadArgs, MockArgs, Script};
 use super::script::{self, Answer};
-use crate::cli::exit::{Failure, Outcome};
-use crate::cli::output::{PLAIN, Stream};
+use crate::common::exit::{Failure, Outcome};
+use crate::common::output::{PLAIN, Stream};
 
 const BACKLOG: u32 = 65_535;
 const MAX_REQUEST_BYTES: usize = 256 << 20;

@@ -15,14 +15,12 @@ use sedulo::{Profile, Runtime, RuntimeBuilder};
 pub use args::{LoadArgs, MockArgs};
 use drive::Ended;
 pub use mock::serve;
-#[cfg(feature = "server")]
-pub use process::raise_descriptor_limit;
 use report::{Report, Storage};
 
-use crate::cli::SHUTDOWN_DEADLINE;
-use crate::cli::args::Global;
-use crate::cli::exit::{Exit, Failure, Outcome};
-use crate::cli::output::{self, ODD, Stream};
+use crate::common::exit::{Exit, Failure, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, ODD, Stream};
+use crate::common::runtime::SHUTDOWN_DEADLINE;
 
 /// The default of `runtime.max_live_sessions`.
 const USUAL_LIVE_SESSIONS: u32 = 10_000;

@@ -2,23 +2,13 @@
 
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::cli::exit::Failure;
+use crate::common::exit::Failure;
+use crate::common::limits::raise_descriptor_limit;
 
 /// The storage, the threads and the files that tools have open.
 const SPARE_DESCRIPTORS: u64 = 256;
-
-/// Raises the limit on open files as far towards `wanted` as it may, and gives it. `None` is no limit.
-pub fn raise_descriptor_limit(wanted: u64) -> Option<u64> {
-    let limit = getrlimit(Resource::Nofile);
-    let most = limit.maximum.unwrap_or(u64::MAX).min(wanted);
-    if limit.current.is_some_and(|current| current < most) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..limit });
-    }
-    getrlimit(Resource::Nofile).current
-}
 
 /// Each session holds a connection. The model server inherits the limit.
 pub fn reserve_descriptors(sessions: u32) -> Result<(), Failure> {

@@ -1,15 +1,13 @@
 //! The figures of a run, as JSON and as a table.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use sedulo::Runtime;
 use serde::Serialize;
 
-use super::drive::Run;
+use super::drive::{Run, Sample};
 use super::process;
-use crate::cli::output::{BOLD, PLAIN, Stream};
+use crate::common::output::{BOLD, PLAIN, Stream};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -46,26 +44,6 @@ pub struct Storage {
     pub stored: u64,
     pub lost: u64,
     pub reviews_due: usize,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Sample {
-    seconds: u64,
-    memory_kib: Option<u64>,
-    descriptors: Option<usize>,
-    live_sessions: usize,
-}
-
-impl Sample {
-    pub fn now(elapsed: Duration, runtime: &Runtime) -> Self {
-        let (memory_kib, descriptors) = (process::resident_kib(), process::descriptors());
-        Self {
-            seconds: elapsed.as_secs(),
-            memory_kib,
-            descriptors,
-            live_sessions: runtime.stats().live_sessions,
-        }
-    }
 }
 
 #[derive(Serialize)]

@@ -9,33 +9,10 @@ use axum::middleware::Next;
 use axum::response::Response;
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 
+use super::app::{App, Settings};
 use super::problem::{Cause, Problem};
-use super::tokens::same;
-use super::{App, Settings};
-use crate::cli::exit::Failure;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Caller {
-    Owner,
-    /// The holder of a token that is tied to this profile.
-    Member {
-        profile: String,
-        token: String,
-    },
-}
-
-impl Caller {
-    pub fn own_profile(&self) -> Option<&str> {
-        match self {
-            Self::Owner => None,
-            Self::Member { profile, .. } => Some(profile),
-        }
-    }
-
-    pub fn must_be_owner(&self) -> Result<(), Problem> {
-        self.own_profile().map_or(Ok(()), |_| Err(Problem::forbidden("this needs the owner's token")))
-    }
-}
+use super::tokens::{Caller, same};
+use crate::common::exit::Failure;
 
 pub async fn authenticate(
     State(app): State<Arc<App>>,

@@ -1,74 +1,26 @@
 //! Declaring a route. Its handler's types give both its behaviour and its description, and every route gets the same
 //! checks on the profile, the body and the idempotency key.
 
-use std::collections::HashMap;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path, Query, Request, State};
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
 use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use schemars::JsonSchema;
-use sedulo::{Profile, Session, SessionId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::access::Caller;
+use super::app::App;
+use super::call::Call;
+use super::idempotency;
 use super::openapi::{Document, Responses};
-use super::problem::{Cause, Problem};
-use super::{App, idempotency};
-
-pub type Answer<T> = Result<T, Problem>;
-
-/// A request that has passed the checks.
-pub struct Call {
-    pub app: Arc<App>,
-    pub caller: Caller,
-    pub headers: HeaderMap,
-    parameters: HashMap<String, String>,
-}
-
-impl Call {
-    pub fn text(&self, parameter: &str) -> &str {
-        self.parameters.get(parameter).map_or("", String::as_str)
-    }
-
-    pub fn parse<T: FromStr<Err = sedulo::Error>>(&self, parameter: &str) -> Answer<T> {
-        Ok(self.text(parameter).parse()?)
-    }
-
-    /// The profile that the path names.
-    pub fn profile(&self) -> Answer<Profile> {
-        self.profile_named(self.text("profile"))
-    }
-
-    pub fn profile_named(&self, name: &str) -> Answer<Profile> {
-        match self.caller.own_profile() {
-            Some(own) if own != name => {
-                Err(Problem::forbidden(format!("this token reaches only the profile `{own}`")))
-            }
-            _ => Ok(self.app.runtime.profile(name)?),
-        }
-    }
-
-    pub fn session_id(&self) -> SessionId {
-        self.text("session").into()
-    }
-
-    /// The session that the path names, if the caller may make it work.
-    pub async fn session(&self) -> Answer<Session> {
-        self.drive(&self.profile()?, self.session_id()).await
-    }
-
-    pub async fn drive(&self, profile: &Profile, id: SessionId) -> Answer<Session> {
-        self.app.roots.admit(&self.caller, profile, profile.session_info(&id).await?.workspace.as_ref())?;
-        Ok(profile.resume_session(id).await?)
-    }
-}
+use super::problem::{Answer, Cause, Problem};
+use super::tokens::Caller;
+use crate::common::output::brief;
 
 /// What a handler answers with.
 pub trait Output: IntoResponse {
@@ -172,7 +124,7 @@ async fn admit(
     if head.uri.path().starts_with("/v1/tokens") {
         call.caller.must_be_owner()?;
     }
-    let (limit, patience) = (call.app.settings.max_body_bytes, call.app.settings.patience());
+    let (limit, patience) = (call.app.settings.max_body_bytes, call.app.settings.client_timeout());
     let too_large = || {
         Problem::new(
             Cause::TooLarge,
@@ -197,7 +149,7 @@ fn parse<I: DeserializeOwned>(body: &[u8]) -> Answer<I> {
     let unfit = |why: &dyn std::fmt::Display| {
         Problem::invalid(format!(
             "the body does not fit: {}; /openapi.json gives its schema",
-            crate::cli::output::brief(&why.to_string(), 400)
+            brief(&why.to_string(), 400)
         ))
     };
     let body = if body.trim_ascii().is_empty() { b"{}" } else { body.trim_ascii() };

@@ -34,14 +34,14 @@ struct Posting {
     allowed: Option<bool>,
 }
 
-pub struct Board {
+pub struct PendingApprovals {
     table: Table<Posting>,
     /// Told of this server's own changes, which then need no poll.
     changed: Notify,
     shown: watch::Sender<Vec<WaitingCall>>,
 }
 
-impl Board {
+impl PendingApprovals {
     pub fn start(runtime: &Runtime) -> Arc<Self> {
         let table = runtime.table("sedulo approvals").expiring_after(LIFETIME);
         let board = Arc::new(Self { table, changed: Notify::new(), shown: watch::Sender::default() });

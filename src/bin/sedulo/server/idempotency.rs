@@ -9,9 +9,9 @@ use futures_util::future::BoxFuture;
 use sedulo::{SessionId, Table};
 use serde::{Deserialize, Serialize};
 
-use super::App;
-use super::api::{Answer, Call};
-use super::problem::{Cause, Problem};
+use super::app::App;
+use super::call::Call;
+use super::problem::{Answer, Cause, Problem};
 use super::tokens::digest;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -58,12 +58,12 @@ impl Receipt {
 
     /// A task of its own, so that a client that hangs up still finds the answer when it asks again.
     pub async fn once(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
-        let task = tokio::spawn(self.settle(answering));
+        let task = tokio::spawn(self.answer_and_store(answering));
         task.await
             .unwrap_or_else(|_| Err(Problem::new(Cause::Internal, "the request crashed; the log says why")))
     }
 
-    async fn settle(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
+    async fn answer_and_store(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
         let table: Table<Entry> = self.app.runtime.table("sedulo idempotency").expiring_after(LIFETIME);
         let begun = Entry { request: self.request.clone(), answer: None };
         if !table.swap(&self.key, None, Some(&begun)).await? {

@@ -13,10 +13,10 @@ use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::task::TaskTracker;
 
-use super::App;
+use super::app::App;
 use super::problem::{Cause, Problem};
-use crate::cli::exit::Failure;
-use crate::load::raise_descriptor_limit;
+use crate::common::exit::Failure;
+use crate::common::limits::raise_descriptor_limit;
 
 const BACKLOG: u32 = 4096;
 /// Bounds a request's head, and what is held for a client that does not read.
@@ -64,7 +64,7 @@ pub async fn serve(listener: TcpListener, router: Router, app: Arc<App>) {
             continue;
         };
         let (permit, router, patience) = match seats.clone().try_acquire_owned() {
-            Ok(seat) => (seat, router.clone(), app.settings.patience()),
+            Ok(seat) => (seat, router.clone(), app.settings.client_timeout()),
             Err(_) if let Ok(refusal) = refusals.clone().try_acquire_owned() => {
                 (refusal, full.clone(), REFUSAL_PATIENCE)
             }

@@ -1,14 +1,7 @@
 //! `/metrics` for Prometheus, and a log line for each request.
 
 use std::fmt;
-use std::sync::Arc;
-use std::time::Instant;
 
-use axum::Extension;
-use axum::extract::{MatchedPath, Request, State};
-use axum::http::header;
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
@@ -18,10 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use sedulo::Runtime;
 
-use super::App;
-use super::access::Caller;
-use super::api::Answer;
-use crate::cli::output::word;
+use crate::common::output::word;
 
 pub struct Metrics {
     registry: Registry,
@@ -52,6 +42,18 @@ impl Metrics {
         Self { registry, requests, connections, streams }
     }
 
+    /// Counts one answered request. `route` must be a pattern and not a path, so that the number of labels is bounded.
+    pub fn record_request(&self, route: String, status: u16, seconds: f64) {
+        self.requests.get_or_create(&[("route", route), ("status", status.to_string())]).observe(seconds);
+    }
+
+    /// Returns all metrics in the OpenMetrics text format.
+    pub fn encode(&self) -> String {
+        let mut page = String::new();
+        let _ = text::encode(&mut page, &self.registry);
+        page
+    }
+
     pub fn connection(&self) -> Counted {
         self.connections.inc();
         Counted(self.connections.clone())
@@ -61,25 +63,6 @@ impl Metrics {
         self.streams.inc();
         Counted(self.streams.clone())
     }
-}
-
-pub async fn show(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Answer<Response> {
-    caller.must_be_owner()?;
-    let mut page = String::new();
-    let _ = text::encode(&mut page, &app.metrics.registry);
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
-        .into_response())
-}
-
-/// Labels hold the route's pattern and never the path, so their number is bounded.
-pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
-    let (method, started) = (request.method().clone(), Instant::now());
-    let response = next.run(request).await;
-    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
-    tracing::info!(%method, route, status, seconds, "request");
-    app.metrics.requests.get_or_create(&[("route", route), ("status", status.to_string())]).observe(seconds);
-    response
 }
 
 #[derive(Debug)]

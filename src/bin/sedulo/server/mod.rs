@@ -2,7 +2,9 @@
 
 mod access;
 mod api;
+mod app;
 mod approvals;
+mod call;
 mod idempotency;
 mod listen;
 mod metrics;
@@ -24,14 +26,12 @@ use axum::extract::State;
 use axum::http::header;
 use axum::routing::get;
 use clap::Args;
-use sedulo::Runtime;
-use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
-use crate::cli::args::Global;
-use crate::cli::exit::{Exit, Failure, Outcome};
-use crate::cli::interrupt::Interrupts;
-use crate::cli::output::{self, PLAIN, Stream};
+use crate::common::exit::{Exit, Failure, Outcome};
+use crate::common::flags::Global;
+use crate::common::interrupt::Interrupts;
+use crate::common::output::{self, PLAIN, Stream};
+use app::App;
 use problem::{Cause, Problem};
 
 /// After the runtime has stopped, the time that answers get to reach their clients.
@@ -47,37 +47,6 @@ pub struct ServeArgs {
     workspace_root: Vec<PathBuf>,
 }
 
-/// The `server` section of the settings.
-#[derive(Deserialize)]
-struct Settings {
-    token: Option<String>,
-    workspace_roots: Vec<PathBuf>,
-    allowed_hosts: Vec<String>,
-    allowed_origins: Vec<String>,
-    max_body_bytes: usize,
-    max_connections: usize,
-    client_timeout: f64,
-    drain_timeout: f64,
-}
-
-impl Settings {
-    fn patience(&self) -> Duration {
-        Duration::from_secs_f64(self.client_timeout)
-    }
-}
-
-/// What every request shares.
-pub struct App {
-    runtime: Runtime,
-    settings: Settings,
-    tokens: tokens::Tokens,
-    owner_token: String,
-    roots: workspaces::Roots,
-    approvals: Arc<approvals::Board>,
-    metrics: metrics::Metrics,
-    draining: CancellationToken,
-}
-
 pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
     let mut interrupts = Interrupts::catch()?;
     // Before the runtime, which at once goes on with stored work.
@@ -88,17 +57,7 @@ pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
     }
     let runtime = builder.build().await?;
     runtime.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    let (settings, tokens) = (runtime.setting::<Settings>("server")?, tokens::Tokens::of(&runtime));
-    let app = Arc::new(App {
-        approvals: approvals::Board::start(&runtime),
-        owner_token: tokens::owner_token(&runtime, settings.token.clone()).await?,
-        roots: workspaces::Roots::open(&settings.workspace_roots, runtime.home())?,
-        metrics: metrics::Metrics::new(&runtime),
-        draining: CancellationToken::new(),
-        tokens,
-        settings,
-        runtime,
-    });
+    let app = Arc::new(App::start(runtime).await?);
     let router = router(&app)?;
     announce(global, &app, listener.local_addr()?);
     let serving = tokio::spawn(listen::serve(listener, router, app.clone()));
@@ -120,7 +79,7 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
     let unknown = |cause, detail: &'static str| async move || Problem::new(cause, detail);
     let guarded = routes
         .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
-        .route("/metrics", get(metrics::show))
+        .route("/metrics", get(routes::metrics::show))
         .fallback(unknown(Cause::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(unknown(
             Cause::MethodNotAllowed,
@@ -137,7 +96,7 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
     let router = guarded.merge(page::files().route("/health", health));
     let router = (access::cors(&app.settings.allowed_origins)?.into_iter().fold(router, Router::layer))
         .layer(axum::middleware::from_fn_with_state(app.clone(), access::screen))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), metrics::observe));
+        .layer(axum::middleware::from_fn_with_state(app.clone(), routes::metrics::observe));
     Ok(router.with_state(app.clone()))
 }
 

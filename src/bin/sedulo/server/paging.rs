@@ -4,8 +4,7 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::api::Answer;
-use super::problem::Problem;
+use super::problem::{Answer, Problem};
 
 const USUAL_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 500;

@@ -6,6 +6,9 @@ use schemars::JsonSchema;
 use sedulo::Error;
 use serde::Serialize;
 
+/// The result of a request's handler.
+pub type Answer<T> = Result<T, Problem>;
+
 /// Why a request failed.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Problem {

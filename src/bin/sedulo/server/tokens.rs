@@ -9,11 +9,34 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::access::Caller;
+use super::problem::Problem;
 
 /// The copy of a generated owner's token, in the home.
 pub const FILE: &str = "server.token";
 const PREFIX: &str = "sed_";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Owner,
+    /// The holder of a token that is tied to this profile.
+    Member {
+        profile: String,
+        token: String,
+    },
+}
+
+impl Caller {
+    pub fn own_profile(&self) -> Option<&str> {
+        match self {
+            Self::Owner => None,
+            Self::Member { profile, .. } => Some(profile),
+        }
+    }
+
+    pub fn must_be_owner(&self) -> Result<(), Problem> {
+        self.own_profile().map_or(Ok(()), |_| Err(Problem::forbidden("this needs the owner's token")))
+    }
+}
 
 /// A token that is tied to one profile.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

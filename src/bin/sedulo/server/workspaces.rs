@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use sedulo::Profile;
 
-use super::access::Caller;
 use super::problem::Problem;
-use crate::cli::exit::Failure;
+use super::tokens::Caller;
+use crate::common::exit::Failure;
 
 const DEFAULT: &str = "default";
 

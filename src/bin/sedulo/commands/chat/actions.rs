@@ -1,16 +1,99 @@
-//! What each of the chat's commands does. Whatever can take long becomes a job, so the prompt stays open.
+//! The state of a chat, and what each typed line does. Slow work runs as a job, so the prompt stays open.
 
-use sedulo::{Budget, ChangeActor, ChangeId, Error, Goal, GoalOutcome, Result, Running};
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use sedulo::{
+    Approval, Budget, ChangeActor, ChangeId, Error, Goal, GoalOutcome, Profile, Result, Running, Session,
+};
 
-use super::command::{Command, HELP};
-use super::{Chat, Then};
-use crate::cli::output::{PLAIN, word};
-use crate::cli::{memory, screen, skills};
+use super::command::{self, Command, HELP};
+use crate::commands::{memory, skills};
+use crate::common::approve;
+use crate::common::output::{BAD, BOLD, DIM, PLAIN, word};
+use crate::common::screen::{self, Screen};
 
 const RECENT_CHANGES: usize = 100;
 
+/// Work under way, which gives what to do when it has ended.
+type Job = LocalBoxFuture<'static, Result<Then>>;
+
+pub enum Then {
+    Nothing,
+    Say(String),
+    Confirm(Box<Goal>),
+}
+
+pub struct Chat {
+    profile: Profile,
+    pub session: Session,
+    pub screen: Screen,
+    pub jobs: FuturesUnordered<Job>,
+    /// What the next `y` or `n` answers.
+    pub approval: Option<Approval>,
+    draft: Option<Goal>,
+    pub failed: bool,
+}
+
 impl Chat {
-    pub(super) async fn obey(&mut self, command: Command) -> Result<()> {
+    pub fn new(profile: Profile, session: Session, screen: Screen) -> Self {
+        Self {
+            profile,
+            session,
+            screen,
+            jobs: FuturesUnordered::new(),
+            approval: None,
+            draft: None,
+            failed: false,
+        }
+    }
+
+    pub async fn take(&mut self, line: &str) {
+        let answer = approve::answer(line);
+        let (approval, draft) = (self.approval.take().filter(Approval::is_waiting), self.draft.take());
+        let outcome = match (answer, approval, draft) {
+            (Some(true), Some(approval), _) => return approval.allow(),
+            (Some(true), None, Some(goal)) => self.start_goal(goal).await.map_err(|error| error.to_string()),
+            (Some(false), Some(_), _) | (Some(false), _, Some(_)) => {
+                return self.screen.note(DIM, "declined");
+            }
+            _ if line.trim().is_empty() => return,
+            _ => match command::parse(line) {
+                Ok(command) => self.obey(command).await.map_err(|error| error.to_string()),
+                Err(message) => Err(message),
+            },
+        };
+        outcome.unwrap_or_else(|message| self.fail(&message));
+    }
+
+    pub fn ended(&mut self, outcome: Result<Then>) {
+        match outcome {
+            Ok(Then::Nothing) | Err(Error::GoalCleared) => {}
+            Ok(Then::Say(text)) => self.screen.note(PLAIN, &text),
+            Ok(Then::Confirm(goal)) => {
+                self.screen.note(PLAIN, &describe(&goal));
+                self.screen.note(BOLD, "Start this goal? [y/N]");
+                self.draft = Some(*goal);
+            }
+            Err(error) => self.fail(&error.to_string()),
+        }
+    }
+
+    pub async fn interrupt(&mut self) {
+        let was_busy = !self.jobs.is_empty();
+        (self.jobs, self.approval, self.draft) = Default::default();
+        match self.session.cancel().await {
+            Err(error) => self.fail(&error.to_string()),
+            Ok(()) if was_busy => {}
+            Ok(()) => self.screen.note(DIM, "nothing is running; /quit or Ctrl-D leaves"),
+        }
+    }
+
+    fn fail(&mut self, message: &str) {
+        self.failed = true;
+        self.screen.note(BAD, &format!("error: {message}"));
+    }
+
+    async fn obey(&mut self, command: Command) -> Result<()> {
         let (session, profile) = (self.session.clone(), self.profile.clone());
         match command {
             Command::Say(text) => {
@@ -59,7 +142,7 @@ impl Chat {
         self.begin(async { running.await.map(|_| Then::Nothing) });
     }
 
-    pub(super) async fn start_goal(&mut self, goal: Goal) -> Result<()> {
+    async fn start_goal(&mut self, goal: Goal) -> Result<()> {
         match self.session.start_goal(goal).await {
             Err(Error::GoalExists(_)) => {
                 Err(Error::Conflict("a goal is unfinished; /goal resume or /goal clear it first".into()))
@@ -96,7 +179,7 @@ impl Chat {
     }
 }
 
-pub(super) fn describe(goal: &Goal) -> String {
+fn describe(goal: &Goal) -> String {
     let parts = [("check", goal.checks()), ("done when", goal.criteria()), ("protect", goal.protected())];
     let lines = parts
         .into_iter()

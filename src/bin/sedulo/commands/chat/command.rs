@@ -3,7 +3,8 @@
 use clap::Parser;
 use sedulo::{ChangeId, Goal};
 
-use crate::cli::args::Contract;
+use crate::common::flags::Contract;
+use crate::common::output::brief;
 
 pub const HELP: &str = "\
 /goal TEXT [--check CMD] [--done-when TEXT] [--protect GLOB] [--max-turns N]
@@ -79,10 +80,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("usage", "") => Command::Usage,
         ("help", _) => Command::Help,
         _ => {
-            return Err(format!(
-                "`{}` is not a command; /help lists them",
-                crate::cli::output::brief(line, 40)
-            ));
+            return Err(format!("`{}` is not a command; /help lists them", brief(line, 40)));
         }
     })
 }

@@ -7,7 +7,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 use tokio::sync::mpsc;
 
-use crate::cli::output;
+use crate::common::output;
 
 const PROMPT: &str = "> ";
 const MAX_LINE_BYTES: u64 = 8 << 20;

@@ -1,18 +1,14 @@
 //! The page's files, built into the binary.
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
-
-use super::App;
 
 /// Nothing from another host, no inline code, and no way to turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-pub fn files() -> Router<Arc<App>> {
+pub fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
     macro_rules! files {
         ($kind:literal: $($name:literal),+) => { [$((concat!("/page/", $name), $kind, include_str!($name))),+] };
     }

@@ -14,10 +14,11 @@ use tokio::sync::mpsc;
 use super::completion::{Completion, CompletionRequest, Conversation};
 use super::events::{frame, respond};
 use super::people::reachable;
-use crate::server::api::{Answer, Api, Call, Nothing, Output};
+use crate::server::api::{Api, Nothing, Output};
+use crate::server::call::Call;
 use crate::server::idempotency::Quotes;
 use crate::server::openapi::Responses;
-use crate::server::problem::{Cause, Problem};
+use crate::server::problem::{Answer, Cause, Problem};
 
 /// How long a conversation is recognised after its last answer.
 const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);

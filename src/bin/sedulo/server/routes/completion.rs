@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use sedulo::{Turn, TurnEnding};
 use serde::{Deserialize, Serialize};
 
-use crate::server::api::Answer;
-use crate::server::problem::Problem;
+use crate::server::problem::{Answer, Problem};
 use crate::server::tokens::digest;
 
 /// Any other field, such as `temperature` or `tools`, is ignored: the profile's settings and tools hold.

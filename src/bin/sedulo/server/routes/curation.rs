@@ -6,8 +6,10 @@ use sedulo::{ChangeId, CuratorRun, CuratorStatus, Proposal};
 use serde::Deserialize;
 
 use super::learning::{Changed, changed};
-use crate::server::api::{Answer, Api, Call, NoContent, Nothing};
+use crate::server::api::{Api, NoContent, Nothing};
+use crate::server::call::Call;
 use crate::server::paging::{Paged, Paging};
+use crate::server::problem::Answer;
 
 pub fn add(api: &mut Api) {
     api.add(

@@ -13,10 +13,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use crate::server::api::{Answer, Api, Call, Output};
+use crate::server::api::{Api, Output};
 use crate::server::approvals::WaitingCall;
+use crate::server::call::Call;
 use crate::server::metrics::Counted;
 use crate::server::openapi::Responses;
+use crate::server::problem::Answer;
 
 /// A stream outlives its token by no more than this.
 const TOKEN_CHECK: Duration = Duration::from_secs(2);

@@ -10,10 +10,11 @@ use sedulo::{Budget, Effort, Error, Goal, GoalId, GoalState, Session, SessionId}
 use serde::Deserialize;
 
 use super::images::{self, NewImage};
-use crate::server::api::{Answer, Api, Call, NoContent, Nothing, Output};
+use crate::server::api::{Api, NoContent, Nothing, Output};
+use crate::server::call::Call;
 use crate::server::idempotency::Quotes;
 use crate::server::openapi::Responses;
-use crate::server::problem::{Cause, Problem};
+use crate::server::problem::{Answer, Cause, Problem};
 
 pub fn add(api: &mut Api) {
     api.add(

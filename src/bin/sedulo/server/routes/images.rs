@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use sedulo::Image;
 use serde::Deserialize;
 
-use crate::server::api::Answer;
-use crate::server::problem::Problem;
+use crate::server::problem::{Answer, Problem};
 
 /// A PNG, JPEG, GIF or WebP picture.
 #[derive(Deserialize, JsonSchema)]

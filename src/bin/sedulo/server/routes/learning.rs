@@ -9,8 +9,11 @@ use sedulo::{
 use serde::{Deserialize, Serialize};
 
 use super::sessions::in_thread;
-use crate::server::api::{Answer, Api, Call, Nothing};
+use crate::common::output::word;
+use crate::server::api::{Api, Nothing};
+use crate::server::call::Call;
 use crate::server::paging::{Paged, Paging};
+use crate::server::problem::Answer;
 
 pub fn add(api: &mut Api) {
     api.add("GET /v1/profiles/{profile}/memory", "list_memory: What is remembered", memory);
@@ -152,7 +155,7 @@ async fn drift(call: Call, _: Nothing) -> Answer<Json<Drift>> {
     let no_fork = || {
         sedulo::Error::NotFound(format!(
             "the skill's origin is not `{}`, so it has no drift",
-            crate::cli::output::word(&SkillOrigin::Fork)
+            word(&SkillOrigin::Fork)
         ))
     };
     Ok(Json(call.profile()?.skills().drift(call.text("skill")).await?.ok_or_else(no_fork)?))

@@ -7,6 +7,7 @@ mod events;
 mod goals;
 mod images;
 mod learning;
+pub mod metrics;
 mod people;
 mod sessions;
 

@@ -8,10 +8,12 @@ use schemars::JsonSchema;
 use sedulo::DailyUsage;
 use serde::{Deserialize, Serialize};
 
-use crate::server::api::{Answer, Api, Call, Created, NoContent, Nothing, Output};
+use crate::server::api::{Api, Created, NoContent, Nothing, Output};
+use crate::server::call::Call;
 use crate::server::idempotency::ShownOnce;
 use crate::server::openapi::Responses;
 use crate::server::paging::{Paged, Paging};
+use crate::server::problem::Answer;
 use crate::server::tokens::{IssuedToken, Token};
 
 pub fn add(api: &mut Api) {

@@ -8,12 +8,13 @@ use sedulo::{Message, SearchHit, SessionId, SessionInfo, Turn};
 use serde::{Deserialize, Serialize};
 
 use super::images::{self, NewImage};
-use crate::server::api::{Answer, Api, Call, Created, NoContent, Nothing, Output};
+use crate::server::api::{Api, Created, NoContent, Nothing, Output};
 use crate::server::approvals::WaitingCall;
+use crate::server::call::Call;
 use crate::server::idempotency::Quotes;
 use crate::server::openapi::Responses;
 use crate::server::paging::{Paged, Paging};
-use crate::server::problem::{Cause, Problem};
+use crate::server::problem::{Answer, Cause, Problem};
 
 /// Each page of a search runs it again from the top.
 const MAX_HITS: usize = 1000;

@@ -1,0 +1,42 @@
+//! `sedulo import`: copies memory, skills and settings from another agent's home, as one change.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use sedulo::{ChangeId, Profile};
+
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BOLD, ODD, PLAIN, Stream};
+
+#[derive(Subcommand)]
+pub enum ImportCommand {
+    /// From a home of Hermes Agent, which is only read
+    Hermes {
+        /// That home, usually ~/.hermes
+        dir: PathBuf,
+    },
+}
+
+pub async fn run(
+    global: &Global,
+    profile: &Profile,
+    ImportCommand::Hermes { dir }: ImportCommand,
+) -> Outcome {
+    let import = profile.import_hermes(dir).await?;
+    if global.json {
+        output::json(&import);
+        return Ok(Exit::Done);
+    }
+    for (heading, style, items) in [("Imported", PLAIN, &import.imported), ("Left", ODD, &import.left)] {
+        if !items.is_empty() {
+            Stream::Out.line(BOLD, heading);
+            items.iter().for_each(|item| Stream::Out.line(style, &format!("- {item}")));
+        }
+    }
+    let undo = |id: ChangeId| {
+        format!("To take it back: {}", global.command_line(&["changes", "undo", &id.to_string()]))
+    };
+    Stream::Out.line(PLAIN, &import.change.map_or_else(|| "There was nothing new.".to_owned(), undo));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,19 @@
+//! One module for each command, with its own flags. `load` and `serve` have their own folders beside this one.
+
+pub mod ask;
+pub mod changes;
+pub mod chat;
+pub mod curator;
+pub mod demo;
+pub mod doctor;
+pub mod goal;
+pub mod import;
+pub mod memory;
+pub mod proposals;
+pub mod review;
+pub mod sessions;
+pub mod skills;
+pub mod storage;
+#[cfg(feature = "server")]
+pub mod tokens;
+mod trial;

@@ -1,0 +1,212 @@
+//! The flags that several commands share, and the code that turns them into the library's values.
+
+use std::io::Read;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use sedulo::{Budget, Error, Goal, Image, Profile, Runtime, RuntimeBuilder, Session};
+
+use super::exit::Failure;
+
+/// Above the library's limits, which then give the exact message.
+const MAX_INPUT_BYTES: u64 = 8 << 20;
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The folder for settings, sessions, memory and skills [default: SEDULO_HOME, else ~/.sedulo]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// Whose sessions, memory, skills and settings to use
+    #[arg(long, global = true, value_name = "NAME", default_value = sedulo::Profile::DEFAULT)]
+    pub profile: String,
+    /// Keep what is remembered within this thread of the profile
+    #[arg(long, global = true, value_name = "KEY", value_parser = words)]
+    pub thread: Option<String>,
+    /// Run commands unconfined, and without asking
+    #[arg(long, global = true)]
+    pub no_sandbox: bool,
+    /// Print JSON: an event a line, or one array for a list
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// openai, anthropic, azure, openrouter, ollama or custom
+    #[arg(long, global = true, value_name = "NAME")]
+    pub provider: Option<String>,
+    /// The model's name
+    #[arg(long, global = true, value_name = "NAME")]
+    pub model: Option<String>,
+    /// The model server's address; alone, it means an OpenAI-compatible server
+    #[arg(long, global = true, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// How hard the model reasons: none, low, medium, high or max [default: the server's choice]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    pub effort: Option<sedulo::Effort>,
+}
+
+impl Global {
+    pub fn builder(&self) -> RuntimeBuilder {
+        let mut builder = Runtime::builder();
+        if let Some(home) = &self.home {
+            builder = builder.home(home);
+        }
+        for (key, value) in [
+            ("model.provider", &self.provider),
+            ("model.name", &self.model),
+            ("model.base_url", &self.base_url),
+            ("model.effort", &self.effort_word()),
+        ] {
+            if let Some(value) = value {
+                builder = builder.set(key, value);
+            }
+        }
+        if self.no_sandbox { builder.set("sandbox.enabled", false) } else { builder }
+    }
+
+    fn effort_word(&self) -> Option<String> {
+        self.effort.map(|effort| effort.as_str().to_owned())
+    }
+
+    /// A command line that reaches the same home, profile and model as this one.
+    pub fn command_line(&self, words: &[&str]) -> String {
+        let home = self
+            .home
+            .as_ref()
+            .map(|home| std::path::absolute(home).unwrap_or(home.clone()).display().to_string());
+        let profile = Some(self.profile.clone()).filter(|profile| profile != Profile::DEFAULT);
+        let flags = [
+            ("--home", &home),
+            ("--profile", &profile),
+            ("--thread", &self.thread),
+            ("--provider", &self.provider),
+            ("--model", &self.model),
+            ("--base-url", &self.base_url),
+            ("--effort", &self.effort_word()),
+        ];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?])).flatten();
+        let flags = flags.chain(self.no_sandbox.then_some("--no-sandbox"));
+        shlex::try_join(["sedulo"].into_iter().chain(words.iter().copied()).chain(flags)).unwrap_or_default()
+    }
+}
+
+#[derive(Args)]
+pub struct Contract {
+    /// A shell command that must succeed before the goal is done
+    #[arg(long, value_name = "CMD", value_parser = words)]
+    pub check: Vec<String>,
+    /// Files that must not change, as a .gitignore pattern
+    #[arg(long, value_name = "GLOB", value_parser = words)]
+    pub protect: Vec<String>,
+    /// A criterion that the judge must see met; with --resume it is added to the goal
+    #[arg(long, value_name = "TEXT", value_parser = words)]
+    pub done_when: Vec<String>,
+    /// A rule that the work must keep to
+    #[arg(long, value_name = "TEXT", value_parser = words)]
+    pub constraint: Vec<String>,
+    /// A condition under which to stop as blocked
+    #[arg(long, value_name = "TEXT", value_parser = words)]
+    pub stop_when: Vec<String>,
+    /// A PNG, JPEG, GIF or WebP picture to show the agent
+    #[arg(long, value_name = "FILE")]
+    pub image: Vec<PathBuf>,
+    /// The most turns [default: 20]
+    #[arg(long, value_name = "N")]
+    pub max_turns: Option<NonZeroU32>,
+    /// The most tokens, the judge's included
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<NonZeroU64>,
+    /// The longest time, such as 30m
+    #[arg(long, value_name = "TIME", value_parser = sedulo::parse_duration)]
+    pub max_time: Option<Duration>,
+    /// Judge with this model
+    #[arg(long, value_name = "NAME", value_parser = words)]
+    pub judge_model: Option<String>,
+    /// Let the checks decide alone
+    #[arg(long, requires = "check", conflicts_with_all = ["judge_model", "done_when", "stop_when"])]
+    pub no_judge: bool,
+}
+
+impl Contract {
+    pub fn goal(&self, text: &str) -> sedulo::Result<Goal> {
+        let mut goal = Goal::new(text).budget(self.budget());
+        goal = read_images(&self.image)?.into_iter().fold(goal, Goal::image);
+        goal = self.check.iter().fold(goal, Goal::check);
+        goal = self.protect.iter().fold(goal, Goal::protect);
+        goal = self.done_when.iter().fold(goal, Goal::done_when);
+        goal = self.constraint.iter().fold(goal, Goal::constraint);
+        goal = self.stop_when.iter().fold(goal, Goal::stop_when);
+        goal = self.judge_model.iter().fold(goal, Goal::judge_model);
+        Ok(if self.no_judge { goal.without_judge() } else { goal })
+    }
+
+    pub fn budget(&self) -> Budget {
+        let mut budget = Budget::new();
+        budget = self.max_turns.map_or(budget, |turns| budget.turns(turns.get()));
+        budget = self.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));
+        self.max_time.map_or(budget, |time| budget.time(time))
+    }
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// The folder to work in [default: the current one, or the session's]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// Continue this session
+    #[arg(long, value_name = "SESSION")]
+    pub session: Option<String>,
+}
+
+impl Place {
+    pub async fn session(&self, profile: &Profile) -> Result<Session, Failure> {
+        let Some(id) = &self.session else {
+            return Ok(profile.open_session(self.workspace.as_deref().unwrap_or(Path::new("."))).await?);
+        };
+        let session = profile.resume_session(id.as_str()).await?;
+        match &self.workspace {
+            Some(folder) if folder.canonicalize().ok().as_deref() != Some(session.workspace()) => {
+                Err(Failure::usage(format!(
+                    "session {id} works in {}; leave out --workspace, or leave out --session to start afresh",
+                    session.workspace().display()
+                )))
+            }
+            _ => Ok(session),
+        }
+    }
+}
+
+pub fn words(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty; give it some text") } else { Ok(text.to_owned()) }
+}
+
+pub fn read_images(paths: &[PathBuf]) -> sedulo::Result<Vec<Image>> {
+    let read = |path: &PathBuf| {
+        let mut bytes = Vec::new();
+        // One byte beyond the limit is enough for the library to name the limit.
+        let most = Image::MAX_BYTES as u64 + 1;
+        std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)).map_err(
+            |cause| {
+                Error::InvalidInput(format!(
+                    "cannot read the image {}: {cause}; check its path",
+                    path.display()
+                ))
+            },
+        )?;
+        Image::new(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy(), bytes)
+    };
+    paths.iter().map(read).collect()
+}
+
+pub fn text_or_input(text: &str) -> Result<String, Failure> {
+    if text != "-" {
+        return Ok(text.to_owned());
+    }
+    let mut bytes = Vec::new();
+    if std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes)? as u64 == MAX_INPUT_BYTES {
+        return Err(Failure::usage(
+            "standard input is over the limit of 4 MiB; put the text in a file and name that",
+        ));
+    }
+    String::from_utf8(bytes).map_err(|_| Failure::usage("standard input is not UTF-8 text; convert it first"))
+}

@@ -1,0 +1,85 @@
+//! Shows a session's work while it runs, and then waits for the reviews of that work.
+
+use std::time::Duration;
+
+use sedulo::{Error, Events, Profile, Running, Session};
+
+use super::approve;
+use super::exit::Exit;
+use super::interrupt::Interrupts;
+use super::output::DIM;
+use super::screen::{Screen, describe_review};
+
+/// How long to wait for reviews before telling the user what the wait is for.
+const SILENT_WAIT: Duration = Duration::from_secs(1);
+
+/// Starts work and shows its events until it ends. Nothing is shown, not even the session's id, before the work
+/// is stored, so whatever id a script reads can be resumed.
+pub async fn follow<T>(
+    session: &Session,
+    events: &mut Events,
+    screen: &mut Screen,
+    start: impl AsyncFnOnce() -> sedulo::Result<Running<T>>,
+) -> sedulo::Result<T> {
+    let interrupts =
+        Interrupts::catch().map_err(|cause| Error::System(format!("cannot catch Ctrl-C: {cause}")))?;
+    let mut approvals = approve::attend(session);
+    let mut running = start().await?;
+    let _watch = interrupts.cancel(session.clone());
+    let outcome = loop {
+        tokio::select! {
+            biased;
+            outcome = &mut running => break outcome,
+            Some(event) = events.next() => screen.show(&event),
+            Some(approval) = approve::next(&mut approvals) => approve::ask(approval),
+        }
+    };
+    while let Some(event) = events.try_next() {
+        screen.show(&event);
+    }
+    outcome
+}
+
+/// Closes the session and waits for the reviews that are due, unless the command failed or was interrupted.
+///
+/// The answer has been printed by now, so nothing here changes the exit code. Ctrl-C ends the wait, and the
+/// reviews stay due.
+pub async fn finish_reviews(
+    exit: Exit,
+    profile: &Profile,
+    session: &Session,
+    events: &mut Events,
+    screen: &mut Screen,
+) {
+    if matches!(exit, Exit::Failed | Exit::Usage | Exit::Interrupted) {
+        return;
+    }
+    let Ok(mut interrupts) = Interrupts::catch() else { return };
+    // Another process may take the session meanwhile.
+    let _ = session.close().await;
+    let (finishing, silence) = (profile.finish_reviews(), tokio::time::sleep(SILENT_WAIT));
+    tokio::pin!(finishing, silence);
+    let mut told = false;
+    let ended = loop {
+        tokio::select! {
+            ended = &mut finishing => break ended,
+            _ = interrupts.next() => break Ok(Vec::new()),
+            () = &mut silence, if !told => {
+                told = true;
+                screen.note(DIM, "reviewing what was learned; Ctrl-C leaves it for later");
+            }
+        }
+    };
+    while let Some(event) = events.try_next() {
+        screen.show(&event);
+    }
+    match ended {
+        Ok(reviews) => {
+            for review in reviews.iter().filter(|review| review.session != *session.id()) {
+                let (style, line) = describe_review(review);
+                screen.note(style, &format!("session {}: {line}", review.session));
+            }
+        }
+        Err(error) => screen.note(DIM, &error.to_string()),
+    }
+}

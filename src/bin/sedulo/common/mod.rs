@@ -1,0 +1,12 @@
+//! Code that several commands share: flags, printing, exit codes, signals and starting the runtime.
+
+pub mod approve;
+pub mod exit;
+pub mod flags;
+pub mod follow;
+pub mod interrupt;
+pub mod limits;
+pub mod logging;
+pub mod output;
+pub mod runtime;
+pub mod screen;
