@@ -36,56 +36,57 @@ const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage or setting
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Watch a goal being met and learned from, with no key or network
+    /// Watch an agent meet a goal and learn from it, with no API key or network
     Demo(DemoArgs),
     /// Work until a goal is met
     #[command(after_help = EXIT_CODES)]
     Goal(Box<GoalArgs>),
-    /// Run one turn
+    /// Send one message and print the answer
     Ask(AskArgs),
     /// Talk with the agent, and give it goals
     Chat(Place),
     /// Read, search, export and delete stored sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
-    /// Read and edit what is remembered
+    /// Read and edit what the agent remembers
     #[command(subcommand)]
     Memory(MemoryCommand),
     /// Read and manage the skills
     Skills(SkillsArgs),
-    /// See and undo what was learned
+    /// See and undo changes to memory and skills
     #[command(subcommand)]
     Changes(ChangesCommand),
     /// Learn now from the turns that no review has covered
     Review(ReviewArgs),
-    /// Decide on changes that wait for approval
+    /// Approve or reject changes that wait for approval
     #[command(subcommand)]
     Proposals(ProposalsCommand),
-    /// Keep the library small and current
+    /// Run and control the curator, which keeps memory and skills tidy
     #[command(subcommand)]
     Curator(CuratorCommand),
-    /// Bring over memory, skills and settings
+    /// Import memory, skills and settings from another agent
     #[command(subcommand)]
     Import(ImportCommand),
-    /// Run many sessions at once, and report what they cost
+    /// Run many sessions at once, and report speed, CPU time and memory
     Load(LoadArgs),
-    /// Serve the HTTP API and the page
+    /// Serve the HTTP API and the web page
     #[cfg(feature = "server")]
     Serve(ServeArgs),
-    /// Make, list and revoke the server's tokens that are tied to a profile
+    /// Create, list and revoke server tokens that reach only one profile
     #[cfg(feature = "server")]
     #[command(subcommand)]
     Tokens(TokensCommand),
-    /// Move or back up what is stored
+    /// Move or back up the stored sessions, memory and skills
     #[command(subcommand)]
     Storage(StorageCommand),
     /// Check the settings, the model, storage, sandbox, skills and MCP servers
     Doctor(DoctorArgs),
     /// Print a shell's completion script
     Completions {
-        /// The shell
+        /// The shell to print the script for
         shell: clap_complete::Shell,
     },
+    /// Run the built-in model server; `load` starts this command as a child process
     #[command(hide = true)]
     LoadServer(MockArgs),
 }

@@ -12,7 +12,7 @@ use crate::common::screen::Screen;
 
 #[derive(Args)]
 pub struct AskArgs {
-    /// The message; `-` reads it from standard input
+    /// The message to send; `-` reads it from standard input
     #[arg(value_parser = words)]
     pub text: String,
     /// A PNG, JPEG, GIF or WebP picture to send with the message

@@ -1,4 +1,5 @@
-//! `changes list`, `show` and `undo`, and `import`, which is one change.
+//! `sedulo changes`: lists, shows and undoes changes to memory and skills. Other commands print their changes and
+//! diffs with the functions here.
 
 use clap::Subcommand;
 use sedulo::{ChangeDetail, ChangeId, ChangeInfo, Profile};
@@ -10,18 +11,18 @@ use crate::common::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, Stream, brief, lo
 
 #[derive(Subcommand)]
 pub enum ChangesCommand {
-    /// List them, newest first
+    /// List the changes, newest first
     List {
-        /// Only the newest N
+        /// List only the newest N changes
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },
-    /// Print one's source and diff
+    /// Print where a change came from, and its diff
     Show {
         /// A change, such as 12, or one of its steps, such as 12.2
         id: ChangeId,
     },
-    /// Take one back, keeping later edits
+    /// Undo a change, and keep the edits that were made after it
     Undo {
         /// A change, such as 12, or one of its steps, such as 12.2
         id: ChangeId,
@@ -44,12 +45,12 @@ pub async fn run(global: &Global, profile: &Profile, command: ChangesCommand) ->
     Ok(Exit::Done)
 }
 
-/// Tells what a command has changed.
+/// Prints the summary of the change that a command made, or the text `if_unchanged` if it made none.
 pub async fn report(
     global: &Global,
     profile: &Profile,
     change: Option<ChangeId>,
-    otherwise: &str,
+    if_unchanged: &str,
 ) -> Outcome {
     match change {
         _ if global.json => output::json(&json!({"change": change})),
@@ -57,7 +58,7 @@ pub async fn report(
             Stream::Out
                 .line(PLAIN, &format!("{} (change {id})", profile.changes().show(id).await?.info.summary));
         }
-        None => Stream::Out.line(PLAIN, otherwise),
+        None => Stream::Out.line(PLAIN, if_unchanged),
     }
     Ok(Exit::Done)
 }

@@ -1,4 +1,4 @@
-//! The `curator` commands.
+//! `sedulo curator`: shows the curator's status, runs it, pauses it and undoes its runs.
 
 use clap::Subcommand;
 use jiff::Timestamp;
@@ -10,13 +10,14 @@ use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::Global;
 use crate::common::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, count, local_time, word};
 
+/// How many past runs `curator status` lists.
 const RUNS_SHOWN: usize = 10;
 
 #[derive(Subcommand)]
 pub enum CuratorCommand {
-    /// What is switched on, when it next runs, and what learning has cost
+    /// Show what is switched on, when the curator next runs, and what learning has cost
     Status,
-    /// Age skills and merge updates into forks, now
+    /// Run the curator now: mark or archive unused skills, and merge updates into forks
     Run {
         /// Report what would change, and change nothing
         #[arg(long)]
@@ -28,17 +29,17 @@ pub enum CuratorCommand {
         #[arg(long, value_name = "RFC3339")]
         now: Option<Timestamp>,
     },
-    /// Undo a run whole
+    /// Undo everything that a run changed
     Rollback {
-        /// The run [default: the latest that still stands]
+        /// The run to undo [default: the latest that has not been undone]
         id: Option<ChangeId>,
-        /// Restore the run's snapshot, dropping every later edit
+        /// Restore the snapshot from before the run, which drops every later edit
         #[arg(long)]
         force: bool,
     },
-    /// Hold back scheduled runs and sweeps
+    /// Pause the scheduled runs and sweeps
     Pause,
-    /// Let them run again
+    /// Resume the scheduled runs and sweeps
     Resume,
 }
 
@@ -77,7 +78,7 @@ pub async fn run(global: &Global, profile: &Profile, command: CuratorCommand) ->
     match (global.json, paused) {
         (true, _) => output::json(&json!({"paused": paused})),
         (_, true) => Stream::Out.line(PLAIN, "Scheduled runs and sweeps are paused."),
-        (_, false) => Stream::Out.line(PLAIN, "Scheduled runs and sweeps go on."),
+        (_, false) => Stream::Out.line(PLAIN, "Scheduled runs and sweeps are resumed."),
     }
     Ok(Exit::Done)
 }
@@ -126,7 +127,7 @@ fn status(status: &CuratorStatus) {
             Some(time) => format!("next from {}", local_time(time)),
             None if status.paused => "paused".to_owned(),
             None if status.switches.get(label.to_lowercase().as_str()) == Some(&true) => {
-                "its clock starts with the first session".to_owned()
+                "its schedule starts with the first session".to_owned()
             }
             None => "not scheduled".to_owned(),
         };

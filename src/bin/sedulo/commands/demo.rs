@@ -1,4 +1,5 @@
-//! `demo`: a goal from start to end, and a second session that uses what the first taught. Only the model is scripted.
+//! `sedulo demo`: runs a goal from start to end, and then a second session that uses what was learned from the
+//! first. Only the model is scripted.
 
 use std::fs;
 use std::path::Path;
@@ -55,15 +56,16 @@ pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     fs::write(workspace.join("test.sh"), TESTS)?;
 
     let builder = if args.live {
-        configured(global, &home).await?
+        with_user_settings(global, &home).await?
     } else {
-        Runtime::builder().home(&home).environment([("", ""); 0]).model(Player(script()))
+        Runtime::builder().home(&home).environment([("", ""); 0]).model(DemoModel(script()))
     };
     with_profile(global, builder.set("storage.url", ""), (args, workspace.as_path()), show).await
 }
 
-/// The user's settings, with storage that is thrown away.
-async fn configured(global: &Global, home: &Path) -> Result<RuntimeBuilder, Failure> {
+/// Returns a builder for the temporary `home`, with links to the user's settings files in it. The demo then uses
+/// the user's model, but stores nothing in the user's home.
+async fn with_user_settings(global: &Global, home: &Path) -> Result<RuntimeBuilder, Failure> {
     let usual = global.builder().build().await?;
     usual.shutdown(SHUTDOWN_DEADLINE).await?;
     fs::create_dir(home)?;
@@ -105,9 +107,7 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
     );
     screen.note(BOLD, "\n$ sedulo review");
     let change = profile.review(session.id()).await?.and_then(|review| review.change);
-    while let Some(event) = events.try_next() {
-        screen.show(&event);
-    }
+    screen.show_queued(&mut events);
     if let Some(id) = change.filter(|_| !global.json) {
         screen.note(BOLD, &format!("\n$ sedulo changes show {id}"));
         changes::show(&profile.changes().show(id).await?);
@@ -128,10 +128,11 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
     turn.error.map_or(Ok(Exit::Done), |error| Err(Error::from(error).into()))
 }
 
-/// Plays the script. Its last answer is built from the request, so it shows only what the session was really given.
-struct Player(ScriptedModel);
+/// The demo's model. It follows the script, except that it builds the second session's answers from the request, so
+/// they show only what that session was really given.
+struct DemoModel(ScriptedModel);
 
-impl Model for Player {
+impl Model for DemoModel {
     fn name(&self) -> &str {
         "scripted"
     }

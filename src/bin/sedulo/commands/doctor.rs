@@ -1,4 +1,4 @@
-//! `doctor`
+//! `sedulo doctor`: checks the installation, and prints one line for each finding.
 
 use std::path::PathBuf;
 

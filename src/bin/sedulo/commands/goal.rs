@@ -14,7 +14,7 @@ pub struct GoalArgs {
     /// What to achieve; `-` reads it from standard input
     #[arg(required_unless_present = "resume", value_parser = words)]
     pub text: Option<String>,
-    /// Go on with this session's goal, with a fresh budget
+    /// Resume this session's goal, with a fresh budget
     #[arg(long, value_name = "SESSION", conflicts_with_all = [
         "text", "workspace", "session", "check", "protect", "constraint", "stop_when", "judge_model", "no_judge", "image"
     ])]
@@ -62,6 +62,7 @@ pub async fn run(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome 
     Ok(exit)
 }
 
+/// Adds the criteria from `--done-when` to the session's goal, and runs it again with a fresh budget.
 async fn resume(session: &Session, args: &GoalArgs) -> sedulo::Result<Running<GoalOutcome>> {
     for criterion in &args.contract.done_when {
         session.add_criterion(criterion).await?;

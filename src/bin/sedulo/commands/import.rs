@@ -11,9 +11,9 @@ use crate::common::output::{self, BOLD, ODD, PLAIN, Stream};
 
 #[derive(Subcommand)]
 pub enum ImportCommand {
-    /// From a home of Hermes Agent, which is only read
+    /// Import from a home of Hermes Agent, without changing that home
     Hermes {
-        /// That home, usually ~/.hermes
+        /// The Hermes home, usually ~/.hermes
         dir: PathBuf,
     },
 }

@@ -1,4 +1,4 @@
-//! `memory list`, `add`, `remove` and `instructions`.
+//! `sedulo memory`: lists, adds and removes memory entries, and reads or replaces the profile's instructions.
 
 use clap::{Subcommand, ValueEnum};
 use sedulo::{MemoryEntry, MemoryTarget, Profile};
@@ -12,21 +12,21 @@ use crate::common::output::{self, BOLD, ODD, PLAIN, Stream, brief};
 pub enum MemoryCommand {
     /// Print every entry
     List,
-    /// Remember something
+    /// Add an entry
     Add {
-        /// The entry
+        /// The text to remember
         #[arg(value_parser = words, allow_hyphen_values = true)]
         text: String,
-        /// Which memory
+        /// The memory to add the entry to
         #[arg(long, value_enum, default_value_t = Target::Memory)]
         target: Target,
     },
-    /// Move an entry to the dated notes
+    /// Remove an entry from memory, and keep it in the dated notes
     Remove {
-        /// A part of the entry
+        /// Text that only this entry contains
         #[arg(value_parser = words, allow_hyphen_values = true)]
         text: String,
-        /// Which memory [default: the one that holds it]
+        /// The memory to remove the entry from [default: the one that contains it]
         #[arg(long, value_enum)]
         target: Option<Target>,
     },
@@ -66,7 +66,13 @@ pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> 
         MemoryCommand::Instructions { set: None } => output::verbatim(&memory.instructions().await?),
         MemoryCommand::Instructions { set: Some(text) } => {
             let change = memory.set_instructions(text_or_input(&text)?).await?;
-            changes::report(global, profile, change, "They are the same already.").await?;
+            changes::report(
+                global,
+                profile,
+                change,
+                "The instructions already have this text, so nothing changed.",
+            )
+            .await?;
         }
         MemoryCommand::Add { text, target } => {
             let change = memory.add(target.into(), text).await?;
@@ -75,7 +81,7 @@ pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> 
         MemoryCommand::Remove { text, target } => {
             let target = match target {
                 Some(target) => target.into(),
-                None => holder(&memory.list().await?, text.trim())?,
+                None => target_containing(&memory.list().await?, text.trim())?,
             };
             changes::report(global, profile, memory.remove(target, text).await?, "Nothing changed.").await?;
         }
@@ -83,7 +89,9 @@ pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> 
     Ok(Exit::Done)
 }
 
-fn holder(entries: &[MemoryEntry], text: &str) -> Result<MemoryTarget, Failure> {
+/// Finds the memory that has an entry containing `text`. If neither has one, this returns the agent's notes, and
+/// the removal then reports that nothing matches.
+fn target_containing(entries: &[MemoryEntry], text: &str) -> Result<MemoryTarget, Failure> {
     let mut targets: Vec<_> =
         entries.iter().filter(|entry| entry.text.contains(text)).map(|e| e.target).collect();
     targets.dedup();

@@ -1,4 +1,4 @@
-//! The `proposals` commands.
+//! `sedulo proposals`: lists, shows, approves and rejects the changes that wait for approval.
 
 use clap::Subcommand;
 use sedulo::{Profile, Proposal, ProposalId};
@@ -11,21 +11,21 @@ use crate::common::output::{self, BOLD, DIM, ODD, PLAIN, Stream, brief, local_ti
 
 #[derive(Subcommand)]
 pub enum ProposalsCommand {
-    /// List them, oldest first
+    /// List the proposals, oldest first
     List,
-    /// Print one's reason, sources and diff
+    /// Print a proposal's reason, sources and diff
     Show {
-        /// The proposal
+        /// The proposal's id
         id: ProposalId,
     },
-    /// Make one a change
+    /// Apply a proposal, as a change that can be undone
     Approve {
-        /// The proposal
+        /// The proposal's id
         id: ProposalId,
     },
-    /// Drop one
+    /// Discard a proposal
     Reject {
-        /// The proposal
+        /// The proposal's id
         id: ProposalId,
     },
 }

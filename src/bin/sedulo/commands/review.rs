@@ -10,7 +10,8 @@ use crate::common::interrupt::Interrupts;
 use crate::common::output::{self, DIM, PLAIN, Stream, count};
 use crate::common::screen::describe_review;
 
-/// So many in a row mean that the model is down, and the rest would fail too.
+/// The command stops after this many reviews fail in a row, because the model is then probably down and the rest
+/// would fail too.
 const MAX_FAILURES: u32 = 3;
 
 #[derive(Args)]
@@ -26,7 +27,7 @@ struct Listed {
     review: Review,
 }
 
-/// One session after another, so that each review sees what the last one saved.
+/// Reviews the sessions one after another, so that each review sees what the one before it saved.
 pub async fn run(global: &Global, profile: &Profile, ReviewArgs { session }: ReviewArgs) -> Outcome {
     let sessions = match session {
         Some(id) => vec![id.as_str().into()],

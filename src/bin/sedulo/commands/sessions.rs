@@ -1,4 +1,4 @@
-//! The `sessions` commands.
+//! `sedulo sessions`: lists, shows, searches, exports and deletes stored sessions.
 
 use clap::Subcommand;
 use sedulo::{Author, Message, Profile, SearchHit, SessionInfo};
@@ -10,37 +10,37 @@ use crate::common::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, local_
 
 #[derive(Subcommand)]
 pub enum SessionsCommand {
-    /// List them, newest first
+    /// List the sessions, newest first
     List {
-        /// Only the newest N
+        /// List only the newest N sessions
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },
-    /// Print one's messages
+    /// Print a session's messages
     Show {
-        /// The session
+        /// The session's id
         id: String,
     },
-    /// Find messages and notes, best first
+    /// Search messages and notes, best match first
     Search {
-        /// Any text
+        /// The text to search for
         #[arg(allow_hyphen_values = true)]
         query: String,
-        /// The most hits
+        /// The most results to print
         #[arg(long, value_name = "N", default_value_t = 20)]
         limit: usize,
     },
-    /// Print one as Markdown or JSON lines
+    /// Print a session as Markdown or JSON lines
     Export {
-        /// The session
+        /// The session's id
         id: String,
-        /// The format [default: markdown, or with --json jsonl]
+        /// The output format [default: markdown, or jsonl with --json]
         #[arg(long, value_enum)]
         format: Option<Format>,
     },
-    /// Erase one; what was learned from it stays
+    /// Delete a session, but keep what was learned from it
     Delete {
-        /// The session
+        /// The session's id
         id: String,
     },
 }
@@ -67,7 +67,7 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
         }
         SessionsCommand::Search { query, limit } => {
             let hits = profile.search(&query, limit).await?;
-            if global.json { output::json(&hits) } else { found(&hits) }
+            if global.json { output::json(&hits) } else { list_hits(&hits) }
         }
         SessionsCommand::Export { id, format } => {
             let (info, messages) =
@@ -135,7 +135,7 @@ fn speaker(message: &Message) -> String {
     }
 }
 
-fn found(hits: &[SearchHit]) {
+fn list_hits(hits: &[SearchHit]) {
     if hits.is_empty() {
         Stream::Err.line(PLAIN, "Nothing was found.");
     }
@@ -149,7 +149,7 @@ fn found(hits: &[SearchHit]) {
 }
 
 fn markdown(info: &SessionInfo, messages: &[Message]) -> String {
-    // Longer than any run of backticks within, so that no output can end its own block.
+    // The fence is longer than any run of backticks in the text, so the text cannot close its own block.
     let fenced = |text: &str| {
         let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
         format!("{fence}\n{}\n{fence}\n\n", text.trim_end())

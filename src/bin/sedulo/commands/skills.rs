@@ -1,4 +1,4 @@
-//! The `skills` commands.
+//! `sedulo skills`: lists, shows, checks, installs and manages skills. `skills trial` is in `trial.rs`.
 
 use std::path::PathBuf;
 
@@ -15,53 +15,53 @@ use crate::common::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, brief, cou
 pub struct SkillsArgs {
     #[command(subcommand)]
     command: SkillsCommand,
-    /// The folder whose .agents/skills count too
+    /// Also use the skills in this folder's .agents/skills
     #[arg(long, global = true, value_name = "DIR", default_value = ".")]
     workspace: PathBuf,
 }
 
 #[derive(Subcommand)]
 enum SkillsCommand {
-    /// List them
+    /// List the skills
     List {
-        /// Include archived ones
+        /// Include archived skills
         #[arg(long)]
         all: bool,
     },
-    /// Print one
+    /// Print a skill
     Show {
-        /// The skill
+        /// The skill's name
         name: String,
-        /// One of its other files
+        /// Print this file of the skill instead of SKILL.md
         file: Option<String>,
     },
-    /// Explain everything that is odd about their files; exits 1 if a skill cannot be loaded
+    /// Report problems in the skills' files; exits 1 if a skill cannot be loaded
     Check,
-    /// Measure whether one helps, with pairs of goal sessions
+    /// Measure whether a skill helps, by running goals with and without it
     Trial(trial::TrialArgs),
-    /// Exempt one from archiving
+    /// Protect a skill from being archived
     Pin(Named),
-    /// Take a pin away
+    /// Allow a pinned skill to be archived again
     Unpin(Named),
-    /// Put one away
+    /// Archive a skill, so that sessions no longer see it
     Archive(Named),
-    /// Bring an archived one back
+    /// Make an archived skill available again
     Restore(Named),
     /// Copy skills from a folder or a git URL; running it again updates them
     Install {
-        /// A skill, or a folder or repository of several
+        /// A folder or git URL that holds one skill or several
         source: String,
-        /// Only this one
+        /// Install only the skill of this name
         #[arg(long, value_name = "NAME")]
         skill: Option<String>,
     },
-    /// End a fork's conflicts with its original, keeping the fork's files
+    /// Resolve a fork's conflicts with its original by keeping the fork's files
     Resolve(Named),
 }
 
 #[derive(Args)]
 struct Named {
-    /// The skill
+    /// The skill's name
     name: String,
 }
 
@@ -122,7 +122,7 @@ pub async fn run(global: &Global, profile: &Profile, args: SkillsArgs) -> Outcom
         SkillsCommand::Archive(Named { name }) => skills.archive(&name).await?,
         SkillsCommand::Restore(Named { name }) => skills.restore(&name).await?,
     };
-    changes::report(global, profile, change, "It is that way already.").await
+    changes::report(global, profile, change, "The skill is that way already, so nothing changed.").await
 }
 
 pub fn list(skills: &[Skill]) {

@@ -1,4 +1,4 @@
-//! `storage copy`.
+//! `sedulo storage copy`: copies the stored data to another database or home.
 
 use clap::Subcommand;
 use sedulo::Runtime;
@@ -9,9 +9,9 @@ use crate::common::output::{self, PLAIN, Stream};
 
 #[derive(Subcommand)]
 pub enum StorageCommand {
-    /// Copy all that is stored, to move it or to back it up, and check the copy
+    /// Copy all stored data, to move it or to back it up, and check the copy
     Copy {
-        /// An empty database, as postgres://…, or a folder for a new home
+        /// Where to copy to: an empty database, as postgres://…, or a folder for a new home
         #[arg(long, value_name = "URL|DIR", value_parser = words)]
         to: String,
     },

@@ -1,4 +1,4 @@
-//! `tokens`.
+//! `sedulo tokens`: creates, lists and revokes the server tokens that reach only one profile.
 
 use clap::Subcommand;
 use sedulo::Runtime;
@@ -10,17 +10,17 @@ use crate::server::tokens::Tokens;
 
 #[derive(Subcommand)]
 pub enum TokensCommand {
-    /// Make a token that reaches only --profile, and print it once
+    /// Create a token that reaches only the profile named by --profile, and print it once
     Create {
-        /// What it is for
+        /// A note that says what the token is for
         #[arg(long, value_name = "TEXT", default_value = "")]
         label: String,
     },
-    /// List those of all profiles
+    /// List the tokens of all profiles
     List,
-    /// End one at once
+    /// Revoke a token at once
     Revoke {
-        /// Its id, from the list
+        /// The token's id, as `tokens list` shows it
         id: String,
     },
 }

@@ -1,4 +1,5 @@
-//! `skills trial`, and how a skill's verdict and track record are worded.
+//! `sedulo skills trial`: measures whether a skill helps. It also words a skill's verdict and track record for the
+//! other `skills` commands.
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
@@ -17,18 +18,18 @@ use crate::common::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, coun
 
 #[derive(Args)]
 pub struct TrialArgs {
-    /// The skill
+    /// The skill's name
     name: String,
-    /// A TOML file of cases [default: the stored and recorded ones]
+    /// A TOML file of cases [default: the skill's stored and recorded cases]
     #[arg(long, value_name = "FILE")]
     cases: Option<PathBuf>,
-    /// The most turns of each session [default: 5]
+    /// The most turns that each session may take [default: 5]
     #[arg(long, value_name = "N")]
     max_turns: Option<NonZeroU32>,
-    /// The most pairs, those of earlier runs included [default: 20]
+    /// The most pairs of sessions, including those of earlier runs [default: 20]
     #[arg(long, value_name = "N")]
     max_pairs: Option<NonZeroU32>,
-    /// The most tokens of this run [default: 2000000]
+    /// The most tokens that this run may use [default: 2000000]
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU64>,
 }
@@ -41,12 +42,13 @@ pub async fn run(global: &Global, skills: &Skills, args: TrialArgs) -> Outcome {
 
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pairs, {elapsed} {msg}");
     let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let (shown, mut interrupts, told) = (bar.clone(), Interrupts::catch()?, Arc::new(AtomicUsize::new(0)));
+    let (shown, mut interrupts, warnings_shown) =
+        (bar.clone(), Interrupts::catch()?, Arc::new(AtomicUsize::new(0)));
     let warn = move |report: &TrialReport| {
         report
             .warnings
             .iter()
-            .skip(told.swap(report.warnings.len(), Relaxed))
+            .skip(warnings_shown.swap(report.warnings.len(), Relaxed))
             .for_each(|warning| output::warn(warning));
     };
     let warn_early = warn.clone();
@@ -80,11 +82,11 @@ fn print(global: &Global, report: &TrialReport) {
     let TrialReport { skill, pairs, model, e_helps, e_harms, .. } = report;
     let (style, meaning) = match report.verdict {
         TrialVerdict::Helps => (GOOD, "More goals are met with it.".to_owned()),
-        TrialVerdict::Harms => (BAD, format!("Fewer goals are met with it. To put it away: {}", global.command_line(&["skills", "archive", skill]))),
+        TrialVerdict::Harms => (BAD, format!("Fewer goals are met with it. To archive it: {}", global.command_line(&["skills", "archive", skill]))),
         _ if *pairs == 0 => return Stream::Out.line(ODD, &format!("{skill}: unproven\nNo pair has ended, so nothing is measured.")),
         _ if report.with.passed + report.without.passed == 0 => (ODD, "No session passed on either side, so no effect could show.\nTry a case with `sedulo goal`: it may be too hard, or need the network or an ignored file.".to_owned()),
         _ if report.with.passed.min(report.without.passed) == *pairs => (ODD, "Every session passed on both sides. Unproven is the normal answer for a small effect; harder cases may show one.".to_owned()),
-        _ => (PLAIN, "No difference is shown. That is the normal answer for a small effect, and does not mean that there is none.\nA higher --max-pairs goes on from here.".to_owned()),
+        _ => (PLAIN, "No difference is shown. That is the normal answer for a small effect, and does not mean that there is none.\nRun again with a higher --max-pairs to add more pairs.".to_owned()),
     };
     Stream::Out.line(style, &format!("{skill}: {}\n{meaning}\n", word(&report.verdict)));
     Stream::Out.line(BOLD, &format!("{:9}{:>16}{:>8}{:>9}{:>8}", "", "PASSED", "TURNS", "TOKENS", "LOADED"));
@@ -100,7 +102,7 @@ fn print(global: &Global, report: &TrialReport) {
         .line(DIM, &format!("\n{pairs} over {cases}, on {model}. Turns and tokens are means for a session."));
     Stream::Out.line(
         DIM,
-        &format!("Evidence that it helps: {e_helps:.1}; that it harms: {e_harms:.1}. Either decides at 20."),
+        &format!("Evidence that it helps: {e_helps:.1}; that it harms: {e_harms:.1}. A verdict is reached when either is 20."),
     );
     if report.discarded > 0 {
         Stream::Out
@@ -108,7 +110,7 @@ fn print(global: &Global, report: &TrialReport) {
     }
 }
 
-/// The verdict in one word.
+/// Returns the verdict of the skill's trial in one word, or `-` if it has had no trial.
 pub fn verdict(skill: &Skill) -> String {
     skill
         .trial
@@ -116,6 +118,7 @@ pub fn verdict(skill: &Skill) -> String {
         .map_or("-".to_owned(), |trial| if trial.stale { "stale".to_owned() } else { word(&trial.verdict) })
 }
 
+/// Describes how the real goals that used a skill ended. Returns `None` if there were none.
 pub fn observed(TrackRecord { done, not_done, turns, .. }: TrackRecord) -> Option<String> {
     (done > 0 || not_done > 0).then(|| {
         format!(

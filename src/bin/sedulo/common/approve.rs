@@ -1,4 +1,4 @@
-//! Asking the person at the terminal whether a command may run.
+//! Asks the person at the terminal whether a tool call may run.
 
 use std::io::{BufRead, IsTerminal};
 
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::output::{BOLD, Stream};
 
-/// Shows the command whole, with anything that a terminal would hide spelled out.
+/// Returns the question to ask. It holds the whole command, with every character that a terminal could hide written
+/// as an escape.
 pub fn question(approval: &Approval) -> String {
     let request = &approval.request;
     let arguments: Value = serde_json::from_str(&request.arguments).unwrap_or_default();
@@ -27,6 +28,7 @@ pub fn question(approval: &Approval) -> String {
     )
 }
 
+/// Reads a line as yes or no. An empty line means no, and any other text gives `None`.
 pub fn answer(line: &str) -> Option<bool> {
     match line.trim().to_lowercase().as_str() {
         "y" | "yes" => Some(true),
@@ -35,16 +37,18 @@ pub fn answer(line: &str) -> Option<bool> {
     }
 }
 
+/// Waits for the next call that needs approval. Returns `None` at once if nobody listens for approvals.
 pub async fn next(approvals: &mut Option<Approvals>) -> Option<Approval> {
     approvals.as_mut()?.next().await
 }
 
-/// For `goal` and `ask`: attends the session, if there is a person to ask.
-pub fn attend(session: &Session) -> Option<Approvals> {
+/// Subscribes to the session's approvals, but only if there is a terminal to ask on.
+pub fn listen_on_terminal(session: &Session) -> Option<Approvals> {
     (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then(|| session.approvals())
 }
 
-/// On a thread that nothing waits for, since a read of the terminal cannot be cancelled.
+/// Asks the question, and allows the call if the answer is yes. A read from the terminal cannot be cancelled, so
+/// this runs on a thread that nothing waits for.
 pub fn ask(approval: Approval) {
     let _ = std::thread::Builder::new().spawn(move || {
         let mut input = std::io::stdin().lock();

@@ -1,11 +1,13 @@
-//! How a command ends.
+//! The exit codes, and the errors that end a command.
 
 use sedulo::{Error, GoalStatus, TurnEnding};
 
 use super::output;
 
+/// What every command returns.
 pub type Outcome = Result<Exit, Failure>;
 
+/// The process's exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -41,7 +43,7 @@ impl From<TurnEnding> for Exit {
     }
 }
 
-/// An error that has not been shown yet.
+/// An error that has not been printed yet, with the exit code that it leads to.
 pub struct Failure {
     exit: Exit,
     message: String,
@@ -52,6 +54,7 @@ impl Failure {
         Self { exit: Exit::Usage, message: message.into() }
     }
 
+    /// Prints the error, and returns its exit code.
     pub fn report(self) -> Exit {
         output::error(&self.message);
         self.exit

@@ -10,34 +10,36 @@ use sedulo::{Budget, Error, Goal, Image, Profile, Runtime, RuntimeBuilder, Sessi
 
 use super::exit::Failure;
 
-/// Above the library's limits, which then give the exact message.
+/// The most bytes to read from standard input. This is above the library's own limits on a text, so that a text
+/// that is only a little too long gets the library's more exact error.
 const MAX_INPUT_BYTES: u64 = 8 << 20;
 
+/// The flags that every command takes.
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The folder for settings, sessions, memory and skills [default: SEDULO_HOME, else ~/.sedulo]
     #[arg(long, global = true, value_name = "DIR")]
     pub home: Option<PathBuf>,
-    /// Whose sessions, memory, skills and settings to use
+    /// The profile whose sessions, memory, skills and settings to use
     #[arg(long, global = true, value_name = "NAME", default_value = sedulo::Profile::DEFAULT)]
     pub profile: String,
-    /// Keep what is remembered within this thread of the profile
+    /// Keep new memories within this thread of the profile
     #[arg(long, global = true, value_name = "KEY", value_parser = words)]
     pub thread: Option<String>,
-    /// Run commands unconfined, and without asking
+    /// Run commands outside the sandbox, without asking for approval
     #[arg(long, global = true)]
     pub no_sandbox: bool,
-    /// Print JSON: an event a line, or one array for a list
+    /// Print JSON: one event on each line, or one array for a list
     #[arg(long, global = true)]
     pub json: bool,
-    /// openai, anthropic, azure, openrouter, ollama or custom
+    /// The model provider: openai, anthropic, azure, openrouter, ollama or custom
     #[arg(long, global = true, value_name = "NAME")]
     pub provider: Option<String>,
     /// The model's name
     #[arg(long, global = true, value_name = "NAME")]
     pub model: Option<String>,
-    /// The model server's address; alone, it means an OpenAI-compatible server
+    /// The model server's address; with no provider, the server is taken to be OpenAI-compatible
     #[arg(long, global = true, value_name = "URL")]
     pub base_url: Option<String>,
     /// How hard the model reasons: none, low, medium, high or max [default: the server's choice]
@@ -46,6 +48,7 @@ pub struct Global {
 }
 
 impl Global {
+    /// Returns a runtime builder in which these flags override the settings.
     pub fn builder(&self) -> RuntimeBuilder {
         let mut builder = Runtime::builder();
         if let Some(home) = &self.home {
@@ -68,7 +71,8 @@ impl Global {
         self.effort.map(|effort| effort.as_str().to_owned())
     }
 
-    /// A command line that reaches the same home, profile and model as this one.
+    /// Returns a `sedulo` command line with these words and with the flags that select the same home, profile and
+    /// model as this run. It is printed for the user to copy.
     pub fn command_line(&self, words: &[&str]) -> String {
         let home = self
             .home
@@ -90,6 +94,7 @@ impl Global {
     }
 }
 
+/// The flags that say when a goal is done and how much it may spend. `goal` and the chat's `/goal` share them.
 #[derive(Args)]
 pub struct Contract {
     /// A shell command that must succeed before the goal is done
@@ -101,28 +106,28 @@ pub struct Contract {
     /// A criterion that the judge must see met; with --resume it is added to the goal
     #[arg(long, value_name = "TEXT", value_parser = words)]
     pub done_when: Vec<String>,
-    /// A rule that the work must keep to
+    /// A rule that the agent must follow while it works
     #[arg(long, value_name = "TEXT", value_parser = words)]
     pub constraint: Vec<String>,
-    /// A condition under which to stop as blocked
+    /// A condition under which the goal ends as blocked
     #[arg(long, value_name = "TEXT", value_parser = words)]
     pub stop_when: Vec<String>,
     /// A PNG, JPEG, GIF or WebP picture to show the agent
     #[arg(long, value_name = "FILE")]
     pub image: Vec<PathBuf>,
-    /// The most turns [default: 20]
+    /// The most turns that the goal may take [default: 20]
     #[arg(long, value_name = "N")]
     pub max_turns: Option<NonZeroU32>,
-    /// The most tokens, the judge's included
+    /// The most tokens that the goal may use, including the judge's
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<NonZeroU64>,
-    /// The longest time, such as 30m
+    /// The longest time that the goal may run, such as 30m
     #[arg(long, value_name = "TIME", value_parser = sedulo::parse_duration)]
     pub max_time: Option<Duration>,
-    /// Judge with this model
+    /// The model that judges whether the goal is met
     #[arg(long, value_name = "NAME", value_parser = words)]
     pub judge_model: Option<String>,
-    /// Let the checks decide alone
+    /// Use no judge: the goal is done as soon as its checks pass
     #[arg(long, requires = "check", conflicts_with_all = ["judge_model", "done_when", "stop_when"])]
     pub no_judge: bool,
 }
@@ -148,6 +153,7 @@ impl Contract {
     }
 }
 
+/// The flags that choose the session and the folder that it works in.
 #[derive(Args)]
 pub struct Place {
     /// The folder to work in [default: the current one, or the session's]
@@ -159,6 +165,7 @@ pub struct Place {
 }
 
 impl Place {
+    /// Resumes the session that `--session` names, or else opens a new one in the workspace.
     pub async fn session(&self, profile: &Profile) -> Result<Session, Failure> {
         let Some(id) = &self.session else {
             return Ok(profile.open_session(self.workspace.as_deref().unwrap_or(Path::new("."))).await?);
@@ -176,6 +183,7 @@ impl Place {
     }
 }
 
+/// Parses a flag's value, and refuses one that is empty or only white space.
 pub fn words(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty; give it some text") } else { Ok(text.to_owned()) }
 }
@@ -183,9 +191,9 @@ pub fn words(text: &str) -> Result<String, &'static str> {
 pub fn read_images(paths: &[PathBuf]) -> sedulo::Result<Vec<Image>> {
     let read = |path: &PathBuf| {
         let mut bytes = Vec::new();
-        // One byte beyond the limit is enough for the library to name the limit.
-        let most = Image::MAX_BYTES as u64 + 1;
-        std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)).map_err(
+        // Read one byte more than the limit, so that the library refuses the file with its own error.
+        let max_bytes = Image::MAX_BYTES as u64 + 1;
+        std::fs::File::open(path).and_then(|file| file.take(max_bytes).read_to_end(&mut bytes)).map_err(
             |cause| {
                 Error::InvalidInput(format!(
                     "cannot read the image {}: {cause}; check its path",
@@ -198,6 +206,7 @@ pub fn read_images(paths: &[PathBuf]) -> sedulo::Result<Vec<Image>> {
     paths.iter().map(read).collect()
 }
 
+/// Returns the text itself, or all of standard input if the text is `-`.
 pub fn text_or_input(text: &str) -> Result<String, Failure> {
     if text != "-" {
         return Ok(text.to_owned());
@@ -205,7 +214,7 @@ pub fn text_or_input(text: &str) -> Result<String, Failure> {
     let mut bytes = Vec::new();
     if std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes)? as u64 == MAX_INPUT_BYTES {
         return Err(Failure::usage(
-            "standard input is over the limit of 4 MiB; put the text in a file and name that",
+            "standard input is over the limit of 4 MiB; put the text in a file in the workspace, and name that file instead",
         ));
     }
     String::from_utf8(bytes).map_err(|_| Failure::usage("standard input is not UTF-8 text; convert it first"))

@@ -13,8 +13,8 @@ use super::screen::{Screen, describe_review};
 /// How long to wait for reviews before telling the user what the wait is for.
 const SILENT_WAIT: Duration = Duration::from_secs(1);
 
-/// Starts work and shows its events until it ends. Nothing is shown, not even the session's id, before the work
-/// is stored, so whatever id a script reads can be resumed.
+/// Starts work and shows its events until it ends. Nothing is printed before the work is stored, not even the
+/// session's id, so any id that a script reads can be resumed.
 pub async fn follow<T>(
     session: &Session,
     events: &mut Events,
@@ -23,9 +23,9 @@ pub async fn follow<T>(
 ) -> sedulo::Result<T> {
     let interrupts =
         Interrupts::catch().map_err(|cause| Error::System(format!("cannot catch Ctrl-C: {cause}")))?;
-    let mut approvals = approve::attend(session);
+    let mut approvals = approve::listen_on_terminal(session);
     let mut running = start().await?;
-    let _watch = interrupts.cancel(session.clone());
+    let _cancel_on_signal = interrupts.cancel_on_signal(session.clone());
     let outcome = loop {
         tokio::select! {
             biased;
@@ -34,9 +34,7 @@ pub async fn follow<T>(
             Some(approval) = approve::next(&mut approvals) => approve::ask(approval),
         }
     };
-    while let Some(event) = events.try_next() {
-        screen.show(&event);
-    }
+    screen.show_queued(events);
     outcome
 }
 
@@ -55,24 +53,22 @@ pub async fn finish_reviews(
         return;
     }
     let Ok(mut interrupts) = Interrupts::catch() else { return };
-    // Another process may take the session meanwhile.
+    // Close the session first, so that another process can take it while this one waits.
     let _ = session.close().await;
     let (finishing, silence) = (profile.finish_reviews(), tokio::time::sleep(SILENT_WAIT));
     tokio::pin!(finishing, silence);
-    let mut told = false;
+    let mut has_explained = false;
     let ended = loop {
         tokio::select! {
             ended = &mut finishing => break ended,
             _ = interrupts.next() => break Ok(Vec::new()),
-            () = &mut silence, if !told => {
-                told = true;
+            () = &mut silence, if !has_explained => {
+                has_explained = true;
                 screen.note(DIM, "reviewing what was learned; Ctrl-C leaves it for later");
             }
         }
     };
-    while let Some(event) = events.try_next() {
-        screen.show(&event);
-    }
+    screen.show_queued(events);
     match ended {
         Ok(reviews) => {
             for review in reviews.iter().filter(|review| review.session != *session.id()) {

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Catches Ctrl-C and SIGTERM.
 
 use sedulo::Session;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -6,7 +6,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::exit::Exit;
 
-/// Catches the signals from the moment it is made, so that none falls between starting work and watching it.
+/// Receives both signals from the moment it is created. Create it before starting work, so that a signal that
+/// arrives while the work starts is not lost.
 pub struct Interrupts([Signal; 2]);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,8 +29,9 @@ impl Interrupts {
         }
     }
 
-    /// The first signal stops the session's work. A second ends the process, which loses nothing either.
-    pub fn cancel(mut self, session: Session) -> AbortOnDropHandle<()> {
+    /// Watches for signals until the returned handle is dropped. The first signal cancels the session's work. The
+    /// second ends the process at once, and the session can still be resumed from what is stored.
+    pub fn cancel_on_signal(mut self, session: Session) -> AbortOnDropHandle<()> {
         AbortOnDropHandle::new(tokio::spawn(async move {
             self.next().await;
             tokio::spawn(async move { session.cancel().await });

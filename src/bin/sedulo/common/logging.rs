@@ -1,4 +1,4 @@
-//! Logs on standard error, and the export of spans over OTLP.
+//! Sets up logging to standard error, and the export of spans over OTLP.
 
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::layer::SubscriberExt;
@@ -9,14 +9,15 @@ use super::output;
 
 type Boxed = Box<dyn Layer<Registry> + Send + Sync>;
 
-/// Dropping this sends the spans that still wait.
+/// Keeps the span exporter alive. Dropping it sends the spans that have not been exported yet.
 pub struct Logs(#[expect(dead_code, reason = "held only to be dropped")] Option<Box<dyn Send>>);
 
-/// A server logs its requests unasked. Any other command logs only what `SEDULO_LOG` names.
-pub fn start(serves: bool, json: bool) -> Logs {
-    let asked = std::env::var("SEDULO_LOG").ok();
-    let spans = if asked.is_some() { FmtSpan::CLOSE } else { FmtSpan::NONE };
-    let lines = asked.or(serves.then(|| "warn,sedulo=info".to_owned())).map(|filter| {
+/// Starts logging. The server logs its requests by default, and any other command logs only what `SEDULO_LOG`
+/// selects.
+pub fn start(is_server: bool, json: bool) -> Logs {
+    let user_filter = std::env::var("SEDULO_LOG").ok();
+    let spans = if user_filter.is_some() { FmtSpan::CLOSE } else { FmtSpan::NONE };
+    let lines = user_filter.or(is_server.then(|| "warn,sedulo=info".to_owned())).map(|filter| {
         let lines = tracing_subscriber::fmt::layer()
             .with_ansi(false)
             .with_span_events(spans)
@@ -27,8 +28,8 @@ pub fn start(serves: bool, json: bool) -> Logs {
             .boxed()
     });
     let endpoints = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
-    let is_wanted =
-        (serves || cfg!(feature = "otlp")) && endpoints.iter().any(|name| std::env::var_os(name).is_some());
+    let is_wanted = (is_server || cfg!(feature = "otlp"))
+        && endpoints.iter().any(|name| std::env::var_os(name).is_some());
     let warn = |cause: String| output::warn(&format!("no spans are exported: {cause}"));
     let (export, exporter) = is_wanted.then(export).and_then(|made| made.map_err(warn).ok()).unzip();
     let layers = Vec::from_iter(lines.into_iter().chain(export));

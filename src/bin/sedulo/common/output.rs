@@ -1,5 +1,5 @@
-//! Printing. Text from a model or a tool never reaches the terminal as a control sequence, and a closed pipe
-//! is no panic.
+//! Prints to the terminal. Control sequences in text from a model or a tool are removed first, and a closed pipe
+//! does not cause a panic.
 
 use std::io::{IsTerminal, Write};
 
@@ -19,9 +19,9 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
-    /// Results.
+    /// Standard output, which gets a command's results.
     Out,
-    /// Progress, warnings and errors.
+    /// Standard error, which gets progress, warnings and errors.
     Err,
 }
 
@@ -44,12 +44,13 @@ impl Stream {
     }
 }
 
-/// Set while a line editor has the terminal, so that nothing is printed into what is being typed.
+/// Holds the line editor's printer while the editor controls the terminal. All output then appears above the line
+/// that is being typed, and not inside it.
 static ABOVE_INPUT: Mutex<Option<AboveInput>> = Mutex::new(None);
 
 struct AboveInput {
     printer: Box<dyn ExternalPrinter + Send>,
-    /// The editor takes only whole lines, so streamed text gathers here until it fills one.
+    /// The editor prints only whole lines, so streamed text collects here until it fills one.
     line: String,
 }
 
@@ -68,16 +69,18 @@ impl AboveInput {
     }
 }
 
+/// Sends all later output through a line editor's printer, or straight to the terminal again if given `None`.
 pub fn print_above_input(printer: Option<Box<dyn ExternalPrinter + Send>>) {
     *ABOVE_INPUT.lock() = printer.map(|printer| AboveInput { printer, line: String::new() });
 }
 
-/// Switches off the terminal's marking of pastes, in case the editor had no time to.
+/// Switches off the terminal's bracketed paste mode, which the line editor leaves on if the chat ends in the middle
+/// of a line.
 pub fn leave_input() {
     let _ = std::io::stdout().write_all(b"\x1b[?2004l\r").and_then(|()| std::io::stdout().flush());
 }
 
-/// Into a file or a pipe a document goes as it is; a terminal gets no control sequence.
+/// Prints a document. A file or a pipe gets it unchanged, and a terminal gets it without control sequences.
 pub fn verbatim(text: &str) {
     let text = if std::io::stdout().is_terminal() { &harmless(text) } else { text };
     let _ = std::io::stdout().write_all(text.as_bytes());
@@ -91,13 +94,15 @@ pub fn error(message: &str) {
     Stream::Err.line(BAD, &format!("error: {message}"));
 }
 
+/// Prints a value as one line of JSON on standard output.
 pub fn json(value: &impl Serialize) {
     if let Ok(json) = serde_json::to_string(value) {
         let _ = writeln!(std::io::stdout(), "{json}");
     }
 }
 
-/// Drops whole escape sequences, then any control or direction-changing character that is left.
+/// Removes escape sequences, and then any control or direction-changing character that is left. Newlines and tabs
+/// stay.
 pub fn harmless(text: &str) -> String {
     let shown = |c: &char| {
         matches!(c, '\n' | '\t')
@@ -106,23 +111,23 @@ pub fn harmless(text: &str) -> String {
     anstream::adapter::strip_str(text).flat_map(str::chars).filter(shown).collect()
 }
 
-/// The start of a text, on one line.
-pub fn brief(text: &str, characters: usize) -> String {
-    let start = &text[..text.floor_char_boundary(characters * 16)];
+/// Puts a text on one line, and cuts it after `max_chars` characters.
+pub fn brief(text: &str, max_chars: usize) -> String {
+    let start = &text[..text.floor_char_boundary(max_chars * 16)];
     let flat = harmless(start).split_whitespace().collect::<Vec<_>>().join(" ");
-    match flat.char_indices().nth(characters) {
+    match flat.char_indices().nth(max_chars) {
         Some((cut, _)) => format!("{}…", &flat[..cut]),
         None => flat,
     }
 }
 
-/// `1 turn`, `2 turns`.
+/// Formats a number with its noun, as in `1 turn` or `2 turns`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The word that the JSON uses for a value, with spaces.
+/// Returns an enum value's name in JSON, with spaces for underscores, as in `out of budget`.
 pub fn word(value: &impl Serialize) -> String {
     serde_json::to_value(value)
         .ok()

@@ -28,7 +28,7 @@ pub async fn with_profile<Args>(
     with_runtime(builder, run).await
 }
 
-/// Runs a command between the start of a runtime and its orderly end.
+/// Starts a runtime, prints its warnings, runs the command and shuts the runtime down.
 pub async fn with_runtime(
     builder: RuntimeBuilder,
     command: impl AsyncFnOnce(&Runtime) -> Outcome,

@@ -6,25 +6,27 @@ use anstyle::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sedulo::{
-    CheckResult, Event, EventKind, GoalOutcome, GoalStatus, Review, ToolCall, Turn, TurnEnding, Usage,
-    Verdict, WaitCause,
+    CheckResult, Event, EventKind, Events, GoalOutcome, GoalStatus, Review, ToolCall, Turn, TurnEnding,
+    Usage, Verdict, WaitCause,
 };
 use serde_json::Value;
 
 use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, brief, count, word};
 
+/// How many of the last lines of a failed check's output to show.
 const CHECK_LINES_SHOWN: usize = 6;
 
+/// Prints events, and remembers enough about the last output to keep the lines in order.
 pub struct Screen {
     json: bool,
-    /// Where progress goes.
+    /// The stream that progress lines are printed to.
     progress: Stream,
     /// Whether text is shown as it arrives. If not, each turn's answer is printed whole.
     streams: bool,
     in_goal: bool,
     /// Whether streamed text has left a line open.
     mid_line: bool,
-    /// Whether the present reply has been shown in pieces.
+    /// Whether the current reply has arrived in pieces, so that it must not be printed again when it ends.
     streamed: bool,
 }
 
@@ -33,7 +35,8 @@ impl Screen {
         Self { json, progress: Stream::Err, streams: true, in_goal: true, mid_line: false, streamed: false }
     }
 
-    /// Into a pipe goes the answer alone, without drafts that a retry made void.
+    /// Makes the screen for `ask`. A pipe gets only the final answer, because streamed text may belong to an
+    /// attempt that is then retried.
     pub fn for_answer(json: bool) -> Self {
         Self { streams: std::io::stdout().is_terminal(), in_goal: false, ..Self::for_goal(json) }
     }
@@ -42,11 +45,12 @@ impl Screen {
         Self { in_goal: false, ..Self::for_goal(json) }
     }
 
-    /// In the demo, the progress is the result.
+    /// Makes the screen for `demo`, whose progress is its result and so goes to standard output.
     pub fn for_demo(json: bool) -> Self {
         Self { progress: if json { Stream::Err } else { Stream::Out }, ..Self::for_goal(json) }
     }
 
+    /// Prints a progress line, after ending any line that streamed text has left open.
     pub fn note(&mut self, style: Style, text: &str) {
         self.end_line();
         self.progress.line(style, text);
@@ -65,6 +69,13 @@ impl Screen {
         }
     }
 
+    /// Shows the events that have arrived already, and does not wait for more.
+    pub fn show_queued(&mut self, events: &mut Events) {
+        while let Some(event) = events.try_next() {
+            self.show(&event);
+        }
+    }
+
     pub fn show(&mut self, event: &Event) {
         if self.json {
             output::json(event);
@@ -77,8 +88,8 @@ impl Screen {
             EventKind::SessionStarted { model, workspace, .. } => {
                 self.note(DIM, &format!("session {} · {model} · {workspace}", event.session));
             }
-            EventKind::TurnStarted { goal_turn: Some(turn), max_turns: Some(most), .. } => {
-                self.note(BOLD, &format!("\nturn {turn}/{most}"));
+            EventKind::TurnStarted { goal_turn: Some(turn), max_turns: Some(max_turns), .. } => {
+                self.note(BOLD, &format!("\nturn {turn}/{max_turns}"));
             }
             EventKind::Text { text, .. } => {
                 self.streamed = true;
@@ -117,9 +128,10 @@ impl Screen {
                 let (style, line) = describe_review(review);
                 self.note(style, &line);
             }
-            EventKind::Compacted { tokens_before, tokens_after, .. } => {
-                self.note(DIM, &format!("  made room: about {tokens_before} → {tokens_after} tokens"))
-            }
+            EventKind::Compacted { tokens_before, tokens_after, .. } => self.note(
+                DIM,
+                &format!("  made room by compacting: about {tokens_before} → {tokens_after} tokens"),
+            ),
             EventKind::CriterionAdded { text, .. } => self.note(DIM, &format!("criterion added: {text}")),
             EventKind::GoalCleared { .. } => self.note(DIM, "goal cleared"),
             EventKind::Lagged { missed, .. } => {
@@ -184,7 +196,7 @@ impl Screen {
     }
 }
 
-/// What the goal waits for and until when, in local time. The date is left out if it is today's.
+/// Says what the goal waits for and until when, in local time. The date is left out if it is today's.
 fn describe_wait(cause: WaitCause, until: Timestamp) -> String {
     let until = until.to_zoned_datetime(TimeZone::system());
     let is_today = until.date() == until.time_zone().to_datetime(Timestamp::now()).date();
@@ -199,7 +211,9 @@ fn describe_wait(cause: WaitCause, until: Timestamp) -> String {
 fn warning_in(event: &EventKind) -> Option<String> {
     match event {
         EventKind::Warning { message, .. } => Some(message.clone()),
-        EventKind::CompactionFailed { reason, .. } => Some(format!("no room was made: {reason}")),
+        EventKind::CompactionFailed { reason, .. } => {
+            Some(format!("the conversation could not be compacted: {reason}"))
+        }
         EventKind::ReviewFinished(review) => review.warning.clone(),
         _ => None,
     }
@@ -228,7 +242,7 @@ pub fn tokens(usage: &Usage) -> String {
     format!("{about}{} tokens in{cached}, {} out{cost}", usage.input_tokens, usage.output_tokens)
 }
 
-/// With enough digits that a small cost does not read as zero.
+/// Formats a cost with enough digits that a small one does not read as zero.
 fn dollars(cost: f64) -> String {
     let digits = if cost >= 1.0 || cost == 0.0 {
         2
@@ -240,7 +254,7 @@ fn dollars(cost: f64) -> String {
     format!("${cost:.digits$}")
 }
 
-/// The tool, and the argument that says most about the call.
+/// Describes a call by its tool and the argument that says most about it.
 pub fn describe_call(call: &ToolCall) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     let main = ["command", "pattern", "path", "name", "query", "goal", "content"]

@@ -1,4 +1,4 @@
-//! Runs the sessions, and measures them.
+//! Runs the load test's sessions, and measures them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,37 +18,45 @@ use crate::common::exit::Failure;
 use crate::common::interrupt::Interrupts;
 use crate::common::output::word;
 
+/// How many samples of resource use a soak test takes, evenly spread over its duration.
 const SAMPLES: u32 = 20;
 
+/// Everything that was measured in one load test.
 pub struct Run {
     pub ended: Vec<Ended>,
     pub times: Times,
     pub samples: Vec<Sample>,
     pub elapsed: Duration,
     pub cpu: Duration,
+    /// The resident memory before the first session, in KiB.
     pub memory_before: Option<u64>,
     pub interrupted: bool,
     pub stats: Stats,
 }
 
-/// In microseconds.
+/// Histograms of the turns' durations, in microseconds.
 #[derive(Clone)]
 pub struct Times {
+    /// The whole time that a turn took.
     pub turn: Histogram<u64>,
+    /// The part of a turn's time that was not spent waiting for the model.
     pub delay: Histogram<u64>,
 }
 
+/// How one session ended.
 pub struct Ended {
+    /// The index of the session's profile.
     pub profile: usize,
-    /// `None` if it could not be opened.
+    /// The session's id, or `None` if it could not be opened.
     pub session: Option<SessionId>,
-    /// How many the runtime acknowledged.
+    /// How many messages the runtime acknowledged.
     pub messages: u64,
     pub ending: String,
-    /// Why it did not complete.
+    /// Why the session did not complete, or `None` if it did.
     pub failure: Option<String>,
 }
 
+/// The process's use of resources at one moment of a soak test.
 #[derive(Clone, Serialize)]
 pub struct Sample {
     pub seconds: u64,
@@ -69,18 +77,20 @@ impl Sample {
     }
 }
 
+/// What the tasks that drive the sessions share.
 struct Shared {
     profiles: Vec<Profile>,
     workspace: PathBuf,
     turns: u32,
     goals: bool,
-    /// Until then, a session that ends is replaced.
+    /// The end of a soak test. Until then, a session that ends is replaced by a new one.
     soak_until: Option<Instant>,
     times: Mutex<Times>,
     ended: Mutex<Vec<Ended>>,
     bar: ProgressBar,
 }
 
+/// Runs all sessions until they have ended or the user interrupts them.
 pub async fn all(
     runtime: &Runtime,
     profiles: &[Profile],
@@ -100,12 +110,13 @@ pub async fn all(
         ended: Mutex::default(),
         bar: bar(args),
     });
-    // The first shows a wrong folder or model as one error, and not as thousands of failures.
+    // Open the first session here, so that a wrong folder or model gives one error and not thousands of failures.
     let mut first = Some(profiles[0].open_session(workspace).await?);
-    let mut seats = JoinSet::new();
-    for seat in 0..sessions {
-        let start = started + args.ramp_up.unwrap_or_default().mul_f64(f64::from(seat) / f64::from(sessions));
-        seats.spawn(shared.clone().seat(seat as usize % profiles.len(), start, first.take()));
+    let mut tasks = JoinSet::new();
+    for index in 0..sessions {
+        let start =
+            started + args.ramp_up.unwrap_or_default().mul_f64(f64::from(index) / f64::from(sessions));
+        tasks.spawn(shared.clone().run_sessions(index as usize % profiles.len(), start, first.take()));
     }
 
     let every =
@@ -114,19 +125,19 @@ pub async fn all(
         (Vec::new(), tokio::time::interval(every.min(Duration::from_secs(86_400))));
     let interrupted = loop {
         tokio::select! {
-            seat = seats.join_next() => match seat {
-                Some(seat) => seat.map_err(|cause| Error::System(cause.to_string()))?,
+            joined = tasks.join_next() => match joined {
+                Some(joined) => joined.map_err(|cause| Error::System(cause.to_string()))?,
                 None => break false,
             },
             _ = ticks.tick(), if args.duration.is_some() => samples.push(Sample::now(started.elapsed(), runtime)),
             _ = interrupts.next() => break true,
         }
     };
-    seats.shutdown().await;
+    tasks.shutdown().await;
     let elapsed = started.elapsed();
     if args.learns() && !interrupted {
         shared.bar.set_message("waiting for reviews");
-        // Those that do not end in time are reported as deferred.
+        // Reviews that do not finish in time are reported as deferred.
         let reviews = futures_util::future::join_all(profiles.iter().map(Profile::finish_reviews));
         tokio::select! {
             _ = reviews => {}
@@ -139,7 +150,7 @@ pub async fn all(
     Ok(Run { ended, times, samples, elapsed, cpu, memory_before, interrupted, stats })
 }
 
-/// It is drawn only on a terminal.
+/// Makes the progress bar, which is drawn only on a terminal.
 fn bar(args: &LoadArgs) -> ProgressBar {
     let turns = u64::from(args.sessions.get()) * u64::from(args.turns.get());
     let (bar, template) = match args.duration {
@@ -150,7 +161,8 @@ fn bar(args: &LoadArgs) -> ProgressBar {
 }
 
 impl Shared {
-    async fn seat(self: Arc<Self>, profile: usize, start: Instant, mut opened: Option<Session>) {
+    /// Runs one session from the time `start`, or in a soak test one session after another.
+    async fn run_sessions(self: Arc<Self>, profile: usize, start: Instant, mut opened: Option<Session>) {
         tokio::time::sleep_until(start).await;
         loop {
             let mut ended =
@@ -174,14 +186,14 @@ impl Shared {
         };
         ended.session = Some(session.id().clone());
         if self.goals {
-            self.pursue(&session, ended).await?
+            self.run_goal(&session, ended).await?
         } else {
-            self.converse(&session, ended).await?
+            self.send_messages(&session, ended).await?
         }
         if self.soak_until.is_some() { session.close().await } else { Ok(()) }
     }
 
-    async fn converse(&self, session: &Session, ended: &mut Ended) -> sedulo::Result<()> {
+    async fn send_messages(&self, session: &Session, ended: &mut Ended) -> sedulo::Result<()> {
         for number in 1..=self.turns {
             let asked = Instant::now();
             let turn = session.send(format!("Turn {number}: read notes.txt.")).await?.await?;
@@ -196,7 +208,7 @@ impl Shared {
         Ok(())
     }
 
-    async fn pursue(&self, session: &Session, ended: &mut Ended) -> sedulo::Result<()> {
+    async fn run_goal(&self, session: &Session, ended: &mut Ended) -> sedulo::Result<()> {
         let text =
             format!("Read notes.txt in each of {} turns, and end each with \"Finished step N.\"", self.turns);
         let budget = sedulo::Budget::new().turns(self.turns.saturating_add(17));

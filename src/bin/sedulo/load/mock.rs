@@ -1,4 +1,5 @@
-//! The built-in model server. It is a child process, so that its cost is not counted, and ends with its parent.
+//! The load test's built-in model server. It runs as a child process, so that its CPU time and memory are not
+//! measured, and it exits when its parent does.
 
 use std::io;
 use std::process::Stdio;
@@ -23,10 +24,11 @@ use crate::common::output::{PLAIN, Stream};
 
 const BACKLOG: u32 = 65_535;
 const MAX_REQUEST_BYTES: usize = 256 << 20;
-const LONGEST_START: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
+/// The parent's handle on the model server. Dropping it closes the server's standard input, which ends the server.
 pub struct Child {
     pub url: String,
     _process: tokio::process::Child,
@@ -37,10 +39,11 @@ impl Child {
         let mut command = tokio::process::Command::new(std::env::current_exe()?);
         let script = serde_json::to_string(&args.script).map_err(io::Error::from)?;
         command.args(["load-server", &args.turns.to_string(), &script]);
-        // In a group of its own, Ctrl-C reaches only the parent, which then still has a server to wind down with.
+        // The child gets its own process group, so Ctrl-C reaches only the parent, and the server still answers
+        // while the parent shuts down.
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
         let mut lines = BufReader::new(process.stdout.take().ok_or(io::Error::other("no pipe"))?).lines();
-        let url = tokio::time::timeout(LONGEST_START, lines.next_line()).await.map_err(io::Error::from)??;
+        let url = tokio::time::timeout(START_TIMEOUT, lines.next_line()).await.map_err(io::Error::from)??;
         Ok(Self { url: url.ok_or(io::Error::other("the model server did not start"))?, _process: process })
     }
 }
@@ -48,14 +51,15 @@ impl Child {
 struct Server {
     turns: u32,
     script: Script,
-    dice: Mutex<fastrand::Rng>,
+    rng: Mutex<fastrand::Rng>,
 }
 
+/// Runs the model server in the child process. It prints its URL, and serves until standard input is closed.
 pub async fn serve(args: MockArgs) -> Outcome {
     let script: Script =
         serde_json::from_str(&args.script).map_err(|cause| Failure::usage(cause.to_string()))?;
     let server =
-        Arc::new(Server { turns: args.turns, dice: fastrand::Rng::with_seed(script.seed).into(), script });
+        Arc::new(Server { turns: args.turns, rng: fastrand::Rng::with_seed(script.seed).into(), script });
     let socket = TcpSocket::new_v4()?;
     socket.bind(([127, 0, 0, 1], 0).into())?;
     let listener = socket.listen(BACKLOG)?;
@@ -80,7 +84,7 @@ pub async fn serve(args: MockArgs) -> Outcome {
 impl Server {
     async fn respond(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
         if request.method() != hyper::Method::POST {
-            // The runtime asks for the model's window, which this server does not have.
+            // The runtime asks for the size of the model's context window, which this server does not report.
             let mut response = Response::new(StreamBody::new(stream::empty().boxed()));
             *response.status_mut() = StatusCode::NOT_FOUND;
             return Ok(response);
@@ -112,23 +116,23 @@ impl Server {
         Ok(response)
     }
 
-    /// The request is dropped here, so that thousands that wait do not each hold theirs.
+    /// Reads a request, and chooses its fault and the events of its answer. The request is dropped before the
+    /// answer's delay begins, so thousands of waiting requests do not stay in memory.
     async fn plan(&self, request: Request<Incoming>) -> io::Result<(Option<Fault>, Vec<String>)> {
         let (head, body) = request.into_parts();
         let bytes =
             Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
         let request: script::Request<'_> = serde_json::from_slice(&bytes)?;
         let purpose = head.headers.get("x-sedulo-purpose").map_or(&b"main"[..], |value| value.as_bytes());
-        let mut dice = self.dice.lock().fork();
+        let mut rng = self.rng.lock().fork();
         let kinds = self.script.faults.iter().filter(|&&kind| kind != Fault::Garbage || purpose == b"judge");
-        let fault =
-            dice.choice(Vec::from_iter(kinds.copied())).filter(|_| dice.f64() < self.script.fault_rate);
+        let fault = rng.choice(Vec::from_iter(kinds.copied())).filter(|_| rng.f64() < self.script.fault_rate);
         let answer = match purpose {
             _ if fault == Some(Fault::Garbage) => Answer::Text("Hard to say, really.".to_owned()),
             b"judge" => request.judge(self.turns),
-            b"review" => request.review(&mut dice),
+            b"review" => request.review(&mut rng),
             _ => request.work(self.script.tool_calls),
         };
-        Ok((fault, answer.events(bytes.len(), &mut dice)))
+        Ok((fault, answer.events(bytes.len(), &mut rng)))
     }
 }

@@ -1,4 +1,4 @@
-//! `load`: many sessions at once through the public API, with real HTTP, tools and storage.
+//! `sedulo load`: runs many sessions at once through the public API, with real HTTP, tools and storage.
 
 mod args;
 mod drive;
@@ -23,14 +23,15 @@ use crate::common::output::{self, ODD, Stream};
 use crate::common::runtime::SHUTDOWN_DEADLINE;
 
 /// The default of `runtime.max_live_sessions`.
-const USUAL_LIVE_SESSIONS: u32 = 10_000;
+const DEFAULT_MAX_LIVE_SESSIONS: u32 = 10_000;
+/// The size of the file `notes.txt`, which the sessions read.
 const NOTES_BYTES: usize = 2048;
 
 pub async fn run(global: &Global, args: LoadArgs) -> Outcome {
     process::reserve_descriptors(args.sessions.get())?;
     let scratch = tempfile::Builder::new().prefix("sedulo-load-").tempdir()?;
     let home = global.home.clone().unwrap_or_else(|| scratch.path().join("home"));
-    let workspace = args.workspace.clone().map_or_else(|| notes_in(scratch.path()), Ok)?;
+    let workspace = args.workspace.clone().map_or_else(|| make_workspace(scratch.path()), Ok)?;
     let mock = match &global.base_url {
         Some(url) => announce_calls(url, &args).map(|()| None)?,
         None => Some(mock::Child::start(&args).await?),
@@ -65,14 +66,15 @@ pub async fn run(global: &Global, args: LoadArgs) -> Outcome {
     })
 }
 
-fn notes_in(scratch: &Path) -> std::io::Result<PathBuf> {
+fn make_workspace(scratch: &Path) -> std::io::Result<PathBuf> {
     let (workspace, line) =
         (scratch.join("work"), "Build the small parts first, then test each of them with care.\n");
     std::fs::create_dir(&workspace)?;
     std::fs::write(workspace.join("notes.txt"), &line.repeat(NOTES_BYTES)[..NOTES_BYTES]).map(|()| workspace)
 }
 
-/// Someone may be paying for this endpoint.
+/// Prints how many calls the test will make to the user's own model server, since those calls may cost money. For a
+/// remote host it also asks for confirmation, if there is a terminal.
 fn announce_calls(url: &str, args: &LoadArgs) -> Result<(), Failure> {
     let url = reqwest::Url::parse(url).ok();
     let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or("the server");
@@ -103,21 +105,21 @@ fn configure(mut builder: RuntimeBuilder, args: &LoadArgs, mock: Option<&mock::C
     builder = builder.set("learning.enabled", args.learns());
     builder = builder.set("curator.enabled", false).set("learning.sweep", false);
     if args.learns() {
-        // A goal is one user turn, so with the usual interval no review would look at memory.
+        // A goal counts as one user turn, so with the default interval no review would look at memory.
         builder = builder.set("memory.nudge_interval", 1);
     }
-    if sessions > USUAL_LIVE_SESSIONS {
+    if sessions > DEFAULT_MAX_LIVE_SESSIONS {
         builder = builder.set("runtime.max_live_sessions", sessions);
     }
     let Some(mock) = mock else { return builder };
-    // A home's own settings may name paid models, and none of them must be reached.
+    // The home's settings may name paid models, so point every kind of model call at the built-in server.
     for section in ["model", "auxiliary.goal_judge", "auxiliary.background_review", "auxiliary.compression"] {
         for (key, value) in [("provider", "custom"), ("name", "mock"), ("base_url", &mock.url)] {
             builder = builder.set(format!("{section}.{key}"), value);
         }
     }
-    let patience = args.script.patience().as_secs_f64();
-    builder.set("model.first_output_timeout", patience).set("model.idle_timeout", patience)
+    let timeout_seconds = args.script.model_timeout().as_secs_f64();
+    builder.set("model.first_output_timeout", timeout_seconds).set("model.idle_timeout", timeout_seconds)
 }
 
 fn profiles(runtime: &Runtime, global: &Global, args: &LoadArgs) -> sedulo::Result<Vec<Profile>> {
@@ -126,7 +128,8 @@ fn profiles(runtime: &Runtime, global: &Global, args: &LoadArgs) -> sedulo::Resu
     (1..=args.profiles.min(args.sessions).get()).map(|number| runtime.profile(&name(number))).collect()
 }
 
-/// Counts what a fresh runtime finds against what the first one acknowledged.
+/// Compares the messages that a newly started runtime finds in storage with those that the test's runtime
+/// acknowledged.
 async fn verify(profiles: &[Profile], ended: &[Ended], learns: bool) -> sedulo::Result<Storage> {
     let mut storage = Storage::default();
     for Ended { profile, session, messages, .. } in ended {

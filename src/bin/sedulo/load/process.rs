@@ -1,4 +1,4 @@
-//! What this process may use, and what it has used.
+//! Reserves file descriptors for the load test, and measures this process's CPU time, memory and open files.
 
 use std::time::Duration;
 
@@ -7,10 +7,12 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::common::exit::Failure;
 use crate::common::limits::raise_descriptor_limit;
 
-/// The storage, the threads and the files that tools have open.
+/// The file descriptors that are needed besides the sessions' connections: for storage, threads and the files that
+/// tools open.
 const SPARE_DESCRIPTORS: u64 = 256;
 
-/// Each session holds a connection. The model server inherits the limit.
+/// Raises the limit on open files, because each session holds a connection, and fails if it is still too low. The
+/// model server inherits the limit.
 pub fn reserve_descriptors(sessions: u32) -> Result<(), Failure> {
     let needed = u64::from(sessions) + SPARE_DESCRIPTORS;
     match raise_descriptor_limit(needed.saturating_mul(4)) {
@@ -22,7 +24,7 @@ pub fn reserve_descriptors(sessions: u32) -> Result<(), Failure> {
     }
 }
 
-/// User and system time, of all threads and of no child.
+/// Returns the user and system time of all this process's threads. Child processes are not included.
 pub fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default()
 }
@@ -39,7 +41,7 @@ pub fn descriptors() -> Option<usize> {
     std::fs::read_dir("/proc/self/fd").ok().map(Iterator::count)
 }
 
-/// `None` on a system with no `/proc`.
+/// Reads a number from `/proc/self/status`. Returns `None` on a system with no `/proc`.
 fn status(field: &str) -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())

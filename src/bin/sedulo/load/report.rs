@@ -1,4 +1,4 @@
-//! The figures of a run, as JSON and as a table.
+//! The results of a load test, as JSON and as a table.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ pub struct Report {
     samples: Vec<Sample>,
 }
 
-/// What a fresh runtime found.
+/// The counts of messages and due reviews that a newly started runtime found in storage after the test.
 #[derive(Default)]
 pub struct Storage {
     pub acknowledged: u64,
@@ -104,6 +104,7 @@ impl Report {
         }
     }
 
+    /// Says why the test failed, or returns `None` if no message was lost and every session completed.
     pub fn problem(&self) -> Option<String> {
         let lost = (self.messages_lost > 0)
             .then(|| format!("{} acknowledged messages are lost", self.messages_lost));

@@ -1,4 +1,5 @@
-//! What the built-in model says. An answer depends only on the request, so the server keeps no state.
+//! The answers of the load test's built-in model. Each is made from the request alone, so the server keeps no state
+//! about sessions.
 
 use std::borrow::Cow;
 
@@ -9,7 +10,9 @@ use serde_json::{Value, json};
 const WORDS: &str = "I read the notes with care and the plan still holds, so the small parts come first, each is tested \
     as it is built, and the figures are reported at the end of it all.";
 const FACT: &str = "Load test fact ";
+/// Once memory holds this many facts, a review replaces one instead of adding one, so memory never fills up.
 const KEPT_FACTS: usize = 12;
+/// How many different skills the reviews create and patch.
 const SKILLS: usize = 8;
 
 #[derive(Deserialize)]
@@ -37,13 +40,14 @@ pub enum Answer {
 }
 
 impl Request<'_> {
-    /// The latest message in the user's role, and the tool results since.
+    /// Returns the text of the latest user message, and the tool results that came after it.
     fn turn(&self) -> (String, Vec<&Message<'_>>) {
         let start = self.messages.iter().rposition(|message| message.role == "user").unwrap_or(0);
         let results = self.messages.iter().skip(start).filter(|message| message.role == "tool");
         (self.messages.get(start).map(Message::text).unwrap_or_default(), results.collect())
     }
 
+    /// Answers as the agent: reads the notes `tool_calls` times, and then reports the step as finished.
     pub fn work(&self, tool_calls: u32) -> Answer {
         if self.turn().1.len() < tool_calls as usize {
             return Answer::Calls(vec![("read_file", json!({"path": "notes.txt"}))]);
@@ -52,6 +56,7 @@ impl Request<'_> {
         Answer::Text(format!("{WORDS} Finished step {step}."))
     }
 
+    /// Answers as the judge: the goal is done once step number `turns` is reported as finished.
     pub fn judge(&self, turns: u32) -> Answer {
         let steps = |text: &str| {
             text.split("Finished step ").filter_map(|rest| rest.split('.').next()?.parse().ok()).max()
@@ -60,31 +65,32 @@ impl Request<'_> {
         Answer::Text(json!({"verdict": verdict, "reason": "Counted the steps."}).to_string())
     }
 
-    /// Saves a fact and reads a skill, then creates or patches that skill.
-    pub fn review(&self, dice: &mut fastrand::Rng) -> Answer {
+    /// Answers as the reviewer: saves a fact and reads a skill, and then creates or patches that skill.
+    pub fn review(&self, rng: &mut fastrand::Rng) -> Answer {
         let (prompt, results) = self.turn();
         match results[..] {
             [] => {
                 let facts: Vec<_> = prompt.lines().filter(|line| line.starts_with(FACT)).collect();
-                let content = format!("{FACT}{:08x}.", dice.u32(..));
-                let memory = match dice.choice(&facts).filter(|_| facts.len() >= KEPT_FACTS) {
+                let content = format!("{FACT}{:08x}.", rng.u32(..));
+                let memory = match rng.choice(&facts).filter(|_| facts.len() >= KEPT_FACTS) {
                     Some(old) => {
                         json!({"target": "memory", "action": "replace", "old_text": old, "content": content})
                     }
                     None => json!({"target": "memory", "action": "add", "content": content}),
                 };
-                let skill = json!({"name": format!("load-test-{}", dice.usize(..SKILLS))});
+                let skill = json!({"name": format!("load-test-{}", rng.usize(..SKILLS))});
                 Answer::Calls(vec![("memory", memory), ("skill_view", skill)])
             }
-            [_, viewed] => Answer::Calls(vec![("skill_manage", improve(&viewed.text(), dice))]),
+            [_, viewed] => Answer::Calls(vec![("skill_manage", improve(&viewed.text(), rng))]),
             _ => Answer::Text("Saved a fact and a skill.".to_owned()),
         }
     }
 }
 
-fn improve(viewed: &str, dice: &mut fastrand::Rng) -> Value {
+/// Returns the arguments of a call that patches the viewed skill, or creates it if it does not exist.
+fn improve(viewed: &str, rng: &mut fastrand::Rng) -> Value {
     let name = viewed.find("load-test-").and_then(|at| viewed.get(at..at + 11)).unwrap_or("load-test-0");
-    let new = format!("Revision {:08x}.", dice.u32(..));
+    let new = format!("Revision {:08x}.", rng.u32(..));
     match viewed.lines().find(|line| line.starts_with("Revision ")) {
         Some(old) => json!({"action": "patch", "name": name, "old_string": old, "new_string": new}),
         None => {
@@ -95,15 +101,16 @@ fn improve(viewed: &str, dice: &mut fastrand::Rng) -> Value {
 }
 
 impl Answer {
-    /// As a hosted model streams it: a word or a piece of the arguments in each event.
-    pub fn events(&self, prompt_bytes: usize, dice: &mut fastrand::Rng) -> Vec<String> {
+    /// Splits the answer into server-sent events as a hosted model does, with one word or one piece of the
+    /// arguments in each.
+    pub fn events(&self, prompt_bytes: usize, rng: &mut fastrand::Rng) -> Vec<String> {
         let (deltas, finish): (Vec<Value>, _) = match self {
             Self::Text(text) => {
                 (text.split_inclusive(' ').map(|word| json!({"content": word})).collect(), "stop")
             }
             Self::Calls(calls) => {
                 let deltas = calls.iter().enumerate().flat_map(|(index, (name, arguments))| {
-                    let (id, arguments) = (format!("call_{:024x}", dice.u64(..)), arguments.to_string());
+                    let (id, arguments) = (format!("call_{:024x}", rng.u64(..)), arguments.to_string());
                     let (start, end) = arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
                     [
                         json!({"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": ""}}),

@@ -1,4 +1,4 @@
-//! Who may ask: the checks on `Host`, `Origin` and the token.
+//! Decides which requests are let in, by their `Host` header, `Origin` header and token.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 
 use super::app::{App, Settings};
 use super::problem::{Cause, Problem};
-use super::tokens::{Caller, same};
+use super::tokens::{Caller, secrets_match};
 use crate::common::exit::Failure;
 
+/// Middleware that checks the bearer token, and attaches its [`Caller`] to the request.
 pub async fn authenticate(
     State(app): State<Arc<App>>,
     mut request: Request,
@@ -26,16 +27,20 @@ pub async fn authenticate(
     let refusal =
         |why: &str| Problem::new(Cause::Unauthorized, format!("{why}; send `Authorization: Bearer TOKEN`"));
     let given = given.ok_or_else(|| refusal("there is no token"))?;
-    let caller = match same(given, &app.owner_token) {
+    let caller = match secrets_match(given, &app.owner_token) {
         true => Caller::Owner,
-        false => app.tokens.holder(given).await?.ok_or_else(|| refusal("the token is wrong or revoked"))?,
+        false => {
+            app.tokens.caller_of(given).await?.ok_or_else(|| refusal("the token is wrong or revoked"))?
+        }
     };
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }
 
-pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Problem> {
-    check_site(&app.settings, request.headers())?;
+/// Middleware that refuses requests from other sites, and all requests during shutdown. It also tells browsers not
+/// to cache a response or guess its type.
+pub async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Problem> {
+    check_host_and_origin(&app.settings, request.headers())?;
     if app.draining.is_cancelled() {
         return Err(sedulo::Error::ShutDown.into());
     }
@@ -46,8 +51,9 @@ pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -
     Ok(response)
 }
 
-/// Keeps other sites' pages out, also one whose name has been pointed at this machine.
-fn check_site(settings: &Settings, headers: &HeaderMap) -> Result<(), Problem> {
+/// Refuses requests from other sites' pages. The check on `Host` also stops a site that has pointed its own DNS
+/// name at this machine.
+fn check_host_and_origin(settings: &Settings, headers: &HeaderMap) -> Result<(), Problem> {
     let text = |name| Some(headers.get(name)?.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or_default().to_owned();
     let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'));
@@ -74,14 +80,15 @@ fn check_site(settings: &Settings, headers: &HeaderMap) -> Result<(), Problem> {
     Ok(())
 }
 
-/// `None` without any origin, since the layer answers every `OPTIONS` request.
+/// Makes the CORS layer for the allowed origins. Returns `None` if there are none, because the layer would answer
+/// every `OPTIONS` request.
 pub fn cors(origins: &[String]) -> Result<Option<CorsLayer>, Failure> {
     let parse = |origin: &String| {
         let is_origin =
             origin.split_once("://").is_some_and(|(_, host)| !host.is_empty() && !host.contains(['/', '*']));
         HeaderValue::from_str(origin).ok().filter(|_| is_origin).ok_or_else(|| {
             Failure::usage(format!(
-                "`{origin}` in `server.allowed_origins` is no origin; write it like https://chat.example.com"
+                "`{origin}` in `server.allowed_origins` is not an origin; write it like https://chat.example.com"
             ))
         })
     };

@@ -1,5 +1,5 @@
-//! Declaring a route. Its handler's types give both its behaviour and its description, and every route gets the same
-//! checks on the profile, the body and the idempotency key.
+//! Declares routes. A handler's types determine both how its route behaves and how the OpenAPI document describes
+//! it. Every route gets the same checks on the profile, the body and the idempotency key.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use super::problem::{Answer, Cause, Problem};
 use super::tokens::Caller;
 use crate::common::output::brief;
 
-/// What a handler answers with.
+/// A handler's response, which can also describe itself for the OpenAPI document.
 pub trait Output: IntoResponse {
     fn describe(responses: &mut Responses<'_>);
 }
@@ -33,6 +33,7 @@ impl<T: Serialize + JsonSchema> Output for Json<T> {
     }
 }
 
+/// A JSON response with the status 201.
 pub struct Created<T>(pub T);
 
 impl<T: Serialize> IntoResponse for Created<T> {
@@ -55,10 +56,11 @@ impl Output for NoContent {
     }
 }
 
-/// The input of a route that takes none.
+/// The input of a route that takes no input.
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
 
+/// The routes that have been declared so far, with their OpenAPI document.
 #[derive(Default)]
 pub struct Api {
     router: Router<Arc<App>>,
@@ -66,8 +68,9 @@ pub struct Api {
 }
 
 impl Api {
-    /// `route` is a method and a path, and `about` is an operation's id, a colon and a sentence. The input of a `POST`
-    /// is its JSON body, and of any other its query.
+    /// Adds a route. `route` is a method and a path, as in `GET /v1/profiles`. `about` is the operation's id, a
+    /// colon and a summary. The handler's input is read from the JSON body of a `POST`, and from the query of any
+    /// other method.
     pub fn add<I, O, F>(
         &mut self,
         route: &str,
@@ -92,12 +95,12 @@ impl Api {
                 return Ok(handler(call, input).await.into_response());
             }
             let (input, receipt) =
-                (parse(&body)?, idempotency::Receipt::asked_for(&call, head.uri.path(), &body)?);
+                (parse(&body)?, idempotency::Receipt::for_request(&call, head.uri.path(), &body)?);
             drop(body);
             let answering = handler(call, input);
             let answering = Box::pin(async move { answering.await.into_response() });
             match receipt {
-                Some(receipt) => receipt.once(answering).await,
+                Some(receipt) => receipt.answer_once(answering).await,
                 None => Ok::<_, Problem>(answering.await),
             }
         };
@@ -109,6 +112,7 @@ impl Api {
     }
 }
 
+/// Checks that the caller may use the path, and reads the body within the limits on size and time.
 async fn admit(
     app: Arc<App>,
     caller: Caller,
@@ -119,28 +123,29 @@ async fn admit(
     let Path(parameters) =
         parameters.map_err(|_| Problem::invalid("the path is not UTF-8; encode it properly"))?;
     let call = Call { app, caller, headers: std::mem::take(&mut head.headers), parameters };
-    // Here as well as in each handler, so that it comes before anything is read or stored.
+    // Each handler checks access to the profile too. Checking here refuses the request before anything is read or
+    // stored.
     call.parameters.contains_key("profile").then(|| call.profile()).transpose()?;
     if head.uri.path().starts_with("/v1/tokens") {
         call.caller.must_be_owner()?;
     }
-    let (limit, patience) = (call.app.settings.max_body_bytes, call.app.settings.client_timeout());
+    let (max_bytes, timeout) = (call.app.settings.max_body_bytes, call.app.settings.client_timeout());
     let too_large = || {
         Problem::new(
             Cause::TooLarge,
-            format!("the body is over {limit} bytes; send less, or raise `server.max_body_bytes`"),
+            format!("the body is over {max_bytes} bytes; send less, or raise `server.max_body_bytes`"),
         )
     };
-    if http_body::Body::size_hint(&body).lower() > limit as u64 {
+    if http_body::Body::size_hint(&body).lower() > max_bytes as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(patience, Limited::new(body, limit).collect()).await {
+    match tokio::time::timeout(timeout, Limited::new(body, max_bytes).collect()).await {
         Ok(Ok(body)) => Ok((call, head, body.to_bytes())),
         Ok(Err(cause)) if cause.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(cause)) => Err(Problem::invalid(format!("the body broke off ({cause}); send it again"))),
         Err(_) => Err(Problem::new(
             Cause::TooSlow,
-            format!("the body did not come within {patience:?} (`server.client_timeout`)"),
+            format!("the body did not come within {timeout:?} (`server.client_timeout`)"),
         )),
     }
 }
@@ -148,12 +153,12 @@ async fn admit(
 fn parse<I: DeserializeOwned>(body: &[u8]) -> Answer<I> {
     let unfit = |why: &dyn std::fmt::Display| {
         Problem::invalid(format!(
-            "the body does not fit: {}; /openapi.json gives its schema",
+            "the body does not fit this route: {}; /openapi.json gives its schema",
             brief(&why.to_string(), 400)
         ))
     };
     let body = if body.trim_ascii().is_empty() { b"{}" } else { body.trim_ascii() };
-    // Serde would also fill a struct from an array.
+    // Serde would also accept an array for a struct, so anything but an object is refused here.
     if !body.starts_with(b"{") {
         return Err(unfit(&"it is not a JSON object"));
     }

@@ -23,7 +23,9 @@ pub struct Settings {
     pub allowed_origins: Vec<String>,
     pub max_body_bytes: usize,
     pub max_connections: usize,
+    /// How long a client may take to send a request or to accept more of a response, in seconds.
     pub client_timeout: f64,
+    /// How long the server waits for running work when it shuts down, in seconds.
     pub drain_timeout: f64,
 }
 
@@ -33,7 +35,7 @@ impl Settings {
     }
 }
 
-/// What every request shares.
+/// The state that every request shares.
 pub struct App {
     pub runtime: Runtime,
     pub settings: Settings,
@@ -42,6 +44,7 @@ pub struct App {
     pub roots: Roots,
     pub approvals: Arc<PendingApprovals>,
     pub metrics: Metrics,
+    /// Cancelled when the server begins to shut down.
     pub draining: CancellationToken,
 }
 

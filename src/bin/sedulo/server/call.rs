@@ -11,15 +11,17 @@ use super::app::App;
 use super::problem::{Answer, Problem};
 use super::tokens::Caller;
 
-/// A request that has passed the checks.
+/// A request whose token has been checked.
 pub struct Call {
     pub app: Arc<App>,
     pub caller: Caller,
     pub headers: HeaderMap,
+    /// The values of the path's parameters, by name.
     pub parameters: HashMap<String, String>,
 }
 
 impl Call {
+    /// Returns the value of a path parameter.
     pub fn text(&self, parameter: &str) -> &str {
         self.parameters.get(parameter).map_or("", String::as_str)
     }
@@ -28,7 +30,7 @@ impl Call {
         Ok(self.text(parameter).parse()?)
     }
 
-    /// The profile that the path names.
+    /// Returns the profile that the path names, if the caller may reach it.
     pub fn profile(&self) -> Answer<Profile> {
         self.profile_named(self.text("profile"))
     }
@@ -46,12 +48,13 @@ impl Call {
         self.text("session").into()
     }
 
-    /// The session that the path names, if the caller may make it work.
+    /// Loads the session that the path names, if the caller may run it.
     pub async fn session(&self) -> Answer<Session> {
-        self.drive(&self.profile()?, self.session_id()).await
+        self.resume_session(&self.profile()?, self.session_id()).await
     }
 
-    pub async fn drive(&self, profile: &Profile, id: SessionId) -> Answer<Session> {
+    /// Loads a session, after checking that the caller may work in its workspace.
+    pub async fn resume_session(&self, profile: &Profile, id: SessionId) -> Answer<Session> {
         self.app.roots.admit(&self.caller, profile, profile.session_info(&id).await?.workspace.as_ref())?;
         Ok(profile.resume_session(id).await?)
     }

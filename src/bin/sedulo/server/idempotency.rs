@@ -1,4 +1,5 @@
-//! A post with an `Idempotency-Key` takes effect at most once, and a repeat gets the first answer.
+//! Makes a `POST` with an `Idempotency-Key` header take effect at most once. A repeat of the request gets the first
+//! answer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,19 +15,23 @@ use super::call::Call;
 use super::problem::{Answer, Cause, Problem};
 use super::tokens::digest;
 
+/// How long a key and its answer are kept.
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
-/// A second apart.
+/// How often to try storing an answer while the storage is down. Attempts are one second apart, so this is about 15
+/// minutes.
 const MAX_ATTEMPTS: u32 = 900;
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
-/// In a response's extensions: the session whose words it holds, so that deleting that erases the stored copy.
+/// A response extension that names the session whose text the response holds. Deleting that session then also
+/// deletes the stored copy of the response.
 #[derive(Clone)]
 pub struct Quotes(pub SessionId);
 
-/// In a response's extensions: it holds a secret, and must not be stored.
+/// A response extension that says that the response holds a secret, and so must not be stored.
 #[derive(Clone)]
 pub struct ShownOnce;
 
+/// What is stored for a key: the hashes of the request's path and body, and the answer once there is one.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     request: String,
@@ -40,6 +45,7 @@ struct Stored {
     body: String,
 }
 
+/// A request that has an idempotency key.
 pub struct Receipt {
     app: Arc<App>,
     key: String,
@@ -47,7 +53,8 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    pub fn asked_for(call: &Call, path: &str, body: &[u8]) -> Answer<Option<Self>> {
+    /// Returns `None` if the request has no idempotency key. Each profile's tokens have their own set of keys.
+    pub fn for_request(call: &Call, path: &str, body: &[u8]) -> Answer<Option<Self>> {
         let Some(key) = call.headers.get("idempotency-key") else { return Ok(None) };
         if !(1..=255).contains(&key.len()) {
             return Err(Problem::invalid("the Idempotency-Key must have 1 to 255 bytes; a UUID will do"));
@@ -56,8 +63,9 @@ impl Receipt {
         Ok(Some(Self { app: call.app.clone(), key, request: format!("{} {}", digest(path), digest(body)) }))
     }
 
-    /// A task of its own, so that a client that hangs up still finds the answer when it asks again.
-    pub async fn once(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
+    /// Runs the handler unless the key has been used, and otherwise repeats the first answer. This happens in a
+    /// separate task, so a client that disconnects still finds the answer when it asks again.
+    pub async fn answer_once(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
         let task = tokio::spawn(self.answer_and_store(answering));
         task.await
             .unwrap_or_else(|_| Err(Problem::new(Cause::Internal, "the request crashed; the log says why")))
@@ -90,7 +98,7 @@ impl Receipt {
             .into_iter()
             .fold(table, |table, Quotes(session)| table.tied_to(session));
         let ended = match head.status {
-            // Nothing was done, and the client is told to try again.
+            // Nothing was done and the client is told to try again, so the key is freed.
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => None,
             _ if head.extensions.get::<ShownOnce>().is_some() => {
                 return Ok(Response::from_parts(head, body.into()));
@@ -98,7 +106,8 @@ impl Receipt {
             _ => Some(ended),
         };
         let (key, (tried, has_tried)) = (self.key, tokio::sync::oneshot::channel::<()>());
-        // The storage that fails here may be what failed the request, so this goes on after the answer is sent.
+        // The request may have failed because the storage is down. So the response waits only for the first attempt
+        // to store it, and further attempts go on in the background.
         tokio::spawn(async move {
             let mut tried = Some(tried);
             for _ in 0..MAX_ATTEMPTS {
@@ -109,12 +118,13 @@ impl Receipt {
                 }
                 tokio::time::sleep(std::time::Duration::from_secs(1)).await;
             }
-            tracing::warn!("an answer is not kept for its idempotency key");
+            tracing::warn!("a response could not be stored for its idempotency key");
         });
         let _ = has_tried.await;
         Ok(Response::from_parts(head, body.into()))
     }
 
+    /// Answers a request whose key has been used before.
     fn repeat(&self, earlier: Option<Entry>) -> Answer<Response> {
         match earlier {
             Some(Entry { request, .. }) if request != self.request => Err(Problem::new(
@@ -133,7 +143,7 @@ impl Receipt {
             }
             _ => Err(Problem::new(
                 Cause::Conflict,
-                "the first request with this Idempotency-Key is still running, was cut off, or had a secret for an answer; \
+                "the first request with this Idempotency-Key is still running, was cut off, or was answered with a secret; \
                  ask again later, or look at what it did before you use a new key",
             )),
         }

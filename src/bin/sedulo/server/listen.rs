@@ -1,4 +1,4 @@
-//! Accepting connections, within limits on their number and on how slow a client may be.
+//! Accepts connections, within limits on their number and on how slow a client may be.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,11 +19,14 @@ use crate::common::exit::Failure;
 use crate::common::limits::raise_descriptor_limit;
 
 const BACKLOG: u32 = 4096;
-/// Bounds a request's head, and what is held for a client that does not read.
+/// The size of a connection's buffer. It limits a request's headers, and the output that is held for a client that
+/// does not read.
 const BUFFER_BYTES: usize = 64 << 10;
-/// Connections beyond the limit that are being told so. Any more are closed.
+/// How many connections over the limit may be open at once to be told that the server is busy. Any more are closed
+/// with no answer.
 const MAX_REFUSALS: usize = 128;
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+/// The client timeout for a connection that is being refused.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn bind(address: &str) -> Result<TcpListener, Failure> {
     let binding = async {
@@ -39,20 +42,22 @@ pub async fn bind(address: &str) -> Result<TcpListener, Failure> {
     })
 }
 
-/// Returns once the server drains and its last connection has ended.
+/// Serves connections. Returns when the server is shutting down and its last connection has ended.
 pub async fn serve(listener: TcpListener, router: Router, app: Arc<App>) {
-    let most = app.settings.max_connections.min(Semaphore::MAX_PERMITS);
-    let wanted = most as u64
+    let max_connections = app.settings.max_connections.min(Semaphore::MAX_PERMITS);
+    let wanted = max_connections as u64
         + app.runtime.setting::<u64>("runtime.max_live_sessions").unwrap_or_default().min(1 << 20);
-    if let Some(limit) = raise_descriptor_limit(wanted + 1024).filter(|limit| *limit < most as u64 + 1024) {
+    if let Some(limit) =
+        raise_descriptor_limit(wanted + 1024).filter(|limit| *limit < max_connections as u64 + 1024)
+    {
         tracing::warn!(
-            "the limit of {limit} open files is too low for {most} connections; raise it with `ulimit -n`"
+            "the limit of {limit} open files is too low for {max_connections} connections; raise it with `ulimit -n`"
         );
     }
-    let [seats, refusals] = [most, MAX_REFUSALS].map(|count| Arc::new(Semaphore::new(count)));
+    let [permits, refusals] = [max_connections, MAX_REFUSALS].map(|count| Arc::new(Semaphore::new(count)));
     let full = Problem::new(
         Cause::Busy,
-        format!("{most} connections are open; try again, or raise `server.max_connections`"),
+        format!("{max_connections} connections are open; try again, or raise `server.max_connections`"),
     );
     let (full, connections) =
         (Router::new().fallback(async move || ([(header::CONNECTION, "close")], full)), TaskTracker::new());
@@ -63,19 +68,19 @@ pub async fn serve(listener: TcpListener, router: Router, app: Arc<App>) {
             tokio::time::sleep(Duration::from_millis(200)).await;
             continue;
         };
-        let (permit, router, patience) = match seats.clone().try_acquire_owned() {
-            Ok(seat) => (seat, router.clone(), app.settings.client_timeout()),
+        let (permit, router, timeout) = match permits.clone().try_acquire_owned() {
+            Ok(permit) => (permit, router.clone(), app.settings.client_timeout()),
             Err(_) if let Ok(refusal) = refusals.clone().try_acquire_owned() => {
-                (refusal, full.clone(), REFUSAL_PATIENCE)
+                (refusal, full.clone(), REFUSAL_TIMEOUT)
             }
             Err(_) => continue,
         };
         let _ = stream.set_nodelay(true);
         let (mut stream, app) = (TimeoutWriter::new(stream), app.clone());
-        stream.set_timeout(Some(patience));
+        stream.set_timeout(Some(timeout));
         connections.spawn(async move {
             let (mut http, _open) = (http1::Builder::new(), (permit, app.metrics.connection()));
-            http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
+            http.timer(TokioTimer::new()).header_read_timeout(timeout).max_buf_size(BUFFER_BYTES);
             let mut connection = std::pin::pin!(
                 http.serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router))
             );

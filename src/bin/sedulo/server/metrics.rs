@@ -1,4 +1,4 @@
-//! `/metrics` for Prometheus, and a log line for each request.
+//! The server's Prometheus metrics. `routes/metrics.rs` serves them.
 
 use std::fmt;
 
@@ -20,7 +20,7 @@ pub struct Metrics {
     streams: Gauge,
 }
 
-/// Counts in a gauge until it is dropped.
+/// Counts as one in a gauge until it is dropped.
 pub struct Counted(Gauge);
 
 impl Drop for Counted {
@@ -35,7 +35,11 @@ impl Metrics {
             Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
         let (mut registry, connections, streams) =
             (Registry::with_prefix("sedulo"), Gauge::default(), Gauge::default());
-        registry.register("http_request_seconds", "The time to a response's head", requests.clone());
+        registry.register(
+            "http_request_seconds",
+            "The time until a response's headers were ready",
+            requests.clone(),
+        );
         registry.register("http_connections", "Open connections", connections.clone());
         registry.register("event_streams", "Open event streams", streams.clone());
         registry.register_collector(Box::new(Totals(runtime.clone())));
@@ -65,6 +69,7 @@ impl Metrics {
     }
 }
 
+/// Reads the runtime's running totals each time the metrics are requested.
 #[derive(Debug)]
 struct Totals(Runtime);
 
@@ -86,7 +91,7 @@ impl Collector for Totals {
         }
         let mut tokens = encoder.encode_descriptor(
             "tokens",
-            "Tokens. Those read from or written to the cache are part of the input.",
+            "Tokens used. Those read from or written to the cache are part of the input.",
             None,
             MetricType::Counter,
         )?;
@@ -101,7 +106,8 @@ impl Collector for Totals {
                 tokens.encode_family(&labels)?.encode_counter::<[(&str, &str); 0], _, u64>(&count, None)?;
             }
         }
-        let help = "US dollars. A purpose is absent once it has had a call whose price is not known.";
+        let help =
+            "The cost in US dollars. A purpose is absent once it has had a call whose price is not known.";
         let mut costs = encoder.encode_descriptor("cost_usd", help, None, MetricType::Counter)?;
         for (purpose, usage) in &stats.tokens {
             if let Some(cost) = usage.cost_usd() {

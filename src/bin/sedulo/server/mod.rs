@@ -1,4 +1,4 @@
-//! `serve`: the HTTP API and the page.
+//! `sedulo serve`: starts the HTTP API and the web page, and shuts them down on a signal.
 
 mod access;
 mod api;
@@ -34,22 +34,23 @@ use crate::common::output::{self, PLAIN, Stream};
 use app::App;
 use problem::{Cause, Problem};
 
-/// After the runtime has stopped, the time that answers get to reach their clients.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// How long the last responses get to reach their clients after the runtime has stopped.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct ServeArgs {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8700")]
     listen: String,
-    /// A folder under which workspaces may lie [default: `server.workspace_roots`]
+    /// A folder that may contain workspaces [default: `server.workspace_roots`]
     #[arg(long, value_name = "DIR")]
     workspace_root: Vec<PathBuf>,
 }
 
 pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
     let mut interrupts = Interrupts::catch()?;
-    // Before the runtime, which at once goes on with stored work.
+    // Bind first, because the runtime resumes stored work as soon as it starts, and should not if the address is
+    // taken.
     let listener = listen::bind(&args.listen).await?;
     let mut builder = global.builder().serving();
     if !args.workspace_root.is_empty() {
@@ -69,7 +70,7 @@ pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
         stopped = app.runtime.shutdown(Duration::from_secs_f64(app.settings.drain_timeout)) => stopped,
         _ = interrupts.next() => return Ok(Exit::Interrupted),
     };
-    let _ = tokio::time::timeout(LAST_WORDS, serving).await;
+    let _ = tokio::time::timeout(FLUSH_TIMEOUT, serving).await;
     Ok(stopped.map(|()| Exit::Done)?)
 }
 
@@ -86,7 +87,7 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
             "use a method that the Allow header names",
         ))
         .layer(axum::middleware::from_fn_with_state(app.clone(), access::authenticate));
-    // With no detail, since anyone may ask.
+    // The health check needs no token, so its answer gives no details.
     let health = get(async |State(app): State<Arc<App>>| {
         match app.runtime.table::<()>("sedulo health").get("").await {
             Ok(_) => Ok(axum::Json(serde_json::json!({"status": "ok"}))),
@@ -95,11 +96,12 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
     });
     let router = guarded.merge(page::files().route("/health", health));
     let router = (access::cors(&app.settings.allowed_origins)?.into_iter().fold(router, Router::layer))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), access::screen))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), access::guard))
         .layer(axum::middleware::from_fn_with_state(app.clone(), routes::metrics::observe));
     Ok(router.with_state(app.clone()))
 }
 
+/// Prints the server's address, and where to find the owner's token.
 fn announce(global: &Global, app: &App, address: SocketAddr) {
     if !address.ip().is_loopback() {
         tracing::warn!(
@@ -117,5 +119,5 @@ fn announce(global: &Global, app: &App, address: SocketAddr) {
         PLAIN,
         &format!("The owner's token is in {}", token_file.as_deref().unwrap_or("`server.token`")),
     );
-    Stream::Err.line(PLAIN, &format!("Workspaces lie under {}", app.roots));
+    Stream::Err.line(PLAIN, &format!("Workspaces are under {}", app.roots));
 }

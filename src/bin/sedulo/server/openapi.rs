@@ -1,4 +1,4 @@
-//! The OpenAPI 3.1 document, from the schemas of the routes' types.
+//! Builds the OpenAPI 3.1 document from the schemas of the routes' types.
 
 use axum::http::{Method, StatusCode};
 use schemars::generate::SchemaSettings;
@@ -12,7 +12,7 @@ pub struct Document {
     paths: Value,
 }
 
-/// What one operation answers with.
+/// Collects the descriptions of one operation's responses.
 pub struct Responses<'a> {
     schemas: &'a mut SchemaGenerator,
     by_status: Value,
@@ -29,7 +29,7 @@ impl Responses<'_> {
             json!(self.schemas.subschema_for::<T>());
     }
 
-    /// Server-sent events whose data is a `T`.
+    /// Describes a stream of server-sent events whose data is a `T`.
     pub fn events<T: JsonSchema>(&mut self) {
         self.empty(StatusCode::OK);
         let data = json!({"type": "string", "contentMediaType": "application/json", "contentSchema": self.schemas.subschema_for::<T>()});

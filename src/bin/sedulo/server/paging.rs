@@ -1,4 +1,4 @@
-//! Lists come a page at a time.
+//! Splits the API's lists into pages.
 
 use axum::Json;
 use schemars::JsonSchema;
@@ -6,23 +6,23 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::{Answer, Problem};
 
-const USUAL_LIMIT: usize = 50;
+const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Paging {
-    /// The most items: 50 unless set, and never more than 500.
+    /// The most items to return. The default is 50, and no page has more than 500.
     pub limit: Option<std::num::NonZeroUsize>,
-    /// The `next` of the page before.
+    /// The `next` value of the previous page.
     pub after: Option<String>,
 }
 
-/// A part of a list.
+/// One page of a list.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     items: Vec<T>,
-    /// Pass this as `after` for the next page. It is null on the last.
+    /// Pass this as `after` to get the next page. It is null on the last page.
     next: Option<String>,
 }
 
@@ -30,15 +30,16 @@ pub type Paged<T> = Answer<Json<Page<T>>>;
 
 impl Paging {
     fn limit(&self) -> usize {
-        self.limit.map_or(USUAL_LIMIT, |limit| limit.get().min(MAX_LIMIT))
+        self.limit.map_or(DEFAULT_LIMIT, |limit| limit.get().min(MAX_LIMIT))
     }
 
-    /// One more than a page, which shows whether there is another.
+    /// How many items to fetch. This is one more than a page, and the extra item shows that another page follows.
     pub fn fetched(&self) -> usize {
         self.limit() + 1
     }
 
-    /// For a list that was fetched from `after` on. `key` names an item.
+    /// Makes a page of items that were fetched from `after` onwards. `key` gives the value of `after` that
+    /// continues from an item.
     pub fn by_key<T>(&self, mut items: Vec<T>, key: impl Fn(&T) -> String) -> Paged<T> {
         let has_more = items.len() > self.limit();
         items.truncate(self.limit());
@@ -52,7 +53,7 @@ impl Paging {
             as usize)
     }
 
-    /// For a list that was fetched from its start.
+    /// Makes a page from a list that was fetched from its start. `after` is then the number of items to skip.
     pub fn by_offset<T>(&self, all: Vec<T>) -> Paged<T> {
         let offset = self.offset()?;
         self.by_key(all.into_iter().skip(offset).collect(), |_| (offset + self.limit()).to_string())

@@ -1,4 +1,4 @@
-//! Errors, as `application/problem+json` (RFC 9457).
+//! Turns errors into `application/problem+json` responses (RFC 9457).
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -20,7 +20,7 @@ pub struct Problem {
     cause: Cause,
     /// The cause and the remedy, for people.
     detail: String,
-    /// The same again, where an OpenAI client looks for it.
+    /// The detail and the cause again, in the place where an OpenAI client looks for them.
     error: Restated,
 }
 

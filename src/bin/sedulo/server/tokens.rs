@@ -1,4 +1,5 @@
-//! The owner's token, and the revocable ones that are tied to a profile. Of those only a hash is stored.
+//! The server's tokens. The owner's token reaches everything. Any other token reaches one profile, can be revoked,
+//! and is stored only as a hash.
 
 use std::io::Write;
 
@@ -11,14 +12,15 @@ use subtle::ConstantTimeEq;
 
 use super::problem::Problem;
 
-/// The copy of a generated owner's token, in the home.
+/// The file in the home that holds a copy of the owner's token, if that token was generated.
 pub const FILE: &str = "server.token";
 const PREFIX: &str = "sed_";
 
+/// Who sent a request, as its token shows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Caller {
     Owner,
-    /// The holder of a token that is tied to this profile.
+    /// The holder of a token that reaches only `profile`. `token` is that token's id, and not its secret.
     Member {
         profile: String,
         token: String,
@@ -26,6 +28,7 @@ pub enum Caller {
 }
 
 impl Caller {
+    /// Returns the only profile that the caller may reach, or `None` for the owner, who may reach all.
     pub fn own_profile(&self) -> Option<&str> {
         match self {
             Self::Owner => None,
@@ -41,13 +44,13 @@ impl Caller {
 /// A token that is tied to one profile.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
-    /// Names it for revoking.
+    /// The id by which the token is revoked.
     pub id: String,
-    /// The only profile that it reaches.
+    /// The only profile that the token reaches.
     pub profile: String,
-    /// What it is for.
+    /// A note that says what the token is for.
     pub label: String,
-    /// When it was made.
+    /// When the token was created.
     #[schemars(with = "String")]
     pub created: Timestamp,
 }
@@ -101,9 +104,10 @@ impl Tokens {
         self.0.swap(id, Some(&self.0.get(id).await?.ok_or_else(missing)?), None).await.map(drop)
     }
 
-    pub(super) async fn holder(&self, given: &str) -> Result<Option<Caller>> {
+    /// Finds who holds a profile's token. Returns `None` if the token is wrong or revoked.
+    pub(super) async fn caller_of(&self, given: &str) -> Result<Option<Caller>> {
         let Some(id) = given.strip_prefix(PREFIX).and_then(|rest| rest.get(..16)) else { return Ok(None) };
-        let stored = self.0.get(id).await?.filter(|stored| same(&stored.sha256, &digest(given)));
+        let stored = self.0.get(id).await?.filter(|stored| secrets_match(&stored.sha256, &digest(given)));
         Ok(stored.map(|Stored { about, .. }| Caller::Member { profile: about.profile, token: about.id }))
     }
 
@@ -115,7 +119,8 @@ impl Tokens {
     }
 }
 
-/// A generated token is kept in the storage, so that all servers on it share one.
+/// Returns the owner's token: the one that the settings give, or else a generated one. A generated token is kept in
+/// storage, so all servers on that storage share it, and is copied to [`FILE`].
 pub(super) async fn owner_token(runtime: &Runtime, chosen: Option<String>) -> Result<String> {
     match chosen.as_deref().map(str::trim) {
         Some(token) if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
@@ -141,8 +146,8 @@ pub(super) async fn owner_token(runtime: &Runtime, chosen: Option<String>) -> Re
         .map_err(|cause| Error::Storage(format!("cannot write {}: {cause}; check the home", path.display())))
 }
 
-/// In constant time. Hashing first hides the length too.
-pub(super) fn same(one: &str, other: &str) -> bool {
+/// Compares two secrets in constant time. They are hashed first, so the time does not reveal their length either.
+pub(super) fn secrets_match(one: &str, other: &str) -> bool {
     Sha256::digest(one)[..].ct_eq(&Sha256::digest(other)[..]).into()
 }
 
@@ -150,6 +155,7 @@ pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// Returns `BYTES` random bytes from the operating system, in hexadecimal.
 pub(super) fn random<const BYTES: usize>() -> Result<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes)

@@ -1,6 +1,6 @@
-//! Where sessions may work. A profile's own workspaces are `ROOT/PROFILE/NAME`.
+//! Decides which folders the server's sessions may work in. A profile's own workspaces are `ROOT/PROFILE/NAME`.
 //!
-//! None of those holds another, so no command of a profile can swap a workspace for a link.
+//! None of those workspaces contains another, so a command that runs in one cannot replace another with a link.
 
 use std::fmt;
 use std::os::unix::fs::DirBuilderExt;
@@ -14,10 +14,11 @@ use crate::common::exit::Failure;
 
 const DEFAULT: &str = "default";
 
-/// There is at least one, and each is canonical.
+/// The folders that may contain workspaces. There is at least one, and each path is canonical.
 pub struct Roots(Vec<PathBuf>);
 
 impl Roots {
+    /// Creates any root that is missing. Refuses a root that overlaps the home or lies inside another root.
     pub fn open(roots: &[PathBuf], home: &Path) -> Result<Self, Failure> {
         let open = |root: &PathBuf| {
             let unusable = |why: &dyn fmt::Display| {
@@ -26,7 +27,9 @@ impl Roots {
                     root.display()
                 ))
             };
-            let real = make(root).and_then(|()| root.canonicalize()).map_err(|cause| unusable(&cause))?;
+            let real = create_private_folder(root)
+                .and_then(|()| root.canonicalize())
+                .map_err(|cause| unusable(&cause))?;
             match real.starts_with(home) || home.starts_with(&real) {
                 true => Err(unusable(&format_args!("it overlaps sedulo's home, {}", home.display()))),
                 false => Ok(real),
@@ -35,14 +38,15 @@ impl Roots {
         let roots = roots.iter().map(open).collect::<Result<Vec<_>, _>>()?;
         match roots.iter().find(|root| roots.iter().any(|outer| outer != *root && root.starts_with(outer))) {
             Some(inner) => Err(Failure::usage(format!(
-                "the workspace root {} lies in another; leave it out",
+                "the workspace root {} lies in another root; leave it out",
                 inner.display()
             ))),
             None => Ok(Self(roots)),
         }
     }
 
-    /// The folder for a name, which is made if need be, or for an absolute path.
+    /// Returns the folder of the workspace that the caller asked for. A name stands for one of the profile's own
+    /// workspaces, which is created if it is missing. An absolute path must exist.
     pub async fn resolve(
         &self,
         caller: &Caller,
@@ -64,11 +68,14 @@ impl Roots {
         }
         let folder =
             if is_name { self.0[0].join(profile.name()).join(&wanted) } else { PathBuf::from(wanted) };
-        // First by its spelling, so that an answer tells nothing about what exists elsewhere.
+        // Check the path as it is written before touching the disk, so that the error does not reveal which other
+        // folders exist.
         if caller.own_profile().is_some() {
             self.admit(caller, profile, &folder)?;
         }
-        let finding = move || is_name.then(|| make(&folder)).transpose().and_then(|_| folder.canonicalize());
+        let finding = move || {
+            is_name.then(|| create_private_folder(&folder)).transpose().and_then(|_| folder.canonicalize())
+        };
         let found = tokio::task::spawn_blocking(finding).await.map_err(std::io::Error::other).flatten();
         let real = found.map_err(|cause| {
             Problem::invalid(format!("the workspace cannot be used: {cause}; name another"))
@@ -76,7 +83,7 @@ impl Roots {
         self.admit(caller, profile, &real).map(|()| real)
     }
 
-    /// Whether the caller may make a session work in this folder.
+    /// Fails unless the caller may run a session in this folder.
     pub fn admit(&self, caller: &Caller, profile: &Profile, folder: &Path) -> Result<(), Problem> {
         must_be_isolated(caller, profile)?;
         let is_own = |root: &PathBuf| {
@@ -105,11 +112,11 @@ fn must_be_isolated(caller: &Caller, profile: &Profile) -> Result<(), Problem> {
     }
 }
 
-fn make(folder: &Path) -> std::io::Result<()> {
+fn create_private_folder(folder: &Path) -> std::io::Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// The flags as a value of `server.workspace_roots`.
+/// Joins the `--workspace-root` flags into one value for the setting `server.workspace_roots`.
 pub fn as_setting(roots: &[PathBuf]) -> Result<String, Failure> {
     let text = |root: &PathBuf| {
         let absolute =

@@ -12,11 +12,13 @@ use crate::common::approve;
 use crate::common::output::{BAD, BOLD, DIM, PLAIN, word};
 use crate::common::screen::{self, Screen};
 
+/// How many of the newest changes `/undo` searches for the latest thing that was learned.
 const RECENT_CHANGES: usize = 100;
 
-/// Work under way, which gives what to do when it has ended.
+/// Work that runs while the prompt stays open.
 type Job = LocalBoxFuture<'static, Result<Then>>;
 
+/// What the chat does when a job has ended.
 pub enum Then {
     Nothing,
     Say(String),
@@ -28,9 +30,11 @@ pub struct Chat {
     pub session: Session,
     pub screen: Screen,
     pub jobs: FuturesUnordered<Job>,
-    /// What the next `y` or `n` answers.
+    /// The call that waits for the user's next `y` or `n`.
     pub approval: Option<Approval>,
+    /// The drafted goal that waits for the user's next `y` or `n`.
     draft: Option<Goal>,
+    /// Whether any line has led to an error. A chat that reads from a pipe then exits with 1.
     pub failed: bool,
 }
 
@@ -47,7 +51,9 @@ impl Chat {
         }
     }
 
-    pub async fn take(&mut self, line: &str) {
+    /// Takes a line as the answer to an open question, or else as a command or a message. Any line but a yes
+    /// declines the question.
+    pub async fn handle_line(&mut self, line: &str) {
         let answer = approve::answer(line);
         let (approval, draft) = (self.approval.take().filter(Approval::is_waiting), self.draft.take());
         let outcome = match (answer, approval, draft) {
@@ -58,14 +64,14 @@ impl Chat {
             }
             _ if line.trim().is_empty() => return,
             _ => match command::parse(line) {
-                Ok(command) => self.obey(command).await.map_err(|error| error.to_string()),
+                Ok(command) => self.run_command(command).await.map_err(|error| error.to_string()),
                 Err(message) => Err(message),
             },
         };
         outcome.unwrap_or_else(|message| self.fail(&message));
     }
 
-    pub fn ended(&mut self, outcome: Result<Then>) {
+    pub fn job_ended(&mut self, outcome: Result<Then>) {
         match outcome {
             Ok(Then::Nothing) | Err(Error::GoalCleared) => {}
             Ok(Then::Say(text)) => self.screen.note(PLAIN, &text),
@@ -78,6 +84,7 @@ impl Chat {
         }
     }
 
+    /// Handles Ctrl-C: drops the jobs and any open question, and cancels the session's work.
     pub async fn interrupt(&mut self) {
         let was_busy = !self.jobs.is_empty();
         (self.jobs, self.approval, self.draft) = Default::default();
@@ -93,18 +100,18 @@ impl Chat {
         self.screen.note(BAD, &format!("error: {message}"));
     }
 
-    async fn obey(&mut self, command: Command) -> Result<()> {
+    async fn run_command(&mut self, command: Command) -> Result<()> {
         let (session, profile) = (self.session.clone(), self.profile.clone());
         match command {
             Command::Say(text) => {
                 let running = session.send(text).await?;
-                self.begin(async {
+                self.start_job(async {
                     running.await?.error.map_or(Ok(Then::Nothing), |error| Err(error.into()))
                 });
             }
             Command::Goal(goal) => self.start_goal(*goal).await?,
-            Command::Draft(wish) => {
-                self.begin(async move { Ok(Then::Confirm(Box::new(session.draft_goal(wish).await?))) })
+            Command::Draft(text) => {
+                self.start_job(async move { Ok(Then::Confirm(Box::new(session.draft_goal(text).await?))) })
             }
             Command::GoalStatus => self.goal_status().await?,
             Command::Pause => session.pause_goal().await?,
@@ -115,13 +122,15 @@ impl Chat {
             Command::Skills => {
                 skills::list(&profile.skills().in_workspace(session.workspace()).list().await?)
             }
-            Command::Review => self.begin(async move {
+            Command::Review => self.start_job(async move {
                 let reviewed = profile.review(session.id()).await?;
                 Ok(reviewed
                     .map_or(Then::Say("Nothing is waiting for a review.".to_owned()), |_| Then::Nothing))
             }),
             Command::Undo(id) => self.undo(id).await?,
-            Command::Compact => self.begin(async move { session.compact().await.map(|()| Then::Nothing) }),
+            Command::Compact => {
+                self.start_job(async move { session.compact().await.map(|()| Then::Nothing) })
+            }
             Command::Usage => {
                 let usage = session.usage().await?;
                 let window = format!("about {} of {} tokens", usage.context_tokens, usage.window_tokens);
@@ -133,13 +142,13 @@ impl Chat {
         Ok(())
     }
 
-    fn begin(&mut self, job: impl Future<Output = Result<Then>> + 'static) {
+    fn start_job(&mut self, job: impl Future<Output = Result<Then>> + 'static) {
         self.jobs.push(Box::pin(job));
     }
 
-    /// The goal's events tell how it ends.
+    /// Waits for a goal as a job. Its outcome is not printed here, because the goal's events already show it.
     fn follow(&mut self, running: Running<GoalOutcome>) {
-        self.begin(async { running.await.map(|_| Then::Nothing) });
+        self.start_job(async { running.await.map(|_| Then::Nothing) });
     }
 
     async fn start_goal(&mut self, goal: Goal) -> Result<()> {
@@ -165,6 +174,7 @@ impl Chat {
         Ok(())
     }
 
+    /// Undoes the given change, or else the latest one that neither the user nor an import made.
     async fn undo(&mut self, id: Option<ChangeId>) -> Result<()> {
         let changes = self.profile.changes();
         let recent = changes.list(None, RECENT_CHANGES).await?.into_iter();

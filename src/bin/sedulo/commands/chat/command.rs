@@ -1,4 +1,4 @@
-//! The chat's commands, read from a line.
+//! Parses a typed line into one of the chat's commands.
 
 use clap::Parser;
 use sedulo::{ChangeId, Goal};
@@ -13,10 +13,11 @@ pub const HELP: &str = "\
 /subgoal TEXT      add a criterion to the goal
 /memory  /skills   list what has been learned
 /review            learn from this session now
-/undo [ID]         take back the latest thing learned, or this change
-/compact           summarise the conversation to make room
-/usage             tokens and dollars spent, and how full the window is
-/quit              or Ctrl-D. Ctrl-C stops the turn; a message during a goal goes first";
+/undo [ID]         undo the latest thing that was learned, or the change with this id
+/compact           summarise the conversation, to free space in the context window
+/usage             show the tokens and dollars spent, and how full the context window is
+/quit              leave the chat, as Ctrl-D does
+Ctrl-C stops the turn. A message typed during a goal is answered after the current turn.";
 
 pub enum Command {
     Say(String),
@@ -55,7 +56,7 @@ fn first_word(text: &str) -> (&str, &str) {
 
 pub fn parse(line: &str) -> Result<Command, String> {
     let (word, rest) = first_word(line.trim());
-    // A path such as /etc/hosts is a message.
+    // A line that starts with a path, such as /etc/hosts, is a message and not a command.
     let Some(name) = word.strip_prefix('/').filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
     else {
         return Ok(Command::Say(line.to_owned()));
@@ -85,7 +86,8 @@ pub fn parse(line: &str) -> Result<Command, String> {
     })
 }
 
-/// The text runs up to the first flag that a goal has, so it needs no quotes and may mention other flags.
+/// Parses what follows `/goal`. The goal's text ends at the first flag that a goal accepts, so it needs no quotes
+/// and may mention other flags.
 fn goal(line: &str) -> Result<Goal, String> {
     let known = <GoalFlags as clap::CommandFactory>::command();
     let is_flag = |at: &usize| {

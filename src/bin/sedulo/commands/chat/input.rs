@@ -1,4 +1,4 @@
-//! Reading the user's lines on a thread of their own, so that they can type while the agent works.
+//! Reads the user's lines on a separate thread, so that the user can type while the agent works.
 
 use std::io::{BufRead, IsTerminal, Read};
 
@@ -19,7 +19,8 @@ pub enum Typed {
 
 pub struct Input {
     lines: mpsc::Receiver<Typed>,
-    /// How the terminal was set. The editor may be in the middle of a line when the chat ends.
+    /// The terminal's settings from before the chat. They are restored on drop, because the editor may be in the
+    /// middle of a line when the chat ends.
     terminal: Option<Termios>,
 }
 
@@ -38,9 +39,9 @@ impl Input {
             output::print_above_input(
                 editor.create_external_printer().ok().map(|printer| Box::new(printer) as _),
             );
-            std::thread::Builder::new().spawn(move || edit(editor, &sender))?;
+            std::thread::Builder::new().spawn(move || read_terminal(editor, &sender))?;
         } else {
-            std::thread::Builder::new().spawn(move || read(&sender))?;
+            std::thread::Builder::new().spawn(move || read_pipe(&sender))?;
         }
         Ok(Self { lines, terminal })
     }
@@ -49,7 +50,7 @@ impl Input {
         self.terminal.is_some()
     }
 
-    /// `None` at the end of the input.
+    /// Waits for the next line or Ctrl-C. Returns `None` at the end of the input, or after `/quit`.
     pub async fn next(&mut self) -> Option<Typed> {
         self.lines.recv().await
     }
@@ -65,7 +66,7 @@ impl Drop for Input {
     }
 }
 
-fn edit(mut editor: DefaultEditor, sender: &mpsc::Sender<Typed>) {
+fn read_terminal(mut editor: DefaultEditor, sender: &mpsc::Sender<Typed>) {
     loop {
         let typed = match editor.readline(PROMPT) {
             Ok(line) if super::command::is_quit(&line) => return,
@@ -80,10 +81,10 @@ fn edit(mut editor: DefaultEditor, sender: &mpsc::Sender<Typed>) {
     }
 }
 
-fn read(sender: &mpsc::Sender<Typed>) {
+fn read_pipe(sender: &mpsc::Sender<Typed>) {
     let (mut input, mut line) = (std::io::stdin().lock(), Vec::new());
     while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
-        // The rest of an overlong line must not pass for the next message.
+        // Skip the rest of a line that is too long, so that it is not read as the next message.
         let _ = (!line.ends_with(b"\n")).then(|| input.skip_until(b'\n'));
         let text = String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end().to_owned();
         if super::command::is_quit(&text) || sender.blocking_send(Typed::Line(text)).is_err() {

@@ -20,7 +20,8 @@ use crate::common::screen::Screen;
 use actions::Chat;
 use input::{Input, Typed};
 
-/// The history that the arrow keys recall comes from this many sessions, so deleting one removes its lines.
+/// How many recent sessions supply the lines that the arrow keys recall. No history file is kept, so deleting a
+/// session also removes its lines.
 const HISTORY_SESSIONS: usize = 5;
 
 pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
@@ -42,13 +43,13 @@ pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
                 break;
             },
             Some(event) = events.next() => chat.screen.show(&event),
-            Some(ended) = chat.jobs.next() => chat.ended(ended),
+            Some(ended) = chat.jobs.next() => chat.job_ended(ended),
             Some(approval) = approve::next(&mut approvals), if chat.approval.is_none() => {
                 chat.screen.note(BOLD, &approve::question(&approval));
                 chat.approval = Some(approval);
             }
             typed = input.next(), if interactive || chat.jobs.is_empty() => match typed {
-                Some(Typed::Line(line)) => chat.take(&line).await,
+                Some(Typed::Line(line)) => chat.handle_line(&line).await,
                 Some(Typed::Interrupt) => chat.interrupt().await,
                 None => break,
             },
@@ -56,17 +57,18 @@ pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
     }
     drop((input, signals));
     chat.session.close().await?;
-    std::iter::from_fn(|| events.try_next()).for_each(|event| chat.screen.show(&event));
+    chat.screen.show_queued(&mut events);
     finish_reviews(exit, profile, &chat.session, &mut events, &mut chat.screen).await;
     let again = global.command_line(&["chat", "--session", chat.session.id().as_str()]);
     chat.screen.note(DIM, &format!("To go on: {again}"));
     Ok(if chat.failed && !interactive && exit == Exit::Done { Exit::Failed } else { exit })
 }
 
+/// Returns the user's messages from the most recent sessions, oldest first.
 async fn history(profile: &Profile) -> sedulo::Result<Vec<String>> {
     let mut lines = Vec::new();
     for session in profile.sessions(None, HISTORY_SESSIONS + 1).await?.iter().rev() {
-        // One that cannot be read only shortens the history.
+        // A session that cannot be read only makes the history shorter.
         let messages = profile.transcript(&session.id).await.unwrap_or_default().into_iter();
         let typed = messages.filter(|message| matches!(message, Message::User { author: Author::User, .. }));
         lines.extend(typed.map(|message| output::harmless(message.text())).filter(|text| text.len() < 4096));

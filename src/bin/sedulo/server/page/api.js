@@ -1,4 +1,4 @@
-// Talking to the server. The token lasts as long as the tab.
+// Sends requests to the server's API. The token is kept only until the browser tab is closed.
 
 export const token = {
   /** @returns {string | null} */
@@ -33,12 +33,12 @@ export async function get(path) {
   return (await request(path, { signal: AbortSignal.timeout(30_000) })).json();
 }
 
-/** @template T @param {string} path @returns {Promise<T | null>} */
+/** Like `get`, but gives null for a 404. @template T @param {string} path @returns {Promise<T | null>} */
 export function getIfThere(path) {
   return get(path).catch((error) => (error instanceof Refusal && error.status === 404 ? null : Promise.reject(error)));
 }
 
-/** The first `count` items of a list. @template T @param {string} path @param {number} count @returns {Promise<Page<T>>} */
+/** Fetches the first `count` items of a list, page by page. @template T @param {string} path @param {number} count @returns {Promise<Page<T>>} */
 export async function list(path, count = 10_000) {
   /** @type {Page<T>} */
   const all = { items: [], next: null };
@@ -59,8 +59,8 @@ export async function post(path, body = {}) {
 }
 
 /**
- * Follows a stream until `signal` fires, and goes on after its last event whenever it breaks.
- * `EventSource` cannot send a token.
+ * Follows an event stream until `signal` fires. Whenever the stream breaks, this reconnects after its last event.
+ * It uses `fetch`, because `EventSource` cannot send a token.
  * @param {string} path @param {AbortSignal} signal
  * @param {(events: SessionEvent[]) => void} onEvents @param {(error: unknown) => void} onState
  */

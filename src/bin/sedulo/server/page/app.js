@@ -1,4 +1,4 @@
-// Signing in, the navigation, and which view is shown.
+// The page's entry point. It signs the user in, draws the navigation, and shows the view that the address names.
 
 import { list, token } from "./api.js";
 import { button, empty, failure, field, fill, form, h, heading } from "./dom.js";
@@ -23,7 +23,7 @@ const [header, main] = ["header", "main"].map((tag) => /** @type {HTMLElement} *
 const brand = () => h("span", "brand", h("img", { src: "page/icon.svg", alt: "" }), "sedulo");
 let leaving = new AbortController();
 
-/** @returns {AbortSignal} */
+/** Stops the current view's requests and timers, and returns the signal for the next view. @returns {AbortSignal} */
 function leave() {
   leaving.abort();
   leaving = new AbortController();
@@ -62,7 +62,7 @@ async function show() {
   }
 }
 
-/** The address is `#/PROFILE/VIEW/…`. @param {string[]} profiles @param {AbortSignal} signal */
+/** Shows the view that the address names, in the form `#/PROFILE/VIEW/…`. @param {string[]} profiles @param {AbortSignal} signal */
 function showView(profiles, signal) {
   const [, wanted, view = "sessions", ...parts] = location.hash.split("/");
   const profile = [wanted, "default", ...profiles].find((name) => profiles.includes(name));

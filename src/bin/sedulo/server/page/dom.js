@@ -1,8 +1,9 @@
-// The parts that all views are built from. A string always becomes a text node, never markup.
+// The elements that all views are built from. A string always becomes a text node, and never markup.
 
 /**
+ * Creates an element. A string in place of `properties` is the element's class.
  * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties or a class @param {Child[]} children
+ * @param {Tag} tag @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties @param {Child[]} children
  * @returns {HTMLElementTagNameMap[Tag]}
  */
 export function h(tag, properties, ...children) {
@@ -26,7 +27,7 @@ export function notify(text, tone = "good") {
   setTimeout(() => notice.remove(), tone === "good" ? 4000 : 15_000);
 }
 
-/** Runs an action once at a time, reports its failure, and has the views load again. @param {HTMLElement} control @param {() => Promise<unknown>} action */
+/** Runs a control's action unless it is running already, shows any error, and then makes the views reload. @param {HTMLElement} control @param {() => Promise<unknown>} action */
 async function act(control, action) {
   if (control.ariaDisabled) return;
   control.ariaDisabled = "true";
@@ -96,14 +97,15 @@ export function diff(text) {
 /** @param {string} text @returns {HTMLElement} */
 export const code = (text) => h("pre", { tabIndex: 0 }, text);
 
-/** Something that is fetched when it is unfolded. @param {string} label @param {() => Promise<Child>} load @returns {HTMLElement} */
+/** Creates a folded section whose content is fetched when the user opens it. @param {string} label @param {() => Promise<Child>} load @returns {HTMLElement} */
 export function folded(label, load) {
   const body = h("div", "", h("p", "muted", "Loading…"));
   return h("details", { ontoggle: () => load().catch(failure).then((content) => fill(body, content)) }, h("summary", "", label), body);
 }
 
 /**
- * A part of the page that keeps itself current. Rows that have not changed stay in place, with their focus and folds.
+ * Creates a list that reloads every three seconds and after each action. Rows that have not changed stay in place,
+ * so they keep their focus and stay unfolded.
  * @template T
  * @param {AbortSignal} signal @param {() => Promise<T[]>} load @param {(item: T) => HTMLElement} row @param {Child} none
  * @returns {HTMLElement}
@@ -137,7 +139,7 @@ export function live(signal, load, row, none) {
   return h("section", "", trouble, rows);
 }
 
-/** If the row with the focus goes, the focus moves to the one in its place. @param {HTMLElement} parent @param {Element[]} wanted */
+/** Makes `wanted` the children of `parent`. If the focused row is removed, the row in its place gets the focus. @param {HTMLElement} parent @param {Element[]} wanted */
 function arrange(parent, wanted) {
   const focused = [...parent.children].findIndex((child) => child.contains(document.activeElement));
   [...parent.children].filter((child) => !wanted.includes(child)).forEach((child) => child.remove());
@@ -149,7 +151,7 @@ function arrange(parent, wanted) {
 }
 
 /**
- * A live list that starts short.
+ * Creates a `live` list that shows 25 rows at first, with a button that shows more.
  * @template T
  * @param {AbortSignal} signal @param {(count: number) => Promise<Page<T>>} load @param {(item: T) => HTMLElement} row @param {Child} none
  * @returns {HTMLElement}
@@ -165,5 +167,5 @@ export function growing(signal, load, row, none) {
   return h("div", "", live(signal, items, row, none), more);
 }
 
-/** @param {number} cost @returns {string} with enough digits that a small cost does not read as zero */
+/** Formats a cost with enough digits that a small one does not read as zero. @param {number} cost @returns {string} */
 export const dollars = (cost) => `$${cost.toFixed(cost >= 1 ? 2 : cost >= 0.001 ? 4 : 6)}`;

@@ -1,4 +1,4 @@
-// What was learned, with undo, and what waits for approval.
+// The Learned view, which lists changes and undoes them, and the Proposals view, which approves or rejects them.
 
 import { get, list, post } from "./api.js";
 import { badge, button, diff, empty, failure, fill, growing, h, heading, notify, time } from "./dom.js";

@@ -1,4 +1,4 @@
-// What is remembered, and how much room is left.
+// The Memory view, which lists the entries and shows how full each memory is.
 
 import { get, list, post } from "./api.js";
 import { button, empty, gauge, h, heading, live, notify } from "./dom.js";

@@ -1,10 +1,11 @@
-//! The page's files, built into the binary.
+//! Serves the web page's files, which are built into the binary.
 
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
-/// Nothing from another host, no inline code, and no way to turn text into markup.
+/// The page's content security policy. It forbids loading from other hosts, inline code, and turning text into
+/// markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 

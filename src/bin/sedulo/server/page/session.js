@@ -1,4 +1,4 @@
-// One session: its goal, and its transcript as it is written.
+// The view of one session, which shows its goal and follows its transcript as it is written.
 
 import { follow, getIfThere, post } from "./api.js";
 import { badge, button, code, dollars, empty, failure, field, fill, form, h, live } from "./dom.js";
@@ -61,11 +61,11 @@ class Transcript {
     this.cited = cited;
     this.none = empty("Nothing has been said yet", "Send a message or start a goal below.");
     this.element = h("div", { className: "transcript", hidden: true }, this.none);
-    /** @type {HTMLElement} where the next line goes */
+    /** @type {HTMLElement} The element that the next line is added to. */
     this.turn = this.element;
     /** The text of the reply that is being written. */
     this.draft = h("p", "said prose");
-    /** @type {Map<string, HTMLElement>} the calls that have no result yet */
+    /** @type {Map<string, HTMLElement>} The elements of the calls that have no result yet, by call id. */
     this.calls = new Map();
   }
 

@@ -1,4 +1,4 @@
-// The list of sessions, and starting a goal.
+// The Sessions view, with the form that starts a goal and the list of calls that wait for approval.
 
 import { getIfThere, list, post } from "./api.js";
 import { badge, button, code, count, empty, field, form, gauge, growing, h, heading, live, time } from "./dom.js";
@@ -33,7 +33,7 @@ export function sessions({ base, signal }) {
 /** @param {GoalState} state @returns {HTMLElement} */
 export const budget = (state) => gauge(`Turn ${state.turns} of ${state.max_turns}`, state.turns, state.max_turns);
 
-/** @param {string} base @param {string | null} session a new one is opened if this is null @returns {HTMLElement} */
+/** Creates the form that starts a goal, in a new session if `session` is null. @param {string} base @param {string | null} session @returns {HTMLElement} */
 export function goalForm(base, session) {
   const text = h("textarea", { required: true, rows: 2, placeholder: "Make the tests pass" });
   const check = h("input", { placeholder: "pytest -q" });
@@ -52,7 +52,7 @@ export function goalForm(base, session) {
   return form("Start goal", start, field("Goal", text, "wide"), field("Check (optional)", check), !session && field("Workspace", workspace), field("Most turns", turns), field("Effort", effort), field("Images (optional)", pictures));
 }
 
-/** @param {File} file @returns {Promise<{name: string, data: string}>} the picture as the API takes it */
+/** Reads a picture into the form that the API takes. @param {File} file @returns {Promise<{name: string, data: string}>} */
 function encoded(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
@@ -74,7 +74,7 @@ export function approvals(base, signal, session) {
     /** @param {boolean} allow */
     const decide = (allow) => () => post(`${base}/approvals/${call.id}`, { allow });
     return h("div", "card urgent",
-      h("div", "line", h("a", { className: "grow", href: linkTo(base, call.session) }, `${call.tool} waits for consent`), button("Allow", decide(true), "primary"), button("Deny", decide(false))),
+      h("div", "line", h("a", { className: "grow", href: linkTo(base, call.session) }, `${call.tool} waits for approval`), button("Allow", decide(true), "primary"), button("Deny", decide(false))),
       call.unsandboxed && h("p", "", `It would run with no sandbox, since ${call.unsandboxed}.`),
       code(call.arguments));
   };

@@ -1,4 +1,4 @@
-// The skill library.
+// The Skills view, which lists the skills with their trials, and pins, archives and restores them.
 
 import { get, getIfThere, list, post } from "./api.js";
 import { badge, button, code, count, diff, empty, folded, growing, h, heading, time } from "./dom.js";

@@ -44,5 +44,5 @@ type SessionEvent = { cursor?: string } & (
 
 type Child = Node | string | null | undefined | false;
 
-/** What a view is given: its profile's path in the API, and a signal that fires when the user leaves. */
+/** What a view is given: its profile's path in the API, the rest of the address, and a signal that fires when the user leaves. */
 interface Place { base: string; parts: string[]; signal: AbortSignal }

@@ -1,4 +1,4 @@
-// Tokens by purpose, and how many of them came from the provider's cache.
+// The Usage view, which charts tokens by purpose and by day, and shows how many came from the provider's cache.
 
 import { get } from "./api.js";
 import { dollars, empty, h, heading, live } from "./dom.js";
@@ -22,7 +22,11 @@ export function usage({ base, signal }) {
   ];
 }
 
-/** @param {DailyUsage[]} days @param {(day: DailyUsage) => string} keyOf @returns {[string, number[]][]} the tokens of each of `PARTS`, then the cost, which is NaN if a price is unknown */
+/**
+ * Adds up the usage for each key. A sum holds the tokens of each of `PARTS` and then the cost, which is NaN if a
+ * price is unknown.
+ * @param {DailyUsage[]} days @param {(day: DailyUsage) => string} keyOf @returns {[string, number[]][]}
+ */
 function sum(days, keyOf) {
   /** @type {Map<string, number[]>} */
   const sums = new Map();

@@ -1,4 +1,5 @@
-//! The OpenAI-compatible routes. A model is a profile, and a conversation that is sent again is one session.
+//! The OpenAI-compatible routes. What a client calls a model is a profile here. A client sends its whole
+//! conversation with each message, and the server recognises it and continues the same session.
 
 use std::time::Duration;
 
@@ -24,8 +25,8 @@ use crate::server::problem::{Answer, Cause, Problem};
 const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 
 pub fn add(api: &mut Api) {
-    api.add("GET /v1/models", "list_models: The profiles, as models", models);
-    api.add("GET /v1/models/{model}", "get_model: One profile, as a model", model);
+    api.add("GET /v1/models", "list_models: List the profiles as models", models);
+    api.add("GET /v1/models/{model}", "get_model: Get one profile as a model", model);
     api.add("POST /v1/chat/completions", "create_chat_completion: Run one turn of a conversation", complete);
 }
 
@@ -57,7 +58,8 @@ async fn model(call: Call, _: Nothing) -> Answer<Json<Model>> {
     Ok(Json(known_profile(&call, call.text("model")).await?.name().to_owned().into()))
 }
 
-/// A client that is left on `gpt-4` must not quietly get a profile of that name.
+/// Returns the profile that a model name stands for, but only if it exists already. Otherwise a client that is
+/// still set to `gpt-4` would silently create a profile of that name.
 async fn known_profile(call: &Call, name: &str) -> Answer<Profile> {
     let profile = match call.caller.own_profile() {
         Some(_) => return call.profile_named(name),
@@ -97,7 +99,8 @@ async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
     let session = session_for(&call, &profile, &table, &before).await?;
     let (id, events) = (session.id().clone(), session.events());
     let table = table.tied_to(id.clone());
-    // A hang-up drops this handler at any await. In a task of its own, a turn that began always gets its `Exchange`.
+    // If the client disconnects, this handler is dropped at any await. Sending in a separate task means that a turn
+    // that has begun always gets an `Exchange`, which cancels the turn when dropped.
     let sending = tokio::spawn(async move {
         let running = session.send(&asked).await?;
         let id = session.id().clone();
@@ -123,8 +126,8 @@ async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
     Ok(Completed(([("x-sedulo-session", id.to_string())], Extension(Quotes(id)), response).into_response()))
 }
 
-/// The session that gave the conversation's last answer, if nobody has gone on from there. Else a new one that is
-/// told the history, which is not learned from again.
+/// Returns the session that gave the conversation's last answer, unless another request has already continued from
+/// that answer. Otherwise this opens a new session and gives it the history, which reviews do not learn from again.
 async fn session_for(
     call: &Call,
     profile: &Profile,
@@ -135,19 +138,20 @@ async fn session_for(
     if let Some(id) = table.get(&key).await?
         && table.swap(&key, Some(&id), None).await?
     {
-        return call.drive(profile, id).await;
+        return call.resume_session(profile, id).await;
     }
     let workspace = call.app.roots.resolve(&call.caller, profile, None).await?;
-    let told = if before.system.is_empty() {
+    let instructed = if before.system.is_empty() {
         profile.clone()
     } else {
         profile.clone().with_instructions(&before.system)
     };
-    let session = told.open_session(workspace).await?;
+    let session = instructed.open_session(workspace).await?;
     session.add_history(before.exchanges.clone()).await?;
     Ok(session)
 }
 
+/// Turns a turn that failed or was interrupted into an error response.
 fn answered(outcome: sedulo::Result<Turn>) -> Answer<Turn> {
     match outcome? {
         Turn { error: Some(error), .. } => Err(Error::from(error).into()),
@@ -159,7 +163,8 @@ fn answered(outcome: sedulo::Result<Turn>) -> Answer<Turn> {
     }
 }
 
-/// A message that is being answered. If its client hangs up, the turn is cancelled.
+/// A message that is being answered. If it is dropped before the answer is complete, as when the client
+/// disconnects, the turn is cancelled.
 struct Exchange {
     table: Table<SessionId>,
     session: SessionId,
@@ -169,7 +174,8 @@ struct Exchange {
 }
 
 impl Exchange {
-    /// `answer` is what the client was given, and so will send back.
+    /// Stores which session continues the conversation after this answer. `answer` must be the text that the client
+    /// was given, because that is what the client will send back.
     async fn remember(mut self, answer: &str) {
         self.unanswered = None;
         self.before.exchanges.push((self.asked.trim().to_owned(), answer.trim().to_owned()));
@@ -191,16 +197,18 @@ impl Drop for Exchange {
     }
 }
 
+/// Sends a turn's text to the client as chunks of a chat completion.
 struct Streamer {
     out: mpsc::Sender<sse::Event>,
     head: Completion,
-    /// All the text that was sent, and the part that belongs to the model's latest reply.
+    /// All the text that has been sent.
     all: String,
+    /// The part of the sent text that belongs to the model's latest reply.
     reply: String,
 }
 
 impl Streamer {
-    /// `None` if the client has gone.
+    /// Streams the turn until it ends. Returns `None` if the client has disconnected.
     async fn run(
         mut self,
         exchange: Exchange,
@@ -219,7 +227,7 @@ impl Streamer {
             };
             match event {
                 EventKind::TurnStarted { turn, .. } => is_ours = turn == number,
-                // What was missed cannot be put in later, so the rest comes whole at the end.
+                // Missed text cannot be inserted later, so stop streaming and send the rest when the turn ends.
                 EventKind::Lagged { .. } => is_ours = false,
                 EventKind::Replied { .. } | EventKind::Retrying { .. } => is_new = true,
                 EventKind::Text { text, .. } if is_ours => {

@@ -1,4 +1,4 @@
-//! The chat completions format, as far as this server reads and writes it.
+//! The parts of OpenAI's chat completions format that this server reads and writes.
 
 use schemars::JsonSchema;
 use sedulo::{Turn, TurnEnding};
@@ -7,16 +7,17 @@ use serde::{Deserialize, Serialize};
 use crate::server::problem::{Answer, Problem};
 use crate::server::tokens::digest;
 
-/// Any other field, such as `temperature` or `tools`, is ignored: the profile's settings and tools hold.
+/// A chat completion request. Any other field, such as `temperature` or `tools`, is ignored, because the profile's
+/// own settings and tools apply.
 #[derive(Deserialize, JsonSchema)]
 pub struct CompletionRequest {
-    /// The profile.
+    /// The name of the profile that answers.
     pub model: String,
     /// The whole conversation, which ends with the user's message.
     messages: Vec<Said>,
     pub stream: Option<bool>,
     pub stream_options: Option<StreamOptions>,
-    /// Only 1 is served.
+    /// The number of choices, which must be 1.
     n: Option<u32>,
 }
 
@@ -56,7 +57,7 @@ struct Part {
     text: String,
 }
 
-/// A client's conversation, in the form by which it is recognised again.
+/// A client's conversation, in the form that is hashed to recognise it in the next request.
 #[derive(Default, Serialize)]
 pub struct Conversation {
     pub profile: String,
@@ -71,7 +72,8 @@ impl Conversation {
 }
 
 impl CompletionRequest {
-    /// What went before, and the new message. Neighbouring messages of one role are joined.
+    /// Splits the request into the earlier conversation and the new message. Neighbouring messages of one role are
+    /// joined.
     pub fn conversation(&self) -> Answer<(Conversation, String)> {
         if self.n.is_some_and(|choices| choices != 1) {
             return Err(Problem::invalid("only one choice is served; leave out `n`"));
@@ -112,7 +114,7 @@ fn append(text: &mut String, more: &str) {
     text.extend([if text.is_empty() || more.is_empty() { "" } else { "\n\n" }, more]);
 }
 
-/// A whole answer, or with `delta` in place of `message` a piece of a streamed one.
+/// A whole answer, or one piece of a streamed answer. A piece has `delta` in place of `message`.
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Completion {
     id: String,
@@ -153,7 +155,7 @@ struct CompletionUsage {
 }
 
 impl Completion {
-    /// What all parts of one answer share.
+    /// Makes a completion with only the fields that all pieces of one answer share.
     pub fn head(id: String, model: String) -> Self {
         let created = jiff::Timestamp::now().as_second();
         Self { id, object: "chat.completion.chunk", created, model, choices: Vec::new(), usage: None }

@@ -1,4 +1,4 @@
-//! The curator, and the changes that wait for approval.
+//! The routes for the curator, and for proposals, which are changes that wait for approval.
 
 use axum::Json;
 use schemars::JsonSchema;
@@ -14,29 +14,41 @@ use crate::server::problem::Answer;
 pub fn add(api: &mut Api) {
     api.add(
         "GET /v1/profiles/{profile}/proposals",
-        "list_proposals: The changes that wait for approval",
+        "list_proposals: List the changes that wait for approval",
         proposals,
     );
-    api.add("GET /v1/profiles/{profile}/proposals/{proposal}", "get_proposal: One proposal", proposal);
+    api.add("GET /v1/profiles/{profile}/proposals/{proposal}", "get_proposal: Get one proposal", proposal);
     api.add(
         "POST /v1/profiles/{profile}/proposals/{proposal}/approve",
-        "approve_proposal: Make it a change",
+        "approve_proposal: Apply a proposal as a change",
         approve,
     );
-    api.add("POST /v1/profiles/{profile}/proposals/{proposal}/reject", "reject_proposal: Drop it", reject);
+    api.add(
+        "POST /v1/profiles/{profile}/proposals/{proposal}/reject",
+        "reject_proposal: Discard a proposal",
+        reject,
+    );
     api.add(
         "GET /v1/profiles/{profile}/curator",
-        "get_curator: Its switches, timetable, costs and runs",
+        "get_curator: Get the curator's switches, schedule, costs and runs",
         status,
     );
-    api.add("POST /v1/profiles/{profile}/curator/run", "run_curator: Run it now", run);
-    api.add("POST /v1/profiles/{profile}/curator/rollback", "roll_back_curator: Undo a run whole", rollback);
+    api.add("POST /v1/profiles/{profile}/curator/run", "run_curator: Run the curator now", run);
+    api.add(
+        "POST /v1/profiles/{profile}/curator/rollback",
+        "roll_back_curator: Undo everything that a run changed",
+        rollback,
+    );
     api.add(
         "POST /v1/profiles/{profile}/curator/pause",
-        "pause_curator: Hold back scheduled runs and sweeps",
+        "pause_curator: Pause the scheduled runs and sweeps",
         pause,
     );
-    api.add("POST /v1/profiles/{profile}/curator/resume", "resume_curator: Let them run again", resume);
+    api.add(
+        "POST /v1/profiles/{profile}/curator/resume",
+        "resume_curator: Resume the scheduled runs and sweeps",
+        resume,
+    );
 }
 
 async fn proposals(call: Call, paging: Paging) -> Paged<Proposal> {
@@ -61,8 +73,8 @@ async fn status(call: Call, _: Nothing) -> Answer<Json<CuratorStatus>> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Order {
-    /// Report what it would do, and write nothing.
+struct RunOptions {
+    /// Report what the curator would do, and change nothing.
     #[serde(default)]
     dry_run: bool,
     /// Also merge near-duplicate skills.
@@ -70,16 +82,16 @@ struct Order {
     consolidate: bool,
 }
 
-async fn run(call: Call, order: Order) -> Answer<Json<CuratorRun>> {
+async fn run(call: Call, options: RunOptions) -> Answer<Json<CuratorRun>> {
     let curator = call.profile()?.curator();
-    let curator = if order.dry_run { curator.dry_run() } else { curator };
-    Ok(Json(if order.consolidate { curator.consolidating() } else { curator }.run().await?))
+    let curator = if options.dry_run { curator.dry_run() } else { curator };
+    Ok(Json(if options.consolidate { curator.consolidating() } else { curator }.run().await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Rollback {
-    /// The run's id: unless set, the latest that still stands.
+    /// The id of the run to undo. The default is the latest run that has not been undone.
     run: Option<ChangeId>,
 }
 

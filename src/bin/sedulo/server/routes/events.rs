@@ -1,4 +1,4 @@
-//! A session's events, as server-sent events.
+//! The route that streams a session's events as server-sent events.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -20,20 +20,20 @@ use crate::server::metrics::Counted;
 use crate::server::openapi::Responses;
 use crate::server::problem::Answer;
 
-/// A stream outlives its token by no more than this.
+/// How often a stream checks its token. A stream ends within this time after its token is revoked.
 const TOKEN_CHECK: Duration = Duration::from_secs(2);
 
 pub fn add(api: &mut Api) {
     api.add(
         "GET /v1/profiles/{profile}/sessions/{session}/events",
-        "follow_events: Its events from the start, then as they come",
+        "follow_events: Stream a session's past events, and then new ones as they happen",
         follow,
     );
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Start {
-    /// Begin after the event with this cursor. The `Last-Event-ID` header beats it.
+    /// Begin after the event with this cursor. A `Last-Event-ID` header overrides this.
     after: Option<String>,
 }
 
@@ -65,7 +65,7 @@ impl Output for Events {
 }
 
 pub fn respond(events: BoxStream<'static, sse::Event>) -> Response {
-    // The header tells nginx not to hold the stream back.
+    // The header tells nginx not to buffer the stream.
     ([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new()))
         .into_response()
 }
@@ -82,29 +82,38 @@ async fn follow(call: Call, Start { after }: Start) -> Answer<Events> {
     let (approvals, mut token_check) =
         (call.app.approvals.watch().await?, tokio::time::interval(TOKEN_CHECK));
     token_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (told, untold) = Default::default();
-    let follower =
-        Follower { _counted: call.app.metrics.stream(), call, feed, approvals, told, untold, token_check };
+    let (known_calls, unsent_calls) = Default::default();
+    let follower = Follower {
+        _counted: call.app.metrics.stream(),
+        call,
+        feed,
+        approvals,
+        known_calls,
+        unsent_calls,
+        token_check,
+    };
     let events = stream::unfold(follower, async |mut follower| Some((follower.next().await?, follower)));
     Ok(Events(events.boxed()))
 }
 
+/// The state of one client's event stream.
 struct Follower {
     call: Call,
     feed: Feed,
     approvals: watch::Receiver<Vec<WaitingCall>>,
-    /// The ids of the calls that wait, of those that it knows.
-    told: Vec<String>,
-    untold: VecDeque<WaitingCall>,
+    /// The ids of the waiting calls that have been sent to the client or are queued for it.
+    known_calls: Vec<String>,
+    /// The waiting calls that have still to be sent.
+    unsent_calls: VecDeque<WaitingCall>,
     token_check: Interval,
     _counted: Counted,
 }
 
 impl Follower {
-    /// A failure ends the stream, and the client learns why when it asks to go on.
+    /// Waits for the next event. A failure ends the stream, and the client learns the reason when it reconnects.
     async fn next(&mut self) -> Option<sse::Event> {
         loop {
-            if let Some(waiting) = self.untold.pop_front() {
+            if let Some(waiting) = self.unsent_calls.pop_front() {
                 return Some(frame(&StreamEvent::Approval(ApprovalEvent::ApprovalNeeded(waiting))));
             }
             tokio::select! {
@@ -128,7 +137,8 @@ impl Follower {
         let own = all
             .iter()
             .filter(|waiting| waiting.session == session && waiting.profile == self.call.text("profile"));
-        self.untold = own.clone().filter(|waiting| !self.told.contains(&waiting.id)).cloned().collect();
-        self.told = own.map(|waiting| waiting.id.clone()).collect();
+        self.unsent_calls =
+            own.clone().filter(|waiting| !self.known_calls.contains(&waiting.id)).cloned().collect();
+        self.known_calls = own.map(|waiting| waiting.id.clone()).collect();
     }
 }

@@ -1,4 +1,4 @@
-//! A session's goal.
+//! The routes that start, read, pause, resume and clear a session's goal.
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::server::problem::{Answer, Cause, Problem};
 pub fn add(api: &mut Api) {
     api.add(
         "GET /v1/profiles/{profile}/sessions/{session}/goal",
-        "get_goal: The goal, and how far it has come",
+        "get_goal: Get the goal and its progress",
         show,
     );
     api.add("POST /v1/profiles/{profile}/sessions/{session}/goal", "start_goal: Start a goal", start);
@@ -30,37 +30,37 @@ pub fn add(api: &mut Api) {
     );
     api.add(
         "POST /v1/profiles/{profile}/sessions/{session}/goal/pause",
-        "pause_goal: Stop its work at once",
+        "pause_goal: Pause the goal at once",
         pause,
     );
     api.add(
         "POST /v1/profiles/{profile}/sessions/{session}/goal/resume",
-        "resume_goal: Go on with a fresh budget",
+        "resume_goal: Resume the goal with a fresh budget",
         resume,
     );
     api.add(
         "POST /v1/profiles/{profile}/sessions/{session}/goal/criteria",
-        "add_criterion: Add a criterion",
+        "add_criterion: Add a criterion to the goal",
         add_criterion,
     );
 }
 
-/// The goal just after a request.
-struct Standing(SessionId, GoalState);
+/// A response that holds the goal's state just after the request took effect.
+struct GoalResponse(SessionId, GoalState);
 
-impl Standing {
+impl GoalResponse {
     async fn of(session: Session) -> Answer<Self> {
         Ok(Self(session.id().clone(), session.goal().await?.ok_or(Error::GoalCleared)?))
     }
 }
 
-impl IntoResponse for Standing {
+impl IntoResponse for GoalResponse {
     fn into_response(self) -> Response {
         (Extension(Quotes(self.0)), Json(self.1)).into_response()
     }
 }
 
-impl Output for Standing {
+impl Output for GoalResponse {
     fn describe(responses: &mut Responses<'_>) {
         Json::<GoalState>::describe(responses);
     }
@@ -76,16 +76,16 @@ async fn show(call: Call, _: Nothing) -> Answer<Json<GoalState>> {
 struct NewGoal {
     /// What to achieve.
     text: String,
-    /// Shell commands that must succeed before it is done.
+    /// Shell commands that must succeed before the goal is done.
     #[serde(default)]
     checks: Vec<String>,
-    /// What the judge must see met.
+    /// Criteria that the judge must see met.
     #[serde(default)]
     criteria: Vec<String>,
-    /// Rules that the work must keep to.
+    /// Rules that the agent must follow while it works.
     #[serde(default)]
     constraints: Vec<String>,
-    /// Conditions under which to stop as blocked.
+    /// Conditions under which the goal ends as blocked.
     #[serde(default)]
     stop_conditions: Vec<String>,
     /// Files that must not change, as .gitignore patterns.
@@ -97,7 +97,7 @@ struct NewGoal {
     /// Pictures to show the agent with the goal.
     #[serde(default)]
     images: Vec<NewImage>,
-    /// How hard the agent's model reasons during this goal. The profile's setting holds unless this is set.
+    /// How hard the agent's model reasons during this goal. The default is the profile's setting.
     effort: Option<Effort>,
     /// The id of an unfinished goal that this one replaces.
     replaces: Option<GoalId>,
@@ -106,7 +106,7 @@ struct NewGoal {
     max_seconds: Option<NonZeroU32>,
 }
 
-/// What is not set stays as it was.
+/// The budget of a resumed goal. A limit that is left out stays as it was.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Limits {
@@ -126,7 +126,7 @@ impl From<Limits> for Budget {
     }
 }
 
-async fn start(call: Call, new: NewGoal) -> Answer<Standing> {
+async fn start(call: Call, new: NewGoal) -> Answer<GoalResponse> {
     let NewGoal { max_turns, max_tokens, max_seconds, .. } = new;
     let mut goal = Goal::new(new.text).budget(Limits { max_turns, max_tokens, max_seconds }.into());
     goal = new.checks.into_iter().fold(goal, Goal::check);
@@ -141,23 +141,23 @@ async fn start(call: Call, new: NewGoal) -> Answer<Standing> {
         Some(old) => session.replace_goal(old, goal).await?,
         None => session.start_goal(goal).await?,
     });
-    Standing::of(session).await
+    GoalResponse::of(session).await
 }
 
 async fn clear(call: Call, _: Nothing) -> Answer<NoContent> {
     Ok(call.session().await?.clear_goal().await.map(|()| NoContent)?)
 }
 
-async fn pause(call: Call, _: Nothing) -> Answer<Standing> {
+async fn pause(call: Call, _: Nothing) -> Answer<GoalResponse> {
     let session = call.session().await?;
     session.pause_goal().await?;
-    Standing::of(session).await
+    GoalResponse::of(session).await
 }
 
-async fn resume(call: Call, limits: Limits) -> Answer<Standing> {
+async fn resume(call: Call, limits: Limits) -> Answer<GoalResponse> {
     let session = call.session().await?;
     drop(session.resume_goal(limits.into()).await?);
-    Standing::of(session).await
+    GoalResponse::of(session).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -166,8 +166,8 @@ struct Criterion {
     text: String,
 }
 
-async fn add_criterion(call: Call, Criterion { text }: Criterion) -> Answer<Standing> {
+async fn add_criterion(call: Call, Criterion { text }: Criterion) -> Answer<GoalResponse> {
     let session = call.session().await?;
     session.add_criterion(text).await?;
-    Standing::of(session).await
+    GoalResponse::of(session).await
 }

@@ -1,4 +1,4 @@
-//! Pictures in a request's body.
+//! Decodes the pictures in a request's body.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,7 +14,7 @@ use crate::server::problem::{Answer, Problem};
 pub struct NewImage {
     /// The file's bytes in base64, by themselves or as a `data:` URL.
     data: String,
-    /// What the model and the transcript call it.
+    /// The name that the model and the transcript use for the picture.
     name: Option<String>,
 }
 
@@ -25,7 +25,7 @@ pub fn decode(images: Vec<NewImage>) -> Answer<Vec<Image>> {
             .strip_prefix("data:")
             .and_then(|url| url.split_once(";base64,"))
             .map_or(&*data, |(_, text)| text);
-        // The `base64` command breaks its output into lines.
+        // White space is removed, because the `base64` command breaks its output into lines.
         let bytes = STANDARD.decode(text.split_whitespace().collect::<String>()).map_err(|_| {
             Problem::invalid(format!(
                 "the data of image {number} is not base64; send the file's bytes, since no address is fetched"

@@ -1,4 +1,4 @@
-//! Memory, skills, and the ledger of changes to them.
+//! The routes for memory, skills, reviews and the list of changes.
 
 use axum::Json;
 use schemars::JsonSchema;
@@ -16,56 +16,64 @@ use crate::server::paging::{Paged, Paging};
 use crate::server::problem::Answer;
 
 pub fn add(api: &mut Api) {
-    api.add("GET /v1/profiles/{profile}/memory", "list_memory: What is remembered", memory);
-    api.add("GET /v1/profiles/{profile}/memory/fill", "get_memory_fill: How full each memory is", fill);
-    api.add("POST /v1/profiles/{profile}/memory", "add_memory: Add an entry", remember);
+    api.add("GET /v1/profiles/{profile}/memory", "list_memory: List the memory entries", memory);
+    api.add("GET /v1/profiles/{profile}/memory/fill", "get_memory_fill: Get how full each memory is", fill);
+    api.add("POST /v1/profiles/{profile}/memory", "add_memory: Add a memory entry", remember);
     api.add(
         "POST /v1/profiles/{profile}/memory/remove",
-        "remove_memory: Move the entry that holds the text to the notes",
+        "remove_memory: Move the entry that contains the text to the dated notes",
         forget,
     );
-    api.add("GET /v1/profiles/{profile}/skills", "list_skills: The skills, by name", skills);
-    api.add("GET /v1/profiles/{profile}/skills/{skill}", "get_skill: A skill and one of its files", skill);
+    api.add("GET /v1/profiles/{profile}/skills", "list_skills: List the skills by name", skills);
+    api.add(
+        "GET /v1/profiles/{profile}/skills/{skill}",
+        "get_skill: Get a skill and one of its files",
+        skill,
+    );
     api.add(
         "GET /v1/profiles/{profile}/skills/{skill}/drift",
-        "get_drift: How a fork differs from its original",
+        "get_drift: Get how a fork differs from its original",
         drift,
     );
     api.add(
         "POST /v1/profiles/{profile}/skills/{skill}/pin",
-        "pin_skill: Exempt it from archiving",
+        "pin_skill: Protect a skill from being archived",
         async |call: Call, _: Nothing| changed(call.profile()?.skills().pin(call.text("skill")).await),
     );
     api.add(
         "POST /v1/profiles/{profile}/skills/{skill}/unpin",
-        "unpin_skill: Take its pin away",
+        "unpin_skill: Allow a pinned skill to be archived again",
         async |call: Call, _: Nothing| changed(call.profile()?.skills().unpin(call.text("skill")).await),
     );
     api.add(
         "POST /v1/profiles/{profile}/skills/{skill}/archive",
-        "archive_skill: Put it away",
+        "archive_skill: Archive a skill",
         async |call: Call, _: Nothing| changed(call.profile()?.skills().archive(call.text("skill")).await),
     );
     api.add(
         "POST /v1/profiles/{profile}/skills/{skill}/restore",
-        "restore_skill: Bring it back",
+        "restore_skill: Make an archived skill available again",
         async |call: Call, _: Nothing| changed(call.profile()?.skills().restore(call.text("skill")).await),
     );
     api.add(
         "POST /v1/profiles/{profile}/skills/{skill}/trial",
-        "try_skill: Measure on its stored cases whether it helps. For the owner; hanging up stops it",
+        "try_skill: Measure on a skill's stored cases whether it helps (owner only; disconnecting stops it)",
         try_skill,
     );
-    api.add("GET /v1/profiles/{profile}/changes", "list_changes: What was learned, newest first", changes);
-    api.add("GET /v1/profiles/{profile}/changes/{change}", "get_change: A change with its diffs", change);
+    api.add(
+        "GET /v1/profiles/{profile}/changes",
+        "list_changes: List the changes to memory and skills, newest first",
+        changes,
+    );
+    api.add("GET /v1/profiles/{profile}/changes/{change}", "get_change: Get a change with its diffs", change);
     api.add(
         "POST /v1/profiles/{profile}/changes/{change}/undo",
-        "undo_change: Take a change or a step back",
+        "undo_change: Undo a change, or one of its steps",
         undo,
     );
     api.add(
         "POST /v1/profiles/{profile}/sessions/{session}/review",
-        "review_session: Learn now from its unreviewed turns",
+        "review_session: Learn now from a session's unreviewed turns",
         review,
     );
 }
@@ -73,7 +81,7 @@ pub fn add(api: &mut Api) {
 /// What a request did to the profile's files.
 #[derive(Serialize, JsonSchema)]
 pub struct Changed {
-    /// The change, which can be undone. It is null if there was nothing to do.
+    /// The id of the change, which can be undone. It is null if there was nothing to do.
     change: Option<ChangeId>,
 }
 
@@ -83,7 +91,7 @@ pub fn changed(change: sedulo::Result<Option<ChangeId>>) -> Answer<Json<Changed>
 
 #[derive(Deserialize, JsonSchema)]
 struct MemoryQuery {
-    /// Include what only this thread sees.
+    /// Also list the entries that only this thread sees.
     thread: Option<String>,
     limit: Option<std::num::NonZeroUsize>,
     after: Option<String>,
@@ -120,7 +128,7 @@ async fn forget(call: Call, Entry { target, text, thread }: Entry) -> Answer<Jso
 
 #[derive(Deserialize, JsonSchema)]
 struct SkillQuery {
-    /// List the archived ones too, at the end.
+    /// Also list the archived skills, at the end.
     #[serde(default)]
     all: bool,
     limit: Option<std::num::NonZeroUsize>,
@@ -135,7 +143,7 @@ async fn skills(call: Call, SkillQuery { all, limit, after }: SkillQuery) -> Pag
 
 #[derive(Deserialize, JsonSchema)]
 struct FileQuery {
-    /// A path within the skill: `SKILL.md` unless set.
+    /// The path of a file within the skill. The default is `SKILL.md`.
     file: Option<String>,
 }
 
@@ -161,7 +169,7 @@ async fn drift(call: Call, _: Nothing) -> Answer<Json<Drift>> {
     Ok(Json(call.profile()?.skills().drift(call.text("skill")).await?.ok_or_else(no_fork)?))
 }
 
-/// What is left out comes from the settings `trials.*`.
+/// The limits of a trial. A limit that is left out comes from the settings `trials.*`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TrialBudget {
@@ -195,7 +203,7 @@ async fn undo(call: Call, _: Nothing) -> Answer<Json<Changed>> {
 
 #[derive(Serialize, JsonSchema)]
 struct Reviewed {
-    /// Null if the session had no unreviewed turn.
+    /// The review, or null if the session had no unreviewed turn.
     review: Option<Review>,
 }
 

@@ -1,4 +1,4 @@
-//! Every route of the API.
+//! The routes of the HTTP API, with one file for each subject.
 
 mod chat;
 mod completion;

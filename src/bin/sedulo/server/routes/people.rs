@@ -1,4 +1,4 @@
-//! Profiles, and the tokens that reach them.
+//! The routes for profiles, their token usage, and the access tokens that reach them.
 
 use std::collections::BTreeSet;
 
@@ -17,11 +17,19 @@ use crate::server::problem::Answer;
 use crate::server::tokens::{IssuedToken, Token};
 
 pub fn add(api: &mut Api) {
-    api.add("GET /v1/profiles", "list_profiles: The profiles that the token reaches", profiles);
-    api.add("GET /v1/profiles/{profile}/usage", "get_usage: Tokens by day and purpose", usage);
-    api.add("GET /v1/tokens", "list_tokens: The profiles' tokens, for the owner", tokens);
-    api.add("POST /v1/tokens", "create_token: Make a token for one profile, for the owner", issue);
-    api.add("DELETE /v1/tokens/{token}", "revoke_token: Revoke a token by its id, for the owner", revoke);
+    api.add("GET /v1/profiles", "list_profiles: List the profiles that the token reaches", profiles);
+    api.add(
+        "GET /v1/profiles/{profile}/usage",
+        "get_usage: Get the model tokens used, by day and purpose",
+        usage,
+    );
+    api.add("GET /v1/tokens", "list_tokens: List the profiles' access tokens (owner only)", tokens);
+    api.add("POST /v1/tokens", "create_token: Create an access token for one profile (owner only)", issue);
+    api.add(
+        "DELETE /v1/tokens/{token}",
+        "revoke_token: Revoke an access token by its id (owner only)",
+        revoke,
+    );
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -29,6 +37,8 @@ struct Profile {
     name: String,
 }
 
+/// Returns the names of the profiles that the caller may reach. For the owner, that includes a profile that has a
+/// token but has not been used yet.
 pub async fn reachable(call: &Call) -> Answer<BTreeSet<String>> {
     if let Some(own) = call.caller.own_profile() {
         return Ok([own.to_owned()].into());
@@ -43,13 +53,13 @@ async fn profiles(call: Call, paging: Paging) -> Paged<Profile> {
 
 #[derive(Deserialize, JsonSchema)]
 struct Period {
-    /// How many days, today included: 30 unless set.
+    /// How many days to report, including today. The default is 30.
     days: Option<std::num::NonZeroU8>,
 }
 
 #[derive(Serialize, JsonSchema)]
 struct UsageReport {
-    /// Oldest first.
+    /// The usage for each day and purpose, oldest first.
     days: Vec<DailyUsage>,
 }
 
@@ -65,7 +75,7 @@ async fn tokens(call: Call, paging: Paging) -> Paged<Token> {
 #[serde(deny_unknown_fields)]
 struct NewToken {
     profile: String,
-    /// What it is for.
+    /// A note that says what the token is for.
     #[serde(default)]
     label: String,
 }

@@ -1,4 +1,4 @@
-//! Sessions, their messages, the calls that wait for consent, and search.
+//! The routes for sessions, their messages, the calls that wait for approval, and search.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -16,21 +16,22 @@ use crate::server::openapi::Responses;
 use crate::server::paging::{Paged, Paging};
 use crate::server::problem::{Answer, Cause, Problem};
 
-/// Each page of a search runs it again from the top.
+/// The most results that a search gives over all its pages. Each page runs the search again from the start, so this
+/// limits the cost of one page.
 const MAX_HITS: usize = 1000;
 
 pub fn add(api: &mut Api) {
-    api.add("GET /v1/profiles/{profile}/sessions", "list_sessions: Sessions, newest first", list);
+    api.add("GET /v1/profiles/{profile}/sessions", "list_sessions: List the sessions, newest first", list);
     api.add("POST /v1/profiles/{profile}/sessions", "create_session: Open a session", open);
-    api.add("GET /v1/profiles/{profile}/sessions/{session}", "get_session: One session", show);
+    api.add("GET /v1/profiles/{profile}/sessions/{session}", "get_session: Get one session", show);
     api.add(
         "DELETE /v1/profiles/{profile}/sessions/{session}",
-        "delete_session: Stop a session and erase it",
+        "delete_session: Stop a session and delete it",
         delete,
     );
     api.add(
         "GET /v1/profiles/{profile}/sessions/{session}/messages",
-        "list_messages: The transcript",
+        "list_messages: List a session's messages",
         messages,
     );
     api.add("POST /v1/profiles/{profile}/sessions/{session}/messages", "send_message: Send a message", send);
@@ -41,7 +42,7 @@ pub fn add(api: &mut Api) {
     );
     api.add(
         "GET /v1/profiles/{profile}/approvals",
-        "list_approvals: The calls that wait for consent",
+        "list_approvals: List the calls that wait for approval",
         approvals,
     );
     api.add(
@@ -49,7 +50,11 @@ pub fn add(api: &mut Api) {
         "decide_approval: Allow or deny a call",
         decide,
     );
-    api.add("GET /v1/profiles/{profile}/search", "search: Messages and notes that match, best first", search);
+    api.add(
+        "GET /v1/profiles/{profile}/search",
+        "search: Search messages and notes, best match first",
+        search,
+    );
 }
 
 async fn list(call: Call, paging: Paging) -> Paged<SessionInfo> {
@@ -61,8 +66,8 @@ async fn list(call: Call, paging: Paging) -> Paged<SessionInfo> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NewSession {
-    /// The name of one of the profile's folders, which is made if need be: `default` unless set. The owner may also
-    /// give an absolute path under a workspace root.
+    /// The name of one of the profile's workspaces, which is created if it is missing. The default is `default`.
+    /// The owner may also give an absolute path under a workspace root.
     workspace: Option<String>,
     /// Keeps what the session remembers within this thread of the profile.
     thread: Option<String>,
@@ -75,10 +80,13 @@ async fn open(call: Call, NewSession { workspace, thread }: NewSession) -> Answe
     Ok(Created(profile.session_info(session.id()).await?))
 }
 
+/// Returns the profile that the path names, within the given thread if there is one.
 pub fn in_thread(call: &Call, thread: Option<String>) -> Answer<sedulo::Profile> {
     match thread {
         Some(key) if key.trim().is_empty() || key.len() > 256 || key.contains(char::is_control) => {
-            Err(Problem::invalid("a thread's key is one line of 1 to 256 bytes; give such a one, or none"))
+            Err(Problem::invalid(
+                "a thread's key is one line of 1 to 256 bytes; change `thread`, or leave it out",
+            ))
         }
         Some(key) => Ok(call.profile()?.in_thread(&key)),
         None => call.profile(),
@@ -101,18 +109,19 @@ async fn messages(call: Call, paging: Paging) -> Paged<Message> {
 #[serde(deny_unknown_fields)]
 struct NewMessage {
     text: String,
-    /// Pictures to send with it.
+    /// Pictures to send with the message.
     #[serde(default)]
     images: Vec<NewImage>,
-    /// Answer when its turn has ended, and not as soon as it is stored.
+    /// Respond only when the message's turn has ended. By default the response comes as soon as the message is
+    /// stored.
     #[serde(default)]
     wait: bool,
 }
 
-/// A message that is stored.
+/// Confirms that a message has been stored.
 #[derive(Serialize, JsonSchema)]
 struct Accepted {
-    /// The number of its turn.
+    /// The number of the turn that answers the message.
     turn: u32,
 }
 
@@ -139,7 +148,8 @@ impl Output for Sent {
 
 async fn send(call: Call, NewMessage { text, images, wait }: NewMessage) -> Answer<Sent> {
     let running = call.session().await?.send_with_images(text, images::decode(images)?).await?;
-    // The message is stored, so a wait that is cut short must not look like a failure that calls for a repeat.
+    // The message is stored by now. If the wait fails, answer 202 and not an error, so that the client does not
+    // send the message again.
     let accepted = Sent::Accepted(Accepted { turn: running.number() });
     Ok(if wait {
         running.await.map_or(accepted, |turn| Sent::Answered(call.session_id(), turn.into()))
@@ -188,7 +198,7 @@ async fn decide(call: Call, Decision { allow }: Decision) -> Answer<NoContent> {
 
 #[derive(Deserialize, JsonSchema)]
 struct Search {
-    /// Any text.
+    /// The text to search for.
     q: String,
     limit: Option<std::num::NonZeroUsize>,
     after: Option<String>,
