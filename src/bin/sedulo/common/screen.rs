@@ -1,13 +1,14 @@
 //! Shows a session's events to a person, or prints them as JSON.
 
+use std::collections::HashMap;
 use std::io::IsTerminal;
 
 use anstyle::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sedulo::{
-    CheckResult, Event, EventKind, Events, GoalOutcome, GoalStatus, Review, ToolCall, Turn, TurnEnding,
-    Usage, Verdict, WaitCause,
+    CheckResult, Event, EventKind, Events, GoalOutcome, GoalStatus, Review, ToolCall, ToolResult, Turn,
+    TurnEnding, Usage, Verdict, WaitCause,
 };
 use serde_json::Value;
 
@@ -28,11 +29,24 @@ pub struct Screen {
     mid_line: bool,
     /// Whether the current reply has arrived in pieces, so that it must not be printed again when it ends.
     streamed: bool,
+    /// The descriptions of the tool calls that have started and not finished, by call id.
+    running_calls: HashMap<String, String>,
+    /// The id of the tool call that the last printed line announced, if that line announced one.
+    call_on_last_line: Option<String>,
 }
 
 impl Screen {
     pub fn for_goal(json: bool) -> Self {
-        Self { json, progress: Stream::Err, streams: true, in_goal: true, mid_line: false, streamed: false }
+        Self {
+            json,
+            progress: Stream::Err,
+            streams: true,
+            in_goal: true,
+            mid_line: false,
+            streamed: false,
+            running_calls: HashMap::new(),
+            call_on_last_line: None,
+        }
     }
 
     /// Makes the screen for `ask`. A pipe gets only the final answer, because streamed text may belong to an
@@ -54,6 +68,7 @@ impl Screen {
     pub fn note(&mut self, style: Style, text: &str) {
         self.end_line();
         self.progress.line(style, text);
+        self.call_on_last_line = None;
     }
 
     fn end_line(&mut self) {
@@ -66,6 +81,7 @@ impl Screen {
         if self.streams && !text.is_empty() {
             Stream::Out.write(PLAIN, text);
             self.mid_line = !text.ends_with('\n');
+            self.call_on_last_line = None;
         }
     }
 
@@ -101,14 +117,8 @@ impl Screen {
                 }
                 self.end_line();
             }
-            EventKind::ToolStarted(call) => self.note(DIM, &format!("  → {}", describe_call(call))),
-            EventKind::ToolFinished(result) if result.failed => self.note(
-                ODD,
-                &format!(
-                    "    {}",
-                    brief(result.text.split(". The session was interrupted").next().unwrap_or_default(), 160)
-                ),
-            ),
+            EventKind::ToolStarted(call) => self.tool_started(call),
+            EventKind::ToolFinished(result) => self.tool_finished(result),
             EventKind::Retrying { delay, reason, .. } => {
                 self.streamed = false;
                 self.note(ODD, &format!("retrying in {:.1}s: {reason}", delay.as_secs_f64()));
@@ -141,7 +151,31 @@ impl Screen {
         }
     }
 
+    fn tool_started(&mut self, call: &ToolCall) {
+        let description = describe_call(call);
+        self.note(DIM, &format!("  → {description}"));
+        self.running_calls.insert(call.id.clone(), description);
+        self.call_on_last_line = Some(call.id.clone());
+    }
+
+    /// Prints a failed call's error. Calls that run together are all announced before any of them finishes, so the
+    /// error names its call unless it comes directly under that call's line.
+    fn tool_finished(&mut self, result: &ToolResult) {
+        let description = self.running_calls.remove(&result.call_id);
+        if !result.failed {
+            return;
+        }
+        let error = brief(result.text.split(". The session was interrupted").next().unwrap_or_default(), 160);
+        if self.call_on_last_line.as_ref() == Some(&result.call_id) {
+            self.note(ODD, &format!("    {error}"));
+        } else {
+            let call = description.unwrap_or_else(|| brief(&result.name, 64));
+            self.note(ODD, &format!("  ✗ {call}: {error}"));
+        }
+    }
+
     fn turn_finished(&mut self, turn: &Turn) {
+        self.running_calls.clear();
         self.streamed = false;
         if !self.streams && turn.ending != TurnEnding::Failed && !turn.text.is_empty() {
             Stream::Out.line(PLAIN, turn.text.trim_end());
@@ -255,10 +289,35 @@ fn dollars(cost: f64) -> String {
 }
 
 /// Describes a call by its tool and the argument that says most about it.
-pub fn describe_call(call: &ToolCall) -> String {
+fn describe_call(call: &ToolCall) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let main = ["command", "pattern", "path", "name", "query", "goal", "content"]
-        .into_iter()
-        .find_map(|key| arguments[key].as_str());
-    format!("{} {}", brief(&call.name, 64), brief(main.unwrap_or(&call.arguments), 120))
+    let text = |key: &str| arguments[key].as_str().filter(|text| !text.is_empty());
+    let files = text("patch").map(|patch| patched_files(patch).join(", ")).filter(|files| !files.is_empty());
+    let main = ["command", "pattern", "path", "name", "query", "goal", "content"].into_iter().find_map(text);
+    format!("{} {}", brief(&call.name, 64), brief(main.or(files.as_deref()).unwrap_or(&call.arguments), 120))
+}
+
+/// Returns the files that a patch's headers name. It reads unified diffs and the `*** Begin Patch` format.
+fn patched_files(patch: &str) -> Vec<&str> {
+    let lines = Vec::from_iter(patch.lines());
+    let file_named_at = |index: usize| match lines[index..] {
+        // Without the `@@` line, these could be a removed and an added line of the file's own text.
+        [old, new, hunk, ..]
+            if old.starts_with("--- ") && new.starts_with("+++ ") && hunk.starts_with("@@") =>
+        {
+            path_in_header(new, "b/").or_else(|| path_in_header(old, "a/"))
+        }
+        [line, ..] => Some(line.strip_prefix("*** ")?.split_once(" File:")?.1.trim()),
+        [] => None,
+    };
+    let mut files = Vec::from_iter((0..lines.len()).filter_map(file_named_at));
+    files.dedup();
+    files
+}
+
+/// Returns the path in a `---` or `+++` line, without git's prefix or a timestamp. Returns `None` for `/dev/null`,
+/// which stands for a file that does not exist on that side of the diff.
+fn path_in_header<'a>(line: &'a str, git_prefix: &str) -> Option<&'a str> {
+    let path = line.split_once(' ')?.1.split('\t').next()?.trim();
+    (path != "/dev/null").then(|| path.strip_prefix(git_prefix).unwrap_or(path))
 }
