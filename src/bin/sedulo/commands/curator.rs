@@ -1,23 +1,23 @@
-//! The `curator` commands.
+//! `sedulo curator`: shows the curator's status, runs it, pauses it and undoes its runs.
 
 use clap::Subcommand;
 use jiff::Timestamp;
 use sedulo::{ChangeId, CuratorActionKind, CuratorRun, CuratorStatus, Profile};
 use serde_json::json;
 
-use super::args::Global;
 use super::changes;
-use super::exit::{Exit, Outcome};
-use super::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, count, word};
-use super::sessions::local;
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, count, local_time, word};
 
+/// How many past runs `curator status` lists.
 const RUNS_SHOWN: usize = 10;
 
 #[derive(Subcommand)]
 pub enum CuratorCommand {
-    /// What is switched on, when it next runs, and what learning has cost
+    /// Show what is switched on, when the curator next runs, and what learning has cost
     Status,
-    /// Age skills and merge updates into forks, now
+    /// Run the curator now: mark or archive unused skills, and merge updates into forks
     Run {
         /// Report what would change, and change nothing
         #[arg(long)]
@@ -29,17 +29,17 @@ pub enum CuratorCommand {
         #[arg(long, value_name = "RFC3339")]
         now: Option<Timestamp>,
     },
-    /// Undo a run whole
+    /// Undo everything that a run changed
     Rollback {
-        /// The run [default: the latest that still stands]
+        /// The run to undo [default: the latest that has not been undone]
         id: Option<ChangeId>,
-        /// Restore the run's snapshot, dropping every later edit
+        /// Restore the snapshot from before the run, which drops every later edit
         #[arg(long)]
         force: bool,
     },
-    /// Hold back scheduled runs and sweeps
+    /// Pause the scheduled runs and sweeps
     Pause,
-    /// Let them run again
+    /// Resume the scheduled runs and sweeps
     Resume,
 }
 
@@ -78,7 +78,7 @@ pub async fn run(global: &Global, profile: &Profile, command: CuratorCommand) ->
     match (global.json, paused) {
         (true, _) => output::json(&json!({"paused": paused})),
         (_, true) => Stream::Out.line(PLAIN, "Scheduled runs and sweeps are paused."),
-        (_, false) => Stream::Out.line(PLAIN, "Scheduled runs and sweeps go on."),
+        (_, false) => Stream::Out.line(PLAIN, "Scheduled runs and sweeps are resumed."),
     }
     Ok(Exit::Done)
 }
@@ -124,10 +124,10 @@ fn status(status: &CuratorStatus) {
         [("Curator", status.last_run, status.next_run), ("Sweep", status.last_sweep, status.next_sweep)];
     for (label, last, next) in jobs {
         let next = match next {
-            Some(time) => format!("next from {}", local(time)),
+            Some(time) => format!("next from {}", local_time(time)),
             None if status.paused => "paused".to_owned(),
             None if status.switches.get(label.to_lowercase().as_str()) == Some(&true) => {
-                "its clock starts with the first session".to_owned()
+                "its schedule starts with the first session".to_owned()
             }
             None => "not scheduled".to_owned(),
         };
@@ -135,7 +135,7 @@ fn status(status: &CuratorStatus) {
             label,
             format!(
                 "{}; {next}",
-                last.map_or("never run".to_owned(), |time| format!("last run {}", local(time)))
+                last.map_or("never run".to_owned(), |time| format!("last run {}", local_time(time)))
             ),
         );
     }
@@ -159,7 +159,7 @@ fn status(status: &CuratorStatus) {
             &format!("Run {id}"),
             format!(
                 "{}, {}{}",
-                local(run.at),
+                local_time(run.at),
                 count(run.actions.len() as u64, "action"),
                 if run.rolled_back { ", rolled back" } else { "" }
             ),

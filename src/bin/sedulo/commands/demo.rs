@@ -1,17 +1,21 @@
-//! `demo`: a goal from start to end, and a second session that uses what the first taught. Only the model is scripted.
+//! `sedulo demo`: runs a goal from start to end, and then a second session that uses what was learned from the
+//! first. Only the model is scripted.
 
 use std::fs;
 use std::path::Path;
 
+use clap::Args;
 use sedulo::testing::ScriptedModel;
 use sedulo::{Error, Goal, GoalStatus, Model, ModelError, Profile, Reply, Request, Runtime, RuntimeBuilder};
 use serde_json::json;
 
-use super::args::{DemoArgs, Global};
-use super::exit::{Exit, Failure, Outcome};
-use super::output::{BOLD, PLAIN};
-use super::screen::Screen;
-use super::{SHUTDOWN_DEADLINE, changes, with_profile, work};
+use super::changes;
+use crate::common::exit::{Exit, Failure, Outcome};
+use crate::common::flags::Global;
+use crate::common::follow::follow;
+use crate::common::output::{BOLD, PLAIN};
+use crate::common::runtime::{SHUTDOWN_DEADLINE, with_profile};
+use crate::common::screen::Screen;
 
 const GOAL: &str = "Fix slug.sh so that the tests pass. I skim, so keep answers to one line.";
 const QUESTION: &str = "How should I turn these file names into slugs?";
@@ -37,6 +41,13 @@ description: Turn titles or file names into slugs. Use it before writing or fixi
 3. Turn spaces into hyphens, and run the tests before saying that they pass.
 ";
 
+#[derive(Args)]
+pub struct DemoArgs {
+    /// Use the configured model in place of the scripted one
+    #[arg(long)]
+    pub live: bool,
+}
+
 pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     let folder = tempfile::Builder::new().prefix("sedulo-demo-").tempdir()?;
     let (home, workspace) = (folder.path().join("home"), folder.path().join("project"));
@@ -45,15 +56,16 @@ pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     fs::write(workspace.join("test.sh"), TESTS)?;
 
     let builder = if args.live {
-        configured(global, &home).await?
+        with_user_settings(global, &home).await?
     } else {
-        Runtime::builder().home(&home).environment([("", ""); 0]).model(Player(script()))
+        Runtime::builder().home(&home).environment([("", ""); 0]).model(DemoModel(script()))
     };
     with_profile(global, builder.set("storage.url", ""), (args, workspace.as_path()), show).await
 }
 
-/// The user's settings, with storage that is thrown away.
-async fn configured(global: &Global, home: &Path) -> Result<RuntimeBuilder, Failure> {
+/// Returns a builder for the temporary `home`, with links to the user's settings files in it. The demo then uses
+/// the user's model, but stores nothing in the user's home.
+async fn with_user_settings(global: &Global, home: &Path) -> Result<RuntimeBuilder, Failure> {
     let usual = global.builder().build().await?;
     usual.shutdown(SHUTDOWN_DEADLINE).await?;
     fs::create_dir(home)?;
@@ -81,8 +93,7 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
     screen.note(BOLD, &format!("$ sedulo goal \"{GOAL}\" --check \"{CHECK}\" --protect test.sh"));
     let goal = Goal::new(GOAL).check(CHECK).protect("test.sh");
     let mut events = session.events();
-    let outcome =
-        work::follow(&session, &mut events, &mut screen, async || session.start_goal(goal).await).await?;
+    let outcome = follow(&session, &mut events, &mut screen, async || session.start_goal(goal).await).await?;
     if outcome.status != GoalStatus::Done {
         return Ok(outcome.status.into());
     } else if !args.live {
@@ -96,9 +107,7 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
     );
     screen.note(BOLD, "\n$ sedulo review");
     let change = profile.review(session.id()).await?.and_then(|review| review.change);
-    while let Some(event) = events.try_next() {
-        screen.show(&event);
-    }
+    screen.show_queued(&mut events);
     if let Some(id) = change.filter(|_| !global.json) {
         screen.note(BOLD, &format!("\n$ sedulo changes show {id}"));
         changes::show(&profile.changes().show(id).await?);
@@ -106,8 +115,8 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
 
     screen.note(BOLD, &format!("\n$ sedulo ask \"{QUESTION}\""));
     let second = profile.open_session(workspace).await?;
-    let turn = work::follow(&second, &mut second.events(), &mut screen, async || second.send(QUESTION).await)
-        .await?;
+    let turn =
+        follow(&second, &mut second.events(), &mut screen, async || second.send(QUESTION).await).await?;
     if !args.live {
         screen.note(PLAIN, "\nThe second session began with the preference and the skill in its prompt.");
         screen.note(
@@ -119,10 +128,11 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
     turn.error.map_or(Ok(Exit::Done), |error| Err(Error::from(error).into()))
 }
 
-/// Plays the script. Its last answer is built from the request, so it shows only what the session was really given.
-struct Player(ScriptedModel);
+/// The demo's model. It follows the script, except that it builds the second session's answers from the request, so
+/// they show only what that session was really given.
+struct DemoModel(ScriptedModel);
 
-impl Model for Player {
+impl Model for DemoModel {
     fn name(&self) -> &str {
         "scripted"
     }

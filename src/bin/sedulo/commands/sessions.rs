@@ -1,13 +1,56 @@
-//! The `sessions` commands.
+//! `sedulo sessions`: lists, shows, searches, exports and deletes stored sessions.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use clap::Subcommand;
 use sedulo::{Author, Message, Profile, SearchHit, SessionInfo};
 use serde::Serialize;
 
-use super::args::{Format, Global, SessionsCommand};
-use super::exit::{Exit, Outcome};
-use super::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, word};
+use crate::common::exit::{Exit, Outcome};
+use crate::common::flags::Global;
+use crate::common::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, local_time, word};
+
+#[derive(Subcommand)]
+pub enum SessionsCommand {
+    /// List the sessions, newest first
+    List {
+        /// List only the newest N sessions
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Print a session's messages
+    Show {
+        /// The session's id
+        id: String,
+    },
+    /// Search messages and notes, best match first
+    Search {
+        /// The text to search for
+        #[arg(allow_hyphen_values = true)]
+        query: String,
+        /// The most results to print
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
+    },
+    /// Print a session as Markdown or JSON lines
+    Export {
+        /// The session's id
+        id: String,
+        /// The output format [default: markdown, or jsonl with --json]
+        #[arg(long, value_enum)]
+        format: Option<Format>,
+    },
+    /// Delete a session, but keep what was learned from it
+    Delete {
+        /// The session's id
+        id: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    Jsonl,
+}
 
 #[derive(Serialize)]
 struct Shown {
@@ -24,7 +67,7 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
         }
         SessionsCommand::Search { query, limit } => {
             let hits = profile.search(&query, limit).await?;
-            if global.json { output::json(&hits) } else { found(&hits) }
+            if global.json { output::json(&hits) } else { list_hits(&hits) }
         }
         SessionsCommand::Export { id, format } => {
             let (info, messages) =
@@ -51,17 +94,13 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
     Ok(Exit::Done)
 }
 
-pub fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
-}
-
 fn list(sessions: &[SessionInfo]) {
     if sessions.is_empty() {
         return Stream::Err.line(PLAIN, "No sessions yet. Start one with `sedulo goal` or `sedulo ask`.");
     }
     Stream::Out.line(BOLD, &format!("{:16}  {:16}  {:>5}  {:13}  TITLE", "ID", "UPDATED", "TURNS", "GOAL"));
     for SessionInfo { id, updated, turns, goal, title, .. } in sessions {
-        let (id, updated, goal) = (id.as_str(), local(*updated), word(goal));
+        let (id, updated, goal) = (id.as_str(), local_time(*updated), word(goal));
         Stream::Out.line(PLAIN, &format!("{id:16}  {updated}  {turns:5}  {goal:13}  {}", brief(title, 50)));
     }
 }
@@ -96,7 +135,7 @@ fn speaker(message: &Message) -> String {
     }
 }
 
-fn found(hits: &[SearchHit]) {
+fn list_hits(hits: &[SearchHit]) {
     if hits.is_empty() {
         Stream::Err.line(PLAIN, "Nothing was found.");
     }
@@ -104,18 +143,18 @@ fn found(hits: &[SearchHit]) {
         let in_session = hit.session.as_ref().zip(hit.turn).map(|(id, turn)| format!("{id}, turn {turn}"));
         let place =
             in_session.or(hit.path.as_ref().map(|path| path.display().to_string())).unwrap_or_default();
-        Stream::Out.line(BOLD, &format!("{place} · {} · {}", word(&hit.speaker), local(hit.at)));
+        Stream::Out.line(BOLD, &format!("{place} · {} · {}", word(&hit.speaker), local_time(hit.at)));
         Stream::Out.line(PLAIN, &format!("  {}", hit.snippet));
     }
 }
 
 fn markdown(info: &SessionInfo, messages: &[Message]) -> String {
-    // Longer than any run of backticks within, so that no output can end its own block.
+    // The fence is longer than any run of backticks in the text, so the text cannot close its own block.
     let fenced = |text: &str| {
         let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
         format!("{fence}\n{}\n{fence}\n\n", text.trim_end())
     };
-    let mut document = format!("# {}\n\nSession {}, {}\n\n", info.title, info.id, local(info.created));
+    let mut document = format!("# {}\n\nSession {}, {}\n\n", info.title, info.id, local_time(info.created));
     for message in messages {
         document += &format!("## {}\n\n", speaker(message));
         match message {

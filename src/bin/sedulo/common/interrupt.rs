@@ -1,12 +1,13 @@
-//! Ctrl-C and SIGTERM.
+//! Catches Ctrl-C and SIGTERM.
 
 use sedulo::Session;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::exit::Exit;
 
-/// Catches the signals from the moment it is made, so that none falls between starting work and watching it.
+/// Receives both signals from the moment it is created. Create it before starting work, so that a signal that
+/// arrives while the work starts is not lost.
 pub struct Interrupts([Signal; 2]);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,9 +15,6 @@ pub enum Signalled {
     Interrupt,
     Terminate,
 }
-
-/// Stops watching when dropped.
-pub struct Watch(JoinHandle<()>);
 
 impl Interrupts {
     pub fn catch() -> std::io::Result<Self> {
@@ -31,19 +29,14 @@ impl Interrupts {
         }
     }
 
-    /// The first signal stops the session's work. A second ends the process, which loses nothing either.
-    pub fn cancel(mut self, session: Session) -> Watch {
-        Watch(tokio::spawn(async move {
+    /// Watches for signals until the returned handle is dropped. The first signal cancels the session's work. The
+    /// second ends the process at once, and the session can still be resumed from what is stored.
+    pub fn cancel_on_signal(mut self, session: Session) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(async move {
             self.next().await;
             tokio::spawn(async move { session.cancel().await });
             self.next().await;
             std::process::exit(Exit::Interrupted as i32);
         }))
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

@@ -1,8 +1,10 @@
-//! `serve`: the HTTP API and the page.
+//! `sedulo serve`: starts the HTTP API and the web page, and shuts them down on a signal.
 
 mod access;
 mod api;
+mod app;
 mod approvals;
+mod call;
 mod idempotency;
 mod listen;
 mod metrics;
@@ -24,63 +26,31 @@ use axum::extract::State;
 use axum::http::header;
 use axum::routing::get;
 use clap::Args;
-use sedulo::Runtime;
-use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
-use crate::cli::args::Global;
-use crate::cli::exit::{Exit, Failure, Outcome};
-use crate::cli::interrupt::Interrupts;
-use crate::cli::output::{self, PLAIN, Stream};
+use crate::common::exit::{Exit, Failure, Outcome};
+use crate::common::flags::Global;
+use crate::common::interrupt::Interrupts;
+use crate::common::output::{self, PLAIN, Stream};
+use app::App;
 use problem::{Cause, Problem};
 
-/// After the runtime has stopped, the time that answers get to reach their clients.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// How long the last responses get to reach their clients after the runtime has stopped.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct ServeArgs {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8700")]
     listen: String,
-    /// A folder under which workspaces may lie [default: `server.workspace_roots`]
+    /// A folder that may contain workspaces [default: `server.workspace_roots`]
     #[arg(long, value_name = "DIR")]
     workspace_root: Vec<PathBuf>,
 }
 
-/// The `server` section of the settings.
-#[derive(Deserialize)]
-struct Settings {
-    token: Option<String>,
-    workspace_roots: Vec<PathBuf>,
-    allowed_hosts: Vec<String>,
-    allowed_origins: Vec<String>,
-    max_body_bytes: usize,
-    max_connections: usize,
-    client_timeout: f64,
-    drain_timeout: f64,
-}
-
-impl Settings {
-    fn patience(&self) -> Duration {
-        Duration::from_secs_f64(self.client_timeout)
-    }
-}
-
-/// What every request shares.
-pub struct App {
-    runtime: Runtime,
-    settings: Settings,
-    tokens: tokens::Tokens,
-    owner_token: String,
-    roots: workspaces::Roots,
-    approvals: Arc<approvals::Board>,
-    metrics: metrics::Metrics,
-    draining: CancellationToken,
-}
-
 pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
     let mut interrupts = Interrupts::catch()?;
-    // Before the runtime, which at once goes on with stored work.
+    // Bind first, because the runtime resumes stored work as soon as it starts, and should not if the address is
+    // taken.
     let listener = listen::bind(&args.listen).await?;
     let mut builder = global.builder().serving();
     if !args.workspace_root.is_empty() {
@@ -88,17 +58,7 @@ pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
     }
     let runtime = builder.build().await?;
     runtime.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    let (settings, tokens) = (runtime.setting::<Settings>("server")?, tokens::Tokens::of(&runtime));
-    let app = Arc::new(App {
-        approvals: approvals::Board::start(&runtime),
-        owner_token: tokens::owner_token(&runtime, settings.token.clone()).await?,
-        roots: workspaces::Roots::open(&settings.workspace_roots, runtime.home())?,
-        metrics: metrics::Metrics::new(&runtime),
-        draining: CancellationToken::new(),
-        tokens,
-        settings,
-        runtime,
-    });
+    let app = Arc::new(App::start(runtime).await?);
     let router = router(&app)?;
     announce(global, &app, listener.local_addr()?);
     let serving = tokio::spawn(listen::serve(listener, router, app.clone()));
@@ -110,7 +70,7 @@ pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
         stopped = app.runtime.shutdown(Duration::from_secs_f64(app.settings.drain_timeout)) => stopped,
         _ = interrupts.next() => return Ok(Exit::Interrupted),
     };
-    let _ = tokio::time::timeout(LAST_WORDS, serving).await;
+    let _ = tokio::time::timeout(FLUSH_TIMEOUT, serving).await;
     Ok(stopped.map(|()| Exit::Done)?)
 }
 
@@ -120,14 +80,14 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
     let unknown = |cause, detail: &'static str| async move || Problem::new(cause, detail);
     let guarded = routes
         .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
-        .route("/metrics", get(metrics::show))
+        .route("/metrics", get(routes::metrics::show))
         .fallback(unknown(Cause::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(unknown(
             Cause::MethodNotAllowed,
             "use a method that the Allow header names",
         ))
         .layer(axum::middleware::from_fn_with_state(app.clone(), access::authenticate));
-    // With no detail, since anyone may ask.
+    // The health check needs no token, so its answer gives no details.
     let health = get(async |State(app): State<Arc<App>>| {
         match app.runtime.table::<()>("sedulo health").get("").await {
             Ok(_) => Ok(axum::Json(serde_json::json!({"status": "ok"}))),
@@ -136,11 +96,12 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
     });
     let router = guarded.merge(page::files().route("/health", health));
     let router = (access::cors(&app.settings.allowed_origins)?.into_iter().fold(router, Router::layer))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), access::screen))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), metrics::observe));
+        .layer(axum::middleware::from_fn_with_state(app.clone(), access::guard))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), routes::metrics::observe));
     Ok(router.with_state(app.clone()))
 }
 
+/// Prints the server's address, and where to find the owner's token.
 fn announce(global: &Global, app: &App, address: SocketAddr) {
     if !address.ip().is_loopback() {
         tracing::warn!(
@@ -158,5 +119,5 @@ fn announce(global: &Global, app: &App, address: SocketAddr) {
         PLAIN,
         &format!("The owner's token is in {}", token_file.as_deref().unwrap_or("`server.token`")),
     );
-    Stream::Err.line(PLAIN, &format!("Workspaces lie under {}", app.roots));
+    Stream::Err.line(PLAIN, &format!("Workspaces are under {}", app.roots));
 }
