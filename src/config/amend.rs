@@ -1,4 +1,4 @@
-//! Adding keys to a settings file, keeping what people wrote in it.
+//! Adds keys to a settings file, and keeps the comments and the layout that people gave it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,21 +9,23 @@ use toml_edit::{DocumentMut, Item, Table};
 use super::file::NAMES;
 use super::layers::{Layer, check_value, known_keys};
 
-/// The settings file that the home has, or would have.
+/// The name of the home's settings file, or `config.toml` if the home has none yet.
 pub(crate) fn file_name(home: &Path) -> &'static str {
     NAMES.into_iter().map(|(name, _)| name).find(|name| home.join(name).exists()).unwrap_or(NAMES[0].0)
 }
 
+/// Whether the dotted `key` is a setting.
 pub(crate) fn is_key(key: &str) -> bool {
     known_keys().contains_key(key)
 }
 
+/// The text of a settings file to which keys are being added for one profile.
 pub(crate) struct Amendment {
     format: FileFormat,
     text: String,
-    /// The profile's own section, with its dot.
+    /// The prefix of the profile's own keys, such as `profiles.work.`.
     section: String,
-    /// The default profile's keys go to the top level.
+    /// Whether new keys go to the top level, as those of the default profile do.
     at_top: bool,
 }
 
@@ -37,11 +39,12 @@ impl Amendment {
         &self.text
     }
 
+    /// The values in `text` by dotted key, or `None` if the text cannot be parsed.
     fn keys(&self, text: &str) -> Option<BTreeMap<String, Value>> {
         self.format.parse(None, text).ok().map(|table| Layer::nested(table).0)
     }
 
-    /// Whether the file sets this key, or any in this section, for the profile.
+    /// Whether the file sets `key`, or any key beneath it, at the top level or in the profile's section.
     pub(crate) fn sets(&self, key: &str) -> bool {
         self.keys(&self.text).unwrap_or_default().keys().any(|set| {
             let rest = set.strip_prefix(&self.section).unwrap_or(set).strip_prefix(key);
@@ -49,7 +52,7 @@ impl Amendment {
         })
     }
 
-    /// The file changes only if it then reads as before, plus this key with a valid value.
+    /// Adds a key. The text changes only if the value is valid and every other key still has the value that it had.
     pub(crate) fn add(&mut self, key: &str, value: &serde_json::Value) -> Result<(), String> {
         let full = if self.at_top { key.to_owned() } else { format!("{}{key}", self.section) };
         let path = Vec::from_iter(full.split('.'));
@@ -76,11 +79,12 @@ fn with_toml_key(text: &str, path: &[&str], value: &serde_json::Value) -> Option
         fresh.set_implicit(true);
         item = item.as_table_like_mut()?.entry(section).or_insert(Item::Table(fresh));
     }
-    // JSON's texts, numbers and lists are TOML too.
+    // A string, number or list that is written as JSON is also valid TOML.
     item.as_table_like_mut()?.insert(name, Item::Value(value.to_string().parse().ok()?));
     Some(document.to_string())
 }
 
+/// Inserts the key as lines of text, at the end of the deepest section on its path that already exists.
 fn with_yaml_key(text: &str, mut path: &[&str], value: &serde_json::Value) -> String {
     let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
     let code = |line: &str| line.split('#').next().unwrap_or_default().trim().to_owned();

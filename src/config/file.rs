@@ -1,4 +1,4 @@
-//! Finding and parsing the settings file, and pointing at a key in it.
+//! Finds and parses the settings file, and finds the line of a key for error messages.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ impl SettingsFile {
         Ok(Some(Self { path, text, values }))
     }
 
-    /// The file, and the line that sets the dotted `key` if it can be told.
+    /// The file's path, followed by the number of the line that sets the dotted `key` if that line can be found.
     pub(super) fn place_of(&self, key: &str) -> String {
         let lines: Vec<_> =
             self.text.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
@@ -47,7 +47,7 @@ impl SettingsFile {
                 starts_word && after.starts_with(['=', ':', '.', ']'])
             })
         };
-        // A top-level section may share its name with a profile's, which stands deeper or after a dot.
+        // A profile may have a section of the same name as a top-level one. Only the top-level one starts its line.
         let opens =
             |line: &str, segment: &str| line.trim_start_matches(['[', '"', '\'']).starts_with(segment);
         let mut segments = key.split('.').map(|segment| segment.split('[').next().unwrap_or(segment));
@@ -84,7 +84,8 @@ fn read(path: &Path) -> Result<String, String> {
     text::decode(&bytes)
 }
 
-/// Keeps the parser's position and cause, and adds the key. Drops its excerpt of the file, which may hold a secret.
+/// Rewords a parser's report. It keeps the position and the cause, and adds the key on that line. It drops the parser's
+/// excerpt of the file, which may hold a secret.
 fn describe_syntax(report: &str, source: &str) -> String {
     let is_excerpt =
         |line: &str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');

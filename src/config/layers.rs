@@ -1,5 +1,5 @@
-//! Stacks the sources of settings: overrides beat the environment, which beats a profile's section, which beats
-//! the file's top level.
+//! Combines the sources of settings. From weakest to strongest, they are the file's top level, a profile's section in
+//! the file, the environment, and the host's overrides.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -13,15 +13,18 @@ use super::{McpServers, Settings, mcp};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
+/// Environment variables by name.
 pub(crate) type Environment = HashMap<String, String>;
 
 pub(crate) struct Loaded {
+    /// The settings of every profile that has no section of its own.
     pub(crate) base: Arc<Settings>,
-    /// The profiles that have a section of their own.
+    /// The settings of each profile that has a section of its own.
     pub(crate) profiles: HashMap<String, Arc<Settings>>,
     pub(crate) warnings: Vec<String>,
 }
 
+/// Reads and checks all the settings. If `serving` is true, `sandbox.isolate` is on unless a source sets it.
 pub(crate) fn load(
     home: &Path,
     environment: &Environment,
@@ -67,7 +70,8 @@ pub(crate) fn load(
     })
 }
 
-/// The error is the key that is not a section.
+/// Removes the `profiles` table from `top`, and returns each profile's section. The error is the name of a key that
+/// should be a section but is not.
 fn take_profiles(top: &mut Map<String, Value>) -> Result<BTreeMap<String, Map<String, Value>>, String> {
     let table = |value: Value, key: String| match value.kind {
         ValueKind::Table(table) => Ok(table),
@@ -81,11 +85,12 @@ fn take_profiles(top: &mut Map<String, Value>) -> Result<BTreeMap<String, Map<St
         .collect()
 }
 
-/// One source's values, by dotted key.
+/// The values from one source of settings, by dotted key.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layer(pub(super) BTreeMap<String, Value>);
 
 impl Layer {
+    /// Flattens nested tables into dotted keys. A null or an empty string counts as not set.
     pub(super) fn nested(table: Map<String, Value>) -> Self {
         let mut layer = Self::default();
         let mut pending: Vec<_> = table.into_iter().collect();
@@ -103,8 +108,8 @@ impl Layer {
         layer
     }
 
-    /// What a profile takes from the top level. One that names another server does not get the first one's headers,
-    /// which may hold its key, nor what describes its model.
+    /// The part of this top level that a profile inherits. A profile that names another provider or address does not
+    /// inherit the keys that belong to the first server, because its headers may hold a secret.
     fn inherited_by(&self, profile: &Self) -> Self {
         const OF_ONE_SERVER: [&str; 4] = ["model.headers", "model.extra_body", "model.api", "model.price"];
         let differs = |key: &str| {
@@ -167,7 +172,7 @@ fn merge(layers: &[&Layer], servers: McpServers, home: &Path, user: Option<&Path
     Ok(Arc::new(settings))
 }
 
-/// Every key, with its default.
+/// Returns every setting's dotted key, with its default value.
 pub(super) fn known_keys() -> BTreeMap<String, serde_json::Value> {
     let mut keys = BTreeMap::new();
     let mut pending = vec![(String::new(), serde_json::to_value(Settings::default()).unwrap_or_default())];
@@ -182,13 +187,15 @@ pub(super) fn known_keys() -> BTreeMap<String, serde_json::Value> {
     keys
 }
 
+/// Checks the keys of each source, and collects the warnings about keys that are ignored.
 struct Checker {
     known: BTreeMap<String, serde_json::Value>,
     warnings: Vec<String>,
 }
 
 impl Checker {
-    /// Tries each key alone, so that an error can say where it was written. Returns the keys that count.
+    /// Checks each key on its own, so that an error can say where the key was written. Returns the layer without the
+    /// keys that are ignored.
     fn check(&mut self, layer: Layer, prefix: &str, place: &dyn Fn(&str) -> String) -> Result<Layer> {
         let mut accepted = Layer::default();
         for (key, value) in layer.0 {
@@ -222,7 +229,8 @@ impl Checker {
         Ok(accepted)
     }
 
-    /// A key that is spelled right but stands in the wrong section beats one that merely looks alike.
+    /// The known key to suggest for an unknown one. A key of the same name in another section is preferred to a key
+    /// that only looks similar.
     fn nearest(&self, key: &str) -> &str {
         let known = || self.known.keys().map(String::as_str);
         let same_name = known().filter(|candidate| candidate.rsplit('.').next() == key.rsplit('.').next());
@@ -230,9 +238,10 @@ impl Checker {
     }
 }
 
+/// Checks that `value` is valid for `key`. The error says what was expected.
 pub(super) fn check_value(key: &str, value: &Value) -> Result<(), String> {
     let settings = deserialize(&[&Layer([(key.to_owned(), value.clone())].into())]).map_err(cause_of)?;
-    // `config` would round 2.5, and read `true` as 1, where a whole number is wanted.
+    // Where a whole number is expected, the `config` crate would round 2.5 and read `true` as 1.
     let stored = serde_json::to_value(settings).unwrap_or_default();
     let wants_whole =
         stored.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(serde_json::Value::is_u64);

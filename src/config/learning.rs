@@ -1,4 +1,4 @@
-//! The settings of memory, skills and what is learned in the background.
+//! The settings of memory, skills and background learning.
 
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
@@ -14,121 +14,131 @@ use crate::learning::reviews::Intervals;
 use crate::learning::{Cadence, MemoryTarget, Timetable};
 
 section!(MemorySettings {
-    /// Whether `MEMORY.md` is used.
+    /// Whether the agent keeps its own notes in `MEMORY.md`.
     memory_enabled: bool = true,
-    /// Whether `USER.md` is used.
+    /// Whether the agent keeps what it knows about the user in `USER.md`.
     user_profile_enabled: bool = true,
-    /// User turns between reviews of memory; 0 is off.
+    /// How many user turns pass between reviews of memory. With 0, user turns start no review.
     nudge_interval: u32 = 10,
-    /// The size of `MEMORY.md` in code points, with 3 for each separator.
+    /// The most characters (Unicode code points) that `MEMORY.md` may hold. Each separator between entries counts as 3.
     memory_char_limit: NonZeroUsize = positive!(2200),
-    /// The same for `USER.md`.
+    /// The most characters (Unicode code points) that `USER.md` may hold. Each separator between entries counts as 3.
     user_char_limit: NonZeroUsize = positive!(1375),
 });
 
 section!(SkillSettings {
-    /// Tool iterations between reviews of skills; 0 is off.
+    /// How many tool iterations pass between reviews of skills. With 0, tool iterations start no review.
     creation_nudge_interval: u32 = 10,
-    /// More folders of installed skills.
+    /// More folders in which sedulo looks for installed skills.
     #[serde(deserialize_with = "list")]
     external_dirs: Vec<PathBuf> = Vec::new(),
-    /// The room for skills in the prompt.
+    /// The most characters that the list of skills may take in the system prompt.
     index_char_limit: usize = 6000,
 });
 
 section!(ReviewSettings {
-    /// Model calls of one review.
+    /// The most model calls that one review may make.
     max_iterations: NonZeroU32 = positive!(16),
-    /// Others are `file`, `terminal`, `session_search`, each MCP server's and a host's own.
+    /// The toolsets that a review may use. You can add `file`, `terminal`, `session_search`, an MCP server's name, or a
+    /// toolset of the host program.
     #[serde(deserialize_with = "list")]
     allowed_toolsets: Vec<String> = vec!["memory".to_owned(), "skills".to_owned()],
-    /// Folders that a review allowed `file` may use besides the workspace.
+    /// Folders outside the workspace that a review may use, if `review.allowed_toolsets` includes `file`.
     #[serde(deserialize_with = "list")]
     extra_roots: Vec<PathBuf> = Vec::new(),
-    /// A file that replaces what a review of memory is told to look for.
+    /// A file that replaces the built-in instructions for a review of memory.
     memory_prompt_path: Option<PathBuf> = None,
-    /// The same for a review of skills.
+    /// A file that replaces the built-in instructions for a review of skills.
     skill_prompt_path: Option<PathBuf> = None,
-    /// The same for a review of both.
+    /// A file that replaces the built-in instructions for a review of both memory and skills.
     combined_prompt_path: Option<PathBuf> = None,
-    /// Doubles a session's intervals after each review that saves nothing, up to eight times as long.
+    /// Whether a session is reviewed less often while its reviews save nothing. Each such review doubles the session's
+    /// intervals, up to eight times their usual length.
     adaptive: bool = false,
-    /// Time spent giving way to users does not count.
+    /// How many seconds a review may take. The time for which it waits behind users' model calls does not count.
     timeout: Seconds = Seconds::new(600),
-    /// Before the second attempt; it doubles.
+    /// How many seconds to wait before a failed review is tried again. The wait doubles after each attempt.
     retry_delay: Seconds = Seconds::new(1),
-    /// How long `ask` and `goal` wait for reviews; 0 is not at all.
+    /// How many seconds `sedulo ask` and `sedulo goal` wait for reviews to finish before they exit. With 0, they do not
+    /// wait.
     #[serde(deserialize_with = "Seconds::or_zero")]
     exit_wait: Seconds = Seconds::new(30),
 });
 
 section!(CuratorSettings {
-    /// Whether it runs unasked.
+    /// Whether the curator runs on its own schedule.
     enabled: bool = true,
-    /// The least time between such runs.
+    /// The fewest hours between two scheduled runs of the curator.
     interval_hours: NonZeroU32 = positive!(168),
-    /// How long the profile must have been idle.
+    /// How many hours a profile must have been idle before a scheduled run of the curator starts.
     min_idle_hours: u32 = 2,
-    /// Unused days after which a learned skill is stale.
+    /// How many days a learned skill may go unused before the curator marks it as stale.
     stale_after_days: NonZeroU32 = positive!(14),
-    /// Unused days after which it is archived.
+    /// How many days a learned skill may go unused before the curator archives it.
     archive_after_days: NonZeroU32 = positive!(30),
-    /// Whether each run merges near-duplicate skills.
+    /// Whether each run of the curator asks the model to merge skills that are nearly the same.
     consolidate: bool = false,
-    /// How many snapshots are kept.
+    /// How many of the snapshots that the curator takes before its runs are kept.
     keep_snapshots: NonZeroUsize = positive!(5),
-    /// Model calls of a consolidation.
+    /// The most model calls that the curator may make while it merges skills.
     max_iterations: NonZeroU32 = positive!(64),
-    /// For each pass, and for all of a run's trials.
+    /// How many seconds each of the curator's passes may take. All the trials of one run count as one pass.
     timeout: Seconds = Seconds::new(1800),
 });
 
 section!(TrialSettings {
-    /// Whether a goal with checks is kept as a case for the skills that it loads.
+    /// Whether each goal that has checks is stored as a [case](curator.md#cases) for the skills that it loads.
     record: bool = false,
-    /// Whether the curator runs [trials](curator.md#trials) and acts on them.
+    /// Whether the curator runs [trials](curator.md#trials) and acts on their results.
     auto: bool = false,
-    /// Pairs of one trial.
+    /// The most pairs of sessions that one trial may run.
     max_pairs: NonZeroU32 = positive!(20),
-    /// Turns of each of its sessions.
+    /// The most turns that each session of a trial may take.
     max_turns: NonZeroU32 = positive!(5),
-    /// For one run of a trial, or for all the trials of one curator's run.
+    /// The most tokens that one run of a trial may use. All the trials in one run of the curator share one such budget.
     max_tokens: NonZeroU64 = positive!(2_000_000),
-    /// Pairs that run at once.
+    /// How many of a trial's pairs of sessions may run at the same time.
     max_concurrent_pairs: NonZeroU32 = positive!(4),
-    /// The size of one case's files.
+    /// The most bytes that the files of one case may hold in all.
     max_case_bytes: NonZeroU64 = positive!(20 << 20),
 });
 
 section!(LearningSettings {
-    /// Off, nothing is learned in the background; the agent keeps its tools.
+    /// Whether sedulo learns in the background. If this is false, the agent still has its memory and skill tools.
     enabled: bool = true,
-    /// With `on_request`, only `sedulo review` and `sedulo curator run` learn.
+    /// When background learning runs. With `auto`, it starts by itself. With `on_request`, it runs only when you ask,
+    /// as with `sedulo review` or `sedulo curator run`.
     #[serde(deserialize_with = "word")]
     schedule: Schedule = Schedule::Auto,
-    /// At most 6 sweeps a day; `balanced` 12, `aggressive` 24.
+    /// How often the sweep reviews short sessions: every 4 hours with `relaxed`, every 2 hours with `balanced`, and
+    /// every hour with `aggressive`.
     #[serde(deserialize_with = "word")]
     cadence: Cadence = Cadence::Relaxed,
-    /// Whether all background learning waits for you.
+    /// Whether the changes that reviews and the curator make wait for your
+    /// [approval](curator.md#tidying-and-proposals).
     approval: bool = false,
-    /// Whether a change to `AGENT.md` waits for you.
+    /// Whether a background change to what `AGENT.md` says waits for your approval.
     hold_instructions: bool = true,
-    /// Once a UTC day's learning has cost this, sweeps and the curator's model passes and trials wait.
+    /// The most tokens that learning may use in one UTC day. Once they are used, sweeps and the curator's model passes
+    /// and trials wait for the next day. There is no limit unless this is set.
     daily_token_budget: Option<u64> = None,
-    /// Whether counters start reviews.
+    /// Whether a session is reviewed when it reaches `memory.nudge_interval` or `skills.creation_nudge_interval`.
     review: bool = true,
-    /// Whether short sessions are reviewed on a schedule.
+    /// Whether sessions that are too short to start a review are reviewed on a schedule.
     sweep: bool = true,
-    /// Whether reviews may write skills.
+    /// Whether reviews may create and edit skills.
     skills: bool = true,
-    /// One of the [further passes](curator.md#tidying-and-proposals): over memory.
+    /// Whether the curator [merges memory entries](curator.md#tidying-and-proposals) that repeat or contradict each
+    /// other.
     memory_consolidation: bool = false,
-    /// The one over instructions, memory and notes.
+    /// Whether the curator [resolves repetitions and contradictions](curator.md#tidying-and-proposals) across
+    /// `AGENT.md`, memory and recent notes.
     workspace_tidy: bool = false,
-    /// The one that sharpens `AGENT.md`.
+    /// Whether the curator [proposes improvements](curator.md#tidying-and-proposals) to the instructions in `AGENT.md`.
     instruction_proposals: bool = false,
 });
 
+/// Whether background learning starts by itself or only on request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -138,7 +148,7 @@ pub(crate) enum Schedule {
 }
 
 impl MemorySettings {
-    /// The limit of a memory that is switched on.
+    /// The most characters that this memory file may hold, or `None` if the file is switched off.
     pub(crate) fn limit(&self, target: MemoryTarget) -> Option<usize> {
         match target {
             MemoryTarget::Memory => self.memory_enabled.then_some(self.memory_char_limit.get()),
@@ -162,17 +172,17 @@ impl ReviewSettings {
 }
 
 impl Settings {
-    /// What a review may look for.
+    /// What a review may change: memory, skills or both. Returns `None` if it may change neither.
     pub(crate) fn review_focus(&self) -> Option<Focus> {
         Focus::of(self.memory.is_on(), self.learning.skills).filter(|_| self.learning.enabled)
     }
 
-    /// Whether any background work starts unasked.
+    /// Whether background learning starts by itself.
     pub(crate) fn is_automatic(&self) -> bool {
         self.learning.enabled && self.learning.schedule == Schedule::Auto
     }
 
-    /// Whether each behaviour runs unasked.
+    /// The name of each kind of background learning, and whether it runs by itself under these settings.
     pub(crate) fn switches(&self) -> [(&'static str, bool); 9] {
         let (learning, curator, reviews) = (&self.learning, &self.curator, self.review_focus().is_some());
         let switches = [
@@ -189,7 +199,7 @@ impl Settings {
         switches.map(|(name, on)| (name, on && self.is_automatic()))
     }
 
-    /// When the curator and the sweep are next due.
+    /// When the curator's next run and the next sweep are due, in that order. A job that is switched off gives `None`.
     pub(crate) fn next_jobs(&self, timetable: &Timetable) -> [Option<Timestamp>; 2] {
         let (learning, curator) = (&self.learning, &self.curator);
         let run = timetable
@@ -201,6 +211,7 @@ impl Settings {
         [run, sweep].map(|due| due.filter(|_| self.is_automatic()))
     }
 
+    /// How many user turns and tool iterations pass between reviews. An interval that is switched off is 0.
     pub(crate) fn review_intervals(&self) -> Intervals {
         self.review_focus().filter(|_| self.is_automatic() && self.learning.review).map_or_else(
             Intervals::default,
@@ -211,6 +222,7 @@ impl Settings {
         )
     }
 
+    /// Every setting that holds a path, so that the paths can be made absolute.
     pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let ReviewSettings {
             extra_roots, memory_prompt_path, skill_prompt_path, combined_prompt_path, ..

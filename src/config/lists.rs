@@ -1,4 +1,4 @@
-//! Settings that hold several values.
+//! Reads the settings that hold a list, and makes the paths in settings absolute.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ enum Written {
     Text(String),
 }
 
-/// Reads a list, or text with commas, which is all that an environment variable can hold.
+/// Reads a list, or a string with commas between the items, since an environment variable can hold only a string.
 pub(super) fn list<'de, D: Deserializer<'de>, T: From<String>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     let items = match Written::deserialize(deserializer)? {
         Written::List(items) => items,
@@ -20,7 +20,8 @@ pub(super) fn list<'de, D: Deserializer<'de>, T: From<String>>(deserializer: D) 
     Ok(items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).map(T::from).collect())
 }
 
-/// `~` is the user's folder, and a relative path starts at sedulo's home, wherever the program was started.
+/// Makes a path absolute. `~` stands for the user's folder, and a relative path starts at sedulo's home, so that its
+/// meaning does not depend on where the program was started.
 pub(super) fn anchor(path: &mut PathBuf, home: &Path, user: Option<&Path>) {
     *path = match (path.strip_prefix("~"), user) {
         (Ok(rest), Some(user)) => user.join(rest),

@@ -1,4 +1,4 @@
-//! `mcp_servers.NAME.*`. Its names are the user's own, so it is read apart from the other settings.
+//! Reads the settings `mcp_servers.NAME.*`. The user chooses the names, so these keys are read apart from the others.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,6 +15,7 @@ const KEYS: [&str; 8] = ["command", "args", "env", "url", "headers", "enabled", 
 
 pub(crate) type McpServers = BTreeMap<String, McpSettings>;
 
+/// The settings of one MCP server.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct McpSettings {
@@ -28,14 +29,15 @@ pub(crate) struct McpSettings {
     pub(crate) connect_timeout: Option<Seconds>,
 }
 
-/// Its variables and headers may hold keys.
+/// Prints no field, because the variables and headers may hold secrets.
 impl fmt::Debug for McpSettings {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("McpSettings").finish_non_exhaustive()
     }
 }
 
-/// Takes the section out of `table`, and lays it over `inherited` server by server.
+/// Removes the `mcp_servers` section from `table`, and returns its servers together with the `inherited` ones. A server
+/// replaces an inherited server of the same name, or removes it if `enabled` is false.
 pub(super) fn take(
     table: &mut Map<String, Value>,
     inherited: &McpServers,

@@ -1,6 +1,9 @@
-//! Typed settings, read with `config` from a file, the environment and the host's overrides.
+//! The typed settings, which are read from a file, the environment and the host's overrides.
 
-/// Declares a section of the settings, with each key's default beside it. The manual's tables are made from this.
+/// Declares a section of the settings, with each key's default beside it.
+///
+/// `reference.rs` makes the tables in the manual from these declarations. Each key's doc comment becomes one row, so it
+/// must make sense without the other rows. The rows come in the order in which the keys are declared.
 macro_rules! section {
     ($name:ident { $($(#[$meta:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
         #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,7 +21,7 @@ macro_rules! section {
     };
 }
 
-/// A default that must not be zero; a zero fails the build.
+/// Makes the default of a setting that must not be zero. A zero fails the build.
 macro_rules! positive {
     ($value:expr) => {
         const { std::num::NonZero::new($value).unwrap() }
@@ -82,9 +85,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// The sections that hold for a whole runtime, which a profile cannot override.
+    /// The sections that apply to the whole runtime, which a profile therefore cannot override.
     const RUNTIME_WIDE: [&str; 3] = ["runtime", "storage", "server"];
 
+    /// The settings of the agent's model and of each auxiliary model.
     pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSettings> {
         [
             &self.model,
@@ -98,52 +102,53 @@ impl Settings {
 }
 
 section!(AuxiliarySettings {
-    /// The judge's model.
+    /// The model that judges whether a goal is met. It takes the same keys as `model`.
     goal_judge: ModelSettings = ModelSettings::default(),
-    /// The model of reviews.
+    /// The model that reviews sessions in the background. It takes the same keys as `model`.
     background_review: ModelSettings = ModelSettings::default(),
-    /// The curator's model.
+    /// The model that the curator uses. It takes the same keys as `model`.
     curator: ModelSettings = ModelSettings::default(),
-    /// The model that summarises a long conversation.
+    /// The model that summarises a long conversation. It takes the same keys as `model`.
     compression: ModelSettings = ModelSettings::default(),
 });
 
 section!(AgentSettings {
-    /// Model calls in one turn.
+    /// The most model calls that the agent may make in one turn.
     max_iterations: NonZeroU32 = positive!(90),
-    /// The longest that any tool call may take.
+    /// How many seconds any one tool call may take.
     tool_timeout: Seconds = Seconds::new(3600),
 });
 
 section!(GoalSettings {
-    /// The turn budget of a goal that names none.
+    /// The most turns that a goal may take, unless the goal has a turn budget of its own.
     max_turns: NonZeroU32 = positive!(20),
-    /// Identical turns that end a goal; 0 is off.
+    /// How many identical turns in a row end a goal as `stalled`. With 0, a goal never stalls.
     stall_turns: u32 = 3,
-    /// For each check.
+    /// How many seconds each of a goal's checks may take.
     check_timeout: Seconds = Seconds::new(600),
-    /// For a verdict, retries included.
+    /// How many seconds the judge may take to give one verdict, including its retries.
     judge_timeout: Seconds = Seconds::new(300),
-    /// How long a goal waits out one outage of a model that has answered in this run; 0 fails at once.
+    /// How many seconds a goal waits through one [outage](goals.md#outages) of a model that has already answered in
+    /// this run. With 0, the goal fails at once.
     #[serde(deserialize_with = "Seconds::or_zero")]
     outage_patience: Seconds = Seconds::new(3600),
 });
 
 section!(TerminalSettings {
-    /// For a command that names no timeout.
+    /// How many seconds a command may run, unless the agent gives the command a timeout of its own.
     timeout: Seconds = Seconds::new(180),
 });
 
 section!(CompressionSettings {
-    /// Whether long conversations are compacted.
+    /// Whether sedulo compacts a conversation that grows too long for the model's context window.
     enabled: bool = true,
-    /// The share of the window at which that happens.
+    /// The share of the context window, from 0.05 to 1, that a conversation may fill before it is compacted.
     #[serde(deserialize_with = "share")]
     threshold: f64 = 0.75,
 });
 
 impl CompressionSettings {
-    /// The tokens beyond which a conversation is compacted.
+    /// How many tokens a conversation may have before it is compacted, given the size of the context window in tokens.
     pub(crate) fn limit(&self, window: u32) -> u64 {
         (f64::from(window) * self.threshold) as u64
     }
@@ -157,65 +162,72 @@ fn share<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Er
 section!(SandboxSettings {
     /// Whether commands and checks run in [the sandbox](security.md#the-sandbox).
     enabled: bool = true,
-    /// Whether they may use the network.
+    /// Whether commands in the sandbox may use the network.
     network: bool = true,
-    /// Whether they are [isolated](security.md#isolation). A server makes it true unless it is set.
+    /// Whether commands in the sandbox are also [isolated](security.md#isolation), which limits what they can read. In
+    /// a server, this is true unless you set it.
     isolate: bool = false,
-    /// What isolated commands may also read.
+    /// Paths that isolated commands may read, besides the workspace, the skills and the system's own folders.
     #[serde(deserialize_with = "lists::list")]
     readable: Vec<PathBuf> = ["~/.cargo/bin", "~/.rustup", "~/.pyenv", "~/.nvm", "~/.local/bin"].map(PathBuf::from).into(),
-    /// Where other profiles' workspaces lie.
+    /// The folders that hold other profiles' workspaces, which isolated commands must not read. This is not a setting:
+    /// it is copied from `server.workspace_roots`.
     #[serde(skip)]
     hidden: Vec<PathBuf> = Vec::new(),
-    /// Build caches that commands may write to; made if missing. With none, `XDG_CACHE_HOME` is their temporary folder.
+    /// Build caches that commands may write to, unless they are isolated. sedulo creates a cache that is missing. If
+    /// the list is empty, `XDG_CACHE_HOME` points to the session's temporary folder.
     #[serde(deserialize_with = "lists::list")]
     caches: Vec<PathBuf> = ["~/.cache", "~/.cargo/registry", "~/.cargo/git", "~/.npm", "~/go/pkg"].map(PathBuf::from).into(),
-    /// More folders that commands may write to.
+    /// More folders that commands in the sandbox may write to.
     #[serde(deserialize_with = "lists::list")]
     writable: Vec<PathBuf> = Vec::new(),
 });
 
 section!(ApprovalSettings {
-    /// Tools whose calls need consent; `check` stands for a goal's checks.
+    /// The tools whose calls need a person's approval. The name `check` stands for a goal's checks.
     #[serde(deserialize_with = "lists::list")]
     ask: Vec<String> = Vec::new(),
-    /// How long a call waits for consent.
+    /// How many seconds a call waits for approval before it is refused.
     timeout: Seconds = Seconds::new(600),
 });
 
 section!(DelegationSettings {
-    /// How deep sub-agents may be nested.
+    /// How many levels of sub-agents there may be. With 1, a sub-agent cannot start sub-agents of its own.
     max_depth: u32 = 1,
-    /// Sub-agents in one turn.
+    /// The most sub-agents that may be started in one turn.
     max_children: usize = 16,
-    /// Sub-agents of one call that run at once.
+    /// How many of the sub-agents that one call starts may run at the same time.
     max_concurrent_children: NonZeroUsize = positive!(4),
 });
 
 section!(RuntimeSettings {
-    /// One for each core unless set.
+    /// How many threads run sessions. Unless set, there is one for each processor core.
     threads: Option<NonZeroUsize> = None,
-    /// Sessions loaded at once. Beyond it the longest idle one unloads.
+    /// The most sessions that are loaded at the same time. To load another, sedulo unloads the one that has been idle
+    /// longest.
     max_live_sessions: NonZeroUsize = positive!(10_000),
-    /// If all are at work, how long another waits before it is refused as busy.
+    /// How many seconds a session waits to be loaded when `runtime.max_live_sessions` sessions are all working. After
+    /// that, it is refused as busy.
     #[serde(deserialize_with = "Seconds::or_zero")]
     admission_wait: Seconds = Seconds::new(30),
-    /// How long an idle session stays loaded.
+    /// How many seconds an idle session stays loaded.
     idle_unload: Seconds = Seconds::new(300),
-    /// Events kept for each subscriber.
+    /// The most unread events that are kept for each subscriber.
     event_buffer: NonZeroUsize = positive!(4096),
-    /// Goals whose checks run at once.
+    /// How many goals may run their checks at the same time.
     max_concurrent_checks: NonZeroUsize = positive!(16),
-    /// The others wait, and stay due.
+    /// How many reviews may run at the same time. Other reviews stay due, and wait.
     max_concurrent_reviews: NonZeroUsize = positive!(16),
 });
 
 section!(StorageSettings {
-    /// `postgres://…` for [a cluster](server.md#many-machines). Unless set, SQLite and files in the home.
+    /// The `postgres://` URL of the database that [a cluster](server.md#many-machines) shares. Unless set, sedulo uses
+    /// SQLite and files in the home.
     url: Option<Confidential> = None,
-    /// How long a cluster's node may be silent before its work is taken over: 1 to 3600.
+    /// How many seconds a node of a cluster may be silent before other nodes take over its work, from 1 to 3600.
     lease_seconds: Seconds = Seconds::new(15),
-    /// For SQLite. Off, a killed process loses nothing, and a power cut may lose the last moments. On, neither does.
+    /// Whether SQLite and the home's files are flushed to the disk at each commit. If this is false, a power cut may
+    /// lose the last moments of work. A killed process loses nothing either way.
     fsync: bool = false,
 });
 
@@ -226,28 +238,31 @@ impl StorageSettings {
 }
 
 section!(ServerSettings {
-    /// The owner's token. Unless set, one is made on first start.
+    /// The token with which the owner calls the server. Unless set, the server makes one when it first starts.
     token: Option<Confidential> = None,
-    /// Where workspaces lie. Unless set, a folder beside the home: `~/.sedulo-workspaces`.
+    /// The folders in which the server's workspaces may lie. Unless set, there is one beside the home, such as
+    /// `~/.sedulo-workspaces`.
     #[serde(deserialize_with = "lists::list")]
     workspace_roots: Vec<PathBuf> = Vec::new(),
-    /// Names for the `Host` header, besides `localhost` and IP addresses.
+    /// The names that the server accepts in a request's `Host` header, besides `localhost` and IP addresses.
     #[serde(deserialize_with = "lists::list")]
     allowed_hosts: Vec<String> = Vec::new(),
-    /// Other sites whose pages may call the API, such as `https://chat.example.com`.
+    /// The origins of other sites whose pages may call the API, such as `https://chat.example.com`.
     #[serde(deserialize_with = "lists::list")]
     allowed_origins: Vec<String> = Vec::new(),
-    /// Beyond it, `413`.
+    /// The most bytes that a request's body may hold. A larger request gets the status `413`.
     max_body_bytes: NonZeroUsize = positive!(8 << 20),
-    /// Beyond it, `429` with `Retry-After`. All tokens share it.
+    /// The most connections that the server keeps open, for all tokens together. A further one gets the status `429`,
+    /// with `Retry-After`.
     max_connections: NonZeroUsize = positive!(4096),
-    /// For a request's head, for its body, and for a client that has stopped reading.
+    /// How many seconds the server waits for a request's headers, for its body, or for a client that has stopped
+    /// reading.
     client_timeout: Seconds = Seconds::new(30),
-    /// How long work may go on after SIGTERM.
+    /// How many seconds running work may continue after the server receives SIGTERM.
     drain_timeout: Seconds = Seconds::new(20),
 });
 
-/// A setting that no debug output shows.
+/// The value of a setting that may be a secret. Debug output does not show it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]

@@ -1,4 +1,4 @@
-//! The keys of `model.*`, which `auxiliary.*` shares.
+//! The settings of a model. The section `model` and each `auxiliary.*` section have these keys.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -9,88 +9,100 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Confidential, Seconds};
 use crate::transcript::Effort;
 
-/// Every key is optional: the defaults depend on the provider.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, expecting = "a section with keys such as `provider` and `name`")]
 pub(crate) struct ModelSettings {
-    /// Who serves the model: `anthropic`, `openai`, `azure`, `openrouter`, `ollama` or `custom`. Also `--provider`.
+    /// Who serves the model: `anthropic`, `openai`, `azure`, `openrouter`, `ollama` or `custom`. Unless set, sedulo
+    /// [chooses a provider](models.md#providers) from the environment. The flag is `--provider`.
     #[serde(deserialize_with = "choice")]
     pub(crate) provider: Option<Provider>,
-    /// The model's name; the provider's default model unless set. Also `--model`.
+    /// The model's name. Unless set, sedulo uses the provider's default model. The flag is `--model`.
     pub(crate) name: Option<String>,
-    /// The server's address; the provider's unless set. Also `--base-url`.
+    /// The address of the model's server. Unless set, sedulo uses the provider's address. The flag is `--base-url`.
     pub(crate) base_url: Option<String>,
-    /// The name of the variable that holds the key; the provider's usual one unless set.
+    /// The name of the environment variable that holds the API key. Unless set, sedulo reads the provider's usual
+    /// variable.
     pub(crate) api_key_env: Option<String>,
-    /// The [wire format](models.md#wire-formats): `chat`, `responses` or `messages`. It follows the provider unless set.
+    /// The [wire format](models.md#wire-formats) of requests: `chat`, `responses` or `messages`. Unless set, sedulo
+    /// chooses it from the provider and the address.
     #[serde(deserialize_with = "choice")]
     pub(crate) api: Option<Format>,
-    /// How hard the model [reasons](models.md#reasoning-effort): `none`, `low`, `medium`, `high` or `max`. The server
-    /// decides unless set. Also `--effort`.
+    /// How hard the model [reasons](models.md#reasoning-effort): `none`, `low`, `medium`, `high` or `max`. Unless set,
+    /// the server decides. The flag is `--effort`.
     #[serde(deserialize_with = "choice")]
     pub(crate) effort: Option<Effort>,
-    /// A table of [headers](models.md#gateways) that are added to each request. A value may hold `${VARIABLE}`.
+    /// A table of [headers](models.md#gateways) that sedulo adds to each request. A value may use an environment
+    /// variable, written as `${VARIABLE}`.
     pub(crate) headers: BTreeMap<String, Confidential>,
-    /// A table of [fields](models.md#gateways) that are added to the top level of each request's body.
+    /// A table of [fields](models.md#gateways) that sedulo adds to the top level of each request's body.
     pub(crate) extra_body: serde_json::Map<String, serde_json::Value>,
     /// What the model's tokens cost.
     pub(crate) price: PriceSettings,
-    /// The [window](models.md#windows) in tokens. Unless set, the server is asked, then the catalogue, and 128,000 is
-    /// the last resort. An overflow error corrects it.
+    /// The size of the model's [context window](models.md#windows), in tokens. Unless set, sedulo uses the size that
+    /// the server reports, or else the size in its catalogue, or else 128,000. If the server later names a limit in an
+    /// error, sedulo uses that limit.
     pub(crate) context_length: Option<NonZeroU32>,
-    /// Requests at once to one server, from all sessions: 256, and for `ollama` 1.
+    /// The most requests that all sessions together send to one server at the same time. The default is 256, or 1 for
+    /// `ollama`.
     pub(crate) max_concurrency: Option<NonZeroU32>,
-    /// The most tokens in one reply. The server decides unless set; the `messages` format needs a limit, and gets the
-    /// model's own, or 32,000 if that is not known.
+    /// The most tokens in one reply. Unless set, the server decides. The `messages` format needs a limit, so there
+    /// sedulo sends the model's own limit, or 32,000 if that is unknown, but at most a quarter of the context window.
     pub(crate) max_output_tokens: Option<NonZeroU32>,
-    /// The sampling temperature. The server decides unless set.
+    /// The sampling temperature. Unless set, the server decides.
     pub(crate) temperature: Option<f64>,
-    /// How often a call that failed for a passing reason is made again: 5. After that a goal waits for the model.
+    /// How many times sedulo retries a call after a [temporary failure](models.md#failures). The default is 5.
     pub(crate) max_retries: Option<u32>,
-    /// The wait before the first retry: 0.5 seconds. It doubles each time.
+    /// How many seconds sedulo waits before it first retries a call. The default is 0.5. The wait doubles with each
+    /// retry, up to about 30 seconds.
     pub(crate) retry_delay: Option<Seconds>,
-    /// The longest wait for a connection: 10 seconds.
+    /// How many seconds sedulo waits for a connection to the server. The default is 10.
     pub(crate) connect_timeout: Option<Seconds>,
-    /// The longest wait for a reply to begin: 300 seconds, and for a local server 900. Heartbeats do not count.
+    /// How many seconds sedulo waits for a reply to begin. The default is 300, or 900 for a local server. A gateway's
+    /// keep-alive comments do not count as a beginning.
     pub(crate) first_output_timeout: Option<Seconds>,
-    /// The longest silence within a reply: 180 seconds, and for a local server 600.
+    /// How many seconds a reply may pause once it has begun. The default is 180, or 600 for a local server.
     pub(crate) idle_timeout: Option<Seconds>,
-    /// The longest that one call may take in all, however steadily it streams: 2 hours. Each retry has as long.
+    /// How many seconds one call may take in all, even if its reply keeps streaming. The default is 7200, which is two
+    /// hours. Each retry gets the full time again.
     pub(crate) call_timeout: Option<Seconds>,
-    /// `max_tokens` or `max_completion_tokens`, by provider; switched when the server objects.
+    /// The field of a `chat` request that carries the output limit: `max_tokens` or `max_completion_tokens`. The
+    /// default depends on the provider. If the server refuses one, sedulo tries the other.
     #[serde(deserialize_with = "choice")]
     pub(crate) max_tokens_field: Option<MaxTokensField>,
-    /// How reasoning is sent back: `auto` (as it came), `none`, `reasoning_content` or `reasoning`.
+    /// How the model's earlier reasoning is sent back to it: `auto` (the default, in the form in which it came),
+    /// `none`, `reasoning_content` or `reasoning`.
     #[serde(deserialize_with = "choice")]
     pub(crate) reasoning_replay: Option<ReasoningReplay>,
-    /// Treat a leading `<think>` block as reasoning: true.
+    /// Whether a `<think>` block at the start of a reply is treated as reasoning. The default is true.
     pub(crate) think_tags: Option<bool>,
-    /// Accept whole tool calls from a stream that closes with no finish reason: false.
+    /// Whether sedulo accepts complete tool calls from a stream that closes without a finish reason. The default is
+    /// false.
     pub(crate) accept_eof: Option<bool>,
 }
 
-/// US dollars for a million tokens. Each price that is not set comes from the catalogue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, expecting = "a section with the keys `input` and `output`")]
 pub(crate) struct PriceSettings {
-    /// US dollars for a million prompt tokens; from the [catalogue](models.md#cost) unless set.
+    /// The [price](models.md#cost) of a million prompt tokens, in US dollars. Unless set, it comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
     pub(crate) input: Option<f64>,
-    /// US dollars for a million generated tokens; from the catalogue unless set.
+    /// The price of a million generated tokens, in US dollars. Unless set, it comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
     pub(crate) output: Option<f64>,
-    /// US dollars for a million prompt tokens read from the cache; from the catalogue, else the input price.
+    /// The price of a million prompt tokens that are read from the cache, in US dollars. Unless set, it is
+    /// `model.price.input` if you set that, and otherwise comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
     pub(crate) cached_input: Option<f64>,
-    /// US dollars for a million prompt tokens written to the cache; from the catalogue, else the input price.
+    /// The price of a million prompt tokens that are written to the cache, in US dollars. Unless set, it is
+    /// `model.price.input` if you set that, and otherwise comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
     pub(crate) cache_write: Option<f64>,
 }
 
 impl PriceSettings {
-    /// These prices, with those of `fallback` where one is not set.
+    /// Returns these prices, with the price from `fallback` in place of each one that is not set.
     pub(crate) fn or(self, fallback: Self) -> Self {
         Self {
             input: self.input.or(fallback.input),
@@ -109,9 +121,9 @@ fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D:
 }
 
 impl ModelSettings {
-    /// An auxiliary model's settings, completed from the main model's.
+    /// Completes an auxiliary model's settings from those of the main model.
     ///
-    /// One that names another server inherits nothing, least of all the key.
+    /// Settings that name another provider or address inherit nothing, so that the main model's key is not sent there.
     pub(crate) fn inheriting(&self, main: &Self) -> Self {
         let other_provider = self.provider.is_some() && self.provider != main.provider;
         let other_address = self.base_url.is_some() && self.base_url != main.base_url;
@@ -119,7 +131,7 @@ impl ModelSettings {
             return self.clone();
         }
         let same_model = self.name.is_none() || self.name == main.name;
-        // Fields in the body and prices belong to one model, and headers to the server.
+        // Extra fields and prices belong to one model, but headers belong to the whole server.
         let of_model = if same_model { main } else { &Self::default() };
         Self {
             provider: main.provider,
@@ -149,7 +161,7 @@ impl ModelSettings {
     }
 }
 
-/// Reads one of an enum's words in any letter case. `config`'s own error would not list the choices.
+/// Reads the name of an enum's variant in any letter case. The `config` crate's own error would not list the choices.
 pub(super) fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     let word = String::deserialize(deserializer)?.trim().to_lowercase();
     T::deserialize(serde::de::value::StringDeserializer::new(word))
@@ -176,14 +188,15 @@ pub(crate) enum Provider {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Format {
-    /// OpenAI's chat completions, which most servers speak.
+    /// OpenAI's Chat Completions format, which most servers accept.
     Chat,
-    /// OpenAI's Responses.
+    /// OpenAI's Responses format.
     Responses,
-    /// Anthropic's Messages.
+    /// Anthropic's Messages format.
     Messages,
 }
 
+/// The name of the field that carries the output limit in the chat format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -197,7 +210,7 @@ pub(crate) enum MaxTokensField {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ReasoningReplay {
-    /// The way it came.
+    /// Reasoning is sent back in the form in which it came.
     #[default]
     Auto,
     None,

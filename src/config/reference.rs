@@ -1,4 +1,4 @@
-//! The manual's tables of keys, made from the types.
+//! Makes the tables of settings in the manual from the types, and tests that the manual is up to date.
 
 use serde_json::Value;
 
@@ -6,6 +6,7 @@ use super::Settings;
 
 const HEADING: &str = "## Every key\n";
 
+/// A default value as the manual shows it.
 fn shown(default: &Value) -> String {
     match default {
         Value::Null => String::new(),

@@ -1,18 +1,20 @@
-//! A model's `headers` and `extra_body`. The names in these two tables are the user's own and keep their letter case,
-//! so their entries are read apart from the other settings.
+//! Reads a model's `headers` and `extra_body`. The user chooses the names in these two tables, and a field's name keeps
+//! its letter case, so their entries are read apart from the other settings.
 
 use config::{Value, ValueKind};
 use reqwest::header::HeaderName;
 
 use super::{Confidential, ModelSettings, Settings};
 
-/// The fields that carry the conversation. They are encoded once, so nothing can take their place.
+/// The fields that carry the conversation. sedulo encodes them before it adds the user's fields, so they cannot be
+/// replaced.
 const RESERVED_FIELDS: [&str; 5] = ["messages", "input", "instructions", "system", "tools"];
-/// The client works these out from the body.
+/// The HTTP client computes these headers from the body.
 const RESERVED_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
 
 type Section = fn(&mut Settings) -> &mut ModelSettings;
 
+/// The dotted name of each section that describes a model, with a function that finds the section.
 const SECTIONS: [(&str, Section); 5] = [
     ("model", |settings| &mut settings.model),
     ("auxiliary.goal_judge", |settings| &mut settings.auxiliary.goal_judge),
@@ -31,7 +33,7 @@ enum Table {
 pub(super) struct TableKey<'a> {
     section: Section,
     table: Table,
-    /// `None` for the whole table.
+    /// The name of the entry, or `None` if the key names the whole table.
     entry: Option<&'a str>,
 }
 
@@ -51,8 +53,8 @@ impl<'a> TableKey<'a> {
 
     /// Adds the value to the settings. The error says what was expected.
     ///
-    /// A file gives the whole table. A variable or an override gives only text: JSON for the whole table or for one field
-    /// of the body, or the value of one header.
+    /// A file gives the whole table. An environment variable or an override gives a string, which is JSON for the whole
+    /// table, JSON for one field of the body, or the value of one header.
     pub(super) fn apply(&self, value: &Value, settings: &mut Settings) -> Result<(), String> {
         let reads_json = self.entry.is_none() || self.table == Table::ExtraBody;
         let json = match &value.kind {
@@ -63,11 +65,11 @@ impl<'a> TableKey<'a> {
         };
         let model = (self.section)(settings);
         match (self.entry, json) {
-            // A variable's name cannot hold a hyphen.
+            // The name of an environment variable cannot hold a hyphen, so an underscore stands for one.
             (Some(name), json) if self.table == Table::Headers => {
                 add_header(model, &name.replace('_', "-"), json)
             }
-            // `thinking.type` names a field within a field.
+            // A path such as `thinking.type` names a field within a field.
             (Some(path), json) => {
                 let (name, inner) = path.split_once('.').unwrap_or((path, ""));
                 let mut field = model.extra_body.remove(name).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Lengths of time, as people write them.
+//! Reads lengths of time as people write them, such as `90` or `30m`.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::base::error::Error;
 
-/// Long enough to mean "never", and short enough to add to any clock.
+/// Longer times are cut to this. Ten years is long enough to mean "never", and short enough to add to any clock without
+/// overflow.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// Reads a length of time the way the settings do: seconds (`90`, `0.5`) or a number with units (`30m`, `1h 30m`).
@@ -27,6 +28,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, Error> {
     })
 }
 
+/// A setting that holds a length of time. It must be above zero, unless it is read with [`Seconds::or_zero`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "f64"))]
 #[serde(into = "f64")]
@@ -37,7 +39,7 @@ impl Seconds {
         Self(Duration::from_secs(seconds))
     }
 
-    /// For a wait that can be switched off.
+    /// Reads a length of time that may also be 0, for a wait that can be switched off.
     pub(super) fn or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match String::deserialize(deserializer)?.trim() {
             "0" | "0s" => Ok(Self::new(0)),

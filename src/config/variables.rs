@@ -1,8 +1,8 @@
-//! `${NAME}` in a setting's value, which stands for an environment variable.
+//! Expands `${NAME}` in a setting's value to the value of that environment variable.
 
 use super::Environment;
 
-/// Fills in each `${NAME}`. The error is a variable that is not set.
+/// Replaces each `${NAME}` with the variable's value. The error is the name of a variable that is not set.
 pub(crate) fn expand(text: &str, environment: &Environment) -> Result<String, String> {
     let mut pieces = text.split("${");
     let first = pieces.next().unwrap_or_default().to_owned();

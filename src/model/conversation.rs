@@ -1,4 +1,4 @@
-//! A conversation, kept in the form that its model consumes.
+//! A conversation with a model, kept in the form in which it is sent.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -12,21 +12,21 @@ use super::{Call, ErasedModel, Progress, Request};
 use crate::base::model_error::{ModelError, Repair};
 use crate::transcript::{BYTES_PER_TOKEN, Image, Message, Prefix, Reply, Unseen};
 
-/// How often one request may be mended and made again.
+/// How many times one request may be repaired and sent again.
 pub(crate) const MAX_REPAIRS: u32 = 6;
 
-/// Cloning shares the history's buffers.
+/// The messages that a model has been sent so far. A clone shares their buffers.
 #[derive(Clone)]
 pub(crate) struct Conversation {
     endpoint: Arc<Endpoint>,
     history: StoredMessages,
-    /// Hashes of the call ids in use.
+    /// The hashes of the tool call ids that are in use.
     call_ids: HashSet<u64>,
-    /// How many tokens the server last counted, and of how many bytes.
+    /// How many tokens the server last counted, and how many bytes the conversation had then.
     counted: (u64, usize),
-    /// Set when the history no longer stands for the messages, so that it must be built again before it is sent.
+    /// Set when the stored messages are out of date, so that the conversation must be rebuilt before it is sent.
     is_outdated: bool,
-    /// Whether a picture has been added that the user may have to be warned about.
+    /// Whether an image has been added since the last request. If the model cannot see it, the user is warned.
     has_new_images: bool,
     /// Set once the model has shown that it makes tool calls only when it is held to a JSON schema.
     pub(crate) needs_json_replies: bool,
@@ -34,8 +34,10 @@ pub(crate) struct Conversation {
 
 #[derive(Clone)]
 enum StoredMessages {
-    /// Each message is encoded once. A session's messages are in its journal, so only other work keeps them here too.
+    /// For a model that is reached over HTTP, each message is encoded once. The messages themselves are also kept,
+    /// unless they are in a session's journal.
     Encoded(Arc<HttpModel>, Encoder, Option<Box<Messages>>),
+    /// A host's own model gets the messages as they are.
     Typed(Arc<dyn ErasedModel>, Messages),
 }
 
@@ -43,7 +45,7 @@ enum StoredMessages {
 pub(super) struct Messages {
     prefix: Arc<Prefix>,
     messages: Vec<Arc<Message>>,
-    /// How much of a window they take, in bytes of text.
+    /// How much of the context window the prefix and the messages take, in bytes of text.
     weight: usize,
 }
 
@@ -69,7 +71,8 @@ impl Conversation {
         Self::empty(endpoint, prefix, true)
     }
 
-    /// A stored conversation. It keeps only the encoded bytes, and whoever holds it repairs it from the journal.
+    /// A conversation that is stored in a journal. It keeps only the encoded bytes, so its owner must repair it from
+    /// the journal.
     pub(crate) fn of(endpoint: Arc<Endpoint>, prefix: &Prefix, messages: &[Cow<'_, Message>]) -> Self {
         if let Backend::Http(model) = endpoint.backend() {
             messages.iter().for_each(|message| model.recall(message));
@@ -98,7 +101,7 @@ impl Conversation {
         }
     }
 
-    /// How much of a window the next request takes, in bytes of text.
+    /// How much of the context window the next request takes, in bytes of text.
     pub(crate) fn bytes(&self) -> usize {
         match &self.history {
             StoredMessages::Encoded(_, encoder, _) => encoder.weight(),
@@ -106,7 +109,7 @@ impl Conversation {
         }
     }
 
-    /// Tells it how many tokens it is now.
+    /// Records how many tokens the server counted for the conversation as it is now.
     pub(crate) fn calibrate(&mut self, tokens: u64) {
         self.counted = (tokens, self.bytes());
     }
@@ -116,7 +119,8 @@ impl Conversation {
         self.calibrate((old.tokens() as f64 * self.bytes() as f64 / old.bytes().max(1) as f64) as u64);
     }
 
-    /// An estimate of the next request. Some servers count too few, so their count only ever raises it.
+    /// Estimates the tokens of the next request. Some servers count too few, so a server's count can only raise the
+    /// estimate.
     pub(crate) fn tokens(&self) -> u64 {
         let ((tokens, then), now) = (self.counted, self.bytes());
         tokens
@@ -128,7 +132,7 @@ impl Conversation {
         &self.endpoint
     }
 
-    /// Has the next request fail with [`Repair::EncodeAgain`], because a message that was added has changed since.
+    /// Makes the next request fail with [`Repair::EncodeAgain`]. Call it when a message has changed since it was added.
     pub(crate) fn mark_outdated(&mut self) {
         self.is_outdated = true;
     }
@@ -139,7 +143,7 @@ impl Conversation {
                 self.take_id(&call.id);
             }
         }
-        // A message that waited in the journal has come without its pictures' bytes.
+        // A message that was read from the journal may lack the bytes of its images.
         self.is_outdated |= !message.images().iter().all(Image::is_loaded);
         self.has_new_images |= !message.images().is_empty();
         match &mut self.history {
@@ -169,12 +173,13 @@ impl Conversation {
         }
     }
 
-    /// Whether the id was still free.
+    /// Marks a call's id as used, and returns whether it was still free.
     fn take_id(&mut self, id: &str) -> bool {
         self.call_ids.insert(self.call_ids.hasher().hash_one(id))
     }
 
-    /// Mends a conversation that keeps its messages. Returns false if it keeps none, or has nothing to leave out.
+    /// Encodes the conversation again, without the part that `repair` names. Returns false if the conversation does not
+    /// keep its messages, or has no such part.
     pub(crate) fn repair(&mut self, repair: Repair) -> bool {
         let StoredMessages::Encoded(_, _, Some(kept)) = &self.history else { return false };
         let mut messages = Vec::from_iter(kept.messages.iter().map(|message| Message::clone(message)));

@@ -1,4 +1,5 @@
-//! The time for which a server has asked one key to send nothing. Other keys on the same server are not held up.
+//! The time for which a server has asked for no requests with one API key. Other keys on the same server are not held
+//! up.
 
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use parking_lot::Mutex;
 use crate::base::clock::{Clock, Elapsed, later};
 use crate::base::model_error::{ModelError, ModelErrorKind};
 
-/// A call waits out a cooldown up to this long. Beyond it the call fails, and a goal parks instead.
+/// The longest that a call waits for a cooldown to end. If it would have to wait longer, the call fails, and a goal
+/// then waits instead.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -19,12 +21,12 @@ impl Cooldown {
         *until = (*until).max(Some(end));
     }
 
-    /// `None` if requests may be sent.
+    /// When the cooldown ends, or `None` if requests may be sent now.
     pub(super) fn end(&self, clock: &Clock) -> Option<Elapsed> {
         self.0.lock().filter(|end| *end > clock.elapsed())
     }
 
-    /// Waits until requests may be sent.
+    /// Waits until requests may be sent. Fails at once if that is more than [`LONGEST_WAIT`] away.
     pub(super) async fn wait(&self, clock: &Clock) -> Result<(), ModelError> {
         while let Some(end) = self.end(clock) {
             let wait = clock.elapsed().until(end);

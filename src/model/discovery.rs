@@ -1,5 +1,5 @@
-//! Asks a model's server for its real window. A local server is often started with far less than its model allows, and
-//! Ollama then cuts a long prompt in silence.
+//! Asks a model's server for the real size of its context window. A local server is often started with a much smaller
+//! window than its model allows, and Ollama then truncates a long prompt without saying so.
 
 use std::time::Duration;
 
@@ -11,27 +11,29 @@ use super::transport::read_body;
 use crate::base::timeout::within;
 use crate::config::Provider;
 
-/// For each question. The first call waits for the answers, so a server that ignores them must not hold it up.
+/// How long to wait for each answer. The first model call waits for the answers, so a server that ignores the requests
+/// must not delay it for long.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// OpenRouter's list of models has a few megabytes.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
-/// What a server says of a model. A question that fails leaves its fields empty.
+/// What a server reports about a model. A field is empty if the request for it failed.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Reported {
     pub(super) window: Option<u32>,
     pub(super) max_output_tokens: Option<u32>,
     pub(super) sees_images: Option<bool>,
-    /// Whether the server runs the model itself, so that no provider's prices hold.
+    /// Whether the server runs the model itself, in which case no provider's prices apply.
     pub(super) is_self_hosted: bool,
 }
 
-/// Whether there is anything to ask. OpenAI's and Azure's lists have no windows.
+/// Whether it is worth asking this server. OpenAI's and Azure's lists of models do not give context windows.
 pub(super) fn can_ask(server: &Server) -> bool {
     server.provider != Provider::Azure && !server.host().ends_with("api.openai.com")
 }
 
-/// With `ollama_only` it asks just what Ollama has loaded, which it can tell only after its first answer.
+/// Asks the server about the model. With `ollama_only`, it asks only for the models that Ollama has loaded, which
+/// include this one only after its first reply.
 pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> Reported {
     let get = async |url: Url| {
         let asking = async {
@@ -58,7 +60,7 @@ pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> 
         return in_list(&get(list).await, model);
     }
     let mut properties = server.url_of(&format!("{root}/props"));
-    // llama.cpp's router has several models, and says 0 unless it is told which.
+    // llama.cpp's router serves several models, and reports a window of 0 unless the request names one.
     properties.query_pairs_mut().append_pair("model", model);
     let (list, properties, studio, ollama) = tokio::join!(
         get(list),
@@ -70,6 +72,7 @@ pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> 
     own.into_iter().find(|reported| reported.window.is_some()).unwrap_or_else(|| in_list(&list, model))
 }
 
+/// Reads a number of tokens. A number below 256 cannot be a real limit, and is ignored.
 fn tokens(value: &Value) -> Option<u32> {
     value.as_u64()?.try_into().ok().filter(|tokens| *tokens >= 256)
 }

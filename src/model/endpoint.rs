@@ -1,4 +1,4 @@
-//! A model with what every call needs around it: the limit, retries, usage and redaction.
+//! Wraps a model in what every call needs: the concurrency limit, retries, usage counts and the redaction of secrets.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -28,18 +28,22 @@ use crate::transcript::{BYTES_PER_TOKEN, Purpose, Reply, Usage};
 /// The longest replies, of 128,000 tokens, take a slow model about an hour.
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
 
-/// For failures that more patience seldom mends, for the judge, which fails open, and for work that is run again.
+/// The limit on retries for failures that waiting seldom cures, and for calls other than the agent's own. A goal
+/// survives a failed call to the judge, and background work is run again later.
 const FEW_RETRIES: u32 = 2;
 
+/// A model that is reached over HTTP, or one that the host program provides.
 pub(super) enum Backend {
     Http(Arc<HttpModel>),
     Host(Arc<dyn ErasedModel>),
 }
 
+/// One model, shared by everything in the runtime that calls it with the same settings.
 pub(crate) struct Endpoint {
     backend: Backend,
     gate: Arc<RateLimiter>,
     cooldown: Arc<Cooldown>,
+    /// The context window of a host's model, in tokens. An HTTP model knows its own window and prices.
     host_window: u32,
     host_prices: Prices,
     call_timeout: Duration,
@@ -103,7 +107,8 @@ impl Endpoint {
         }
     }
 
-    /// Has the server say what its window is, if nobody has asked yet. Call it before sizing anything by the window.
+    /// Asks the server for the size of its context window, unless that has been done. Call it before sizing anything by
+    /// the window.
     pub(crate) async fn learn_window(&self) {
         if let Backend::Http(model) = &self.backend {
             model.ask_for_window().await;
@@ -117,7 +122,7 @@ impl Endpoint {
         }
     }
 
-    /// Whether a reply that is nothing but calls written as text may be run.
+    /// Whether a reply that consists only of tool calls written as text may be run.
     pub(crate) fn may_pass_calls_as_text(&self) -> bool {
         matches!(&self.backend, Backend::Http(model) if model.may_pass_calls_as_text())
     }
@@ -129,7 +134,7 @@ impl Endpoint {
         }
     }
 
-    /// Whether calls to it have a known cost, apart from any that its server states.
+    /// Whether the cost of a call can be computed from known prices, without a charge that the server states.
     pub(crate) fn has_prices(&self) -> bool {
         self.prices().cost(&Usage::default()).is_some()
     }
@@ -139,7 +144,8 @@ impl Endpoint {
         (self.window() as usize * BYTES_PER_TOKEN / 6).clamp(2 << 10, 50 << 10)
     }
 
-    /// `weight` is how much of a window the question takes, in bytes of text.
+    /// Makes one call with its retries, and records its usage and cost. `weight` is how much of the context window the
+    /// request takes, in bytes of text.
     pub(super) async fn ask(
         &self,
         question: &Question,
@@ -206,11 +212,12 @@ impl Endpoint {
         }
     }
 
+    /// Waits until the key's cooldown has ended and the concurrency limit has room.
     async fn enter(&self, call: &Call<'_>) -> Result<Pass<'_>, ModelError> {
         let (is_background, clock) = (call.purpose.is_background(), &self.common.clock);
         let entering = async {
             loop {
-                // A call holds no slot while its key rests, since other keys need the slots.
+                // A call holds no permit during its key's cooldown, because calls with other keys need the permits.
                 self.cooldown.wait(clock).await?;
                 let pass = self.gate.enter(is_background).await?;
                 if self.cooldown.end(clock).is_none() {
@@ -227,7 +234,7 @@ impl Endpoint {
         pass
     }
 
-    /// `time_left` is what remains of the caller's own timeout.
+    /// Sends the request once. `time_left` is what remains of the caller's own timeout.
     async fn attempt(
         &self,
         question: &Question,
@@ -264,6 +271,7 @@ impl Endpoint {
         Ok(reply)
     }
 
+    /// Sends the request, and hides any secrets in the streamed text and in the reply.
     async fn send_redacted(&self, question: &Question, call: &Call<'_>) -> Result<Reply, ModelError> {
         let held = Mutex::new(String::new());
         let show = |text: &str| {
@@ -287,7 +295,7 @@ impl Endpoint {
     }
 
     fn retries_for(&self, kind: ModelErrorKind, call: &Call<'_>) -> u32 {
-        // A server that has never answered is more likely a wrong address than an outage.
+        // If a server has never answered, a wrong address is more likely than an outage.
         let wrong_address = kind == ModelErrorKind::Unreachable && !self.has_answered.load(Relaxed);
         if !kind.is_transient() {
             0
@@ -301,7 +309,8 @@ impl Endpoint {
         }
     }
 
-    /// Estimates what the server did not report, so that budgets always advance.
+    /// Estimates the token counts that the server did not report, so that every call counts against a budget. It also
+    /// warns once if the server seems to truncate the prompt.
     fn estimate_missing_usage(&self, reply: &Reply, request_bytes: usize, call: &Call<'_>) -> Usage {
         let mut usage = reply.usage;
         let sent = request_bytes.div_ceil(BYTES_PER_TOKEN) as u64;

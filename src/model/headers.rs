@@ -1,4 +1,4 @@
-//! The headers of a model's requests: the key, and the user's own.
+//! Builds the headers of a model's requests, from the API key and the user's own headers.
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
@@ -6,17 +6,17 @@ use crate::base::error::{Error, Result};
 use crate::base::secrets::Secrets;
 use crate::config::{Environment, Format, ModelSettings, expand, variables_in};
 
-/// Commands need these, and they hold no secret, even when a header uses them.
+/// These variables are not treated as secrets even when a header uses them, because commands need them.
 const ORDINARY_VARIABLES: [&str; 7] = ["HOME", "USER", "LOGNAME", "HOSTNAME", "PWD", "PATH", "LANG"];
 
 pub(super) struct Credentials<'a> {
-    /// The variable that holds the key, and the key.
+    /// The name of the variable that holds the key, and the key itself.
     pub(super) key: Option<(&'a str, &'a str)>,
     pub(super) is_azure: bool,
     pub(super) is_anthropic: bool,
 }
 
-/// The user's headers come last, so each takes the place of one of the same name.
+/// Builds the headers. The user's headers are added last, so each replaces a header of the same name.
 pub(super) fn build(
     format: Format,
     credentials: &Credentials<'_>,
@@ -60,19 +60,19 @@ pub(super) fn build(
     Ok(headers)
 }
 
-/// Whether the user's own headers carry a key, so that none of the usual ones is needed.
+/// Whether one of the user's own headers carries a key, so that the provider's usual key is not needed.
 pub(super) fn sets_a_key(settings: &ModelSettings) -> bool {
     settings.headers.keys().any(|name| carries_a_key(name))
 }
 
-/// Makes known what the user's headers hold, so that it is hidden as a key is.
+/// Adds the secrets in the user's headers to `secrets`, so that they are hidden like an API key.
 pub(crate) fn add_header_secrets(settings: &ModelSettings, environment: &Environment, secrets: &mut Secrets) {
     for (name, template) in &settings.headers {
         for variable in secret_variables(&template.0) {
             secrets.add(variable, environment.get(variable).map(String::as_str));
         }
         if carries_a_key(name) && !template.0.contains("${") {
-            // The scheme, such as `Bearer`, is no part of the key.
+            // A scheme such as `Bearer` is not part of the key.
             secrets.add_value(template.0.split_whitespace().last());
         }
     }

@@ -22,9 +22,9 @@ use crate::base::model_error::{ModelError, ModelErrorKind, Repair};
 use crate::config::{Format, MaxTokensField, ModelSettings, Provider};
 use crate::transcript::{Message, Prefix, Reasoning, ReasoningField, Reply, ToolSpec};
 
-/// The `messages` format needs an output limit. This one serves for a model whose own is not known.
+/// The output limit in tokens for a model whose own limit is unknown. The `messages` format requires a limit.
 const UNKNOWN_OUTPUT_LIMIT: u32 = 32_000;
-/// More than the changes that refusals can lead to, so it is only a safeguard.
+/// A safeguard against endless retries. Refusals cannot lead to this many changes to a request.
 const MAX_ADJUSTMENTS: usize = 24;
 
 pub(super) struct HttpModel {
@@ -33,15 +33,17 @@ pub(super) struct HttpModel {
     transport: Transport,
     dialect: Dialect,
     extra_body: ExtraBody,
+    /// The URL for the format that the model starts in, which is kept so that it is not built for every call.
     first_route: Url,
     prices: Prices,
     adjustments: Mutex<Adjustments>,
+    /// The latest encoded list of tools, which sessions with the same tools share.
     last_head: Mutex<Option<(Format, Arc<[ToolSpec]>, Bytes)>>,
     window: AtomicU32,
-    /// Set once the server has been asked for its window, to whether it said.
+    /// Set once the server has been asked for its context window. The value says whether the window is now known.
     asked: OnceCell<bool>,
     has_asked_again: AtomicBool,
-    /// Whether any call has failed for a passing reason, as one does while a server loads its model.
+    /// Whether any call has had a temporary failure, as happens while a server loads its model.
     was_unavailable: AtomicBool,
     is_self_hosted: AtomicBool,
 }
@@ -69,7 +71,7 @@ impl HttpModel {
         };
         let encoding = Encoding {
             format: server.format,
-            // A model that nothing is known of is sent pictures, and its server says if it cannot take them.
+            // An unknown model is sent images, and its server will refuse them if it cannot take them.
             sees_images: listed.sees_images.unwrap_or(true),
             reasoning_replay: settings.reasoning_replay.unwrap_or_default(),
             always_reasoning_content: false,
@@ -114,7 +116,7 @@ impl HttpModel {
     }
 
     pub(super) fn prices(&self) -> Prices {
-        // A local server answers to any name, a hosted model's included.
+        // A local server accepts any name, even that of a hosted model, so the catalogue's prices do not apply.
         if self.is_self_hosted.load(Relaxed) {
             Prices::new(self.settings.price, Entry::default())
         } else {
@@ -160,7 +162,7 @@ impl HttpModel {
         }
     }
 
-    /// Asks the server for its window, unless that has been done. Returns whether the server has said.
+    /// Asks the server for its context window, unless that has been done. Returns whether the window is known.
     pub(super) async fn ask_for_window(&self) -> bool {
         match self.asked.get() {
             Some(has_said) => *has_said,
@@ -185,7 +187,7 @@ impl HttpModel {
         if call.json_tools.is_empty() {
             return self.send_and_adjust(encoded, call).await;
         }
-        // The JSON is not meant for the user, who sees only an answer, once it is whole.
+        // The user should not see the JSON. They see only the answer in it, once that is complete.
         let observer = &|progress: Progress<'_>| call.report_unless_text(progress);
         let mut reply = Box::pin(self.send_and_adjust(encoded, &Call { observer, ..*call })).await?;
         if let Some(answer) = answer_in(&reply.text) {
@@ -195,7 +197,8 @@ impl HttpModel {
         Ok(reply)
     }
 
-    /// Sends the request, and again at once for each refusal that shows how to write it better.
+    /// Sends the request. If the server's refusal shows what to change, it changes the request and sends it again at
+    /// once.
     async fn send_and_adjust(&self, encoded: &Encoded, call: &Call<'_>) -> Result<Reply, ModelError> {
         let has_said = self.ask_for_window().await;
         let mut refusals = 0;
@@ -218,7 +221,7 @@ impl HttpModel {
             let fault = match self.transport.exchange(&self.server, url, body, decoder, call).await {
                 Ok(reply) => {
                     self.learn_from(&reply);
-                    // The server may have been loading its model when it was first asked. Ollama always is.
+                    // The server may still have been loading its model when it was first asked, as Ollama always is.
                     if !has_said && !self.has_asked_again.swap(true, Relaxed) {
                         Box::pin(self.discover(!self.was_unavailable.load(Relaxed))).await;
                     }
@@ -245,6 +248,7 @@ impl HttpModel {
         }
     }
 
+    /// Learns from a refusal, and says what to do next.
     fn adjust(
         &self,
         fault: &Fault,
@@ -256,7 +260,7 @@ impl HttpModel {
         let refusal = learned.learn(fault, parameters, encoded.written.has_images);
         let mut current = self.adjustments.lock();
         match refusal {
-            // Another call has been refused meanwhile and has made its change, which may mend this one too.
+            // Another call was refused in the meantime and has made a change, which may fix this call too.
             Refusal::Adjusted(_) if *current != sent => Refusal::Adjusted(None),
             Refusal::Adjusted(_) => {
                 *current = learned;
@@ -281,7 +285,7 @@ impl HttpModel {
         }
     }
 
-    /// Adds where it happened and what to do about it.
+    /// Turns a fault into an error that names the model and its address, and says what to do.
     fn explain(&self, fault: Fault, format: Format) -> ModelError {
         if let Some(window) = fault.window {
             self.window.store(window, Relaxed);

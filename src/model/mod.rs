@@ -33,7 +33,7 @@ pub use scripted::{RecordedRequest, ScriptedModel};
 pub(crate) use wire::fuzzing::fuzz_stream;
 pub(crate) use wire::text_calls;
 
-/// The window in tokens that is assumed where nothing says otherwise, until an overflow error does.
+/// The context window in tokens that is assumed when nothing gives the real size. An overflow error can correct it.
 const UNKNOWN_WINDOW: u32 = 128_000;
 
 /// A model that the host provides, in place of one reached over HTTP.
@@ -44,7 +44,7 @@ pub trait Model: Send + Sync + 'static {
     /// The name shown in events and spans.
     fn name(&self) -> &str;
 
-    /// Whether it looks at [`Message::images`]. If not, it gets a note in the text in place of each picture.
+    /// Whether the model looks at [`Message::images`]. If not, it gets a note in the text in place of each image.
     fn sees_images(&self) -> bool {
         false
     }
@@ -53,7 +53,7 @@ pub trait Model: Send + Sync + 'static {
     fn reply(&self, request: Request<'_>) -> impl Future<Output = Result<Reply, ModelError>> + Send;
 }
 
-/// [`Model`] in a form that can stand behind `dyn`.
+/// A form of [`Model`] that can be used as a trait object.
 pub(crate) trait ErasedModel: Send + Sync {
     fn name(&self) -> &str;
     fn sees_images(&self) -> bool;
@@ -88,7 +88,7 @@ impl<'a> Request<'a> {
         self.call.purpose
     }
 
-    /// The session that it is made for.
+    /// The session that the request is made for.
     pub fn session(&self) -> &'a SessionId {
         self.call.session
     }
@@ -98,7 +98,7 @@ impl<'a> Request<'a> {
         &self.prefix.system
     }
 
-    /// The tools on offer.
+    /// The tools that the model may call.
     pub fn tools(&self) -> &'a [ToolSpec] {
         &self.prefix.tools
     }
@@ -124,25 +124,25 @@ impl<'a> Request<'a> {
     }
 }
 
-/// What goes with a conversation to make one call.
+/// The options and the context of one model call, apart from the conversation.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) profile: &'a Arc<str>,
     pub(crate) session: &'a SessionId,
     pub(crate) max_output_tokens: Option<u32>,
-    /// Takes the place of `model.effort`.
+    /// If this is set, it replaces `model.effort`.
     pub(crate) effort: Option<Effort>,
     pub(crate) must_call_tool: bool,
     /// If there are any, the server is asked to allow only JSON: a call to one of these tools, or an answer.
     pub(crate) json_tools: &'a [ToolSpec],
-    /// Bounds the call and its retries, from when it leaves the endpoint's queue.
+    /// The time limit for the call and its retries. Time in the endpoint's queue does not count.
     pub(crate) timeout: Option<Duration>,
     pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
 }
 
 impl<'a> Call<'a> {
-    /// A call that nobody watches.
+    /// A call with no options, whose progress is not reported.
     pub(crate) fn quiet(purpose: Purpose, profile: &'a Arc<str>, session: &'a SessionId) -> Self {
         Self {
             purpose,
@@ -157,7 +157,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Tells the observer of anything but a piece of the reply's text.
+    /// Reports progress to the observer, unless it is a piece of the reply's text.
     pub(crate) fn report_unless_text(&self, progress: Progress<'_>) {
         if !matches!(progress, Progress::Text(_)) {
             (self.observer)(progress);
@@ -165,17 +165,18 @@ impl<'a> Call<'a> {
     }
 }
 
-/// What a caller can learn before the reply is whole.
+/// What a caller is told while it waits for a reply.
 pub(crate) enum Progress<'a> {
     Text(&'a str),
-    /// The text so far is void.
+    /// The call will be made again, so the text that has been streamed so far must be discarded.
     Retrying {
         attempt: u32,
         delay: Duration,
         error: &'a ModelError,
     },
     Warning(String),
-    /// A background call has begun to wait for its turn.
+    /// A background call has begun to wait for the concurrency limit.
     Queued,
+    /// A background call has stopped waiting.
     Admitted,
 }

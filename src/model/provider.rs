@@ -1,4 +1,4 @@
-//! The providers' defaults, and turning `model.*` settings into a server to talk to.
+//! Turns the `model.*` settings and each provider's defaults into the address and headers of a server.
 
 use reqwest::Url;
 use reqwest::header::HeaderMap;
@@ -18,7 +18,8 @@ struct Defaults {
 
 const OLLAMA_URL: &str = "http://127.0.0.1:11434/v1";
 
-/// With nothing configured, the first of these whose key is set is chosen, or else the first whose address is.
+/// If no provider is configured, sedulo takes the first of these whose key variable is set, or else the first whose
+/// address variable is set.
 const PROVIDERS: [Defaults; 5] = [
     Defaults {
         provider: Provider::Anthropic,
@@ -57,7 +58,7 @@ const PROVIDERS: [Defaults; 5] = [
     },
 ];
 
-/// A server with a single model, such as llama.cpp, accepts any name.
+/// The defaults for any other server. A server with a single model, such as llama.cpp, accepts any name.
 const CUSTOM: Defaults = Defaults {
     provider: Provider::Custom,
     base_url: None,
@@ -77,18 +78,19 @@ pub(crate) fn usual_key_variables() -> impl Iterator<Item = &'static str> {
 #[derive(Debug)]
 pub(super) struct Server {
     pub(super) provider: Provider,
-    /// The format to start in.
+    /// The wire format of the first request. A refusal may change the format of later ones.
     pub(super) format: Format,
     /// The address without any route. It keeps its query, which Azure and some gateways need.
     base: Url,
     pub(super) model: String,
-    /// Holds the key, marked as sensitive.
+    /// The headers of every request. Those that hold a key are marked as sensitive.
     pub(super) headers: HeaderMap,
+    /// The name of the variable that the key came from, if a key is sent.
     pub(super) key_variable: Option<String>,
 }
 
 impl Server {
-    /// `section` is where the settings stand, for error messages.
+    /// Fills in the provider's defaults. `section` is the name of the settings' section, for error messages.
     pub(super) fn resolve(
         settings: &ModelSettings,
         section: &str,
@@ -152,7 +154,7 @@ impl Server {
         self.base.path().trim_end_matches('/')
     }
 
-    /// Another path on the same server.
+    /// The URL of another path on the same server.
     pub(super) fn url_of(&self, path: &str) -> Url {
         let mut url = self.base.clone();
         url.set_path(path);
@@ -171,7 +173,7 @@ impl Server {
         }
     }
 
-    /// Where to post a request in this format.
+    /// The URL to which a request in this format is posted.
     pub(super) fn route(&self, format: Format) -> Url {
         self.url_of(&(self.api_path(format) + route_of(format)))
     }
@@ -184,12 +186,13 @@ impl Server {
         self.base.origin().ascii_serialization()
     }
 
-    /// The address without its query, which some gateways use for a key.
+    /// The URL for error messages. It leaves out the query, in which some gateways take a key.
     pub(super) fn address(&self, format: Format) -> String {
         format!("{}{}", self.origin(), self.route(format).path())
     }
 
-    /// All that tells the server who is calling. A rate limit belongs to that, and not to everyone on the host.
+    /// Everything by which the server can identify the caller. A rate limit applies to one caller, and not to everyone
+    /// who uses the host.
     pub(super) fn caller(&self) -> impl std::hash::Hash {
         let secret = self.headers.values().filter(|value| value.is_sensitive());
         (
@@ -229,7 +232,7 @@ fn no_model() -> Error {
 }
 
 fn missing_key(variable: &str, section: &str) -> Error {
-    // Someone who pasted the key itself here must not see it echoed into a log.
+    // A user may have put the key itself in this setting, and a key must not be echoed into a log.
     let is_name = variable.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     Error::Settings(if is_name {
         format!("the environment variable {variable} is not set; put the model's key in it")
@@ -248,7 +251,8 @@ fn route_of(format: Format) -> &'static str {
     }
 }
 
-/// People may give a whole route as the address. Returns the base, and the format that such a route names.
+/// Parses an address, which may end in a whole route such as `/responses`. Returns the address without the route, and
+/// the format that the route belongs to. The error says what is wrong, without quoting the address.
 fn split_route(address: &str) -> Option<(Url, Option<Format>)> {
     let mut url = Url::parse(address.trim()).ok()?;
     if !matches!(url.scheme(), "http" | "https") || url.password().is_some() || !url.username().is_empty() {

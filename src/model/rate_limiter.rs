@@ -1,4 +1,4 @@
-//! One server's concurrency limit, shared by everything that calls it. Users' calls go first.
+//! Limits how many calls to one server run at the same time. Users' calls have priority over background calls.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 use crate::base::model_error::{ModelError, ModelErrorKind};
 
-/// Background work takes the last slot only after this long with no user's call, since another often follows.
+/// A background call takes the last permit only after this long without a user's call, because one user's call is often
+/// followed by another.
 const QUIET: Duration = Duration::from_millis(200);
 
 pub(super) struct RateLimiter {
@@ -17,20 +18,23 @@ pub(super) struct RateLimiter {
 
 #[derive(Default)]
 struct State {
-    /// Counts users' calls, to tell whether one came in between.
+    /// How many users' calls there have been. A background call uses this to tell whether one has arrived since it last
+    /// looked.
     arrivals: u64,
+    /// How many users' calls are waiting for a permit.
     waiting: usize,
-    /// Dropping one makes a background call give up its slot.
+    /// One sender for each running background call. Dropping a sender makes that call give up its permit.
     background: Vec<oneshot::Sender<()>>,
 }
 
+/// The right to have one call in progress.
 pub(super) struct Pass<'a> {
     _slot: SemaphorePermit<'a>,
     recall: Option<oneshot::Receiver<()>>,
 }
 
 impl Pass<'_> {
-    /// Ends when a user's call needs this slot.
+    /// Completes when a user's call needs this permit. It never completes for a user's own call.
     pub(super) async fn recalled(&mut self) {
         match &mut self.recall {
             Some(recall) => drop(recall.await),
@@ -39,6 +43,7 @@ impl Pass<'_> {
     }
 }
 
+/// Counts a user's call as waiting, until this is dropped.
 struct Waiting<'a>(&'a RateLimiter);
 
 impl Drop for Waiting<'_> {
@@ -72,7 +77,7 @@ impl RateLimiter {
         Ok(Pass { _slot: self.slots.acquire().await.map_err(unavailable)?, recall: None })
     }
 
-    /// It looks now and then in place of queueing, so that it is never ahead of a user's call.
+    /// A background call polls for a permit instead of queueing, so that it is never ahead of a user's call.
     async fn enter_last(&self) -> Pass<'_> {
         let mut free_since = None;
         loop {

@@ -1,4 +1,4 @@
-//! Finds the endpoint for a purpose, so that all who use one server share its limit and its connections.
+//! Finds the endpoint for each purpose. Endpoints on the same server share its concurrency limit.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -17,11 +17,12 @@ use crate::base::error::{Error, Result};
 use crate::config::{Environment, ModelSettings, Provider, Settings};
 use crate::transcript::Purpose;
 
-/// Endpoints that nobody uses are forgotten beyond this many.
+/// Once there are this many endpoints, those that nobody uses are dropped.
 const KEPT_ENDPOINTS: usize = 64;
 
 pub(crate) type HostModels = HashMap<Purpose, Arc<dyn ErasedModel>>;
 
+/// All the models of a runtime.
 pub(crate) struct Models {
     hosted: HashMap<Purpose, Arc<Endpoint>>,
     environment: Environment,
@@ -32,8 +33,9 @@ pub(crate) struct Models {
 #[derive(Default)]
 struct Remote {
     endpoints: Vec<(ModelSettings, Arc<Endpoint>)>,
+    /// The concurrency limit of each server, by its scheme, host and port.
     gates: HashMap<String, Arc<RateLimiter>>,
-    /// By a hash of the server and the key.
+    /// The cooldown of each caller, by a hash of the server and the key.
     cooldowns: HashMap<u64, Arc<Cooldown>>,
 }
 
@@ -61,7 +63,7 @@ impl Models {
         Self { hosted: hosted.collect(), environment, common, remote: Mutex::default() }
     }
 
-    /// The endpoint for `purpose`, or the model called `name` on the same server.
+    /// The endpoint for `purpose`. If `name` is given, it is the endpoint of that model on the same server.
     pub(crate) fn endpoint(
         &self,
         settings: &Settings,
@@ -112,6 +114,7 @@ impl Models {
     }
 }
 
+/// The name and the settings of the section that describes the model for `purpose`.
 fn section(settings: &Settings, purpose: Purpose) -> (&'static str, &ModelSettings) {
     match purpose {
         Purpose::Main | Purpose::Trial => ("model", &settings.model),

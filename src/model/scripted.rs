@@ -1,4 +1,4 @@
-//! A model that follows a script, for testing hosts.
+//! A model that follows a script, with which a host program can test its own code.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -34,13 +34,13 @@ struct Script {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RecordedRequest {
-    /// Why it was made.
+    /// Why the request was made.
     pub purpose: Purpose,
-    /// The session that it was made for.
+    /// The session that the request was made for.
     pub session: SessionId,
     /// The system prompt.
     pub system: String,
-    /// The tools on offer.
+    /// The tools that the model was offered.
     pub tools: Vec<ToolSpec>,
     /// The conversation, oldest first.
     pub messages: Vec<Message>,

@@ -1,4 +1,4 @@
-//! One request to a model's server and its streamed response, with the timeouts on silence.
+//! Sends one request to a model's server and reads the streamed response, with timeouts for a server that falls silent.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::base::timeout::{Timer, within};
 use crate::config::{ModelSettings, Provider, Seconds};
 use crate::transcript::Reply;
 
-/// How long usage may take to follow the finish reason.
+/// How long to wait for the usage after the finish reason has come.
 const USAGE_GRACE: Duration = Duration::from_secs(2);
 /// How long to wait for the end of a finished response, so that its connection can be used again.
 const CLOSE_GRACE: Duration = Duration::from_millis(50);
@@ -138,7 +138,7 @@ impl Transport {
     }
 }
 
-/// As much of a response's body as comes within `patience`, up to about `max_bytes`.
+/// Reads as much of a response's body as arrives within `timeout`, up to about `max_bytes`.
 pub(super) async fn read_body(mut response: Response, max_bytes: usize, patience: Duration) -> Vec<u8> {
     let mut body = Vec::new();
     let read = async {

@@ -1,4 +1,4 @@
-//! What a backend adds when several machines share it.
+//! What a storage backend must also provide when several machines share it: leases, an inbox, hints and shared files.
 #![cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "no other backend is a cluster"))]
 
 use std::sync::Arc;
@@ -15,49 +15,61 @@ use crate::base::error::Result;
 use crate::base::id::SessionId;
 use crate::learning::changes::{Change, ChangeId, Content};
 
+/// A backend that several nodes share. A node is one runtime.
+///
+/// Files are grouped into scopes: one for each profile, and one for the shared skills. Each scope has a version, which
+/// rises with every change to its files.
 pub(crate) trait Cluster: Send + Sync {
-    /// This node's own lease, which its reviews and its curator work under.
+    /// This node's own lease. Its reviews and its curator may work only while the lease holds.
     fn lease(&self) -> Arc<dyn Lease>;
 
+    /// How long a lease lasts after each renewal.
     fn lease_time(&self) -> Duration;
 
+    /// Subscribes to the hints about one topic.
     fn hint(&self, topic: Topic<'_>) -> Hint;
 
-    /// Leaves a request for a session's owner, and gives its key. It is void after `lifetime`.
+    /// Puts a request in the inbox of the node that owns a session, and returns the key of its row. The request expires
+    /// after `lifetime`.
     fn post(&self, profile: &str, id: &SessionId, request: String, lifetime: Duration) -> Pending<i64>;
 
-    /// Takes the letter out of the inbox if it has its reply.
+    /// Reports what has become of a posted request, and removes its row if the reply has come.
     fn collect(&self, letter: i64) -> Pending<Delivery>;
 
-    /// The unanswered letters to this node's sessions, oldest first.
+    /// The unanswered requests to this node's sessions, oldest first.
     fn inbox(&self) -> Pending<Vec<InboxRow>>;
 
-    /// For a reply that goes with no record. Any other is part of a [`Batch`](super::Batch).
+    /// Stores the reply to a request that added no record to the journal. Other replies are stored as part of a
+    /// [`Batch`](super::Batch).
     fn reply(&self, letter: i64, reply: String) -> Pending<()>;
 
-    /// The present version of each scope.
+    /// The current version of each scope.
     fn versions(&self, scopes: Vec<String>) -> Pending<Vec<i64>>;
 
-    /// The paths of a scope that have changed after `version`, in order, and its version now.
+    /// Lists the paths in a scope that have changed after `version`, in order, and returns the scope's current version.
     fn files_since(&self, scope: &str, version: i64) -> Pending<(Vec<Listed>, i64)>;
 
+    /// Fetches the content that has each of these hashes.
     fn contents(&self, hashes: Vec<Vec<u8>>) -> Pending<Vec<Vec<u8>>>;
 
-    /// Stores the change and its files together. `None` if a scope is no longer at the version that was `seen`,
-    /// or a file is not as the change found it.
+    /// Stores a change and its files in one transaction. Returns `None`, and stores nothing, if a scope is no longer at
+    /// the version in `seen` or a file is no longer as the change found it.
     fn commit(&self, change: Arc<Change>, seen: Vec<(String, i64)>) -> Pending<Option<ChangeId>>;
 
-    /// Sets or removes a file that is no part of the ledger.
+    /// Writes or removes a file without recording a change in the ledger.
     fn put_file(&self, path: &str, content: Option<Content>) -> Pending<()>;
 
+    /// Reads every file, for a copy of the storage.
     fn all_files(&self, db: &mut dyn Db) -> Outcome<AllFiles>;
 
+    /// Writes the files of a copy of the storage.
     fn put_all_files(&self, db: &mut dyn Db, files: &AllFiles) -> Outcome<()>;
 }
 
-/// A path, with its mode and the hash of its portable content unless it has been removed.
+/// A path, with its mode and the hash of its portable content. A path that has been removed has neither.
 pub(crate) type Listed = (String, Option<(u32, Vec<u8>)>);
 
+/// A request that another node has left for one of this node's sessions.
 pub(crate) struct InboxRow {
     pub(crate) key: i64,
     pub(crate) profile: String,
@@ -65,28 +77,33 @@ pub(crate) struct InboxRow {
     pub(crate) request: String,
 }
 
+/// What has become of a request that was put in the inbox.
 pub(crate) enum Delivery {
     Answered(String),
     Waiting,
-    /// No node that is alive has the session.
+    /// No running node owns the session, so nobody will answer.
     Unattended,
-    /// It has expired, or its session has been deleted.
+    /// The request has expired, or its session has been deleted.
     Void,
 }
 
+/// What a [`Hint`] is about.
 #[derive(Clone, Copy)]
 pub(crate) enum Topic<'a> {
+    /// A session that has unfinished work may have lost its owner.
     Orphans,
+    /// This node's inbox has a new request.
     Letters,
-    /// A session has new records, or a reply.
+    /// A session has new records, or a request to it has been answered.
     Session(&'a SessionId),
 }
 
-/// Tells that it may be worth looking now. Hints get lost, so whoever waits for one also polls.
+/// A signal that something may have changed in the database. Hints can be lost, so whoever waits for one also polls.
 #[derive(Default)]
 pub(crate) struct Hint(pub(super) Option<watch::Receiver<()>>);
 
 impl Hint {
+    /// Waits for the next hint, but for no longer than `poll`.
     pub(crate) async fn or_after(&mut self, poll: Duration) {
         let hinted = async {
             if futures_util::future::OptionFuture::from(self.0.as_mut().map(watch::Receiver::changed))
@@ -100,18 +117,20 @@ impl Hint {
     }
 }
 
+/// A time-limited right to work, which a node keeps by renewing it.
 pub(crate) trait Lease: Send + Sync {
-    /// Whether no other node can have taken over.
+    /// Whether the lease is valid, so that no other node can have taken the work over.
     fn holds(&self) -> bool;
 
-    /// Waits until it holds again. It is an error if another node has taken over, or the database stays away.
+    /// Waits until the lease is valid again. Fails if another node has taken the work over, or if the database stays
+    /// unreachable.
     fn regained(&self) -> Pending<()>;
 
-    /// Waits until it is renewed after a lapse.
+    /// Waits until the lease has lapsed and then been renewed. Another node may have taken the work over in between.
     fn shaken(&self) -> Pending<()>;
 }
 
-/// Lets `work` go on only while the lease holds, so a node that was paused or cut off starts no request and no tool.
+/// Polls `work` only while the lease holds, so that a node that was paused or cut off starts no model call and no tool.
 pub(crate) fn while_leased<T>(
     lease: Option<Arc<dyn Lease>>,
     work: impl Future<Output = T>,

@@ -1,4 +1,5 @@
-//! Copying one storage into an empty one, of either kind. All of it blocks.
+//! Opens a storage, and copies one storage into an empty one. Either may be SQLite or PostgreSQL. Every function here
+//! blocks.
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -10,31 +11,32 @@ use super::{Pending, Storage};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::Content;
 
-/// Every path of memory, skills and snapshots, with its portable content.
+/// Every path of memory, skills and snapshots, with its content in portable form.
 pub(crate) type AllFiles = Vec<(String, Content)>;
 
-/// What a backend adds to the shared queries, for a copy.
+/// The two transactions that a backend must provide for a copy of the storage.
 pub(crate) trait Bulk {
-    /// Runs `work` on one snapshot, for as long as it takes.
+    /// Runs `work` on one snapshot of the database, without the usual time limit.
     fn unload(&self, work: Work<Inventory>) -> Pending<Inventory>;
 
-    /// Runs `work` in one transaction, for as long as it takes, and then derives what is not copied.
+    /// Runs `work` in one transaction without the usual time limit, and then rebuilds the data that a copy leaves out.
     fn load(&self, work: Work<Inventory>) -> Pending<Inventory>;
 }
 
-/// A storage and its files.
+/// An open database, together with the folder that holds its memory and skills.
 pub(crate) struct StorageLocation {
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) folder: Arc<Folder>,
 }
 
+/// A piece of a copy, on its way from the source's thread to the destination's.
 enum CopyChunk {
     Files(AllFiles),
     Rows(dump::Table, dump::Rows),
     End,
 }
 
-/// Gives the number of rows of each table, and of files.
+/// Copies everything, and then reads the copy back to verify it. Returns the number of files and of rows in each table.
 pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(&'static str, u64)>> {
     let (parcels, arrivals) = mpsc::sync_channel(4);
     let gone = || Error::Storage("the copy broke off".to_owned());
@@ -58,7 +60,7 @@ pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(
             }
         }
     })));
-    // Whichever side failed first has the cause; the other only saw it go.
+    // If both sides failed, report the one that failed first. The other only saw the channel close.
     let sent = match (wait(unloading), loaded) {
         (Err(own), Err(other)) => {
             return Err(if own.to_string() == gone().to_string() { other } else { own });
@@ -75,7 +77,8 @@ pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(
 }
 
 impl StorageLocation {
-    /// Returns once the files are read and the snapshot of the rows is taken, with no change between the two.
+    /// Starts to pass everything in this storage to `send`. It returns once the files are read and the snapshot of the
+    /// rows is taken. No change can be committed between the two.
     fn unload(
         &self,
         mut send: impl FnMut(CopyChunk) -> Outcome<()> + Send + 'static,
@@ -99,7 +102,7 @@ impl StorageLocation {
         })
     }
 
-    /// `url` names a PostgreSQL database. Without it, all is in the home.
+    /// Opens the PostgreSQL database at `url`, or without a URL the SQLite database and the files in the home.
     pub(crate) fn open(home: &Arc<Path>, url: Option<&str>, options: super::Options) -> Result<Self> {
         let (storage, root): (Arc<dyn Storage>, _) = match url {
             None => (Arc::new(super::sqlite::Sqlite::open(home, options)?), home.clone()),

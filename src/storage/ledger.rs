@@ -1,4 +1,5 @@
-//! What a backend keeps about learning: the ledger of changes, the use of skills, and the reviews that are due.
+//! The storage traits for learning: the ledger of changes, the counts of how skills are used, and the reviews that are
+//! due.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,41 +14,46 @@ use crate::learning::reviews::{Cursors, Job};
 use crate::learning::skills::SkillUsage;
 use crate::learning::trials::StepKey;
 
+/// The history of changes to memory and skills, and the counts of how skills are used.
 pub(crate) trait Ledger {
-    /// Stores a change before any file is touched. It is in no list until it is confirmed.
+    /// Stores a change before any file is written. The change appears in no list until it is confirmed.
     fn prepare(&self, change: Arc<Change>) -> Pending<ChangeId>;
 
+    /// Marks a prepared step as written.
     fn confirm(&self, step: ChangeId) -> Pending<()>;
 
-    /// The edits of steps that were prepared and not confirmed.
+    /// The edits of the steps that were prepared but not confirmed.
     fn unconfirmed(&self) -> Pending<Vec<Edit>>;
 
     fn discard_unconfirmed(&self) -> Pending<()>;
 
-    /// Newest first.
+    /// Lists up to `limit` of the profile's changes that are older than `before`, newest first.
     fn changes(&self, profile: &str, before: Option<ChangeId>, limit: usize) -> Pending<Vec<ChangeInfo>>;
 
-    /// A change with all its steps, or with the one that `id` names.
+    /// Reads a change with all its steps, or with only one step if `id` names a step.
     fn change(&self, profile: &str, id: ChangeId) -> Pending<(ChangeInfo, Vec<Step>)>;
 
-    /// The steps that edited anything in a folder, newest first.
+    /// Lists the steps that edited anything in a folder, newest first.
     fn touches(&self, profile: &str, folder: &str) -> Pending<Vec<Touch>>;
 
-    /// The change that a batch has become, with the summary of each step.
+    /// Finds the change that was made under a batch's name, with the summary of each of its steps.
     fn batch(&self, batch: &str) -> Pending<Option<(ChangeId, Vec<String>)>>;
 
-    /// By the skill's name in lower case.
+    /// How often each skill has been used and edited, by the skill's name in lower case.
     fn usage(&self, profile: &str) -> Pending<HashMap<String, SkillUsage>>;
 
+    /// Updates the counts of one skill.
     fn count(&self, profile: &str, skill: &str, tally: Tally) -> Pending<()>;
 }
 
+/// A step that edited a folder, and who made it.
 pub(crate) struct Touch {
     pub(crate) step: StepKey,
     pub(crate) actor: ChangeActor,
     pub(crate) session: Option<SessionId>,
 }
 
+/// One commit within a change.
 pub(crate) struct Step {
     pub(crate) id: ChangeId,
     pub(crate) summary: String,
@@ -55,46 +61,53 @@ pub(crate) struct Step {
     pub(crate) edits: Vec<Edit>,
 }
 
+/// An update to the counts of a skill.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Tally {
     Used(Timestamp),
     Edited(Timestamp),
-    /// Raises each figure to this, so that doing it twice changes nothing.
+    /// Raises each count and time to at least this value, so applying it twice is the same as applying it once.
     AtLeast(SkillUsage),
 }
 
-/// A review falls due with a [`Batch`](super::Batch) of the journal, or on request.
+/// The queue of reviews. A review becomes due when a [`Batch`](super::Batch) of the journal says so, or on request.
 pub(crate) trait Reviews {
-    /// Sessions whose review is due, not backing off and not running elsewhere, oldest first.
+    /// Lists the sessions whose review can start now, oldest first. It leaves out reviews that wait for a retry or that
+    /// another runtime is running.
     fn due_reviews(&self, profile: &str, now: Timestamp, limit: usize) -> Pending<Vec<SessionId>>;
 
-    /// The profiles with a review that is due and not backing off.
+    /// Lists the profiles that have a review that is due and is not waiting for a retry.
     fn profiles_with_due_reviews(&self, now: Timestamp) -> Pending<Vec<String>>;
 
-    /// Sessions with a finished turn that no review has covered for `focus`, oldest first.
+    /// Lists the sessions with a finished turn that no review has covered for `focus`, oldest first.
     fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>>;
 
-    /// Moves the session's cursors to `turn` with no review, unless one is due.
+    /// Marks the session's turns up to `turn` as reviewed, without a review. It does nothing if a review is due.
     fn pass_over(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()>;
 
-    /// Makes all the session's finished turns due.
+    /// Makes a review of all the session's finished turns due.
     fn request_review(&self, profile: &str, id: &SessionId, focus: Focus) -> Pending<()>;
 
-    /// Takes the session's job, if one is due. It is busy while another live runtime has it.
+    /// Claims the session's review, if one is due. Fails as busy while another running runtime has claimed it.
     fn claim_review(&self, id: &SessionId) -> Pending<Option<Job>>;
 
+    /// Gives up the claim on a review, and records how the review ended.
     fn finish_review(&self, id: &SessionId, ending: ReviewEnding) -> Pending<()>;
 }
 
+/// A session with turns that no review has covered.
 pub(crate) struct Unreviewed {
     pub(crate) id: SessionId,
+    /// How many turns the session has finished.
     pub(crate) finished: u32,
+    /// How many of the finished turns have not been reviewed.
     pub(crate) new_turns: u32,
+    /// How many of its reviews in a row have failed.
     pub(crate) failures: u32,
     pub(crate) updated: Timestamp,
 }
 
-/// What becomes of a claimed job.
+/// How a claimed review ended. A `Released` review stays due, and does not count as a failure.
 #[derive(Debug)]
 pub(crate) enum ReviewEnding {
     Reviewed { through: Cursors, saved: bool, overlaps: Vec<String> },

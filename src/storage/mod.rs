@@ -1,4 +1,5 @@
-//! Where sessions and what is learned are kept: the trait that each backend implements, and the data that crosses it.
+//! Stores sessions and what is learned. This file has the traits that each backend implements, and the data that they
+//! exchange.
 
 pub(crate) mod cluster;
 mod copy;
@@ -34,7 +35,7 @@ pub(crate) use tables::{Swap, Tables};
 pub(crate) use trials::{GoalEnding, Trials};
 pub(crate) use upkeep::{About, Mark, Upkeep};
 
-/// Work that is already under way: dropping the future does not take it back.
+/// The result of a storage operation that may already be under way. Dropping the future does not undo the operation.
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
 
 #[derive(Clone, Copy, Debug)]
@@ -45,48 +46,52 @@ pub(crate) struct Options {
     pub(crate) lease: std::time::Duration,
 }
 
-/// Reading sessions, whoever owns them.
+/// The operations on sessions that need no claim, so that any runtime can use them.
 pub(crate) trait Sessions {
-    /// Everything committed so far.
+    /// Reads a session with every record that has been committed so far.
     fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
 
-    /// Whole batches from `position`, which is the start of one, until they pass `bytes`.
+    /// Reads the records from `position`, which must be the start of a batch. It reads whole batches, and stops once it
+    /// has read at least `bytes`.
     fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
 
-    /// Keeps pictures for a session's messages, each once. Call it before storing a record that names them.
+    /// Stores the images of a session's messages, each only once. Call it before storing a record that refers to them.
     fn add_images(&self, profile: &str, id: &SessionId, images: &[Image]) -> Pending<()>;
 
-    /// The bytes of one of a session's pictures.
+    /// Reads the bytes of one of a session's images.
     fn image(&self, profile: &str, id: &SessionId, sha256: &str) -> Pending<Option<Vec<u8>>>;
 
-    /// The profiles that have a session or a change, in order.
+    /// Lists the profiles that have a session or a change, sorted by name.
     fn profiles(&self) -> Pending<Vec<String>>;
 
-    /// The profile's sessions, newest first. A page holds no sub-agent's.
+    /// Lists the profile's sessions, newest first. A page leaves out the sessions of sub-agents.
     fn list(&self, profile: &str, listing: Listing) -> Pending<Vec<SessionInfo>>;
 }
 
+/// Everything that a backend provides.
 pub(crate) trait Storage:
     copy::Bulk + Sessions + Ledger + Reviews + Tables + Trials + Upkeep + Send + Sync
 {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
 
-    /// Makes this runtime the session's only writer, unless another that is alive has it.
+    /// Makes this runtime the session's only writer. Fails if another running runtime owns the session.
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>>;
 
-    /// Sessions that a serving runtime left with work to do, with their profiles.
+    /// Lists the sessions that a serving runtime left with unfinished work, each with its profile.
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>>;
 
-    /// Sees everything committed before it.
+    /// Searches the text of sessions, including everything that was committed before this call.
     fn search(&self, search: Search) -> Pending<Vec<SearchHit>>;
 
-    /// Removes a session that nobody has loaded, and its sub-agents', so that their text cannot be recovered.
+    /// Removes a session and those of its sub-agents, so that their text cannot be recovered. Fails if any of them is
+    /// loaded.
     fn delete(&self, profile: &str, id: &SessionId) -> Pending<()>;
 
-    /// Checks that it is undamaged and can be written.
+    /// Checks that the storage is undamaged and can be written to.
     fn verify(&self) -> Pending<()>;
 
+    /// The backend as a cluster, if several machines can share it.
     fn cluster(&self) -> Option<&dyn cluster::Cluster> {
         None
     }
@@ -95,40 +100,42 @@ pub(crate) trait Storage:
     fn close(&self) -> Pending<()>;
 }
 
+/// Which sessions to list.
 #[derive(Clone, Debug)]
 pub(crate) enum Listing {
     One(SessionId),
     Page { before: Option<SessionId>, limit: usize },
 }
 
+/// A full-text search of one profile's sessions.
 pub(crate) struct Search {
     pub(crate) profile: Arc<str>,
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) terms: Vec<String>,
-    /// The turn that searches, which is not searched.
+    /// The session and turn that asked for the search. That turn is left out of the results.
     pub(crate) asking: Option<(SessionId, u32)>,
     pub(crate) limit: usize,
 }
 
 /// The right to append to one session.
 pub(crate) trait Journal: Send {
-    /// Commits the batch whole, in order of calls. Once one has failed so does every later one, so a journal
-    /// never has a gap.
+    /// Commits the whole batch or none of it. Batches are committed in the order of the calls. After one has failed,
+    /// every later one fails too, so a journal never has a gap.
     fn append(&self, batch: Batch) -> Pending<()>;
 
-    /// Whether the runtime that had the session before was serving.
+    /// Whether the session's previous owner was a serving runtime.
     fn was_served(&self) -> bool;
 
-    /// `None` if the claim cannot lapse.
+    /// The lease on which the claim depends, or `None` if the claim cannot lapse.
     fn lease(&self) -> Option<Arc<dyn cluster::Lease>> {
         None
     }
 
-    /// Gives up the claim, after the appends before it.
+    /// Gives up the claim, once the earlier appends are committed.
     fn release(&self) -> Pending<()>;
 }
 
-/// What never changes about a session.
+/// The facts about a session that never change.
 #[derive(Clone, Debug)]
 pub(crate) struct Header {
     pub(crate) id: SessionId,
@@ -144,7 +151,7 @@ pub(crate) struct Header {
 pub(crate) struct MemoryScope {
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) instruction: Option<Arc<str>>,
-    /// Set for a sub-agent, from which nothing is learned.
+    /// For a sub-agent, the session that started it. Nothing is learned from a sub-agent's session.
     pub(crate) parent: Option<SessionId>,
 }
 
@@ -155,29 +162,32 @@ pub(crate) struct StoredSession {
     pub(crate) empty_reviews: u32,
 }
 
+/// Records that are appended to a journal in one commit, with the updates that must be committed together with them.
 #[derive(Debug, Default)]
 #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only a cluster needs the replies"))]
 pub(crate) struct Batch {
-    /// The position of the first record in the journal, from 0.
+    /// The position of the first record in the journal, counted from 0.
     pub(crate) first: u64,
-    /// The records as JSON, a line each.
+    /// The records as JSON, one on each line.
     pub(crate) lines: String,
-    /// Set when the records change what a list shows.
+    /// The session's new summary, if the records change what a list of sessions shows.
     pub(crate) summary: Option<Summary>,
-    /// Set when the records make a review due.
+    /// The turns up to which a review is due, if the records make one due.
     pub(crate) review: Option<Cursors>,
-    /// The replies to the letters that the records carry out.
+    /// The replies to the inbox requests that the records carry out, each with the key of its row.
     pub(crate) replies: Vec<(i64, String)>,
 }
 
-/// What a list shows of a session, kept beside the journal so that listing reads no records.
+/// What a list shows of a session. It is stored beside the journal, so that listing sessions reads no records.
 #[derive(Clone, Debug)]
 pub(crate) struct Summary {
     pub(crate) turns: u32,
+    /// How many of the turns have finished.
     pub(crate) finished: u32,
-    /// `None` keeps the one that it has.
+    /// The new title, or `None` to keep the current one.
     pub(crate) title: Option<String>,
     pub(crate) goal: Option<GoalSummary>,
+    /// Whether the session has work left to do.
     pub(crate) unfinished: bool,
     pub(crate) updated: Timestamp,
 }
@@ -196,38 +206,38 @@ impl Summary {
     }
 }
 
-/// Where a listed session's goal stands.
+/// The state of a goal in a list of sessions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GoalSummary {
-    /// A running process is working on it, or the next server will.
+    /// A running process is working on the goal, or the next server to start will.
     Active,
-    /// Its latest run has ended.
+    /// The goal's latest run has ended.
     #[serde(untagged)]
     Ended(GoalStatus),
 }
 
-/// One line of a list of sessions.
+/// One entry in a list of sessions.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SessionInfo {
     /// The session's id.
     pub id: SessionId,
-    /// How many turns it has had.
+    /// How many turns the session has had.
     pub turns: u32,
-    /// The start of its latest goal, or else of its first message.
+    /// The start of the session's latest goal, or of its first message if it has no goal.
     pub title: String,
-    /// Its goal, if it has one.
+    /// The state of the session's goal, if it has one.
     pub goal: Option<GoalSummary>,
-    /// Its workspace.
+    /// The path of the session's workspace.
     pub workspace: String,
-    /// Whether a running process has it loaded.
+    /// Whether a running process has the session loaded.
     pub live: bool,
-    /// When it was opened.
+    /// When the session was opened.
     #[schemars(with = "String")]
     pub created: Timestamp,
-    /// When a turn last began, or its goal last changed.
+    /// When a turn last began, or the session's goal last changed.
     #[schemars(with = "String")]
     pub updated: Timestamp,
 }

@@ -1,4 +1,4 @@
-//! What a backend keeps for [`Table`](crate::api::Table): values by table and key.
+//! The storage trait for a host's own [`Table`](crate::Table)s, which hold values by table and key.
 
 use jiff::Timestamp;
 
@@ -6,13 +6,14 @@ use super::Pending;
 use crate::base::id::SessionId;
 
 pub(crate) trait Tables {
-    /// The value of one key, or else all of the table in order of keys, without what has expired.
+    /// Reads the value of one key, or without a key the whole table sorted by key. Expired values are left out.
     fn values(&self, table: &str, key: Option<&str>, now: Timestamp) -> Pending<Vec<(String, String)>>;
 
-    /// Returns whether the key held what was expected, and so was set.
+    /// Sets or removes a value if the key holds the expected one, and returns whether it did.
     fn swap(&self, swap: Swap) -> Pending<bool>;
 }
 
+/// A compare-and-swap of one value. `None` stands for a key that has no value.
 pub(crate) struct Swap {
     pub(crate) table: String,
     pub(crate) key: String,
@@ -20,6 +21,6 @@ pub(crate) struct Swap {
     pub(crate) value: Option<String>,
     pub(crate) now: Timestamp,
     pub(crate) expires: Option<Timestamp>,
-    /// The value goes when this session is deleted.
+    /// The value is removed when this session is deleted.
     pub(crate) session: Option<SessionId>,
 }

@@ -1,4 +1,4 @@
-//! What a backend keeps for trials: cases, evidence, and how real goals have ended. Skills are named in lower case.
+//! The storage trait for trials: their cases, their results, and how real goals ended. Skills are named in lower case.
 
 use std::collections::HashMap;
 
@@ -7,26 +7,28 @@ use crate::base::id::{GoalId, SessionId};
 use crate::learning::trials::{Case, TrackRecord, TrialLog};
 
 pub(crate) trait Trials {
-    /// Keeps a goal's start, which is a case for each skill that the goal turns out to use.
+    /// Stores the state in which a goal started. It becomes a case for each skill that the goal goes on to use.
     fn record_case(&self, profile: &str, goal: GoalId, case: Case) -> Pending<()>;
 
     /// Replaces the cases that people wrote for a skill.
     fn write_cases(&self, profile: &str, skill: &str, cases: Vec<Case>) -> Pending<()>;
 
-    /// The cases of any of these names.
+    /// Reads the cases of the skills that have any of these names.
     fn cases(&self, profile: &str, names: Vec<String>) -> Pending<Vec<Case>>;
 
     fn skills_with_cases(&self, profile: &str) -> Pending<Vec<String>>;
 
-    /// A goal that ends again replaces its earlier ending. One that is done with no skill takes its case with it.
+    /// Records how a goal ended, in place of any earlier ending of that goal. If the goal is done and used no skill,
+    /// its case is removed.
     fn observe(&self, profile: &str, ending: GoalEnding) -> Pending<()>;
 
+    /// How the goals that used each skill have ended.
     fn track_records(&self, profile: &str) -> Pending<HashMap<String, TrackRecord>>;
 
-    /// The latest trial of each skill, or with `of_edits` of its edits.
+    /// The latest trial of each skill. With `of_edits`, it is the latest trial of each skill's edits instead.
     fn trials(&self, profile: &str, of_edits: bool) -> Pending<HashMap<String, TrialLog>>;
 
-    /// It is a conflict if `old` is no longer what is stored.
+    /// Replaces a trial's log. Fails with a conflict if `old` is no longer what is stored.
     fn log_trial(&self, profile: &str, skill: &str, old: Option<&TrialLog>, new: &TrialLog) -> Pending<()>;
 }
 

@@ -1,4 +1,4 @@
-//! What a backend keeps for the curator: its timetable, its runs, what learning costs, and proposals.
+//! The storage trait for the curator: its timetable, its runs, what learning has cost, and proposals.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,34 +11,38 @@ use crate::learning::{CuratorRun, Spending, Timetable, Work};
 pub(crate) trait Upkeep {
     fn timetable(&self, profile: &str) -> Pending<Timetable>;
 
+    /// Updates one field of the profile's timetable.
     fn mark(&self, profile: &str, mark: Mark) -> Pending<()>;
 
-    /// Makes this runtime the only one to curate or sweep the profile. It is busy while another live one is.
+    /// Makes this runtime the only one that curates or sweeps the profile. Fails as busy while another running runtime
+    /// does.
     fn claim_upkeep(&self, profile: &str) -> Pending<()>;
 
     fn release_upkeep(&self, profile: &str) -> Pending<()>;
 
-    /// Counts one run.
+    /// Records one run of background work, and the tokens that it used.
     fn spend(&self, profile: &str, work: Work, tokens: u64, now: Timestamp) -> Pending<()>;
 
     fn spending(&self, profile: &str, now: Timestamp) -> Pending<Vec<Spending>>;
 
     fn add_usage(&self, usage: Unstored, now: Timestamp) -> Pending<()>;
 
-    /// From the day of `since` on, oldest first.
+    /// The profile's usage for each day from the day of `since`, oldest first.
     fn daily_usage(&self, profile: &str, since: Timestamp) -> Pending<Vec<DailyUsage>>;
 
-    /// Stores or replaces a run's report. `batch` is that of its change, if it comes to make one.
+    /// Stores or replaces the report of a curator's run. If the run makes a change, that change has the same `batch`.
     fn record_run(&self, profile: &str, batch: &str, run: &CuratorRun) -> Pending<()>;
 
-    /// The latest runs, newest first.
+    /// The curator's latest runs, newest first.
     fn runs(&self, profile: &str) -> Pending<Vec<CuratorRun>>;
 
+    /// The notes that reviews have left about skills that overlap, newest first.
     fn overlaps(&self, profile: &str) -> Pending<Vec<String>>;
 
     fn clear_overlaps(&self, profile: &str, notes: Vec<String>) -> Pending<()>;
 
-    /// `replaces` is the target's waiting proposal. `None` if another node has changed that meanwhile.
+    /// Stores a proposal. `replaces` is the proposal that is already waiting for the same target. Returns `None` if
+    /// another node has changed the target's proposal in the meantime.
     fn propose(
         &self,
         profile: &str,
@@ -47,7 +51,7 @@ pub(crate) trait Upkeep {
         edits: Vec<Edit>,
     ) -> Pending<Option<ProposalId>>;
 
-    /// Oldest first.
+    /// The proposals that are waiting for approval, oldest first.
     fn proposals(&self, profile: &str) -> Pending<Vec<(ProposalId, About)>>;
 
     fn proposed_edits(&self, id: ProposalId) -> Pending<Vec<Edit>>;
@@ -55,7 +59,8 @@ pub(crate) trait Upkeep {
     fn withdraw(&self, id: ProposalId) -> Pending<()>;
 }
 
-/// Each also records the first check, if there has been none.
+/// An update to a profile's timetable. `Active` and `Swept` also record the time of the first check, if there has been
+/// none.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Mark {
     Active(Timestamp),

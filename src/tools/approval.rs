@@ -1,4 +1,5 @@
-//! Deciding whether a call may run: the host's hook first, and then whoever attends the session.
+//! Decides whether a tool call may run. The host's hook is asked first, and then whoever listens for the session's
+//! approvals.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,15 +15,15 @@ use crate::base::timeout::within;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ApprovalRequest {
-    /// The session. For a sub-agent's call, the session that the host opened.
+    /// The session that makes the call. For a sub-agent's call, this is the session that the host opened.
     pub session: SessionId,
-    /// Its profile.
+    /// The session's profile.
     pub profile: String,
-    /// The tool, or `check` for a goal's check.
+    /// The tool's name, or `check` for a goal's check.
     pub tool: String,
     /// The arguments, as JSON.
     pub arguments: String,
-    /// Set for a command that would run with no sandbox, to the reason.
+    /// If the call is a command that would run without a sandbox, the reason why there is none.
     pub unsandboxed: Option<String>,
 }
 
@@ -30,41 +31,43 @@ pub struct ApprovalRequest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decision {
-    /// Run it, with no sandbox if the request says so.
+    /// Run the call, even if the request says that it has no sandbox.
     Allow,
-    /// Refuse it, and tell the model this.
+    /// Refuse the call, and give the model this reason.
     Deny(String),
-    /// Leave it to whoever holds the session's [`Approvals`]. With nobody there, it is refused.
+    /// Ask whoever holds the session's [`Approvals`]. If nobody does, the call is refused.
     Ask,
 }
 
-/// The calls that wait for consent, of one session or of a whole runtime. While this is held, they are attended.
+/// The calls that wait for approval, in one session or in a whole runtime. Calls are sent here for as long as this is
+/// held.
 #[derive(Debug)]
 pub struct Approvals(mpsc::Receiver<Approval>);
 
 impl Approvals {
-    /// Waits for the next. `None` once another `Approvals` has taken over.
+    /// Waits for the next call. Returns `None` once a newer `Approvals` has replaced this one.
     pub async fn next(&mut self) -> Option<Approval> {
         self.0.recv().await
     }
 }
 
-/// One call that waits for consent. Dropping it refuses the call.
+/// One call that waits for approval. Dropping this refuses the call.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Approval {
-    /// The call.
+    /// The call that needs approval.
     pub request: ApprovalRequest,
     answer: oneshot::Sender<()>,
 }
 
 impl Approval {
-    /// Lets it run.
+    /// Lets the call run.
     pub fn allow(self) {
         let _ = self.answer.send(());
     }
 
-    /// Whether it still waits: not once its turn is cancelled, or `approvals.timeout` has passed.
+    /// Whether the call is still waiting. It stops waiting when its turn is cancelled or `approvals.timeout` has
+    /// passed.
     pub fn is_waiting(&self) -> bool {
         !self.answer.is_closed()
     }
@@ -72,11 +75,12 @@ impl Approval {
 
 pub(crate) type Hook = Arc<dyn Fn(&ApprovalRequest) -> Decision + Send + Sync>;
 
-/// Whoever holds the latest [`Approvals`].
+/// The channel to whoever holds the latest [`Approvals`].
 #[derive(Default)]
 pub(crate) struct ApprovalListener(Mutex<Option<mpsc::Sender<Approval>>>);
 
 impl ApprovalListener {
+    /// Makes a new [`Approvals`], which replaces any earlier one.
     pub(crate) fn attend(&self) -> Approvals {
         let (sender, receiver) = mpsc::channel(1);
         *self.0.lock() = Some(sender);
@@ -88,13 +92,13 @@ impl ApprovalListener {
     }
 }
 
-/// What all desks of a runtime share.
+/// The host's hook and the runtime-wide listener, which all sessions share.
 pub(crate) struct RuntimeApprovals {
     pub(crate) hook: Option<Hook>,
     pub(crate) listener: ApprovalListener,
 }
 
-/// Where a session's calls, and its sub-agents', are decided.
+/// Decides on the calls of one session and of its sub-agents.
 pub(crate) struct SessionApprovals {
     session: SessionId,
     runtime_approvals: Arc<RuntimeApprovals>,
@@ -110,10 +114,12 @@ impl SessionApprovals {
         self.runtime_approvals.hook.is_some()
     }
 
+    /// The session's own listener, or else the runtime's.
     pub(crate) fn listener(&self) -> Option<mpsc::Sender<Approval>> {
         self.own.present().or_else(|| self.runtime_approvals.listener.present())
     }
 
+    /// The error for commands that have no sandbox, for the given reason, when nobody can approve them.
     pub(crate) fn unattended(reason: &str) -> String {
         format!(
             "commands cannot be sandboxed here, since {reason}, and nobody is there to approve them. Choose another \
@@ -121,7 +127,7 @@ impl SessionApprovals {
         )
     }
 
-    /// The error is what to tell the model.
+    /// Asks the hook, and then a person if the hook says so or `must_ask` is set. The error is what to tell the model.
     pub(super) async fn decide(
         &self,
         request: impl FnOnce(SessionId) -> ApprovalRequest,

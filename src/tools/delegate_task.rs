@@ -1,4 +1,4 @@
-//! `delegate_task`
+//! The tool `delegate_task`, which gives work to sub-agents.
 
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
@@ -10,12 +10,12 @@ use crate::base::text::clip;
 use crate::storage::Pending;
 use crate::transcript::{Turn, TurnEnding};
 
-/// How a tool starts sub-agents, without knowing of actors.
+/// Lets a tool start sub-agents without depending on the actors.
 pub(crate) trait Delegate: Send + Sync + std::fmt::Debug {
-    /// Takes this many from the turn's allowance, all or none.
+    /// Reserves this many sub-agents from the turn's allowance. If there are not enough left, it reserves none.
     fn reserve(&self, children: usize) -> Result<(), String>;
 
-    /// Runs one child to the end of its turn. Dropping the future stops it.
+    /// Runs one sub-agent to the end of its turn. Dropping the future stops the sub-agent.
     fn run(&self, task: String) -> Pending<(SessionId, Turn)>;
 }
 

@@ -1,4 +1,4 @@
-//! `memory`
+//! The tool `memory`, which edits `MEMORY.md` and `USER.md`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -49,7 +49,7 @@ impl Tool for Memory {
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
         let Args { target, action, content, old_text, operations } = args;
         let mut steps = operations.unwrap_or_default();
-        // Models that fill in every field send an empty action beside their batch.
+        // A model that fills in every field sends an `action` without any text beside its `operations`.
         let says_something = [&content, &old_text].into_iter().flatten().any(|text| !text.is_empty());
         if let Some(action) = action.filter(|_| steps.is_empty() || says_something) {
             steps.push(Step { action, content, old_text });

@@ -1,4 +1,4 @@
-//! Tools: the trait that hosts implement, the box that runs them, and one file for each built-in tool.
+//! Tools: the trait that hosts implement, the toolbox that runs calls, and one file for each built-in tool.
 
 mod approval;
 mod delegate_task;
@@ -73,14 +73,14 @@ pub trait Tool: Send + Sync + 'static {
     const NAME: &'static str;
     /// What the tool does and when to use it.
     const DESCRIPTION: &'static str;
-    /// The group that permissions name it by.
+    /// The name of the tool's group, by which settings such as `review.allowed_toolsets` refer to it.
     const TOOLSET: &'static str = "host";
-    /// Whether it changes nothing, so that it may run beside other such calls.
+    /// Whether the tool changes nothing, so that its calls may run at the same time as other read-only calls.
     const READ_ONLY: bool = false;
 
     /// A struct of the arguments. Doc comments on its fields become their descriptions.
     type Args: DeserializeOwned + JsonSchema + Send;
-    /// A string reaches the model as it is; anything else as JSON.
+    /// The result of a call. A string reaches the model as it is, and anything else reaches it as JSON.
     type Output: Serialize;
 
     /// Runs one call.
@@ -104,7 +104,8 @@ impl<E: std::fmt::Display> From<E> for ToolError {
     }
 }
 
-/// Whom a tool call is for. It comes from the host's handle, never from the model.
+/// The session, profile and workspace that a tool call is for. The runtime provides this, and the model cannot
+/// influence it.
 #[derive(Clone, Debug)]
 pub struct ToolContext {
     pub(crate) session: SessionId,
@@ -116,9 +117,9 @@ pub struct ToolContext {
     pub(crate) writer: Arc<Writer>,
     pub(crate) commands: Arc<Commands>,
     pub(crate) approvals: Arc<SessionApprovals>,
-    /// `None` for background work.
+    /// Starts sub-agents. It is `None` for background work, which cannot start any.
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
-    /// How many bytes of output the model has room for.
+    /// The most bytes of output that a call may give the model.
     pub(crate) room: usize,
 }
 
@@ -138,7 +139,7 @@ impl ToolContext {
         self.workspace.root()
     }
 
-    /// Lets the host or the user decide on a call, where either has a say. The error is what to tell the model.
+    /// Asks the host's hook or the user about a call, if either has to be asked. The error is what to tell the model.
     pub(crate) async fn approve(&self, tool: &str, arguments: &str, is_command: bool) -> Result<(), String> {
         let must_ask = self.settings.approvals.ask.iter().any(|listed| listed == tool);
         let unsandboxed = match is_command.then(|| self.commands.confinement()) {
@@ -161,7 +162,7 @@ impl ToolContext {
     }
 }
 
-/// Those that reach nothing but the workspace, and read the skills.
+/// The tools for a trial's sessions: those that work only in the workspace, and those that read skills.
 pub(crate) fn for_trials() -> Vec<Arc<dyn ErasedTool>> {
     let is_confined = |tool: &dyn ErasedTool| {
         matches!((tool.toolset(), tool.read_only()), ("file" | "terminal", _) | ("skills", true))
@@ -186,7 +187,7 @@ pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {
     ]
 }
 
-/// Some models send an empty text for each argument that they do not use.
+/// Treats a blank argument as missing, because some models send an empty string for each argument that they do not use.
 fn given(argument: Option<String>) -> Option<String> {
     argument.filter(|text| !text.trim().is_empty())
 }

@@ -1,4 +1,4 @@
-//! `patch`
+//! The tool `patch`, which replaces text in a file or applies a diff.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -86,15 +86,15 @@ fn changed_lines(text: &str, summary: &Summary) -> String {
 /// One write or deletion.
 struct Step {
     path: String,
-    /// `None` deletes the file.
+    /// The file's new content, or `None` to delete the file.
     content: Option<String>,
-    /// The permissions to set afterwards, where writing alone would leave others.
+    /// The permissions to set after the write, if the write alone would not give the right ones.
     mode: Option<u32>,
     /// What the result says after the path.
     detail: String,
 }
 
-/// Works out every file before it writes any, so a patch that does not fit changes nothing.
+/// Applies a diff. It computes every file before it writes any, so a diff that does not fit changes nothing.
 fn apply(patch: &str, named: Option<&str>, workspace: &Workspace) -> Result<String, String> {
     let (files, mut steps) = (edit::parse_patch(patch)?, Vec::new());
     for file in &files {
@@ -148,6 +148,7 @@ fn target<'a>(
     }
 }
 
+/// Computes the writes and deletions for one file of a diff.
 fn plan(file: &FilePatch<'_>, path: &str, workspace: &Workspace) -> Result<Vec<Step>, String> {
     let exists = |path: &str| workspace.resolve(path).map(|real| real.exists());
     let taken = |path: &str| Err(format!("`{path}` already exists; update it instead"));

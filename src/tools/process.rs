@@ -1,4 +1,4 @@
-//! `process`
+//! The tool `process`, which lists, reads, waits for and ends background processes.
 
 use std::time::Duration;
 
@@ -62,7 +62,8 @@ impl Tool for Process {
     }
 }
 
-/// Whether a call waits for a background process. Such a call is rightly made again until the process ends.
+/// Whether a call waited for a background process that is still running. Repeating such a call is not a sign that the
+/// model is stuck.
 pub(crate) fn waits_for_a_process(call: &ToolCall, result: &str) -> bool {
     let waits = |args: Args| matches!(args.action, Action::Wait);
     call.name == Process::NAME

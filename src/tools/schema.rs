@@ -1,11 +1,11 @@
-//! A tool's argument schema, in a small form that every provider accepts and whose bytes never vary.
+//! Derives a tool's argument schema, in a small form that every provider accepts and whose bytes never vary.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-/// `None` if the arguments are not a struct.
+/// Returns the schema as JSON text, or `None` if the arguments are not a struct.
 pub(super) fn canonical<Args: JsonSchema>() -> Option<String> {
     let settings = SchemaSettings::draft07().with(|settings| {
         settings.inline_subschemas = true;
@@ -20,7 +20,8 @@ pub(super) fn canonical<Args: JsonSchema>() -> Option<String> {
     Some(schema.to_string())
 }
 
-/// An optional argument is one that is not required; several servers refuse a `null` type.
+/// Removes what the model does not need. Several servers refuse the type `null`, so an optional argument is only left
+/// out of `required`.
 fn simplify(schema: &mut Schema) {
     let Some(object) = schema.as_object_mut() else { return };
     if let Some(Value::Array(choices)) = object.get_mut("anyOf") {

@@ -1,4 +1,4 @@
-//! `search_files`
+//! The tool `search_files`, which searches the workspace's files by content or by name.
 
 use std::path::Path;
 
@@ -113,13 +113,17 @@ fn search(args: &Args, context: &ToolContext, cancelled: &CancellationToken) -> 
 struct Hits<'a> {
     context: &'a ToolContext,
     mode: OutputMode,
+    /// How many lines to show before and after each match.
     around: usize,
+    /// The numbers of the results that belong on this page.
     wanted: std::ops::Range<usize>,
     seen: usize,
+    /// Whether there are more results than fit on the page.
     full: bool,
     unreadable: usize,
     text: String,
     file: String,
+    /// How many lines of the current file have matched.
     in_file: usize,
 }
 
@@ -206,7 +210,7 @@ impl Sink for Hits<'_> {
 
     fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> std::io::Result<bool> {
         let on_page = (self.wanted.start..=self.wanted.end).contains(&self.seen);
-        // Half the room stays free for the matches themselves.
+        // Half of the output limit stays free for the matches themselves.
         if self.mode == OutputMode::Content && on_page && self.text.len() < self.context.room / 2 {
             let line = self.line('-', near.line_number(), near.bytes());
             self.text.extend([&line, "\n"]);

@@ -1,4 +1,4 @@
-//! `session_search`
+//! The tool `session_search`, which searches and reads earlier conversations and notes.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

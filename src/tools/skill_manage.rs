@@ -1,4 +1,4 @@
-//! `skill_manage`
+//! The tool `skill_manage`, which creates, edits and archives skills.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-//! `skill_view`
+//! The tool `skill_view`, which loads a skill or one of its files.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

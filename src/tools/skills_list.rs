@@ -1,4 +1,4 @@
-//! `skills_list`
+//! The tool `skills_list`, which lists and searches the profile's skills.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

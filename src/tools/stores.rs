@@ -1,4 +1,5 @@
-//! How tools reach their profile's memory, skills and past, without knowing of the actors that keep them.
+//! The trait through which tools reach their profile's memory, skills and earlier sessions, without depending on the
+//! actors that keep them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
         operations: Vec<Operation>,
     ) -> Pending<MemoryOutcome>;
 
+    /// Searches or reads earlier sessions and notes, and returns up to about `max_bytes` of text for the model.
     fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, room: usize) -> Pending<String>;
 
     fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>>;

@@ -1,4 +1,4 @@
-//! `terminal`
+//! The tool `terminal`, which runs a shell command in the workspace.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Runs a model's calls. Whatever a call does, panics and hangs included, comes back as a result.
+//! Runs a model's tool calls. Every call gives a result, even if its tool panics or hangs.
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
@@ -16,12 +16,12 @@ use crate::base::text::{self, clip, one_line};
 use crate::base::timeout::within;
 use crate::transcript::{Image, ToolCall, ToolResult, ToolSpec};
 
-/// Tools that bound their own output add a line or two to it.
+/// A tool that limits its own output may add a note of a line or two, so results may be this much over the limit.
 const NOTE_BYTES: usize = 512;
 
 pub(super) type Running<'a> = BoxFuture<'a, Result<ToolOutput, ToolError>>;
 
-/// What a call gives the model. A tool whose [`Tool::Output`] is this can return pictures beside its text.
+/// What a call gives the model. A tool whose [`Tool::Output`] is this type can return images beside its text.
 #[derive(Default, serde::Serialize)]
 pub(crate) struct ToolOutput {
     pub(super) text: String,
@@ -34,17 +34,18 @@ impl From<String> for ToolOutput {
     }
 }
 
-/// [`Tool`] in a form that can stand behind `dyn`.
+/// A form of [`Tool`] that can be used as a trait object.
 pub(crate) trait ErasedTool: Send + Sync {
     fn spec(&self) -> Result<ToolSpec>;
     fn toolset(&self) -> &str;
     fn read_only(&self) -> bool;
-    /// Whether another program checks its arguments, so that `start` takes any object.
+    /// Whether another program checks the tool's arguments, so that `start` accepts any object.
     fn is_remote(&self) -> bool {
         false
     }
     /// Whether `start` would take these arguments.
     fn accepts(&self, arguments: &str) -> bool;
+    /// Parses the arguments, and returns the future that runs the call.
     fn start<'a>(&'a self, arguments: &str, context: &'a ToolContext) -> serde_json::Result<Running<'a>>;
 }
 
@@ -124,7 +125,7 @@ impl Outcome {
     }
 }
 
-/// A tool, and its schema once a call has needed it. Every toolbox that holds the tool shares them.
+/// A tool, with its schema once a call has needed that parsed. Every toolbox that holds the tool shares this entry.
 struct Entry {
     tool: Arc<dyn ErasedTool>,
     shapes: OnceLock<Shapes>,
@@ -166,7 +167,8 @@ impl Toolbox {
         &self.specs
     }
 
-    /// The tools that a stored session was offered. One registered since then stays unknown to it.
+    /// Keeps only the tools that a stored session was offered. A tool that was registered later stays unknown to that
+    /// session.
     pub(crate) fn offered_in(&self, offered: &[ToolSpec]) -> Self {
         if offered.iter().map(|spec| &spec.name).eq(self.specs.iter().map(|spec| &spec.name)) {
             return self.clone();
@@ -186,7 +188,7 @@ impl Toolbox {
         Self { whitelist: Some(whitelist), ..self }
     }
 
-    /// Only the tools that its whitelist lets run.
+    /// Keeps only the tools that the whitelist allows.
     pub(crate) fn allowed(&self) -> Self {
         self.filtered(|_, tool| self.allows(tool))
     }
@@ -208,8 +210,8 @@ impl Toolbox {
         Some(Offered { name: &spec.name, tool: &*entry.tool, shapes })
     }
 
-    /// Rewrites a call whose meaning is plain into the name and arguments that its tool declares. A call that has
-    /// them already, or whose meaning is in doubt, stays as it is.
+    /// Rewrites a call whose meaning is clear to use the name and arguments that its tool declares. A call that is
+    /// already right, or whose meaning is in doubt, stays as it is.
     pub(crate) fn normalise(&self, call: &mut ToolCall) {
         normalise::call(call, &self.specs, |name| self.find(name));
     }
@@ -292,7 +294,7 @@ fn invalid_arguments(call: &ToolCall, offered: Offered<'_>, cause: &str) -> Stri
     )
 }
 
-/// Adds what was wrong with the arguments of a call that ran all the same.
+/// Adds a note about what was wrong with the arguments of a call that ran anyway.
 fn with_advice(
     mut output: Result<ToolOutput, ToolError>,
     call: &ToolCall,

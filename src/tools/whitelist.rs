@@ -1,5 +1,5 @@
-//! The whitelist guard. A background agent is shown its parent's tools, so that the two share a prefix, and this
-//! decides at dispatch which of them run.
+//! Limits which toolsets a background agent may use. The agent is shown all its parent's tools, so that the two share a
+//! cached prefix, and the whitelist decides which calls really run.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `write_file`
+//! The tool `write_file`, which creates or replaces a file.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

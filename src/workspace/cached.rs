@@ -1,4 +1,4 @@
-//! Reading a small file with no thread, when the kernel can promise not to wait for a disk.
+//! Reads a small file on the calling thread, when the kernel can promise not to wait for a disk.
 //!
 //! Handing a read to another thread costs several times as much as the read.
 
@@ -17,7 +17,8 @@ mod linux {
     use super::{Path, Workspace};
 
     const MAX_BYTES: usize = 64 << 10;
-    /// Ext4, XFS, Btrfs, tmpfs and overlayfs. On a network or FUSE mount, even opening a cached file can wait.
+    /// The magic numbers of ext4, XFS, Btrfs, tmpfs and overlayfs. On a network or FUSE mount, even opening a cached
+    /// file can block.
     const LOCAL: [u32; 5] = [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630];
 
     pub(in crate::workspace) fn is_local(root: &Path) -> bool {
@@ -25,10 +26,11 @@ mod linux {
     }
 
     impl Workspace {
-        /// `None` in any but the plainest case, for which [`Workspace::read`] has the answer or the error.
+        /// Reads a small file that is in the page cache. Returns `None` in every other case, and the caller then uses
+        /// [`Workspace::read`].
         pub(crate) fn read_cached(&self, path: &str) -> Option<Vec<u8>> {
             let full = self.root.join(path);
-            // The root has no link in it, so a path with neither a link nor a `..` is where it seems to be.
+            // The root's path has no link in it, so a path with neither a link nor `..` cannot leave the root.
             let is_plain =
                 !path.starts_with('~') && !full.components().any(|part| part == Component::ParentDir);
             if !(self.is_local && is_plain && full.starts_with(&self.root)) || full.starts_with(&self.home) {

@@ -1,4 +1,4 @@
-//! Taking a workspace's files for a case, and laying files out in a fresh folder.
+//! Captures a workspace's files for a trial's case, and writes such files into a new folder.
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
@@ -14,7 +14,8 @@ use crate::learning::trials::is_secret;
 const MAX_PATHS: usize = 10_000;
 
 impl Workspace {
-    /// Also gives the paths that were left out as secret, or as links that lead outside.
+    /// Reads the workspace's files, up to `max_bytes` in all. Also returns the paths that were left out because they
+    /// hold secrets or are links that lead outside.
     pub(crate) fn capture(&self, max_bytes: u64, secrets: &Secrets) -> Result<(Files, Vec<String>), String> {
         let (mut files, mut left_out, mut room) = (Files::new(), Vec::new(), max_bytes);
         let too_large = || {
@@ -28,7 +29,7 @@ impl Workspace {
             let name = path.to_str().ok_or_else(|| unreadable(io::Error::other("its name is not UTF-8")))?;
             let metadata = entry.path().symlink_metadata().map_err(unreadable)?;
             let content = if is_within(name, WORKSPACE_SKILLS) {
-                // Either side could load the skill from here.
+                // Skills are left out, or the side of a trial that must run without a skill could load it from here.
                 continue;
             } else if metadata.is_dir() {
                 Some(Content::folder(0o700))
@@ -59,7 +60,7 @@ impl Workspace {
     }
 }
 
-/// `depth` is the number of parts in the link's own path.
+/// Whether a link's target is within the workspace. `depth` is the number of parts in the link's own path.
 fn stays_inside(target: &Path, depth: usize) -> bool {
     let climbs = target.components().take_while(|part| *part == Component::ParentDir).count();
     climbs < depth
@@ -69,7 +70,7 @@ fn stays_inside(target: &Path, depth: usize) -> bool {
             .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-/// A folder comes before its files, since they are in order.
+/// Writes the files into `folder`. They are sorted by path, so each folder is created before its files.
 pub(crate) fn lay_out(folder: &Path, files: &Files) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     files.iter().try_for_each(|(path, content)| {

@@ -1,7 +1,7 @@
-//! Reading and writing a workspace's files.
+//! Reads, writes and removes a workspace's files.
 //!
-//! Paths are resolved first, for clear errors, and then opened beneath the root's handle, so that a symlink
-//! swapped in meanwhile still cannot lead out.
+//! A path is first resolved, which gives clear errors. It is then opened beneath a handle to the root, so that a
+//! symbolic link that is swapped in meanwhile still cannot lead outside.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -14,7 +14,7 @@ use crate::base::id::random_name;
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
 impl Workspace {
-    /// The handle of the root that holds a resolved path, and the path beneath it.
+    /// Opens the allowed folder that holds a resolved path, and returns it with the path relative to it.
     fn beneath<'a>(&self, real: &'a Path) -> io::Result<(Dir, &'a Path)> {
         let root = self.root_of(real).ok_or(io::ErrorKind::PermissionDenied)?;
         Ok((
@@ -23,7 +23,7 @@ impl Workspace {
         ))
     }
 
-    /// Opens a resolved path, and gives its size.
+    /// Opens the file at a resolved path, and returns it with its size in bytes.
     pub(crate) fn open_file(&self, real: &Path) -> io::Result<(std::fs::File, u64)> {
         let mut options = OpenOptions::new();
         // Opening a named pipe would otherwise wait for a writer.
@@ -85,7 +85,7 @@ impl Workspace {
         written.inspect_err(|_| drop(dir.remove_file(&draft)))
     }
 
-    /// Removes a file. A symlink is refused, since removing its target would be a surprise.
+    /// Removes a file. A symbolic link is refused, because resolving it would remove its target instead.
     pub(crate) fn remove(&self, path: &str) -> Result<(), String> {
         let real = self.resolve(path)?;
         if self.root().join(path).is_symlink() {

@@ -1,4 +1,5 @@
-//! Bounded looks at a workspace's folders: what one holds, and where a missing file may really be.
+//! Lists a workspace's folders, and suggests files for a path that does not exist. Both look at a limited number of
+//! entries.
 
 use std::collections::VecDeque;
 use std::io;
@@ -9,7 +10,7 @@ use super::Workspace;
 /// How many entries the search for a missing file looks at.
 const MAX_SEARCHED: usize = 20_000;
 const MAX_SUGGESTED: usize = 3;
-/// These hold many files, and seldom the one that was meant.
+/// These folders are not searched. They hold many files, and seldom the one that was meant.
 const UNSEARCHED: [&str; 6] = [".git", ".venv", "__pycache__", "node_modules", "target", "venv"];
 
 /// The names in a folder, in order. A folder's name ends in `/`.
@@ -32,7 +33,7 @@ impl Workspace {
         Ok(Listing { names, is_partial: entries.next().is_some() })
     }
 
-    /// Adds the files of the same name to an error about `path`, if there is nothing at `path`.
+    /// If nothing exists at `path`, adds to `error` the paths of other files that have the same name.
     pub(crate) fn with_likely_files(&self, path: &str, error: String) -> String {
         if self.resolve(path).is_ok_and(|real| real.exists()) {
             return error;
@@ -43,7 +44,8 @@ impl Workspace {
         }
     }
 
-    /// Searches the shallow folders first, follows no link and opens no file.
+    /// Finds files with the same name as `wanted`. It searches shallow folders first, follows no link and opens no
+    /// file.
     fn files_named_like(&self, wanted: &Path) -> Vec<String> {
         let Some(name) = wanted.file_name() else { return Vec::new() };
         let (mut folders, mut found, mut left) =

@@ -1,4 +1,4 @@
-//! A session's folder: confined access to its files, commands run in it, and its protected files.
+//! A session's folder: access to its files, the commands that run in it, and its protected files.
 //!
 //! File access here blocks, so callers run it through [`blocking`].
 
@@ -26,19 +26,20 @@ pub(crate) use shell::Group;
 pub(crate) use shell::{Commands, SHELL, Shell};
 pub(crate) use uncommitted::Uncommitted;
 
-/// A folder that file access cannot leave. Errors are sentences for the model or the user.
+/// A folder that file access cannot leave. The errors of its methods are sentences for the model or the user.
 #[derive(Clone, Debug)]
 pub(crate) struct Workspace {
     root: Arc<Path>,
-    /// Sedulo's home, which is out of reach even when it lies inside the root.
+    /// sedulo's home, which cannot be accessed even if it lies inside the root.
     home: Arc<Path>,
     /// Further folders that absolute paths may reach.
     extra: Arc<[PathBuf]>,
+    /// Whether the root is on a local file system, where cached files can be read without blocking.
     is_local: bool,
 }
 
 impl Workspace {
-    /// `home` must be canonical.
+    /// Opens an existing folder as a workspace. `home` must be a canonical path.
     pub(crate) fn open(folder: &Path, home: Arc<Path>) -> Result<Self, String> {
         let unusable = |cause: &dyn std::fmt::Display| {
             format!("the workspace {} cannot be used: {cause}; name an existing folder", folder.display())
@@ -58,7 +59,8 @@ impl Workspace {
         }
     }
 
-    /// For work that outlives a session, whose folder may have gone. Folders that do not exist reach nothing.
+    /// Makes a workspace for work that outlives its session, without checking that the folder still exists. Any `extra`
+    /// folder that does not exist is ignored.
     pub(crate) fn reopen(root: &Path, home: Arc<Path>, extra: &[PathBuf]) -> Self {
         Self {
             root: root.into(),
@@ -80,7 +82,8 @@ impl Workspace {
         &self.root
     }
 
-    /// Where `path` really leads, through any symlinks. Its last parts need not exist.
+    /// Resolves `path` through any symbolic links, and fails if it leads outside the workspace. The last parts of the
+    /// path need not exist.
     pub(crate) fn resolve(&self, path: &str) -> Result<PathBuf, String> {
         let outside =
             || format!("`{path}` is outside the workspace; use a path within {}", self.root.display());
@@ -113,7 +116,8 @@ impl Workspace {
         real.strip_prefix(&self.root).unwrap_or(real)
     }
 
-    /// The files and symlinks under a resolved path, in order, without what ignore files name.
+    /// Lists the files and symbolic links under a resolved path, in order. It leaves out the names in `skipped` and
+    /// whatever ignore files such as `.gitignore` exclude.
     pub(crate) fn walk(
         &self,
         from: &Path,
@@ -123,13 +127,13 @@ impl Workspace {
         self.entries(from, skipped).filter(move |entry| entry.file_type().is_some_and(is_leaf))
     }
 
-    /// As `walk`, with the folders, of which `from` is the first.
+    /// Like [`Workspace::walk`], but also lists folders, starting with `from`.
     fn entries(&self, from: &Path, skipped: &'static [&str]) -> impl Iterator<Item = ignore::DirEntry> {
         let home = self.home.clone();
         ignore::WalkBuilder::new(from)
             .hidden(false)
             .require_git(false)
-            // Ignore files above the workspace belong to another project, and may well name all of this one.
+            // Ignore files above the workspace belong to another project, and may exclude this whole workspace.
             .parents(from != self.root())
             .git_global(false)
             .sort_by_file_name(Ord::cmp)
@@ -146,7 +150,7 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Only a thread that is shutting down cancels blocking work, and it drops the caller next.
+        // Blocking work is cancelled only when its thread is shutting down, and that thread drops the caller next.
         Err(Err(_)) => std::future::pending().await,
     }
 }

@@ -1,4 +1,4 @@
-//! A session's background processes. They end with it.
+//! A session's background processes, which end when the session does.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::base::secrets::Secrets;
 use crate::base::text::one_line;
 
 const MAX_RUNNING: usize = 16;
-/// The oldest that have ended are forgotten beyond this many.
+/// Once a session has this many processes, starting another forgets the oldest one that has ended.
 const MAX_KEPT: usize = 64;
 
 #[derive(Debug, Default)]
@@ -41,6 +41,7 @@ impl Process {
         self.ended().await;
     }
 
+    /// Describes the process in one line: its ids, its state and its command.
     pub(crate) fn line(&self) -> String {
         let state = self.ending.lock().clone().unwrap_or_else(|| "running".to_owned());
         format!("{} (pid {}), {state}: {}", self.id, self.pid, one_line(&self.command, 120))
@@ -60,7 +61,7 @@ impl Processes {
         }
         let started =
             shell.start(command).await.map_err(|cause| format!("it could not be started: {cause}"))?;
-        // Not a count, since an id from before a restart must not name another process.
+        // The id is random, because an id from before a restart must not name a different process.
         let id = format!("proc_{}", &crate::base::id::random_name()[..6]);
         let (output, (ending, stop, ended)) = (Ends::new(shell.room).into(), Default::default());
         let process = Arc::new(Process {
@@ -97,7 +98,7 @@ impl Processes {
         self.all().into_iter().filter(|process| process.is_running()).collect()
     }
 
-    /// By its id or its pid.
+    /// Finds a process by its id or by its pid.
     pub(crate) fn find(&self, name: &str) -> Option<Arc<Process>> {
         self.all()
             .into_iter()

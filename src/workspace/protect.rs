@@ -1,4 +1,4 @@
-//! Files that a goal's work must leave as they were.
+//! Records and verifies the protected files, which a goal's work must leave unchanged.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::Workspace;
 use crate::goal::{CheckResult, ProtectedFiles};
 
-/// Running the tests rewrites these.
+/// Files and folders of these names are never protected, because running the tests rewrites them.
 const CACHES: &[&str] = &[
     ".git",
     "__pycache__",
@@ -23,10 +23,11 @@ const CACHES: &[&str] = &[
     ".DS_Store",
 ];
 const MAX_FILES: usize = 100_000;
+/// How many changed files a failed check names.
 const MAX_NAMED: usize = 20;
 
 impl Workspace {
-    /// Hashes what the patterns match. Also returns the patterns that match nothing.
+    /// Hashes the files that the patterns match. Also returns the patterns that match nothing.
     pub(crate) fn protect(&self, patterns: &[String]) -> Result<(ProtectedFiles, Vec<String>), String> {
         let mut files = ProtectedFiles::new();
         if patterns.is_empty() {
@@ -71,7 +72,7 @@ impl Workspace {
         builder.build().map_err(invalid)
     }
 
-    /// Compares the protected files with how they were.
+    /// Compares the protected files with their recorded hashes.
     pub(crate) fn verify(&self, protected: &ProtectedFiles) -> CheckResult {
         let damage = protected.iter().filter_map(|(path, hash)| match fingerprint(&self.root().join(path)) {
             Ok(now) if now == *hash => None,
@@ -91,7 +92,7 @@ impl Workspace {
     }
 }
 
-/// A file's content, and for a symlink its target too.
+/// Hashes a file's content. For a symbolic link, the hash also covers the path of its target.
 fn fingerprint(path: &Path) -> io::Result<String> {
     let mut hasher = Sha256::new();
     if path.symlink_metadata()?.is_symlink() {

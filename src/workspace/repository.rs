@@ -1,4 +1,4 @@
-//! The state of the git repository that holds a workspace, read from its files.
+//! Reads the state of the git repository that holds a workspace, from the repository's files.
 //!
 //! Git is not run here, because a repository's settings can make it start any program.
 
@@ -25,20 +25,22 @@ pub(crate) struct Repository {
     /// The top of the checkout, if the workspace is a folder within it.
     pub(crate) root_above: Option<PathBuf>,
     pub(crate) head: Head,
+    /// The name of the git operation that is in progress, such as `rebase`.
     pub(crate) unfinished: Option<&'static str>,
-    /// What the workspace itself holds.
+    /// The names at the top of the workspace.
     pub(crate) entries: Option<Listing>,
 }
 
 pub(crate) enum Head {
     Branch(String),
-    /// The commit's hash.
+    /// No branch is checked out. This is the hash of the commit.
     Detached(String),
     Unknown,
 }
 
 impl Workspace {
-    /// With `isolated`, nothing outside the workspace is read, since it may be another user's.
+    /// Describes the repository, if there is one. With `isolated`, nothing outside the workspace is read, since it may
+    /// belong to another user.
     pub(crate) fn repository(&self, isolated: bool) -> Option<Repository> {
         let mut tops = self.root.ancestors().take(if isolated { 1 } else { usize::MAX });
         let (top, git) = tops.find_map(|top| Some((top, git_folder(top)?)))?;
@@ -64,7 +66,7 @@ impl Workspace {
     }
 }
 
-/// In a worktree or a submodule, `.git` is a file that names the folder.
+/// Finds the git folder of a checkout. In a worktree or a submodule, `.git` is a file that names the folder.
 fn git_folder(top: &Path) -> Option<PathBuf> {
     let git = top.join(".git");
     let folder = match git.metadata().ok()?.is_dir() {

@@ -1,19 +1,21 @@
-//! Confining a command with Landlock: it writes only where it is allowed, and if isolated reads only there too.
+//! Confines a command with Landlock. The command can write only to the allowed paths. If it is isolated, its reading is
+//! limited too.
 //!
-//! A restriction holds for one thread and all that it starts, so a throwaway thread takes it on and starts the
-//! command. That needs no code between `fork` and `exec`.
+//! A restriction applies to one thread and to every process that the thread starts. So a short-lived thread restricts
+//! itself and then starts the command, which needs no code between `fork` and `exec`.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::config::SandboxSettings;
 
+/// Whether a session's commands run in a sandbox.
 #[derive(Clone, Debug)]
 pub(crate) enum Confinement {
     Sandbox(Policy),
-    /// The user has opted out.
+    /// The user has switched the sandbox off.
     Off,
-    /// Why there can be none. Each command then needs someone's consent.
+    /// There can be no sandbox, for the reason given. Each command then needs someone's approval.
     Unavailable(String),
 }
 
@@ -50,9 +52,10 @@ impl Confinement {
 }
 
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
-/// Through these, one session could reach another's.
+/// Isolated commands cannot use these devices, because one session could reach another through them.
 const SHARED_DEVICES: [&str; 3] = ["/dev/ptmx", "/dev/pts", "/dev/shm"];
-/// Not all of `/proc`, which shows the command lines of other sessions.
+/// The system's paths that isolated commands may read. Most of `/proc` is left out, because it shows the command lines
+/// of other sessions.
 const SYSTEM: &[&str] = &[
     "/bin",
     "/dev/random",
@@ -76,7 +79,7 @@ const SYSTEM: &[&str] = &[
 /// What the system is asked to enforce.
 struct Rules {
     writable: Vec<PathBuf>,
-    /// `None` is everything.
+    /// The paths that may be read, or `None` if everything may be read.
     readable: Option<Vec<PathBuf>>,
     network: bool,
 }
@@ -86,13 +89,13 @@ impl Policy {
         self.settings.isolate
     }
 
-    /// Restricts the calling thread for good.
+    /// Restricts the calling thread permanently.
     pub(super) fn enforce(&self, scratch: &Path, skills: &[PathBuf]) -> io::Result<()> {
         let SandboxSettings { caches, writable, isolate, network, .. } = &self.settings;
         let mut paths = vec![self.workspace.clone(), scratch.to_owned()];
         paths.extend(DEVICES.map(PathBuf::from).into_iter().chain(writable.clone()));
         if !isolate {
-            // A build could not make its cache itself, since that is a write to the folder above.
+            // A build could not create its cache itself, because that is a write to the folder above the cache.
             caches.iter().for_each(|cache| drop(std::fs::create_dir(cache)));
             paths.extend(SHARED_DEVICES.map(PathBuf::from).into_iter().chain(caches.clone()));
         }
@@ -105,7 +108,8 @@ impl Policy {
         })
     }
 
-    /// Landlock can only allow, so a folder that holds something hidden is replaced by the rest of what it holds.
+    /// The paths that an isolated command may read. Landlock can only allow paths, so a folder that contains a hidden
+    /// path is replaced by its other entries.
     fn readable(&self, skills: &[PathBuf]) -> Vec<PathBuf> {
         let hidden = Vec::from_iter(
             self.settings.hidden.iter().chain([&self.home]).flat_map(|path| path.canonicalize()),
@@ -162,7 +166,7 @@ mod system {
     fn restrict_files(Rules { writable, readable, .. }: &Rules) -> Result<(), Box<dyn Error>> {
         let (mut ruleset, mut handled) = (Ruleset::default(), AccessFs::from_write(ABI::V3));
         if readable.is_some() {
-            // Root's capabilities would reach past the sandbox, as into another process's memory.
+            // Root's capabilities would reach past the sandbox, for example into another process's memory.
             let none = CapabilitySet::empty();
             set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
             (ruleset, handled) = (ruleset.scope(Scope::Signal)?, handled | AccessFs::from_read(ABI::V3));
@@ -179,8 +183,8 @@ mod system {
         }
     }
 
-    /// Landlock's own rules cover only TCP, so this is a seccomp filter. A local socket may lead to a database or
-    /// to Docker, so an isolated command gets none.
+    /// Refuses sockets with a seccomp filter, because Landlock's own rules cover only TCP. An isolated command gets no
+    /// Unix socket either, since one may lead to a database or to Docker.
     fn refuse_sockets(rules: &Rules) -> Result<(), Box<dyn Error>> {
         let family = |test| {
             SeccompRule::new(vec![SeccompCondition::new(

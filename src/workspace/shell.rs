@@ -1,4 +1,4 @@
-//! Runs a shell command so that nothing of it outlives the call, and only a bounded part of its output is held.
+//! Runs a shell command so that none of its processes outlives the call, and keeps only a limited part of its output.
 
 use std::collections::VecDeque;
 use std::fs::Permissions;
@@ -25,12 +25,14 @@ use crate::base::text::join_ends;
 use crate::base::timeout::{Timer, within};
 use crate::config::Settings;
 
-/// Leads the command's process group, and ends it when its input closes: even `kill -9` of sedulo does that.
+/// The script of the process that leads a command's process group. It kills the group when its input closes, which
+/// happens even if sedulo is ended by `kill -9`.
 const LIFELINE: &str = "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KILL 0";
-/// A process that left the group may hold the output open for ever.
+/// How long to read the remaining output after a command ends. A process that has left the group may keep the output
+/// open for ever.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
 
-/// Any other variable may hold one of the operator's secrets.
+/// The only variables that an isolated command inherits. Any other may hold one of the operator's secrets.
 const KEPT_IN_ISOLATION: [&str; 7] = ["PATH", "LANG", "LC_ALL", "TZ", "USER", "JAVA_HOME", "SSL_CERT_FILE"];
 
 /// The path of the shell that runs commands.
@@ -38,6 +40,7 @@ pub(crate) static SHELL: LazyLock<&str> = LazyLock::new(|| {
     ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists()).unwrap_or("/bin/sh")
 });
 
+/// Where and with which limits a command runs.
 pub(crate) struct Shell<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) timeout: Duration,
@@ -54,7 +57,7 @@ pub(crate) struct Commands {
     skills: Arc<[PathBuf]>,
     settings: Arc<Settings>,
     workspace: Workspace,
-    /// Its private temporary folder, made for the first command.
+    /// The session's private temporary folder, which is created for its first command.
     scratch: Mutex<Option<TempDir>>,
     pub(crate) processes: Processes,
 }
@@ -80,7 +83,7 @@ impl Commands {
 
 pub(crate) struct Finished {
     pub(crate) succeeded: bool,
-    /// How it ended, such as `exit code 1`.
+    /// How the command ended, such as `exit code 1`.
     ending: String,
     output: String,
 }
@@ -92,7 +95,7 @@ impl Finished {
 }
 
 impl Shell<'_> {
-    /// Dropping the future ends the command.
+    /// Runs a command until it ends or times out. Dropping the future ends the command.
     pub(crate) async fn run(&self, script: &str) -> Finished {
         let ends = Mutex::new(Ends::new(self.room));
         let status = match self.start(script).await {
@@ -179,7 +182,7 @@ impl Started {
         self.child.id().unwrap_or_default()
     }
 
-    /// `None` means that `stop` came first.
+    /// Collects the command's output until it ends, and returns its status. Returns `None` if `stop` completes first.
     pub(super) async fn finish(
         mut self,
         ends: &Mutex<Ends>,
@@ -203,7 +206,7 @@ impl Started {
     }
 }
 
-/// How a command ended, unless it was stopped.
+/// Says how a command ended. Returns `None` if it was stopped.
 pub(super) fn describe(status: &io::Result<Option<ExitStatus>>) -> Option<String> {
     Some(match status {
         Ok(status) => match (*status)?.code() {
@@ -217,11 +220,12 @@ pub(super) fn describe(status: &io::Result<Option<ExitStatus>>) -> Option<String
 /// A process group that ends when this is dropped.
 pub(crate) struct Group {
     id: Pid,
-    /// Not reaped until after the kill, so the id cannot have passed to another group.
+    /// The leader is not reaped until after the group is killed, so its id cannot have passed to another group.
     _leader: Child,
 }
 
 impl Group {
+    /// Makes a command start in this group.
     pub(crate) fn admit<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command.process_group(self.id.as_raw_nonzero().get()).kill_on_drop(true)
     }
@@ -246,8 +250,8 @@ impl Drop for Group {
     }
 }
 
-/// The first and last bytes of a stream. Each end holds twice what is shown, so that a key which straddles
-/// the cut is still recognised.
+/// The first and last bytes of a command's output. Each end holds twice as much as is shown, so that a secret that
+/// spans the cut is still recognised.
 #[derive(Clone, Debug)]
 pub(super) struct Ends {
     room: usize,

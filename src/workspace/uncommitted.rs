@@ -1,4 +1,4 @@
-//! A workspace's uncommitted changes, from a `git status` that runs like any command of the agent's.
+//! Lists a workspace's uncommitted changes. `git status` runs in the same sandbox as the agent's commands.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::{Commands, Confinement, Shell};
 use crate::base::secrets::Secrets;
 
-/// A session opens without the changes rather than wait longer for git.
+/// If git takes longer than this, the session opens without the list of changes.
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// Git runs at most `RUNS_PER_PERIOD` times in this time for one workspace. Later sessions get the last answer.
 const PERIOD: Duration = Duration::from_secs(10);
@@ -25,7 +25,7 @@ const STATUS: &str = "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; git --no-optio
 /// Printed after a `git status` that succeeded, since the pipe hides its exit code.
 const END: &str = "end";
 
-/// How many runs of git there may be at once, over all workspaces.
+/// Limits how many runs of git there are at the same time, over all workspaces.
 static RUNNING: Semaphore = Semaphore::const_new(4);
 static RECENT: LazyLock<Mutex<HashMap<Key, SharedRuns>>> = LazyLock::new(Mutex::default);
 
@@ -34,9 +34,9 @@ type Key = (PathBuf, Arc<str>);
 type SharedRuns = Arc<tokio::sync::Mutex<Runs>>;
 
 pub(crate) struct Uncommitted {
-    /// As `git status --short` prints them.
+    /// The changes, as `git status --short` prints them.
     pub(crate) lines: Vec<String>,
-    /// Whether there are more than these.
+    /// Whether there are more changes than these.
     pub(crate) is_partial: bool,
 }
 
@@ -48,7 +48,7 @@ struct Runs {
 }
 
 impl Uncommitted {
-    /// `None` if git fails, is slow, or would need someone's consent to run.
+    /// Lists the changes. Returns `None` if git fails, is slow, or would need someone's approval to run.
     pub(crate) async fn of(
         folder: PathBuf,
         profile: Arc<str>,
@@ -71,7 +71,7 @@ impl Uncommitted {
         let began = Instant::now();
         let shell = Shell { folder: &folder, timeout: TIMEOUT, room: OUTPUT_BYTES, secrets, commands };
         let answer = tokio::time::timeout(TIMEOUT, status(&shell)).await.ok().flatten().map(Arc::new);
-        // A repository that is too slow once would hold up the next sessions too.
+        // If git was too slow once, it would delay the next sessions too, so it is not run again in this period.
         runs.count = if began.elapsed() >= TIMEOUT { RUNS_PER_PERIOD } else { runs.count + 1 };
         runs.last = Some((began, answer.clone()));
         answer

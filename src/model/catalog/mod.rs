@@ -1,7 +1,7 @@
-//! The built-in catalogue of models: their windows, output limits and prices.
+//! The built-in catalogue of models, with their context windows, output limits and prices.
 //!
-//! `models.tsv` is made from models.dev by `scripts/refresh_catalog.py`. `additions.tsv` is kept by hand, for models
-//! that it lacks.
+//! `scripts/refresh_catalog.py` makes `models.tsv` from models.dev. `additions.tsv` is edited directly, and holds the
+//! models that models.dev lacks.
 
 mod price;
 
@@ -11,7 +11,8 @@ use crate::config::{PriceSettings, Provider};
 
 const TABLES: [&str; 2] = [include_str!("models.tsv"), include_str!("additions.tsv")];
 
-/// The catalogue's names for the providers that are reached as `custom`, by the end of their host's name.
+/// The host names of providers that a user may reach by address alone, each with the catalogue's name for that
+/// provider.
 const HOSTS: [(&str, &str); 11] = [
     ("api.anthropic.com", "anthropic"),
     ("api.openai.com", "openai"),
@@ -33,11 +34,11 @@ pub(super) struct Entry {
     pub(super) max_output_tokens: Option<u32>,
     pub(super) sees_images: Option<bool>,
     prices: PriceSettings,
-    /// The prices for a prompt of more than this many tokens.
+    /// A number of tokens, and the prices for a prompt that is longer than that.
     long_prompt: Option<(u64, PriceSettings)>,
 }
 
-/// An entry that knows nothing, if the model is not listed.
+/// Looks a model up. If the model is not listed, every field of the entry is empty.
 pub(super) fn find(provider: Provider, host: &str, model: &str) -> Entry {
     let by_host =
         HOSTS.iter().find(|(known, _)| *known == host).map(|(_, provider)| std::slice::from_ref(provider));
@@ -48,7 +49,7 @@ pub(super) fn find(provider: Provider, host: &str, model: &str) -> Entry {
         Provider::OpenRouter => &["openrouter"],
         Provider::Ollama => &[],
         Provider::Custom if host == "openrouter.ai" => &["openrouter"],
-        // Nobody runs these makers' models at home, so a server that has one is a gateway to its maker.
+        // Nobody can run these two makers' models themselves, so a server that offers one is a gateway to its maker.
         Provider::Custom => by_host.unwrap_or(&["openai", "anthropic"]),
     };
     let undated = || without_date(model).and_then(|model| listed(providers, model));
@@ -63,7 +64,7 @@ fn listed(providers: &[&str], model: &str) -> Option<Entry> {
     })
 }
 
-/// `gpt-5.5-2026-04-23` is a release of `gpt-5.5`.
+/// Removes the date from the name of a release, so that `gpt-5.5-2026-04-23` becomes `gpt-5.5`.
 fn without_date(model: &str) -> Option<&str> {
     let (name, date) = model.rsplit_once("-20")?;
     (date.replace('-', "").len() == 6 && date.chars().all(|c| c.is_ascii_digit() || c == '-')).then_some(name)

@@ -1,10 +1,10 @@
-//! What a call costs, from its tokens.
+//! Computes the cost of a call from its tokens.
 
 use super::Entry;
 use crate::config::PriceSettings;
 use crate::transcript::Usage;
 
-/// One model's prices: the user's, and the catalogue's where the user set none.
+/// One model's prices: those that the user set, and those in the catalogue.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::model) struct Prices {
     set: PriceSettings,
@@ -16,14 +16,14 @@ impl Prices {
         Self { set, listed }
     }
 
-    /// Whether the user set a price, and yet no cost can be worked out.
+    /// Whether the user set a price, but the input or output price is still unknown.
     pub(in crate::model) fn is_incomplete(&self) -> bool {
         let known = self.set.or(self.listed.prices);
         self.set != PriceSettings::default() && (known.input.is_none() || known.output.is_none())
     }
 
-    /// The cost of one call in millionths of a dollar. The charge that its server stated beats the catalogue, and the
-    /// user's prices beat both.
+    /// The cost of one call, in millionths of a dollar. The user's prices come first, then the charge that the server
+    /// stated, and then the catalogue.
     pub(in crate::model) fn cost(&self, usage: &Usage) -> Option<u64> {
         let stated = usage.cost_micro_usd;
         if stated.is_some() && self.set == PriceSettings::default() {

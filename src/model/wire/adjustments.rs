@@ -1,6 +1,6 @@
-//! What a server's refusals have taught about it, and how a refusal is turned into a change.
+//! Records what a server's refusals have shown about it, and changes later requests to suit.
 //!
-//! Every change goes one way, so a series of refusals always ends.
+//! A change is never tried twice, so a series of refusals always ends.
 
 use super::effort::{EffortField, Levels, NONE};
 use super::parameters::max_tokens_name;
@@ -48,7 +48,7 @@ pub(super) enum ThinkingOff {
     BetweenTools,
 }
 
-/// Whether a chat server that wants tool calls in the Responses format may be given that.
+/// Whether requests may switch from the chat format to the Responses format when the server asks for that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FormatChoice {
     Fixed,
@@ -56,7 +56,7 @@ enum FormatChoice {
     Moved,
 }
 
-/// How requests to one model are written at present.
+/// How requests to one model are currently written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::model) struct Adjustments {
     pub(in crate::model) encoding: Encoding,
@@ -68,22 +68,24 @@ pub(in crate::model) struct Adjustments {
     pub(super) tools_need_no_reasoning: bool,
     format_choice: FormatChoice,
     has_renamed_max_tokens: bool,
-    /// One bit for each [`OptionalField`].
+    /// The fields that the server has refused, as one bit for each [`OptionalField`].
     refused_fields: u8,
 }
 
 /// What to do about a refusal.
 #[derive(Debug, PartialEq)]
 pub(in crate::model) enum Refusal {
-    /// The adjustments have changed, so the request is made again. The user is told if that changes what they get.
+    /// The adjustments have changed, so the request is sent again. If the change affects what the user gets, this holds
+    /// a warning.
     Adjusted(Option<String>),
-    /// It is about this conversation, and says nothing of other ones.
+    /// The server refuses a part of this conversation. That says nothing about other conversations.
     LeaveOut(Omission),
+    /// No change would help, so the refusal is reported as an error.
     Stands,
 }
 
 impl Adjustments {
-    /// `format_is_set` says that the user chose the format, so that it must stay.
+    /// `format_is_set` says that the user chose the format, in which case it is never changed.
     pub(in crate::model) fn new(
         encoding: Encoding,
         format_is_set: bool,
@@ -128,7 +130,7 @@ impl Adjustments {
         had_images: bool,
     ) -> Refusal {
         let before = *self;
-        // llama.cpp and Ollama refuse a picture with status 500, and a proxy refuses a large one with 413.
+        // llama.cpp and Ollama refuse an image with the status 500, so that status is examined too.
         let may_be_about_images = had_images
             && self.encoding.sees_images
             && matches!(fault.kind, ModelErrorKind::Rejected | ModelErrorKind::Unavailable);
@@ -216,7 +218,7 @@ impl Adjustments {
 
     fn learn_of_fields(&mut self, said: &str, sent: &Parameters<'_>) -> Option<Refusal> {
         let is_named = |field: OptionalField| match field {
-            // The word alone is too common to go by.
+            // The word "include" alone is too common in error messages to identify the field.
             OptionalField::Include => pattern!(r#"['"`; ]include['"`;\[:]|encrypted.content"#).is_match(said),
             _ => said.contains(field.name()),
         };
@@ -232,7 +234,7 @@ impl Adjustments {
         if pattern!(r"too large|at most|less than|exceed|maximum|range| > |<=").is_match(said) {
             let numbers =
                 pattern!(r"\b\d{3,}\b").find_iter(said).filter_map(|number| number.as_str().parse().ok());
-            // A smaller number could be the status of the error.
+            // A number below 600 could be the error's HTTP status.
             self.max_output_tokens = Some(numbers.filter(|limit| (600..tokens).contains(limit)).max()?);
         } else if self.encoding.format == Format::Chat && !self.has_renamed_max_tokens {
             self.has_renamed_max_tokens = true;

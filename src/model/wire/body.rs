@@ -1,4 +1,4 @@
-//! A request body as shared pieces, so that a call neither encodes nor copies the history again.
+//! Keeps a request's body as shared pieces, so that a call neither encodes nor copies the history again.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -12,19 +12,22 @@ use serde::Serialize;
 
 use crate::transcript::{BYTES_PER_TOKEN, Image};
 
-/// Each piece is a slot in a vectored write, so runs of small ones are joined: this many below each size.
+/// Each piece takes one entry of a vectored write, so small pieces are joined. Each pair is a count and a size in
+/// bytes: that many pieces in a row below that size are joined into one.
 const JOINS: [(usize, usize); 2] = [(6, 8 << 10), (6, 64 << 10)];
-/// A piece smaller than this takes the next message too.
+/// A piece that is smaller than this is joined with the next message.
 const TINY_BYTES: usize = 1 << 10;
 
-/// Bytes that only ever grow at the end.
+/// The encoded start of a request, which only ever grows at its end.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Buffer {
-    /// Shared with other buffers, so it is never joined.
+    /// The model's name and the tools. Other buffers share this piece, so it is never joined with the rest.
     head: Bytes,
+    /// The finished pieces, which requests share.
     sealed: Vec<Bytes>,
+    /// The bytes that have been written since the last piece was finished.
     open: Vec<u8>,
-    /// The size of the pictures as they are written, and the size of a text that would cost as many tokens.
+    /// How many bytes the encoded images take, and how many bytes of text would cost the same number of tokens.
     pictures: (usize, usize),
 }
 
@@ -33,7 +36,7 @@ impl Buffer {
         Self { head, ..Self::default() }
     }
 
-    /// For a buffer that was never sealed.
+    /// Returns the bytes of a buffer that has no head and was never sealed.
     pub(super) fn into_bytes(self) -> Bytes {
         self.open.into()
     }
@@ -58,14 +61,14 @@ impl Buffer {
         self
     }
 
-    /// Writes a picture as the inside of a JSON string.
+    /// Writes an image in base64, without quotes.
     pub(super) fn base64(&mut self, image: &Image) -> &mut Self {
         let text = base64::engine::general_purpose::STANDARD.encode(image.bytes());
         self.pictures = (self.pictures.0 + text.len(), self.pictures.1 + image.tokens() * BYTES_PER_TOKEN);
         self.raw(&text)
     }
 
-    /// Writes a picture as a JSON string that holds a `data:` URL.
+    /// Writes an image as a JSON string that holds a `data:` URL.
     pub(super) fn data_url(&mut self, image: &Image) -> &mut Self {
         self.raw(r#""data:"#).unquoted(image.media_type()).raw(";base64,").base64(image).raw("\"")
     }
@@ -84,7 +87,8 @@ impl Buffer {
         }
     }
 
-    /// How much of a window the sealed bytes take. A picture counts by its tokens, not by its size.
+    /// How much of the context window the sealed bytes take, in bytes of text. An image counts by its tokens, not by
+    /// its size.
     pub(super) fn weight(&self) -> usize {
         self.head.len() + self.sealed.iter().map(Bytes::len).sum::<usize>() + self.pictures.1
             - self.pictures.0
@@ -94,7 +98,7 @@ impl Buffer {
         self.open.reserve(bytes);
     }
 
-    /// The bytes so far, followed by `ending`.
+    /// Makes a body of the sealed bytes, followed by `ending`.
     pub(super) fn body(&self, ending: &'static str) -> Body {
         Body(
             [&self.head]
@@ -121,7 +125,7 @@ impl Body {
         self.0.iter().flatten().copied().collect()
     }
 
-    /// The parameters come last, so that changing one never changes the prefix.
+    /// Adds the parameters. They come last, so that changing one never changes the prefix that the server caches.
     pub(in crate::model) fn closed_with(&self, parameters: String) -> Self {
         Self(self.0.iter().cloned().chain([parameters.into()]).collect())
     }

@@ -1,4 +1,4 @@
-//! Turns response bytes, split anywhere, into a reply.
+//! Turns the bytes of a response into a reply, however the network has split them.
 
 use std::sync::Arc;
 
@@ -13,28 +13,29 @@ use crate::base::model_error::ModelErrorKind;
 use crate::config::Format;
 use crate::transcript::Reply;
 
+/// How far a response has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::model) enum Stage {
     #[default]
     Waiting,
     Answering,
-    /// The finish reason has come; usage may follow.
+    /// The finish reason has come, and the usage may still follow.
     Finishing,
     Done,
 }
 
-/// What some bytes of a response showed.
+/// What a piece of a response shows about the model's progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::model) enum Activity {
-    /// Nothing about the answer. A gateway sends such bytes whether or not the model is at work.
+    /// The piece says nothing about the answer. A gateway sends such bytes whether or not the model is working.
     None,
-    /// The model's own server says that it is at work on a part that it holds back.
+    /// The model's own server says that it is working on a part of the answer that it holds back.
     Heartbeat,
-    /// The answer has gone further.
+    /// The answer has grown, or has reached a later stage.
     Progress,
 }
 
-/// How far a response has come, as each format reports it.
+/// The progress of one response, which the reader of each format updates.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
     stage: Stage,
@@ -44,6 +45,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    /// Counts bytes of text, reasoning or arguments. Fails if the reply has grown too large.
     pub(super) fn add_output(&mut self, bytes: usize) -> Result<(), Fault> {
         if bytes > 0 {
             self.bytes += bytes;
@@ -70,6 +72,7 @@ impl Tally {
     }
 }
 
+/// Receives each piece of the answer's text as it arrives.
 pub(super) type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 pub(in crate::model) struct Decoder {
@@ -165,7 +168,7 @@ impl Decoder {
 }
 
 impl Assembly {
-    /// Returns false if the payload is only the start of a JSON value.
+    /// Handles one event. Returns false if the payload is only the start of a JSON value.
     fn take(&mut self, payload: &[u8], on_text: OnText<'_>) -> Result<bool, Fault> {
         if payload == b"[DONE]" || self.tally.stage == Stage::Done {
             self.tally.reach(Stage::Done);

@@ -1,20 +1,21 @@
-//! Reasoning effort on the wire. Servers spell it differently, and each model takes only some of the levels.
+//! Chooses the level of reasoning effort to send. Servers have different fields for it, and each model accepts only
+//! some of the levels.
 
 use super::pattern;
 use crate::transcript::Effort;
 
-/// The words that servers know, from least to most.
+/// The names of the levels that servers know, from least effort to most.
 const LEVELS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 pub(super) const NONE: &str = LEVELS[0];
 
-/// Where a chat server wants the effort. The other two formats each have one place for it.
+/// The field in which a chat server expects the effort. The other two formats each have one fixed field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::model) enum EffortField {
-    /// `reasoning_effort`, which most servers take.
+    /// The field `reasoning_effort`, which most servers accept.
     Usual,
-    /// `reasoning.effort`.
+    /// The field `reasoning.effort`.
     OpenRouter,
-    /// `reasoning_effort`, and for no reasoning `thinking.type`.
+    /// The field `reasoning_effort`, or `thinking.type` to switch reasoning off.
     DeepSeek,
 }
 
@@ -29,21 +30,23 @@ impl Levels {
         Self(self.0 & !bit(level))
     }
 
-    /// `None` if the model takes no effort at all. Someone who asked for some reasoning never gets none.
+    /// The accepted level that is nearest to `effort`, or `None` if the model accepts no level. A user who asked for
+    /// some reasoning never gets the level `none`.
     pub(super) fn nearest(self, effort: Effort) -> Option<&'static str> {
         let wanted = LEVELS.iter().position(|level| *level == effort.as_str())?;
         let taken = LEVELS.into_iter().enumerate().filter(|(_, level)| self.0 & bit(level) != 0);
         let usable = taken.filter(|(_, level)| effort == Effort::None || *level != NONE);
-        // Of two that are equally near, the higher comes first.
+        // If two levels are equally near, the higher one is chosen.
         usable.rev().min_by_key(|(position, _)| position.abs_diff(wanted)).map(|(_, level)| level)
     }
 
-    /// What is left after a server has refused the level `sent`. Its error usually lists the ones that it takes.
+    /// The levels that remain after a server has refused the level `sent`. The server's error usually lists the levels
+    /// that it accepts.
     pub(super) fn after_refusal(self, sent: &str, said: &str) -> Self {
         let named = pattern!(r"\b(none|minimal|low|medium|high|xhigh|max)\b").find_iter(said);
         let named = named.fold(0, |bits, level| bits | bit(level.as_str()));
         match (named & !bit(sent), named) {
-            // It objects to the field, whatever its value.
+            // The error names no level, so the server refuses the field whatever its value.
             (_, 0) => Self(0),
             (0, _) => self.without(sent),
             (listed, _) => Self(self.0 & listed),

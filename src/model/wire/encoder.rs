@@ -1,4 +1,4 @@
-//! Encodes a conversation one message at a time, never touching what is already written.
+//! Encodes a conversation one message at a time, without changing the bytes that are already written.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ use super::{Body, Dialect, Encoding, anthropic, is_json_object, openai, response
 use crate::config::Format;
 use crate::transcript::{Message, ToolCall, ToolSpec, Unseen};
 
-/// The longest id of a call that the Responses format takes.
+/// The longest tool call id that the Responses format accepts.
 const MAX_CALL_ID_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +21,11 @@ pub(super) enum Role {
     Tool,
 }
 
-/// How some messages were encoded, and which of the choices in that made a difference.
+/// How some messages were encoded, and which of the encoding's choices affected them.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::model) struct Written {
     encoding: Encoding,
-    /// Whether any message had a picture, be it written or replaced by a note.
+    /// Whether any message had an image, whether it was written or replaced by a note.
     pub(in crate::model) has_images: bool,
     has_replies: bool,
 }
@@ -42,7 +42,8 @@ impl Written {
     }
 }
 
-/// The last message is left open, so that the next can join it when roles must alternate.
+/// An encoded conversation. Its last message is left open, so that the next message can be joined to it where roles
+/// must alternate.
 #[derive(Clone, Debug)]
 pub(in crate::model) struct Encoder {
     pub(super) dialect: Dialect,
@@ -57,7 +58,7 @@ pub(in crate::model) struct Encoder {
 }
 
 impl Encoder {
-    /// A request up to the end of its tools, which most sessions can share.
+    /// Encodes the start of a request, up to the end of its tools. Most sessions can share these bytes.
     pub(in crate::model) fn head(format: Format, model: &str, tools: &[ToolSpec]) -> Bytes {
         let mut out = Buffer::default();
         out.raw(r#"{"model":"#).value(model);
@@ -127,7 +128,7 @@ impl Encoder {
         self.out.seal();
     }
 
-    /// Goes on in `new`, if what is written so far would be the same in it.
+    /// Switches to the encoding `new`, if it would have given the same bytes for the messages so far.
     pub(in crate::model) fn adopt(&mut self, new: Encoding) {
         if self.written().is_same_in(new) {
             self.encoding = new;
@@ -138,7 +139,7 @@ impl Encoder {
         Written { encoding: self.encoding, has_images: self.has_images, has_replies: self.has_replies }
     }
 
-    /// How much of a window the request takes, in bytes of text.
+    /// How much of the context window the request takes, in bytes of text.
     pub(in crate::model) fn weight(&self) -> usize {
         self.out.weight()
     }
@@ -172,7 +173,8 @@ pub(super) fn replayable(call: &ToolCall) -> (&str, &str) {
     )
 }
 
-/// Nine letters and digits, the one shape of id that every provider accepts, always the same for one `seed`.
+/// Makes a tool call id of nine letters and digits, which is the only form that every provider accepts. The same `seed`
+/// always gives the same id.
 pub(in crate::model) fn portable_id(seed: &str) -> String {
     const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
     Sha256::digest(seed)

@@ -10,9 +10,10 @@ use crate::base::model_error::ModelErrorKind;
 use crate::base::text::one_line;
 
 const MAX_DETAIL_CHARACTERS: usize = 500;
+/// The longest wait that a server can ask for. A monthly limit resets within this time, and a goal waits no longer.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// A failed exchange, before the endpoint adds its address and the remedy.
+/// A failed request, before the server's address and the advice for the user are added.
 #[derive(Debug, PartialEq)]
 pub(in crate::model) struct Fault {
     pub(in crate::model) kind: ModelErrorKind,
@@ -20,7 +21,7 @@ pub(in crate::model) struct Fault {
     pub(in crate::model) retry_after: Option<Duration>,
     /// The context window, when an overflow error gives it.
     pub(in crate::model) window: Option<u32>,
-    /// The HTTP status, unless the fault came within a response that began well.
+    /// The HTTP status of an error response. It is `None` if the fault came within a successful response.
     pub(super) status: Option<u16>,
     /// The error's type, code, parameter and message, in lower case. Empty if the server said nothing.
     pub(super) said: String,
@@ -55,7 +56,7 @@ impl Fault {
         Self::classify(Some(status), headers, body)
     }
 
-    /// An error object inside a response that began well.
+    /// Classifies an error object that came within a successful response.
     pub(super) fn from_stream(payload: &[u8]) -> Self {
         Self::classify(None, &HeaderMap::new(), payload)
     }
@@ -102,7 +103,8 @@ impl Fault {
     }
 }
 
-/// Finds the error object in a body. Gives it with its message, and with all that it says in lower case.
+/// Finds the error object in a body. Returns the object, its message, and its labels and message together in lower
+/// case.
 fn describe<'a>(json: &'a Value, body: &[u8]) -> (&'a Value, String, String) {
     let outer = json.get(0).unwrap_or(json);
     let error = outer.get("error").filter(|error| !error.is_null()).unwrap_or(outer);
@@ -115,6 +117,7 @@ fn describe<'a>(json: &'a Value, body: &[u8]) -> (&'a Value, String, String) {
     (error, message, said)
 }
 
+/// `limited` says that the error looks like a rate limit, and `says_when` that it gives a time to try again.
 fn kind_of(code: Option<u64>, said: &str, limited: bool, says_when: bool) -> ModelErrorKind {
     let is_spent = pattern!(
         r"insufficient[ _](quota|balance|credits?|funds)|credit[ _]balance|organization_usage_limit|spend(ing)?[ _]limit|billing_hard_limit|specified (\w+ )?api usage limits"
@@ -123,7 +126,7 @@ fn kind_of(code: Option<u64>, said: &str, limited: bool, says_when: bool) -> Mod
         _ if is_spent.is_match(said) => ModelErrorKind::QuotaExceeded,
         Some(402) => ModelErrorKind::QuotaExceeded,
         _ if overflow::exceeds_an_allowance_alone(said) => ModelErrorKind::ContextOverflow,
-        // A short limit may be worded as quota, but then it says when to come back.
+        // A short rate limit may also be called a quota, but then the error says when to try again.
         _ if limited && said.contains("quota") && !says_when && !said.contains("minute") => {
             ModelErrorKind::QuotaExceeded
         }

@@ -1,9 +1,10 @@
-//! What must hold for any response.
+//! The properties that the decoder must have for any response, which the fuzzer checks.
 
 use super::{Decoder, Dialect};
 use crate::config::Format;
 
-/// However the bytes are split, they give the same reply, and what was streamed is its text.
+/// Checks that a response gives the same reply however its bytes are split, and that the streamed text is the reply's
+/// text.
 pub(crate) fn fuzz_stream(flags: u8, response: &[u8]) {
     let format = match (flags & 1, flags & 64) {
         (0, 0) => Format::Chat,

@@ -1,4 +1,5 @@
-//! The three wire formats, with no I/O: messages to request bytes, and response bytes to a reply.
+//! The three wire formats. This module turns messages into request bytes, and response bytes into a reply. It does no
+//! I/O.
 //!
 //! Servers differ, so responses are read leniently and requests hold only what all of them accept.
 
@@ -37,18 +38,21 @@ pub(super) use parameters::{ExtraBody, Parameters};
 pub(super) use reply_schema::answer_in;
 
 const MAX_EVENT_BYTES: usize = 4 << 20;
-/// Text, reasoning and arguments together.
+/// The limit on a reply's text, reasoning and arguments together.
 const MAX_REPLY_BYTES: usize = 8 << 20;
-/// Framing included: a token of four bytes comes in an event of some hundreds.
+/// The limit on all the bytes of a stream. It is far larger than a reply, because a token of four bytes comes in an
+/// event of several hundred.
 const MAX_STREAM_BYTES: usize = 256 << 20;
 const MAX_CALLS_PER_REPLY: usize = 256;
 
-/// What never changes about how one model on one server is spoken to.
+/// The facts about talking to one model on one server that never change.
 #[derive(Clone, Debug)]
 pub(super) struct Dialect {
-    /// Marks this model's replies, to tell them from another's after a switch.
+    /// The mark on this model's replies, which tells them from another model's replies after a switch.
     pub(super) source: Arc<str>,
+    /// The setting `model.think_tags`.
     pub(super) think_tags: bool,
+    /// The setting `model.accept_eof`.
     pub(super) accept_eof: bool,
     /// Whether chat messages get cache markers, without which Claude caches nothing behind OpenRouter.
     pub(super) marks_cache: bool,
@@ -60,7 +64,7 @@ pub(super) struct Encoding {
     pub(super) format: Format,
     pub(super) sees_images: bool,
     pub(super) reasoning_replay: ReasoningReplay,
-    /// Whether each of the model's chat messages has `reasoning_content`, if only an empty one. DeepSeek wants that.
+    /// Whether each of the model's chat messages has `reasoning_content`, even if it is empty. DeepSeek requires that.
     pub(super) always_reasoning_content: bool,
 }
 

@@ -1,11 +1,11 @@
-//! Recognises that a request was too long for the model. Each server has its own words for that, so this goes by what
-//! a sentence says and not by a list of messages. All texts here are in lower case.
+//! Recognises an error that says a request was too long for the model. Each server words this differently, so the
+//! patterns match kinds of sentence and not a list of messages. All texts here are in lower case.
 
 use serde_json::Value;
 
 use super::pattern;
 
-/// Below this, a number in an error is not a window.
+/// A number in an error that is smaller than this is not taken for a context window.
 const SMALLEST_WINDOW: u32 = 256;
 
 /// Whether an error says that the prompt, input or context is too long, or is beyond a limit.
@@ -45,7 +45,7 @@ pub(super) fn limit_in(error: &Value, said: &str) -> Option<u32> {
     let worded = pattern!(
         r"(?:(?:length|len|size|window|limit|maximum|allowed)(?: is| of only| of|:)? \(?|should be \[\d+, ?| > |<= ?|at most )(\d[\d,]*\d)\b( ?(?:bytes|[kmg]i?b|char))?"
     );
-    // These give the size of the request, and not the limit.
+    // These phrases give the size of the request, and not the limit.
     let size_sent = pattern!(
         r"(?:^|[.;:] |\b(?:the|your) )(?:input|prompt|request|message)s?(?: token)? (?:length|size)(?: is| of|:)? \(?\d[\d,]*"
     );

@@ -1,4 +1,5 @@
-//! The parameters that close a request. They come after the messages, so that changing one never changes the prefix.
+//! Writes the parameters at the end of a request. They come after the messages, so that changing one never changes the
+//! prefix that the server caches.
 
 use std::fmt::{Display, Write};
 
@@ -10,17 +11,18 @@ use super::reply_schema::response_format;
 use crate::config::{Format, MaxTokensField};
 use crate::transcript::{Effort, ToolSpec};
 
-/// The user's own fields, encoded once. Each takes the place of a parameter of the same name.
+/// The fields of `model.extra_body`. Each replaces sedulo's own parameter of the same name, except that the effort is
+/// merged into an object that does not set it.
 #[derive(Debug, Default)]
 pub(in crate::model) struct ExtraBody {
     names: Vec<String>,
-    /// The fields, each with a comma before it.
+    /// The fields as JSON, each with a comma before it. They are encoded once, here.
     json: String,
     stops_streaming: bool,
 }
 
 impl ExtraBody {
-    /// `model` is left out, because it stands at the start of the request.
+    /// The field `model` is left out, because it is written at the start of the request.
     pub(in crate::model) fn new(fields: &Map<String, Value>) -> Self {
         let fields = Vec::from_iter(fields.iter().filter(|(name, _)| *name != "model"));
         Self {
@@ -45,15 +47,15 @@ pub(in crate::model) struct Parameters<'a> {
     pub(in crate::model) temperature: Option<f64>,
     pub(in crate::model) effort: Option<Effort>,
     pub(in crate::model) must_call_tool: bool,
-    /// If there are any, the reply must be JSON: a call to one of these, or an answer.
+    /// If there are any, the reply must be JSON that holds either a call to one of these tools or an answer.
     pub(in crate::model) json_tools: &'a [ToolSpec],
-    /// Stays the same for a session, so that its requests reach the machine that has its cache.
+    /// This stays the same for a session, so that the session's requests reach the machine that has its cache.
     pub(in crate::model) cache_key: &'a str,
     pub(in crate::model) extra: &'a ExtraBody,
 }
 
 impl Parameters<'_> {
-    /// The end of the request's JSON, from the comma after its messages.
+    /// Writes the end of the request's JSON, starting with the comma after its messages.
     pub(in crate::model) fn closing(&self, server: &Adjustments) -> String {
         let mut json = String::with_capacity(160 + self.extra.json.len());
         let mut add = |name: &str, value: &dyn Display| {
@@ -83,7 +85,7 @@ impl Parameters<'_> {
             }
         }
         if let Some(tokens) = self.output_limit(server) {
-            // The user's own limit stands alone, under whichever name they gave it.
+            // If the user set a limit under either name, only that limit is sent.
             if !["max_tokens", "max_completion_tokens"].into_iter().any(|name| self.extra.has(name)) {
                 add(max_tokens_name(server), &tokens);
             }
@@ -109,6 +111,7 @@ impl Parameters<'_> {
         is_wanted && !server.refuses(field) && !self.extra.has(field.name())
     }
 
+    /// The output limit that is sent, in tokens.
     pub(super) fn output_limit(&self, server: &Adjustments) -> Option<u32> {
         self.max_tokens.map(|tokens| tokens.min(server.max_output_tokens.unwrap_or(u32::MAX)))
     }

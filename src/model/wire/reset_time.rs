@@ -1,4 +1,4 @@
-//! Reads how long a server asks to be left alone, wherever in an error response it says so.
+//! Reads how long a server asks the client to wait, from whichever part of an error response says so.
 
 use std::time::Duration;
 
@@ -10,12 +10,13 @@ use super::pattern;
 use crate::base::clock::between;
 use crate::config::parse_duration;
 
-/// A number above this is a Unix time in seconds, and not a wait: it is the year 2001.
+/// A number above this is a Unix time in seconds, and not a wait. As a time, it falls in the year 2001.
 const FIRST_UNIX_SECOND: f64 = 1e9;
 /// A number above this is a Unix time in milliseconds.
 const FIRST_UNIX_MILLISECOND: f64 = 1e12;
 
-/// `objects` are the parts of the body that may have a field for it, and `said` is its message in lower case.
+/// Finds the wait that an error response states. `objects` are the parts of the body that may have a field for it, and
+/// `said` is the error's message in lower case.
 ///
 /// Servers describe their limits in headers of every response, so those count only if the request was `limited`.
 pub(super) fn stated(headers: &HeaderMap, objects: &[&Value], said: &str, limited: bool) -> Option<Duration> {
@@ -30,7 +31,7 @@ pub(super) fn stated(headers: &HeaderMap, objects: &[&Value], said: &str, limite
         all.push((name.to_lowercase(), text_of(value).unwrap_or_default()));
     }
     let header = |name: &str| all.iter().find(|(known, _)| known == name).map(|(_, value)| value.trim());
-    // A time of day is counted from the server's own clock, since ours may be wrong.
+    // The wait until a stated time is measured on the server's own clock, since the local clock may be wrong.
     let now = header("date").and_then(http_date).unwrap_or_else(Timestamp::now);
     let in_milliseconds =
         ["retry-after-ms", "x-ms-retry-after-ms"].into_iter().find_map(header).and_then(milliseconds);
@@ -56,7 +57,8 @@ fn in_fields(object: &Value, now: Timestamp) -> Option<Duration> {
     })
 }
 
-/// A bare number in a sentence could be minutes or hours, so only one with its unit counts.
+/// Finds a wait or a time in an error's message. A bare number could mean minutes or hours, so only a number with a
+/// unit counts.
 fn in_words(said: &str, now: Timestamp) -> Option<Duration> {
     let length = pattern!(
         r"(?:retry|try again|wait|resets?|available)[a-z ]{0,20}? ~?((?:\d+(?:\.\d+)? ?(?:milliseconds?|seconds?|minutes?|hours?|days?|secs?|mins?|hrs?|ms|[smhd])(?:,? and |,? )?)+)(?:\W|$)"
@@ -73,7 +75,8 @@ fn in_words(said: &str, now: Timestamp) -> Option<Duration> {
     length.captures(said).and_then(as_length).or_else(|| moment.captures(said).and_then(as_moment))
 }
 
-/// There is a reset header for each of a key's limits. The request must wait for all of those that are used up.
+/// Reads the reset headers, of which there is one for each of a key's limits. The request must wait for all the limits
+/// that are used up.
 fn in_limit_headers(headers: &[(String, String)], now: Timestamp) -> Option<Duration> {
     let resets = headers
         .iter()

@@ -1,7 +1,7 @@
-//! Splits a response into event payloads.
+//! Splits a stream of server-sent events into the payloads of its events.
 //!
-//! A payload is offered as soon as its line ends, straight from the network's buffer. That also serves servers
-//! that leave out blank lines, and ones that answer a streaming request with plain JSON.
+//! A payload is passed on as soon as its line ends, straight from the network's buffer. This also works for servers
+//! that leave out the blank lines between events. A response of plain JSON is passed on as one payload.
 
 use super::{Fault, MAX_EVENT_BYTES, MAX_REPLY_BYTES};
 
@@ -14,8 +14,9 @@ pub(super) struct Framing {
     kind: Option<Kind>,
     /// The unfinished line, or the whole of a plain body.
     pending: Vec<u8>,
-    /// The data lines so far of an event that spans several.
+    /// The data lines that have come so far of an event that spans several lines.
     event: Vec<u8>,
+    /// Whether the last line ended in a carriage return, which a line feed may still follow.
     after_return: bool,
 }
 
@@ -81,7 +82,8 @@ impl Framing {
         append(&mut self.event, data, MAX_EVENT_BYTES, "a stream event")
     }
 
-    /// Offers what is left at the end. Returns whether that was a whole plain body, which needs no end marker.
+    /// Passes on what is left when the response ends. Returns whether that was a complete body of plain JSON, which
+    /// needs no end marker.
     pub(super) fn finish(mut self, sink: &mut impl Sink) -> Result<bool, Fault> {
         let rest = std::mem::take(&mut self.pending);
         if self.kind == Some(Kind::Json) {

@@ -1,4 +1,5 @@
-//! Each kind of quirk that servers show. Every response is read whole, byte by byte, and split at every byte.
+//! Tests the wire formats against the quirks that servers have. Every response is read whole, byte by byte, and split
+//! at every byte.
 
 use std::time::Duration;
 

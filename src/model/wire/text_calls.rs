@@ -1,4 +1,5 @@
-//! Finds tool calls that a model wrote in its text. A server without the right parser passes them on so.
+//! Finds tool calls that a model wrote in its text. A server that lacks the right parser for its model passes calls on
+//! in that form.
 
 use serde_json::{Map, Value};
 
@@ -6,10 +7,10 @@ use super::{MAX_CALLS_PER_REPLY, pattern};
 use crate::base::text::clip;
 use crate::transcript::{ToolCall, ToolSpec};
 
-/// Of a longer reply only the two ends are searched for a call among prose.
+/// In a reply that is longer than this, only the start and the end are searched for a call among prose.
 const MAX_SEARCHED_BYTES: usize = 64 << 10;
 
-/// The marks that models' templates put around calls. Between calls they mean nothing.
+/// The markers that models' chat templates put around and between calls. The parser skips them.
 const WRAPPERS: [&str; 14] = [
     "<tool_call>",
     "</tool_call>",
@@ -27,18 +28,18 @@ const WRAPPERS: [&str; 14] = [
     ",",
 ];
 
-/// What the text of a reply with no real call holds.
+/// What was found in the text of a reply that has no real tool call.
 #[derive(Debug, PartialEq)]
 pub(crate) enum WrittenCalls {
     None,
-    /// The whole text is calls to tools on offer, and their arguments parse as they stand.
+    /// The whole text consists of calls to offered tools, and their arguments parse without repair.
     Whole(Vec<ToolCall>),
-    /// Something in it looks like a call. It is broken, or it has prose around it and so may be a quotation.
+    /// Part of the text looks like a call. Either it is malformed, or it has prose around it and so may be a quotation.
     Doubtful,
 }
 
 pub(crate) fn find(text: &str, tools: &[ToolSpec]) -> WrittenCalls {
-    // Most answers are plain prose, and must cost next to nothing here.
+    // Most answers are plain prose, so they are ruled out cheaply first.
     let signs = tools.iter().map(|tool| tool.name.as_str()).chain([
         "\"arguments\"",
         "<tool_call",
@@ -58,6 +59,7 @@ pub(crate) fn find(text: &str, tools: &[ToolSpec]) -> WrittenCalls {
     }
 }
 
+/// Parses a text that consists only of calls. Returns `None` if it holds anything else.
 fn whole(text: &str, tools: &[ToolSpec]) -> Option<Vec<ToolCall>> {
     let (mut rest, mut calls) = (text.trim(), Vec::new());
     while !rest.is_empty() && calls.len() <= MAX_CALLS_PER_REPLY {
@@ -106,7 +108,7 @@ fn read_object(object: Value, tools: &[ToolSpec]) -> Option<ToolCall> {
         Value::String(json) => serde_json::from_str(&json).ok()?,
         other => other,
     };
-    // Any other field makes it something else, such as the tool's definition with its `description`.
+    // An object with any other field is not a call. It may be the tool's definition, with a `description`.
     call_of(name.as_str()?, arguments, tools).filter(|_| fields.is_empty())
 }
 

@@ -1,4 +1,4 @@
-//! Separates a leading `<think>` block from the answer, however the stream cuts its tags.
+//! Separates a leading `<think>` block from the answer, even if the stream splits its tags.
 
 const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";
@@ -6,7 +6,7 @@ const CLOSE: &str = "</think>";
 #[derive(Debug)]
 pub(super) struct ThinkSplitter {
     state: State,
-    /// The undecided start of the text, then the thoughts.
+    /// The start of the text, while it may still turn out to be the opening tag. After that tag, the thoughts.
     held: String,
 }
 
@@ -24,7 +24,7 @@ impl ThinkSplitter {
         Self { state: if enabled { State::Undecided } else { State::Answering }, held: String::new() }
     }
 
-    /// Passes on the part of `text` that is answer.
+    /// Passes the part of `text` that belongs to the answer on to `answer`.
     pub(super) fn push(&mut self, text: &str, answer: &mut impl FnMut(&str)) {
         // No model puts this much blank space before a tag, and rescanning it must stay cheap.
         const LONGEST_LEAD: usize = 256;
@@ -59,7 +59,7 @@ impl ThinkSplitter {
         }
     }
 
-    /// Returns the thoughts.
+    /// Passes on any text that was held back, and returns the thoughts.
     pub(super) fn finish(mut self, answer: &mut impl FnMut(&str)) -> String {
         if self.state == State::Undecided && !self.held.is_empty() {
             answer(&std::mem::take(&mut self.held));

@@ -1,4 +1,4 @@
-//! Files that are no part of a change: a snapshot, and all of them for a copy.
+//! Reads and writes files outside any recorded change: a snapshot's file, and all the files for a copy of the storage.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use crate::storage::copy::AllFiles;
 use crate::storage::sql::{Db, Failure};
 
 impl Folder {
-    /// Gives a finished file its place.
+    /// Stores a finished temporary file at `path`.
     pub(crate) fn keep(&self, path: &str, file: NamedTempFile) -> io::Result<()> {
         let Some(cluster) = self.shared.storage.cluster() else {
             let full = self.home().join(path);
@@ -22,7 +22,7 @@ impl Folder {
         wait(cluster.put_file(path, Some(content))).and_then(|()| self.read(|| ())).map_err(io::Error::other)
     }
 
-    /// If this fails the file only stays.
+    /// Removes the file at `path`. A failure is ignored, since the file then only takes up space.
     pub(crate) fn discard(&self, path: &str) {
         match self.shared.storage.cluster() {
             Some(cluster) => drop(wait(cluster.put_file(path, None)).and_then(|()| self.read(|| ()))),
@@ -30,6 +30,7 @@ impl Folder {
         }
     }
 
+    /// Reads every file in portable form, for a copy of the storage.
     pub(in crate::storage) fn all_files(&self, db: &mut dyn Db) -> Result<AllFiles, Failure> {
         if let Some(cluster) = self.shared.storage.cluster() {
             return cluster.all_files(db);
@@ -45,6 +46,7 @@ impl Folder {
         Ok(files)
     }
 
+    /// Writes the files of a copy of the storage.
     pub(in crate::storage) fn put_all_files(&self, db: &mut dyn Db, files: &AllFiles) -> Result<(), Failure> {
         if let Some(cluster) = self.shared.storage.cluster() {
             return cluster.put_all_files(db, files);

@@ -1,4 +1,4 @@
-//! Reading and replacing single paths of the home.
+//! Reads, replaces and removes single paths in the home.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -13,7 +13,8 @@ use crate::learning::changes::{Content, Holds, holds};
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// One name serves for all, since one change is written at a time.
+/// The name of the temporary file that is written and then renamed. One name is enough, because only one change is
+/// written at a time.
 const DRAFT: &str = ".sedulo-draft";
 
 /// Reads an ordinary file of at most `limit` bytes.
@@ -31,7 +32,8 @@ pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// A person may keep memory or settings elsewhere and link to them, so such a link is followed.
+/// Where `path` is on the disk. A person may keep memory or settings elsewhere and link to them, so such a link is
+/// followed. A link within a skill is not followed.
 fn place(root: &Root, path: &str) -> io::Result<PathBuf> {
     let full = root.of(path);
     if holds(path) != Holds::Skill && full.is_symlink() {
@@ -40,6 +42,7 @@ fn place(root: &Root, path: &str) -> io::Result<PathBuf> {
     Ok(full)
 }
 
+/// Reads the file, folder or link at `path`. Returns `None` if there is nothing there.
 pub(super) fn load(root: &Root, path: &str) -> Result<Option<Content>> {
     let read = || {
         let full = place(root, path)?;
@@ -65,7 +68,8 @@ pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
     Error::Storage(format!("cannot read {}: {cause}; mend it or move it away", path.display()))
 }
 
-/// Takes each path from one content to another. The paths are in order, so a folder comes before its files.
+/// Changes each path from its old content to its new one. The paths must be sorted, so that a folder comes before its
+/// files.
 pub(super) fn apply(
     root: &Root,
     steps: &[(&str, Option<&Content>, Option<&Content>)],
@@ -99,7 +103,7 @@ pub(super) fn apply(
 
 fn remove(path: &Path, old: &Content) -> io::Result<()> {
     match if old.is_folder() { fs::remove_dir(path) } else { fs::remove_file(path) } {
-        // A person has put something there since, which is theirs to keep.
+        // A person has since put something in the folder, so the folder stays.
         Err(cause) if cause.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
         other => other,
     }
@@ -126,7 +130,7 @@ fn write(path: &Path, new: &Content, fsync: bool) -> io::Result<()> {
     fs::rename(&draft, path)
 }
 
-/// Removes what a write to `path` that was cut off has left.
+/// Removes the temporary file that an interrupted write to `path` has left.
 pub(super) fn clear_draft(root: &Root, path: &str) {
     let _ = place(root, path).and_then(|full| fs::remove_file(full.with_file_name(DRAFT)));
 }

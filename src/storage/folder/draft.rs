@@ -1,4 +1,5 @@
-//! A change in the making: the home as it would be, with what each path held when it was first read.
+//! A change that is being planned. It shows the home as it would be after the change, and remembers what each path held
+//! when it was first read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,11 +17,12 @@ const MAX_BYTES: usize = 1 << 30;
 pub(crate) struct Draft {
     root: Root,
     edits: BTreeMap<String, Edit>,
-    /// What each write replaced, so that a failed attempt can be taken back.
+    /// The content that each write replaced, in order, so that a failed attempt can be undone.
     trail: Vec<(String, Option<Content>)>,
     bytes_read: usize,
-    /// A headline, and after a colon any detail.
+    /// A headline for the change, which may be followed by a colon and details.
     pub(crate) summary: String,
+    /// The earlier changes that this one undoes.
     pub(crate) undoes: Vec<ChangeId>,
 }
 
@@ -30,7 +32,7 @@ impl Draft {
         Self { root, edits, trail, bytes_read: 0, summary, undoes }
     }
 
-    /// If `work` fails, the draft is as it was.
+    /// Runs `work`, and undoes its writes if it fails.
     pub(crate) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let start = self.trail.len();
         work(self).inspect_err(|_| {
@@ -48,12 +50,13 @@ impl Draft {
         self.edits.get(path).is_some_and(|edit| edit.before != edit.after)
     }
 
-    /// Drops the edits to a path and all beneath it.
+    /// Drops the edits to a path and to everything beneath it.
     pub(crate) fn forget(&mut self, root: &str) {
         self.edits.retain(|path, _| !is_within(path, root));
     }
 
-    /// Takes over edits that were drafted earlier. It is a conflict if a file is no longer as they found it.
+    /// Adds edits that were drafted earlier. If a file has changed since then, notes are merged, and any other file is
+    /// a conflict.
     pub(crate) fn adopt(&mut self, edits: &[Edit]) -> Result<()> {
         for edit in edits {
             let current = self.get(&edit.path)?;
@@ -75,6 +78,7 @@ impl Draft {
         Ok(())
     }
 
+    /// The edit of a path. The first use of a path reads it from the disk.
     fn edit(&mut self, path: &str) -> Result<&mut Edit> {
         let before = if self.edits.contains_key(path) { None } else { disk::load(&self.root, path)? };
         self.bytes_read += before.as_ref().map_or(0, |content| content.bytes.len());
@@ -92,8 +96,8 @@ impl Draft {
         Ok(self.edit(path)?.after.clone())
     }
 
-    /// A file that a person may have saved in any usual way. One that cannot be read is an error, and so is
-    /// never overwritten.
+    /// Reads a text file in any of the usual encodings. A file that cannot be decoded is an error, so that the caller
+    /// does not overwrite it.
     pub(crate) fn text(&mut self, path: &str) -> Result<Option<String>> {
         let decode = |content: Content| match content.is_file() {
             true => text::decode(&content.bytes),
@@ -103,7 +107,7 @@ impl Draft {
         text.map_err(|cause| Error::Storage(format!("cannot read {}: {cause}", self.root.of(path).display())))
     }
 
-    /// Writes a file, keeping its permissions. A new one is private, and executable if it names an interpreter.
+    /// Writes a file and keeps its permissions. A new file is private, and is executable if it starts with `#!`.
     pub(crate) fn write(&mut self, path: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
         let (bytes, old) = (bytes.as_ref(), self.get(path)?);
         if old.as_ref().is_some_and(|old| !old.is_file()) {
@@ -113,7 +117,7 @@ impl Draft {
         self.put(path, Some(Content::file(bytes, old.map_or(fresh, |old| old.permissions()))))
     }
 
-    /// Sets or removes one path. The folders that it needs become part of the change.
+    /// Sets or removes one path. Any missing folders above it are created as part of the change.
     pub(crate) fn put(&mut self, path: &str, content: Option<Content>) -> Result<()> {
         let folders = std::iter::successors(parent(path), |path| parent(path));
         for folder in
@@ -132,7 +136,7 @@ impl Draft {
         self.set(path, content)
     }
 
-    /// The paths directly in a folder.
+    /// Lists the paths directly in a folder, as they would be after the change.
     pub(crate) fn children(&self, folder: &str) -> Result<BTreeSet<String>> {
         let (full, mut children) = (self.root.of(folder), BTreeSet::new());
         let entries = full.is_dir().then(|| full.read_dir()).transpose();
@@ -153,7 +157,7 @@ impl Draft {
         Ok(children)
     }
 
-    /// A path and everything beneath it, each folder before its files. Links are not followed.
+    /// Reads a path and everything beneath it, with each folder before its files. Links are not followed.
     pub(crate) fn tree(&mut self, root: &str) -> Result<Vec<(String, Content)>> {
         let (mut pending, mut tree) = (vec![root.to_owned()], Vec::new());
         while let Some(path) = pending.pop() {
@@ -167,7 +171,7 @@ impl Draft {
         Ok(tree)
     }
 
-    /// Whether nothing is there but folders.
+    /// Whether `root` is missing, or holds nothing but empty folders.
     pub(crate) fn is_hollow(&mut self, root: &str) -> Result<bool> {
         let mut pending = vec![root.to_owned()];
         while let Some(path) = pending.pop() {
@@ -180,7 +184,7 @@ impl Draft {
         Ok(true)
     }
 
-    /// All beneath a folder, by the path within it.
+    /// Reads everything beneath a folder, by paths that are relative to the folder.
     pub(crate) fn files(&mut self, folder: &str) -> Result<Files> {
         Ok(self
             .tree(folder)?
@@ -190,11 +194,12 @@ impl Draft {
             .collect())
     }
 
-    /// As [`Draft::files`], without this draft's edits.
+    /// Like [`Draft::files`], but reads the disk without this draft's edits.
     pub(crate) fn original_files(&self, folder: &str) -> Result<Files> {
         Self::new(self.root.clone()).files(folder)
     }
 
+    /// Makes `folder` hold exactly these files.
     pub(crate) fn replace_tree(&mut self, folder: &str, files: &Files) -> Result<()> {
         for (path, old) in self.files(folder)?.iter().rev() {
             if files.get(path).is_none_or(|new| new.is_folder() != old.is_folder()) {

@@ -1,6 +1,7 @@
-//! Keeps threads and processes from seeing one another's half-made changes.
+//! The lock that keeps threads and processes from seeing one another's half-written changes.
 //!
-//! The lock file is one byte long while a change is being written, so a crash leaves a mark.
+//! The lock file is one byte long while a change is being written, and empty otherwise. So a crash leaves it marked as
+//! dirty.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -16,11 +17,13 @@ const POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct Lock {
     path: PathBuf,
-    /// Threads queue here, fairly, so that only one of a process polls for the file.
+    /// The threads of one process queue here in order of arrival, so that its writers do not all poll for the file
+    /// lock.
     threads: RwLock<()>,
     fsync: bool,
 }
 
+/// A guard that holds the lock until it is dropped.
 pub(super) struct Held<'a> {
     file: File,
     lock: &'a Lock,
@@ -32,7 +35,8 @@ impl Lock {
         Self { path, threads: RwLock::new(()), fsync }
     }
 
-    /// Without the lock, so the change may also be a live process's.
+    /// Whether the file is marked as dirty. This does not take the lock, so the mark may belong to a change that a
+    /// running process is still writing.
     pub(super) fn looks_dirty(&self) -> bool {
         self.path.metadata().is_ok_and(|file| file.len() > 0)
     }
@@ -73,7 +77,8 @@ impl Held<'_> {
 }
 
 impl Drop for Held<'_> {
-    /// A child process that is being started holds a copy of the descriptor, so closing it is not enough.
+    /// Unlocks explicitly. A child process that is being started has a copy of the descriptor, so closing the file
+    /// would not release the lock.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }

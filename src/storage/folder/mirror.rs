@@ -1,4 +1,5 @@
-//! In a cluster the files are a cache of the database's. A content is fetched only if its hash is not what is here.
+//! Keeps a cluster node's local files up to date with the database. A file is fetched only if its hash differs from
+//! that of the local copy.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,7 +12,8 @@ use crate::learning::changes::Content;
 use crate::storage::cluster::Cluster;
 use crate::storage::portable::Portable;
 
-/// The version of each scope that this process has brought the cache to. It checks a scope whole when it first uses it.
+/// The version to which this process has updated each scope's local files. When the process first uses a scope, it
+/// checks every file in it.
 #[derive(Default)]
 pub(super) struct Mirror(Mutex<HashMap<String, i64>>);
 
@@ -24,18 +26,20 @@ impl Mirror {
             .all(|(scope, version)| self.known(root, scope, version) == Some(version)))
     }
 
-    /// `None` also if the cache has been removed, or the database has been restored to an earlier state.
+    /// The version of the scope's local files. Returns `None` if the scope has not been checked yet, its files have
+    /// been removed, or the database has been restored to an earlier version.
     fn known(&self, root: &Root, scope: &str, latest: i64) -> Option<i64> {
         let known = self.0.lock().get(scope).copied();
         known.filter(|known| *known <= latest && (*known == 0 || root.of(scope).exists()))
     }
 
-    /// Makes the next refresh check every file.
+    /// Makes the next refresh of these scopes check every file.
     pub(super) fn distrust(&self, scopes: &[String]) {
         self.0.lock().retain(|scope, _| !scopes.contains(scope));
     }
 
-    /// The caller holds the lock alone. Gives each scope's version.
+    /// Updates the local files of these scopes, and returns each scope's version. The caller must hold the exclusive
+    /// lock.
     pub(super) fn refresh(
         &self,
         cluster: &dyn Cluster,
@@ -55,7 +59,7 @@ impl Mirror {
                 found.for_each(|(path, _)| _ = wanted.entry(path).or_default());
             }
             apply(cluster, root, wanted)?;
-            // Without its folder, a scope that has been emptied would be checked whole at each use.
+            // If an emptied scope had no folder, every use of it would check all its files again.
             let _ = (version > 0).then(|| std::fs::create_dir_all(root.of(scope)));
             self.0.lock().insert(scope.clone(), version);
             Ok((scope.clone(), version))
@@ -64,6 +68,7 @@ impl Mirror {
     }
 }
 
+/// Makes each local path match its wanted mode and hash, and removes each path that has none.
 fn apply(cluster: &dyn Cluster, root: &Root, wanted: BTreeMap<String, Option<(u32, Vec<u8>)>>) -> Result<()> {
     let (portable, mut stale) = (Portable::under(&root.files), Vec::new());
     for (path, new) in wanted {

@@ -1,7 +1,9 @@
-//! Memory and skills as plain files in the home, and the one function that changes them. All of it blocks.
+//! Keeps memory and skills as plain files in the home. [`Folder::change`] is how they are edited. Every function here
+//! blocks.
 //!
-//! A change is stored in the ledger, then written, then confirmed. Whoever finds one unconfirmed rolls it back.
-//! In a cluster it is committed to the database instead, by compare-and-swap, and the files follow.
+//! A change is first stored in the ledger, then written to the files, and then confirmed. Whoever finds an unconfirmed
+//! change rolls it back. In a cluster, a change is committed to the database by compare-and-swap instead, and the local
+//! files are then updated from there.
 
 mod bulk;
 mod disk;
@@ -25,18 +27,19 @@ use mirror::Mirror;
 pub(crate) use disk::{MAX_FILE_BYTES, read_file};
 pub(crate) use draft::Draft;
 
-/// How often a change is planned again because a person saved one of its files meanwhile.
+/// How many times a change is planned, if a person keeps saving one of its files in the meantime.
 const MAX_PLANS: u32 = 3;
-/// Or because another node committed first.
+/// How many times a change is planned in a cluster, if other nodes keep committing first.
 const MAX_RACES: u32 = 100;
 
 /// The files as one profile sees them.
 pub(crate) struct Folder {
     shared: Arc<Shared>,
-    /// What has to be current in a cluster.
+    /// In a cluster, the scopes whose local files must be up to date before they are read.
     scopes: Vec<String>,
 }
 
+/// What the `Folder`s of all profiles share.
 struct Shared {
     root: Root,
     storage: Arc<dyn Storage>,
@@ -45,11 +48,12 @@ struct Shared {
     fsync: bool,
 }
 
-/// Where paths start.
+/// The folders that relative paths start from.
 #[derive(Clone)]
 struct Root {
-    /// The home, or in a cluster the cache in it.
+    /// The folder for memory and skills. It is the home, or in a cluster the cache folder within the home.
     files: Arc<Path>,
+    /// The folder for the settings file.
     home: Arc<Path>,
 }
 
@@ -59,18 +63,18 @@ impl Root {
     }
 }
 
-/// On whose behalf a change is made.
+/// Who makes a change, for which profile, and when.
 pub(crate) struct ChangeContext<'a> {
     pub(crate) profile: &'a Arc<str>,
     pub(crate) source: &'a Source,
-    /// Whether the owner allows it to change the instructions.
+    /// Whether the owner has allowed this change to edit the instructions.
     pub(crate) approved: bool,
     pub(crate) now: Timestamp,
-    /// Once this is cancelled nothing more lands.
+    /// Once this is cancelled, no further change is committed.
     pub(crate) cancel: &'a CancellationToken,
 }
 
-/// Waits for the storage, on a thread that may block.
+/// Blocks until a storage operation has finished. Call it only on a thread that may block.
 pub(crate) fn wait<T>(pending: Pending<T>) -> Result<T> {
     futures_executor::block_on(pending)
 }
@@ -91,24 +95,24 @@ impl Folder {
         }
     }
 
-    /// Where `skills` and `profiles` lie.
+    /// The folder that holds `skills` and `profiles`.
     #[expect(clippy::misnamed_getters, reason = "in a cluster the cache stands for the home")]
     pub(crate) fn home(&self) -> &Path {
         &self.shared.root.files
     }
 
-    /// Where the settings file lies.
+    /// The folder that holds the settings file.
     pub(crate) fn settings_home(&self) -> &Path {
         &self.shared.root.home
     }
 
-    /// Rolls back a change that a crash cut off. Returns whether there may have been one.
+    /// Rolls back a change that a crash interrupted. Returns whether there may have been such a change.
     pub(crate) fn recover(&self) -> Result<bool> {
         let marked = self.shared.lock.looks_dirty();
         marked.then(|| self.read(|| ())).transpose().map(|_| marked)
     }
 
-    /// Runs `read` while no change is half made.
+    /// Runs `read` while the files are up to date and no change is being written.
     pub(crate) fn read<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
         let Shared { storage, lock, mirror, root, .. } = &*self.shared;
         let is_current =
@@ -129,7 +133,8 @@ impl Folder {
         self.read(|| plan(&mut draft))?.map(|value| (value, draft))
     }
 
-    /// Commits what `plan` drafts, whole or not at all. There is no id if that changes nothing.
+    /// Commits what `plan` drafts, either completely or not at all. `plan` runs again if the files change in the
+    /// meantime. The id is `None` if the plan changes nothing.
     pub(crate) fn change<T>(
         &self,
         warrant: &ChangeContext<'_>,
@@ -166,13 +171,13 @@ impl Folder {
             held.mark(true)?;
             match self.commit(&change) {
                 Ok(Some(id)) => {
-                    // If the mark stays, the next reader only finds nothing to roll back.
+                    // If the mark cannot be cleared, the next reader simply finds nothing to roll back.
                     let _ = held.mark(false);
                     return Ok((value, Some(id)));
                 }
                 Ok(None) => self.roll_back(&held, &[])?,
                 Err(error) => {
-                    // What cannot be rolled back now stays marked for the next to come.
+                    // If the rollback fails, the lock stays marked, and its next holder tries again.
                     let _ = self.roll_back(&held, &change.edits);
                     return Err(error);
                 }
@@ -183,12 +188,14 @@ impl Folder {
         ))
     }
 
+    /// In a cluster, updates the local files and returns each scope's version.
     fn refresh(&self) -> Result<Vec<(String, i64)>> {
         let Shared { storage, mirror, root, .. } = &*self.shared;
         storage.cluster().map_or(Ok(Vec::new()), |cluster| mirror.refresh(cluster, root, &self.scopes))
     }
 
-    /// `None` if the plan was made on anything but the database's present files.
+    /// Commits a change to the cluster's database. Returns `None` if the change was planned on files that differ from
+    /// the database's current ones.
     fn commit_to(
         &self,
         cluster: &dyn Cluster,
@@ -196,13 +203,13 @@ impl Folder {
         seen: Vec<(String, i64)>,
     ) -> Result<Option<ChangeId>> {
         let Some(id) = wait(cluster.commit(change.clone(), seen.clone()))? else {
-            // If no other node came first, the cache has been edited.
+            // If no other node has committed in the meantime, someone must have edited the local files.
             if self.refresh()? == seen {
                 self.shared.mirror.distrust(&self.scopes);
             }
             return Ok(None);
         };
-        // The change stands. A cache that is behind is caught up by its next reader.
+        // The change is committed. If this refresh fails, the next reader updates the local files.
         let _ = self.refresh();
         let settings = change.edits.iter().filter(|edit| scope_of(&edit.path).is_none());
         let steps =
@@ -210,7 +217,7 @@ impl Folder {
         disk::apply(&self.shared.root, &steps, self.shared.fsync).map(|()| Some(id))
     }
 
-    /// `None` if a file is no longer as the plan found it.
+    /// Commits a change to the ledger and the home's files. Returns `None` if a file is no longer as the plan found it.
     fn commit(&self, change: &Arc<Change>) -> Result<Option<ChangeId>> {
         let id = wait(self.shared.storage.prepare(change.clone()))?;
         for edit in &change.edits {
@@ -223,6 +230,7 @@ impl Folder {
         wait(self.shared.storage.confirm(id)).map(|()| Some(id))
     }
 
+    /// Takes the exclusive lock, and first rolls back any change that was left unconfirmed.
     fn alone(&self) -> Result<Held<'_>> {
         let held = self.shared.lock.exclusive()?;
         if held.is_dirty()? {
@@ -231,12 +239,13 @@ impl Folder {
         Ok(held)
     }
 
-    /// A file that holds anything but what the change wrote is a person's later work, and stays.
+    /// Undoes the edits of an unconfirmed change. A file that does not hold what the change wrote is left alone,
+    /// because a person may have edited it since.
     fn roll_back(&self, held: &Held<'_>, edits: &[Edit]) -> Result<()> {
         let mut steps = Vec::new();
         for edit in edits {
             disk::clear_draft(&self.shared.root, &edit.path);
-            // A new folder gets its permissions in a second step, which the crash may have come before.
+            // A new folder gets its permissions in a second step, and the crash may have come before that step.
             let is_new_folder = |now: &Option<Content>| {
                 edit.before.is_none() && edit.is_of_folder() && now.as_ref().is_some_and(Content::is_folder)
             };

@@ -1,4 +1,4 @@
-//! Reading `storage.url`, and TLS as its `sslmode` asks.
+//! Parses `storage.url`, and sets up TLS as the URL's `sslmode` asks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use crate::base::error::{Error, Result};
 pub(super) struct Address {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
-    /// The server and the database, with no password.
+    /// The host, port and database name for error messages. It holds no password.
     pub(super) shown: String,
 }
 
@@ -32,7 +32,7 @@ impl Address {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(unfit(&"it is no PostgreSQL URL"));
         }
-        // The driver knows neither of these as libpq does.
+        // The driver does not treat `sslmode` and `sslrootcert` as libpq does, so they are handled here.
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (own, rest): (Vec<_>, Vec<_>) = query
             .split('&')
@@ -92,6 +92,7 @@ impl Address {
     }
 }
 
+/// Loads the root certificates from a PEM file, or from the system if no file is named.
 fn roots(file: Option<&str>) -> Result<RootCertStore, String> {
     let certificates = match file.filter(|file| *file != "system") {
         Some(file) => CertificateDer::pem_file_iter(file)
@@ -104,7 +105,8 @@ fn roots(file: Option<&str>) -> Result<RootCertStore, String> {
     Ok(roots)
 }
 
-/// As in libpq, `require` encrypts and checks nothing, `verify-ca` checks the chain, and `verify-full` the name too.
+/// Checks a server's certificate as libpq does. `require` encrypts but checks nothing, `verify-ca` checks the chain,
+/// and `verify-full` also checks the host's name.
 #[derive(Debug)]
 struct Verifier {
     chain: Option<Arc<WebPkiServerVerifier>>,

@@ -1,4 +1,5 @@
-//! Memory, skills and snapshots as rows. Each profile, and the shared skills, is a scope with a version.
+//! Stores the files of memory, skills and snapshots as rows. Each profile is one scope, and the shared skills are
+//! another. Each scope has a version.
 
 use std::collections::HashMap;
 
@@ -9,6 +10,7 @@ use crate::learning::changes::{Change, ChangeActor, ChangeId, Content, scope_of}
 use crate::storage::cluster::Listed;
 use crate::storage::sql::{self, Db, Outcome, cells};
 
+/// Lists the paths in a scope that have changed after `version`, and returns the scope's current version.
 pub(super) fn since(db: &mut dyn Db, scope: &str, version: i64) -> Outcome<(Vec<Listed>, i64)> {
     let rows = db.all::<(String, Option<u32>, Option<Vec<u8>>, i64)>(
         "SELECT path, mode, hash, version FROM files WHERE scope = ?1 AND version > ?2 ORDER BY path",
@@ -18,7 +20,8 @@ pub(super) fn since(db: &mut dyn Db, scope: &str, version: i64) -> Outcome<(Vec<
     Ok((rows.into_iter().map(|(path, mode, hash, _)| (path, mode.zip(hash))).collect(), latest))
 }
 
-/// The file may have been replaced since it was listed, and its content is then in the ledger.
+/// Fetches a content by its hash. If the file has been replaced since it was listed, the content is found in the
+/// ledger.
 pub(super) fn content(db: &mut dyn Db, hash: Vec<u8>) -> Outcome<Vec<u8>> {
     let query =
         "SELECT bytes FROM files WHERE hash = ?1 UNION ALL SELECT bytes FROM blobs WHERE hash = ?1 LIMIT 1";
@@ -26,9 +29,11 @@ pub(super) fn content(db: &mut dyn Db, hash: Vec<u8>) -> Outcome<Vec<u8>> {
     Ok(db.first(query, cells![hash])?.ok_or_else(gone)?)
 }
 
+/// Stores a change and its files. Returns `None` if a scope is no longer at the version in `seen`, or a file is no
+/// longer as the change found it.
 pub(super) fn commit(db: &mut dyn Db, change: &Change, seen: &[(String, i64)]) -> Outcome<Option<ChangeId>> {
     for (scope, version) in seen {
-        // Only a change to the shared skills has to keep other profiles' changes waiting.
+        // Lock the shared skills only if this change edits them, so that other profiles' changes need not wait.
         if *scope != own_scope(change)
             && !change.edits.iter().any(|edit| scope_of(&edit.path).as_ref() == Some(scope))
         {
@@ -59,7 +64,7 @@ fn own_scope(change: &Change) -> String {
     crate::learning::changes::Layout::of(&change.profile).root().to_owned()
 }
 
-/// A node that has lost the session, the review or the curator's run to another commits nothing more for it.
+/// Fails if another node has taken over the session, review or curator's run that makes this change.
 fn fence(db: &mut dyn Db, Change { source, profile, .. }: &Change) -> Outcome<()> {
     let (query, whose) = match (source.actor, &source.batch) {
         (ChangeActor::Agent, _) => {
@@ -83,7 +88,8 @@ fn fence(db: &mut dyn Db, Change { source, profile, .. }: &Change) -> Outcome<()
     }
 }
 
-/// A path in no scope, such as the settings file, belongs to one machine and is passed over.
+/// Writes or removes files, and raises the version of their scopes. A path that is in no scope, such as the settings
+/// file, belongs to one machine and is skipped.
 pub(super) fn put<'a>(
     db: &mut dyn Db,
     files: impl IntoIterator<Item = (&'a str, Option<&'a Content>)>,

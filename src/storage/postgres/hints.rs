@@ -1,4 +1,5 @@
-//! Wake-up hints between nodes. `NOTIFY` takes a lock that all commits share, so hints are gathered and sent apart.
+//! Sends and receives the hints that wake other nodes. `NOTIFY` takes a lock that all commits share, so hints are
+//! collected and sent in a statement of their own.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -13,10 +14,12 @@ use super::{Node, PATIENCE, RETRY};
 use crate::storage::cluster::Hint;
 use crate::storage::sql::Outcome;
 
-/// Any other topic is a node's name, for its letters, or a session's id.
+/// The topic for sessions that have lost their owner. Every other topic is a session's id, or a node's name for that
+/// node's inbox.
 pub(super) const ORPHANS: &str = "orphans";
+/// The pause after each `NOTIFY`, during which further hints are collected.
 const GATHERING: Duration = Duration::from_millis(25);
-/// A payload has at most 8,000 bytes.
+/// How many topics go in one notification, whose payload may have at most 8,000 bytes.
 const TOPICS_AT_ONCE: usize = 400;
 
 #[derive(Default)]
@@ -48,7 +51,7 @@ pub(super) async fn keep_listening(node: &Node) {
     }
 }
 
-/// Returns when the connection is lost.
+/// Receives and sends hints on one connection, until that connection is lost.
 async fn listen(Node { address, hints, .. }: &Node) -> Outcome<()> {
     let (client, mut connection) = within(PATIENCE, address.config.connect(address.tls.clone())).await?;
     let receiving = async {

@@ -1,4 +1,5 @@
-//! PostgreSQL as a cluster: the inbox here, and the way to the lease, the hints and the files.
+//! Implements [`Cluster`] for PostgreSQL. The inbox's queries are here, and the rest is passed on to the modules for
+//! the lease, the hints and the files.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! Appending. One statement takes all that waits, checks each session's epoch, and can safely be sent again.
+//! Appends to journals. One statement stores all the waiting batches and checks each session's epoch. It is safe to
+//! send that statement again if its answer is lost.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -23,8 +24,10 @@ use crate::storage::{Batch, Journal, Pending};
 
 const MAX_APPENDS: usize = 1024;
 const MAX_BYTES: usize = 8 << 20;
-/// While several sessions append, statements are this far apart, and each takes all that has gathered.
+/// While several sessions are appending, statements are this far apart, and each stores all the batches that have
+/// arrived.
 const INTERVAL: Duration = Duration::from_millis(10);
+/// How many of the parameters of [`APPEND`] describe batches. Two more hold the inbox's replies.
 const COLUMNS: usize = 14;
 
 const APPEND: &str = "WITH batch AS (
@@ -47,21 +50,24 @@ const APPEND: &str = "WITH batch AS (
         WHERE inbox.key = given.key AND inbox.session IN (SELECT key FROM owned)
     ) SELECT key FROM owned";
 
-/// Finds the batches that an earlier attempt stored, whose answer was lost.
+/// Finds the batches that an earlier attempt stored before its answer was lost.
 const STORED: &str = "SELECT session FROM records JOIN unnest($1::int8[], $2::int8[], $3::int8[]) AS sent (session, epoch, position)
     USING (session, epoch, position)";
 
 pub(super) struct Writer {
-    /// It has no limit of its own: each caller waits for its append before it adds another.
+    /// The queue needs no limit, because each caller waits for its append before it adds another.
     queue: mpsc::UnboundedSender<Append>,
-    /// The epoch of each session that has a journal here.
+    /// The epoch of each session that this node has claimed, by the session's key.
     pub(super) held: DashMap<i64, i64>,
+    /// Set when a claim or a write has failed, after which the database may name this node as the owner of a session
+    /// that it has not loaded.
     pub(super) may_own_strays: AtomicBool,
 }
 
 pub(super) struct Append {
     grip: Arc<SessionClaim>,
     batch: Batch,
+    /// Whether the claim is given up in the same commit.
     leaves: bool,
     done: Vec<oneshot::Sender<Result<()>>>,
 }
@@ -73,17 +79,19 @@ impl Writer {
     }
 }
 
-/// This node's hold on one session.
+/// This node's claim on one session.
 struct SessionClaim {
     node: Arc<Node>,
     id: SessionId,
     claim: Claim,
-    /// The latest tenure in which the epoch was found unchanged.
+    /// The number of the latest lease period in which the session's epoch was found unchanged.
     confirmed: AtomicU64,
     has_work: AtomicBool,
+    /// The first error of an append. Every later append fails with it.
     failure: std::sync::OnceLock<Error>,
 }
 
+/// Runs `claim`, and returns the journal of the claimed session.
 pub(super) fn open(
     node: &Arc<Node>,
     id: SessionId,
@@ -107,6 +115,7 @@ pub(super) fn open(
     })
 }
 
+/// A claimed session, which serves as both its [`Journal`] and its [`Lease`].
 #[derive(Clone)]
 struct Held(Arc<SessionClaim>);
 
@@ -156,6 +165,7 @@ impl Lease for Held {
     }
 }
 
+/// Commits the queued appends in groups, until the node stops.
 pub(super) async fn keep_writing(node: &Node, mut appends: mpsc::UnboundedReceiver<Append>) {
     let mut next = None;
     while let Some(first) = match next.take() {
@@ -202,7 +212,7 @@ async fn commit(node: &Node, mut group: Vec<Append>) {
         .map_err(|failure| node.explain(failure));
     node.writer.may_own_strays.fetch_or(outcome.is_err(), Relaxed);
     node.hints.send(group.iter().map(|append| append.grip.id.to_string()));
-    // A node that drains gives up each session as soon as it can.
+    // A node that is shutting down releases sessions that still have work. Tell the other nodes to take them over.
     node.hints.send(
         group
             .iter()
@@ -222,7 +232,7 @@ async fn commit(node: &Node, mut group: Vec<Append>) {
     }
 }
 
-/// Gives the sessions whose batch is stored.
+/// Sends the statement once, and returns the keys of the sessions whose batch is stored.
 async fn attempt(node: &Node, columns: &[Vec<Cell>]) -> Outcome<HashSet<i64>> {
     let mut borrowed = Borrowed::from(&node.urgent).await?;
     let (client, values) =
@@ -236,6 +246,7 @@ async fn attempt(node: &Node, columns: &[Vec<Cell>]) -> Outcome<HashSet<i64>> {
 }
 
 impl Append {
+    /// Adds a later append of the same session to this one.
     fn absorb(&mut self, later: Self) {
         let (own, Batch { first, lines, summary, review, replies }) = (&mut self.batch, later.batch);
         own.first = if own.lines.is_empty() { first } else { own.first };
@@ -247,7 +258,8 @@ impl Append {
         self.done.extend(later.done);
     }
 
-    /// In the order of the statement's columns. A batch with no record has no position that could be found stored.
+    /// The values for [`APPEND`], in the order of its columns. A batch without records gets the position -1, so that
+    /// [`STORED`] never finds it.
     fn row(&mut self) -> Vec<Cell> {
         let (Claim { key, epoch, .. }, Batch { first, lines, summary, review, .. }) =
             (self.grip.claim, &mut self.batch);

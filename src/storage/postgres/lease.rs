@@ -1,6 +1,7 @@
-//! The node's lease. It is one row on the database's clock, and covers all that the node owns.
+//! The node's lease. It is one row that expires by the database's clock, and it covers everything that the node owns.
 //!
-//! The node counts from before it asked, so it stops trusting the lease before any other node can see it expire.
+//! The node counts the lease's time from before it asked for the renewal. So it stops trusting the lease before any
+//! other node can see the lease expire.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ use crate::storage::sql::{Failure, Outcome};
 
 const RESIGN_PATIENCE: Duration = Duration::from_secs(2);
 
-/// A time in which the lease never lapsed.
+/// A stretch of time in which the lease never lapsed. Periods are numbered from 1.
 #[derive(Clone, Copy)]
 struct LeasePeriod {
     number: u64,
@@ -26,9 +27,10 @@ struct LeasePeriod {
     ends: Instant,
 }
 
+/// What this node knows of its own lease.
 pub(super) struct LeaseState {
     tenure: parking_lot::RwLock<LeasePeriod>,
-    /// The tenure's number, apart, so that an ordinary renewal wakes nobody.
+    /// The number of the current period. It is kept apart so that an ordinary renewal wakes nobody.
     changes: watch::Sender<u64>,
 }
 
@@ -42,18 +44,20 @@ impl Default for LeaseState {
 }
 
 impl LeaseState {
-    /// The tenure's number, while the lease holds.
+    /// The number of the current period, or `None` if the lease has lapsed.
     pub(super) fn current(&self) -> Option<u64> {
         let tenure = self.tenure.read();
         (Instant::now() < tenure.ends).then_some(tenure.number)
     }
 
-    /// After an outage every lease has expired, so the first node back gives the others time to renew.
+    /// Whether this node may take over other nodes' sessions. After an outage every lease has expired, so the first
+    /// node to come back waits half a lease for the others to renew theirs.
     pub(super) fn is_past_grace_period(&self, lease: Duration) -> bool {
         let LeasePeriod { number, began, .. } = *self.tenure.read();
         self.current().is_some() && (number == 1 || began.elapsed() > lease / 2)
     }
 
+    /// Waits until the lease is valid, and returns the number of its period.
     pub(super) fn regained(&self) -> impl Future<Output = Result<u64>> + use<'_> {
         let mut changes = self.changes.subscribe();
         let renewed = async move {
@@ -72,7 +76,7 @@ impl LeaseState {
         async move { tokio::time::timeout(LONGEST_OUTAGE, renewed).await.map_err(away) }
     }
 
-    /// Waits for a tenure after `number`.
+    /// Waits until a period later than `number` has begun.
     pub(super) fn after(&self, number: u64) -> Pending<()> {
         let mut changes = self.changes.subscribe();
         Box::pin(async move {
@@ -80,6 +84,7 @@ impl LeaseState {
         })
     }
 
+    /// Records a renewal. If the lease had lapsed, a new period begins.
     fn extend(&self, ends: Instant) {
         let mut tenure = self.tenure.write();
         if Instant::now() >= tenure.ends {
@@ -90,6 +95,7 @@ impl LeaseState {
     }
 }
 
+/// The lease of the node itself, as opposed to its claim on one session.
 pub(super) struct NodeLease(pub(super) Arc<Node>);
 
 impl Lease for NodeLease {
@@ -107,7 +113,8 @@ impl Lease for NodeLease {
     }
 }
 
-/// A node that the schema has moved past is not renewed, and so hands its work to newer ones.
+/// Renews the lease. If the schema is newer than this node knows, the lease is not renewed, so newer nodes take over
+/// the work.
 pub(super) async fn renew(node: &Node) -> Outcome<()> {
     const RENEW: &str = "WITH renewed AS (
             INSERT INTO nodes SELECT $1, now() + $2 * interval '1 second' FROM format WHERE version <= $3
@@ -148,7 +155,8 @@ pub(super) async fn keep_renewing(node: &Node) {
     }
 }
 
-/// Frees all that the node owns at once. If this fails, the lease runs out instead.
+/// Gives up the lease, so that other nodes can take over this node's work at once. If this fails, the lease expires by
+/// itself.
 pub(super) async fn resign(node: &Node) {
     let resigning = async {
         let borrowed = Borrowed::from(&node.urgent).await?;

@@ -1,4 +1,4 @@
-//! A pooled connection as the shared queries see it, and how its failures are put to the user.
+//! Runs the shared queries on a pooled PostgreSQL connection, and explains its failures to the user.
 
 use std::collections::HashMap;
 use std::error::Error as StdError;
@@ -56,7 +56,8 @@ impl FromSql<'_> for Cell {
     }
 }
 
-/// A connection that goes back to its pool only when it is known to be at rest.
+/// A connection from the pool. When it is dropped, it returns to the pool only if it was marked as idle. Otherwise it
+/// is closed, because it may be in the middle of a statement or a transaction.
 pub(super) struct Borrowed {
     client: Option<Object>,
     is_at_rest: bool,
@@ -86,6 +87,7 @@ impl Drop for Borrowed {
     }
 }
 
+/// Runs `work`, and fails if the database does not answer within `timeout`.
 pub(super) async fn within<T, E: Into<Failure>>(
     patience: Duration,
     work: impl Future<Output = Result<T, E>>,
@@ -95,11 +97,12 @@ pub(super) async fn within<T, E: Into<Failure>>(
     tokio::time::timeout(patience, work).await.map_err(silent)?.map_err(Into::into)
 }
 
-/// It blocks, so it lives on a thread of the blocking pool.
+/// A connection on which the shared queries run. Its methods block, so it is used on a thread of the blocking pool.
 pub(super) struct Link<'a> {
     pub(super) node: &'a Node,
     pub(super) client: &'a Object,
     pub(super) patience: Duration,
+    /// Remembers which owners were found to be running.
     pub(super) alive: HashMap<String, bool>,
 }
 
@@ -151,7 +154,8 @@ impl Db for Link<'_> {
     }
 }
 
-/// Whether trying again may help: the connection, resources, a deadlock, an operator, or a standby.
+/// Whether trying again may help. These SQLSTATE classes cover a lost connection, a standby server, a deadlock, a lack
+/// of resources, a lock that is not available, an operator's intervention and a system error.
 pub(super) fn is_passing(failure: &Failure) -> bool {
     match failure {
         Failure::Postgres(cause) => cause
@@ -166,6 +170,7 @@ pub(super) fn with_causes(error: &dyn StdError) -> String {
     crate::base::text::one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "), 400)
 }
 
+/// Turns a failure into an error that names the database and says what to do.
 pub(super) fn explain(failure: Failure, shown: &str) -> Error {
     let remedy = match &failure {
         Failure::Refused(error) => return error.clone(),

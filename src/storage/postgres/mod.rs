@@ -1,6 +1,6 @@
-//! Storage in PostgreSQL, which many machines may share. The database does all the coordination.
+//! Storage in PostgreSQL, which many machines may share. The nodes coordinate only through the database.
 //!
-//! Its connections live on a thread of their own.
+//! The connections are driven by a thread of their own.
 
 mod address;
 mod files;
@@ -34,13 +34,16 @@ use crate::learning::changes::layout;
 use address::Address;
 use link::{Borrowed, Link, explain, is_passing, within};
 
-/// For queries. The journal's writer, the lease and the hints have one more each.
+/// The size of the pool for queries. The journal's writer, the lease and the hints each use one more connection.
 const CONNECTIONS: usize = 8;
-/// How long the database may say nothing before it counts as away.
+/// How long the database may take to answer before it counts as unreachable.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How long sessions wait for a database that is away. A server takes them up again after that.
+/// How long sessions wait for an unreachable database before they fail. A server resumes them when the database is
+/// back.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(15 * 60);
+/// The pause between attempts to reach the database.
 const RETRY: Duration = Duration::from_millis(200);
+/// How long one statement of a copy or a migration may take.
 const BULK_PATIENCE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Postgres {
@@ -57,7 +60,7 @@ struct Node {
     portable: Portable,
     executor: tokio::runtime::Handle,
     pool: Pool,
-    /// Apart, so that a queue of queries never delays an append or a renewal.
+    /// A separate pool for appends and renewals, so that a queue of queries never delays them.
     urgent: Pool,
     standing: lease::LeaseState,
     hints: hints::Hints,
@@ -67,7 +70,7 @@ struct Node {
 }
 
 impl Postgres {
-    /// Blocks while it connects, brings the schema up to date and takes its lease.
+    /// Connects, brings the schema up to date and takes a lease. It blocks until all of that is done.
     pub(super) fn open(url: &str, home: &Path, options: Options) -> Result<Self> {
         let address = Address::parse(url, PATIENCE)?;
         let mut builder = tokio::runtime::Builder::new_current_thread();
@@ -129,14 +132,14 @@ impl Postgres {
         has_started.recv().unwrap_or(Err(Error::ShutDown)).map(|()| storage)
     }
 
-    /// Where this machine keeps its copy of memory and skills.
+    /// The folder in which this machine keeps its copy of memory and skills.
     pub(super) fn cache(&self) -> &Path {
         &self.node.cache
     }
 }
 
 fn pool(address: &Address, size: usize, options: Options) -> Result<Pool> {
-    // A paused node must not keep its locks for longer than its lease.
+    // The timeouts keep a paused node from holding its locks for longer than its lease.
     let settings: Arc<str> = format!(
         "SET search_path = sedulo; SET idle_in_transaction_session_timeout = {}; SET lock_timeout = {}; SET jit = off",
         options.lease.max(Duration::from_secs(2)).min(PATIENCE / 2).as_millis(),
@@ -158,7 +161,8 @@ impl Node {
         explain(failure, &self.address.shown)
     }
 
-    /// For the blocking pool. The future ends with the thread, which would otherwise leave it waiting.
+    /// Waits for `work` on a thread of the blocking pool. It gives up when the node stops, because nothing drives the
+    /// connections after that.
     fn block_on<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
         futures_executor::block_on(self.stopping.run_until_cancelled(work))
             .unwrap_or(Err(Error::ShutDown.into()))
@@ -174,7 +178,7 @@ impl Node {
         Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
     }
 
-    /// Runs `work` on a connection, in a transaction that starts with `begin`, if there is one.
+    /// Runs `work` on a connection. If `begin` is given, `work` runs in a transaction that starts with that statement.
     async fn run<T: Send + 'static>(
         self: Arc<Self>,
         begin: Option<&'static str>,
@@ -206,7 +210,7 @@ impl Node {
         self.spawn(|node| node.run(begin, PATIENCE, work))
     }
 
-    /// Tries again while the database is away.
+    /// Repeats `attempt` while the database is unreachable, for up to [`LONGEST_OUTAGE`].
     async fn persist<T, F: Future<Output = Outcome<T>>>(&self, mut attempt: impl FnMut() -> F) -> Outcome<T> {
         let began = Instant::now();
         loop {
@@ -266,20 +270,20 @@ impl Storage for Postgres {
 
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>> {
         let profile = profile.to_owned();
-        // No transaction: the claim is one compare-and-swap of the epoch.
+        // The claim needs no transaction, because it is one compare-and-swap of the epoch.
         journal::open(&self.node, id.clone(), |id| {
             self.look(Box::new(move |db| sessions::claim(db, &profile, &id)))
         })
     }
 
-    /// They are reserved for a moment, so that nodes that look together each get others.
+    /// The sessions are reserved for two seconds, so that nodes that look at the same time get different ones.
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
         let node = self.node.clone();
         self.look(Box::new(move |db| {
             if !node.standing.is_past_grace_period(node.options.lease) {
                 return Ok(Vec::new());
             }
-            // A claim or a release whose answer was lost leaves a session with this node, and not loaded.
+            // If the answer to a claim or a release was lost, this node owns a session that it has not loaded.
             let mut orphans = Vec::new();
             if node.writer.may_own_strays.load(Relaxed) {
                 let own = "SELECT key, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner = ?1";

@@ -1,4 +1,4 @@
-//! The schema, and bringing it up to date.
+//! Brings the PostgreSQL schema up to date.
 
 use std::sync::Arc;
 
@@ -6,10 +6,11 @@ use super::link::{Borrowed, within};
 use super::{BULK_PATIENCE, Node, PATIENCE};
 use crate::storage::sql::{Db, Failure, Outcome, cells};
 
-/// `format.version` counts how many of these the database has had. Never edit a released one: add another.
+/// `format.version` counts how many of these migrations the database has had. Never edit a released one; add another.
 pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 
-/// Nodes that start together take turns under an advisory lock, and all but the first find nothing to do.
+/// Applies the missing migrations. Nodes that start together take turns under an advisory lock, and all but the first
+/// find nothing to do.
 pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
     let borrowed = within(PATIENCE, Borrowed::from(&node.pool)).await?;
     let client = borrowed.client()?;
@@ -47,7 +48,7 @@ pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
     Ok(())
 }
 
-/// After a copy: the counters, and each journal's length.
+/// Rebuilds what a copy leaves out: the sequences that generate keys, and the length of each journal.
 pub(super) fn derive(db: &mut dyn Db) -> Outcome<()> {
     for table in ["sessions", "changes", "overlap_notes", "curator_runs", "proposals", "cases"] {
         db.run(

@@ -1,4 +1,4 @@
-//! The full-text index, which is brought up to date for a profile when someone searches it.
+//! Full-text search in PostgreSQL. A profile's index is brought up to date when someone searches that profile.
 
 use std::collections::HashMap;
 
@@ -29,13 +29,14 @@ pub(super) fn search(db: &mut dyn Db, search: &Search) -> Outcome<Vec<SearchHit>
     sessions::search(db, query, [" & ", " | "].map(|joint| phrases.join(joint)), search)
 }
 
-/// What PostgreSQL takes for a letter depends on the database's locale, so it is shown only ASCII.
+/// Encodes a word as ASCII, because what PostgreSQL takes for a letter depends on the database's locale.
 fn ascii(word: &str) -> String {
     let word: String = word.chars().take(MAX_WORD_CHARACTERS).collect();
     if word.is_ascii() { word } else { format!("u0x{}", hex::encode(word)) }
 }
 
-/// Returns whether there was anything to index. Several nodes may do this at once.
+/// Indexes some of the profile's new records, and returns whether there were any. Several nodes may do this at the same
+/// time.
 fn index_some(db: &mut dyn Db, profile: &str, last: i64) -> Outcome<bool> {
     let rows: Vec<(i64, i64, String, u32)> = db.all(
         "SELECT key, position, lines, coalesce(indexed.turns, 0) FROM sessions LEFT JOIN indexed ON indexed.session = key

@@ -1,4 +1,5 @@
-//! All of a database as rows that either backend can take. Owners, inboxes and the search index are left out.
+//! Reads and writes a whole database as rows that either backend accepts. Owners, the inbox and the search index are
+//! left out.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Cell, Db, Outcome, cells};
 
-/// Rows go in this many at a time, or else one by one.
+/// A full chunk of this many rows is inserted with one statement. The rows of a smaller chunk are inserted one by one.
 pub(in crate::storage) const CHUNK_ROWS: usize = 64;
 const CHUNK_BYTES: usize = 4 << 20;
 
@@ -56,10 +57,10 @@ pub(in crate::storage) const TABLES: [Table; 24] = {
 
 pub(in crate::storage) type Rows = Vec<Vec<Cell>>;
 
-/// For each table, its number of rows and a sum of their hashes, which their order does not change.
+/// For each table, the number of its rows and the sum of their hashes. The order of the rows does not affect the sum.
 pub(in crate::storage) type Inventory = BTreeMap<&'static str, (u64, u128)>;
 
-/// Returns the row's size.
+/// Adds a row to the inventory, and returns the row's size in bytes.
 pub(in crate::storage) fn tally(inventory: &mut Inventory, table: &'static str, row: &[Cell]) -> usize {
     let (mut hash, mut size) = (Sha256::new(), 0);
     for cell in row {
@@ -79,6 +80,7 @@ pub(in crate::storage) fn tally(inventory: &mut Inventory, table: &'static str, 
     size
 }
 
+/// Passes the rows of every table to `take` in chunks, and returns their inventory.
 pub(in crate::storage) fn read(
     db: &mut dyn Db,
     mut take: impl FnMut(Table, Rows) -> Outcome<()>,
@@ -117,7 +119,7 @@ pub(in crate::storage) fn insert(db: &mut dyn Db, Table { name, columns }: Table
     rows.chunks(together).try_for_each(|rows| db.run(&statement, rows.concat()))
 }
 
-/// The first table that holds anything.
+/// The name of the first table that has any rows.
 pub(in crate::storage) fn occupied(db: &mut dyn Db) -> Outcome<Option<&'static str>> {
     for Table { name, .. } in TABLES {
         if db.first::<i64>(&format!("SELECT 1 FROM {name} LIMIT 1"), cells![])?.is_some() {

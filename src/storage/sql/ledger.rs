@@ -1,4 +1,4 @@
-//! The queries on the ledger and on the use of skills.
+//! The queries on the ledger of changes, and on the counts of how skills are used.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -114,7 +114,7 @@ impl<B: Backend> Ledger for B {
     }
 }
 
-/// Stores a content under its hash, and gives that and its mode.
+/// Stores a content under its hash, and returns that hash and the content's mode.
 fn keep(db: &mut dyn Db, side: Option<&Content>) -> Outcome<(Option<Vec<u8>>, Option<u32>)> {
     let Some(content) = side else { return Ok((None, None)) };
     let bytes = db.portable().encode(&content.bytes);
@@ -123,6 +123,7 @@ fn keep(db: &mut dyn Db, side: Option<&Content>) -> Outcome<(Option<Vec<u8>>, Op
     Ok((Some(hash), Some(content.mode)))
 }
 
+/// Stores a change as an unconfirmed step. If an earlier change has the same batch, the step is added to that change.
 pub(in crate::storage) fn prepare(db: &mut dyn Db, change: &Change) -> Outcome<ChangeId> {
     let (source, (first, last)) = (&change.source, change.source.turns.unzip());
     let known = db.first(
@@ -164,7 +165,8 @@ pub(in crate::storage) fn prepare(db: &mut dyn Db, change: &Change) -> Outcome<C
     Ok(ChangeId { change: key, step: Some(step) })
 }
 
-/// Undoing an undo brings back what that one took away, and so on down the chain.
+/// Confirms a step, and marks the steps that it undoes. Undoing an undo restores the steps that the first undo removed,
+/// and so on along the chain.
 pub(in crate::storage) fn confirm(db: &mut dyn Db, id: ChangeId) -> Outcome<()> {
     let mut pending = vec![((id.change, id.step), false)];
     while let Some(((change, step), undone)) = pending.pop() {
@@ -177,7 +179,8 @@ pub(in crate::storage) fn confirm(db: &mut dyn Db, id: ChangeId) -> Outcome<()> 
     Ok(())
 }
 
-/// Three statements however many there are, since every review reads the latest ones.
+/// Reads the changes whose keys are in a range, newest first. It uses three statements however many changes there are,
+/// because every review reads the latest ones.
 fn changes(db: &mut dyn Db, profile: &str, keys: (i64, i64), limit: usize) -> Outcome<Vec<ChangeInfo>> {
     let rows = db.all(
         "SELECT key, actor, session, first_turn, last_turn, at FROM changes
@@ -217,7 +220,7 @@ fn changes(db: &mut dyn Db, profile: &str, keys: (i64, i64), limit: usize) -> Ou
     Ok(found.into_values().rev().collect())
 }
 
-/// Without their edits.
+/// Reads the steps of a change, but not the file edits in each step.
 fn steps(db: &mut dyn Db, change: i64) -> Outcome<Vec<Step>> {
     let rows = db.all(
         "SELECT step, summary, undone FROM steps WHERE change = ?1 AND confirmed = 1 ORDER BY step",
@@ -234,7 +237,7 @@ fn edits(db: &mut dyn Db, change: i64, step: u32) -> Outcome<Vec<Edit>> {
     edits_in(db, query, cells![change, step])
 }
 
-/// Reads rows of a path, and the mode and bytes of each side.
+/// Runs a query whose rows are edits: a path, then the mode and bytes before, then the mode and bytes after.
 pub(super) fn edits_in(db: &mut dyn Db, query: &str, values: Vec<Cell>) -> Outcome<Vec<Edit>> {
     let rows = db.all(query, values)?;
     let side = |stored: (Option<u32>, Option<Vec<u8>>)| match stored {

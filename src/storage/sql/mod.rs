@@ -1,6 +1,7 @@
-//! The queries that SQLite and PostgreSQL share, written once over a connection that blocks.
+//! The queries that SQLite and PostgreSQL share. They are written once, for a connection that blocks.
 //!
-//! Parameters are `?1`, `?2`…; truth is 0 or 1; what stands in `/*pg …*/` only PostgreSQL sees.
+//! Parameters are written `?1`, `?2` and so on. A boolean is stored as 0 or 1. Only PostgreSQL runs the text within a
+//! comment of the form `/*pg …*/`.
 
 pub(super) mod dump;
 mod ledger;
@@ -24,7 +25,8 @@ pub(super) use value::{Cell, FromRow, Json, cells};
 
 pub(super) type Outcome<T> = Result<T, Failure>;
 
-/// What can go wrong below the storage trait. Each backend adds its place and the remedy.
+/// What can go wrong inside a backend. Each backend turns this into an error that names its database and says what to
+/// do.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(transparent)]
@@ -34,26 +36,27 @@ pub(crate) enum Failure {
     Postgres(#[from] tokio_postgres::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// Stored data that is not in the stored format.
+    /// The stored data does not have the expected format.
     #[error("{0}")]
     Damaged(String),
     #[error("it has format {found}, and this sedulo knows formats up to {known}")]
     Newer { found: usize, known: usize },
-    /// An answer that needs no further explanation.
+    /// An error that is passed to the caller as it is.
     #[error(transparent)]
     Refused(#[from] Error),
 }
 
 pub(crate) type Work<T> = Box<dyn FnOnce(&mut dyn Db) -> Outcome<T> + Send>;
 
+/// How a backend runs queries. The storage traits are implemented for every type that has this one.
 pub(crate) trait Backend {
     /// Runs `work` in one transaction.
     fn write<T: Send + 'static>(&self, work: Work<T>) -> Pending<T>;
 
-    /// Runs `work` on one snapshot.
+    /// Runs `work` on one consistent snapshot of the database.
     fn snapshot<T: Send + 'static>(&self, work: Work<T>) -> Pending<T>;
 
-    /// Runs `work` whose statements need not agree with one another.
+    /// Runs `work` whose statements need no common snapshot or transaction.
     fn look<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
         self.snapshot(work)
     }
@@ -67,25 +70,28 @@ pub(crate) trait Backend {
     }
 }
 
-/// Takes a row, and says whether it wants more.
+/// Receives one row, and returns whether it wants the next.
 pub(crate) type Sink<'a> = &'a mut dyn FnMut(Vec<Cell>) -> Outcome<bool>;
 
+/// A database connection, and the identity of the runtime that uses it.
 pub(crate) trait Db {
+    /// Runs a statement, and passes each row of its result to `sink`.
     fn each(&mut self, sql: &str, values: Vec<Cell>, sink: Sink<'_>) -> Outcome<()>;
 
-    /// This runtime's name as an owner.
+    /// The name under which this runtime owns sessions and reviews.
     fn name(&self) -> &str;
 
-    /// Makes it known as alive, before it owns anything.
+    /// Lets other runtimes see that this one is running. It must be called before this runtime owns anything.
     fn announce(&mut self) -> Outcome<()>;
 
+    /// Whether the runtime with this name is running.
     fn is_alive(&mut self, owner: &str) -> Outcome<bool>;
 
     fn is_serving(&self) -> bool;
 
     fn portable(&self) -> &Portable;
 
-    /// Gives `position` and `lines` of the batches of session `?1` from position `?2`, in order.
+    /// A query for the `position` and `lines` of up to `?3` batches of session `?1`, in order from position `?2`.
     fn journal_query(&self) -> &'static str;
 }
 
@@ -111,12 +117,12 @@ impl dyn Db + '_ {
         self.each(sql, values, &mut |_| Ok(true))
     }
 
-    /// This runtime's name, to store as an owner.
+    /// Announces this runtime, and returns its name to be stored as an owner.
     fn me(&mut self) -> Outcome<String> {
         self.announce().map(|()| self.name().to_owned())
     }
 
-    /// Whether `owner` is another runtime that is alive.
+    /// Whether `owner` is another runtime that is still running.
     pub(crate) fn is_rival(&mut self, owner: Option<&str>) -> Outcome<bool> {
         owner.filter(|owner| *owner != self.name()).map_or(Ok(false), |owner| self.is_alive(owner))
     }

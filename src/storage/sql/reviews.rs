@@ -1,4 +1,4 @@
-//! The queries on review jobs.
+//! The queries on reviews that are due, and on who has claimed them.
 
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use crate::journal::Focus;
 use crate::learning::reviews::{Cursors, Job};
 use crate::storage::{Pending, ReviewEnding, Reviews, Unreviewed};
 
-/// For each profile. The oldest go first.
+/// How many notes about overlapping skills are kept for each profile. The oldest are removed first.
 const KEPT_OVERLAPS: u32 = 200;
 
 columns!(Cursors { memory, skills });
@@ -89,6 +89,7 @@ impl<B: Backend> Reviews for B {
     }
 }
 
+/// Makes a review of session `?1` due, up to turn `?2` for memory and turn `?3` for skills.
 pub(in crate::storage) const MAKE_DUE: &str = "INSERT INTO reviews AS old (session, memory_due, skills_due) VALUES (?1, ?2, ?3)
     ON CONFLICT (session) DO UPDATE SET memory_due = greatest(old.memory_due, ?2), skills_due = greatest(old.skills_due, ?3)";
 
@@ -113,7 +114,7 @@ fn claim(db: &mut dyn Db, id: &SessionId) -> Outcome<Option<Job>> {
     }
 }
 
-/// Nothing is settled if another runtime has taken the job over.
+/// Records how a review ended. It records nothing if another runtime has taken the review over.
 fn finish(db: &mut dyn Db, id: &SessionId, ending: ReviewEnding) -> Outcome<()> {
     let (key, profile): (i64, String) =
         db.one("SELECT key, profile FROM sessions WHERE id = ?1", cells![id])?;

@@ -1,4 +1,4 @@
-//! The queries on sessions.
+//! The queries that create, claim, read, list, delete and search sessions.
 
 use sha2::{Digest, Sha256};
 
@@ -14,7 +14,7 @@ use crate::storage::{
 };
 use crate::transcript::{Image, Prefix};
 
-/// The right to write to a session, until a later claim raises its epoch.
+/// The right to write to a session. It ends when a later claim raises the session's epoch.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::storage) struct Claim {
     pub(in crate::storage) key: i64,
@@ -115,13 +115,13 @@ fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession
     })
 }
 
-/// Whole batches from the position `from`, until they pass `room` bytes.
+/// Reads whole batches from the position `from`, and stops once it has read at least `bytes_left`.
 fn records(db: &mut dyn Db, key: i64, id: &SessionId, from: u64, mut room: usize) -> Outcome<Vec<Record>> {
     let mut records = Vec::new();
     let damaged = |count: usize, how: &str| {
         Failure::Damaged(format!("record {} of session {id} is {how}", from + count as u64))
     };
-    // The limit on rows only spares the server from sending many that are not wanted.
+    // The limit on rows only saves the server from sending many rows that will not be read.
     db.each(db.journal_query(), cells![key, from as i64, room / 256 + 1], &mut |row| {
         let (position, lines) = <(i64, String)>::from_row(&mut row.into_iter())?;
         if position as u64 != from + records.len() as u64 {
@@ -150,7 +150,7 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
     let describe = |(mut session, owner, served): (SessionInfo, Option<String>, bool)| {
         session.live = owner.map_or(Ok(false), |owner| db.is_alive(&owner))?;
         if session.goal == Some(GoalSummary::Active) && !session.live && !served {
-            // That is how the next to load it will find it.
+            // The goal will be paused when the session is next loaded, so the list already shows it as paused.
             session.goal = Some(GoalSummary::Ended(GoalStatus::Paused));
         }
         Ok(session)
@@ -163,7 +163,8 @@ fn key_of(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<i64> {
     Ok(key.ok_or_else(|| Error::SessionNotFound(id.clone()))?)
 }
 
-/// Removes a session and its sub-agents'. `own_rows` removes what only this backend keeps about the session `?1`.
+/// Removes a session and those of its sub-agents. The statements in `own_rows` remove what only this backend stores
+/// about the session whose key is `?1`.
 pub(in crate::storage) fn delete(
     db: &mut dyn Db,
     profile: &str,
@@ -198,7 +199,8 @@ pub(in crate::storage) fn delete(
     Ok(())
 }
 
-/// Runs a backend's `query` for the passages with every term, and if there is none for those with any.
+/// Runs a backend's `query` for the passages that have every term. If there are none, it runs the query again for the
+/// passages that have any term.
 pub(in crate::storage) fn search(
     db: &mut dyn Db,
     query: &str,

@@ -1,4 +1,4 @@
-//! The queries on hosts' tables.
+//! The queries on the tables in which a host program stores its own values.
 
 use jiff::Timestamp;
 

@@ -13,9 +13,9 @@ use crate::learning::changes::{Content, Files};
 use crate::learning::trials::{Case, TrackRecord, TrialLog};
 use crate::storage::{GoalEnding, Pending, Trials};
 
-/// Recorded cases, for each skill. The oldest go first.
+/// How many recorded cases are kept for each skill. The oldest are removed first.
 const KEPT_CASES: u32 = 20;
-/// Of goals that have used no skill yet.
+/// How many recorded cases are kept for goals that have not used a skill yet.
 const KEPT_STARTS: u32 = 64;
 
 columns!(TrackRecord { done, not_done, turns });
@@ -139,7 +139,7 @@ fn insert(
     })
 }
 
-/// The cases of one project hold much the same files, so each content is read once.
+/// Reads one case. The cases of one project share most of their files, so `contents` caches each content by its hash.
 fn read(db: &mut dyn Db, key: i64, contents: &mut HashMap<Vec<u8>, Arc<[u8]>>) -> Outcome<Case> {
     let (Json(goal), root, session) =
         db.one("SELECT contract, root, session FROM cases WHERE key = ?1", cells![key])?;
@@ -160,8 +160,8 @@ fn read(db: &mut dyn Db, key: i64, contents: &mut HashMap<Vec<u8>, Arc<[u8]>>) -
     Ok(Case { goal, root, files, session })
 }
 
-/// Runs a deletion that returns keys, and removes what only those cases held. Until the transaction ends, no other
-/// removes a content.
+/// Runs a `DELETE` that returns the keys of cases, and removes the files that only those cases used. It takes a lock,
+/// so that no other transaction removes a content until this one ends.
 pub(super) fn remove_cases(db: &mut dyn Db, deletion: &str, values: Vec<Cell>) -> Outcome<()> {
     db.run("SELECT 1 /*pg , pg_advisory_xact_lock(hashtext('sedulo cases'))*/", cells![])?;
     db.all::<i64>(deletion, values)?.into_iter().try_for_each(|key| {

@@ -19,12 +19,12 @@ columns!(Spending { work: Json, runs_today, tokens_today, tokens });
 columns!(Usage { input_tokens, cached_tokens, output_tokens, cache_write_tokens, estimated, cost_micro_usd });
 columns!(DailyUsage { day, purpose: Json, usage });
 
-/// The start of the day, in UTC.
+/// The start of the UTC day that holds `time`, in Unix milliseconds.
 fn day_of(time: Timestamp) -> i64 {
     time.as_millisecond() - time.as_millisecond().rem_euclid(24 * 3600 * 1000)
 }
 
-/// So that a server's absurd count cannot overflow a sum.
+/// Limits a count, so that an absurd figure from a model's server cannot overflow a sum.
 fn capped(tokens: u64) -> i64 {
     tokens.min(1 << 40) as i64
 }
@@ -91,13 +91,13 @@ impl<B: Backend> Upkeep for B {
     }
 
     fn add_usage(&self, usage: Unstored, now: Timestamp) -> Pending<()> {
-        // In one order, so that two nodes cannot deadlock.
+        // The rows are updated in sorted order, so that two nodes cannot deadlock.
         let usage = std::collections::BTreeMap::from_iter(usage);
         self.write(Box::new(move |db| {
             usage.into_iter().try_for_each(|((profile, purpose), usage)| {
                 let counts = [usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cache_write_tokens];
                 let ([input, cached, output, written], cost) = (counts.map(capped), usage.cost_micro_usd.map(capped));
-                // An unknown cost is null, and so makes the sum null.
+                // An unknown cost is null, which makes the sum null too.
                 db.run(
                     "INSERT INTO token_usage AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
                      ON CONFLICT (profile, day, purpose) DO UPDATE SET input = old.input + ?4, cached = old.cached + ?5,
@@ -192,7 +192,7 @@ impl<B: Backend> Upkeep for B {
     }
 }
 
-/// Returns whether it still waited.
+/// Removes a proposal, and returns whether it was still waiting.
 fn withdraw(db: &mut dyn Db, ProposalId(key): ProposalId) -> Outcome<bool> {
     let found = db.first::<i64>("DELETE FROM proposals WHERE key = ?1 RETURNING key", cells![key])?;
     db.run("DELETE FROM proposed_edits WHERE proposal = ?1", cells![key]).map(|()| found.is_some())

@@ -1,4 +1,4 @@
-//! Values on their way to and from a database.
+//! Converts values to and from the columns of a database.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::{Failure, Outcome};
 use crate::base::id::SessionId;
 
+/// The value of one parameter or one column.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Cell {
     Null,
@@ -17,6 +18,7 @@ pub(crate) enum Cell {
     Bytes(Vec<u8>),
 }
 
+/// Makes the list of a statement's parameters.
 macro_rules! cells {
     ($($value:expr),* $(,)?) => { vec![$($crate::storage::sql::Cell::from($value)),*] };
 }
@@ -55,7 +57,7 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
 }
 
 impl<T: Serialize> From<Json<T>> for Cell {
-    /// What cannot be serialised becomes a null, which the schema refuses.
+    /// A value that cannot be serialised becomes a null, which the schema refuses.
     fn from(Json(value): Json<T>) -> Self {
         serde_json::to_string(&value).ok().into()
     }
@@ -63,7 +65,7 @@ impl<T: Serialize> From<Json<T>> for Cell {
 
 pub(crate) type Row = std::vec::IntoIter<Cell>;
 
-/// One or more columns.
+/// A value that is read from one or more consecutive columns.
 pub(crate) trait FromRow: Sized {
     fn from_row(row: &mut Row) -> Outcome<Self>;
 }
@@ -122,7 +124,7 @@ macro_rules! tuples {
 
 tuples!((A, B)(A, B, C)(A, B, C, D)(A, B, C, D, E)(A, B, C, D, E, F));
 
-/// Reads a struct's fields from columns in this order.
+/// Implements `FromRow` for a struct, whose fields are read from the columns in the order given.
 macro_rules! columns {
     ($kind:ty { $($field:ident $(: $wrapper:ident)?),+ } $(and { $($other:ident: $value:expr),+ })?) => {
         impl super::FromRow for $kind {
@@ -136,7 +138,8 @@ macro_rules! columns {
 pub(super) use columns;
 
 impl Cell {
-    /// PostgreSQL's text cannot hold a NUL. Journals and files are not affected: they are JSON and bytes.
+    /// Replaces each NUL, which PostgreSQL's text type cannot hold. Journals and files are not affected, because they
+    /// are stored as JSON and as bytes.
     pub(crate) fn without_nul(text: &str) -> std::borrow::Cow<'_, str> {
         if text.contains('\0') { text.replace('\0', "\u{FFFD}").into() } else { text.into() }
     }

@@ -1,4 +1,4 @@
-//! A SQLite connection as the shared queries see it, and how its failures are put to the user.
+//! Runs the shared queries on a SQLite connection, and explains its failures to the user.
 
 use std::collections::HashMap;
 use std::io;
@@ -15,6 +15,7 @@ use crate::storage::sql::{Cell, Db, Failure, Outcome, Sink};
 pub(super) struct Link<'a> {
     connection: &'a Connection,
     owners: &'a Owners,
+    /// Remembers which owners were found to be running.
     alive: HashMap<String, bool>,
 }
 
@@ -83,6 +84,7 @@ impl Db for Link<'_> {
     }
 }
 
+/// Turns a failure into an error that names the database's file and says what to do.
 pub(super) fn explain(failure: Failure, database: &Path) -> Error {
     const FREE_SPACE: &str = "the disk may be full: free some space and try again. What was saved is intact";
     const PERMISSIONS: &str = "check that you can write to it and to its folder";

@@ -1,14 +1,14 @@
-//! Appending to journals. A row holds the records of one batch, a line each.
+//! Appends to journals in SQLite. A row holds the records of one batch, one on each line.
 //!
-//! An index by session would dirty one more page for every append. So new rows are listed in `recent`, which only
-//! grows at its end, and are moved to the index many at a time.
+//! An index by session would make every append write one more page. So new rows are listed in the table `recent`, which
+//! grows only at its end, and are later moved to the index `placed` many at a time.
 
 use rusqlite::{Connection, params};
 
 use crate::storage::sql::{Cell, Json, MAKE_DUE, Outcome};
 use crate::storage::{Batch, Summary};
 
-/// Each reading of a session looks through up to this many recent rows.
+/// How many rows `recent` may hold. Each read of a session scans all of them.
 const MAX_RECENT: i64 = 2048;
 
 pub(super) fn append<'a>(

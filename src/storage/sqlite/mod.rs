@@ -1,6 +1,6 @@
 //! Storage in one SQLite file, which several processes may share.
 //!
-//! One thread writes and one reads, so no actor ever waits on the disk.
+//! One thread writes and another reads, so no actor ever waits for the disk.
 
 mod connection;
 mod journal;
@@ -35,12 +35,12 @@ pub(super) struct Sqlite {
 }
 
 impl Sqlite {
-    /// Blocks while it opens the database and brings its schema up to date.
+    /// Opens the database and brings its schema up to date. It blocks until that is done.
     pub(super) fn open(home: &Path, Options { fsync, serving, .. }: Options) -> Result<Self> {
         let path: Arc<Path> = home.join("state.db").into();
         let owners = Arc::new(Owners::new(home, serving));
         let connect = || schema::connect(&path, fsync).map_err(|failure| explain(failure, &path));
-        // SQLite does not wait when two processes switch a new file to WAL at once.
+        // When two processes switch a new file to WAL mode at the same time, SQLite fails instead of waiting.
         let _alone = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
         let writer = ConnectionThread::start("sedulo-writer", connect()?, path.clone())?;
         let reader = ConnectionThread::start("sedulo-reader", connect()?, path.clone())?;
@@ -145,7 +145,7 @@ impl Storage for Sqlite {
     fn close(&self) -> Pending<()> {
         let (reader, writer, owners) = (self.reader.close(), self.writer.clone(), self.owners.clone());
         Box::pin(async move {
-            // In turn, since only a connection that closes last folds the log into the file.
+            // Close one connection after the other, because only the last to close moves the log into the main file.
             let closed = reader.await.and(writer.close().await);
             owners.resign();
             closed

@@ -1,5 +1,5 @@
-//! Tells which runtimes are alive. Each holds a lock on a file of its own, which the kernel drops however the
-//! process ends, so the sessions of a killed one are free at once.
+//! Finds out which runtimes are running. Each runtime holds a lock on a file of its own. The kernel releases that lock
+//! however the process ends, so the sessions of a killed runtime are free at once.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -19,7 +19,7 @@ pub(super) struct Owners {
     name: String,
     pub(super) serving: bool,
     pub(super) portable: Portable,
-    /// Taken with the first claim, so that a command that only reads leaves no file.
+    /// This runtime's locked file. It is created at the first claim, so that a command that only reads leaves no file.
     lock: Mutex<Option<File>>,
 }
 
@@ -42,7 +42,7 @@ impl Owners {
         self.folder.join(name).with_extension(EXTENSION)
     }
 
-    /// Keeps other runtimes out of this short section until the file is dropped.
+    /// Takes a lock that all runtimes share for short steps of their start-up. Dropping the file releases it.
     pub(super) fn exclude_others(&self) -> io::Result<File> {
         fs::create_dir_all(&self.folder)?;
         let file = File::create(self.folder.join("start.lock"))?;
@@ -58,7 +58,7 @@ impl Owners {
         Ok(file)
     }
 
-    /// Makes this runtime known as alive, and clears away the files of dead ones.
+    /// Creates and locks this runtime's file, and removes the files of runtimes that have ended.
     pub(super) fn announce(&self) -> io::Result<()> {
         let mut lock = self.lock.lock();
         if lock.is_none() {
@@ -92,7 +92,8 @@ impl Drop for Owners {
     }
 }
 
-/// When in doubt it counts as locked: two writers would be worse than a wait.
+/// Whether a runtime holds the file's lock. If that cannot be told, the file counts as locked, because two writers
+/// would be worse than a wait.
 fn is_locked(path: &std::path::Path) -> bool {
     match File::open(path) {
         Ok(file) => file.try_lock_shared().is_err(),

@@ -1,4 +1,4 @@
-//! Opening the database, and its schema.
+//! Opens the SQLite database, and brings its schema up to date.
 
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -9,15 +9,17 @@ use rusqlite::{Connection, TransactionBehavior};
 
 use crate::storage::sql::{Failure, Outcome};
 
-/// The database's `user_version` counts how many of these it has had. Never edit a released one: add another.
+/// The database's `user_version` counts how many of these migrations it has had. Never edit a released one; add
+/// another.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 
-/// The system caches the file too, and a journal is read only when its session loads.
+/// The page cache can be small, because the system also caches the file, and a journal is read only when its session
+/// loads.
 const CACHE_KIB: i32 = 1024;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
-    // Only when it is missing: closing any handle on the file would drop this process's SQLite locks on it.
+    // Open the file here only if it is missing, because closing any handle on it drops this process's SQLite locks.
     if !path.exists() {
         std::fs::File::options().create(true).append(true).mode(0o600).open(path)?;
     }
@@ -25,14 +27,14 @@ pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_transaction_behavior(TransactionBehavior::Immediate);
     connection.set_prepared_statement_cache_capacity(96);
-    // As PostgreSQL has them, for the shared queries: they pass over a null.
+    // The shared queries use these two functions of PostgreSQL's, which ignore a null argument.
     for (name, pick) in [("greatest", i64::max as fn(i64, i64) -> i64), ("least", i64::min)] {
         connection.create_scalar_function(name, 2, FunctionFlags::SQLITE_DETERMINISTIC, move |values| {
             Ok([values.get::<Option<i64>>(0)?, values.get(1)?].into_iter().flatten().reduce(pick))
         })?;
     }
     let outdated = version(&connection)? < MIGRATIONS.len();
-    // It takes effect only in a new file. A usual batch would leave a third of a 4 KiB page empty.
+    // The page size takes effect only in a new file. A typical batch would leave a third of a 4 KiB page empty.
     connection.pragma_update(None, "page_size", 16 << 10)?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
     connection.pragma_update(None, "secure_delete", true)?;

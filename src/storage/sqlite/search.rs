@@ -1,4 +1,5 @@
-//! The full-text index, which is brought up to date only when someone searches, and deleting a session.
+//! Full-text search in SQLite, and the deletion of a session. The index is brought up to date only when someone
+//! searches.
 
 use std::collections::HashMap;
 
@@ -10,16 +11,16 @@ use crate::learning::{SearchHit, search};
 use crate::storage::Search;
 use crate::storage::sql::{Db, Outcome, cells, sessions};
 
-/// Between steps this long, appends have their turn.
+/// How many rows one transaction indexes. Waiting appends are committed between those transactions.
 const ROWS_AT_ONCE: u32 = 128;
-/// A larger database is not rewritten after a deletion; its freed pages are still overwritten.
+/// A database that is larger than this is not rewritten after a deletion. Its freed pages are still overwritten.
 const MAX_VACUUM_BYTES: i64 = 256 << 20;
 
 pub(super) fn last_record(db: &mut dyn Db) -> Outcome<i64> {
     db.one("SELECT coalesce(max(key), 0) FROM records", cells![])
 }
 
-/// Indexes some more rows, up to `last`. Returns whether there were any.
+/// Indexes some of the new rows, up to the key `last`. Returns whether there were any.
 pub(super) fn index_some(db: &mut dyn Db, last: i64) -> Outcome<bool> {
     let rows: Vec<(i64, i64, String, u32)> = db.all(
         "SELECT records.key, session, lines, indexed_turns FROM records CROSS JOIN sessions ON sessions.key = session
@@ -63,13 +64,14 @@ pub(super) fn delete(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<
         "DELETE FROM recent WHERE session = ?1",
     ];
     sessions::delete(db, profile, id, &own_rows)?;
-    // The keys of the last rows are used again, and the index holds deleted words until it is merged.
+    // SQLite reuses the keys of the last rows, so the index's position must move back. The index also keeps deleted
+    // words until it is merged.
     let last = last_record(db)?;
     db.run("UPDATE indexed SET through = min(through, ?1)", cells![last])?;
     db.run("INSERT INTO words (words) VALUES ('optimize')", cells![])
 }
 
-/// Clears what was deleted out of the file and its log.
+/// Removes the traces of deleted rows from the database's file and its write-ahead log.
 pub(super) fn scrub(connection: &mut Connection) -> Outcome<()> {
     let size = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()";
     if connection.query_row(size, [], |row| row.get::<_, i64>(0))? <= MAX_VACUUM_BYTES {

@@ -1,4 +1,5 @@
-//! A thread that owns one connection. Appends that wait together commit together.
+//! A thread that owns one SQLite connection. It commits the appends that are waiting at the same time in one
+//! transaction.
 
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -15,11 +16,11 @@ use crate::base::error::{Error, Result};
 use crate::storage::sql::Outcome;
 use crate::storage::{Batch, Pending};
 
-/// Bounds how long one transaction keeps other processes waiting.
+/// This bounds how long one transaction keeps other processes waiting.
 const MAX_APPENDS_PER_COMMIT: usize = 512;
 
-/// A commit costs as much as several appends. So while sessions take turns at appending, commits are this far
-/// apart, and each takes all that have gathered. A session that works alone never waits.
+/// A commit costs as much as several appends. So while several sessions are appending, commits are this far apart, and
+/// each stores all the appends that have arrived. A session that appends alone never waits.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) struct Append {
@@ -37,7 +38,7 @@ enum Job {
     Close(Done),
 }
 
-/// The queue has no limit of its own: each caller waits for its job before it adds another.
+/// A handle to the thread. Its queue needs no limit, because each caller waits for its job before it adds another.
 #[derive(Clone)]
 pub(super) struct ConnectionThread {
     jobs: mpsc::Sender<Job>,
@@ -82,7 +83,7 @@ impl ConnectionThread {
 
 fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
     let mut group: Vec<(Append, Done)> = Vec::new();
-    // When the last commit began, and whose it was if it was one session's.
+    // When the last commit began, and its session if all its appends came from one session.
     let mut last = (Instant::now().checked_sub(COMMIT_INTERVAL).unwrap_or_else(Instant::now), None);
     loop {
         let idle = group.is_empty();
@@ -94,7 +95,7 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
                 .filter(|one| group.iter().all(|(other, _)| other.session == *one))
         };
         if job.is_none() && !idle && sole().is_none_or(|session| last.1 != Some(session)) {
-            // Asleep and not receiving, so that no sender has to wake this thread.
+            // The thread sleeps instead of waiting on the queue, so that no sender has to wake it.
             std::thread::sleep(COMMIT_INTERVAL.saturating_sub(last.0.elapsed()));
             job = queue.try_recv().ok();
         }

@@ -1,4 +1,4 @@
-//! Stands in for the MCP client in a build without it.
+//! Replaces the MCP client in a build without the feature `mcp`.
 
 use serde_json::{Map, Value};
 

@@ -27,14 +27,14 @@ use crate::workspace::Group;
 const MAX_TOOLS: usize = 100;
 const MAX_SCHEMA_BYTES: usize = 32 << 10;
 const LOG_BYTES: usize = 600;
-/// A server gets only these of sedulo's variables, and so none of its keys.
+/// A server inherits only these environment variables, so it gets none of sedulo's keys.
 const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TMPDIR", "TZ"];
 
 type Failure = Box<dyn Error + Send + Sync>;
 
 pub(super) struct Connection {
     service: RunningService<RoleClient, ()>,
-    /// By the name that the model calls, with the server's own.
+    /// The tools by the name that the model calls, each with the name that the server has for it.
     tools: BTreeMap<String, (ToolSpec, String)>,
     log: Log,
     _process: Option<(Child, Group)>,
@@ -48,6 +48,7 @@ struct Log {
 }
 
 impl Log {
+    /// Adds the server's last output to `cause`, after a short wait for that output to arrive.
     async fn explain(&self, cause: &(dyn std::fmt::Display + Sync)) -> String {
         let _ = tokio::time::timeout(Duration::from_millis(200), self.ended.cancelled()).await;
         let (cause, said) = (
@@ -169,6 +170,8 @@ async fn dial(url: &str, settings: &McpSettings) -> Result<RunningService<RoleCl
     Ok(serve_client((), StreamableHttpClientTransport::with_client(client.build()?, config)).await?)
 }
 
+/// Describes a server's tool to the model. A name that providers would refuse is simplified, and gets a hash to keep it
+/// unique.
 fn spec(server: &str, tool: &Tool) -> Result<ToolSpec, String> {
     let mut name = format!("mcp__{server}__{}", tool.name);
     if !ToolSpec::is_valid_name(&name) {

@@ -1,4 +1,4 @@
-//! The tools of MCP servers. Each server is a toolset, and one that fails costs only its own tools.
+//! The tools of MCP servers. Each server is one toolset. If a server fails, only its own tools are affected.
 
 #[cfg(feature = "mcp")]
 mod connection;
@@ -23,16 +23,17 @@ use connection::Connection;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
-/// A server that could not be reached is left alone this long, so that not every new session waits for it.
+/// How long to wait before trying an unreachable server again, so that not every new session waits for it.
 const REST: Duration = Duration::from_secs(30);
 
-/// Starts a task on the runtime's threads, where connections live.
+/// Starts a task on the runtime's own threads, which drive the connections.
 pub(crate) type Spawner = Arc<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>;
 
-/// One profile's servers, so that none carries state from one profile to another.
+/// The MCP servers of one profile. Each profile has its own connections, so that no server carries state from one
+/// profile to another.
 pub(crate) struct Mcp(Vec<Arc<Server>>);
 
-/// A connection, or when and why there was none.
+/// A connection, or when and why the attempt to connect failed.
 type Attempt = Result<Arc<Connection>, (Instant, String)>;
 
 struct Server {
@@ -64,7 +65,7 @@ impl Mcp {
         self.0.iter().map(|server| server.toolset.as_str())
     }
 
-    /// Each server's name, with its tools or why it has none.
+    /// Lists each server's name, with its tools or the reason why they are unavailable.
     pub(crate) async fn list(&self) -> Vec<(&str, Result<Vec<ToolSpec>, String>)> {
         let listing = self.0.iter().map(async |server| {
             let specs = server.connected().await.map(|connection| connection.specs().cloned().collect());
@@ -73,7 +74,7 @@ impl Mcp {
         join_all(listing).await
     }
 
-    /// The tools that a session was offered. No server is contacted before one is called.
+    /// The MCP tools among those that a session was offered. No server is contacted until one of its tools is called.
     pub(crate) fn tools(&self, offered: &[ToolSpec]) -> Vec<Arc<dyn ErasedTool>> {
         let tool = |spec: &ToolSpec| -> Option<Arc<dyn ErasedTool>> {
             let server =
@@ -85,7 +86,8 @@ impl Mcp {
 }
 
 impl Server {
-    /// Connects if need be, so a server that has crashed is started again by the next call.
+    /// Returns the connection, and connects first if there is none. So the next call restarts a server that has
+    /// crashed.
     async fn connected(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
         let (server, (done, outcome)) = (self.clone(), oneshot::channel());
         (self.spawn)(Box::pin(async move {
@@ -108,6 +110,7 @@ impl Server {
     }
 }
 
+/// One tool of an MCP server.
 struct Remote {
     server: Arc<Server>,
     spec: ToolSpec,
@@ -122,7 +125,7 @@ impl ErasedTool for Remote {
         &self.server.toolset
     }
 
-    /// A server's own hint is not trusted.
+    /// A server's own claim that a tool is read-only is not trusted.
     fn read_only(&self) -> bool {
         false
     }

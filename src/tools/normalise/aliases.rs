@@ -6,11 +6,13 @@ use super::shape::{Field, Record};
 /// Another agent's tool, and the built-in tool that does its job.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Foreign {
-    /// It differs only in the names of its arguments.
+    /// The tool differs from the named built-in tool only in the names of its arguments.
     Like(&'static str),
     /// A shell whose `timeout` is usually in milliseconds.
     Bash,
+    /// A tool that finds files by name.
     Glob,
+    /// A tool that lists a folder.
     List,
     /// One tool whose `command` is `view`, `create` or `str_replace`.
     Editor,
@@ -46,7 +48,7 @@ const NEW: &str = "new_string new_str new_text new_content new replace replaceme
 const COMMAND: &str = "command cmd command_line shell_command script";
 const QUERY: &str = "query pattern regex search search_term search_pattern";
 
-/// The names in one group mean the same in any tool.
+/// Groups of argument names. The names in one group mean the same in any tool.
 const SYNONYMS: [&str; 6] = [PATH, CONTENT, OLD, NEW, COMMAND, QUERY];
 
 /// A built-in tool, one of its arguments, and other names for that argument.
@@ -129,7 +131,8 @@ pub(super) fn is_built_in(tool: &str) -> bool {
     ARGUMENTS.iter().any(|(own, ..)| *own == tool)
 }
 
-/// No honest call has more names that its tool does not know, and each costs a pass over the object.
+/// The most unknown argument names that are examined in one call. No real call has more, and each name costs a pass
+/// over the object.
 const MAX_STRANGERS: usize = 32;
 
 /// The names in `object` that the tool does not have.
@@ -138,7 +141,8 @@ pub(super) fn strangers(record: &Record, object: &Object<'_>) -> Vec<String> {
     unknown.take(MAX_STRANGERS).map(|member| member.name.to_string()).collect()
 }
 
-/// Renames each stranger for which `meant` gives a field. Two that differ and mean one field both stay as they are.
+/// Renames each unknown argument for which `meant` gives a field. If two arguments with different values mean the same
+/// field, neither is renamed.
 fn rename<'a>(record: &Record, object: &mut Object<'_>, meant: impl Fn(&str) -> Option<&'a str>) {
     let strangers = strangers(record, object);
     let renames = Vec::from_iter(strangers.iter().filter_map(|name| Some((name, meant(name)?))));
@@ -158,7 +162,7 @@ pub(super) fn rename_for_built_in(tool: &str, record: &Record, object: &mut Obje
         let row = ARGUMENTS.iter().find(|(own, _, names)| *own == tool && is_among(name, names));
         row.filter(|_| !is_real(name)).map(|(_, field, _)| *field)
     };
-    // `regex: true` or `replace: true` is a flag of some other meaning, and not the text that the row is for.
+    // `regex: true` or `replace: true` is a flag with another meaning, and not the text that the alias stands for.
     let flags =
         Vec::from_iter(strangers(record, object).into_iter().filter(|it| object.get::<bool>(it).is_some()));
     let takes_flag = |field: &&str| matches!(*field, "replace_all" | "background");
@@ -167,7 +171,8 @@ pub(super) fn rename_for_built_in(tool: &str, record: &Record, object: &mut Obje
     });
 }
 
-/// Takes another spelling of any argument, and a synonym of a required one, without which the call would fail.
+/// Accepts another spelling of any argument. It accepts a synonym only for a required argument, without which the call
+/// would fail.
 pub(super) fn rename_for_any_tool(record: &Record, object: &mut Object<'_>) {
     if record.others.is_some() {
         return;

@@ -1,4 +1,5 @@
-//! Making JSON values fit their shapes, where only one reading is plain. Broken JSON is never mended.
+//! Converts JSON values to the types that a schema expects, where only one conversion makes sense. Invalid JSON is
+//! never repaired.
 
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
@@ -9,13 +10,13 @@ use super::shape::{Id, Record, Shape, Shapes};
 use crate::base::text::one_line;
 
 const MAX_DEPTH: usize = 48;
-/// Alternatives within alternatives multiply, so one call may look at only this many bytes of values in all.
+/// Nested alternatives in a schema multiply the work, so one call may examine only this many bytes of values in all.
 const MAX_WORK_BYTES: usize = 256 << 20;
 const WORK_BYTES_PER_VALUE: usize = 1024;
 
 /// A place where the arguments do not fit, even after coercion.
 pub(super) struct Mismatch {
-    /// The way to it, innermost first, such as `.goal`, `[0]`, `.tasks`.
+    /// The path to the value, innermost step first, such as `.goal`, `[0]`, `.tasks`.
     steps: Vec<String>,
     expected: Id,
     /// The start of the value, or `None` for a required argument that is missing.
@@ -36,7 +37,7 @@ impl Mismatch {
 
 pub(super) struct Coercion<'a> {
     shapes: &'a Shapes,
-    /// Whether an optional argument that is `null` is left out. A derived schema does not say where `null` is fine.
+    /// Whether an optional argument that is `null` is removed. A derived schema does not say where `null` is allowed.
     drops_nulls: bool,
     pub(super) kept_a_null: bool,
     pub(super) mismatches: Vec<Mismatch>,
@@ -44,7 +45,7 @@ pub(super) struct Coercion<'a> {
     work_bytes: usize,
 }
 
-/// What became of a value.
+/// Whether a value fits its shape as it is, fits after a change, or cannot fit.
 enum Fit {
     Same,
     Changed(String),
@@ -56,7 +57,8 @@ impl<'a> Coercion<'a> {
         Self { shapes, drops_nulls, kept_a_null: false, mismatches: Vec::new(), depth: 0, work_bytes: 0 }
     }
 
-    /// The new JSON text of a value, if it needs any. A value that cannot fit is noted, and left as it is.
+    /// Returns the new JSON text of a value, if it has to change. A value that cannot fit is recorded as a mismatch,
+    /// and left as it is.
     pub(super) fn value(&mut self, id: Id, json: &str) -> Option<String> {
         self.work_bytes += json.len() + WORK_BYTES_PER_VALUE;
         if self.depth == MAX_DEPTH || self.work_bytes > MAX_WORK_BYTES {
@@ -79,7 +81,8 @@ impl<'a> Coercion<'a> {
         }
     }
 
-    /// As `value`, for one reading among several: it leaves no note, and anything short of a whole fit is wrong.
+    /// Like [`Self::value`], but for one alternative among several. It records no mismatch, and any mismatch within the
+    /// value makes the whole value wrong.
     fn attempt(&mut self, id: Id, json: &str) -> Fit {
         let known = self.mismatches.len();
         let changed = self.value(id, json);
@@ -127,7 +130,7 @@ impl<'a> Coercion<'a> {
         }
     }
 
-    /// A value of another type than its shape's. `text` is what it holds if it is a string.
+    /// Converts a value whose type differs from its shape's. If the value is a string, `text` is its content.
     fn convert(&mut self, id: Id, shape: &Shape, json: &str, text: &str) -> Fit {
         let is_word = |word: &str| text.eq_ignore_ascii_case(word);
         match shape {
@@ -165,7 +168,7 @@ impl<'a> Coercion<'a> {
                 Fit::Wrong => {}
             }
         }
-        // Making a list of one item is the bolder reading.
+        // Wrapping the value in a list is the bigger guess, so any other conversion is preferred.
         if readings.iter().any(|reading| !reading.starts_with('[')) {
             readings.retain(|reading| !reading.starts_with('['));
         }

@@ -1,4 +1,5 @@
-//! Understanding a call whose meaning is plain though its form is wrong, and explaining one that stays wrong.
+//! Corrects a tool call whose meaning is clear although its form is wrong, and explains a call that cannot be
+//! corrected.
 //!
 //! A call is rewritten before it is stored, so the whitelist, approvals and the history all see what really runs.
 
@@ -34,7 +35,7 @@ pub(super) struct Offered<'a> {
     pub(super) shapes: &'a Shapes,
 }
 
-/// `find` gives the offered tool of exactly that name.
+/// Corrects a call's name and arguments in place. `find` returns the offered tool that has exactly the given name.
 pub(super) fn call<'a>(call: &mut ToolCall, specs: &[ToolSpec], find: impl Fn(&str) -> Option<Offered<'a>>) {
     let (offered, arguments) = match find(&call.name) {
         Some(offered) => (offered, None),
@@ -56,7 +57,8 @@ fn bare(name: &str) -> &str {
     inner.map_or(name, |(_, name)| name)
 }
 
-/// The offered tools that have this name in another spelling, or else behind the prefix of an MCP server.
+/// Returns the offered tools that have this name in another spelling, and the MCP tools that have it after their
+/// server's prefix.
 fn namesakes<'a>(name: &str, specs: &'a [ToolSpec]) -> (Vec<&'a str>, Vec<&'a str>) {
     let names = || specs.iter().map(|spec| spec.name.as_str());
     let is_remote = |own: &&str| {
@@ -96,7 +98,8 @@ fn resolve<'a>(
     offered.ignored(&arguments).is_empty().then_some((offered, Some(arguments)))
 }
 
-/// The arguments that were encoded as a string or nested in another object. `is_own` knows the tool's own names.
+/// Extracts arguments that were encoded as a string or nested in another object. `is_own` says whether a name is one of
+/// the tool's real arguments.
 fn unwrap(json: &str, tool: &str, is_own: &dyn Fn(&str) -> bool) -> Option<String> {
     let once = |json: &str| {
         if let Ok(inner) = serde_json::from_str::<String>(json) {
@@ -112,7 +115,7 @@ fn unwrap(json: &str, tool: &str, is_own: &dyn Fn(&str) -> bool) -> Option<Strin
 }
 
 impl Offered<'_> {
-    /// The arguments in their right form, unless they have it already or cannot be given it.
+    /// Returns the corrected arguments, or `None` if they are already right or cannot be corrected.
     fn rewrite(&self, json: &str) -> Option<String> {
         let record = self.shapes.arguments();
         let is_own = |name: &str| record.is_none_or(|it| it.others.is_some() || it.field(name).is_some());
@@ -154,7 +157,7 @@ impl Offered<'_> {
         changed
     }
 
-    /// The arguments of a call to a built-in tool that say something, and that the tool does not have.
+    /// The arguments in a call to a built-in tool that the tool does not have. Remarks and empty values are left out.
     pub(super) fn ignored(&self, json: &str) -> Vec<String> {
         let record = self.shapes.arguments().filter(|_| aliases::is_built_in(self.name));
         let Some((record, object)) = record.and_then(|record| Some((record, Object::parse(json)?))) else {
@@ -177,14 +180,14 @@ impl Offered<'_> {
         ignored.iter().any(|name| aliases::is_unsupported(self.name, name))
     }
 
-    /// Such as "`append` is not an argument of write_file".
+    /// Says that the tool lacks these arguments, as in "`append` is not an argument of write_file".
     pub(super) fn lacks(&self, ignored: &[String]) -> String {
         let names = Vec::from_iter(ignored.iter().take(MAX_SHOWN_MISMATCHES).map(|name| one_line(name, 40)));
         let verb = if names.len() == 1 { "is not an argument" } else { "are not arguments" };
         format!("`{}` {verb} of {}", names.join("`, `"), self.name)
     }
 
-    /// Where the arguments break the schema, if they are an object and do.
+    /// Describes where the arguments break the schema. Returns `None` if they fit it or are not a JSON object.
     pub(super) fn mismatches(&self, json: &str) -> Option<String> {
         Object::parse(json)?;
         let mut coercion = Coercion::new(self.shapes, false);

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 pub(super) struct Member<'a> {
     pub(super) name: Cow<'a, str>,
-    /// JSON text.
+    /// The value as JSON text.
     pub(super) value: Cow<'a, str>,
 }
 
@@ -32,12 +32,12 @@ impl<'a> Object<'a> {
         serde_json::from_str(self.raw(name)?).ok()
     }
 
-    /// A number or a flag, even if it was written as a string.
+    /// Reads a number or a boolean, even if it was written as a string.
     pub(super) fn scalar<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
         self.raw(name)?.trim_matches('"').trim().to_ascii_lowercase().parse().ok()
     }
 
-    /// Whether it has this member with a value other than `null`.
+    /// Whether the object has this member with a value other than `null`.
     pub(super) fn has(&self, name: &str) -> bool {
         self.raw(name).is_some_and(|value| value != "null")
     }
@@ -57,7 +57,7 @@ impl<'a> Object<'a> {
         self.is_changed |= self.members.len() < count;
     }
 
-    /// Does nothing if that would overwrite another value.
+    /// Renames a member, unless that would overwrite a different value.
     pub(super) fn rename(&mut self, from: &str, to: &str) {
         if !self.has(from) {
             return;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-/// An MCP server's schema may nest without end. What lies deeper takes any value.
+/// An MCP server's schema may be nested without end. A schema that is deeper than this accepts any value.
 const MAX_DEPTH: usize = 24;
 const MAX_SHOWN_CHOICES: usize = 20;
 
@@ -21,7 +21,7 @@ pub(super) enum Shape {
     Number,
     Text,
     Choice(Vec<Value>),
-    /// The shapes of its first items, and of all the others.
+    /// A list, with the shapes of its first items and the shape of all its other items.
     List(Vec<Id>, Id),
     Record(Record),
     Either(Vec<Id>),
@@ -29,9 +29,9 @@ pub(super) enum Shape {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Record {
-    /// The required ones come first.
+    /// The named members, with the required ones first.
     pub(super) fields: Vec<Field>,
-    /// The shape of members with other names, if the schema invites any.
+    /// The shape of members with other names, if the schema explicitly allows any.
     pub(super) others: Option<Id>,
 }
 
@@ -73,7 +73,7 @@ impl Shapes {
         if let Shape::Record(record) = self.get(self.root) { Some(record) } else { None }
     }
 
-    /// A shape in words. Shapes more than `depth` levels within it are only named.
+    /// Describes a shape in words. For shapes that are nested more than `depth` levels deep, it gives only the kind.
     pub(super) fn describe(&self, id: Id, depth: usize) -> String {
         match (self.get(id), depth.checked_sub(1)) {
             (Shape::Any, _) | (Shape::Either(_), None) => "any value".to_owned(),
@@ -176,7 +176,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The parts of an `allOf`: records are joined, and of anything else the first that says something counts.
+    /// Combines the parts of an `allOf`. Records are joined. Of any other shapes, the first that is not `Any` is used.
     fn merge(&mut self, parts: &'a Value, depth: usize) -> Shape {
         let parts = self.add_each(parts, depth);
         parts.into_iter().fold(Shape::Any, |merged, part| match (merged, self.all[part].clone()) {

@@ -1,4 +1,5 @@
-//! Arguments of other agents' tools that need more than a new name: other units, ranges and flags.
+//! Translates the arguments of other agents' tools that need more than a new name, such as other units, ranges and
+//! flags.
 
 use super::aliases::{self, Foreign};
 use super::object::Object;
@@ -9,7 +10,7 @@ pub(super) fn tool(foreign: Foreign, object: &mut Object<'_>) -> Option<&'static
     Some(match foreign {
         Foreign::Like(tool) => tool,
         Foreign::Bash => {
-            // Some shells of this name count seconds, but nobody asks those for a round thousand.
+            // Some tools of this name count in seconds, but a large round number is almost certainly milliseconds.
             let is_milliseconds = |time: &f64| *time >= 1000.0 && time % 500.0 == 0.0;
             if let Some(time) = object.scalar("timeout").filter(is_milliseconds) {
                 object.set("timeout", time / 1000.0);
@@ -73,7 +74,7 @@ pub(super) fn arguments(tool: &str, record: &Record, object: &mut Object<'_>) {
     }
 }
 
-/// Says what the argument `name` says in the tool's own arguments. `None` if they cannot say it.
+/// Expresses the unknown argument `name` in the tool's own arguments. Returns `None` if they cannot express it.
 fn translate(tool: &str, name: &str, object: &mut Object<'_>) -> Option<()> {
     let is = |names| aliases::is_among(name, names);
     match tool {
@@ -98,7 +99,7 @@ fn translate(tool: &str, name: &str, object: &mut Object<'_>) -> Option<()> {
                 object.set("pattern", format!("(?i){pattern}"));
             }
         }
-        // Lines on both sides include all that was asked for on one.
+        // Context on both sides includes all the lines that were asked for on one side.
         "search_files" if matches!(name, "-A" | "-B" | "-C") => {
             object.set("context", object.scalar::<u64>(name)?.max(object.scalar("context").unwrap_or(0)));
         }
@@ -107,7 +108,7 @@ fn translate(tool: &str, name: &str, object: &mut Object<'_>) -> Option<()> {
     Some(())
 }
 
-/// A last line of -1 is the end of the file.
+/// Sets `limit` from a range of lines. A last line of -1 means the end of the file.
 fn limit_to(object: &mut Object<'_>, first: i64, last: i64) -> Option<()> {
     if object.has("limit") || first < 0 || (last != -1 && last < first.max(1)) {
         return None;
@@ -117,7 +118,8 @@ fn limit_to(object: &mut Object<'_>, first: i64, last: i64) -> Option<()> {
     Some(())
 }
 
-/// A list of words as one command. A list of whole commands, or one with a shell's operators, has no sure meaning.
+/// Joins a list of words into one command. Returns `None` for a list of whole commands, or one with shell operators,
+/// whose meaning is not certain.
 fn command_line(words: &[String]) -> Option<String> {
     let is_operator =
         |word: &String| ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>", "2>&1"].contains(&word.as_str());

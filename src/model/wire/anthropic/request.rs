@@ -1,4 +1,4 @@
-//! Messages in Anthropic's format.
+//! Encodes messages in Anthropic's Messages format.
 //!
 //! Two cache markers are sent: one on the system prompt, which covers the tools before it, and one that moves
 //! with the last block. That block is therefore written without its closing brace.
@@ -42,7 +42,7 @@ pub(in crate::model::wire) fn push(encoder: &mut Encoder, message: &Message) {
     }
 }
 
-/// Writes a picture's block without its closing brace.
+/// Writes an image's block without its closing brace.
 fn open_image(out: &mut Buffer, image: &Image) {
     out.raw(r#"{"type":"image","source":{"type":"base64","media_type":"#).value(image.media_type());
     out.raw(r#","data":""#).base64(image).raw(r#""}"#);

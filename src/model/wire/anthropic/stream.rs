@@ -12,7 +12,7 @@ use crate::model::wire::decoder::{OnText, Stage, Tally};
 use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
 use crate::transcript::{Reasoning, Reply, ToolCall, Usage};
 
-/// One shape for every event, and for the whole message that a server sends when it does not stream.
+/// Any event of the stream, or the whole message that a server sends when it does not stream.
 #[derive(Deserialize)]
 pub(in crate::model::wire) struct Event {
     #[serde(rename = "type")]
@@ -54,7 +54,7 @@ struct ReportedUsage {
 #[derive(Default)]
 struct Block {
     start: Piece,
-    /// Text, thinking or argument JSON, by the block's type.
+    /// The block's text, thinking or JSON arguments, depending on its type.
     body: String,
     signature: String,
 }
@@ -62,7 +62,7 @@ struct Block {
 #[derive(Default)]
 pub(in crate::model::wire) struct AnthropicStream {
     blocks: BTreeMap<usize, Block>,
-    /// All that has been shown, whatever its blocks say they are.
+    /// All the text that has been shown to the user, whatever the types of its blocks.
     text: String,
     usage: ReportedUsage,
     cut_off: bool,
@@ -82,7 +82,7 @@ impl AnthropicStream {
             return Err(Fault::from_stream(raw));
         }
         if let Some(new) = event.usage.or(event.message.and_then(|message| message.usage)) {
-            // Totals are running ones, and a null keeps the earlier value.
+            // The counts are running totals, and a null keeps the earlier value.
             let old = self.usage;
             self.usage = ReportedUsage {
                 input_tokens: new.input_tokens.or(old.input_tokens),
@@ -131,11 +131,11 @@ impl AnthropicStream {
             }
             Some("content_block_start") => {
                 self.open_blocks += 1;
-                // Hidden thinking starts with no content, and still shows that the answer has begun.
+                // Hidden thinking starts with no content, but it still shows that the answer has begun.
                 tally.add_output(1)?;
             }
             Some("content_block_stop") => self.open_blocks = self.open_blocks.saturating_sub(1),
-            // A tool's input and hidden thinking are held back, and meanwhile only pings come.
+            // While the server holds back a tool's input or hidden thinking, it sends only pings.
             Some("ping") if self.open_blocks > 0 => tally.note_heartbeat(),
             Some("message_stop") => tally.reach(Stage::Done),
             _ => {}

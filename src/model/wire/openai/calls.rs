@@ -1,4 +1,4 @@
-//! Puts tool calls together from their fragments, which every server labels in its own way.
+//! Assembles tool calls from their streamed fragments, which each server labels in its own way.
 
 use std::borrow::Cow;
 
@@ -69,7 +69,8 @@ impl Calls {
         Ok(added + fragment.extra_content.map_or(0, |extra| self.attach(extra, Some(position))))
     }
 
-    /// The call that a fragment belongs to: by id, else by index, else the last. `None` opens a new one.
+    /// Finds the call that a fragment continues: by its id, else by its index, else the last call. Returns `None` if
+    /// the fragment starts a new call.
     fn continued_call(&self, index: Option<i64>, id: &str, named: bool, arguments: &str) -> Option<usize> {
         let same_index = |known: &Option<i64>| index.is_none() || known.is_none() || *known == index;
         let position = if id.is_empty() {
@@ -86,7 +87,8 @@ impl Calls {
         (!starts_another).then_some(position)
     }
 
-    /// Keeps opaque provider data with the given call, or else the last. Returns its size.
+    /// Stores opaque provider data with the given call, or else with the last one. Returns the size of the data in
+    /// bytes.
     pub(in crate::model::wire) fn attach(&mut self, extra: Value, position: Option<usize>) -> usize {
         let bytes = extra.to_string().len();
         match position.or(self.open.len().checked_sub(1)) {

@@ -1,4 +1,4 @@
-//! Messages in the chat completions format.
+//! Encodes messages in OpenAI's Chat Completions format.
 
 use crate::config::ReasoningReplay;
 use crate::model::wire::body::Buffer;
@@ -11,7 +11,8 @@ pub(in crate::model::wire) struct State {
     open: Open,
     /// How many calls of the latest reply have no result yet.
     unanswered: usize,
-    /// A tool's message can hold only text, so its pictures wait for the last result and then follow as the user's.
+    /// A tool's message can hold only text. So its images wait for the last result, and are then sent in a user
+    /// message.
     waiting_images: Vec<Image>,
 }
 
@@ -20,9 +21,9 @@ pub(in crate::model::wire) struct State {
 enum Open {
     #[default]
     Nothing,
-    /// Its content is a string.
+    /// The message's content is a string, which lacks its closing quote.
     Text,
-    /// Its content is a list, whose last part lacks its closing brace.
+    /// The message's content is a list, whose last part lacks its closing brace.
     Part,
 }
 
@@ -62,7 +63,8 @@ fn close(encoder: &mut Encoder) {
     });
 }
 
-/// `filler` is what the model is made to say in between, where the roles would otherwise not alternate.
+/// Writes a user message. If it follows a tool's result, `filler` is put between them as the model's message, so that
+/// the roles alternate.
 fn push_user(encoder: &mut Encoder, text: &str, images: &[Image], filler: &str) {
     let form = if images.is_empty() && !encoder.dialect.marks_cache { Open::Text } else { Open::Part };
     match (encoder.last, encoder.chat.open) {

@@ -33,7 +33,7 @@ struct GroqFields {
 struct Choice<'a> {
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
-    /// What a server that does not stream sends instead.
+    /// A server that does not stream sends this in place of `delta`.
     #[serde(borrow)]
     message: Option<Box<Delta<'a>>>,
     finish_reason: Option<String>,
@@ -120,7 +120,7 @@ impl OpenAiStream {
                     format!("the answer ended in an error ({reason})"),
                 ));
             }
-            // DeepSeek ends half an answer so when it is short of capacity.
+            // DeepSeek gives this reason when it stops in the middle of an answer for lack of capacity.
             reason @ "insufficient_system_resource" => {
                 return Err(Fault::new(
                     ModelErrorKind::Unavailable,
@@ -174,7 +174,8 @@ impl OpenAiStream {
         Ok(added + delta.extra_content.map_or(0, |extra| self.calls.attach(extra, None)))
     }
 
-    /// Joins the pieces of one entry, which share a type and an index. Encrypted entries come whole.
+    /// Adds a piece of `reasoning_details`, and returns its size in bytes. The pieces of one entry share a type and an
+    /// index, and are joined. An encrypted entry comes whole.
     fn add_detail(&mut self, piece: Map<String, Value>) -> Result<usize, Fault> {
         let bytes = piece
             .values()

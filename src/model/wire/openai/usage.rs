@@ -1,4 +1,4 @@
-//! The usage that servers report in OpenAI's two formats, which give the same counts different names.
+//! Reads the usage that servers report in OpenAI's two formats, which give the same counts different names.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -33,7 +33,7 @@ struct Details {
 }
 
 impl ReportedUsage {
-    /// The counts are running totals, so the latest of each stands.
+    /// Updates `usage`. The counts are running totals, so each replaces the earlier one.
     pub(in crate::model::wire) fn update(&self, usage: &mut Usage) {
         let input = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
         usage.input_tokens = self.prompt_tokens.or(self.input_tokens).unwrap_or(usage.input_tokens);

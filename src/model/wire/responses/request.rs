@@ -1,4 +1,4 @@
-//! Messages as the items of a Responses request.
+//! Encodes messages as the items of a request in OpenAI's Responses format.
 
 use crate::config::ReasoningReplay;
 use crate::model::wire::body::Buffer;
@@ -23,7 +23,7 @@ pub(in crate::model::wire) fn push(encoder: &mut Encoder, message: &Message) {
     }
 }
 
-/// The items are one flat list, so all that matters of the last role is whether there was an item before.
+/// Starts the next item. The items form one flat list, so the last role only tells whether a comma is needed.
 fn next_item(encoder: &mut Encoder) -> &mut Buffer {
     let is_first = std::mem::replace(&mut encoder.last, Role::User) == Role::System;
     encoder.out.raw(if is_first { "" } else { "," })

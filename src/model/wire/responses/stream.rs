@@ -1,4 +1,5 @@
-//! Assembles a reply from Responses events. Deltas are only shown; the reply is built from whole items.
+//! Assembles a reply from the events of the Responses format. Deltas are only shown to the user; the reply is built
+//! from whole items.
 
 use std::borrow::Cow;
 
@@ -13,10 +14,11 @@ use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
 use crate::transcript::{OutputItem, Reasoning, Reply, ToolCall};
 
 const MAX_ITEMS: usize = 3 * MAX_CALLS_PER_REPLY;
-/// Stands between two messages of one reply.
+/// The text that is put between two messages of one reply.
 const SEPARATOR: &str = "\n\n";
 
-/// Its parts are read only once its type is known, since an unknown event may use their names for anything.
+/// One event of the stream. Its parts are parsed only once its type is known, because an unknown event may use the same
+/// names for anything.
 #[derive(Deserialize)]
 pub(in crate::model::wire) struct Event<'a> {
     #[serde(rename = "type", borrow)]
@@ -42,10 +44,11 @@ struct Response {
 pub(in crate::model::wire) struct ResponsesStream {
     reply: Reply,
     items: Vec<OutputItem>,
-    /// What has been shown of the message that is not whole yet.
+    /// The text that has been shown of the message that is not complete yet.
     shown: String,
     items_seen: usize,
-    /// Set by an incomplete call. The turn runs no last call of a reply that is cut off, so nothing may follow it.
+    /// Set by an incomplete call, after which further items are ignored. A turn skips only the last call of a reply
+    /// that was cut off, so the incomplete call must stay last.
     is_closed: bool,
 }
 
@@ -134,7 +137,7 @@ impl ResponsesStream {
                 self.items.push(OutputItem::Call { id: text("id") });
                 self.is_closed = item["status"] == "incomplete";
             }
-            // The server stored nothing under the item's id, so one that holds no reasoning cannot go back.
+            // The server has stored nothing under the item's id, so an item without its reasoning cannot be sent back.
             Some("reasoning") if holds_reasoning(&item) => {
                 if !item["summary"].is_array() {
                     item["summary"] = Value::Array(Vec::new());
