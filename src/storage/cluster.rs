@@ -9,7 +9,6 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 
 use super::Pending;
-use super::copy::AllFiles;
 use super::sql::{Db, Outcome};
 use crate::base::error::Result;
 use crate::base::id::SessionId;
@@ -65,6 +64,9 @@ pub(crate) trait Cluster: Send + Sync {
     /// Writes the files of a copy of the storage.
     fn put_all_files(&self, db: &mut dyn Db, files: &AllFiles) -> Outcome<()>;
 }
+
+/// Every path of memory, skills and snapshots, with its content in portable form.
+pub(crate) type AllFiles = Vec<(String, Content)>;
 
 /// A path, with its mode and the hash of its portable content. A path that has been removed has neither.
 pub(crate) type Listed = (String, Option<(u32, Vec<u8>)>);

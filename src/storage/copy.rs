@@ -4,24 +4,13 @@
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
+use super::cluster::AllFiles;
 use super::folder::{Folder, wait};
 use super::sql::dump::{self, Inventory};
-use super::sql::{Db, Outcome, Work, cells};
+use super::sql::{Db, Outcome, cells};
 use super::{Pending, Storage};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::Content;
-
-/// Every path of memory, skills and snapshots, with its content in portable form.
-pub(crate) type AllFiles = Vec<(String, Content)>;
-
-/// The two transactions that a backend must provide for a copy of the storage.
-pub(crate) trait Bulk {
-    /// Runs `work` on one snapshot of the database, without the usual time limit.
-    fn unload(&self, work: Work<Inventory>) -> Pending<Inventory>;
-
-    /// Runs `work` in one transaction without the usual time limit, and then rebuilds the data that a copy leaves out.
-    fn load(&self, work: Work<Inventory>) -> Pending<Inventory>;
-}
 
 /// An open database, together with the folder that holds its memory and skills.
 pub(crate) struct StorageLocation {

@@ -28,6 +28,7 @@ use crate::journal::{Record, SessionState};
 use crate::learning::SearchHit;
 use crate::learning::reviews::Cursors;
 use crate::transcript::{Image, Prefix};
+use sql::dump::Bulk;
 
 pub(crate) use copy::{StorageLocation, copy};
 pub(crate) use ledger::{Ledger, ReviewEnding, Reviews, Step, Tally, Touch, Unreviewed};
@@ -70,7 +71,7 @@ pub(crate) trait Sessions {
 
 /// Everything that a backend provides.
 pub(crate) trait Storage:
-    copy::Bulk + Sessions + Ledger + Reviews + Tables + Trials + Upkeep + Send + Sync
+    Bulk + Sessions + Ledger + Reviews + Tables + Trials + Upkeep + Send + Sync
 {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;

@@ -8,21 +8,11 @@ use super::anthropic::stream::AnthropicStream;
 use super::openai::stream::OpenAiStream;
 use super::responses::stream::ResponsesStream;
 use super::sse::Framing;
-use super::{Dialect, Fault, MAX_REPLY_BYTES, MAX_STREAM_BYTES, is_json_object};
+use super::stream::{OnText, Stage, Tally};
+use super::{Dialect, Fault, MAX_STREAM_BYTES, is_json_object};
 use crate::base::model_error::ModelErrorKind;
 use crate::config::Format;
 use crate::transcript::Reply;
-
-/// How far a response has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::model) enum Stage {
-    #[default]
-    Waiting,
-    Answering,
-    /// The finish reason has come, and the usage may still follow.
-    Finishing,
-    Done,
-}
 
 /// What a piece of a response shows about the model's progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,46 +24,6 @@ pub(in crate::model) enum Activity {
     /// The answer has grown, or has reached a later stage.
     Progress,
 }
-
-/// The progress of one response, which the reader of each format updates.
-#[derive(Debug, Default)]
-pub(super) struct Tally {
-    stage: Stage,
-    has_finish_reason: bool,
-    bytes: usize,
-    has_heartbeat: bool,
-}
-
-impl Tally {
-    /// Counts bytes of text, reasoning or arguments. Fails if the reply has grown too large.
-    pub(super) fn add_output(&mut self, bytes: usize) -> Result<(), Fault> {
-        if bytes > 0 {
-            self.bytes += bytes;
-            self.reach(Stage::Answering);
-        }
-        if self.bytes > MAX_REPLY_BYTES {
-            Err(Fault::too_large("the response", MAX_REPLY_BYTES))
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(super) fn note_heartbeat(&mut self) {
-        self.has_heartbeat = true;
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.bytes == 0
-    }
-
-    pub(super) fn reach(&mut self, stage: Stage) {
-        self.has_finish_reason |= stage == Stage::Finishing;
-        self.stage = self.stage.max(stage);
-    }
-}
-
-/// Receives each piece of the answer's text as it arrives.
-pub(super) type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 pub(in crate::model) struct Decoder {
     framing: Framing,

@@ -19,6 +19,7 @@ mod reply_schema;
 mod reset_time;
 mod responses;
 mod sse;
+mod stream;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text_calls;
@@ -30,12 +31,13 @@ use crate::config::{Format, ReasoningReplay};
 
 pub(super) use adjustments::{Adjustments, Refusal};
 pub(super) use body::Body;
-pub(super) use decoder::{Activity, Decoder, Stage};
+pub(super) use decoder::{Activity, Decoder};
 pub(super) use effort::EffortField;
 pub(super) use encoder::{Encoder, Written, portable_id};
 pub(super) use fault::Fault;
 pub(super) use parameters::{ExtraBody, Parameters};
 pub(super) use reply_schema::answer_in;
+pub(super) use stream::Stage;
 
 const MAX_EVENT_BYTES: usize = 4 << 20;
 /// The limit on a reply's text, reasoning and arguments together.

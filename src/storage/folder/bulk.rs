@@ -7,7 +7,7 @@ use tempfile::NamedTempFile;
 use super::{Draft, Folder, MAX_FILE_BYTES, disk, read_file, wait};
 use crate::base::error::Result;
 use crate::learning::changes::{Content, TOP_FOLDERS, scope_of};
-use crate::storage::copy::AllFiles;
+use crate::storage::cluster::AllFiles;
 use crate::storage::sql::{Db, Failure};
 
 impl Folder {

@@ -11,8 +11,7 @@ use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::learning::changes::{Change, ChangeId, Content};
 use crate::storage::Pending;
-use crate::storage::cluster::{Cluster, Delivery, Hint, InboxRow, Lease, Listed, Topic};
-use crate::storage::copy::AllFiles;
+use crate::storage::cluster::{AllFiles, Cluster, Delivery, Hint, InboxRow, Lease, Listed, Topic};
 use crate::storage::sql::{Backend, Db, Outcome, cells};
 
 const LETTERS_AT_ONCE: u32 = 256;

@@ -22,9 +22,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cluster::Cluster;
-use super::copy::Bulk;
 use super::portable::Portable;
-use super::sql::dump::Inventory;
+use super::sql::dump::{Bulk, Inventory};
 use super::sql::{Backend, Outcome, Work, cells, sessions};
 use super::{Header, Journal, Options, Pending, Search, Storage};
 use crate::base::error::{Error, Result};

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use super::{Cell, Db, Outcome, cells};
+use super::{Cell, Db, Outcome, Work, cells};
+use crate::storage::Pending;
 
 /// A full chunk of this many rows is inserted with one statement. The rows of a smaller chunk are inserted one by one.
 pub(in crate::storage) const CHUNK_ROWS: usize = 64;
@@ -59,6 +60,15 @@ pub(in crate::storage) type Rows = Vec<Vec<Cell>>;
 
 /// For each table, the number of its rows and the sum of their hashes. The order of the rows does not affect the sum.
 pub(in crate::storage) type Inventory = BTreeMap<&'static str, (u64, u128)>;
+
+/// The two transactions that a backend must provide for a copy of the storage.
+pub(crate) trait Bulk {
+    /// Runs `work` on one snapshot of the database, without the usual time limit.
+    fn unload(&self, work: Work<Inventory>) -> Pending<Inventory>;
+
+    /// Runs `work` in one transaction without the usual time limit, and then rebuilds the data that a copy leaves out.
+    fn load(&self, work: Work<Inventory>) -> Pending<Inventory>;
+}
 
 /// Adds a row to the inventory, and returns the row's size in bytes.
 pub(in crate::storage) fn tally(inventory: &mut Inventory, table: &'static str, row: &[Cell]) -> usize {

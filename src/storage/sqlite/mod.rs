@@ -15,8 +15,7 @@ use std::sync::atomic::AtomicBool;
 
 use rusqlite::TransactionBehavior;
 
-use super::copy::Bulk;
-use super::sql::dump::Inventory;
+use super::sql::dump::{Bulk, Inventory};
 use super::sql::sessions::{self, Claim};
 use super::sql::{Backend, Failure, Work, cells};
 use super::{Batch, Header, Journal, Options, Pending, Search, Storage};

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::base::model_error::ModelErrorKind;
-use crate::model::wire::decoder::{OnText, Stage, Tally};
+use crate::model::wire::stream::{OnText, Stage, Tally};
 use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
 use crate::transcript::{Reasoning, Reply, ToolCall, Usage};
 

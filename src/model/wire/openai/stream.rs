@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::calls::{Calls, Fragment};
 use super::usage::ReportedUsage;
 use crate::base::model_error::ModelErrorKind;
-use crate::model::wire::decoder::{OnText, Stage, Tally};
+use crate::model::wire::stream::{OnText, Stage, Tally};
 use crate::model::wire::think::ThinkSplitter;
 use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
 use crate::transcript::{Reasoning, ReasoningField, Reply};

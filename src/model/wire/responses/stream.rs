@@ -8,8 +8,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::base::model_error::ModelErrorKind;
-use crate::model::wire::decoder::{OnText, Stage, Tally};
 use crate::model::wire::openai::usage::ReportedUsage;
+use crate::model::wire::stream::{OnText, Stage, Tally};
 use crate::model::wire::{Fault, MAX_CALLS_PER_REPLY};
 use crate::transcript::{OutputItem, Reasoning, Reply, ToolCall};
 
