@@ -65,8 +65,9 @@ impl Amendment {
             let stored = after.remove(&full).filter(|_| before == after)?;
             Some((text, stored))
         });
-        let (text, stored) =
-            checked.ok_or_else(|| format!("it does not fit the file's layout; add `{full}` by hand"))?;
+        let (text, stored) = checked.ok_or_else(|| {
+            format!("sedulo cannot add this key without disturbing the file's layout; add `{full}` by hand")
+        })?;
         check_value(key, &stored).map(|()| self.text = text)
     }
 }

@@ -79,7 +79,7 @@ fn read(path: &Path) -> Result<String, String> {
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|cause| format!("cannot be read: {cause}; check its permissions"))?;
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(format!("is larger than {MAX_BYTES} bytes, which no settings file needs"));
+        return Err(format!("is larger than {MAX_BYTES} bytes, which is the limit for a settings file"));
     }
     text::decode(&bytes)
 }

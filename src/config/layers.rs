@@ -216,7 +216,7 @@ impl Checker {
                 && Settings::RUNTIME_WIDE.iter().any(|wide| key.split('.').next() == Some(wide))
             {
                 self.warnings.push(format!(
-                    "{} holds for all profiles and is ignored here; move it to the top level",
+                    "{} applies to all profiles, so it is ignored here; move it to the top level",
                     at()
                 ));
             } else {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer};
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a list of texts, or one text with commas between them")]
+#[serde(untagged, expecting = "expected a list of strings, or one string with commas between the items")]
 enum Written {
     List(Vec<String>),
     Text(String),

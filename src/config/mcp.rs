@@ -69,7 +69,10 @@ pub(super) fn take(
             servers.remove(&name);
             continue;
         } else if name.len() > 32 || name.contains("__") || !ToolSpec::is_valid_name(&name) {
-            return Err(invalid(&key, &"a server's name has up to 32 letters, digits, `-` and single `_`"));
+            return Err(invalid(
+                &key,
+                &"a server's name may have up to 32 letters, digits, `-` and `_`, but no `__`",
+            ));
         } else if server.command.is_some() == server.url.is_some() {
             return Err(invalid(&key, &"give it either `command` or `url`"));
         }

@@ -111,7 +111,7 @@ fn add_header(model: &mut ModelSettings, name: &str, value: serde_json::Value) -
     let text = match value {
         serde_json::Value::String(text) => text,
         serde_json::Value::Number(_) | serde_json::Value::Bool(_) => value.to_string(),
-        _ => return Err(format!("the header `{name}` needs a text as its value")),
+        _ => return Err(format!("the header `{name}` needs a string as its value")),
     };
     model.headers.insert(name.as_str().to_owned(), Confidential(text));
     Ok(())

@@ -75,7 +75,7 @@ impl Conversation {
     /// the journal.
     pub(crate) fn of(endpoint: Arc<Endpoint>, prefix: &Prefix, messages: &[Cow<'_, Message>]) -> Self {
         if let Backend::Http(model) = endpoint.backend() {
-            messages.iter().for_each(|message| model.recall(message));
+            messages.iter().for_each(|message| model.learn_from_stored(message));
         }
         let mut conversation = Self::empty(endpoint, prefix, false);
         messages.iter().for_each(|message| conversation.push(message));
@@ -188,9 +188,9 @@ impl Conversation {
         {
             return false;
         }
-        let mut mended = Self::new(self.endpoint.clone(), &kept.prefix);
-        messages.iter().for_each(|message| mended.push(message));
-        *self = mended;
+        let mut repaired = Self::new(self.endpoint.clone(), &kept.prefix);
+        messages.iter().for_each(|message| repaired.push(message));
+        *self = repaired;
         true
     }
 
@@ -211,13 +211,15 @@ impl Conversation {
         &mut self,
         call: Call<'a>,
     ) -> impl Future<Output = Result<Reply, ModelError>> + use<'a> {
-        let (question, is_current) = match &self.history {
+        let (prepared, is_current) = match &self.history {
             StoredMessages::Encoded(model, encoder, _) => {
                 let encoded = Encoded { body: encoder.body(), written: encoder.written() };
                 let is_current = encoded.written.is_same_in(model.encoding());
-                (Question::Encoded(model.clone(), encoded), is_current)
+                (PreparedRequest::Encoded(model.clone(), encoded), is_current)
             }
-            StoredMessages::Typed(model, typed) => (Question::Typed(model.clone(), typed.clone()), true),
+            StoredMessages::Typed(model, typed) => {
+                (PreparedRequest::Typed(model.clone(), typed.clone()), true)
+            }
         };
         let (endpoint, weight, is_current) =
             (self.endpoint.clone(), self.bytes(), is_current && !self.is_outdated);
@@ -227,18 +229,18 @@ impl Conversation {
             (call.observer)(Progress::Warning(warning));
         }
         async move {
-            if is_current { endpoint.ask(&question, weight, call).await } else { Err(ModelError::outdated()) }
+            if is_current { endpoint.ask(&prepared, weight, call).await } else { Err(ModelError::outdated()) }
         }
     }
 }
 
 /// The conversation at one moment, ready to be sent any number of times.
-pub(super) enum Question {
+pub(super) enum PreparedRequest {
     Encoded(Arc<HttpModel>, Encoded),
     Typed(Arc<dyn ErasedModel>, Messages),
 }
 
-impl Question {
+impl PreparedRequest {
     pub(super) async fn send(&self, call: &Call<'_>) -> Result<Reply, ModelError> {
         match self {
             Self::Encoded(model, encoded) => model.send(encoded, call).await,

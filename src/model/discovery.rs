@@ -13,7 +13,7 @@ use crate::config::Provider;
 
 /// How long to wait for each answer. The first model call waits for the answers, so a server that ignores the requests
 /// must not delay it for long.
-const PATIENCE: Duration = Duration::from_secs(2);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 /// OpenRouter's list of models has a few megabytes.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
@@ -40,9 +40,9 @@ pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> 
             let request =
                 client.get(url).headers(server.headers.clone()).header("x-sedulo-purpose", "window");
             let response = request.send().await.ok().filter(|response| response.status().is_success())?;
-            serde_json::from_slice(&read_body(response, MAX_ANSWER_BYTES, PATIENCE).await).ok()
+            serde_json::from_slice(&read_body(response, MAX_ANSWER_BYTES, ANSWER_TIMEOUT).await).ok()
         };
-        within(PATIENCE, asking).await.flatten().unwrap_or(Value::Null)
+        within(ANSWER_TIMEOUT, asking).await.flatten().unwrap_or(Value::Null)
     };
     let (model, root) = (server.model.as_str(), server.path().trim_end_matches("/v1"));
     let loaded_by_ollama = async || in_ollama(&get(server.url_of(&format!("{root}/api/ps"))).await, model);

@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::catalog::{Entry, Prices};
-use super::conversation::Question;
+use super::conversation::PreparedRequest;
 use super::cooldown::{Cooldown, LONGEST_WAIT};
 use super::http::HttpModel;
-use super::rate_limiter::{Pass, RateLimiter};
+use super::rate_limiter::{Permit, RateLimiter};
 use super::{Call, ErasedModel, Progress, UNKNOWN_WINDOW};
 use crate::base::clock::Clock;
 use crate::base::model_error::{ModelError, ModelErrorKind};
@@ -41,7 +41,7 @@ pub(super) enum Backend {
 /// One model, shared by everything in the runtime that calls it with the same settings.
 pub(crate) struct Endpoint {
     backend: Backend,
-    gate: Arc<RateLimiter>,
+    limiter: Arc<RateLimiter>,
     cooldown: Arc<Cooldown>,
     /// The context window of a host's model, in tokens. An HTTP model knows its own window and prices.
     host_window: u32,
@@ -66,7 +66,7 @@ impl Endpoint {
     pub(super) fn new(
         backend: Backend,
         settings: &ModelSettings,
-        gate: Arc<RateLimiter>,
+        limiter: Arc<RateLimiter>,
         cooldown: Arc<Cooldown>,
         common: Common,
     ) -> Self {
@@ -75,7 +75,7 @@ impl Endpoint {
             ExponentialBuilder::new().with_min_delay(first_delay).with_max_delay(Duration::from_secs(30));
         Self {
             backend,
-            gate,
+            limiter,
             cooldown,
             host_prices: Prices::new(settings.price, Entry::default()),
             call_timeout: settings.call_timeout.map_or(DEFAULT_CALL_TIMEOUT, |timeout| timeout.0),
@@ -148,7 +148,7 @@ impl Endpoint {
     /// request takes, in bytes of text.
     pub(super) async fn ask(
         &self,
-        question: &Question,
+        prepared: &PreparedRequest,
         weight: usize,
         call: Call<'_>,
     ) -> Result<Reply, ModelError> {
@@ -159,7 +159,7 @@ impl Endpoint {
             input_tokens = tracing::field::Empty,
             output_tokens = tracing::field::Empty,
         );
-        let mut reply = self.ask_until_answered(question, weight, &call).instrument(span.clone()).await?;
+        let mut reply = self.ask_until_answered(prepared, weight, &call).instrument(span.clone()).await?;
         reply.usage = self.estimate_missing_usage(&reply, weight, &call);
         reply.usage.cost_micro_usd = self.prices().cost(&reply.usage);
         self.common.meter.count_call(call.profile, call.purpose, reply.usage);
@@ -170,22 +170,22 @@ impl Endpoint {
 
     async fn ask_until_answered(
         &self,
-        question: &Question,
+        prepared: &PreparedRequest,
         weight: usize,
         call: &Call<'_>,
     ) -> Result<Reply, ModelError> {
         let clock = &self.common.clock;
         let (mut delays, mut time_left, mut attempt) = (self.backoff.build(), call.timeout, 0);
         loop {
-            let mut pass = self.enter(call).await?;
+            let mut permit = self.enter(call).await?;
             let began = Instant::now();
             let mut error = tokio::select! {
                 biased;
-                outcome = self.attempt(question, weight, call, time_left) => match outcome {
+                outcome = self.attempt(prepared, weight, call, time_left) => match outcome {
                     Ok(reply) => return Ok(reply),
                     Err(error) => error,
                 },
-                () = pass.recalled() => continue,
+                () = permit.preempted() => continue,
             };
             error.message = self.common.secrets.redact(error.message);
             error.retry_after.take_if(|_| !error.kind.is_transient());
@@ -196,7 +196,7 @@ impl Endpoint {
             if error.retry_after.is_some() || error.kind == ModelErrorKind::RateLimited {
                 self.cooldown.extend_to(retry_at);
             }
-            drop(pass);
+            drop(permit);
             time_left = time_left.map(|left| left.saturating_sub(began.elapsed() + delay));
             if error.repair.is_some()
                 || delay > LONGEST_WAIT
@@ -213,15 +213,15 @@ impl Endpoint {
     }
 
     /// Waits until the key's cooldown has ended and the concurrency limit has room.
-    async fn enter(&self, call: &Call<'_>) -> Result<Pass<'_>, ModelError> {
+    async fn enter(&self, call: &Call<'_>) -> Result<Permit<'_>, ModelError> {
         let (is_background, clock) = (call.purpose.is_background(), &self.common.clock);
         let entering = async {
             loop {
                 // A call holds no permit during its key's cooldown, because calls with other keys need the permits.
                 self.cooldown.wait(clock).await?;
-                let pass = self.gate.enter(is_background).await?;
+                let permit = self.limiter.enter(is_background).await?;
                 if self.cooldown.end(clock).is_none() {
-                    return Ok(pass);
+                    return Ok(permit);
                 }
             }
         };
@@ -229,26 +229,26 @@ impl Endpoint {
             return entering.await;
         }
         (call.observer)(Progress::Queued);
-        let pass = entering.await;
+        let permit = entering.await;
         (call.observer)(Progress::Admitted);
-        pass
+        permit
     }
 
     /// Sends the request once. `time_left` is what remains of the caller's own timeout.
     async fn attempt(
         &self,
-        question: &Question,
+        prepared: &PreparedRequest,
         weight: usize,
         call: &Call<'_>,
         time_left: Option<Duration>,
     ) -> Result<Reply, ModelError> {
         let own_limit = time_left.filter(|left| *left < self.call_timeout);
-        let sending = std::pin::pin!(self.send_redacted(question, call));
+        let sending = std::pin::pin!(self.send_redacted(prepared, call));
         let reply = within(own_limit.unwrap_or(self.call_timeout), sending).await.ok_or_else(|| {
             let message = match own_limit.and(call.timeout) {
-                Some(timeout) => format!("no whole answer came within {timeout:?}"),
+                Some(timeout) => format!("no complete answer came within {timeout:?}"),
                 None => format!(
-                    "{} gave no whole answer within {:?} (`model.call_timeout`); raise that timeout if the model is slow",
+                    "{} gave no complete answer within {:?} (`model.call_timeout`); raise that timeout if the model is slow",
                     self.name(),
                     self.call_timeout
                 ),
@@ -272,7 +272,7 @@ impl Endpoint {
     }
 
     /// Sends the request, and hides any secrets in the streamed text and in the reply.
-    async fn send_redacted(&self, question: &Question, call: &Call<'_>) -> Result<Reply, ModelError> {
+    async fn send_redacted(&self, prepared: &PreparedRequest, call: &Call<'_>) -> Result<Reply, ModelError> {
         let held = Mutex::new(String::new());
         let show = |text: &str| {
             if !text.is_empty() {
@@ -285,7 +285,7 @@ impl Endpoint {
             }
             other => (call.observer)(other),
         };
-        let mut reply = question.send(&Call { observer: &observer, ..*call }).await?;
+        let mut reply = prepared.send(&Call { observer: &observer, ..*call }).await?;
         show(&held.lock());
         let secrets = &self.common.secrets;
         if !secrets.is_empty() && reply.any_text(|text| secrets.appear_in(text)) {

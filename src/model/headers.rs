@@ -32,7 +32,9 @@ pub(super) fn build(
     if let Some((variable, key)) = credentials.key {
         let secret = |value: &str| {
             value_of(value, true).ok_or_else(|| {
-                Error::Settings(format!("{variable} holds characters that no key has; copy the key again"))
+                Error::Settings(format!(
+                    "{variable} holds characters that cannot be part of an API key; copy the key again"
+                ))
             })
         };
         if format == Format::Messages {

@@ -147,7 +147,7 @@ impl HttpModel {
     }
 
     /// Learns what a stored message shows of this model, which a new runtime would otherwise have to find out again.
-    pub(super) fn recall(&self, message: &Message) {
+    pub(super) fn learn_from_stored(&self, message: &Message) {
         if let Message::Assistant(reply) = message {
             self.learn_from(reply);
         }
@@ -165,7 +165,7 @@ impl HttpModel {
     /// Asks the server for its context window, unless that has been done. Returns whether the window is known.
     pub(super) async fn ask_for_window(&self) -> bool {
         match self.asked.get() {
-            Some(has_said) => *has_said,
+            Some(knows_window) => *knows_window,
             None => *Box::pin(self.asked.get_or_init(|| self.discover(false))).await,
         }
     }
@@ -200,7 +200,7 @@ impl HttpModel {
     /// Sends the request. If the server's refusal shows what to change, it changes the request and sends it again at
     /// once.
     async fn send_and_adjust(&self, encoded: &Encoded, call: &Call<'_>) -> Result<Reply, ModelError> {
-        let has_said = self.ask_for_window().await;
+        let knows_window = self.ask_for_window().await;
         let mut refusals = 0;
         loop {
             let adjustments = *self.adjustments.lock();
@@ -222,7 +222,7 @@ impl HttpModel {
                 Ok(reply) => {
                     self.learn_from(&reply);
                     // The server may still have been loading its model when it was first asked, as Ollama always is.
-                    if !has_said && !self.has_asked_again.swap(true, Relaxed) {
+                    if !knows_window && !self.has_asked_again.swap(true, Relaxed) {
                         Box::pin(self.discover(!self.was_unavailable.load(Relaxed))).await;
                     }
                     return Ok(reply);

@@ -9,10 +9,10 @@ use crate::base::model_error::{ModelError, ModelErrorKind};
 
 /// A background call takes the last permit only after this long without a user's call, because one user's call is often
 /// followed by another.
-const QUIET: Duration = Duration::from_millis(200);
+const QUIET_PERIOD: Duration = Duration::from_millis(200);
 
 pub(super) struct RateLimiter {
-    slots: Semaphore,
+    permits: Semaphore,
     state: Mutex<State>,
 }
 
@@ -28,16 +28,16 @@ struct State {
 }
 
 /// The right to have one call in progress.
-pub(super) struct Pass<'a> {
-    _slot: SemaphorePermit<'a>,
-    recall: Option<oneshot::Receiver<()>>,
+pub(super) struct Permit<'a> {
+    _permit: SemaphorePermit<'a>,
+    preemption: Option<oneshot::Receiver<()>>,
 }
 
-impl Pass<'_> {
+impl Permit<'_> {
     /// Completes when a user's call needs this permit. It never completes for a user's own call.
-    pub(super) async fn recalled(&mut self) {
-        match &mut self.recall {
-            Some(recall) => drop(recall.await),
+    pub(super) async fn preempted(&mut self) {
+        match &mut self.preemption {
+            Some(preemption) => drop(preemption.await),
             None => std::future::pending().await,
         }
     }
@@ -53,20 +53,23 @@ impl Drop for Waiting<'_> {
 }
 
 impl RateLimiter {
-    pub(super) fn new(slots: u32) -> Self {
-        Self { slots: Semaphore::new((slots as usize).min(Semaphore::MAX_PERMITS)), state: Mutex::default() }
+    pub(super) fn new(permits: u32) -> Self {
+        Self {
+            permits: Semaphore::new((permits as usize).min(Semaphore::MAX_PERMITS)),
+            state: Mutex::default(),
+        }
     }
 
-    pub(super) async fn enter(&self, background: bool) -> Result<Pass<'_>, ModelError> {
-        if background { Ok(self.enter_last().await) } else { self.enter_first().await }
+    pub(super) async fn enter(&self, background: bool) -> Result<Permit<'_>, ModelError> {
+        if background { Ok(self.enter_for_background().await) } else { self.enter_for_user().await }
     }
 
-    async fn enter_first(&self) -> Result<Pass<'_>, ModelError> {
+    async fn enter_for_user(&self) -> Result<Permit<'_>, ModelError> {
         let _waiting = {
             let mut state = self.state.lock();
             state.arrivals += 1;
-            if let Ok(slot) = self.slots.try_acquire() {
-                return Ok(Pass { _slot: slot, recall: None });
+            if let Ok(permit) = self.permits.try_acquire() {
+                return Ok(Permit { _permit: permit, preemption: None });
             }
             state.background.retain(|call| !call.is_closed());
             state.background.pop();
@@ -74,28 +77,28 @@ impl RateLimiter {
             Waiting(self)
         };
         let unavailable = |_| ModelError::new(ModelErrorKind::Unavailable, "the endpoint is closed");
-        Ok(Pass { _slot: self.slots.acquire().await.map_err(unavailable)?, recall: None })
+        Ok(Permit { _permit: self.permits.acquire().await.map_err(unavailable)?, preemption: None })
     }
 
     /// A background call polls for a permit instead of queueing, so that it is never ahead of a user's call.
-    async fn enter_last(&self) -> Pass<'_> {
+    async fn enter_for_background(&self) -> Permit<'_> {
         let mut free_since = None;
         loop {
             {
                 let mut state = self.state.lock();
-                let free = if state.waiting == 0 { self.slots.available_permits() } else { 0 };
+                let free = if state.waiting == 0 { self.permits.available_permits() } else { 0 };
                 let quiet = state.arrivals == 0 || free_since == Some(state.arrivals);
                 if (free > 1 || (free == 1 && quiet))
-                    && let Ok(slot) = self.slots.try_acquire()
+                    && let Ok(permit) = self.permits.try_acquire()
                 {
-                    let (sender, recall) = oneshot::channel();
+                    let (sender, preemption) = oneshot::channel();
                     state.background.retain(|call| !call.is_closed());
                     state.background.push(sender);
-                    return Pass { _slot: slot, recall: Some(recall) };
+                    return Permit { _permit: permit, preemption: Some(preemption) };
                 }
                 free_since = (free > 0).then_some(state.arrivals);
             }
-            tokio::time::sleep(QUIET).await;
+            tokio::time::sleep(QUIET_PERIOD).await;
         }
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Models {
 struct Remote {
     endpoints: Vec<(ModelSettings, Arc<Endpoint>)>,
     /// The concurrency limit of each server, by its scheme, host and port.
-    gates: HashMap<String, Arc<RateLimiter>>,
+    limiters: HashMap<String, Arc<RateLimiter>>,
     /// The cooldown of each caller, by a hash of the server and the key.
     cooldowns: HashMap<u64, Arc<Cooldown>>,
 }
@@ -48,13 +48,13 @@ impl Models {
     ) -> Self {
         let hosted = host_models.into_iter().map(|(purpose, model)| {
             let settings = section(settings, purpose).1.inheriting(&settings.model);
-            let gate = Arc::new(RateLimiter::new(concurrency(&settings)));
+            let limiter = Arc::new(RateLimiter::new(concurrency(&settings)));
             (
                 purpose,
                 Arc::new(Endpoint::new(
                     Backend::Host(model),
                     &settings,
-                    gate,
+                    limiter,
                     Arc::default(),
                     common.clone(),
                 )),
@@ -94,12 +94,12 @@ impl Models {
             return Ok(endpoint.clone());
         }
         let server = Server::resolve(&settings, section, &self.environment)?;
-        let gate = remote.gates.entry(server.origin());
-        let gate = gate.or_insert_with(|| Arc::new(RateLimiter::new(concurrency(&settings)))).clone();
+        let limiter = remote.limiters.entry(server.origin());
+        let limiter = limiter.or_insert_with(|| Arc::new(RateLimiter::new(concurrency(&settings)))).clone();
         let caller = remote.cooldowns.hasher().hash_one(server.caller());
         let cooldown = remote.cooldowns.entry(caller).or_default().clone();
         let backend = Backend::Http(Arc::new(HttpModel::new(server, &settings)));
-        let endpoint = Arc::new(Endpoint::new(backend, &settings, gate, cooldown, self.common.clone()));
+        let endpoint = Arc::new(Endpoint::new(backend, &settings, limiter, cooldown, self.common.clone()));
         if endpoint.prices().is_incomplete() {
             return Err(Error::Settings(format!(
                 "the catalogue has no price for {}, so `{section}.price` needs both `input` and `output`",

@@ -103,7 +103,7 @@ impl Transport {
                     Err(cause) => break Some(transport_fault(cause)),
                 },
             };
-            let earns_time = match decoder.feed(&bytes, &mut on_text)? {
+            let restarts_timer = match decoder.feed(&bytes, &mut on_text)? {
                 Activity::None => false,
                 Activity::Heartbeat => {
                     decoder.stage() < Stage::Finishing
@@ -114,7 +114,7 @@ impl Transport {
                     true
                 }
             };
-            if earns_time {
+            if restarts_timer {
                 silence.restart(match decoder.stage() {
                     Stage::Waiting | Stage::Answering => self.idle_timeout,
                     Stage::Finishing => USAGE_GRACE.min(self.idle_timeout),
@@ -139,14 +139,14 @@ impl Transport {
 }
 
 /// Reads as much of a response's body as arrives within `timeout`, up to about `max_bytes`.
-pub(super) async fn read_body(mut response: Response, max_bytes: usize, patience: Duration) -> Vec<u8> {
+pub(super) async fn read_body(mut response: Response, max_bytes: usize, timeout: Duration) -> Vec<u8> {
     let mut body = Vec::new();
     let read = async {
         while let (true, Ok(Some(chunk))) = (body.len() < max_bytes, response.chunk().await) {
             body.extend_from_slice(&chunk);
         }
     };
-    within(patience, read).await;
+    within(timeout, read).await;
     body
 }
 

@@ -33,14 +33,14 @@ pub(crate) trait Cluster: Send + Sync {
     fn post(&self, profile: &str, id: &SessionId, request: String, lifetime: Duration) -> Pending<i64>;
 
     /// Reports what has become of a posted request, and removes its row if the reply has come.
-    fn collect(&self, letter: i64) -> Pending<Delivery>;
+    fn collect(&self, inbox_key: i64) -> Pending<Delivery>;
 
     /// The unanswered requests to this node's sessions, oldest first.
     fn inbox(&self) -> Pending<Vec<InboxRow>>;
 
     /// Stores the reply to a request that added no record to the journal. Other replies are stored as part of a
     /// [`Batch`](super::Batch).
-    fn reply(&self, letter: i64, reply: String) -> Pending<()>;
+    fn reply(&self, inbox_key: i64, reply: String) -> Pending<()>;
 
     /// The current version of each scope.
     fn versions(&self, scopes: Vec<String>) -> Pending<Vec<i64>>;

@@ -27,13 +27,13 @@ enum CopyChunk {
 
 /// Copies everything, and then reads the copy back to verify it. Returns the number of files and of rows in each table.
 pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(&'static str, u64)>> {
-    let (parcels, arrivals) = mpsc::sync_channel(4);
-    let gone = || Error::Storage("the copy broke off".to_owned());
-    let unloading = from.unload(move |parcel| Ok(parcels.send(parcel).map_err(|_| gone())?))?;
+    let (sender, chunks) = mpsc::sync_channel(4);
+    let interrupted = || Error::Storage("the copy was interrupted".to_owned());
+    let unloading = from.unload(move |chunk| Ok(sender.send(chunk).map_err(|_| interrupted())?))?;
     let folder = to.folder.clone();
     let loaded = wait(to.storage.load(Box::new(move |db| {
         let occupied =
-            dump::occupied(db)?.or((!folder.all_files(db)?.is_empty()).then_some("memory or skills"));
+            dump::first_table_with_rows(db)?.or((!folder.all_files(db)?.is_empty()).then_some("memory or skills"));
         if let Some(what) = occupied {
             return Err(Error::InvalidInput(format!(
                 "the destination already holds {what}; copy into a new folder, or a database with no schema `sedulo`"
@@ -42,7 +42,7 @@ pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(
         }
         let mut files = AllFiles::new();
         loop {
-            match arrivals.recv().map_err(|_| gone())? {
+            match chunks.recv().map_err(|_| interrupted())? {
                 CopyChunk::Files(all) => files = all,
                 CopyChunk::Rows(table, rows) => dump::insert(db, table, rows)?,
                 CopyChunk::End => return folder.put_all_files(db, &files).map(|()| Inventory::new()),
@@ -52,14 +52,14 @@ pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(
     // If both sides failed, report the one that failed first. The other only saw the channel close.
     let sent = match (wait(unloading), loaded) {
         (Err(own), Err(other)) => {
-            return Err(if own.to_string() == gone().to_string() { other } else { own });
+            return Err(if own.to_string() == interrupted().to_string() { other } else { own });
         }
         (sent, loaded) => loaded.and(sent)?,
     };
     let found = wait(to.unload(|_| Ok(()))?)?;
     match sent.keys().chain(found.keys()).find(|name| sent.get(*name) != found.get(*name)) {
         Some(name) => Err(Error::Storage(format!(
-            "the copy's `{name}` differ from the original's; do not use it, and copy again into an empty one"
+            "the copy's `{name}` differ from the original's; do not use it, and copy again into an empty destination"
         ))),
         None => Ok(sent.into_iter().map(|(name, (count, _))| (name, count)).collect()),
     }

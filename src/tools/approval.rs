@@ -87,7 +87,7 @@ impl ApprovalListener {
         Approvals(receiver)
     }
 
-    fn present(&self) -> Option<mpsc::Sender<Approval>> {
+    fn sender(&self) -> Option<mpsc::Sender<Approval>> {
         self.0.lock().clone().filter(|sender| !sender.is_closed())
     }
 }
@@ -116,7 +116,7 @@ impl SessionApprovals {
 
     /// The session's own listener, or else the runtime's.
     pub(crate) fn listener(&self) -> Option<mpsc::Sender<Approval>> {
-        self.own.present().or_else(|| self.runtime_approvals.listener.present())
+        self.own.sender().or_else(|| self.runtime_approvals.listener.sender())
     }
 
     /// The error for commands that have no sandbox, for the given reason, when nobody can approve them.
@@ -132,7 +132,7 @@ impl SessionApprovals {
         &self,
         request: impl FnOnce(SessionId) -> ApprovalRequest,
         must_ask: bool,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<(), String> {
         let request = request(self.session.clone());
         match self.runtime_approvals.hook.as_ref().map_or(Decision::Ask, |hook| hook(&request)) {
@@ -144,21 +144,21 @@ impl SessionApprovals {
             Some(reason) => format!("refused: {}", Self::unattended(reason)),
             None => "refused: this call needs approval, and nobody is there to give it".to_owned(),
         })?;
-        let (answer, consent) = oneshot::channel();
+        let (answer, approval) = oneshot::channel();
         let asking =
-            async { listener.send(Approval { request, answer }).await.is_ok() && consent.await.is_ok() };
-        match within(patience, asking).await {
+            async { listener.send(Approval { request, answer }).await.is_ok() && approval.await.is_ok() };
+        match within(timeout, asking).await {
             Some(true) => Ok(()),
             Some(false) => {
                 Err("denied by the user, and not run. Do not try it another way; ask them".to_owned())
             }
-            None => Err(format!("refused: nobody approved it within {patience:?} (`approvals.timeout`)")),
+            None => Err(format!("refused: nobody approved it within {timeout:?} (`approvals.timeout`)")),
         }
     }
 }
 
 impl fmt::Debug for SessionApprovals {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Desk").field(&self.session).finish()
+        formatter.debug_tuple("SessionApprovals").field(&self.session).finish()
     }
 }

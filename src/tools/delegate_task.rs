@@ -53,7 +53,7 @@ impl Tool for DelegateTask {
             return Err("give `goal`, or `tasks` with a goal each".into());
         }
         delegate.reserve(tasks.len())?;
-        let (room, shared) = (context.room / tasks.len(), given(args.context));
+        let (max_bytes, shared) = (context.room / tasks.len(), given(args.context));
         let briefs: Vec<_> = (tasks.into_iter())
             .map(|task| {
                 Vec::from_iter([Some(task.goal), shared.clone(), given(task.context)].into_iter().flatten())
@@ -65,12 +65,15 @@ impl Tool for DelegateTask {
             running.buffered(context.settings.delegation.max_concurrent_children.get()).collect().await;
         let report = |(number, outcome): (u32, crate::base::error::Result<(SessionId, Turn)>)| match outcome {
             Ok((id, Turn { ending: TurnEnding::Answered, text, .. })) => {
-                format!("Task {number} (session {id}):\n{}", clip(&text, room))
+                format!("Task {number} (session {id}):\n{}", clip(&text, max_bytes))
             }
             Ok((id, turn)) => {
                 let cause =
                     turn.error.map_or_else(|| format!("{:?}", turn.ending), |error| error.to_string());
-                format!("Task {number} (session {id}) did not finish: {cause}\n{}", clip(&turn.text, room))
+                format!(
+                    "Task {number} (session {id}) did not finish: {cause}\n{}",
+                    clip(&turn.text, max_bytes)
+                )
             }
             Err(error) => format!("Task {number} failed: {error}"),
         };

@@ -31,7 +31,7 @@ use crate::base::id::SessionId;
 use crate::base::secrets::Secrets;
 use crate::config::Settings;
 use crate::library::Writer;
-use crate::workspace::{Commands, Confinement, Workspace};
+use crate::workspace::{Commands, Confinement, Workspace, blocking};
 
 pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Hook, RuntimeApprovals, SessionApprovals};
@@ -158,7 +158,7 @@ impl ToolContext {
         work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
     ) -> Result<T, ToolError> {
         let context = self.clone();
-        crate::workspace::blocking(move || work(&context)).await
+        blocking(move || work(&context)).await
     }
 }
 

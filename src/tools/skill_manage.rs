@@ -38,7 +38,7 @@ enum Action {
 
 impl Tool for SkillManage {
     const NAME: &str = "skill_manage";
-    const DESCRIPTION: &str = "Save a procedure that was hard to find, or mend a skill. Prefer patch: \
+    const DESCRIPTION: &str = "Save a procedure that was hard to find, or fix a skill. Prefer patch: \
         replacing a file needs skill_view first. delete archives.";
     const TOOLSET: &str = "skills";
     type Args = Args;

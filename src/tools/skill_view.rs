@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
 use crate::library::skills::Page;
+use crate::transcript::ToolCall;
 
 pub(super) struct SkillView;
 
@@ -35,7 +36,7 @@ impl Tool for SkillView {
 }
 
 /// The skill that a call asks to load, by the name that the model gave.
-pub(crate) fn skill_loaded_by(call: &crate::transcript::ToolCall) -> Option<String> {
+pub(crate) fn skill_loaded_by(call: &ToolCall) -> Option<String> {
     let arguments = Some(&call.arguments).filter(|_| call.name == SkillView::NAME)?;
     serde_json::from_str::<Args>(arguments).ok().map(|args| args.name)
 }

@@ -18,7 +18,7 @@ pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
     ) -> Pending<MemoryOutcome>;
 
     /// Searches or reads earlier sessions and notes, and returns up to about `max_bytes` of text for the model.
-    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, room: usize) -> Pending<String>;
+    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, max_bytes: usize) -> Pending<String>;
 
     fn catalog(&self, workspace: Option<PathBuf>) -> Pending<Arc<Catalog>>;
 

@@ -17,7 +17,7 @@ impl Workspace {
     /// Reads the workspace's files, up to `max_bytes` in all. Also returns the paths that were left out because they
     /// hold secrets or are links that lead outside.
     pub(crate) fn capture(&self, max_bytes: u64, secrets: &Secrets) -> Result<(Files, Vec<String>), String> {
-        let (mut files, mut left_out, mut room) = (Files::new(), Vec::new(), max_bytes);
+        let (mut files, mut left_out, mut bytes_left) = (Files::new(), Vec::new(), max_bytes);
         let too_large = || {
             format!(
                 "its files are over {max_bytes} bytes; name the large ones in .gitignore, or raise `trials.max_case_bytes`"
@@ -38,8 +38,8 @@ impl Workspace {
                 stays_inside(&target, entry.depth()).then(|| Content::link(target.as_os_str().as_bytes()))
             } else if metadata.is_file() {
                 let (mut bytes, (file, _)) = (Vec::new(), self.open_file(entry.path()).map_err(unreadable)?);
-                file.take(room.saturating_add(1)).read_to_end(&mut bytes).map_err(unreadable)?;
-                room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+                file.take(bytes_left.saturating_add(1)).read_to_end(&mut bytes).map_err(unreadable)?;
+                bytes_left = bytes_left.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
                 let is_private =
                     is_secret(name, &bytes) || secrets.appear_in(&String::from_utf8_lossy(&bytes));
                 (!is_private).then(|| Content::file(bytes, metadata.mode() | 0o600))

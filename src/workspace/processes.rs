@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::shell::{Ends, Shell};
+use super::shell::{Ends, Shell, describe};
+use crate::base::id::random_name;
 use crate::base::secrets::Secrets;
 use crate::base::text::one_line;
 
@@ -62,7 +63,7 @@ impl Processes {
         let started =
             shell.start(command).await.map_err(|cause| format!("it could not be started: {cause}"))?;
         // The id is random, because an id from before a restart must not name a different process.
-        let id = format!("proc_{}", &crate::base::id::random_name()[..6]);
+        let id = format!("proc_{}", &random_name()[..6]);
         let (output, (ending, stop, ended)) = (Ends::new(shell.room).into(), Default::default());
         let process = Arc::new(Process {
             id,
@@ -77,8 +78,7 @@ impl Processes {
         tokio::spawn(async move {
             let _signal_end = own.ended.clone().drop_guard();
             let status = started.finish(&own.output, own.stop.cancelled()).await;
-            *own.ending.lock() =
-                Some(super::shell::describe(&status).unwrap_or_else(|| "ended on request".to_owned()));
+            *own.ending.lock() = Some(describe(&status).unwrap_or_else(|| "ended on request".to_owned()));
         });
         let mut all = self.0.lock();
         if let Some(oldest) =

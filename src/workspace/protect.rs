@@ -48,7 +48,7 @@ impl Workspace {
             }
             unmatched.retain(|(_, matcher)| !matches(matcher));
             let cannot = |cause: &dyn std::fmt::Display| {
-                format!("cannot protect {}: {cause}; mend that, or narrow the pattern", path.display())
+                format!("cannot protect {}: {cause}; correct that, or narrow the pattern", path.display())
             };
             let name = path.to_str().ok_or_else(|| cannot(&"its name is not UTF-8"))?;
             files.insert(name.to_owned(), fingerprint(entry.path()).map_err(|cause| cannot(&cause))?);

@@ -27,7 +27,7 @@ use crate::config::Settings;
 
 /// The script of the process that leads a command's process group. It kills the group when its input closes, which
 /// happens even if sedulo is ended by `kill -9`.
-const LIFELINE: &str = "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KILL 0";
+const LEADER_SCRIPT: &str = "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KILL 0";
 /// How long to read the remaining output after a command ends. A process that has left the group may keep the output
 /// open for ever.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
@@ -232,7 +232,7 @@ impl Group {
 
     pub(crate) fn start() -> io::Result<Self> {
         let leader = Command::new("/bin/sh")
-            .args(["-c", LIFELINE])
+            .args(["-c", LEADER_SCRIPT])
             .env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -254,15 +254,15 @@ impl Drop for Group {
 /// spans the cut is still recognised.
 #[derive(Clone, Debug)]
 pub(super) struct Ends {
-    room: usize,
+    max_bytes: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     total: u64,
 }
 
 impl Ends {
-    pub(super) fn new(room: usize) -> Self {
-        Self { room, head: Vec::new(), tail: VecDeque::new(), total: 0 }
+    pub(super) fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, head: Vec::new(), tail: VecDeque::new(), total: 0 }
     }
 
     async fn fill(ends: &Mutex<Self>, output: &mut Receiver) {
@@ -274,20 +274,20 @@ impl Ends {
 
     fn add(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
-        let (head, tail) = bytes.split_at(bytes.len().min(self.room - self.head.len()));
+        let (head, tail) = bytes.split_at(bytes.len().min(self.max_bytes - self.head.len()));
         self.head.extend_from_slice(head);
         self.tail.extend(tail);
-        self.tail.drain(..self.tail.len().saturating_sub(self.room));
+        self.tail.drain(..self.tail.len().saturating_sub(self.max_bytes));
     }
 
     pub(super) fn into_text(mut self, secrets: &Secrets) -> String {
         let overflowed = !self.tail.is_empty();
         self.head.extend(self.tail);
         let text = secrets.redact(String::from_utf8_lossy(&self.head).into_owned());
-        if !overflowed || text.len() <= self.room {
+        if !overflowed || text.len() <= self.max_bytes {
             return text;
         }
-        let half = self.room / 2;
+        let half = self.max_bytes / 2;
         let (head, tail) =
             (&text[..text.floor_char_boundary(half)], &text[text.ceil_char_boundary(text.len() - half)..]);
         join_ends(head, self.total.saturating_sub((head.len() + tail.len()) as u64), tail)

@@ -264,7 +264,7 @@ impl Adjustments {
         };
         Some(Refusal::Adjusted(Some(match sent.level(self) {
             Some(nearest) => format!("does not take the effort `{asked}`, so it gets `{nearest}`"),
-            None => format!("takes no such effort, so `{asked}` is ignored"),
+            None => format!("does not accept a reasoning effort, so `{asked}` is ignored"),
         })))
     }
 }

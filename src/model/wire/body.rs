@@ -28,7 +28,7 @@ pub(super) struct Buffer {
     /// The bytes that have been written since the last piece was finished.
     open: Vec<u8>,
     /// How many bytes the encoded images take, and how many bytes of text would cost the same number of tokens.
-    pictures: (usize, usize),
+    image_bytes: (usize, usize),
 }
 
 impl Buffer {
@@ -64,7 +64,8 @@ impl Buffer {
     /// Writes an image in base64, without quotes.
     pub(super) fn base64(&mut self, image: &Image) -> &mut Self {
         let text = base64::engine::general_purpose::STANDARD.encode(image.bytes());
-        self.pictures = (self.pictures.0 + text.len(), self.pictures.1 + image.tokens() * BYTES_PER_TOKEN);
+        self.image_bytes =
+            (self.image_bytes.0 + text.len(), self.image_bytes.1 + image.tokens() * BYTES_PER_TOKEN);
         self.raw(&text)
     }
 
@@ -90,8 +91,8 @@ impl Buffer {
     /// How much of the context window the sealed bytes take, in bytes of text. An image counts by its tokens, not by
     /// its size.
     pub(super) fn weight(&self) -> usize {
-        self.head.len() + self.sealed.iter().map(Bytes::len).sum::<usize>() + self.pictures.1
-            - self.pictures.0
+        self.head.len() + self.sealed.iter().map(Bytes::len).sum::<usize>() + self.image_bytes.1
+            - self.image_bytes.0
     }
 
     pub(super) fn reserve(&mut self, bytes: usize) {

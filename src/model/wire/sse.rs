@@ -72,7 +72,7 @@ impl Framing {
             return if sink(&event)? {
                 Ok(())
             } else {
-                Err(Fault::malformed("an event is not whole JSON", &event))
+                Err(Fault::malformed("an event is not complete JSON", &event))
             };
         }
         let Some(data) = line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) else { return Ok(()) };

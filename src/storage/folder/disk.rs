@@ -15,7 +15,7 @@ pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The name of the temporary file that is written and then renamed. One name is enough, because only one change is
 /// written at a time.
-const DRAFT: &str = ".sedulo-draft";
+const TEMPORARY_NAME: &str = ".sedulo-draft";
 
 /// Reads an ordinary file of at most `limit` bytes.
 pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -34,7 +34,7 @@ pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Where `path` is on the disk. A person may keep memory or settings elsewhere and link to them, so such a link is
 /// followed. A link within a skill is not followed.
-fn place(root: &Root, path: &str) -> io::Result<PathBuf> {
+fn real_path(root: &Root, path: &str) -> io::Result<PathBuf> {
     let full = root.of(path);
     if holds(path) != Holds::Skill && full.is_symlink() {
         return full.canonicalize().map_err(|_| io::Error::other("it is a symbolic link to nothing"));
@@ -45,7 +45,7 @@ fn place(root: &Root, path: &str) -> io::Result<PathBuf> {
 /// Reads the file, folder or link at `path`. Returns `None` if there is nothing there.
 pub(super) fn load(root: &Root, path: &str) -> Result<Option<Content>> {
     let read = || {
-        let full = place(root, path)?;
+        let full = real_path(root, path)?;
         let metadata = fs::symlink_metadata(&full)?;
         Ok(if metadata.is_dir() {
             Content::folder(metadata.mode())
@@ -65,7 +65,7 @@ pub(super) fn load(root: &Root, path: &str) -> Result<Option<Content>> {
 }
 
 pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    Error::Storage(format!("cannot read {}: {cause}; mend it or move it away", path.display()))
+    Error::Storage(format!("cannot read {}: {cause}; repair it or move it away", path.display()))
 }
 
 /// Changes each path from its old content to its new one. The paths must be sorted, so that a folder comes before its
@@ -76,7 +76,7 @@ pub(super) fn apply(
     fsync: bool,
 ) -> Result<()> {
     let at = |path: &str, work: &dyn Fn(&Path) -> io::Result<()>| {
-        let done = place(root, path).and_then(|full| {
+        let done = real_path(root, path).and_then(|full| {
             work(&full)?;
             full.parent().filter(|_| fsync).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
         });
@@ -111,26 +111,26 @@ fn remove(path: &Path, old: &Content) -> io::Result<()> {
 
 fn write(path: &Path, new: &Content, fsync: bool) -> io::Result<()> {
     let permissions = Permissions::from_mode(new.permissions());
-    let draft = path.with_file_name(DRAFT);
-    let _ = fs::remove_file(&draft);
+    let temporary = path.with_file_name(TEMPORARY_NAME);
+    let _ = fs::remove_file(&temporary);
     if new.is_folder() {
         return fs::create_dir_all(path).and_then(|()| fs::set_permissions(path, permissions));
     }
     path.parent().filter(|folder| !folder.is_dir()).map(fs::create_dir_all).transpose()?;
     if new.is_file() {
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&temporary)?;
         file.write_all(&new.bytes)?;
         file.set_permissions(permissions)?;
         if fsync {
             file.sync_all()?;
         }
     } else {
-        std::os::unix::fs::symlink(OsStr::from_bytes(&new.bytes), &draft)?;
+        std::os::unix::fs::symlink(OsStr::from_bytes(&new.bytes), &temporary)?;
     }
-    fs::rename(&draft, path)
+    fs::rename(&temporary, path)
 }
 
 /// Removes the temporary file that an interrupted write to `path` has left.
-pub(super) fn clear_draft(root: &Root, path: &str) {
-    let _ = place(root, path).and_then(|full| fs::remove_file(full.with_file_name(DRAFT)));
+pub(super) fn remove_temporary_file(root: &Root, path: &str) {
+    let _ = real_path(root, path).and_then(|full| fs::remove_file(full.with_file_name(TEMPORARY_NAME)));
 }

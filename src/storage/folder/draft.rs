@@ -18,7 +18,7 @@ pub(crate) struct Draft {
     root: Root,
     edits: BTreeMap<String, Edit>,
     /// The content that each write replaced, in order, so that a failed attempt can be undone.
-    trail: Vec<(String, Option<Content>)>,
+    undo_log: Vec<(String, Option<Content>)>,
     bytes_read: usize,
     /// A headline for the change, which may be followed by a colon and details.
     pub(crate) summary: String,
@@ -28,15 +28,15 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(super) fn new(root: Root) -> Self {
-        let (edits, trail, summary, undoes) = Default::default();
-        Self { root, edits, trail, bytes_read: 0, summary, undoes }
+        let (edits, undo_log, summary, undoes) = Default::default();
+        Self { root, edits, undo_log, bytes_read: 0, summary, undoes }
     }
 
     /// Runs `work`, and undoes its writes if it fails.
     pub(crate) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let start = self.trail.len();
+        let start = self.undo_log.len();
         work(self).inspect_err(|_| {
-            for (path, was) in self.trail.drain(start..).rev() {
+            for (path, was) in self.undo_log.drain(start..).rev() {
                 self.edits.entry(path).and_modify(|edit| edit.after = was);
             }
         })
@@ -74,7 +74,7 @@ impl Draft {
 
     fn set(&mut self, path: &str, content: Option<Content>) -> Result<()> {
         let was = std::mem::replace(&mut self.edit(path)?.after, content);
-        self.trail.push((path.to_owned(), was));
+        self.undo_log.push((path.to_owned(), was));
         Ok(())
     }
 
@@ -84,7 +84,7 @@ impl Draft {
         self.bytes_read += before.as_ref().map_or(0, |content| content.bytes.len());
         if self.bytes_read > MAX_BYTES || self.edits.len() > MAX_PATHS {
             return Err(Error::InvalidInput(format!(
-                "one change may hold {MAX_PATHS} files and {} MiB; move large files out of the skill",
+                "one change may hold at most {MAX_PATHS} files and {} MiB; move large files out of the skill",
                 MAX_BYTES >> 20
             )));
         }
@@ -127,7 +127,7 @@ impl Draft {
                 None if content.is_some() => self.set(folder, Some(Content::folder(0o700)))?,
                 Some(other) if !other.is_folder() => {
                     return Err(Error::InvalidInput(format!(
-                        "{folder} is a link or a file, so nothing is changed beneath it; make it a real folder"
+                        "{folder} is a link or a file, so sedulo cannot change anything beneath it; make it a real folder"
                     )));
                 }
                 _ => {}
@@ -219,11 +219,11 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) fn into_change(self, warrant: &ChangeContext<'_>) -> Change {
+    pub(super) fn into_change(self, context: &ChangeContext<'_>) -> Change {
         Change {
-            profile: warrant.profile.clone(),
-            source: warrant.source.clone(),
-            at: warrant.now,
+            profile: context.profile.clone(),
+            source: context.source.clone(),
+            at: context.now,
             summary: self.summary,
             edits: self.edits.into_values().filter(|edit| edit.before != edit.after).collect(),
             undoes: self.undoes,

@@ -27,7 +27,7 @@ pub(super) struct Lock {
 pub(super) struct Held<'a> {
     file: File,
     lock: &'a Lock,
-    _turn: (Option<RwLockReadGuard<'a, ()>>, Option<RwLockWriteGuard<'a, ()>>),
+    _thread_guard: (Option<RwLockReadGuard<'a, ()>>, Option<RwLockWriteGuard<'a, ()>>),
 }
 
 impl Lock {
@@ -42,13 +42,13 @@ impl Lock {
     }
 
     pub(super) fn shared(&self) -> Result<Held<'_>> {
-        let turn = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held { file: self.take(File::try_lock_shared)?, lock: self, _turn: (Some(turn), None) })
+        let guard = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
+        Ok(Held { file: self.take(File::try_lock_shared)?, lock: self, _thread_guard: (Some(guard), None) })
     }
 
     pub(super) fn exclusive(&self) -> Result<Held<'_>> {
-        let turn = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held { file: self.take(File::try_lock)?, lock: self, _turn: (None, Some(turn)) })
+        let guard = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
+        Ok(Held { file: self.take(File::try_lock)?, lock: self, _thread_guard: (None, Some(guard)) })
     }
 
     fn take(&self, try_lock: fn(&File) -> Result<(), TryLockError>) -> Result<File> {
@@ -85,7 +85,7 @@ impl Drop for Held<'_> {
 }
 
 fn busy() -> Error {
-    Error::Busy("another change to memory or skills has not ended for a minute; stop its process".to_owned())
+    Error::Busy("another change to memory or skills has been in progress for over a minute; stop the process that is making it".to_owned())
 }
 
 fn failed(path: &Path, cause: &io::Error) -> Error {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Draft, Root, disk, wait};
 use crate::base::error::Result;
-use crate::learning::changes::Content;
+use crate::learning::changes::{Content, folders_of};
 use crate::storage::cluster::Cluster;
 use crate::storage::portable::Portable;
 
@@ -23,18 +23,20 @@ impl Mirror {
         Ok(scopes
             .iter()
             .zip(versions)
-            .all(|(scope, version)| self.known(root, scope, version) == Some(version)))
+            .all(|(scope, version)| self.known_version(root, scope, version) == Some(version)))
     }
 
     /// The version of the scope's local files. Returns `None` if the scope has not been checked yet, its files have
     /// been removed, or the database has been restored to an earlier version.
-    fn known(&self, root: &Root, scope: &str, latest: i64) -> Option<i64> {
-        let known = self.0.lock().get(scope).copied();
-        known.filter(|known| *known <= latest && (*known == 0 || root.of(scope).exists()))
+    fn known_version(&self, root: &Root, scope: &str, latest: i64) -> Option<i64> {
+        let known_version = self.0.lock().get(scope).copied();
+        known_version.filter(|known_version| {
+            *known_version <= latest && (*known_version == 0 || root.of(scope).exists())
+        })
     }
 
     /// Makes the next refresh of these scopes check every file.
-    pub(super) fn distrust(&self, scopes: &[String]) {
+    pub(super) fn forget_versions(&self, scopes: &[String]) {
         self.0.lock().retain(|scope, _| !scopes.contains(scope));
     }
 
@@ -47,14 +49,13 @@ impl Mirror {
         scopes: &[String],
     ) -> Result<Vec<(String, i64)>> {
         let refresh = |(scope, latest): (&String, i64)| {
-            let known = self.known(root, scope, latest);
-            if known == Some(latest) {
+            let known_version = self.known_version(root, scope, latest);
+            if known_version == Some(latest) {
                 return Ok((scope.clone(), latest));
             }
-            let (listed, version) = wait(cluster.files_since(scope, known.unwrap_or_default()))?;
+            let (listed, version) = wait(cluster.files_since(scope, known_version.unwrap_or_default()))?;
             let mut wanted = BTreeMap::from_iter(listed);
-            for folder in crate::learning::changes::folders_of(scope).into_iter().filter(|_| known.is_none())
-            {
+            for folder in folders_of(scope).into_iter().filter(|_| known_version.is_none()) {
                 let found = Draft::new(root.clone()).tree(&folder)?.into_iter().skip(1);
                 found.for_each(|(path, _)| _ = wanted.entry(path).or_default());
             }

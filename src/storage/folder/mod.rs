@@ -30,7 +30,7 @@ pub(crate) use draft::Draft;
 /// How many times a change is planned, if a person keeps saving one of its files in the meantime.
 const MAX_PLANS: u32 = 3;
 /// How many times a change is planned in a cluster, if other nodes keep committing first.
-const MAX_RACES: u32 = 100;
+const MAX_PLANS_IN_CLUSTER: u32 = 100;
 
 /// The files as one profile sees them.
 pub(crate) struct Folder {
@@ -122,7 +122,7 @@ impl Folder {
             return Ok(read());
         }
         drop(shared);
-        let _alone = self.alone()?;
+        let _exclusive = self.lock_exclusively()?;
         self.refresh()?;
         Ok(read())
     }
@@ -137,25 +137,25 @@ impl Folder {
     /// meantime. The id is `None` if the plan changes nothing.
     pub(crate) fn change<T>(
         &self,
-        warrant: &ChangeContext<'_>,
+        context: &ChangeContext<'_>,
         mut plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
-        let held = self.alone()?;
+        let held = self.lock_exclusively()?;
         let cluster = self.shared.storage.cluster();
-        for attempt in 0..cluster.map_or(MAX_PLANS, |_| MAX_RACES) {
+        for attempt in 0..cluster.map_or(MAX_PLANS, |_| MAX_PLANS_IN_CLUSTER) {
             let seen = self.refresh()?;
             let mut draft = Draft::new(self.shared.root.clone());
             let value = plan(&mut draft)?;
-            let change = draft.into_change(warrant);
-            let layout = Layout::of(warrant.profile);
-            let foreign = |edit: &&Edit| !layout.may_write(change.source.actor, warrant.approved, &edit.path);
+            let change = draft.into_change(context);
+            let layout = Layout::of(context.profile);
+            let foreign = |edit: &&Edit| !layout.may_write(change.source.actor, context.approved, &edit.path);
             if let Some(Edit { path, .. }) = change.edits.iter().find(foreign) {
                 return Err(Error::InvalidInput(format!(
                     "{path} is not the agent's to change; edit it yourself"
                 )));
             } else if change.edits.is_empty() && change.undoes.is_empty() {
                 return Ok((value, None));
-            } else if warrant.cancel.is_cancelled() {
+            } else if context.cancel.is_cancelled() {
                 return Err(Error::ShutDown);
             }
             let change = Arc::new(change);
@@ -205,7 +205,7 @@ impl Folder {
         let Some(id) = wait(cluster.commit(change.clone(), seen.clone()))? else {
             // If no other node has committed in the meantime, someone must have edited the local files.
             if self.refresh()? == seen {
-                self.shared.mirror.distrust(&self.scopes);
+                self.shared.mirror.forget_versions(&self.scopes);
             }
             return Ok(None);
         };
@@ -231,7 +231,7 @@ impl Folder {
     }
 
     /// Takes the exclusive lock, and first rolls back any change that was left unconfirmed.
-    fn alone(&self) -> Result<Held<'_>> {
+    fn lock_exclusively(&self) -> Result<Held<'_>> {
         let held = self.shared.lock.exclusive()?;
         if held.is_dirty()? {
             self.roll_back(&held, &wait(self.shared.storage.unconfirmed())?)?;
@@ -244,7 +244,7 @@ impl Folder {
     fn roll_back(&self, held: &Held<'_>, edits: &[Edit]) -> Result<()> {
         let mut steps = Vec::new();
         for edit in edits {
-            disk::clear_draft(&self.shared.root, &edit.path);
+            disk::remove_temporary_file(&self.shared.root, &edit.path);
             // A new folder gets its permissions in a second step, and the crash may have come before that step.
             let is_new_folder = |now: &Option<Content>| {
                 edit.before.is_none() && edit.is_of_folder() && now.as_ref().is_some_and(Content::is_folder)

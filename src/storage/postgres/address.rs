@@ -23,14 +23,14 @@ pub(super) struct Address {
 }
 
 impl Address {
-    pub(super) fn parse(url: &str, patience: Duration) -> Result<Self> {
-        let unfit = |why: &dyn std::fmt::Display| {
+    pub(super) fn parse(url: &str, timeout: Duration) -> Result<Self> {
+        let invalid = |why: &dyn std::fmt::Display| {
             Error::Settings(format!(
                 "`storage.url` cannot be used: {why}; write it like postgres://user:password@host/database"
             ))
         };
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(unfit(&"it is no PostgreSQL URL"));
+            return Err(invalid(&"it is not a PostgreSQL URL"));
         }
         // The driver does not treat `sslmode` and `sslrootcert` as libpq does, so they are handled here.
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
@@ -42,7 +42,7 @@ impl Address {
             value("sslrootcert=").map(|path| percent_encoding::percent_decode_str(path).decode_utf8_lossy());
         let mut config: Config = format!("{base}?{}", rest.join("&"))
             .parse()
-            .map_err(|cause| unfit(&super::link::with_causes(&cause)))?;
+            .map_err(|cause| invalid(&super::link::with_causes(&cause)))?;
         let (mode, verifies, checks_name) = match value("sslmode=").unwrap_or("prefer") {
             "disable" => (SslMode::Disable, false, false),
             "allow" | "prefer" => (SslMode::Prefer, false, false),
@@ -50,8 +50,8 @@ impl Address {
             "verify-ca" => (SslMode::Require, true, root.as_deref().is_none_or(|root| root == "system")),
             "verify-full" => (SslMode::Require, true, true),
             _ => {
-                return Err(unfit(
-                    &"`sslmode` is one of disable, prefer, require, verify-ca and verify-full",
+                return Err(invalid(
+                    &"`sslmode` must be one of disable, prefer, require, verify-ca and verify-full",
                 ));
             }
         };
@@ -70,10 +70,10 @@ impl Address {
             Arc::new(Verifier { chain, checks_name, algorithms: provider.signature_verification_algorithms });
         let tls = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|cause| unfit(&cause))?;
+            .map_err(|cause| invalid(&cause))?;
 
-        config.ssl_mode(mode).application_name("sedulo").tcp_user_timeout(patience).keepalives_idle(patience);
-        let host = match config.get_hosts().first().ok_or_else(|| unfit(&"it names no host"))? {
+        config.ssl_mode(mode).application_name("sedulo").tcp_user_timeout(timeout).keepalives_idle(timeout);
+        let host = match config.get_hosts().first().ok_or_else(|| invalid(&"it names no host"))? {
             Host::Tcp(name) => name.clone(),
             Host::Unix(path) => path.display().to_string(),
         };

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use sha2::{Digest, Sha256};
 
 use crate::base::error::Error;
-use crate::learning::changes::{Change, ChangeActor, ChangeId, Content, scope_of};
+use crate::learning::changes::{Change, ChangeActor, ChangeId, Content, Layout, scope_of};
 use crate::storage::cluster::Listed;
 use crate::storage::sql::{self, Db, Outcome, cells};
 
@@ -54,18 +54,18 @@ pub(super) fn commit(db: &mut dyn Db, change: &Change, seen: &[(String, i64)]) -
             return Ok(None);
         }
     }
-    fence(db, change)?;
+    check_ownership(db, change)?;
     let id = sql::prepare(db, change)?;
     sql::confirm(db, id)?;
     put(db, change.edits.iter().map(|edit| (edit.path.as_str(), edit.after.as_ref()))).map(|()| Some(id))
 }
 
 fn own_scope(change: &Change) -> String {
-    crate::learning::changes::Layout::of(&change.profile).root().to_owned()
+    Layout::of(&change.profile).root().to_owned()
 }
 
 /// Fails if another node has taken over the session, review or curator's run that makes this change.
-fn fence(db: &mut dyn Db, Change { source, profile, .. }: &Change) -> Outcome<()> {
+fn check_ownership(db: &mut dyn Db, Change { source, profile, .. }: &Change) -> Outcome<()> {
     let (query, whose) = match (source.actor, &source.batch) {
         (ChangeActor::Agent, _) => {
             ("SELECT owner FROM sessions WHERE id = ?1 FOR SHARE", cells![source.session.as_ref()])

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use tokio_postgres::AsyncMessage;
 
 use super::link::within;
-use super::{Node, PATIENCE, RETRY};
+use super::{ANSWER_TIMEOUT, Node, RETRY_DELAY};
 use crate::storage::cluster::Hint;
 use crate::storage::sql::Outcome;
 
@@ -18,7 +18,7 @@ use crate::storage::sql::Outcome;
 /// node's inbox.
 pub(super) const ORPHANS: &str = "orphans";
 /// The pause after each `NOTIFY`, during which further hints are collected.
-const GATHERING: Duration = Duration::from_millis(25);
+const NOTIFY_INTERVAL: Duration = Duration::from_millis(25);
 /// How many topics go in one notification, whose payload may have at most 8,000 bytes.
 const TOPICS_AT_ONCE: usize = 400;
 
@@ -47,13 +47,14 @@ impl Hints {
 pub(super) async fn keep_listening(node: &Node) {
     loop {
         let _ = listen(node).await;
-        tokio::time::sleep(RETRY).await;
+        tokio::time::sleep(RETRY_DELAY).await;
     }
 }
 
 /// Receives and sends hints on one connection, until that connection is lost.
 async fn listen(Node { address, hints, .. }: &Node) -> Outcome<()> {
-    let (client, mut connection) = within(PATIENCE, address.config.connect(address.tls.clone())).await?;
+    let (client, mut connection) =
+        within(ANSWER_TIMEOUT, address.config.connect(address.tls.clone())).await?;
     let receiving = async {
         while let Some(message) = std::future::poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(note) = message? {
@@ -66,9 +67,9 @@ async fn listen(Node { address, hints, .. }: &Node) -> Outcome<()> {
         Ok(())
     };
     let sending = async {
-        within(PATIENCE, client.batch_execute("LISTEN sedulo")).await?;
+        within(ANSWER_TIMEOUT, client.batch_execute("LISTEN sedulo")).await?;
         let notify = within(
-            PATIENCE,
+            ANSWER_TIMEOUT,
             client.prepare("SELECT pg_notify('sedulo', topics) FROM unnest($1::text[]) AS topics"),
         )
         .await?;
@@ -76,8 +77,8 @@ async fn listen(Node { address, hints, .. }: &Node) -> Outcome<()> {
             hints.has_unsent.notified().await;
             let topics = Vec::from_iter(std::mem::take(&mut *hints.unsent.lock()));
             let payloads = Vec::from_iter(topics.chunks(TOPICS_AT_ONCE).map(|topics| topics.join(" ")));
-            within(PATIENCE, client.execute(&notify, &[&payloads])).await?;
-            tokio::time::sleep(GATHERING).await;
+            within(ANSWER_TIMEOUT, client.execute(&notify, &[&payloads])).await?;
+            tokio::time::sleep(NOTIFY_INTERVAL).await;
         }
     };
     tokio::select! {

@@ -14,7 +14,7 @@ use crate::storage::Pending;
 use crate::storage::cluster::{AllFiles, Cluster, Delivery, Hint, InboxRow, Lease, Listed, Topic};
 use crate::storage::sql::{Backend, Db, Outcome, cells};
 
-const LETTERS_AT_ONCE: u32 = 256;
+const REQUESTS_AT_ONCE: u32 = 256;
 
 impl Cluster for Postgres {
     fn lease(&self) -> Arc<dyn Lease> {
@@ -49,13 +49,13 @@ impl Cluster for Postgres {
         }))
     }
 
-    fn collect(&self, letter: i64) -> Pending<Delivery> {
+    fn collect(&self, inbox_key: i64) -> Pending<Delivery> {
         self.look(Box::new(move |db| {
             let collect =
                 "WITH taken AS (DELETE FROM inbox WHERE key = ?1 AND reply IS NOT NULL RETURNING reply)
                 SELECT (SELECT reply FROM taken), expires > now(), is_alive(owner)
                 FROM inbox JOIN sessions ON sessions.key = session WHERE inbox.key = ?1";
-            Ok(match db.first::<(Option<String>, bool, bool)>(collect, cells![letter])? {
+            Ok(match db.first::<(Option<String>, bool, bool)>(collect, cells![inbox_key])? {
                 Some((Some(reply), ..)) => Delivery::Answered(reply),
                 Some((None, true, true)) => Delivery::Waiting,
                 Some((None, true, false)) => Delivery::Unattended,
@@ -68,7 +68,7 @@ impl Cluster for Postgres {
         let query =
             "SELECT inbox.key, profile, id, request FROM inbox JOIN sessions ON sessions.key = session
             WHERE owner = ?1 AND reply IS NULL AND expires > now() ORDER BY inbox.key LIMIT ?2";
-        let rows = self.select(query, cells![&self.node.name, LETTERS_AT_ONCE]);
+        let rows = self.select(query, cells![&self.node.name, REQUESTS_AT_ONCE]);
         Box::pin(async {
             Ok(rows
                 .await?
@@ -78,11 +78,11 @@ impl Cluster for Postgres {
         })
     }
 
-    fn reply(&self, letter: i64, reply: String) -> Pending<()> {
+    fn reply(&self, inbox_key: i64, reply: String) -> Pending<()> {
         let node = self.node.clone();
         self.look(Box::new(move |db| {
             let answer = "UPDATE inbox SET reply = ?2 WHERE key = ?1 AND reply IS NULL RETURNING (SELECT id FROM sessions WHERE key = session)";
-            db.all(answer, cells![letter, reply]).map(|sessions| node.hints.send(sessions))
+            db.all(answer, cells![inbox_key, reply]).map(|sessions| node.hints.send(sessions))
         }))
     }
 

@@ -13,7 +13,7 @@ use tokio_postgres::types::ToSql;
 
 use super::hints::ORPHANS;
 use super::link::{Borrowed, within};
-use super::{Node, PATIENCE};
+use super::{ANSWER_TIMEOUT, Node};
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::learning::reviews::Cursors;
@@ -61,11 +61,11 @@ pub(super) struct Writer {
     pub(super) held: DashMap<i64, i64>,
     /// Set when a claim or a write has failed, after which the database may name this node as the owner of a session
     /// that it has not loaded.
-    pub(super) may_own_strays: AtomicBool,
+    pub(super) may_own_unloaded_sessions: AtomicBool,
 }
 
 pub(super) struct Append {
-    grip: Arc<SessionClaim>,
+    holder: Arc<SessionClaim>,
     batch: Batch,
     /// Whether the claim is given up in the same commit.
     leaves: bool,
@@ -75,7 +75,7 @@ pub(super) struct Append {
 impl Writer {
     pub(super) fn new() -> (Self, mpsc::UnboundedReceiver<Append>) {
         let (queue, appends) = mpsc::unbounded_channel();
-        (Self { queue, held: DashMap::new(), may_own_strays: AtomicBool::new(false) }, appends)
+        (Self { queue, held: DashMap::new(), may_own_unloaded_sessions: AtomicBool::new(false) }, appends)
     }
 }
 
@@ -97,18 +97,18 @@ pub(super) fn open(
     id: SessionId,
     claim: impl FnOnce(SessionId) -> Pending<Claim>,
 ) -> Pending<Box<dyn Journal>> {
-    let (node, tenure) = (node.clone(), node.standing.current().unwrap_or_default());
+    let (node, period) = (node.clone(), node.lease_state.current().unwrap_or_default());
     let claiming = claim(id.clone());
     Box::pin(async move {
         let claim = claiming.await.inspect_err(|error| {
-            _ = node.writer.may_own_strays.fetch_or(matches!(error, Error::Storage(_)), Relaxed)
+            _ = node.writer.may_own_unloaded_sessions.fetch_or(matches!(error, Error::Storage(_)), Relaxed)
         })?;
         node.writer.held.insert(claim.key, claim.epoch);
-        Ok(Box::new(Held(Arc::new(SessionClaim {
+        Ok(Box::new(ClaimedJournal(Arc::new(SessionClaim {
             node,
             id,
             claim,
-            confirmed: tenure.into(),
+            confirmed: period.into(),
             has_work: false.into(),
             failure: Default::default(),
         }))) as _)
@@ -117,19 +117,19 @@ pub(super) fn open(
 
 /// A claimed session, which serves as both its [`Journal`] and its [`Lease`].
 #[derive(Clone)]
-struct Held(Arc<SessionClaim>);
+struct ClaimedJournal(Arc<SessionClaim>);
 
-impl Held {
+impl ClaimedJournal {
     fn submit(&self, batch: Batch, leaves: bool) -> Pending<()> {
         let (done, outcome) = oneshot::channel();
         batch.summary.iter().for_each(|summary| self.0.has_work.store(summary.unfinished, Relaxed));
         let _ =
-            self.0.node.writer.queue.send(Append { grip: self.0.clone(), batch, leaves, done: vec![done] });
+            self.0.node.writer.queue.send(Append { holder: self.0.clone(), batch, leaves, done: vec![done] });
         Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
     }
 }
 
-impl Journal for Held {
+impl Journal for ClaimedJournal {
     fn append(&self, batch: Batch) -> Pending<()> {
         self.submit(batch, false)
     }
@@ -147,21 +147,21 @@ impl Journal for Held {
     }
 }
 
-impl Lease for Held {
+impl Lease for ClaimedJournal {
     fn holds(&self) -> bool {
-        self.0.node.standing.current() == Some(self.0.confirmed.load(Relaxed))
+        self.0.node.lease_state.current() == Some(self.0.confirmed.load(Relaxed))
     }
 
     fn regained(&self) -> Pending<()> {
         let held = self.clone();
         Box::pin(async move {
-            let tenure = held.0.node.standing.regained().await?;
-            held.append(Batch::default()).await.map(|()| _ = held.0.confirmed.fetch_max(tenure, Relaxed))
+            let period = held.0.node.lease_state.regained().await?;
+            held.append(Batch::default()).await.map(|()| _ = held.0.confirmed.fetch_max(period, Relaxed))
         })
     }
 
     fn shaken(&self) -> Pending<()> {
-        self.0.node.standing.after(self.0.confirmed.load(Relaxed))
+        self.0.node.lease_state.after(self.0.confirmed.load(Relaxed))
     }
 }
 
@@ -174,17 +174,17 @@ pub(super) async fn keep_writing(node: &Node, mut appends: mpsc::UnboundedReceiv
     } {
         let (began, mut group, mut bytes) = (tokio::time::Instant::now(), BTreeMap::<i64, Append>::new(), 0);
         for append in [first].into_iter().chain(std::iter::from_fn(|| appends.try_recv().ok())) {
-            let (key, is_full) = (append.grip.claim.key, group.len() >= MAX_APPENDS || bytes >= MAX_BYTES);
+            let (key, is_full) = (append.holder.claim.key, group.len() >= MAX_APPENDS || bytes >= MAX_BYTES);
             bytes += append.batch.lines.len();
-            if let Some(error) = append.grip.failure.get().filter(|_| !append.leaves).cloned() {
+            if let Some(error) = append.holder.failure.get().filter(|_| !append.leaves).cloned() {
                 append.answer(&Err(error));
             } else if is_full
-                || group.get(&key).is_some_and(|earlier| !Arc::ptr_eq(&earlier.grip, &append.grip))
+                || group.get(&key).is_some_and(|earlier| !Arc::ptr_eq(&earlier.holder, &append.holder))
             {
                 next = Some(append);
                 break;
             } else if let Some(earlier) = group.get_mut(&key) {
-                earlier.absorb(append);
+                earlier.merge(append);
             } else {
                 group.insert(key, append);
             }
@@ -201,26 +201,26 @@ async fn commit(node: &Node, mut group: Vec<Append>) {
     let mut columns: [Vec<Cell>; COLUMNS + 2] = Default::default();
     for append in &mut group {
         columns.iter_mut().zip(append.row()).for_each(|(column, cell)| column.push(cell));
-        for (letter, reply) in append.batch.replies.drain(..) {
-            columns[COLUMNS].push(letter.into());
+        for (inbox_key, reply) in append.batch.replies.drain(..) {
+            columns[COLUMNS].push(inbox_key.into());
             columns[COLUMNS + 1].push(reply.into());
         }
     }
     let outcome = node
-        .persist(|| within(PATIENCE, attempt(node, &columns)))
+        .retry_while_unreachable(|| within(ANSWER_TIMEOUT, attempt(node, &columns)))
         .await
         .map_err(|failure| node.explain(failure));
-    node.writer.may_own_strays.fetch_or(outcome.is_err(), Relaxed);
-    node.hints.send(group.iter().map(|append| append.grip.id.to_string()));
+    node.writer.may_own_unloaded_sessions.fetch_or(outcome.is_err(), Relaxed);
+    node.hints.send(group.iter().map(|append| append.holder.id.to_string()));
     // A node that is shutting down releases sessions that still have work. Tell the other nodes to take them over.
     node.hints.send(
         group
             .iter()
-            .any(|append| append.leaves && append.grip.has_work.load(Relaxed))
+            .any(|append| append.leaves && append.holder.has_work.load(Relaxed))
             .then(|| ORPHANS.to_owned()),
     );
     for append in group {
-        let SessionClaim { id, claim, failure, .. } = &*append.grip;
+        let SessionClaim { id, claim, failure, .. } = &*append.holder;
         let stored = outcome.as_ref().map_err(Error::clone).and_then(|stored| {
             stored.contains(&claim.key).then_some(()).ok_or_else(|| Error::SessionInUse(id.clone()))
         });
@@ -241,13 +241,13 @@ async fn attempt(node: &Node, columns: &[Vec<Cell>]) -> Outcome<HashSet<i64>> {
     if rows.len() < columns[0].len() {
         rows.extend(client.query(&client.prepare_cached(STORED).await?, &values[..3]).await?);
     }
-    borrowed.rest();
+    borrowed.mark_idle();
     Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
 }
 
 impl Append {
     /// Adds a later append of the same session to this one.
-    fn absorb(&mut self, later: Self) {
+    fn merge(&mut self, later: Self) {
         let (own, Batch { first, lines, summary, review, replies }) = (&mut self.batch, later.batch);
         own.first = if own.lines.is_empty() { first } else { own.first };
         own.lines += &lines;
@@ -262,7 +262,7 @@ impl Append {
     /// [`STORED`] never finds it.
     fn row(&mut self) -> Vec<Cell> {
         let (Claim { key, epoch, .. }, Batch { first, lines, summary, review, .. }) =
-            (self.grip.claim, &mut self.batch);
+            (self.holder.claim, &mut self.batch);
         let (position, length) = if lines.is_empty() {
             (-1, 0)
         } else {

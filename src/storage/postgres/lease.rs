@@ -11,13 +11,13 @@ use tokio::sync::watch;
 use super::hints::ORPHANS;
 use super::link::{Borrowed, within};
 use super::schema::MIGRATIONS;
-use super::{LONGEST_OUTAGE, Node, PATIENCE, RETRY};
+use super::{ANSWER_TIMEOUT, LONGEST_OUTAGE, Node, RETRY_DELAY};
 use crate::base::error::{Error, Result};
 use crate::storage::Pending;
 use crate::storage::cluster::Lease;
 use crate::storage::sql::{Failure, Outcome};
 
-const RESIGN_PATIENCE: Duration = Duration::from_secs(2);
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A stretch of time in which the lease never lapsed. Periods are numbered from 1.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ struct LeasePeriod {
 
 /// What this node knows of its own lease.
 pub(super) struct LeaseState {
-    tenure: parking_lot::RwLock<LeasePeriod>,
+    period: parking_lot::RwLock<LeasePeriod>,
     /// The number of the current period. It is kept apart so that an ordinary renewal wakes nobody.
     changes: watch::Sender<u64>,
 }
@@ -37,7 +37,7 @@ pub(super) struct LeaseState {
 impl Default for LeaseState {
     fn default() -> Self {
         Self {
-            tenure: LeasePeriod { number: 0, began: Instant::now(), ends: Instant::now() }.into(),
+            period: LeasePeriod { number: 0, began: Instant::now(), ends: Instant::now() }.into(),
             changes: watch::Sender::default(),
         }
     }
@@ -46,14 +46,14 @@ impl Default for LeaseState {
 impl LeaseState {
     /// The number of the current period, or `None` if the lease has lapsed.
     pub(super) fn current(&self) -> Option<u64> {
-        let tenure = self.tenure.read();
-        (Instant::now() < tenure.ends).then_some(tenure.number)
+        let period = self.period.read();
+        (Instant::now() < period.ends).then_some(period.number)
     }
 
     /// Whether this node may take over other nodes' sessions. After an outage every lease has expired, so the first
     /// node to come back waits half a lease for the others to renew theirs.
     pub(super) fn is_past_grace_period(&self, lease: Duration) -> bool {
-        let LeasePeriod { number, began, .. } = *self.tenure.read();
+        let LeasePeriod { number, began, .. } = *self.period.read();
         self.current().is_some() && (number == 1 || began.elapsed() > lease / 2)
     }
 
@@ -68,12 +68,12 @@ impl LeaseState {
                 let _ = changes.changed().await;
             }
         };
-        let away = |_| {
+        let unreachable = |_| {
             Error::Storage(format!(
                 "the lease could not be renewed for {LONGEST_OUTAGE:?}; check the database, then resume"
             ))
         };
-        async move { tokio::time::timeout(LONGEST_OUTAGE, renewed).await.map_err(away) }
+        async move { tokio::time::timeout(LONGEST_OUTAGE, renewed).await.map_err(unreachable) }
     }
 
     /// Waits until a period later than `number` has begun.
@@ -86,12 +86,12 @@ impl LeaseState {
 
     /// Records a renewal. If the lease had lapsed, a new period begins.
     fn extend(&self, ends: Instant) {
-        let mut tenure = self.tenure.write();
-        if Instant::now() >= tenure.ends {
-            (tenure.number, tenure.began) = (tenure.number + 1, Instant::now());
-            self.changes.send_replace(tenure.number);
+        let mut period = self.period.write();
+        if Instant::now() >= period.ends {
+            (period.number, period.began) = (period.number + 1, Instant::now());
+            self.changes.send_replace(period.number);
         }
-        tenure.ends = tenure.ends.max(ends);
+        period.ends = period.ends.max(ends);
     }
 }
 
@@ -100,16 +100,16 @@ pub(super) struct NodeLease(pub(super) Arc<Node>);
 
 impl Lease for NodeLease {
     fn holds(&self) -> bool {
-        self.0.standing.current().is_some()
+        self.0.lease_state.current().is_some()
     }
 
     fn regained(&self) -> Pending<()> {
         let node = self.0.clone();
-        Box::pin(async move { node.standing.regained().await.map(drop) })
+        Box::pin(async move { node.lease_state.regained().await.map(drop) })
     }
 
     fn shaken(&self) -> Pending<()> {
-        self.0.standing.after(self.0.standing.tenure.read().number)
+        self.0.lease_state.after(self.0.lease_state.period.read().number)
     }
 }
 
@@ -130,12 +130,12 @@ pub(super) async fn renew(node: &Node) -> Outcome<()> {
                 &[&node.name, &lease.as_secs_f64(), &(known as i64)],
             )
             .await?;
-        borrowed.rest();
+        borrowed.mark_idle();
         Outcome::Ok(row.try_get::<_, i64>(0)? as usize)
     };
-    match within(PATIENCE.min(lease.max(Duration::from_secs(2))), renewing).await? {
+    match within(ANSWER_TIMEOUT.min(lease.max(Duration::from_secs(2))), renewing).await? {
         found if found > known => return Err(Failure::Newer { found, known }),
-        _ => node.standing.extend(asked + lease),
+        _ => node.lease_state.extend(asked + lease),
     }
     Ok(())
 }
@@ -143,7 +143,7 @@ pub(super) async fn renew(node: &Node) -> Outcome<()> {
 pub(super) async fn keep_renewing(node: &Node) {
     let mut is_failing = false;
     loop {
-        tokio::time::sleep(if is_failing { RETRY } else { node.options.lease / 3 }).await;
+        tokio::time::sleep(if is_failing { RETRY_DELAY } else { node.options.lease / 3 }).await;
         let outcome = renew(node).await;
         match (std::mem::replace(&mut is_failing, outcome.is_err()), outcome) {
             (false, Err(failure)) => {
@@ -163,5 +163,5 @@ pub(super) async fn resign(node: &Node) {
         let leave = "DELETE FROM nodes WHERE name = $1 OR expires < now() - interval '1 day' RETURNING pg_notify('sedulo', $2)";
         Outcome::Ok(borrowed.client()?.execute(leave, &[&node.name, &ORPHANS]).await?)
     };
-    let _ = within(RESIGN_PATIENCE, resigning).await;
+    let _ = within(RESIGN_TIMEOUT, resigning).await;
 }

@@ -13,6 +13,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use super::Node;
 use crate::base::error::Error;
+use crate::base::text::one_line;
 use crate::storage::portable::Portable;
 use crate::storage::sql::{Cell, Db, Failure, Outcome, Sink, cells};
 
@@ -60,20 +61,20 @@ impl FromSql<'_> for Cell {
 /// is closed, because it may be in the middle of a statement or a transaction.
 pub(super) struct Borrowed {
     client: Option<Object>,
-    is_at_rest: bool,
+    is_idle: bool,
 }
 
 impl Borrowed {
     pub(super) async fn from(pool: &Pool) -> Outcome<Self> {
         match pool.get().await {
-            Ok(client) => Ok(Self { client: Some(client), is_at_rest: false }),
+            Ok(client) => Ok(Self { client: Some(client), is_idle: false }),
             Err(PoolError::Backend(cause)) => Err(cause.into()),
             Err(other) => Err(io::Error::other(other.to_string()).into()),
         }
     }
 
-    pub(super) fn rest(&mut self) {
-        self.is_at_rest = true;
+    pub(super) fn mark_idle(&mut self) {
+        self.is_idle = true;
     }
 
     pub(super) fn client(&self) -> Outcome<&Object> {
@@ -83,41 +84,40 @@ impl Borrowed {
 
 impl Drop for Borrowed {
     fn drop(&mut self) {
-        drop(self.client.take().filter(|_| !self.is_at_rest).map(Object::take));
+        drop(self.client.take().filter(|_| !self.is_idle).map(Object::take));
     }
 }
 
 /// Runs `work`, and fails if the database does not answer within `timeout`.
 pub(super) async fn within<T, E: Into<Failure>>(
-    patience: Duration,
+    timeout: Duration,
     work: impl Future<Output = Result<T, E>>,
 ) -> Outcome<T> {
-    let silent =
-        |_| io::Error::new(io::ErrorKind::TimedOut, format!("it did not answer within {patience:?}"));
-    tokio::time::timeout(patience, work).await.map_err(silent)?.map_err(Into::into)
+    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("it did not answer within {timeout:?}"));
+    tokio::time::timeout(timeout, work).await.map_err(silent)?.map_err(Into::into)
 }
 
 /// A connection on which the shared queries run. Its methods block, so it is used on a thread of the blocking pool.
 pub(super) struct Link<'a> {
     pub(super) node: &'a Node,
     pub(super) client: &'a Object,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
     /// Remembers which owners were found to be running.
     pub(super) alive: HashMap<String, bool>,
 }
 
 impl Link<'_> {
     pub(super) fn script(&self, sql: &str) -> Outcome<()> {
-        self.node.block_on(within(self.patience, self.client.batch_execute(sql)))
+        self.node.block_on(within(self.timeout, self.client.batch_execute(sql)))
     }
 }
 
 impl Db for Link<'_> {
     fn each(&mut self, sql: &str, values: Vec<Cell>, sink: Sink<'_>) -> Outcome<()> {
-        let (sql, patience) = (sql.replace('?', "$").replace("/*pg", "").replace("*/", ""), self.patience);
+        let (sql, timeout) = (sql.replace('?', "$").replace("/*pg", "").replace("*/", ""), self.timeout);
         let asking = async { self.client.query_raw(&self.client.prepare_cached(&sql).await?, &values).await };
-        let mut rows = pin!(self.node.block_on(within(patience, asking))?);
-        while let Some(row) = self.node.block_on(within(patience, rows.try_next()))? {
+        let mut rows = pin!(self.node.block_on(within(timeout, asking))?);
+        while let Some(row) = self.node.block_on(within(timeout, rows.try_next()))? {
             if !sink((0..row.len()).map(|column| row.try_get(column)).collect::<Result<_, _>>()?)? {
                 break;
             }
@@ -156,7 +156,7 @@ impl Db for Link<'_> {
 
 /// Whether trying again may help. These SQLSTATE classes cover a lost connection, a standby server, a deadlock, a lack
 /// of resources, a lock that is not available, an operator's intervention and a system error.
-pub(super) fn is_passing(failure: &Failure) -> bool {
+pub(super) fn is_transient(failure: &Failure) -> bool {
     match failure {
         Failure::Postgres(cause) => cause
             .code()
@@ -167,7 +167,7 @@ pub(super) fn is_passing(failure: &Failure) -> bool {
 
 pub(super) fn with_causes(error: &dyn StdError) -> String {
     let causes = std::iter::successors(Some(error), |error| (*error).source());
-    crate::base::text::one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "), 400)
+    one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "), 400)
 }
 
 /// Turns a failure into an error that names the database and says what to do.
@@ -176,7 +176,7 @@ pub(super) fn explain(failure: Failure, shown: &str) -> Error {
         Failure::Refused(error) => return error.clone(),
         Failure::Newer { .. } => "upgrade sedulo on this machine. The database was left as it is",
         Failure::Damaged(_) => "restore it from a backup. It was left as it is",
-        passing if is_passing(passing) => {
+        transient if is_transient(transient) => {
             "check `storage.url` and that the server is up, then try again. What was saved is intact"
         }
         _ => "check `storage.url`, and that its user may create and use the schema `sedulo`",

@@ -31,19 +31,19 @@ use crate::base::id::{SessionId, random_name};
 use crate::learning::SearchHit;
 use crate::learning::changes::layout;
 use address::Address;
-use link::{Borrowed, Link, explain, is_passing, within};
+use link::{Borrowed, Link, explain, is_transient, within};
 
 /// The size of the pool for queries. The journal's writer, the lease and the hints each use one more connection.
 const CONNECTIONS: usize = 8;
 /// How long the database may take to answer before it counts as unreachable.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long sessions wait for an unreachable database before they fail. A server resumes them when the database is
 /// back.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(15 * 60);
 /// The pause between attempts to reach the database.
-const RETRY: Duration = Duration::from_millis(200);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// How long one statement of a copy or a migration may take.
-const BULK_PATIENCE: Duration = Duration::from_secs(3600);
+const BULK_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub(super) struct Postgres {
     node: Arc<Node>,
@@ -61,7 +61,7 @@ struct Node {
     pool: Pool,
     /// A separate pool for appends and renewals, so that a queue of queries never delays them.
     urgent: Pool,
-    standing: lease::LeaseState,
+    lease_state: lease::LeaseState,
     hints: hints::Hints,
     writer: journal::Writer,
     stopping: CancellationToken,
@@ -71,7 +71,7 @@ struct Node {
 impl Postgres {
     /// Connects, brings the schema up to date and takes a lease. It blocks until all of that is done.
     pub(super) fn open(url: &str, home: &Path, options: Options) -> Result<Self> {
-        let address = Address::parse(url, PATIENCE)?;
+        let address = Address::parse(url, ANSWER_TIMEOUT)?;
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let executor = builder
             .enable_all()
@@ -91,7 +91,7 @@ impl Postgres {
             urgent: pool(&address, 2, options)?,
             portable: Portable::under(&cache),
             executor: executor.handle().clone(),
-            standing: lease::LeaseState::default(),
+            lease_state: lease::LeaseState::default(),
             hints: hints::Hints::default(),
             stopping: CancellationToken::new(),
             stopped: CancellationToken::new(),
@@ -141,8 +141,8 @@ fn pool(address: &Address, size: usize, options: Options) -> Result<Pool> {
     // The timeouts keep a paused node from holding its locks for longer than its lease.
     let settings: Arc<str> = format!(
         "SET search_path = sedulo; SET idle_in_transaction_session_timeout = {}; SET lock_timeout = {}; SET jit = off",
-        options.lease.max(Duration::from_secs(2)).min(PATIENCE / 2).as_millis(),
-        PATIENCE.as_millis(),
+        options.lease.max(Duration::from_secs(2)).min(ANSWER_TIMEOUT / 2).as_millis(),
+        ANSWER_TIMEOUT.as_millis(),
     )
     .into();
     let prepare = Hook::async_fn(move |client, _| {
@@ -181,20 +181,20 @@ impl Node {
     async fn run<T: Send + 'static>(
         self: Arc<Self>,
         begin: Option<&'static str>,
-        patience: Duration,
+        timeout: Duration,
         work: Work<T>,
     ) -> Outcome<T> {
-        let mut borrowed = within(patience, Borrowed::from(&self.pool)).await?;
+        let mut borrowed = within(timeout, Borrowed::from(&self.pool)).await?;
         let running = tokio::task::spawn_blocking(move || {
             let mut link =
-                Link { node: &self, client: borrowed.client()?, patience, alive: Default::default() };
+                Link { node: &self, client: borrowed.client()?, timeout, alive: Default::default() };
             begin.map(|begin| link.script(begin)).transpose()?;
             let outcome = work(&mut link);
-            if !outcome.as_ref().is_err_and(is_passing) {
+            if !outcome.as_ref().is_err_and(is_transient) {
                 begin
                     .map(|_| link.script(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }))
                     .transpose()?;
-                borrowed.rest();
+                borrowed.mark_idle();
             }
             outcome
         });
@@ -206,16 +206,19 @@ impl Node {
         begin: Option<&'static str>,
         work: Work<T>,
     ) -> Pending<T> {
-        self.spawn(|node| node.run(begin, PATIENCE, work))
+        self.spawn(|node| node.run(begin, ANSWER_TIMEOUT, work))
     }
 
     /// Repeats `attempt` while the database is unreachable, for up to [`LONGEST_OUTAGE`].
-    async fn persist<T, F: Future<Output = Outcome<T>>>(&self, mut attempt: impl FnMut() -> F) -> Outcome<T> {
+    async fn retry_while_unreachable<T, F: Future<Output = Outcome<T>>>(
+        &self,
+        mut attempt: impl FnMut() -> F,
+    ) -> Outcome<T> {
         let began = Instant::now();
         loop {
             match attempt().await {
-                Err(failure) if is_passing(&failure) && began.elapsed() < LONGEST_OUTAGE => {
-                    tokio::time::sleep(RETRY).await
+                Err(failure) if is_transient(&failure) && began.elapsed() < LONGEST_OUTAGE => {
+                    tokio::time::sleep(RETRY_DELAY).await
                 }
                 outcome => return outcome,
             }
@@ -244,7 +247,7 @@ impl Backend for Postgres {
 impl Bulk for Postgres {
     fn unload(&self, work: Work<Inventory>) -> Pending<Inventory> {
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
-        self.node.spawn(|node| node.run(Some(begin), BULK_PATIENCE, work))
+        self.node.spawn(|node| node.run(Some(begin), BULK_TIMEOUT, work))
     }
 
     fn load(&self, work: Work<Inventory>) -> Pending<Inventory> {
@@ -252,8 +255,8 @@ impl Bulk for Postgres {
         self.node.spawn(|node| {
             node.run(
                 Some(begin),
-                BULK_PATIENCE,
-                Box::new(|db| work(db).and_then(|value| schema::derive(db).map(|()| value))),
+                BULK_TIMEOUT,
+                Box::new(|db| work(db).and_then(|value| schema::rebuild_derived_data(db).map(|()| value))),
             )
         })
     }
@@ -279,16 +282,16 @@ impl Storage for Postgres {
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
         let node = self.node.clone();
         self.look(Box::new(move |db| {
-            if !node.standing.is_past_grace_period(node.options.lease) {
+            if !node.lease_state.is_past_grace_period(node.options.lease) {
                 return Ok(Vec::new());
             }
             // If the answer to a claim or a release was lost, this node owns a session that it has not loaded.
             let mut orphans = Vec::new();
-            if node.writer.may_own_strays.load(Relaxed) {
+            if node.writer.may_own_unloaded_sessions.load(Relaxed) {
                 let own = "SELECT key, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner = ?1";
                 let own = db.all::<(i64, _)>(own, cells![&node.name])?.into_iter();
                 orphans.extend(own.filter(|(key, _)| !node.writer.held.contains_key(key)).map(|(_, orphan)| orphan).take(limit));
-                node.writer.may_own_strays.store(!orphans.is_empty(), Relaxed);
+                node.writer.may_own_unloaded_sessions.store(!orphans.is_empty(), Relaxed);
             }
             let reserve = "UPDATE sessions SET reserved = now() + interval '2 seconds' WHERE key IN (
                     SELECT key FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL

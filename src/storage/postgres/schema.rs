@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::link::{Borrowed, within};
-use super::{BULK_PATIENCE, Node, PATIENCE};
+use super::{ANSWER_TIMEOUT, BULK_TIMEOUT, Node};
 use crate::storage::sql::{Db, Failure, Outcome, cells};
 
 /// `format.version` counts how many of these migrations the database has had. Never edit a released one; add another.
@@ -12,7 +12,7 @@ pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v
 /// Applies the missing migrations. Nodes that start together take turns under an advisory lock, and all but the first
 /// find nothing to do.
 pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
-    let borrowed = within(PATIENCE, Borrowed::from(&node.pool)).await?;
+    let borrowed = within(ANSWER_TIMEOUT, Borrowed::from(&node.pool)).await?;
     let client = borrowed.client()?;
     let version = async || -> Outcome<usize> {
         let exists = "SELECT count(*) FROM pg_tables WHERE schemaname = 'sedulo' AND tablename = 'format'";
@@ -42,14 +42,14 @@ pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
                 .await?,
         )
     };
-    if within(PATIENCE, version()).await? < MIGRATIONS.len() {
-        within(BULK_PATIENCE, upgrade).await?;
+    if within(ANSWER_TIMEOUT, version()).await? < MIGRATIONS.len() {
+        within(BULK_TIMEOUT, upgrade).await?;
     }
     Ok(())
 }
 
 /// Rebuilds what a copy leaves out: the sequences that generate keys, and the length of each journal.
-pub(super) fn derive(db: &mut dyn Db) -> Outcome<()> {
+pub(super) fn rebuild_derived_data(db: &mut dyn Db) -> Outcome<()> {
     for table in ["sessions", "changes", "overlap_notes", "curator_runs", "proposals", "cases"] {
         db.run(
             &format!("SELECT setval(pg_get_serial_sequence('{table}', 'key'), max(key)) FROM {table}"),

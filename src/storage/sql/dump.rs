@@ -130,7 +130,7 @@ pub(in crate::storage) fn insert(db: &mut dyn Db, Table { name, columns }: Table
 }
 
 /// The name of the first table that has any rows.
-pub(in crate::storage) fn occupied(db: &mut dyn Db) -> Outcome<Option<&'static str>> {
+pub(in crate::storage) fn first_table_with_rows(db: &mut dyn Db) -> Outcome<Option<&'static str>> {
     for Table { name, .. } in TABLES {
         if db.first::<i64>(&format!("SELECT 1 FROM {name} LIMIT 1"), cells![])?.is_some() {
             return Ok(Some(name));

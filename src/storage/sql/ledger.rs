@@ -115,7 +115,7 @@ impl<B: Backend> Ledger for B {
 }
 
 /// Stores a content under its hash, and returns that hash and the content's mode.
-fn keep(db: &mut dyn Db, side: Option<&Content>) -> Outcome<(Option<Vec<u8>>, Option<u32>)> {
+fn store_blob(db: &mut dyn Db, side: Option<&Content>) -> Outcome<(Option<Vec<u8>>, Option<u32>)> {
     let Some(content) = side else { return Ok((None, None)) };
     let bytes = db.portable().encode(&content.bytes);
     let hash = Sha256::digest(&bytes).to_vec();
@@ -156,7 +156,7 @@ pub(in crate::storage) fn prepare(db: &mut dyn Db, change: &Change) -> Outcome<C
         ],
     )?;
     for edit in &change.edits {
-        let (before, after) = (keep(db, edit.before.as_ref())?, keep(db, edit.after.as_ref())?);
+        let (before, after) = (store_blob(db, edit.before.as_ref())?, store_blob(db, edit.after.as_ref())?);
         db.run(
             "INSERT INTO edits VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
             cells![key, step, &edit.path, before.0, before.1, after.0, after.1],

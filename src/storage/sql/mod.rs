@@ -118,12 +118,12 @@ impl dyn Db + '_ {
     }
 
     /// Announces this runtime, and returns its name to be stored as an owner.
-    fn me(&mut self) -> Outcome<String> {
+    fn announced_name(&mut self) -> Outcome<String> {
         self.announce().map(|()| self.name().to_owned())
     }
 
     /// Whether `owner` is another runtime that is still running.
-    pub(crate) fn is_rival(&mut self, owner: Option<&str>) -> Outcome<bool> {
+    pub(crate) fn is_other_live_runtime(&mut self, owner: Option<&str>) -> Outcome<bool> {
         owner.filter(|owner| *owner != self.name()).map_or(Ok(false), |owner| self.is_alive(owner))
     }
 }

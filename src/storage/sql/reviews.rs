@@ -21,16 +21,16 @@ impl<B: Backend> Reviews for B {
     fn due_reviews(&self, profile: &str, now: Timestamp, limit: usize) -> Pending<Vec<SessionId>> {
         let profile = profile.to_owned();
         self.look(Box::new(move |db| {
-            let mut rivals = Vec::new();
+            let mut other_owners = Vec::new();
             for owner in db.all::<String>("SELECT DISTINCT owner FROM reviews WHERE owner IS NOT NULL", cells![])? {
-                rivals.extend(db.is_rival(Some(&owner))?.then_some(owner));
+                other_owners.extend(db.is_other_live_runtime(Some(&owner))?.then_some(owner));
             }
             db.all(
                 "SELECT id FROM reviews CROSS JOIN sessions
                  WHERE key = session AND (memory_due > memory_reviewed OR skills_due > skills_reviewed)
                     AND profile = ?1 AND retry_at <= ?2 AND (reviews.owner IS NULL OR ?3 NOT LIKE '%' || reviews.owner || '%')
                  ORDER BY session LIMIT ?4",
-                cells![profile, now, rivals.join(" "), limit],
+                cells![profile, now, other_owners.join(" "), limit],
             )
         }))
     }
@@ -106,8 +106,8 @@ fn claim(db: &mut dyn Db, id: &SessionId) -> Outcome<Option<Job>> {
     )?;
     match found {
         Some((_, job)) if job.focus().is_none() => Ok(None),
-        Some((owner, job)) if !db.is_rival(owner.as_deref())? => {
-            let me = db.me()?;
+        Some((owner, job)) if !db.is_other_live_runtime(owner.as_deref())? => {
+            let me = db.announced_name()?;
             db.run("UPDATE reviews SET owner = ?2 WHERE session = ?1", cells![key, me]).map(|()| Some(job))
         }
         _ => Err(Error::Busy(format!("another process is reviewing session {id}; let it finish")).into()),

@@ -65,7 +65,7 @@ impl<B: Backend> Sessions for B {
 
 pub(in crate::storage) fn create(db: &mut dyn Db, header: &Header) -> Outcome<Claim> {
     let Header { id, profile, workspace, created, prefix, scope } = header;
-    let (me, serving) = (db.me()?, db.is_serving());
+    let (me, serving) = (db.announced_name()?, db.is_serving());
     let key = db.one(
         "INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent, served)
          VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8) RETURNING key",
@@ -89,8 +89,8 @@ pub(in crate::storage) fn claim(db: &mut dyn Db, profile: &str, id: &SessionId) 
     let (key, owner, was_served, epoch): (i64, Option<String>, bool, i64) =
         found.ok_or_else(|| Error::SessionNotFound(id.clone()))?;
     let take = "UPDATE sessions SET owner = ?3, served = ?4, epoch = epoch + 1 WHERE key = ?1 AND epoch = ?2 RETURNING epoch";
-    let values = cells![key, epoch, db.me()?, db.is_serving()];
-    let epoch = if db.is_rival(owner.as_deref())? { None } else { db.first(take, values)? };
+    let values = cells![key, epoch, db.announced_name()?, db.is_serving()];
+    let epoch = if db.is_other_live_runtime(owner.as_deref())? { None } else { db.first(take, values)? };
     Ok(Claim { key, epoch: epoch.ok_or_else(|| Error::SessionInUse(id.clone()))?, was_served })
 }
 
@@ -116,13 +116,19 @@ fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession
 }
 
 /// Reads whole batches from the position `from`, and stops once it has read at least `bytes_left`.
-fn records(db: &mut dyn Db, key: i64, id: &SessionId, from: u64, mut room: usize) -> Outcome<Vec<Record>> {
+fn records(
+    db: &mut dyn Db,
+    key: i64,
+    id: &SessionId,
+    from: u64,
+    mut bytes_left: usize,
+) -> Outcome<Vec<Record>> {
     let mut records = Vec::new();
     let damaged = |count: usize, how: &str| {
         Failure::Damaged(format!("record {} of session {id} is {how}", from + count as u64))
     };
     // The limit on rows only saves the server from sending many rows that will not be read.
-    db.each(db.journal_query(), cells![key, from as i64, room / 256 + 1], &mut |row| {
+    db.each(db.journal_query(), cells![key, from as i64, bytes_left / 256 + 1], &mut |row| {
         let (position, lines) = <(i64, String)>::from_row(&mut row.into_iter())?;
         if position as u64 != from + records.len() as u64 {
             return Err(damaged(records.len(), "missing"));
@@ -130,8 +136,8 @@ fn records(db: &mut dyn Db, key: i64, id: &SessionId, from: u64, mut room: usize
         for record in serde_json::Deserializer::from_str(&lines).into_iter() {
             records.push(record.map_err(|cause| damaged(records.len(), &format!("damaged ({cause})")))?);
         }
-        room = room.saturating_sub(lines.len());
-        Ok(room > 0)
+        bytes_left = bytes_left.saturating_sub(lines.len());
+        Ok(bytes_left > 0)
     })?;
     Ok(records)
 }
@@ -173,13 +179,13 @@ pub(in crate::storage) fn delete(
 ) -> Outcome<()> {
     let root = key_of(db, profile, id)?;
     super::trials::remove_cases(db, "DELETE FROM cases WHERE session = ?1 RETURNING key", cells![id])?;
-    let family: Vec<(i64, Option<String>)> = db.all(
+    let with_sub_agents: Vec<(i64, Option<String>)> = db.all(
         "WITH RECURSIVE family AS (SELECT key, id FROM sessions WHERE key = ?1
             UNION SELECT sessions.key, sessions.id FROM sessions JOIN family ON parent = family.id)
          SELECT key, owner FROM sessions WHERE key IN (SELECT key FROM family) /*pg FOR UPDATE*/",
         cells![root],
     )?;
-    for (key, owner) in family {
+    for (key, owner) in with_sub_agents {
         let reviewer =
             db.first::<Option<String>>("SELECT owner FROM reviews WHERE session = ?1", cells![key])?;
         for owner in [owner, reviewer.flatten()].into_iter().flatten() {

@@ -16,7 +16,7 @@ use crate::storage::{GoalEnding, Pending, Trials};
 /// How many recorded cases are kept for each skill. The oldest are removed first.
 const KEPT_CASES: u32 = 20;
 /// How many recorded cases are kept for goals that have not used a skill yet.
-const KEPT_STARTS: u32 = 64;
+const KEPT_CASES_WITHOUT_SKILL: u32 = 64;
 
 columns!(TrackRecord { done, not_done, turns });
 
@@ -30,7 +30,7 @@ impl<B: Backend> Trials for B {
                      FROM cases LEFT JOIN skill_goals AS used USING (profile, session, goal)
                      WHERE profile = ?1 AND session IS NOT NULL
                  ) AS ranked WHERE age <= ?2 OR (skill IS NULL AND age <= ?3)) RETURNING key";
-            remove_cases(db, prune, cells![&profile, KEPT_CASES, KEPT_STARTS])?;
+            remove_cases(db, prune, cells![&profile, KEPT_CASES, KEPT_CASES_WITHOUT_SKILL])?;
             insert(db, &profile, None, Some(goal), &case)
         }))
     }
@@ -106,11 +106,11 @@ impl<B: Backend> Trials for B {
     fn log_trial(&self, profile: &str, skill: &str, old: Option<&TrialLog>, new: &TrialLog) -> Pending<()> {
         let (key, old, new) =
             (cells![profile, skill, new.steps.is_some()], old.cloned(), Cell::from(Json(new)));
-        let rival = Error::Conflict(format!("another trial of `{skill}` is running; let that one finish"));
+        let conflict = Error::Conflict(format!("another trial of `{skill}` is running; let that one finish"));
         self.write(Box::new(move |db| {
             let read = "SELECT log FROM trials WHERE profile = ?1 AND skill = ?2 AND of_edits = ?3 /*pg FOR UPDATE*/";
             if db.first(read, key.clone())?.map(|Json(stored)| stored) != old {
-                return Err(rival.into());
+                return Err(conflict.into());
             }
             let store = "INSERT INTO trials VALUES (?1, ?2, ?3, ?4) ON CONFLICT (profile, skill, of_edits) DO UPDATE SET log = ?4";
             db.run(store, key.into_iter().chain([new]).collect())

@@ -59,13 +59,13 @@ impl<B: Backend> Upkeep for B {
             db.run("INSERT INTO timetables (profile) VALUES (?1) ON CONFLICT DO NOTHING", cells![&profile])?;
             let owner: Option<String> = db
                 .one("SELECT owner FROM timetables WHERE profile = ?1 /*pg FOR UPDATE*/", cells![&profile])?;
-            if db.is_rival(owner.as_deref())? {
+            if db.is_other_live_runtime(owner.as_deref())? {
                 return Err(Error::Busy(
                     "another process is curating this profile; let it finish".to_owned(),
                 )
                 .into());
             }
-            let me = db.me()?;
+            let me = db.announced_name()?;
             db.run("UPDATE timetables SET owner = ?2 WHERE profile = ?1", cells![profile, me])
         }))
     }

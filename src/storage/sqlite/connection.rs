@@ -26,12 +26,12 @@ impl<'a> Link<'a> {
 }
 
 impl ToSql for Cell {
-    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
         match self {
-            Self::Null => slot.assign_null(),
-            Self::Int(number) => slot.assign_int(*number),
-            Self::Text(text) => slot.assign_transient_text(text),
-            Self::Bytes(bytes) => slot.assign_transient_blob(bytes),
+            Self::Null => parameter.assign_null(),
+            Self::Int(number) => parameter.assign_int(*number),
+            Self::Text(text) => parameter.assign_transient_text(text),
+            Self::Bytes(bytes) => parameter.assign_transient_blob(bytes),
         }
     }
 }

@@ -40,7 +40,7 @@ impl Sqlite {
         let owners = Arc::new(Owners::new(home, serving));
         let connect = || schema::connect(&path, fsync).map_err(|failure| explain(failure, &path));
         // When two processes switch a new file to WAL mode at the same time, SQLite fails instead of waiting.
-        let _alone = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
+        let _exclusive = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
         let writer = ConnectionThread::start("sedulo-writer", connect()?, path.clone())?;
         let reader = ConnectionThread::start("sedulo-reader", connect()?, path.clone())?;
         Ok(Self { writer, reader, owners })
@@ -48,12 +48,12 @@ impl Sqlite {
 
     fn transact<T: Send + 'static>(
         &self,
-        worker: &ConnectionThread,
+        thread: &ConnectionThread,
         behaviour: TransactionBehavior,
         work: Work<T>,
     ) -> Pending<T> {
         let owners = self.owners.clone();
-        worker.run(move |connection| {
+        thread.run(move |connection| {
             let transaction = connection.transaction_with_behavior(behaviour)?;
             let value = work(&mut Link::new(&transaction, &owners))?;
             Ok(transaction.commit().map(|()| value)?)
@@ -108,7 +108,7 @@ impl Storage for Sqlite {
             let left = "SELECT owner, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner IS NOT ?1";
             let mut orphans = Vec::new();
             for (owner, orphan) in db.all::<(Option<String>, _)>(left, cells![db.name()])? {
-                orphans.extend((orphans.len() < limit && !db.is_rival(owner.as_deref())?).then_some(orphan));
+                orphans.extend((orphans.len() < limit && !db.is_other_live_runtime(owner.as_deref())?).then_some(orphan));
             }
             Ok(orphans)
         }))

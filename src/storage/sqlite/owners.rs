@@ -62,7 +62,7 @@ impl Owners {
     pub(super) fn announce(&self) -> io::Result<()> {
         let mut lock = self.lock.lock();
         if lock.is_none() {
-            let _alone = self.exclude_others()?;
+            let _exclusive = self.exclude_others()?;
             for path in fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()) {
                 if path.extension().is_some_and(|extension| extension == EXTENSION) && !is_locked(&path) {
                     let _ = fs::remove_file(path);

@@ -79,7 +79,7 @@ pub(super) fn scrub(connection: &mut Connection) -> Outcome<()> {
     }
     match connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
         true => Err(Error::Busy(
-            "the session is deleted, but stays in state.db-wal until other processes end".into(),
+            "the session is deleted, but its text stays in state.db-wal until the other processes that use the database end".into(),
         )
         .into()),
         false => Ok(()),

@@ -48,10 +48,10 @@ pub(super) struct ConnectionThread {
 impl ConnectionThread {
     pub(super) fn start(name: &str, connection: Connection, path: Arc<Path>) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let worker = Self { jobs, path: path.clone() };
+        let handle = Self { jobs, path: path.clone() };
         let spawned =
             std::thread::Builder::new().name(name.to_owned()).spawn(move || serve(connection, &queue, &path));
-        spawned.map(|_| worker).map_err(Error::no_thread)
+        spawned.map(|_| handle).map_err(Error::no_thread)
     }
 
     pub(super) fn run<T: Send + 'static>(

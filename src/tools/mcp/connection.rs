@@ -65,7 +65,7 @@ impl Connection {
         let opening = async {
             let (service, process) = match (&settings.command, &settings.url) {
                 (Some(command), _) => start(command, settings, &log).await?,
-                (None, url) => (dial(url.as_deref().unwrap_or_default(), settings).await?, None),
+                (None, url) => (connect_over_http(url.as_deref().unwrap_or_default(), settings).await?, None),
             };
             let offered = service.list_all_tools().await?;
             if offered.len() > MAX_TOOLS {
@@ -158,7 +158,10 @@ async fn start(
     Ok((serve_client((), streams).await?, Some((child, group))))
 }
 
-async fn dial(url: &str, settings: &McpSettings) -> Result<RunningService<RoleClient, ()>, Failure> {
+async fn connect_over_http(
+    url: &str,
+    settings: &McpSettings,
+) -> Result<RunningService<RoleClient, ()>, Failure> {
     let header = |(name, value): (&String, &String)| Ok::<_, Failure>((name.parse()?, value.parse()?));
     let headers = settings.headers.iter().map(header).collect::<Result<_, _>>()?;
     // A redirect would carry the headers to a server that the user never named.

@@ -24,7 +24,7 @@ use connection::Connection;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long to wait before trying an unreachable server again, so that not every new session waits for it.
-const REST: Duration = Duration::from_secs(30);
+const RECONNECT_DELAY: Duration = Duration::from_secs(30);
 
 /// Starts a task on the runtime's own threads, which drive the connections.
 pub(crate) type Spawner = Arc<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>;
@@ -94,7 +94,7 @@ impl Server {
             let mut state = server.state.lock().await;
             let known = state.clone().filter(|known| match known {
                 Ok(connection) => connection.is_open(),
-                Err((at, _)) => at.elapsed() < REST,
+                Err((at, _)) => at.elapsed() < RECONNECT_DELAY,
             });
             let limit = server.settings.connect_timeout.map_or(CONNECT_TIMEOUT, |limit| limit.0);
             let found = match known {

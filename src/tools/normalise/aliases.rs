@@ -133,24 +133,24 @@ pub(super) fn is_built_in(tool: &str) -> bool {
 
 /// The most unknown argument names that are examined in one call. No real call has more, and each name costs a pass
 /// over the object.
-const MAX_STRANGERS: usize = 32;
+const MAX_UNKNOWN_NAMES: usize = 32;
 
 /// The names in `object` that the tool does not have.
-pub(super) fn strangers(record: &Record, object: &Object<'_>) -> Vec<String> {
+pub(super) fn unknown_names(record: &Record, object: &Object<'_>) -> Vec<String> {
     let unknown = object.members.iter().filter(|member| record.field(&member.name).is_none());
-    unknown.take(MAX_STRANGERS).map(|member| member.name.to_string()).collect()
+    unknown.take(MAX_UNKNOWN_NAMES).map(|member| member.name.to_string()).collect()
 }
 
 /// Renames each unknown argument for which `meant` gives a field. If two arguments with different values mean the same
 /// field, neither is renamed.
 fn rename<'a>(record: &Record, object: &mut Object<'_>, meant: impl Fn(&str) -> Option<&'a str>) {
-    let strangers = strangers(record, object);
-    let renames = Vec::from_iter(strangers.iter().filter_map(|name| Some((name, meant(name)?))));
+    let unknown_names = unknown_names(record, object);
+    let renames = Vec::from_iter(unknown_names.iter().filter_map(|name| Some((name, meant(name)?))));
     for (name, field) in &renames {
-        let is_rival = |(other, same): &(&String, &str)| {
+        let conflicts = |(other, same): &(&String, &str)| {
             same == field && object.has(other) && object.raw(other) != object.raw(name)
         };
-        if !renames.iter().any(is_rival) {
+        if !renames.iter().any(conflicts) {
             object.rename(name, field);
         }
     }
@@ -163,8 +163,9 @@ pub(super) fn rename_for_built_in(tool: &str, record: &Record, object: &mut Obje
         row.filter(|_| !is_real(name)).map(|(_, field, _)| *field)
     };
     // `regex: true` or `replace: true` is a flag with another meaning, and not the text that the alias stands for.
-    let flags =
-        Vec::from_iter(strangers(record, object).into_iter().filter(|it| object.get::<bool>(it).is_some()));
+    let flags = Vec::from_iter(
+        unknown_names(record, object).into_iter().filter(|it| object.get::<bool>(it).is_some()),
+    );
     let takes_flag = |field: &&str| matches!(*field, "replace_all" | "background");
     rename(record, object, |name| {
         meant(name).filter(|field| takes_flag(field) || !flags.iter().any(|it| it == name))

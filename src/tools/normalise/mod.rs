@@ -59,7 +59,7 @@ fn bare(name: &str) -> &str {
 
 /// Returns the offered tools that have this name in another spelling, and the MCP tools that have it after their
 /// server's prefix.
-fn namesakes<'a>(name: &str, specs: &'a [ToolSpec]) -> (Vec<&'a str>, Vec<&'a str>) {
+fn tools_named_like<'a>(name: &str, specs: &'a [ToolSpec]) -> (Vec<&'a str>, Vec<&'a str>) {
     let names = || specs.iter().map(|spec| spec.name.as_str());
     let is_remote = |own: &&str| {
         let with_server = own.strip_prefix("mcp__").unwrap_or_default();
@@ -78,7 +78,7 @@ fn resolve<'a>(
     find: &impl Fn(&str) -> Option<Offered<'a>>,
 ) -> Option<(Offered<'a>, Option<String>)> {
     let name = bare(&call.name);
-    let (spelled, remote) = namesakes(name, specs);
+    let (spelled, remote) = tools_named_like(name, specs);
     let foreign = match (&spelled[..], &remote[..], aliases::foreign(name)) {
         _ if spelled.contains(&name) => return Some((find(name)?, None)),
         ([only], ..) | ([], [only], None) => return Some((find(only)?, None)),
@@ -170,7 +170,7 @@ impl Offered<'_> {
             Some("true") => aliases::is_among(name, "overwrite create_dirs"),
             _ => false,
         };
-        let mut names = aliases::strangers(record, &object);
+        let mut names = aliases::unknown_names(record, &object);
         names.retain(|name| !aliases::is_remark(name) && !says_nothing(name));
         names
     }
@@ -212,7 +212,7 @@ impl Offered<'_> {
 pub(super) fn nearest<'a>(name: &str, specs: &'a [ToolSpec]) -> Option<&'a str> {
     let (name, names) =
         (bare(&name[..name.floor_char_boundary(200)]), specs.iter().map(|spec| spec.name.as_str()));
-    let (spelled, remote) = namesakes(name, specs);
+    let (spelled, remote) = tools_named_like(name, specs);
     let built_in = aliases::foreign(name).map(|foreign| {
         Object::parse("{}").and_then(|mut none| translate::tool(foreign, &mut none)).unwrap_or("patch")
     });

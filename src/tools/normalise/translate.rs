@@ -55,10 +55,10 @@ pub(super) fn tool(foreign: Foreign, object: &mut Object<'_>) -> Option<&'static
 
 /// Puts the arguments of a built-in tool into its own terms, as far as that keeps their meaning.
 pub(super) fn arguments(tool: &str, record: &Record, object: &mut Object<'_>) {
-    if !aliases::strangers(record, object).is_empty() {
+    if !aliases::unknown_names(record, object).is_empty() {
         aliases::rename_for_built_in(tool, record, object);
         aliases::rename_for_any_tool(record, object);
-        for name in aliases::strangers(record, object) {
+        for name in aliases::unknown_names(record, object) {
             if translate(tool, &name, object).is_some() {
                 object.remove(&name);
             }
