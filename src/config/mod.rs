@@ -5,9 +5,10 @@
 /// `reference.rs` makes the tables in the manual from these declarations. Each key's doc comment becomes one row, so it
 /// must make sense without the other rows. The rows come in the order in which the keys are declared.
 macro_rules! section {
-    ($name:ident { $($(#[$meta:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
+    ($(#[$outer:meta])* $name:ident { $($(#[$meta:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
+        $(#[$outer])*
         #[derive(Clone, Debug, Serialize, Deserialize)]
-        #[cfg_attr(test, derive(schemars::JsonSchema))]
+        #[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("keys" = [$(stringify!($key)),*])))]
         #[serde(default, expecting = "a section of keys")]
         pub(crate) struct $name {
             $($(#[$meta])* pub(crate) $key: $kind,)*
@@ -58,31 +59,28 @@ pub(crate) use seconds::Seconds;
 pub use seconds::parse_duration;
 pub(crate) use variables::{expand, variables_in};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default)]
-pub(crate) struct Settings {
-    pub(crate) model: ModelSettings,
-    pub(crate) auxiliary: AuxiliarySettings,
-    pub(crate) agent: AgentSettings,
-    pub(crate) goals: GoalSettings,
-    pub(crate) memory: MemorySettings,
-    pub(crate) skills: SkillSettings,
-    pub(crate) review: ReviewSettings,
-    pub(crate) curator: CuratorSettings,
-    pub(crate) trials: TrialSettings,
-    pub(crate) learning: LearningSettings,
-    pub(crate) terminal: TerminalSettings,
-    pub(crate) compression: CompressionSettings,
-    pub(crate) sandbox: SandboxSettings,
-    pub(crate) approvals: ApprovalSettings,
-    pub(crate) delegation: DelegationSettings,
+section!(Settings {
+    model: ModelSettings = ModelSettings::default(),
+    auxiliary: AuxiliarySettings = AuxiliarySettings::default(),
+    agent: AgentSettings = AgentSettings::default(),
+    goals: GoalSettings = GoalSettings::default(),
+    memory: MemorySettings = MemorySettings::default(),
+    skills: SkillSettings = SkillSettings::default(),
+    review: ReviewSettings = ReviewSettings::default(),
+    curator: CuratorSettings = CuratorSettings::default(),
+    trials: TrialSettings = TrialSettings::default(),
+    learning: LearningSettings = LearningSettings::default(),
+    terminal: TerminalSettings = TerminalSettings::default(),
+    compression: CompressionSettings = CompressionSettings::default(),
+    sandbox: SandboxSettings = SandboxSettings::default(),
+    approvals: ApprovalSettings = ApprovalSettings::default(),
+    delegation: DelegationSettings = DelegationSettings::default(),
     #[serde(skip)]
-    pub(crate) mcp_servers: McpServers,
-    pub(crate) runtime: RuntimeSettings,
-    pub(crate) storage: StorageSettings,
-    pub(crate) server: ServerSettings,
-}
+    mcp_servers: McpServers = McpServers::new(),
+    runtime: RuntimeSettings = RuntimeSettings::default(),
+    storage: StorageSettings = StorageSettings::default(),
+    server: ServerSettings = ServerSettings::default(),
+});
 
 impl Settings {
     /// The sections that apply to the whole runtime, which a profile therefore cannot override.

@@ -1,4 +1,6 @@
 //! The settings of a model. The section `model` and each `auxiliary.*` section have these keys.
+//!
+//! Every key is optional, because many of the defaults depend on the provider.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -9,97 +11,91 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Confidential, Seconds};
 use crate::transcript::Effort;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, expecting = "a section with keys such as `provider` and `name`")]
-pub(crate) struct ModelSettings {
+section!(#[derive(PartialEq)] ModelSettings {
     /// Who serves the model: `anthropic`, `openai`, `azure`, `openrouter`, `ollama` or `custom`. Unless set, sedulo
     /// [chooses a provider](models.md#providers) from the environment. The flag is `--provider`.
     #[serde(deserialize_with = "choice")]
-    pub(crate) provider: Option<Provider>,
+    provider: Option<Provider> = None,
     /// The model's name. Unless set, sedulo uses the provider's default model. The flag is `--model`.
-    pub(crate) name: Option<String>,
+    name: Option<String> = None,
     /// The address of the model's server. Unless set, sedulo uses the provider's address. The flag is `--base-url`.
-    pub(crate) base_url: Option<String>,
+    base_url: Option<String> = None,
     /// The name of the environment variable that holds the API key. Unless set, sedulo reads the provider's usual
     /// variable.
-    pub(crate) api_key_env: Option<String>,
+    api_key_env: Option<String> = None,
     /// The [wire format](models.md#wire-formats) of requests: `chat`, `responses` or `messages`. Unless set, sedulo
     /// chooses it from the provider and the address.
     #[serde(deserialize_with = "choice")]
-    pub(crate) api: Option<Format>,
+    api: Option<Format> = None,
     /// How hard the model [reasons](models.md#reasoning-effort): `none`, `low`, `medium`, `high` or `max`. Unless set,
     /// the server decides. The flag is `--effort`.
     #[serde(deserialize_with = "choice")]
-    pub(crate) effort: Option<Effort>,
+    effort: Option<Effort> = None,
     /// A table of [headers](models.md#gateways) that sedulo adds to each request. A value may use an environment
     /// variable, written as `${VARIABLE}`.
-    pub(crate) headers: BTreeMap<String, Confidential>,
+    headers: BTreeMap<String, Confidential> = BTreeMap::new(),
     /// A table of [fields](models.md#gateways) that sedulo adds to the top level of each request's body.
-    pub(crate) extra_body: serde_json::Map<String, serde_json::Value>,
+    extra_body: serde_json::Map<String, serde_json::Value> = serde_json::Map::new(),
     /// What the model's tokens cost.
-    pub(crate) price: PriceSettings,
+    price: PriceSettings = PriceSettings::default(),
     /// The size of the model's [context window](models.md#windows), in tokens. Unless set, sedulo uses the size that
     /// the server reports, or else the size in its catalogue, or else 128,000. If the server later names a limit in an
     /// error, sedulo uses that limit.
-    pub(crate) context_length: Option<NonZeroU32>,
+    context_length: Option<NonZeroU32> = None,
     /// The most requests that all sessions together send to one server at the same time. The default is 256, or 1 for
     /// `ollama`.
-    pub(crate) max_concurrency: Option<NonZeroU32>,
+    max_concurrency: Option<NonZeroU32> = None,
     /// The most tokens in one reply. Unless set, the server decides. The `messages` format needs a limit, so there
     /// sedulo sends the model's own limit, or 32,000 if that is unknown, but at most a quarter of the context window.
-    pub(crate) max_output_tokens: Option<NonZeroU32>,
+    max_output_tokens: Option<NonZeroU32> = None,
     /// The sampling temperature. Unless set, the server decides.
-    pub(crate) temperature: Option<f64>,
+    temperature: Option<f64> = None,
     /// How many times sedulo retries a call after a [temporary failure](models.md#failures). The default is 5.
-    pub(crate) max_retries: Option<u32>,
+    max_retries: Option<u32> = None,
     /// How many seconds sedulo waits before it first retries a call. The default is 0.5. The wait doubles with each
     /// retry, up to about 30 seconds.
-    pub(crate) retry_delay: Option<Seconds>,
+    retry_delay: Option<Seconds> = None,
     /// How many seconds sedulo waits for a connection to the server. The default is 10.
-    pub(crate) connect_timeout: Option<Seconds>,
+    connect_timeout: Option<Seconds> = None,
     /// How many seconds sedulo waits for a reply to begin. The default is 300, or 900 for a local server. A gateway's
     /// keep-alive comments do not count as a beginning.
-    pub(crate) first_output_timeout: Option<Seconds>,
+    first_output_timeout: Option<Seconds> = None,
     /// How many seconds a reply may pause once it has begun. The default is 180, or 600 for a local server.
-    pub(crate) idle_timeout: Option<Seconds>,
+    idle_timeout: Option<Seconds> = None,
     /// How many seconds one call may take in all, even if its reply keeps streaming. The default is 7200, which is two
     /// hours. Each retry gets the full time again.
-    pub(crate) call_timeout: Option<Seconds>,
+    call_timeout: Option<Seconds> = None,
     /// The field of a `chat` request that carries the output limit: `max_tokens` or `max_completion_tokens`. The
     /// default depends on the provider. If the server refuses one, sedulo tries the other.
     #[serde(deserialize_with = "choice")]
-    pub(crate) max_tokens_field: Option<MaxTokensField>,
+    max_tokens_field: Option<MaxTokensField> = None,
     /// How the model's earlier reasoning is sent back to it: `auto` (the default, in the form in which it came),
     /// `none`, `reasoning_content` or `reasoning`.
     #[serde(deserialize_with = "choice")]
-    pub(crate) reasoning_replay: Option<ReasoningReplay>,
+    reasoning_replay: Option<ReasoningReplay> = None,
     /// Whether a `<think>` block at the start of a reply is treated as reasoning. The default is true.
-    pub(crate) think_tags: Option<bool>,
+    think_tags: Option<bool> = None,
     /// Whether sedulo accepts complete tool calls from a stream that closes without a finish reason. The default is
     /// false.
-    pub(crate) accept_eof: Option<bool>,
-}
+    accept_eof: Option<bool> = None,
+});
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, expecting = "a section with the keys `input` and `output`")]
-pub(crate) struct PriceSettings {
+section!(#[derive(Copy, PartialEq)] PriceSettings {
     /// The [price](models.md#cost) of a million prompt tokens, in US dollars. Unless set, it comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) input: Option<f64>,
+    input: Option<f64> = None,
     /// The price of a million generated tokens, in US dollars. Unless set, it comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) output: Option<f64>,
+    output: Option<f64> = None,
     /// The price of a million prompt tokens that are read from the cache, in US dollars. Unless set, it is
     /// `model.price.input` if you set that, and otherwise comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) cached_input: Option<f64>,
+    cached_input: Option<f64> = None,
     /// The price of a million prompt tokens that are written to the cache, in US dollars. Unless set, it is
     /// `model.price.input` if you set that, and otherwise comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) cache_write: Option<f64>,
-}
+    cache_write: Option<f64> = None,
+});
 
 impl PriceSettings {
     /// Returns these prices, with the price from `fallback` in place of each one that is not set.

@@ -16,13 +16,20 @@ fn shown(default: &Value) -> String {
     }
 }
 
+/// The keys of a section in the order of their declaration, each with its default and its schema. A field that serde
+/// skips has no default, and is left out because it is not a setting.
+fn keys<'a>(defaults: &'a Value, schema: &'a Value) -> Vec<(&'a str, &'a Value, &'a Value)> {
+    let names =
+        schema["keys"].as_array().expect("`section!` lists the keys").iter().filter_map(Value::as_str);
+    names.filter_map(|name| Some((name, defaults.get(name)?, &schema["properties"][name]))).collect()
+}
+
 fn tables() -> String {
     let generator =
         schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     let schema = generator.into_generator().into_root_schema_for::<Settings>().to_value();
     let (defaults, mut tables) = (serde_json::to_value(Settings::default()).unwrap(), String::new());
-    let sorted = |object: &Value| std::collections::BTreeMap::from_iter(object.as_object().unwrap().clone());
-    for (section, keys) in sorted(&defaults) {
+    for (section, defaults, schema) in keys(&defaults, &schema) {
         tables += &format!("\n| `{section}.` | Default | Meaning |\n|---|---|---|\n");
         let mut add_row = |key: &str, default: &str, schema: &Value| {
             let meaning = schema["description"].as_str();
@@ -30,15 +37,16 @@ fn tables() -> String {
                 meaning.unwrap_or_else(|| panic!("`{section}.{key}` needs a doc comment")).replace('\n', " ");
             tables += &format!("| `{key}` | {default} | {} |\n", meaning.trim_end_matches('.'));
         };
-        for (key, default) in sorted(&keys) {
-            let own = &schema["properties"][&section]["properties"][&key];
+        for (key, default, own) in keys(defaults, schema) {
             match default.as_object() {
                 Some(_) if section == "auxiliary" => add_row(&format!("{key}.*"), "as `model.*`", own),
-                Some(table) if table.is_empty() => add_row(&key, "", own),
-                Some(_) => sorted(&default).iter().for_each(|(inner, default)| {
-                    add_row(&format!("{key}.{inner}"), &shown(default), &own["properties"][inner]);
-                }),
-                None => add_row(&key, &shown(&default), own),
+                Some(table) if table.is_empty() => add_row(key, "", own),
+                Some(_) => {
+                    for (inner, default, own) in keys(default, own) {
+                        add_row(&format!("{key}.{inner}"), &shown(default), own);
+                    }
+                }
+                None => add_row(key, &shown(default), own),
             }
         }
     }
