@@ -8,10 +8,14 @@ use std::sync::Arc;
 use config::{Config, ConfigError, Map, Source, Value, ValueKind};
 
 use super::file::SettingsFile;
-use super::request_tables::TableKey;
+use super::request_tables::{MODEL_SECTIONS, TableKey};
 use super::{McpServers, Settings, mcp};
 use crate::base::error::{Error, Result};
 use crate::base::text;
+
+/// The keys of a model's section that are written for one server, and must not be used with another. The headers may
+/// hold a secret.
+const SERVER_KEYS: [&str; 4] = ["headers", "extra_body", "api", "price"];
 
 /// Environment variables by name.
 pub(crate) type Environment = HashMap<String, String>;
@@ -49,7 +53,10 @@ pub(crate) fn load(
     let overrides = checker.check(Layer(overrides.collect()), "", &|_| "a flag or override".to_owned())?;
 
     let user = environment.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
-    let merge = |layers: &[&Layer], servers| merge(layers, servers, home, user.as_deref());
+    let merge = |file: &[&Layer], servers| {
+        let layers = stack(file, &variables, &overrides);
+        merge(&Vec::from_iter(&layers), servers, home, user.as_deref())
+    };
     let mut profiles = HashMap::new();
     for (name, mut section) in sections {
         let prefix = format!("profiles.{name}.");
@@ -61,13 +68,24 @@ pub(crate) fn load(
             &mut checker.warnings,
         )?;
         let own = checker.check(Layer::nested(section), &prefix, &place)?;
-        profiles.insert(name, merge(&[&top.inherited_by(&own), &own, &variables, &overrides], own_servers)?);
+        profiles.insert(name, merge(&[&top.inherited_by(&own), &own], own_servers)?);
     }
-    Ok(Loaded {
-        base: merge(&[&top, &variables, &overrides], servers)?,
-        profiles,
-        warnings: checker.warnings,
-    })
+    Ok(Loaded { base: merge(&[&top], servers)?, profiles, warnings: checker.warnings })
+}
+
+/// Orders the layers from weakest to strongest. If a stronger layer sends a model's requests to another server than a
+/// weaker one names, the weaker one loses its [`SERVER_KEYS`] for that model.
+fn stack(file: &[&Layer], variables: &Layer, overrides: &Layer) -> Vec<Layer> {
+    let all = [file, &[variables, overrides]].concat();
+    // A profile's section may rely on the address at the file's top level, but the environment stands alone.
+    let file = (0..file.len()).map(|index| file[index].for_servers_in_use(&file[..=index], &all));
+    file.chain([variables.for_servers_in_use(&[variables], &all), overrides.clone()]).collect()
+}
+
+/// Whether the dotted `key` is one of the [`SERVER_KEYS`] of `section`, or lies beneath one.
+fn is_server_key(key: &str, section: &str) -> bool {
+    let within = key.strip_prefix(section).and_then(|rest| rest.strip_prefix('.'));
+    within.and_then(|rest| rest.split('.').next()).is_some_and(|name| SERVER_KEYS.contains(&name))
 }
 
 /// Removes the `profiles` table from `top`, and returns each profile's section. The error is the name of a key that
@@ -111,18 +129,37 @@ impl Layer {
     /// The part of this top level that a profile inherits. A profile that names another provider or address does not
     /// inherit the keys that belong to the first server, because its headers may hold a secret.
     fn inherited_by(&self, profile: &Self) -> Self {
-        const OF_ONE_SERVER: [&str; 4] = ["model.headers", "model.extra_body", "model.api", "model.price"];
         let differs = |key: &str| {
             profile.0.get(key).is_some_and(|own| self.0.get(key).map(|top| &top.kind) != Some(&own.kind))
         };
         let mut inherited = self.clone();
         if differs("model.provider") || differs("model.base_url") {
-            let is_under = |key: &str, name| {
-                key.strip_prefix(name).is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('.'))
-            };
-            inherited.0.retain(|key, _| !OF_ONE_SERVER.into_iter().any(|name| is_under(key, name)));
+            inherited.0.retain(|key, _| !is_server_key(key, "model"));
         }
         inherited
+    }
+
+    /// This layer without the [`SERVER_KEYS`] that were written for another server than the one in use. `own_source`
+    /// says which servers this layer was written for, and `all` which servers are used.
+    fn for_servers_in_use(&self, own_source: &[&Self], all: &[&Self]) -> Self {
+        let mut kept = self.clone();
+        let has_server_keys =
+            self.0.keys().any(|key| MODEL_SECTIONS.iter().any(|(name, _)| is_server_key(key, name)));
+        // If the layers cannot be read, `merge` reports why.
+        if has_server_keys
+            && let (Ok(mut written), Ok(mut used)) = (deserialize(own_source), deserialize(all))
+        {
+            for (name, section) in MODEL_SECTIONS {
+                let completed = |settings: &mut Settings| {
+                    let own = section(settings).clone();
+                    own.inheriting(&settings.model)
+                };
+                if completed(&mut written).names_another_server_than(&completed(&mut used)) {
+                    kept.0.retain(|key, _| !is_server_key(key, name));
+                }
+            }
+        }
+        kept
     }
 
     fn from_environment(environment: &Environment) -> Self {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
+use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -117,6 +118,18 @@ fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D:
 }
 
 impl ModelSettings {
+    /// Whether these settings name a server, and `used` has another provider, scheme, host or port.
+    pub(super) fn names_another_server_than(&self, used: &Self) -> bool {
+        let origin = |address: &str| Url::parse(address.trim()).ok().map(|url| url.origin());
+        let other_address = match (self.base_url.as_deref(), used.base_url.as_deref()) {
+            (Some(own), Some(used)) => own != used && origin(own) != origin(used),
+            // A provider stands for its own address, except `custom`, which has none.
+            (None, Some(_)) => self.provider.is_some_and(|provider| provider != Provider::Custom),
+            (_, None) => false,
+        };
+        other_address || (self.provider.is_some() && self.provider != used.provider)
+    }
+
     /// Completes an auxiliary model's settings from those of the main model.
     ///
     /// Settings that name another provider or address inherit nothing, so that the main model's key is not sent there.

@@ -12,10 +12,10 @@ const RESERVED_FIELDS: [&str; 5] = ["messages", "input", "instructions", "system
 /// The HTTP client computes these headers from the body.
 const RESERVED_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
 
-type Section = fn(&mut Settings) -> &mut ModelSettings;
+pub(super) type Section = fn(&mut Settings) -> &mut ModelSettings;
 
 /// The dotted name of each section that describes a model, with a function that finds the section.
-const SECTIONS: [(&str, Section); 5] = [
+pub(super) const MODEL_SECTIONS: [(&str, Section); 5] = [
     ("model", |settings| &mut settings.model),
     ("auxiliary.goal_judge", |settings| &mut settings.auxiliary.goal_judge),
     ("auxiliary.background_review", |settings| &mut settings.auxiliary.background_review),
@@ -39,7 +39,7 @@ pub(super) struct TableKey<'a> {
 
 impl<'a> TableKey<'a> {
     pub(super) fn parse(key: &'a str) -> Option<Self> {
-        let (section, rest) = SECTIONS
+        let (section, rest) = MODEL_SECTIONS
             .iter()
             .find_map(|(name, section)| Some((*section, key.strip_prefix(name)?.strip_prefix('.')?)))?;
         let (table, entry) = rest.split_once('.').map_or((rest, None), |(table, entry)| (table, Some(entry)));
