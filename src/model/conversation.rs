@@ -224,8 +224,10 @@ impl Conversation {
         let (endpoint, weight, is_current) =
             (self.endpoint.clone(), self.bytes(), is_current && !self.is_outdated);
         if is_current && std::mem::take(&mut self.has_new_images) && !endpoint.sees_images() {
-            let warning =
-                format!("{} cannot see images, so it gets a note in place of each", endpoint.name());
+            let warning = format!(
+                "{} cannot see images, so it gets a note in place of each",
+                endpoint.name_in_messages()
+            );
             (call.observer)(Progress::Warning(warning));
         }
         async move {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::{Client, Url};
 use serde_json::Value;
 
-use super::provider::Server;
+use super::provider::{PLACEHOLDER_NAME, Server};
 use super::transport::read_body;
 use crate::base::timeout::within;
 use crate::config::Provider;
@@ -86,7 +86,7 @@ fn in_list(answer: &Value, model: &str) -> Reported {
     let entry = match answer["data"].as_array().map(Vec::as_slice) {
         None => answer,
         // A server with one model answers to any name.
-        Some([only]) if model == "default" || only["meta"].is_object() => only,
+        Some([only]) if model == PLACEHOLDER_NAME || only["meta"].is_object() => only,
         Some(all) => {
             let is_named = |entry: &&Value| {
                 entry["id"] == model
@@ -121,7 +121,8 @@ fn in_lm_studio(answer: &Value, model: &str) -> Reported {
         entry["loaded_instances"].as_array().into_iter().flatten().map(move |one| (entry, one))
     });
     let mut named = loaded.filter(|(entry, one)| {
-        model == "default" || [&entry["key"], &entry["id"], &one["id"]].iter().any(|name| **name == model)
+        model == PLACEHOLDER_NAME
+            || [&entry["key"], &entry["id"], &one["id"]].iter().any(|name| **name == model)
     });
     named.next().map_or_else(Reported::default, |(entry, one)| {
         self_hosted(tokens(&one["config"]["context_length"]), entry["capabilities"]["vision"].as_bool())

@@ -99,6 +99,14 @@ impl Endpoint {
         }
     }
 
+    /// What errors and warnings call the model. Use this, and not [`Self::name`], as the subject of a sentence.
+    pub(crate) fn name_in_messages(&self) -> &str {
+        match &self.backend {
+            Backend::Http(model) => model.name_in_messages(),
+            Backend::Host(model) => model.name(),
+        }
+    }
+
     /// The context window in tokens, as far as it is known.
     pub(crate) fn window(&self) -> u32 {
         match &self.backend {
@@ -249,7 +257,7 @@ impl Endpoint {
                 Some(timeout) => format!("no complete answer came within {timeout:?}"),
                 None => format!(
                     "{} gave no complete answer within {:?} (`model.call_timeout`); raise that timeout if the model is slow",
-                    self.name(),
+                    self.name_in_messages(),
                     self.call_timeout
                 ),
             };

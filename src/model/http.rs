@@ -11,14 +11,14 @@ use reqwest::Url;
 use tokio::sync::OnceCell;
 
 use super::catalog::{self, Entry, Prices};
-use super::provider::Server;
+use super::provider::{PLACEHOLDER_NAME, Server};
 use super::transport::Transport;
 use super::wire::{
     Adjustments, Body, Decoder, Dialect, EffortField, Encoder, Encoding, ExtraBody, Fault, Parameters,
     Refusal, Written, answer_in,
 };
-use super::{Call, Progress, UNKNOWN_WINDOW, discovery};
-use crate::base::model_error::{ModelError, ModelErrorKind, Repair};
+use super::{Call, Progress, UNKNOWN_WINDOW, advice, discovery};
+use crate::base::model_error::{ModelError, Repair};
 use crate::config::{Format, MaxTokensField, ModelSettings, Provider};
 use crate::transcript::{Message, Prefix, Reasoning, ReasoningField, Reply, ToolSpec};
 
@@ -109,6 +109,11 @@ impl HttpModel {
 
     pub(super) fn name(&self) -> &str {
         &self.server.model
+    }
+
+    /// The model's name, or "the model" if it has only the placeholder for a name.
+    pub(super) fn name_in_messages(&self) -> &str {
+        if self.name() == PLACEHOLDER_NAME { "the model" } else { self.name() }
     }
 
     pub(super) fn window(&self) -> u32 {
@@ -234,7 +239,7 @@ impl HttpModel {
             match self.adjust(&fault, &parameters, adjustments, encoded) {
                 Refusal::Adjusted(warning) if refusals < MAX_ADJUSTMENTS => {
                     warning.into_iter().for_each(|warning| {
-                        (call.observer)(Progress::Warning(format!("{} {warning}", self.name())))
+                        (call.observer)(Progress::Warning(format!("{} {warning}", self.name_in_messages())))
                     });
                 }
                 Refusal::LeaveOut(omission) => {
@@ -290,41 +295,11 @@ impl HttpModel {
         if let Some(window) = fault.window {
             self.window.store(window, Relaxed);
         }
-        let remedy = match (fault.kind, &self.server.key_variable) {
-            (ModelErrorKind::Unauthorized, Some(variable)) => &format!("check the key in {variable}"),
-            (ModelErrorKind::Unauthorized, None) if !self.settings.headers.is_empty() => {
-                "check the key in `model.headers`, or name its variable in `model.api_key_env`"
-            }
-            (ModelErrorKind::Unauthorized, None) => {
-                "no key was sent; name its variable in `model.api_key_env`"
-            }
-            (ModelErrorKind::QuotaExceeded, _) => {
-                "the quota is spent, so trying again will not help: add credit, raise the limit or wait for it to renew"
-            }
-            (ModelErrorKind::ContextOverflow, _) => {
-                "start a new session, or use a model with a larger window"
-            }
-            (ModelErrorKind::RateLimited, _) => "try again later, or lower `model.max_concurrency`",
-            (ModelErrorKind::Unreachable, _) => {
-                "check that the server is running and that `model.base_url` is right"
-            }
-            (ModelErrorKind::TimedOut, _) => "raise that timeout if the model is slow",
-            (ModelErrorKind::TooLarge, _) => "ask for less at once, or set `model.max_output_tokens`",
-            (ModelErrorKind::Rejected, _)
-                if format == Format::Chat && fault.detail.contains("/responses") =>
-            {
-                "set `model.api` to `responses`"
-            }
-            (ModelErrorKind::Rejected, _) if fault.detail.contains("reasoning") => {
-                "if it objects to reasoning being sent back, or to its absence, set `model.reasoning_replay`"
-            }
-            (ModelErrorKind::Rejected | ModelErrorKind::Malformed, _) => {
-                "unless it objects to what was said, check `model.provider`, `model.base_url` and `model.name`"
-            }
-            _ => "try again later",
-        };
-        let message =
-            format!("{} at {}: {}; {remedy}", self.name(), self.server.address(format), fault.detail);
+        let (name, address) = (self.name_in_messages(), self.server.address(format));
+        let mut message = format!("{name} at {address}: {}", fault.detail);
+        if let Some(advice) = advice::for_fault(&fault, format, &self.server, &self.settings) {
+            message.extend(["; ", advice.as_str()]);
+        }
         ModelError { retry_after: fault.retry_after, ..ModelError::new(fault.kind, message) }
     }
 }

@@ -1,5 +1,6 @@
 //! Models: the trait that hosts implement, the HTTP providers, and the retries and limits around both.
 
+mod advice;
 mod catalog;
 mod conversation;
 mod cooldown;

@@ -16,6 +16,8 @@ struct Defaults {
     model: Option<&'static str>,
 }
 
+/// The name that is sent to a `custom` server when the user names no model.
+pub(super) const PLACEHOLDER_NAME: &str = "default";
 const OLLAMA_URL: &str = "http://127.0.0.1:11434/v1";
 
 /// If no provider is configured, sedulo takes the first of these whose key variable is set, or else the first whose
@@ -64,7 +66,7 @@ const CUSTOM: Defaults = Defaults {
     base_url: None,
     url_variable: None,
     key_variable: None,
-    model: Some("default"),
+    model: Some(PLACEHOLDER_NAME),
 };
 
 const AZURE_HOSTS: [&str; 3] =
@@ -111,11 +113,8 @@ impl Server {
         let is_default_address = chosen.is_none();
         let (address, origin) = (chosen.or(defaults.base_url.map(|url| (url, String::new()))))
             .ok_or_else(|| missing("base_url", "--base-url"))?;
-        let (base, named_format) = split_route(address).ok_or_else(|| {
-            Error::Settings(format!(
-                "{origin} is not an http or https address without a password; write it like {OLLAMA_URL}"
-            ))
-        })?;
+        let (base, named_format) = split_route(address, section)
+            .map_err(|problem| Error::Settings(format!("{origin} {problem}")))?;
         let host = base.host_str().unwrap_or_default();
         let is_azure =
             defaults.provider == Provider::Azure || AZURE_HOSTS.iter().any(|end| host.ends_with(end));
@@ -253,15 +252,25 @@ fn route_of(format: Format) -> &'static str {
 
 /// Parses an address, which may end in a whole route such as `/responses`. Returns the address without the route, and
 /// the format that the route belongs to. The error says what is wrong, without quoting the address.
-fn split_route(address: &str) -> Option<(Url, Option<Format>)> {
-    let mut url = Url::parse(address.trim()).ok()?;
-    if !matches!(url.scheme(), "http" | "https") || url.password().is_some() || !url.username().is_empty() {
-        return None;
+fn split_route(address: &str, section: &str) -> Result<(Url, Option<Format>), String> {
+    let parsed = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = parsed.ok_or_else(|| {
+        let why = if address.contains("://") {
+            ""
+        } else {
+            ", because its scheme (http:// or https://) is missing"
+        };
+        format!("is not an http or https address{why}; write it like {OLLAMA_URL}")
+    })?;
+    if url.password().is_some() || !url.username().is_empty() {
+        return Err(format!(
+            "holds a user name or a password; remove that, and set an `Authorization` header in `{section}.headers`"
+        ));
     }
     let path = url.path().trim_end_matches('/').to_owned();
     let format = [Format::Chat, Format::Responses, Format::Messages]
         .into_iter()
         .find(|format| path.ends_with(route_of(*format)));
     url.set_path(format.and_then(|format| path.strip_suffix(route_of(format))).unwrap_or(&path));
-    Some((url, format))
+    Ok((url, format))
 }

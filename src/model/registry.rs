@@ -103,7 +103,7 @@ impl Models {
         if endpoint.prices().is_incomplete() {
             return Err(Error::Settings(format!(
                 "the catalogue has no price for {}, so `{section}.price` needs both `input` and `output`",
-                endpoint.name()
+                endpoint.name_in_messages()
             )));
         }
         if remote.endpoints.len() >= KEPT_ENDPOINTS {

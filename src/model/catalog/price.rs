@@ -35,8 +35,12 @@ impl Prices {
 
     fn work_out(&self, usage: &Usage) -> Option<u64> {
         let long = self.listed.long_prompt.filter(|(from, _)| usage.input_tokens > *from);
-        let prices =
-            self.set.or(long.map_or(self.listed.prices, |(_, prices)| prices.or(self.listed.prices)));
+        let mut listed = long.map_or(self.listed.prices, |(_, prices)| prices.or(self.listed.prices));
+        if self.set.input.is_some() {
+            // The catalogue's cache prices go with its own input price, and not with the user's.
+            (listed.cached_input, listed.cache_write) = (None, None);
+        }
+        let prices = self.set.or(listed);
         let (input, output) = prices.input.zip(prices.output)?;
         let read = usage.cached_tokens.min(usage.input_tokens);
         let written = usage.cache_write_tokens.min(usage.input_tokens - read);

@@ -248,7 +248,8 @@ impl Adjustments {
 
     fn learn_of_effort(&mut self, said: &str, sent: &Parameters<'_>) -> Option<Refusal> {
         let (asked, level) = (sent.effort?.as_str(), sent.level(self)?);
-        let (field, _) = sent.effort_field(self).filter(|(field, _)| !sent.extra.has(field))?;
+        let (field, _) =
+            sent.effort_field(self).filter(|(field, value)| !sent.extra.replaces(field, value))?;
         if !pattern!(r"effort|reasoning|thinking|\bthink\b|output_config").is_match(said)
             && !said.contains(&format!("'{level}'"))
         {

@@ -11,7 +11,7 @@ use crate::base::text::one_line;
 
 const MAX_DETAIL_CHARACTERS: usize = 500;
 /// The longest wait that a server can ask for. A monthly limit resets within this time, and a goal waits no longer.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(31 * 24 * 3600);
 
 /// A failed request, before the server's address and the advice for the user are added.
 #[derive(Debug, PartialEq)]

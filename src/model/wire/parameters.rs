@@ -15,7 +15,7 @@ use crate::transcript::{Effort, ToolSpec};
 /// merged into an object that does not set it.
 #[derive(Debug, Default)]
 pub(in crate::model) struct ExtraBody {
-    names: Vec<String>,
+    fields: Map<String, Value>,
     /// The fields as JSON, each with a comma before it. They are encoded once, here.
     json: String,
     stops_streaming: bool,
@@ -24,20 +24,38 @@ pub(in crate::model) struct ExtraBody {
 impl ExtraBody {
     /// The field `model` is left out, because it is written at the start of the request.
     pub(in crate::model) fn new(fields: &Map<String, Value>) -> Self {
-        let fields = Vec::from_iter(fields.iter().filter(|(name, _)| *name != "model"));
-        Self {
-            names: fields.iter().map(|(name, _)| (*name).clone()).collect(),
-            json: fields
-                .iter()
-                .map(|(name, value)| format!(",{}:{value}", Value::from(name.as_str())))
-                .collect(),
-            stops_streaming: fields.iter().any(|(name, value)| *name == "stream" && **value == false),
-        }
+        let mut fields = fields.clone();
+        fields.remove("model");
+        let stops_streaming = fields.get("stream") == Some(&Value::Bool(false));
+        Self { json: encode(&fields), stops_streaming, fields }
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
-        self.names.iter().any(|known| known == name)
+    fn has(&self, name: &str) -> bool {
+        self.fields.contains_key(name)
     }
+
+    /// Whether the user's field `name` keeps sedulo's own JSON `value` for that field out of the request.
+    pub(super) fn replaces(&self, name: &str, value: &str) -> bool {
+        self.has(name) && self.merged_with(name, value).is_none()
+    }
+
+    /// Encodes the fields with sedulo's own JSON `value` merged into the field `name`. Returns `None` unless both are
+    /// objects and the user's lacks a key of sedulo's.
+    fn merged_with(&self, name: &str, value: &str) -> Option<String> {
+        let users = self.fields.get(name)?.as_object()?;
+        let mut merged: Map<String, Value> = serde_json::from_str(value).ok()?;
+        merged.extend(users.clone());
+        (merged.len() > users.len()).then(|| {
+            let mut fields = self.fields.clone();
+            fields.insert(name.to_owned(), Value::Object(merged));
+            encode(&fields)
+        })
+    }
+}
+
+/// Writes fields as JSON, each with a comma before it.
+fn encode(fields: &Map<String, Value>) -> String {
+    fields.iter().map(|(name, value)| format!(",{}:{value}", Value::from(name.as_str()))).collect()
 }
 
 /// What one call asks for.
@@ -90,10 +108,12 @@ impl Parameters<'_> {
                 add(max_tokens_name(server), &tokens);
             }
         }
+        let mut merged = None;
         if let Some((name, value)) = self.effort_field(server) {
             add(name, &value);
+            merged = self.extra.merged_with(name, &value);
         }
-        json + &self.extra.json + "}"
+        json + merged.as_deref().unwrap_or(&self.extra.json) + "}"
     }
 
     /// Whether sedulo's own value of the field is in the request.
