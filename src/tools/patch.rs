@@ -23,7 +23,7 @@ pub(super) struct Args {
     old_string: Option<String>,
     new_string: Option<String>,
     replace_all: Option<bool>,
-    /// For mode patch: a unified diff, of one file or several
+    /// Or a unified diff, of one file or several; needs no mode
     patch: Option<String>,
 }
 
@@ -36,8 +36,7 @@ enum Mode {
 
 impl Tool for Patch {
     const NAME: &str = "patch";
-    const DESCRIPTION: &str =
-        "Edit the file at path: replace old_string, which must occur once, with new_string.";
+    const DESCRIPTION: &str = "Edit the file at path: replace old_string, which must occur once unless replace_all, with new_string.";
     const TOOLSET: &str = "file";
     type Args = Args;
     type Output = String;
@@ -55,7 +54,8 @@ fn edit(args: Args, workspace: &Workspace) -> Result<String, String> {
             let all = args.replace_all.unwrap_or(false);
             let (text, summary) = edit::replace(&read_text(&path, workspace)?, &old, &new, all)?;
             workspace.write(&path, text.as_bytes())?;
-            let heading = format!("Replaced {} in {path}", summary.count);
+            let noun = if summary.count == 1 { "match" } else { "matches" };
+            let heading = format!("Replaced {} {noun} in {path}", summary.count);
             Ok(if summary.count == 1 { heading + &changed_lines(&text, &summary) } else { heading })
         }
         (_, path, old, new) => {

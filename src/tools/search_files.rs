@@ -82,9 +82,13 @@ fn search(args: &Args, context: &ToolContext, cancelled: &CancellationToken) -> 
         globs.map(|glob| Glob::new(glob).map(|glob| glob.compile_matcher())).collect::<Result<_, _>>()?;
     let regex = RegexMatcherBuilder::new().line_terminator(Some(b'\n')).crlf(true).multi_line(true).clone();
     let regex = (!by_name).then(|| regex.build(&args.pattern)).transpose().map_err(|cause| {
+        // The library wraps the pattern in a group and quotes that, so only the last line of its report is used.
+        let report = cause.to_string();
+        let reason = report.rsplit("\nerror: ").next().unwrap_or_default();
         format!(
-            "`pattern` is not a valid regex: {cause}\nPut a backslash before a literal ( [ {{ * + or ?. To find \
-             files by name, set `target` to files"
+            "`pattern` is not a valid regex: {reason} in `{}`\nPut a backslash before a literal ( [ {{ * + or ?. To \
+             find files by name, set `target` to files",
+            clip(&args.pattern, MAX_LINE_BYTES)
         )
     })?;
 
