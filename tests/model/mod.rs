@@ -7,6 +7,7 @@ mod gateways;
 mod histories;
 mod images;
 mod keys;
+mod overrides;
 mod rate_limits;
 mod reasoning;
 mod repeats;
