@@ -1,5 +1,5 @@
-//! Stacks the sources of settings: overrides beat the environment, which beats a profile's section, which beats
-//! the file's top level.
+//! Combines the sources of settings. From weakest to strongest, they are the file's top level, a profile's section in
+//! the file, the environment, and the host's overrides.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -8,20 +8,27 @@ use std::sync::Arc;
 use config::{Config, ConfigError, Map, Source, Value, ValueKind};
 
 use super::file::SettingsFile;
-use super::request_tables::TableKey;
+use super::request_tables::{MODEL_SECTIONS, TableKey};
 use super::{McpServers, Settings, mcp};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
+/// The keys of a model's section that are written for one server, and must not be used with another. The headers may
+/// hold a secret.
+const SERVER_KEYS: [&str; 4] = ["headers", "extra_body", "api", "price"];
+
+/// Environment variables by name.
 pub(crate) type Environment = HashMap<String, String>;
 
 pub(crate) struct Loaded {
+    /// The settings of every profile that has no section of its own.
     pub(crate) base: Arc<Settings>,
-    /// The profiles that have a section of their own.
+    /// The settings of each profile that has a section of its own.
     pub(crate) profiles: HashMap<String, Arc<Settings>>,
     pub(crate) warnings: Vec<String>,
 }
 
+/// Reads and checks all the settings. If `serving` is true, `sandbox.isolate` is on unless a source sets it.
 pub(crate) fn load(
     home: &Path,
     environment: &Environment,
@@ -46,7 +53,10 @@ pub(crate) fn load(
     let overrides = checker.check(Layer(overrides.collect()), "", &|_| "a flag or override".to_owned())?;
 
     let user = environment.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
-    let merge = |layers: &[&Layer], servers| merge(layers, servers, home, user.as_deref());
+    let merge = |file: &[&Layer], servers| {
+        let layers = stack(file, &variables, &overrides);
+        merge(&Vec::from_iter(&layers), servers, home, user.as_deref())
+    };
     let mut profiles = HashMap::new();
     for (name, mut section) in sections {
         let prefix = format!("profiles.{name}.");
@@ -58,16 +68,28 @@ pub(crate) fn load(
             &mut checker.warnings,
         )?;
         let own = checker.check(Layer::nested(section), &prefix, &place)?;
-        profiles.insert(name, merge(&[&top.inherited_by(&own), &own, &variables, &overrides], own_servers)?);
+        profiles.insert(name, merge(&[&top.inherited_by(&own), &own], own_servers)?);
     }
-    Ok(Loaded {
-        base: merge(&[&top, &variables, &overrides], servers)?,
-        profiles,
-        warnings: checker.warnings,
-    })
+    Ok(Loaded { base: merge(&[&top], servers)?, profiles, warnings: checker.warnings })
 }
 
-/// The error is the key that is not a section.
+/// Orders the layers from weakest to strongest. If a stronger layer sends a model's requests to another server than a
+/// weaker one names, the weaker one loses its [`SERVER_KEYS`] for that model.
+fn stack(file: &[&Layer], variables: &Layer, overrides: &Layer) -> Vec<Layer> {
+    let all = [file, &[variables, overrides]].concat();
+    // A profile's section may rely on the address at the file's top level, but the environment stands alone.
+    let file = (0..file.len()).map(|index| file[index].for_servers_in_use(&file[..=index], &all));
+    file.chain([variables.for_servers_in_use(&[variables], &all), overrides.clone()]).collect()
+}
+
+/// Whether the dotted `key` is one of the [`SERVER_KEYS`] of `section`, or lies beneath one.
+fn is_server_key(key: &str, section: &str) -> bool {
+    let within = key.strip_prefix(section).and_then(|rest| rest.strip_prefix('.'));
+    within.and_then(|rest| rest.split('.').next()).is_some_and(|name| SERVER_KEYS.contains(&name))
+}
+
+/// Removes the `profiles` table from `top`, and returns each profile's section. The error is the name of a key that
+/// should be a section but is not.
 fn take_profiles(top: &mut Map<String, Value>) -> Result<BTreeMap<String, Map<String, Value>>, String> {
     let table = |value: Value, key: String| match value.kind {
         ValueKind::Table(table) => Ok(table),
@@ -81,11 +103,12 @@ fn take_profiles(top: &mut Map<String, Value>) -> Result<BTreeMap<String, Map<St
         .collect()
 }
 
-/// One source's values, by dotted key.
+/// The values from one source of settings, by dotted key.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layer(pub(super) BTreeMap<String, Value>);
 
 impl Layer {
+    /// Flattens nested tables into dotted keys. A null or an empty string counts as not set.
     pub(super) fn nested(table: Map<String, Value>) -> Self {
         let mut layer = Self::default();
         let mut pending: Vec<_> = table.into_iter().collect();
@@ -103,21 +126,40 @@ impl Layer {
         layer
     }
 
-    /// What a profile takes from the top level. One that names another server does not get the first one's headers,
-    /// which may hold its key, nor what describes its model.
+    /// The part of this top level that a profile inherits. A profile that names another provider or address does not
+    /// inherit the keys that belong to the first server, because its headers may hold a secret.
     fn inherited_by(&self, profile: &Self) -> Self {
-        const OF_ONE_SERVER: [&str; 4] = ["model.headers", "model.extra_body", "model.api", "model.price"];
         let differs = |key: &str| {
             profile.0.get(key).is_some_and(|own| self.0.get(key).map(|top| &top.kind) != Some(&own.kind))
         };
         let mut inherited = self.clone();
         if differs("model.provider") || differs("model.base_url") {
-            let is_under = |key: &str, name| {
-                key.strip_prefix(name).is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('.'))
-            };
-            inherited.0.retain(|key, _| !OF_ONE_SERVER.into_iter().any(|name| is_under(key, name)));
+            inherited.0.retain(|key, _| !is_server_key(key, "model"));
         }
         inherited
+    }
+
+    /// This layer without the [`SERVER_KEYS`] that were written for another server than the one in use. `own_source`
+    /// says which servers this layer was written for, and `all` which servers are used.
+    fn for_servers_in_use(&self, own_source: &[&Self], all: &[&Self]) -> Self {
+        let mut kept = self.clone();
+        let has_server_keys =
+            self.0.keys().any(|key| MODEL_SECTIONS.iter().any(|(name, _)| is_server_key(key, name)));
+        // If the layers cannot be read, `merge` reports why.
+        if has_server_keys
+            && let (Ok(mut written), Ok(mut used)) = (deserialize(own_source), deserialize(all))
+        {
+            for (name, section) in MODEL_SECTIONS {
+                let completed = |settings: &mut Settings| {
+                    let own = section(settings).clone();
+                    own.inheriting(&settings.model)
+                };
+                if completed(&mut written).names_another_server_than(&completed(&mut used)) {
+                    kept.0.retain(|key, _| !is_server_key(key, name));
+                }
+            }
+        }
+        kept
     }
 
     fn from_environment(environment: &Environment) -> Self {
@@ -167,7 +209,7 @@ fn merge(layers: &[&Layer], servers: McpServers, home: &Path, user: Option<&Path
     Ok(Arc::new(settings))
 }
 
-/// Every key, with its default.
+/// Returns every setting's dotted key, with its default value.
 pub(super) fn known_keys() -> BTreeMap<String, serde_json::Value> {
     let mut keys = BTreeMap::new();
     let mut pending = vec![(String::new(), serde_json::to_value(Settings::default()).unwrap_or_default())];
@@ -182,13 +224,15 @@ pub(super) fn known_keys() -> BTreeMap<String, serde_json::Value> {
     keys
 }
 
+/// Checks the keys of each source, and collects the warnings about keys that are ignored.
 struct Checker {
     known: BTreeMap<String, serde_json::Value>,
     warnings: Vec<String>,
 }
 
 impl Checker {
-    /// Tries each key alone, so that an error can say where it was written. Returns the keys that count.
+    /// Checks each key on its own, so that an error can say where the key was written. Returns the layer without the
+    /// keys that are ignored.
     fn check(&mut self, layer: Layer, prefix: &str, place: &dyn Fn(&str) -> String) -> Result<Layer> {
         let mut accepted = Layer::default();
         for (key, value) in layer.0 {
@@ -209,7 +253,7 @@ impl Checker {
                 && Settings::RUNTIME_WIDE.iter().any(|wide| key.split('.').next() == Some(wide))
             {
                 self.warnings.push(format!(
-                    "{} holds for all profiles and is ignored here; move it to the top level",
+                    "{} applies to all profiles, so it is ignored here; move it to the top level",
                     at()
                 ));
             } else {
@@ -222,7 +266,8 @@ impl Checker {
         Ok(accepted)
     }
 
-    /// A key that is spelled right but stands in the wrong section beats one that merely looks alike.
+    /// The known key to suggest for an unknown one. A key of the same name in another section is preferred to a key
+    /// that only looks similar.
     fn nearest(&self, key: &str) -> &str {
         let known = || self.known.keys().map(String::as_str);
         let same_name = known().filter(|candidate| candidate.rsplit('.').next() == key.rsplit('.').next());
@@ -230,9 +275,10 @@ impl Checker {
     }
 }
 
+/// Checks that `value` is valid for `key`. The error says what was expected.
 pub(super) fn check_value(key: &str, value: &Value) -> Result<(), String> {
     let settings = deserialize(&[&Layer([(key.to_owned(), value.clone())].into())]).map_err(cause_of)?;
-    // `config` would round 2.5, and read `true` as 1, where a whole number is wanted.
+    // Where a whole number is expected, the `config` crate would round 2.5 and read `true` as 1.
     let stored = serde_json::to_value(settings).unwrap_or_default();
     let wants_whole =
         stored.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(serde_json::Value::is_u64);

@@ -1,96 +1,105 @@
-//! The keys of `model.*`, which `auxiliary.*` shares.
+//! The settings of a model. The section `model` and each `auxiliary.*` section have these keys.
+//!
+//! Every key is optional, because many of the defaults depend on the provider.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
+use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Confidential, Seconds};
 use crate::transcript::Effort;
 
-/// Every key is optional: the defaults depend on the provider.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, expecting = "a section with keys such as `provider` and `name`")]
-pub(crate) struct ModelSettings {
-    /// Who serves the model: `anthropic`, `openai`, `azure`, `openrouter`, `ollama` or `custom`. Also `--provider`.
+section!(#[derive(PartialEq)] ModelSettings {
+    /// Who serves the model: `anthropic`, `openai`, `azure`, `openrouter`, `ollama` or `custom`. Unless set, sedulo
+    /// [chooses a provider](models.md#providers) from the environment. The flag is `--provider`.
     #[serde(deserialize_with = "choice")]
-    pub(crate) provider: Option<Provider>,
-    /// The model's name; the provider's default model unless set. Also `--model`.
-    pub(crate) name: Option<String>,
-    /// The server's address; the provider's unless set. Also `--base-url`.
-    pub(crate) base_url: Option<String>,
-    /// The name of the variable that holds the key; the provider's usual one unless set.
-    pub(crate) api_key_env: Option<String>,
-    /// The [wire format](models.md#wire-formats): `chat`, `responses` or `messages`. It follows the provider unless set.
+    provider: Option<Provider> = None,
+    /// The model's name. Unless set, sedulo uses the provider's default model. The flag is `--model`.
+    name: Option<String> = None,
+    /// The address of the model's server. Unless set, sedulo uses the provider's address. The flag is `--base-url`.
+    base_url: Option<String> = None,
+    /// The name of the environment variable that holds the API key. Unless set, sedulo reads the provider's usual
+    /// variable.
+    api_key_env: Option<String> = None,
+    /// The [wire format](models.md#wire-formats) of requests: `chat`, `responses` or `messages`. Unless set, sedulo
+    /// chooses it from the provider and the address.
     #[serde(deserialize_with = "choice")]
-    pub(crate) api: Option<Format>,
-    /// How hard the model [reasons](models.md#reasoning-effort): `none`, `low`, `medium`, `high` or `max`. The server
-    /// decides unless set. Also `--effort`.
+    api: Option<Format> = None,
+    /// How hard the model [reasons](models.md#reasoning-effort): `none`, `low`, `medium`, `high` or `max`. Unless set,
+    /// the server decides. The flag is `--effort`.
     #[serde(deserialize_with = "choice")]
-    pub(crate) effort: Option<Effort>,
-    /// A table of [headers](models.md#gateways) that are added to each request. A value may hold `${VARIABLE}`.
-    pub(crate) headers: BTreeMap<String, Confidential>,
-    /// A table of [fields](models.md#gateways) that are added to the top level of each request's body.
-    pub(crate) extra_body: serde_json::Map<String, serde_json::Value>,
+    effort: Option<Effort> = None,
+    /// A table of [headers](models.md#gateways) that sedulo adds to each request. A value may use an environment
+    /// variable, written as `${VARIABLE}`.
+    headers: BTreeMap<String, Confidential> = BTreeMap::new(),
+    /// A table of [fields](models.md#gateways) that sedulo adds to the top level of each request's body.
+    extra_body: serde_json::Map<String, serde_json::Value> = serde_json::Map::new(),
     /// What the model's tokens cost.
-    pub(crate) price: PriceSettings,
-    /// The [window](models.md#windows) in tokens. Unless set, the server is asked, then the catalogue, and 128,000 is
-    /// the last resort. An overflow error corrects it.
-    pub(crate) context_length: Option<NonZeroU32>,
-    /// Requests at once to one server, from all sessions: 256, and for `ollama` 1.
-    pub(crate) max_concurrency: Option<NonZeroU32>,
-    /// The most tokens in one reply. The server decides unless set; the `messages` format needs a limit, and gets the
-    /// model's own, or 32,000 if that is not known.
-    pub(crate) max_output_tokens: Option<NonZeroU32>,
-    /// The sampling temperature. The server decides unless set.
-    pub(crate) temperature: Option<f64>,
-    /// How often a call that failed for a passing reason is made again: 5. After that a goal waits for the model.
-    pub(crate) max_retries: Option<u32>,
-    /// The wait before the first retry: 0.5 seconds. It doubles each time.
-    pub(crate) retry_delay: Option<Seconds>,
-    /// The longest wait for a connection: 10 seconds.
-    pub(crate) connect_timeout: Option<Seconds>,
-    /// The longest wait for a reply to begin: 300 seconds, and for a local server 900. Heartbeats do not count.
-    pub(crate) first_output_timeout: Option<Seconds>,
-    /// The longest silence within a reply: 180 seconds, and for a local server 600.
-    pub(crate) idle_timeout: Option<Seconds>,
-    /// The longest that one call may take in all, however steadily it streams: 2 hours. Each retry has as long.
-    pub(crate) call_timeout: Option<Seconds>,
-    /// `max_tokens` or `max_completion_tokens`, by provider; switched when the server objects.
+    price: PriceSettings = PriceSettings::default(),
+    /// The size of the model's [context window](models.md#windows), in tokens. Unless set, sedulo uses the size that
+    /// the server reports, or else the size in its catalogue, or else 128,000. If the server later names a limit in an
+    /// error, sedulo uses that limit.
+    context_length: Option<NonZeroU32> = None,
+    /// The most requests that all sessions together send to one server at the same time. The default is 256, or 1 for
+    /// `ollama`.
+    max_concurrency: Option<NonZeroU32> = None,
+    /// The most tokens in one reply. Unless set, the server decides. The `messages` format needs a limit, so there
+    /// sedulo sends the model's own limit, or 32,000 if that is unknown, but at most a quarter of the context window.
+    max_output_tokens: Option<NonZeroU32> = None,
+    /// The sampling temperature. Unless set, the server decides.
+    temperature: Option<f64> = None,
+    /// How many times sedulo retries a call after a [temporary failure](models.md#failures). The default is 5.
+    max_retries: Option<u32> = None,
+    /// How many seconds sedulo waits before it first retries a call. The default is 0.5. The wait doubles with each
+    /// retry, up to about 30 seconds.
+    retry_delay: Option<Seconds> = None,
+    /// How many seconds sedulo waits for a connection to the server. The default is 10.
+    connect_timeout: Option<Seconds> = None,
+    /// How many seconds sedulo waits for a reply to begin. The default is 300, or 900 for a local server. A gateway's
+    /// keep-alive comments do not count as a beginning.
+    first_output_timeout: Option<Seconds> = None,
+    /// How many seconds a reply may pause once it has begun. The default is 180, or 600 for a local server.
+    idle_timeout: Option<Seconds> = None,
+    /// How many seconds one call may take in all, even if its reply keeps streaming. The default is 7200, which is two
+    /// hours. Each retry gets the full time again.
+    call_timeout: Option<Seconds> = None,
+    /// The field of a `chat` request that carries the output limit: `max_tokens` or `max_completion_tokens`. The
+    /// default depends on the provider. If the server refuses one, sedulo tries the other.
     #[serde(deserialize_with = "choice")]
-    pub(crate) max_tokens_field: Option<MaxTokensField>,
-    /// How reasoning is sent back: `auto` (as it came), `none`, `reasoning_content` or `reasoning`.
+    max_tokens_field: Option<MaxTokensField> = None,
+    /// How the model's earlier reasoning is sent back to it: `auto` (the default, in the form in which it came),
+    /// `none`, `reasoning_content` or `reasoning`.
     #[serde(deserialize_with = "choice")]
-    pub(crate) reasoning_replay: Option<ReasoningReplay>,
-    /// Treat a leading `<think>` block as reasoning: true.
-    pub(crate) think_tags: Option<bool>,
-    /// Accept whole tool calls from a stream that closes with no finish reason: false.
-    pub(crate) accept_eof: Option<bool>,
-}
+    reasoning_replay: Option<ReasoningReplay> = None,
+    /// Whether a `<think>` block at the start of a reply is treated as reasoning. The default is true.
+    think_tags: Option<bool> = None,
+    /// Whether sedulo accepts complete tool calls from a stream that closes without a finish reason. The default is
+    /// false.
+    accept_eof: Option<bool> = None,
+});
 
-/// US dollars for a million tokens. Each price that is not set comes from the catalogue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, expecting = "a section with the keys `input` and `output`")]
-pub(crate) struct PriceSettings {
-    /// US dollars for a million prompt tokens; from the [catalogue](models.md#cost) unless set.
+section!(#[derive(Copy, PartialEq)] PriceSettings {
+    /// The [price](models.md#cost) of a million prompt tokens, in US dollars. Unless set, it comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) input: Option<f64>,
-    /// US dollars for a million generated tokens; from the catalogue unless set.
+    input: Option<f64> = None,
+    /// The price of a million generated tokens, in US dollars. Unless set, it comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) output: Option<f64>,
-    /// US dollars for a million prompt tokens read from the cache; from the catalogue, else the input price.
+    output: Option<f64> = None,
+    /// The price of a million prompt tokens that are read from the cache, in US dollars. Unless set, it is
+    /// `model.price.input` if you set that, and otherwise comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) cached_input: Option<f64>,
-    /// US dollars for a million prompt tokens written to the cache; from the catalogue, else the input price.
+    cached_input: Option<f64> = None,
+    /// The price of a million prompt tokens that are written to the cache, in US dollars. Unless set, it is
+    /// `model.price.input` if you set that, and otherwise comes from the catalogue.
     #[serde(deserialize_with = "dollars")]
-    pub(crate) cache_write: Option<f64>,
-}
+    cache_write: Option<f64> = None,
+});
 
 impl PriceSettings {
-    /// These prices, with those of `fallback` where one is not set.
+    /// Returns these prices, with the price from `fallback` in place of each one that is not set.
     pub(crate) fn or(self, fallback: Self) -> Self {
         Self {
             input: self.input.or(fallback.input),
@@ -109,9 +118,21 @@ fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D:
 }
 
 impl ModelSettings {
-    /// An auxiliary model's settings, completed from the main model's.
+    /// Whether these settings name a server, and `used` has another provider, scheme, host or port.
+    pub(super) fn names_another_server_than(&self, used: &Self) -> bool {
+        let origin = |address: &str| Url::parse(address.trim()).ok().map(|url| url.origin());
+        let other_address = match (self.base_url.as_deref(), used.base_url.as_deref()) {
+            (Some(own), Some(used)) => own != used && origin(own) != origin(used),
+            // A provider stands for its own address, except `custom`, which has none.
+            (None, Some(_)) => self.provider.is_some_and(|provider| provider != Provider::Custom),
+            (_, None) => false,
+        };
+        other_address || (self.provider.is_some() && self.provider != used.provider)
+    }
+
+    /// Completes an auxiliary model's settings from those of the main model.
     ///
-    /// One that names another server inherits nothing, least of all the key.
+    /// Settings that name another provider or address inherit nothing, so that the main model's key is not sent there.
     pub(crate) fn inheriting(&self, main: &Self) -> Self {
         let other_provider = self.provider.is_some() && self.provider != main.provider;
         let other_address = self.base_url.is_some() && self.base_url != main.base_url;
@@ -119,7 +140,7 @@ impl ModelSettings {
             return self.clone();
         }
         let same_model = self.name.is_none() || self.name == main.name;
-        // Fields in the body and prices belong to one model, and headers to the server.
+        // Extra fields and prices belong to one model, but headers belong to the whole server.
         let of_model = if same_model { main } else { &Self::default() };
         Self {
             provider: main.provider,
@@ -149,7 +170,7 @@ impl ModelSettings {
     }
 }
 
-/// Reads one of an enum's words in any letter case. `config`'s own error would not list the choices.
+/// Reads the name of an enum's variant in any letter case. The `config` crate's own error would not list the choices.
 pub(super) fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     let word = String::deserialize(deserializer)?.trim().to_lowercase();
     T::deserialize(serde::de::value::StringDeserializer::new(word))
@@ -176,14 +197,15 @@ pub(crate) enum Provider {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Format {
-    /// OpenAI's chat completions, which most servers speak.
+    /// OpenAI's Chat Completions format, which most servers accept.
     Chat,
-    /// OpenAI's Responses.
+    /// OpenAI's Responses format.
     Responses,
-    /// Anthropic's Messages.
+    /// Anthropic's Messages format.
     Messages,
 }
 
+/// The name of the field that carries the output limit in the chat format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -197,7 +219,7 @@ pub(crate) enum MaxTokensField {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ReasoningReplay {
-    /// The way it came.
+    /// Reasoning is sent back in the form in which it came.
     #[default]
     Auto,
     None,

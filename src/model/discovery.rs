@@ -1,46 +1,48 @@
-//! Asks a model's server for its real window. A local server is often started with far less than its model allows, and
-//! Ollama then cuts a long prompt in silence.
+//! Asks a model's server for the real size of its context window. A local server is often started with a much smaller
+//! window than its model allows, and Ollama then truncates a long prompt without saying so.
 
 use std::time::Duration;
 
 use reqwest::{Client, Url};
 use serde_json::Value;
 
-use super::provider::Server;
+use super::provider::{PLACEHOLDER_NAME, Server};
 use super::transport::read_body;
 use crate::base::timeout::within;
 use crate::config::Provider;
 
-/// For each question. The first call waits for the answers, so a server that ignores them must not hold it up.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long to wait for each answer. The first model call waits for the answers, so a server that ignores the requests
+/// must not delay it for long.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 /// OpenRouter's list of models has a few megabytes.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
-/// What a server says of a model. A question that fails leaves its fields empty.
+/// What a server reports about a model. A field is empty if the request for it failed.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Reported {
     pub(super) window: Option<u32>,
     pub(super) max_output_tokens: Option<u32>,
     pub(super) sees_images: Option<bool>,
-    /// Whether the server runs the model itself, so that no provider's prices hold.
+    /// Whether the server runs the model itself, in which case no provider's prices apply.
     pub(super) is_self_hosted: bool,
 }
 
-/// Whether there is anything to ask. OpenAI's and Azure's lists have no windows.
+/// Whether it is worth asking this server. OpenAI's and Azure's lists of models do not give context windows.
 pub(super) fn can_ask(server: &Server) -> bool {
     server.provider != Provider::Azure && !server.host().ends_with("api.openai.com")
 }
 
-/// With `ollama_only` it asks just what Ollama has loaded, which it can tell only after its first answer.
+/// Asks the server about the model. With `ollama_only`, it asks only for the models that Ollama has loaded, which
+/// include this one only after its first reply.
 pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> Reported {
     let get = async |url: Url| {
         let asking = async {
             let request =
                 client.get(url).headers(server.headers.clone()).header("x-sedulo-purpose", "window");
             let response = request.send().await.ok().filter(|response| response.status().is_success())?;
-            serde_json::from_slice(&read_body(response, MAX_ANSWER_BYTES, PATIENCE).await).ok()
+            serde_json::from_slice(&read_body(response, MAX_ANSWER_BYTES, ANSWER_TIMEOUT).await).ok()
         };
-        within(PATIENCE, asking).await.flatten().unwrap_or(Value::Null)
+        within(ANSWER_TIMEOUT, asking).await.flatten().unwrap_or(Value::Null)
     };
     let (model, root) = (server.model.as_str(), server.path().trim_end_matches("/v1"));
     let loaded_by_ollama = async || in_ollama(&get(server.url_of(&format!("{root}/api/ps"))).await, model);
@@ -58,7 +60,7 @@ pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> 
         return in_list(&get(list).await, model);
     }
     let mut properties = server.url_of(&format!("{root}/props"));
-    // llama.cpp's router has several models, and says 0 unless it is told which.
+    // llama.cpp's router serves several models, and reports a window of 0 unless the request names one.
     properties.query_pairs_mut().append_pair("model", model);
     let (list, properties, studio, ollama) = tokio::join!(
         get(list),
@@ -70,6 +72,7 @@ pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> 
     own.into_iter().find(|reported| reported.window.is_some()).unwrap_or_else(|| in_list(&list, model))
 }
 
+/// Reads a number of tokens. A number below 256 cannot be a real limit, and is ignored.
 fn tokens(value: &Value) -> Option<u32> {
     value.as_u64()?.try_into().ok().filter(|tokens| *tokens >= 256)
 }
@@ -83,7 +86,7 @@ fn in_list(answer: &Value, model: &str) -> Reported {
     let entry = match answer["data"].as_array().map(Vec::as_slice) {
         None => answer,
         // A server with one model answers to any name.
-        Some([only]) if model == "default" || only["meta"].is_object() => only,
+        Some([only]) if model == PLACEHOLDER_NAME || only["meta"].is_object() => only,
         Some(all) => {
             let is_named = |entry: &&Value| {
                 entry["id"] == model
@@ -118,7 +121,8 @@ fn in_lm_studio(answer: &Value, model: &str) -> Reported {
         entry["loaded_instances"].as_array().into_iter().flatten().map(move |one| (entry, one))
     });
     let mut named = loaded.filter(|(entry, one)| {
-        model == "default" || [&entry["key"], &entry["id"], &one["id"]].iter().any(|name| **name == model)
+        model == PLACEHOLDER_NAME
+            || [&entry["key"], &entry["id"], &one["id"]].iter().any(|name| **name == model)
     });
     named.next().map_or_else(Reported::default, |(entry, one)| {
         self_hosted(tokens(&one["config"]["context_length"]), entry["capabilities"]["vision"].as_bool())

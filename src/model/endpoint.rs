@@ -1,4 +1,4 @@
-//! A model with what every call needs around it: the limit, retries, usage and redaction.
+//! Wraps a model in what every call needs: the concurrency limit, retries, usage counts and the redaction of secrets.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::catalog::{Entry, Prices};
-use super::conversation::Question;
+use super::conversation::PreparedRequest;
 use super::cooldown::{Cooldown, LONGEST_WAIT};
 use super::http::HttpModel;
-use super::rate_limiter::{Pass, RateLimiter};
+use super::rate_limiter::{Permit, RateLimiter};
 use super::{Call, ErasedModel, Progress, UNKNOWN_WINDOW};
 use crate::base::clock::Clock;
 use crate::base::model_error::{ModelError, ModelErrorKind};
@@ -28,18 +28,22 @@ use crate::transcript::{BYTES_PER_TOKEN, Purpose, Reply, Usage};
 /// The longest replies, of 128,000 tokens, take a slow model about an hour.
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
 
-/// For failures that more patience seldom mends, for the judge, which fails open, and for work that is run again.
+/// The limit on retries for failures that waiting seldom cures, and for calls other than the agent's own. A goal
+/// survives a failed call to the judge, and background work is run again later.
 const FEW_RETRIES: u32 = 2;
 
+/// A model that is reached over HTTP, or one that the host program provides.
 pub(super) enum Backend {
     Http(Arc<HttpModel>),
     Host(Arc<dyn ErasedModel>),
 }
 
+/// One model, shared by everything in the runtime that calls it with the same settings.
 pub(crate) struct Endpoint {
     backend: Backend,
-    gate: Arc<RateLimiter>,
+    limiter: Arc<RateLimiter>,
     cooldown: Arc<Cooldown>,
+    /// The context window of a host's model, in tokens. An HTTP model knows its own window and prices.
     host_window: u32,
     host_prices: Prices,
     call_timeout: Duration,
@@ -62,7 +66,7 @@ impl Endpoint {
     pub(super) fn new(
         backend: Backend,
         settings: &ModelSettings,
-        gate: Arc<RateLimiter>,
+        limiter: Arc<RateLimiter>,
         cooldown: Arc<Cooldown>,
         common: Common,
     ) -> Self {
@@ -71,7 +75,7 @@ impl Endpoint {
             ExponentialBuilder::new().with_min_delay(first_delay).with_max_delay(Duration::from_secs(30));
         Self {
             backend,
-            gate,
+            limiter,
             cooldown,
             host_prices: Prices::new(settings.price, Entry::default()),
             call_timeout: settings.call_timeout.map_or(DEFAULT_CALL_TIMEOUT, |timeout| timeout.0),
@@ -95,6 +99,14 @@ impl Endpoint {
         }
     }
 
+    /// What errors and warnings call the model. Use this, and not [`Self::name`], as the subject of a sentence.
+    pub(crate) fn name_in_messages(&self) -> &str {
+        match &self.backend {
+            Backend::Http(model) => model.name_in_messages(),
+            Backend::Host(model) => model.name(),
+        }
+    }
+
     /// The context window in tokens, as far as it is known.
     pub(crate) fn window(&self) -> u32 {
         match &self.backend {
@@ -103,7 +115,8 @@ impl Endpoint {
         }
     }
 
-    /// Has the server say what its window is, if nobody has asked yet. Call it before sizing anything by the window.
+    /// Asks the server for the size of its context window, unless that has been done. Call it before sizing anything by
+    /// the window.
     pub(crate) async fn learn_window(&self) {
         if let Backend::Http(model) = &self.backend {
             model.ask_for_window().await;
@@ -117,7 +130,7 @@ impl Endpoint {
         }
     }
 
-    /// Whether a reply that is nothing but calls written as text may be run.
+    /// Whether a reply that consists only of tool calls written as text may be run.
     pub(crate) fn may_pass_calls_as_text(&self) -> bool {
         matches!(&self.backend, Backend::Http(model) if model.may_pass_calls_as_text())
     }
@@ -129,7 +142,7 @@ impl Endpoint {
         }
     }
 
-    /// Whether calls to it have a known cost, apart from any that its server states.
+    /// Whether the cost of a call can be computed from known prices, without a charge that the server states.
     pub(crate) fn has_prices(&self) -> bool {
         self.prices().cost(&Usage::default()).is_some()
     }
@@ -139,10 +152,11 @@ impl Endpoint {
         (self.window() as usize * BYTES_PER_TOKEN / 6).clamp(2 << 10, 50 << 10)
     }
 
-    /// `weight` is how much of a window the question takes, in bytes of text.
+    /// Makes one call with its retries, and records its usage and cost. `weight` is how much of the context window the
+    /// request takes, in bytes of text.
     pub(super) async fn ask(
         &self,
-        question: &Question,
+        prepared: &PreparedRequest,
         weight: usize,
         call: Call<'_>,
     ) -> Result<Reply, ModelError> {
@@ -153,7 +167,7 @@ impl Endpoint {
             input_tokens = tracing::field::Empty,
             output_tokens = tracing::field::Empty,
         );
-        let mut reply = self.ask_until_answered(question, weight, &call).instrument(span.clone()).await?;
+        let mut reply = self.ask_until_answered(prepared, weight, &call).instrument(span.clone()).await?;
         reply.usage = self.estimate_missing_usage(&reply, weight, &call);
         reply.usage.cost_micro_usd = self.prices().cost(&reply.usage);
         self.common.meter.count_call(call.profile, call.purpose, reply.usage);
@@ -164,22 +178,22 @@ impl Endpoint {
 
     async fn ask_until_answered(
         &self,
-        question: &Question,
+        prepared: &PreparedRequest,
         weight: usize,
         call: &Call<'_>,
     ) -> Result<Reply, ModelError> {
         let clock = &self.common.clock;
         let (mut delays, mut time_left, mut attempt) = (self.backoff.build(), call.timeout, 0);
         loop {
-            let mut pass = self.enter(call).await?;
+            let mut permit = self.enter(call).await?;
             let began = Instant::now();
             let mut error = tokio::select! {
                 biased;
-                outcome = self.attempt(question, weight, call, time_left) => match outcome {
+                outcome = self.attempt(prepared, weight, call, time_left) => match outcome {
                     Ok(reply) => return Ok(reply),
                     Err(error) => error,
                 },
-                () = pass.recalled() => continue,
+                () = permit.preempted() => continue,
             };
             error.message = self.common.secrets.redact(error.message);
             error.retry_after.take_if(|_| !error.kind.is_transient());
@@ -190,7 +204,7 @@ impl Endpoint {
             if error.retry_after.is_some() || error.kind == ModelErrorKind::RateLimited {
                 self.cooldown.extend_to(retry_at);
             }
-            drop(pass);
+            drop(permit);
             time_left = time_left.map(|left| left.saturating_sub(began.elapsed() + delay));
             if error.repair.is_some()
                 || delay > LONGEST_WAIT
@@ -206,15 +220,16 @@ impl Endpoint {
         }
     }
 
-    async fn enter(&self, call: &Call<'_>) -> Result<Pass<'_>, ModelError> {
+    /// Waits until the key's cooldown has ended and the concurrency limit has room.
+    async fn enter(&self, call: &Call<'_>) -> Result<Permit<'_>, ModelError> {
         let (is_background, clock) = (call.purpose.is_background(), &self.common.clock);
         let entering = async {
             loop {
-                // A call holds no slot while its key rests, since other keys need the slots.
+                // A call holds no permit during its key's cooldown, because calls with other keys need the permits.
                 self.cooldown.wait(clock).await?;
-                let pass = self.gate.enter(is_background).await?;
+                let permit = self.limiter.enter(is_background).await?;
                 if self.cooldown.end(clock).is_none() {
-                    return Ok(pass);
+                    return Ok(permit);
                 }
             }
         };
@@ -222,27 +237,27 @@ impl Endpoint {
             return entering.await;
         }
         (call.observer)(Progress::Queued);
-        let pass = entering.await;
+        let permit = entering.await;
         (call.observer)(Progress::Admitted);
-        pass
+        permit
     }
 
-    /// `time_left` is what remains of the caller's own timeout.
+    /// Sends the request once. `time_left` is what remains of the caller's own timeout.
     async fn attempt(
         &self,
-        question: &Question,
+        prepared: &PreparedRequest,
         weight: usize,
         call: &Call<'_>,
         time_left: Option<Duration>,
     ) -> Result<Reply, ModelError> {
         let own_limit = time_left.filter(|left| *left < self.call_timeout);
-        let sending = std::pin::pin!(self.send_redacted(question, call));
+        let sending = std::pin::pin!(self.send_redacted(prepared, call));
         let reply = within(own_limit.unwrap_or(self.call_timeout), sending).await.ok_or_else(|| {
             let message = match own_limit.and(call.timeout) {
-                Some(timeout) => format!("no whole answer came within {timeout:?}"),
+                Some(timeout) => format!("no complete answer came within {timeout:?}"),
                 None => format!(
-                    "{} gave no whole answer within {:?} (`model.call_timeout`); raise that timeout if the model is slow",
-                    self.name(),
+                    "{} gave no complete answer within {:?} (`model.call_timeout`); raise that timeout if the model is slow",
+                    self.name_in_messages(),
                     self.call_timeout
                 ),
             };
@@ -264,7 +279,8 @@ impl Endpoint {
         Ok(reply)
     }
 
-    async fn send_redacted(&self, question: &Question, call: &Call<'_>) -> Result<Reply, ModelError> {
+    /// Sends the request, and hides any secrets in the streamed text and in the reply.
+    async fn send_redacted(&self, prepared: &PreparedRequest, call: &Call<'_>) -> Result<Reply, ModelError> {
         let held = Mutex::new(String::new());
         let show = |text: &str| {
             if !text.is_empty() {
@@ -277,7 +293,7 @@ impl Endpoint {
             }
             other => (call.observer)(other),
         };
-        let mut reply = question.send(&Call { observer: &observer, ..*call }).await?;
+        let mut reply = prepared.send(&Call { observer: &observer, ..*call }).await?;
         show(&held.lock());
         let secrets = &self.common.secrets;
         if !secrets.is_empty() && reply.any_text(|text| secrets.appear_in(text)) {
@@ -287,7 +303,7 @@ impl Endpoint {
     }
 
     fn retries_for(&self, kind: ModelErrorKind, call: &Call<'_>) -> u32 {
-        // A server that has never answered is more likely a wrong address than an outage.
+        // If a server has never answered, a wrong address is more likely than an outage.
         let wrong_address = kind == ModelErrorKind::Unreachable && !self.has_answered.load(Relaxed);
         if !kind.is_transient() {
             0
@@ -301,7 +317,8 @@ impl Endpoint {
         }
     }
 
-    /// Estimates what the server did not report, so that budgets always advance.
+    /// Estimates the token counts that the server did not report, so that every call counts against a budget. It also
+    /// warns once if the server seems to truncate the prompt.
     fn estimate_missing_usage(&self, reply: &Reply, request_bytes: usize, call: &Call<'_>) -> Usage {
         let mut usage = reply.usage;
         let sent = request_bytes.div_ceil(BYTES_PER_TOKEN) as u64;

@@ -11,20 +11,20 @@ use reqwest::Url;
 use tokio::sync::OnceCell;
 
 use super::catalog::{self, Entry, Prices};
-use super::provider::Server;
+use super::provider::{PLACEHOLDER_NAME, Server};
 use super::transport::Transport;
 use super::wire::{
     Adjustments, Body, Decoder, Dialect, EffortField, Encoder, Encoding, ExtraBody, Fault, Parameters,
     Refusal, Written, answer_in,
 };
-use super::{Call, Progress, UNKNOWN_WINDOW, discovery};
-use crate::base::model_error::{ModelError, ModelErrorKind, Repair};
+use super::{Call, Progress, UNKNOWN_WINDOW, advice, discovery};
+use crate::base::model_error::{ModelError, Repair};
 use crate::config::{Format, MaxTokensField, ModelSettings, Provider};
 use crate::transcript::{Message, Prefix, Reasoning, ReasoningField, Reply, ToolSpec};
 
-/// The `messages` format needs an output limit. This one serves for a model whose own is not known.
+/// The output limit in tokens for a model whose own limit is unknown. The `messages` format requires a limit.
 const UNKNOWN_OUTPUT_LIMIT: u32 = 32_000;
-/// More than the changes that refusals can lead to, so it is only a safeguard.
+/// A safeguard against endless retries. Refusals cannot lead to this many changes to a request.
 const MAX_ADJUSTMENTS: usize = 24;
 
 pub(super) struct HttpModel {
@@ -33,15 +33,17 @@ pub(super) struct HttpModel {
     transport: Transport,
     dialect: Dialect,
     extra_body: ExtraBody,
+    /// The URL for the format that the model starts in, which is kept so that it is not built for every call.
     first_route: Url,
     prices: Prices,
     adjustments: Mutex<Adjustments>,
+    /// The latest encoded list of tools, which sessions with the same tools share.
     last_head: Mutex<Option<(Format, Arc<[ToolSpec]>, Bytes)>>,
     window: AtomicU32,
-    /// Set once the server has been asked for its window, to whether it said.
+    /// Set once the server has been asked for its context window. The value says whether the window is now known.
     asked: OnceCell<bool>,
     has_asked_again: AtomicBool,
-    /// Whether any call has failed for a passing reason, as one does while a server loads its model.
+    /// Whether any call has had a temporary failure, as happens while a server loads its model.
     was_unavailable: AtomicBool,
     is_self_hosted: AtomicBool,
 }
@@ -69,7 +71,7 @@ impl HttpModel {
         };
         let encoding = Encoding {
             format: server.format,
-            // A model that nothing is known of is sent pictures, and its server says if it cannot take them.
+            // An unknown model is sent images, and its server will refuse them if it cannot take them.
             sees_images: listed.sees_images.unwrap_or(true),
             reasoning_replay: settings.reasoning_replay.unwrap_or_default(),
             always_reasoning_content: false,
@@ -109,12 +111,17 @@ impl HttpModel {
         &self.server.model
     }
 
+    /// The model's name, or "the model" if it has only the placeholder for a name.
+    pub(super) fn name_in_messages(&self) -> &str {
+        if self.name() == PLACEHOLDER_NAME { "the model" } else { self.name() }
+    }
+
     pub(super) fn window(&self) -> u32 {
         self.window.load(Relaxed)
     }
 
     pub(super) fn prices(&self) -> Prices {
-        // A local server answers to any name, a hosted model's included.
+        // A local server accepts any name, even that of a hosted model, so the catalogue's prices do not apply.
         if self.is_self_hosted.load(Relaxed) {
             Prices::new(self.settings.price, Entry::default())
         } else {
@@ -145,7 +152,7 @@ impl HttpModel {
     }
 
     /// Learns what a stored message shows of this model, which a new runtime would otherwise have to find out again.
-    pub(super) fn recall(&self, message: &Message) {
+    pub(super) fn learn_from_stored(&self, message: &Message) {
         if let Message::Assistant(reply) = message {
             self.learn_from(reply);
         }
@@ -160,10 +167,10 @@ impl HttpModel {
         }
     }
 
-    /// Asks the server for its window, unless that has been done. Returns whether the server has said.
+    /// Asks the server for its context window, unless that has been done. Returns whether the window is known.
     pub(super) async fn ask_for_window(&self) -> bool {
         match self.asked.get() {
-            Some(has_said) => *has_said,
+            Some(knows_window) => *knows_window,
             None => *Box::pin(self.asked.get_or_init(|| self.discover(false))).await,
         }
     }
@@ -185,7 +192,7 @@ impl HttpModel {
         if call.json_tools.is_empty() {
             return self.send_and_adjust(encoded, call).await;
         }
-        // The JSON is not meant for the user, who sees only an answer, once it is whole.
+        // The user should not see the JSON. They see only the answer in it, once that is complete.
         let observer = &|progress: Progress<'_>| call.report_unless_text(progress);
         let mut reply = Box::pin(self.send_and_adjust(encoded, &Call { observer, ..*call })).await?;
         if let Some(answer) = answer_in(&reply.text) {
@@ -195,9 +202,10 @@ impl HttpModel {
         Ok(reply)
     }
 
-    /// Sends the request, and again at once for each refusal that shows how to write it better.
+    /// Sends the request. If the server's refusal shows what to change, it changes the request and sends it again at
+    /// once.
     async fn send_and_adjust(&self, encoded: &Encoded, call: &Call<'_>) -> Result<Reply, ModelError> {
-        let has_said = self.ask_for_window().await;
+        let knows_window = self.ask_for_window().await;
         let mut refusals = 0;
         loop {
             let adjustments = *self.adjustments.lock();
@@ -218,8 +226,8 @@ impl HttpModel {
             let fault = match self.transport.exchange(&self.server, url, body, decoder, call).await {
                 Ok(reply) => {
                     self.learn_from(&reply);
-                    // The server may have been loading its model when it was first asked. Ollama always is.
-                    if !has_said && !self.has_asked_again.swap(true, Relaxed) {
+                    // The server may still have been loading its model when it was first asked, as Ollama always is.
+                    if !knows_window && !self.has_asked_again.swap(true, Relaxed) {
                         Box::pin(self.discover(!self.was_unavailable.load(Relaxed))).await;
                     }
                     return Ok(reply);
@@ -231,7 +239,7 @@ impl HttpModel {
             match self.adjust(&fault, &parameters, adjustments, encoded) {
                 Refusal::Adjusted(warning) if refusals < MAX_ADJUSTMENTS => {
                     warning.into_iter().for_each(|warning| {
-                        (call.observer)(Progress::Warning(format!("{} {warning}", self.name())))
+                        (call.observer)(Progress::Warning(format!("{} {warning}", self.name_in_messages())))
                     });
                 }
                 Refusal::LeaveOut(omission) => {
@@ -245,6 +253,7 @@ impl HttpModel {
         }
     }
 
+    /// Learns from a refusal, and says what to do next.
     fn adjust(
         &self,
         fault: &Fault,
@@ -256,7 +265,7 @@ impl HttpModel {
         let refusal = learned.learn(fault, parameters, encoded.written.has_images);
         let mut current = self.adjustments.lock();
         match refusal {
-            // Another call has been refused meanwhile and has made its change, which may mend this one too.
+            // Another call was refused in the meantime and has made a change, which may fix this call too.
             Refusal::Adjusted(_) if *current != sent => Refusal::Adjusted(None),
             Refusal::Adjusted(_) => {
                 *current = learned;
@@ -281,46 +290,16 @@ impl HttpModel {
         }
     }
 
-    /// Adds where it happened and what to do about it.
+    /// Turns a fault into an error that names the model and its address, and says what to do.
     fn explain(&self, fault: Fault, format: Format) -> ModelError {
         if let Some(window) = fault.window {
             self.window.store(window, Relaxed);
         }
-        let remedy = match (fault.kind, &self.server.key_variable) {
-            (ModelErrorKind::Unauthorized, Some(variable)) => &format!("check the key in {variable}"),
-            (ModelErrorKind::Unauthorized, None) if !self.settings.headers.is_empty() => {
-                "check the key in `model.headers`, or name its variable in `model.api_key_env`"
-            }
-            (ModelErrorKind::Unauthorized, None) => {
-                "no key was sent; name its variable in `model.api_key_env`"
-            }
-            (ModelErrorKind::QuotaExceeded, _) => {
-                "the quota is spent, so trying again will not help: add credit, raise the limit or wait for it to renew"
-            }
-            (ModelErrorKind::ContextOverflow, _) => {
-                "start a new session, or use a model with a larger window"
-            }
-            (ModelErrorKind::RateLimited, _) => "try again later, or lower `model.max_concurrency`",
-            (ModelErrorKind::Unreachable, _) => {
-                "check that the server is running and that `model.base_url` is right"
-            }
-            (ModelErrorKind::TimedOut, _) => "raise that timeout if the model is slow",
-            (ModelErrorKind::TooLarge, _) => "ask for less at once, or set `model.max_output_tokens`",
-            (ModelErrorKind::Rejected, _)
-                if format == Format::Chat && fault.detail.contains("/responses") =>
-            {
-                "set `model.api` to `responses`"
-            }
-            (ModelErrorKind::Rejected, _) if fault.detail.contains("reasoning") => {
-                "if it objects to reasoning being sent back, or to its absence, set `model.reasoning_replay`"
-            }
-            (ModelErrorKind::Rejected | ModelErrorKind::Malformed, _) => {
-                "unless it objects to what was said, check `model.provider`, `model.base_url` and `model.name`"
-            }
-            _ => "try again later",
-        };
-        let message =
-            format!("{} at {}: {}; {remedy}", self.name(), self.server.address(format), fault.detail);
+        let (name, address) = (self.name_in_messages(), self.server.address(format));
+        let mut message = format!("{name} at {address}: {}", fault.detail);
+        if let Some(advice) = advice::for_fault(&fault, format, &self.server, &self.settings) {
+            message.extend(["; ", advice.as_str()]);
+        }
         ModelError { retry_after: fault.retry_after, ..ModelError::new(fault.kind, message) }
     }
 }

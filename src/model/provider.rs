@@ -1,4 +1,4 @@
-//! The providers' defaults, and turning `model.*` settings into a server to talk to.
+//! Turns the `model.*` settings and each provider's defaults into the address and headers of a server.
 
 use reqwest::Url;
 use reqwest::header::HeaderMap;
@@ -16,9 +16,12 @@ struct Defaults {
     model: Option<&'static str>,
 }
 
+/// The name that is sent to a `custom` server when the user names no model.
+pub(super) const PLACEHOLDER_NAME: &str = "default";
 const OLLAMA_URL: &str = "http://127.0.0.1:11434/v1";
 
-/// With nothing configured, the first of these whose key is set is chosen, or else the first whose address is.
+/// If no provider is configured, sedulo takes the first of these whose key variable is set, or else the first whose
+/// address variable is set.
 const PROVIDERS: [Defaults; 5] = [
     Defaults {
         provider: Provider::Anthropic,
@@ -57,13 +60,13 @@ const PROVIDERS: [Defaults; 5] = [
     },
 ];
 
-/// A server with a single model, such as llama.cpp, accepts any name.
+/// The defaults for any other server. A server with a single model, such as llama.cpp, accepts any name.
 const CUSTOM: Defaults = Defaults {
     provider: Provider::Custom,
     base_url: None,
     url_variable: None,
     key_variable: None,
-    model: Some("default"),
+    model: Some(PLACEHOLDER_NAME),
 };
 
 const AZURE_HOSTS: [&str; 3] =
@@ -77,18 +80,19 @@ pub(crate) fn usual_key_variables() -> impl Iterator<Item = &'static str> {
 #[derive(Debug)]
 pub(super) struct Server {
     pub(super) provider: Provider,
-    /// The format to start in.
+    /// The wire format of the first request. A refusal may change the format of later ones.
     pub(super) format: Format,
     /// The address without any route. It keeps its query, which Azure and some gateways need.
     base: Url,
     pub(super) model: String,
-    /// Holds the key, marked as sensitive.
+    /// The headers of every request. Those that hold a key are marked as sensitive.
     pub(super) headers: HeaderMap,
+    /// The name of the variable that the key came from, if a key is sent.
     pub(super) key_variable: Option<String>,
 }
 
 impl Server {
-    /// `section` is where the settings stand, for error messages.
+    /// Fills in the provider's defaults. `section` is the name of the settings' section, for error messages.
     pub(super) fn resolve(
         settings: &ModelSettings,
         section: &str,
@@ -109,11 +113,8 @@ impl Server {
         let is_default_address = chosen.is_none();
         let (address, origin) = (chosen.or(defaults.base_url.map(|url| (url, String::new()))))
             .ok_or_else(|| missing("base_url", "--base-url"))?;
-        let (base, named_format) = split_route(address).ok_or_else(|| {
-            Error::Settings(format!(
-                "{origin} is not an http or https address without a password; write it like {OLLAMA_URL}"
-            ))
-        })?;
+        let (base, named_format) = split_route(address, section)
+            .map_err(|problem| Error::Settings(format!("{origin} {problem}")))?;
         let host = base.host_str().unwrap_or_default();
         let is_azure =
             defaults.provider == Provider::Azure || AZURE_HOSTS.iter().any(|end| host.ends_with(end));
@@ -152,7 +153,7 @@ impl Server {
         self.base.path().trim_end_matches('/')
     }
 
-    /// Another path on the same server.
+    /// The URL of another path on the same server.
     pub(super) fn url_of(&self, path: &str) -> Url {
         let mut url = self.base.clone();
         url.set_path(path);
@@ -171,7 +172,7 @@ impl Server {
         }
     }
 
-    /// Where to post a request in this format.
+    /// The URL to which a request in this format is posted.
     pub(super) fn route(&self, format: Format) -> Url {
         self.url_of(&(self.api_path(format) + route_of(format)))
     }
@@ -184,12 +185,13 @@ impl Server {
         self.base.origin().ascii_serialization()
     }
 
-    /// The address without its query, which some gateways use for a key.
+    /// The URL for error messages. It leaves out the query, in which some gateways take a key.
     pub(super) fn address(&self, format: Format) -> String {
         format!("{}{}", self.origin(), self.route(format).path())
     }
 
-    /// All that tells the server who is calling. A rate limit belongs to that, and not to everyone on the host.
+    /// Everything by which the server can identify the caller. A rate limit applies to one caller, and not to everyone
+    /// who uses the host.
     pub(super) fn caller(&self) -> impl std::hash::Hash {
         let secret = self.headers.values().filter(|value| value.is_sensitive());
         (
@@ -229,7 +231,7 @@ fn no_model() -> Error {
 }
 
 fn missing_key(variable: &str, section: &str) -> Error {
-    // Someone who pasted the key itself here must not see it echoed into a log.
+    // A user may have put the key itself in this setting, and a key must not be echoed into a log.
     let is_name = variable.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     Error::Settings(if is_name {
         format!("the environment variable {variable} is not set; put the model's key in it")
@@ -248,16 +250,27 @@ fn route_of(format: Format) -> &'static str {
     }
 }
 
-/// People may give a whole route as the address. Returns the base, and the format that such a route names.
-fn split_route(address: &str) -> Option<(Url, Option<Format>)> {
-    let mut url = Url::parse(address.trim()).ok()?;
-    if !matches!(url.scheme(), "http" | "https") || url.password().is_some() || !url.username().is_empty() {
-        return None;
+/// Parses an address, which may end in a whole route such as `/responses`. Returns the address without the route, and
+/// the format that the route belongs to. The error says what is wrong, without quoting the address.
+fn split_route(address: &str, section: &str) -> Result<(Url, Option<Format>), String> {
+    let parsed = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = parsed.ok_or_else(|| {
+        let why = if address.contains("://") {
+            ""
+        } else {
+            ", because its scheme (http:// or https://) is missing"
+        };
+        format!("is not an http or https address{why}; write it like {OLLAMA_URL}")
+    })?;
+    if url.password().is_some() || !url.username().is_empty() {
+        return Err(format!(
+            "holds a user name or a password; remove that, and set an `Authorization` header in `{section}.headers`"
+        ));
     }
     let path = url.path().trim_end_matches('/').to_owned();
     let format = [Format::Chat, Format::Responses, Format::Messages]
         .into_iter()
         .find(|format| path.ends_with(route_of(*format)));
     url.set_path(format.and_then(|format| path.strip_suffix(route_of(format))).unwrap_or(&path));
-    Some((url, format))
+    Ok((url, format))
 }

@@ -1,4 +1,4 @@
-//! Finds the endpoint for a purpose, so that all who use one server share its limit and its connections.
+//! Finds the endpoint for each purpose. Endpoints on the same server share its concurrency limit.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -17,11 +17,12 @@ use crate::base::error::{Error, Result};
 use crate::config::{Environment, ModelSettings, Provider, Settings};
 use crate::transcript::Purpose;
 
-/// Endpoints that nobody uses are forgotten beyond this many.
+/// Once there are this many endpoints, those that nobody uses are dropped.
 const KEPT_ENDPOINTS: usize = 64;
 
 pub(crate) type HostModels = HashMap<Purpose, Arc<dyn ErasedModel>>;
 
+/// All the models of a runtime.
 pub(crate) struct Models {
     hosted: HashMap<Purpose, Arc<Endpoint>>,
     environment: Environment,
@@ -32,8 +33,9 @@ pub(crate) struct Models {
 #[derive(Default)]
 struct Remote {
     endpoints: Vec<(ModelSettings, Arc<Endpoint>)>,
-    gates: HashMap<String, Arc<RateLimiter>>,
-    /// By a hash of the server and the key.
+    /// The concurrency limit of each server, by its scheme, host and port.
+    limiters: HashMap<String, Arc<RateLimiter>>,
+    /// The cooldown of each caller, by a hash of the server and the key.
     cooldowns: HashMap<u64, Arc<Cooldown>>,
 }
 
@@ -46,13 +48,13 @@ impl Models {
     ) -> Self {
         let hosted = host_models.into_iter().map(|(purpose, model)| {
             let settings = section(settings, purpose).1.inheriting(&settings.model);
-            let gate = Arc::new(RateLimiter::new(concurrency(&settings)));
+            let limiter = Arc::new(RateLimiter::new(concurrency(&settings)));
             (
                 purpose,
                 Arc::new(Endpoint::new(
                     Backend::Host(model),
                     &settings,
-                    gate,
+                    limiter,
                     Arc::default(),
                     common.clone(),
                 )),
@@ -61,7 +63,7 @@ impl Models {
         Self { hosted: hosted.collect(), environment, common, remote: Mutex::default() }
     }
 
-    /// The endpoint for `purpose`, or the model called `name` on the same server.
+    /// The endpoint for `purpose`. If `name` is given, it is the endpoint of that model on the same server.
     pub(crate) fn endpoint(
         &self,
         settings: &Settings,
@@ -92,16 +94,16 @@ impl Models {
             return Ok(endpoint.clone());
         }
         let server = Server::resolve(&settings, section, &self.environment)?;
-        let gate = remote.gates.entry(server.origin());
-        let gate = gate.or_insert_with(|| Arc::new(RateLimiter::new(concurrency(&settings)))).clone();
+        let limiter = remote.limiters.entry(server.origin());
+        let limiter = limiter.or_insert_with(|| Arc::new(RateLimiter::new(concurrency(&settings)))).clone();
         let caller = remote.cooldowns.hasher().hash_one(server.caller());
         let cooldown = remote.cooldowns.entry(caller).or_default().clone();
         let backend = Backend::Http(Arc::new(HttpModel::new(server, &settings)));
-        let endpoint = Arc::new(Endpoint::new(backend, &settings, gate, cooldown, self.common.clone()));
+        let endpoint = Arc::new(Endpoint::new(backend, &settings, limiter, cooldown, self.common.clone()));
         if endpoint.prices().is_incomplete() {
             return Err(Error::Settings(format!(
                 "the catalogue has no price for {}, so `{section}.price` needs both `input` and `output`",
-                endpoint.name()
+                endpoint.name_in_messages()
             )));
         }
         if remote.endpoints.len() >= KEPT_ENDPOINTS {
@@ -112,6 +114,7 @@ impl Models {
     }
 }
 
+/// The name and the settings of the section that describes the model for `purpose`.
 fn section(settings: &Settings, purpose: Purpose) -> (&'static str, &ModelSettings) {
     match purpose {
         Purpose::Main | Purpose::Trial => ("model", &settings.model),

@@ -1,48 +1,39 @@
-//! Copying one storage into an empty one, of either kind. All of it blocks.
+//! Opens a storage, and copies one storage into an empty one. Either may be SQLite or PostgreSQL. Every function here
+//! blocks.
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
+use super::cluster::AllFiles;
 use super::folder::{Folder, wait};
 use super::sql::dump::{self, Inventory};
-use super::sql::{Db, Outcome, Work, cells};
+use super::sql::{Db, Outcome, cells};
 use super::{Pending, Storage};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::Content;
 
-/// Every path of memory, skills and snapshots, with its portable content.
-pub(crate) type AllFiles = Vec<(String, Content)>;
-
-/// What a backend adds to the shared queries, for a copy.
-pub(crate) trait Bulk {
-    /// Runs `work` on one snapshot, for as long as it takes.
-    fn unload(&self, work: Work<Inventory>) -> Pending<Inventory>;
-
-    /// Runs `work` in one transaction, for as long as it takes, and then derives what is not copied.
-    fn load(&self, work: Work<Inventory>) -> Pending<Inventory>;
-}
-
-/// A storage and its files.
+/// An open database, together with the folder that holds its memory and skills.
 pub(crate) struct StorageLocation {
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) folder: Arc<Folder>,
 }
 
+/// A piece of a copy, on its way from the source's thread to the destination's.
 enum CopyChunk {
     Files(AllFiles),
     Rows(dump::Table, dump::Rows),
     End,
 }
 
-/// Gives the number of rows of each table, and of files.
+/// Copies everything, and then reads the copy back to verify it. Returns the number of files and of rows in each table.
 pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(&'static str, u64)>> {
-    let (parcels, arrivals) = mpsc::sync_channel(4);
-    let gone = || Error::Storage("the copy broke off".to_owned());
-    let unloading = from.unload(move |parcel| Ok(parcels.send(parcel).map_err(|_| gone())?))?;
+    let (sender, chunks) = mpsc::sync_channel(4);
+    let interrupted = || Error::Storage("the copy was interrupted".to_owned());
+    let unloading = from.unload(move |chunk| Ok(sender.send(chunk).map_err(|_| interrupted())?))?;
     let folder = to.folder.clone();
     let loaded = wait(to.storage.load(Box::new(move |db| {
         let occupied =
-            dump::occupied(db)?.or((!folder.all_files(db)?.is_empty()).then_some("memory or skills"));
+            dump::first_table_with_rows(db)?.or((!folder.all_files(db)?.is_empty()).then_some("memory or skills"));
         if let Some(what) = occupied {
             return Err(Error::InvalidInput(format!(
                 "the destination already holds {what}; copy into a new folder, or a database with no schema `sedulo`"
@@ -51,31 +42,32 @@ pub(crate) fn copy(from: &StorageLocation, to: &StorageLocation) -> Result<Vec<(
         }
         let mut files = AllFiles::new();
         loop {
-            match arrivals.recv().map_err(|_| gone())? {
+            match chunks.recv().map_err(|_| interrupted())? {
                 CopyChunk::Files(all) => files = all,
                 CopyChunk::Rows(table, rows) => dump::insert(db, table, rows)?,
                 CopyChunk::End => return folder.put_all_files(db, &files).map(|()| Inventory::new()),
             }
         }
     })));
-    // Whichever side failed first has the cause; the other only saw it go.
+    // If both sides failed, report the one that failed first. The other only saw the channel close.
     let sent = match (wait(unloading), loaded) {
         (Err(own), Err(other)) => {
-            return Err(if own.to_string() == gone().to_string() { other } else { own });
+            return Err(if own.to_string() == interrupted().to_string() { other } else { own });
         }
         (sent, loaded) => loaded.and(sent)?,
     };
     let found = wait(to.unload(|_| Ok(()))?)?;
     match sent.keys().chain(found.keys()).find(|name| sent.get(*name) != found.get(*name)) {
         Some(name) => Err(Error::Storage(format!(
-            "the copy's `{name}` differ from the original's; do not use it, and copy again into an empty one"
+            "the copy's `{name}` differ from the original's; do not use it, and copy again into an empty destination"
         ))),
         None => Ok(sent.into_iter().map(|(name, (count, _))| (name, count)).collect()),
     }
 }
 
 impl StorageLocation {
-    /// Returns once the files are read and the snapshot of the rows is taken, with no change between the two.
+    /// Starts to pass everything in this storage to `send`. It returns once the files are read and the snapshot of the
+    /// rows is taken. No change can be committed between the two.
     fn unload(
         &self,
         mut send: impl FnMut(CopyChunk) -> Outcome<()> + Send + 'static,
@@ -99,7 +91,7 @@ impl StorageLocation {
         })
     }
 
-    /// `url` names a PostgreSQL database. Without it, all is in the home.
+    /// Opens the PostgreSQL database at `url`, or without a URL the SQLite database and the files in the home.
     pub(crate) fn open(home: &Arc<Path>, url: Option<&str>, options: super::Options) -> Result<Self> {
         let (storage, root): (Arc<dyn Storage>, _) = match url {
             None => (Arc::new(super::sqlite::Sqlite::open(home, options)?), home.clone()),

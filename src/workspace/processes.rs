@@ -1,16 +1,17 @@
-//! A session's background processes. They end with it.
+//! A session's background processes, which end when the session does.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::shell::{Ends, Shell};
+use super::shell::{Ends, Shell, describe};
+use crate::base::id::random_name;
 use crate::base::secrets::Secrets;
 use crate::base::text::one_line;
 
 const MAX_RUNNING: usize = 16;
-/// The oldest that have ended are forgotten beyond this many.
+/// Once a session has this many processes, starting another forgets the oldest one that has ended.
 const MAX_KEPT: usize = 64;
 
 #[derive(Debug, Default)]
@@ -41,6 +42,7 @@ impl Process {
         self.ended().await;
     }
 
+    /// Describes the process in one line: its ids, its state and its command.
     pub(crate) fn line(&self) -> String {
         let state = self.ending.lock().clone().unwrap_or_else(|| "running".to_owned());
         format!("{} (pid {}), {state}: {}", self.id, self.pid, one_line(&self.command, 120))
@@ -60,8 +62,8 @@ impl Processes {
         }
         let started =
             shell.start(command).await.map_err(|cause| format!("it could not be started: {cause}"))?;
-        // Not a count, since an id from before a restart must not name another process.
-        let id = format!("proc_{}", &crate::base::id::random_name()[..6]);
+        // The id is random, because an id from before a restart must not name a different process.
+        let id = format!("proc_{}", &random_name()[..6]);
         let (output, (ending, stop, ended)) = (Ends::new(shell.room).into(), Default::default());
         let process = Arc::new(Process {
             id,
@@ -76,8 +78,7 @@ impl Processes {
         tokio::spawn(async move {
             let _signal_end = own.ended.clone().drop_guard();
             let status = started.finish(&own.output, own.stop.cancelled()).await;
-            *own.ending.lock() =
-                Some(super::shell::describe(&status).unwrap_or_else(|| "ended on request".to_owned()));
+            *own.ending.lock() = Some(describe(&status).unwrap_or_else(|| "ended on request".to_owned()));
         });
         let mut all = self.0.lock();
         if let Some(oldest) =
@@ -97,7 +98,7 @@ impl Processes {
         self.all().into_iter().filter(|process| process.is_running()).collect()
     }
 
-    /// By its id or its pid.
+    /// Finds a process by its id or by its pid.
     pub(crate) fn find(&self, name: &str) -> Option<Arc<Process>> {
         self.all()
             .into_iter()

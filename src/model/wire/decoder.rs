@@ -1,4 +1,4 @@
-//! Turns response bytes, split anywhere, into a reply.
+//! Turns the bytes of a response into a reply, however the network has split them.
 
 use std::sync::Arc;
 
@@ -8,69 +8,22 @@ use super::anthropic::stream::AnthropicStream;
 use super::openai::stream::OpenAiStream;
 use super::responses::stream::ResponsesStream;
 use super::sse::Framing;
-use super::{Dialect, Fault, MAX_REPLY_BYTES, MAX_STREAM_BYTES, is_json_object};
+use super::stream::{OnText, Stage, Tally};
+use super::{Dialect, Fault, MAX_STREAM_BYTES, is_json_object};
 use crate::base::model_error::ModelErrorKind;
 use crate::config::Format;
 use crate::transcript::Reply;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::model) enum Stage {
-    #[default]
-    Waiting,
-    Answering,
-    /// The finish reason has come; usage may follow.
-    Finishing,
-    Done,
-}
-
-/// What some bytes of a response showed.
+/// What a piece of a response shows about the model's progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::model) enum Activity {
-    /// Nothing about the answer. A gateway sends such bytes whether or not the model is at work.
+    /// The piece says nothing about the answer. A gateway sends such bytes whether or not the model is working.
     None,
-    /// The model's own server says that it is at work on a part that it holds back.
+    /// The model's own server says that it is working on a part of the answer that it holds back.
     Heartbeat,
-    /// The answer has gone further.
+    /// The answer has grown, or has reached a later stage.
     Progress,
 }
-
-/// How far a response has come, as each format reports it.
-#[derive(Debug, Default)]
-pub(super) struct Tally {
-    stage: Stage,
-    has_finish_reason: bool,
-    bytes: usize,
-    has_heartbeat: bool,
-}
-
-impl Tally {
-    pub(super) fn add_output(&mut self, bytes: usize) -> Result<(), Fault> {
-        if bytes > 0 {
-            self.bytes += bytes;
-            self.reach(Stage::Answering);
-        }
-        if self.bytes > MAX_REPLY_BYTES {
-            Err(Fault::too_large("the response", MAX_REPLY_BYTES))
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(super) fn note_heartbeat(&mut self) {
-        self.has_heartbeat = true;
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.bytes == 0
-    }
-
-    pub(super) fn reach(&mut self, stage: Stage) {
-        self.has_finish_reason |= stage == Stage::Finishing;
-        self.stage = self.stage.max(stage);
-    }
-}
-
-pub(super) type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 pub(in crate::model) struct Decoder {
     framing: Framing,
@@ -165,7 +118,7 @@ impl Decoder {
 }
 
 impl Assembly {
-    /// Returns false if the payload is only the start of a JSON value.
+    /// Handles one event. Returns false if the payload is only the start of a JSON value.
     fn take(&mut self, payload: &[u8], on_text: OnText<'_>) -> Result<bool, Fault> {
         if payload == b"[DONE]" || self.tally.stage == Stage::Done {
             self.tally.reach(Stage::Done);

@@ -1,6 +1,7 @@
-//! Keeps threads and processes from seeing one another's half-made changes.
+//! The lock that keeps threads and processes from seeing one another's half-written changes.
 //!
-//! The lock file is one byte long while a change is being written, so a crash leaves a mark.
+//! The lock file is one byte long while a change is being written, and empty otherwise. So a crash leaves it marked as
+//! dirty.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -16,15 +17,17 @@ const POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct Lock {
     path: PathBuf,
-    /// Threads queue here, fairly, so that only one of a process polls for the file.
+    /// The threads of one process queue here in order of arrival, so that its writers do not all poll for the file
+    /// lock.
     threads: RwLock<()>,
     fsync: bool,
 }
 
+/// A guard that holds the lock until it is dropped.
 pub(super) struct Held<'a> {
     file: File,
     lock: &'a Lock,
-    _turn: (Option<RwLockReadGuard<'a, ()>>, Option<RwLockWriteGuard<'a, ()>>),
+    _thread_guard: (Option<RwLockReadGuard<'a, ()>>, Option<RwLockWriteGuard<'a, ()>>),
 }
 
 impl Lock {
@@ -32,19 +35,20 @@ impl Lock {
         Self { path, threads: RwLock::new(()), fsync }
     }
 
-    /// Without the lock, so the change may also be a live process's.
+    /// Whether the file is marked as dirty. This does not take the lock, so the mark may belong to a change that a
+    /// running process is still writing.
     pub(super) fn looks_dirty(&self) -> bool {
         self.path.metadata().is_ok_and(|file| file.len() > 0)
     }
 
     pub(super) fn shared(&self) -> Result<Held<'_>> {
-        let turn = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held { file: self.take(File::try_lock_shared)?, lock: self, _turn: (Some(turn), None) })
+        let guard = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
+        Ok(Held { file: self.take(File::try_lock_shared)?, lock: self, _thread_guard: (Some(guard), None) })
     }
 
     pub(super) fn exclusive(&self) -> Result<Held<'_>> {
-        let turn = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held { file: self.take(File::try_lock)?, lock: self, _turn: (None, Some(turn)) })
+        let guard = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
+        Ok(Held { file: self.take(File::try_lock)?, lock: self, _thread_guard: (None, Some(guard)) })
     }
 
     fn take(&self, try_lock: fn(&File) -> Result<(), TryLockError>) -> Result<File> {
@@ -73,14 +77,15 @@ impl Held<'_> {
 }
 
 impl Drop for Held<'_> {
-    /// A child process that is being started holds a copy of the descriptor, so closing it is not enough.
+    /// Unlocks explicitly. A child process that is being started has a copy of the descriptor, so closing the file
+    /// would not release the lock.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }
 }
 
 fn busy() -> Error {
-    Error::Busy("another change to memory or skills has not ended for a minute; stop its process".to_owned())
+    Error::Busy("another change to memory or skills has been in progress for over a minute; stop the process that is making it".to_owned())
 }
 
 fn failed(path: &Path, cause: &io::Error) -> Error {

@@ -1,4 +1,5 @@
-//! Appending. One statement takes all that waits, checks each session's epoch, and can safely be sent again.
+//! Appends to journals. One statement stores all the waiting batches and checks each session's epoch. It is safe to
+//! send that statement again if its answer is lost.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use tokio_postgres::types::ToSql;
 
 use super::hints::ORPHANS;
 use super::link::{Borrowed, within};
-use super::{Node, PATIENCE};
+use super::{ANSWER_TIMEOUT, Node};
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::learning::reviews::Cursors;
@@ -23,8 +24,10 @@ use crate::storage::{Batch, Journal, Pending};
 
 const MAX_APPENDS: usize = 1024;
 const MAX_BYTES: usize = 8 << 20;
-/// While several sessions append, statements are this far apart, and each takes all that has gathered.
+/// While several sessions are appending, statements are this far apart, and each stores all the batches that have
+/// arrived.
 const INTERVAL: Duration = Duration::from_millis(10);
+/// How many of the parameters of [`APPEND`] describe batches. Two more hold the inbox's replies.
 const COLUMNS: usize = 14;
 
 const APPEND: &str = "WITH batch AS (
@@ -47,21 +50,24 @@ const APPEND: &str = "WITH batch AS (
         WHERE inbox.key = given.key AND inbox.session IN (SELECT key FROM owned)
     ) SELECT key FROM owned";
 
-/// Finds the batches that an earlier attempt stored, whose answer was lost.
+/// Finds the batches that an earlier attempt stored before its answer was lost.
 const STORED: &str = "SELECT session FROM records JOIN unnest($1::int8[], $2::int8[], $3::int8[]) AS sent (session, epoch, position)
     USING (session, epoch, position)";
 
 pub(super) struct Writer {
-    /// It has no limit of its own: each caller waits for its append before it adds another.
+    /// The queue needs no limit, because each caller waits for its append before it adds another.
     queue: mpsc::UnboundedSender<Append>,
-    /// The epoch of each session that has a journal here.
+    /// The epoch of each session that this node has claimed, by the session's key.
     pub(super) held: DashMap<i64, i64>,
-    pub(super) may_own_strays: AtomicBool,
+    /// Set when a claim or a write has failed, after which the database may name this node as the owner of a session
+    /// that it has not loaded.
+    pub(super) may_own_unloaded_sessions: AtomicBool,
 }
 
 pub(super) struct Append {
-    grip: Arc<SessionClaim>,
+    holder: Arc<SessionClaim>,
     batch: Batch,
+    /// Whether the claim is given up in the same commit.
     leaves: bool,
     done: Vec<oneshot::Sender<Result<()>>>,
 }
@@ -69,58 +75,61 @@ pub(super) struct Append {
 impl Writer {
     pub(super) fn new() -> (Self, mpsc::UnboundedReceiver<Append>) {
         let (queue, appends) = mpsc::unbounded_channel();
-        (Self { queue, held: DashMap::new(), may_own_strays: AtomicBool::new(false) }, appends)
+        (Self { queue, held: DashMap::new(), may_own_unloaded_sessions: AtomicBool::new(false) }, appends)
     }
 }
 
-/// This node's hold on one session.
+/// This node's claim on one session.
 struct SessionClaim {
     node: Arc<Node>,
     id: SessionId,
     claim: Claim,
-    /// The latest tenure in which the epoch was found unchanged.
+    /// The number of the latest lease period in which the session's epoch was found unchanged.
     confirmed: AtomicU64,
     has_work: AtomicBool,
+    /// The first error of an append. Every later append fails with it.
     failure: std::sync::OnceLock<Error>,
 }
 
+/// Runs `claim`, and returns the journal of the claimed session.
 pub(super) fn open(
     node: &Arc<Node>,
     id: SessionId,
     claim: impl FnOnce(SessionId) -> Pending<Claim>,
 ) -> Pending<Box<dyn Journal>> {
-    let (node, tenure) = (node.clone(), node.standing.current().unwrap_or_default());
+    let (node, period) = (node.clone(), node.lease_state.current().unwrap_or_default());
     let claiming = claim(id.clone());
     Box::pin(async move {
         let claim = claiming.await.inspect_err(|error| {
-            _ = node.writer.may_own_strays.fetch_or(matches!(error, Error::Storage(_)), Relaxed)
+            _ = node.writer.may_own_unloaded_sessions.fetch_or(matches!(error, Error::Storage(_)), Relaxed)
         })?;
         node.writer.held.insert(claim.key, claim.epoch);
-        Ok(Box::new(Held(Arc::new(SessionClaim {
+        Ok(Box::new(ClaimedJournal(Arc::new(SessionClaim {
             node,
             id,
             claim,
-            confirmed: tenure.into(),
+            confirmed: period.into(),
             has_work: false.into(),
             failure: Default::default(),
         }))) as _)
     })
 }
 
+/// A claimed session, which serves as both its [`Journal`] and its [`Lease`].
 #[derive(Clone)]
-struct Held(Arc<SessionClaim>);
+struct ClaimedJournal(Arc<SessionClaim>);
 
-impl Held {
+impl ClaimedJournal {
     fn submit(&self, batch: Batch, leaves: bool) -> Pending<()> {
         let (done, outcome) = oneshot::channel();
         batch.summary.iter().for_each(|summary| self.0.has_work.store(summary.unfinished, Relaxed));
         let _ =
-            self.0.node.writer.queue.send(Append { grip: self.0.clone(), batch, leaves, done: vec![done] });
+            self.0.node.writer.queue.send(Append { holder: self.0.clone(), batch, leaves, done: vec![done] });
         Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
     }
 }
 
-impl Journal for Held {
+impl Journal for ClaimedJournal {
     fn append(&self, batch: Batch) -> Pending<()> {
         self.submit(batch, false)
     }
@@ -138,24 +147,25 @@ impl Journal for Held {
     }
 }
 
-impl Lease for Held {
+impl Lease for ClaimedJournal {
     fn holds(&self) -> bool {
-        self.0.node.standing.current() == Some(self.0.confirmed.load(Relaxed))
+        self.0.node.lease_state.current() == Some(self.0.confirmed.load(Relaxed))
     }
 
     fn regained(&self) -> Pending<()> {
         let held = self.clone();
         Box::pin(async move {
-            let tenure = held.0.node.standing.regained().await?;
-            held.append(Batch::default()).await.map(|()| _ = held.0.confirmed.fetch_max(tenure, Relaxed))
+            let period = held.0.node.lease_state.regained().await?;
+            held.append(Batch::default()).await.map(|()| _ = held.0.confirmed.fetch_max(period, Relaxed))
         })
     }
 
     fn shaken(&self) -> Pending<()> {
-        self.0.node.standing.after(self.0.confirmed.load(Relaxed))
+        self.0.node.lease_state.after(self.0.confirmed.load(Relaxed))
     }
 }
 
+/// Commits the queued appends in groups, until the node stops.
 pub(super) async fn keep_writing(node: &Node, mut appends: mpsc::UnboundedReceiver<Append>) {
     let mut next = None;
     while let Some(first) = match next.take() {
@@ -164,17 +174,17 @@ pub(super) async fn keep_writing(node: &Node, mut appends: mpsc::UnboundedReceiv
     } {
         let (began, mut group, mut bytes) = (tokio::time::Instant::now(), BTreeMap::<i64, Append>::new(), 0);
         for append in [first].into_iter().chain(std::iter::from_fn(|| appends.try_recv().ok())) {
-            let (key, is_full) = (append.grip.claim.key, group.len() >= MAX_APPENDS || bytes >= MAX_BYTES);
+            let (key, is_full) = (append.holder.claim.key, group.len() >= MAX_APPENDS || bytes >= MAX_BYTES);
             bytes += append.batch.lines.len();
-            if let Some(error) = append.grip.failure.get().filter(|_| !append.leaves).cloned() {
+            if let Some(error) = append.holder.failure.get().filter(|_| !append.leaves).cloned() {
                 append.answer(&Err(error));
             } else if is_full
-                || group.get(&key).is_some_and(|earlier| !Arc::ptr_eq(&earlier.grip, &append.grip))
+                || group.get(&key).is_some_and(|earlier| !Arc::ptr_eq(&earlier.holder, &append.holder))
             {
                 next = Some(append);
                 break;
             } else if let Some(earlier) = group.get_mut(&key) {
-                earlier.absorb(append);
+                earlier.merge(append);
             } else {
                 group.insert(key, append);
             }
@@ -191,26 +201,26 @@ async fn commit(node: &Node, mut group: Vec<Append>) {
     let mut columns: [Vec<Cell>; COLUMNS + 2] = Default::default();
     for append in &mut group {
         columns.iter_mut().zip(append.row()).for_each(|(column, cell)| column.push(cell));
-        for (letter, reply) in append.batch.replies.drain(..) {
-            columns[COLUMNS].push(letter.into());
+        for (inbox_key, reply) in append.batch.replies.drain(..) {
+            columns[COLUMNS].push(inbox_key.into());
             columns[COLUMNS + 1].push(reply.into());
         }
     }
     let outcome = node
-        .persist(|| within(PATIENCE, attempt(node, &columns)))
+        .retry_while_unreachable(|| within(ANSWER_TIMEOUT, attempt(node, &columns)))
         .await
         .map_err(|failure| node.explain(failure));
-    node.writer.may_own_strays.fetch_or(outcome.is_err(), Relaxed);
-    node.hints.send(group.iter().map(|append| append.grip.id.to_string()));
-    // A node that drains gives up each session as soon as it can.
+    node.writer.may_own_unloaded_sessions.fetch_or(outcome.is_err(), Relaxed);
+    node.hints.send(group.iter().map(|append| append.holder.id.to_string()));
+    // A node that is shutting down releases sessions that still have work. Tell the other nodes to take them over.
     node.hints.send(
         group
             .iter()
-            .any(|append| append.leaves && append.grip.has_work.load(Relaxed))
+            .any(|append| append.leaves && append.holder.has_work.load(Relaxed))
             .then(|| ORPHANS.to_owned()),
     );
     for append in group {
-        let SessionClaim { id, claim, failure, .. } = &*append.grip;
+        let SessionClaim { id, claim, failure, .. } = &*append.holder;
         let stored = outcome.as_ref().map_err(Error::clone).and_then(|stored| {
             stored.contains(&claim.key).then_some(()).ok_or_else(|| Error::SessionInUse(id.clone()))
         });
@@ -222,7 +232,7 @@ async fn commit(node: &Node, mut group: Vec<Append>) {
     }
 }
 
-/// Gives the sessions whose batch is stored.
+/// Sends the statement once, and returns the keys of the sessions whose batch is stored.
 async fn attempt(node: &Node, columns: &[Vec<Cell>]) -> Outcome<HashSet<i64>> {
     let mut borrowed = Borrowed::from(&node.urgent).await?;
     let (client, values) =
@@ -231,12 +241,13 @@ async fn attempt(node: &Node, columns: &[Vec<Cell>]) -> Outcome<HashSet<i64>> {
     if rows.len() < columns[0].len() {
         rows.extend(client.query(&client.prepare_cached(STORED).await?, &values[..3]).await?);
     }
-    borrowed.rest();
+    borrowed.mark_idle();
     Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
 }
 
 impl Append {
-    fn absorb(&mut self, later: Self) {
+    /// Adds a later append of the same session to this one.
+    fn merge(&mut self, later: Self) {
         let (own, Batch { first, lines, summary, review, replies }) = (&mut self.batch, later.batch);
         own.first = if own.lines.is_empty() { first } else { own.first };
         own.lines += &lines;
@@ -247,10 +258,11 @@ impl Append {
         self.done.extend(later.done);
     }
 
-    /// In the order of the statement's columns. A batch with no record has no position that could be found stored.
+    /// The values for [`APPEND`], in the order of its columns. A batch without records gets the position -1, so that
+    /// [`STORED`] never finds it.
     fn row(&mut self) -> Vec<Cell> {
         let (Claim { key, epoch, .. }, Batch { first, lines, summary, review, .. }) =
-            (self.grip.claim, &mut self.batch);
+            (self.holder.claim, &mut self.batch);
         let (position, length) = if lines.is_empty() {
             (-1, 0)
         } else {

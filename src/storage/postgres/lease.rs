@@ -1,6 +1,7 @@
-//! The node's lease. It is one row on the database's clock, and covers all that the node owns.
+//! The node's lease. It is one row that expires by the database's clock, and it covers everything that the node owns.
 //!
-//! The node counts from before it asked, so it stops trusting the lease before any other node can see it expire.
+//! The node counts the lease's time from before it asked for the renewal. So it stops trusting the lease before any
+//! other node can see the lease expire.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,15 +11,15 @@ use tokio::sync::watch;
 use super::hints::ORPHANS;
 use super::link::{Borrowed, within};
 use super::schema::MIGRATIONS;
-use super::{LONGEST_OUTAGE, Node, PATIENCE, RETRY};
+use super::{ANSWER_TIMEOUT, LONGEST_OUTAGE, Node, RETRY_DELAY};
 use crate::base::error::{Error, Result};
 use crate::storage::Pending;
 use crate::storage::cluster::Lease;
 use crate::storage::sql::{Failure, Outcome};
 
-const RESIGN_PATIENCE: Duration = Duration::from_secs(2);
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A time in which the lease never lapsed.
+/// A stretch of time in which the lease never lapsed. Periods are numbered from 1.
 #[derive(Clone, Copy)]
 struct LeasePeriod {
     number: u64,
@@ -26,34 +27,37 @@ struct LeasePeriod {
     ends: Instant,
 }
 
+/// What this node knows of its own lease.
 pub(super) struct LeaseState {
-    tenure: parking_lot::RwLock<LeasePeriod>,
-    /// The tenure's number, apart, so that an ordinary renewal wakes nobody.
+    period: parking_lot::RwLock<LeasePeriod>,
+    /// The number of the current period. It is kept apart so that an ordinary renewal wakes nobody.
     changes: watch::Sender<u64>,
 }
 
 impl Default for LeaseState {
     fn default() -> Self {
         Self {
-            tenure: LeasePeriod { number: 0, began: Instant::now(), ends: Instant::now() }.into(),
+            period: LeasePeriod { number: 0, began: Instant::now(), ends: Instant::now() }.into(),
             changes: watch::Sender::default(),
         }
     }
 }
 
 impl LeaseState {
-    /// The tenure's number, while the lease holds.
+    /// The number of the current period, or `None` if the lease has lapsed.
     pub(super) fn current(&self) -> Option<u64> {
-        let tenure = self.tenure.read();
-        (Instant::now() < tenure.ends).then_some(tenure.number)
+        let period = self.period.read();
+        (Instant::now() < period.ends).then_some(period.number)
     }
 
-    /// After an outage every lease has expired, so the first node back gives the others time to renew.
+    /// Whether this node may take over other nodes' sessions. After an outage every lease has expired, so the first
+    /// node to come back waits half a lease for the others to renew theirs.
     pub(super) fn is_past_grace_period(&self, lease: Duration) -> bool {
-        let LeasePeriod { number, began, .. } = *self.tenure.read();
+        let LeasePeriod { number, began, .. } = *self.period.read();
         self.current().is_some() && (number == 1 || began.elapsed() > lease / 2)
     }
 
+    /// Waits until the lease is valid, and returns the number of its period.
     pub(super) fn regained(&self) -> impl Future<Output = Result<u64>> + use<'_> {
         let mut changes = self.changes.subscribe();
         let renewed = async move {
@@ -64,15 +68,15 @@ impl LeaseState {
                 let _ = changes.changed().await;
             }
         };
-        let away = |_| {
+        let unreachable = |_| {
             Error::Storage(format!(
                 "the lease could not be renewed for {LONGEST_OUTAGE:?}; check the database, then resume"
             ))
         };
-        async move { tokio::time::timeout(LONGEST_OUTAGE, renewed).await.map_err(away) }
+        async move { tokio::time::timeout(LONGEST_OUTAGE, renewed).await.map_err(unreachable) }
     }
 
-    /// Waits for a tenure after `number`.
+    /// Waits until a period later than `number` has begun.
     pub(super) fn after(&self, number: u64) -> Pending<()> {
         let mut changes = self.changes.subscribe();
         Box::pin(async move {
@@ -80,34 +84,37 @@ impl LeaseState {
         })
     }
 
+    /// Records a renewal. If the lease had lapsed, a new period begins.
     fn extend(&self, ends: Instant) {
-        let mut tenure = self.tenure.write();
-        if Instant::now() >= tenure.ends {
-            (tenure.number, tenure.began) = (tenure.number + 1, Instant::now());
-            self.changes.send_replace(tenure.number);
+        let mut period = self.period.write();
+        if Instant::now() >= period.ends {
+            (period.number, period.began) = (period.number + 1, Instant::now());
+            self.changes.send_replace(period.number);
         }
-        tenure.ends = tenure.ends.max(ends);
+        period.ends = period.ends.max(ends);
     }
 }
 
+/// The lease of the node itself, as opposed to its claim on one session.
 pub(super) struct NodeLease(pub(super) Arc<Node>);
 
 impl Lease for NodeLease {
     fn holds(&self) -> bool {
-        self.0.standing.current().is_some()
+        self.0.lease_state.current().is_some()
     }
 
     fn regained(&self) -> Pending<()> {
         let node = self.0.clone();
-        Box::pin(async move { node.standing.regained().await.map(drop) })
+        Box::pin(async move { node.lease_state.regained().await.map(drop) })
     }
 
     fn shaken(&self) -> Pending<()> {
-        self.0.standing.after(self.0.standing.tenure.read().number)
+        self.0.lease_state.after(self.0.lease_state.period.read().number)
     }
 }
 
-/// A node that the schema has moved past is not renewed, and so hands its work to newer ones.
+/// Renews the lease. If the schema is newer than this node knows, the lease is not renewed, so newer nodes take over
+/// the work.
 pub(super) async fn renew(node: &Node) -> Outcome<()> {
     const RENEW: &str = "WITH renewed AS (
             INSERT INTO nodes SELECT $1, now() + $2 * interval '1 second' FROM format WHERE version <= $3
@@ -123,12 +130,12 @@ pub(super) async fn renew(node: &Node) -> Outcome<()> {
                 &[&node.name, &lease.as_secs_f64(), &(known as i64)],
             )
             .await?;
-        borrowed.rest();
+        borrowed.mark_idle();
         Outcome::Ok(row.try_get::<_, i64>(0)? as usize)
     };
-    match within(PATIENCE.min(lease.max(Duration::from_secs(2))), renewing).await? {
+    match within(ANSWER_TIMEOUT.min(lease.max(Duration::from_secs(2))), renewing).await? {
         found if found > known => return Err(Failure::Newer { found, known }),
-        _ => node.standing.extend(asked + lease),
+        _ => node.lease_state.extend(asked + lease),
     }
     Ok(())
 }
@@ -136,7 +143,7 @@ pub(super) async fn renew(node: &Node) -> Outcome<()> {
 pub(super) async fn keep_renewing(node: &Node) {
     let mut is_failing = false;
     loop {
-        tokio::time::sleep(if is_failing { RETRY } else { node.options.lease / 3 }).await;
+        tokio::time::sleep(if is_failing { RETRY_DELAY } else { node.options.lease / 3 }).await;
         let outcome = renew(node).await;
         match (std::mem::replace(&mut is_failing, outcome.is_err()), outcome) {
             (false, Err(failure)) => {
@@ -148,12 +155,13 @@ pub(super) async fn keep_renewing(node: &Node) {
     }
 }
 
-/// Frees all that the node owns at once. If this fails, the lease runs out instead.
+/// Gives up the lease, so that other nodes can take over this node's work at once. If this fails, the lease expires by
+/// itself.
 pub(super) async fn resign(node: &Node) {
     let resigning = async {
         let borrowed = Borrowed::from(&node.urgent).await?;
         let leave = "DELETE FROM nodes WHERE name = $1 OR expires < now() - interval '1 day' RETURNING pg_notify('sedulo', $2)";
         Outcome::Ok(borrowed.client()?.execute(leave, &[&node.name, &ORPHANS]).await?)
     };
-    let _ = within(RESIGN_PATIENCE, resigning).await;
+    let _ = within(RESIGN_TIMEOUT, resigning).await;
 }

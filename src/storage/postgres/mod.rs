@@ -1,6 +1,6 @@
-//! Storage in PostgreSQL, which many machines may share. The database does all the coordination.
+//! Storage in PostgreSQL, which many machines may share. The nodes coordinate only through the database.
 //!
-//! Its connections live on a thread of their own.
+//! The connections are driven by a thread of their own.
 
 mod address;
 mod files;
@@ -22,9 +22,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cluster::Cluster;
-use super::copy::Bulk;
 use super::portable::Portable;
-use super::sql::dump::Inventory;
+use super::sql::dump::{Bulk, Inventory};
 use super::sql::{Backend, Outcome, Work, cells, sessions};
 use super::{Header, Journal, Options, Pending, Search, Storage};
 use crate::base::error::{Error, Result};
@@ -32,16 +31,19 @@ use crate::base::id::{SessionId, random_name};
 use crate::learning::SearchHit;
 use crate::learning::changes::layout;
 use address::Address;
-use link::{Borrowed, Link, explain, is_passing, within};
+use link::{Borrowed, Link, explain, is_transient, within};
 
-/// For queries. The journal's writer, the lease and the hints have one more each.
+/// The size of the pool for queries. The journal's writer, the lease and the hints each use one more connection.
 const CONNECTIONS: usize = 8;
-/// How long the database may say nothing before it counts as away.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How long sessions wait for a database that is away. A server takes them up again after that.
+/// How long the database may take to answer before it counts as unreachable.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long sessions wait for an unreachable database before they fail. A server resumes them when the database is
+/// back.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(15 * 60);
-const RETRY: Duration = Duration::from_millis(200);
-const BULK_PATIENCE: Duration = Duration::from_secs(3600);
+/// The pause between attempts to reach the database.
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+/// How long one statement of a copy or a migration may take.
+const BULK_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub(super) struct Postgres {
     node: Arc<Node>,
@@ -57,9 +59,9 @@ struct Node {
     portable: Portable,
     executor: tokio::runtime::Handle,
     pool: Pool,
-    /// Apart, so that a queue of queries never delays an append or a renewal.
+    /// A separate pool for appends and renewals, so that a queue of queries never delays them.
     urgent: Pool,
-    standing: lease::LeaseState,
+    lease_state: lease::LeaseState,
     hints: hints::Hints,
     writer: journal::Writer,
     stopping: CancellationToken,
@@ -67,9 +69,9 @@ struct Node {
 }
 
 impl Postgres {
-    /// Blocks while it connects, brings the schema up to date and takes its lease.
+    /// Connects, brings the schema up to date and takes a lease. It blocks until all of that is done.
     pub(super) fn open(url: &str, home: &Path, options: Options) -> Result<Self> {
-        let address = Address::parse(url, PATIENCE)?;
+        let address = Address::parse(url, ANSWER_TIMEOUT)?;
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let executor = builder
             .enable_all()
@@ -89,7 +91,7 @@ impl Postgres {
             urgent: pool(&address, 2, options)?,
             portable: Portable::under(&cache),
             executor: executor.handle().clone(),
-            standing: lease::LeaseState::default(),
+            lease_state: lease::LeaseState::default(),
             hints: hints::Hints::default(),
             stopping: CancellationToken::new(),
             stopped: CancellationToken::new(),
@@ -129,18 +131,18 @@ impl Postgres {
         has_started.recv().unwrap_or(Err(Error::ShutDown)).map(|()| storage)
     }
 
-    /// Where this machine keeps its copy of memory and skills.
+    /// The folder in which this machine keeps its copy of memory and skills.
     pub(super) fn cache(&self) -> &Path {
         &self.node.cache
     }
 }
 
 fn pool(address: &Address, size: usize, options: Options) -> Result<Pool> {
-    // A paused node must not keep its locks for longer than its lease.
+    // The timeouts keep a paused node from holding its locks for longer than its lease.
     let settings: Arc<str> = format!(
         "SET search_path = sedulo; SET idle_in_transaction_session_timeout = {}; SET lock_timeout = {}; SET jit = off",
-        options.lease.max(Duration::from_secs(2)).min(PATIENCE / 2).as_millis(),
-        PATIENCE.as_millis(),
+        options.lease.max(Duration::from_secs(2)).min(ANSWER_TIMEOUT / 2).as_millis(),
+        ANSWER_TIMEOUT.as_millis(),
     )
     .into();
     let prepare = Hook::async_fn(move |client, _| {
@@ -158,7 +160,8 @@ impl Node {
         explain(failure, &self.address.shown)
     }
 
-    /// For the blocking pool. The future ends with the thread, which would otherwise leave it waiting.
+    /// Waits for `work` on a thread of the blocking pool. It gives up when the node stops, because nothing drives the
+    /// connections after that.
     fn block_on<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
         futures_executor::block_on(self.stopping.run_until_cancelled(work))
             .unwrap_or(Err(Error::ShutDown.into()))
@@ -174,24 +177,24 @@ impl Node {
         Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
     }
 
-    /// Runs `work` on a connection, in a transaction that starts with `begin`, if there is one.
+    /// Runs `work` on a connection. If `begin` is given, `work` runs in a transaction that starts with that statement.
     async fn run<T: Send + 'static>(
         self: Arc<Self>,
         begin: Option<&'static str>,
-        patience: Duration,
+        timeout: Duration,
         work: Work<T>,
     ) -> Outcome<T> {
-        let mut borrowed = within(patience, Borrowed::from(&self.pool)).await?;
+        let mut borrowed = within(timeout, Borrowed::from(&self.pool)).await?;
         let running = tokio::task::spawn_blocking(move || {
             let mut link =
-                Link { node: &self, client: borrowed.client()?, patience, alive: Default::default() };
+                Link { node: &self, client: borrowed.client()?, timeout, alive: Default::default() };
             begin.map(|begin| link.script(begin)).transpose()?;
             let outcome = work(&mut link);
-            if !outcome.as_ref().is_err_and(is_passing) {
+            if !outcome.as_ref().is_err_and(is_transient) {
                 begin
                     .map(|_| link.script(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }))
                     .transpose()?;
-                borrowed.rest();
+                borrowed.mark_idle();
             }
             outcome
         });
@@ -203,16 +206,19 @@ impl Node {
         begin: Option<&'static str>,
         work: Work<T>,
     ) -> Pending<T> {
-        self.spawn(|node| node.run(begin, PATIENCE, work))
+        self.spawn(|node| node.run(begin, ANSWER_TIMEOUT, work))
     }
 
-    /// Tries again while the database is away.
-    async fn persist<T, F: Future<Output = Outcome<T>>>(&self, mut attempt: impl FnMut() -> F) -> Outcome<T> {
+    /// Repeats `attempt` while the database is unreachable, for up to [`LONGEST_OUTAGE`].
+    async fn retry_while_unreachable<T, F: Future<Output = Outcome<T>>>(
+        &self,
+        mut attempt: impl FnMut() -> F,
+    ) -> Outcome<T> {
         let began = Instant::now();
         loop {
             match attempt().await {
-                Err(failure) if is_passing(&failure) && began.elapsed() < LONGEST_OUTAGE => {
-                    tokio::time::sleep(RETRY).await
+                Err(failure) if is_transient(&failure) && began.elapsed() < LONGEST_OUTAGE => {
+                    tokio::time::sleep(RETRY_DELAY).await
                 }
                 outcome => return outcome,
             }
@@ -241,7 +247,7 @@ impl Backend for Postgres {
 impl Bulk for Postgres {
     fn unload(&self, work: Work<Inventory>) -> Pending<Inventory> {
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
-        self.node.spawn(|node| node.run(Some(begin), BULK_PATIENCE, work))
+        self.node.spawn(|node| node.run(Some(begin), BULK_TIMEOUT, work))
     }
 
     fn load(&self, work: Work<Inventory>) -> Pending<Inventory> {
@@ -249,8 +255,8 @@ impl Bulk for Postgres {
         self.node.spawn(|node| {
             node.run(
                 Some(begin),
-                BULK_PATIENCE,
-                Box::new(|db| work(db).and_then(|value| schema::derive(db).map(|()| value))),
+                BULK_TIMEOUT,
+                Box::new(|db| work(db).and_then(|value| schema::rebuild_derived_data(db).map(|()| value))),
             )
         })
     }
@@ -266,26 +272,26 @@ impl Storage for Postgres {
 
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>> {
         let profile = profile.to_owned();
-        // No transaction: the claim is one compare-and-swap of the epoch.
+        // The claim needs no transaction, because it is one compare-and-swap of the epoch.
         journal::open(&self.node, id.clone(), |id| {
             self.look(Box::new(move |db| sessions::claim(db, &profile, &id)))
         })
     }
 
-    /// They are reserved for a moment, so that nodes that look together each get others.
+    /// The sessions are reserved for two seconds, so that nodes that look at the same time get different ones.
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
         let node = self.node.clone();
         self.look(Box::new(move |db| {
-            if !node.standing.is_past_grace_period(node.options.lease) {
+            if !node.lease_state.is_past_grace_period(node.options.lease) {
                 return Ok(Vec::new());
             }
-            // A claim or a release whose answer was lost leaves a session with this node, and not loaded.
+            // If the answer to a claim or a release was lost, this node owns a session that it has not loaded.
             let mut orphans = Vec::new();
-            if node.writer.may_own_strays.load(Relaxed) {
+            if node.writer.may_own_unloaded_sessions.load(Relaxed) {
                 let own = "SELECT key, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner = ?1";
                 let own = db.all::<(i64, _)>(own, cells![&node.name])?.into_iter();
                 orphans.extend(own.filter(|(key, _)| !node.writer.held.contains_key(key)).map(|(_, orphan)| orphan).take(limit));
-                node.writer.may_own_strays.store(!orphans.is_empty(), Relaxed);
+                node.writer.may_own_unloaded_sessions.store(!orphans.is_empty(), Relaxed);
             }
             let reserve = "UPDATE sessions SET reserved = now() + interval '2 seconds' WHERE key IN (
                     SELECT key FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL

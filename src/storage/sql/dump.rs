@@ -1,12 +1,14 @@
-//! All of a database as rows that either backend can take. Owners, inboxes and the search index are left out.
+//! Reads and writes a whole database as rows that either backend accepts. Owners, the inbox and the search index are
+//! left out.
 
 use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use super::{Cell, Db, Outcome, cells};
+use super::{Cell, Db, Outcome, Work, cells};
+use crate::storage::Pending;
 
-/// Rows go in this many at a time, or else one by one.
+/// A full chunk of this many rows is inserted with one statement. The rows of a smaller chunk are inserted one by one.
 pub(in crate::storage) const CHUNK_ROWS: usize = 64;
 const CHUNK_BYTES: usize = 4 << 20;
 
@@ -56,10 +58,19 @@ pub(in crate::storage) const TABLES: [Table; 24] = {
 
 pub(in crate::storage) type Rows = Vec<Vec<Cell>>;
 
-/// For each table, its number of rows and a sum of their hashes, which their order does not change.
+/// For each table, the number of its rows and the sum of their hashes. The order of the rows does not affect the sum.
 pub(in crate::storage) type Inventory = BTreeMap<&'static str, (u64, u128)>;
 
-/// Returns the row's size.
+/// The two transactions that a backend must provide for a copy of the storage.
+pub(crate) trait Bulk {
+    /// Runs `work` on one snapshot of the database, without the usual time limit.
+    fn unload(&self, work: Work<Inventory>) -> Pending<Inventory>;
+
+    /// Runs `work` in one transaction without the usual time limit, and then rebuilds the data that a copy leaves out.
+    fn load(&self, work: Work<Inventory>) -> Pending<Inventory>;
+}
+
+/// Adds a row to the inventory, and returns the row's size in bytes.
 pub(in crate::storage) fn tally(inventory: &mut Inventory, table: &'static str, row: &[Cell]) -> usize {
     let (mut hash, mut size) = (Sha256::new(), 0);
     for cell in row {
@@ -79,6 +90,7 @@ pub(in crate::storage) fn tally(inventory: &mut Inventory, table: &'static str, 
     size
 }
 
+/// Passes the rows of every table to `take` in chunks, and returns their inventory.
 pub(in crate::storage) fn read(
     db: &mut dyn Db,
     mut take: impl FnMut(Table, Rows) -> Outcome<()>,
@@ -117,8 +129,8 @@ pub(in crate::storage) fn insert(db: &mut dyn Db, Table { name, columns }: Table
     rows.chunks(together).try_for_each(|rows| db.run(&statement, rows.concat()))
 }
 
-/// The first table that holds anything.
-pub(in crate::storage) fn occupied(db: &mut dyn Db) -> Outcome<Option<&'static str>> {
+/// The name of the first table that has any rows.
+pub(in crate::storage) fn first_table_with_rows(db: &mut dyn Db) -> Outcome<Option<&'static str>> {
     for Table { name, .. } in TABLES {
         if db.first::<i64>(&format!("SELECT 1 FROM {name} LIMIT 1"), cells![])?.is_some() {
             return Ok(Some(name));

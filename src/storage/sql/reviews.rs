@@ -1,4 +1,4 @@
-//! The queries on review jobs.
+//! The queries on reviews that are due, and on who has claimed them.
 
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use crate::journal::Focus;
 use crate::learning::reviews::{Cursors, Job};
 use crate::storage::{Pending, ReviewEnding, Reviews, Unreviewed};
 
-/// For each profile. The oldest go first.
+/// How many notes about overlapping skills are kept for each profile. The oldest are removed first.
 const KEPT_OVERLAPS: u32 = 200;
 
 columns!(Cursors { memory, skills });
@@ -21,16 +21,16 @@ impl<B: Backend> Reviews for B {
     fn due_reviews(&self, profile: &str, now: Timestamp, limit: usize) -> Pending<Vec<SessionId>> {
         let profile = profile.to_owned();
         self.look(Box::new(move |db| {
-            let mut rivals = Vec::new();
+            let mut other_owners = Vec::new();
             for owner in db.all::<String>("SELECT DISTINCT owner FROM reviews WHERE owner IS NOT NULL", cells![])? {
-                rivals.extend(db.is_rival(Some(&owner))?.then_some(owner));
+                other_owners.extend(db.is_other_live_runtime(Some(&owner))?.then_some(owner));
             }
             db.all(
                 "SELECT id FROM reviews CROSS JOIN sessions
                  WHERE key = session AND (memory_due > memory_reviewed OR skills_due > skills_reviewed)
                     AND profile = ?1 AND retry_at <= ?2 AND (reviews.owner IS NULL OR ?3 NOT LIKE '%' || reviews.owner || '%')
                  ORDER BY session LIMIT ?4",
-                cells![profile, now, rivals.join(" "), limit],
+                cells![profile, now, other_owners.join(" "), limit],
             )
         }))
     }
@@ -89,6 +89,7 @@ impl<B: Backend> Reviews for B {
     }
 }
 
+/// Makes a review of session `?1` due, up to turn `?2` for memory and turn `?3` for skills.
 pub(in crate::storage) const MAKE_DUE: &str = "INSERT INTO reviews AS old (session, memory_due, skills_due) VALUES (?1, ?2, ?3)
     ON CONFLICT (session) DO UPDATE SET memory_due = greatest(old.memory_due, ?2), skills_due = greatest(old.skills_due, ?3)";
 
@@ -105,15 +106,15 @@ fn claim(db: &mut dyn Db, id: &SessionId) -> Outcome<Option<Job>> {
     )?;
     match found {
         Some((_, job)) if job.focus().is_none() => Ok(None),
-        Some((owner, job)) if !db.is_rival(owner.as_deref())? => {
-            let me = db.me()?;
+        Some((owner, job)) if !db.is_other_live_runtime(owner.as_deref())? => {
+            let me = db.announced_name()?;
             db.run("UPDATE reviews SET owner = ?2 WHERE session = ?1", cells![key, me]).map(|()| Some(job))
         }
         _ => Err(Error::Busy(format!("another process is reviewing session {id}; let it finish")).into()),
     }
 }
 
-/// Nothing is settled if another runtime has taken the job over.
+/// Records how a review ended. It records nothing if another runtime has taken the review over.
 fn finish(db: &mut dyn Db, id: &SessionId, ending: ReviewEnding) -> Outcome<()> {
     let (key, profile): (i64, String) =
         db.one("SELECT key, profile FROM sessions WHERE id = ?1", cells![id])?;

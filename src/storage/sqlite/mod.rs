@@ -1,6 +1,6 @@
 //! Storage in one SQLite file, which several processes may share.
 //!
-//! One thread writes and one reads, so no actor ever waits on the disk.
+//! One thread writes and another reads, so no actor ever waits for the disk.
 
 mod connection;
 mod journal;
@@ -15,8 +15,7 @@ use std::sync::atomic::AtomicBool;
 
 use rusqlite::TransactionBehavior;
 
-use super::copy::Bulk;
-use super::sql::dump::Inventory;
+use super::sql::dump::{Bulk, Inventory};
 use super::sql::sessions::{self, Claim};
 use super::sql::{Backend, Failure, Work, cells};
 use super::{Batch, Header, Journal, Options, Pending, Search, Storage};
@@ -35,13 +34,13 @@ pub(super) struct Sqlite {
 }
 
 impl Sqlite {
-    /// Blocks while it opens the database and brings its schema up to date.
+    /// Opens the database and brings its schema up to date. It blocks until that is done.
     pub(super) fn open(home: &Path, Options { fsync, serving, .. }: Options) -> Result<Self> {
         let path: Arc<Path> = home.join("state.db").into();
         let owners = Arc::new(Owners::new(home, serving));
         let connect = || schema::connect(&path, fsync).map_err(|failure| explain(failure, &path));
-        // SQLite does not wait when two processes switch a new file to WAL at once.
-        let _alone = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
+        // When two processes switch a new file to WAL mode at the same time, SQLite fails instead of waiting.
+        let _exclusive = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
         let writer = ConnectionThread::start("sedulo-writer", connect()?, path.clone())?;
         let reader = ConnectionThread::start("sedulo-reader", connect()?, path.clone())?;
         Ok(Self { writer, reader, owners })
@@ -49,12 +48,12 @@ impl Sqlite {
 
     fn transact<T: Send + 'static>(
         &self,
-        worker: &ConnectionThread,
+        thread: &ConnectionThread,
         behaviour: TransactionBehavior,
         work: Work<T>,
     ) -> Pending<T> {
         let owners = self.owners.clone();
-        worker.run(move |connection| {
+        thread.run(move |connection| {
             let transaction = connection.transaction_with_behavior(behaviour)?;
             let value = work(&mut Link::new(&transaction, &owners))?;
             Ok(transaction.commit().map(|()| value)?)
@@ -109,7 +108,7 @@ impl Storage for Sqlite {
             let left = "SELECT owner, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner IS NOT ?1";
             let mut orphans = Vec::new();
             for (owner, orphan) in db.all::<(Option<String>, _)>(left, cells![db.name()])? {
-                orphans.extend((orphans.len() < limit && !db.is_rival(owner.as_deref())?).then_some(orphan));
+                orphans.extend((orphans.len() < limit && !db.is_other_live_runtime(owner.as_deref())?).then_some(orphan));
             }
             Ok(orphans)
         }))
@@ -145,7 +144,7 @@ impl Storage for Sqlite {
     fn close(&self) -> Pending<()> {
         let (reader, writer, owners) = (self.reader.close(), self.writer.clone(), self.owners.clone());
         Box::pin(async move {
-            // In turn, since only a connection that closes last folds the log into the file.
+            // Close one connection after the other, because only the last to close moves the log into the main file.
             let closed = reader.await.and(writer.close().await);
             owners.resign();
             closed
