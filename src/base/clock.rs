@@ -1,7 +1,7 @@
-//! Time, as a value that tests can replace.
+//! The runtime's clock, which tests can replace with one that they move by hand.
 //!
-//! There are two kinds. The time of day is what is stored and shown, and it can jump. Elapsed time only goes forward,
-//! and stands still while the machine sleeps, so waits and budgets count that.
+//! The clock gives two kinds of time. The time of day is stored and shown, and it can jump. Elapsed time only goes
+//! forward, and it stands still while the machine sleeps, so waits and budgets are measured in it.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -18,13 +18,13 @@ impl Elapsed {
         Self(self.0.saturating_add(time))
     }
 
-    /// The time from this moment to `end`; zero if `end` comes first.
+    /// Returns the time from this moment to `end`, or zero if `end` is earlier.
     pub(crate) fn until(self, end: Self) -> Duration {
         end.0.saturating_sub(self.0)
     }
 }
 
-/// One moment, in both kinds of time.
+/// One reading of the clock, as both the time of day and elapsed time.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
     pub(crate) time: Timestamp,
@@ -39,22 +39,22 @@ pub(crate) struct Now {
 pub struct ManualClock(watch::Sender<(Timestamp, Elapsed)>);
 
 impl ManualClock {
-    /// A clock that stands at the present moment.
+    /// Creates a clock that shows the present time and stays there until it is moved.
     pub fn new() -> Self {
         Self(watch::Sender::new((Timestamp::now(), Elapsed::default())))
     }
 
-    /// Lets this much time pass, and fires every timer that falls due.
+    /// Moves the clock forward by this much, and fires every timer that becomes due.
     pub fn advance(&self, by: Duration) {
         self.0.send_modify(|(now, elapsed)| (*now, *elapsed) = (later(*now, by), elapsed.plus(by)));
     }
 
-    /// Changes the time of day while no time passes, as when someone sets the clock or a laptop wakes.
+    /// Changes the time of day without letting time elapse, as happens when someone sets the clock or a laptop wakes.
     pub fn set(&self, time: Timestamp) {
         self.0.send_modify(|(now, _)| *now = time);
     }
 
-    /// The time of day that the clock shows.
+    /// Returns the time of day that the clock shows.
     pub fn now(&self) -> Timestamp {
         self.0.borrow().0
     }
@@ -66,6 +66,7 @@ impl Default for ManualClock {
     }
 }
 
+/// The source of time for one runtime.
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Clock {
     #[default]
@@ -74,7 +75,7 @@ pub(crate) enum Clock {
 }
 
 impl Clock {
-    /// The time of day.
+    /// Returns the time of day.
     pub(crate) fn now(&self) -> Timestamp {
         match self {
             Self::System => Timestamp::now(),
@@ -100,9 +101,9 @@ impl Clock {
         }
     }
 
-    /// Waits for a time of day, as a schedule does.
+    /// Waits until a time of day. Schedules use this.
     pub(crate) async fn sleep_until(&self, when: Timestamp) {
-        // The time of day can jump, as when a laptop wakes, so look at it again now and then.
+        // The time of day can jump, as when a laptop wakes, so it is read again at least this often.
         const LONGEST_SLEEP: Duration = Duration::from_secs(60);
         match self {
             Self::System => {
@@ -114,7 +115,7 @@ impl Clock {
         }
     }
 
-    /// Waits for a moment in elapsed time, whatever happens to the time of day.
+    /// Waits until a moment in elapsed time. A change to the time of day does not affect the wait.
     pub(crate) async fn sleep_until_elapsed(&self, when: Elapsed) {
         match self {
             Self::System => tokio::time::sleep(self.elapsed().until(when)).await,
@@ -123,12 +124,12 @@ impl Clock {
     }
 }
 
-/// `time + by`, stopping at the end of time.
+/// Returns `time + by`, or the latest possible timestamp if the sum overflows.
 pub(crate) fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 
-/// The time from `start` to `end`; zero if `end` comes first.
+/// Returns the time from `start` to `end`, or zero if `end` is earlier.
 pub(crate) fn between(start: Timestamp, end: Timestamp) -> Duration {
     start.duration_until(end).try_into().unwrap_or_default()
 }

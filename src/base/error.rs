@@ -1,4 +1,4 @@
-//! The library's errors.
+//! The errors that the library returns.
 
 use super::id::{GoalId, SessionId};
 use super::model_error::ModelError;
@@ -6,7 +6,7 @@ use super::model_error::ModelError;
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What can go wrong. Each message names the cause and the remedy.
+/// An error from the library. Each message names the cause and the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -22,7 +22,7 @@ pub enum Error {
     /// The profile has no such skill or change.
     #[error("{0}")]
     NotFound(String),
-    /// Something has changed since, and going on would lose it. Nothing was changed.
+    /// The request would overwrite something that has changed in the meantime, so nothing was changed.
     #[error("{0}")]
     Conflict(String),
     /// Another runtime has the session loaded.
@@ -42,13 +42,13 @@ pub enum Error {
     /// The session was closed while a message still waited for its turn.
     #[error("the session was closed first; the message is stored, and runs before the next one that is sent")]
     Closed,
-    /// A limit on waiting work is reached.
+    /// Too much work is already waiting. The request may succeed later.
     #[error("{0}")]
     Busy(String),
     /// The model could not be used.
     #[error(transparent)]
     Model(#[from] ModelError),
-    /// The storage could not be read or written. What it had acknowledged is intact.
+    /// The storage could not be read or written. Everything that it confirmed earlier is intact.
     #[error("{0}")]
     Storage(String),
     /// The session's actor panicked during this request.

@@ -1,4 +1,4 @@
-//! Identifiers.
+//! The ids of sessions, goals and stored events, and random names.
 
 use std::fmt;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ impl SessionId {
         Self(random_name().into())
     }
 
-    /// The id as text.
+    /// Returns the id as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -84,7 +84,7 @@ impl fmt::Display for GoalId {
 #[serde(into = "String", try_from = "String")]
 pub struct Cursor {
     pub(crate) record: u64,
-    /// One record may stand for several events.
+    /// The event's index within the record, because one record may produce several events.
     pub(crate) part: u32,
 }
 

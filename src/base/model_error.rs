@@ -1,4 +1,4 @@
-//! Why a model call failed. The journal keeps this with the turn.
+//! Describes why a model call failed. The journal stores this with the turn.
 
 use std::time::Duration;
 
@@ -11,19 +11,19 @@ use serde::{Deserialize, Serialize};
 pub struct ModelError {
     pub(crate) kind: ModelErrorKind,
     pub(crate) message: String,
-    /// How long the server said to wait, counted from when it said so.
+    /// How long the server asked the caller to wait, counted from its response.
     #[serde(skip)]
     pub(crate) retry_after: Option<Duration>,
     #[serde(skip)]
     pub(crate) repair: Option<Repair>,
 }
 
-/// What to do to a conversation so that the request may succeed when it is made again.
+/// A change to the conversation that may let a failed request succeed when it is sent again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Repair {
-    /// The messages are right, but they were encoded before something was learned about the server.
+    /// Encode the same messages again, because the runtime has since learned what this server needs.
     EncodeAgain,
-    /// The server refuses this part of the messages so far.
+    /// Leave this part out of the messages so far, because the server refuses it.
     LeaveOut(Omission),
 }
 
@@ -36,25 +36,25 @@ pub(crate) enum Omission {
 }
 
 impl ModelError {
-    /// An error of the given kind, which decides whether the runtime tries again.
+    /// Creates an error. Its kind decides whether the runtime tries the call again.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), retry_after: None, repair: None }
     }
 
-    /// Says how long the server asked to be left alone.
+    /// Records how long the server asked the caller to wait before trying again.
     #[must_use]
     pub fn retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
         self
     }
 
-    /// Nothing was sent, because the conversation must first be encoded again.
+    /// Creates the error for a request that was not sent because its conversation must be encoded again first.
     pub(crate) fn outdated() -> Self {
         let message = "the conversation was encoded before the server's needs were known; try again";
         Self { repair: Some(Repair::EncodeAgain), ..Self::new(ModelErrorKind::Unavailable, message) }
     }
 
-    /// What kind of failure this is.
+    /// Returns the kind of failure.
     pub fn kind(&self) -> ModelErrorKind {
         self.kind
     }
@@ -73,25 +73,26 @@ pub enum ModelErrorKind {
     Rejected,
     /// The conversation does not fit the model's window.
     ContextOverflow,
-    /// The response passed a size limit.
+    /// The response exceeded a size limit.
     TooLarge,
-    /// Too many requests. Retried.
+    /// The server is getting too many requests. The runtime retries the call.
     RateLimited,
-    /// The server reported a fault of its own. Retried.
+    /// The server reported a fault of its own. The runtime retries the call.
     Unavailable,
-    /// No connection could be made. Retried.
+    /// No connection could be made. The runtime retries the call.
     Unreachable,
-    /// The server fell silent. Retried.
+    /// The server sent nothing for too long. The runtime retries the call.
     TimedOut,
-    /// The response broke off. Retried.
+    /// The response ended before it was complete. The runtime retries the call.
     Truncated,
-    /// The response could not be understood. Retried.
+    /// The response could not be parsed. The runtime retries the call.
     Malformed,
-    /// The model said nothing and called nothing. Retried.
+    /// The model gave no text and called no tool. The runtime retries the call.
     EmptyAnswer,
 }
 
 impl ModelErrorKind {
+    /// Whether the same call may succeed if it is retried.
     pub(crate) fn is_transient(self) -> bool {
         !matches!(
             self,

@@ -1,4 +1,4 @@
-//! The model keys that the runtime knows, so that it can keep them out of everything it passes on.
+//! Holds the API keys that the runtime knows, so that it can remove them from any text that it passes on.
 
 use std::ffi::OsStr;
 
@@ -6,7 +6,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 pub(crate) const REDACTED: &str = "[redacted key]";
 
-/// Shorter values are placeholders for local servers ("ollama", "none"); hiding them would garble ordinary text.
+/// The length in bytes of the shortest value that counts as a key. Shorter values are placeholders for local servers,
+/// such as "ollama" or "none", and redacting them would garble ordinary text.
 const SHORTEST_KEY: usize = 12;
 
 #[derive(Debug, Default)]
@@ -16,6 +17,7 @@ pub(crate) struct Secrets {
 }
 
 impl Secrets {
+    /// Records the name of an environment variable that holds a key, and the key if the variable is set.
     pub(crate) fn add(&mut self, variable: &str, value: Option<&str>) {
         if !self.variables.iter().any(|known| known == variable) {
             self.variables.push(variable.to_owned());
@@ -23,7 +25,7 @@ impl Secrets {
         self.add_value(value);
     }
 
-    /// Adds a key that comes from no variable.
+    /// Adds a key without naming an environment variable.
     pub(crate) fn add_value(&mut self, value: Option<&str>) {
         let key = value.map(str::trim).filter(|key| key.len() >= SHORTEST_KEY);
         let key = key.filter(|key| self.values.iter().all(|known| known.expose_secret() != *key));
@@ -47,7 +49,8 @@ impl Secrets {
         self.values.is_empty()
     }
 
-    /// Redacts text that arrives in pieces. An end that may be the start of a key waits in `held`.
+    /// Redacts one piece of a streamed text. If the piece ends with what could be the start of a key, that end is
+    /// kept in `held` and put before the next piece.
     pub(crate) fn redact_piece(&self, held: &mut String, piece: &str) -> String {
         let mut text = self.redact(std::mem::take(held) + piece);
         let starts_key =

@@ -1,10 +1,10 @@
-//! Bounding and decoding text that people, models and programs wrote.
+//! Helpers that shorten, quote, search and decode text.
 
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
 
-/// Keeps the start and the end of `text` within about `limit` bytes, and says how much is left out.
+/// Shortens `text` to about `limit` bytes by replacing its middle with a note of how many bytes are left out.
 pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     const NOTE_BYTES: usize = 40;
     if text.len() <= limit.max(NOTE_BYTES) {
@@ -16,12 +16,13 @@ pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(join_ends(head, (text.len() - head.len() - tail.len()) as u64, tail))
 }
 
-/// Joins the two ends of a text around a note of what was between them.
+/// Joins the start and the end of a text with a note that `omitted` bytes are left out between them.
 pub(crate) fn join_ends(head: &str, omitted: u64, tail: &str) -> String {
     format!("{head}\n[... {omitted} bytes left out ...]\n{tail}")
 }
 
-/// The start of `text` on one line, at most `limit` characters and an ellipsis.
+/// Puts `text` on one line with single spaces. If that exceeds `limit` characters, it is cut and an ellipsis is
+/// added.
 pub(crate) fn one_line(text: &str, limit: usize) -> String {
     let mut characters = text.split_whitespace().flat_map(|word| [" ", word]).skip(1).flat_map(str::chars);
     let mut line: String = characters.by_ref().take(limit).collect();
@@ -46,18 +47,18 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
     }
 }
 
-/// The candidate that is spelled most like `word`.
+/// Returns the candidate whose spelling is closest to `word`.
 pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = &word[..word.floor_char_boundary(200)];
     candidates.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(word, candidate))
 }
 
-/// Marks every line of untrusted text, so that none can pose as part of the prompt around it.
+/// Starts every line of untrusted text with `| `, so that no line can pass for part of the prompt around it.
 pub(crate) fn quote(text: &str) -> String {
     format!("| {}", text.trim_end().replace("\r\n", "\n").replace(['\n', '\r'], "\n| "))
 }
 
-/// What a caught panic said.
+/// Returns the message of a caught panic.
 pub(crate) fn of_panic(panic: &(dyn std::any::Any + Send)) -> &str {
     let owned = || panic.downcast_ref::<String>().map(String::as_str);
     panic.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("no message")

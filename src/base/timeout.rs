@@ -1,8 +1,8 @@
-//! Timeouts that count the time for which this process has run.
+//! Timeouts that count only the time during which this process was running.
 //!
-//! A process can be stopped for longer than a timeout, as by a laptop's sleep or Ctrl-Z. When it goes on, a plain
-//! timer fires before the result that arrived meanwhile is read. So a timeout here waits in steps, and a step that
-//! overruns still counts as one step.
+//! A process can be suspended for longer than a timeout, for example by a laptop's sleep or by Ctrl-Z. When it
+//! resumes, an ordinary timer fires before a result that arrived in the meantime has been read. So a timeout here
+//! waits in steps, and a step that takes too long still counts as only one step.
 
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -11,22 +11,23 @@ use std::time::Duration;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, Sleep, sleep};
 
-/// A stop of any length uses up one of this many equal steps.
+/// How many equal steps a timeout is divided into. A suspension of any length uses up only one of them.
 pub(crate) const STEPS: u32 = 10;
-/// After the last step, other tasks get this long to deliver what has already arrived.
+/// The grace period after the last step, in which other tasks can deliver a result that has already arrived.
 const LAST_LOOK: Duration = Duration::from_millis(50);
-/// A sleep that ends this much too late shows that the process was stopped.
+/// If a sleep ends more than this late, the process is taken to have been suspended.
 const LATE: Duration = Duration::from_millis(250);
-/// The last look after a stop, when every task has something to catch up on.
+/// The grace period after a suspension. It is longer because every task then has work to catch up on.
 const LAST_LOOK_AFTER_STOP: Duration = Duration::from_secs(1);
 
-/// A future that ends when its limit has passed.
+/// A future that completes when its time limit has passed.
 pub(crate) struct Timer {
     sleep: Pin<Box<Sleep>>,
     step: Duration,
-    /// How many sleeps follow the present one, the last look included.
+    /// How many sleeps follow the current one, including the grace period.
     sleeps_left: u32,
-    /// The longer last look is given once, so that a timer on a thread that is always late still ends.
+    /// Whether the longer grace period has been given. It is given only once, so that a timer on a thread that is
+    /// always late still ends.
     has_looked_after_stop: bool,
 }
 
@@ -40,7 +41,7 @@ impl Timer {
         }
     }
 
-    /// Starts again from now, with a new limit.
+    /// Restarts the timer from now, with a new limit.
     pub(crate) fn restart(&mut self, limit: Duration) {
         (self.step, self.sleeps_left, self.has_looked_after_stop) = (limit / STEPS, STEPS, false);
         self.sleep_for(self.step);
@@ -59,7 +60,7 @@ impl Future for Timer {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         loop {
-            // Work that is always ready uses up the task's budget of polls, which must not hold the timer back.
+            // Work that is always ready uses up tokio's poll budget for the task. The timer must still fire then.
             ready!(pin!(unconstrained(self.sleep.as_mut())).poll(context));
             if self.sleeps_left <= 1 && !self.has_looked_after_stop && self.sleep.deadline().elapsed() > LATE
             {
@@ -75,7 +76,7 @@ impl Future for Timer {
     }
 }
 
-/// The work's result, or `None` if it is still unfinished after `limit`.
+/// Returns the result of `work`, or `None` if it has not finished after `limit`.
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         biased;

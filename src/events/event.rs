@@ -1,4 +1,4 @@
-//! What subscribers are told. The JSON of these types is what the command line prints.
+//! The events that subscribers receive. The command line prints these types as JSON.
 
 use std::time::Duration;
 
@@ -20,9 +20,9 @@ pub struct Event {
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
-    /// Where.
+    /// The session in which it happened.
     pub session: SessionId,
-    /// Set if the event is stored, so that [`Profile::follow`](crate::Profile::follow) can go on after it.
+    /// The event's cursor, if the event is stored. [`Profile::follow`](crate::Profile::follow) can resume after it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Cursor>,
 }
@@ -45,60 +45,60 @@ pub enum EventKind {
     /// A turn has begun.
     #[non_exhaustive]
     TurnStarted {
-        /// Its number in the session.
+        /// The turn's number in the session.
         turn: u32,
-        /// Who opened it.
+        /// Who wrote the message that opened the turn.
         author: Author,
-        /// Its number in the goal's present run, if it counts towards a goal.
+        /// The turn's number in the goal's current run, if the turn counts towards a goal.
         #[serde(skip_serializing_if = "Option::is_none")]
         goal_turn: Option<u32>,
-        /// That run's turn budget.
+        /// The turn budget of the goal's current run.
         #[serde(skip_serializing_if = "Option::is_none")]
         max_turns: Option<u32>,
     },
     /// The message that opens a turn, or a note from the runtime just before it.
     #[non_exhaustive]
     UserMessage {
-        /// What was said.
+        /// The message's text.
         text: String,
-        /// Who wrote it.
+        /// Who wrote the message.
         author: Author,
-        /// The pictures that came with it, without their bytes.
+        /// The pictures that came with the message, without their bytes.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
     /// A message is stored, and waits for its turn.
     #[non_exhaustive]
     MessageQueued {
-        /// What was said.
+        /// The message's text.
         text: String,
     },
     /// A piece of the answer, as the model writes it.
     #[non_exhaustive]
     Text {
-        /// The piece.
+        /// The text that has just arrived.
         text: String,
     },
     /// A model call has been answered.
     #[non_exhaustive]
     Replied {
-        /// All its text.
+        /// The whole text of the reply.
         text: String,
-        /// The tools that it calls.
+        /// The tools that the reply calls.
         calls: Vec<ToolCall>,
-        /// What it cost.
+        /// What the model call cost.
         usage: Usage,
     },
     /// A tool call is about to run.
     ToolStarted(ToolCall),
     /// A tool call has its result.
     ToolFinished(ToolResult),
-    /// A model call failed and will be made again. The text that it had sent is void.
+    /// A model call failed and will be made again. Discard any text that the failed call had streamed.
     #[non_exhaustive]
     Retrying {
         /// How many attempts have failed.
         attempt: u32,
-        /// The wait before the next.
+        /// How long the runtime waits before the next attempt.
         #[serde(rename = "delay_seconds", serialize_with = "seconds")]
         #[schemars(with = "f64")]
         delay: Duration,
@@ -108,14 +108,14 @@ pub enum EventKind {
     /// The model now sees less of the conversation. The journal keeps all of it.
     #[non_exhaustive]
     Compacted {
-        /// The estimated size of a request before.
+        /// The estimated size of a request before the compaction, in tokens.
         tokens_before: u64,
-        /// And after.
+        /// The estimated size of a request after the compaction, in tokens.
         tokens_after: u64,
-        /// Whether messages were summarised, besides old tool output being cut.
+        /// Whether messages were summarised. If not, only old tool output was cut.
         summarised: bool,
     },
-    /// Room could not be made, and the history is as it was.
+    /// The conversation could not be compacted, and is unchanged.
     #[non_exhaustive]
     CompactionFailed {
         /// The cause and the remedy.
@@ -126,16 +126,16 @@ pub enum EventKind {
     /// A run of a goal has begun.
     #[non_exhaustive]
     GoalStarted {
-        /// The goal.
+        /// The goal's id.
         goal: GoalId,
-        /// Its text.
+        /// The goal's text.
         text: String,
         /// The run's turn budget.
         max_turns: u32,
-        /// Whether it has run before.
+        /// Whether the goal has run before.
         resumed: bool,
     },
-    /// The goal has one more criterion.
+    /// A criterion was added to the goal.
     #[non_exhaustive]
     CriterionAdded {
         /// The criterion.
@@ -154,22 +154,22 @@ pub enum EventKind {
     /// A turn of the goal has been judged.
     #[non_exhaustive]
     Verdict {
-        /// The conclusion.
+        /// The verdict on the turn.
         verdict: Verdict,
-        /// The grounds.
+        /// The reason for the verdict.
         reason: String,
         /// What the judge cost.
         usage: Usage,
     },
-    /// The goal is parked, and makes no model call.
+    /// The goal is waiting, and makes no model call until the wait ends.
     #[non_exhaustive]
     GoalWaiting {
-        /// When it goes on at the latest.
+        /// The latest time at which the goal continues.
         #[schemars(with = "String")]
         until: Timestamp,
-        /// What it waits for.
+        /// What the goal is waiting for.
         cause: WaitCause,
-        /// The judge's grounds, or the model's error.
+        /// The judge's reason for the wait, or the model's error.
         reason: String,
     },
     /// A run of the goal has ended.
@@ -177,12 +177,12 @@ pub enum EventKind {
     /// The goal was cleared or replaced.
     #[non_exhaustive]
     GoalCleared {
-        /// The goal.
+        /// The goal's id.
         goal: GoalId,
     },
     /// A background review of the session has ended.
     ReviewFinished(Review),
-    /// Something is amiss, and the work goes on.
+    /// Something went wrong, but the work continues.
     #[non_exhaustive]
     Warning {
         /// The cause and the remedy.
@@ -197,12 +197,13 @@ pub enum EventKind {
     /// This subscriber read too slowly, and the oldest events that it had not read were dropped.
     #[non_exhaustive]
     Lagged {
-        /// How many.
+        /// How many events were dropped.
         missed: u64,
     },
 }
 
-/// The events that announce the record at `position`, given the state just after it.
+/// Calls `emit` with each event that announces the journal record at `position`. `state` must already include that
+/// record.
 pub(crate) fn announce(
     position: u64,
     record: Record,

@@ -15,17 +15,17 @@ use crate::transcript::{Purpose, Usage};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Sessions that are loaded now.
+    /// How many sessions are loaded now.
     pub live_sessions: usize,
-    /// Model calls that were answered, for any purpose.
+    /// How many model calls were answered, for any purpose.
     pub model_calls: u64,
-    /// Model calls that failed and were made again.
+    /// How many model calls failed and were made again.
     pub model_retries: u64,
-    /// Reviews that ran to their end.
+    /// How many reviews finished.
     pub reviews_finished: u64,
-    /// Reviews that failed and stayed due.
+    /// How many reviews failed, leaving their turns due for review.
     pub reviews_failed: u64,
-    /// The tokens of the answered calls.
+    /// The token usage of the answered calls, by purpose.
     pub tokens: BTreeMap<Purpose, Usage>,
 }
 
@@ -38,16 +38,18 @@ pub struct DailyUsage {
     pub day: jiff::Timestamp,
     /// The kind of call.
     pub purpose: Purpose,
-    /// Its tokens.
+    /// The usage of all such calls on that day.
     pub usage: Usage,
 }
 
-/// Tokens that the storage has not been told of yet, by profile.
+/// Token usage that has not been written to the storage yet, by profile and purpose.
 pub(crate) type Unstored = HashMap<(Arc<str>, Purpose), Usage>;
 
+/// The counters from which [`Stats`] is read. All of a runtime's threads share them.
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
     model_calls: Counter,
+    /// All usage since the runtime was built, and the part of it that is not stored yet.
     tokens: Mutex<(BTreeMap<Purpose, Usage>, Unstored)>,
     pub(crate) model_retries: Counter,
     pub(crate) reviews_finished: Counter,

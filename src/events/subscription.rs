@@ -1,4 +1,4 @@
-//! One subscriber's queue of events. Publishing never waits: a full queue drops its oldest.
+//! One subscriber's queue of events. Sending never waits, because a full queue drops its oldest event.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -11,19 +11,20 @@ use parking_lot::Mutex;
 use super::event::{Event, EventKind};
 use crate::base::id::{Cursor, SessionId};
 
-/// How much may wait for one subscriber. The newest events are kept whatever their size.
+/// How many events and bytes may wait in one subscriber's queue. The byte limit never drops the newest two events.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct QueueLimits {
     pub(crate) events: usize,
     pub(crate) bytes: usize,
 }
 
-/// An event on its way.
+/// An event in a subscriber's queue.
 #[derive(Clone, Debug)]
 pub(crate) struct QueuedEvent {
     pub(crate) kind: EventKind,
     pub(crate) cursor: Option<Cursor>,
-    /// The stored event before it, if this runtime announced that too.
+    /// The cursor of the previous stored event, if this runtime announced that one too. A reader uses it to detect a
+    /// gap.
     pub(crate) follows: Option<Cursor>,
 }
 
@@ -33,10 +34,10 @@ impl From<EventKind> for QueuedEvent {
     }
 }
 
-/// A session's events, from the moment of subscribing. Also a `Stream`.
+/// A session's events, from the moment of subscribing. This type is also a `Stream`.
 ///
-/// A subscriber that falls behind never holds the session up. It gets [`EventKind::Lagged`] in place of the
-/// oldest events, so the one that ends a goal or a turn is not the one lost.
+/// A subscriber that falls behind never delays the session. It gets [`EventKind::Lagged`] in place of the oldest
+/// events, so it does not lose the latest event, such as the one that ends a goal or a turn.
 #[derive(Debug)]
 pub struct Events {
     session: SessionId,
@@ -53,13 +54,14 @@ struct Queue {
     reader: Option<Waker>,
 }
 
-/// The sending end. Dropping it ends the subscription.
+/// The sending end of a subscription. Dropping it ends the subscription.
 #[derive(Debug)]
 pub(crate) struct Subscriber {
     queue: Weak<Mutex<Queue>>,
     room: QueueLimits,
 }
 
+/// Creates both ends of a subscription. The reader gets `greeting` before any event that is sent.
 pub(crate) fn subscribe(
     session: SessionId,
     greeting: Option<EventKind>,
@@ -109,7 +111,7 @@ impl Queue {
     }
 }
 
-/// The size of the parts that can be large.
+/// Estimates an event's size in bytes, counting only the fields that can be large.
 fn weight(event: &QueuedEvent) -> usize {
     match &event.kind {
         EventKind::Replied { text, calls, .. } => {
@@ -129,13 +131,13 @@ fn weight(event: &QueuedEvent) -> usize {
 }
 
 impl Events {
-    /// Waits for the next event. `None` once the runtime has shut down, or the session is unloaded and has no
-    /// handle left.
+    /// Waits for the next event. It returns `None` once the runtime has shut down, or once the session is unloaded
+    /// and has no handle left.
     pub async fn next(&mut self) -> Option<Event> {
         futures_util::StreamExt::next(self).await
     }
 
-    /// The next event, if one is waiting.
+    /// Returns the next event if one is ready, without waiting.
     pub fn try_next(&mut self) -> Option<Event> {
         match self.poll(None) {
             Poll::Ready(post) => post.map(|post| self.event(post)),
@@ -162,7 +164,8 @@ impl Events {
             Some(post) => Poll::Ready(Some(post)),
             None if queue.closed => Poll::Ready(None),
             None => {
-                // A burst would otherwise leave its room taken for as long as the subscription lasts.
+                // Free the memory that a burst of events took. The queue would otherwise keep it until the
+                // subscription ends.
                 queue.events.shrink_to(4);
                 queue.reader = waker.cloned();
                 Poll::Pending

@@ -1,4 +1,4 @@
-//! What the curator reports, and when it and the sweep are due.
+//! The curator's reports, the schedule of its runs and sweeps, and what background work has cost.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,22 +15,22 @@ use crate::transcript::Usage;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CuratorRun {
-    /// The change that holds all of it, by which it is rolled back. `None` if nothing changed.
+    /// The change that holds all the run's edits. Undoing it rolls the run back. It is `None` if nothing changed.
     pub id: Option<ChangeId>,
-    /// The time by its clock.
+    /// When the run took place, by the runtime's clock.
     #[schemars(with = "String")]
     pub at: Timestamp,
-    /// Whether nothing was written.
+    /// Whether this was a dry run, which writes nothing.
     pub dry_run: bool,
-    /// Whether it has been rolled back.
+    /// Whether the run has been rolled back.
     pub rolled_back: bool,
-    /// What it did, and what it could not do.
+    /// What the run did, and what it could not do.
     pub actions: Vec<CuratorAction>,
-    /// What it left for approval.
+    /// The proposals that the run left for approval.
     pub proposals: Vec<ProposalId>,
-    /// The tar.gz of the profile as it stood before.
+    /// The tar.gz file that holds the profile as it was before the run.
     pub snapshot: Option<PathBuf>,
-    /// What it cost.
+    /// What the run's model calls cost.
     pub usage: Usage,
 }
 
@@ -40,11 +40,11 @@ pub struct CuratorRun {
 pub struct CuratorAction {
     /// What happened.
     pub action: CuratorActionKind,
-    /// To which skill or file.
+    /// The skill or file that the action concerns.
     pub subject: String,
-    /// Why.
+    /// The reason for the action.
     pub reason: String,
-    /// Whether it waits for approval.
+    /// Whether the action waits for approval.
     pub proposed: bool,
 }
 
@@ -55,33 +55,34 @@ pub struct CuratorAction {
 pub enum CuratorActionKind {
     /// A skill was marked stale.
     Stale,
-    /// A skill was put away.
+    /// A skill was moved to the archive.
     Archived,
     /// A skill was merged into another.
     Consolidated,
-    /// A fork took its original's update.
+    /// An update to a fork's original was merged into the fork.
     Updated,
-    /// A fork kept its own file against its original's.
+    /// A fork's file conflicted with an update to its original, and the fork's version was kept.
     Conflict,
     /// Memory, notes or instructions were rewritten.
     Rewritten,
-    /// A skill was tried, and stays.
+    /// A skill was given a trial, and was kept.
     Tried,
-    /// A change to a skill proved harmful, and was taken back.
+    /// A trial showed that a change to a skill was harmful, and the change was reverted.
     Reverted,
     /// Something was left as it is.
     Skipped,
-    /// A part of the run failed, and the rest went on.
+    /// One part of the run failed, and the other parts continued.
     Failed,
 }
 
 impl CuratorActionKind {
+    /// Creates an action of this kind.
     pub(crate) fn on(self, subject: impl Into<String>, reason: impl Into<String>) -> CuratorAction {
         CuratorAction { action: self, subject: subject.into(), reason: reason.into(), proposed: false }
     }
 }
 
-/// How often sessions are swept.
+/// How often a sweep runs. A sweep looks for turns that no review has covered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -101,18 +102,21 @@ impl Cadence {
     }
 }
 
-/// What is stored about a profile's scheduled work.
+/// The stored times from which a profile's next curator run and next sweep are worked out.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Timetable {
+    /// When the schedule was first checked. The first run and the first sweep are timed from then.
     pub(crate) first_check: Option<Timestamp>,
     pub(crate) curated: Option<Timestamp>,
     pub(crate) swept: Option<Timestamp>,
+    /// When the profile was last in use.
     pub(crate) active: Option<Timestamp>,
     pub(crate) paused: bool,
 }
 
 impl Timetable {
-    /// `None` before the first check, and while paused.
+    /// Returns when the next run is due: `interval_hours` after the last run, and at least `idle_hours` after the
+    /// profile was last in use. It returns `None` before the first check and while the curator is paused.
     pub(crate) fn next_run(&self, interval_hours: u32, idle_hours: u32) -> Option<Timestamp> {
         let due = later(self.curated.or(self.first_check).filter(|_| !self.paused)?, hours(interval_hours));
         Some(due).max(self.active.map(|active| later(active, hours(idle_hours))))
@@ -135,9 +139,9 @@ fn hours(count: u32) -> Duration {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Work {
-    /// Reviews, a sweep's included.
+    /// Reviews, including those that a sweep started.
     Review,
-    /// Sweeps that called for reviews.
+    /// Sweeps that started reviews.
     Sweep,
     /// Runs of the curator.
     Curator,
@@ -145,16 +149,16 @@ pub enum Work {
     Trial,
 }
 
-/// What one kind of background work has cost a profile. Days are UTC.
+/// What one kind of background work has cost a profile. Days are counted in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Spending {
-    /// The kind.
+    /// The kind of work.
     pub work: Work,
-    /// How often it has run today.
+    /// How often the work has run today.
     pub runs_today: u32,
-    /// Its tokens today.
+    /// The tokens that the work has used today.
     pub tokens_today: u64,
-    /// Its tokens in all.
+    /// The tokens that the work has used in total.
     pub tokens: u64,
 }

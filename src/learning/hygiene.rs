@@ -1,6 +1,6 @@
-//! Characters that a model reads and a person does not see. They could hide an instruction in what is saved.
+//! Finds characters that a model reads but a person does not see. They could hide an instruction in saved text.
 
-/// The characters of `text` that hide or reorder text, with their positions.
+/// Gives each character of `text` that is invisible or reorders text, with its byte offset.
 fn hidden(text: &str) -> impl Iterator<Item = (usize, char)> {
     text.char_indices().filter(|&(at, character)| {
         let before = || text[..at].chars().next_back();
@@ -9,9 +9,9 @@ fn hidden(text: &str) -> impl Iterator<Item = (usize, char)> {
         let joins = |c: char| !c.is_ascii() && !is_joiner(c);
         match character {
             '\n' | '\t' | '\r' => false,
-            // Persian, Indic scripts and emoji need these between their own letters.
+            // Persian, Indic scripts and emoji need joiners, so one is allowed between two non-ASCII characters.
             _ if is_joiner(character) => !(before().is_some_and(joins) && after().is_some_and(joins)),
-            // One of these picks the look of an emoji; a run of them can spell a message.
+            // A single variation selector picks the style of an emoji, but a run of them can encode a message.
             '\u{FE0E}' | '\u{FE0F}' => before().is_none_or(|c| {
                 matches!(c, '\u{FE00}'..='\u{FE0F}') || is_joiner(c) || c.is_ascii_alphabetic() || c == ' '
             }),
@@ -19,7 +19,7 @@ fn hidden(text: &str) -> impl Iterator<Item = (usize, char)> {
             | '\u{180E}' => true,
             '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{206F}' | '\u{3164}' => true,
             '\u{FE00}'..='\u{FE0D}' | '\u{FEFF}' | '\u{FFA0}' | '\u{FFF9}'..='\u{FFFB}' => true,
-            // No characters at all, and YAML refuses them.
+            // Unicode defines these two as non-characters, and YAML refuses them.
             '\u{FFFE}' | '\u{FFFF}' => true,
             '\u{1D173}'..='\u{1D17A}' | '\u{E0000}'..='\u{E0FFF}' => true,
             _ => character.is_control(),
@@ -27,7 +27,7 @@ fn hidden(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-/// The error names the first hidden character.
+/// Fails if `text` has a hidden character. The error names the first one and its line.
 pub(crate) fn check(text: &str) -> Result<(), String> {
     hidden(text).next().map_or(Ok(()), |(at, character)| {
         let line = text[..at].matches('\n').count() + 1;
@@ -38,6 +38,7 @@ pub(crate) fn check(text: &str) -> Result<(), String> {
     })
 }
 
+/// Returns `text` without its hidden characters.
 pub(crate) fn strip(text: &str) -> String {
     let (mut clean, mut from) = (String::with_capacity(text.len()), 0);
     for (at, character) in hidden(text) {

@@ -1,4 +1,4 @@
-//! Memory: short entries within a limit, in the file format of Hermes Agent.
+//! The rules for memory, which is a list of short entries with a size limit. The file format is that of Hermes Agent.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use crate::base::text::one_line;
 
 const DELIMITER: &str = "\n§\n";
 
-/// Which of the two memories.
+/// One of a profile's two memories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(transform = plain_enum)]
@@ -20,7 +20,8 @@ pub enum MemoryTarget {
     User,
 }
 
-/// Documented variants would each become a branch of the schema, which costs tokens on every call.
+/// Gives the enum a plain schema. Each documented variant would otherwise become a branch, which costs tokens on
+/// every call.
 fn plain_enum(schema: &mut schemars::Schema) {
     *schema = schemars::json_schema!({"type": "string", "enum": ["memory", "user"]});
 }
@@ -40,27 +41,27 @@ impl MemoryTarget {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MemoryEntry {
-    /// Which memory holds it.
+    /// The memory that holds the entry.
     pub target: MemoryTarget,
-    /// The entry.
+    /// The entry's text.
     pub text: String,
-    /// The thread that alone sees it.
+    /// The thread that the entry belongs to, if only one thread sees it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<String>,
-    /// Why it is kept out of prompts, if it is.
+    /// Why the entry is kept out of prompts, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excluded: Option<String>,
 }
 
-/// How full one memory is, in code points.
+/// How full one memory is. Sizes are counted in Unicode code points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MemoryFill {
-    /// Which memory.
+    /// The memory that was measured.
     pub target: MemoryTarget,
-    /// What its entries take.
+    /// The size of the memory's entries.
     pub used: usize,
-    /// What they may take.
+    /// The largest size that the entries may have together.
     pub limit: usize,
 }
 
@@ -71,7 +72,7 @@ pub(crate) enum Operation {
     Remove(String),
 }
 
-/// The entries of a decoded file. Spaces around a delimiter and repeated entries are forgiven.
+/// Splits the text of a memory file into entries. It allows spaces around a delimiter, and drops repeated entries.
 pub(crate) fn parse(text: &str) -> Vec<String> {
     let (lines, mut seen) = (Vec::from_iter(text.split('\n')), std::collections::HashSet::new());
     let entries = lines.split(|line| is_delimiter(line)).map(|lines| lines.join("\n").trim().to_owned());
@@ -86,18 +87,20 @@ pub(crate) fn join(entries: &[String]) -> String {
     entries.join(DELIMITER)
 }
 
-/// In code points, delimiters included.
+/// Returns the size of the entries in code points, including the delimiters between them.
 pub(crate) fn size(entries: &[String]) -> usize {
     join(entries).chars().count()
 }
 
+/// Whether two entries differ only in case, spacing or a final full stop.
 pub(crate) fn same_fact(one: &str, other: &str) -> bool {
     let words =
         |text: &str| text.trim_end_matches(['.', ' ']).split_whitespace().map(str::to_lowercase).collect();
     Vec::<String>::eq(&words(one), &words(other))
 }
 
-/// Marks what must stay out of a prompt. A person's file may pass its limit, but not without bound.
+/// Pairs each entry with the reason, if any, to keep it out of prompts. A file that was edited by hand may exceed its
+/// limit, but entries beyond four times the limit are kept out, as are those with hidden characters.
 pub(crate) fn screen(entries: Vec<String>, limit: usize) -> impl Iterator<Item = (String, Option<String>)> {
     let mut room = limit.saturating_mul(4);
     entries.into_iter().map(move |entry| {
@@ -111,15 +114,17 @@ pub(crate) fn screen(entries: Vec<String>, limit: usize) -> impl Iterator<Item =
     })
 }
 
-/// The outcome of a batch.
+/// The outcome of a list of operations.
 #[derive(Debug, Default)]
 pub(crate) struct Applied {
     pub(crate) entries: Vec<String>,
     pub(crate) added: Vec<String>,
+    /// The entries that were removed or replaced.
     pub(crate) displaced: Vec<String>,
 }
 
-/// Applies all operations or none. What `known` holds counts as remembered already, but cannot be changed.
+/// Applies all the operations to `before`, or none if one fails. `known` holds the shared entries when a thread edits
+/// its own memory. They are not added again, and they cannot be changed.
 pub(crate) fn apply(
     before: &[String],
     known: &[String],
@@ -161,6 +166,7 @@ fn apply_one(entries: &mut Vec<String>, known: &[String], operation: &Operation)
     Ok(())
 }
 
+/// Normalises the text of a new entry, and refuses it if it cannot be stored as one entry.
 fn admit(text: &str) -> Result<String, String> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n").trim().to_owned();
     hygiene::check(&text)?;
@@ -173,7 +179,7 @@ fn admit(text: &str) -> Result<String, String> {
     }
 }
 
-/// Removes the one entry that `old` selects, and gives its position.
+/// Removes the one entry that equals or contains `old`, and returns the position that it had.
 fn take(entries: &mut Vec<String>, known: &[String], old: &str) -> Result<usize, String> {
     let (old, shown) = (old.trim(), one_line(old, 60));
     if old.is_empty() {

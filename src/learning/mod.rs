@@ -1,4 +1,6 @@
-//! The rules of learning. Plain data and pure functions: no I/O, no clock, no actors.
+//! The rules of learning, as plain data and pure functions. Nothing here does I/O or reads the clock.
+//!
+//! Each part may import only the parts before it: `memory`, `changes`, `trials`, `skills`, `reviews`, `curation`.
 
 pub(crate) mod changes;
 mod curation;

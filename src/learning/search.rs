@@ -1,4 +1,4 @@
-//! Full-text search: what is indexed, how any text becomes a query, and what a hit shows.
+//! The rules of full-text search: which text is indexed, how a query is split into terms, and what a hit shows.
 
 use std::path::PathBuf;
 
@@ -22,38 +22,39 @@ const SNIPPET_CHARACTERS: usize = 240;
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SearchHit {
-    /// Where it was said. `None` for a note.
+    /// The session that holds the message. It is `None` for a note.
     pub session: Option<SessionId>,
-    /// In which turn.
+    /// The turn that holds the message. It is `None` for a note.
     pub turn: Option<u32>,
-    /// The file, for a note.
+    /// The file that holds the note. It is `None` for a message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<PathBuf>,
-    /// Who said it.
+    /// Who wrote the text.
     pub speaker: Speaker,
-    /// When its session was opened, or its note last written.
+    /// When the message's session was opened, or when the note's file was last written.
     #[schemars(with = "String")]
     pub at: Timestamp,
     /// The text around the match, on one line.
     pub snippet: String,
 }
 
-/// Whose words a [`SearchHit`] is.
+/// Who wrote the text of a [`SearchHit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Speaker {
-    /// The user's.
+    /// The user wrote the text.
     User,
-    /// The agent's, its calls included.
+    /// The agent wrote the text, in a reply or in a tool call.
     Agent,
-    /// A tool's.
+    /// A tool returned the text.
     Tool,
-    /// A dated note's.
+    /// The text is in a dated note.
     Note,
 }
 
-/// What is worth finding in a record. The runtime's prompts are not, nor are searches, which would find themselves.
+/// Returns the text to index for a record. The runtime's prompts are not indexed. Nor are searches, which would find
+/// themselves.
 pub(crate) fn passage(record: &Record) -> Option<(Speaker, String)> {
     let (speaker, text) = match record {
         Record::Goal(GoalRecord::Started { goal, .. }) => (Speaker::User, goal.text.clone()),
@@ -72,9 +73,10 @@ pub(crate) fn passage(record: &Record) -> Option<(Speaker, String)> {
     (!text.trim().is_empty()).then(|| (speaker, clip(&text, MAX_INDEXED_BYTES).into_owned()))
 }
 
-/// The line, turn and words of each passage in a batch of a journal. `turns` counts those that have begun.
+/// Returns the line index, the turn and the words of each passage in a batch of journal lines. `turns` counts the
+/// turns that have begun, and is updated.
 pub(crate) fn passages(lines: &str, turns: &mut u32) -> Vec<(u32, u32, String)> {
-    // A damaged record is reported when its session is read; here it must not cost the others.
+    // A damaged record is skipped, so that the others are still indexed. It is reported when its session is read.
     let records =
         (0..).zip(lines.lines()).filter_map(|(line, json)| Some((line, serde_json::from_str(json).ok()?)));
     let describe = |(line, record)| {
@@ -85,13 +87,14 @@ pub(crate) fn passages(lines: &str, turns: &mut u32) -> Vec<(u32, u32, String)> 
     records.filter_map(describe).collect()
 }
 
-/// Scripts that put no space between words, and pictures. Each such character counts as a word.
+/// Whether a character counts as a word by itself. That is so for emoji and for scripts that put no space between
+/// words.
 fn stands_alone(character: char) -> bool {
     matches!(u32::from(character), 0xE00..=0xEFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x2600..=0x27BF
         | 0x3040..=0x9FFF | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x1F300..=0x1FAFF | 0x2_0000..=0x3_FFFF)
 }
 
-/// A character without its case and accents.
+/// Converts a character to lower case and removes its accents.
 fn plain(character: char) -> char {
     match character {
         'đ' | 'Đ' => 'd',
@@ -100,7 +103,7 @@ fn plain(character: char) -> char {
     }
 }
 
-/// The text as words with one space after each, in the form that both the index and a query use.
+/// Splits text into normalised words, each followed by one space. The index and queries both use this form.
 pub(crate) fn words(text: &str) -> String {
     let mut words = String::with_capacity(text.len());
     for character in text.nfc().filter(|&c| stands_alone(c) || !is_combining_mark(c)).map(plain).chain([' '])
@@ -113,7 +116,8 @@ pub(crate) fn words(text: &str) -> String {
     words
 }
 
-/// Each run of the query between spaces is a phrase, so `parser.py` finds just that.
+/// Splits a query at whitespace into terms. Each term is a phrase, so `parser.py` finds only those two words in a
+/// row.
 pub(crate) fn terms(query: &str) -> Vec<String> {
     let terms = query[..query.floor_char_boundary(4096)]
         .split_whitespace()
@@ -121,8 +125,9 @@ pub(crate) fn terms(query: &str) -> Vec<String> {
     terms.filter(|term| !term.is_empty()).take(MAX_TERMS).collect()
 }
 
+/// Returns the part of `text` around the longest term that it holds, on one line.
 pub(crate) fn snippet(text: &str, terms: &[String]) -> String {
-    // One character for each of the text's, so that a position in this is one in that.
+    // `folded` has one character for each character of `text`, so a character's position is the same in both.
     let folded: String = text
         .chars()
         .map(plain)

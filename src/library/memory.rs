@@ -1,4 +1,4 @@
-//! Reading and changing a profile's memory and instructions.
+//! Reads and changes a profile's memory and instructions.
 
 use std::io;
 use std::path::Path;
@@ -14,16 +14,17 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
 const NOTES_PART_BYTES: usize = 16 << 10;
 
-/// What a profile's files held at one moment.
+/// A profile's instructions and memory entries, as they were read at one moment.
 #[derive(Debug, Default)]
 pub(crate) struct MemorySnapshot {
     pub(crate) instructions: Option<String>,
     pub(crate) entries: Vec<MemoryEntry>,
-    /// The memory files that could not be read, with the cause.
+    /// A message for each memory file that could not be read, with the cause.
     pub(crate) unreadable: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
+/// The result of an edit to memory, with the memory's new size and its limit in code points.
 pub(crate) struct MemoryOutcome {
     pub(crate) saved: Saved,
     pub(crate) used: usize,
@@ -31,7 +32,7 @@ pub(crate) struct MemoryOutcome {
 }
 
 impl Library {
-    /// The shared memory, and the thread's own.
+    /// Reads the instructions, the memory that all threads share, and the memory of `thread` if one is given.
     pub(crate) fn recall(&self, thread: Option<&str>) -> Result<MemorySnapshot> {
         self.folder.read(|| {
             let (home, mut found) = (self.folder.home(), MemorySnapshot::default());
@@ -91,7 +92,8 @@ impl Library {
         })
     }
 
-    /// Applies all operations or none. A refusal shows a model the entries, so that its next call can fit.
+    /// Applies all the operations or none. If a model's edit is refused, the error lists the entries so that the
+    /// model can correct its call.
     pub(crate) fn edit_memory(
         &self,
         writer: &Writer,
@@ -115,6 +117,7 @@ impl Library {
         Ok(MemoryOutcome { saved, used, limit })
     }
 
+    /// Appends entries that were removed from memory to today's notes, where a search can still find them.
     pub(super) fn note_displaced(
         &self,
         draft: &mut Draft,
@@ -172,7 +175,7 @@ fn summary(target: MemoryTarget, applied: &memory::Applied) -> String {
     )
 }
 
-/// `None` if there is no such file.
+/// Decodes the result of reading `path`. It returns `None` if there is no such file.
 fn decoded(path: &Path, read: io::Result<Vec<u8>>) -> Result<Option<String>, String> {
     let text = match read {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
@@ -182,7 +185,8 @@ fn decoded(path: &Path, read: io::Result<Vec<u8>>) -> Result<Option<String>, Str
     text.map(Some).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
-/// An `AGENT.md` or `AGENTS.md`, made fit for a prompt.
+/// Prepares an `AGENT.md` or `AGENTS.md` for a prompt. It removes hidden characters and cuts a long file, with a
+/// warning for each.
 pub(crate) fn read_instructions(
     path: &Path,
     read: io::Result<Vec<u8>>,

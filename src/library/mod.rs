@@ -1,4 +1,7 @@
-//! One profile's memory and skills on disk: reading them, and drafting every change to them. All of it blocks.
+//! Reads one profile's memory and skills on disk, and drafts every change to them. All of this code blocks.
+//!
+//! Each subfolder adds methods to [`Library`]. `changes` and `skills` use no other subfolder, `trials` and `hermes`
+//! build on them, and `curator` builds on `skills` and `trials`.
 
 pub(crate) mod changes;
 pub(crate) mod curator;
@@ -25,6 +28,7 @@ use crate::storage::Storage;
 use crate::storage::folder::{ChangeContext, Draft, Folder};
 use skills::{Headings, Seen};
 
+/// One profile's memory and skills.
 pub(crate) struct Library {
     pub(crate) profile: Arc<str>,
     pub(crate) settings: Arc<Settings>,
@@ -35,27 +39,30 @@ pub(crate) struct Library {
     headings: Mutex<Headings>,
 }
 
-/// Who is reading and writing. It comes from the host's handle, never from a tool's arguments.
+/// Identifies who is reading and writing. It comes from the host's handle and never from a tool's arguments, so a
+/// model cannot forge it.
 #[derive(Clone, Debug)]
 pub(crate) struct Writer {
     pub(crate) source: Source,
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) cancel: CancellationToken,
+    /// The skill files that this writer has read. It may overwrite only those.
     pub(crate) seen: Arc<Seen>,
-    /// Whether the owner allows them to change the instructions.
+    /// Whether the owner allows this writer to change the profile's instructions.
     pub(crate) approved: bool,
     pub(crate) trace: Arc<Mutex<Trace>>,
 }
 
-/// What became of a writer's saves, beyond the ledger.
+/// The results of a writer's saves that the ledger does not record.
 #[derive(Debug, Default)]
 pub(crate) struct Trace {
-    /// Why one failed through no fault of theirs.
+    /// The error of the latest save that failed because the storage was broken or busy, and not because the edit was
+    /// wrong.
     pub(crate) setback: Option<Error>,
     pub(crate) proposed: Vec<ProposalId>,
 }
 
-/// What became of one save.
+/// The result of one save.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Saved {
     Nothing,
@@ -103,18 +110,19 @@ impl Library {
         }
     }
 
-    /// The home's folders of skills: the profile's own, and the shared one.
+    /// Returns the home's two folders of skills: the profile's own, and then the shared one.
     pub(crate) fn skill_folders(&self) -> [std::path::PathBuf; 2] {
         [&self.layout.learned(), crate::learning::changes::SHARED_SKILLS]
             .map(|folder| self.folder.home().join(folder))
     }
 
-    /// Returns once any change that was being written has landed or been rolled back.
+    /// Waits until any change that is being written has been completed or rolled back.
     pub(crate) fn wait_for_writes(&self) -> Result<()> {
         self.folder.read(|| ())
     }
 
-    /// A change, or under `learning.approval` a background writer's proposal about `target`.
+    /// Writes what `plan` drafts as a change. If `learning.approval` is on and the writer is background work, it
+    /// queues a proposal for `target` instead.
     fn save<T>(
         &self,
         writer: &Writer,
@@ -129,6 +137,7 @@ impl Library {
         }
     }
 
+    /// Runs `plan` on a draft and writes the result as one change. The id is `None` if nothing changed.
     fn change<T>(
         &self,
         writer: &Writer,

@@ -1,4 +1,4 @@
-//! Searching a profile's sessions and notes. A thread's are found only from within it.
+//! Searches a profile's sessions and notes. Those that belong to a thread are found only from within that thread.
 
 use std::sync::Arc;
 
@@ -13,17 +13,19 @@ use crate::learning::{SearchHit, Speaker, search};
 use crate::storage::Search;
 use crate::storage::folder::{read_file, wait};
 
-/// Notes are few, so they are read at each search, the newest first and up to this much.
+/// The most bytes of notes that one search reads, newest first. Notes are few, so they have no index.
 const MAX_NOTES_BYTES: usize = 32 << 20;
 
 pub(crate) enum SearchQuery {
+    /// Search for this text, and return at most this many hits.
     Search(String, usize),
-    /// A session's turns around this one, or all.
+    /// Read the given turn of a session and the next one, or all its turns if none is given.
     Read(SessionId, Option<u32>),
 }
 
 impl Library {
-    /// Best first. Notes that hold every word lead, but take at most half the places that messages could fill.
+    /// Returns up to `limit` hits, best first. Notes that hold every word come before messages, but they take more
+    /// than half the places only if there are too few messages.
     pub(crate) fn search(&self, writer: &Writer, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
         let terms = search::terms(query);
         if terms.is_empty() {
@@ -81,7 +83,8 @@ impl Library {
         hits
     }
 
-    /// For a model. What is recalled is quoted, so that it is not taken for something just said.
+    /// Answers a model's query as text. What is found is quoted, so that the model does not mistake it for something
+    /// just said.
     pub(crate) fn look_up(&self, writer: &Writer, query: &SearchQuery, room: usize) -> Result<String> {
         let found = match query {
             SearchQuery::Search(query, limit) => {

@@ -1,4 +1,4 @@
-//! The prompts of compaction.
+//! The prompts that ask a model to summarise a conversation, and the message that carries the summary.
 
 use super::{fill, goal};
 use crate::base::text::{clip, quote};
@@ -8,7 +8,8 @@ use crate::transcript::{Author, Message};
 
 pub(crate) const SYSTEM: &str = include_str!("compaction_system.md");
 
-/// The messages as text, in at most `most` parts of about `room` bytes.
+/// Renders the messages as text, split into parts of about `part_bytes` each. Only the last `max_parts` parts are
+/// returned.
 pub(crate) fn parts(messages: &[&Message], room: usize, most: usize) -> Vec<String> {
     let (each, mut parts) = ((room * most / messages.len().max(1) / 2).min(room / 4), vec![String::new()]);
     for message in messages {
@@ -23,6 +24,7 @@ pub(crate) fn parts(messages: &[&Message], room: usize, most: usize) -> Vec<Stri
     parts.split_off(parts.len().saturating_sub(most))
 }
 
+/// Asks for a summary of about `bytes` bytes that covers the `earlier` summary and the new `messages`.
 pub(crate) fn request(earlier: &str, messages: &str, bytes: usize) -> String {
     let (earlier, words) =
         (if earlier.is_empty() { "None.".to_owned() } else { quote(earlier) }, (bytes / 8).to_string());
@@ -32,8 +34,9 @@ pub(crate) fn request(earlier: &str, messages: &str, bytes: usize) -> String {
     )
 }
 
-/// What stands in for the messages before `from`. The goal and the user's latest words are never reworded, nor are
-/// their first if those fit in `room`.
+/// Builds the message that replaces the messages before `from`. After the summary, it repeats the user's first
+/// message, the goal and the user's latest message word for word. Only the first message is shortened, to
+/// `max_first_bytes`.
 pub(crate) fn opening(
     summary: &str,
     messages: &[&Message],

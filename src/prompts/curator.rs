@@ -1,4 +1,4 @@
-//! The curator's prompts, and what is read from their answers.
+//! The curator's prompts, and the parsing of the model's answers to them.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +9,10 @@ use crate::base::id::SessionId;
 
 pub(crate) const SYSTEM: &str = include_str!("curator_system.md");
 
-/// A file as a model is shown it: its name, its text and its limit.
+/// A file to show to a model: its name, its text, and its limit in characters if it has one.
 pub(crate) type Shown<'a> = (&'a str, &'a str, Option<usize>);
 
-/// The answer to [`tidy`] and to [`instructions`].
+/// The model's answer to [`tidy`] or to [`instructions`].
 #[derive(Deserialize)]
 pub(crate) struct Revision {
     pub(crate) files: BTreeMap<String, String>,
@@ -22,6 +22,7 @@ pub(crate) struct Revision {
     pub(crate) turns: Vec<Cited>,
 }
 
+/// A turn that the model cites as the reason for its revision.
 #[derive(Deserialize)]
 pub(crate) struct Cited {
     pub(crate) session: SessionId,
@@ -57,7 +58,7 @@ fn as_json(files: &[Shown<'_>]) -> String {
     serde_json::to_string_pretty(&files).unwrap_or_default()
 }
 
-/// A whole file, without a code fence that the model has put around it.
+/// Returns the file that the model gave as its answer, without any code fence around it.
 pub(crate) fn file(answer: &str) -> String {
     let fenced =
         answer.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));

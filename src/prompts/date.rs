@@ -1,4 +1,4 @@
-//! Telling the model what day it is.
+//! Tells the model what day it is.
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -10,7 +10,7 @@ pub(super) fn today(now: &ZonedDateTime) -> String {
     fill(include_str!("date.md"), &[("date", &describe(now))])
 }
 
-/// The weekday, the date and the time zone.
+/// Formats the weekday, the date and the time zone.
 pub(super) fn describe(now: &ZonedDateTime) -> String {
     let offset = now.strftime("UTC%:z").to_string();
     let zone =
@@ -18,8 +18,9 @@ pub(super) fn describe(now: &ZonedDateTime) -> String {
     format!("{}, time zone {zone}", now.strftime("%A, %Y-%m-%d"))
 }
 
-/// The day of a session's opening, if its system prompt gives that day. A stored prompt may give it in UTC, and a
-/// sub-agent's prompt gives the day on which its parent opened.
+/// Returns the day on which a session opened, if its system prompt states that day. Both `zone` and UTC are tried,
+/// because a stored prompt may use UTC. A sub-agent's prompt states the day on which its parent opened, which may
+/// differ.
 pub(crate) fn opening_day(system: &str, opened: Timestamp, zone: &TimeZone) -> Option<Date> {
     let days = [zone, &TimeZone::UTC].map(|zone| zone.to_datetime(opened).date());
     days.into_iter().find(|day| system.contains(&day.to_string()))

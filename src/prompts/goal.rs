@@ -10,7 +10,7 @@ use crate::journal::{Evidence, Notice};
 pub(crate) const DRAFT_SYSTEM: &str = include_str!("goal_draft_system.md");
 pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");
 
-/// Puts a message from the runtime to the model into words.
+/// Returns the text of a message that the runtime sends to the model.
 pub(crate) fn notice(notice: Notice<'_>) -> String {
     let (prompt, progress) = match notice {
         Notice::Goal(prompt, progress) => (prompt, progress),
@@ -32,7 +32,7 @@ pub(crate) fn notice(notice: Notice<'_>) -> String {
     )
 }
 
-/// The judge's request. Apart from the contract, it stays within about `limit` bytes.
+/// Builds the request to the judge. Apart from the goal's contract, it stays within about `limit` bytes.
 pub(crate) fn judge_request(
     goal: &Goal,
     checks: &[CheckResult],
@@ -60,6 +60,7 @@ pub(crate) fn judge_request(
     )
 }
 
+/// Renders the goal's contract: its text, criteria, checks, constraints, protected files and stop conditions.
 pub(super) fn contract(goal: &Goal) -> String {
     let mut text = format!("Goal: {}", goal.text);
     let sections = [
@@ -75,6 +76,7 @@ pub(super) fn contract(goal: &Goal) -> String {
     text
 }
 
+/// Tells the model what is still missing: the failed checks, or else the judge's reason.
 fn missing(assessment: Option<&Assessment>) -> String {
     let failed = assessment.into_iter().flat_map(Assessment::failed_checks);
     let failed: Vec<_> = failed.map(|check| describe(check, usize::MAX)).collect();
@@ -95,6 +97,7 @@ pub(crate) fn goal_draft(wish: &str, files: &str) -> String {
     fill(include_str!("goal_draft.md"), &[("wish", wish), ("files", &quote(files))])
 }
 
+/// Parses the model's answer to [`goal_draft`].
 pub(crate) fn drafted_goal(answer: &str) -> Option<Goal> {
     #[derive(Default, serde::Deserialize)]
     #[serde(default)]

@@ -1,4 +1,4 @@
-//! Every prompt is a Markdown file here; this module fills them in.
+//! Fills in the prompts. Each prompt is a Markdown file in this folder, with placeholders such as `{name}`.
 
 pub(crate) mod compaction;
 pub(crate) mod curator;
@@ -14,14 +14,15 @@ pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 pub(crate) use system_facts::{Checkout, Names};
 
-/// Added to a result when the model keeps making the same call.
+/// The text that is added to a tool's result when the model keeps making the same call.
 pub(crate) const REPEATED_CALL: &str = include_str!("repeated_call.md");
-/// Sent when the model is first held to replies in JSON.
+/// The message that is sent when the model is first required to reply in JSON.
 pub(crate) const JSON_REPLIES: &str = include_str!("json_replies.md");
-/// Sent when the model has written a call as text.
+/// The message that is sent when the model has written a tool call as text.
 pub(crate) const WRITTEN_CALL: &str = include_str!("written_call.md");
 
-/// Replaces each `{name}` in one pass, so that a value which itself holds `{name}` stays as it is.
+/// Replaces each `{name}` in the template with its value. It makes one pass, so a placeholder within a value is not
+/// replaced.
 fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let mut pieces = template.trim_end().split('{');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
@@ -34,7 +35,7 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
     filled
 }
 
-/// A paragraph on what trials have retired, if anything.
+/// Returns a paragraph on the skills and edits that trials found harmful, or nothing if there are none.
 fn harms(lessons: &[String]) -> String {
     match lessons {
         [] => String::new(),
@@ -45,7 +46,7 @@ fn harms(lessons: &[String]) -> String {
     }
 }
 
-/// Finds the JSON object that was asked for among any prose or code fence around it.
+/// Finds and parses the JSON object in a model's answer, ignoring any prose or code fence around it.
 pub(crate) fn object_in<T: serde::de::DeserializeOwned>(answer: &str) -> Option<T> {
     let at = |start: usize| serde_json::Deserializer::from_str(&answer[start..]).into_iter().next()?.ok();
     answer.match_indices('{').take(32).find_map(|(start, _)| at(start))

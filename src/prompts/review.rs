@@ -1,4 +1,4 @@
-//! The message that opens a review, and what is read from its answer.
+//! The message that opens a review, and the parsing of the review's answer.
 
 use super::{fill, system};
 use crate::base::text::one_line;
@@ -10,16 +10,17 @@ pub(crate) const REVIEW_SYSTEM: &str = include_str!("review_system.md");
 
 const MAX_OVERLAPS: usize = 8;
 
+/// The facts that go into the message that opens a review.
 pub(crate) struct ReviewBrief<'a> {
     pub(crate) focus: Focus,
-    /// The user's own prompt, in place of the built-in one for this focus.
+    /// The user's own prompt, which replaces the built-in one for this focus.
     pub(crate) custom: Option<&'a str>,
     pub(crate) turns: (u32, u32),
     pub(crate) toolsets: &'a [String],
     pub(crate) memory: &'a [MemoryEntry],
-    /// What the user has lately taken back.
+    /// The changes that the user has undone recently, which the review must not save again.
     pub(crate) undone: &'a [ChangeInfo],
-    /// What trials have retired.
+    /// Descriptions of the skills and edits that trials found harmful.
     pub(crate) lessons: &'a [String],
     pub(crate) memory_instruction: Option<&'a str>,
 }
@@ -55,7 +56,7 @@ pub(crate) fn review(brief: &ReviewBrief<'_>) -> String {
     )
 }
 
-/// The notes that a review's answer leaves for the curator.
+/// Extracts the `Overlap:` notes from a review's answer. They tell the curator which skills might be merged.
 pub(crate) fn overlaps(answer: &str) -> Vec<String> {
     let notes = answer.lines().filter_map(|line| line.split_once("Overlap:"));
     notes

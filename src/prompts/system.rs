@@ -1,4 +1,4 @@
-//! A session's system prompt, which is frozen when the session opens.
+//! Builds a session's system prompt, which is fixed when the session opens.
 
 use std::path::Path;
 
@@ -9,20 +9,21 @@ use super::{Checkout, date, fill, system_facts as facts};
 use crate::config::SandboxSettings;
 use crate::learning::{MemoryEntry, MemoryTarget};
 
+/// The facts that go into a system prompt.
 pub(crate) struct Briefing<'a> {
     pub(crate) workspace: &'a Path,
     pub(crate) now: Timestamp,
     /// The name of the shell that runs commands.
     pub(crate) shell: &'a str,
-    /// `None` if commands run with no sandbox.
+    /// The sandbox's settings, or `None` if commands run with no sandbox.
     pub(crate) sandbox: Option<&'a SandboxSettings>,
-    /// `None` outside a git repository.
+    /// The state of the git repository, or `None` if the workspace is not in one.
     pub(crate) checkout: Option<Checkout<'a>>,
     /// The profile's `AGENT.md`.
     pub(crate) instructions: Option<&'a str>,
     /// The workspace's `AGENTS.md`.
     pub(crate) project: Option<&'a str>,
-    /// `None` if memory is switched off.
+    /// The memory entries, or `None` if memory is switched off.
     pub(crate) memory: Option<&'a [MemoryEntry]>,
     pub(crate) memory_instruction: Option<&'a str>,
     pub(crate) skills_index: &'a str,
@@ -39,7 +40,8 @@ pub(crate) fn system(briefing: &Briefing<'_>) -> String {
     ];
     let sections: String =
         sections.into_iter().flatten().map(|text| format!("\n{}\n", text.trim_end())).collect();
-    // The template puts what varies most last, so that sessions share as long a start as they can in a provider's cache.
+    // The template puts what varies most at the end, so that sessions share the longest possible prefix in a
+    // provider's cache.
     fill(
         include_str!("system.md"),
         &[
@@ -53,7 +55,7 @@ pub(crate) fn system(briefing: &Briefing<'_>) -> String {
     )
 }
 
-/// The entries that may stand in a prompt, under a heading for each memory that has any.
+/// Renders the entries that are not excluded from prompts, under one heading for each memory that has any.
 pub(super) fn memory(entries: &[MemoryEntry]) -> String {
     let headings = [(MemoryTarget::User, "About the user"), (MemoryTarget::Memory, "Your notes")];
     let block = |(target, heading): (MemoryTarget, &str)| {

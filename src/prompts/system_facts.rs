@@ -1,4 +1,4 @@
-//! The end of the system prompt: the machine, the sandbox, the repository and the date, each in few bytes.
+//! Describes the machine, the sandbox and the repository briefly, for the end of the system prompt.
 
 use std::path::Path;
 
@@ -7,23 +7,24 @@ use crate::config::SandboxSettings;
 const MAX_NAME_CHARACTERS: usize = 60;
 const MAX_LIST_BYTES: usize = 240;
 
-/// What the prompt says of a git repository. Whoever wrote the repository chose its names, so they are quoted.
+/// The facts that the prompt gives about a git repository. Its names are untrusted, so the prompt quotes them.
 pub(crate) struct Checkout<'a> {
-    /// The top of the checkout, if the workspace is a folder within it.
+    /// The root of the repository, if the workspace is a folder below it.
     pub(crate) root_above: Option<&'a Path>,
     pub(crate) branch: Option<&'a str>,
     pub(crate) detached_at: Option<&'a str>,
-    /// Such as `merge`.
+    /// The git operation that is in progress, such as `merge`.
     pub(crate) unfinished: Option<&'a str>,
     /// The lines of `git status --short`, if they are known.
     pub(crate) changes: Option<Names<'a>>,
+    /// The names of the top-level files and folders, if they are known.
     pub(crate) entries: Option<Names<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Names<'a> {
     pub(crate) known: &'a [String],
-    /// Whether there are more than these.
+    /// Whether there are more names than those in `known`.
     pub(crate) is_partial: bool,
 }
 
@@ -36,7 +37,7 @@ pub(super) fn platform(shell: &str) -> String {
     format!("{system} {}, shell {shell}", std::env::consts::ARCH)
 }
 
-/// `None` stands for commands that run with no sandbox.
+/// Tells the model what its commands may do. `settings` is `None` if they run with no sandbox.
 pub(super) fn sandbox(settings: Option<&SandboxSettings>) -> String {
     let Some(settings) = settings else {
         return "Commands run with no sandbox: write only in the workspace unless asked.".to_owned();
@@ -81,7 +82,7 @@ pub(super) fn repository(checkout: Option<&Checkout<'_>>) -> String {
     text
 }
 
-/// As many names as fit, and how many do not.
+/// Lists as many names as fit in `MAX_LIST_BYTES`, and says how many are left out.
 fn list(names: &[impl AsRef<str>], is_partial: bool) -> String {
     let mut bytes = 0;
     let fits = |name: &String| {
@@ -96,7 +97,7 @@ fn list(names: &[impl AsRef<str>], is_partial: bool) -> String {
     }
 }
 
-/// A name in backticks, with nothing in it that could end the quotation, start a line or hide text.
+/// Puts a name in backticks, and replaces any character that could end the quotation, start a line or hide text.
 fn quoted(name: &str) -> String {
     let is_safe = |c: char| c != '`' && (c == ' ' || c.is_ascii_graphic() || c.is_alphanumeric());
     let mut characters = name.chars().map(|c| if is_safe(c) { c } else { '?' });

@@ -1,4 +1,4 @@
-//! `read_file`
+//! The `read_file` tool, which shows a page of a text file, a picture, or the entries of a folder.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -45,6 +45,7 @@ impl Tool for ReadFile {
     }
 }
 
+/// Reads the file from disk, or lists the path if it is a folder. This blocks.
 fn read(args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     let workspace = &context.workspace;
     match workspace.read(&args.path) {
@@ -79,6 +80,7 @@ fn folder_page(args: &Args, Listing { names, is_partial }: &Listing, room: usize
     page
 }
 
+/// Returns a picture whole, or the lines of a text file that `args` asks for, with their numbers.
 fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<ToolOutput, ToolError> {
     if Image::media_type_of(bytes).is_some() {
         let image = Image::new(&args.path, bytes)?;

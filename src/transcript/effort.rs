@@ -1,4 +1,4 @@
-//! How hard a model is asked to think.
+//! The setting for how much a model reasons before it answers.
 
 use std::str::FromStr;
 
@@ -16,16 +16,16 @@ pub enum Effort {
     None,
     /// A little reasoning.
     Low,
-    /// A middling amount.
+    /// A moderate amount of reasoning.
     Medium,
     /// A lot of reasoning.
     High,
-    /// As much as the model can do.
+    /// As much reasoning as the model can do.
     Max,
 }
 
 impl Effort {
-    /// The word for this level in settings, flags and JSON.
+    /// Returns the name of this level in settings, flags and JSON.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::None => "none",

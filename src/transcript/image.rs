@@ -1,4 +1,5 @@
-//! A picture in a message. The journal holds only its description; the storage keeps its bytes once, by their hash.
+//! A picture in a message. The journal holds only its description, and the storage keeps its bytes once, under their
+//! hash.
 
 use std::fmt;
 
@@ -11,7 +12,8 @@ use sha2::{Digest, Sha256};
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 
-/// Providers scale a large picture down, so none costs more tokens than this.
+/// The most tokens that a picture is estimated to cost. There is a ceiling because providers scale large pictures
+/// down.
 const MAX_TOKENS: u64 = 1600;
 const MIN_TOKENS: u64 = 85;
 const PIXELS_PER_TOKEN: u64 = 750;
@@ -21,26 +23,26 @@ const PIXELS_PER_TOKEN: u64 = 750;
 pub struct Image {
     /// What the picture is called, such as its file's name.
     name: String,
-    /// Its type, such as `image/png`.
+    /// The picture's media type, such as `image/png`.
     media_type: String,
-    /// Its width in pixels.
+    /// The picture's width in pixels.
     width: u32,
-    /// Its height in pixels.
+    /// The picture's height in pixels.
     height: u32,
-    /// The SHA-256 of its bytes, in hexadecimal.
+    /// The SHA-256 hash of the picture's bytes, in hexadecimal.
     sha256: String,
-    /// Empty in a message that was read from the journal, until the bytes are loaded.
+    /// The picture's bytes. In a message that was read from the journal, this is empty until they are loaded.
     #[serde(skip)]
     bytes: Bytes,
 }
 
 impl Image {
-    /// The size of the largest picture, in bytes.
+    /// The largest size that a picture may have, in bytes.
     pub const MAX_BYTES: usize = 10 << 20;
     /// The most pictures in one message or goal.
     pub const MAX_PER_MESSAGE: usize = 20;
 
-    /// Takes the bytes of a picture file. Its type comes from the bytes, whatever `name` says.
+    /// Creates a picture from the bytes of a file. The type is detected from the bytes, not from `name`.
     pub fn new(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let (name, bytes) = (one_line(name, 200), bytes.into());
         let refuse = |cause: &str| Error::InvalidInput(format!("`{name}` {cause}"));
@@ -59,12 +61,13 @@ impl Image {
         Ok(Self { name, media_type: media_type.to_owned(), width, height, sha256, bytes: bytes.into() })
     }
 
-    /// `None` unless the bytes start as a picture of a type that every provider takes.
+    /// Detects the media type from the first bytes. It returns `None` unless that is a type that every provider
+    /// accepts.
     pub(crate) fn media_type_of(bytes: &[u8]) -> Option<&'static str> {
         match imagesize::image_type(bytes).ok()? {
             ImageType::Png => Some("image/png"),
             ImageType::Jpeg => Some("image/jpeg"),
-            // The library goes by the first four letters, with which a text may also start.
+            // `imagesize` checks only the first four letters, `GIF8`, and a text file could also start with those.
             ImageType::Gif if bytes.starts_with(b"GIF87a") || bytes.starts_with(b"GIF89a") => {
                 Some("image/gif")
             }
@@ -73,17 +76,18 @@ impl Image {
         }
     }
 
-    /// What the picture is called.
+    /// Returns the picture's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its type, such as `image/png`.
+    /// Returns the picture's media type, such as `image/png`.
     pub fn media_type(&self) -> &str {
         &self.media_type
     }
 
-    /// The file's bytes. A [`Model`](crate::Model) always gets them; in transcripts and events they are empty.
+    /// Returns the file's bytes. A [`Model`](crate::Model) always gets them, but in transcripts and events they are
+    /// empty.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -105,14 +109,14 @@ impl Image {
         self.bytes = Bytes::new();
     }
 
-    /// Models charge for a picture by its area, which says little of its size in bytes.
+    /// Estimates the picture's cost in tokens. Models charge by area, so its size in bytes is not used.
     pub(crate) fn tokens(&self) -> usize {
         (u64::from(self.width) * u64::from(self.height) / PIXELS_PER_TOKEN).clamp(MIN_TOKENS, MAX_TOKENS)
             as usize
     }
 }
 
-/// The name, type and size, such as `shot.png (image/png, 800x600)`.
+/// Shows the name, type and size, such as `shot.png (image/png, 800x600)`.
 impl fmt::Display for Image {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} ({}, {}x{})", self.name, self.media_type, self.width, self.height)
@@ -125,7 +129,7 @@ impl fmt::Debug for Image {
     }
 }
 
-/// Whether the bytes are loaded makes no difference.
+/// Compares the name and the hash, so it does not matter whether the bytes are loaded.
 impl PartialEq for Image {
     fn eq(&self, other: &Self) -> bool {
         (&self.name, &self.sha256) == (&other.name, &other.sha256)

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::reasoning::any_text_in;
 use super::{Image, OutputItem, Reasoning, Unseen, Usage};
 
-/// What a token is taken to be wherever no server has counted.
+/// The number of bytes that is assumed to make one token when no server has given a count.
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 /// One message of a conversation.
@@ -21,11 +21,11 @@ pub enum Message {
     /// Text sent in the user's role.
     #[non_exhaustive]
     User {
-        /// What was said.
+        /// The message's text.
         text: String,
-        /// Who wrote it.
+        /// Who wrote the message.
         author: Author,
-        /// The pictures that came with it.
+        /// The pictures that came with the message.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
@@ -36,7 +36,7 @@ pub enum Message {
 }
 
 impl Message {
-    /// The message's text, whatever its role.
+    /// Returns the message's text, whatever its role.
     pub fn text(&self) -> &str {
         match self {
             Self::User { text, .. } => text,
@@ -45,7 +45,7 @@ impl Message {
         }
     }
 
-    /// The pictures in a user's message or a tool's result.
+    /// Returns the pictures in a user's message or a tool's result.
     pub fn images(&self) -> &[Image] {
         match self {
             Self::User { images, .. } | Self::Tool(ToolResult { images, .. }) => images,
@@ -64,14 +64,14 @@ impl Message {
         Self::User { text, author: Author::Runtime, images: Vec::new() }
     }
 
-    /// Puts a note in the text in place of each picture.
+    /// Removes the pictures, and appends a note to the text for each one that says why it is not shown.
     pub(crate) fn replace_images(&mut self, why: Unseen) {
         if let Self::User { text, images, .. } | Self::Tool(ToolResult { text, images, .. }) = self {
             images.drain(..).for_each(|image| text.extend(["\n", &why.note(&image)]));
         }
     }
 
-    /// About how much of the window it takes, in bytes of text.
+    /// Estimates how much of the context window the message takes, in bytes of text.
     pub(crate) fn weight(&self) -> usize {
         match self {
             Self::Assistant(reply) => reply.output_bytes(),
@@ -87,7 +87,7 @@ impl Message {
 pub enum Author {
     /// The person or the host program.
     User,
-    /// Sedulo, as with a goal's continue prompt.
+    /// The runtime itself, for example when it prompts the model to continue a goal.
     Runtime,
 }
 
@@ -107,7 +107,7 @@ pub struct Reply {
     /// Whether the output limit cut the answer short. A call that was cut is never run.
     #[serde(skip_serializing_if = "Not::not")]
     pub cut_off: bool,
-    /// The provider and model that wrote this: only they get its reasoning and call ids back.
+    /// The provider and model that wrote the reply. Its reasoning and call ids are sent back only to the same ones.
     #[schemars(skip)]
     pub(crate) source: Arc<str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -116,12 +116,12 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// An answer in words.
+    /// Creates a reply that has only text.
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
 
-    /// An answer that calls one tool. `arguments` is JSON text or a `serde_json::Value`.
+    /// Creates a reply that calls one tool. `arguments` is JSON text or a `serde_json::Value`.
     pub fn call(name: impl Into<String>, arguments: impl ToString) -> Self {
         Self::default().and_call(name, arguments)
     }
@@ -149,7 +149,8 @@ impl Reply {
             || self.reasoning.iter().any(|reasoning| reasoning.any_text(&test))
     }
 
-    /// Rewrites what the model said and called. Signed reasoning cannot be edited, so all reasoning goes.
+    /// Applies `rewrite` to the reply's text and tool calls. It removes all reasoning, because signed reasoning
+    /// cannot be edited.
     pub(crate) fn rewrite(&mut self, rewrite: impl Fn(String) -> String) {
         self.forget_reasoning();
         let items = self.reasoning.iter_mut().flat_map(|reasoning| match reasoning {
@@ -168,15 +169,16 @@ impl Reply {
         }
     }
 
-    /// Makes real calls of those that were written as its text.
+    /// Replaces the reply's text with `calls`. This is for a model that wrote its tool calls as text.
     pub(crate) fn replace_text_with(&mut self, calls: Vec<ToolCall>) {
-        // These two forms hold a copy of the text.
+        // These two forms of reasoning hold a copy of the text, so they are removed with it.
         self.reasoning
             .retain(|reasoning| !matches!(reasoning, Reasoning::Blocks { .. } | Reasoning::Items { .. }));
         (self.text, self.calls) = (String::new(), calls);
     }
 
-    /// Removes the reasoning. The Responses format keeps its other items, because their phases must go back.
+    /// Removes the reasoning. The other items of the Responses format stay, because the server needs their phases
+    /// back.
     pub(crate) fn forget_reasoning(&mut self) {
         self.reasoning.retain_mut(|reasoning| {
             let Reasoning::Items { items } = reasoning else { return false };
@@ -185,7 +187,7 @@ impl Reply {
         });
     }
 
-    /// Roughly how many bytes the model produced.
+    /// Estimates how many bytes the model produced.
     pub(crate) fn output_bytes(&self) -> usize {
         let calls = self.calls.iter().map(|call| call.name.len() + call.arguments.len());
         let thoughts = self.reasoning.iter().map(|reasoning| match reasoning {
@@ -200,7 +202,7 @@ impl Reply {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// Unique within the session. The runtime replaces an empty or repeated id.
+    /// The call's id, which is unique within the session. The runtime replaces an empty or repeated id.
     pub id: String,
     /// The tool's name.
     pub name: String,
@@ -231,7 +233,7 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    /// The answer to `call`, with no pictures.
+    /// Creates the result of `call`, with no pictures.
     pub(crate) fn of(call: &ToolCall, text: String, failed: bool) -> Self {
         Self { call_id: call.id.clone(), name: call.name.clone(), text, failed, images: Vec::new() }
     }
@@ -257,7 +259,7 @@ impl ToolSpec {
     }
 }
 
-/// The start of every request of a session, frozen when the session opens.
+/// The system prompt and the tools, which start every request of a session. They are fixed when the session opens.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Prefix {
     pub(crate) system: String,

@@ -1,4 +1,5 @@
-//! What a conversation is made of. Plain data: no I/O, no clock, no actors.
+//! The parts of a conversation: messages, turns, token usage and the compacted view. Nothing here does I/O or reads
+//! the clock.
 
 mod effort;
 mod image;
@@ -21,5 +22,5 @@ pub use turn::{SessionUsage, Turn, TurnEnding};
 pub use usage::Usage;
 pub(crate) use view::View;
 
-/// The largest message that a user or host may send.
+/// The largest message that a user or host may send, in bytes.
 pub(crate) const MAX_MESSAGE_BYTES: usize = 4 << 20;

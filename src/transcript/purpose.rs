@@ -1,4 +1,4 @@
-//! Why a model is called.
+//! The purposes for which a model is called.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,11 +14,11 @@ pub enum Purpose {
     Judge,
     /// A background review, which learns from a session.
     Review,
-    /// The curator. Its requests belong to no session, and give `curator` in place of one.
+    /// The curator. Its requests belong to no session, and give `curator` in place of a session id.
     Curator,
-    /// Summarising a conversation to make room.
+    /// Summarising a conversation so that it fits the context window.
     Compression,
-    /// A session of a trial. It goes to the main model.
+    /// A session of a trial. Its requests go to the main model.
     Trial,
 }
 
@@ -34,7 +34,7 @@ impl Purpose {
         }
     }
 
-    /// Whether nobody waits for it, so that it gives way to other calls.
+    /// Whether the call is background work. Nobody is waiting for such a call, so other calls go first.
     pub(crate) fn is_background(self) -> bool {
         !matches!(self, Self::Main | Self::Judge | Self::Compression)
     }

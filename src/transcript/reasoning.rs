@@ -1,4 +1,4 @@
-//! A model's reasoning, kept in the form it arrived in, because some servers demand it back unchanged.
+//! A model's reasoning. It is kept in the form in which it arrived, because some servers require it back unchanged.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,16 +14,18 @@ pub(crate) enum Reasoning {
     Details {
         details: Vec<Value>,
     },
-    /// Every content block of an Anthropic answer that holds thinking, since their order is signed too.
+    /// All the content blocks of an Anthropic answer that includes thinking. All are kept, because the signature
+    /// covers their order.
     Blocks {
         blocks: Vec<Value>,
     },
-    /// Every item of an answer in the Responses format, since they must go back in their order.
+    /// All the items of an answer in the Responses format. All are kept, because they must be sent back in order.
     Items {
         items: Vec<OutputItem>,
     },
 }
 
+/// Where the server put reasoning that arrived as plain text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ReasoningField {
@@ -42,14 +44,15 @@ pub(crate) enum OutputItem {
         phase: Option<String>,
         text: String,
     },
-    /// Stands for the next of the reply's calls.
+    /// Marks the position of the reply's next tool call among the items.
     Call {
         id: Option<String>,
     },
 }
 
 impl Reasoning {
-    /// Whether its signature covers the conversation before it, so that any change there spoils it. Claude's does.
+    /// Whether the reasoning has a signature that covers the conversation before it, as Claude's does. Any change to
+    /// that conversation makes the signature invalid.
     pub(super) fn is_bound_to_prefix(&self) -> bool {
         let is_claudes = |detail: &Value| {
             detail["signature"].is_string()
@@ -62,7 +65,7 @@ impl Reasoning {
         }
     }
 
-    /// False for Responses items that are kept only for their phases.
+    /// Whether this holds any reasoning. Responses items that are kept only for their phases hold none.
     pub(super) fn holds_thoughts(&self) -> bool {
         match self {
             Self::Items { items } => items.iter().any(|item| matches!(item, OutputItem::Reasoning(_))),
@@ -70,7 +73,7 @@ impl Reasoning {
         }
     }
 
-    /// Whether `test` holds for any text in it.
+    /// Whether `test` is true of any text in the reasoning.
     pub(super) fn any_text(&self, test: &impl Fn(&str) -> bool) -> bool {
         match self {
             Self::Text { text, .. } => test(text),

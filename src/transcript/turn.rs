@@ -1,4 +1,4 @@
-//! A turn: one message in the user's role, and all that the agent does about it.
+//! A turn is one message in the user's role and everything that the agent does in response.
 
 use std::time::Duration;
 
@@ -31,12 +31,13 @@ pub struct Turn {
     pub model_calls: u32,
     /// How many tool results there were.
     pub tool_calls: u32,
-    /// How long it waited for the model, retries included.
+    /// How long the turn waited for the model, including retries.
     #[serde(rename = "model_seconds", serialize_with = "seconds")]
     #[schemars(with = "f64")]
     pub model_time: Duration,
 }
 
+/// Serialises a duration as a number of seconds, to the millisecond.
 pub(crate) fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(duration.as_millis() as f64 / 1000.0)
 }
@@ -58,22 +59,22 @@ pub enum TurnEnding {
     InvalidCalls,
     /// The model kept making the same calls and getting the same results.
     RepeatedCalls,
-    /// The host cancelled it, or its goal was paused, cleared or ran out of time.
+    /// The host cancelled the turn, or its goal was paused, cleared or ran out of time.
     Cancelled,
-    /// A crash or a restart cut it off.
+    /// A crash or a restart interrupted the turn.
     Interrupted,
     /// The model could not be used.
     Failed,
 }
 
-/// What a session has cost, and how full its window is.
+/// What a session has cost, and how full its context window is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SessionUsage {
-    /// All its turns, with the judge, summaries and sub-agents.
+    /// The cost of all the session's turns, including the judge, summaries and sub-agents.
     pub spent: Usage,
-    /// An estimate of its next request.
+    /// The estimated size of the session's next request, in tokens.
     pub context_tokens: u64,
-    /// The model's window.
+    /// The size of the model's context window, in tokens.
     pub window_tokens: u64,
 }

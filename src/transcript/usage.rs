@@ -12,14 +12,14 @@ const MICRO_USD_PER_USD: f64 = 1e6;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {
-    /// All prompt tokens, those read from and written to the provider's cache included.
+    /// All prompt tokens, including those that were read from or written to the provider's cache.
     pub input_tokens: u64,
     /// The prompt tokens that the provider read from its cache.
     pub cached_tokens: u64,
     /// The prompt tokens that the provider wrote to its cache.
     #[serde(skip_serializing_if = "is_zero")]
     pub cache_write_tokens: u64,
-    /// Generated tokens, reasoning included.
+    /// The tokens that the model generated, including its reasoning.
     pub output_tokens: u64,
     /// Whether any part is an estimate, made because the server gave no count.
     #[serde(skip_serializing_if = "Not::not")]
@@ -40,22 +40,22 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Input plus output: what a token budget counts.
+    /// Returns the input tokens plus the output tokens. A token budget counts this sum.
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
-    /// The cost in US dollars. `None` unless the price of every call is known.
+    /// Returns the cost in US dollars, or `None` if the price of any call is unknown.
     pub fn cost_usd(&self) -> Option<f64> {
         self.cost_micro_usd.map(|micro| micro as f64 / MICRO_USD_PER_USD)
     }
 
-    /// Converts an amount that a server or a file states. `None` if it cannot be a cost.
+    /// Converts dollars to millionths of a dollar. It returns `None` for an amount that is negative or not finite.
     pub(crate) fn micro_usd(dollars: f64) -> Option<u64> {
         (dollars.is_finite() && dollars >= 0.0).then(|| (dollars * MICRO_USD_PER_USD).round() as u64)
     }
 
-    /// Whether it holds tokens whose price is not known.
+    /// Whether this usage includes tokens whose price is unknown.
     pub(crate) fn is_unpriced(&self) -> bool {
         self.cost_micro_usd.is_none() && self.total() > 0
     }
@@ -63,7 +63,7 @@ impl Usage {
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
-        // A sum that left out the calls of unknown price would pass for the whole cost.
+        // If either price is unknown, so is the total. A partial sum would be mistaken for the whole cost.
         self.cost_micro_usd = match self.is_unpriced() || other.is_unpriced() {
             true => None,
             false => {

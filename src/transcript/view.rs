@@ -1,4 +1,4 @@
-//! Compaction is a view: which of a session's messages its model sees, and how much of each.
+//! The compacted view of a session: which messages the model sees, and how much of each. The journal keeps them all.
 
 use std::borrow::Cow;
 
@@ -9,26 +9,30 @@ use super::{Message, Reasoning, Unseen};
 use crate::base::model_error::Omission;
 use crate::base::text::clip;
 
-/// What is left of old output, and of each text in an old call's arguments.
+/// The size in bytes to which old tool output is cut, and also each string in the arguments of an old call.
 const STUB_BYTES: usize = 160;
-/// What a message's framing adds, roughly.
+/// The estimated overhead of one message in a request, in bytes.
 const FRAME_BYTES: usize = 60;
 
-/// Positions count the session's messages from 0. Each names a message that is not a tool's result, or the end,
-/// so no call is ever parted from its result.
+/// Says how each of a session's messages is shown to the model.
+///
+/// The fields are positions in the list of messages, counted from 0. A position never points at a tool's result, so a
+/// call is never separated from its result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct View {
     /// The messages before this are replaced by `opening`.
     pub(crate) from: usize,
+    /// The model's summary of the messages before `from`.
     pub(crate) summary: String,
-    /// The summary, with what must stand verbatim.
+    /// The message that replaces them: the summary, and the texts that must be repeated word for word.
     pub(crate) opening: String,
-    /// Tool output before this is cut to a stub.
+    /// Tool output before this position is cut to `STUB_BYTES`.
     pub(crate) pruned: usize,
-    /// Tool output before the first number is cut to as many bytes as the second.
+    /// A position and a size in bytes. Tool output before that position is cut to that size.
     clipped: (usize, usize),
-    /// Where the latest compaction was made. Like the next two, it follows from the order of the journal's records.
+    /// The position at which the latest compaction was made. This and the next two fields are not stored, because
+    /// they follow from the order of the journal's records.
     #[serde(skip)]
     pub(crate) compacted_at: usize,
     /// The messages before this are sent without their reasoning.
@@ -51,7 +55,7 @@ impl Omission {
         }
     }
 
-    /// Returns whether any message changed.
+    /// Leaves this part out of all the messages, and returns whether any of them changed.
     pub(crate) fn apply_to_all(self, messages: &mut [Message]) -> bool {
         let affected = messages.iter_mut().filter(|message| self.affects(message));
         affected.map(|message| self.apply(message)).count() > 0
@@ -71,6 +75,7 @@ fn bytes(message: &Message) -> usize {
 }
 
 impl View {
+    /// Returns the messages as the model sees them.
     pub(crate) fn apply<'a>(&'a self, messages: &'a [&Message]) -> impl Iterator<Item = Cow<'a, Message>> {
         let opening = (self.from > 0).then(|| Cow::Owned(Message::from_runtime(self.opening.clone())));
         let kept = messages.iter().enumerate().skip(self.from);
@@ -86,7 +91,7 @@ impl View {
         if position < self.pruned && !shown.images().is_empty() {
             shown.to_mut().replace_images(Unseen::Compacted);
         }
-        // Compaction changed what came before this reply, so a signature that covers that no longer holds.
+        // Compaction changed the messages before this reply, so a signature that covers them is no longer valid.
         let is_spoiled = position < self.compacted_at
             && matches!(message, Message::Assistant(reply) if reply.reasoning.iter().any(Reasoning::is_bound_to_prefix));
         let omissions = [
@@ -101,7 +106,7 @@ impl View {
         shown
     }
 
-    /// Leaves a part out of the first `messages` messages.
+    /// Leaves the reasoning or the pictures out of the first `messages` messages.
     pub(crate) fn leave_out(&mut self, omission: Omission, messages: usize) {
         match omission {
             Omission::Reasoning => self.reasoning_from = messages,
@@ -109,12 +114,13 @@ impl View {
         }
     }
 
+    /// Estimates the size in bytes of the messages as the model sees them.
     pub(crate) fn bytes(&self, messages: &[&Message]) -> usize {
         self.apply(messages).map(|message| bytes(&message)).sum()
     }
 
-    /// Keeps the latest `room` bytes whole, and cuts the tool output before them to stubs. The latest call and its
-    /// results always stay, if need be in part.
+    /// Returns a view that keeps the latest `max_bytes` of messages whole, and cuts earlier tool output to stubs. The
+    /// latest call and its results are always kept, though they are shortened if they alone exceed `max_bytes`.
     pub(crate) fn pruned_to(&self, messages: &[&Message], room: usize) -> Self {
         let (mut start, mut size, mut clipped) = (messages.len(), 0, self.clipped);
         for (position, message) in messages.iter().enumerate().skip(self.from).rev() {
@@ -132,6 +138,7 @@ impl View {
     }
 }
 
+/// Cuts a tool's output, or each long string in a reply's call arguments, to about `limit` bytes.
 fn shortened(message: &Message, limit: usize) -> Cow<'_, Message> {
     if bytes(message) <= limit + 2 * FRAME_BYTES {
         return Cow::Borrowed(message);
@@ -163,7 +170,7 @@ mod tests {
     use super::*;
     use crate::transcript::{Author, Reply, ToolResult};
 
-    /// A user's message, or a reply with the given results.
+    /// Builds a user's message if `results` is `None`, and otherwise a reply and its tool results of the given sizes.
     fn exchange(number: usize, results: Option<&[usize]>) -> Vec<Message> {
         let Some(results) = results else {
             return vec![Message::User { text: "go".into(), author: Author::User, images: Vec::new() }];

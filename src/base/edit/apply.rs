@@ -1,4 +1,4 @@
-//! Applying hunks to a text.
+//! Applies the hunks of a patch to a text.
 
 use std::ops::Range;
 
@@ -7,14 +7,14 @@ use super::lines::{Lines, Tolerance, is_blank};
 use super::place::{self, Misfit, Place, Progress};
 use super::{BYTE_ORDER_MARK, Summary, excerpt, indent};
 
-/// Lines of the file, and the lines that take their place.
+/// A range of lines in the file, and the lines that replace it.
 struct Splice {
     old: Range<usize>,
     new: Vec<String>,
     final_newline: Option<bool>,
 }
 
-/// The changes to one file, gathered before any is made.
+/// The changes to one file. All of them are collected and checked before any is made.
 pub(super) struct Plan<'a> {
     file: &'a Lines<'a>,
     splices: Vec<Splice>,
@@ -22,7 +22,8 @@ pub(super) struct Plan<'a> {
     summary: Summary,
 }
 
-/// Applies all the hunks or none.
+/// Returns the edited text and a summary. If any hunk does not fit, none is applied, and the error tells the model
+/// why.
 pub(crate) fn apply_hunks(text: &str, hunks: &[Hunk<'_>]) -> Result<(String, Summary), String> {
     let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let file = Lines::of(body)?;
@@ -49,7 +50,8 @@ impl<'a> Plan<'a> {
         Self { file, splices: Vec::new(), progress: Progress::default(), summary: Summary::default() }
     }
 
-    /// Finds the hunk's one place, and plans its changes there.
+    /// Finds the one place where the hunk fits, and plans its changes there. If it fits nowhere, this tries again
+    /// without any line numbers that the model copied from `read_file`.
     pub(super) fn add(&mut self, hunk: &Hunk<'_>) -> Result<(), Misfit> {
         match place::locate(self.file, hunk, self.progress) {
             Ok(place) => self.add_at(hunk, place).map(drop),
@@ -61,11 +63,11 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Returns the index of the line after the hunk.
+    /// Plans the hunk's changes at `place`, and returns the index of the first line after the hunk.
     pub(super) fn add_at(&mut self, hunk: &Hunk<'_>, place: Place) -> Result<usize, Misfit> {
         let (file, mut next) = (self.file, place.start);
         let mut indexes = Vec::with_capacity(hunk.lines.len());
-        // Either side may have blank lines that the other lacks.
+        // Match each old line of the hunk to a line of the file. Either may have blank lines that the other lacks.
         for line in &hunk.lines {
             let is_old = line.role != Role::Added;
             while is_old && !is_blank(line.text) && file.is_blank(next) {
@@ -103,6 +105,7 @@ impl<'a> Plan<'a> {
         Ok(next)
     }
 
+    /// Makes the planned changes and returns the edited text. It fails if two of them overlap.
     pub(super) fn finish(mut self) -> Result<(String, Summary), String> {
         let file = self.file;
         self.splices.sort_by_key(|splice| (splice.old.start, splice.old.end));

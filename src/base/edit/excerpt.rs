@@ -1,4 +1,4 @@
-//! Showing the model a few lines of a file, numbered as `read_file` numbers them.
+//! Shows the model a few lines of a file, numbered as `read_file` numbers them.
 
 use std::ops::Range;
 
@@ -9,13 +9,13 @@ const MAX_SHOWN_LINES: usize = 20;
 const MAX_LINE_BYTES: usize = 240;
 const MAX_LISTED_PLACES: usize = 10;
 const MAX_SHOWN_PLACES: usize = 4;
-/// How many bytes of the file the search for similar lines may compare in all, though it makes one pass at least.
+/// The most bytes of the file that the search for similar lines may compare in total. It always makes one pass.
 const MAX_COMPARED_BYTES: usize = 16 << 20;
 const MAX_COMPARED_LINES: usize = 8;
-/// Below this share of common pairs of characters, two lines have nothing to do with each other.
+/// Two lines count as unrelated if they share less than this fraction of their pairs of adjacent characters.
 const LEAST_SIMILARITY: f32 = 0.3;
 
-/// The lines in `ranges`, which are indexes in ascending order.
+/// Formats the lines in `ranges` as `NUMBER|text`. The ranges hold line indexes from 0, in ascending order.
 pub(super) fn numbered(text: &str, ranges: impl Iterator<Item = Range<usize>>) -> String {
     let (mut lines, mut shown, mut next) = (text.lines().enumerate().peekable(), Vec::new(), None);
     for range in ranges {
@@ -37,13 +37,14 @@ pub(super) fn numbered(text: &str, ranges: impl Iterator<Item = Range<usize>>) -
     shown.join("\n")
 }
 
-/// The start of a long line. A cut within a word could leave part of a key, which redaction would not recognise.
+/// Shortens a long line at a word boundary. A cut within a word could leave part of an API key, which redaction would
+/// not recognise.
 fn whole_words(line: &str) -> &str {
     let start = &line[..line.floor_char_boundary(MAX_LINE_BYTES)];
     start.rfind(char::is_whitespace).map_or("", |end| &start[..end])
 }
 
-/// Such as "at lines 3, 9".
+/// Formats line indexes as a phrase such as "at lines 3, 9".
 pub(super) fn line_list(indexes: &[usize]) -> String {
     let mut numbers = Vec::from_iter(indexes.iter().take(MAX_LISTED_PLACES).map(|it| (it + 1).to_string()));
     numbers.dedup();
@@ -51,12 +52,13 @@ pub(super) fn line_list(indexes: &[usize]) -> String {
     format!("at line{} {}{more}", if numbers.len() > 1 { "s" } else { "" }, numbers.join(", "))
 }
 
-/// The first few places, each with the lines around its start.
+/// Shows the lines around the start of each of the first few places in `starts`.
 pub(super) fn places(text: &str, starts: &[usize]) -> String {
     numbered(text, starts.iter().take(MAX_SHOWN_PLACES).map(|start| start.saturating_sub(1)..start + 2))
 }
 
-/// What helps most when a hunk's old lines are not in the file.
+/// Builds a hint for a hunk whose old lines are not in the file. It shows the most similar lines, and says so if the
+/// change seems to have been made already.
 pub(super) fn after_miss(file: &Lines<'_>, hunk: &Hunk<'_>) -> String {
     let hunk = hunk.without_numbers().unwrap_or_else(|| hunk.clone());
     let (new, nearest) = (hunk.result(), nearest(file, &hunk.old()));
@@ -71,12 +73,12 @@ pub(super) fn after_miss(file: &Lines<'_>, hunk: &Hunk<'_>) -> String {
     }
 }
 
-/// A sentence, and the run of lines that is most like `wanted`.
+/// Returns a message that shows the run of lines in the file that is most like `wanted`.
 pub(super) fn nearest(file: &Lines<'_>, wanted: &[&str]) -> String {
     let mut probes = Vec::from_iter(wanted.iter().map(|line| compared_part(line)).enumerate());
     probes.sort_by_key(|(_, line)| std::cmp::Reverse(line.len()));
     probes.truncate((MAX_COMPARED_BYTES / file.text.len().max(1)).clamp(1, MAX_COMPARED_LINES));
-    // Each line of the file votes for the start that would put it beside a line like itself.
+    // When a line of the file resembles a wanted line, it votes for the position that would align the two.
     let mut votes = vec![0.0_f32; file.len() + wanted.len()];
     for (offset, probe) in probes {
         let mut known = vec![false; 1 << 16];

@@ -1,19 +1,19 @@
-//! One change to a run of lines, whichever format it was written in.
+//! A hunk is one change to a run of lines. Every patch format is parsed into hunks.
 
-/// Comparing the two sides takes quadratic time at worst, so longer texts are replaced whole.
+/// A text with more lines than this is replaced whole, because comparing the two sides can take quadratic time.
 const MAX_COMPARED_LINES: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Hunk<'a> {
-    /// Lines that stand above the change, outermost first.
+    /// Lines that enclose the change, such as a class and then its method. The outermost comes first.
     pub(super) anchors: Vec<&'a str>,
-    /// The text after a unified diff's line numbers. It only helps to choose among several places.
+    /// The text that follows a unified diff's line numbers. It is used only to choose among several places that fit.
     pub(super) heading: &'a str,
-    /// The index of the first old line, if the hunk states one that can be believed.
+    /// The index of the first old line, if the hunk's header gives one and its line counts are right.
     pub(super) stated_start: Option<usize>,
-    /// Whether it is meant for the end of the file, unless something else says where it goes.
+    /// Whether the hunk belongs at the end of the file when nothing else says where it goes.
     pub(super) at_end: bool,
-    /// Whether the file ends in a line end afterwards, if the hunk says so.
+    /// Whether the file ends with a newline after the change. It is `None` if the hunk does not say.
     pub(super) final_newline: Option<bool>,
     pub(super) lines: Vec<Line<'a>>,
 }
@@ -32,7 +32,7 @@ pub(super) enum Role {
 }
 
 impl<'a> Hunk<'a> {
-    /// The hunk that turns `old` into `new`, and keeps the lines that they share.
+    /// Builds the hunk that turns `old` into `new`. Lines that are in both are marked as kept.
     pub(super) fn between(old: &[&'a str], new: &[&'a str]) -> Self {
         let roles = if old == new {
             vec![Role::Kept; old.len()]
@@ -62,17 +62,18 @@ impl<'a> Hunk<'a> {
         Self { lines: roles.into_iter().filter_map(line).collect(), ..Self::default() }
     }
 
-    /// The lines that must be in the file.
+    /// Returns the lines that the hunk expects to find in the file.
     pub(super) fn old(&self) -> Vec<&'a str> {
         self.lines.iter().filter(|line| line.role != Role::Added).map(|line| line.text).collect()
     }
 
-    /// The lines that stand there afterwards.
+    /// Returns the lines that replace the old lines.
     pub(super) fn result(&self) -> Vec<&'a str> {
         self.lines.iter().filter(|line| line.role != Role::Removed).map(|line| line.text).collect()
     }
 
-    /// The same change without the `NUMBER|` that `read_file` shows, if the old lines are numbered in a row.
+    /// Returns the same change without the `NUMBER|` prefixes that `read_file` shows. It returns `None` unless the
+    /// old lines all have such prefixes, with consecutive numbers.
     pub(super) fn without_numbers(&self) -> Option<Self> {
         let old: Vec<_> = self.old().into_iter().map(split_number).collect::<Option<_>>()?;
         let first = old.first()?.0.checked_sub(1)?;

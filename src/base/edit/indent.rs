@@ -1,4 +1,4 @@
-//! Giving added lines the file's indentation, when a hunk was written with another.
+//! Re-indents the added lines of a hunk that was written with different indentation from the file.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use super::hunk::{Line, Role};
 use super::lines::{Lines, is_blank};
 
 const TAB_COLUMNS: usize = 4;
-/// How many lines on each side of a change show how the file indents.
+/// How many lines on each side of a change are sampled to learn how the file is indented.
 const SAMPLE_LINES: usize = 200;
 
 pub(super) fn indentation(line: &str) -> &str {
@@ -17,13 +17,15 @@ pub(super) fn columns(indentation: &str) -> usize {
     indentation.chars().map(|c| if c == '\t' { TAB_COLUMNS } else { 1 }).sum()
 }
 
-/// For each indentation of the hunk, in columns, what the file has in its place. `None` where it has several.
+/// Maps each indentation in the hunk, in columns, to the indentation that the file has on the same lines. The value
+/// is `None` if those lines of the file disagree.
 type Table<'a> = BTreeMap<usize, Option<&'a str>>;
 
-/// A line of the hunk, and the line of the file that it matched.
+/// A line of the hunk, and the line of the file that it matched, if any.
 pub(super) type Matched<'a> = (Line<'a>, Option<&'a str>);
 
-/// The text of each added line, in order. `None` if the hunk does not show how deep one of them belongs.
+/// Returns each added line with the file's indentation, in order. It returns `None` if the depth of one of them
+/// cannot be worked out.
 pub(super) fn fit(file: &Lines<'_>, start: usize, lines: &[Matched<'_>]) -> Option<Vec<String>> {
     let is_added = |(line, _): &&Matched<'_>| line.role == Role::Added;
     let whole = table(lines);
@@ -55,7 +57,7 @@ pub(super) fn fit(file: &Lines<'_>, start: usize, lines: &[Matched<'_>]) -> Opti
     Some(fitted)
 }
 
-/// The indentation of each old line as the hunk has it, and as the file has it.
+/// Gives two indentations for each old line that is not blank: the hunk's, and then the file's.
 fn pairs<'a>(lines: &[Matched<'a>]) -> impl Iterator<Item = (&'a str, &'a str)> {
     let filled = lines.iter().filter(|(line, _)| !is_blank(line.text));
     filled.filter_map(|(line, real)| Some((indentation(line.text), indentation((*real)?))))
@@ -70,7 +72,8 @@ fn table<'a>(lines: &[Matched<'a>]) -> Table<'a> {
     table
 }
 
-/// Whether only the old lines are indented wrongly: the new ones begin just where the replaced ones really do.
+/// Whether the added lines already have the file's indentation although the old lines do not. The sign is that the
+/// first added line is indented exactly like the file's line that it replaces.
 fn has_real_indentation(lines: &[Matched<'_>], table: &Table<'_>) -> bool {
     let first = |role| lines.iter().position(|(line, _)| line.role == role && !is_blank(line.text));
     let (Some(removed), Some(added)) = (first(Role::Removed), first(Role::Added)) else { return false };
@@ -101,13 +104,14 @@ impl Scale {
         let is_only_shifted =
             table(lines).len() > 1 && Vec::from_iter(shifts).windows(2).all(|it| it[0] == it[1]);
         let real = if uses_tabs { Some(TAB_COLUMNS) } else { usual_step(&near) };
-        // Any other step is more likely a continuation line that is aligned with a bracket.
+        // A step of any other width is more likely to be a continuation line that is aligned with a bracket.
         let written = usual_step(&written).filter(|step| matches!(step, 2 | 4) || (uses_tabs && *step == 8));
         let (written, real) = written.zip(real).filter(|_| !is_only_shifted).unwrap_or((1, 1));
         Self { written, real, uses_tabs }
     }
 
-    /// Measures from the nearest indentation that an old line has.
+    /// Converts a depth in the hunk, in columns, to an indentation in the file. It measures from the nearest depth in
+    /// `table`.
     fn convert(&self, depth: usize, table: &Table<'_>) -> Option<String> {
         let (known, real) = table.range(..=depth).next_back().or_else(|| table.first_key_value())?;
         let (real, distance) = ((*real)?, depth.abs_diff(*known));
@@ -124,7 +128,7 @@ impl Scale {
     }
 }
 
-/// The commonest difference in depth between neighbouring lines, and the smallest of those if several tie.
+/// Returns the most common difference in depth between neighbouring lines, in columns. The smallest wins a tie.
 fn usual_step(indentations: &[&str]) -> Option<usize> {
     let steps = Vec::from_iter(indentations.windows(2).map(|it| columns(it[0]).abs_diff(columns(it[1]))));
     let counted = (2..=8).rev().map(|step| (step, steps.iter().filter(|it| **it == step).count()));

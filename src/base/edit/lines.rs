@@ -1,14 +1,15 @@
-//! A file as lines, and the search for a run of lines in it. A search takes linear time, whatever the file repeats.
+//! Splits a file into lines and searches it for a run of lines. A search takes linear time, even in a repetitive
+//! file.
 
 use std::cell::{Cell, OnceCell};
 use std::hash::{BuildHasher, RandomState};
 
-/// Each line costs up to about 100 bytes of memory during an edit.
+/// The most lines that a file may have. Each line takes up to about 100 bytes of memory during an edit.
 const MAX_LINES: usize = 1_000_000;
-/// How many lines all the searches of one edit may pass over.
+/// The most lines that all the searches of one edit may scan together.
 const MAX_LINES_SEARCHED: usize = 50_000_000;
 
-/// What a comparison of lines overlooks. Each level also overlooks all that the earlier ones do.
+/// The differences that a comparison of lines ignores. Each level also ignores everything that the earlier levels do.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Tolerance {
     Nothing,
@@ -25,9 +26,9 @@ impl Tolerance {
 
 pub(super) struct Lines<'a> {
     pub(super) text: &'a str,
-    /// Each with its line end.
+    /// The lines of `text`, each with its line ending.
     pub(super) raw: Vec<&'a str>,
-    /// For each tolerance, the index and the hash of every line that counts.
+    /// For each tolerance, the index and the hash of every line that it compares. They are computed on first use.
     hashes: [OnceCell<Vec<(usize, u64)>>; 5],
     hasher: RandomState,
     searched: Cell<usize>,
@@ -48,7 +49,7 @@ impl<'a> Lines<'a> {
         self.raw.len()
     }
 
-    /// A line without its line end.
+    /// Returns a line without its line ending.
     pub(super) fn get(&self, index: usize) -> Option<&'a str> {
         self.raw.get(index).map(|line| line.lines().next().unwrap_or_default())
     }
@@ -57,13 +58,13 @@ impl<'a> Lines<'a> {
         self.raw.get(index).is_some_and(|line| is_blank(line))
     }
 
-    /// The line end that is in use at a line, since a file may mix them.
+    /// Returns the line ending that is used at or just before a line. One file may mix LF and CRLF.
     pub(super) fn line_end_near(&self, index: usize) -> &'static str {
         let ended = self.raw.iter().take(index + 1).rev().find(|line| line.ends_with('\n'));
         if ended.is_some_and(|line| line.ends_with("\r\n")) { "\r\n" } else { "\n" }
     }
 
-    /// Counts one pass over the file against the edit's allowance.
+    /// Counts one scan of the file towards `MAX_LINES_SEARCHED`. The error continues a sentence about the change.
     fn charge_search(&self) -> Result<(), String> {
         self.searched.set(self.searched.get() + self.len());
         match self.searched.get() > MAX_LINES_SEARCHED {
@@ -72,7 +73,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    /// The index of the first line of each place where `wanted` stands, overlapping places included.
+    /// Returns the index of the first line of each occurrence of `wanted`, including occurrences that overlap.
     pub(super) fn find(&self, wanted: &[&str], tolerance: Tolerance) -> Result<Vec<usize>, String> {
         self.charge_search()?;
         let own = self.hashes[tolerance as usize]
@@ -98,7 +99,7 @@ pub(super) fn is_blank(line: &str) -> bool {
     line.trim_start().is_empty()
 }
 
-/// A line with no whitespace but a space wherever two words would otherwise join.
+/// Removes all whitespace from a line, except for one space between two words that would otherwise join.
 pub(super) fn squeezed(line: &str) -> String {
     let in_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut joined = String::with_capacity(line.len());
@@ -111,7 +112,8 @@ pub(super) fn squeezed(line: &str) -> String {
     joined
 }
 
-/// The Knuth-Morris-Pratt search, which finds overlapping occurrences without going back.
+/// Finds every occurrence of `wanted`, including overlapping ones, in one pass. This is the Knuth-Morris-Pratt
+/// search.
 fn occurrences(items: impl Iterator<Item = u64>, wanted: &[u64]) -> Vec<usize> {
     if wanted.is_empty() {
         return Vec::new();

@@ -1,6 +1,7 @@
-//! Edits to a text, as models write them: one replacement, or a patch over several files. No I/O.
+//! Applies the edits that models write: one replacement, or a patch over several files. Nothing here does I/O.
 //!
-//! An edit may get whitespace wrong, but it must name one place. Lines that it does not change keep their bytes.
+//! An edit may get whitespace wrong, but it must match exactly one place. Lines that it does not change keep their
+//! bytes.
 
 mod apply;
 mod excerpt;
@@ -24,16 +25,16 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// What an edit did.
 #[derive(Debug, Default)]
 pub(crate) struct Summary {
-    /// How many places it changed.
+    /// How many places the edit changed.
     pub(crate) count: usize,
     /// Whether the old text differed from the file in its whitespace.
     pub(crate) was_loose: bool,
-    /// Where the new text stands, as line indexes in ascending order. A deletion is an empty range.
+    /// The ranges of line indexes that hold the new text, in ascending order. A deletion is an empty range.
     changed: Vec<Range<usize>>,
 }
 
 impl Summary {
-    /// The changed lines of the edited text and their neighbours, with their numbers.
+    /// Shows the changed lines of the edited `text` with their numbers, and one line on each side of them.
     pub(crate) fn excerpt(&self, text: &str) -> String {
         let widened = self.changed.iter().map(|lines| lines.start.saturating_sub(1)..lines.end + 1);
         excerpt::numbered(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text), widened)

@@ -1,4 +1,4 @@
-//! Deciding where in a file a hunk belongs. Two places that fit equally well are an error.
+//! Decides where in a file a hunk belongs. It is an error if two places fit equally well.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::indent::{columns, indentation};
 use super::lines::{Lines, Tolerance, is_blank, squeezed};
 use crate::base::text::one_line;
 
-/// Each occurrence of an anchor costs a pass over its block.
+/// The most lines that one anchor may match. The limit exists because each match costs a scan of its block.
 const MAX_ANCHOR_PLACES: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -17,11 +17,13 @@ pub(super) struct Place {
     pub(super) tolerance: Tolerance,
 }
 
+/// Why a hunk cannot be placed.
 pub(super) enum Misfit {
+    /// The hunk's old lines are not in the file.
     Absent,
-    /// The first line of each place.
+    /// The hunk fits in several places. This holds the index of the first line of each.
     Several(Vec<usize>),
-    /// The rest of a sentence whose subject is the change.
+    /// Any other cause. The text continues a sentence whose subject is the change.
     Other(String),
 }
 
@@ -31,22 +33,23 @@ impl From<String> for Misfit {
     }
 }
 
-/// What the earlier hunks of a file tell about the next one.
+/// What was learned from a file's earlier hunks that helps to place the next one.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Progress {
-    /// The line after the last one that they changed.
+    /// The index of the first line after those that the previous hunk changed.
     pub(super) changed_until: usize,
-    /// Whether one of them stated a wrong line number.
+    /// Whether an earlier hunk gave a wrong line number, so that later numbers are not trusted.
     pub(super) numbers_are_off: bool,
 }
 
+/// Finds the one place where the hunk fits, trying the strictest comparison first.
 pub(super) fn locate(file: &Lines<'_>, hunk: &Hunk<'_>, progress: Progress) -> Result<Place, Misfit> {
     let (old, anchors) = (hunk.old(), find_anchors(file, &hunk.anchors)?);
     if old.is_empty() {
         let start = insertion_point(file, hunk, &anchors, progress)?;
         return Ok(Place { start, tolerance: Tolerance::Nothing });
     }
-    // A loose fit inside the anchor's own block beats an exact fit in whatever follows that block.
+    // Search the anchor's own block first, because a loose match there is better than an exact match further down.
     let blocks = Vec::from_iter(anchors.iter().map(|anchor| block(file, *anchor)));
     let below = anchors.first().copied().unwrap_or(0)..file.len();
     for scope in [&blocks[..], std::slice::from_ref(&below)].into_iter().filter(|scope| !scope.is_empty()) {
@@ -68,7 +71,7 @@ pub(super) fn locate(file: &Lines<'_>, hunk: &Hunk<'_>, progress: Progress) -> R
     Err(Misfit::Absent)
 }
 
-/// Keeps the places that agree with whatever else the patch says of the hunk's position.
+/// Narrows down several matches by the patch's other hints, such as its line numbers, heading and order of hunks.
 fn narrow(file: &Lines<'_>, hunk: &Hunk<'_>, mut starts: Vec<usize>, progress: Progress) -> Vec<usize> {
     if starts.len() < 2 {
         return starts;
@@ -92,7 +95,7 @@ fn narrow(file: &Lines<'_>, hunk: &Hunk<'_>, mut starts: Vec<usize>, progress: P
     starts
 }
 
-/// Where a hunk goes that only adds lines.
+/// Returns the line index at which to insert a hunk that has no old lines.
 fn insertion_point(
     file: &Lines<'_>,
     hunk: &Hunk<'_>,
@@ -110,7 +113,8 @@ fn insertion_point(
     }
 }
 
-/// The lines that the innermost anchor may mean. Each anchor is looked for under the one before it.
+/// Returns the indexes of the lines that match the innermost anchor. Each anchor is searched for below the previous
+/// one.
 fn find_anchors(file: &Lines<'_>, anchors: &[&str]) -> Result<Vec<usize>, Misfit> {
     let mut found: Vec<usize> = Vec::new();
     for anchor in anchors {
@@ -137,7 +141,7 @@ fn find_anchors(file: &Lines<'_>, anchors: &[&str]) -> Result<Vec<usize>, Misfit
     Ok(found)
 }
 
-/// A line with the lines that are indented under it, and the brackets around those.
+/// Returns the block that starts at `head`: that line, the lines indented under it, and the brackets around them.
 fn block(file: &Lines<'_>, head: usize) -> Range<usize> {
     let depth = columns(indentation(file.raw[head]));
     for (index, line) in file.raw.iter().enumerate().skip(head + 1) {

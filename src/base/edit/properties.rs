@@ -1,4 +1,4 @@
-//! What holds for every edit, tried on seeded random files.
+//! Property tests of edits, run on random files with fixed seeds.
 
 use fastrand::Rng;
 
@@ -12,7 +12,7 @@ fn patched(text: &str, patch: &str) -> Result<String, String> {
     apply_hunks(text, &parse_patch(patch)?[0].hunks).map(|(text, _)| text)
 }
 
-/// Lines as their depth and their words.
+/// Builds a file from lines that are each given as a depth and a text.
 fn render(lines: &[(usize, String)], unit: &str, line_end: &str) -> String {
     lines.iter().map(|(depth, words)| format!("{}{words}{line_end}", unit.repeat(*depth))).collect()
 }
@@ -38,7 +38,7 @@ fn an_edit_in_another_style_of_indentation_gives_the_file_in_its_own_style() {
         let (text, wanted) = (render(&lines, real, line_end), render(&expected, real, line_end));
         let new = render(&expected[old.start..=old.end], written, "\n");
         let plain = render(&lines[old.clone()], written, "\n");
-        // Unindented old lines are an exact match, and the new lines are then taken as they are.
+        // Old lines with no indentation match exactly, so the new lines would not be re-indented.
         if real != written && lines[old].iter().all(|(depth, _)| *depth == 0) {
             continue;
         }

@@ -1,4 +1,5 @@
-//! Replacing one text by another: exactly if it is there, and otherwise as whole lines with other whitespace.
+//! Replaces one text with another. If there is no exact match, it looks for whole lines that differ only in
+//! whitespace.
 
 use std::borrow::Cow;
 
@@ -8,13 +9,16 @@ use super::lines::{Lines, Tolerance, is_blank};
 use super::place::{Misfit, Place};
 use super::{BYTE_ORDER_MARK, Summary, excerpt};
 
+/// The most bytes of new text that one replacement may insert in total.
 const MAX_GROWTH: usize = 64 << 20;
-/// Each further search may compare all of `old_string` again.
+/// The most exact matches that are counted. The limit exists because each search may compare all of `old_string`
+/// again.
 const MAX_COUNTED: usize = 100;
-/// Each place that matches loosely has its indentation worked out from the lines around it.
+/// The most loose matches that are replaced. The limit exists because each one is re-indented from the lines around
+/// it.
 const MAX_LOOSE_PLACES: usize = 10_000;
 
-/// Replaces `old`, which must stand in one place unless `all` is set.
+/// Replaces `old` with `new`. Unless `all` is set, `old` must occur exactly once.
 pub(crate) fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summary), String> {
     if old.is_empty() {
         return Err("`old_string` is empty; give the exact text to replace".into());
@@ -23,7 +27,7 @@ pub(crate) fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(St
     }
     let body =
         text.strip_prefix(BYTE_ORDER_MARK).filter(|_| !old.starts_with(BYTE_ORDER_MARK)).unwrap_or(text);
-    // Models write plain line feeds, whatever the file uses.
+    // Models end their lines with LF even when the file uses CRLF, so the texts are compared with LF.
     let (plain, old, new) = (with_line_feeds(body), with_line_feeds(old), with_line_feeds(new));
     let (edited, summary) = match overlapping(&plain, &old)[..] {
         [] => by_lines(body, &old, &new, all)?,
@@ -54,21 +58,23 @@ fn line_feeds(text: &str) -> usize {
     memchr::memchr_iter(b'\n', text.as_bytes()).count()
 }
 
-/// The first offsets at which `old` stands. In "aaa", "aa" stands twice.
+/// Returns the offsets of the first `MAX_COUNTED` occurrences of `old`. They may overlap: "aa" occurs twice in "aaa".
 fn overlapping(text: &str, old: &str) -> Vec<usize> {
     let finder = memchr::memmem::Finder::new(old);
     let from = |offset: usize| finder.find(&text.as_bytes()[offset..]).map(|found| offset + found);
     std::iter::successors(from(0), |last| from(last + 1)).take(MAX_COUNTED).collect()
 }
 
-/// Whether `old` is whole lines but for a part of the first one's indentation. New lines would then be too shallow.
+/// Whether the match covers whole lines except for part of the first line's indentation. An exact replacement would
+/// then leave the following new lines indented too little.
 fn starts_within_indentation(text: &str, start: usize, old: &str) -> bool {
     let before = text[..start].rsplit('\n').next().unwrap_or_default();
     let ends_line = old.ends_with('\n') || text[start + old.len()..].lines().next().is_none_or(is_blank);
     old.starts_with([' ', '\t']) && !before.is_empty() && is_blank(before) && ends_line
 }
 
-/// `plain` is `text` with line feeds for its line ends.
+/// Replaces every exact occurrence of `old`, and keeps the file's line endings. `plain` is `text` with CRLF turned
+/// into LF.
 fn exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(String, Summary), String> {
     let count = plain.matches(old).count();
     if count.saturating_mul(new.len()) > MAX_GROWTH {
@@ -86,7 +92,7 @@ fn exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(String, Sum
     let (mut edited, mut done) = (String::with_capacity(text.len()), 0);
     for (offset, _) in plain.match_indices(old) {
         let (start, end) = (in_text(offset), in_text(offset + old.len()));
-        // The new text ends its lines as the line that it starts in does, or else as the line before.
+        // The new text takes the line ending of the line that it starts in, or of the previous line if that has none.
         while let Some(at) = line_ends.peek().copied() {
             uses_returns = text[..at].ends_with('\r');
             if at >= start {
@@ -103,6 +109,7 @@ fn exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(String, Sum
     Ok((edited, Summary { count, was_loose: false, changed }))
 }
 
+/// Replaces `old` as whole lines, allowing for differences in whitespace.
 fn by_lines(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summary), String> {
     let file = Lines::of(text).map_err(|cause| format!("`old_string` was not found, and {cause}"))?;
     let hunk = Hunk::between(&Vec::from_iter(old.lines()), &Vec::from_iter(new.lines()));
@@ -131,6 +138,7 @@ fn by_lines(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summ
     Ok((edited, summary))
 }
 
+/// Plans the hunk at every place where it matches loosely, skipping places that overlap an earlier one.
 fn add_everywhere(
     plan: &mut Plan<'_>,
     file: &Lines<'_>,

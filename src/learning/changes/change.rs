@@ -1,4 +1,5 @@
-//! A Change: files with their expected and new content, and who made it from which turns.
+//! A change to memory or skills: the old and the new content of each file, who made it, and the turns that it came
+//! from.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -46,6 +47,7 @@ pub struct ChangeId {
 }
 
 impl ChangeId {
+    /// Returns the id of the whole change, without a step.
     pub(crate) fn whole(self) -> Self {
         Self { step: None, ..self }
     }
@@ -77,26 +79,26 @@ impl FromStr for ChangeId {
 
 text_conversions!(ChangeId);
 
-/// One line of the ledger. All that one review saved is one change.
+/// One entry in the ledger of changes. Everything that one review saved is one change.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ChangeInfo {
     /// The change's id.
     pub id: ChangeId,
-    /// Who made it.
+    /// Who made the change.
     pub actor: ChangeActor,
-    /// What it did.
+    /// A summary of what the change did.
     pub summary: String,
-    /// The files that it touched, from the home.
+    /// The files that the change touched, as paths relative to the home.
     pub paths: Vec<String>,
-    /// The session that it came from.
+    /// The session that the change came from.
     pub session: Option<SessionId>,
-    /// The first and the last of the turns that it came from.
+    /// The first and the last of the turns that the change came from.
     pub turns: Option<(u32, u32)>,
-    /// When it began.
+    /// When the change began.
     #[schemars(with = "String")]
     pub at: Timestamp,
-    /// Whether all of it has been undone.
+    /// Whether all of the change has been undone.
     pub undone: bool,
 }
 
@@ -104,10 +106,10 @@ pub struct ChangeInfo {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ChangeDetail {
-    /// The change.
+    /// The change's entry in the ledger.
     #[serde(flatten)]
     pub info: ChangeInfo,
-    /// Its steps, oldest first.
+    /// The change's steps, oldest first.
     pub steps: Vec<ChangeStep>,
 }
 
@@ -117,20 +119,21 @@ pub struct ChangeDetail {
 pub struct ChangeStep {
     /// The step's id.
     pub id: ChangeId,
-    /// What it did.
+    /// A summary of what the step did.
     pub summary: String,
-    /// Whether it has been undone.
+    /// Whether the step has been undone.
     pub undone: bool,
-    /// A unified diff.
+    /// The step's edits, as a unified diff.
     pub diff: String,
 }
 
+/// Who makes a change, and the session and turns that it comes from.
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
     pub(crate) actor: ChangeActor,
     pub(crate) session: Option<SessionId>,
     pub(crate) turns: Option<(u32, u32)>,
-    /// Changes with the same batch become steps of one entry.
+    /// Changes that have the same batch name are stored as steps of one ledger entry.
     pub(crate) batch: Option<String>,
 }
 
@@ -140,23 +143,24 @@ impl Source {
     }
 }
 
+/// A change that is ready to be written and entered in the ledger.
 #[derive(Debug)]
 pub(crate) struct Change {
     pub(crate) profile: Arc<str>,
     pub(crate) source: Source,
     pub(crate) at: Timestamp,
-    /// A headline, and after a colon any detail.
+    /// A headline, which may be followed by a colon and details.
     pub(crate) summary: String,
-    /// In the order of their paths.
+    /// The edits, sorted by path.
     pub(crate) edits: Vec<Edit>,
-    /// The steps that this is the inverse of.
+    /// The earlier steps that this change undoes.
     pub(crate) undoes: Vec<ChangeId>,
 }
 
 /// A file, a symbolic link or a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Content {
-    /// A link's bytes are its target, and a folder has none.
+    /// A file's content or a link's target. It is empty for a folder.
     pub(crate) bytes: Arc<[u8]>,
     /// The kind and the permissions, as in `st_mode`.
     pub(crate) mode: u32,
@@ -223,7 +227,8 @@ impl Edit {
             None => "/dev/null".to_owned(),
         };
         let header = format!("--- {}\n+++ {}\n", name(&self.before, "a"), name(&self.after, "b"));
-        // Memory has no last line end, which would make each addition look like an edit of the entry before.
+        // A memory file has no final newline. One is added, or each new entry would look like an edit of the previous
+        // one.
         let lines = |side: &Option<Content>| {
             let text = text::decode(side.as_ref().map_or(&[], |content| &content.bytes)).ok()?;
             Some(if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" })
@@ -247,6 +252,7 @@ impl Edit {
 /// A skill's files, by their path within it.
 pub(crate) type Files = BTreeMap<String, Content>;
 
+/// Returns the SHA-256 hash of each file and link, in hexadecimal, by path.
 pub(crate) fn hashes(files: &Files) -> BTreeMap<String, String> {
     let files = files.iter().filter(|(_, content)| !content.is_folder());
     files.map(|(path, content)| (path.clone(), hex::encode(Sha256::digest(&content.bytes)))).collect()

@@ -1,13 +1,13 @@
-//! Where a profile's files lie in the home, and who may write where. Paths start at the home.
+//! Says where a profile's files are in the home, and who may write where. All paths are relative to the home.
 
 use sha2::{Digest, Sha256};
 
 use super::change::ChangeActor;
 use crate::learning::memory::MemoryTarget;
 
-/// The skills that people installed, which all profiles share.
+/// The folder of the skills that people installed, which all profiles share.
 pub(crate) const SHARED_SKILLS: &str = "skills";
-/// A project's own skills, from its workspace.
+/// The folder of a project's own skills. This path is relative to the workspace.
 pub(crate) const WORKSPACE_SKILLS: &str = ".agents/skills";
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
@@ -25,11 +25,13 @@ impl Layout {
         &self.root
     }
 
+    /// The folder that keeps a copy of each fork's original, as it was last merged.
     pub(crate) fn upstream(&self) -> String {
         format!("{}/upstream", self.root)
     }
 
-    /// Outside the profile's folder, which is what they are of.
+    /// The folder of the profile's snapshots. It is outside the profile's folder, because the snapshots are copies of
+    /// that.
     pub(crate) fn snapshots(&self) -> String {
         self.root.replacen("profiles", "snapshots", 1)
     }
@@ -42,7 +44,7 @@ impl Layout {
         format!("{}/memories/{}", self.scope(thread), target.file_name())
     }
 
-    /// A day's notes are split into parts, so that no Change has to hold a large file.
+    /// The file of one day's notes. They are split into numbered parts, so that no change has to hold a large file.
     pub(crate) fn notes(&self, day: &str, part: u32, thread: Option<&str>) -> String {
         let suffix = if part > 1 { format!(".{part}") } else { String::new() };
         format!("{}/notes/{day}{suffix}.md", self.scope(thread))
@@ -60,7 +62,7 @@ impl Layout {
         format!("{}/records", self.root)
     }
 
-    /// The evidence against what trials have retired.
+    /// The folder of the evidence against the skills and edits that trials have retired.
     pub(crate) fn harms(&self) -> String {
         format!("{}/harms", self.records())
     }
@@ -76,8 +78,8 @@ impl Layout {
         }
     }
 
-    /// A model reaches only its own profile's memory and learned skills, whatever a tool asks for. Its
-    /// instructions need approval.
+    /// Whether `actor` may write to `path`. A model may write only its own profile's memory, notes and skills,
+    /// whatever a tool asks for. It may write the profile's instructions only if `approved` is set.
     pub(crate) fn may_write(&self, actor: ChangeActor, approved: bool, path: &str) -> bool {
         const MACHINE_FOLDERS: [&str; 7] =
             ["memories", "notes", "threads", "learned", "records", "archive", "upstream"];
@@ -95,7 +97,8 @@ impl Layout {
 
 pub(crate) const TOP_FOLDERS: [&str; 3] = ["profiles", SHARED_SKILLS, "snapshots"];
 
-/// The files that change together: the shared skills, or a profile's with its snapshots.
+/// Returns the scope that a path belongs to. A scope is a group of files that change together: either the shared
+/// skills, or one profile's files and snapshots.
 pub(crate) fn scope_of(path: &str) -> Option<String> {
     match path.splitn(3, '/').collect::<Vec<_>>()[..] {
         [SHARED_SKILLS, _, ..] => Some(SHARED_SKILLS.to_owned()),
@@ -104,6 +107,7 @@ pub(crate) fn scope_of(path: &str) -> Option<String> {
     }
 }
 
+/// Returns the folders that make up a scope from [`scope_of`].
 pub(crate) fn folders_of(scope: &str) -> Vec<String> {
     [scope.to_owned()]
         .into_iter()
@@ -116,7 +120,7 @@ pub(crate) fn folders_of(scope: &str) -> Vec<String> {
 pub(crate) enum Holds {
     Memory,
     Notes,
-    /// Part of a skill. Here a symbolic link is content; elsewhere it is followed.
+    /// The path is part of a skill. A symbolic link there is stored as a link, whereas elsewhere it is followed.
     Skill,
     Other,
 }
@@ -130,6 +134,7 @@ pub(crate) fn holds(path: &str) -> Holds {
     }
 }
 
+/// Whether `path` is `folder` itself or is below it.
 pub(crate) fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
@@ -138,7 +143,8 @@ pub(crate) fn parent(path: &str) -> Option<&str> {
     path.rsplit_once('/').map(|(parent, _)| parent)
 }
 
-/// A file name for any text: the text itself if it is plain, and different for different texts.
+/// Turns any text into a safe file name. A short text of lower-case letters, digits and hyphens is used as it is. Any
+/// other text gets a hash appended, so that different texts get different names.
 pub(crate) fn stem(text: &str) -> String {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     if (1..=64).contains(&text.len()) && text.chars().all(plain) {

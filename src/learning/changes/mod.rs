@@ -1,4 +1,4 @@
-//! What a change to memory or skills is, where its files lie, and how it is proposed and undone.
+//! Defines a change to memory or skills, where its files are, and how it is proposed and undone.
 
 mod change;
 pub(crate) mod layout;

@@ -1,4 +1,4 @@
-//! A proposal: a change that waits for its owner.
+//! A proposal is a change that waits for the approval of the profile's owner.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,7 +12,7 @@ use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::base::text::one_line;
 
-/// Names a proposal. One that is added to gets a new id, so an approval is of exactly what was seen.
+/// Names a proposal. A proposal gets a new id when it is extended, so an approval covers exactly what the owner saw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct ProposalId(pub(crate) i64);
@@ -44,30 +44,30 @@ text_conversions!(ProposalId);
 pub struct Proposal {
     /// The proposal's id.
     pub id: ProposalId,
-    /// Who made it.
+    /// Who made the proposal.
     pub actor: ChangeActor,
-    /// What it would change. There is one proposal for each target.
+    /// What the proposal would change. There is at most one proposal for each target.
     pub target: String,
-    /// What it would do, and why.
+    /// What the proposal would do, and why.
     pub summary: String,
-    /// The turns that justify it.
+    /// The turns that justify the proposal.
     pub citations: Vec<Citation>,
-    /// The files that it would touch, from the home.
+    /// The files that the proposal would touch, as paths relative to the home.
     pub paths: Vec<String>,
-    /// When it was made.
+    /// When the proposal was made.
     #[schemars(with = "String")]
     pub at: Timestamp,
-    /// Whether one of those files has changed since, so that it can only be rejected.
+    /// Whether one of those files has changed since the proposal was made. If so, it can only be rejected.
     pub stale: bool,
-    /// A unified diff.
+    /// The proposed edits, as a unified diff.
     pub diff: String,
 }
 
-/// Some turns of a session.
+/// A range of turns in a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Citation {
-    /// The session.
+    /// The session's id.
     pub session: SessionId,
     /// The first and the last turn.
     pub turns: (u32, u32),

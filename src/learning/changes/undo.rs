@@ -1,11 +1,12 @@
-//! Taking one edit back from a file that may have changed since.
+//! Reverts one edit in a file that may have changed again since the edit was made.
 
 use super::change::{Content, Edit};
 use super::layout::{Holds, holds};
 use crate::base::text::{self, one_line};
 use crate::learning::memory;
 
-/// What the path should hold once `edit` is taken back from `current`. The error says what stands in the way.
+/// Returns what the path should hold after `edit` is reverted, given that it now holds `current`. The error says what
+/// prevents that.
 pub(crate) fn revert(edit: &Edit, current: Option<&Content>) -> Result<Option<Content>, String> {
     if current == edit.after.as_ref() || current == edit.before.as_ref() {
         return Ok(edit.before.clone());
@@ -41,6 +42,7 @@ pub(crate) fn revert(edit: &Edit, current: Option<&Content>) -> Result<Option<Co
     }
 }
 
+/// Reverts an edit to memory entry by entry, so that entries which were added later are kept.
 fn revert_entries(before: &[String], after: &[String], mut now: Vec<String>) -> Result<Vec<String>, String> {
     for added in after.iter().filter(|entry| !before.contains(entry)) {
         let index = now.iter().position(|entry| entry == added).ok_or_else(|| {
@@ -58,7 +60,7 @@ fn revert_entries(before: &[String], after: &[String], mut now: Vec<String>) -> 
     Ok(now)
 }
 
-/// Notes are a log of paragraphs, so they never block an undo.
+/// Reverts an edit to notes paragraph by paragraph. This cannot conflict, so notes never block an undo.
 fn revert_note(before: &str, after: &str, now: String) -> String {
     let [before, after, now] = [before, after, &now].map(|text| Vec::from_iter(text.split_inclusive("\n\n")));
     let kept = now.iter().filter(|note| before.contains(note) || !after.contains(note));

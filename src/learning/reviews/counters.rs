@@ -1,13 +1,15 @@
-//! When a review falls due. The counters are a fold of the journal, so they are stored with the session.
+//! Decides when a review is due. The counters are computed from the journal's records, so they need no storage of
+//! their own.
 
 use crate::goal::GoalRecord;
 use crate::journal::{Focus, Record};
 use crate::transcript::{Author, Message};
 
-/// An adaptive interval doubles at most this often.
+/// How many times an adaptive interval may double.
 const MAX_DOUBLINGS: u32 = 3;
 
-/// Zero means never.
+/// How many user turns make a review of memory due, and how many tool iterations make a review of skills due. Zero
+/// means never.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Intervals {
     pub(crate) user_turns: u32,
@@ -15,6 +17,7 @@ pub(crate) struct Intervals {
 }
 
 impl Intervals {
+    /// Doubles both intervals for each review that saved nothing, up to `MAX_DOUBLINGS` times.
     pub(crate) fn stretched(self, empty_reviews: u32) -> Self {
         let factor = 1 << empty_reviews.min(MAX_DOUBLINGS);
         Self {
@@ -24,6 +27,7 @@ impl Intervals {
     }
 }
 
+/// The user turns since memory was last edited or reviewed, and the tool iterations since skills were.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counters {
     user_turns: u32,
@@ -33,7 +37,7 @@ pub(crate) struct Counters {
 impl Counters {
     pub(crate) fn apply(&mut self, record: &Record) {
         match record {
-            // A goal's text is the user's words; the prompts that repeat it are not.
+            // Setting a goal counts as a user turn. The runtime's prompts that repeat the goal do not.
             Record::TurnStarted { author: Author::User, .. } | Record::Goal(GoalRecord::Started { .. }) => {
                 self.user_turns += 1;
             }
@@ -53,6 +57,7 @@ impl Counters {
         }
     }
 
+    /// Returns the focus of the review that is due, if either counter has reached its interval.
     pub(crate) fn fired(self, intervals: Intervals) -> Option<Focus> {
         let reached = |count, interval| interval > 0 && count >= interval;
         Focus::of(

@@ -1,4 +1,5 @@
-//! A session in brief, for a reviewer that cannot share its prefix or has no room for all of it.
+//! Renders a session as a short text. A review uses this when it cannot share the session's prefix or the session is
+//! too long.
 
 use crate::base::text::{clip, one_line, quote};
 use crate::goal::GoalRecord;
@@ -14,12 +15,13 @@ struct Passage {
     text: String,
 }
 
-/// The turns from `first` to `last`, within `limit` bytes. The user's words get room first, then the latest work.
+/// Renders the turns from `first` to `last` within `limit` bytes. If they do not all fit, the user's words are kept
+/// first, and then the latest work.
 pub(crate) fn render(records: &[Record], (first, last): (u32, u32), limit: usize) -> String {
     let (mut turn, mut passages) = (0, Vec::new());
     for record in records {
         turn += u32::from(matches!(record, Record::TurnStarted { .. }));
-        // A goal is set just before its first turn.
+        // A goal's record comes just before its first turn, so it counts as part of the next turn.
         let belongs_to = turn + u32::from(matches!(record, Record::Goal(GoalRecord::Started { .. })));
         if (first..=last).contains(&belongs_to) {
             describe(record, limit / 4, |by_user, label, text| {
@@ -55,7 +57,7 @@ fn describe(record: &Record, most: usize, mut add: impl FnMut(bool, &str, &str))
     }
 }
 
-/// Gives each part of a message, in at most `most` bytes: whether it is the user's, a label and the text.
+/// Calls `add` for each part of a message with whether the user wrote it, a label, and its text cut to `max_bytes`.
 pub(crate) fn describe_message(message: &Message, most: usize, mut add: impl FnMut(bool, &str, &str)) {
     let mut add =
         |by_user, label: &str, text: &str, bytes: usize| add(by_user, label, &clip(text, bytes.min(most)));

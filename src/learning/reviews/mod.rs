@@ -1,4 +1,4 @@
-//! When a review is due, what it is shown, and how it ended.
+//! Decides when a review is due and what it is shown, and describes how it ended.
 
 mod counters;
 pub(crate) mod digest;

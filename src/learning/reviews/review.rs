@@ -1,4 +1,4 @@
-//! A review as a stored job, and how one ended.
+//! The stored job of a review, and the report of a review that has ended.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,7 +8,7 @@ use crate::journal::Focus;
 use crate::learning::changes::{ChangeId, ProposalId};
 use crate::transcript::Usage;
 
-/// A turn of the session for each kind of learning. Zero is before the first.
+/// One turn number for memory and one for skills. Zero stands for the time before the first turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Cursors {
     pub(crate) memory: u32,
@@ -27,12 +27,12 @@ impl Cursors {
     }
 }
 
-/// The turns after `reviewed`, up to `due`, wait for a review.
+/// A session's review job. The turns after `reviewed`, up to and including `due`, are waiting for a review.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Job {
     pub(crate) reviewed: Cursors,
     pub(crate) due: Cursors,
-    /// How many runs of it have failed.
+    /// How many runs of this job have failed.
     pub(crate) failures: u32,
 }
 
@@ -41,14 +41,15 @@ impl Job {
         Focus::of(self.due.memory > self.reviewed.memory, self.due.skills > self.reviewed.skills)
     }
 
-    /// The first and the last turn to review.
+    /// Returns the first and the last turn to review.
     pub(crate) fn turns(&self) -> (u32, u32) {
         let both = [(self.reviewed.memory, self.due.memory), (self.reviewed.skills, self.due.skills)];
         let open = both.into_iter().filter(|(reviewed, due)| due > reviewed);
         open.fold((u32::MAX, 0), |(first, last), (reviewed, due)| (first.min(reviewed + 1), last.max(due)))
     }
 
-    /// The same for every run of the job, so that one undo takes back all that they saved.
+    /// Returns the batch name for the job's changes. It is the same for every run of the job, so one undo reverts all
+    /// that they saved.
     pub(crate) fn batch(&self, session: &SessionId) -> String {
         format!("review {session} {} {}", self.reviewed.memory, self.reviewed.skills)
     }
@@ -61,24 +62,24 @@ pub struct Review {
     /// The session that was reviewed.
     #[serde(skip)]
     pub session: SessionId,
-    /// How it ended. Unless it finished, its turns stay due.
+    /// How the review ended. Unless it finished, its turns stay due for review.
     pub outcome: ReviewOutcome,
-    /// What it saved, such as "Memory updated · skill x patched".
+    /// What the review saved, such as "Memory updated · skill x patched".
     pub summary: String,
-    /// The change that holds all that it saved.
+    /// The change that holds everything that the review saved.
     pub change: Option<ChangeId>,
-    /// What it left for approval.
+    /// The proposals that the review left for approval.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub proposals: Vec<ProposalId>,
-    /// Why it did not finish.
+    /// Why the review did not finish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// What was amiss without stopping it.
+    /// A problem that did not stop the review.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
-    /// The first and the last turn that it covered.
+    /// The first and the last turn that the review covered.
     pub turns: (u32, u32),
-    /// What it cost.
+    /// What the review's model calls cost.
     pub usage: Usage,
 }
 
@@ -87,12 +88,12 @@ pub struct Review {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ReviewOutcome {
-    /// It answered or used all its model calls. Saving nothing is a success.
+    /// The review answered or used all its model calls. A review that saved nothing also counts as finished.
     Finished,
-    /// Its model or the storage failed.
+    /// The review's model or the storage failed.
     Failed,
-    /// It panicked.
+    /// The review panicked.
     Panicked,
-    /// It passed `review.timeout`.
+    /// The review took longer than `review.timeout`.
     TimedOut,
 }

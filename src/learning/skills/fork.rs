@@ -1,4 +1,5 @@
-//! A fork: the profile's copy of an installed skill, and the gate that keeps learning from hollowing it out.
+//! A fork is a profile's own copy of an installed skill. This file defines it, and checks that edits preserve its
+//! content.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,26 +10,28 @@ use super::frontmatter::Document;
 use crate::base::text;
 use crate::learning::changes::{Content, Files, SKILL_FILE, hashes};
 
-/// A smaller file can halve in one honest edit.
+/// A text file of at least this many bytes may not lose half its size. A smaller one can do so in a reasonable edit.
 const GUARDED_BYTES: u64 = 512;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fork {
-    /// The original's folder: from the home, if it lies there.
+    /// The original's folder. The path is relative to the home if the folder is inside the home.
     pub(crate) from: String,
-    /// The fork's own folder, from the home.
+    /// The fork's own folder, relative to the home.
     pub(crate) folder: String,
-    /// The folder that holds the original as it was last merged, from the home. Merges start from this.
+    /// The folder that holds a copy of the original as it was last merged, relative to the home. It is the base of
+    /// the next merge.
     pub(crate) pristine: String,
-    /// The hashes of the files there.
+    /// The hashes of the files in `pristine`, by path.
     pub(crate) upstream: BTreeMap<String, String>,
-    /// The fork as it stood after the last merge. The gate measures against this.
+    /// The fork as it was after the last merge. Losses are measured against this.
     pub(crate) baseline: Baseline,
     /// The files that both sides changed and that could not be merged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conflicts: Vec<String>,
 }
 
+/// The files and headings that a fork had, from which later losses are detected.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Baseline {
     files: BTreeMap<String, Measure>,
@@ -38,11 +41,12 @@ pub(crate) struct Baseline {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Measure {
     sha256: String,
-    /// Set for a text file.
+    /// The file's size, if it is a text file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     bytes: Option<u64>,
 }
 
+/// Whether a path within a skill is its `SKILL.md`, in any case.
 pub(crate) fn is_main(path: &str) -> bool {
     path.eq_ignore_ascii_case(SKILL_FILE)
 }
@@ -63,7 +67,8 @@ impl Baseline {
         Self { files: hashes(files).into_iter().map(measure).collect(), headings: headings_in(files) }
     }
 
-    /// The preservation gate: what has been lost, given each file's size and the present headings.
+    /// Describes what the fork has lost since the baseline, given each file's current size and the current headings.
+    /// A loss is a file that is gone, a text file that has halved, or over a third of the headings.
     pub(crate) fn losses(&self, size_of: impl Fn(&str) -> Option<u64>, headings: &[String]) -> Vec<String> {
         let of_file = |(path, was): (&String, &Measure)| match (size_of(path), was.bytes) {
             (None, _) => Some(format!("{path} has gone")),
@@ -89,7 +94,7 @@ impl Baseline {
     }
 }
 
-/// Points a skill's mentions of its own folder, in any of its spellings, at the copy.
+/// Rewrites the paths in a skill's files that name its own folder, in any of the `spellings`, so that they name `to`.
 pub(crate) fn relocate(files: &Files, spellings: &[String], to: &str) -> Files {
     let moved = |content: &Content| match std::str::from_utf8(&content.bytes) {
         Ok(text) if spellings.iter().any(|from| text.contains(from)) => {

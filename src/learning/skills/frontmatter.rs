@@ -1,4 +1,5 @@
-//! The head of a `SKILL.md`: read leniently, and written so that the format's own validator accepts it.
+//! Reads the frontmatter of a `SKILL.md` leniently, and writes it in the strict form that the Agent Skills validator
+//! accepts.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -17,16 +18,16 @@ const MAX_HEAD_BYTES: usize = 256 << 10;
 
 const EXAMPLE: &str = "---\nname: NAME\ndescription: What it does and when to use it.\n---\n\nThe steps.";
 
-/// A decoded `SKILL.md`, taken apart.
+/// A `SKILL.md`, split into its frontmatter and its body.
 pub(crate) struct Document<'a> {
     keys: BTreeMap<String, Value>,
-    /// The text between the two `---` lines, if there are such.
+    /// The text between the two `---` lines, if the file has frontmatter.
     pub(crate) head: Option<&'a str>,
     pub(crate) body: &'a str,
     warnings: Vec<String>,
 }
 
-/// What the library needs to know about a skill.
+/// The facts from a `SKILL.md` that the catalog needs.
 #[derive(Clone, Debug)]
 pub(crate) struct Heading {
     pub(crate) name: String,
@@ -36,7 +37,8 @@ pub(crate) struct Heading {
 }
 
 impl<'a> Document<'a> {
-    /// The error is a file beyond repair, with the line.
+    /// Splits the text into frontmatter and body. It fails only if the frontmatter is never closed, and the error
+    /// gives the line.
     pub(crate) fn parse(text: &'a str) -> Result<Self, String> {
         let is_fence = |line: &str| line.trim_end() == "---";
         let start = text.trim_start();
@@ -78,7 +80,7 @@ impl<'a> Document<'a> {
         self.text_of("description")
     }
 
-    /// The body's headings. A `#` line in a code fence is a comment.
+    /// Returns the body's Markdown headings in lower case. A `#` line within a code fence is not a heading.
     pub(crate) fn headings(&self) -> Vec<String> {
         let (mut fence, mut headings) = (None::<&str>, Vec::new());
         for line in self.body.lines() {
@@ -108,7 +110,8 @@ impl<'a> Document<'a> {
         !self.body.trim().is_empty()
     }
 
-    /// Fills in what is missing from the folder's name and the body, and says what is odd.
+    /// Extracts the facts for the catalog. A missing name is taken from `folder`, and a missing description from the
+    /// body's first line. Anything unusual adds a warning.
     pub(crate) fn heading(mut self, folder: &str) -> Result<Heading, String> {
         let mut warnings = std::mem::take(&mut self.warnings);
         let name = match self.name().map(|name| hygiene::strip(&name)) {
@@ -145,7 +148,8 @@ impl<'a> Document<'a> {
         Ok(Heading { name, description, sections: self.headings(), warnings })
     }
 
-    /// The file in the strict format. Keys that the format does not know move into `metadata`.
+    /// Returns the file in the strict Agent Skills format. Keys that the format does not define are moved into
+    /// `metadata`.
     pub(crate) fn canonical(&self, name: &str) -> Result<String, String> {
         let incomplete = |what: &str| format!("SKILL.md has no {what}. Write it like this:\n{EXAMPLE}");
         let description = self.description().ok_or_else(|| incomplete("`description` in its frontmatter"))?;
@@ -158,7 +162,8 @@ impl<'a> Document<'a> {
             if text.chars().count() > limit {
                 return Err(format!("`{key}` is over its limit of {limit} characters; shorten it"));
             }
-            // An escape in the frontmatter can spell a character that the raw text does not hold.
+            // The parsed value is checked too, because a YAML escape can produce a hidden character that the raw text
+            // lacks.
             hygiene::check(text).map_err(|cause| format!("in `{key}`, {cause}"))?;
             writeln!(head, "{key}: {}", scalar(text)).map_err(|cause| cause.to_string())
         };
@@ -179,7 +184,8 @@ impl<'a> Document<'a> {
     }
 }
 
-/// YAML takes the rest of `fixes #12` for a comment, which nobody who writes that means.
+/// Whether an unquoted value has text such as `fixes #12`. YAML would read `#12` as a comment, which the writer did
+/// not mean.
 fn has_number_sign(source: &str) -> bool {
     !source.trim_start().starts_with(['"', '\'', '>', '|'])
         && source.split(" #").skip(1).any(|rest| rest.starts_with(char::is_alphanumeric))
@@ -189,7 +195,8 @@ fn is_text(value: Option<&Value>) -> bool {
     value.is_none_or(|value| value.is_string() || value.is_null())
 }
 
-/// Reads each top-level key alone, so that one that is not valid YAML costs no other. That one is read as text.
+/// Parses each top-level key separately, so that invalid YAML in one does not lose the others. An invalid value is
+/// read as plain text.
 fn key_by_key(head: &str, first_line: usize, warnings: &mut Vec<String>) -> BTreeMap<String, Value> {
     let indent =
         head.lines().find(|line| !line.trim().is_empty()).map_or(0, |l| l.len() - l.trim_start().len());
@@ -240,7 +247,7 @@ fn flat(value: &Value, separator: &str) -> String {
     }
 }
 
-/// The format's `metadata` maps text to text.
+/// Adds a value to `metadata`, which may only map text to text. Nested keys are joined with dots.
 fn flatten(key: &str, value: &Value, into: &mut BTreeMap<String, String>) {
     match value {
         Value::Object(inner) => {
@@ -251,7 +258,7 @@ fn flatten(key: &str, value: &Value, into: &mut BTreeMap<String, String>) {
     }
 }
 
-/// Text as YAML that every parser reads back as the same text.
+/// Writes text as a YAML scalar that every parser reads back as the same text.
 fn scalar(text: &str) -> String {
     const SPECIAL: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())

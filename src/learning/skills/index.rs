@@ -1,4 +1,4 @@
-//! How a model finds a skill: the index in its prompt, and search.
+//! Helps a model find a skill, through the index in its prompt and through search.
 
 use std::cmp::Reverse;
 
@@ -6,7 +6,7 @@ use super::names;
 use super::skill::Skill;
 use crate::base::text::one_line;
 
-/// Descriptions are cut to these lengths in turn before any skill is left out.
+/// When the index is too long, descriptions are cut to each of these lengths in turn before any skill is left out.
 const DESCRIPTION_CHARACTERS: [usize; 4] = [1024, 300, 160, 80];
 const NOTE_CHARACTERS: usize = 80;
 
@@ -14,7 +14,8 @@ pub(crate) fn line(skill: &Skill, characters: usize) -> String {
     format!("- {}: {}\n", skill.name, one_line(&skill.description, characters))
 }
 
-/// Names and descriptions within `budget` characters. If some must go, pinned and much-used ones stay.
+/// Lists names and descriptions within `budget` characters. If some skills do not fit, pinned and much-used ones are
+/// kept.
 pub(crate) fn render(mut skills: Vec<&Skill>, budget: usize) -> String {
     skills.sort_by_key(|skill| Reverse((skill.pinned, skill.uses, skill.last_used)));
     let mut lines = Vec::new();
@@ -36,7 +37,7 @@ pub(crate) fn render(mut skills: Vec<&Skill>, budget: usize) -> String {
     }
 }
 
-/// The skills that match any word of `query`, best first.
+/// Returns the skills that match any word of `query`, with the best match first.
 pub(crate) fn search<'a>(skills: Vec<&'a Skill>, query: &str) -> Vec<&'a Skill> {
     let query = one_line(query, 400).to_lowercase();
     let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -49,7 +50,7 @@ pub(crate) fn search<'a>(skills: Vec<&'a Skill>, query: &str) -> Vec<&'a Skill> 
         roots.iter().map(weigh).collect()
     };
     let hits: Vec<_> = skills.iter().map(|skill| hits(skill)).collect();
-    // A word that few skills have says more than one that all have.
+    // A word counts for more when fewer skills have it.
     let holders = |word: usize| hits.iter().filter(|hits| hits[word] > 0.0).count().max(1) as f64;
     let holders: Vec<_> = (0..roots.len()).map(holders).collect();
     let scored = skills.into_iter().zip(&hits).map(|(skill, hits)| {

@@ -1,4 +1,4 @@
-//! How a skill ages: active, stale, archived.
+//! Decides when an unused skill becomes stale, and when it is archived.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use crate::base::clock::between;
 
 const DAY: u64 = 24 * 3600;
 
+/// How many days without use make a skill stale, and how many get it archived.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Thresholds {
     pub(crate) stale_days: u32,
@@ -16,7 +17,7 @@ pub(crate) struct Thresholds {
 }
 
 impl Thresholds {
-    /// For a skill that a trial has shown to help.
+    /// Returns longer thresholds, for a skill that a trial has shown to help.
     pub(crate) fn slowed(self) -> Self {
         const FACTOR: u32 = 3;
         Self {
@@ -28,14 +29,15 @@ impl Thresholds {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
-    /// It has been unused since then.
+    /// Mark the skill stale. It has been unused since this time.
     MarkStale(Timestamp),
     Archive,
 }
 
-/// What is due for a skill in `learned/`, and for how many days it has been unused.
+/// Returns the step that is due for a skill in `learned/`, and the number of days for which it has been unused.
 ///
-/// A fork is exempt too: most of it is a person's writing, and putting it away would not shrink the library.
+/// Skills that are pinned, hidden or written by a person never age. Nor do forks: most of a fork is a person's
+/// writing, and archiving it would not shrink the library, because its original would take its place.
 pub(crate) fn next(
     record: &SkillRecord,
     usage: &SkillUsage,

@@ -1,4 +1,4 @@
-//! Bringing an original's update into its fork, file by file.
+//! Merges an update of an installed skill into its fork, one file at a time.
 
 use std::collections::HashSet;
 
@@ -11,28 +11,33 @@ use crate::learning::hygiene;
 
 const PROSE: [&str; 5] = ["md", "markdown", "txt", "rst", "adoc"];
 
+/// What the merge does with one file of the fork.
 #[derive(Debug)]
 pub(crate) enum Outcome {
+    /// The fork's file stays as it is.
     Keep,
-    /// The fork's file becomes this, or goes.
+    /// The fork's file gets this content, or is removed if this is `None`.
     Take(Option<Content>),
-    /// The two have parted ways, which is told once.
+    /// The fork's file stays although the original's now differs. This reason is reported once.
     KeepAndTell(&'static str),
-    /// The fork's stays, and so does the old base, so that the next merge meets the conflict again.
+    /// The two sides conflict. The fork's file and the old base both stay, so the next merge meets the conflict
+    /// again. The details are given if the file is prose.
     Conflict(Option<MergeConflict>),
 }
 
-/// A conflict in prose, which a model may settle.
+/// A conflict in a prose file, which a model may be asked to merge.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct MergeConflict {
     pub(crate) path: String,
     base: String,
     ours: String,
     theirs: String,
-    /// The merge, with conflict markers.
+    /// The merged text, with conflict markers.
     pub(crate) marked: String,
 }
 
+/// Merges one file. `base` is the original as it was last merged, `theirs` is the original now, and `ours` is the
+/// fork.
 pub(crate) fn file(
     path: &str,
     base: Option<&Content>,
@@ -64,7 +69,8 @@ fn both_changed(path: &str, base: &Content, theirs: &Content, ours: &Content) ->
         return Outcome::Conflict(None);
     };
     let mode = if ours.mode == base.mode { theirs.mode } else { ours.mode };
-    // As bytes first, which keeps the line ends; as text if a side has changed those.
+    // Merging the bytes keeps the line endings. If that fails, one side may have changed them, so the decoded texts
+    // are merged.
     let merged = diffy::merge_bytes(&base.bytes, &ours.bytes, &theirs.bytes);
     match merged.or_else(|_| diffy::merge(&base_text, &our_text, &their_text).map(String::into_bytes)) {
         Ok(merged) => Outcome::Take(Some(Content::file(merged, mode))),
@@ -79,7 +85,8 @@ fn both_changed(path: &str, base: &Content, theirs: &Content, ours: &Content) ->
 }
 
 impl MergeConflict {
-    /// Whether a model's settlement keeps the fork whole. The error says what it would lose.
+    /// Checks that a model's merge keeps the content of both sides and changes nothing outside the conflicts. The
+    /// error says what is wrong with it.
     pub(crate) fn admits(&self, merged: &str) -> Result<(), String> {
         hygiene::check(merged)?;
         let has_marker = |text: &str| {

@@ -1,4 +1,4 @@
-//! The names of skills: which are valid, and which are so alike that they mean the same skill.
+//! Decides which skill names are valid, and which are so alike that they mean the same skill.
 
 /// Words that say nothing about what a skill is for.
 const FILLERS: [&str; 14] = [
@@ -18,7 +18,8 @@ const FILLERS: [&str; 14] = [
     "copy",
 ];
 
-/// The rule of the Agent Skills format, kept to ASCII so that a name is the same folder on every system.
+/// Checks a name against the Agent Skills format. Only ASCII is allowed, so that a name gives the same folder on
+/// every system.
 pub(crate) fn check(name: &str) -> Result<(), String> {
     let tidy = tidy(name);
     if tidy == name && !name.is_empty() {
@@ -38,7 +39,7 @@ fn tidy(name: &str) -> String {
     tidy.trim_end_matches('-').to_owned()
 }
 
-/// Whether two names differ only in order, endings, fillers, hyphens, an added version or one slip of the pen.
+/// Whether two names differ only in word order, word endings, filler words, hyphens, an added version or one typo.
 pub(crate) fn are_alike(one: &str, other: &str) -> bool {
     let has_direction = |name: &str| name.trim_start_matches("how-to").contains("-to-");
     let ordered = has_direction(one) || has_direction(other);
@@ -75,7 +76,7 @@ fn words(name: &str) -> Vec<String> {
     words.filter(|word| !word.is_empty() && !FILLERS.contains(&word.as_str())).collect()
 }
 
-/// A word without its English ending, so that `debugging`, `debugs` and `debug` meet.
+/// Strips a word's English ending, so that `debugging`, `debugs` and `debug` compare as equal.
 pub(crate) fn root(word: &str) -> String {
     let mut root = word;
     for endings in [&["s"][..], &["ing", "ment", "ed", "e"]] {

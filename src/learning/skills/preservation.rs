@@ -1,4 +1,5 @@
-//! Whether a model's rewrite still says what the original said. Both tests err towards "no".
+//! Checks whether a model's rewrite still says what the original said. When in doubt, both checks answer that it does
+//! not.
 
 use std::collections::HashSet;
 
@@ -10,7 +11,7 @@ const SMALL_WORDS: [&str; 16] = [
     "too",
 ];
 const NEGATIONS: [&str; 7] = ["no", "not", "never", "t", "without", "avoid", "except"];
-/// A statement with one of these more says less than it did.
+/// Words that qualify a statement. Adding one of them makes the statement say less than it did.
 const HEDGES: [&str; 8] = ["unless", "only", "stop", "or", "if", "when", "but", "until"];
 
 fn words(text: &str) -> impl Iterator<Item = String> {
@@ -30,8 +31,8 @@ fn roots(text: &str) -> HashSet<String> {
         .collect()
 }
 
-/// For a merge, which may reword: most words of every line must be found, and a prohibition must stay one. The
-/// error quotes lines that are not kept.
+/// Checks a merge, which is allowed to reword. Three quarters of the words of every original line must be in the
+/// rewrite, and a negated line must stay negated. The error quotes lines that were not kept.
 pub(crate) fn keeps(original: &str, rewrite: &str) -> Result<(), String> {
     let present: HashSet<_> = rewrite.lines().flat_map(roots).collect();
     let forbidding: HashSet<_> =
@@ -47,10 +48,12 @@ pub(crate) fn keeps(original: &str, rewrite: &str) -> Result<(), String> {
 }
 
 struct Statement<'a> {
-    /// The heading and the line with a colon that it stands under, which can reverse its meaning.
+    /// The heading above the statement, and the last line above it that ends in a colon. Either can reverse its
+    /// meaning.
     scope: [&'a str; 2],
-    /// As written, since `-d` is not `-D`.
+    /// The statement's words. Those with digits or signs keep their case, because `-d` is not the same as `-D`.
     words: Vec<String>,
+    /// How many negations and hedges the statement has.
     qualifiers: usize,
 }
 
@@ -85,8 +88,8 @@ impl Statement<'_> {
     }
 }
 
-/// For tidying files: each statement stands, word for word and in order, within a new one under the same heading,
-/// and the new ones are made of nothing else.
+/// Checks a tidying, which is not allowed to reword. The words of each old statement must appear in order within a
+/// new statement under the same heading, and the new statements may hold no other words.
 pub(crate) fn is_lossless(before: &[&str], after: &[&str]) -> bool {
     let [old, new] =
         [before, after].map(|files| Vec::from_iter(files.iter().flat_map(|text| statements(text))));

@@ -1,4 +1,4 @@
-//! Skills as people see them, and what is recorded about them.
+//! The public description of a skill, and the records that a profile keeps about it.
 
 use std::path::PathBuf;
 
@@ -14,36 +14,36 @@ use crate::learning::trials::{TrackRecord, TrialReport};
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Skill {
-    /// The name by which it is loaded.
+    /// The name by which the skill is loaded.
     pub name: String,
-    /// What it is for, on one line.
+    /// What the skill is for, on one line.
     pub description: String,
-    /// Its folder.
+    /// The skill's folder.
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
-    /// Where it came from.
+    /// Where the skill came from.
     pub origin: SkillOrigin,
-    /// Whether it is in use.
+    /// Whether the skill is in use.
     pub state: SkillState,
-    /// Whether it is exempt from archiving.
+    /// Whether the skill is pinned, which protects it from being archived.
     pub pinned: bool,
-    /// The group that it is filed under.
+    /// The group that the skill is filed under.
     pub category: Option<String>,
-    /// How often a session has loaded it.
+    /// How often a session has loaded the skill.
     pub uses: u32,
-    /// How often the agent or a review has edited it.
+    /// How often the agent or a review has edited the skill.
     pub edits: u32,
-    /// When a session last loaded it.
+    /// When a session last loaded the skill.
     #[schemars(with = "Option<String>")]
     pub last_used: Option<Timestamp>,
-    /// The names of the skills that were merged into it, to which it also answers.
+    /// The names of the skills that were merged into this one. Each of them also loads it.
     pub aliases: Vec<String>,
     /// The folders of skills with the same name, which this one hides.
     #[serde(serialize_with = "all_lossy")]
     pub shadows: Vec<PathBuf>,
-    /// Its latest trial, if it has had one.
+    /// The skill's latest trial, if it has had one.
     pub trial: Option<TrialReport>,
-    /// How the real goals that loaded it have ended.
+    /// How the real goals that loaded the skill have ended.
     pub observed: TrackRecord,
 }
 
@@ -52,11 +52,11 @@ pub struct Skill {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SkillOrigin {
-    /// People put it in `skills/`, an external folder or the workspace. The agent never writes there.
+    /// A person put the skill in `skills/`, an external folder or the workspace. The agent never writes there.
     Installed,
-    /// It lies in the profile's `learned/`.
+    /// The skill is in the profile's `learned/` folder.
     Learned,
-    /// It is the profile's improved copy of an installed skill, which it shadows.
+    /// The skill is the profile's edited copy of an installed skill, and is used in place of that one.
     Fork,
 }
 
@@ -65,17 +65,17 @@ pub enum SkillOrigin {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SkillState {
-    /// It is offered to sessions.
+    /// The skill is offered to sessions.
     Active,
-    /// It is still offered, but has gone unused for long.
+    /// The skill is still offered, but it has not been used for a long time.
     Stale,
-    /// It is put away, and can be restored.
+    /// The skill is not offered. It can be restored.
     Archived,
-    /// It is a fork that has lost too much of its original, which serves in its place.
+    /// The skill is a fork that has lost too much of its original's content, so the original is used instead.
     Quarantined,
 }
 
-/// Something odd about a file in the library.
+/// A problem with a file or folder in the library.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SkillProblem {
@@ -84,7 +84,7 @@ pub struct SkillProblem {
     pub path: PathBuf,
     /// The cause and the remedy.
     pub message: String,
-    /// Whether a skill is missing from the library because of it.
+    /// Whether the problem keeps a skill out of the library.
     pub fatal: bool,
 }
 
@@ -94,7 +94,8 @@ impl std::fmt::Display for SkillProblem {
     }
 }
 
-/// Serde refuses a path that is not UTF-8, which would cost the whole list.
+/// Serialises a path even if it is not UTF-8. Serde would refuse such a path, and the whole list of skills would
+/// fail.
 fn lossy<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }
@@ -103,28 +104,31 @@ fn all_lossy<S: serde::Serializer>(paths: &[PathBuf], serializer: S) -> Result<S
     serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
 }
 
-/// What a profile has on record about one skill. Each is a file of its own, so that damage to one costs no other.
+/// What a profile records about one skill. Each record is a separate file, so that damage to one does not affect the
+/// others.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct SkillRecord {
-    /// Set only when a model made the skill. Without it, no background job may put the skill away.
+    /// Who made the skill. It is set only if a model did, and background work never archives a skill that lacks it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) made_by: Option<ChangeActor>,
-    /// When it was made or last restored: it does not age from before then.
+    /// When the skill was made or last restored. Time without use is not counted from before then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) category: Option<String>,
     pub(crate) pinned: bool,
-    /// Set when it is found stale, to when it was last active. Any later use revives it.
+    /// When the skill was last active. It is set when the skill is marked stale, and any later use makes the skill
+    /// active again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) idle_since: Option<Timestamp>,
-    /// The names, in lower case, of the skills that were merged into it.
+    /// The names, in lower case, of the skills that were merged into this one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) aliases: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fork: Option<Fork>,
-    /// How an installed skill is archived: its files are not this profile's to move.
+    /// Whether an installed skill is archived for this profile. Its files stay where they are, because the profile
+    /// does not own them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) hidden: bool,
 }
@@ -139,12 +143,12 @@ impl SkillRecord {
     }
 }
 
-/// Lies beside an archived skill's folder, and holds what it takes to put it back.
+/// The file beside an archived skill's folder. It holds what is needed to restore the skill.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ArchiveLabel {
     pub(crate) name: String,
     pub(crate) description: String,
-    /// The folder that it came from, from the home.
+    /// The folder that the skill came from, relative to the home.
     pub(crate) from: String,
     pub(crate) at: Timestamp,
     pub(crate) record: SkillRecord,

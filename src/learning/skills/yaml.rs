@@ -1,4 +1,5 @@
-//! YAML with every scalar as it was written, so that `1.10` does not turn into `1.1`, nor `no` into `false`.
+//! Parses YAML and keeps every scalar as it was written, so that `1.10` does not become `1.1`, nor `no` become
+//! `false`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,10 +8,11 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-/// `None` unless the text is a valid mapping.
+/// Parses a YAML mapping. It returns `None` if the text is not one.
 pub(crate) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
     let typed: Value = serde_saphyr::from_str(text).ok()?;
-    // The parser gives a scalar's own text only when it is asked for text, which takes knowing the shape.
+    // The parser keeps a scalar's text only when it is asked for a string. So the text is parsed again, using the
+    // shape from the first pass to know where the scalars are.
     let written = serde_saphyr::with_deserializer_from_str(text, |parser| Shape(&typed).deserialize(parser));
     match written.unwrap_or(typed) {
         Value::Object(keys) => Some(keys.into_iter().collect()),

@@ -1,4 +1,4 @@
-//! A case for a trial: a goal, its checks and its starting files.
+//! A case is one task of a trial: a goal, its checks and its starting files.
 
 use sha2::{Digest, Sha256};
 
@@ -9,20 +9,20 @@ use crate::learning::changes::{Files, hashes};
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
     pub(crate) goal: Goal,
-    /// Where the files lay, which the goal and its checks may mention. Empty if nowhere.
+    /// The folder that the files came from, which the goal and its checks may mention. It is empty if there was none.
     pub(crate) root: String,
     pub(crate) files: Files,
-    /// Where it was recorded. `None` if a person wrote it.
+    /// The session in which the case was recorded. It is `None` if a person wrote the case.
     pub(crate) session: Option<SessionId>,
 }
 
 impl Case {
-    /// The same for the same task, however often it was recorded.
+    /// Returns a hash of the goal and the files, so a task that was recorded twice has one id.
     pub(crate) fn id(&self) -> String {
         content_hash(&(&self.goal, hashes(&self.files)))
     }
 
-    /// Its goal, for a copy of its files at `root`, with only the checks to decide.
+    /// Returns the goal for a copy of the files at `root`. Only its checks decide whether it is met, not the judge.
     pub(crate) fn goal_at(&self, root: &str) -> Goal {
         let mut goal = Goal { checks_only: true, judge_model: None, ..self.goal.clone() };
         let moved = |text: &mut String| *text = crate::learning::skills::replace_path(text, &self.root, root);
@@ -38,7 +38,7 @@ pub(crate) fn content_hash(value: &impl serde::Serialize) -> String {
     hex::encode(&Sha256::digest(serde_json::to_vec(value).unwrap_or_default())[..16])
 }
 
-/// Whether a file usually holds credentials, by its path or by what is in it.
+/// Whether a file probably holds credentials, judging by its path and its content.
 pub(crate) fn is_secret(path: &str, bytes: &[u8]) -> bool {
     const FOLDERS: [&str; 6] = [".aws", ".azure", ".docker", ".gnupg", ".kube", ".ssh"];
     const NAMES: [&str; 8] =

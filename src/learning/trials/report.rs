@@ -1,4 +1,4 @@
-//! What a trial has found so far, and how that is reported.
+//! The stored results of a trial, and the report that is made from them.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -13,41 +13,41 @@ use super::score::{Score, TrialVerdict};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TrialBaseline {
-    /// No skill.
+    /// The other side has no skill.
     Nothing,
-    /// The installed skill that it is a fork of.
+    /// The other side has the installed skill that this one is a fork of.
     Original,
-    /// What its latest edits, update or consolidation replaced.
+    /// The other side has what the skill's latest edits, update or consolidation replaced.
     Earlier,
 }
 
-/// A trial's verdict and its grounds. It displays as one sentence.
+/// A trial's verdict and the evidence for it. It displays as one sentence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TrialReport {
-    /// The skill.
+    /// The skill's name.
     pub skill: String,
-    /// What is shown.
+    /// What the trial has shown.
     pub verdict: TrialVerdict,
     /// Whether the skill, its original or the model has changed since, so that the verdict no longer holds.
     pub stale: bool,
     /// The model that did the work.
     pub model: String,
-    /// What the other side had.
+    /// What the skill was compared with.
     pub baseline: TrialBaseline,
-    /// The pairs that count.
+    /// How many pairs of sessions were counted.
     pub pairs: u32,
-    /// The pairs that do not, because the model's endpoint failed.
+    /// How many pairs were not counted because the model's endpoint failed.
     pub discarded: u32,
-    /// How many distinct cases the pairs were of.
+    /// How many different cases the pairs ran.
     pub cases: u32,
-    /// The side with the skill.
+    /// The results of the side that had the skill.
     pub with: TrialArm,
-    /// The other side.
+    /// The results of the side that had the baseline.
     pub without: TrialArm,
-    /// The evidence that it helps. 20 decides.
+    /// The e-value for the skill helping. The verdict is that it helps when this reaches 20.
     pub e_helps: f64,
-    /// The evidence that it harms. 20 decides.
+    /// The e-value for the skill harming. The verdict is that it harms when this reaches 20.
     pub e_harms: f64,
     /// What this run left out, or why it stopped early.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,27 +58,28 @@ pub struct TrialReport {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TrialArm {
-    /// The sessions whose checks passed.
+    /// How many sessions passed their checks.
     pub passed: u32,
-    /// Their share, from 0 to 1.
+    /// The share of sessions that passed, from 0 to 1.
     pub pass_rate: f64,
-    /// The sessions in which the model loaded a skill.
+    /// In how many sessions the model loaded a skill.
     pub loaded: u32,
-    /// The turns of a session, on average.
+    /// The average number of turns in a session.
     pub mean_turns: f64,
-    /// Its tokens, on average.
+    /// The average number of tokens that a session used.
     pub mean_tokens: f64,
 }
 
-/// How the real goals that loaded a skill have ended. This is observation and no proof: nothing is compared.
+/// How the real goals that loaded a skill have ended. This does not prove that the skill helps, because nothing is
+/// compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TrackRecord {
-    /// The goals that were met.
+    /// How many goals were met.
     pub done: u32,
-    /// Those that ran out of budget, stalled or were blocked.
+    /// How many goals ran out of budget, stalled or were blocked.
     pub not_done: u32,
-    /// The turns of all of them.
+    /// The total number of turns of all those goals.
     pub turns: u64,
 }
 
@@ -122,11 +123,12 @@ struct Totals {
     tokens: u64,
 }
 
-/// What the evidence is about. Pairs add up only while all of it stays the same.
+/// The conditions of a trial. The results of its pairs are added together only while all the conditions stay the
+/// same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Subject {
     pub(crate) baseline: TrialBaseline,
-    /// The hashes of the two sides.
+    /// The hashes of the two sides' files, with the skill's side first.
     pub(crate) sides: [String; 2],
     pub(crate) model: String,
     /// The ids of the cases that people wrote.
@@ -135,7 +137,7 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    /// What is not as it was in `earlier`.
+    /// Names the first condition that differs from `earlier`, if any does.
     pub(crate) fn difference(&self, earlier: &Self) -> Option<&'static str> {
         let parts = [
             (
@@ -150,7 +152,7 @@ impl Subject {
     }
 }
 
-/// A step of the ledger: its change, and its number there.
+/// Identifies a step in the ledger by the number of its change and its number within that change.
 pub(crate) type StepKey = (i64, u32);
 
 /// The stored form of a trial.
@@ -162,12 +164,13 @@ pub(crate) struct TrialLog {
     pub(crate) discarded: u32,
     cases: BTreeSet<String>,
     totals: [Totals; 2],
-    /// For a trial of edits: the steps after the first of these, up to the second.
+    /// For a trial of edits, the steps that are being tested: those after the first key, up to and including the
+    /// second.
     pub(crate) steps: Option<(StepKey, StepKey)>,
-    /// The skill's latest step when the curator acted on the verdict. It does so again only if a model has brought
-    /// the same content back since, so that the owner's undo stands.
+    /// The skill's latest step at the time when the curator acted on the verdict. The curator acts again only if a
+    /// model has since brought the same content back, so it does not overrule the owner's undo.
     pub(crate) acted_at: Option<StepKey>,
-    /// The curator's runs in a row that have paid for it and added no pair.
+    /// How many curator runs in a row have spent tokens on this trial without adding a pair.
     pub(crate) fruitless_runs: u32,
 }
 
@@ -187,7 +190,7 @@ impl TrialLog {
         }
     }
 
-    /// The side with the skill comes first.
+    /// Adds the results of one pair of sessions. The side with the skill comes first in `pair`.
     pub(crate) fn add(&mut self, case: &str, pair: [Attempt; 2]) {
         self.score.add(pair[0].passed, pair[1].passed);
         (self.pairs, self.fruitless_runs) = (self.pairs + 1, 0);
@@ -200,7 +203,8 @@ impl TrialLog {
         }
     }
 
-    /// How many pairs may be under way, so that none is run in vain.
+    /// Returns how many more pairs may run at once. Running more could waste some, because these may decide the
+    /// trial.
     pub(crate) fn pairs_wanted(&self, max_pairs: u32) -> u32 {
         self.score.pairs_needed().min(max_pairs.saturating_sub(self.pairs))
     }
@@ -209,11 +213,12 @@ impl TrialLog {
         self.totals[0].tokens.saturating_add(self.totals[1].tokens).checked_div(self.pairs.into())
     }
 
+    /// Whether the trial has shown harm that the curator has not acted on yet.
     pub(crate) fn calls_for_action(&self) -> bool {
         self.score.verdict() == TrialVerdict::Harms && self.acted_at.is_none()
     }
 
-    /// The latest step that needs no further trial.
+    /// For a trial of edits, returns the latest step that needs no further trial.
     pub(crate) fn last_tested_step(&self, max_pairs: u32) -> Option<StepKey> {
         let is_over = self.pairs_wanted(max_pairs) == 0 && !self.calls_for_action();
         self.steps.map(|(before, last)| if is_over { last } else { before })

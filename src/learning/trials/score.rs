@@ -1,15 +1,17 @@
 //! The sequential test that decides a trial.
 //!
-//! If a skill makes no difference, a pair that only one side passed is a fair coin. A bet on such coins is expected to
-//! keep its stake, so by Ville's inequality it ever reaches 20 times that with a chance of at most 5%, however often
-//! one looks. The bet's value is the e-value.
+//! A trial runs pairs of sessions, one with the skill and one without. If the skill makes no difference, then a pair
+//! in which only one side passed is like a toss of a fair coin. The test bets on those tosses, and the value of its
+//! stake, which starts at 1, is the e-value. By Ville's inequality, the chance that bets on a fair coin ever multiply
+//! the stake by 20 is at most 5%, however often the value is checked.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The e-value at which a trial is decided.
 const DECISIVE: f64 = 20.0;
-/// The share of wins that each bet expects, and its part of the stake. The bold one decides a large effect in few
-/// pairs, and the other still grows on a moderate one.
+/// The two bets. Each is the share of wins that it expects, and its part of the stake. The first decides a large
+/// effect in few pairs, and the second still grows when the effect is moderate.
 const BETS: [(f64, f64); 2] = [(0.9, 0.85), (0.7, 0.15)];
 
 /// What a trial has shown.
@@ -17,15 +19,16 @@ const BETS: [(f64, f64); 2] = [(0.9, 0.85), (0.7, 0.15)];
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TrialVerdict {
-    /// More goals are met with the skill, at the 5% level.
+    /// More goals are met with the skill, at the 5% level of significance.
     Helps,
-    /// Fewer goals are met with it, at the 5% level.
+    /// Fewer goals are met with the skill, at the 5% level of significance.
     Harms,
-    /// Neither is shown. That is the normal answer for a small effect.
+    /// The trial has shown neither help nor harm. This is the normal result for a small effect.
     Unproven,
 }
 
-/// The pairs that only the skill's side passed, and those that only the other did.
+/// Counts the pairs in which only the skill's side passed (wins), and those in which only the other side did
+/// (losses).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Score {
     pub(crate) wins: u32,
@@ -38,7 +41,7 @@ impl Score {
         self.losses += u32::from(without && !with);
     }
 
-    /// The evidence that it helps, and that it harms.
+    /// Returns the e-value for the skill helping, and then the one for it harming.
     pub(crate) fn e_values(self) -> [f64; 2] {
         [(self.wins, self.losses), (self.losses, self.wins)].map(|(won, lost)| {
             let growth =
@@ -55,7 +58,8 @@ impl Score {
         }
     }
 
-    /// The fewest further pairs that could decide it, so that no more than these are ever under way.
+    /// Returns the smallest number of further pairs that could decide the trial. No more than this many are run at
+    /// once.
     pub(crate) fn pairs_needed(self) -> u32 {
         let decides = |more: &u32| {
             let best = [Self { wins: self.wins + more, ..self }, Self { losses: self.losses + more, ..self }];
@@ -71,7 +75,8 @@ mod tests {
 
     const TRIALS: u32 = 20_000;
 
-    /// The shares of trials that end in `helps` and in `harms`, and their mean number of pairs.
+    /// Simulates many trials with the given pass rates. It returns the shares that end in `helps` and in `harms`, and
+    /// the mean number of pairs.
     fn simulate(without: f64, with: f64, max_pairs: u32) -> [f64; 3] {
         let (mut random, mut counts) = (fastrand::Rng::with_seed(9), [0; 3]);
         for _ in 0..TRIALS {

@@ -1,4 +1,4 @@
-//! Proposals, undo and snapshots, which can span memory and skills.
+//! Proposals, undo and snapshots. Each of these can cover both memory and skills.
 
 mod proposals;
 mod snapshot;

@@ -1,4 +1,5 @@
-//! The queue of changes that wait for their owner. It is bounded, and holds one for each target.
+//! The queue of changes that wait for the owner's approval. Its length is limited, and it holds one proposal for each
+//! target.
 
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeActor, ChangeId, Citation, Edit, Proposal, ProposalId, Source};
@@ -7,10 +8,12 @@ use crate::storage::About;
 use crate::storage::folder::{Draft, wait};
 
 pub(crate) const MAX_PROPOSALS: usize = 50;
+/// How often to try storing a proposal while other nodes keep changing the one for the same target.
 const MAX_ATTEMPTS: usize = 50;
 
 impl Library {
-    /// Queues what `plan` drafts. A review builds on the target's waiting proposal; the curator replaces it.
+    /// Queues the edits that `plan` drafts as a proposal. If one is already waiting for `target`, a review adds to
+    /// it, whereas the curator replaces it.
     pub(crate) fn propose<T>(
         &self,
         writer: &Writer,
@@ -26,7 +29,8 @@ impl Library {
                 .zip(writer.source.turns)
                 .map(|(session, turns)| Citation { session, turns }),
         );
-        // The draft that is handed back stays empty: it is here for the lock.
+        // This runs as a change only in order to hold the home's lock. It edits copies of the draft, so no file is
+        // written.
         let queue = |untouched: &mut Draft| {
             for _ in 0..MAX_ATTEMPTS {
                 let (waiting, mut draft) = (wait(self.storage.proposals(&self.profile))?, untouched.clone());
@@ -73,6 +77,7 @@ impl Library {
         Ok((value, id))
     }
 
+    /// Frees a place in a full queue by withdrawing its oldest stale proposal. It fails if none is stale.
     fn make_room(&self, empty: &Draft, waiting: &[(ProposalId, About)]) -> Result<()> {
         for (id, _) in waiting {
             if self.take_up(&mut empty.clone(), *id)?.is_err() {
@@ -84,13 +89,14 @@ impl Library {
         )))
     }
 
-    /// Puts a proposal's edits in the draft. The inner error means that it is stale.
+    /// Puts a proposal's edits in the draft. The outer error is a storage failure, and the inner one means that the
+    /// proposal is stale.
     fn take_up(&self, draft: &mut Draft, id: ProposalId) -> Result<Result<()>> {
         let edits = wait(self.storage.proposed_edits(id))?;
         Ok(draft.attempt(|draft| draft.adopt(&edits)))
     }
 
-    /// Oldest first.
+    /// Returns the waiting proposals, oldest first.
     pub(crate) fn proposals(&self) -> Result<Vec<Proposal>> {
         wait(self.storage.proposals(&self.profile))?
             .into_iter()
@@ -124,7 +130,7 @@ impl Library {
         })
     }
 
-    /// The change is on record as its maker's.
+    /// Applies a proposal. The ledger records the change as made by whoever proposed it.
     pub(crate) fn approve(&self, id: ProposalId) -> Result<Option<ChangeId>> {
         let about = self.about(id)?;
         let (session, turns) =

@@ -1,4 +1,4 @@
-//! A tar.gz of a profile's files, taken before the curator changes them.
+//! Takes and restores snapshots. A snapshot is a tar.gz of a profile's files, taken before the curator changes them.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use crate::learning::changes::{ChangeId, Content, Files};
 use crate::library::{Library, Writer};
 use crate::storage::folder::MAX_FILE_BYTES;
 
-/// What the curator can change. Notes only grow, so a restore leaves them.
+/// The folders that a restore replaces. Notes are in the snapshot too, but a restore leaves them, because they only
+/// grow.
 const FOLDERS: [&str; 5] = ["learned", "records", "archive", "upstream", "memories"];
 const EXTENSION: &str = ".tar.gz";
 
@@ -25,7 +26,7 @@ impl Library {
         format!("{}/{number}{EXTENSION}", self.layout.snapshots())
     }
 
-    /// Oldest first, with their numbers.
+    /// Returns the number and the path of each snapshot, oldest first.
     fn stored_snapshots(&self) -> Vec<(u64, PathBuf)> {
         let files = self.snapshots().read_dir().into_iter().flatten().flatten();
         let numbered = files.filter_map(|file| {
@@ -34,6 +35,7 @@ impl Library {
         Vec::from_iter(std::collections::BTreeSet::from_iter(numbered))
     }
 
+    /// Writes a new snapshot, and returns its path.
     pub(crate) fn snapshot(&self) -> Result<PathBuf> {
         let root = self.folder.home().join(self.layout.root());
         let next = self.folder.read(|| self.stored_snapshots().last().map_or(1, |(last, _)| last + 1))?;
@@ -44,7 +46,7 @@ impl Library {
             for name in
                 FOLDERS.into_iter().chain(["notes", "AGENT.md"]).filter(|name| root.join(name).exists())
             {
-                // A link in a skill is content. One to a memory file stands for that file.
+                // A link within a skill is stored as a link. A link to memory, notes or instructions is followed.
                 archive.follow_symlinks(!FOLDERS[..4].contains(&name));
                 match root.join(name).canonicalize()? {
                     real if real.is_dir() => archive.append_dir_all(name, real)?,
@@ -71,8 +73,8 @@ impl Library {
         }
     }
 
-    /// Makes the profile's files as they were before a run, later edits and all. That is a change too, so it needs
-    /// no snapshot of its own, and prunes none.
+    /// Restores the profile's files to their state before `run`, which also discards later edits. The restore is a
+    /// change that can be undone, so it takes no snapshot and prunes none.
     pub(crate) fn restore_snapshot(
         &self,
         writer: &Writer,

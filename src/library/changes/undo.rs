@@ -1,4 +1,4 @@
-//! Undo: the inverse of a change, fitted to the files as they are now.
+//! Undoes a change by applying its inverse to the files as they are now.
 
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
@@ -7,7 +7,7 @@ use crate::library::{Library, Writer};
 use crate::storage::folder::{Draft, wait};
 
 impl Library {
-    /// Takes back the steps of `id` that are not undone yet, all or none.
+    /// Reverts the steps of change `id` that are not undone yet. If one cannot be reverted, none is.
     pub(crate) fn undo(&self, writer: &Writer, id: ChangeId) -> Result<ChangeId> {
         let already =
             || Error::Conflict(format!("change {id} is already undone; to bring it back, undo its undo"));
@@ -35,6 +35,7 @@ impl Library {
     }
 }
 
+/// Drafts the inverse of `edits`. It fails with a conflict if a later change is in the way.
 pub(crate) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
     let conflict = |path: &str, cause: &str| Error::Conflict(format!("in {path}, {cause}"));
     for edit in edits {

@@ -1,4 +1,4 @@
-//! The end of a curator's run: all that it has worked out becomes one change, after a snapshot.
+//! Applies the results of a curator run. It takes a snapshot, and then writes them as one change.
 
 use std::collections::BTreeMap;
 
@@ -14,14 +14,16 @@ use crate::library::trials::Retirement;
 use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::{Draft, wait};
 
-/// Consolidation must come before ageing, which leaves alone what that has touched.
+/// One result of a curator run that is ready to apply. Consolidation must come before ageing, because ageing skips
+/// the skills that an earlier step has changed.
 #[derive(Clone)]
 pub(crate) enum CurationStep {
     Consolidation(Box<Staging>),
     Tidying(Rewrite),
     Instructions(Rewrite),
     Upstream(ModelMerges),
-    /// With the skills that a trial has shown to help.
+    /// Marks unused skills stale or archives them. This holds the names of the skills that a trial has shown to help,
+    /// which age more slowly.
     Ageing(Vec<String>),
     Retirement(Box<Retirement>),
 }
@@ -44,7 +46,8 @@ impl CurationStep {
 }
 
 impl Library {
-    /// Adds a step to `run`. A dry run goes the same way, and stops before each write.
+    /// Applies `steps`, or proposes those that need approval, and adds the outcome to `run`. A dry run does the same
+    /// work but writes nothing.
     pub(crate) fn curate(
         &self,
         writer: &Writer,
@@ -56,7 +59,7 @@ impl Library {
         let (mut actions, draft) = self.folder.rehearse(|draft| self.draft_parts(draft, &direct, now))?;
         if !run.dry_run && draft.changed().next().is_some() {
             run.snapshot = Some(run.snapshot.map_or_else(|| self.snapshot(), Ok)?);
-            // Stored first, so that the snapshot of a run that a crash cuts off can still be found.
+            // The run is stored before the change, so that its snapshot can still be found after a crash.
             wait(self.storage.record_run(&self.profile, &batch, &run))?;
             let writer = Writer {
                 approved: direct
@@ -95,9 +98,11 @@ impl Library {
         Ok(run)
     }
 
+    /// Whether a step must be proposed for approval instead of being applied.
     fn must_wait(&self, part: &CurationStep) -> bool {
         let learning = &self.settings.learning;
-        // Ageing learns nothing, and a proposal to archive could outlive the disuse that it rests on.
+        // Ageing never waits. It adds no content, and a skill could be used again while a proposal to archive it was
+        // waiting.
         (learning.approval && !matches!(part, CurationStep::Ageing(_)))
             || match part {
                 CurationStep::Tidying(rewrite) => {
@@ -108,7 +113,8 @@ impl Library {
             }
     }
 
-    /// A part that fails is reported, and leaves nothing in the draft.
+    /// Drafts each step and returns the actions. A step that fails is reported as an action, and leaves nothing in
+    /// the draft.
     fn draft_parts(
         &self,
         draft: &mut Draft,

@@ -1,4 +1,4 @@
-//! Reading what the Curator works on, and applying what it decided.
+//! Reads the files that the Curator works on, and applies what it decided.
 
 mod curate;
 mod staging;

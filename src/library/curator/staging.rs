@@ -1,4 +1,5 @@
-//! Consolidation. The agent's edits gather in a draft, and land together only if every merge kept its sources.
+//! Stages a consolidation of skills. The model's edits collect in a draft, and are applied together only if every
+//! merge kept the content of its sources.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +12,15 @@ use crate::library::skills::{Catalog, Page, SkillEdit};
 use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
 
+/// The edits of a consolidation that have not been applied yet, and the catalog as it would be after them.
 #[derive(Clone)]
 pub(crate) struct Staging {
     draft: Draft,
     pub(crate) catalog: Catalog,
-    /// The folder of each skill that has been created or edited.
+    /// The folder of each skill that has been created or edited, by the skill's name.
     touched: BTreeMap<String, String>,
-    /// Each archived skill, with the one that took it in and the files whose content must be found there.
+    /// For each skill that was merged away: its name, the name of the skill that absorbed it, and its files, whose
+    /// content that skill must keep.
     absorbed: Vec<(String, String, Files)>,
 }
 
@@ -31,7 +34,7 @@ impl Library {
         self.view_in(&staging.catalog, Some(&staging.draft), writer, page)
     }
 
-    /// A failed edit leaves the staging as it was.
+    /// Stages one edit, and returns the text to tell the model. If the edit fails, the staging is unchanged.
     pub(crate) fn edit_staged(
         &self,
         staging: &mut Staging,
@@ -68,7 +71,7 @@ impl Library {
         Ok(format!("Done: {}", edited.summary))
     }
 
-    /// The name and folder of a skill that the curator may change.
+    /// Returns the name and the folder of a skill, or an error if the curator may not change it.
     fn mergeable(&self, draft: &mut Draft, catalog: &Catalog, name: &str) -> Result<(String, String)> {
         let entry = self.find(catalog, name)?;
         self.record(draft, &entry.skill.name)?;
@@ -83,6 +86,8 @@ impl Library {
         Ok((entry.skill.name.clone(), folder.to_owned()))
     }
 
+    /// Copies the support files of `source` into `heir`, makes its name an alias, and archives it. It fails unless
+    /// `heir` already holds the text of `source`. It returns both names and the files that `source` had.
     fn absorb(
         &self,
         draft: &mut Draft,
@@ -119,7 +124,8 @@ impl Library {
         Ok((source, heir, original))
     }
 
-    /// Brings the merges into a real draft. Edits that merged nothing are dropped.
+    /// Checks the staged merges again and copies them into `draft`. Edits to a skill that absorbed no other are
+    /// dropped.
     pub(crate) fn land(&self, draft: &mut Draft, staging: &Staging) -> Result<Vec<CuratorAction>> {
         let (mut staged, mut actions) = (staging.draft.clone(), Vec::new());
         if staging.absorbed.is_empty() {
@@ -146,7 +152,8 @@ impl Library {
     }
 }
 
-/// Prose may have been reworded. Any other file must be there as it was, under some name.
+/// Checks that `merged` keeps all of `source`. Prose may be reworded, but any other file must be there unchanged,
+/// under any name.
 fn holds_all(source: &Files, merged: &Files) -> Result<(), String> {
     let text = all_text(merged);
     for (path, content) in source.iter().filter(|(path, content)| content.is_file() && !is_main(path)) {

@@ -1,4 +1,4 @@
-//! A model's rewrite of instructions, memory and notes: what it is shown, and how the result is checked and applied.
+//! Reads instructions, memory and notes for a model to rewrite, and then checks and applies the rewrite.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,9 +14,10 @@ use crate::library::memory::entries_at;
 use crate::storage::folder::Draft;
 
 pub(crate) const INSTRUCTIONS: &str = "AGENT.md";
+/// Notes that are older than this are not shown to the model.
 const NOTES_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
 
-/// Files as a model is shown them, by their short names.
+/// The files that a model is asked to rewrite, by the short names that it sees.
 #[derive(Clone, Default)]
 pub(crate) struct TidyFiles(pub(crate) BTreeMap<String, TidyFile>);
 
@@ -28,6 +29,7 @@ pub(crate) struct TidyFile {
     pub(crate) limit: Option<usize>,
 }
 
+/// Which files a model is asked to rewrite. Only `Everything` includes the notes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TidyScope {
     Memory,
@@ -35,18 +37,20 @@ pub(crate) enum TidyScope {
     Everything,
 }
 
+/// A model's rewrite that has been checked and is ready to apply or propose.
 #[derive(Clone)]
 pub(crate) struct Rewrite {
     edits: Vec<Edit>,
     reason: String,
     pub(crate) citations: Vec<Citation>,
     pub(crate) is_lossless: bool,
-    /// Whether the agent would be told anything else than before.
+    /// Whether the rewrite changes what `AGENT.md` says, and not just its layout.
     pub(crate) changes_instructions: bool,
 }
 
 impl Library {
-    /// Recent notes fill what `room` leaves, newest first. A file with hidden characters is not shown.
+    /// Reads the files in `scope`, within `max_bytes` in total. Recent notes fill the remaining space, newest first.
+    /// A file with hidden characters is left out.
     pub(crate) fn tidy_files(&self, reach: TidyScope, now: Timestamp, room: usize) -> Result<TidyFiles> {
         let mut wanted =
             Vec::from_iter((reach != TidyScope::Memory).then(|| (self.layout.instructions(), None)));
@@ -92,7 +96,8 @@ impl Library {
         self.folder.rehearse(read).map(|(papers, _)| papers)
     }
 
-    /// What was saved during the model's call is kept, or the rewrite is a conflict.
+    /// Drafts a rewrite. Anything that was saved while the model was working is kept, and if it cannot be, this fails
+    /// with a conflict.
     pub(crate) fn rewrite(&self, draft: &mut Draft, rewrite: &Rewrite) -> Result<Vec<CuratorAction>> {
         let mut left = Vec::new();
         for edit in &rewrite.edits {
@@ -119,7 +124,8 @@ impl Library {
 }
 
 impl TidyFiles {
-    /// Checks a model's new texts. `None` if they change nothing.
+    /// Checks the new texts that a model returned, and turns them into a rewrite. It returns `None` if they change
+    /// nothing.
     pub(crate) fn revise(
         &self,
         files: BTreeMap<String, String>,
@@ -157,7 +163,8 @@ impl TidyFiles {
             });
             preservation::is_lossless(&old, &new)
         };
-        // Notes are in no prompt, so what moves there is lost to the agent, and what comes from there is new to it.
+        // Notes are not in any prompt. Text that moves into them is lost to the agent, and text that moves out is new
+        // to it, so the other files must also be lossless on their own.
         let is_lossless = same(&|_| true) && same(&|name| !name.starts_with("notes/"));
         let changes_instructions = !same(&|name| name == INSTRUCTIONS);
         Ok((!edits.is_empty()).then_some(Rewrite {

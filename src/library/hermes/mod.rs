@@ -1,4 +1,4 @@
-//! Importing a home of Hermes Agent. The source is only read, and all that arrives is one change.
+//! Imports a home folder of Hermes Agent. The source is only read, and everything that is imported is one change.
 
 mod settings;
 mod skills;
@@ -23,11 +23,11 @@ const IMPORTED: [&str; 3] = ["memories", "skills", "config.yaml"];
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Import {
-    /// The change that holds all of it. `None` if there was nothing new.
+    /// The change that holds everything that was imported. It is `None` if there was nothing new.
     pub change: Option<ChangeId>,
-    /// What was brought over.
+    /// A line for each thing that was imported.
     pub imported: Vec<String>,
-    /// What was not, and why.
+    /// A line for each thing that was not imported, with the reason.
     pub left: Vec<String>,
 }
 
@@ -36,7 +36,7 @@ struct Importer<'a> {
     source: &'a Path,
     draft: &'a mut Draft,
     report: Import,
-    /// The skills that are switched off there.
+    /// The names of the skills that are switched off in Hermes Agent.
     disabled: Vec<String>,
 }
 
@@ -73,7 +73,7 @@ impl Library {
 }
 
 impl Importer<'_> {
-    /// `Ok(None)` if there is no such file.
+    /// Reads a text file in the source, or returns `Ok(None)` if there is no such file.
     fn read(&self, path: &str) -> Result<Option<String>, String> {
         match read_file(&self.source.join(path), MAX_TEXT_BYTES) {
             Ok(bytes) => text::decode(&bytes).map(Some),
@@ -82,6 +82,7 @@ impl Importer<'_> {
         }
     }
 
+    /// Reports that something was not imported.
     fn leave(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {
         self.report.left.push(format!("{what}: {why}"));
     }
@@ -95,7 +96,8 @@ impl Importer<'_> {
         let Some(theirs) = theirs else { return Ok(()) };
         let mut entries = entries_at(self.draft, &path)?;
         let had = entries.len();
-        // Without this list, a repeat would bring back what has been removed or reworded since.
+        // This file lists the hashes of the imported entries. Without it, a second import would bring back entries
+        // that have since been removed or reworded.
         let list = path.replace("/memories/", "/imported/");
         let mut imported = self.draft.text(&list)?.unwrap_or_default();
         for entry in memory::parse(&theirs) {

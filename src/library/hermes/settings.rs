@@ -1,4 +1,4 @@
-//! Hermes Agent's settings, as far as sedulo has the same ones. Keys are never copied.
+//! Imports those settings of Hermes Agent that sedulo also has. API keys are never copied.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +9,15 @@ use super::Importer;
 use crate::base::error::Result;
 use crate::config::{self, Amendment, Provider};
 
-/// Hermes Agent ages skills more slowly, and its library must not be archived wholesale on arrival.
+/// Hermes Agent's defaults for ageing, in days. They are longer than sedulo's, and are imported so that the first
+/// curator run does not archive many of the imported skills.
 const THEIR_DEFAULTS: [(&str, u32); 2] =
     [("curator.stale_after_days", 30), ("curator.archive_after_days", 90)];
 const SAME_SECTIONS: [&str; 7] =
     ["compression.", "delegation.", "learning.", "memory.", "skills.", "curator.", "goals."];
 
 impl Importer<'_> {
-    /// Gives the limits of the two memories, as they are once the new settings hold.
+    /// Imports the settings, and returns the limits that the two memories have under the new settings.
     pub(super) fn settings(&mut self) -> Result<[usize; 2]> {
         let mut theirs = self
             .read("config.yaml")
@@ -32,7 +33,8 @@ impl Importer<'_> {
         let name = config::file_name(self.library.folder.settings_home());
         let mut file =
             Amendment::new(name, self.draft.text(name)?.unwrap_or_default(), &self.library.profile);
-        // Half of one server's settings with half of another's would reach neither.
+        // A model that is already configured is left alone, because a mix of two servers' settings would work for
+        // neither.
         let has_model = file.sets("model");
         let own_models = ["goal_judge", "background_review", "curator", "compression"]
             .map(|task| format!("auxiliary.{task}"));
@@ -85,7 +87,7 @@ impl Importer<'_> {
 }
 
 impl Importer<'_> {
-    /// Takes out or rewrites what would mean something else here.
+    /// Removes or rewrites the settings that would have a different meaning in sedulo.
     fn adapt(&mut self, theirs: &mut BTreeMap<String, Value>) {
         let texts = |value: Value| serde_json::from_value::<Vec<String>>(value).ok();
         self.disabled = theirs.remove("skills.disabled").and_then(texts).unwrap_or_default();
@@ -112,7 +114,8 @@ impl Importer<'_> {
                 theirs.insert(key, "custom".into());
                 continue;
             }
-            // A model's name means nothing on another server, and auxiliary models may lean on the main one.
+            // The provider is unknown, so its model's name is useless. If this is the main model, the auxiliary
+            // models may depend on it, and are dropped too.
             let leans = |key: &str| section == "model" && key.starts_with("auxiliary.");
             theirs.retain(|key, _| {
                 key.ends_with("api_key") || !(key.starts_with(&format!("{section}.")) || leans(key))
@@ -125,6 +128,7 @@ impl Importer<'_> {
     }
 }
 
+/// Translates a key of Hermes Agent into the sedulo key that it would correspond to.
 fn our_key(theirs: &str) -> Option<String> {
     let (section, name) = theirs.rsplit_once('.').unwrap_or((theirs, "default"));
     let of_model = section == "model" || section.starts_with("auxiliary.");
@@ -140,7 +144,8 @@ fn our_key(theirs: &str) -> Option<String> {
     }
 }
 
-/// Every key that has a value, dotted. The error quotes nothing, since the file may hold a secret.
+/// Parses YAML into dotted keys and their values, skipping empty ones. The error quotes nothing, because the file may
+/// hold a secret.
 fn flat(yaml: &str) -> Result<BTreeMap<String, Value>, String> {
     let parsed = serde_saphyr::from_str::<Option<BTreeMap<String, Value>>>(yaml).map_err(|cause| {
         format!("line {} is not valid YAML; mend it and repeat", cause.location().map_or(1, |at| at.line()))

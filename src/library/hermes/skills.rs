@@ -1,4 +1,4 @@
-//! Hermes Agent's skills, with their archive, pins and usage.
+//! Imports the skills of Hermes Agent, with their archive, pins and usage.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use crate::library::skills::{Found, Headings, Search, tree};
 use crate::storage::Tally;
 use crate::storage::folder::wait;
 
-/// A value of `skills/.usage.json`, in which any field may be missing or null.
+/// One skill's entry in `skills/.usage.json`. Any field may be missing or null.
 #[derive(Clone, Default, Deserialize)]
 struct TheirRecord {
     created_by: Option<String>,
@@ -37,7 +37,7 @@ impl TheirRecord {
     }
 }
 
-/// A time with no offset is UTC.
+/// Parses a timestamp. One that has no offset is taken as UTC.
 fn time(text: &Option<String>) -> Option<Timestamp> {
     let text = text.as_deref()?;
     text.parse().or_else(|_| format!("{text}Z").parse()).ok()
@@ -70,7 +70,7 @@ impl Importer<'_> {
             for found in found {
                 let name = &found.heading.name;
                 let theirs = &records.get(name).cloned().unwrap_or_default();
-                // Another profile's import may have brought the files, which all profiles share.
+                // Installed skills are shared, so another profile's import may already have copied the files.
                 let is_shared = catalog.get(name).is_some_and(|ours| {
                     ours.skill.origin == SkillOrigin::Installed
                         && ours.skill.description == found.heading.description
@@ -95,7 +95,7 @@ impl Importer<'_> {
         Ok(())
     }
 
-    /// Whether it was brought over.
+    /// Imports one skill, and returns whether that was possible.
     fn skill(&mut self, found: &Found, theirs: &TheirRecord, archived: bool) -> Result<bool> {
         let (library, name) = (self.library, &found.heading.name);
         let folder = found.folder.file_name().and_then(|folder| folder.to_str()).filter(|_| !archived);
@@ -130,7 +130,7 @@ impl Importer<'_> {
         Ok(true)
     }
 
-    /// Stores the skill's usage, and gives its record.
+    /// Stores the skill's usage counts, and returns the record that it should have.
     fn adopt(&self, found: &Found, theirs: &TheirRecord) -> Result<SkillRecord> {
         let (library, name) = (self.library, &found.heading.name);
         let usage = SkillUsage {

@@ -1,4 +1,4 @@
-//! The one place where a name is resolved to a skill, so that list, prompt and loader always agree.
+//! The catalog of a profile's skills. Names are resolved only here, so that lists, prompts and loading always agree.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -20,9 +20,9 @@ const MAX_RECORD_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
-    /// By name in lower case. The first source to have a name keeps it.
+    /// The skills, by name in lower case. If several sources have the same name, the first one wins.
     entries: BTreeMap<String, Entry>,
-    /// Forks that failed their gate, and serve nobody.
+    /// The forks that failed the preservation check. They are not offered to sessions.
     pub(crate) quarantined: Vec<Skill>,
     pub(crate) problems: Vec<SkillProblem>,
 }
@@ -49,7 +49,7 @@ impl Entry {
         !file.starts_with(&fork.from) && !read_file(file, MAX_RECORD_BYTES).is_ok_and(is_original)
     }
 
-    /// Without a record that a model made it, the curator never touches a skill.
+    /// Whether the curator may merge this skill. It never touches one unless the record says that a model made it.
     pub(crate) fn is_mergeable(&self) -> bool {
         let Skill { origin, pinned, state, .. } = self.skill;
         origin == SkillOrigin::Learned
@@ -60,12 +60,12 @@ impl Entry {
 }
 
 impl Catalog {
-    /// By name. An installed skill that is archived is among them.
+    /// Returns all the skills in order of name, including installed skills that are archived.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Skill> {
         self.entries.values().map(|entry| &entry.skill)
     }
 
-    /// Those that sessions are offered.
+    /// Returns the skills that are offered to sessions.
     pub(crate) fn offered(&self) -> impl Iterator<Item = &Skill> {
         self.all().filter(|skill| skill.state != SkillState::Archived)
     }
@@ -78,7 +78,8 @@ impl Catalog {
         self.entries.get(&name.trim().to_lowercase())
     }
 
-    /// By its name; else by a name that was merged into it; else by its folder, with or without the category.
+    /// Finds a skill by its name, then by the name of a skill that was merged into it, and then by its folder, with
+    /// or without the category.
     pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
         let (name, key) = (name.trim().trim_matches('/'), name.trim().to_lowercase());
         let by_alias = || self.entries().find(|entry| entry.skill.aliases.contains(&key));
@@ -106,12 +107,12 @@ impl Catalog {
 }
 
 impl Library {
-    /// The skills of the home and of the external folders.
+    /// Reads the catalog of the skills in the home and in the external folders.
     pub(crate) fn catalog(&self) -> Result<Catalog> {
         self.folder.read(|| self.scan())?
     }
 
-    /// For those who already hold the lock.
+    /// Reads the catalog without taking the home's lock. The caller must already hold it.
     pub(crate) fn scan(&self) -> Result<Catalog> {
         let (home, mut catalog) = (self.folder.home(), Catalog::default());
         let mut sources = vec![
@@ -131,13 +132,14 @@ impl Library {
         Ok(catalog)
     }
 
-    /// Adds the workspace's own skills. A checkout cannot link its way to files outside itself.
+    /// Adds the workspace's own skills to the catalog. Links that lead out of the workspace are not followed.
     pub(crate) fn with_workspace(
         &self,
         mut catalog: Arc<Catalog>,
         workspace: Option<&Path>,
     ) -> Result<Arc<Catalog>> {
-        // They are read by path, and an isolated command could swap in a link meanwhile.
+        // Under `sandbox.isolate` they are not loaded at all. They are read by path, so a command could swap in a
+        // link after the check.
         let workspace = workspace.filter(|_| !self.settings.sandbox.isolate);
         let root = workspace.map(|workspace| (workspace, workspace.join(WORKSPACE_SKILLS)));
         if let Some((workspace, root)) = root.filter(|(_, root)| root.symlink_metadata().is_ok()) {
@@ -189,7 +191,7 @@ impl Library {
         Ok(())
     }
 
-    /// Makes the catalog show a skill as a draft has it, if the draft has written it.
+    /// Updates the catalog's entry for a skill from `draft`, if the draft has changed that skill's `SKILL.md`.
     pub(crate) fn overlay(&self, catalog: &mut Catalog, draft: &mut Draft, name: &str) -> Result<()> {
         let folder = format!("{}/{}", self.layout.learned(), stem(name));
         let (file, home) = (format!("{folder}/{SKILL_FILE}"), self.folder.home());
@@ -206,7 +208,8 @@ impl Library {
         Ok(())
     }
 
-    /// `None` if the file is missing, or damaged, which is reported.
+    /// Reads a JSON file in the home. It returns `None` if the file is missing or damaged, and adds damage to
+    /// `problems`.
     pub(crate) fn read_json<T: serde::de::DeserializeOwned>(
         &self,
         path: &str,
@@ -227,7 +230,7 @@ impl Library {
         parsed.map_err(report).ok()
     }
 
-    /// A skill that is on offer. The error says what to do instead.
+    /// Finds a skill that is offered to sessions. The error says why there is none, and what to do instead.
     pub(crate) fn find<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Entry> {
         let (entry, shown) = (catalog.get(name), one_line(name, 80));
         if let Some(entry) = entry.filter(|entry| entry.skill.state != SkillState::Archived) {
@@ -248,7 +251,7 @@ impl Library {
         }))
     }
 
-    /// A skill's folder from the home, if it is the profile's to change.
+    /// Returns a skill's folder relative to the home, or `None` if the profile may not change that folder.
     pub(crate) fn own_folder<'a>(&self, skill: &'a Skill) -> Option<&'a str> {
         let folder = skill.path.strip_prefix(self.folder.home()).ok()?.to_str()?;
         Some(folder)

@@ -1,4 +1,5 @@
-//! Finding the skills under one folder, however people have arranged them. Nothing is skipped in silence.
+//! Finds the skills under one folder, however they are arranged. A skill that cannot be loaded is reported as a
+//! problem.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::{self, Metadata};
@@ -16,9 +17,9 @@ use crate::storage::folder::read_file;
 pub(crate) const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_ENTRIES: usize = 200_000;
 
-/// Other programs' folders, which hold no skill of the user's.
+/// Folders that belong to other programs. They are not searched unless they hold a `SKILL.md` themselves.
 const FOREIGN: [&str; 6] = [".git", ".archive", ".hub", ".curator_backups", "node_modules", "__pycache__"];
-/// Within a skill these hold its files, and a `SKILL.md` there is an example.
+/// The folders in which a skill keeps its support files. A `SKILL.md` in one of them is an example, not a skill.
 const SUPPORT: [&str; 5] = ["references", "templates", "scripts", "assets", "examples"];
 
 pub(crate) struct Found {
@@ -28,10 +29,11 @@ pub(crate) struct Found {
     pub(crate) heading: Arc<Heading>,
 }
 
-/// What was parsed before, for as long as each file stays the same.
+/// A cache of parsed `SKILL.md` files. An entry is used for as long as its file is unchanged.
 #[derive(Default)]
 pub(crate) struct Headings(HashMap<PathBuf, (Stamp, Result<Arc<Heading>, String>)>);
 
+/// A file's inode, size, and time of last change in seconds and nanoseconds.
 type Stamp = (u64, u64, i64, i64);
 
 impl Headings {
@@ -57,21 +59,21 @@ impl Headings {
 
 pub(crate) struct Search<'a> {
     pub(crate) root: &'a Path,
-    /// Tells whether a link may lead to this place.
+    /// Says whether a link may be followed to this resolved path.
     pub(crate) may_reach: &'a dyn Fn(&Path) -> bool,
     pub(crate) headings: &'a mut Headings,
     pub(crate) problems: &'a mut Vec<SkillProblem>,
 }
 
 impl Search<'_> {
-    /// Shallow skills come first, then by name. A root that does not exist holds none.
+    /// Returns the skills under the root, ordered by depth and then by name. A root that does not exist has none.
     pub(crate) fn run(mut self) -> Vec<Found> {
         if self.root.symlink_metadata().is_err() || self.follow(self.root).is_none() {
             return Vec::new();
         }
         let (mut found, mut visited, mut room) = (Vec::new(), HashSet::new(), MAX_ENTRIES);
         let (mut pending, mut linked) = (VecDeque::from([(self.root.to_owned(), false)]), VecDeque::new());
-        // Real folders go first, so that a skill is known by its own path and not by a link's.
+        // Real folders are read before linked ones, so that a skill is known by its own path and not by a link's.
         while let Some((folder, in_skill)) = pending.pop_front().or_else(|| linked.pop_front()) {
             let entries = match list(&folder, &mut visited, &mut room) {
                 Ok(entries) => entries,
@@ -153,7 +155,8 @@ impl Search<'_> {
     }
 }
 
-/// The error is a message, and whether skills may be missing because of it.
+/// Lists a folder, and subtracts its entries from `entries_left`. The error is a message, and whether skills may be
+/// missing because of it.
 fn list(
     folder: &Path,
     visited: &mut HashSet<(u64, u64)>,

@@ -1,4 +1,4 @@
-//! How far a fork has moved from its original.
+//! Measures how much a fork differs from its original.
 
 use std::collections::BTreeSet;
 
@@ -14,20 +14,20 @@ use crate::library::Library;
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Drift {
-    /// The lines that it has gained.
+    /// How many lines the fork has added.
     pub lines_added: usize,
-    /// The lines that it has lost.
+    /// How many lines the fork has removed.
     pub lines_removed: usize,
     /// Whether the original has an update that the curator has yet to merge.
     pub behind: bool,
-    /// The files in which such a merge met a conflict.
+    /// The files in which the last merge of an update met a conflict.
     pub conflicts: Vec<String>,
-    /// A unified diff, from the original as it was last merged.
+    /// A unified diff from the original, as it was last merged, to the fork.
     pub diff: String,
 }
 
 impl Library {
-    /// `None` for a skill that is not a fork.
+    /// Compares a fork with its original. It returns `None` for a skill that is not a fork.
     pub(crate) fn drift(&self, catalog: &Catalog, name: &str) -> Result<Option<Drift>> {
         let skill = catalog
             .quarantined(name)
@@ -46,7 +46,7 @@ impl Library {
             });
             let diffs =
                 Vec::from_iter(edits.filter(|edit| edit.before != edit.after).map(|edit| edit.diff()));
-            // The first two lines of each name the file.
+            // The first two lines of each diff name the file, so they are not counted.
             let count = |sign| {
                 diffs
                     .iter()

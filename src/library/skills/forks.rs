@@ -1,4 +1,4 @@
-//! Making a fork, and holding it to its gate.
+//! Makes a fork of an installed skill, and checks that the fork preserves the original's content.
 
 use std::path::Path;
 
@@ -13,8 +13,8 @@ use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
 
 impl Library {
-    /// Copies an installed skill into `learned/`, and gives the copy's folder. `spoilt` is an earlier fork of it
-    /// that is quarantined, which makes way.
+    /// Copies an installed skill into `learned/`, and returns the copy's folder. If there is an earlier fork that is
+    /// `quarantined`, it is archived first.
     pub(crate) fn fork(
         &self,
         draft: &mut Draft,
@@ -58,7 +58,7 @@ impl Library {
         draft.write(&self.layout.record(name), pretty_json(&record)).map(|()| folder)
     }
 
-    /// The files of the skill at `original`, as they read in a fork at `folder`.
+    /// Returns the files of the skill at `original`, with every mention of that folder changed to `folder`.
     pub(crate) fn relocated(&self, files: &Files, original: &Path, folder: &str) -> Files {
         let (home, full) = (self.folder.home(), original.to_string_lossy());
         let below = |base: &Path| original.strip_prefix(base).ok().map(Path::to_string_lossy);
@@ -72,7 +72,8 @@ impl Library {
         fork::relocate(files, &Vec::from_iter(spellings), &home.join(folder).to_string_lossy())
     }
 
-    /// Holds a fork to its gate as it is loaded. `None` if `skill` is a fork that must not serve.
+    /// Runs the preservation check on a fork as it is loaded. It returns `None` if the fork failed and was
+    /// quarantined, and otherwise the skill to offer.
     pub(crate) fn check_fork(
         &self,
         catalog: &mut Catalog,
@@ -106,7 +107,7 @@ impl Library {
         Some(Skill { origin: SkillOrigin::Fork, ..skill })
     }
 
-    /// Whether an original of this skill is kept, which only a fork leaves.
+    /// Whether `upstream/` holds a copy of this skill's original, which shows that the skill was forked.
     pub(crate) fn was_forked(&self, name: &str) -> bool {
         let (kept, start) =
             (self.folder.home().join(self.layout.upstream()).read_dir(), format!("{}.", stem(name)));
@@ -116,7 +117,7 @@ impl Library {
             .any(|folder| folder.file_name().to_string_lossy().starts_with(&start))
     }
 
-    /// Runs an edit, and refuses it if the skill is a fork that it would damage.
+    /// Runs `edit`, and refuses it if the skill is a fork and the edit would make it fail the preservation check.
     pub(crate) fn gated<T>(
         &self,
         draft: &mut Draft,
@@ -124,7 +125,7 @@ impl Library {
         edit: impl FnOnce(&mut Draft) -> Result<T>,
     ) -> Result<T> {
         let Some(fork) = self.record(draft, name)?.fork else { return edit(draft) };
-        // A pinned fork may have failed already, by its owner's wish.
+        // The owner may have pinned a fork that already has losses, so only new losses count.
         let known = fork.baseline.losses_in(&draft.files(&fork.folder)?);
         let done = edit(draft)?;
         let mut losses = fork.baseline.losses_in(&draft.files(&fork.folder)?);

@@ -1,4 +1,4 @@
-//! Fetching a repository of skills with the user's own `git`.
+//! Fetches a repository of skills with the user's own `git`.
 
 use std::io::{self, Read, Seek};
 use std::path::PathBuf;
@@ -17,7 +17,8 @@ pub(crate) fn is_url(source: &str) -> bool {
         || source.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
 }
 
-/// The checkout lasts as long as the first value. Its folder has the repository's name.
+/// Clones a repository into a folder that is named after it. The clone is deleted when the returned `TempDir` is
+/// dropped.
 pub(crate) fn clone(url: &str) -> io::Result<(TempDir, PathBuf)> {
     let (scratch, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
     let name =

@@ -1,4 +1,4 @@
-//! Installing skills into `skills/`. Installing one again updates it.
+//! Installs skills into `skills/`. Installing a skill again updates it.
 
 use std::path::Path;
 
@@ -14,16 +14,17 @@ use crate::library::{Library, Writer};
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Installation {
-    /// The change. `None` if all was up to date.
+    /// The change that installed the skills. It is `None` if they were all up to date.
     pub change: Option<ChangeId>,
-    /// The skills that the source holds.
+    /// The names of the skills that were installed or were already up to date.
     pub skills: Vec<String>,
-    /// What was left out, and why.
+    /// What was left out or replaced, and why.
     pub warnings: Vec<String>,
 }
 
 impl Library {
-    /// Installs every skill under `source`, or the one named. Links that leave a skill are left out.
+    /// Installs every skill under `source`, which is a folder or a git URL, or just the skill named by `only`. Links
+    /// that lead out of a skill are left out.
     pub(crate) fn install(&self, writer: &Writer, source: &str, only: Option<&str>) -> Result<Installation> {
         let clone =
             (!Path::new(source).exists() && git::is_url(source)).then(|| git::clone(source)).transpose();

@@ -1,4 +1,4 @@
-//! The agent's edits to skills. It writes only in `learned/`.
+//! Applies the edits that a model makes to skills. They are written only in `learned/`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::library::{Library, Saved, Writer, pretty_json};
 use crate::storage::Tally;
 use crate::storage::folder::{Draft, MAX_FILE_BYTES, read_file, wait};
 
-/// Where `file` is `None`, it is the `SKILL.md`.
+/// One edit to a skill. A `file` of `None` means the skill's `SKILL.md`.
 #[derive(Clone, Debug)]
 pub(crate) enum SkillEdit {
     Create { content: String, category: Option<String> },
@@ -39,7 +39,7 @@ impl Edited {
 }
 
 impl Library {
-    /// Returns what to tell the model.
+    /// Applies or proposes one edit, and returns the text to tell the model.
     pub(crate) fn manage(
         &self,
         writer: &Writer,
@@ -60,7 +60,8 @@ impl Library {
             Saved::Nothing => return Ok("The skill already is like that; nothing changed.".to_owned()),
             Saved::Proposal => return Ok(Saved::WAITS.to_owned()),
             Saved::Change(_) if matches!(edit, SkillEdit::Create { .. } | SkillEdit::Archive { .. }) => {}
-            // The edit has landed, so a count that fails must not make it look as if it had not.
+            // The edit is already saved, so a failure to count it is ignored. An error would suggest that the edit
+            // had failed.
             Saved::Change(_) => {
                 drop(wait(self.storage.count(&self.profile, &edited.name, Tally::Edited(self.clock.now()))))
             }
@@ -132,7 +133,7 @@ impl Library {
         let content = admit(content)?;
         let category = category.map(|category| admit(&one_line(category, 64))).transpose()?;
         let same = catalog.get(name).map(|entry| &entry.skill);
-        // The curator's new name is meant to be like those that it merges.
+        // The curator may use a similar name, because its new skill replaces the skills with such names.
         let alike = || catalog.offered().find(|skill| names::are_alike(&skill.name, name));
         if let Some(twin) = same.or_else(|| alike().filter(|_| writer.source.actor != ChangeActor::Curator)) {
             self.find(catalog, &twin.name)?;
@@ -162,7 +163,8 @@ impl Library {
         Ok(Edited { name: name.to_owned(), summary: format!("skill {name} created"), known })
     }
 
-    /// The first edit to an installed skill makes a fork, and goes there.
+    /// Resolves the file that an edit goes to. If the skill is installed, this forks it first, and the edit goes to
+    /// the fork.
     fn target<'a>(
         &self,
         draft: &mut Draft,
@@ -186,7 +188,7 @@ impl Library {
         let folder = own.map_or_else(|| self.fork(draft, writer, entry, catalog.quarantined(name)), Ok)?;
         let (path, original) = (format!("{folder}/{file}"), entry.skill.path.join(&file));
         let full = self.folder.home().join(&path);
-        // Having read the original is having read its copy.
+        // A writer that has read the original file counts as having read the fork's copy.
         if forked
             && let Some(copy) = draft.get(&path)?
             && read_file(&original, MAX_FILE_BYTES)

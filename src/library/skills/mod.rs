@@ -1,4 +1,4 @@
-//! Finding, reading, editing, installing and forking skills on disk.
+//! Finds, reads, edits, installs and forks skills on disk.
 
 mod catalog;
 mod discover;

@@ -1,4 +1,4 @@
-//! Edits to one file of a skill that the profile owns.
+//! Writes, patches or removes one file of a skill that the profile owns.
 
 use std::path::PathBuf;
 
@@ -13,13 +13,15 @@ use crate::storage::folder::Draft;
 
 const MAX_WRITE_BYTES: usize = 1 << 20;
 
+/// The file that an edit goes to.
 pub(crate) struct Target<'a> {
     pub(crate) name: &'a str,
     /// Whether this edit is the one that forks the skill.
     pub(crate) forked: bool,
     pub(crate) is_main: bool,
+    /// The file's path within the skill.
     pub(crate) file: String,
-    /// From the home.
+    /// The file's path relative to the home.
     pub(crate) path: String,
     pub(crate) full: PathBuf,
 }
@@ -75,7 +77,8 @@ impl Target<'_> {
         Ok(self.edited(&what, is_known.then_some(text)))
     }
 
-    /// A `SKILL.md` must stay the same skill, and one in the strict format stays in it.
+    /// Checks a new `SKILL.md`, and returns the text to save in its place if it must be rewritten in the strict
+    /// format. An edit may not rename the skill, and a file that was in the strict format stays in it.
     fn revised(&self, old: &str, new: String) -> Result<String, String> {
         let decoded = text::decode(new.as_bytes())?;
         let (before, after) = (Document::parse(old)?, Document::parse(&decoded)?);
@@ -106,7 +109,7 @@ impl Target<'_> {
     }
 }
 
-/// Gives the text with plain line ends, unless it holds something hidden.
+/// Returns the text with LF line endings, or an error if it has hidden characters.
 pub(crate) fn admit(text: &str) -> Result<String> {
     let plain = text::decode(text.as_bytes()).and_then(|plain| hygiene::check(&plain).map(|()| plain));
     plain.map_err(|cause| Error::InvalidInput(format!("nothing was saved: {cause}")))

@@ -1,4 +1,4 @@
-//! Pinning, archiving and restoring. Nothing is ever deleted.
+//! Pins, archives and restores skills. Nothing is ever deleted.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -59,7 +59,8 @@ impl Library {
         self.change(writer, plan).map(|((), change)| change)
     }
 
-    /// A damaged record is an error, so that it is never overwritten.
+    /// Reads a skill's record, or gives the default if it has none. A damaged record is an error, so that it is never
+    /// overwritten.
     pub(crate) fn record(&self, draft: &mut Draft, skill: &str) -> Result<SkillRecord> {
         let path = self.layout.record(skill);
         let record = draft.text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
@@ -82,7 +83,7 @@ impl Library {
         draft.put(&self.layout.record(&skill.name), None)
     }
 
-    /// Writes a label at a free place in the archive, and gives the folder that goes with it.
+    /// Writes a label under an unused name in the archive, and returns the folder that the skill's files must go to.
     pub(crate) fn label_place(&self, draft: &mut Draft, label: &ArchiveLabel) -> Result<String> {
         let first = format!("{}/{}", self.layout.archive(), stem(&label.name));
         let (mut place, mut number) = (first.clone(), 1);
@@ -126,7 +127,7 @@ impl Library {
         draft.write(&self.layout.record(&name), pretty_json(&record))
     }
 
-    /// Each archived folder, from the home, with its label.
+    /// Returns each archived folder, relative to the home, with its label. They are sorted by name and then by time.
     pub(crate) fn labels(&self, problems: &mut Vec<SkillProblem>) -> Vec<(String, ArchiveLabel)> {
         let archive = self.layout.archive();
         let files = self.folder.home().join(&archive).read_dir().into_iter().flatten().flatten();
@@ -146,7 +147,7 @@ impl Library {
         self.labels(&mut Vec::new()).into_iter().rfind(|(_, label)| label.name.to_lowercase() == name)
     }
 
-    /// The skills in the archive, and what is wrong there.
+    /// Returns the skills in the archive, and any problems with their labels.
     pub(crate) fn archived(&self) -> Result<(Vec<Skill>, Vec<SkillProblem>)> {
         let (usage, mut problems) = (wait(self.storage.usage(&self.profile))?, Vec::new());
         let skills = self.folder.read(|| self.labels(&mut problems))?.into_iter().map(|(place, label)| {

@@ -1,4 +1,4 @@
-//! All the files of a skill, wherever it lies.
+//! Lists and reads all the files of a skill, in any folder on disk.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -20,7 +20,7 @@ fn walk(folder: &Path) -> impl Iterator<Item = io::Result<ignore::DirEntry>> {
     walk.build().skip(1).map(|entry| entry.map_err(io::Error::other))
 }
 
-/// The files' names, as many as fit in about `room` bytes.
+/// Lists as many of the files' names as fit in about `max_bytes`, and says how many are left out.
 pub(crate) fn listing(folder: &Path, room: usize) -> String {
     let files =
         walk(folder).take(MAX_FILES).flatten().filter(|entry| entry.file_type().is_some_and(|k| !k.is_dir()));
@@ -34,13 +34,14 @@ pub(crate) fn listing(folder: &Path, room: usize) -> String {
     names.join(", ")
 }
 
-/// What it takes to make a copy that works elsewhere and that its owner can edit.
+/// Reads a skill's files for copying. Links that lead out of the skill become absolute, so that they work from the
+/// copy, and every file becomes writable by its owner.
 pub(crate) fn read(folder: &Path) -> io::Result<Files> {
     let (folder, mut files, mut bytes) = (folder.canonicalize()?, Files::new(), 0);
     for entry in walk(&folder) {
         let entry = entry?;
         let path = entry.path();
-        // A linked SKILL.md is copied, so that it can be edited.
+        // If `SKILL.md` is a link, its content is copied instead of the link, so that the copy can be edited.
         let is_main = entry.depth() == 1 && entry.file_name().to_str().is_some_and(is_main);
         let metadata = if is_main { path.metadata() } else { path.symlink_metadata() }?;
         let in_file =

@@ -1,4 +1,4 @@
-//! Merging the updates of originals into their forks.
+//! Merges updates of installed skills into their forks.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -16,11 +16,12 @@ use crate::learning::skills::{
 use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
 
-/// What a model made of each conflict in prose, or why that is of no use. `None` is one not yet put to it.
+/// For each conflict in prose, the model's merged text or the reason that it cannot be used. The value is `None`
+/// until the model has been asked.
 pub(crate) type ModelMerges = HashMap<MergeConflict, Option<Result<String, String>>>;
 
 impl Library {
-    /// The conflicts in prose that a merge would meet now.
+    /// Returns the conflicts in prose that a merge would meet now. Nothing is written.
     pub(crate) fn conflicts(&self) -> Result<ModelMerges> {
         let mut found = ModelMerges::new();
         self.folder.rehearse(|draft| self.merge_forks(draft, &self.scan()?, &mut found)).map(|_| found)
@@ -42,7 +43,7 @@ impl Library {
         Ok(actions)
     }
 
-    /// Declares that the fork's side of each conflict is right as it stands.
+    /// Resolves a fork's conflicts by keeping the fork's version of each file as it is now.
     pub(crate) fn resolve(&self, writer: &Writer, name: &str) -> Result<Option<ChangeId>> {
         let plan = |draft: &mut Draft| {
             let catalog = self.scan()?;
@@ -128,7 +129,8 @@ impl Library {
         Ok(actions)
     }
 
-    /// An original that has been moved is found as the skill that the fork shadows.
+    /// Reads the folder and the files of a fork's original. If that has moved, the skill that the fork shadows is
+    /// used.
     pub(crate) fn read_original(&self, fork: &Fork, skill: &Skill) -> Result<(PathBuf, Files), String> {
         let recorded = self.folder.home().join(&fork.from);
         let folder = skill.shadows.first().filter(|_| !recorded.exists()).unwrap_or(&recorded);

@@ -1,4 +1,4 @@
-//! Reading a skill's files, and remembering what a model has read, since it may overwrite nothing else.
+//! Shows a skill's files, and remembers which ones a model has read, because it may overwrite only those.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -22,7 +22,8 @@ use crate::storage::folder::{Draft, read_file, wait};
 const MAX_SEEN_FILES: usize = 4096;
 const MAX_PATH_PARTS: usize = 16;
 
-/// For each file, the hash of what was read and the offset at which reading stopped, if it did.
+/// The files that a model has read. For each, this holds the hash of its content and the byte offset up to which it
+/// was read.
 #[derive(Debug, Default)]
 pub(crate) struct Seen(Mutex<HashMap<PathBuf, ([u8; 32], usize)>>);
 
@@ -42,6 +43,7 @@ impl Seen {
         self.note(file, bytes, 0, Self::WHOLE);
     }
 
+    /// Fails unless the model has read all of the file, and the file has not changed since.
     pub(crate) fn require(&self, file: &Path, bytes: &[u8]) -> Result<()> {
         let (name, hash) = (file.file_name().unwrap_or_default().display(), Sha256::digest(bytes));
         let cause = match self.0.lock().get(file) {
@@ -59,11 +61,12 @@ pub(crate) struct Page {
     pub(crate) skill: String,
     pub(crate) file: Option<String>,
     pub(crate) offset: usize,
+    /// The approximate size of the page, in bytes.
     pub(crate) room: usize,
 }
 
 impl Library {
-    /// A whole file of a skill, for a person. That is not use.
+    /// Reads a whole file of a skill for a person. This does not count as a use of the skill.
     pub(crate) fn read_skill(
         &self,
         catalog: &Catalog,
@@ -77,7 +80,7 @@ impl Library {
         Ok((entry.skill.clone(), text))
     }
 
-    /// A page of a skill's file, for a model.
+    /// Returns one page of a skill's file for a model.
     pub(crate) fn view(&self, catalog: &Catalog, writer: &Writer, page: &Page) -> Result<String> {
         self.view_in(catalog, None, writer, page)
     }
@@ -153,7 +156,7 @@ fn introduction(Entry { skill, .. }: &Entry, text: &str, room: usize) -> String 
     format!("[Skill {} ({access}), in {}{variable}. Files: {files}]\n", skill.name, skill.path.display())
 }
 
-/// Checks a path within a skill. `None` is its `SKILL.md`.
+/// Checks that a path stays within a skill. It returns `None` if the path means the skill's `SKILL.md`.
 pub(crate) fn support_path(file: Option<&str>) -> Result<Option<&str>> {
     let file = file.map(|file| file.trim().trim_start_matches("./"));
     let Some(file) = file.filter(|file| !file.is_empty() && !file.eq_ignore_ascii_case(SKILL_FILE)) else {

@@ -1,4 +1,4 @@
-//! A skill's cases: those that people write in a file, and those that are stored.
+//! Reads a skill's trial cases, from a file that a person wrote or from the storage.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -53,7 +53,8 @@ impl From<Texts> for Vec<String> {
 }
 
 impl Library {
-    /// The cases of a file with their fixtures, and what was left out of those.
+    /// Reads the cases in a TOML file with their starting files. It also returns warnings about starting files that
+    /// were left out.
     pub(crate) fn read_cases(&self, file: &Path, secrets: &Secrets) -> Result<(Vec<Case>, Vec<String>)> {
         let unfit = |why: String| Error::InvalidInput(secrets.redact(format!("{}: {why}", file.display())));
         let bytes =
@@ -124,7 +125,8 @@ impl Library {
         Ok((cases, warnings))
     }
 
-    /// With those of the skills that were merged into it, and none from a session that taught any of them.
+    /// Returns the stored cases of a skill and of the skills that were merged into it. Cases from a session that
+    /// edited any of those skills are left out, because the skill was learned from them.
     pub(crate) fn stored_cases(&self, catalog: &Catalog, name: &str) -> Result<Vec<Case>> {
         let skill = &self.find(catalog, name)?.skill;
         let names = Vec::from_iter(skill.aliases.iter().cloned().chain([skill.name.to_lowercase()]));
@@ -144,7 +146,8 @@ impl Library {
         Ok(cases)
     }
 
-    /// `ending` names the skills as the model did.
+    /// Records how a goal ended for each skill that it loaded. `ending` has the names that the model used, so they
+    /// are resolved first.
     pub(crate) fn observe(&self, catalog: &Catalog, ending: GoalEnding) -> Result<()> {
         let known = ending.skills.iter().filter_map(|name| catalog.get(name));
         let skills = known.map(|entry| entry.skill.name.to_lowercase()).collect();

@@ -1,4 +1,4 @@
-//! The two sides of a trial, and whether a stored trial is still about them.
+//! Builds the two sides of a trial, and checks whether a stored trial still applies to them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,10 +11,11 @@ use crate::library::Library;
 use crate::library::skills::{Catalog, tree};
 use crate::storage::folder::wait;
 
-/// Stands for a skill's own folder in its files, so that they read and hash alike wherever it lies.
+/// The placeholder that replaces a skill's own folder in its files, so that they have the same hash wherever the
+/// skill is.
 pub(crate) const OWN_FOLDER: &str = "/sedulo-skill-on-trial";
 
-/// The skills that one side is offered, by the name of their folder.
+/// The skills that one side of a trial is offered, by the name of their folder.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Side(pub(crate) BTreeMap<String, Files>);
 
@@ -28,14 +29,15 @@ impl Side {
 pub(crate) struct Comparison {
     pub(crate) skill: String,
     pub(crate) baseline: TrialBaseline,
-    /// The skill as it is comes first.
+    /// The two sides. The first has the skill as it is now, and the second has the baseline.
     pub(crate) sides: [Side; 2],
-    /// As in [`TrialLog`](crate::learning::trials::report::TrialLog).
+    /// For a trial of edits, the steps that are being tested: those after the first key, up to and including the
+    /// second.
     pub(crate) steps: Option<(StepKey, StepKey)>,
 }
 
 impl Library {
-    /// A skill against nothing, or a fork against its original.
+    /// Builds the sides that compare a fork with its original, or any other skill with having no skill.
     pub(crate) fn comparison(&self, catalog: &Catalog, name: &str) -> Result<Comparison> {
         let entry = self.find(catalog, name)?;
         let (skill, name) = (&entry.skill, &entry.skill.name);
@@ -65,7 +67,7 @@ impl Library {
         let files = tree::read(path)
             .map_err(|cause| Error::InvalidInput(format!("`{name}` cannot be read: {cause}")))?;
         let home = self.folder.home();
-        // An archived skill still names the folder that it came from.
+        // The files of an archived skill still mention the folder that it was in before.
         let from = path
             .starts_with(home.join(self.layout.archive()))
             .then(|| home.join(self.layout.learned()).join(stem(name)));
@@ -76,7 +78,8 @@ impl Library {
         Side([(stem(&name.to_lowercase()), self.relocated(files, folder, OWN_FOLDER))].into())
     }
 
-    /// Fills in each skill's trial and track record. `model` gives the present model's name, if one is set.
+    /// Fills in each skill's latest trial and track record. `model` gives the name of the current model, if one is
+    /// set.
     pub(crate) fn with_standing(
         &self,
         catalog: &Catalog,

@@ -1,4 +1,4 @@
-//! The files of trials: their cases, the two sides that they compare, and retiring a skill that harms.
+//! Reads the cases of a trial and the two sides that it compares, and retires a skill that it shows to be harmful.
 
 mod cases;
 mod comparison;

@@ -1,4 +1,4 @@
-//! Taking back what a trial has shown to harm: a skill's latest edits, or the whole skill.
+//! Retires what a trial has shown to be harmful: either a skill's latest edits or the whole skill.
 
 use std::collections::HashSet;
 
@@ -22,27 +22,28 @@ const MAX_STEPS: usize = 32;
 const LESSONS_TOLD: usize = 10;
 const LESSON_CHARACTERS: usize = 400;
 
-/// The edits that models have made to a skill since a person last did, or a trial last vouched for it.
+/// The edits that models have made to a skill since a person last edited it or a trial last tested it.
 #[derive(Clone, Debug)]
 pub(crate) struct Revision {
-    /// Newest first.
+    /// The edits of each step, with the newest step first.
     steps: Vec<Vec<Edit>>,
-    /// The skills that those steps merged into it.
+    /// The skills that those steps merged into this one.
     sources: Vec<ArchiveLabel>,
 }
 
+/// A decision to revert a skill's latest edits or to archive the skill, with the trial that justifies it.
 #[derive(Clone, Debug)]
 pub(crate) struct Retirement {
     pub(crate) target: String,
-    /// The hash of the skill as it was tried.
+    /// The hash of the skill's files at the time of the trial.
     content: String,
-    /// `None` for the whole skill.
+    /// The edits to revert. If this is `None`, the whole skill is archived.
     revision: Option<Revision>,
     evidence: TrialReport,
 }
 
 impl Retirement {
-    /// What its proposal is filed under.
+    /// Returns the target under which a proposal to retire `skill` is filed.
     pub(crate) fn target(skill: &str) -> String {
         format!("trial of {skill}")
     }
@@ -62,18 +63,19 @@ struct Harm {
 }
 
 impl Library {
-    /// Whether a model made the skill, and no pin protects it.
+    /// Whether the curator may retire a skill. It may if a model made the skill and the skill is not pinned.
     pub(crate) fn may_retire(&self, entry: &Entry) -> bool {
         self.own_folder(&entry.skill).is_some() && entry.record.made_by.is_some() && !entry.skill.pinned
     }
 
-    /// The latest step that edited a skill of the profile's own.
+    /// Returns the latest ledger step that edited a skill, or `None` if the profile does not own the skill.
     pub(crate) fn last_touch(&self, catalog: &Catalog, name: &str) -> Result<Option<Touch>> {
         let Some(folder) = self.own_folder(&self.find(catalog, name)?.skill) else { return Ok(None) };
         Ok(wait(self.storage.touches(&self.profile, folder))?.into_iter().next())
     }
 
-    /// The skill against what its steps after `last_tested` replaced. `None` if they replaced nothing.
+    /// Builds the sides that compare a skill with what it was before its steps after `last_tested`. It returns `None`
+    /// if there is no different earlier version to compare with.
     pub(crate) fn revision(
         &self,
         catalog: &Catalog,
@@ -133,7 +135,8 @@ impl Library {
         Ok(differ.then_some((comparison, revision)))
     }
 
-    /// A fork keeps its newer base, so that an update which is taken back is not merged again.
+    /// Drafts the reversal of a revision, and restores the skills that it merged. A fork keeps its newer base, so
+    /// that an update which is reverted is not merged again.
     fn take_back(&self, draft: &mut Draft, name: &str, folder: &str, revision: &Revision) -> Result<()> {
         revision.steps.iter().try_for_each(|edits| undo::revert(draft, edits))?;
         let (files, mut record) = (draft.files(folder)?, self.record(draft, name)?);
@@ -153,6 +156,7 @@ impl Library {
         }
     }
 
+    /// Drafts a retirement and records the harm. It fails if the skill was edited or pinned during the trial.
     pub(crate) fn retire(
         &self,
         draft: &mut Draft,
@@ -228,7 +232,7 @@ impl Library {
     }
 }
 
-/// The text of a skill's files, without the frontmatter.
+/// Returns the text of all a skill's files, without their frontmatter.
 fn prose(draft: &mut Draft, folder: &str) -> Result<String> {
     let texts = draft.files(folder)?.into_values().filter_map(|content| text::decode(&content.bytes).ok());
     Ok(texts

@@ -1,4 +1,4 @@
-//! Blocks of the form `<<<<<<< SEARCH`, old lines, `=======`, new lines, `>>>>>>> REPLACE`.
+//! Parses blocks of the form `<<<<<<< SEARCH`, old lines, `=======`, new lines, `>>>>>>> REPLACE`.
 
 use super::{FilePatch, Numbered};
 use crate::base::edit::hunk::Hunk;
@@ -12,7 +12,7 @@ pub(super) fn opens(line: &str) -> bool {
     is_marker(line, ['<', '-'], "SEARCH")
 }
 
-/// A single word on the line above a block names its file.
+/// Parses all the blocks. If the line above a block is a single word, that word is the path of the block's file.
 pub(super) fn parse<'a>(mut lines: &[Numbered<'a>]) -> Result<Vec<FilePatch<'a>>, String> {
     let mut files: Vec<FilePatch<'a>> = Vec::new();
     while let Some(start) = lines.iter().position(|(_, line)| opens(line)) {

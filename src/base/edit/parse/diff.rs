@@ -1,4 +1,4 @@
-//! Unified diffs and the `*** Begin Patch` format, which differ in their headers and share their hunks.
+//! Parses unified diffs and the `*** Begin Patch` format. Their headers differ, but their hunks are written alike.
 
 use super::headers::{self, Counts};
 use super::{Action, FilePatch, Numbered};
@@ -8,7 +8,7 @@ use crate::base::text::one_line;
 pub(super) const FORM: &str = "Write a unified diff: `--- PATH`, `+++ PATH`, then for each change `@@` and lines \
     that start with a space, `-` or `+`. Or use `old_string` and `new_string` instead";
 
-/// Lines between a diff's files that say nothing which an edit needs.
+/// The starts of header lines that an edit does not need. The parser skips them.
 const IGNORED: [&str; 6] =
     ["diff ", "index ", "Index: ", "=====", "similarity index ", "dissimilarity index "];
 
@@ -19,20 +19,21 @@ pub(super) fn opens(line: &str) -> bool {
 #[derive(Default)]
 struct Parser<'a> {
     files: Vec<FilePatch<'a>>,
-    /// Whether the present file was introduced by `***`.
+    /// Whether the current file was introduced by a `***` header.
     is_starred: bool,
     /// Whether `diff --git` has introduced a file whose `---` line has not come yet.
     awaits_paths: bool,
-    /// Whether the lines are outside the patch proper, where words and code fences may stand.
+    /// Whether the parser is before or after the patch itself, where prose and code fences are allowed.
     is_outside: bool,
     hunk: Option<Hunk<'a>>,
     counts: Option<Counts>,
-    /// Empty lines, which belong to the hunk only if more of it follows.
+    /// How many empty lines have just been read. They belong to the hunk only if more of the hunk follows.
     held_blanks: usize,
 }
 
 pub(super) fn parse<'a>(lines: &[Numbered<'a>]) -> Result<Vec<FilePatch<'a>>, String> {
-    // Lines of a change need no header at all, since the call can name the file.
+    // A patch may have no header at all, because the tool call can name the file. Then every line is part of the
+    // patch.
     let is_outside = lines.iter().any(|(_, line)| opens(line));
     let is_fence = |(_, line): &Numbered<'_>| line.starts_with("```");
     let fence = lines.iter().position(|(_, line)| !line.is_empty()).filter(|first| is_fence(&lines[*first]));
@@ -57,7 +58,8 @@ pub(super) fn parse<'a>(lines: &[Numbered<'a>]) -> Result<Vec<FilePatch<'a>>, St
 }
 
 impl<'a> Parser<'a> {
-    /// `--- x` and `+++ y` may also be a removed `-- x` and an added `++ y`.
+    /// Whether a `--- x` line and a `+++ y` line are a file header here. Within a hunk they could also be the removal
+    /// of `-- x` and the addition of `++ y`.
     fn expects_paths(&self, following: Option<&str>) -> bool {
         let Some(hunk) = &self.hunk else { return true };
         let ends_hunk = |counts: Counts| {
@@ -85,7 +87,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The error is the rest of a sentence about the line.
+    /// Parses one line. The error continues a sentence whose subject is that line.
     fn take(&mut self, line: &'a str) -> Result<(), String> {
         let unindented = if self.files.is_empty() && self.hunk.is_none() { line.trim_start() } else { line };
         if let Some(header) = unindented.strip_prefix("***") {
@@ -96,11 +98,12 @@ impl<'a> Parser<'a> {
             self.open_file(headers::git_path(both), Action::Update, false);
             self.awaits_paths = true;
         } else if line.starts_with("```") || (line == "-- " && self.is_hunk_whole()) {
-            // The second is where `git format-patch` signs off.
+            // The line `-- ` starts the signature that `git format-patch` adds.
             self.close_hunk();
             self.is_outside = true;
         } else if self.is_outside {
-            // Such a line may be a change without its header or an item of a list, so it is not simply dropped.
+            // This could be a list item, but it could also be a change that lacks its header, so it must not be
+            // dropped.
             if line.starts_with(['-', '+']) && line != "---" {
                 return Err(format!("stands outside any change. {FORM}"));
             }
@@ -202,7 +205,7 @@ impl<'a> Parser<'a> {
     }
 
     fn open_hunk(&mut self, header: &'a str) {
-        // Headers in a row name a class, say, and then a method in it.
+        // Consecutive headers are nested anchors, such as a class and then one of its methods.
         let outer = self.hunk.take_if(|hunk| hunk.lines.is_empty()).map(|hunk| hunk.anchors);
         self.close_hunk();
         let mut hunk = Hunk { anchors: outer.unwrap_or_default(), ..Hunk::default() };
@@ -226,9 +229,9 @@ impl<'a> Parser<'a> {
         let (counts, blanks) = (self.counts.take(), std::mem::take(&mut self.held_blanks));
         let Some(mut hunk) = self.hunk.take().filter(|hunk| !hunk.lines.is_empty()) else { return };
         let old = hunk.old().len();
-        // A writer who miscounted the lines cannot be trusted with their numbers.
+        // If the header's line count is wrong, its line number is probably wrong too, so that is ignored.
         hunk.stated_start = counts.filter(|it| (old..=old + blanks).contains(&it.old)).map(|it| it.start);
-        // The `***` format appends a hunk that has neither old lines nor an anchor.
+        // In the `***` format, a hunk that has neither old lines nor an anchor is appended to the file.
         hunk.at_end |= self.is_starred && old == 0 && counts.is_none();
         hunk.at_end |= self.file().action == Action::Add;
         self.file().hunks.push(hunk);

@@ -1,4 +1,4 @@
-//! The paths and line numbers in the headers of a unified diff.
+//! Parses the paths and line numbers in the headers of a unified diff.
 
 /// The numbers in `@@ -start,old +start,new @@`.
 #[derive(Clone, Copy)]
@@ -9,11 +9,11 @@ pub(super) struct Counts {
     pub(super) new: usize,
 }
 
-/// Splits a line that starts with `@@` into what stands for its numbers, if anything does, and its text.
+/// Splits a line that starts with `@@` into its line numbers, if it has any, and the text after them.
 pub(super) fn split_hunk_header(line: &str) -> (Option<&str>, &str) {
     let inner = line.trim_start_matches('@').trim();
     let (numbers, heading) = inner.split_once("@@").unwrap_or((inner, ""));
-    // Models also write placeholders, such as `-X,Y +X,Y` and `...`.
+    // Models also write placeholders in place of the numbers, such as `-X,Y +X,Y` and `...`.
     let is_range =
         |word: &str, sign| word.starts_with(sign) && !word[1..].starts_with(sign) && word.len() > 1;
     let are_numbers = match Vec::from_iter(numbers.split_whitespace())[..] {
@@ -31,11 +31,11 @@ pub(super) fn counts(numbers: &str) -> Option<Counts> {
     };
     let (old, new) = numbers.trim().strip_prefix('-')?.split_once(" +")?;
     let ((start, old), (_, new)) = (range(old)?, range(new)?);
-    // An empty range names the line before it.
+    // Line numbers count from 1, except that an empty range gives the number of the line before it.
     Some(Counts { start: if old == 0 { start } else { start.saturating_sub(1) }, old, new })
 }
 
-/// The old and new path, with `None` for `/dev/null`, and without the `a/` and `b/` that git puts before them.
+/// Returns the old and the new path without git's `a/` and `b/` prefixes. `/dev/null` becomes `None`.
 pub(super) fn paths(old: &str, new: &str) -> (Option<String>, Option<String>) {
     let side = |text: &str| Some(path(text)).filter(|path| path != "/dev/null");
     let (old, new) = (side(old), side(new));
@@ -44,14 +44,15 @@ pub(super) fn paths(old: &str, new: &str) -> (Option<String>, Option<String>) {
     (old.map(|path| path[prefix..].to_owned()), new.map(|path| path[prefix..].to_owned()))
 }
 
-/// The path in `diff --git a/PATH b/PATH`, which is all that names an empty file or a change of mode.
+/// Returns the path in `diff --git a/PATH b/PATH`. No other header names an empty file or one whose mode alone
+/// changes.
 pub(super) fn git_path(both: &str) -> String {
     let both = both.trim();
     let (old, new) = both.split_at_checked(both.len() / 2).unwrap_or_default();
     paths(old, new).1.unwrap_or_default()
 }
 
-/// A path without the time that follows a tab, and with git's quoting undone.
+/// Parses a path in a header. It drops any timestamp after a tab, and undoes git's quoting.
 pub(super) fn path(text: &str) -> String {
     let text = text.split('\t').next().unwrap_or_default().trim();
     let Some(quoted) = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')) else {

@@ -1,4 +1,4 @@
-//! Reading a patch: a unified diff, the `*** Begin Patch` format, or SEARCH and REPLACE blocks.
+//! Parses a patch, which may be a unified diff, the `*** Begin Patch` format, or SEARCH and REPLACE blocks.
 
 mod blocks;
 mod diff;
@@ -9,13 +9,13 @@ use super::hunk::Hunk;
 /// What a patch does to one file.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct FilePatch<'a> {
-    /// Empty if the patch has only hunks.
+    /// The file's path. It is empty if the patch names no file.
     pub(crate) path: String,
-    /// The name on the old side of a diff such as `diff f f.new`, which is meant if there is no file at `path`.
+    /// The path on the old side of a diff such as `diff f f.new`. It is used if there is no file at `path`.
     pub(crate) old_path: Option<String>,
     pub(crate) action: Action,
     pub(crate) hunks: Vec<Hunk<'a>>,
-    /// Whether the file is a program afterwards, if a git diff says so.
+    /// Whether the file is executable afterwards. It is `None` unless a git diff gives the mode.
     pub(crate) executable: Option<bool>,
 }
 
@@ -29,13 +29,13 @@ pub(crate) enum Action {
 }
 
 impl FilePatch<'_> {
-    /// Whether it is a diff from an empty file, which is how some tools write a new one.
+    /// Whether the patch is a diff against an empty file, which is how some tools describe a new file.
     pub(crate) fn starts_from_nothing(&self) -> bool {
         matches!(&self.hunks[..], [hunk] if hunk.stated_start == Some(0) && hunk.old().is_empty())
     }
 }
 
-/// A line of the patch and its number, from 1.
+/// A line of the patch with its number, counted from 1.
 type Numbered<'a> = (usize, &'a str);
 
 pub(crate) fn parse_patch(patch: &str) -> Result<Vec<FilePatch<'_>>, String> {
