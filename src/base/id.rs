@@ -1,32 +1,13 @@
 //! The ids of sessions, goals and stored events, and random names.
 
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::error::Error;
-use super::text::one_line;
-
-/// Lets serde write an id as text, and read it back.
-macro_rules! text_conversions {
-    ($id:ty) => {
-        impl From<$id> for String {
-            fn from(id: $id) -> Self {
-                id.to_string()
-            }
-        }
-
-        impl TryFrom<String> for $id {
-            type Error = Error;
-
-            fn try_from(text: String) -> Result<Self, Error> {
-                text.parse()
-            }
-        }
-    };
-}
 
 /// Names a session for as long as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -94,25 +75,16 @@ impl fmt::Display for Cursor {
     }
 }
 
-impl std::str::FromStr for Cursor {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let parts =
-            text.split_once('.').and_then(|(record, part)| record.parse().ok().zip(part.parse().ok()));
-        parts.map(|(record, part)| Self { record, part }).ok_or_else(|| {
-            Error::InvalidInput(format!(
-                "`{}` is not a cursor; use that of an event, such as 12.0",
-                one_line(text, 40)
-            ))
-        })
-    }
+/// Returns 64 random bits as 16 hexadecimal digits. Use the name for uniqueness only, never as a secret.
+pub(crate) fn random_name() -> String {
+    format!("{:016x}", getrandom::u64().unwrap_or_else(|_| bits_without_randomness()))
 }
 
-text_conversions!(Cursor);
-
-/// 64 random bits as hexadecimal digits, seeded by the operating system. Unique, but no secret.
-pub(crate) fn random_name() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    format!("{:016x}", RandomState::new().hash_one(std::time::SystemTime::now()))
+/// Hashes the time, the process id and a counter, for when the operating system gives no random bits. The result can
+/// be guessed, but it is still very unlikely to repeat. `RandomState` is no use here, because it would panic.
+fn bits_without_randomness() -> u64 {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let mut hasher = DefaultHasher::new();
+    (SystemTime::now(), std::process::id(), CALLS.fetch_add(1, Ordering::Relaxed)).hash(&mut hasher);
+    hasher.finish()
 }

@@ -3,8 +3,9 @@
 pub(crate) mod clock;
 pub(crate) mod edit;
 pub(crate) mod error;
-#[macro_use]
 pub(crate) mod id;
+#[macro_use]
+mod id_text;
 pub(crate) mod model_error;
 pub(crate) mod secrets;
 pub(crate) mod text;

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+pub(super) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Shortens `text` to about `limit` bytes by replacing its middle with a note of how many bytes are left out.
 pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
@@ -32,19 +34,60 @@ pub(crate) fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
-/// Decodes a file that a person saved: UTF-8, or UTF-16 with a byte-order mark, with any line ends.
-/// The error names the first line that is neither.
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
-        None => Ok(text),
-        Some(at) => {
-            let line = text[..at].matches('\n').count() + 1;
-            Err(format!("line {line} is not UTF-8 text; save the file as UTF-8"))
+/// Turns CRLF and CR line endings into LF.
+pub(crate) fn normalize_line_endings(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// A file's text, and how it was encoded, so that an edited text can be written back in the same way.
+pub(crate) struct Decoded<'a> {
+    /// The text, with its own line endings and without a byte-order mark. Malformed bytes have become U+FFFD.
+    pub(crate) text: Cow<'a, str>,
+    encoding: &'static Encoding,
+    has_byte_order_mark: bool,
+    is_malformed: bool,
+}
+
+impl<'a> Decoded<'a> {
+    /// Decodes a file as UTF-8, or as UTF-16 if a byte-order mark says so.
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+        let has_byte_order_mark = encoding != UTF_8 || bytes.starts_with(BYTE_ORDER_MARK.as_bytes());
+        Self { text, encoding, has_byte_order_mark, is_malformed }
+    }
+
+    /// Fails if any bytes were malformed, because writing the text back would then damage the file.
+    pub(crate) fn require_well_formed(&self) -> Result<(), String> {
+        if self.is_malformed { self.require_text() } else { Ok(()) }
+    }
+
+    /// Fails if any bytes were malformed or the text holds a NUL. The error names the first such line.
+    fn require_text(&self) -> Result<(), String> {
+        let is_fault = |c| c == '\0' || (self.is_malformed && c == char::REPLACEMENT_CHARACTER);
+        let Some(at) = self.text.find(is_fault) else { return Ok(()) };
+        let line = normalize_line_endings(&self.text[..at]).matches('\n').count() + 1;
+        Err(format!("line {line} is not UTF-8 text; save the file as UTF-8"))
+    }
+
+    /// Encodes `text` with this file's encoding and byte-order mark.
+    pub(crate) fn encode(&self, text: &str) -> Vec<u8> {
+        let text = [if self.has_byte_order_mark { BYTE_ORDER_MARK } else { "" }, text].concat();
+        // `encoding_rs` has no encoder for UTF-16.
+        if self.encoding == UTF_16LE {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        } else if self.encoding == UTF_16BE {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        } else {
+            text.into_bytes()
         }
     }
+}
+
+/// Decodes a text file that is only to be read, and gives it LF line endings. The error names the first line that is
+/// not text.
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
+    let file = Decoded::new(bytes);
+    file.require_text().map(|()| normalize_line_endings(&file.text))
 }
 
 /// Returns the candidate whose spelling is closest to `word`.
@@ -55,11 +98,57 @@ pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
 
 /// Starts every line of untrusted text with `| `, so that no line can pass for part of the prompt around it.
 pub(crate) fn quote(text: &str) -> String {
-    format!("| {}", text.trim_end().replace("\r\n", "\n").replace(['\n', '\r'], "\n| "))
+    format!("| {}", normalize_line_endings(text.trim_end()).replace('\n', "\n| "))
 }
 
 /// Returns the message of a caught panic.
 pub(crate) fn of_panic(panic: &(dyn std::any::Any + Send)) -> &str {
     let owned = || panic.downcast_ref::<String>().map(String::as_str);
     panic.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("no message")
+}
+
+/// Replaces the folder `from` with `to` wherever a path starts with it. It is left alone in the middle of a longer
+/// path, and at the start of a longer name.
+pub(crate) fn replace_path(text: &str, from: &str, to: &str) -> String {
+    let in_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
+    for (at, _) in text.match_indices(from) {
+        let after = text[at + from.len()..].trim_start_matches('.');
+        if !text[..at].ends_with(|c| in_name(c) || matches!(c, '/' | '.' | '~'))
+            && !after.starts_with(in_name)
+        {
+            result.extend([&text[copied..at], to]);
+            copied = at + from.len();
+        }
+    }
+    result + &text[copied..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decoded_file_is_encoded_back_to_the_same_bytes() {
+        let (text, marked) = ("hé\r\n😀\n", "\u{feff}hé\r\n😀\n");
+        let files: [Vec<u8>; 4] = [
+            text.into(),
+            marked.into(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        ];
+        for bytes in files {
+            let file = Decoded::new(&bytes);
+            assert_eq!(file.text, text);
+            assert_eq!(file.require_well_formed(), Ok(()));
+            assert_eq!(file.encode(text), bytes);
+        }
+    }
+
+    #[test]
+    fn a_malformed_file_can_be_shown_but_not_edited() {
+        let file = Decoded::new(b"one\rtwo\r\ncaf\xE9");
+        assert_eq!(file.text, "one\rtwo\r\ncaf\u{fffd}");
+        assert!(file.require_well_formed().unwrap_err().starts_with("line 3 "));
+    }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::hygiene;
-use crate::base::text::one_line;
+use crate::base::text::{normalize_line_endings, one_line};
 
 const DELIMITER: &str = "\n§\n";
 
@@ -168,7 +168,7 @@ fn apply_one(entries: &mut Vec<String>, known: &[String], operation: &Operation)
 
 /// Normalises the text of a new entry, and refuses it if it cannot be stored as one entry.
 fn admit(text: &str) -> Result<String, String> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n").trim().to_owned();
+    let text = normalize_line_endings(text).trim().to_owned();
     hygiene::check(&text)?;
     if text.is_empty() {
         Err("the entry is empty; give it some text".to_owned())

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Library, Saved, Writer};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, clip, one_line};
-use crate::learning::changes::ChangeId;
+use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::{MemoryEntry, MemoryTarget, Operation, hygiene, memory};
 use crate::storage::folder::{Draft, read_file};
 
@@ -149,7 +149,7 @@ pub(super) fn entries_at(draft: &mut Draft, path: &str) -> Result<Vec<String>> {
 }
 
 fn refusal(cause: String, writer: &Writer, entries: &[String], limit: usize) -> Error {
-    if writer.source.actor == crate::learning::changes::ChangeActor::User {
+    if writer.source.actor == ChangeActor::User {
         return Error::InvalidInput(cause);
     }
     let shown = memory::screen(entries.to_vec(), limit).filter(|(_, fault)| fault.is_none());

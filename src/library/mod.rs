@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
 use crate::config::Settings;
-use crate::learning::changes::{ChangeActor, ChangeId, Layout, ProposalId, Source};
+use crate::learning::changes::{ChangeActor, ChangeId, Layout, ProposalId, SHARED_SKILLS, Source};
 use crate::storage::Storage;
 use crate::storage::folder::{ChangeContext, Draft, Folder};
 use skills::{Headings, Seen};
@@ -112,8 +112,7 @@ impl Library {
 
     /// Returns the home's two folders of skills: the profile's own, and then the shared one.
     pub(crate) fn skill_folders(&self) -> [std::path::PathBuf; 2] {
-        [&self.layout.learned(), crate::learning::changes::SHARED_SKILLS]
-            .map(|folder| self.folder.home().join(folder))
+        [&self.layout.learned(), SHARED_SKILLS].map(|folder| self.folder.home().join(folder))
     }
 
     /// Waits until any change that is being written has been completed or rolled back.

@@ -14,6 +14,8 @@ pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 pub(crate) use system_facts::{Checkout, Names};
 
+use crate::base::text::quote;
+
 /// The text that is added to a tool's result when the model keeps making the same call.
 pub(crate) const REPEATED_CALL: &str = include_str!("repeated_call.md");
 /// The message that is sent when the model is first required to reply in JSON.
@@ -39,10 +41,7 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
 fn harms(lessons: &[String]) -> String {
     match lessons {
         [] => String::new(),
-        _ => format!(
-            "\n{}\n",
-            fill(include_str!("harms.md"), &[("lessons", &crate::base::text::quote(&lessons.join("\n")))])
-        ),
+        _ => format!("\n{}\n", fill(include_str!("harms.md"), &[("lessons", &quote(&lessons.join("\n")))])),
     }
 }
 

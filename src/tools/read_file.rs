@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::toolbox::ToolOutput;
 use super::{Tool, ToolContext, ToolError};
-use crate::base::text::clip;
+use crate::base::text::{Decoded, clip};
 use crate::transcript::Image;
 use crate::workspace::Listing;
 
@@ -86,7 +85,7 @@ fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<ToolOutput, 
         let image = Image::new(&args.path, bytes)?;
         return Ok(ToolOutput { text: format!("The image {image}."), images: vec![image] });
     }
-    let text = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding).decode(bytes).0;
+    let text = Decoded::new(bytes).text;
     if text.contains('\0') {
         return Err(format!(
             "`{}` is a binary file of {} bytes; use terminal for it",

@@ -20,7 +20,7 @@ pub(crate) use apply::apply_hunks;
 pub(crate) use parse::{Action, FilePatch, parse_patch};
 pub(crate) use replace::replace;
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+use super::text::BYTE_ORDER_MARK;
 
 /// What an edit did.
 #[derive(Debug, Default)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::frontmatter::Document;
-use crate::base::text;
+use crate::base::text::{self, replace_path};
 use crate::learning::changes::{Content, Files, SKILL_FILE, hashes};
 
 /// A text file of at least this many bytes may not lose half its size. A smaller one can do so in a reasonable edit.
@@ -51,10 +51,15 @@ pub(crate) fn is_main(path: &str) -> bool {
     path.eq_ignore_ascii_case(SKILL_FILE)
 }
 
+/// Returns the text of a skill's `SKILL.md`, or `None` if that is missing or is not text.
+pub(crate) fn main_text(files: &Files) -> Option<String> {
+    files.iter().find(|(path, _)| is_main(path)).and_then(|(_, main)| text::decode(&main.bytes).ok())
+}
+
 fn headings_in(files: &Files) -> Vec<String> {
-    let text =
-        files.iter().find(|(path, _)| is_main(path)).and_then(|(_, main)| text::decode(&main.bytes).ok());
-    text.and_then(|text| Document::parse(&text).ok().map(|document| document.headings())).unwrap_or_default()
+    main_text(files)
+        .and_then(|text| Document::parse(&text).ok().map(|document| document.headings()))
+        .unwrap_or_default()
 }
 
 impl Baseline {
@@ -104,20 +109,4 @@ pub(crate) fn relocate(files: &Files, spellings: &[String], to: &str) -> Files {
         _ => content.clone(),
     };
     files.iter().map(|(path, content)| (path.clone(), moved(content))).collect()
-}
-
-/// Only where `from` is the start of a path: not within a longer one, nor the start of a longer name.
-pub(crate) fn replace_path(text: &str, from: &str, to: &str) -> String {
-    let in_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
-    for (at, _) in text.match_indices(from) {
-        let after = text[at + from.len()..].trim_start_matches('.');
-        if !text[..at].ends_with(|c| in_name(c) || matches!(c, '/' | '.' | '~'))
-            && !after.starts_with(in_name)
-        {
-            result.extend([&text[copied..at], to]);
-            copied = at + from.len();
-        }
-    }
-    result + &text[copied..]
 }

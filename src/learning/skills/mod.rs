@@ -10,7 +10,7 @@ pub(crate) mod preservation;
 mod skill;
 mod yaml;
 
-pub(crate) use fork::{Baseline, Fork, is_main, relocate, replace_path};
+pub(crate) use fork::{Baseline, Fork, is_main, main_text, relocate};
 pub(crate) use frontmatter::{Document, Heading};
 pub(crate) use lifecycle::{Step, Thresholds};
 pub(crate) use merge::{MergeConflict, Outcome};

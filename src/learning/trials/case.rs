@@ -3,6 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use crate::base::id::SessionId;
+use crate::base::text::replace_path;
 use crate::goal::Goal;
 use crate::learning::changes::{Files, hashes};
 
@@ -25,7 +26,7 @@ impl Case {
     /// Returns the goal for a copy of the files at `root`. Only its checks decide whether it is met, not the judge.
     pub(crate) fn goal_at(&self, root: &str) -> Goal {
         let mut goal = Goal { checks_only: true, judge_model: None, ..self.goal.clone() };
-        let moved = |text: &mut String| *text = crate::learning::skills::replace_path(text, &self.root, root);
+        let moved = |text: &mut String| *text = replace_path(text, &self.root, root);
         if !self.root.is_empty() {
             goal.texts_mut().for_each(moved);
             goal.checks.iter_mut().chain(&mut goal.protect).for_each(moved);

@@ -2,6 +2,7 @@
 //! target.
 
 use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
 use crate::learning::changes::{ChangeActor, ChangeId, Citation, Edit, Proposal, ProposalId, Source};
 use crate::library::{Library, Writer};
 use crate::storage::About;
@@ -58,8 +59,7 @@ impl Library {
                 };
                 if let Some(base) = base {
                     writer.trace.lock().proposed.retain(|id| same.is_none_or(|(old, _)| old != id));
-                    about.summary =
-                        crate::base::text::one_line(&format!("{} · {}", base.summary, about.summary), 2000);
+                    about.summary = one_line(&format!("{} · {}", base.summary, about.summary), 2000);
                     about.citations.extend(
                         base.citations.iter().filter(|old| !citations.contains(old)).take(50).cloned(),
                     );

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::learning::changes::Files;
-use crate::learning::skills::{Document, SkillOrigin, SkillRecord, is_main, merge, preservation};
+use crate::learning::skills::{Document, SkillOrigin, SkillRecord, is_main, main_text, merge, preservation};
 use crate::learning::{CuratorAction, CuratorActionKind};
 use crate::library::skills::{Catalog, Page, SkillEdit};
 use crate::library::{Library, Writer, pretty_json};
@@ -167,9 +167,7 @@ fn holds_all(source: &Files, merged: &Files) -> Result<(), String> {
 }
 
 fn body(files: &Files) -> String {
-    let main =
-        files.iter().find(|(path, _)| is_main(path)).and_then(|(_, main)| text::decode(&main.bytes).ok());
-    main.and_then(|text| Some(Document::parse(&text).ok()?.body.to_owned())).unwrap_or_default()
+    main_text(files).and_then(|text| Some(Document::parse(&text).ok()?.body.to_owned())).unwrap_or_default()
 }
 
 fn all_text(files: &Files) -> String {

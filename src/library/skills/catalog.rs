@@ -251,6 +251,11 @@ impl Library {
         }))
     }
 
+    /// Finds the quarantined fork with this name, or else the skill that is offered.
+    pub(super) fn find_even_if_quarantined<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Skill> {
+        catalog.quarantined(name).map_or_else(|| self.find(catalog, name).map(|entry| &entry.skill), Ok)
+    }
+
     /// Returns a skill's folder relative to the home, or `None` if the profile may not change that folder.
     pub(crate) fn own_folder<'a>(&self, skill: &'a Skill) -> Option<&'a str> {
         let folder = skill.path.strip_prefix(self.folder.home()).ok()?.to_str()?;

@@ -29,9 +29,7 @@ pub struct Drift {
 impl Library {
     /// Compares a fork with its original. It returns `None` for a skill that is not a fork.
     pub(crate) fn drift(&self, catalog: &Catalog, name: &str) -> Result<Option<Drift>> {
-        let skill = catalog
-            .quarantined(name)
-            .map_or_else(|| self.find(catalog, name).map(|entry| &entry.skill), Ok)?;
+        let skill = self.find_even_if_quarantined(catalog, name)?;
         let measured = self.folder.rehearse(|draft| {
             let Some(fork) = self.record(draft, &skill.name)?.fork else { return Ok(None) };
             let original = self.folder.home().join(&fork.from);

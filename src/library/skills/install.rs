@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::discover::{Headings, Search};
 use super::{git, tree};
 use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
 use crate::learning::changes::{ChangeId, SHARED_SKILLS, is_within, stem};
 use crate::library::{Library, Writer};
 
@@ -91,19 +92,15 @@ impl Library {
                     old.iter().filter(|(path, content)| !content.is_folder() && !files.contains_key(*path));
                 let gone = Vec::from_iter(gone.map(|(path, _)| path.as_str())).join(", ");
                 if !old.is_empty() && old != files {
-                    let without = if gone.is_empty() {
-                        gone
-                    } else {
-                        format!(", and drops {}", crate::base::text::one_line(&gone, 300))
-                    };
+                    let without =
+                        if gone.is_empty() { gone } else { format!(", and drops {}", one_line(&gone, 300)) };
                     replaced.push(format!(
                         "this replaces {folder}{without}; `sedulo changes undo` brings that back"
                     ));
                 }
                 draft.replace_tree(&folder, &files)?;
             }
-            draft.summary =
-                format!("Installed: {}", crate::base::text::one_line(&report.skills.join(", "), 300));
+            draft.summary = format!("Installed: {}", one_line(&report.skills.join(", "), 300));
             Ok(replaced)
         })?;
         report.warnings.extend(replaced);

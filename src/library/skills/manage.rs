@@ -1,10 +1,10 @@
 //! Applies the edits that a model makes to skills. They are written only in `learned/`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Entry};
-use super::skill_file::{Target, admit};
+use super::skill_file::{Edited, Target, admit};
 use super::view::support_path;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
@@ -22,20 +22,6 @@ pub(crate) enum SkillEdit {
     Patch { file: Option<String>, old: String, new: String, all: bool },
     Remove { file: String },
     Archive { absorbed_into: Option<String> },
-}
-
-/// What an edit came to.
-pub(crate) struct Edited {
-    pub(crate) name: String,
-    pub(crate) summary: String,
-    /// A file whose new content the model knows in full.
-    pub(crate) known: Option<(PathBuf, String)>,
-}
-
-impl Edited {
-    pub(crate) fn make_known(&self, writer: &Writer) {
-        self.known.iter().for_each(|(file, text)| writer.seen.note_whole(file, text.as_bytes()));
-    }
 }
 
 impl Library {
@@ -159,7 +145,7 @@ impl Library {
             ..SkillRecord::default()
         };
         draft.write(&self.layout.record(name), pretty_json(&record))?;
-        let known = Some((self.folder.home().join(path), text));
+        let known = Some((self.folder.home().join(path), text.into_bytes()));
         Ok(Edited { name: name.to_owned(), summary: format!("skill {name} created"), known })
     }
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::manage::Edited;
+use crate::base::edit;
 use crate::base::error::{Error, Result};
-use crate::base::{edit, text};
+use crate::base::text::{self, Decoded};
 use crate::learning::changes::SKILL_FILE;
 use crate::learning::hygiene;
 use crate::learning::skills::Document;
@@ -12,6 +12,21 @@ use crate::library::Writer;
 use crate::storage::folder::Draft;
 
 const MAX_WRITE_BYTES: usize = 1 << 20;
+
+/// The result of one edit to a skill.
+pub(crate) struct Edited {
+    pub(crate) name: String,
+    pub(crate) summary: String,
+    /// The path and the new bytes of the edited file, if the model knows all of its content.
+    pub(crate) known: Option<(PathBuf, Vec<u8>)>,
+}
+
+impl Edited {
+    /// Records that the writer knows the file's new content, so that it can overwrite the file without reading it.
+    pub(crate) fn make_known(&self, writer: &Writer) {
+        self.known.iter().for_each(|(file, bytes)| writer.seen.note_whole(file, bytes));
+    }
+}
 
 /// The file that an edit goes to.
 pub(crate) struct Target<'a> {
@@ -31,8 +46,8 @@ impl Target<'_> {
         Error::NotFound(format!("`{}` has no file {}; skill_view lists its files", self.name, self.file))
     }
 
-    fn edited(&self, what: &str, known: Option<String>) -> Edited {
-        let known = known.map(|text| (self.full.clone(), text));
+    fn edited(&self, what: &str, known: Option<Vec<u8>>) -> Edited {
+        let known = known.map(|bytes| (self.full.clone(), bytes));
         Edited {
             name: self.name.to_owned(),
             summary: format!("skill {} {}{what}", self.name, if self.forked { "forked and " } else { "" }),
@@ -45,7 +60,7 @@ impl Target<'_> {
         if let Some(old) = draft.get(&self.path)?.filter(|old| *old.bytes != *content.as_bytes()) {
             writer.seen.require(&self.full, &old.bytes)?;
         }
-        self.save(draft, content.to_owned(), true, "edited")
+        self.save(draft, content.into(), true, "edited")
     }
 
     pub(crate) fn patch(
@@ -58,32 +73,34 @@ impl Target<'_> {
     ) -> Result<Edited> {
         admit(new)?;
         let bytes = draft.get(&self.path)?.filter(|old| old.is_file()).ok_or_else(|| self.missing())?.bytes;
-        // Where it can, a patch leaves the file's line ends and byte-order mark as they are.
-        let text = String::from_utf8(bytes.to_vec()).or_else(|_| text::decode(&bytes));
-        let (text, _) =
-            text.and_then(|text| edit::replace(&text, old, new, all)).map_err(Error::InvalidInput)?;
-        self.save(draft, text, writer.seen.require(&self.full, &bytes).is_ok(), "patched")
+        // A patch keeps the file's encoding, byte-order mark and line endings.
+        let file = Decoded::new(&bytes);
+        file.require_well_formed().map_err(Error::InvalidInput)?;
+        let (text, _) = edit::replace(&file.text, old, new, all).map_err(Error::InvalidInput)?;
+        self.save(draft, file.encode(&text), writer.seen.require(&self.full, &bytes).is_ok(), "patched")
     }
 
-    fn save(&self, draft: &mut Draft, mut text: String, is_known: bool, verb: &str) -> Result<Edited> {
-        if text.len() > MAX_WRITE_BYTES {
+    /// Drafts the file's new bytes. `is_known` says whether the model knows all of the new content.
+    fn save(&self, draft: &mut Draft, mut bytes: Vec<u8>, is_known: bool, verb: &str) -> Result<Edited> {
+        if bytes.len() > MAX_WRITE_BYTES {
             return Err(Error::InvalidInput("a skill's file may hold 1 MiB; split it up".to_owned()));
         } else if self.is_main {
             let old = draft.text(&self.path)?.unwrap_or_default();
-            text = self.revised(&old, text).map_err(Error::InvalidInput)?;
+            let strict = self.check_main_file(&old, &bytes).map_err(Error::InvalidInput)?;
+            bytes = strict.map_or(bytes, String::into_bytes);
         }
-        draft.write(&self.path, &text)?;
+        draft.write(&self.path, &bytes)?;
         let what = if self.is_main { verb.to_owned() } else { format!("{verb}: {}", self.file) };
-        Ok(self.edited(&what, is_known.then_some(text)))
+        Ok(self.edited(&what, is_known.then_some(bytes)))
     }
 
     /// Checks a new `SKILL.md`, and returns the text to save in its place if it must be rewritten in the strict
     /// format. An edit may not rename the skill, and a file that was in the strict format stays in it.
-    fn revised(&self, old: &str, new: String) -> Result<String, String> {
-        let decoded = text::decode(new.as_bytes())?;
+    fn check_main_file(&self, old: &str, new: &[u8]) -> Result<Option<String>, String> {
+        let decoded = text::decode(new)?;
         let (before, after) = (Document::parse(old)?, Document::parse(&decoded)?);
         if before.head == after.head && after.has_body() {
-            return Ok(new);
+            return Ok(None);
         } else if after.name().is_some_and(|name| name != self.name) {
             return Err(format!("an edit cannot rename a skill; keep `name: {}`", self.name));
         }
@@ -91,7 +108,7 @@ impl Target<'_> {
         let was_strict = before
             .canonical(self.name)
             .is_ok_and(|text| Document::parse(&text).is_ok_and(|it| it.head == before.head));
-        Ok(if was_strict || after.name().is_none() { strict } else { new })
+        Ok((was_strict || after.name().is_none()).then_some(strict))
     }
 
     pub(crate) fn remove(&self, draft: &mut Draft, writer: &Writer) -> Result<Edited> {

@@ -38,9 +38,7 @@ impl Library {
             } else if action == SkillStateChange::Restore {
                 return self.restore(draft, name, present).and_then(|()| self.pardon(draft, name));
             }
-            let skill = catalog
-                .quarantined(name)
-                .map_or_else(|| self.find(&catalog, name).map(|entry| &entry.skill), Ok)?;
+            let skill = self.find_even_if_quarantined(&catalog, name)?;
             let (name, old) = (&skill.name, self.record(draft, &skill.name)?);
             let (new, verb) = match (action, self.own_folder(skill)) {
                 (SkillStateChange::Pin, _) => (SkillRecord { pinned: true, ..old.clone() }, "pinned"),

@@ -2,25 +2,20 @@
 
 use std::collections::HashSet;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 use super::comparison::{Comparison, Side};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, one_line};
 use crate::learning::changes::{ChangeActor, ChangeId, Edit, is_within, parent, stem};
 use crate::learning::skills::{ArchiveLabel, Baseline, Document, is_main};
 use crate::learning::trials::{StepKey, TrialBaseline, TrialReport};
-use crate::learning::{CuratorAction, CuratorActionKind, hygiene};
+use crate::learning::{CuratorAction, CuratorActionKind};
 use crate::library::changes::undo;
-use crate::library::skills::{Catalog, Entry};
+use crate::library::skills::{Catalog, Entry, Harm, LESSON_CHARACTERS};
 use crate::library::{Library, pretty_json};
 use crate::storage::Touch;
 use crate::storage::folder::{Draft, wait};
 
 const MAX_STEPS: usize = 32;
-const LESSONS_TOLD: usize = 10;
-const LESSON_CHARACTERS: usize = 400;
 
 /// The edits that models have made to a skill since a person last edited it or a trial last tested it.
 #[derive(Clone, Debug)]
@@ -51,15 +46,6 @@ impl Retirement {
     pub(crate) fn new(tried: &Comparison, revision: Option<Revision>, evidence: TrialReport) -> Self {
         Self { target: Self::target(&tried.skill), content: tried.sides[0].hash(), revision, evidence }
     }
-}
-
-/// The file that a retirement leaves. Undoing the retirement removes it.
-#[derive(Serialize, Deserialize)]
-struct Harm {
-    at: Timestamp,
-    /// What reviews and consolidation are told.
-    lesson: String,
-    evidence: TrialReport,
 }
 
 impl Library {
@@ -202,33 +188,6 @@ impl Library {
             pretty_json(&harm),
         )?;
         Ok(vec![action.on(name, evidence.to_string())])
-    }
-
-    /// Its owner wants the skill back, so reviews are no longer warned of it.
-    pub(crate) fn pardon(&self, draft: &mut Draft, name: &str) -> Result<()> {
-        let start = format!("{}/{}.", self.layout.harms(), stem(&name.trim().to_lowercase()));
-        let is_of_whole = |path: &str| {
-            self.read_json(path, &mut Vec::new())
-                .is_some_and(|harm: Harm| harm.evidence.baseline != TrialBaseline::Earlier)
-        };
-        let paths = draft.children(&self.layout.harms())?;
-        paths
-            .iter()
-            .filter(|path| path.starts_with(&start) && is_of_whole(path))
-            .try_for_each(|path| draft.put(path, None))
-    }
-
-    /// What was retired lately, newest first.
-    pub(crate) fn lessons(&self) -> Result<Vec<String>> {
-        let (paths, _) = self.folder.rehearse(|draft| draft.children(&self.layout.harms()))?;
-        let mut harms =
-            Vec::<Harm>::from_iter(paths.iter().filter_map(|path| self.read_json(path, &mut Vec::new())));
-        harms.sort_by_key(|harm| std::cmp::Reverse(harm.at));
-        Ok(harms
-            .iter()
-            .take(LESSONS_TOLD)
-            .map(|harm| one_line(&hygiene::strip(&harm.lesson), 2 * LESSON_CHARACTERS))
-            .collect())
     }
 }
 
