@@ -1,15 +1,14 @@
-//! `read_file`
+//! The `read_file` tool, which shows a page of a text file, a picture, or the entries of a folder.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::toolbox::ToolOutput;
 use super::{Tool, ToolContext, ToolError};
-use crate::base::text::clip;
+use crate::base::text::{Decoded, clip};
 use crate::transcript::Image;
 use crate::workspace::Listing;
 
@@ -45,6 +44,7 @@ impl Tool for ReadFile {
     }
 }
 
+/// Reads the file from disk, or lists the path if it is a folder. This blocks.
 fn read(args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     let workspace = &context.workspace;
     match workspace.read(&args.path) {
@@ -79,12 +79,13 @@ fn folder_page(args: &Args, Listing { names, is_partial }: &Listing, room: usize
     page
 }
 
+/// Returns a picture whole, or the lines of a text file that `args` asks for, with their numbers.
 fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<ToolOutput, ToolError> {
     if Image::media_type_of(bytes).is_some() {
         let image = Image::new(&args.path, bytes)?;
         return Ok(ToolOutput { text: format!("The image {image}."), images: vec![image] });
     }
-    let text = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding).decode(bytes).0;
+    let text = Decoded::new(bytes).text;
     if text.contains('\0') {
         return Err(format!(
             "`{}` is a binary file of {} bytes; use terminal for it",

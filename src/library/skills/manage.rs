@@ -1,10 +1,10 @@
-//! The agent's edits to skills. It writes only in `learned/`.
+//! Applies the edits that a model makes to skills. They are written only in `learned/`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Entry};
-use super::skill_file::{Target, admit};
+use super::skill_file::{Edited, Target, admit};
 use super::view::support_path;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
@@ -14,7 +14,7 @@ use crate::library::{Library, Saved, Writer, pretty_json};
 use crate::storage::Tally;
 use crate::storage::folder::{Draft, MAX_FILE_BYTES, read_file, wait};
 
-/// Where `file` is `None`, it is the `SKILL.md`.
+/// One edit to a skill. A `file` of `None` means the skill's `SKILL.md`.
 #[derive(Clone, Debug)]
 pub(crate) enum SkillEdit {
     Create { content: String, category: Option<String> },
@@ -24,22 +24,8 @@ pub(crate) enum SkillEdit {
     Archive { absorbed_into: Option<String> },
 }
 
-/// What an edit came to.
-pub(crate) struct Edited {
-    pub(crate) name: String,
-    pub(crate) summary: String,
-    /// A file whose new content the model knows in full.
-    pub(crate) known: Option<(PathBuf, String)>,
-}
-
-impl Edited {
-    pub(crate) fn make_known(&self, writer: &Writer) {
-        self.known.iter().for_each(|(file, text)| writer.seen.note_whole(file, text.as_bytes()));
-    }
-}
-
 impl Library {
-    /// Returns what to tell the model.
+    /// Applies or proposes one edit, and returns the text to tell the model.
     pub(crate) fn manage(
         &self,
         writer: &Writer,
@@ -60,7 +46,8 @@ impl Library {
             Saved::Nothing => return Ok("The skill already is like that; nothing changed.".to_owned()),
             Saved::Proposal => return Ok(Saved::WAITS.to_owned()),
             Saved::Change(_) if matches!(edit, SkillEdit::Create { .. } | SkillEdit::Archive { .. }) => {}
-            // The edit has landed, so a count that fails must not make it look as if it had not.
+            // The edit is already saved, so a failure to count it is ignored. An error would suggest that the edit
+            // had failed.
             Saved::Change(_) => {
                 drop(wait(self.storage.count(&self.profile, &edited.name, Tally::Edited(self.clock.now()))))
             }
@@ -132,7 +119,7 @@ impl Library {
         let content = admit(content)?;
         let category = category.map(|category| admit(&one_line(category, 64))).transpose()?;
         let same = catalog.get(name).map(|entry| &entry.skill);
-        // The curator's new name is meant to be like those that it merges.
+        // The curator may use a similar name, because its new skill replaces the skills with such names.
         let alike = || catalog.offered().find(|skill| names::are_alike(&skill.name, name));
         if let Some(twin) = same.or_else(|| alike().filter(|_| writer.source.actor != ChangeActor::Curator)) {
             self.find(catalog, &twin.name)?;
@@ -158,11 +145,12 @@ impl Library {
             ..SkillRecord::default()
         };
         draft.write(&self.layout.record(name), pretty_json(&record))?;
-        let known = Some((self.folder.home().join(path), text));
+        let known = Some((self.folder.home().join(path), text.into_bytes()));
         Ok(Edited { name: name.to_owned(), summary: format!("skill {name} created"), known })
     }
 
-    /// The first edit to an installed skill makes a fork, and goes there.
+    /// Resolves the file that an edit goes to. If the skill is installed, this forks it first, and the edit goes to
+    /// the fork.
     fn target<'a>(
         &self,
         draft: &mut Draft,
@@ -186,7 +174,7 @@ impl Library {
         let folder = own.map_or_else(|| self.fork(draft, writer, entry, catalog.quarantined(name)), Ok)?;
         let (path, original) = (format!("{folder}/{file}"), entry.skill.path.join(&file));
         let full = self.folder.home().join(&path);
-        // Having read the original is having read its copy.
+        // A writer that has read the original file counts as having read the fork's copy.
         if forked
             && let Some(copy) = draft.get(&path)?
             && read_file(&original, MAX_FILE_BYTES)

@@ -1,10 +1,11 @@
-//! Finding, reading, editing, installing and forking skills on disk.
+//! Finds, reads, edits, installs and forks skills on disk.
 
 mod catalog;
 mod discover;
 mod drift;
 mod forks;
 mod git;
+mod harms;
 mod install;
 mod manage;
 mod skill_file;
@@ -16,6 +17,7 @@ mod view;
 pub(crate) use catalog::{Catalog, Entry};
 pub(crate) use discover::{Found, Headings, Search};
 pub use drift::Drift;
+pub(super) use harms::{Harm, LESSON_CHARACTERS};
 pub use install::Installation;
 pub(crate) use manage::SkillEdit;
 pub(crate) use state::SkillStateChange;

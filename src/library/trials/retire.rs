@@ -1,9 +1,6 @@
-//! Taking back what a trial has shown to harm: a skill's latest edits, or the whole skill.
+//! Retires what a trial has shown to be harmful: either a skill's latest edits or the whole skill.
 
 use std::collections::HashSet;
-
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::comparison::{Comparison, Side};
 use crate::base::error::{Error, Result};
@@ -11,38 +8,37 @@ use crate::base::text::{self, one_line};
 use crate::learning::changes::{ChangeActor, ChangeId, Edit, is_within, parent, stem};
 use crate::learning::skills::{ArchiveLabel, Baseline, Document, is_main};
 use crate::learning::trials::{StepKey, TrialBaseline, TrialReport};
-use crate::learning::{CuratorAction, CuratorActionKind, hygiene};
+use crate::learning::{CuratorAction, CuratorActionKind};
 use crate::library::changes::undo;
-use crate::library::skills::{Catalog, Entry};
+use crate::library::skills::{Catalog, Entry, Harm, LESSON_CHARACTERS};
 use crate::library::{Library, pretty_json};
 use crate::storage::Touch;
 use crate::storage::folder::{Draft, wait};
 
 const MAX_STEPS: usize = 32;
-const LESSONS_TOLD: usize = 10;
-const LESSON_CHARACTERS: usize = 400;
 
-/// The edits that models have made to a skill since a person last did, or a trial last vouched for it.
+/// The edits that models have made to a skill since a person last edited it or a trial last tested it.
 #[derive(Clone, Debug)]
 pub(crate) struct Revision {
-    /// Newest first.
+    /// The edits of each step, with the newest step first.
     steps: Vec<Vec<Edit>>,
-    /// The skills that those steps merged into it.
+    /// The skills that those steps merged into this one.
     sources: Vec<ArchiveLabel>,
 }
 
+/// A decision to revert a skill's latest edits or to archive the skill, with the trial that justifies it.
 #[derive(Clone, Debug)]
 pub(crate) struct Retirement {
     pub(crate) target: String,
-    /// The hash of the skill as it was tried.
+    /// The hash of the skill's files at the time of the trial.
     content: String,
-    /// `None` for the whole skill.
+    /// The edits to revert. If this is `None`, the whole skill is archived.
     revision: Option<Revision>,
     evidence: TrialReport,
 }
 
 impl Retirement {
-    /// What its proposal is filed under.
+    /// Returns the target under which a proposal to retire `skill` is filed.
     pub(crate) fn target(skill: &str) -> String {
         format!("trial of {skill}")
     }
@@ -52,28 +48,20 @@ impl Retirement {
     }
 }
 
-/// The file that a retirement leaves. Undoing the retirement removes it.
-#[derive(Serialize, Deserialize)]
-struct Harm {
-    at: Timestamp,
-    /// What reviews and consolidation are told.
-    lesson: String,
-    evidence: TrialReport,
-}
-
 impl Library {
-    /// Whether a model made the skill, and no pin protects it.
+    /// Whether the curator may retire a skill. It may if a model made the skill and the skill is not pinned.
     pub(crate) fn may_retire(&self, entry: &Entry) -> bool {
         self.own_folder(&entry.skill).is_some() && entry.record.made_by.is_some() && !entry.skill.pinned
     }
 
-    /// The latest step that edited a skill of the profile's own.
+    /// Returns the latest ledger step that edited a skill, or `None` if the profile does not own the skill.
     pub(crate) fn last_touch(&self, catalog: &Catalog, name: &str) -> Result<Option<Touch>> {
         let Some(folder) = self.own_folder(&self.find(catalog, name)?.skill) else { return Ok(None) };
         Ok(wait(self.storage.touches(&self.profile, folder))?.into_iter().next())
     }
 
-    /// The skill against what its steps after `last_tested` replaced. `None` if they replaced nothing.
+    /// Builds the sides that compare a skill with what it was before its steps after `last_tested`. It returns `None`
+    /// if there is no different earlier version to compare with.
     pub(crate) fn revision(
         &self,
         catalog: &Catalog,
@@ -133,7 +121,8 @@ impl Library {
         Ok(differ.then_some((comparison, revision)))
     }
 
-    /// A fork keeps its newer base, so that an update which is taken back is not merged again.
+    /// Drafts the reversal of a revision, and restores the skills that it merged. A fork keeps its newer base, so
+    /// that an update which is reverted is not merged again.
     fn take_back(&self, draft: &mut Draft, name: &str, folder: &str, revision: &Revision) -> Result<()> {
         revision.steps.iter().try_for_each(|edits| undo::revert(draft, edits))?;
         let (files, mut record) = (draft.files(folder)?, self.record(draft, name)?);
@@ -153,6 +142,7 @@ impl Library {
         }
     }
 
+    /// Drafts a retirement and records the harm. It fails if the skill was edited or pinned during the trial.
     pub(crate) fn retire(
         &self,
         draft: &mut Draft,
@@ -199,36 +189,9 @@ impl Library {
         )?;
         Ok(vec![action.on(name, evidence.to_string())])
     }
-
-    /// Its owner wants the skill back, so reviews are no longer warned of it.
-    pub(crate) fn pardon(&self, draft: &mut Draft, name: &str) -> Result<()> {
-        let start = format!("{}/{}.", self.layout.harms(), stem(&name.trim().to_lowercase()));
-        let is_of_whole = |path: &str| {
-            self.read_json(path, &mut Vec::new())
-                .is_some_and(|harm: Harm| harm.evidence.baseline != TrialBaseline::Earlier)
-        };
-        let paths = draft.children(&self.layout.harms())?;
-        paths
-            .iter()
-            .filter(|path| path.starts_with(&start) && is_of_whole(path))
-            .try_for_each(|path| draft.put(path, None))
-    }
-
-    /// What was retired lately, newest first.
-    pub(crate) fn lessons(&self) -> Result<Vec<String>> {
-        let (paths, _) = self.folder.rehearse(|draft| draft.children(&self.layout.harms()))?;
-        let mut harms =
-            Vec::<Harm>::from_iter(paths.iter().filter_map(|path| self.read_json(path, &mut Vec::new())));
-        harms.sort_by_key(|harm| std::cmp::Reverse(harm.at));
-        Ok(harms
-            .iter()
-            .take(LESSONS_TOLD)
-            .map(|harm| one_line(&hygiene::strip(&harm.lesson), 2 * LESSON_CHARACTERS))
-            .collect())
-    }
 }
 
-/// The text of a skill's files, without the frontmatter.
+/// Returns the text of all a skill's files, without their frontmatter.
 fn prose(draft: &mut Draft, folder: &str) -> Result<String> {
     let texts = draft.files(folder)?.into_values().filter_map(|content| text::decode(&content.bytes).ok());
     Ok(texts
