@@ -130,6 +130,12 @@ impl Endpoint {
         }
     }
 
+    /// Whether the server is a local one, such as llama.cpp or Ollama. These hold a reply to a JSON schema, but may let
+    /// a model write prose in spite of `tool_choice`.
+    pub(crate) fn enforces_schemas(&self) -> bool {
+        matches!(&self.backend, Backend::Http(model) if model.enforces_schemas())
+    }
+
     /// Whether a reply that consists only of tool calls written as text may be run.
     pub(crate) fn may_pass_calls_as_text(&self) -> bool {
         matches!(&self.backend, Backend::Http(model) if model.may_pass_calls_as_text())

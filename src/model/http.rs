@@ -129,6 +129,11 @@ impl HttpModel {
         }
     }
 
+    pub(super) fn enforces_schemas(&self) -> bool {
+        let is_local = self.is_self_hosted.load(Relaxed) || self.server.provider == Provider::Ollama;
+        is_local && self.may_pass_calls_as_text() && self.encoding().format == Format::Chat
+    }
+
     /// Hosted providers parse calls themselves, so a call in their text can only be a quotation or a mistake.
     pub(super) fn may_pass_calls_as_text(&self) -> bool {
         matches!(self.server.provider, Provider::Custom | Provider::Ollama)

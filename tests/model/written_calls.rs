@@ -173,3 +173,22 @@ async fn a_model_that_ignores_tool_choice_is_held_to_a_json_schema_from_then_on(
     assert_eq!(forms.len(), last.json["tools"].as_array().unwrap().len() + 1);
     assert_eq!(world.refusals(), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_local_server_gets_the_schema_at_the_first_sign_of_a_weak_model() {
+    let copies = (0..4).map(|_| ("read_file", json!({"path": "missing"})));
+    for first in [Answer::text(&among_prose()), Answer::calls(copies), Answer::text("Just do it.")] {
+        let world = World::new().await;
+        world.server.page("/props?model=default", json!({"default_generation_settings": {"n_ctx": 20_000}}));
+        world.server.always(move |seen| match (seen.json.get("response_format"), seen.follows_tool()) {
+            (None, _) => first.clone(),
+            (_, false) => Answer::text(CALL),
+            (_, true) => Answer::text(r#"{"answer": "It is written."}"#),
+        });
+        let goal = Goal::new("make it").check("test -e a").without_judge();
+        assert_eq!(soon(world.session().await.run_goal(goal)).await.unwrap().status, GoalStatus::Done);
+        let seen = world.server.seen("main");
+        assert_eq!(seen.len(), 3);
+        assert!(seen.iter().all(|seen| seen.json.get("tool_choice").is_none()));
+    }
+}

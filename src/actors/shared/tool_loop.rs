@@ -15,8 +15,9 @@ use crate::model::{Call, Endpoint, MAX_REPAIRS, Progress};
 use crate::tools::{Outcome, ToolContext, Toolbox};
 use crate::transcript::{Effort, Message, Purpose, Reply, ToolCall, TurnEnding};
 
-/// A model that cannot form a call seldom learns to by trying again.
+/// The turn ends after this many replies in a row with no call that can be run. Such a model seldom learns by trying again.
 const MAX_INVALID_REPLIES: u32 = 3;
+/// How often one request is compacted and sent again after the server has said that it is too long.
 const MAX_OVERFLOWS: u32 = 3;
 const MAX_CONCURRENT_CALLS: usize = 16;
 
@@ -30,7 +31,7 @@ pub(crate) struct ToolLoop<'a> {
     pub(crate) effort: Option<Effort>,
     pub(crate) max_iterations: u32,
     pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
-    /// Told of each call just before it runs.
+    /// This is called just before each tool call runs.
     pub(crate) on_call: &'a dyn Fn(&ToolCall),
 }
 
@@ -84,7 +85,9 @@ impl ToolLoop<'_> {
         if let Some(call) = cut_off {
             history.add(Message::Tool(Outcome::not_run(&call, context, CUT_OFF.to_owned()).result));
         }
-        written_calls::restrain_a_runaway(history, calls.make_contiguous());
+        if written_calls::are_mostly_copies(calls.make_contiguous()) {
+            written_calls::require_json_replies(history);
+        }
         Ok(())
     }
 
@@ -110,11 +113,15 @@ impl ToolLoop<'_> {
         call_requests: &mut CallRequests,
     ) -> Result<Option<TurnEnd>> {
         let tools = self.tools.specs();
+        let must_call_tool = endpoint.may_pass_calls_as_text() && history.owes_a_tool_call();
+        if must_call_tool {
+            written_calls::require_json_replies(history);
+        }
         let needs_json = history.conversation(|conversation| conversation.needs_json_replies);
         let call = Call {
             observer: self.observer,
             effort: self.effort,
-            must_call_tool: endpoint.may_pass_calls_as_text() && history.owes_a_tool_call(),
+            must_call_tool,
             json_tools: if needs_json { tools } else { &[] },
             ..Call::quiet(self.purpose, &self.context.profile, &self.context.session)
         };

@@ -34,18 +34,19 @@ pub(crate) fn adopt(reply: &mut Reply, tools: &[ToolSpec], endpoint: &Endpoint) 
     }
 }
 
-/// Holds a local model to JSON replies once it has filled one reply with copies of its calls. Small models that do this
-/// go on until their window is full, and the schema allows only one call in each reply.
-pub(crate) fn restrain_a_runaway(history: &impl History, calls: &[ToolCall]) {
+/// Whether a reply is filled with copies of its own calls. A small model that does this goes on until its window is full.
+pub(crate) fn are_mostly_copies(calls: &[ToolCall]) -> bool {
     let distinct = || HashSet::<_>::from_iter(calls.iter().map(|call| (&call.name, &call.arguments))).len();
+    calls.len() > MAX_COPIED_CALLS && calls.len() - distinct() > MAX_COPIED_CALLS
+}
+
+/// Where the server enforces a schema, tells the model that each reply must from now on be one call or an answer in JSON.
+pub(crate) fn require_json_replies(history: &impl History) {
     let is_new = |conversation: &mut Conversation| {
-        conversation.endpoint().may_pass_calls_as_text()
+        conversation.endpoint().enforces_schemas()
             && !std::mem::replace(&mut conversation.needs_json_replies, true)
     };
-    if calls.len() > MAX_COPIED_CALLS
-        && calls.len() - distinct() > MAX_COPIED_CALLS
-        && history.conversation(is_new)
-    {
+    if history.conversation(is_new) {
         history.add(Message::from_runtime(prompts::JSON_REPLIES.trim_end().to_owned()));
     }
 }
@@ -85,8 +86,14 @@ impl CallRequests {
             true => "the model was told to call a tool and did not; asking it again",
             false => "the model wrote a tool call as text, which is not run; asking it for a real call",
         });
-        let is_local = history.conversation(|conversation| conversation.endpoint().may_pass_calls_as_text());
-        let mildest = if call.must_call_tool { Demand::JsonSchema } else { self.mildest };
+        let endpoint = history.conversation(|conversation| conversation.endpoint().clone());
+        let is_local = endpoint.may_pass_calls_as_text();
+        // A small model can answer a milder demand with minutes of prose, and the schema still lets it decline.
+        let mildest = if call.must_call_tool || endpoint.enforces_schemas() {
+            Demand::JsonSchema
+        } else {
+            self.mildest
+        };
         let demands =
             [Demand::Free, Demand::ToolChoice].into_iter().chain(is_local.then_some(Demand::JsonSchema));
         for demand in demands.filter(|demand| *demand >= mildest) {
@@ -113,7 +120,7 @@ impl CallRequests {
                     return Err(error);
                 }
             };
-            let is_written_again = adopt(&mut reply, tools, copy.endpoint());
+            let is_written_again = adopt(&mut reply, tools, &endpoint);
             if !reply.calls.is_empty() {
                 self.mildest = demand;
                 history.conversation(|conversation| conversation.needs_json_replies |= is_json);
@@ -121,7 +128,8 @@ impl CallRequests {
                 return Ok(Some(reply));
             }
             history.spend(reply.usage);
-            if !is_written_again && denies_the_call(&reply.text) {
+            if !is_written_again && (denies_the_call(&reply.text) || (is_json && endpoint.enforces_schemas()))
+            {
                 return Ok(None);
             }
         }
