@@ -7,7 +7,7 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::base::model_error::ModelErrorKind;
+use crate::base::model_error::ModelErrorKind::{self, *};
 use crate::config::MaxTokensField;
 use crate::transcript::{Message, Reply, ToolResult};
 
