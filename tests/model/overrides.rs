@@ -8,8 +8,8 @@ use crate::support::{Answer, Api, Ran, Say, Seen, Server, World, assert_has, soo
 
 const DAY_SECONDS: i64 = 24 * 3600;
 /// A section's tables for a gateway. Without them, the tests' server gets the chat format and has no price.
-const TABLES: &str =
-    "headers.X-Gate = 'token'\nextra_body.top_k = 40\napi = 'responses'\nprice = { input = 2, output = 10 }";
+const TABLES: &str = "headers.X-Gate = 'token'\nextra_body.temperature = 0.25\napi = 'responses'\n\
+    price.input = 2\nprice.output = 10";
 
 fn write_settings(world: &World, text: &str) {
     std::fs::create_dir_all(&world.home).unwrap();
@@ -18,7 +18,7 @@ fn write_settings(world: &World, text: &str) {
 
 /// Whether a request has the header, the extra field and the format of `TABLES`.
 fn tables_in(seen: &Seen) -> [bool; 3] {
-    [seen.headers.contains_key("x-gate"), seen.json["top_k"] == 40, seen.path.ends_with("/responses")]
+    [seen.headers.contains_key("x-gate"), seen.json["temperature"] == 0.25, seen.path.ends_with("/responses")]
 }
 
 /// The error of one call that gets this answer and is not retried.
