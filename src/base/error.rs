@@ -40,7 +40,9 @@ pub enum Error {
     #[error("the goal was cleared before it ended")]
     GoalCleared,
     /// The session was closed while a message still waited for its turn.
-    #[error("the session was closed first; the message is stored, and runs before the next one that is sent")]
+    #[error(
+        "the session was closed before the message had its turn; the message is stored, and runs before the next one that is sent"
+    )]
     Closed,
     /// Too much work is already waiting. The request may succeed later.
     #[error("{0}")]

@@ -31,7 +31,7 @@ impl std::str::FromStr for Cursor {
             text.split_once('.').and_then(|(record, part)| record.parse().ok().zip(part.parse().ok()));
         parts.map(|(record, part)| Self { record, part }).ok_or_else(|| {
             Error::InvalidInput(format!(
-                "`{}` is not a cursor; use that of an event, such as 12.0",
+                "`{}` is not a cursor; use the cursor of an event, such as 12.0",
                 one_line(text, 40)
             ))
         })

@@ -14,11 +14,11 @@ use tokio::time::{Instant, Sleep, sleep};
 /// How many equal steps a timeout is divided into. A suspension of any length uses up only one of them.
 pub(crate) const STEPS: u32 = 10;
 /// The grace period after the last step, in which other tasks can deliver a result that has already arrived.
-const LAST_LOOK: Duration = Duration::from_millis(50);
+const GRACE: Duration = Duration::from_millis(50);
 /// If a sleep ends more than this late, the process is taken to have been suspended.
 const LATE: Duration = Duration::from_millis(250);
 /// The grace period after a suspension. It is longer because every task then has work to catch up on.
-const LAST_LOOK_AFTER_STOP: Duration = Duration::from_secs(1);
+const GRACE_AFTER_SUSPENSION: Duration = Duration::from_secs(1);
 
 /// A future that completes when its time limit has passed.
 pub(crate) struct Timer {
@@ -28,7 +28,7 @@ pub(crate) struct Timer {
     sleeps_left: u32,
     /// Whether the longer grace period has been given. It is given only once, so that a timer on a thread that is
     /// always late still ends.
-    has_looked_after_stop: bool,
+    gave_long_grace: bool,
 }
 
 impl Timer {
@@ -37,13 +37,13 @@ impl Timer {
             sleep: Box::pin(sleep(limit / STEPS)),
             step: limit / STEPS,
             sleeps_left: STEPS,
-            has_looked_after_stop: false,
+            gave_long_grace: false,
         }
     }
 
     /// Restarts the timer from now, with a new limit.
     pub(crate) fn restart(&mut self, limit: Duration) {
-        (self.step, self.sleeps_left, self.has_looked_after_stop) = (limit / STEPS, STEPS, false);
+        (self.step, self.sleeps_left, self.gave_long_grace) = (limit / STEPS, STEPS, false);
         self.sleep_for(self.step);
     }
 
@@ -62,15 +62,14 @@ impl Future for Timer {
         loop {
             // Work that is always ready uses up tokio's poll budget for the task. The timer must still fire then.
             ready!(pin!(unconstrained(self.sleep.as_mut())).poll(context));
-            if self.sleeps_left <= 1 && !self.has_looked_after_stop && self.sleep.deadline().elapsed() > LATE
-            {
-                (self.sleeps_left, self.has_looked_after_stop) = (0, true);
-                self.sleep_for(LAST_LOOK_AFTER_STOP);
+            if self.sleeps_left <= 1 && !self.gave_long_grace && self.sleep.deadline().elapsed() > LATE {
+                (self.sleeps_left, self.gave_long_grace) = (0, true);
+                self.sleep_for(GRACE_AFTER_SUSPENSION);
                 continue;
             }
             let Some(left) = self.sleeps_left.checked_sub(1) else { return Poll::Ready(()) };
             self.sleeps_left = left;
-            let next = if left == 0 { LAST_LOOK } else { self.step };
+            let next = if left == 0 { GRACE } else { self.step };
             self.sleep_for(next);
         }
     }
@@ -100,7 +99,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_stop_in_the_last_step_earns_one_longer_look() {
+    async fn a_suspension_in_the_last_step_gets_one_longer_grace_period() {
         let mut timer = Timer::after(Duration::from_secs(60));
         for (sleeps_left, ends) in [(1, false), (0, true)] {
             timer.sleeps_left = sleeps_left;
@@ -108,7 +107,7 @@ mod tests {
             timer.sleep.as_mut().await;
             let polled = Instant::now();
             assert_eq!(futures_util::FutureExt::now_or_never(&mut timer).is_some(), ends);
-            assert!(ends || timer.sleep.deadline() >= polled + LAST_LOOK_AFTER_STOP);
+            assert!(ends || timer.sleep.deadline() >= polled + GRACE_AFTER_SUSPENSION);
         }
     }
 }

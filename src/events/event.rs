@@ -217,7 +217,7 @@ pub(crate) fn announce(
         Record::LeftOut(Omission::Reasoning) => {}
         Record::LeftOut(Omission::Images) => emit(EventKind::Warning {
             message:
-                "the model's server refused a picture, so the model now gets notes in place of those so far"
+                "the model's server refused a picture, so the pictures sent so far are now replaced by notes"
                     .to_owned(),
         }),
         Record::Queued(message) => emit(EventKind::MessageQueued { text: message.text }),

@@ -58,17 +58,17 @@ struct Queue {
 #[derive(Debug)]
 pub(crate) struct Subscriber {
     queue: Weak<Mutex<Queue>>,
-    room: QueueLimits,
+    limits: QueueLimits,
 }
 
 /// Creates both ends of a subscription. The reader gets `greeting` before any event that is sent.
 pub(crate) fn subscribe(
     session: SessionId,
     greeting: Option<EventKind>,
-    room: QueueLimits,
+    limits: QueueLimits,
 ) -> (Subscriber, Events) {
     let queue = Arc::default();
-    (Subscriber { queue: Arc::downgrade(&queue), room }, Events { session, greeting, queue })
+    (Subscriber { queue: Arc::downgrade(&queue), limits }, Events { session, greeting, queue })
 }
 
 impl Subscriber {
@@ -78,10 +78,10 @@ impl Subscriber {
 
     pub(crate) fn send(&self, event: QueuedEvent) {
         self.update(|queue| {
-            queue.bytes += weight(&event);
+            queue.bytes += estimated_bytes(&event);
             queue.events.push_back(event);
-            while queue.events.len() > self.room.events
-                || (queue.bytes > self.room.bytes && queue.events.len() > 2)
+            while queue.events.len() > self.limits.events
+                || (queue.bytes > self.limits.bytes && queue.events.len() > 2)
             {
                 queue.pop();
                 queue.missed += 1;
@@ -107,12 +107,12 @@ impl Drop for Subscriber {
 
 impl Queue {
     fn pop(&mut self) -> Option<QueuedEvent> {
-        self.events.pop_front().inspect(|event| self.bytes -= weight(event))
+        self.events.pop_front().inspect(|event| self.bytes -= estimated_bytes(event))
     }
 }
 
 /// Estimates an event's size in bytes, counting only the fields that can be large.
-fn weight(event: &QueuedEvent) -> usize {
+fn estimated_bytes(event: &QueuedEvent) -> usize {
     match &event.kind {
         EventKind::Replied { text, calls, .. } => {
             text.len() + calls.iter().map(|call| call.arguments.len()).sum::<usize>()
@@ -140,7 +140,7 @@ impl Events {
     /// Returns the next event if one is ready, without waiting.
     pub fn try_next(&mut self) -> Option<Event> {
         match self.poll(None) {
-            Poll::Ready(post) => post.map(|post| self.event(post)),
+            Poll::Ready(queued) => queued.map(|queued| self.event(queued)),
             Poll::Pending => None,
         }
     }
@@ -161,7 +161,7 @@ impl Events {
             .map(QueuedEvent::from)
             .or_else(|| queue.pop())
         {
-            Some(post) => Poll::Ready(Some(post)),
+            Some(queued) => Poll::Ready(Some(queued)),
             None if queue.closed => Poll::Ready(None),
             None => {
                 // Free the memory that a burst of events took. The queue would otherwise keep it until the
@@ -178,6 +178,6 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
-        self.poll(Some(context.waker())).map(|post| post.map(|post| self.event(post)))
+        self.poll(Some(context.waker())).map(|queued| queued.map(|queued| self.event(queued)))
     }
 }

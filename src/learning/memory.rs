@@ -93,7 +93,7 @@ pub(crate) fn size(entries: &[String]) -> usize {
 }
 
 /// Whether two entries differ only in case, spacing or a final full stop.
-pub(crate) fn same_fact(one: &str, other: &str) -> bool {
+fn same_fact(one: &str, other: &str) -> bool {
     let words =
         |text: &str| text.trim_end_matches(['.', ' ']).split_whitespace().map(str::to_lowercase).collect();
     Vec::<String>::eq(&words(one), &words(other))
@@ -102,11 +102,11 @@ pub(crate) fn same_fact(one: &str, other: &str) -> bool {
 /// Pairs each entry with the reason, if any, to keep it out of prompts. A file that was edited by hand may exceed its
 /// limit, but entries beyond four times the limit are kept out, as are those with hidden characters.
 pub(crate) fn screen(entries: Vec<String>, limit: usize) -> impl Iterator<Item = (String, Option<String>)> {
-    let mut room = limit.saturating_mul(4);
+    let mut characters_left = limit.saturating_mul(4);
     entries.into_iter().map(move |entry| {
         let fits = hygiene::check(&entry).and_then(|()| {
-            let left = room.checked_sub(entry.chars().count());
-            left.map(|left| room = left).ok_or_else(|| {
+            let left = characters_left.checked_sub(entry.chars().count());
+            left.map(|left| characters_left = left).ok_or_else(|| {
                 format!("the file is over four times its limit of {limit} characters; shorten it or raise the limit")
             })
         });
@@ -155,10 +155,10 @@ pub(crate) fn apply(
 fn apply_one(entries: &mut Vec<String>, known: &[String], operation: &Operation) -> Result<(), String> {
     let (position, new) = match operation {
         Operation::Add(new) => (entries.len(), Some(new)),
-        Operation::Replace { old, new } => (take(entries, known, old)?, Some(new)),
-        Operation::Remove(old) => (take(entries, known, old)?, None),
+        Operation::Replace { old, new } => (remove_matching(entries, known, old)?, Some(new)),
+        Operation::Remove(old) => (remove_matching(entries, known, old)?, None),
     };
-    if let Some(new) = new.map(|text| admit(text)).transpose()?
+    if let Some(new) = new.map(|text| checked_entry(text)).transpose()?
         && !entries.iter().chain(known).any(|entry| same_fact(entry, &new))
     {
         entries.insert(position, new);
@@ -167,7 +167,7 @@ fn apply_one(entries: &mut Vec<String>, known: &[String], operation: &Operation)
 }
 
 /// Normalises the text of a new entry, and refuses it if it cannot be stored as one entry.
-fn admit(text: &str) -> Result<String, String> {
+fn checked_entry(text: &str) -> Result<String, String> {
     let text = normalize_line_endings(text).trim().to_owned();
     hygiene::check(&text)?;
     if text.is_empty() {
@@ -180,7 +180,7 @@ fn admit(text: &str) -> Result<String, String> {
 }
 
 /// Removes the one entry that equals or contains `old`, and returns the position that it had.
-fn take(entries: &mut Vec<String>, known: &[String], old: &str) -> Result<usize, String> {
+fn remove_matching(entries: &mut Vec<String>, known: &[String], old: &str) -> Result<usize, String> {
     let (old, shown) = (old.trim(), one_line(old, 60));
     if old.is_empty() {
         return Err("the text to look for is empty; give a part of the entry".to_owned());

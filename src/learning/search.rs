@@ -134,9 +134,9 @@ pub(crate) fn snippet(text: &str, terms: &[String]) -> String {
         .map(|c| if c.is_alphanumeric() || stands_alone(c) { c } else { ' ' })
         .collect();
     let find = |term: &String| folded.find(term).or_else(|| folded.find(&term.replace(' ', "")));
-    let rarest = terms.iter().filter_map(|term| Some((term.len(), find(term)?))).max();
+    let longest = terms.iter().filter_map(|term| Some((term.len(), find(term)?))).max();
     let start =
-        rarest.map_or(0, |(_, at)| folded[..at].chars().count().saturating_sub(SNIPPET_CHARACTERS / 4));
+        longest.map_or(0, |(_, at)| folded[..at].chars().count().saturating_sub(SNIPPET_CHARACTERS / 4));
     let rest = &text[text.char_indices().nth(start).map_or(0, |(at, _)| at)..];
     format!("{}{}", if start > 0 { "…" } else { "" }, one_line(rest, SNIPPET_CHARACTERS))
 }

@@ -142,14 +142,14 @@ impl Library {
         writer: &Writer,
         plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
-        let warrant = ChangeContext {
+        let context = ChangeContext {
             profile: &self.profile,
             source: &writer.source,
             approved: writer.approved,
             now: self.clock.now(),
             cancel: &writer.cancel,
         };
-        let outcome = self.folder.change(&warrant, plan);
+        let outcome = self.folder.change(&context, plan);
         if let Err(error @ (Error::Storage(_) | Error::Busy(_))) = &outcome {
             writer.trace.lock().setback = Some(error.clone());
         }

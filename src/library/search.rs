@@ -56,13 +56,14 @@ impl Library {
         let mut files =
             Vec::from_iter(folders.flatten().flatten().map(|file| (file.file_name(), file.path())));
         files.sort();
-        let (mut hits, mut room) = (Vec::new(), MAX_NOTES_BYTES);
+        let (mut hits, mut bytes_left) = (Vec::new(), MAX_NOTES_BYTES);
         for (_, path) in files.into_iter().rev() {
-            let Some(text) = read_file(&path, room as u64).ok().and_then(|bytes| text::decode(&bytes).ok())
+            let Some(text) =
+                read_file(&path, bytes_left as u64).ok().and_then(|bytes| text::decode(&bytes).ok())
             else {
                 continue;
             };
-            room = room.saturating_sub(text.len());
+            bytes_left = bytes_left.saturating_sub(text.len());
             let at =
                 path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
             let holds_all = |note: &&str| {
@@ -85,7 +86,7 @@ impl Library {
 
     /// Answers a model's query as text. What is found is quoted, so that the model does not mistake it for something
     /// just said.
-    pub(crate) fn look_up(&self, writer: &Writer, query: &SearchQuery, room: usize) -> Result<String> {
+    pub(crate) fn look_up(&self, writer: &Writer, query: &SearchQuery, max_bytes: usize) -> Result<String> {
         let found = match query {
             SearchQuery::Search(query, limit) => {
                 let describe = |hit: SearchHit| {
@@ -110,7 +111,7 @@ impl Library {
                 digest::render(
                     records,
                     turn.map_or((1, u32::MAX), |turn| (turn, turn.saturating_add(1))),
-                    room.min(12 << 10),
+                    max_bytes.min(12 << 10),
                 )
             }
         };

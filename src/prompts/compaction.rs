@@ -10,18 +10,21 @@ pub(crate) const SYSTEM: &str = include_str!("compaction_system.md");
 
 /// Renders the messages as text, split into parts of about `part_bytes` each. Only the last `max_parts` parts are
 /// returned.
-pub(crate) fn parts(messages: &[&Message], room: usize, most: usize) -> Vec<String> {
-    let (each, mut parts) = ((room * most / messages.len().max(1) / 2).min(room / 4), vec![String::new()]);
+pub(crate) fn parts(messages: &[&Message], part_bytes: usize, max_parts: usize) -> Vec<String> {
+    let (passage_bytes, mut parts) =
+        ((part_bytes * max_parts / messages.len().max(1) / 2).min(part_bytes / 4), vec![String::new()]);
     for message in messages {
-        digest::describe_message(message, each, |_, label, text| {
+        digest::describe_message(message, passage_bytes, |_, label, text| {
             let passage = format!("{label}:\n{}\n", quote(text));
             match parts.last_mut() {
-                Some(part) if part.is_empty() || part.len() + passage.len() <= room => *part += &passage,
+                Some(part) if part.is_empty() || part.len() + passage.len() <= part_bytes => {
+                    *part += &passage
+                }
                 _ => parts.push(passage),
             }
         });
     }
-    parts.split_off(parts.len().saturating_sub(most))
+    parts.split_off(parts.len().saturating_sub(max_parts))
 }
 
 /// Asks for a summary of about `bytes` bytes that covers the `earlier` summary and the new `messages`.
@@ -42,7 +45,7 @@ pub(crate) fn opening(
     messages: &[&Message],
     from: usize,
     goal: Option<&Goal>,
-    room: usize,
+    max_first_bytes: usize,
 ) -> String {
     let by_user = |message: &&Message| matches!(message, Message::User { author: Author::User, .. });
     let (first, latest) = (messages.iter().position(by_user), messages.iter().rposition(by_user));
@@ -50,7 +53,7 @@ pub(crate) fn opening(
         |position: Option<usize>| position.filter(|position| *position < from).map(|at| messages[at].text());
     let verbatim = [
         left_out(first.filter(|_| first != latest))
-            .map(|text| format!("\nThe user's first message:\n{}\n", clip(text, room))),
+            .map(|text| format!("\nThe user's first message:\n{}\n", clip(text, max_first_bytes))),
         goal.map(|goal| format!("\n{}\n", goal::contract(goal))),
         left_out(latest).map(|text| format!("\nThe user's latest message:\n{text}\n")),
     ];

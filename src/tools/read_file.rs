@@ -64,14 +64,14 @@ fn read(args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     }
 }
 
-fn folder_page(args: &Args, Listing { names, is_partial }: &Listing, room: usize) -> String {
+fn folder_page(args: &Args, Listing { names, is_partial }: &Listing, max_bytes: usize) -> String {
     let count = format!("{}{}", if *is_partial { "over " } else { "" }, names.len());
     let mut page = format!("`{}` is not a file: it is a folder. Entries: {count}\n", args.path);
     let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_ENTRIES);
     for (shown, (number, name)) in
         (1..).zip(names).skip(args.offset.unwrap_or(1).saturating_sub(1)).enumerate()
     {
-        if shown == limit || (shown > 0 && page.len() + name.len() > room) {
+        if shown == limit || (shown > 0 && page.len() + name.len() > max_bytes) {
             return format!("{page}[Continue with offset {number}.]");
         }
         page.extend([&name.replace(char::is_control, "?"), "\n"]);

@@ -92,10 +92,10 @@ impl View {
             shown.to_mut().replace_images(Unseen::Compacted);
         }
         // Compaction changed the messages before this reply, so a signature that covers them is no longer valid.
-        let is_spoiled = position < self.compacted_at
+        let is_invalidated = position < self.compacted_at
             && matches!(message, Message::Assistant(reply) if reply.reasoning.iter().any(Reasoning::is_bound_to_prefix));
         let omissions = [
-            (Omission::Reasoning, is_spoiled || position < self.reasoning_from),
+            (Omission::Reasoning, is_invalidated || position < self.reasoning_from),
             (Omission::Images, position < self.images_from),
         ];
         for (omission, holds) in omissions {
@@ -121,15 +121,15 @@ impl View {
 
     /// Returns a view that keeps the latest `max_bytes` of messages whole, and cuts earlier tool output to stubs. The
     /// latest call and its results are always kept, though they are shortened if they alone exceed `max_bytes`.
-    pub(crate) fn pruned_to(&self, messages: &[&Message], room: usize) -> Self {
+    pub(crate) fn pruned_to(&self, messages: &[&Message], max_bytes: usize) -> Self {
         let (mut start, mut size, mut clipped) = (messages.len(), 0, self.clipped);
         for (position, message) in messages.iter().enumerate().skip(self.from).rev() {
             size += bytes(message);
             if matches!(message, Message::Tool(_)) {
                 continue;
-            } else if size > room && start == messages.len() {
-                clipped = (start, (room / (start - position)).max(STUB_BYTES));
-            } else if size > room {
+            } else if size > max_bytes && start == messages.len() {
+                clipped = (start, (max_bytes / (start - position)).max(STUB_BYTES));
+            } else if size > max_bytes {
                 break;
             }
             start = position;
@@ -207,8 +207,8 @@ mod tests {
             for (number, (results, compaction)) in steps.iter().enumerate() {
                 history.extend(exchange(number, results.as_deref()));
                 let messages = Vec::from_iter(&history);
-                if let Some((room, summarise)) = *compaction {
-                    view = view.pruned_to(&messages, room);
+                if let Some((max_bytes, summarise)) = *compaction {
+                    view = view.pruned_to(&messages, max_bytes);
                     view.from = if summarise { view.pruned } else { view.from };
                     prop_assert!(view.pruned < messages.len(), "the latest exchange stays");
                 }

@@ -67,10 +67,12 @@ impl<'a> Lines<'a> {
     /// Counts one scan of the file towards `MAX_LINES_SEARCHED`. The error continues a sentence about the change.
     fn charge_search(&self) -> Result<(), String> {
         self.searched.set(self.searched.get() + self.len());
-        match self.searched.get() > MAX_LINES_SEARCHED {
-            true => Err("is one too many for so large a file; send fewer changes at a time".to_owned()),
-            false => Ok(()),
+        if self.searched.get() > MAX_LINES_SEARCHED {
+            return Err(
+                "exceeds the search limit for a file this large; send fewer changes at a time".to_owned()
+            );
         }
+        Ok(())
     }
 
     /// Returns the index of the first line of each occurrence of `wanted`, including occurrences that overlap.

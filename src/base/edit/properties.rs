@@ -79,7 +79,7 @@ fn a_true_diff_gives_its_new_side_however_much_the_file_repeats() {
 }
 
 #[test]
-fn lines_that_stand_twice_are_never_edited() {
+fn lines_that_occur_twice_are_never_edited() {
     for seed in 0..ROUNDS {
         let mut random = Rng::with_seed(seed);
         let [top, twice, middle] = [3, 2, random.usize(..3)].map(|lines| repetitive(&mut random, lines));

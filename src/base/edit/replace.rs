@@ -29,10 +29,11 @@ pub(crate) fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(St
         text.strip_prefix(BYTE_ORDER_MARK).filter(|_| !old.starts_with(BYTE_ORDER_MARK)).unwrap_or(text);
     // Models end their lines with LF even when the file uses CRLF, so the texts are compared with LF.
     let (plain, old, new) = (with_line_feeds(body), with_line_feeds(old), with_line_feeds(new));
-    let (edited, summary) = match overlapping(&plain, &old)[..] {
-        [] => by_lines(body, &old, &new, all)?,
+    let (edited, summary) = match overlapping_matches(&plain, &old)[..] {
+        [] => replace_by_lines(body, &old, &new, all)?,
         [start] if starts_within_indentation(&plain, start, &old) && new.trim_end().contains('\n') => {
-            by_lines(body, &old, &new, false).or_else(|_| exactly(body, &plain, &old, &new))?
+            replace_by_lines(body, &old, &new, false)
+                .or_else(|_| replace_exactly(body, &plain, &old, &new))?
         }
         ref starts @ [_, _, ..] if !all => {
             let mut counted = (0, 0);
@@ -40,9 +41,9 @@ pub(crate) fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(St
                 counted = (*start, counted.1 + line_feeds(&plain[counted.0..*start]));
                 counted.1
             });
-            return Err(several(body, &Vec::from_iter(lines)));
+            return Err(ambiguity_error(body, &Vec::from_iter(lines)));
         }
-        _ => exactly(body, &plain, &old, &new)?,
+        _ => replace_exactly(body, &plain, &old, &new)?,
     };
     if edited == body {
         return Err("the file already reads like `new_string` there, so nothing would change".into());
@@ -59,7 +60,7 @@ fn line_feeds(text: &str) -> usize {
 }
 
 /// Returns the offsets of the first `MAX_COUNTED` occurrences of `old`. They may overlap: "aa" occurs twice in "aaa".
-fn overlapping(text: &str, old: &str) -> Vec<usize> {
+fn overlapping_matches(text: &str, old: &str) -> Vec<usize> {
     let finder = memchr::memmem::Finder::new(old);
     let from = |offset: usize| finder.find(&text.as_bytes()[offset..]).map(|found| offset + found);
     std::iter::successors(from(0), |last| from(last + 1)).take(MAX_COUNTED).collect()
@@ -75,7 +76,7 @@ fn starts_within_indentation(text: &str, start: usize, old: &str) -> bool {
 
 /// Replaces every exact occurrence of `old`, and keeps the file's line endings. `plain` is `text` with CRLF turned
 /// into LF.
-fn exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(String, Summary), String> {
+fn replace_exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(String, Summary), String> {
     let count = plain.matches(old).count();
     if count.saturating_mul(new.len()) > MAX_GROWTH {
         return Err(too_much_growth(count));
@@ -110,7 +111,7 @@ fn exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(String, Sum
 }
 
 /// Replaces `old` as whole lines, allowing for differences in whitespace.
-fn by_lines(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summary), String> {
+fn replace_by_lines(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summary), String> {
     let file = Lines::of(text).map_err(|cause| format!("`old_string` was not found, and {cause}"))?;
     let hunk = Hunk::between(&Vec::from_iter(old.lines()), &Vec::from_iter(new.lines()));
     let mut plan = Plan::new(&file);
@@ -128,7 +129,7 @@ fn by_lines(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Summ
     };
     planned.map_err(|misfit| match misfit {
         Misfit::Absent => format!("`old_string` was not found. {}", excerpt::after_miss(&file, &hunk)),
-        Misfit::Several(starts) => several(text, &starts),
+        Misfit::Several(starts) => ambiguity_error(text, &starts),
         Misfit::Other(cause) => format!("`old_string` {cause}"),
     })?;
     let (mut edited, summary) = plan.finish()?;
@@ -170,7 +171,7 @@ fn too_much_growth(count: usize) -> String {
     format!("{count} replacements would add over {} MiB; replace less", MAX_GROWTH >> 20)
 }
 
-fn several(text: &str, lines: &[usize]) -> String {
+fn ambiguity_error(text: &str, lines: &[usize]) -> String {
     format!(
         "`old_string` occurs {}{} times, {}. Add the lines around the one you mean, or set `replace_all`:\n{}",
         if lines.len() == MAX_COUNTED { "at least " } else { "" },

@@ -33,34 +33,36 @@ pub(crate) fn render(records: &[Record], (first, last): (u32, u32), limit: usize
         }
     }
     let (mut kept, mut used) = (vec![false; passages.len()], 0);
-    for (only_user, room) in [(true, limit * 2 / 3), (false, limit.saturating_sub(100))] {
+    for (only_user, max_used_bytes) in [(true, limit * 2 / 3), (false, limit.saturating_sub(100))] {
         for (index, passage) in passages.iter().enumerate().rev() {
-            if !kept[index] && (passage.by_user || !only_user) && used + passage.text.len() <= room {
+            if !kept[index] && (passage.by_user || !only_user) && used + passage.text.len() <= max_used_bytes
+            {
                 (kept[index], used) = (true, used + passage.text.len());
             }
         }
     }
     let omitted = kept.iter().filter(|kept| !**kept).count();
-    let note = (omitted > 0).then(|| format!("({omitted} messages are left out for room.)\n"));
+    let note = (omitted > 0).then(|| format!("({omitted} messages are left out to save space.)\n"));
     note.into_iter()
         .chain(passages.into_iter().zip(kept).filter(|(_, kept)| *kept).map(|(p, _)| p.text))
         .collect()
 }
 
-fn describe(record: &Record, most: usize, mut add: impl FnMut(bool, &str, &str)) {
+fn describe(record: &Record, max_bytes: usize, mut add: impl FnMut(bool, &str, &str)) {
     match record {
         Record::Goal(GoalRecord::Started { goal, .. }) => {
-            add(true, "the user set a goal", &clip(&goal.text, USER_BYTES.min(most)))
+            add(true, "the user set a goal", &clip(&goal.text, USER_BYTES.min(max_bytes)))
         }
-        Record::Message(message) => describe_message(message, most, add),
+        Record::Message(message) => describe_message(message, max_bytes, add),
         _ => {}
     }
 }
 
 /// Calls `add` for each part of a message with whether the user wrote it, a label, and its text cut to `max_bytes`.
-pub(crate) fn describe_message(message: &Message, most: usize, mut add: impl FnMut(bool, &str, &str)) {
-    let mut add =
-        |by_user, label: &str, text: &str, bytes: usize| add(by_user, label, &clip(text, bytes.min(most)));
+pub(crate) fn describe_message(message: &Message, max_bytes: usize, mut add: impl FnMut(bool, &str, &str)) {
+    let mut add = |by_user, label: &str, text: &str, bytes: usize| {
+        add(by_user, label, &clip(text, bytes.min(max_bytes)))
+    };
     match message {
         Message::User { text, author: Author::User, .. } => add(true, "the user", text, USER_BYTES),
         Message::User { text, .. } => add(false, "the runtime, not the user", text, TOOL_BYTES),

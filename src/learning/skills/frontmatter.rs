@@ -117,22 +117,22 @@ impl<'a> Document<'a> {
         let name = match self.name().map(|name| hygiene::strip(&name)) {
             Some(name) if (1..=MAX_NAME).contains(&name.chars().count()) => name,
             _ => {
-                warnings.push("it has no usable `name`, so its folder's name serves; add one".to_owned());
+                warnings.push("it has no usable `name`, so its folder's name is used; add one".to_owned());
                 one_line(&hygiene::strip(folder), MAX_NAME)
             }
         };
         if name != folder {
             warnings.push(format!(
-                "its name `{name}` is not its folder's; both load it here, but not everywhere"
+                "its name `{name}` is not its folder's name; sedulo loads it by either name, but other programs may not"
             ));
         }
         if let Err(rule) = names::check(&name) {
-            warnings.push(format!("it loads here, but for other programs {rule}"));
+            warnings.push(format!("sedulo loads it, but for other programs {rule}"));
         }
         let description = match self.description() {
             Some(description) => description,
             None => {
-                warnings.push("it has no `description`, so its first line serves; add one".to_owned());
+                warnings.push("it has no `description`, so its first line is used; add one".to_owned());
                 let mut lines = self.body.lines().map(|line| line.trim_start_matches('#').trim());
                 let first = lines.find(|line| !line.is_empty());
                 one_line(

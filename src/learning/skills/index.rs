@@ -20,9 +20,9 @@ pub(crate) fn render(mut skills: Vec<&Skill>, budget: usize) -> String {
     skills.sort_by_key(|skill| Reverse((skill.pinned, skill.uses, skill.last_used)));
     let mut lines = Vec::new();
     for characters in DESCRIPTION_CHARACTERS {
-        let mut room = budget.saturating_sub(NOTE_CHARACTERS);
+        let mut characters_left = budget.saturating_sub(NOTE_CHARACTERS);
         let fitting = skills.iter().map(|skill| line(skill, characters)).map_while(|line| {
-            room = room.checked_sub(line.chars().count())?;
+            characters_left = characters_left.checked_sub(line.chars().count())?;
             Some(line)
         });
         lines = fitting.collect();

@@ -52,7 +52,9 @@ pub(crate) fn file(
         _ if same(ours, base) => Outcome::Take(theirs.cloned()),
         _ if same(ours, theirs) => Outcome::Keep,
         (_, None, _) => Outcome::KeepAndTell("the original deleted it, and the fork's changed copy stays"),
-        (None, ..) => Outcome::KeepAndTell("both added it, differently, and the fork's stays"),
+        (None, ..) => {
+            Outcome::KeepAndTell("both added it with different content, and the fork's version stays")
+        }
         (.., None) => Outcome::KeepAndTell("the original changed it, and it stays removed from the fork"),
         (Some(base), Some(theirs), Some(ours)) => both_changed(path, base, theirs, ours),
     }

@@ -65,10 +65,10 @@ pub(crate) fn are_alike(one: &str, other: &str) -> bool {
     let differing: Vec<_> = one.iter().zip(&other).filter(|(one, other)| one != other).collect();
     // Short words that differ by a letter are different things, as `eks` and `aks` are.
     let is_long = |word: &str| word.len() >= 6 && word.chars().all(char::is_alphabetic);
-    let is_slip =
+    let is_typo =
         |one: &str, other: &str| is_long(one) && is_long(other) && strsim::osa_distance(one, other) == 1;
     roots(&one) == roots(&other)
-        || (one.len() == other.len() && matches!(differing[..], [(one, other)] if is_slip(one, other)))
+        || (one.len() == other.len() && matches!(differing[..], [(one, other)] if is_typo(one, other)))
 }
 
 fn words(name: &str) -> Vec<String> {

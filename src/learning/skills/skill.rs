@@ -163,7 +163,7 @@ pub(crate) struct SkillUsage {
 }
 
 impl SkillUsage {
-    pub(crate) fn last_active(&self) -> Option<Timestamp> {
+    pub(super) fn last_active(&self) -> Option<Timestamp> {
         self.last_used.max(self.last_edited)
     }
 }

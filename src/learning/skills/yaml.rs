@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::{Map, Value};
 
 /// Parses a YAML mapping. It returns `None` if the text is not one.
-pub(crate) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
+pub(super) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
     let typed: Value = serde_saphyr::from_str(text).ok()?;
     // The parser keeps a scalar's text only when it is asked for a string. So the text is parsed again, using the
     // shape from the first pass to know where the scalars are.

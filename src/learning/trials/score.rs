@@ -42,7 +42,7 @@ impl Score {
     }
 
     /// Returns the e-value for the skill helping, and then the one for it harming.
-    pub(crate) fn e_values(self) -> [f64; 2] {
+    pub(super) fn e_values(self) -> [f64; 2] {
         [(self.wins, self.losses), (self.losses, self.wins)].map(|(won, lost)| {
             let growth =
                 |share: f64| f64::from(won) * (2.0 * share).ln() + f64::from(lost) * (2.0 - 2.0 * share).ln();
@@ -60,7 +60,7 @@ impl Score {
 
     /// Returns the smallest number of further pairs that could decide the trial. No more than this many are run at
     /// once.
-    pub(crate) fn pairs_needed(self) -> u32 {
+    pub(super) fn pairs_needed(self) -> u32 {
         let decides = |more: &u32| {
             let best = [Self { wins: self.wins + more, ..self }, Self { losses: self.losses + more, ..self }];
             best.iter().any(|score| score.verdict() != TrialVerdict::Unproven)

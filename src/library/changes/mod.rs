@@ -2,6 +2,6 @@
 
 mod proposals;
 mod snapshot;
-pub(crate) mod undo;
+pub(super) mod undo;
 
 pub(crate) use proposals::MAX_PROPOSALS;

@@ -15,7 +15,7 @@ const MAX_ATTEMPTS: usize = 50;
 impl Library {
     /// Queues the edits that `plan` drafts as a proposal. If one is already waiting for `target`, a review adds to
     /// it, whereas the curator replaces it.
-    pub(crate) fn propose<T>(
+    pub(in crate::library) fn propose<T>(
         &self,
         writer: &Writer,
         target: &str,
@@ -37,7 +37,7 @@ impl Library {
                 let (waiting, mut draft) = (wait(self.storage.proposals(&self.profile))?, untouched.clone());
                 let same = waiting.iter().find(|(_, about)| about.target == target);
                 let base = match same.filter(|_| writer.source.actor == ChangeActor::Review) {
-                    Some((id, about)) => self.take_up(&mut draft, *id)?.ok().map(|()| about),
+                    Some((id, about)) => self.draft_proposal(&mut draft, *id)?.ok().map(|()| about),
                     None => None,
                 };
                 let before = Vec::from_iter(draft.changed().cloned());
@@ -48,7 +48,7 @@ impl Library {
                 } else if writer.cancel.is_cancelled() {
                     return Err(Error::ShutDown);
                 } else if same.is_none() && waiting.len() >= MAX_PROPOSALS {
-                    self.make_room(untouched, &waiting)?;
+                    self.withdraw_stale_proposal(untouched, &waiting)?;
                 }
                 let mut about = About {
                     target: target.to_owned(),
@@ -78,20 +78,20 @@ impl Library {
     }
 
     /// Frees a place in a full queue by withdrawing its oldest stale proposal. It fails if none is stale.
-    fn make_room(&self, empty: &Draft, waiting: &[(ProposalId, About)]) -> Result<()> {
+    fn withdraw_stale_proposal(&self, empty: &Draft, waiting: &[(ProposalId, About)]) -> Result<()> {
         for (id, _) in waiting {
-            if self.take_up(&mut empty.clone(), *id)?.is_err() {
+            if self.draft_proposal(&mut empty.clone(), *id)?.is_err() {
                 return wait(self.storage.withdraw(*id));
             }
         }
         Err(Error::Busy(format!(
-            "{MAX_PROPOSALS} proposals wait; approve or reject some with `sedulo proposals`"
+            "{MAX_PROPOSALS} proposals wait for approval, which is the limit; approve or reject some with `sedulo proposals`"
         )))
     }
 
     /// Puts a proposal's edits in the draft. The outer error is a storage failure, and the inner one means that the
     /// proposal is stale.
-    fn take_up(&self, draft: &mut Draft, id: ProposalId) -> Result<Result<()>> {
+    fn draft_proposal(&self, draft: &mut Draft, id: ProposalId) -> Result<Result<()>> {
         let edits = wait(self.storage.proposed_edits(id))?;
         Ok(draft.attempt(|draft| draft.adopt(&edits)))
     }
@@ -141,7 +141,7 @@ impl Library {
         };
         let ((), change) = self.change(&writer, |draft| {
             draft.summary = format!("{} (approved)", self.about(id)?.summary);
-            self.take_up(draft, id)?
+            self.draft_proposal(draft, id)?
                 .map_err(|cause| Error::Conflict(format!("proposal {id} is stale: {cause}. Reject it")))
         })?;
         wait(self.storage.withdraw(id)).map(|()| change)

@@ -36,7 +36,7 @@ impl Library {
     }
 
     /// Writes a new snapshot, and returns its path.
-    pub(crate) fn snapshot(&self) -> Result<PathBuf> {
+    pub(in crate::library) fn snapshot(&self) -> Result<PathBuf> {
         let root = self.folder.home().join(self.layout.root());
         let next = self.folder.read(|| self.stored_snapshots().last().map_or(1, |(last, _)| last + 1))?;
         let (place, path) = (self.snapshot_place(next), self.folder.home().join(self.snapshot_place(next)));
@@ -65,7 +65,7 @@ impl Library {
         })
     }
 
-    pub(crate) fn prune_snapshots(&self) {
+    pub(in crate::library) fn prune_snapshots(&self) {
         for (number, _) in
             self.stored_snapshots().into_iter().rev().skip(self.settings.curator.keep_snapshots.get())
         {

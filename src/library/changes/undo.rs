@@ -9,8 +9,11 @@ use crate::storage::folder::{Draft, wait};
 impl Library {
     /// Reverts the steps of change `id` that are not undone yet. If one cannot be reverted, none is.
     pub(crate) fn undo(&self, writer: &Writer, id: ChangeId) -> Result<ChangeId> {
-        let already =
-            || Error::Conflict(format!("change {id} is already undone; to bring it back, undo its undo"));
+        let already = || {
+            Error::Conflict(format!(
+                "change {id} is already undone; to bring it back, undo the change that undid it"
+            ))
+        };
         let plan = |draft: &mut Draft| {
             let (_, mut steps) = wait(self.storage.change(&self.profile, id))?;
             steps.retain(|step| !step.undone);
@@ -36,7 +39,7 @@ impl Library {
 }
 
 /// Drafts the inverse of `edits`. It fails with a conflict if a later change is in the way.
-pub(crate) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
+pub(in crate::library) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
     let conflict = |path: &str, cause: &str| Error::Conflict(format!("in {path}, {cause}"));
     for edit in edits {
         let current = draft.get(&edit.path)?;

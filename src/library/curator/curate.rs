@@ -51,12 +51,13 @@ impl Library {
     pub(crate) fn curate(
         &self,
         writer: &Writer,
-        parts: Vec<CurationStep>,
+        steps: Vec<CurationStep>,
         mut run: CuratorRun,
     ) -> Result<CuratorRun> {
-        let (held, direct): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| self.must_wait(part));
+        let (to_propose, direct): (Vec<_>, Vec<_>) =
+            steps.into_iter().partition(|step| self.needs_approval(step));
         let (now, batch) = (run.at, writer.source.batch.clone().unwrap_or_default());
-        let (mut actions, draft) = self.folder.rehearse(|draft| self.draft_parts(draft, &direct, now))?;
+        let (mut actions, draft) = self.folder.rehearse(|draft| self.draft_steps(draft, &direct, now))?;
         if !run.dry_run && draft.changed().next().is_some() {
             run.snapshot = Some(run.snapshot.map_or_else(|| self.snapshot(), Ok)?);
             // The run is stored before the change, so that its snapshot can still be found after a crash.
@@ -64,30 +65,30 @@ impl Library {
             let writer = Writer {
                 approved: direct
                     .iter()
-                    .any(|part| matches!(part, CurationStep::Tidying(_) | CurationStep::Instructions(_))),
+                    .any(|step| matches!(step, CurationStep::Tidying(_) | CurationStep::Instructions(_))),
                 ..writer.clone()
             };
-            let (done, id) = self.change(&writer, |draft| self.draft_parts(draft, &direct, now))?;
+            let (done, id) = self.change(&writer, |draft| self.draft_steps(draft, &direct, now))?;
             (actions, run.id) = (done, run.id.or(id));
             self.prune_snapshots();
         }
         run.actions.extend(actions);
-        for part in held {
+        for step in to_propose {
             let plan = |draft: &mut Draft| {
-                let actions = self.draft_parts(draft, std::slice::from_ref(&part), now)?;
+                let actions = self.draft_steps(draft, std::slice::from_ref(&step), now)?;
                 Ok((actions, draft.changed().next().is_some()))
             };
-            let citations = if let CurationStep::Instructions(rewrite) = &part {
+            let citations = if let CurationStep::Instructions(rewrite) = &step {
                 rewrite.citations.clone()
             } else {
                 Vec::new()
             };
             let proposed = match run.dry_run {
                 true => self.folder.rehearse(plan).map(|(planned, _)| (planned, None)),
-                false => self.propose(writer, part.name(), citations, plan),
+                false => self.propose(writer, step.name(), citations, plan),
             };
             let ((actions, proposed), id) = proposed.unwrap_or_else(|error| {
-                ((vec![CuratorActionKind::Failed.on(part.name(), error.to_string())], false), None)
+                ((vec![CuratorActionKind::Failed.on(step.name(), error.to_string())], false), None)
             });
             run.actions.extend(actions.into_iter().map(|action| CuratorAction { proposed, ..action }));
             run.proposals.extend(id);
@@ -99,12 +100,12 @@ impl Library {
     }
 
     /// Whether a step must be proposed for approval instead of being applied.
-    fn must_wait(&self, part: &CurationStep) -> bool {
+    fn needs_approval(&self, step: &CurationStep) -> bool {
         let learning = &self.settings.learning;
         // Ageing never waits. It adds no content, and a skill could be used again while a proposal to archive it was
         // waiting.
-        (learning.approval && !matches!(part, CurationStep::Ageing(_)))
-            || match part {
+        (learning.approval && !matches!(step, CurationStep::Ageing(_)))
+            || match step {
                 CurationStep::Tidying(rewrite) => {
                     !rewrite.is_lossless || (rewrite.changes_instructions && learning.hold_instructions)
                 }
@@ -115,15 +116,15 @@ impl Library {
 
     /// Drafts each step and returns the actions. A step that fails is reported as an action, and leaves nothing in
     /// the draft.
-    fn draft_parts(
+    fn draft_steps(
         &self,
         draft: &mut Draft,
-        parts: &[CurationStep],
+        steps: &[CurationStep],
         now: Timestamp,
     ) -> Result<Vec<CuratorAction>> {
         let (catalog, mut actions) = (self.scan()?, Vec::new());
-        for part in parts {
-            let done = draft.attempt(|draft| match part {
+        for step in steps {
+            let done = draft.attempt(|draft| match step {
                 CurationStep::Consolidation(staging) => self.land(draft, staging),
                 CurationStep::Tidying(rewrite) | CurationStep::Instructions(rewrite) => {
                     self.rewrite(draft, rewrite)
@@ -136,7 +137,7 @@ impl Library {
             });
             actions.extend(
                 done.unwrap_or_else(|error| {
-                    vec![CuratorActionKind::Failed.on(part.name(), error.to_string())]
+                    vec![CuratorActionKind::Failed.on(step.name(), error.to_string())]
                 }),
             );
         }

@@ -44,20 +44,22 @@ impl Library {
     ) -> Result<String> {
         let mut draft = staging.draft.clone();
         if let SkillEdit::Archive { absorbed_into } = edit {
-            let heir = absorbed_into
+            let absorber = absorbed_into
                 .as_deref()
                 .ok_or_else(|| Error::InvalidInput("give `absorbed_into`".to_owned()))?;
-            let (source, heir, files) = self.absorb(&mut draft, &staging.catalog, name, heir)?;
+            let (source, absorber, files) = self.absorb(&mut draft, &staging.catalog, name, absorber)?;
             staging.catalog.remove(&source);
             staging.touched.remove(&source);
             staging
                 .absorbed
                 .iter_mut()
                 .filter(|(_, into, _)| *into == source)
-                .for_each(|(_, into, _)| into.clone_from(&heir));
-            staging.absorbed.push((source.clone(), heir.clone(), files));
+                .for_each(|(_, into, _)| into.clone_from(&absorber));
+            staging.absorbed.push((source.clone(), absorber.clone(), files));
             staging.draft = draft;
-            return Ok(format!("Done: {source} is archived, and its name and files now belong to {heir}"));
+            return Ok(format!(
+                "Done: {source} is archived, and its name and files now belong to {absorber}"
+            ));
         }
         let folder = match edit {
             SkillEdit::Create { .. } => format!("{}/{}", self.layout.learned(), name.trim()),
@@ -86,24 +88,26 @@ impl Library {
         Ok((entry.skill.name.clone(), folder.to_owned()))
     }
 
-    /// Copies the support files of `source` into `heir`, makes its name an alias, and archives it. It fails unless
-    /// `heir` already holds the text of `source`. It returns both names and the files that `source` had.
+    /// Copies the support files of `source` into `absorber`, makes its name an alias, and archives it. It fails unless
+    /// `absorber` already holds the text of `source`. It returns both names and the files that `source` had.
     fn absorb(
         &self,
         draft: &mut Draft,
         catalog: &Catalog,
         source: &str,
-        heir: &str,
+        absorber: &str,
     ) -> Result<(String, String, Files)> {
-        let ((source, from), (heir, into)) =
-            (self.mergeable(draft, catalog, source)?, self.mergeable(draft, catalog, heir)?);
-        if source == heir {
+        let ((source, from), (absorber, into)) =
+            (self.mergeable(draft, catalog, source)?, self.mergeable(draft, catalog, absorber)?);
+        if source == absorber {
             return Err(Error::InvalidInput("a skill cannot be absorbed into itself".to_owned()));
         }
         let (files, own) = (draft.files(&from)?, draft.files(&into)?);
         let original = draft.original_files(&from)?;
         preservation::keeps(&body(&original), &all_text(&own)).map_err(|missing| {
-            Error::InvalidInput(format!("`{heir}` does not yet hold all of `{source}`. First add: {missing}"))
+            Error::InvalidInput(format!(
+                "`{absorber}` does not yet hold all of `{source}`. First add: {missing}"
+            ))
         })?;
         for (path, content) in
             files.into_iter().filter(|(path, content)| !is_main(path) && !content.is_folder())
@@ -115,37 +119,37 @@ impl Library {
             }
         }
         let mut record =
-            SkillRecord { since: Some(self.clock.now()), idle_since: None, ..self.record(draft, &heir)? };
+            SkillRecord { since: Some(self.clock.now()), idle_since: None, ..self.record(draft, &absorber)? };
         record
             .aliases
             .extend(self.record(draft, &source)?.aliases.into_iter().chain([source.to_lowercase()]));
-        draft.write(&self.layout.record(&heir), pretty_json(&record))?;
+        draft.write(&self.layout.record(&absorber), pretty_json(&record))?;
         self.move_to_archive(draft, &self.find(catalog, &source)?.skill, &from)?;
-        Ok((source, heir, original))
+        Ok((source, absorber, original))
     }
 
     /// Checks the staged merges again and copies them into `draft`. Edits to a skill that absorbed no other are
     /// dropped.
-    pub(crate) fn land(&self, draft: &mut Draft, staging: &Staging) -> Result<Vec<CuratorAction>> {
+    pub(super) fn land(&self, draft: &mut Draft, staging: &Staging) -> Result<Vec<CuratorAction>> {
         let (mut staged, mut actions) = (staging.draft.clone(), Vec::new());
         if staging.absorbed.is_empty() {
             return Ok(actions);
         }
         for (name, folder) in &staging.touched {
-            if staging.absorbed.iter().all(|(_, heir, _)| heir != name) {
+            if staging.absorbed.iter().all(|(_, absorber, _)| absorber != name) {
                 staged.forget(folder);
                 staged.forget(&self.layout.record(name));
             }
         }
-        for (source, heir, files) in &staging.absorbed {
-            let folder = self.mergeable(&mut staged, &staging.catalog, heir)?.1;
+        for (source, absorber, files) in &staging.absorbed {
+            let folder = self.mergeable(&mut staged, &staging.catalog, absorber)?.1;
             let (before, after) = (staged.original_files(&folder)?, staged.files(&folder)?);
             holds_all(files, &after)
                 .and_then(|()| holds_all(&before, &after))
-                .map_err(|missing| Error::InvalidInput(format!("`{heir}` would lose {missing}")))?;
+                .map_err(|missing| Error::InvalidInput(format!("`{absorber}` would lose {missing}")))?;
             actions.push(
                 CuratorActionKind::Consolidated
-                    .on(source, format!("merged into {heir}, which answers to its name")),
+                    .on(source, format!("merged into {absorber}, which answers to its name")),
             );
         }
         draft.adopt(&Vec::from_iter(staged.changed().cloned())).map(|()| actions)

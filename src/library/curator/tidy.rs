@@ -51,10 +51,10 @@ pub(crate) struct Rewrite {
 impl Library {
     /// Reads the files in `scope`, within `max_bytes` in total. Recent notes fill the remaining space, newest first.
     /// A file with hidden characters is left out.
-    pub(crate) fn tidy_files(&self, reach: TidyScope, now: Timestamp, room: usize) -> Result<TidyFiles> {
+    pub(crate) fn tidy_files(&self, scope: TidyScope, now: Timestamp, max_bytes: usize) -> Result<TidyFiles> {
         let mut wanted =
-            Vec::from_iter((reach != TidyScope::Memory).then(|| (self.layout.instructions(), None)));
-        for target in MemoryTarget::BOTH.into_iter().filter(|_| reach != TidyScope::Instructions) {
+            Vec::from_iter((scope != TidyScope::Memory).then(|| (self.layout.instructions(), None)));
+        for target in MemoryTarget::BOTH.into_iter().filter(|_| scope != TidyScope::Instructions) {
             wanted.extend(
                 self.settings
                     .memory
@@ -64,8 +64,7 @@ impl Library {
         }
         let oldest = now.checked_sub(NOTES_AGE).unwrap_or(now).strftime("%Y-%m-%d").to_string();
         let read = |draft: &mut Draft| {
-            let (first, mut papers, mut used) =
-                (self.layout.notes(&oldest, 1, None), TidyFiles::default(), 0);
+            let (first, mut shown, mut used) = (self.layout.notes(&oldest, 1, None), TidyFiles::default(), 0);
             let folder = first.rsplit_once('/').map_or("", |(folder, _)| folder);
             let is_recent = |path: &String| {
                 path[folder.len() + 1..].starts_with(|c: char| c.is_ascii_digit())
@@ -76,29 +75,29 @@ impl Library {
                 .into_iter()
                 .rev()
                 .filter(is_recent)
-                .filter(|_| reach == TidyScope::Everything);
+                .filter(|_| scope == TidyScope::Everything);
             for (path, limit) in wanted.iter().cloned().chain(notes.map(|path| (path, None))) {
                 let (text, is_note) = (draft.text(&path)?.unwrap_or_default(), holds(&path) == Holds::Notes);
                 used += text.len();
-                if used > room && !is_note {
+                if used > max_bytes && !is_note {
                     return Err(Error::InvalidInput(format!("{path} is too long for the model; shorten it")));
-                } else if used <= room && hygiene::check(&text).is_ok() {
+                } else if used <= max_bytes && hygiene::check(&text).is_ok() {
                     let name = format!(
                         "{}{}",
                         if is_note { "notes/" } else { "" },
                         path.rsplit('/').next().unwrap_or_default()
                     );
-                    papers.0.insert(name, TidyFile { content: draft.get(&path)?, path, text, limit });
+                    shown.0.insert(name, TidyFile { content: draft.get(&path)?, path, text, limit });
                 }
             }
-            Ok(papers)
+            Ok(shown)
         };
-        self.folder.rehearse(read).map(|(papers, _)| papers)
+        self.folder.rehearse(read).map(|(shown, _)| shown)
     }
 
     /// Drafts a rewrite. Anything that was saved while the model was working is kept, and if it cannot be, this fails
     /// with a conflict.
-    pub(crate) fn rewrite(&self, draft: &mut Draft, rewrite: &Rewrite) -> Result<Vec<CuratorAction>> {
+    pub(super) fn rewrite(&self, draft: &mut Draft, rewrite: &Rewrite) -> Result<Vec<CuratorAction>> {
         let mut left = Vec::new();
         for edit in &rewrite.edits {
             let merged = undo::revert(&edit.inverse(), draft.get(&edit.path)?.as_ref());
@@ -133,32 +132,26 @@ impl TidyFiles {
     ) -> Result<Option<Rewrite>, String> {
         let (mut after, mut edits) = (self.clone(), Vec::new());
         for (name, mut text) in files {
-            let paper =
+            let file =
                 after.0.get_mut(&name).ok_or_else(|| format!("it names `{name}`, which it was not shown"))?;
             hygiene::check(&text)?;
-            if let Some(limit) = paper.limit {
+            if let Some(limit) = file.limit {
                 text = memory::join(&memory::parse(&text));
-                if text.chars().count() > limit.max(paper.text.chars().count()) {
+                if text.chars().count() > limit.max(file.text.chars().count()) {
                     return Err(format!("{name} would pass its limit of {limit} characters"));
                 }
             }
-            if text.trim() != paper.text.trim() {
-                let new = Content::file(
-                    text.as_bytes(),
-                    paper.content.as_ref().map_or(0o600, Content::permissions),
-                );
-                edits.push(Edit {
-                    path: paper.path.clone(),
-                    before: paper.content.clone(),
-                    after: Some(new),
-                });
-                paper.text = text;
+            if text.trim() != file.text.trim() {
+                let new =
+                    Content::file(text.as_bytes(), file.content.as_ref().map_or(0o600, Content::permissions));
+                edits.push(Edit { path: file.path.clone(), before: file.content.clone(), after: Some(new) });
+                file.text = text;
             }
         }
         let same = |of: &dyn Fn(&str) -> bool| {
-            let [old, new] = [self, &after].map(|papers| {
+            let [old, new] = [self, &after].map(|shown| {
                 Vec::from_iter(
-                    papers.0.iter().filter(|(name, _)| of(name)).map(|(_, paper)| paper.text.as_str()),
+                    shown.0.iter().filter(|(name, _)| of(name)).map(|(_, file)| file.text.as_str()),
                 )
             });
             preservation::is_lossless(&old, &new)

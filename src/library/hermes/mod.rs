@@ -83,14 +83,14 @@ impl Importer<'_> {
     }
 
     /// Reports that something was not imported.
-    fn leave(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {
+    fn report_skipped(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {
         self.report.left.push(format!("{what}: {why}"));
     }
 
     fn memory(&mut self, target: MemoryTarget, limit: usize, thread: Option<&str>) -> Result<()> {
         let (name, path) = (target.file_name(), self.library.layout.memory(target, thread));
         let theirs = self.read(&format!("memories/{name}")).unwrap_or_else(|cause| {
-            self.leave(name, cause);
+            self.report_skipped(name, cause);
             None
         });
         let Some(theirs) = theirs else { return Ok(()) };
@@ -108,7 +108,7 @@ impl Importer<'_> {
             let shown = one_line(&entry, 50);
             match memory::apply(&entries, &[], &[Operation::Add(entry)], limit) {
                 Ok(applied) => (entries, imported) = (applied.entries, imported + &mark),
-                Err(cause) => self.leave(format_args!("“{shown}” in {name}"), cause),
+                Err(cause) => self.report_skipped(format_args!("“{shown}” in {name}"), cause),
             }
         }
         if entries.len() > had {
@@ -126,7 +126,7 @@ impl Importer<'_> {
         names.retain(|name| !IMPORTED.contains(&name.as_str()));
         names.sort();
         if !names.is_empty() {
-            self.leave(names.join(", "), "sessions, keys and other files are not imported");
+            self.report_skipped(names.join(", "), "sessions, keys and other files are not imported");
         }
     }
 }

@@ -23,7 +23,7 @@ impl Importer<'_> {
             .read("config.yaml")
             .and_then(|text| flat(&text.unwrap_or_default()))
             .unwrap_or_else(|cause| {
-                self.leave("config.yaml", cause);
+                self.report_skipped("config.yaml", cause);
                 BTreeMap::new()
             });
         for (key, days) in THEIR_DEFAULTS {
@@ -43,12 +43,15 @@ impl Importer<'_> {
         for (their_key, value) in theirs {
             let Some(key) = our_key(&their_key).filter(|key| config::is_key(key)) else {
                 if their_key.ends_with("api_key") {
-                    self.leave(
+                    self.report_skipped(
                         &their_key,
                         "keys are not copied; put it in a variable named by `api_key_env`",
                     );
                 } else if their_key.starts_with("mcp_servers.") {
-                    self.leave(&their_key, "it starts a program or may hold a key, so copy it yourself");
+                    self.report_skipped(
+                        &their_key,
+                        "it starts a program or may hold a key, so copy it yourself",
+                    );
                 } else {
                     foreign.push(their_key);
                 }
@@ -67,11 +70,14 @@ impl Importer<'_> {
                     self.report.imported.push(format!("setting {key} = {value}"));
                     added.insert(key, value);
                 }
-                Err(why) => self.leave(format_args!("setting {their_key}"), why),
+                Err(why) => self.report_skipped(format_args!("setting {their_key}"), why),
             }
         }
         if !foreign.is_empty() {
-            self.leave(format_args!("settings {}", foreign.join(", ")), "sedulo has none like them");
+            self.report_skipped(
+                format_args!("settings {}", foreign.join(", ")),
+                "sedulo has no such settings",
+            );
         }
         if !added.is_empty() {
             self.draft.write(name, file.text())?;
@@ -116,11 +122,11 @@ impl Importer<'_> {
             }
             // The provider is unknown, so its model's name is useless. If this is the main model, the auxiliary
             // models may depend on it, and are dropped too.
-            let leans = |key: &str| section == "model" && key.starts_with("auxiliary.");
+            let depends_on_it = |key: &str| section == "model" && key.starts_with("auxiliary.");
             theirs.retain(|key, _| {
-                key.ends_with("api_key") || !(key.starts_with(&format!("{section}.")) || leans(key))
+                key.ends_with("api_key") || !(key.starts_with(&format!("{section}.")) || depends_on_it(key))
             });
-            self.leave(
+            self.report_skipped(
                 format_args!("settings {section}.*"),
                 format_args!("sedulo has no provider {provider}; set `{section}.base_url`"),
             );
@@ -148,7 +154,10 @@ fn our_key(theirs: &str) -> Option<String> {
 /// hold a secret.
 fn flat(yaml: &str) -> Result<BTreeMap<String, Value>, String> {
     let parsed = serde_saphyr::from_str::<Option<BTreeMap<String, Value>>>(yaml).map_err(|cause| {
-        format!("line {} is not valid YAML; mend it and repeat", cause.location().map_or(1, |at| at.line()))
+        format!(
+            "line {} is not valid YAML; fix it and import again",
+            cause.location().map_or(1, |at| at.line())
+        )
     })?;
     let (mut pending, mut keys) = (Vec::from_iter(parsed.unwrap_or_default()), BTreeMap::new());
     while let Some((key, value)) = pending.pop() {

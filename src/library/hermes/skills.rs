@@ -52,9 +52,9 @@ impl Importer<'_> {
             Ok(records) => records.unwrap_or_default(),
             Err(cause) => {
                 let why = format!(
-                    ".usage.json, which says who made them, is damaged ({cause}); mend it and repeat"
+                    ".usage.json, which says who made them, is damaged ({cause}); fix it and import again"
                 );
-                self.leave("all skills", why);
+                self.report_skipped("all skills", why);
                 return Ok(());
             }
         };
@@ -81,11 +81,11 @@ impl Importer<'_> {
                     && !archived
                     && self.draft.get(&self.library.layout.record(name))?.is_none()
                 {
-                    let record = SkillRecord { made_by: None, ..self.adopt(&found, theirs)? };
+                    let record = SkillRecord { made_by: None, ..self.import_record(&found, theirs)? };
                     self.draft.write(&self.library.layout.record(name), pretty_json(&record))?;
                     self.report.imported.push(format!("the pin and usage of skill {name}"));
                 } else if known.iter().any(|known| known.to_lowercase() == name.to_lowercase()) {
-                    self.leave(format_args!("skill {name}"), "one with that name is here already");
+                    self.report_skipped(format_args!("skill {name}"), "one with that name is here already");
                 } else if self.skill(&found, theirs, archived)? {
                     known.push(name.clone());
                     copied.push(found.folder);
@@ -109,11 +109,11 @@ impl Importer<'_> {
             (Ok(files), None) => files,
             (files, _) => {
                 let why = files.err().map_or_else(|| format!("{place} is taken"), |cause| cause.to_string());
-                self.leave(format_args!("skill {name}"), why);
+                self.report_skipped(format_args!("skill {name}"), why);
                 return Ok(false);
             }
         };
-        let (now, record) = (library.clock.now(), self.adopt(found, theirs)?);
+        let (now, record) = (library.clock.now(), self.import_record(found, theirs)?);
         if archived {
             let (description, at) =
                 (found.heading.description.clone(), time(&theirs.archived_at).unwrap_or(now));
@@ -131,7 +131,7 @@ impl Importer<'_> {
     }
 
     /// Stores the skill's usage counts, and returns the record that it should have.
-    fn adopt(&self, found: &Found, theirs: &TheirRecord) -> Result<SkillRecord> {
+    fn import_record(&self, found: &Found, theirs: &TheirRecord) -> Result<SkillRecord> {
         let (library, name) = (self.library, &found.heading.name);
         let usage = SkillUsage {
             uses: theirs.use_count.unwrap_or(0),

@@ -30,9 +30,9 @@ pub(crate) struct Catalog {
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) skill: Skill,
-    pub(crate) file: PathBuf,
-    pub(crate) record: SkillRecord,
-    pub(crate) usage: SkillUsage,
+    pub(in crate::library) file: PathBuf,
+    pub(in crate::library) record: SkillRecord,
+    pub(in crate::library) usage: SkillUsage,
 }
 
 impl Entry {
@@ -74,30 +74,30 @@ impl Catalog {
         self.entries.values()
     }
 
-    pub(crate) fn named(&self, name: &str) -> Option<&Entry> {
+    pub(super) fn named(&self, name: &str) -> Option<&Entry> {
         self.entries.get(&name.trim().to_lowercase())
     }
 
     /// Finds a skill by its name, then by the name of a skill that was merged into it, and then by its folder, with
     /// or without the category.
-    pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
+    pub(in crate::library) fn get(&self, name: &str) -> Option<&Entry> {
         let (name, key) = (name.trim().trim_matches('/'), name.trim().to_lowercase());
         let by_alias = || self.entries().find(|entry| entry.skill.aliases.contains(&key));
         let by_folder = || self.entries().find(|entry| !name.is_empty() && entry.skill.path.ends_with(name));
         self.named(name).or_else(by_alias).or_else(by_folder)
     }
 
-    pub(crate) fn quarantined(&self, name: &str) -> Option<&Skill> {
+    pub(super) fn quarantined(&self, name: &str) -> Option<&Skill> {
         self.quarantined.iter().find(|fork| fork.name.to_lowercase() == name.trim().to_lowercase())
     }
 
-    pub(crate) fn remove(&mut self, name: &str) {
+    pub(in crate::library) fn remove(&mut self, name: &str) {
         self.entries.remove(&name.to_lowercase());
     }
 
-    pub(crate) fn quarantine(&mut self, fork: Skill, cause: &str) {
+    pub(super) fn quarantine(&mut self, fork: Skill, cause: &str) {
         let message = format!(
-            "this fork is quarantined, since {cause}, and the original serves. Mend it, accept it with `sedulo skills \
+            "this fork is quarantined, since {cause}, and the original is used instead. Fix it, accept it with `sedulo skills \
              pin {0}`, or drop it with `sedulo skills archive {0}`",
             fork.name
         );
@@ -113,7 +113,7 @@ impl Library {
     }
 
     /// Reads the catalog without taking the home's lock. The caller must already hold it.
-    pub(crate) fn scan(&self) -> Result<Catalog> {
+    pub(in crate::library) fn scan(&self) -> Result<Catalog> {
         let (home, mut catalog) = (self.folder.home(), Catalog::default());
         let mut sources = vec![
             (home.join(self.layout.learned()), SkillOrigin::Learned),
@@ -183,7 +183,7 @@ impl Library {
             let usage = usage.get(&key).copied().unwrap_or_default();
             let skill = describe(&heading.name, &heading.description, folder, origin, &record, &usage);
             if problems.len() > reported && origin == SkillOrigin::Learned && self.was_forked(&key) {
-                catalog.quarantine(skill, "its record, which holds its gate, cannot be read");
+                catalog.quarantine(skill, "its record, which is needed to check its content, cannot be read");
             } else if let Some(skill) = self.check_fork(catalog, skill, &record, &heading.sections) {
                 catalog.entries.insert(key, Entry { skill, file, record, usage });
             }
@@ -192,7 +192,12 @@ impl Library {
     }
 
     /// Updates the catalog's entry for a skill from `draft`, if the draft has changed that skill's `SKILL.md`.
-    pub(crate) fn overlay(&self, catalog: &mut Catalog, draft: &mut Draft, name: &str) -> Result<()> {
+    pub(in crate::library) fn overlay(
+        &self,
+        catalog: &mut Catalog,
+        draft: &mut Draft,
+        name: &str,
+    ) -> Result<()> {
         let folder = format!("{}/{}", self.layout.learned(), stem(name));
         let (file, home) = (format!("{folder}/{SKILL_FILE}"), self.folder.home());
         let Some(text) = draft.has_changed(&file).then(|| draft.text(&file)).transpose()?.flatten() else {
@@ -210,7 +215,7 @@ impl Library {
 
     /// Reads a JSON file in the home. It returns `None` if the file is missing or damaged, and adds damage to
     /// `problems`.
-    pub(crate) fn read_json<T: serde::de::DeserializeOwned>(
+    pub(in crate::library) fn read_json<T: serde::de::DeserializeOwned>(
         &self,
         path: &str,
         problems: &mut Vec<SkillProblem>,
@@ -231,7 +236,7 @@ impl Library {
     }
 
     /// Finds a skill that is offered to sessions. The error says why there is none, and what to do instead.
-    pub(crate) fn find<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Entry> {
+    pub(in crate::library) fn find<'a>(&self, catalog: &'a Catalog, name: &str) -> Result<&'a Entry> {
         let (entry, shown) = (catalog.get(name), one_line(name, 80));
         if let Some(entry) = entry.filter(|entry| entry.skill.state != SkillState::Archived) {
             return Ok(entry);
@@ -247,7 +252,7 @@ impl Library {
         } else if let Some(near) = text::nearest(name, catalog.offered().map(|skill| skill.name.as_str())) {
             format!("there is no skill `{shown}`; the nearest is `{near}`")
         } else {
-            format!("there is no skill `{shown}`, nor any other yet")
+            format!("there is no skill `{shown}`, and there are no other skills yet")
         }))
     }
 
@@ -257,14 +262,14 @@ impl Library {
     }
 
     /// Returns a skill's folder relative to the home, or `None` if the profile may not change that folder.
-    pub(crate) fn own_folder<'a>(&self, skill: &'a Skill) -> Option<&'a str> {
+    pub(in crate::library) fn own_folder<'a>(&self, skill: &'a Skill) -> Option<&'a str> {
         let folder = skill.path.strip_prefix(self.folder.home()).ok()?.to_str()?;
         Some(folder)
             .filter(|folder| skill.origin != SkillOrigin::Installed && *folder != self.layout.learned())
     }
 }
 
-pub(crate) fn describe(
+pub(super) fn describe(
     name: &str,
     description: &str,
     path: PathBuf,

@@ -14,7 +14,7 @@ use crate::learning::hygiene;
 use crate::learning::skills::{Document, Heading, SkillProblem};
 use crate::storage::folder::read_file;
 
-pub(crate) const MAX_TEXT_BYTES: u64 = 4 << 20;
+pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_ENTRIES: usize = 200_000;
 
 /// Folders that belong to other programs. They are not searched unless they hold a `SKILL.md` themselves.
@@ -67,15 +67,15 @@ pub(crate) struct Search<'a> {
 
 impl Search<'_> {
     /// Returns the skills under the root, ordered by depth and then by name. A root that does not exist has none.
-    pub(crate) fn run(mut self) -> Vec<Found> {
+    pub(in crate::library) fn run(mut self) -> Vec<Found> {
         if self.root.symlink_metadata().is_err() || self.follow(self.root).is_none() {
             return Vec::new();
         }
-        let (mut found, mut visited, mut room) = (Vec::new(), HashSet::new(), MAX_ENTRIES);
+        let (mut found, mut visited, mut entries_left) = (Vec::new(), HashSet::new(), MAX_ENTRIES);
         let (mut pending, mut linked) = (VecDeque::from([(self.root.to_owned(), false)]), VecDeque::new());
         // Real folders are read before linked ones, so that a skill is known by its own path and not by a link's.
         while let Some((folder, in_skill)) = pending.pop_front().or_else(|| linked.pop_front()) {
-            let entries = match list(&folder, &mut visited, &mut room) {
+            let entries = match list(&folder, &mut visited, &mut entries_left) {
                 Ok(entries) => entries,
                 Err((message, fatal)) => {
                     self.report(&folder, message, fatal);
@@ -160,7 +160,7 @@ impl Search<'_> {
 fn list(
     folder: &Path,
     visited: &mut HashSet<(u64, u64)>,
-    room: &mut usize,
+    entries_left: &mut usize,
 ) -> Result<Vec<(PathBuf, fs::FileType)>, (String, bool)> {
     let unreadable =
         |cause: io::Error| (format!("cannot be read: {cause}; check that it is a readable folder"), true);
@@ -168,13 +168,13 @@ fn list(
     if !visited.insert((metadata.dev(), metadata.ino())) {
         return Err(("is a link to a folder that was already read, and is not followed".to_owned(), false));
     }
-    let entries = folder.read_dir().map_err(unreadable)?.take(*room + 1);
+    let entries = folder.read_dir().map_err(unreadable)?.take(*entries_left + 1);
     let entries = entries.map(|entry| entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))));
     let mut entries = entries.collect::<io::Result<Vec<_>>>().map_err(unreadable)?;
-    *room = room.checked_sub(entries.len()).ok_or_else(|| {
+    *entries_left = entries_left.checked_sub(entries.len()).ok_or_else(|| {
         (
             format!(
-                "is not read, since this source holds over {MAX_ENTRIES} files; move out what is no skill"
+                "is not read, since this source holds over {MAX_ENTRIES} files; move out the files that belong to no skill"
             ),
             true,
         )

@@ -15,15 +15,15 @@ use crate::storage::folder::Draft;
 impl Library {
     /// Copies an installed skill into `learned/`, and returns the copy's folder. If there is an earlier fork that is
     /// `quarantined`, it is archived first.
-    pub(crate) fn fork(
+    pub(super) fn fork(
         &self,
         draft: &mut Draft,
         writer: &Writer,
         original: &Entry,
-        spoilt: Option<&Skill>,
+        quarantined: Option<&Skill>,
     ) -> Result<String> {
         let Skill { name, path, category, .. } = &original.skill;
-        if let Some((skill, folder)) = spoilt.and_then(|skill| Some((skill, self.own_folder(skill)?))) {
+        if let Some((skill, folder)) = quarantined.and_then(|skill| Some((skill, self.own_folder(skill)?))) {
             self.move_to_archive(draft, skill, folder)?;
         }
         let folder = format!("{}/{}", self.layout.learned(), stem(name));
@@ -59,7 +59,7 @@ impl Library {
     }
 
     /// Returns the files of the skill at `original`, with every mention of that folder changed to `folder`.
-    pub(crate) fn relocated(&self, files: &Files, original: &Path, folder: &str) -> Files {
+    pub(in crate::library) fn relocated(&self, files: &Files, original: &Path, folder: &str) -> Files {
         let (home, full) = (self.folder.home(), original.to_string_lossy());
         let below = |base: &Path| original.strip_prefix(base).ok().map(Path::to_string_lossy);
         let in_user = std::env::home_dir().and_then(|user| below(&user));
@@ -74,7 +74,7 @@ impl Library {
 
     /// Runs the preservation check on a fork as it is loaded. It returns `None` if the fork failed and was
     /// quarantined, and otherwise the skill to offer.
-    pub(crate) fn check_fork(
+    pub(super) fn check_fork(
         &self,
         catalog: &mut Catalog,
         skill: Skill,
@@ -108,7 +108,7 @@ impl Library {
     }
 
     /// Whether `upstream/` holds a copy of this skill's original, which shows that the skill was forked.
-    pub(crate) fn was_forked(&self, name: &str) -> bool {
+    pub(super) fn was_forked(&self, name: &str) -> bool {
         let (kept, start) =
             (self.folder.home().join(self.layout.upstream()).read_dir(), format!("{}.", stem(name)));
         kept.into_iter()
@@ -118,7 +118,7 @@ impl Library {
     }
 
     /// Runs `edit`, and refuses it if the skill is a fork and the edit would make it fail the preservation check.
-    pub(crate) fn gated<T>(
+    pub(super) fn gated<T>(
         &self,
         draft: &mut Draft,
         name: &str,

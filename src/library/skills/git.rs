@@ -12,14 +12,14 @@ use crate::learning::changes::stem;
 
 const LONGEST_CLONE: Duration = Duration::from_secs(300);
 
-pub(crate) fn is_url(source: &str) -> bool {
+pub(super) fn is_url(source: &str) -> bool {
     source.contains("://")
         || source.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
 }
 
 /// Clones a repository into a folder that is named after it. The clone is deleted when the returned `TempDir` is
 /// dropped.
-pub(crate) fn clone(url: &str) -> io::Result<(TempDir, PathBuf)> {
+pub(super) fn clone(url: &str) -> io::Result<(TempDir, PathBuf)> {
     let (scratch, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
     let name =
         url.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");

@@ -28,7 +28,7 @@ pub(in crate::library) struct Harm {
 impl Library {
     /// Removes the records of harm against a whole skill, so that reviews are no longer warned about a skill that its
     /// owner has restored. Records against edits stay.
-    pub(crate) fn pardon(&self, draft: &mut Draft, name: &str) -> Result<()> {
+    pub(super) fn pardon(&self, draft: &mut Draft, name: &str) -> Result<()> {
         let start = format!("{}/{}.", self.layout.harms(), stem(&name.trim().to_lowercase()));
         let is_of_whole = |path: &str| {
             self.read_json(path, &mut Vec::new())

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Entry};
-use super::skill_file::{Edited, Target, admit};
+use super::skill_file::{Edited, Target, checked_text};
 use super::view::support_path;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
@@ -43,7 +43,7 @@ impl Library {
         })?;
         edited.make_known(writer);
         match saved {
-            Saved::Nothing => return Ok("The skill already is like that; nothing changed.".to_owned()),
+            Saved::Nothing => return Ok("The skill already has that content; nothing changed.".to_owned()),
             Saved::Proposal => return Ok(Saved::WAITS.to_owned()),
             Saved::Change(_) if matches!(edit, SkillEdit::Create { .. } | SkillEdit::Archive { .. }) => {}
             // The edit is already saved, so a failure to count it is ignored. An error would suggest that the edit
@@ -55,7 +55,7 @@ impl Library {
         Ok(format!("Done: {}", edited.summary))
     }
 
-    pub(crate) fn draft_edit(
+    pub(in crate::library) fn draft_edit(
         &self,
         draft: &mut Draft,
         writer: &Writer,
@@ -79,8 +79,9 @@ impl Library {
                 self.create(draft, writer, catalog, name, content, category.as_deref())
             }
             SkillEdit::Archive { absorbed_into } => {
-                let heir = absorbed_into.as_deref().map(|heir| self.find(catalog, heir)).transpose()?;
-                self.archive(draft, writer, self.find(catalog, name)?, heir)
+                let absorber =
+                    absorbed_into.as_deref().map(|absorber| self.find(catalog, absorber)).transpose()?;
+                self.archive(draft, writer, self.find(catalog, name)?, absorber)
             }
         }
     }
@@ -90,19 +91,19 @@ impl Library {
         draft: &mut Draft,
         writer: &Writer,
         Entry { skill, .. }: &Entry,
-        heir: Option<&Entry>,
+        absorber: Option<&Entry>,
     ) -> Result<Edited> {
         let (name, record) = (skill.name.clone(), self.record(draft, &skill.name)?);
-        let theirs =
+        let refusal =
             |why: &str| Error::InvalidInput(format!("`{name}` {why}, so only the user can archive it"));
-        let folder = self.own_folder(skill).ok_or_else(|| theirs("is installed"))?;
+        let folder = self.own_folder(skill).ok_or_else(|| refusal("is installed"))?;
         if record.pinned {
-            return Err(theirs("is pinned"));
+            return Err(refusal("is pinned"));
         } else if writer.is_background() && record.made_by.is_none() {
-            return Err(theirs("was written by a person"));
+            return Err(refusal("was written by a person"));
         }
         self.move_to_archive(draft, skill, folder)?;
-        let reason = heir.map(|heir| format!(": see {}", heir.skill.name)).unwrap_or_default();
+        let reason = absorber.map(|absorber| format!(": see {}", absorber.skill.name)).unwrap_or_default();
         Ok(Edited { summary: format!("skill {name} archived{reason}"), name, known: None })
     }
 
@@ -116,18 +117,20 @@ impl Library {
         category: Option<&str>,
     ) -> Result<Edited> {
         names::check(name).map_err(Error::InvalidInput)?;
-        let content = admit(content)?;
-        let category = category.map(|category| admit(&one_line(category, 64))).transpose()?;
+        let content = checked_text(content)?;
+        let category = category.map(|category| checked_text(&one_line(category, 64))).transpose()?;
         let same = catalog.get(name).map(|entry| &entry.skill);
         // The curator may use a similar name, because its new skill replaces the skills with such names.
         let alike = || catalog.offered().find(|skill| names::are_alike(&skill.name, name));
-        if let Some(twin) = same.or_else(|| alike().filter(|_| writer.source.actor != ChangeActor::Curator)) {
-            self.find(catalog, &twin.name)?;
+        if let Some(existing) =
+            same.or_else(|| alike().filter(|_| writer.source.actor != ChangeActor::Curator))
+        {
+            self.find(catalog, &existing.name)?;
             return Err(Error::Conflict(format!(
                 "the skill `{}` already exists ({}). Read it with skill_view and improve it. If yours is for another \
                  kind of task, give it a name that says so",
-                twin.name,
-                one_line(&twin.description, 160)
+                existing.name,
+                one_line(&existing.description, 160)
             )));
         }
         let folder = format!("{}/{name}", self.layout.learned());

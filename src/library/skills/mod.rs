@@ -10,12 +10,12 @@ mod install;
 mod manage;
 mod skill_file;
 mod state;
-pub(crate) mod tree;
+pub(super) mod tree;
 mod upstream;
 mod view;
 
 pub(crate) use catalog::{Catalog, Entry};
-pub(crate) use discover::{Found, Headings, Search};
+pub(super) use discover::{Found, Headings, Search};
 pub use drift::Drift;
 pub(super) use harms::{Harm, LESSON_CHARACTERS};
 pub use install::Installation;

@@ -14,7 +14,7 @@ use crate::storage::folder::Draft;
 const MAX_WRITE_BYTES: usize = 1 << 20;
 
 /// The result of one edit to a skill.
-pub(crate) struct Edited {
+pub(in crate::library) struct Edited {
     pub(crate) name: String,
     pub(crate) summary: String,
     /// The path and the new bytes of the edited file, if the model knows all of its content.
@@ -23,13 +23,13 @@ pub(crate) struct Edited {
 
 impl Edited {
     /// Records that the writer knows the file's new content, so that it can overwrite the file without reading it.
-    pub(crate) fn make_known(&self, writer: &Writer) {
+    pub(in crate::library) fn make_known(&self, writer: &Writer) {
         self.known.iter().for_each(|(file, bytes)| writer.seen.note_whole(file, bytes));
     }
 }
 
 /// The file that an edit goes to.
-pub(crate) struct Target<'a> {
+pub(super) struct Target<'a> {
     pub(crate) name: &'a str,
     /// Whether this edit is the one that forks the skill.
     pub(crate) forked: bool,
@@ -55,15 +55,15 @@ impl Target<'_> {
         }
     }
 
-    pub(crate) fn write(&self, draft: &mut Draft, writer: &Writer, content: &str) -> Result<Edited> {
-        admit(content)?;
+    pub(super) fn write(&self, draft: &mut Draft, writer: &Writer, content: &str) -> Result<Edited> {
+        checked_text(content)?;
         if let Some(old) = draft.get(&self.path)?.filter(|old| *old.bytes != *content.as_bytes()) {
             writer.seen.require(&self.full, &old.bytes)?;
         }
         self.save(draft, content.into(), true, "edited")
     }
 
-    pub(crate) fn patch(
+    pub(super) fn patch(
         &self,
         draft: &mut Draft,
         writer: &Writer,
@@ -71,7 +71,7 @@ impl Target<'_> {
         new: &str,
         all: bool,
     ) -> Result<Edited> {
-        admit(new)?;
+        checked_text(new)?;
         let bytes = draft.get(&self.path)?.filter(|old| old.is_file()).ok_or_else(|| self.missing())?.bytes;
         // A patch keeps the file's encoding, byte-order mark and line endings.
         let file = Decoded::new(&bytes);
@@ -83,7 +83,7 @@ impl Target<'_> {
     /// Drafts the file's new bytes. `is_known` says whether the model knows all of the new content.
     fn save(&self, draft: &mut Draft, mut bytes: Vec<u8>, is_known: bool, verb: &str) -> Result<Edited> {
         if bytes.len() > MAX_WRITE_BYTES {
-            return Err(Error::InvalidInput("a skill's file may hold 1 MiB; split it up".to_owned()));
+            return Err(Error::InvalidInput("a skill's file may hold at most 1 MiB; split it up".to_owned()));
         } else if self.is_main {
             let old = draft.text(&self.path)?.unwrap_or_default();
             let strict = self.check_main_file(&old, &bytes).map_err(Error::InvalidInput)?;
@@ -111,7 +111,7 @@ impl Target<'_> {
         Ok((was_strict || after.name().is_none()).then_some(strict))
     }
 
-    pub(crate) fn remove(&self, draft: &mut Draft, writer: &Writer) -> Result<Edited> {
+    pub(super) fn remove(&self, draft: &mut Draft, writer: &Writer) -> Result<Edited> {
         if self.is_main {
             return Err(Error::InvalidInput(format!(
                 "a skill needs its {SKILL_FILE}; use delete to archive it"
@@ -127,7 +127,7 @@ impl Target<'_> {
 }
 
 /// Returns the text with LF line endings, or an error if it has hidden characters.
-pub(crate) fn admit(text: &str) -> Result<String> {
+pub(super) fn checked_text(text: &str) -> Result<String> {
     let plain = text::decode(text.as_bytes()).and_then(|plain| hygiene::check(&plain).map(|()| plain));
     plain.map_err(|cause| Error::InvalidInput(format!("nothing was saved: {cause}")))
 }

@@ -59,7 +59,7 @@ impl Library {
 
     /// Reads a skill's record, or gives the default if it has none. A damaged record is an error, so that it is never
     /// overwritten.
-    pub(crate) fn record(&self, draft: &mut Draft, skill: &str) -> Result<SkillRecord> {
+    pub(in crate::library) fn record(&self, draft: &mut Draft, skill: &str) -> Result<SkillRecord> {
         let path = self.layout.record(skill);
         let record = draft.text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
         record.map(Option::unwrap_or_default).map_err(|cause| {
@@ -68,7 +68,12 @@ impl Library {
         })
     }
 
-    pub(crate) fn move_to_archive(&self, draft: &mut Draft, skill: &Skill, folder: &str) -> Result<()> {
+    pub(in crate::library) fn move_to_archive(
+        &self,
+        draft: &mut Draft,
+        skill: &Skill,
+        folder: &str,
+    ) -> Result<()> {
         let label = ArchiveLabel {
             name: skill.name.clone(),
             description: skill.description.clone(),
@@ -82,7 +87,7 @@ impl Library {
     }
 
     /// Writes a label under an unused name in the archive, and returns the folder that the skill's files must go to.
-    pub(crate) fn label_place(&self, draft: &mut Draft, label: &ArchiveLabel) -> Result<String> {
+    pub(in crate::library) fn label_place(&self, draft: &mut Draft, label: &ArchiveLabel) -> Result<String> {
         let first = format!("{}/{}", self.layout.archive(), stem(&label.name));
         let (mut place, mut number) = (first.clone(), 1);
         while draft.get(&place)?.is_some() || draft.get(&format!("{place}.json"))?.is_some() {
@@ -92,7 +97,12 @@ impl Library {
         draft.write(&format!("{place}.json"), pretty_json(label)).map(|()| place)
     }
 
-    pub(crate) fn restore(&self, draft: &mut Draft, name: &str, present: Option<&Skill>) -> Result<()> {
+    pub(in crate::library) fn restore(
+        &self,
+        draft: &mut Draft,
+        name: &str,
+        present: Option<&Skill>,
+    ) -> Result<()> {
         let (name, record) = match (present, self.latest_archived(name)) {
             (Some(skill), _) if skill.state == SkillState::Archived => {
                 (skill.name.clone(), self.record(draft, &skill.name)?)
@@ -126,7 +136,7 @@ impl Library {
     }
 
     /// Returns each archived folder, relative to the home, with its label. They are sorted by name and then by time.
-    pub(crate) fn labels(&self, problems: &mut Vec<SkillProblem>) -> Vec<(String, ArchiveLabel)> {
+    pub(in crate::library) fn labels(&self, problems: &mut Vec<SkillProblem>) -> Vec<(String, ArchiveLabel)> {
         let archive = self.layout.archive();
         let files = self.folder.home().join(&archive).read_dir().into_iter().flatten().flatten();
         let places = files.filter_map(|file| {
@@ -140,7 +150,7 @@ impl Library {
         labels
     }
 
-    pub(crate) fn latest_archived(&self, name: &str) -> Option<(String, ArchiveLabel)> {
+    pub(super) fn latest_archived(&self, name: &str) -> Option<(String, ArchiveLabel)> {
         let name = name.trim().to_lowercase();
         self.labels(&mut Vec::new()).into_iter().rfind(|(_, label)| label.name.to_lowercase() == name)
     }

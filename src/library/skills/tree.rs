@@ -21,14 +21,14 @@ fn walk(folder: &Path) -> impl Iterator<Item = io::Result<ignore::DirEntry>> {
 }
 
 /// Lists as many of the files' names as fit in about `max_bytes`, and says how many are left out.
-pub(crate) fn listing(folder: &Path, room: usize) -> String {
+pub(super) fn listing(folder: &Path, max_bytes: usize) -> String {
     let files =
         walk(folder).take(MAX_FILES).flatten().filter(|entry| entry.file_type().is_some_and(|k| !k.is_dir()));
     let (mut names, mut used, mut more) = (Vec::new(), 0, 0);
     for entry in files {
         let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy().into_owned();
         used += name.len() + 2;
-        if used <= room { names.push(name) } else { more += 1 }
+        if used <= max_bytes { names.push(name) } else { more += 1 }
     }
     names.extend((more > 0).then(|| format!("and {more} more")));
     names.join(", ")
@@ -36,7 +36,7 @@ pub(crate) fn listing(folder: &Path, room: usize) -> String {
 
 /// Reads a skill's files for copying. Links that lead out of the skill become absolute, so that they work from the
 /// copy, and every file becomes writable by its owner.
-pub(crate) fn read(folder: &Path) -> io::Result<Files> {
+pub(in crate::library) fn read(folder: &Path) -> io::Result<Files> {
     let (folder, mut files, mut bytes) = (folder.canonicalize()?, Files::new(), 0);
     for entry in walk(&folder) {
         let entry = entry?;

@@ -27,7 +27,7 @@ impl Library {
         self.folder.rehearse(|draft| self.merge_forks(draft, &self.scan()?, &mut found)).map(|_| found)
     }
 
-    pub(crate) fn merge_forks(
+    pub(in crate::library) fn merge_forks(
         &self,
         draft: &mut Draft,
         catalog: &Catalog,
@@ -94,7 +94,7 @@ impl Library {
                     Ok(content) => Outcome::Take(Some(content)),
                     Err(why) => {
                         tell(&format!(
-                            "{why}. The fork's stays: merge by hand, then run `sedulo skills resolve {name}`"
+                            "{why}. The fork's version stays: merge by hand, then run `sedulo skills resolve {name}`"
                         ));
                         conflicts.push(path.clone());
                         continue;
@@ -131,7 +131,11 @@ impl Library {
 
     /// Reads the folder and the files of a fork's original. If that has moved, the skill that the fork shadows is
     /// used.
-    pub(crate) fn read_original(&self, fork: &Fork, skill: &Skill) -> Result<(PathBuf, Files), String> {
+    pub(in crate::library) fn read_original(
+        &self,
+        fork: &Fork,
+        skill: &Skill,
+    ) -> Result<(PathBuf, Files), String> {
         let recorded = self.folder.home().join(&fork.from);
         let folder = skill.shadows.first().filter(|_| !recorded.exists()).unwrap_or(&recorded);
         let files = tree::read(folder).map_err(|cause| format!("{}: {cause}", folder.display()))?;

@@ -39,12 +39,12 @@ impl Seen {
         seen.insert(file.to_owned(), (hash, if from <= reached { reached.max(to) } else { reached }));
     }
 
-    pub(crate) fn note_whole(&self, file: &Path, bytes: &[u8]) {
+    pub(super) fn note_whole(&self, file: &Path, bytes: &[u8]) {
         self.note(file, bytes, 0, Self::WHOLE);
     }
 
     /// Fails unless the model has read all of the file, and the file has not changed since.
-    pub(crate) fn require(&self, file: &Path, bytes: &[u8]) -> Result<()> {
+    pub(super) fn require(&self, file: &Path, bytes: &[u8]) -> Result<()> {
         let (name, hash) = (file.file_name().unwrap_or_default().display(), Sha256::digest(bytes));
         let cause = match self.0.lock().get(file) {
             Some((known, Self::WHOLE)) if known[..] == hash[..] => return Ok(()),
@@ -85,7 +85,7 @@ impl Library {
         self.view_in(catalog, None, writer, page)
     }
 
-    pub(crate) fn view_in(
+    pub(in crate::library) fn view_in(
         &self,
         catalog: &Catalog,
         draft: Option<&Draft>,
@@ -144,7 +144,7 @@ impl Library {
     }
 }
 
-fn introduction(Entry { skill, .. }: &Entry, text: &str, room: usize) -> String {
+fn introduction(Entry { skill, .. }: &Entry, text: &str, max_listing_bytes: usize) -> String {
     let access = if skill.origin == SkillOrigin::Installed {
         "installed; an edit goes to your own copy"
     } else {
@@ -152,12 +152,12 @@ fn introduction(Entry { skill, .. }: &Entry, text: &str, room: usize) -> String 
     };
     let variable =
         if text.contains("${HERMES_SKILL_DIR}") { ", which ${HERMES_SKILL_DIR} stands for" } else { "" };
-    let files = tree::listing(&skill.path, room);
+    let files = tree::listing(&skill.path, max_listing_bytes);
     format!("[Skill {} ({access}), in {}{variable}. Files: {files}]\n", skill.name, skill.path.display())
 }
 
 /// Checks that a path stays within a skill. It returns `None` if the path means the skill's `SKILL.md`.
-pub(crate) fn support_path(file: Option<&str>) -> Result<Option<&str>> {
+pub(super) fn support_path(file: Option<&str>) -> Result<Option<&str>> {
     let file = file.map(|file| file.trim().trim_start_matches("./"));
     let Some(file) = file.filter(|file| !file.is_empty() && !file.eq_ignore_ascii_case(SKILL_FILE)) else {
         return Ok(None);

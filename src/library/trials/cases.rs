@@ -97,7 +97,7 @@ impl Library {
                 let real = folder.canonicalize().ok().filter(|real| real.is_dir());
                 real.ok_or_else(|| {
                     unfit(format!(
-                        "its workspace {} is missing, or is no folder; give a path from this file's folder",
+                        "its workspace {} is missing, or is not a folder; give a path relative to this file's folder",
                         folder.display()
                     ))
                 })
@@ -110,7 +110,7 @@ impl Library {
                 if !left_out.is_empty() {
                     let names = one_line(&left_out.join(", "), 300);
                     warnings.push(format!(
-                        "case {number}: left out as secret, or as a link that leads outside: {names}"
+                        "case {number}: these files were left out as secret, or as a link that leads outside: {names}"
                     ));
                 }
                 fixtures.insert(root.clone(), files);
@@ -131,18 +131,18 @@ impl Library {
         let skill = &self.find(catalog, name)?.skill;
         let names = Vec::from_iter(skill.aliases.iter().cloned().chain([skill.name.to_lowercase()]));
         let folders = names.iter().map(|name| format!("{}/{}", self.layout.learned(), stem(name)));
-        let mut teachers = Vec::new();
+        let mut editing_sessions = Vec::new();
         for folder in
             std::collections::BTreeSet::from_iter(folders.chain(self.own_folder(skill).map(str::to_owned)))
         {
-            teachers.extend(
+            editing_sessions.extend(
                 wait(self.storage.touches(&self.profile, &folder))?
                     .into_iter()
                     .filter_map(|touch| touch.session),
             );
         }
         let mut cases = wait(self.storage.cases(&self.profile, names))?;
-        cases.retain(|case| case.session.as_ref().is_none_or(|session| !teachers.contains(session)));
+        cases.retain(|case| case.session.as_ref().is_none_or(|session| !editing_sessions.contains(session)));
         Ok(cases)
     }
 

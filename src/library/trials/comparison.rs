@@ -63,7 +63,7 @@ impl Library {
         })?
     }
 
-    pub(crate) fn own_side(&self, Skill { name, path, .. }: &Skill) -> Result<Side> {
+    pub(super) fn own_side(&self, Skill { name, path, .. }: &Skill) -> Result<Side> {
         let files = tree::read(path)
             .map_err(|cause| Error::InvalidInput(format!("`{name}` cannot be read: {cause}")))?;
         let home = self.folder.home();
@@ -74,7 +74,7 @@ impl Library {
         Ok(self.side(name, from.as_ref().unwrap_or(path), &files))
     }
 
-    pub(crate) fn side(&self, name: &str, folder: &Path, files: &Files) -> Side {
+    pub(super) fn side(&self, name: &str, folder: &Path, files: &Files) -> Side {
         Side([(stem(&name.to_lowercase()), self.relocated(files, folder, OWN_FOLDER))].into())
     }
 

@@ -102,7 +102,7 @@ impl Library {
         let Some(newest) = touches.first().filter(|_| !revision.steps.is_empty()) else { return Ok(None) };
 
         let (sides, _) = self.folder.rehearse(|draft| {
-            self.take_back(draft, &entry.skill.name, folder, &revision)?;
+            self.revert_revision(draft, &entry.skill.name, folder, &revision)?;
             let mut earlier = Side::default();
             let sources = revision.sources.iter().map(|label| (&label.name, label.from.as_str()));
             for (name, folder) in sources.chain([(&entry.skill.name, folder)]) {
@@ -123,7 +123,13 @@ impl Library {
 
     /// Drafts the reversal of a revision, and restores the skills that it merged. A fork keeps its newer base, so
     /// that an update which is reverted is not merged again.
-    fn take_back(&self, draft: &mut Draft, name: &str, folder: &str, revision: &Revision) -> Result<()> {
+    fn revert_revision(
+        &self,
+        draft: &mut Draft,
+        name: &str,
+        folder: &str,
+        revision: &Revision,
+    ) -> Result<()> {
         revision.steps.iter().try_for_each(|edits| undo::revert(draft, edits))?;
         let (files, mut record) = (draft.files(folder)?, self.record(draft, name)?);
         for label in &revision.sources {
@@ -143,7 +149,7 @@ impl Library {
     }
 
     /// Drafts a retirement and records the harm. It fails if the skill was edited or pinned during the trial.
-    pub(crate) fn retire(
+    pub(in crate::library) fn retire(
         &self,
         draft: &mut Draft,
         catalog: &Catalog,
@@ -165,7 +171,7 @@ impl Library {
                 )
             })?,
             Some(revision) => {
-                self.take_back(draft, name, folder, revision)?;
+                self.revert_revision(draft, name, folder, revision)?;
                 let sources =
                     Vec::from_iter(revision.sources.iter().map(|label| label.name.as_str())).join(" and ");
                 (

@@ -105,7 +105,7 @@ impl<'a> Parser<'a> {
             // This could be a list item, but it could also be a change that lacks its header, so it must not be
             // dropped.
             if line.starts_with(['-', '+']) && line != "---" {
-                return Err(format!("stands outside any change. {FORM}"));
+                return Err(format!("is outside any change. {FORM}"));
             }
         } else if IGNORED.iter().any(|start| line.starts_with(start))
             && (self.hunk.is_none() || self.is_hunk_whole() || line.starts_with("diff -"))
