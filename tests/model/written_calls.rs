@@ -176,8 +176,12 @@ async fn a_model_that_ignores_tool_choice_is_held_to_a_json_schema_from_then_on(
 
 #[tokio::test]
 async fn a_local_server_gets_the_schema_at_the_first_sign_of_a_weak_model() {
-    let copies = (0..4).map(|_| ("read_file", json!({"path": "missing"})));
-    for first in [Answer::text(&among_prose()), Answer::calls(copies), Answer::text("Just do it.")] {
+    let copy = |index: u32| {
+        let function = json!({"name": "read_file", "arguments": r#"{"path": "missing"}"#});
+        json!({"tool_calls": [{"index": index, "id": format!("call_{index}"), "function": function}]})
+    };
+    let copies = Answer::unfinished((0..4).map(copy)).finish("tool_calls");
+    for first in [Answer::text(&among_prose()), copies, Answer::text("Just do it.")] {
         let world = World::new().await;
         world.server.page("/props?model=default", json!({"default_generation_settings": {"n_ctx": 20_000}}));
         world.server.always(move |seen| match (seen.json.get("response_format"), seen.follows_tool()) {
