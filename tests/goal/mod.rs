@@ -2,6 +2,6 @@
 
 mod liveness;
 mod outages;
-mod proof;
 mod stopping;
 mod time;
+mod verification;

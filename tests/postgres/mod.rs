@@ -3,8 +3,8 @@
 mod cluster;
 mod connecting;
 mod copying;
+mod edge_cases;
 mod faults;
-mod mishaps;
 
 use crate::server::served::until_true;
 use crate::support::World;

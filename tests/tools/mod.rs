@@ -1,10 +1,10 @@
 //! The tools that a session offers.
 
 mod file_tools;
+mod malformed_calls;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod patching;
 mod processes;
 mod sandbox;
-mod sloppy_calls;
 mod terminal;
