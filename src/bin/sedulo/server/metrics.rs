@@ -1,14 +1,7 @@
-//! `/metrics` for Prometheus, and a log line for each request.
+//! The server's Prometheus metrics. `routes/metrics.rs` serves them.
 
 use std::fmt;
-use std::sync::Arc;
-use std::time::Instant;
 
-use axum::Extension;
-use axum::extract::{MatchedPath, Request, State};
-use axum::http::header;
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
@@ -18,10 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use sedulo::Runtime;
 
-use super::App;
-use super::access::Caller;
-use super::api::Answer;
-use crate::cli::output::word;
+use crate::common::output::word;
 
 pub struct Metrics {
     registry: Registry,
@@ -30,7 +20,7 @@ pub struct Metrics {
     streams: Gauge,
 }
 
-/// Counts in a gauge until it is dropped.
+/// Counts as one in a gauge until it is dropped.
 pub struct Counted(Gauge);
 
 impl Drop for Counted {
@@ -45,11 +35,27 @@ impl Metrics {
             Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
         let (mut registry, connections, streams) =
             (Registry::with_prefix("sedulo"), Gauge::default(), Gauge::default());
-        registry.register("http_request_seconds", "The time to a response's head", requests.clone());
+        registry.register(
+            "http_request_seconds",
+            "The time until a response's headers were ready",
+            requests.clone(),
+        );
         registry.register("http_connections", "Open connections", connections.clone());
         registry.register("event_streams", "Open event streams", streams.clone());
         registry.register_collector(Box::new(Totals(runtime.clone())));
         Self { registry, requests, connections, streams }
+    }
+
+    /// Counts one answered request. `route` must be a pattern and not a path, so that the number of labels is bounded.
+    pub fn record_request(&self, route: String, status: u16, seconds: f64) {
+        self.requests.get_or_create(&[("route", route), ("status", status.to_string())]).observe(seconds);
+    }
+
+    /// Returns all metrics in the OpenMetrics text format.
+    pub fn encode(&self) -> String {
+        let mut page = String::new();
+        let _ = text::encode(&mut page, &self.registry);
+        page
     }
 
     pub fn connection(&self) -> Counted {
@@ -63,25 +69,7 @@ impl Metrics {
     }
 }
 
-pub async fn show(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Answer<Response> {
-    caller.must_be_owner()?;
-    let mut page = String::new();
-    let _ = text::encode(&mut page, &app.metrics.registry);
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
-        .into_response())
-}
-
-/// Labels hold the route's pattern and never the path, so their number is bounded.
-pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
-    let (method, started) = (request.method().clone(), Instant::now());
-    let response = next.run(request).await;
-    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
-    tracing::info!(%method, route, status, seconds, "request");
-    app.metrics.requests.get_or_create(&[("route", route), ("status", status.to_string())]).observe(seconds);
-    response
-}
-
+/// Reads the runtime's running totals each time the metrics are requested.
 #[derive(Debug)]
 struct Totals(Runtime);
 
@@ -103,7 +91,7 @@ impl Collector for Totals {
         }
         let mut tokens = encoder.encode_descriptor(
             "tokens",
-            "Tokens. Those read from or written to the cache are part of the input.",
+            "Tokens used. Those read from or written to the cache are part of the input.",
             None,
             MetricType::Counter,
         )?;
@@ -118,7 +106,8 @@ impl Collector for Totals {
                 tokens.encode_family(&labels)?.encode_counter::<[(&str, &str); 0], _, u64>(&count, None)?;
             }
         }
-        let help = "US dollars. A purpose is absent once it has had a call whose price is not known.";
+        let help =
+            "The cost in US dollars. A purpose is absent once it has had a call whose price is not known.";
         let mut costs = encoder.encode_descriptor("cost_usd", help, None, MetricType::Counter)?;
         for (purpose, usage) in &stats.tokens {
             if let Some(cost) = usage.cost_usd() {

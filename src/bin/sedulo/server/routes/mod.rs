@@ -1,4 +1,4 @@
-//! Every route of the API.
+//! The routes of the HTTP API, with one file for each subject.
 
 mod chat;
 mod completion;
@@ -7,6 +7,7 @@ mod events;
 mod goals;
 mod images;
 mod learning;
+pub mod metrics;
 mod people;
 mod sessions;
 
