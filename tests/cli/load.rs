@@ -1,6 +1,8 @@
-//! `load`, and what the runtime does beyond its limits. These assert outcomes, never times.
+//! Tests `sedulo load`, and what the runtime does when it has more sessions than its limit. The tests assert outcomes
+//! and never speeds.
 
 use futures_util::future::join_all;
+use rustix::process::Signal;
 use sedulo::Error;
 use serde_json::{Value, json};
 
@@ -77,7 +79,22 @@ async fn a_low_descriptor_limit_is_raised_or_named() {
 }
 
 #[tokio::test]
-async fn a_soak_replaces_sessions_and_samples_the_process() {
+async fn a_soak_replaces_each_session_that_ends() {
+    let world = World::new().await;
+    let flags = format!("load --json --sessions 1 --turns 1 --duration 1h --base-url {}", world.server.url);
+    let process = world.spawn(&Vec::from_iter(flags.split(' ')));
+    for _ in 0..3 {
+        let request = world.server.answer("main", Answer::text("Read.")).await;
+        assert_eq!(request.messages().len(), 2, "a new session sends only the system prompt and one message");
+    }
+    // The fourth session begins only when the third has been counted.
+    let _unanswered = world.server.next("main").await;
+    process.signal(Signal::INT);
+    assert_figures(&process.finish().await.exited(130).json(), json!({"sessions": 3, "completed": 3}));
+}
+
+#[tokio::test]
+async fn a_soak_ends_after_its_duration_and_samples_the_process() {
     let report = load(&World::new().await, "--sessions 3 --duration 300ms --latency-ms 0 --tool-calls 0")
         .await
         .exited(0)
@@ -89,7 +106,7 @@ async fn a_soak_replaces_sessions_and_samples_the_process() {
 }
 
 #[tokio::test]
-async fn beyond_the_limit_idle_sessions_make_way_and_all_work_is_done() {
+async fn beyond_the_session_limit_idle_sessions_are_unloaded_and_all_work_is_done() {
     let world = World::new().await;
     world.server.always(|_| Answer::text("ok"));
     let runtime = world.builder().set("runtime.max_live_sessions", 3).build().await.unwrap();
@@ -105,7 +122,7 @@ async fn beyond_the_limit_idle_sessions_make_way_and_all_work_is_done() {
 }
 
 #[tokio::test]
-async fn when_every_seat_is_at_work_a_new_session_is_refused_as_busy() {
+async fn at_the_session_limit_with_none_idle_a_new_session_is_refused_as_busy() {
     let world = World::new().await;
     let builder = world.builder().set("runtime.max_live_sessions", 1).set("runtime.admission_wait", "10ms");
     let runtime = builder.build().await.unwrap();
@@ -119,7 +136,7 @@ async fn when_every_seat_is_at_work_a_new_session_is_refused_as_busy() {
 }
 
 #[tokio::test]
-async fn journals_read_whole_across_the_move_into_the_index_and_sessions_are_paged() {
+async fn journals_read_whole_after_their_records_are_indexed_and_sessions_are_paged() {
     let world = World::new().await;
     let report = load(&world, "--sessions 60 --latency-ms 0 --home ../home").await.exited(0).json();
     assert_figures(&report, json!({"messages_stored": 3960}));

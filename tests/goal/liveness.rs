@@ -1,4 +1,4 @@
-//! An active goal always has work in flight or a timer.
+//! Tests that an active goal always moves on: it either has work in progress or waits for a timer.
 
 use std::time::Duration;
 
@@ -64,7 +64,8 @@ async fn a_wait_ends_at_its_deadline_with_no_client_and_no_call_meanwhile() {
     until!(events, EventKind::GoalWaiting { .. });
     drop((session, events));
 
-    clock.advance(Duration::from_secs(3599));
+    world.let_time_pass(&runtime, &clock, Duration::from_secs(3599)).await;
+    assert_eq!(world.server.seen("main").len(), 1);
     assert_eq!(runtime.resume_session(&id).await.unwrap().goal().await.unwrap().unwrap().turns, 1);
     clock.advance(Duration::from_secs(1));
     assert_has!(world.server.next("main").await.last_text(), "not met yet");
@@ -119,7 +120,7 @@ async fn a_goal_changes_nothing_in_another_session_of_the_same_folder() {
 }
 
 #[tokio::test]
-async fn of_racing_starts_one_wins_and_replacing_names_the_old_goal() {
+async fn only_one_of_several_racing_goals_starts_and_replacing_it_needs_its_id() {
     let world = World::new().await;
     let session = world.session().await;
     let starts =

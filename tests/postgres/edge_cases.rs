@@ -1,5 +1,6 @@
-//! A cluster's narrow moments: a slow reply, a full node, a damaged cache.
+//! Tests rare situations in a cluster, such as a slow reply, a full node and a damaged cache.
 
+use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -8,18 +9,18 @@ use crate::server::served::{P, until_true};
 use crate::support::{Answer, World};
 
 impl World {
-    /// Runs `statement` in the database whenever this happens to a row.
+    /// Makes the database run `statement` before each `event` on a row, such as `INSERT ON records`.
     fn on_row(&self, event: &str, statement: &str) {
         self.sql(&format!(
-            "CREATE FUNCTION mishap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN NEW; END $$;
-             CREATE TRIGGER mishap BEFORE {event} FOR EACH ROW EXECUTE FUNCTION mishap()"
+            "CREATE FUNCTION fault() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN NEW; END $$;
+             CREATE TRIGGER fault BEFORE {event} FOR EACH ROW EXECUTE FUNCTION fault()"
         ));
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_cache_that_is_removed_edited_or_ahead_of_the_database_costs_nothing() {
+async fn a_cache_that_is_removed_edited_or_ahead_of_the_database_is_rebuilt() {
     let world = world().await;
     let (node, memory) = (world.serve(&[]).await, format!("{P}/memory"));
     let add = async |text: &str| node.post(&memory, json!({"target": "user", "text": text})).await.is(200);
@@ -42,15 +43,25 @@ async fn a_cache_that_is_removed_edited_or_ahead_of_the_database_costs_nothing()
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_node_that_drains_waits_for_the_replies_to_what_it_has_passed_on() {
+async fn a_draining_node_waits_for_the_replies_to_requests_that_it_forwarded() {
     let world = world().await;
-    let (one, two) = tokio::join!(world.node("one", &[]), world.node("two", &[]));
+    let long_lease = ["storage.lease_seconds=3600"];
+    let (one, two) = tokio::join!(world.node("one", &long_lease), world.node("two", &long_lease));
     let messages = format!("{}/messages", one.open().await);
-    world.on_row("INSERT ON records", "PERFORM pg_sleep(1)");
+    // Node one cannot store the message, and so cannot reply, until the test advances this sequence.
+    world.sql("CREATE SEQUENCE released");
+    world.on_row(
+        "INSERT ON records",
+        "WHILE NOT (SELECT is_called FROM released) LOOP PERFORM pg_sleep(0.01); END LOOP",
+    );
     let stopping = async {
         until_true(async || world.sql("SELECT count(*) FROM inbox WHERE request LIKE '%message%'") == "1")
             .await;
         two.process.signal(Signal::TERM);
+        // A node that refuses connections has begun to drain.
+        until_true(async || two.try_begin(Method::GET, "/health", String::new()).await.is_err()).await;
+        assert_eq!(world.sql("SELECT count(*) FROM inbox WHERE reply IS NULL"), "1");
+        world.sql("SELECT nextval('released')");
     };
     tokio::join!(two.post(&messages, json!({"text": "hi"})), stopping).0.is(202);
 }
@@ -78,9 +89,9 @@ async fn an_idempotency_key_is_freed_once_the_storage_is_back() {
     let node = world.node("one", &[]).await;
     let (client, sessions) = (node.with("idempotency-key", "k"), format!("{P}/sessions"));
     world.on_row("INSERT ON sessions", "RAISE 'away'");
-    world.sql("CREATE TRIGGER mishap BEFORE DELETE ON host_values FOR EACH ROW EXECUTE FUNCTION mishap()");
+    world.sql("CREATE TRIGGER fault BEFORE DELETE ON host_values FOR EACH ROW EXECUTE FUNCTION fault()");
     client.post(&sessions, json!({})).await.is(503);
-    world.sql("DROP FUNCTION mishap CASCADE");
+    world.sql("DROP FUNCTION fault CASCADE");
     until_true(async || client.post(&sessions, json!({})).await.status == 201).await;
 }
 
@@ -97,7 +108,7 @@ async fn following_a_served_goal_from_the_command_line_leaves_it_to_the_servers(
     until_true(async || world.sql("SELECT count(*) FROM sessions WHERE title LIKE '%resume%'") == "1").await;
     one.process.kill().await;
     world.until_nodes_alive(1).await;
-    // Two more of the follower's leases, in which it would have taken the session.
+    // This waits for two lease periods, which is long enough for the follower to take the session if it wrongly would.
     let later = format!("SELECT now() > timestamptz '{}' + interval '4 seconds'", world.sql("SELECT now()"));
     until_true(async || world.sql(&later) == "t").await;
 

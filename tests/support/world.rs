@@ -1,9 +1,10 @@
-//! A home, a workspace and a model server, all of one test's own.
+//! Gives each test a home, a workspace and a model server of its own.
 
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::time::Duration;
 
-use sedulo::testing::ScriptedModel;
+use sedulo::testing::{ManualClock, ScriptedModel};
 use sedulo::{Message, Purpose, Reply, Runtime, RuntimeBuilder, Session, ToolResult};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -12,14 +13,16 @@ use tokio::process::Command;
 use super::process::{Process, Ran};
 use super::{Server, soon};
 
+/// A short lease, so that a test on PostgreSQL does not wait long for a killed process's sessions.
 const LEASE_SECONDS: &str = "2";
 
+/// One test's temporary folders and its model server. The folders are removed when it is dropped.
 pub struct World {
     pub server: Server,
     pub root: PathBuf,
     pub home: PathBuf,
     pub workspace: PathBuf,
-    /// The URL of its own database, when the tests run against PostgreSQL.
+    /// The URL of this test's own database, when the test runs on PostgreSQL.
     pub database: Option<String>,
     _folder: tempfile::TempDir,
 }
@@ -28,12 +31,13 @@ impl World {
     pub async fn new() -> Self {
         let world = Self::on(super::postgres::is_the_backend().then(super::postgres::new_database)).await;
         if world.database.is_some() {
-            // It makes the schema and the cache.
+            // Any command creates the schema and the cache, which the helpers for files need.
             world.run(&["sessions", "list"]).await.exited(0);
         }
         world
     }
 
+    /// Uses the PostgreSQL database at this URL, or SQLite if there is none, whatever `TEST_ON_POSTGRES` says.
     pub async fn on(database: Option<String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
@@ -42,7 +46,7 @@ impl World {
         Self { server: Server::start().await, root, home, workspace, database, _folder: folder }
     }
 
-    /// A runtime with no model and none of the machine's settings.
+    /// Gives a builder with no model and none of the machine's settings.
     pub fn bare(&self) -> RuntimeBuilder {
         Runtime::builder()
             .set("storage.url", self.database.as_deref().unwrap_or_default())
@@ -52,11 +56,12 @@ impl World {
             .set("runtime.threads", 1)
     }
 
-    /// A runtime whose model is the test's server, which gets no review that the test did not expect.
+    /// Gives a builder whose model is the test's server. Learning is off, so no unexpected review reaches the server.
     pub fn builder(&self) -> RuntimeBuilder {
         self.learning().set("learning.enabled", false)
     }
 
+    /// Gives a builder whose model is the test's server, with learning on.
     pub fn learning(&self) -> RuntimeBuilder {
         self.bare().set("model.base_url", &self.server.url).set("model.retry_delay", "1ms")
     }
@@ -69,7 +74,22 @@ impl World {
         self.open(self.builder()).await
     }
 
-    /// What the model is told when it makes this call.
+    /// Moves the clock, and waits until the runtime has acted on every timer that fell due. Use it before asserting
+    /// that something has not happened.
+    ///
+    /// It opens an idle session first, and waits for that session to unload. All sessions share one thread, so by then
+    /// the other timers have fired too. `time` must be at least `runtime.idle_unload`, which is five minutes.
+    pub async fn let_time_pass(&self, runtime: &Runtime, clock: &ManualClock, time: Duration) {
+        let idle = runtime.open_session(&self.workspace).await.unwrap();
+        let mut events = idle.events();
+        // The reply shows that the session has set its timer.
+        idle.goal().await.unwrap();
+        drop(idle);
+        clock.advance(time);
+        while soon(events.next()).await.is_some() {}
+    }
+
+    /// Has a model make this tool call, and gives the result that the model is sent.
     pub async fn call(&self, name: &str, arguments: impl ToString) -> ToolResult {
         self.call_with(self.bare(), name, arguments).await
     }
@@ -88,7 +108,7 @@ impl World {
         }
     }
 
-    /// Writes a file; the path starts at the workspace.
+    /// Writes a file at a path relative to the workspace.
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         let path = self.workspace.join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -99,7 +119,7 @@ impl World {
         std::fs::read_to_string(self.workspace.join(path)).unwrap()
     }
 
-    /// A named pipe in the workspace, by which a test sees a command start and end.
+    /// Makes a named pipe in the workspace. A command that holds the pipe open lets the test see it start and end.
     pub fn tether(&self, name: &str) -> Tether {
         let path = self.workspace.join(name);
         assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
@@ -107,7 +127,7 @@ impl World {
         Tether { reader, own_end: Some(pipe::OpenOptions::new().open_sender(&path).unwrap()) }
     }
 
-    /// `program`, with this world's home and model in its environment.
+    /// Makes a command for `program`, with this test's home and model in its environment.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command
@@ -138,6 +158,7 @@ impl World {
     }
 }
 
+/// The reading end of a named pipe, through which a test sees a command start and end.
 pub struct Tether {
     reader: pipe::Receiver,
     /// Keeps the pipe from reading as ended before the command has opened it.

@@ -1,4 +1,4 @@
-//! Background processes, and goals that wait for them.
+//! Tests background processes, and goals that wait for them.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::{Answer, World, assert_has, soon, until};
 
-/// Runs until the test writes `go`.
+/// A command that runs until the test writes the file `go`.
 const JOB: &str = "echo working; until [ -e go ]; do sleep 0.01; done; echo finished; touch done";
 
 fn id_in(text: &str) -> String {
@@ -41,7 +41,7 @@ async fn processes_keep_an_idle_session_loaded_and_end_with_it() {
         .ok("terminal", json!({"command": "exec > pipe; echo; sleep 600 & sleep 600", "background": true}))
         .await;
     tether.started().await;
-    clock.advance(Duration::from_secs(3600));
+    world.let_time_pass(&agent.runtime, &clock, Duration::from_secs(3600)).await;
     assert_has!(agent.ok("process", json!({"action": "list"})).await, "running");
     agent.session.close().await.unwrap();
     tether.all_ended().await;
@@ -51,7 +51,8 @@ async fn processes_keep_an_idle_session_loaded_and_end_with_it() {
 async fn a_wait_ends_with_its_process_or_at_its_deadline_and_makes_no_call_meanwhile() {
     for ends_by_itself in [true, false] {
         let (world, clock) = (World::new().await, ManualClock::new());
-        let session = world.open(world.builder().clock(clock.clone())).await;
+        let runtime = world.builder().clock(clock.clone()).build().await.unwrap();
+        let session = runtime.open_session(&world.workspace).await.unwrap();
         let (mut events, running) =
             (session.events(), session.start_goal(Goal::new("x").check("test -e done")).await.unwrap());
         world
@@ -63,7 +64,7 @@ async fn a_wait_ends_with_its_process_or_at_its_deadline_and_makes_no_call_meanw
         let id = id_in(judge.last_text().split("Background processes").nth(1).unwrap());
         judge.answer(Answer::text(&json!({"verdict": "wait", "wait_for_process": id}).to_string())).await;
         until!(events, EventKind::GoalWaiting { .. });
-        clock.advance(Duration::from_secs(3000));
+        world.let_time_pass(&runtime, &clock, Duration::from_secs(3000)).await;
         assert!(
             session.goal().await.unwrap().unwrap().outcome.is_none() && world.server.seen("main").len() == 2
         );
@@ -85,7 +86,7 @@ async fn a_wait_ends_with_its_process_or_at_its_deadline_and_makes_no_call_meanw
 }
 
 #[tokio::test]
-async fn a_wait_for_a_process_that_is_not_the_sessions_is_no_wait() {
+async fn a_goal_does_not_wait_for_a_process_that_its_session_did_not_start() {
     let world = World::new().await;
     let wait = Answer::text(r#"{"verdict": "wait", "wait_on_pid": 1}"#);
     world.server.queue([Answer::text("One."), wait, Answer::text("Two."), Answer::verdict("done", "yes")]);
