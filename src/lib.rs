@@ -4,14 +4,17 @@
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 //!
-//! - [`Runtime`] owns the threads and the storage; a [`Profile`] is one user of it.
+//! - A [`Runtime`] owns the threads and the storage. A [`Profile`] is one user of a runtime.
 //! - A [`Session`] is a stored conversation. Give it a message or a [`Goal`], and follow its [`Events`].
-//! - A profile learns into its [`Memory`] and [`Skills`]; [`Changes`] shows and undoes what it learned.
+//! - A profile keeps what it learns in its [`Memory`] and its [`Skills`]. [`Changes`] shows and undoes each change to
+//!   them, and [`Proposals`] holds the changes that wait for approval.
 //! - A [`Trial`] measures whether a skill helps.
-//! - Its [`Curator`] keeps that library small and current; [`Proposals`] are changes that wait for approval.
-//! - [`Tool`] and [`Model`] are the traits that a host implements; [`testing`] helps it test its own code.
+//! - A profile's [`Curator`] keeps its memory and skills small and up to date.
+//! - A host is a program that embeds this crate. It can implement [`Tool`] and [`Model`], and test its own code with
+//!   the stand-ins in [`testing`].
 //!
-//! The example takes its model from the environment, such as `ANTHROPIC_API_KEY`. This one runs anywhere:
+//! The example above finds its model through the environment, for instance from `ANTHROPIC_API_KEY`. The next one uses
+//! a scripted model, so it runs without a key:
 //!
 //! ```
 //! use sedulo::{Goal, GoalStatus, Reply, Runtime, testing::ScriptedModel};
@@ -35,10 +38,10 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `mcp` | on | The tools of MCP servers |
-//! | `postgres` | on | Storage in PostgreSQL, which machines can share |
-//! | `cli`, `server` | on | The `sedulo` command, and its `serve`. A host needs neither |
-//! | `otlp` | off | The command's export of spans |
+//! | `mcp` | on | Tools that MCP servers provide |
+//! | `postgres` | on | Storage in PostgreSQL, which several machines can share |
+//! | `cli`, `server` | on | The `sedulo` command and `sedulo serve`. A host needs neither feature |
+//! | `otlp` | off | Export of the command's tracing spans to an OpenTelemetry collector |
 
 #[cfg(not(unix))]
 compile_error!("sedulo needs a Unix system; on Windows, build it in WSL");
@@ -64,56 +67,54 @@ mod transcript;
 mod workspace;
 
 pub use actors::shared::feed::Feed;
-pub use api::Changes;
-pub use api::Finding;
-pub use api::Memory;
-pub use api::Profile;
-pub use api::Proposals;
-pub use api::Runtime;
-pub use api::RuntimeBuilder;
-pub use api::Skills;
-pub use api::Table;
-pub use api::Trial;
-pub use api::{Curator, CuratorStatus};
-pub use api::{Running, Session};
+pub use api::{
+    Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Running, Runtime, RuntimeBuilder,
+    Session, Skills, Table, Trial,
+};
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};
 pub use base::model_error::{ModelError, ModelErrorKind};
 pub use config::parse_duration;
-pub use events::Events;
-pub use events::{DailyUsage, Stats};
-pub use events::{Event, EventKind};
-pub use goal::WaitCause;
-pub use goal::{Budget, Goal};
-pub use goal::{CheckResult, JudgeFailure, Verdict};
-pub use goal::{GoalOutcome, GoalState, GoalStatus};
-/// Gives the times in this API their type.
+pub use events::{DailyUsage, Event, EventKind, Events, Stats};
+pub use goal::{
+    Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict, WaitCause,
+};
+/// The crate that defines `Timestamp`, the type of the times in this API.
 pub use jiff;
-pub use learning::changes::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep};
-pub use learning::changes::{Citation, Proposal, ProposalId};
+pub use learning::changes::{
+    ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, Proposal, ProposalId,
+};
 pub use learning::reviews::{Review, ReviewOutcome};
 pub use learning::skills::{Skill, SkillOrigin, SkillProblem, SkillState};
-pub use learning::trials::TrialVerdict;
-pub use learning::trials::{TrackRecord, TrialArm, TrialBaseline, TrialReport};
-pub use learning::{CuratorAction, CuratorActionKind, CuratorRun, Spending, Work};
-pub use learning::{MemoryEntry, MemoryFill, MemoryTarget};
-pub use learning::{SearchHit, Speaker};
+pub use learning::trials::{TrackRecord, TrialArm, TrialBaseline, TrialReport, TrialVerdict};
+pub use learning::{
+    CuratorAction, CuratorActionKind, CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, SearchHit, Speaker,
+    Spending, Work,
+};
 pub use library::Import;
-pub use library::skills::Drift;
-pub use library::skills::Installation;
+pub use library::skills::{Drift, Installation};
 pub use model::{Model, Request};
-/// Derives the schema of a [`Tool`]'s arguments.
+/// The crate whose `JsonSchema` derive describes the arguments of a [`Tool`].
 pub use schemars;
 pub use storage::{GoalSummary, SessionInfo};
 pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
-pub use transcript::Purpose;
 pub use transcript::{
-    Author, Effort, Image, Message, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn, TurnEnding,
-    Usage,
+    Author, Effort, Image, Message, Purpose, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn,
+    TurnEnding, Usage,
 };
 
-/// Stand-ins for the model and the clock, for a host's own tests.
+/// Stand-ins for the model and the clock, with which a program that embeds sedulo can test its own code.
 pub mod testing {
     pub use crate::base::clock::ManualClock;
     pub use crate::model::{RecordedRequest, ScriptedModel};
+}
+
+/// The pages of the manual that hold Rust code. `cargo test` compiles that code as documentation tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../docs/embedding.md")]
+    struct Embedding;
 }

@@ -9,12 +9,16 @@ mod goal;
 mod interface;
 mod layers;
 mod learning;
+mod manual;
 mod model;
 #[cfg(all(feature = "postgres", feature = "server"))]
 mod postgres;
+mod released;
 #[cfg(feature = "server")]
 mod server;
 mod session;
+#[cfg(feature = "server")]
+mod sqlite_only;
 mod support;
 mod tools;
 mod trials;

@@ -1,4 +1,4 @@
-//! What the tests share: a model server that they play by hand, and a scratch home and workspace.
+//! What the tests share: a model server that each test scripts, and a temporary home and workspace.
 
 mod answer;
 mod learning;
@@ -6,6 +6,7 @@ pub mod postgres;
 mod process;
 mod server;
 mod services;
+pub mod sqlite;
 mod world;
 
 use std::time::Duration;
@@ -18,7 +19,15 @@ pub use server::{Seen, Server};
 pub use services::{Api, Say};
 pub use world::World;
 
-/// Turns a hang into a failure. No test waits this long when it passes.
+/// Gives the lines of a list file, without its comments and blank lines.
+#[cfg(feature = "server")]
+pub fn entries(list: &str) -> Vec<&str> {
+    let entries = Vec::from_iter(list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')));
+    assert!(!entries.is_empty(), "the list is empty");
+    entries
+}
+
+/// Awaits a future, and fails the test after 60 seconds, so that a hang becomes a failure.
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(60), future).await.expect("the awaited event never came")
 }
@@ -42,12 +51,12 @@ pub async fn next_event<T>(events: &mut Events, mut pick: impl FnMut(EventKind) 
     }
 }
 
-/// The events that are already waiting.
+/// Takes the events that have already arrived, without waiting for more.
 pub fn drain(events: &mut Events) -> Vec<EventKind> {
     std::iter::from_fn(|| events.try_next()).map(|event| event.kind).collect()
 }
 
-/// The warnings that are already waiting.
+/// Takes the events that have already arrived, and gives the text of the warnings among them.
 pub fn warnings(events: &mut Events) -> Vec<String> {
     let message = |event| if let EventKind::Warning { message, .. } = event { Some(message) } else { None };
     drain(events).into_iter().filter_map(message).collect()

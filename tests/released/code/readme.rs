@@ -1,0 +1,15 @@
+//! The example in the README.
+
+use sedulo::{Goal, Runtime};
+
+#[tokio::main]
+async fn main() -> sedulo::Result<()> {
+    let runtime = Runtime::builder().build().await?;
+    let session = runtime.open_session(".").await?;
+
+    let goal = Goal::new("make the tests pass").check("pytest -q").protect("tests/");
+    let outcome = session.run_goal(goal).await?;
+    println!("{:?} after {} turns: {}", outcome.status, outcome.turns, outcome.reason);
+
+    runtime.shutdown(std::time::Duration::from_secs(5)).await
+}
