@@ -1,4 +1,5 @@
-//! How the cost of a curator's run grows with the library. Half the skills go stale, and half are archived.
+//! Measures how the time of a curator's run grows with the number of skills. In each run, half of the skills go stale
+//! and the other half are archived.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,5 @@
-//! What it costs to reach the first model request, with few and with many stored sessions. Linux only.
+//! Measures the CPU time and memory that the command needs to send its first model request, with few and with many
+//! stored sessions. It runs only on Linux.
 
 use std::error::Error;
 use std::io::Read;
@@ -55,7 +56,8 @@ fn median(measure: impl FnMut(usize) -> Outcome<(u64, u64)>) -> Outcome<(f64, u6
     Ok((cpu[RUNS / 2] as f64 / 1e3, memory[RUNS / 2]))
 }
 
-/// CPU microseconds and resident KiB of a process that is killed as its first request arrives.
+/// Runs the command, and kills it when its first request arrives. Gives the CPU time that it used in microseconds, and
+/// its resident memory in KiB.
 fn first_request(home: &Path, args: &[&str]) -> Outcome<(u64, u64)> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let mut child =

@@ -1,4 +1,5 @@
-//! What 1,000 event streams cost a server's sessions, when half of them are never read. Linux only.
+//! Measures how 1,000 event streams affect a server's turn time and memory, when half of the streams are never read. It
+//! runs only on Linux.
 
 use std::error::Error;
 use std::process::Stdio;
@@ -16,7 +17,7 @@ const SESSIONS: usize = 100;
 const TOKEN: &str = "a-token-for-the-benchmark";
 const SCRIPT: &str = r#"{"latency_ms":200,"pace_ms":0,"tool_calls":10,"fault_rate":0,"faults":[],"seed":1}"#;
 
-/// The process, and the first line that it prints.
+/// Starts a process, and gives it together with the first line that it prints.
 async fn start(command: &mut Command) -> Outcome<(Child, String)> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
     let line = BufReader::new(child.stdout.as_mut().ok_or("no pipe")?).lines().next_line().await?;
@@ -40,7 +41,7 @@ async fn main() -> Outcome<()> {
             ("SEDULO_SERVER__TOKEN", TOKEN),
             ("SEDULO_LEARNING__ENABLED", "false"),
             ("SEDULO_COMPRESSION__ENABLED", "false"),
-            // So that the unread streams are not simply dropped.
+            // A long timeout keeps the server from closing the streams that are never read.
             ("SEDULO_SERVER__CLIENT_TIMEOUT", "1h"),
         ]);
         let (server, listening) = start(&mut serve).await?;
@@ -59,7 +60,7 @@ async fn main() -> Outcome<()> {
     Ok(())
 }
 
-/// The mean time of a turn.
+/// Opens the sessions and the streams, runs the turns, and gives the mean time of a turn in seconds.
 async fn drive(url: &str, streams: usize, turns: u32) -> Outcome<f64> {
     let http = reqwest::Client::builder().no_proxy().build()?;
     let post = async |path: &str, body: Value| -> Outcome<Value> {

@@ -1,4 +1,4 @@
-//! Gives the agent a tool of the host's own.
+//! Shows how a program gives the agent a tool of its own.
 
 use schemars::JsonSchema;
 use sedulo::{Runtime, Tool, ToolContext, ToolError};

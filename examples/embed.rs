@@ -1,4 +1,4 @@
-//! Works in the current folder until its tests pass.
+//! Runs an agent in the current folder until the folder's tests pass.
 
 use sedulo::{Goal, Runtime};
 

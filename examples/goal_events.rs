@@ -1,4 +1,4 @@
-//! Runs a goal with a check, and reports on it as it goes.
+//! Runs a goal that has a check, and prints its events as they happen.
 
 use std::time::Duration;
 

@@ -1,11 +1,12 @@
-//! Tests a host's own code with the scripted model: `cargo test --example test_a_host`.
+//! Shows how a program that embeds sedulo tests its own code with the scripted model. Run the test with `cargo test
+//! --example test_a_host`.
 
 use std::error::Error;
 use std::path::Path;
 
 use sedulo::{Goal, GoalStatus, Runtime};
 
-/// The host's code.
+/// This is the code under test. It returns whether the goal was met.
 async fn write_notes(runtime: &Runtime, project: &Path) -> sedulo::Result<bool> {
     let goal = Goal::new("write the release notes to NOTES.md").check("test -s NOTES.md");
     Ok(runtime.open_session(project).await?.run_goal(goal).await?.status == GoalStatus::Done)
@@ -19,7 +20,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 }
 
 #[tokio::test]
-async fn a_claim_is_not_enough() -> Result<(), Box<dyn Error>> {
+async fn the_goal_goes_on_until_the_notes_really_exist() -> Result<(), Box<dyn Error>> {
     use sedulo::testing::ScriptedModel;
     use sedulo::{Purpose, Reply};
 

@@ -1,6 +1,6 @@
-//! Many users inside one web server, each with a profile and so with their own memory and skills.
+//! Serves many users from one web server. Each user has a profile, and so has separate memory and skills.
 //!
-//! `curl -d 'I prefer tabs.' http://127.0.0.1:3000/ann`
+//! Try it with `curl -d 'I prefer tabs.' http://127.0.0.1:3000/ann`.
 
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use sedulo::{Error, Runtime};
 
-/// Goes on with the user's latest conversation, or opens their first.
+/// Sends the text to the user's latest session, or to a new one if the user has none, and returns the answer.
 async fn answer(runtime: &Runtime, user: &str, text: String) -> sedulo::Result<String> {
-    // This refuses any name that would not be safe in a path.
+    // `profile` refuses any name that would not be safe in a path.
     let profile = runtime.profile(user)?;
     let session = match profile.sessions(None, 1).await?.pop() {
         Some(latest) => profile.resume_session(latest.id).await?,
@@ -25,7 +25,7 @@ async fn answer(runtime: &Runtime, user: &str, text: String) -> sedulo::Result<S
     Ok(session.ask(text).await?.text)
 }
 
-/// A real host takes the user from its own sign-in, not from the path.
+/// Handles one request. A real server would take the user's name from its sign-in, and not from the path.
 async fn chat(
     State(runtime): State<Runtime>,
     Path(user): Path<String>,
@@ -40,7 +40,7 @@ async fn chat(
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    // Serving keeps each user's commands to their own workspace, and takes unfinished work up after a restart.
+    // `serving` confines each user's commands to that user's workspace, and resumes unfinished work after a restart.
     let runtime = Runtime::builder().serving().build().await?;
     let app = Router::new().route("/{user}", post(chat)).with_state(runtime.clone());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:3000").await?;

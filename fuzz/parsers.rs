@@ -1,4 +1,4 @@
-//! `PARSER` names the one to fuzz by its letter in `src/fuzzing.rs`. Without it, all are.
+//! The fuzz target for the parsers. To fuzz only one parser, set `PARSER` to its letter in `src/fuzzing.rs`.
 
 #![no_main]
 

@@ -1,11 +1,13 @@
-//! What must hold for any input to our parsers. `fuzz/` drives these, and a test replays the inputs kept there.
+//! Assertions that must hold for any input to our parsers. The fuzzer in `fuzz/` calls them, and a test replays the
+//! inputs that are kept in `tests/fixtures/fuzz`.
 
 use crate::base::{edit, text};
 use crate::goal;
 use crate::learning::skills::Document;
 use crate::learning::{Operation, memory};
 
-/// The first byte picks the parser, so that one input always means one thing.
+/// Gives an input to one parser, and panics if an assertion fails. The first byte chooses the parser, so a kept input
+/// always reaches the same one.
 pub fn check(input: &[u8]) {
     match input {
         [b's', dialect, rest @ ..] => crate::model::fuzz_stream(*dialect, rest),
@@ -24,7 +26,7 @@ fn verdict(answer: &str) {
     }
 }
 
-/// What is written in the strict format reads back as it was meant, and is then left alone.
+/// A skill that is rewritten in the strict format must keep its description and body, and load with no warning.
 fn frontmatter(text: &str) {
     let Ok(document) = Document::parse(text) else { return };
     if let Ok(strict) = document.canonical("name") {
@@ -42,7 +44,8 @@ fn frontmatter(text: &str) {
     }
 }
 
-/// The text before a `|` is a file, and the rest is an entry to add.
+/// Memory entries must read back as they were written. The text before the first `|` is a memory file, and the rest is
+/// an entry to add.
 fn memory_file(text: &str) {
     let (file, entry) = text.split_once('|').unwrap_or((text, "entry"));
     let entries = memory::parse(file);
@@ -52,7 +55,8 @@ fn memory_file(text: &str) {
     }
 }
 
-/// The text before a `|` is a file, and the rest is a patch.
+/// Edits must not panic, and a patch that adds and removes nothing must change nothing. The text before the first `|`
+/// is a file, and the rest is a patch. The patch is also split at a `|` into an old and a new text to replace.
 fn patch(text: &str) {
     let (file, patch) = text.split_once('|').unwrap_or(("", text));
     let (old, new) = patch.split_once('|').unwrap_or((patch, ""));

@@ -1,5 +1,5 @@
-//! Snapshots of what programs are written against, so that a change shows in review. Additions are allowed; nothing
-//! released may go or change its meaning. `INSTA_UPDATE=always` writes them again.
+//! Snapshots of the help pages, the OpenAPI document and the events, so that a change to them shows in review. They may
+//! grow, but nothing that was released may go or change its meaning. Run with `INSTA_UPDATE=always` to rewrite them.
 
 use crate::support::{Answer, Ran, World, remember};
 
@@ -17,14 +17,14 @@ async fn help() {
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
             .filter(|name| !["", "help"].contains(name));
         pending.extend(Vec::from_iter(names.map(|name| format!("{command} {name}"))).into_iter().rev());
-        // The global options stand once.
+        // Every page lists the global options, and the snapshot keeps them only on the first.
         let own = page.split("\n\n").filter(|part| command.is_empty() || !part.starts_with("Global options"));
         all += &format!("$ sedulo{command} --help\n{}\n\n", Vec::from_iter(own).join("\n\n").trim_end());
     }
     insta::assert_snapshot!(all);
 }
 
-/// It holds the schema of every kind of event, too.
+/// The OpenAPI document also holds the schema of every kind of event.
 #[tokio::test]
 async fn openapi() {
     let mut document = World::new().await.serve(&[]).await.get("/openapi.json").await.is(200);

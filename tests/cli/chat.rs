@@ -1,9 +1,10 @@
-//! `chat`, through a pipe and on a pseudo-terminal.
+//! Tests `sedulo chat`, through a pipe and on a pseudo-terminal.
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, tcgetattr};
 use serde_json::json;
@@ -15,6 +16,7 @@ async fn piped(world: &World, lines: &str) -> Ran {
     Ran::of(world.command(&["chat"]).stdin(File::open(world.root.join("typed.txt")).unwrap())).await
 }
 
+/// Scripts a model that answers with escape sequences, a judge that agrees, and a review that saves one fact.
 fn agreeable(world: &World) {
     world.server.always(|seen| match seen.purpose() {
         "judge" if seen.body.contains("The wish") => {
@@ -27,7 +29,7 @@ fn agreeable(world: &World) {
 }
 
 #[tokio::test]
-async fn from_a_pipe_each_line_waits_for_the_last_and_no_escape_gets_through() {
+async fn piped_lines_run_one_after_another_and_escape_sequences_are_removed() {
     let world = World::new().await;
     agreeable(&world);
     let long = "word ".repeat(900);
@@ -104,21 +106,21 @@ impl Terminal {
             (terminal.keys.try_clone().unwrap(), terminal.shown.clone(), [0; 4096]);
         std::thread::spawn(move || {
             while let Ok(count @ 1..) = screen.read(&mut buffer) {
-                shown.lock().unwrap().extend(&buffer[..count]);
+                shown.lock().extend(&buffer[..count]);
             }
         });
         terminal
     }
 
-    /// Waits for the text, and gives all that came up to its end.
+    /// Waits until the terminal shows the text, and takes all the output up to the end of that text.
     async fn shows(&self, text: &str) -> String {
-        let end = || self.shown.lock().unwrap().windows(text.len()).position(|part| part == text.as_bytes());
+        let end = || self.shown.lock().windows(text.len()).position(|part| part == text.as_bytes());
         eventually(|| end().is_some()).await;
         let end = end().unwrap() + text.len();
-        String::from_utf8_lossy(&Vec::from_iter(self.shown.lock().unwrap().drain(..end))).into_owned()
+        String::from_utf8_lossy(&Vec::from_iter(self.shown.lock().drain(..end))).into_owned()
     }
 
-    /// Types once the editor is listening.
+    /// Waits until the line editor reads single keys, and then types these.
     async fn press(&mut self, keys: &str) {
         eventually(|| !tcgetattr(&self.keys).unwrap().local_modes.contains(LocalModes::ICANON)).await;
         self.keys.write_all(keys.as_bytes()).unwrap();
@@ -126,7 +128,7 @@ impl Terminal {
 }
 
 #[tokio::test]
-async fn on_a_terminal_it_edits_pastes_recalls_and_survives_ctrl_c() {
+async fn on_a_terminal_chat_supports_editing_pasting_history_and_ctrl_c() {
     let world = World::new().await;
     let mut terminal = Terminal::open(&world, &["chat"]).await;
     terminal.press("hellx\x7fo \x1b[200~one\ntwo\x1b[201~\r").await;

@@ -1,4 +1,4 @@
-//! The command line, as people and scripts use it.
+//! Tests the main commands as people and scripts use them: their output, their exit codes and Ctrl-C.
 
 use std::os::unix::fs::PermissionsExt;
 

@@ -1,4 +1,4 @@
-//! `doctor` and shell completions.
+//! Tests `sedulo doctor` and the shell completions.
 
 use crate::support::{Answer, World, assert_has};
 

@@ -1,4 +1,4 @@
-//! The `sedulo` command.
+//! Tests the `sedulo` command.
 
 mod chat;
 mod commands;

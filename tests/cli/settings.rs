@@ -1,4 +1,4 @@
-//! Settings: where they come from, and what a broken file says.
+//! Tests which source of a setting wins, and the errors that a broken settings file gets.
 
 use crate::support::{Answer, Ran, World, assert_has};
 
@@ -74,7 +74,7 @@ async fn an_unknown_key_is_reported_with_the_nearest_known_one() {
 }
 
 #[tokio::test]
-async fn with_no_model_or_no_key_it_says_what_to_set_and_stores_nothing() {
+async fn with_no_model_or_no_key_the_command_says_what_to_set_and_stores_nothing() {
     let world = World::new().await;
     let cases: [(&[&str], &str); 3] = [
         (&["goal", "x"], "no model is configured; set one of ANTHROPIC_API_KEY"),

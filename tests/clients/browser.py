@@ -12,7 +12,7 @@ expect.set_options(timeout=30_000)
 
 
 def look(name):
-    """Every state must fit a phone as well as a desk."""
+    """Asserts that the page fits the width of a phone and of a desktop, and saves a screenshot of each if asked to."""
     expect(page.locator(".loading:visible")).to_have_count(0)
     for width, scheme in [(360, "dark"), (1000, "light")]:
         page.set_viewport_size({"width": width, "height": 640})
@@ -23,7 +23,7 @@ def look(name):
 
 
 def press(role, name):
-    """By keyboard alone: Tab until it has the focus, then Enter."""
+    """Activates an element with the keyboard alone: it presses Tab until the element has the focus, and then Enter."""
     target = page.get_by_role(role, name=name, exact=True).first
     expect(target).to_be_visible()
     for _ in range(60):

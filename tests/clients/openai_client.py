@@ -1,4 +1,7 @@
-"""Four turns through the official package, each resending the whole history. Arguments: the server's URL and token."""
+"""Runs four turns through the official package, and resends the whole history in each.
+
+The arguments are the server's URL and its token.
+"""
 
 import sys
 

@@ -1,4 +1,4 @@
-//! Merging near-duplicate skills.
+//! Tests how the curator merges skills that are near duplicates.
 
 use sedulo::{CuratorRun, Purpose, Reply};
 use serde_json::{Value, json};
@@ -25,7 +25,8 @@ fn absorb(name: &str) -> Value {
     json!({"action": "delete", "name": name, "absorbed_into": "cleaning-tables"})
 }
 
-/// The run, and what the model was told about each call.
+/// Runs a consolidation in which the model makes these `skill_manage` calls. Gives the run, and the texts that the
+/// model was sent: its instructions first, and then the result of each call.
 async fn consolidate(agent: &Agent, calls: Vec<Value>) -> (CuratorRun, Vec<String>) {
     agent.script(
         Purpose::Curator,
@@ -99,7 +100,7 @@ async fn no_source_is_archived_unless_a_target_keeps_its_content() {
 }
 
 #[tokio::test]
-async fn it_can_change_only_unpinned_skills_that_a_model_made_and_its_reading_is_not_use() {
+async fn consolidation_changes_only_unpinned_skills_that_a_model_made_and_counts_no_use() {
     let world = World::new().await;
     world.put("skills/installed/SKILL.md", skill_text("installed", "Theirs.", TSV));
     world.put_own("learned/by-hand/SKILL.md", skill_text("by-hand", "Theirs.", TSV));

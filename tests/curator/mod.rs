@@ -1,4 +1,4 @@
-//! The Curator.
+//! Tests the Curator.
 
 mod consolidation;
 mod properties;

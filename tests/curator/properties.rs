@@ -1,4 +1,5 @@
-//! For generated libraries: a run and its rollback restore every byte, and a crash leaves the old state or the new.
+//! Tests the curator on generated sets of skills. A rollback must restore every byte, and a crash must leave either the
+//! old state or the new one.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -6,12 +7,12 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
-use crate::changes::{FOREVER, on_confirm};
+use crate::support::sqlite::{FOREVER, on_confirm};
 use crate::support::{Agent, DAY, World, eventually, skill_text, tree};
 
 #[derive(Clone, Debug)]
 struct Planted {
-    /// Days since it was made, or `None` for a fork whose original is then updated.
+    /// The skill's age in days. `None` makes it a fork whose original is then updated.
     age: Option<u32>,
     pinned: bool,
     files: Vec<(String, Vec<u8>, u32)>,
@@ -38,7 +39,8 @@ fn libraries(count: usize) -> Vec<Vec<Planted>> {
     (0..count).map(|_| library.new_tree(&mut runner).unwrap().current()).collect()
 }
 
-/// Always with one skill to archive, whose folder there is the last thing that a run writes in the archive.
+/// Writes these skills into the home. It adds an old skill named `zz`, so that a run always archives something, and
+/// `archive/zz` is the last folder that the run writes in the archive.
 async fn plant(world: &World, library: &[Planted]) -> Agent {
     let agent = world.agent().await;
     let last = Planted { age: Some(99), pinned: false, files: Vec::new() };
@@ -93,7 +95,7 @@ async fn a_run_that_is_killed_leaves_the_old_state_or_the_new() {
         let world = World::new().await;
         plant(&world, library).await.runtime.shutdown(DAY).await.unwrap();
         let before = tree(&world.own(""));
-        // Killed at the snapshot, among the writes, or with all written and nothing confirmed.
+        // The cases take turns to kill the run at its snapshot, among its writes, and just before it is confirmed.
         let sign = [world.files().join("snapshots"), world.own("archive"), world.own("archive/zz/link")];
         on_confirm(&world, Some(FOREVER));
         let process = world.spawn(&["curator", "run"]);

@@ -1,4 +1,4 @@
-//! Ageing, dry runs, snapshots and rollback.
+//! Tests how the curator ages unused skills, and its dry runs, snapshots and rollbacks.
 
 use sedulo::Error;
 use sedulo::testing::ManualClock;
@@ -33,7 +33,7 @@ async fn a_skill_goes_stale_after_14_unused_days_and_is_archived_after_30_and_us
 }
 
 #[tokio::test]
-async fn what_is_pinned_or_has_no_record_of_a_machine_is_never_touched() {
+async fn the_curator_never_touches_a_skill_that_is_pinned_installed_or_written_by_hand() {
     let world = World::new().await;
     world.put("skills/installed/SKILL.md", skill_text("installed", "Theirs.", "Steps."));
     world.put_own("learned/by-hand/SKILL.md", skill_text("by-hand", "Theirs.", "Steps."));
@@ -49,7 +49,7 @@ async fn what_is_pinned_or_has_no_record_of_a_machine_is_never_touched() {
 }
 
 #[tokio::test]
-async fn a_restored_skill_returns_to_its_category_with_a_fresh_clock() {
+async fn a_restored_skill_returns_to_its_category_and_its_age_starts_again() {
     let world = World::new().await;
     let (agent, clock) = timed(&world).await;
     let content = skill_text("backup", "Backs up.", "Steps.");
@@ -101,7 +101,7 @@ async fn a_dry_run_reports_what_the_real_run_does_and_changes_no_byte() {
 }
 
 #[tokio::test]
-async fn use_revives_a_skill_that_went_stale_by_another_clock() {
+async fn use_revives_a_skill_that_a_run_with_a_future_date_marked_stale() {
     let world = World::new().await;
     let (agent, clock) = timed(&world).await;
     agent.create("soon-needed", "Steps.").await;
@@ -116,7 +116,7 @@ async fn use_revives_a_skill_that_went_stale_by_another_clock() {
 }
 
 #[tokio::test]
-async fn with_no_snapshot_there_is_no_run() {
+async fn curator_changes_nothing_when_its_snapshot_fails() {
     let world = World::new().await;
     let (agent, clock) = timed(&world).await;
     agent.create("old", "Steps.").await;

@@ -1,4 +1,4 @@
-//! When the curator and the sweep run unasked, and the switches over them.
+//! Tests when the curator and the sweep of unreviewed sessions start by themselves, and the settings that control that.
 
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use crate::support::{Answer, DAY, World, assert_has, eventually, remember, soon}
 
 const HOUR: Duration = Duration::from_secs(3600);
 
+/// A home and a clock that several runtimes use one after another, as on successive days.
 struct Days {
     world: World,
     clock: ManualClock,
@@ -29,7 +30,8 @@ impl Days {
         })
     }
 
-    /// After `wait`, a short-lived program with one session. Gives whether the curator ran, and how many reviews.
+    /// Moves the clock by `wait`, and then acts as a short-lived program that sends these messages in one session.
+    /// Gives whether the curator ran, and the number of requests that reviews made.
     async fn command(&self, wait: Duration, messages: &[&str]) -> (bool, usize) {
         self.clock.advance(wait);
         let runtime = self.builder().build().await.unwrap();
@@ -99,7 +101,7 @@ async fn a_sweep_reads_only_what_is_past_the_cursor_and_facts_before_skills() {
     for _ in 0..4 {
         soon(session.ask("NEW")).await.unwrap();
     }
-    // A runtime that is only dropped may still see the clock move, and sweep by its own timer.
+    // A runtime that is dropped without a shutdown may still see the clock move, and start a sweep of its own.
     runtime.shutdown(DAY).await.unwrap();
 
     assert_eq!(days.command(4 * HOUR, &["later"]).await.1, 1);
@@ -111,7 +113,7 @@ async fn a_sweep_reads_only_what_is_past_the_cursor_and_facts_before_skills() {
 }
 
 #[tokio::test]
-async fn under_four_new_turns_move_the_cursors_with_no_call_but_never_past_a_due_review() {
+async fn a_sweep_skips_fewer_than_four_new_turns_with_no_call_unless_a_review_is_due() {
     let days = Days::new(&[("memory.nudge_interval", "2"), ("learning.cadence", "Aggressive")]).await;
     days.world
         .server

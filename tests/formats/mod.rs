@@ -1,4 +1,4 @@
-//! What a release stored opens whole in every later one.
+//! Tests that everything a release stored can be read and used by every later release.
 //!
 //! Never rewrite a released fixture. For a new format, `NEW_FIXTURE=tests/fixtures/format-N .ci/postgres` adds one.
 
@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::support::{Answer, Ran, World, assert_has, remember, skill_text};
 
-/// A session names its workspace, so this must be a folder that every machine has.
+/// The workspace of the stored sessions. Its path is part of each fixture, so every machine must have this folder.
 const WORKSPACE: &str = "/usr/share";
 
 fn fixtures() -> Vec<PathBuf> {
@@ -36,7 +36,7 @@ async fn run(world: &World, args: &str) -> Ran {
         .await
 }
 
-/// Stores some of everything.
+/// Runs commands that store at least one item of every kind.
 async fn fill(world: &World) {
     world.write("deploy/SKILL.md", skill_text("deploy", "Deploys.", "Build it."));
     world.write("deploy/run.sh", "#!/bin/sh\n");
@@ -80,7 +80,7 @@ async fn fill(world: &World) {
     run(world, "skills trial deploy --cases cases.toml --max-turns 1 --max-pairs 1").await.exited(0);
 }
 
-/// The output of each command that reads.
+/// Gives the JSON output of every command that only reads, keyed by the command's arguments.
 async fn read_all(world: &World) -> Value {
     let sessions = run(world, "sessions list").await.exited(0).json();
     let shown = sessions
@@ -102,14 +102,14 @@ async fn read_all(world: &World) -> Value {
         };
         all.insert(args, serde_json::from_str(&out).unwrap());
     }
-    // These depend on the day, and on where the home was.
+    // The spending depends on today's date, and the snapshot's path depends on where the home is.
     let status = all["curator status"].as_object_mut().unwrap();
     status.remove("spending");
     status["runs"][0].as_object_mut().unwrap().remove("snapshot");
     all.into()
 }
 
-/// A later release may add fields.
+/// Asserts that `now` holds everything that `then` held. It may hold more fields, because a release may add some.
 fn assert_keeps(now: &Value, then: &Value, at: &str) {
     match (now, then) {
         (_, Value::Object(then)) => {

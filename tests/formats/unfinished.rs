@@ -1,4 +1,4 @@
-//! Work that a release left unfinished goes on in every later one.
+//! Tests that every later release can finish the goals that a release left unfinished.
 //!
 //! The binary of release e7be855 wrote `tests/fixtures/format-1-unfinished` against a scripted model, once on SQLite
 //! (`home.tar.gz`, with its write-ahead log) and once on PostgreSQL (`postgres.sql`, from `pg_dump`). Each holds five
@@ -26,7 +26,7 @@ fn fixture(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1-unfinished").join(file)
 }
 
-/// A copy of the fixture, and what the release read from it.
+/// A copy of the fixture, together with the output that the release printed for it.
 struct Restored {
     world: World,
     expected: Value,
@@ -70,7 +70,7 @@ impl Restored {
     }
 }
 
-/// A reply in the format that the request used.
+/// Makes a text reply in the wire format that the request used.
 fn say(seen: &Seen, text: &str) -> Answer {
     if !seen.path.ends_with("/messages") {
         return Answer::text(text);

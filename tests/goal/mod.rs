@@ -1,4 +1,4 @@
-//! The goal loop.
+//! Tests the goal loop.
 
 mod liveness;
 mod outages;

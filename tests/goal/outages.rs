@@ -1,4 +1,4 @@
-//! A goal outlasts its model's outages and rate limits.
+//! Tests that a goal waits out its model's outages and rate limits, and then goes on.
 
 use std::time::Duration;
 
@@ -126,7 +126,7 @@ async fn every_transient_failure_parks_and_every_permanent_one_fails() {
 }
 
 #[tokio::test]
-async fn a_goal_fails_when_its_patience_is_used_up_and_a_resumed_run_needs_a_reply_of_its_own() {
+async fn a_goal_fails_after_outage_patience_and_a_resumed_run_waits_only_after_a_reply() {
     let steps = [vec![work()], vec![down(); 6], vec![answer()]].concat();
     let mut rig = Rig::new(&[("goals.outage_patience", "1m")], steps).await;
     let (waits, outcome) = rig.run(one_turn()).await;

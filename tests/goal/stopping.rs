@@ -1,4 +1,4 @@
-//! The runtime can always stop, without the model's help.
+//! Tests that budgets, stalls and pauses stop a goal, whatever the model does.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::{Answer, Seen, World, assert_has, soon, until};
 
-/// An agent that never repeats itself and a judge that is never content.
+/// Scripts an agent that never repeats itself, and a judge that always answers `continue`.
 fn endless() -> impl FnMut(&Seen) -> Answer {
     |seen| match seen.purpose() {
         "judge" => Answer::verdict("continue", "not yet"),

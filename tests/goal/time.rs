@@ -1,4 +1,4 @@
-//! Waits, budgets and timeouts hold when the clock is set, and when the process is stopped.
+//! Tests that waits, budgets and timeouts stay right when someone sets the clock or stops the process.
 
 use std::time::Duration;
 

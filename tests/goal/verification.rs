@@ -1,4 +1,4 @@
-//! A claim is not proof.
+//! Tests that checks, protected files and the judge decide when a goal is done, whatever the agent claims.
 
 use sedulo::{Budget, Error, EventKind, Goal, GoalStatus, JudgeFailure};
 use serde_json::json;
@@ -155,16 +155,16 @@ async fn evidence_covers_the_whole_goal_newest_first_within_a_bound() {
 }
 
 #[tokio::test]
-async fn a_verdict_that_is_cut_off_is_asked_for_again_with_more_room() {
+async fn a_verdict_that_is_cut_off_is_asked_for_again_with_a_higher_token_limit() {
     let world = World::new().await;
     let cut =
         Answer::unfinished([json!({"content": r#"Perhaps {"verdict": "blocked"}, or"#})]).finish("length");
     world.server.queue([Answer::text("Done."), cut, Answer::verdict("done", "yes")]);
     let outcome = soon(world.session().await.run_goal(one_turn("x"))).await.unwrap();
     assert_eq!(outcome.status, GoalStatus::Done);
-    let room: Vec<_> =
+    let token_limits: Vec<_> =
         world.server.seen("judge").iter().map(|seen| seen.json["max_tokens"].as_u64().unwrap()).collect();
-    assert_eq!(room, [4096, 16384]);
+    assert_eq!(token_limits, [4096, 16384]);
 }
 
 #[tokio::test]

@@ -1,10 +1,11 @@
-//! The ledger: sources, diffs, undo, and changes that are whole or absent after a crash.
+//! Tests the record of changes: who made each one, its diff, undoing it, and that a crash never leaves half of one.
 
 use std::os::unix::fs::PermissionsExt;
 
 use sedulo::{ChangeActor, Error, MemoryTarget};
 use serde_json::json;
 
+use crate::support::sqlite::{FOREVER, on_confirm};
 use crate::support::{Agent, World, assert_has, eventually, remember, skill_text, tree};
 
 const STEPS: &str = "one\ntwo\nthree\nfour\nfive\nsix\nseven";
@@ -108,7 +109,7 @@ async fn undo_never_leaves_a_file_without_its_skill() {
     assert!(tree(&world.own("learned")).is_empty());
 }
 
-/// A skill with a script, an empty folder, a binary file and a link.
+/// Gives an agent whose profile has a skill with a script, an empty folder, a binary file and a link.
 async fn with_rich_skill(world: &World) -> Agent {
     world.put_own("learned/ops/rich/SKILL.md", skill_text("rich", "Has it all.", STEPS));
     world.put_own("learned/ops/rich/scripts/run.sh", "#!/bin/sh\n");
@@ -137,17 +138,6 @@ async fn undo_and_restore_bring_back_every_byte_and_mode() {
     assert_eq!(skills.list().await.unwrap()[0].category.as_deref(), Some("ops"));
 }
 
-pub const FOREVER: &str =
-    "SELECT count(*) FROM (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n)";
-
-/// Makes the database do `action` at the moment when a change's files are written and it is to be confirmed.
-pub fn on_confirm(world: &World, action: Option<&str>) {
-    let database = rusqlite::Connection::open(world.home.join("state.db")).unwrap();
-    let trigger =
-        action.map(|action| format!("CREATE TRIGGER fault BEFORE UPDATE ON steps BEGIN {action}; END"));
-    database.execute_batch(&trigger.unwrap_or("DROP TRIGGER fault".to_owned())).unwrap();
-}
-
 #[tokio::test]
 async fn a_change_that_cannot_be_confirmed_leaves_no_trace() {
     let world = World::new().await;
@@ -170,7 +160,7 @@ async fn a_process_killed_at_any_point_of_a_change_leaves_the_old_state() {
         eventually(|| world.own("archive/rich/scripts/run.sh").exists()).await;
         process.kill().await;
         on_confirm(&world, None);
-        // Taking back the last writes gives the state of an earlier kill.
+        // Removing the files that were written last leaves the home as an earlier kill would have left it.
         let mut written: Vec<_> = tree(&world.own("archive")).into_keys().collect();
         written.sort_by_key(|path| path.to_string_lossy().into_owned());
         for path in written.iter().rev().take(unwritten).map(|path| world.own("archive").join(path)) {

@@ -1,4 +1,5 @@
-//! Forks, their preservation gate, and updates from upstream.
+//! Tests forks of installed skills: the rule that an edit must preserve the original, and merging the original's
+//! updates.
 
 use std::process::Command;
 
@@ -22,7 +23,7 @@ fn script() -> String {
     (0..60).map(|number| format!("echo step {number}\n")).collect()
 }
 
-/// An installed skill that the agent has patched once.
+/// Installs the skill `deploy`, and has the agent patch it once, which makes a fork.
 async fn forked(world: &World) -> Agent {
     world.put("skills/ops/deploy/SKILL.md", main_text());
     world.put("skills/ops/deploy/scripts/run.sh", script());
@@ -68,7 +69,7 @@ async fn the_first_edit_forks_the_whole_folder_with_its_paths_rewritten() {
 }
 
 #[tokio::test]
-async fn an_edit_that_fails_the_gate_is_refused_and_small_cuts_add_up() {
+async fn an_edit_that_loses_too_much_of_the_original_is_refused_and_small_cuts_add_up() {
     let world = World::new().await;
     let agent = forked(&world).await;
     agent.ok("skill_view", json!({"name": "deploy", "file_path": "scripts/run.sh"})).await;
@@ -172,7 +173,7 @@ async fn an_update_is_merged_file_by_file_with_no_model() {
 }
 
 #[tokio::test]
-async fn what_was_learned_survives_two_updates_in_a_row_and_the_gate_moves_with_them() {
+async fn what_was_learned_survives_several_updates_and_each_update_becomes_the_new_baseline() {
     let world = World::new().await;
     let agent = forked(&world).await;
     for (old, new) in [("## one", "## uno"), ("## two", "## dos"), ("## three", "## tres")] {
@@ -185,7 +186,7 @@ async fn what_was_learned_survives_two_updates_in_a_row_and_the_gate_moves_with_
 }
 
 #[tokio::test]
-async fn a_prose_conflict_goes_to_the_model_and_then_the_gate() {
+async fn the_model_merges_a_prose_conflict_and_a_merge_that_loses_text_is_refused() {
     let world = World::new().await;
     let agent = forked(&world).await;
     update(&world, "SKILL.md", "END", "UPSTREAM\nEND");
@@ -210,7 +211,7 @@ async fn a_prose_conflict_goes_to_the_model_and_then_the_gate() {
 }
 
 #[tokio::test]
-async fn a_script_conflict_keeps_the_forks_and_stays_reported_until_it_is_resolved() {
+async fn a_script_conflict_keeps_the_forks_version_and_stays_reported_until_it_is_resolved() {
     let world = World::new().await;
     let agent = forked(&world).await;
     agent.ok("skill_manage", patch_file("scripts/run.sh", "step 30", "ours")).await;

@@ -1,4 +1,4 @@
-//! `import hermes`, against a home that Hermes Agent 0.19.0 wrote.
+//! Tests `sedulo import hermes` against a home that Hermes Agent 0.19.0 wrote.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::support::{World, assert_has, skill_text, tree};
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hermes-home");
 
 #[tokio::test]
-async fn it_arrives_as_hermes_reports_it_and_a_repeat_changes_nothing() {
+async fn the_import_matches_what_hermes_reports_and_a_repeat_changes_nothing() {
     let (world, source) = (World::new().await, tree(Path::new(SOURCE)));
     let expected: Value = serde_json::from_str(include_str!("../fixtures/hermes-expected.json")).unwrap();
     assert_has!(world.run(&["import", "hermes", SOURCE]).await.exited(0).out, "Left", "approvals.mode");
@@ -58,7 +58,7 @@ async fn it_arrives_as_hermes_reports_it_and_a_repeat_changes_nothing() {
 }
 
 #[tokio::test]
-async fn what_is_set_here_stays_in_either_format() {
+async fn the_import_keeps_existing_settings_in_toml_and_in_yaml() {
     for (name, text, added) in [
         (
             "config.toml",
@@ -91,7 +91,7 @@ async fn what_is_set_here_stays_in_either_format() {
 }
 
 #[tokio::test]
-async fn what_cannot_come_is_listed_and_no_key_is_copied() {
+async fn what_cannot_be_imported_is_listed_and_no_key_is_copied() {
     let world = World::new().await;
     world.write(
         "hermes/config.yaml",
@@ -119,7 +119,7 @@ async fn what_cannot_come_is_listed_and_no_key_is_copied() {
 }
 
 #[tokio::test]
-async fn a_repeat_brings_nothing_back_and_a_second_profile_gets_the_state_of_shared_skills() {
+async fn a_second_import_restores_nothing_removed_and_another_profile_gets_the_state_of_shared_skills() {
     let world = World::new().await;
     world.write("hermes/config.yaml", "skills:\n  disabled: [unused]\n  external_dirs: [extra]\n");
     world.write("hermes/memories/USER.md", "Unwanted.");

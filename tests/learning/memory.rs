@@ -1,4 +1,4 @@
-//! Memory: its file format, its limits, its snapshot in the prompt, and who sees it.
+//! Tests memory: its file format, its limits, its snapshot in the system prompt, and which sessions see it.
 
 use futures_util::future::join_all;
 use sedulo::{Error, EventKind, MemoryTarget, Purpose, Reply};
@@ -35,7 +35,7 @@ async fn a_duplicate_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_full_memory_takes_a_batch_that_makes_room_and_no_part_of_one_that_fails() {
+async fn a_full_memory_accepts_a_batch_that_frees_enough_and_no_part_of_a_batch_that_fails() {
     let world = World::new().await;
     let agent = world.agent_with(world.bare().set("memory.user_char_limit", 13)).await;
     agent.ok("memory", remember("📦📦📦📦📦")).await;

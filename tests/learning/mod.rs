@@ -1,4 +1,4 @@
-//! Memory, skills, reviews and changes to them.
+//! Tests memory, skills, reviews, and the record of changes.
 
 mod changes;
 mod forks;

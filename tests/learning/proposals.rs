@@ -1,4 +1,4 @@
-//! Tidying, and the changes that wait for approval.
+//! Tests how the curator tidies memory and instructions, and the proposals that wait for the user's approval.
 
 use sedulo::{Error, MemoryTarget, Purpose, Reply};
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ async fn the_workspace_pass_reads_two_weeks_of_notes_and_cannot_slip_text_into_t
 }
 
 #[tokio::test]
-async fn sharper_instructions_cite_their_turns_and_wait_unless_the_hold_is_lifted() {
+async fn proposed_instructions_cite_their_turns_and_wait_for_approval_unless_that_is_off() {
     for hold in [true, false] {
         let world = World::new().await;
         let builder =
@@ -136,7 +136,7 @@ fn create(name: &str) -> (&'static str, Value) {
 }
 
 #[tokio::test]
-async fn under_approval_a_review_only_proposes_one_for_each_target_and_the_queue_announces_itself() {
+async fn with_approval_on_a_review_makes_one_proposal_for_each_target_and_new_sessions_are_told() {
     let world = World::new().await;
     let agent = world.agent_with(world.bare().set("learning.approval", true)).await;
     let file = json!({"action": "write_file", "name": "fresh", "file_path": "references/a.md", "file_content": "More."});

@@ -1,9 +1,10 @@
-//! A review never disturbs the conversation, and is never lost.
+//! Tests that a review never holds up its session, and that a review which fails or is interrupted runs again.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use sedulo::testing::{ManualClock, ScriptedModel};
 use sedulo::{EventKind, Model, ModelError, Purpose, Reply, Request, ReviewOutcome, RuntimeBuilder};
@@ -13,6 +14,7 @@ use crate::support::{Answer, World, assert_has, remember, soon, until};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
+/// Makes a review due after every turn, and retries a failed one at once.
 fn eager(builder: RuntimeBuilder) -> RuntimeBuilder {
     builder.set("memory.nudge_interval", 1).set("review.retry_delay", "1ms")
 }
@@ -40,7 +42,7 @@ impl Model for Faulty {
         match &self.0 {
             Fault::Panic => panic!("the reviewer broke"),
             Fault::Hang => std::future::pending().await,
-            Fault::Block(release) => drop(release.lock().unwrap().recv()),
+            Fault::Block(release) => drop(release.lock().recv()),
         }
         Ok(Reply::call("memory", remember("Too late.")))
     }
@@ -103,7 +105,7 @@ async fn a_failed_review_backs_off_and_then_runs_unasked() {
 }
 
 #[tokio::test]
-async fn against_one_slot_the_users_turn_goes_first_and_the_review_runs_later() {
+async fn with_one_model_call_at_a_time_the_users_turn_goes_first_and_the_review_runs_later() {
     let world = World::new().await;
     let session = world
         .open(eager(world.learning()).set("memory.nudge_interval", 2).set("model.max_concurrency", 1))
@@ -145,7 +147,7 @@ async fn triggers_coalesce_and_concurrency_is_bounded() {
 }
 
 #[tokio::test]
-async fn nothing_lands_after_a_shutdown_and_the_next_runtime_catches_up() {
+async fn a_review_saves_nothing_after_a_shutdown_and_the_next_runtime_runs_it_again() {
     let world = World::new().await;
     answer_only_main(&world);
     let runtime = eager(world.learning()).build().await.unwrap();

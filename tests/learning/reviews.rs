@@ -1,4 +1,4 @@
-//! When a review fires, what it is sent, and what it may do.
+//! Tests when a review starts, what its model is sent, and which tools it may use.
 
 use sedulo::testing::ScriptedModel;
 use sedulo::{ChangeActor, EventKind, Goal, Profile, Purpose, Reply, Review, RuntimeBuilder, Session};
@@ -14,7 +14,7 @@ async fn open(world: &World, builder: RuntimeBuilder) -> (Profile, Session) {
     (profile.clone(), profile.open_session(&world.workspace).await.unwrap())
 }
 
-/// The agent calls each tool named in the message, one a reply, and reviews save nothing.
+/// Scripts an agent that makes one tool call for each word of the user's message, and reviews that save nothing.
 fn obey(world: &World) {
     world.server.always(|seen| {
         let asked = seen.messages().iter().rposition(|message| message["role"] == "user").unwrap();
@@ -32,7 +32,8 @@ fn obey(world: &World) {
     });
 }
 
-/// For each message, whether a review followed on memory (`m`), skills (`s`), both (`b`) or not at all (`-`).
+/// Sends the messages, and gives one letter for each. The letter says whether a review of memory (`m`), of skills (`s`)
+/// or of both (`b`) followed the message, or none (`-`).
 async fn reviews_after(world: &World, profile: &Profile, session: &Session, messages: &[&str]) -> String {
     let mut marks = String::new();
     for message in messages {
@@ -95,7 +96,7 @@ async fn continue_prompts_are_not_user_turns_and_are_marked_as_the_runtimes() {
 }
 
 #[tokio::test]
-async fn an_interrupted_turn_fires_nothing_and_spends_no_trigger() {
+async fn an_interrupted_turn_starts_no_review_and_the_next_turn_still_does() {
     let world = World::new().await;
     let (profile, session) = open(&world, world.learning().set("memory.nudge_interval", 1)).await;
     let running = session.send("hi").await.unwrap();
@@ -123,7 +124,8 @@ async fn on_the_same_model_a_review_is_the_parents_request_plus_one_message() {
     let world = World::new().await;
     obey(&world);
     let mut transcripts = Vec::new();
-    // From a snapshot, from the journal, and with no review at all.
+    // The review reads the live session in the first case and the stored journal in the second. The third has no
+    // review.
     for (interval, asked) in [(1, false), (0, true), (0, false)] {
         let (profile, session) = open(&world, world.learning().set("memory.nudge_interval", interval)).await;
         soon(session.ask("list")).await.unwrap();
@@ -187,7 +189,7 @@ async fn a_conversation_that_overflows_is_reviewed_as_a_digest() {
     assert_has!(world.server.seen("review")[1].last_text(), "the user:\n| hi");
 }
 
-/// One turn, then a review that gives these replies.
+/// Runs one turn, and then a review in which the model gives these replies.
 async fn reviewed(
     world: &World,
     builder: RuntimeBuilder,
@@ -203,7 +205,7 @@ async fn reviewed(
 }
 
 #[tokio::test]
-async fn the_guard_denies_every_other_tool_and_says_so() {
+async fn a_review_is_denied_tools_outside_its_whitelist_and_is_told_which_it_has() {
     let world = World::new().await;
     let touch = || {
         Reply::call("terminal", json!({"command": "touch ran"}))

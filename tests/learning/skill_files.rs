@@ -1,4 +1,4 @@
-//! Skills are read as people write them, and nothing is skipped in silence.
+//! Tests that skill files load in the forms that people write, and that each file which cannot load is reported.
 
 use std::os::unix::fs::symlink;
 

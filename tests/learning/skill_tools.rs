@@ -1,4 +1,4 @@
-//! What a model can do with skills, and what it cannot.
+//! Tests what the skill tools let a model do, and what they refuse.
 
 use std::os::unix::fs::PermissionsExt;
 

@@ -1,5 +1,5 @@
-//! Tokens and what they cost. The stand-in services count 1,000 prompt tokens for each call, of which 600 are read from
-//! the cache and 300 written to it, and 50 tokens of output.
+//! Tests how tokens are counted and priced. For each call, the stand-in services report 50 tokens of output and 1,000
+//! prompt tokens, of which 600 are read from the cache and 300 are written to it.
 
 use sedulo::{Goal, RuntimeBuilder, Usage};
 use serde_json::{Value, json};

@@ -1,11 +1,11 @@
-//! `model.effort`, as each server spells it.
+//! Tests how the setting `model.effort` is sent to each kind of server.
 
 use sedulo::{Effort, Goal};
 use serde_json::{Value, json};
 
 use crate::support::{Answer, Api, Say, World, assert_has, soon, warnings};
 
-/// The fields of a request that can carry an effort.
+/// Picks out the fields of a request that can carry an effort.
 fn effort_in(request: &Value) -> Value {
     let names = ["reasoning_effort", "reasoning", "output_config", "thinking"];
     Value::Object(

@@ -1,4 +1,4 @@
-//! What servers say in place of an answer, and what comes of it.
+//! Tests how the errors of model servers are classified, and what the runtime does about each kind.
 
 use sedulo::{Error, EventKind, ModelErrorKind, TurnEnding};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! Addresses, headers and extra fields, as gateways and Azure need them.
+//! Tests the addresses, headers and extra request fields that gateways and Azure need.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Compaction, a restart and a change of model never leave a history that a service refuses.
+//! Tests that compaction, a restart and a change of model never leave a history that a service refuses.
 
 use sedulo::{EventKind, Purpose};
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Pictures from the user and from `read_file`.
+//! Tests images that the user attaches or that `read_file` reads.
 
 use base64::Engine;
 use sedulo::{Goal, Image};
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{Answer, Api, Ran, Say, World, assert_has, soon, warnings};
 
-/// The head of an 800 by 600 PNG, with `filler` bytes after it that no text would hold.
+/// Makes the header of an 800 by 600 PNG, followed by `filler` bytes that cannot be mistaken for text.
 pub fn png(filler: usize) -> Vec<u8> {
     let head = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x03\x20\0\0\x02\x58\x08\x02\0\0\0".iter().copied();
     head.chain(b"\xfe\x01pixel".iter().copied().cycle().take(filler)).collect()

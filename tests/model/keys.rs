@@ -1,4 +1,4 @@
-//! Keys never reach logs, events, the journal or a command.
+//! Tests that API keys never reach logs, events, the journal or a command.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Models and their servers, over real HTTP.
+//! Tests how the runtime talks to model servers, over real HTTP.
 
 mod cost;
 mod effort;

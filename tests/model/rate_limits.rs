@@ -1,4 +1,4 @@
-//! A rate limit's reset time is honoured, and rests only the key that hit it.
+//! Tests that the runtime waits until a rate limit resets, and holds back only the key that reached the limit.
 
 use std::time::Duration;
 
@@ -69,7 +69,7 @@ async fn a_goal_with_no_retries_waits_for_the_stated_time_and_goes_on() {
 }
 
 #[tokio::test]
-async fn only_the_key_that_was_limited_rests_and_it_holds_no_slot_meanwhile() {
+async fn only_the_rate_limited_key_waits_and_other_keys_can_call_meanwhile() {
     for wait in ["3600", "60"] {
         let world = World::new().await;
         std::fs::create_dir_all(&world.home).unwrap();

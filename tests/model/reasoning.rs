@@ -1,4 +1,4 @@
-//! Reasoning that must go back, that must not, and that must never be stored.
+//! Tests when a model's reasoning is sent back to it, when it is left out, and when it is not even stored.
 
 use serde_json::json;
 
@@ -57,7 +57,7 @@ async fn a_reply_whose_reasoning_holds_a_key_is_stored_with_none_of_its_reasonin
 }
 
 #[tokio::test]
-async fn a_server_that_sends_or_demands_reasoning_content_gets_it_on_every_message_of_the_models() {
+async fn a_server_that_sends_or_demands_reasoning_content_gets_it_on_every_assistant_message() {
     for sends_the_field in [true, false] {
         let world = World::new().await;
         world.server.always(move |seen| {

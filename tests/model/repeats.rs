@@ -1,4 +1,4 @@
-//! A model that goes round in circles within one turn.
+//! Tests what happens when a model repeats the same tool calls within one turn.
 
 use sedulo::{Turn, TurnEnding};
 
@@ -6,7 +6,8 @@ use crate::support::{Answer, World, soon};
 
 const NUDGE: &str = "You made this call before";
 
-/// Runs a turn in which the model runs `command(n)` in its nth reply, 30 times at most. Gives the nudges too.
+/// Runs a turn in which the model runs `command(n)` in its nth reply, 30 times at most. Gives the turn, and the numbers
+/// of the requests that warned the model about repeating itself.
 async fn turn_of(command: impl Fn(usize) -> String + Send + 'static) -> (Turn, Vec<usize>) {
     let world = World::new().await;
     world.server.queue((0..30).map(|number| Answer::shell(&command(number))).chain([Answer::text("Done.")]));

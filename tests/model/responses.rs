@@ -1,4 +1,4 @@
-//! OpenAI's Responses format.
+//! Tests OpenAI's Responses format.
 
 use sedulo::{Error, ModelErrorKind, TurnEnding};
 use serde_json::{Value, json};
@@ -98,7 +98,7 @@ async fn an_incomplete_call_is_never_run_and_a_cut_answer_is_kept() {
 }
 
 #[tokio::test]
-async fn each_bad_ending_is_classified_and_only_a_passing_one_is_retried() {
+async fn each_bad_ending_is_classified_and_only_a_temporary_one_is_retried() {
     let failed = |code: &str| json!({"type": "response.failed", "response": {"error": {"code": code, "message": "No."}}});
     let filtered = json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": "content_filter"}}});
     let mut unended = Answer::events([done(write_call("completed"))]);
@@ -148,7 +148,7 @@ async fn a_chat_server_that_wants_tools_in_the_responses_format_gets_that_from_t
 }
 
 #[tokio::test]
-async fn where_chat_was_chosen_or_is_all_there_is_reasoning_is_switched_off_with_a_warning() {
+async fn when_the_responses_format_cannot_be_used_reasoning_is_switched_off_with_a_warning() {
     for (api, expected) in
         [(Some("chat"), &[Api::Chat; 2][..]), (None, &[Api::Chat, Api::Responses, Api::Chat, Api::Chat])]
     {

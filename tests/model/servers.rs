@@ -1,4 +1,4 @@
-//! Model servers, over real HTTP.
+//! Tests recorded replies, retries, timeouts and size limits against a model server on loopback.
 
 use std::time::Duration;
 
@@ -67,7 +67,7 @@ async fn llama_cpps_recordings_replay_through_anthropic_messages_with_cache_mark
 }
 
 #[tokio::test]
-async fn passing_faults_are_retried_and_only_the_whole_answer_is_kept() {
+async fn temporary_faults_are_retried_and_only_the_whole_answer_is_kept() {
     let world = World::new().await;
     world.server.queue([
         Answer::error(500, "oops"),
@@ -122,7 +122,7 @@ async fn each_lasting_fault_names_its_cause_and_remedy_after_bounded_tries() {
 #[tokio::test]
 async fn an_unreachable_server_is_named() {
     let world = World::new().await;
-    // Bound and not listening, so that nobody else can have the port.
+    // The socket is bound but does not listen, so connections are refused and no other program can take the port.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = format!("http://{}", socket.local_addr().unwrap());

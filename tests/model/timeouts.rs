@@ -1,4 +1,4 @@
-//! The deadline of a whole call, and silences that are no failure.
+//! Tests the timeout of a whole model call, and the silences that must not count as a timeout.
 
 use std::time::Duration;
 

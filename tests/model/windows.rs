@@ -1,4 +1,4 @@
-//! Where a model's window comes from: the settings, then its server, then the catalogue.
+//! Tests where a model's context window comes from: the settings first, then its server, and then the catalogue.
 
 use sedulo::RuntimeBuilder;
 use serde_json::json;

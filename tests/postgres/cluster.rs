@@ -1,4 +1,4 @@
-//! Several nodes on one database.
+//! Tests several nodes that share one database.
 
 use futures_util::future::join_all;
 use rustix::process::Signal;
@@ -53,7 +53,7 @@ async fn a_killed_nodes_goal_goes_on_elsewhere_and_its_tool_is_not_run_again() {
     world.server.answer("main", Answer::shell("echo once >> ran; sleep 600")).await;
     until_true(async || ran.exists()).await;
     one.process.kill().await;
-    // Its letter waits in the inbox until the lease has run out.
+    // This request waits in the inbox until the killed node's lease has run out.
     two.post(&format!("{session}/goal/criteria"), json!({"text": "blue"})).await.is(200);
     assert_has!(world.server.answer("main", Answer::text("Done.")).await.body, "outcome unknown");
     assert_eq!(
@@ -175,7 +175,7 @@ async fn nodes_that_write_memory_at_once_lose_nothing_and_share_skills_and_token
     member.ask(&member.open().await, "run it").await;
     assert_has!(world.server.seen("main").pop().unwrap().last_text(), "greetings");
 
-    // A cache is only a cache.
+    // A damaged file in a node's cache is restored from the database.
     std::fs::write(script, "spoilt").unwrap();
     Ran::of(world.command(&["skills", "list"]).env("SEDULO_HOME", world.root.join("two"))).await.exited(0);
     assert_has!(std::fs::read_to_string(script).unwrap(), "greetings");

@@ -1,4 +1,4 @@
-//! The URL, TLS and the schema.
+//! Tests connecting to PostgreSQL: the URL, TLS, and creating the schema.
 
 use futures_util::future::join_all;
 

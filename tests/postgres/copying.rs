@@ -1,4 +1,4 @@
-//! `storage copy`.
+//! Tests `sedulo storage copy`.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Three nodes under load, while one is killed, another is paused past its lease, and the database restarts.
+//! Tests three nodes under load while one is killed, another is paused past its lease, and the database restarts.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::support::{Answer, Seen};
 
 const PROFILES: usize = 10;
 
-/// Saves a fact, runs two commands that each leave a mark of their own, and says that it has.
+/// Scripts an agent that saves a fact, runs two commands that each write a unique number, and then says it is done.
 fn work(seen: &Seen, marks: &AtomicUsize) -> Answer {
     let results = |sign| {
         seen.messages()
@@ -40,7 +40,7 @@ fn work(seen: &Seen, marks: &AtomicUsize) -> Answer {
     }
 }
 
-/// A load takes as long as it takes, so only a long standstill is a failure.
+/// Waits up to ten minutes for a condition, because a large run on a slow machine can need far more than one.
 async fn until(mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
@@ -63,7 +63,7 @@ async fn every_goal_finishes_and_nothing_is_lost_or_run_twice() {
         [&lease, "memory.memory_char_limit=100000", "learning.enabled=false", "goals.stall_turns=0"];
     let nodes = join_all(["one", "two", "three"].map(|name| world.node(name, &settings))).await;
 
-    // As a load balancer would: on to the next node when one fails or is silent.
+    // Like a load balancer, this tries the next node when one fails or does not answer.
     let post = async |first: usize, path: &str, body: &dyn Fn(usize) -> Value| {
         for attempt in first..first + 600 {
             let sending = async {

@@ -1,4 +1,4 @@
-//! What only PostgreSQL does. `.ci/postgres` runs these, and then the other tests on it as the conformance suite.
+//! Tests what only the PostgreSQL storage does. `.ci/postgres` runs these, and then runs the other tests on PostgreSQL.
 
 mod cluster;
 mod connecting;
@@ -19,7 +19,7 @@ impl World {
         sql(self.database.as_ref().unwrap(), script)
     }
 
-    /// A server with a home of its own, as on another machine, and the workspaces that all share.
+    /// Starts a server with a home of its own, as if on another machine. All the nodes share their workspaces.
     async fn node(&self, name: &str, settings: &[&str]) -> crate::server::served::Served {
         let mut command = self.serve_command(settings);
         command

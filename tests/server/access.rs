@@ -1,4 +1,4 @@
-//! Who reaches what.
+//! Tests what each token, host and origin may reach.
 
 use serde_json::json;
 
@@ -42,7 +42,7 @@ async fn every_route_refuses_no_token_a_wrong_one_and_another_profiles() {
             "/openapi.json" => drop(got.is(200)),
             _ => drop(got.is(403)),
         }
-        // Under its own name, the other profile's session does not exist.
+        // A profile that asks for another profile's session under its own path is told that there is no such session.
         if pattern.contains("{session}") {
             let needs_text = ["/messages", "/goal", "/criteria"].iter().any(|end| pattern.ends_with(end));
             assert_has!(
@@ -181,7 +181,7 @@ async fn a_profiles_tools_and_checks_read_neither_another_profiles_files_nor_the
     let world = World::new().await;
     world.put("skills/shared/SKILL.md", skill_text("shared", "For all.", "shared-text"));
     world.put_own("learned/own/SKILL.md", skill_text("own", "Private.", "MARKER"));
-    // Not even a setting that makes the folder around them readable opens them.
+    // The files must stay closed even when a setting makes the folder around them readable.
     let readable = format!("sandbox.readable={}", world.root.display());
     let server = Served::start(world.serve_command(&[&readable]).env("OPERATOR_SECRET", "MARKER")).await;
     server.post(&format!("{P}/memory"), json!({"target": "user", "text": "MARKER"})).await.is(200);

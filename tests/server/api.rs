@@ -1,4 +1,4 @@
-//! What each route does.
+//! Tests what each route of the HTTP API does.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -150,7 +150,7 @@ async fn what_a_review_proposes_is_approved_shown_and_undone() {
 }
 
 #[tokio::test]
-async fn skills_forks_and_the_curator_are_governed() {
+async fn the_routes_for_skills_forks_and_the_curator_read_and_change_them() {
     let world = World::new().await;
     world.put("skills/deploy/SKILL.md", skill_text("deploy", "Ships it.", "Push.\nWait."));
     let server = world.serve(&[]).await;

@@ -1,4 +1,4 @@
-//! The OpenAI-compatible routes. `clients.rs` drives them with the official package.
+//! Tests the OpenAI-compatible routes. `clients.rs` also tests them with the official Python package.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Other people's programs against the server: the `openai` package, schemathesis, a browser and a collector of spans.
+//! Tests sedulo with other programs: the `openai` package, schemathesis, a browser, and a stand-in collector of spans.
 
 use serde_json::json;
 use tokio::process::Command;
@@ -53,13 +53,13 @@ async fn schemathesis_finds_no_server_error_and_no_answer_outside_the_schema() {
     world.server.always(|seen| {
         if seen.purpose() == "judge" { Answer::verdict("done", "Yes.") } else { Answer::text("ok") }
     });
-    // Every check is refused unrun, so that no random text reaches a shell.
+    // Checks and commands need an approval that never comes, so no random text reaches a shell.
     let server =
         world.serve(&["approvals.ask=check,terminal", "approvals.timeout=1ms", "goals.max_turns=1"]).await;
     let session = server.open().await;
     server.post(&format!("{P}/memory"), json!({"target": "user", "text": "A fact."})).await.is(200);
     let id = session.rsplit('/').next().unwrap();
-    // Once with names that exist, so that the handlers are reached, and once with any.
+    // The first run uses names that exist, so that requests reach the handlers. The second run uses random names.
     let real = format!(
         "[parameters]\n'path.profile' = 'default'\n'path.session' = '{id}'\n'path.skill' = 'deploy'\n'path.change' = '1'\n"
     );
@@ -85,7 +85,8 @@ async fn schemathesis_finds_no_server_error_and_no_answer_outside_the_schema() {
     assert_has!(server.get("/metrics").await.text, r#"{session}/goal",status="200""#);
 }
 
-/// A model that takes two turns to mend a script, improves an installed skill, and has a review with a proposal.
+/// Scripts a model that takes two turns to mend a script, improves an installed skill, and proposes a memory entry in
+/// its review.
 fn play(seen: &Seen) -> Answer {
     let (turns, results) = ["user", "tool"]
         .map(|role| seen.messages().iter().filter(|message| message["role"] == role).count())
@@ -135,7 +136,7 @@ async fn in_a_browser_a_goal_is_started_and_watched_a_change_undone_and_a_propos
         .run(&["skills", "trial", "shell-scripts", "--cases", "cases.toml", "--max-pairs", "1"])
         .await
         .exited(0);
-    // A second profile, for the empty states.
+    // The second profile has no data, so the page shows its empty views.
     world.put("profiles/unused/AGENT.md", "Be brief.");
     let server = world.serve(&["learning.approval=true"]).await;
     python("browser.py", &server.url).await;

@@ -1,4 +1,4 @@
-//! Event streams.
+//! Tests the streams of a session's events.
 
 use sedulo::testing::ScriptedModel;
 use sedulo::{EventKind, Reply};
@@ -67,7 +67,7 @@ async fn a_feed_that_falls_far_behind_still_gives_every_stored_event_and_no_stal
     for turn in 1..=90 {
         let _ = model.clone().then(Reply::text("word ".repeat(20)));
         soon(session.ask("x".repeat(2000))).await.unwrap();
-        // At first it keeps up, and then it reads less and less often.
+        // The reader keeps up at first, and then reads less and less often.
         while [1, 2, 3, 5, 40, 41, 90].contains(&turn) && finished.len() < turn {
             match soon(feed.next()).await.unwrap().unwrap().kind {
                 EventKind::TurnStarted { .. } => is_answered = false,

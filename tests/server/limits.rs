@@ -1,4 +1,4 @@
-//! Large bodies, many connections and slow clients.
+//! Tests the server's limits on large bodies, many connections and slow clients.
 
 use serde_json::json;
 use tokio::io::AsyncReadExt;

@@ -1,4 +1,4 @@
-//! `sedulo serve`, as its clients see it.
+//! Tests `sedulo serve` as its clients see it.
 
 mod access;
 mod api;

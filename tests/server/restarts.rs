@@ -1,4 +1,4 @@
-//! Draining, and what goes on after a restart.
+//! Tests how the server finishes its work before it stops, and which work goes on after a restart.
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -99,7 +99,7 @@ async fn a_due_review_runs_after_a_restart_with_no_request() {
 }
 
 #[tokio::test]
-async fn a_goal_whose_workspace_has_gone_is_blocked_and_a_killed_command_lines_is_not_taken_up() {
+async fn a_restarted_server_blocks_a_goal_with_no_workspace_and_leaves_a_commands_goal_paused() {
     let world = World::new().await;
     let mut command = world.spawn(&["goal", "from the terminal", "--json"]);
     let (theirs, _unanswered) = (command.session().await, world.server.next("main").await);

@@ -1,4 +1,4 @@
-//! A running server, and a client of it.
+//! Starts `sedulo serve` for a test, and provides an HTTP client for it.
 
 use std::ops::Deref;
 
@@ -12,8 +12,10 @@ use tokio::process::Command;
 use crate::support::{Process, World, soon};
 
 pub const OWNER: &str = "the-owners-own-token";
+/// The path of the default profile, with which most routes begin.
 pub const P: &str = "/v1/profiles/default";
 
+/// A running server. It dereferences to a client that holds the owner's token.
 pub struct Served {
     pub process: Process,
     owner: Client,
@@ -28,7 +30,7 @@ impl Deref for Served {
 }
 
 impl World {
-    /// `settings` are written `section.key=value`.
+    /// Makes the command that starts a server. Each setting is written as `section.key=value`.
     pub fn serve_command(&self, settings: &[&str]) -> Command {
         let mut command = self.command(&["serve", "--listen", "127.0.0.1:0", "--json"]);
         command
@@ -45,7 +47,7 @@ impl World {
         Served::start(&mut self.serve_command(settings)).await
     }
 
-    /// A workspace of the server, by its profile and name.
+    /// Gives a path among the server's workspaces. `path` starts with a profile's name and then a workspace's name.
     pub fn served_folder(&self, path: &str) -> std::path::PathBuf {
         self.root.join("home-workspaces").join(path)
     }
@@ -70,6 +72,7 @@ pub struct Client {
     headers: Vec<(&'static str, String)>,
 }
 
+/// A response that has been read to its end.
 #[derive(Debug)]
 pub struct Got {
     pub status: u16,
@@ -85,7 +88,7 @@ impl Got {
         serde_json::from_str(&self.text).unwrap_or_default()
     }
 
-    /// The data of its server-sent events.
+    /// Parses the response as server-sent events, and gives the JSON of each.
     pub fn frames(&self) -> Vec<Value> {
         self.text.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect()
     }
@@ -103,6 +106,7 @@ impl Client {
         self.with("authorization", &format!("Bearer {token}"))
     }
 
+    /// Gives a client whose token reaches only this profile.
     pub async fn member(&self, profile: &str) -> Self {
         self.with_token(
             self.post("/v1/tokens", json!({"profile": profile})).await.is(201)["token"].as_str().unwrap(),
@@ -163,7 +167,7 @@ impl Client {
         Follower { response, unread: Vec::new(), seen: Vec::new() }
     }
 
-    /// A bare connection on which `text` has been sent.
+    /// Opens a plain TCP connection to the server, and sends `text` on it.
     pub async fn connect(&self, text: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).await.unwrap();
         stream.write_all(text.as_bytes()).await.unwrap();
@@ -178,14 +182,14 @@ impl Client {
     }
 }
 
-/// All that comes until the server closes the connection.
+/// Reads everything that arrives until the server closes the connection.
 pub async fn rest_of(mut stream: TcpStream) -> String {
     let mut bytes = Vec::new();
     let _ = soon(stream.read_to_end(&mut bytes)).await;
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// Asks again and again, for a state that sends no event.
+/// Polls until the condition holds. Use it only for a state that no event announces.
 pub async fn until_true(mut holds: impl AsyncFnMut() -> bool) {
     soon(async {
         while !holds().await {
@@ -195,6 +199,7 @@ pub async fn until_true(mut holds: impl AsyncFnMut() -> bool) {
     .await;
 }
 
+/// Reads a session's stream of events.
 pub struct Follower {
     response: reqwest::Response,
     unread: Vec<u8>,
@@ -202,7 +207,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// `None` once the stream has ended.
+    /// Gives the next event, or `None` once the stream has ended.
     pub async fn next(&mut self) -> Option<Value> {
         loop {
             let Some(end) = memchr::memmem::find(&self.unread, b"\n\n") else {
@@ -233,7 +238,7 @@ impl Follower {
         .await
     }
 
-    /// The cursor and type of each stored event so far.
+    /// Gives the cursor and the type of each stored event that has been read so far.
     pub fn stored(&self) -> Vec<(String, String)> {
         self.seen
             .iter()

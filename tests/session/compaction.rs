@@ -1,4 +1,4 @@
-//! Compaction is a view, and commits only on success.
+//! Tests that compaction shortens what the model is sent, keeps every stored message, and changes nothing if it fails.
 
 use sedulo::{Error, EventKind, Goal, GoalStatus, ModelErrorKind, RuntimeBuilder};
 use serde_json::json;
@@ -12,7 +12,8 @@ fn small(world: &World) -> RuntimeBuilder {
     world.builder().set("model.context_length", 8000)
 }
 
-/// An agent that thinks aloud and reads the large file so many times, on a server with an 8,000-token window.
+/// Scripts an agent that writes a long remark and reads the large file, `reads` times over. Its server refuses any
+/// request above 8,000 tokens.
 fn reader(world: &World, reads: usize, summary: fn() -> Answer) {
     let mut calls = 0;
     world.server.always(move |seen: &Seen| match seen.purpose() {

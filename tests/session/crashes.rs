@@ -1,4 +1,4 @@
-//! A crash loses nothing that was acknowledged.
+//! Tests that a crash loses nothing that was acknowledged.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
@@ -146,7 +146,7 @@ async fn a_database_that_is_damaged_or_newer_is_refused_and_left_alone() {
     }
 }
 
-/// Panics whenever the last message mentions it, until its panics are used up.
+/// A model that panics when the last message contains "boom". The number says how many more times it will do so.
 struct Fragile(AtomicU32);
 
 impl Model for Fragile {

@@ -1,4 +1,4 @@
-//! The model is told the date when the day has changed.
+//! Tests that the model is told the date when the day has changed.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

@@ -1,4 +1,4 @@
-//! Sub-agents.
+//! Tests the sub-agents that `delegate_task` starts.
 
 use sedulo::{Budget, Decision, Goal, GoalStatus};
 use serde_json::json;
@@ -9,7 +9,7 @@ fn is_child(seen: &Seen) -> bool {
     seen.messages()[1]["content"].as_str().unwrap().starts_with("CHILD")
 }
 
-/// The parent delegates once and then repeats what it was told. The test answers the children.
+/// Scripts a parent that delegates once and then repeats the tool's result. The test itself answers the sub-agents.
 fn parent_delegates(world: &World, tasks: usize) {
     world.server.sometimes(move |seen| match seen.purpose() {
         "judge" => Some(Answer::verdict("continue", "more")),
@@ -101,7 +101,7 @@ async fn children_draw_on_the_parents_budget() {
 }
 
 #[tokio::test]
-async fn their_number_is_bounded_and_they_may_do_no_more_than_their_parent() {
+async fn children_are_limited_in_number_and_may_do_no_more_than_their_parent() {
     let world = World::new().await;
     parent_delegates(&world, 17);
     assert_has!(soon(world.session().await.ask("go")).await.unwrap().text, "may start 16");

@@ -1,4 +1,4 @@
-//! A session's turns, storage and recovery.
+//! Tests a session's turns, its storage and its recovery.
 
 mod compaction;
 mod crashes;

@@ -1,7 +1,8 @@
-//! The runtime as a host uses it.
+//! Tests the runtime as a program that embeds it would use it.
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use sedulo::testing::{ManualClock, ScriptedModel};
 use sedulo::{
     Error, EventKind, Events, Goal, GoalOutcome, GoalStatus, Profile, Reply, Running, Runtime, Session, Tool,
@@ -93,7 +94,8 @@ async fn a_subscriber_that_never_reads_stalls_nothing_and_is_told_what_it_missed
 
     let seen = drain(&mut events);
     assert!(matches!(seen[0], EventKind::SessionStarted { .. }));
-    // The turn's start, its message, 500 pieces, the reply and the turn's end, less the 10 that are kept.
+    // There were 504 events: the turn's start, its message, 500 pieces of text, the reply and the end. The buffer keeps
+    // 10.
     assert!(matches!(seen[1], EventKind::Lagged { missed: 494, .. }), "{:?}", seen[1]);
     assert!(matches!(seen[11..], [EventKind::TurnFinished(_)]));
 }
@@ -173,8 +175,8 @@ async fn shutdown_pauses_goals_and_ends_subscriptions() {
     runtime.shutdown(DEADLINE).await.unwrap();
 }
 
-/// Blocks its thread until the test lets go, as no tool should.
-struct Blocker(std::sync::Mutex<std::sync::mpsc::Receiver<()>>);
+/// A badly written tool, which blocks its thread until the test drops the sender.
+struct Blocker(Mutex<std::sync::mpsc::Receiver<()>>);
 
 impl Tool for Blocker {
     const NAME: &str = "block";
@@ -183,7 +185,7 @@ impl Tool for Blocker {
     type Output = bool;
 
     async fn call(&self, _: NoArgs, _: &ToolContext) -> Result<bool, ToolError> {
-        Ok(self.0.lock().unwrap().recv().is_ok())
+        Ok(self.0.lock().recv().is_ok())
     }
 }
 

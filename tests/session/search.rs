@@ -1,4 +1,4 @@
-//! Searching, exporting and deleting sessions.
+//! Tests searching, exporting and deleting sessions.
 
 use sedulo::{MemoryTarget, Purpose, Reply, Speaker};
 use serde_json::json;

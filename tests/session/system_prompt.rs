@@ -1,4 +1,4 @@
-//! What a new session is told about its machine and its repository.
+//! Tests what a new session's system prompt says about the machine and the Git repository.
 
 use futures_util::future::join_all;
 use sedulo::{Decision, RuntimeBuilder};

@@ -1,7 +1,8 @@
-//! How a model's calls are run, and what it is told when they cannot be.
+//! Tests how a model's tool calls are run, and what the model is told when a call cannot run.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sedulo::testing::ScriptedModel;
 use sedulo::{Message, Purpose, Reply, Tool, ToolContext, ToolError, TurnEnding};
 use serde_json::{Value, json};
@@ -122,7 +123,7 @@ async fn a_model_that_keeps_making_invalid_calls_is_stopped() {
 #[derive(Clone)]
 struct Probe<const READ_ONLY: bool> {
     log: Arc<Mutex<Vec<String>>>,
-    /// Only two calls that run together can pass it.
+    /// A call gets past this barrier only if a second call is running at the same time.
     barrier: Arc<Barrier>,
 }
 
@@ -134,12 +135,12 @@ impl<const READ_ONLY: bool> Tool for Probe<READ_ONLY> {
     type Output = String;
 
     async fn call(&self, args: Args, _: &ToolContext) -> Result<String, ToolError> {
-        self.log.lock().unwrap().push(format!("+{}", Self::NAME));
+        self.log.lock().push(format!("+{}", Self::NAME));
         if READ_ONLY {
             self.barrier.wait().await;
         }
         tokio::task::yield_now().await;
-        self.log.lock().unwrap().push(format!("-{}", Self::NAME));
+        self.log.lock().push(format!("-{}", Self::NAME));
         Ok(args.title)
     }
 }
@@ -159,7 +160,7 @@ async fn read_only_calls_run_together_and_others_alone_in_order() {
         .unwrap();
 
     let order = "+look +look -look -look +touch -touch +touch -touch +look +look -look -look";
-    assert_eq!(look.log.lock().unwrap().join(" "), order);
+    assert_eq!(look.log.lock().join(" "), order);
     assert_eq!(
         model.requests(Purpose::Main)[1].messages[2..].iter().map(Message::text).collect::<String>(),
         "012345"

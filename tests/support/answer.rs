@@ -1,4 +1,4 @@
-//! Responses in the chat completions format.
+//! Builds the responses of the test's model server, in the chat completions format.
 
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ impl Answer {
         self
     }
 
-    /// One event for each delta, with no end.
+    /// Makes a stream with one event for each delta. The stream has no ending until `finish` adds one.
     pub fn unfinished(deltas: impl IntoIterator<Item = Value>) -> Self {
         let events =
             deltas.into_iter().map(|delta| format!("data: {}\n\n", json!({"choices": [{"delta": delta}]})));

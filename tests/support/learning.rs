@@ -1,4 +1,4 @@
-//! Helpers for memory and skills.
+//! Helpers for the tests of memory and skills.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -21,7 +21,7 @@ pub fn remember(fact: &str) -> Value {
     json!({"target": "user", "action": "add", "content": fact})
 }
 
-/// Every path under a folder, with its mode and its bytes or link target.
+/// Gives every path under a folder, with its mode and either its bytes or its link's target.
 pub fn tree(root: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     let (mut found, mut pending) = (BTreeMap::new(), vec![root.to_owned()]);
     while let Some(folder) = pending.pop() {
@@ -40,7 +40,8 @@ pub fn tree(root: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
 }
 
 impl World {
-    /// Writes a file; the path starts at the home.
+    /// Writes a file at a path relative to the home. With PostgreSQL, a skill or a profile's file goes into the
+    /// database.
     pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
         match self.database.as_ref().filter(|_| path.starts_with("skills/") || path.starts_with("profiles/"))
         {
@@ -49,13 +50,14 @@ impl World {
         }
     }
 
-    /// Where `skills` and `profiles` lie: the home, or with PostgreSQL the cache in it.
+    /// Gives the folder that holds `skills` and `profiles`. That is the home, or with PostgreSQL a cache inside the
+    /// home.
     pub fn files(&self) -> PathBuf {
         let caches = self.database.as_ref().and_then(|_| self.home.join("cache").read_dir().ok());
         caches.and_then(|mut caches| caches.next()).map_or(self.home.clone(), |cache| cache.unwrap().path())
     }
 
-    /// A path of the default profile.
+    /// Gives a path in the folder of the default profile.
     pub fn own(&self, path: &str) -> PathBuf {
         self.files().join("profiles/default").join(path)
     }
@@ -72,7 +74,7 @@ impl World {
         self.agent_with(self.bare()).await
     }
 
-    /// No background work starts by itself here.
+    /// Opens a session on a scripted model. Reviews and the curator run only when the test asks for them.
     pub async fn agent_with(&self, builder: RuntimeBuilder) -> Agent {
         let model = ScriptedModel::new();
         let builder = builder.set("learning.schedule", "on_request");
@@ -91,7 +93,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// A new session, of this or another profile.
+    /// Opens a new session for `profile`, with the same runtime, model and workspace.
     pub async fn of(&self, profile: Profile) -> Self {
         let session = profile.open_session(self.session.workspace()).await.unwrap();
         Self { runtime: self.runtime.clone(), profile, session, model: self.model.clone() }
@@ -141,7 +143,7 @@ impl Agent {
         self.ok("skill_manage", arguments).await;
     }
 
-    /// The system prompt that this session sends.
+    /// Runs a turn, and gives the system prompt that the session sent.
     pub async fn prompt(&self) -> String {
         let _ = self.model.clone().then(Reply::text("ok"));
         soon(self.session.ask("hello")).await.unwrap();
@@ -157,7 +159,7 @@ impl Agent {
         skills.list().await.unwrap().into_iter().map(|skill| skill.name).collect()
     }
 
-    /// Adds replies for a purpose other than the session's own.
+    /// Adds replies to the model's script for one purpose, such as a review.
     pub fn script(&self, purpose: Purpose, replies: impl IntoIterator<Item = Reply>) {
         replies.into_iter().for_each(|reply| drop(self.model.clone().then_for(purpose, Ok(reply))));
     }
@@ -174,7 +176,7 @@ impl Agent {
             .collect()
     }
 
-    /// Each listed skill as `name origin state`.
+    /// Gives each listed skill as `name origin state`.
     pub async fn library(&self) -> Vec<String> {
         let skills = self.profile.skills().list().await.unwrap();
         skills

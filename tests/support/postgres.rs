@@ -1,4 +1,4 @@
-//! The PostgreSQL server that `.ci/postgres` starts.
+//! Helpers for the PostgreSQL server that `.ci/postgres` starts.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -32,7 +32,7 @@ pub async fn outlast_leases(database: String) {
     tokio::task::spawn_blocking(wait).await.unwrap();
 }
 
-/// Stores a file with its folders, as a person's edit in a home would be found.
+/// Stores a file and its folders in the database. This stands in for a person who edits the file in a home.
 pub fn put_file(database: &str, path: &str, content: &[u8]) {
     let parts = Vec::from_iter(path.split('/'));
     let depth = if parts[0] == "skills" { 1 } else { 2 };

@@ -1,4 +1,4 @@
-//! The `sedulo` binary, run as a user runs it.
+//! Runs the `sedulo` binary as a user would, and collects its output.
 
 use std::process::Stdio;
 
@@ -13,7 +13,7 @@ pub struct Process {
     child: Child,
     stdout: BufReader<ChildStdout>,
     read: String,
-    /// Its database, in the conformance run.
+    /// The URL of the process's database, when `TEST_ON_POSTGRES` is set.
     database: Option<String>,
 }
 
@@ -74,7 +74,8 @@ impl Process {
             err: String::from_utf8(output.stderr).unwrap(),
         };
         assert!(!ran.err.contains("panicked"), "{ran:?}");
-        // One machine frees a killed process's work at once, and a cluster when its lease ends.
+        // With SQLite, a killed process's sessions are free at once. With PostgreSQL, they are free when its lease
+        // ends.
         if let Some(database) = self.database.filter(|_| ran.code.is_none()) {
             postgres::outlast_leases(database).await;
         }
@@ -82,6 +83,7 @@ impl Process {
     }
 }
 
+/// The exit code and the output of a process that has ended.
 #[derive(Debug)]
 pub struct Ran {
     pub code: Option<i32>,
@@ -108,7 +110,7 @@ impl Ran {
         self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// The one event of this type.
+    /// Gives the event of this type, and fails unless there is exactly one.
     #[track_caller]
     pub fn only(&self, kind: &str) -> Value {
         let found: Vec<_> = self.events().into_iter().filter(|event| event["type"] == kind).collect();

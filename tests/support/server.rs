@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -11,6 +12,7 @@ use tokio::sync::mpsc;
 
 use super::{Answer, soon};
 
+/// A request that the server has received.
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub path: String,
@@ -36,7 +38,7 @@ impl Seen {
         self.messages().last().unwrap()["role"] == "tool"
     }
 
-    /// Every call is followed by its result, under an id of its own.
+    /// Asserts that every tool call has an id of its own, and is followed by its result.
     pub fn assert_calls_are_paired(&self) {
         let (mut open, mut ids) = (std::collections::VecDeque::new(), Vec::new());
         for message in self.messages() {
@@ -121,12 +123,12 @@ impl Server {
                     (script.clone(), log.clone(), pages.clone(), sender.clone());
                 tokio::spawn(async move {
                     let Some(exchange) = read_request(stream).await else { return };
-                    log.lock().unwrap().push(exchange.seen.clone());
+                    log.lock().push(exchange.seen.clone());
                     let answer = if exchange.json.is_null() {
-                        let page = pages.lock().unwrap().get(&exchange.path).map(Value::to_string);
+                        let page = pages.lock().get(&exchange.path).map(Value::to_string);
                         Some(page.map_or(Answer::error(404, "no such route"), |page| Answer::raw(200, page)))
                     } else {
-                        script.lock().unwrap().as_mut().and_then(|script| script(&exchange))
+                        script.lock().as_mut().and_then(|script| script(&exchange))
                     };
                     match answer {
                         Some(answer) => drop(exchange.answer(answer).await),
@@ -140,7 +142,7 @@ impl Server {
 
     /// Answers `GET path` with this JSON. Any other `GET` gets 404, and none reaches a script.
     pub fn page(&self, path: &str, json: Value) {
-        self.pages.lock().unwrap().insert(path.to_owned(), json);
+        self.pages.lock().insert(path.to_owned(), json);
     }
 
     /// Answers every request from now on.
@@ -150,7 +152,7 @@ impl Server {
 
     /// Requests that the script leaves unanswered wait for [`Server::next`].
     pub fn sometimes(&self, script: impl FnMut(&Seen) -> Option<Answer> + Send + 'static) {
-        *self.script.lock().unwrap() = Some(Box::new(script));
+        *self.script.lock() = Some(Box::new(script));
     }
 
     /// Gives these answers in order, whatever is asked.
@@ -159,7 +161,7 @@ impl Server {
         self.sometimes(move |_| answers.next());
     }
 
-    /// The next request, which must be for this purpose.
+    /// Waits for the next unanswered request, and asserts that it has this purpose.
     pub async fn next(&self, purpose: &str) -> Exchange {
         let exchange = soon(self.waiting.lock().await.recv()).await.unwrap();
         assert_eq!(exchange.purpose(), purpose, "{}", exchange.body);
@@ -171,7 +173,7 @@ impl Server {
     }
 
     pub fn seen(&self, purpose: &str) -> Vec<Seen> {
-        self.log.lock().unwrap().iter().filter(|seen| seen.purpose() == purpose).cloned().collect()
+        self.log.lock().iter().filter(|seen| seen.purpose() == purpose).cloned().collect()
     }
 }
 

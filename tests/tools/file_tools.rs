@@ -1,4 +1,4 @@
-//! `read_file`, `write_file`, `patch` and `search_files`.
+//! Tests the tools `read_file`, `write_file`, `patch` and `search_files`.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};

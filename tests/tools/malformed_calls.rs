@@ -1,4 +1,5 @@
-//! Calls whose form is wrong: which are understood, which are refused, and what the model is told.
+//! Tests tool calls with a wrong name or wrong arguments: which are understood, which are refused, and what the model
+//! is told.
 
 use std::sync::Arc;
 
@@ -34,7 +35,7 @@ struct Part {
     inner: Option<Box<Part>>,
 }
 
-/// Its name is one that would otherwise stand for `search_files`.
+/// A host's tool named `grep`. Without this tool, that name would be taken as an alias of `search_files`.
 struct Grep;
 
 impl Tool for Grep {
@@ -48,7 +49,8 @@ impl Tool for Grep {
     }
 }
 
-/// The call as the history shows it to the model afterwards, whether it failed, and its result.
+/// Has the model make a call. Gives the call's name and arguments as they were stored, whether it failed, and its
+/// result.
 async fn stored(agent: &Agent, name: &str, arguments: impl ToString) -> (String, String, bool, String) {
     let _ = agent.model.clone().then(Reply::call(name, arguments)).then(Reply::text("ok"));
     soon(agent.session.ask("go")).await.unwrap();
@@ -84,7 +86,7 @@ async fn arguments_are_coerced_by_the_schema_at_any_depth() {
 }
 
 #[tokio::test]
-async fn what_is_not_plain_is_refused_with_what_was_expected() {
+async fn an_argument_that_cannot_be_coerced_is_refused_with_what_was_expected() {
     let world = World::new().await;
     let agent = world.agent_with(world.bare().tool(Grep)).await;
     let cases = [

@@ -1,4 +1,4 @@
-//! MCP servers. Those that work are real ones, on the protocol's own Python SDK.
+//! Tests the tools of MCP servers. The servers that work are real ones, built on the protocol's Python SDK.
 
 use sedulo::{Purpose, Reply};
 use serde_json::json;
@@ -13,7 +13,7 @@ fn vault_settings(name: &str) -> String {
     )
 }
 
-/// The name in the first request of the tool whose own name is not valid for a model.
+/// Gives the name under which the model is offered `notes/save`, because a tool's name may not contain a slash.
 async fn save_tool(agent: &crate::support::Agent) -> String {
     agent.prompt().await;
     let tools = agent.model.requests(Purpose::Main).pop().unwrap().tools;

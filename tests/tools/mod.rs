@@ -1,4 +1,4 @@
-//! The tools that a session offers.
+//! Tests the tools that a session offers.
 
 mod file_tools;
 mod malformed_calls;

@@ -1,4 +1,4 @@
-//! What `patch` tolerates, and what it refuses to guess.
+//! Tests which inexact edits the `patch` tool accepts, and which it refuses as ambiguous.
 
 use std::os::unix::fs::PermissionsExt;
 

@@ -1,7 +1,8 @@
-//! Where commands can write, and who decides when there is no sandbox.
+//! Tests where the sandbox lets commands write, and who approves a command when there is no sandbox.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sedulo::testing::ScriptedModel;
 use sedulo::{Decision, Goal, GoalStatus, Reply};
 use serde_json::json;
@@ -69,7 +70,7 @@ async fn the_network_can_be_switched_off() {
 }
 
 #[tokio::test]
-async fn cargo_builds_and_tests_inside_it() {
+async fn cargo_builds_and_tests_inside_the_sandbox() {
     let world = World::new().await;
     world.write("Cargo.toml", "[package]\nname = \"inside\"\nversion = \"0.1.0\"\nedition = \"2021\"\n");
     world.write("src/lib.rs", "#[test]\nfn works() {}\n");
@@ -88,7 +89,7 @@ async fn cargo_builds_and_tests_inside_it() {
 
 #[tokio::test]
 #[ignore = "needs pytest and npm; .ci/run installs them"]
-async fn pytest_and_npm_work_inside_it() {
+async fn pytest_and_npm_work_inside_the_sandbox() {
     let world = World::new().await;
     world.write("test_it.py", "def test_it(tmp_path):\n    (tmp_path / 'a').write_text('a')\n");
     world.write("lib/package.json", r#"{"name": "lib", "version": "1.0.0"}"#);
@@ -98,7 +99,7 @@ async fn pytest_and_npm_work_inside_it() {
     );
     world.server.always(|_| Answer::text("Done."));
     let npm = "npm install --offline --no-audit --no-update-notifier && npm test --no-update-notifier";
-    // Wherever this machine keeps its programs.
+    // The sandbox must be able to read the folders in which this machine keeps its programs.
     let programs = Vec::from_iter(
         std::env::split_paths(&std::env::var_os("PATH").unwrap())
             .filter_map(|bin| Some(bin.parent()?.display().to_string()))
@@ -140,7 +141,7 @@ async fn with_the_home_in_the_workspace_an_unattended_command_is_refused_unless_
 }
 
 #[tokio::test]
-async fn an_attendant_is_asked_before_each_unconfined_command() {
+async fn an_approval_listener_is_asked_before_each_unconfined_command() {
     let world = World::new().await;
     let calls = Reply::call("terminal", shell("touch first")).and_call("terminal", shell("touch second"));
     let runtime =
@@ -160,7 +161,7 @@ async fn a_hosts_hook_allows_denies_or_asks_for_each_session_and_call() {
     let (world, asked) = (World::new().await, Arc::new(Mutex::new(Vec::new())));
     let log = asked.clone();
     let builder = world.bare().set("approvals.timeout", "10ms").approvals(move |request| {
-        log.lock().unwrap().push(request.session.clone());
+        log.lock().push(request.session.clone());
         match request.tool.as_str() {
             "terminal" => Decision::Deny("not on Fridays".to_owned()),
             "write_file" => Decision::Ask,
@@ -176,5 +177,5 @@ async fn a_hosts_hook_allows_denies_or_asks_for_each_session_and_call() {
     assert_has!(agent.refused("write_file", write).await, "approvals.timeout");
     assert_has!(agent.refused("patch", json!({})).await, "the hook broke");
     assert!(!world.workspace.join("a").exists());
-    assert_eq!(*asked.lock().unwrap(), vec![agent.session.id().clone(); 5]);
+    assert_eq!(*asked.lock(), vec![agent.session.id().clone(); 5]);
 }

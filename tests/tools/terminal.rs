@@ -1,15 +1,16 @@
-//! The `terminal` tool.
+//! Tests the `terminal` tool.
 
 use sedulo::TurnEnding;
 use serde_json::json;
 
 use crate::support::{Answer, World, assert_has, soon};
 
-/// Leaves a grandchild behind that holds the tether and ignores polite signals.
+/// A command that leaves a grandchild behind. The grandchild holds the pipe `tether` open, and ignores SIGTERM and
+/// SIGHUP.
 const SPAWN: &str = "exec 3> tether; (trap '' TERM HUP; sleep 1000 &) > /dev/null 2>&1; echo >&3";
 
 #[tokio::test]
-async fn it_reports_both_streams_in_order_and_the_exit_code() {
+async fn a_command_reports_both_streams_in_order_and_its_exit_code() {
     let world = World::new().await;
     world.write("sub/here", "");
     let result = world

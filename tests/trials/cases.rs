@@ -1,4 +1,4 @@
-//! Written and recorded cases, and the track record of real goals.
+//! Tests the cases that trials run, both written and recorded, and a skill's track record in real goals.
 
 use sedulo::{Budget, EventKind, Goal, Profile, Session};
 use serde_json::json;
@@ -20,7 +20,7 @@ async fn pursue(world: &World, profile: &Profile, check: &str) -> Session {
 }
 
 #[tokio::test]
-async fn each_obstacle_is_named_before_any_token_is_spent() {
+async fn a_trial_that_cannot_run_says_why_before_any_token_is_spent() {
     let world = world().await;
     world.install("good", HELPS);
     let trial = || world.command(&["skills", "trial", "good", "--cases", "cases.toml"]);
@@ -107,7 +107,7 @@ async fn a_goal_is_recorded_with_its_starting_files_less_the_ignored_and_the_sec
         world.trying().set("trials.record", true).environment([("OPENAI_API_KEY", "a-long-model-key")]),
     )
     .await;
-    // The check names the real workspace, where the answer now lies.
+    // The check names the real workspace. That will hold the answer, so a trial must point the check at its own copy.
     let session =
         pursue(&world, &profile, &format!("grep -q right {}/answer", world.workspace.display())).await;
 

@@ -1,4 +1,4 @@
-//! What the curator does with trials.
+//! Tests how the curator runs trials, and acts on their verdicts.
 
 use sedulo::{CuratorRun, Profile, Purpose, Reply, RuntimeBuilder};
 use serde_json::json;
@@ -7,7 +7,7 @@ use super::{EASY, HARD, HARMS, HELPS, follow, profile, run, world};
 use crate::support::{Agent, Answer, DAY, World, assert_has, skill_text, soon, tree};
 
 impl World {
-    /// One pair, so that the skill has a case and no verdict.
+    /// Runs one pair of attempts, so that the skill has a stored case but no verdict yet.
     async fn give_case(&self, name: &str, check: &str) {
         self.cases(&[check]);
         run(self.trial(&profile(self.trying()).await, name).max_pairs(1)).await;
@@ -23,7 +23,7 @@ async fn curate(profile: &Profile) -> (Vec<String>, CuratorRun) {
     (Agent::actions(&run), run)
 }
 
-/// The message that opens a review of the agent's session.
+/// Runs a review of the agent's session, and gives the instructions that the review's model was sent.
 async fn review_brief(agent: &Agent) -> String {
     agent.prompt().await;
     agent.script(Purpose::Review, [Reply::text("Nothing.")]);
@@ -56,7 +56,7 @@ async fn a_harmful_learned_skill_is_archived_with_its_evidence_and_the_owners_un
     assert_eq!((curate(&profile).await.0.len(), tree(&world.own(""))), (0, before));
     assert!(!review_brief(&agent).await.contains("Do not write them again"));
 
-    // Learned again, it goes again, on the evidence that there is.
+    // If the same skill is learned again, the curator archives it on the earlier evidence, with no new trial.
     let calls = world.trial_calls();
     profile.skills().archive("bad").await.unwrap();
     agent.create("bad", HARMS).await;
@@ -209,7 +209,7 @@ async fn a_skill_that_helps_ages_three_times_as_slowly() {
 }
 
 #[tokio::test]
-async fn a_trial_that_never_gets_anywhere_holds_up_no_other_and_is_given_up() {
+async fn a_trial_that_keeps_failing_holds_up_no_other_and_is_given_up() {
     let world = world().await;
     let agent = world.agent().await;
     for (name, body) in [("abusive", "REFUSED"), ("bad", HARMS)] {

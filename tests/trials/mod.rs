@@ -1,4 +1,4 @@
-//! Trials, against a model that follows what it reads.
+//! Tests trials of skills, with a scripted model that does what a skill tells it to.
 
 mod cases;
 mod curator;
@@ -9,14 +9,15 @@ use serde_json::json;
 
 use crate::support::{Answer, Seen, World, skill_text, soon};
 
-/// Only a skill can tell the model this answer.
+/// A check that the model passes only if a skill tells it the answer.
 const HARD: &str = "grep -q right answer";
-/// This is what it writes by itself.
+/// A check that the model passes without any skill.
 const EASY: &str = "grep -q guess answer";
 const HELPS: &str = "RUN echo right > answer";
 const HARMS: &str = "RUN echo wrong > answer";
 
-/// It loads each skill on offer, runs the last `RUN` line that it has read or else guesses, and stops.
+/// Scripts a model that loads each skill on offer, and then runs the last `RUN` line that it has read. If it has read
+/// none, it writes a guess.
 fn follow(seen: &Seen) -> Answer {
     let text_of = |message: &serde_json::Value| message["content"].as_str().unwrap_or_default().to_owned();
     let system = text_of(&seen.messages()[0]);

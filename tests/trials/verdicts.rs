@@ -1,4 +1,4 @@
-//! Verdicts, budgets, resuming, and what a trial can reach.
+//! Tests a trial's verdicts and budgets, resuming a trial, and what a trial's commands can reach.
 
 use std::collections::HashSet;
 
@@ -92,7 +92,7 @@ async fn a_fork_is_tried_against_its_original_and_each_runs_its_own_scripts() {
     let patch = json!({"action": "patch", "name": "tool", "file_path": "run.sh", "old_string": "wrong", "new_string": "right"});
     world.agent().await.ok("skill_manage", patch).await;
     world.cases(&[HARD]);
-    // Isolated, so that the scripts in the real home cannot be what runs.
+    // The sandbox is isolated, so the trial cannot pass by running the scripts in the real home.
     let report = run(world.trial(&profile(world.trying().set("sandbox.isolate", true)).await, "tool")).await;
     assert_has!(report, "helps: 6 of 6 passed with it and 0 with its original");
     assert_eq!(report.without.loaded, 6);
@@ -126,7 +126,7 @@ async fn the_sides_run_in_random_order_and_pairs_at_once() {
 }
 
 #[tokio::test]
-async fn a_trial_reaches_no_network_no_other_tool_and_nothing_real() {
+async fn a_trial_has_no_network_no_extra_tools_and_leaves_the_real_workspace_and_profile_alone() {
     let world = world().await;
     let port = world.server.url.rsplit(':').next().unwrap().trim_end_matches("/v1");
     let real = world.workspace.display();

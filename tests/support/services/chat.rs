@@ -1,4 +1,4 @@
-//! Chat completions, with a template whose roles must alternate.
+//! A stand-in for a chat completions service whose template requires the roles to alternate.
 
 use serde_json::{Value, json};
 

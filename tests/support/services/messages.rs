@@ -1,4 +1,4 @@
-//! Anthropic's Messages, where a thinking block is valid only while all that came before it is unchanged.
+//! A stand-in for Anthropic's Messages service. It accepts a thinking block only if everything before it is unchanged.
 
 use serde_json::{Value, json};
 

@@ -23,7 +23,7 @@ pub enum Api {
 pub enum Say {
     Text(String),
     Call(&'static str, Value),
-    /// A response that is given as it is.
+    /// The server sends this response unchanged, whatever the format.
     Raw(Answer),
 }
 
@@ -48,13 +48,13 @@ impl Api {
         }
     }
 
-    /// The format that a request's route names.
+    /// Tells a request's format from its route.
     pub fn of(seen: &Seen) -> Self {
         let route = seen.path.split('?').next().unwrap().rsplit('/').next().unwrap();
         Self::ALL.into_iter().find(|api| api.word() == route).unwrap_or(Self::Chat)
     }
 
-    /// Why the service would refuse the request.
+    /// Gives the reason why the service would refuse the request, or `None` if it would accept it.
     pub fn objection(seen: &Seen) -> Option<String> {
         match Self::of(seen) {
             Self::Chat => chat::check(&seen.json),
@@ -85,8 +85,8 @@ impl World {
         self.builder().set("model.api", api.word())
     }
 
-    /// Plays the service of whichever format is spoken. The agent follows the script and then says "Done.", the judge
-    /// agrees, and a summary is one sentence.
+    /// Makes the server act as the service of each request's format. The agent follows the script and then says
+    /// "Done.", the judge agrees, and every other request gets one sentence.
     pub fn play(&self, script: impl IntoIterator<Item = Say>) {
         let mut script = Vec::from_iter(script).into_iter();
         self.server.always(move |seen| {
@@ -98,14 +98,14 @@ impl World {
         });
     }
 
-    /// Why the service refused each request of the agent's that it did refuse.
+    /// Gives the reason for each of the agent's requests that the service refused.
     pub fn refusals(&self) -> Vec<String> {
         self.server.seen("main").iter().filter_map(Api::objection).collect()
     }
 }
 
 impl Answer {
-    /// A stream of these events.
+    /// Makes a stream of these events.
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
         Self::raw(200, events.into_iter().map(|event| format!("data: {event}\n\n")).collect::<String>())
     }

@@ -1,4 +1,5 @@
-//! OpenAI's Responses, with nothing stored, so that reasoning must come back encrypted and beside its next item.
+//! A stand-in for OpenAI's Responses service. It stores nothing, so a request must send reasoning back encrypted,
+//! together with the item that followed it.
 
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ fn encrypted(request: &Value, id: &Value) -> String {
     digest(&json!([request["model"], id]))
 }
 
-/// A reasoning item and the item that followed it have the same end to their ids.
+/// Gives the end of an item's id, which a reasoning item shares with the item that followed it.
 fn pair_of(item: &Value) -> Option<&str> {
     Some(item["id"].as_str()?.split_once('_')?.1)
 }
