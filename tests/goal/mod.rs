@@ -1,7 +1,7 @@
-//! The goal loop.
+//! Tests the goal loop.
 
 mod liveness;
 mod outages;
-mod proof;
 mod stopping;
 mod time;
+mod verification;

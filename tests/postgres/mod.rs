@@ -1,10 +1,10 @@
-//! What only PostgreSQL does. `.ci/postgres` runs these, and then the other tests on it as the conformance suite.
+//! Tests what only the PostgreSQL storage does. `.ci/postgres` runs these, and then runs the other tests on PostgreSQL.
 
 mod cluster;
 mod connecting;
 mod copying;
+mod edge_cases;
 mod faults;
-mod mishaps;
 
 use crate::server::served::until_true;
 use crate::support::World;
@@ -19,7 +19,7 @@ impl World {
         sql(self.database.as_ref().unwrap(), script)
     }
 
-    /// A server with a home of its own, as on another machine, and the workspaces that all share.
+    /// Starts a server with a home of its own, as if on another machine. All the nodes share their workspaces.
     async fn node(&self, name: &str, settings: &[&str]) -> crate::server::served::Served {
         let mut command = self.serve_command(settings);
         command
