@@ -84,3 +84,49 @@ fn every_kept_input_passes() {
         check(&std::fs::read(path).unwrap());
     }
 }
+
+#[test]
+fn no_mixture_of_patch_fragments_panics() {
+    let pieces = [
+        "\n",
+        "\n",
+        "\n",
+        "\r\n",
+        "\r",
+        " ",
+        "\t",
+        "-",
+        "+",
+        "a",
+        "a",
+        "é",
+        "|",
+        "1|",
+        "\u{feff}",
+        "\u{a0}",
+        "@@",
+        "@@ -1,0 +1 @@",
+        "@@ -18446744073709551615,0 +1 @@",
+        "--- a/",
+        "+++ b/",
+        "\\ No",
+        "diff --git ",
+        "\"\\",
+        "*** Update File: f\n",
+        "*** Add File: f\n",
+        "<<<<<<< SEARCH\n",
+        "=======\n",
+        ">>>>>>> REPLACE\n",
+    ];
+    for seed in 0..8000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut part = |choices: usize, length: usize| {
+            String::from_iter((0..random.usize(..length)).map(|_| pieces[random.usize(..choices)]))
+        };
+        let input = match seed % 2 {
+            0 => format!("p{}|{}", part(12, 12), part(pieces.len(), 14)),
+            _ => format!("p{}|{}|{}", part(12, 12), part(12, 5), part(16, 6)),
+        };
+        check(input.as_bytes());
+    }
+}

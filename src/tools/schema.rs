@@ -17,7 +17,25 @@ pub(super) fn canonical<Args: JsonSchema>() -> Option<String> {
     root.remove("description");
     root.entry("properties").or_insert(json!({}));
     schema.sort_all_objects();
-    Some(schema.to_string())
+    in_writing_order(schema)
+}
+
+/// Writes the schema with the required arguments first, as they are declared, and then the leading ones. A model writes
+/// arguments in the schema's order, and it must choose a file and the old text before it can choose the new text.
+fn in_writing_order(mut schema: Value) -> Option<String> {
+    const LEADING: [&str; 3] = ["path", "old_string", "new_string"];
+    let Value::Object(properties) = schema.as_object_mut()?.remove("properties")? else { return None };
+    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let first = Vec::from_iter(required.chain(LEADING));
+    let mut properties = Vec::from_iter(properties);
+    properties.sort_by_key(|(name, _)| first.iter().position(|early| early == name).unwrap_or(first.len()));
+    let properties = properties.iter().map(|(name, value)| format!("{}:{value}", Value::from(name.as_str())));
+    // A JSON map would sort its keys again, so the text is joined here. The rest always holds `type`.
+    Some(format!(
+        r#"{{"properties":{{{}}},{}"#,
+        Vec::from_iter(properties).join(","),
+        schema.to_string().strip_prefix('{')?
+    ))
 }
 
 /// Removes what the model does not need. Several servers refuse the type `null`, so an optional argument is only left

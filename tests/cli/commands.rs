@@ -3,6 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::support::{Answer, Ran, World, assert_has};
 
@@ -140,4 +141,21 @@ async fn wrong_usage_exits_with_2_and_calls_no_model() {
         assert_has!(world.run(args).await.exited(2).err, words);
     }
     assert!(world.server.seen("main").is_empty());
+}
+
+#[tokio::test]
+async fn progress_names_the_call_that_failed_and_the_files_that_a_diff_edits() {
+    let world = World::new().await;
+    world.write("there.txt", "a\n");
+    let read = |index: u32, path: &str| {
+        let function = json!({"name": "read_file", "arguments": json!({"path": path}).to_string()});
+        json!({"tool_calls": [{"index": index, "id": format!("read_{index}"), "function": function}]})
+    };
+    world.server.queue([
+        Answer::unfinished([read(0, "missing.txt"), read(1, "there.txt")]).finish("tool_calls"),
+        Answer::call("patch", json!({"patch": "--- a/there.txt\n+++ b/there.txt\n@@ -1 +1 @@\n-a\n+b\n"})),
+        Answer::text("Done."),
+    ]);
+    let ran = world.run(&["ask", "go"]).await.exited(0);
+    assert_has!(ran.out + &ran.err, "✗ read_file missing.txt:", "→ patch there.txt");
 }

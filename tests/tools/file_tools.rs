@@ -152,7 +152,7 @@ async fn a_replacement_must_be_unambiguous_and_keeps_line_ends() {
     }
     world.call("patch", replace("one\ntwo", false)).await;
     assert_eq!(world.read("f"), "1\r\n2\r\none\r\n");
-    assert_eq!(world.call("patch", replace("\r\n", true)).await.text, "Replaced 3 in f");
+    assert_eq!(world.call("patch", replace("\r\n", true)).await.text, "Replaced 3 matches in f");
 }
 
 #[tokio::test]
@@ -205,4 +205,14 @@ async fn searching_finds_content_and_names_in_pages() {
         assert_eq!(world.call("search_files", &arguments).await.text, expected, "{arguments}");
     }
     assert_has!(world.call("search_files", json!({"pattern": "("})).await.text, "error", "unclosed group");
+}
+
+#[tokio::test]
+async fn a_schema_lists_the_file_and_the_old_text_before_the_new_text() {
+    let world = World::new().await;
+    world.server.always(|_| Answer::text("Hi."));
+    soon(world.session().await.ask("hi")).await.unwrap();
+    let body = &world.server.seen("main")[0].body;
+    assert_has!(body, r#"{"properties":{"path":{"type":"string"},"old_string":"#);
+    assert_has!(body, r#"{"properties":{"path":{"type":"string"},"content":"#);
 }

@@ -168,7 +168,10 @@ async fn results_show_the_changed_lines_and_stay_short_for_a_large_repetitive_fi
     let world = World::new().await;
     let agent = world.agent().await;
     world.write("f", "a\nb\nc\nd\ne\n");
-    assert_eq!(agent.ok("patch", replace("c", "C")).await, "Replaced 1 in f. It now reads:\n2|b\n3|C\n4|d");
+    assert_eq!(
+        agent.ok("patch", replace("c", "C")).await,
+        "Replaced 1 match in f. It now reads:\n2|b\n3|C\n4|d"
+    );
     assert_eq!(
         agent.ok("patch", patch("@@\n-a\n+A\n@@\n-e\n+E")).await,
         "Wrote f. It now reads:\n1|A\n2|b\n...\n4|d\n5|E"

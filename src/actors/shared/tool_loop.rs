@@ -132,11 +132,20 @@ impl ToolLoop<'_> {
         let has_written_call = written_calls::adopt(&mut reply, tools, endpoint);
         if has_written_call || (call.must_call_tool && reply.calls.is_empty()) {
             let ending = ending_of(&reply);
-            history.add(Message::Assistant(reply));
-            history.commit().await?;
+            // A weak model repeats what it has made up, so it is not shown this reply unless that ends the turn.
+            let mut unshown = Some(reply);
+            if let Some(reply) = unshown.take_if(|_| !endpoint.enforces_schemas()) {
+                history.add(Message::Assistant(reply));
+                history.commit().await?;
+            }
             let asked = Instant::now();
             let outcome = Box::pin(call_requests.ask_for_a_real_call(history, call, tools)).await;
             history.waited(asked.elapsed());
+            match (unshown, &outcome) {
+                (Some(reply), Ok(None)) => history.add(Message::Assistant(reply)),
+                (Some(reply), _) => history.spend(reply.usage),
+                (None, _) => {}
+            }
             reply = match outcome {
                 Ok(Some(reply)) => reply,
                 Ok(None) => return Ok(Some(TurnEnd::Ended(ending))),
