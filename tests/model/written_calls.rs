@@ -170,6 +170,7 @@ async fn a_model_that_ignores_tool_choice_is_held_to_a_json_schema_from_then_on(
     assert_eq!((turn.text.as_str(), world.read("a")), ("It is written.", "x".into()));
     let last = world.server.seen("main").pop().unwrap();
     let forms = last.json["response_format"]["json_schema"]["schema"]["anyOf"].as_array().unwrap();
+    assert_has!(last.body, r#"{\"path\": \"a\", \"content\": \"x\"}"#);
     assert_eq!(forms.len(), last.json["tools"].as_array().unwrap().len() + 1);
     assert_eq!(world.refusals(), [""; 0]);
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
-use crate::support::{World, assert_has};
+use crate::support::{Answer, World, assert_has, soon};
 
 #[tokio::test]
 async fn no_path_leads_out_of_the_workspace_or_into_the_home() {

@@ -1,6 +1,8 @@
 //! Finds tool calls that a model wrote in its text. A server that lacks the right parser for its model passes calls on
 //! in that form.
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{MAX_CALLS_PER_REPLY, pattern};
@@ -72,9 +74,14 @@ fn whole(text: &str, tools: &[ToolSpec]) -> Option<Vec<ToolCall>> {
             read_element(element, tools, &mut calls)?
         } else if rest.starts_with(['{', '[']) {
             let (value, after) = leading_json(rest)?;
-            let objects = if let Value::Array(objects) = value { objects } else { vec![value] };
-            for object in objects {
-                calls.push(read_object(object, tools)?);
+            if let Value::Array(objects) = value {
+                for object in objects {
+                    calls.push(read_object(object, tools)?);
+                }
+            } else {
+                let call = read_object(value, tools)?;
+                let as_written = arguments_as_written(&rest[..rest.len() - after.len()]);
+                calls.push(ToolCall { arguments: as_written.unwrap_or(call.arguments), ..call });
             }
             after
         } else {
@@ -158,4 +165,15 @@ fn looks_like_a_call(text: &str, tools: &[ToolSpec]) -> bool {
         || has_the_usual_shape.is_match(text)
         || (has_arguments.is_match(text) && names_a_tool.captures_iter(text).any(is_offered))
         || starts_a_line.captures_iter(text).any(is_offered)
+}
+
+/// Keeps the arguments in the model's own order. It imitates its earlier calls, and a schema allows only that order.
+fn arguments_as_written(object: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Written<'a> {
+        #[serde(borrow)]
+        arguments: &'a RawValue,
+    }
+    let arguments = serde_json::from_str::<Written<'_>>(object).ok()?.arguments.get();
+    arguments.starts_with('{').then(|| arguments.to_owned())
 }
