@@ -19,10 +19,12 @@ use crate::library::{Library, MemoryOutcome, MemorySnapshot};
 
 pub(crate) struct MemoryStore {
     library: Arc<Library>,
+    /// The latest reading of the files, which later messages may share.
     latest: Option<Reading>,
 }
 
 struct Reading {
+    /// When the reading began. It is fresh enough only for callers who asked before then.
     began: Instant,
     thread: Option<Arc<str>>,
     memory: Arc<MemorySnapshot>,
@@ -59,7 +61,7 @@ impl Handler<ReadMemory> for MemoryStore {
     type Result = AtomicResponse<Self, Result<Arc<MemorySnapshot>>>;
 
     fn handle(&mut self, ReadMemory { thread, asked }: ReadMemory, _: &mut Context<Self>) -> Self::Result {
-        // People edit the files by hand, so a reading serves only those who asked before it began.
+        // People edit the files by hand, so a reading is shared only with callers who asked before it began.
         if let Some(latest) =
             self.latest.as_ref().filter(|latest| latest.began > asked && latest.thread == thread)
         {

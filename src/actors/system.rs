@@ -1,16 +1,20 @@
 //! Starts the threads and the actors, and connects them. This is the only file that names all six.
 //!
-//! The runtime has an actix system on threads of its own, so that the host needs none. ReviewAgent and MainAgent are
-//! started by their supervisors, which start here.
+//! The runtime has an actix system on threads of its own, so the host needs none. ReviewAgent and MainAgent are started
+//! by their supervisors, which are started here.
 
 use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
 
 use actix::{Actor, Addr, Arbiter, ArbiterHandle, Context, System};
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::curator::Curator;
 use super::goal_judge::GoalJudge;
@@ -29,7 +33,7 @@ use crate::library::Library;
 use crate::storage::Header;
 
 const MAX_THREADS: usize = 256;
-/// For file work, beside each actor thread.
+/// The most threads that each actor thread's pool may use for disk work.
 const BLOCKING_THREADS: usize = 32;
 
 /// Starts the actors of a profile or a session when shared code asks for them.
@@ -107,44 +111,48 @@ fn start<A: Actor<Context = Context<A>> + Send>(thread: &ArbiterHandle, actor: A
     A::start_in_arbiter(thread, |_| actor)
 }
 
-/// Dropping this stops the threads without waiting for them.
+/// The runtime's threads. Dropping this stops them without waiting for them.
 pub(crate) struct Threads {
     system: System,
     workers: Vec<Arc<Worker>>,
+    /// Counts the calls of `next_worker`, which hands out the workers in rotation.
     next: AtomicUsize,
-    ended: tokio_util::sync::CancellationToken,
+    /// Cancelled once all the threads have ended.
+    ended: CancellationToken,
 }
 
 impl Threads {
-    /// Blocks until the threads run.
+    /// Starts the threads, and blocks until they are running.
     pub(crate) fn start(settings: &RuntimeSettings) -> Result<Self> {
-        let count =
+        let worker_count =
             settings.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let checks =
+        let check_permits =
             Arc::new(Semaphore::new(settings.max_concurrent_checks.get().min(Semaphore::MAX_PERMITS)));
-        // Made here, where running out of descriptors is an error and not a panic inside actix.
-        let executors: io::Result<Vec<_>> = (0..count.min(MAX_THREADS) + 2).map(|_| executor()).collect();
+        // The executors are made here, where running out of file descriptors is an error and not a panic in actix. The
+        // two beyond the workers' are for the system's own thread and the background thread.
+        let executors: io::Result<Vec<_>> =
+            (0..worker_count.min(MAX_THREADS) + 2).map(|_| executor()).collect();
         let mut executors = executors.map_err(Error::no_thread)?;
-        let own = parking_lot::Mutex::new(executors.pop());
-        let most_reviews = settings.max_concurrent_reviews.get();
-        let (started, threads) = std::sync::mpsc::channel();
+        let system_executor = Mutex::new(executors.pop());
+        let max_reviews = settings.max_concurrent_reviews.get();
+        let (started, threads) = mpsc::channel();
         let run = move || {
-            let ended = tokio_util::sync::CancellationToken::new();
+            let ended = CancellationToken::new();
             let _signal_end = ended.clone().drop_guard();
-            let hand_over = |executor: parking_lot::Mutex<Option<_>>| {
-                move || executor.lock().take().expect("actix asks once")
-            };
-            let runner = System::with_tokio_rt(hand_over(own));
+            let hand_over =
+                |executor: Mutex<Option<_>>| move || executor.lock().take().expect("actix asks once");
+            let runner = System::with_tokio_rt(hand_over(system_executor));
             let handles = Vec::from_iter(executors.iter().map(|executor| executor.handle().clone()));
             let arbiters: Vec<_> = executors
                 .into_iter()
                 .map(|executor| Arbiter::with_tokio_rt(hand_over(Some(executor).into())))
                 .collect();
-            // The first thread is for background work: any that blocks it holds up no session, nor its supervisor.
-            let reviews = start(System::current().arbiter(), ReviewSupervisor::new(most_reviews));
+            // The first arbiter runs background work. The supervisor of reviews runs on the system's thread, so work
+            // that blocks the first arbiter delays neither it nor any session.
+            let reviews = start(System::current().arbiter(), ReviewSupervisor::new(max_reviews));
             let workers = arbiters.iter().zip(handles).skip(1).map(|(arbiter, executor)| {
                 let arbiter = arbiter.handle();
-                let judge = start(&arbiter, GoalJudge::new(checks.clone()));
+                let judge = start(&arbiter, GoalJudge::new(check_permits.clone()));
                 let recipients = WorkerRecipients {
                     assess: judge.clone().recipient(),
                     run_checks: judge.clone().recipient(),
@@ -175,14 +183,14 @@ impl Threads {
         &self.workers[self.next.fetch_add(1, Relaxed) % self.workers.len()]
     }
 
-    /// Returns once no review runs, and starts no other.
+    /// Stops new reviews from starting, and returns once none is running.
     pub(crate) async fn drain_reviews(&self) {
         let (done, drained) = oneshot::channel();
         self.next_worker().tell(Drain { done });
         let _ = drained.await;
     }
 
-    /// Drops every task at once.
+    /// Stops the threads at once, which drops every task on them.
     pub(crate) fn stop(&self) {
         self.system.stop();
     }
@@ -198,7 +206,7 @@ impl Drop for Threads {
     }
 }
 
-fn executor() -> io::Result<tokio::runtime::Runtime> {
-    let mut builder = tokio::runtime::Builder::new_current_thread();
+fn executor() -> io::Result<Runtime> {
+    let mut builder = Builder::new_current_thread();
     builder.enable_all().max_blocking_threads(BLOCKING_THREADS).thread_name("sedulo-disk").build()
 }

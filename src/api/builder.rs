@@ -1,9 +1,14 @@
-//! Putting a runtime together.
+//! `RuntimeBuilder`, which reads the settings, opens the storage and starts a runtime.
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use super::core::{Core, make_home};
+use super::housekeeping;
 use super::runtime::Runtime;
 use crate::actors::shared::profile_state::ProfileRegistry;
 use crate::actors::shared::services::Services;
@@ -22,10 +27,11 @@ use crate::storage::{Options, StorageLocation};
 use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, RuntimeApprovals, Tool, Toolbox};
 use crate::transcript::Purpose;
 
-const SHORTEST_LEASE: std::time::Duration = std::time::Duration::from_secs(1);
-const LONGEST_LEASE: std::time::Duration = std::time::Duration::from_secs(3600);
+/// The range to which `storage.lease_seconds` is limited.
+const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+const LONGEST_LEASE: Duration = Duration::from_secs(3600);
 
-/// Made by [`Runtime::builder`].
+/// Configures and starts a [`Runtime`]. [`Runtime::builder`] returns one.
 #[derive(Default)]
 #[must_use]
 pub struct RuntimeBuilder {
@@ -40,20 +46,21 @@ pub struct RuntimeBuilder {
 }
 
 impl Runtime {
-    /// Starts to put a runtime together.
+    /// Returns a builder, which configures and starts a runtime.
     pub fn builder() -> RuntimeBuilder {
         RuntimeBuilder::default()
     }
 }
 
 impl RuntimeBuilder {
-    /// The folder for settings, sessions, memory and skills. Without it: `SEDULO_HOME`, else `~/.sedulo`.
+    /// Sets the folder for settings, sessions, memory and skills. The default is `SEDULO_HOME`, or `~/.sedulo` if that
+    /// is not set.
     pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
         self.home = Some(folder.into());
         self
     }
 
-    /// The variables from which settings and keys are read, in place of the process's own.
+    /// Reads settings and keys from these variables instead of the process's environment.
     pub fn environment<K: Into<String>, V: Into<String>>(
         mut self,
         variables: impl IntoIterator<Item = (K, V)>,
@@ -69,7 +76,7 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Uses the host's own model, for the judge and reviews too unless they are given another.
+    /// Uses the host's own model. The judge and reviews use it too, unless they are given another.
     pub fn model(self, model: impl Model) -> Self {
         self.model_for(Purpose::Main, model)
     }
@@ -86,21 +93,26 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Puts every tool call and check to `hook` before it runs. It must not block. With no hook, only a command that
-    /// cannot be sandboxed is asked about.
+    /// Calls `hook` before every tool call and check, to decide whether it may run. The hook must not block.
+    ///
+    /// Without a hook, approval is needed only for the tools in `approvals.ask` and for commands that cannot be
+    /// sandboxed.
     pub fn approvals(mut self, hook: impl Fn(&ApprovalRequest) -> Decision + Send + Sync + 'static) -> Self {
         self.hook = Some(Arc::new(hook));
         self
     }
 
-    /// For a long-running host. Shutdown then leaves goals active, and the runtime by itself goes on with the goals,
-    /// messages and reviews that any serving runtime left, however that ended. `sandbox.isolate` is on unless set.
+    /// Makes the runtime suit a long-running host, such as a server.
+    ///
+    /// A serving runtime leaves its goals active when it shuts down. It also continues the goals, messages and reviews
+    /// that another serving runtime left, whether that one shut down or crashed. `sandbox.isolate` is on unless the
+    /// settings turn it off.
     pub fn serving(mut self) -> Self {
         self.serving = true;
         self
     }
 
-    /// Takes the time from a clock that a test moves.
+    /// Takes the time from a clock that the caller moves, which is meant for tests.
     pub fn clock(mut self, clock: ManualClock) -> Self {
         self.clock = Clock::Manual(clock);
         self
@@ -108,24 +120,26 @@ impl RuntimeBuilder {
 
     /// Reads the settings, opens the storage and starts the runtime's threads. It contacts no model.
     pub async fn build(self) -> Result<Runtime> {
-        let (done, built) = tokio::sync::oneshot::channel();
+        let (done, built) = oneshot::channel();
         std::thread::Builder::new().spawn(|| done.send(self.assemble())).map_err(Error::no_thread)?;
         built.await.unwrap_or_else(|_| Err(Error::System("the runtime panicked while starting".to_owned())))
     }
 
+    /// Does the work of [`Self::build`]. It blocks, so it runs on a thread of its own.
     fn assemble(self) -> Result<Runtime> {
-        let own = process_environment();
-        let environment = self.environment.unwrap_or_else(|| own.clone());
+        let process_variables = process_environment();
+        let environment = self.environment.unwrap_or_else(|| process_variables.clone());
         let home = make_home(self.home, &environment)?;
         let mut settings = config::load(&home, &environment, &self.overrides, self.serving)?;
-        let stored = &settings.base.storage;
+        let storage_settings = &settings.base.storage;
         let options = Options {
-            fsync: stored.fsync,
+            fsync: storage_settings.fsync,
             serving: self.serving,
-            lease: stored.lease_seconds.0.clamp(SHORTEST_LEASE, LONGEST_LEASE),
+            lease: storage_settings.lease_seconds.0.clamp(SHORTEST_LEASE, LONGEST_LEASE),
         };
-        let StorageLocation { storage, folder } = StorageLocation::open(&home, stored.url(), options)?;
-        // The change may have been an import, which writes settings.
+        let StorageLocation { storage, folder } =
+            StorageLocation::open(&home, storage_settings.url(), options)?;
+        // The interrupted change may have been an import, which writes settings, so they are read again.
         if folder.recover()? {
             settings = config::load(&home, &environment, &self.overrides, self.serving)?;
         }
@@ -135,7 +149,7 @@ impl RuntimeBuilder {
         {
             settings.warnings.push(format!("the memory and skills in {} are not used with `storage.url`; `sedulo storage copy` moves them", home.display()));
         }
-        let secrets = Arc::new(find_secrets(&settings, [&environment, &own]));
+        let secrets = Arc::new(find_secrets(&settings, [&environment, &process_variables]));
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
         let meter = Arc::new(Meter::default());
         let common = Common { secrets: secrets.clone(), clock: self.clock.clone(), meter: meter.clone() };
@@ -157,12 +171,12 @@ impl RuntimeBuilder {
             profiles: ProfileRegistry::default(),
             forwarded_requests: Default::default(),
             launcher: &ActorLauncher,
-            closing: tokio_util::sync::CancellationToken::new(),
+            closing: CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;
         let core =
             Arc::new(Core { services: Arc::new(services), threads, settings, stopped: Default::default() });
-        super::housekeeping::start(&core);
+        housekeeping::start(&core);
         Ok(Runtime(core))
     }
 }
@@ -173,6 +187,7 @@ fn process_environment() -> Environment {
         .collect()
 }
 
+/// Collects the keys, tokens and passwords that must be redacted from prompts, output and stored text.
 fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
     let models = || settings.profiles.values().chain([&settings.base]).flat_map(|settings| settings.models());
     let named = models().filter_map(|model| model.api_key_env.as_deref());

@@ -4,6 +4,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
+
 use crate::actors::shared::services::Services;
 use crate::actors::system::Threads;
 use crate::base::error::{Error, Result};
@@ -14,9 +16,11 @@ pub(crate) struct Core {
     pub(crate) threads: Threads,
     pub(crate) settings: Loaded,
     /// Cancelled when shutdown has ended.
-    pub(crate) stopped: tokio_util::sync::CancellationToken,
+    pub(crate) stopped: CancellationToken,
 }
 
+/// Creates the home if need be, and returns its real path. The home is `chosen`, or else `SEDULO_HOME`, or else
+/// `~/.sedulo`.
 pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> Result<Arc<Path>> {
     let named = || environment.get("SEDULO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
     let home =
@@ -36,6 +40,7 @@ pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> R
     })
 }
 
+/// Writes the token counts that have gathered in memory to the storage.
 pub(crate) async fn store_usage(services: &Services) -> Result<()> {
     let usage = services.meter.take_unstored();
     if usage.is_empty() { Ok(()) } else { services.storage.add_usage(usage, services.clock.now()).await }

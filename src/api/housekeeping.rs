@@ -1,4 +1,5 @@
-//! What a runtime does by the clock: it stores its token counts, reads its inbox, and if it is serving takes up what others left.
+//! The runtime's periodic tasks. It stores its token counts, answers the requests that other nodes have forwarded, and,
+//! if it is serving, adopts the work that other runtimes have left.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -17,12 +18,15 @@ use crate::storage::cluster::{Hint, InboxRow, Topic};
 const USAGE_INTERVAL: Duration = Duration::from_secs(10);
 const INBOX_INTERVAL: Duration = Duration::from_millis(500);
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(2);
-/// A session that cannot be loaded, as for want of a model, is left alone for this long.
-const REST: Duration = Duration::from_secs(60);
+/// How long to wait before trying again to adopt a session that could not be loaded, for example because its model is
+/// not set.
+const ADOPTION_RETRY_DELAY: Duration = Duration::from_secs(60);
 const LOADED_AT_ONCE: usize = 32;
 
+/// Starts the tasks that this runtime needs. None of them keeps the runtime alive.
 pub(crate) fn start(core: &Arc<Core>) {
-    let (services, worker) = (core.services.clone(), core.threads.next_worker());
+    let services = core.services.clone();
+    let worker = core.threads.next_worker();
     if services.serving {
         let core = Arc::downgrade(core);
         worker.spawn(|| keep_adopting(core));
@@ -40,26 +44,29 @@ pub(crate) fn start(core: &Arc<Core>) {
     });
 }
 
+/// Subscribes to the cluster's hints on a topic. Outside a cluster no hint ever comes.
 fn hint(core: &Weak<Core>, topic: Topic<'_>) -> Hint {
     core.upgrade().and_then(|core| Some(core.services.storage.cluster()?.hint(topic))).unwrap_or_default()
 }
 
+/// Answers the inbox until the runtime is dropped. The requests for one session are answered in order.
 async fn keep_answering(core: Weak<Core>) {
     let mut hint = hint(&core, Topic::Letters);
     while let Some(core) = core.upgrade() {
         let Some(cluster) = core.services.storage.cluster() else { return };
         let mut by_session = HashMap::<_, Vec<_>>::new();
-        for row in cluster.inbox().await.unwrap_or_default() {
-            by_session.entry(row.session.clone()).or_default().push(row);
+        for request in cluster.inbox().await.unwrap_or_default() {
+            by_session.entry(request.session.clone()).or_default().push(request);
         }
-        let in_order = async |rows: Vec<InboxRow>| {
-            for row in rows {
-                let entry = Profile::new(core.clone(), &row.profile).ok()?.entry(row.session.clone());
-                forwarding::answer(&core.services, &entry, cluster, row).await.then_some(())?;
+        let answer_in_order = async |requests: Vec<InboxRow>| {
+            for request in requests {
+                let entry = Profile::new(core.clone(), &request.profile).ok()?.entry(request.session.clone());
+                forwarding::answer(&core.services, &entry, cluster, request).await.then_some(())?;
             }
             Some(())
         };
-        let has_answered = join_all(by_session.into_values().map(in_order)).await.iter().any(Option::is_some);
+        let has_answered =
+            join_all(by_session.into_values().map(answer_in_order)).await.iter().any(Option::is_some);
         drop(core);
         if !has_answered {
             hint.or_after(INBOX_INTERVAL).await;
@@ -67,15 +74,17 @@ async fn keep_answering(core: Weak<Core>) {
     }
 }
 
+/// Adopts the sessions that other runtimes have left, until shutdown begins.
 async fn keep_adopting(core: Weak<Core>) {
-    let (mut resting, mut hint) = (HashMap::new(), hint(&core, Topic::Orphans));
+    let mut failed_at = HashMap::new();
+    let mut hint = hint(&core, Topic::Orphans);
     while let Some(core) = core.upgrade().filter(|core| !core.services.closing.is_cancelled()) {
         let interval = core
             .services
             .storage
             .cluster()
             .map_or(ADOPTION_INTERVAL, |cluster| ADOPTION_INTERVAL.min(cluster.lease_time() / 4));
-        let adopted = adopt(&core, &mut resting)
+        let adopted = adopt(&core, &mut failed_at)
             .await
             .inspect_err(|error| tracing::debug!(%error, "cannot look for work that was left"));
         drop(core);
@@ -85,33 +94,35 @@ async fn keep_adopting(core: Weak<Core>) {
     }
 }
 
-/// Returns whether it took any up, and so there may be more.
-async fn adopt(core: &Arc<Core>, resting: &mut HashMap<SessionId, Instant>) -> Result<bool> {
-    let (services, room, mut took_any) =
-        (&core.services, core.services.limiter.room().min(LOADED_AT_ONCE), false);
-    resting.retain(|_, since| since.elapsed() < REST);
-    let mut orphans = services.storage.orphans(room + resting.len()).await?;
-    orphans.retain(|(_, id)| !resting.contains_key(id));
+/// Loads some sessions that have work and no runtime, and starts the reviews that are due. Returns whether it loaded
+/// any, since there may then be more.
+///
+/// `failed_at` says when each session last failed to load.
+async fn adopt(core: &Arc<Core>, failed_at: &mut HashMap<SessionId, Instant>) -> Result<bool> {
+    let services = &core.services;
+    let max_sessions = services.limiter.adoption_capacity().min(LOADED_AT_ONCE);
+    let mut took_any = false;
+    failed_at.retain(|_, since| since.elapsed() < ADOPTION_RETRY_DELAY);
+    let mut orphans = services.storage.orphans(max_sessions + failed_at.len()).await?;
+    orphans.retain(|(_, id)| !failed_at.contains_key(id));
     let load = async |(profile, id): (String, SessionId)| {
-        (
-            async {
-                forwarding::load(services, &Profile::new(core.clone(), &profile)?.entry(id.clone())).await
-            }
-            .await,
-            id,
-        )
+        let loading = async {
+            let entry = Profile::new(core.clone(), &profile)?.entry(id.clone());
+            forwarding::load(services, &entry).await
+        };
+        (loading.await, id)
     };
-    let mut loaded = stream::iter(orphans).take(room).map(load).buffer_unordered(LOADED_AT_ONCE);
+    let mut loaded = stream::iter(orphans).take(max_sessions).map(load).buffer_unordered(LOADED_AT_ONCE);
     while let Some((outcome, session)) = loaded.next().await {
         match outcome {
             Ok(()) => {
-                tracing::info!(%session, "its work goes on here");
+                tracing::info!(%session, "this runtime has adopted the session");
                 took_any = true;
             }
             Err(Error::SessionInUse(_) | Error::ShutDown | Error::Busy(_) | Error::Storage(_)) => {}
             Err(error) => {
-                tracing::warn!(%session, %error, "its work cannot go on here");
-                resting.insert(session, Instant::now());
+                tracing::warn!(%session, %error, "this runtime cannot adopt the session");
+                failed_at.insert(session, Instant::now());
             }
         }
     }

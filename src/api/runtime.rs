@@ -1,4 +1,4 @@
-//! The runtime's handle.
+//! `Runtime`, the handle from which a host opens profiles and sessions, and with which it shuts everything down.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,6 +9,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
 
 use super::core::{Core, make_home, store_usage};
 use super::profile::Profile;
@@ -23,15 +25,16 @@ use crate::storage::folder::wait;
 use crate::storage::{self, Options, StorageLocation};
 use crate::tools::Approvals;
 
-/// Runs sessions on threads of its own. Clones share it, and it works from any tokio program.
+/// Runs sessions on threads of its own, and works from any tokio program. Clones share one runtime.
 ///
-/// End it with [`Runtime::shutdown`]. Dropping the last handle also stops it, as a crash would: nothing
-/// acknowledged is lost, and goals are found paused.
+/// End it with [`Runtime::shutdown`]. Dropping the last handle also stops it, but as a crash would: nothing that was
+/// acknowledged is lost, and goals are paused when they are next loaded.
 #[derive(Clone)]
 pub struct Runtime(pub(crate) Arc<Core>);
 
 impl Runtime {
-    /// A profile: one user's sessions, memory and skills. Names have up to 64 letters, digits, `_` and `-`.
+    /// Returns a profile, which holds one user's sessions, memory and skills. A name has 1 to 64 letters, digits, `_`
+    /// and `-`.
     pub fn profile(&self, name: &str) -> Result<Profile> {
         Profile::new(self.0.clone(), name)
     }
@@ -41,25 +44,25 @@ impl Runtime {
         self.profile(Profile::DEFAULT)?.open_session(workspace).await
     }
 
-    /// Loads a stored session of the `default` profile. That alone starts no work.
+    /// Loads a stored session of the `default` profile. Loading starts no work.
     pub async fn resume_session(&self, id: impl Into<SessionId>) -> Result<Session> {
         self.profile(Profile::DEFAULT)?.resume_session(id).await
     }
 
-    /// The folder that holds the settings and the storage.
+    /// Returns the folder that holds the settings and the storage.
     pub fn home(&self) -> &Path {
         &self.0.services.home
     }
 
-    /// What was odd about the settings, such as an unknown key.
+    /// Returns the warnings from reading the settings, such as one about an unknown key.
     pub fn warnings(&self) -> &[String] {
         &self.0.settings.warnings
     }
 
-    /// The names of the profiles that have sessions, files or settings, in order.
+    /// Returns the sorted names of the profiles that have sessions, files or settings.
     pub async fn profiles(&self) -> Result<Vec<String>> {
-        let (Core { services, threads, settings, .. }, folder) =
-            (&*self.0, self.0.services.folder.home().join("profiles"));
+        let Core { services, threads, settings, .. } = &*self.0;
+        let folder = services.folder.home().join("profiles");
         let folders = move || {
             folder
                 .read_dir()
@@ -75,8 +78,8 @@ impl Runtime {
         Ok(names.into_iter().filter(|name| Profile::is_name(name)).collect())
     }
 
-    /// A setting or a whole section, such as `goals.max_turns` or `server`, as it holds outside any profile. Times
-    /// are in seconds.
+    /// Reads a setting or a whole section, such as `goals.max_turns` or `server`, without any profile's overrides.
+    /// Times are in seconds.
     pub fn setting<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
         let all = serde_json::to_value(&*self.0.settings.base).unwrap_or_default();
         let value = all.pointer(&format!("/{}", key.replace('.', "/")));
@@ -85,14 +88,16 @@ impl Runtime {
             .map_err(|cause| Error::InvalidInput(format!("`{key}` is of another type: {cause}")))
     }
 
-    /// A table in the storage, for the host's own small values.
+    /// Returns a table in the storage, in which the host can keep small values of its own.
     pub fn table<T: Serialize + DeserializeOwned>(&self, name: &str) -> Table<T> {
         Table::new(self.0.clone(), format!("host {name}"))
     }
 
-    /// Copies all that is stored, as it stands at one moment, to an empty PostgreSQL database or to a folder that is
-    /// a new home, and then checks the copy by counts and hashes. Settings and workspaces are not copied. Gives the
-    /// number of files, and of rows of each kind.
+    /// Copies everything that is stored, as it stands at one moment, and then checks the copy by counts and hashes.
+    /// Settings and workspaces are not copied.
+    ///
+    /// `to` is the URL of an empty PostgreSQL database, or a folder that becomes a new home. Returns the number of
+    /// files, and of rows of each kind.
     pub async fn copy_storage(&self, to: &str) -> Result<BTreeMap<String, u64>> {
         let (services, to) = (self.0.services.clone(), to.trim().to_owned());
         let copying = move || {
@@ -124,39 +129,41 @@ impl Runtime {
         Ok(counts.into_iter().map(|(name, count)| (name.to_owned(), count)).collect())
     }
 
-    /// Attends every session that has nobody of its own: calls that need consent come here.
+    /// Listens for the tool calls that need approval, in every session that has no listener of its own.
     pub fn approvals(&self) -> Approvals {
         self.0.services.runtime_approvals.listener.attend()
     }
 
-    /// Running totals, for monitoring.
+    /// Returns the runtime's running totals, for monitoring.
     pub fn stats(&self) -> Stats {
         self.0.services.meter.read(self.0.services.limiter.taken())
     }
 
     /// Cancels running turns and reviews, pauses goals, finishes every write and stops the threads.
     ///
-    /// A [serving](RuntimeBuilder::serving) runtime leaves goals active for the next, and gives running tools and users'
-    /// turns most of the deadline to end.
+    /// A [serving](crate::RuntimeBuilder::serving) runtime leaves its goals active for the next runtime instead. It
+    /// also gives running tools and users' turns most of the deadline to finish.
     ///
-    /// It returns by the deadline whatever happens. Needs tokio's timer.
+    /// This returns by the deadline whatever happens. It needs tokio's timer.
     pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
         let Core { services, threads, .. } = &*self.0;
-        let first = !services.closing.is_cancelled();
+        let is_first_call = !services.closing.is_cancelled();
         services.closing.cancel();
         let entries = services.sessions.all();
         let orderly = async {
             let mut outcome = Ok(());
-            if first {
-                let (began, grace) =
-                    (tokio::time::Instant::now(), deadline - (deadline / 4).min(Duration::from_secs(5)));
+            if is_first_call {
+                let began = Instant::now();
+                // The rest of the deadline is kept for closing the sessions and the storage.
+                let grace = deadline - (deadline / 4).min(Duration::from_secs(5));
                 let closed = join_all(entries.iter().map(async |entry| {
                     if services.serving {
-                        let (waiter, drained) = tokio::sync::oneshot::channel();
+                        let (waiter, drained) = oneshot::channel();
                         let draining = async {
-                            (forwarding::submit(services, entry, Request::Drain(waiter)).await, drained.await)
+                            let _ = forwarding::submit(services, entry, Request::Drain(waiter)).await;
+                            let _ = drained.await;
                         };
-                        let _ = tokio::time::timeout(grace, draining).await;
+                        let _ = timeout(grace, draining).await;
                     }
                     forwarding::submit(services, entry, Request::Close).await
                 }))
@@ -166,11 +173,8 @@ impl Runtime {
                     .filter_map(Result::err)
                     .find(|error| matches!(error, Error::Storage(_)));
                 services.forwarded_requests.close();
-                let _ = tokio::time::timeout(
-                    grace.saturating_sub(began.elapsed()),
-                    services.forwarded_requests.wait(),
-                )
-                .await;
+                let _ =
+                    timeout(grace.saturating_sub(began.elapsed()), services.forwarded_requests.wait()).await;
                 threads.drain_reviews().await;
                 let _ = store_usage(services).await;
                 outcome = failure.map_or(Ok(()), Err).and(services.storage.close().await);
@@ -179,7 +183,7 @@ impl Runtime {
             threads.ended().await;
             outcome
         };
-        let outcome = tokio::time::timeout(deadline, orderly).await;
+        let outcome = timeout(deadline, orderly).await;
         if outcome.is_err() {
             threads.stop();
             tokio::spawn(services.storage.close());

@@ -1,4 +1,4 @@
-//! A session's handle.
+//! `Session`, the handle through which a host sends messages and runs goals.
 
 use std::fmt;
 use std::path::Path;
@@ -16,36 +16,36 @@ use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::id::{GoalId, SessionId};
 use crate::events::{EventKind, Events};
-use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Limits};
+use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Limits, ProtectedFiles};
 use crate::journal::{Input, UserMessage};
 use crate::learning::trials::Case;
 use crate::tools::{Approvals, SessionApprovals};
 use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Purpose, Reply, SessionUsage, Turn};
 use crate::workspace::{Confinement, Workspace};
 
-/// A conversation with the agent, and its goal if it has one. Clones share it.
+/// A conversation with the agent, and its goal if it has one. Clones share one session.
 ///
-/// When a method returns, what it did is stored. An idle session unloads itself and the next call loads it
-/// again, so a handle is cheap to keep.
+/// When a method returns, what it did is stored. An idle session unloads itself and the next call loads it again, so a
+/// handle is cheap to keep.
 #[derive(Clone)]
 pub struct Session {
     core: Arc<Core>,
     entry: Arc<SessionEntry>,
 }
 
-/// Work that is stored and under way. Await it for the outcome; dropping it does not stop the work.
+/// A turn or a goal that is stored and under way. Await it for the outcome. Dropping it does not stop the work.
 #[derive(Debug)]
 pub struct Running<T> {
     outcome: oneshot::Receiver<Result<T>>,
     turn: u32,
-    /// Whoever would send the outcome may be stuck on a blocked thread.
+    /// Ends the wait after shutdown, since the sender of the outcome may be stuck on a blocked thread.
     stopped: Pin<Box<WaitForCancellationFutureOwned>>,
     /// Keeps the runtime alive.
     _session: Session,
 }
 
 impl Running<Turn> {
-    /// The number that the turn has, or will have.
+    /// Returns the turn's number. A queued turn already has the number that it will run under.
     pub fn number(&self) -> u32 {
         self.turn
     }
@@ -67,33 +67,34 @@ impl Session {
         Self { core, entry }
     }
 
-    /// The id by which the session is resumed.
+    /// Returns the id with which the session can be resumed.
     pub fn id(&self) -> &SessionId {
         &self.entry.id
     }
 
-    /// The folder that its tools work in.
+    /// Returns the folder that the session's tools work in.
     pub fn workspace(&self) -> &Path {
         self.entry.workspace()
     }
 
-    /// Subscribes to what happens from now on.
+    /// Subscribes to the session's events from now on.
     pub fn events(&self) -> Events {
         self.entry.subscribe()
     }
 
-    /// Sends a message and waits for its turn to end. A failure of the model is [`Error::Model`].
+    /// Sends a message and waits for its turn to end. It fails with [`Error::Model`] if the model fails.
     pub async fn ask(&self, text: impl Into<String>) -> Result<Turn> {
         let mut turn = self.send(text).await?.await?;
         turn.error.take().map_or(Ok(turn), |error| Err(error.into()))
     }
 
-    /// Sends a message. It runs after the present turn, ahead of any continue prompt.
+    /// Sends a message without waiting for its turn. The turn runs after the present one, and before the goal's next
+    /// turn.
     pub async fn send(&self, text: impl Into<String>) -> Result<Running<Turn>> {
         self.send_with_images(text, []).await
     }
 
-    /// Sends a message with pictures. A model that cannot see gets a note in place of each.
+    /// Sends a message with images. A model that cannot see images gets a note in place of each.
     pub async fn send_with_images(
         &self,
         text: impl Into<String>,
@@ -114,7 +115,7 @@ impl Session {
         self.run(|waiter| Request::UserMessage(message, waiter)).await
     }
 
-    /// The journal holds only a picture's description, so its bytes are stored first.
+    /// Stores the bytes of a message's images before the message, since the journal holds only their descriptions.
     async fn store_images(&self, images: &[Image]) -> Result<()> {
         if images.len() > Image::MAX_PER_MESSAGE {
             let (count, limit) = (images.len(), Image::MAX_PER_MESSAGE);
@@ -122,16 +123,10 @@ impl Session {
                 "there are {count} images and the limit is {limit}; send fewer"
             )));
         }
-        // A picture from a transcript has no bytes here, and can be used only where they are stored already.
+        let (storage, profile) = (&self.core.services.storage, &self.entry.profile.name);
+        // An image from a transcript has no bytes, so it can be used only in a session that has stored them already.
         for image in images.iter().filter(|image| !image.is_loaded()) {
-            if self
-                .core
-                .services
-                .storage
-                .image(&self.entry.profile.name, self.id(), image.sha256())
-                .await?
-                .is_none()
-            {
+            if storage.image(profile, self.id(), image.sha256()).await?.is_none() {
                 return Err(Error::InvalidInput(format!(
                     "the image {image} has no bytes; make it with `Image::new`"
                 )));
@@ -139,15 +134,16 @@ impl Session {
         }
         match images {
             [] => Ok(()),
-            _ => self.core.services.storage.add_images(&self.entry.profile.name, self.id(), images).await,
+            _ => storage.add_images(profile, self.id(), images).await,
         }
     }
 
-    /// Gives a new session a conversation that took place elsewhere, as pairs of a message and its answer. The model
-    /// sees them, but they are no turns of this session, and no review reads them.
+    /// Gives a new session a conversation that took place elsewhere, as pairs of a message and its answer.
+    ///
+    /// The model sees these messages, but they do not count as turns of this session, and no review reads them.
     pub async fn add_history(&self, exchanges: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         // Providers refuse an empty message.
-        let fit = |text: String| {
+        let sendable = |text: String| {
             if text.trim().is_empty() {
                 "(nothing)".to_owned()
             } else {
@@ -156,8 +152,8 @@ impl Session {
         };
         let messages = exchanges.into_iter().flat_map(|(asked, answer)| {
             [
-                Message::User { text: fit(asked), author: Author::User, images: Vec::new() },
-                Message::Assistant(Reply::text(fit(answer))),
+                Message::User { text: sendable(asked), author: Author::User, images: Vec::new() },
+                Message::Assistant(Reply::text(sendable(answer))),
             ]
         });
         self.submit(Request::AddHistory(messages.collect())).await.map(drop)
@@ -168,50 +164,53 @@ impl Session {
         self.start_goal(goal).await?.await
     }
 
-    /// Starts a goal. While another is active or paused this is [`Error::GoalExists`].
+    /// Starts a goal without waiting for it. It fails with [`Error::GoalExists`] while another goal is active or
+    /// paused.
     pub async fn start_goal(&self, goal: Goal) -> Result<Running<GoalOutcome>> {
-        self.begin(goal, None).await
+        self.begin_goal(goal, None).await
     }
 
-    /// Starts a goal in place of the one named. If that is no longer the session's goal, it acts as
-    /// [`Session::start_goal`] does.
+    /// Starts a goal in place of the goal `old`. If `old` is no longer the session's goal, this acts like
+    /// [`Session::start_goal`].
     pub async fn replace_goal(&self, old: GoalId, goal: Goal) -> Result<Running<GoalOutcome>> {
-        self.begin(goal, Some(old)).await
+        self.begin_goal(goal, Some(old)).await
     }
 
-    /// Runs the goal again with a fresh budget. An active goal goes on as it is, and a done one stays done.
+    /// Runs the goal again with a fresh budget. An active goal goes on unchanged, and a goal that is done stays done.
     pub async fn resume_goal(&self, budget: Budget) -> Result<Running<GoalOutcome>> {
         budget.validate().map_err(Error::InvalidInput)?;
         self.run(|waiter| Request::RunGoal(Box::new(Input::Resume(budget)), waiter)).await
     }
 
-    /// Stops the goal's work at once. When this returns, no further request is sent for it.
+    /// Pauses the goal at once. After this returns, no further model request is sent for the goal.
     pub async fn pause_goal(&self) -> Result<()> {
-        self.steer(Input::Pause).await.map(drop)
+        self.control_goal(Input::Pause).await.map(drop)
     }
 
     /// Stops the goal and forgets it. The conversation stays.
     pub async fn clear_goal(&self) -> Result<()> {
-        self.steer(Input::Clear).await.map(drop)
+        self.control_goal(Input::Clear).await.map(drop)
     }
 
-    /// Adds a criterion to the goal. A verdict in flight is asked for again.
+    /// Adds a criterion to the goal. If the latest turn is being judged, the judging starts again.
     pub async fn add_criterion(&self, text: impl Into<String>) -> Result<()> {
-        self.steer(Input::AddCriterion(self.core.services.secrets.redact(text.into()))).await.map(drop)
+        self.control_goal(Input::AddCriterion(self.core.services.secrets.redact(text.into()))).await.map(drop)
     }
 
-    /// The goal, if there is one.
+    /// Returns the session's goal, if it has one.
     pub async fn goal(&self) -> Result<Option<GoalState>> {
-        Ok(self.steer(Input::Tick).await?.goal)
+        Ok(self.control_goal(Input::Tick).await?.goal)
     }
 
-    /// Has a model turn a wish into a goal with checks and criteria. Read those before you start it.
+    /// Has a model turn a wish into a goal with checks and criteria. Read them before you start the goal, since its
+    /// checks are shell commands.
     pub async fn draft_goal(&self, wish: impl Into<String>) -> Result<Goal> {
         let (services, entry, wish) = (self.core.services.clone(), self.entry.clone(), wish.into());
         self.entry.worker.ask(|reply| DraftGoal { services, entry, wish, reply }).await
     }
 
-    /// Summarises the idle session's conversation now. It also does that by itself near the window's limit.
+    /// Compacts the conversation now, by summarising its older messages. The session must be idle. It also compacts by
+    /// itself when its context window is nearly full.
     pub async fn compact(&self) -> Result<()> {
         match self.run(Request::Compact).await?.await {
             Err(Error::ShutDown) if !self.core.services.closing.is_cancelled() => {
@@ -221,19 +220,19 @@ impl Session {
         }
     }
 
-    /// What it has cost, and how full its window is.
+    /// Returns what the session has cost, and how full its context window is.
     pub async fn usage(&self) -> Result<SessionUsage> {
-        Ok(self.steer(Input::Tick).await?.usage)
+        Ok(self.control_goal(Input::Tick).await?.usage)
     }
 
-    /// Attends the session: calls that need consent come here, its sub-agents' too.
+    /// Listens for the tool calls that need approval in this session and in its sub-agents.
     pub fn approvals(&self) -> Approvals {
         self.entry.tree.approvals.own.attend()
     }
 
-    /// Stops the running turn, whoever began it, and pauses the goal.
+    /// Stops the running turn, whether a user or the goal began it, and pauses the goal.
     pub async fn cancel(&self) -> Result<()> {
-        self.steer(Input::Cancel).await.map(drop)
+        self.control_goal(Input::Cancel).await.map(drop)
     }
 
     /// Cancels all work and unloads the session now, so that another process can take it.
@@ -245,7 +244,8 @@ impl Session {
         }
     }
 
-    async fn begin(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
+    /// Validates a goal, notes the state of its protected files, and starts it.
+    async fn begin_goal(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
         let (services, settings) = (&self.core.services, &self.entry.profile.settings);
         goal.validate().map_err(Error::InvalidInput)?;
         if goal.checks.iter().any(|check| services.secrets.appear_in(check)) {
@@ -271,13 +271,13 @@ impl Session {
                 SessionApprovals::unattended(&reason)
             )));
         }
-        let protected = self.protect(goal.protect.clone()).await?;
+        let protected = self.hash_protected_files(goal.protect.clone()).await?;
         let limits =
             goal.budget.or(Limits { turns: settings.goals.max_turns.get(), tokens: None, time: None });
         self.store_images(&goal.images).await?;
-        // A trial's session could not be shown the pictures, which belong to this one.
+        // A goal with images is not recorded as a case, because only this session can read the images.
         let is_case = settings.trials.record && !goal.checks.is_empty() && goal.images.is_empty();
-        let case = if is_case { self.capture(&goal).await? } else { None };
+        let case = if is_case { self.capture_case(&goal).await? } else { None };
         let (waiter, outcome) = oneshot::channel();
         let receipt = self
             .submit(Request::RunGoal(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
@@ -290,14 +290,16 @@ impl Session {
         Ok(self.running(outcome, receipt.turn))
     }
 
-    /// The goal with the workspace as it is before any work.
-    async fn capture(&self, goal: &Goal) -> Result<Option<Case>> {
-        let (services, max_bytes) =
-            (self.core.services.clone(), self.entry.profile.settings.trials.max_case_bytes.get());
+    /// Makes a case for trials from the goal and the workspace as it is before any work. If the workspace cannot be
+    /// copied, this warns and returns `None`.
+    async fn capture_case(&self, goal: &Goal) -> Result<Option<Case>> {
+        let services = self.core.services.clone();
+        let max_bytes = self.entry.profile.settings.trials.max_case_bytes.get();
         let workspace = Workspace::reopen(self.workspace(), services.home.clone(), &[]);
         let captured =
             self.entry.worker.blocking(move || workspace.capture(max_bytes, &services.secrets)).await?;
-        let (root, session) = (self.workspace().to_string_lossy().into_owned(), Some(self.id().clone()));
+        let root = self.workspace().to_string_lossy().into_owned();
+        let session = Some(self.id().clone());
         let files = captured.inspect_err(|cause| self.warn_of_no_case(cause)).ok();
         Ok(files.map(|(files, _)| Case { goal: goal.clone(), root, files, session }))
     }
@@ -308,7 +310,8 @@ impl Session {
         });
     }
 
-    async fn protect(&self, patterns: Vec<String>) -> Result<crate::goal::ProtectedFiles> {
+    /// Hashes the files that match the patterns, and warns of each pattern that matches none.
+    async fn hash_protected_files(&self, patterns: Vec<String>) -> Result<ProtectedFiles> {
         if patterns.is_empty() {
             return Ok(Default::default());
         }
@@ -323,6 +326,7 @@ impl Session {
         Ok(protected)
     }
 
+    /// Submits a request whose outcome comes later, and returns the future of that outcome.
     async fn run<T>(
         &self,
         request: impl FnOnce(oneshot::Sender<Result<T>>) -> Request,
@@ -341,7 +345,7 @@ impl Session {
         }
     }
 
-    async fn steer(&self, input: Input) -> Result<Receipt> {
+    async fn control_goal(&self, input: Input) -> Result<Receipt> {
         self.submit(Request::ControlGoal(Box::new(input))).await
     }
 

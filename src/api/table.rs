@@ -16,9 +16,10 @@ use crate::storage::Swap;
 
 const MAX_KEY_BYTES: usize = 512;
 
-/// Values by key, which every process on the same storage shares. Made by [`Runtime::table`](crate::Runtime::table).
+/// A map from keys to values, which every process on the same storage shares. [`Runtime::table`](crate::Runtime::table)
+/// returns one.
 ///
-/// Values are stored and compared as JSON, so equal values must serialise alike.
+/// Values are stored and compared as JSON, so equal values must serialise to the same text.
 pub struct Table<T> {
     core: Arc<Core>,
     name: String,
@@ -32,31 +33,32 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         Self { core, name, lifetime: None, session: None, values: PhantomData }
     }
 
-    /// Makes what is set through this handle expire.
+    /// Makes the values that are set through this handle expire after `lifetime`.
     #[must_use]
     pub fn expiring_after(self, lifetime: Duration) -> Self {
         Self { lifetime: Some(lifetime), ..self }
     }
 
-    /// Makes what is set through this handle go when the session is deleted.
+    /// Makes the values that are set through this handle be deleted together with `session`.
     #[must_use]
     pub fn tied_to(self, session: SessionId) -> Self {
         Self { session: Some(session), ..self }
     }
 
-    /// The value of a key.
+    /// Returns the value of a key, if it has one.
     pub async fn get(&self, key: &str) -> Result<Option<T>> {
         Ok(self.read(Some(key)).await?.pop().map(|(_, value)| value))
     }
 
-    /// Every key with its value, in order of keys.
+    /// Returns every key with its value, sorted by key.
     pub async fn all(&self) -> Result<Vec<(String, T)>> {
         self.read(None).await
     }
 
-    /// Sets a key, or with `None` removes it, if it holds `expected`. Returns whether it did.
+    /// Sets a key to `value` if it now holds `expected`, and returns whether it did. In both arguments, `None` stands
+    /// for a key that is absent.
     pub async fn swap(&self, key: &str, expected: Option<&T>, value: Option<&T>) -> Result<bool> {
-        self.check(key)?;
+        self.validate_key(key)?;
         let json = |value: Option<&T>| {
             let json = value.map(serde_json::to_string).transpose();
             json.map_err(|cause| Error::InvalidInput(format!("the value cannot be stored as JSON: {cause}")))
@@ -76,7 +78,7 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
     }
 
     async fn read(&self, key: Option<&str>) -> Result<Vec<(String, T)>> {
-        self.check(key.unwrap_or_default())?;
+        self.validate_key(key.unwrap_or_default())?;
         let services = &self.core.services;
         let parse = |(key, json): (String, String)| match serde_json::from_str(&json) {
             Ok(value) => Ok((key, value)),
@@ -88,7 +90,7 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         services.storage.values(&self.name, key, services.clock.now()).await?.into_iter().map(parse).collect()
     }
 
-    fn check(&self, key: &str) -> Result<()> {
+    fn validate_key(&self, key: &str) -> Result<()> {
         match [key, &self.name].iter().all(|text| text.len() <= MAX_KEY_BYTES && !text.contains('\0')) {
             true => Ok(()),
             false => Err(Error::InvalidInput(format!(

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::transcript::{Effort, Image};
 
-/// The contract is repeated in every continue prompt and judge request.
+/// The limit on a goal's texts together. They are repeated in every continue prompt and in every request to the judge.
 const MAX_CONTRACT_BYTES: usize = 256 << 10;
 
 /// What the agent must achieve, and how completion is proven.
@@ -37,13 +37,13 @@ pub struct Goal {
     pub(crate) images: Vec<Image>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) effort: Option<Effort>,
-    /// The journal keeps the resolved [`Limits`] instead.
+    /// The budget is not stored here, because the journal stores the [`Limits`] that it leads to.
     #[serde(skip)]
     pub(crate) budget: Budget,
 }
 
 impl Goal {
-    /// A goal in the user's words.
+    /// Makes a goal from a description in the user's own words.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
@@ -72,26 +72,26 @@ impl Goal {
         self
     }
 
-    /// Protects the files that match a `.gitignore`-style pattern when the goal begins: changing or deleting
-    /// one counts as a failed check.
+    /// Protects the files that match a `.gitignore`-style pattern when the goal begins. Changing or deleting one of
+    /// them counts as a failed check.
     pub fn protect(mut self, pattern: impl Into<String>) -> Self {
         self.protect.push(pattern.into());
         self
     }
 
-    /// Lets the checks decide alone, with no judge call.
+    /// Lets the checks alone decide whether the goal is done, so that no judge model is called.
     pub fn without_judge(mut self) -> Self {
         self.checks_only = true;
         self
     }
 
-    /// Judges with the model of this name on the judge's endpoint.
+    /// Has the model of this name judge the goal. It is called on the judge's endpoint.
     pub fn judge_model(mut self, name: impl Into<String>) -> Self {
         self.judge_model = Some(name.into());
         self
     }
 
-    /// Adds a picture, which the agent is shown with the goal. The judge is not.
+    /// Adds an image, which the agent sees with the goal. The judge does not see it.
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
         self
@@ -109,26 +109,27 @@ impl Goal {
         self
     }
 
-    /// The goal's own words.
+    /// Returns the goal's description.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// The criteria, those added along the way included.
+    /// Returns the criteria, including those that were added after the goal began.
     pub fn criteria(&self) -> &[String] {
         &self.criteria
     }
 
-    /// The check commands.
+    /// Returns the check commands.
     pub fn checks(&self) -> &[String] {
         &self.checks
     }
 
-    /// The patterns of the protected files.
+    /// Returns the patterns of the protected files.
     pub fn protected(&self) -> &[String] {
         &self.protect
     }
 
+    /// Returns the goal's prose, so that secrets can be redacted from it.
     pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let lists = [&mut self.criteria, &mut self.constraints, &mut self.stop_conditions];
         std::iter::once(&mut self.text).chain(lists.into_iter().flatten())
@@ -164,12 +165,15 @@ impl Goal {
     }
 }
 
-/// What one run of a goal may spend. Whatever is not set comes from the settings for a new goal, and from
-/// the previous run for a resumed one.
+/// What one run of a goal may spend.
+///
+/// A limit that is not set here comes from the settings for a new goal, and from the previous run for a resumed goal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Budget(pub(crate) Allowance);
 
+/// The fields of a [`Budget`]. They are a type of their own so that they can be serialised without the public type
+/// promising that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Allowance {
     turns: Option<u32>,
@@ -178,7 +182,7 @@ pub(crate) struct Allowance {
 }
 
 impl Budget {
-    /// A budget that sets nothing.
+    /// Makes a budget that sets no limit of its own.
     pub fn new() -> Self {
         Self::default()
     }
@@ -188,12 +192,12 @@ impl Budget {
         Self(Allowance { turns: Some(turns), ..self.0 })
     }
 
-    /// Limits input plus output tokens, the judge's included.
+    /// Limits the sum of input and output tokens, including the judge's.
     pub fn tokens(self, tokens: u64) -> Self {
         Self(Allowance { tokens: Some(tokens), ..self.0 })
     }
 
-    /// Limits wall-clock time, waits included.
+    /// Limits the elapsed time, including the time that the goal spends waiting.
     pub fn time(self, time: Duration) -> Self {
         Self(Allowance { time: Some(time), ..self.0 })
     }
@@ -205,6 +209,7 @@ impl Budget {
         Ok(())
     }
 
+    /// Takes each limit that this budget does not set from `fallback`.
     pub(crate) fn or(self, fallback: Limits) -> Limits {
         Limits {
             turns: self.0.turns.unwrap_or(fallback.turns),

@@ -31,9 +31,9 @@ impl Observations {
     }
 }
 
-/// Gives `done` only if every check ran and passed, and the model agreed or the goal does without it.
+/// Decides the verdict. It is `done` only if every check ran and passed, and the model agreed or the goal has no judge.
 ///
-/// When observations are missing, as after a panic in the judge, the goal goes on: the judge fails open.
+/// If observations are missing, as after a panic in the judge, the verdict is `continue`.
 pub(crate) fn decide(goal: &Goal, observations: Observations) -> Assessment {
     let Observations { checks, opinion, .. } = observations;
     let failed = checks.iter().filter(|check| !check.passed);

@@ -1,4 +1,6 @@
-//! The rules of the goal loop. Plain data and pure functions: no I/O, no clock, no actors.
+//! What a goal asks for, how far it has come, and how its verdicts are decided.
+//!
+//! Everything here is pure: it does no I/O and never reads the clock.
 
 mod contract;
 mod decision;

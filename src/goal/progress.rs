@@ -1,4 +1,4 @@
-//! How far one goal has come.
+//! How far a goal has come, and the journal records that move it on.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::base::clock::{between, later};
 use crate::base::id::GoalId;
 use crate::transcript::{Author, Usage};
 
-/// How a run of a goal ended. Every ending but `Done` can be resumed.
+/// How a run of a goal ended. A goal can be resumed after any ending but `Done`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -24,31 +24,31 @@ pub enum GoalStatus {
     Done,
     /// The turns, tokens or time ran out.
     OutOfBudget,
-    /// The judge found that it cannot be met without help.
+    /// The goal cannot be met without help, or a stop condition holds.
     Blocked,
-    /// The agent repeated the same turn.
+    /// The agent repeated the same turn several times in a row.
     Stalled,
-    /// The host paused it, or its process stopped.
+    /// The host paused the goal, or the process that ran it stopped.
     Paused,
     /// The model or the storage could not be used.
     Failed,
 }
 
-/// The end of one run of a goal.
+/// The result of one run of a goal. A run begins when the goal is started or resumed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalOutcome {
-    /// How it ended.
+    /// How the run ended.
     pub status: GoalStatus,
-    /// The turns of this run.
+    /// How many turns this run took.
     pub turns: u32,
-    /// Why it ended so.
+    /// Why the run ended that way.
     pub reason: String,
-    /// The turns of all runs of this goal.
+    /// How many turns all runs of this goal have taken together.
     pub total_turns: u32,
-    /// What this run cost, the judge included.
+    /// The tokens that this run used, including the judge's.
     pub usage: Usage,
-    /// What this run cost in US dollars, the judge included, if the price of every call is known.
+    /// What this run cost in US dollars, including the judge. It is absent unless the price of every call is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
 }
@@ -57,69 +57,81 @@ pub struct GoalOutcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalState {
-    /// Names the goal when replacing it.
+    /// The goal's id within its session. Replacing the goal needs it.
     pub id: GoalId,
-    /// What it asks for.
+    /// What the goal asks for.
     pub goal: Goal,
-    /// Turns used in the latest run.
+    /// How many turns the latest run has used.
     pub turns: u32,
-    /// Turns allowed in the latest run.
+    /// How many turns the latest run may use.
     pub max_turns: u32,
-    /// How the latest run ended; `None` while it is active.
+    /// How the latest run ended. It is absent while the goal is active.
     pub outcome: Option<GoalOutcome>,
 }
 
 /// The message with which the runtime opens a goal turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Prompt {
+    /// The agent is told the goal for the first time.
     Begin,
+    /// The last turn did not meet the goal.
     Continue,
+    /// The goal goes on after a pause or a restart.
     Resume,
+    /// The process that the goal waited for has ended.
     ProcessEnded,
-    /// The wait for a process ran out first.
+    /// The wait for a process has run out, and the process is still running.
     ProcessRunning,
 }
 
-/// What one turn of a goal has done, in all the parts into which outages have cut it.
+/// What one turn of a goal has done. If outages cut the turn into parts, this covers them all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Tally {
-    /// Sums up the turn's answers, calls and results, to notice a turn that only repeats the last.
+    /// A hash of the turn's answers, calls and results, which shows when a turn only repeats the one before.
     fingerprint: u64,
     pub(crate) replies: u32,
 }
 
 impl Tally {
-    pub(crate) fn absorb(&mut self, part: impl Hash) {
+    /// Adds an answer, or a call with its result, to the fingerprint.
+    pub(crate) fn add(&mut self, part: impl Hash) {
         let mut hasher = DefaultHasher::new();
         (self.fingerprint, part).hash(&mut hasher);
         self.fingerprint = hasher.finish();
     }
 }
 
+/// Where a goal stands in its loop of turns and verdicts.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Phase {
     /// The next turn may start.
     Ready(Prompt),
+    /// A turn of the goal is running.
     Working,
     /// A turn has ended and has no verdict yet.
     Unjudged,
+    /// The goal waits for a time, a process or the end of an outage.
     Waiting,
     Ended(GoalOutcome),
 }
 
+/// A goal and all that its records add up to.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GoalProgress {
     pub(crate) id: GoalId,
     pub(crate) goal: Arc<Goal>,
     pub(crate) protected: Arc<ProtectedFiles>,
     pub(crate) limits: Limits,
+    /// How many turns the latest run has used.
     pub(crate) turns: u32,
     pub(crate) total_turns: u32,
     pub(crate) last_assessment: Option<Assessment>,
-    /// A turn that a restart cuts off is not counted. They run out, in case the goal is what kills its process.
+    /// How many more turns that a restart cuts off are left out of the turn budget. There is a limit, in case the goal
+    /// itself is what kills its process.
     free_restarts: u32,
     pub(crate) phase: Phase,
     pub(crate) usage: Usage,
+    /// When the time budget ends, if there is one.
     pub(crate) deadline: Option<Timestamp>,
     /// The fingerprint of the last judged turn, and how many turns in a row have had it.
     pub(crate) repeats: Option<(u64, u32)>,
@@ -127,7 +139,7 @@ pub(crate) struct GoalProgress {
     pub(crate) tally: Tally,
     /// Whether an outage cut the latest turn short, so that the runtime's next turn goes on with it.
     pub(crate) is_cut_short: bool,
-    /// When the latest turn began; `None` until the agent has been told the goal.
+    /// When the latest turn began. It is `None` until the agent has been told the goal.
     turn_began: Option<Timestamp>,
     /// The latest wait. It is kept until the next reply or verdict, so that a failure can tell that an outage goes on.
     pub(crate) wait: Option<Wait>,
@@ -169,8 +181,12 @@ impl GoalProgress {
             GoalRecord::Resumed { limits, at } => {
                 self.limits = *limits;
                 self.deadline = limits.time.map(|time| later(*at, time));
-                (self.turns, self.usage, self.repeats) = (0, Usage::default(), None);
-                (self.wait, self.is_cut_short, self.has_had_a_reply) = (None, false, false);
+                self.turns = 0;
+                self.usage = Usage::default();
+                self.repeats = None;
+                self.wait = None;
+                self.is_cut_short = false;
+                self.has_had_a_reply = false;
                 self.phase =
                     Phase::Ready(if self.turn_began.is_none() { Prompt::Begin } else { Prompt::Resume });
             }
@@ -180,7 +196,8 @@ impl GoalProgress {
                 self.last_assessment = Some(assessment.clone());
                 let earlier = self.repeats.filter(|(fingerprint, _)| *fingerprint == self.tally.fingerprint);
                 self.repeats = Some((self.tally.fingerprint, earlier.map_or(1, |(_, count)| count + 1)));
-                (self.phase, self.wait) = (Phase::Ready(Prompt::Continue), None);
+                self.phase = Phase::Ready(Prompt::Continue);
+                self.wait = None;
             }
             GoalRecord::Waiting { until, cause: Some(cause), length: Some(length), .. } => {
                 if let Cause::Outage(_) = cause {
@@ -197,8 +214,10 @@ impl GoalProgress {
             }
             GoalRecord::Woken => self.phase = Phase::Ready(Prompt::ProcessEnded),
             GoalRecord::HandedOver if self.free_restarts > 0 => {
-                (self.free_restarts, self.turns) = (self.free_restarts - 1, self.turns.saturating_sub(1));
-                (self.phase, self.repeats) = (Phase::Ready(Prompt::Resume), None);
+                self.free_restarts -= 1;
+                self.turns = self.turns.saturating_sub(1);
+                self.phase = Phase::Ready(Prompt::Resume);
+                self.repeats = None;
             }
             GoalRecord::Finished { status, reason } => {
                 self.phase = Phase::Ended(self.outcome_as(*status, reason.clone()));
@@ -207,7 +226,8 @@ impl GoalProgress {
         }
     }
 
-    /// A wait in format 1 followed either a verdict or a rate-limited turn. That turn was counted, and stays so.
+    /// Works out the cause and the length of a wait from format 1, which stored neither. Such a wait followed either a
+    /// verdict or a rate-limited turn, and that turn stays counted.
     fn format_1_wait(&self, until: Timestamp) -> Wait {
         let longest = between(self.turn_began.unwrap_or(until), until);
         match self.last_assessment.as_ref().filter(|_| self.phase != Phase::Unjudged) {
@@ -220,6 +240,7 @@ impl GoalProgress {
         }
     }
 
+    /// Counts a turn towards the goal, unless the goal has ended or has not begun.
     pub(crate) fn start_turn(&mut self, author: Author, at: Timestamp) {
         // A user's turn is a turn of the goal only once the agent has been told the goal.
         let too_early = author == Author::User && self.phase == Phase::Ready(Prompt::Begin);
@@ -231,10 +252,11 @@ impl GoalProgress {
         }
         self.turns += 1;
         self.total_turns += 1;
-        (self.phase, self.turn_began) = (Phase::Working, Some(at));
+        self.phase = Phase::Working;
+        self.turn_began = Some(at);
     }
 
-    /// The process that the goal is parked on.
+    /// Returns the id of the process that the goal is waiting for.
     pub(crate) fn awaited_process(&self) -> Option<&str> {
         match &self.wait {
             Some(Wait { cause: Cause::Process(id), .. }) if self.phase == Phase::Waiting => Some(id),
@@ -242,12 +264,13 @@ impl GoalProgress {
         }
     }
 
+    /// Returns the outcome that the run would have if it ended now.
     pub(crate) fn outcome_as(&self, status: GoalStatus, reason: String) -> GoalOutcome {
         let Self { turns, total_turns, usage, .. } = *self;
         GoalOutcome { status, turns, reason, total_turns, usage, cost_usd: usage.cost_usd() }
     }
 
-    /// How the latest run ended; `None` while it is active.
+    /// Returns how the latest run ended, or `None` while it is active.
     pub(crate) fn outcome(&self) -> Option<&GoalOutcome> {
         match &self.phase {
             Phase::Ended(outcome) => Some(outcome),
@@ -255,6 +278,7 @@ impl GoalProgress {
         }
     }
 
+    /// Whether the run has used up its token budget.
     pub(crate) fn tokens_spent(&self) -> bool {
         self.limits.tokens.is_some_and(|limit| self.usage.total() >= limit)
     }
@@ -270,6 +294,7 @@ impl GoalProgress {
     }
 }
 
+/// A journal record about the goal. Its JSON is part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum GoalRecord {
@@ -288,8 +313,8 @@ pub(crate) enum GoalRecord {
         text: String,
     },
     Judged(Assessment),
-    /// With an outage as its cause, it also gives back the turn that has just failed. Format 1 stored neither a
-    /// cause nor a length.
+    /// The goal waits. If the cause is an outage, the turn that has just failed is not counted. Format 1 stored neither
+    /// a cause nor a length.
     Waiting {
         until: Timestamp,
         reason: String,
@@ -300,7 +325,7 @@ pub(crate) enum GoalRecord {
     },
     /// The process that the goal waited for has ended.
     Woken,
-    /// The turn before was cut off by a restart.
+    /// A restart cut the latest turn off, and the next runtime goes on with the goal.
     HandedOver,
     Finished {
         status: GoalStatus,

@@ -1,4 +1,4 @@
-//! Verdicts, and reading one out of whatever a judge model wrote.
+//! The types of a verdict, and the parser that finds one in the answer of the judge's model.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::base::text;
 use crate::transcript::Usage;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
-/// After this long the agent looks at a process that has not ended, since it may never.
+/// How long to wait for a process if the judge names no time. The agent then looks at it, since it may never end.
 const PROCESS_WAIT: Duration = Duration::from_secs(3600);
 const MAX_REASON_BYTES: usize = 2000;
 
@@ -29,22 +29,22 @@ pub enum Verdict {
     Wait,
 }
 
-/// Why the judge gave no verdict. The goal goes on regardless.
+/// Why the judge gave no verdict. The goal goes on all the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum JudgeFailure {
-    /// Its output limit cut the verdict off, even with more room.
+    /// The output limit cut the verdict off, even in a second call with a higher limit.
     CutOff,
-    /// Its answer held no verdict.
+    /// The judge's answer held no verdict.
     Unreadable,
-    /// Its endpoint refused the key.
+    /// The judge's endpoint refused the key.
     Unauthorized,
-    /// It did not answer within `goals.judge_timeout`.
+    /// The judge did not answer within `goals.judge_timeout`.
     TimedOut,
-    /// Its endpoint failed in another way.
+    /// The judge's endpoint failed in another way.
     Unavailable,
-    /// It panicked.
+    /// The judge's code panicked.
     Crashed,
 }
 
@@ -54,17 +54,18 @@ pub enum JudgeFailure {
 pub struct CheckResult {
     /// The command, or `protected files`.
     pub check: String,
-    /// Whether it passed.
+    /// Whether the check passed.
     pub passed: bool,
-    /// The start and end of its output, and how it ended.
+    /// The start and the end of the command's output, and how the command ended.
     pub output: String,
 }
 
-/// All that judging one turn found.
+/// The verdict on one turn, with its reason and the results of the checks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Assessment {
     pub(crate) verdict: Verdict,
     pub(crate) reason: String,
+    /// How long to wait, if the verdict is `wait`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) wait: Option<Duration>,
     /// A background process whose end also ends the wait.
@@ -91,6 +92,7 @@ impl Assessment {
         }
     }
 
+    /// Makes the assessment for a judge that failed. Its verdict is `continue`, so the failure does not end the goal.
     pub(crate) fn failed_open(failure: JudgeFailure, message: impl Into<String>) -> Self {
         Self { failure: Some(failure), ..Self::new(Verdict::Continue, message) }
     }
@@ -105,7 +107,7 @@ impl Assessment {
 /// An answer whose objects disagree is unreadable: one of them may be an example or a quotation, and a wrong
 /// `done` costs more than another turn.
 pub(crate) fn parse_verdict(answer: &str) -> Option<Assessment> {
-    // Each failed attempt may scan far, so an answer full of braces must not get one per brace.
+    // A failed attempt may scan the rest of the answer, so an answer full of braces must not get one attempt for each.
     const MAX_ATTEMPTS: usize = 200;
     let mut rest = without_thoughts(answer);
     let mut found: Option<Assessment> = None;
@@ -128,7 +130,7 @@ pub(crate) fn parse_verdict(answer: &str) -> Option<Assessment> {
     None
 }
 
-/// Some chat templates open the think block themselves, so only its end shows.
+/// Returns the answer after its think block. Some chat templates open that block themselves, so only its end may show.
 fn without_thoughts(answer: &str) -> &str {
     let answer = answer.trim_start();
     if answer.starts_with('{') {
@@ -144,6 +146,8 @@ fn without_thoughts(answer: &str) -> &str {
     answer
 }
 
+/// Reads one JSON object as a verdict, if it is one. A `wait` that names neither a time nor a process becomes
+/// `continue`.
 fn read_object(object: &Map<String, Value>) -> Option<Assessment> {
     let word =
         |value: &Value| value.as_str().map_or_else(|| value.to_string(), |word| word.trim().to_lowercase());

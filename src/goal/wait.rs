@@ -11,6 +11,7 @@ use super::progress::GoalProgress;
 use crate::base::clock::{Elapsed, Now, between};
 use crate::base::model_error::ModelError;
 
+/// The first delay after a model call has failed. It doubles with each further failure, up to the longest.
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
 /// A server that keeps stating a reset time of zero must not be asked in a tight loop.
@@ -18,7 +19,7 @@ const SHORTEST_RESET: Duration = Duration::from_secs(1);
 /// No rate limit lasts longer than a month, so a later reset time is the server's mistake.
 const LONGEST_RESET: Duration = Duration::from_secs(31 * 24 * 3600);
 
-/// What a parked goal waits for.
+/// What a waiting goal is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -42,7 +43,7 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    /// The cause of a `wait` verdict, which may name a process.
+    /// Returns the cause of a `wait` verdict, which may name a process.
     pub(crate) fn of_verdict(process: Option<String>) -> Self {
         process.map_or(Self::Judge, Self::Process)
     }
@@ -51,12 +52,13 @@ impl Cause {
 /// An unbroken series of failed model calls, as it stood when a wait began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Outage {
-    /// The time since its first failure.
+    /// How much time has passed since the first failure.
     lasted: Duration,
-    /// How often the next delay is doubled.
+    /// How many times the next delay is doubled.
     doublings: u32,
 }
 
+/// One wait of a goal. It has both an end and a length, so that a reload can cope with a clock that was set back.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Wait {
     pub(crate) until: Timestamp,
@@ -74,7 +76,8 @@ impl Wait {
     }
 }
 
-/// When the active goal's time budget and its latest wait end, in elapsed time. The journal has only times of day.
+/// When the active goal's time budget and its latest wait end. They count elapsed time, which a change to the system
+/// clock does not affect. The journal stores only timestamps.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Timers {
     pub(crate) budget_ends: Option<Elapsed>,
@@ -86,7 +89,7 @@ impl Timers {
         Self { budget_ends: limits.time.map(|time| now.elapsed.plus(time)), wait_ends: now.elapsed }
     }
 
-    /// Sets the timers after a reload. A clock that was set back makes neither longer than it first was.
+    /// Sets the timers after a reload. Even if the clock was set back, neither runs for longer than its full length.
     pub(crate) fn restored(goal: &GoalProgress, now: Now) -> Self {
         let end = |until, length| now.elapsed.plus(between(now.time, until).min(length));
         Self {
@@ -95,19 +98,21 @@ impl Timers {
         }
     }
 
-    /// How long the goal waits after a failed model call. The error is the reason why it fails instead.
+    /// Returns how long the goal waits after a failed model call, or the reason why the goal fails instead.
+    /// `max_outage` is how long one outage may last.
     pub(crate) fn after_failure(
         &self,
         goal: &GoalProgress,
         error: &ModelError,
-        patience: Duration,
+        max_outage: Duration,
         now: Elapsed,
     ) -> Result<(Duration, Outage), String> {
         if !error.kind.is_transient() {
             return Err(error.message.clone());
         }
         let reset = error.retry_after.map(|wait| wait.clamp(SHORTEST_RESET, LONGEST_RESET));
-        let (left, overdue) = (now.until(self.wait_ends), self.wait_ends.until(now));
+        let left = now.until(self.wait_ends);
+        let overdue = self.wait_ends.until(now);
         let ongoing = match goal.wait {
             Some(Wait { cause: Cause::Outage(outage), length, .. }) => {
                 let lasted =
@@ -118,22 +123,22 @@ impl Timers {
         };
         let outage = ongoing.unwrap_or_default();
         match (ongoing, reset) {
-            // A user's message was tried during the wait, which goes on.
+            // A user's message failed during the wait, so the wait simply goes on.
             (Some(_), _) if !left.is_zero() => Ok((left.max(reset.unwrap_or_default()), outage)),
-            (Some(_), _) if outage.lasted >= patience => Err(out_of_patience(outage, error)),
+            (Some(_), _) if outage.lasted >= max_outage => Err(outage_too_long(outage, error)),
             (_, Some(reset)) => Ok((reset, outage)),
-            // A model that has never answered in this run is more likely at a wrong address than down.
-            (_, None) if !goal.has_had_a_reply || patience.is_zero() => Err(error.message.clone()),
+            // If the model has never answered in this run, its address is more likely wrong than its server down.
+            (_, None) if !goal.has_had_a_reply || max_outage.is_zero() => Err(error.message.clone()),
             (_, None) => {
                 let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(outage.doublings));
-                let delay = delay.min(LONGEST_DELAY).min(patience.saturating_sub(outage.lasted));
+                let delay = delay.min(LONGEST_DELAY).min(max_outage.saturating_sub(outage.lasted));
                 Ok((delay, Outage { doublings: outage.doublings.saturating_add(1), ..outage }))
             }
         }
     }
 }
 
-fn out_of_patience(outage: Outage, error: &ModelError) -> String {
+fn outage_too_long(outage: Outage, error: &ModelError) -> String {
     let lasted = SignedDuration::from_secs(outage.lasted.as_secs_f64().round() as i64);
     format!(
         "the model's outage has lasted {lasted:#}, which uses up `goals.outage_patience`; resume the goal when the \

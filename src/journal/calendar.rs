@@ -1,10 +1,10 @@
-//! Which day the model believes it is, so that a turn can tell it when that has changed.
+//! Tracks which date the model was last told, so that a turn can tell it when the date has changed.
 
 use jiff::civil::Date;
 
 use super::record::Record;
 
-/// A fold of the journal: the latest date that the model was told in a message which it can still see.
+/// The latest date that the model was told, as long as compaction has not removed that message.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Calendar {
     /// How many messages the session has.

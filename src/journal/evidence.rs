@@ -1,4 +1,4 @@
-//! A bounded digest of what really happened since the goal began.
+//! The evidence for the judge: a digest, limited in size, of the calls and words since the goal began.
 
 use std::collections::VecDeque;
 use std::fmt::Write;
@@ -11,20 +11,22 @@ const FULL_ARGUMENT_BYTES: usize = 700;
 const FULL_TEXT_BYTES: usize = 1300;
 const BRIEF_PART_BYTES: usize = 160;
 
-/// Old entries shrink to a line before any is dropped, so that proof from an early turn stays in view.
+/// The entries of the digest. Old entries shrink to a line before any is dropped, so that the judge still sees proof
+/// from an early turn.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Evidence {
     entries: VecDeque<Entry>,
     bytes: usize,
     /// How many of the oldest entries have been shrunk.
-    brief: usize,
+    shortened: usize,
+    /// How many entries have been dropped to stay within the limit.
     dropped: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 struct Entry {
     heading: String,
-    /// A call's arguments and its result, or someone's words. Each is quoted, and shrinks by itself.
+    /// A call's arguments and its result, or someone's words. Each part is quoted, and is shortened separately.
     parts: Vec<String>,
 }
 
@@ -51,32 +53,33 @@ impl Evidence {
         let entry = Entry { heading, parts: parts.iter().copied().map(quote).collect() };
         self.bytes += entry.bytes();
         self.entries.push_back(entry);
-        self.fit(MAX_BYTES);
+        self.shrink_to(MAX_BYTES);
     }
 
-    fn fit(&mut self, limit: usize) {
-        // The newest entries keep their detail however many there are before them.
+    /// Shortens the oldest entries, and then drops them, until the digest has at most `max_bytes`.
+    fn shrink_to(&mut self, max_bytes: usize) {
+        // This many of the newest entries are never shortened.
         const ALWAYS_FULL: usize = 2;
-        while self.bytes > limit {
-            if self.brief + ALWAYS_FULL < self.entries.len() {
-                let entry = &mut self.entries[self.brief];
+        while self.bytes > max_bytes {
+            if self.shortened + ALWAYS_FULL < self.entries.len() {
+                let entry = &mut self.entries[self.shortened];
                 self.bytes -= entry.bytes();
                 for part in &mut entry.parts {
                     *part = clip(&part.replace("\n| ", " "), BRIEF_PART_BYTES).replace('\n', " ");
                 }
                 self.bytes += entry.bytes();
-                self.brief += 1;
+                self.shortened += 1;
             } else if let Some(oldest) = self.entries.pop_front() {
                 self.bytes -= oldest.bytes();
-                self.brief = self.brief.saturating_sub(1);
+                self.shortened = self.shortened.saturating_sub(1);
                 self.dropped += 1;
             }
         }
     }
 
-    /// The digest within `limit` bytes, most recent first.
-    pub(crate) fn render(mut self, limit: usize) -> String {
-        self.fit(limit);
+    /// Writes the digest in about `max_bytes`, newest entry first.
+    pub(crate) fn render(mut self, max_bytes: usize) -> String {
+        self.shrink_to(max_bytes);
         let mut digest = String::with_capacity(self.bytes);
         for entry in self.entries.iter().rev() {
             let _ = writeln!(digest, "{}\n{}", entry.heading, entry.parts.join("\n"));

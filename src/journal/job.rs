@@ -4,7 +4,7 @@ use crate::base::model_error::ModelError;
 use crate::goal::Observations;
 use crate::transcript::TurnEnding;
 
-/// Numbers the jobs that the machine starts. The result of any job but the latest is dropped.
+/// The number of a job that the machine has started. The result of any job but the latest is ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Generation(pub(super) u64);
 
@@ -24,7 +24,7 @@ pub(crate) enum Job {
     Assess,
 }
 
-/// What a [`Job`] came to.
+/// The result of a [`Job`].
 #[derive(Debug)]
 pub(crate) enum JobResult {
     Turn(TurnEnd),

@@ -1,7 +1,7 @@
 //! The goal loop as a pure function: `(state, input, now) -> effects`.
 //!
-//! It decides everything that a session does next. It changes the state only through journal records, so a
-//! reload lands exactly where the live session stood.
+//! The machine decides everything that a session does next. It changes the state only through journal records, so a
+//! reloaded session has exactly the state that the live one had.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,10 +22,13 @@ use crate::transcript::{Author, Message, ToolResult, TurnEnding};
 
 pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
 
+/// The reason of a goal that was found active with no process running it.
 pub(crate) const PROCESS_STOPPED: &str = "paused because its process stopped";
+/// The result that the model gets for a call that was interrupted.
 const OUTCOME_UNKNOWN: &str = "error: outcome unknown. The session was interrupted before this call returned, so it \
     may have run fully, partly or not at all. It was not run again. Look at the current state before repeating it.";
 
+/// Something that happens to a session: a host's request, the end of a job, or the passing of time.
 #[derive(Debug)]
 pub(crate) enum Input {
     Message(UserMessage),
@@ -43,12 +46,13 @@ pub(crate) enum Input {
     Cancel,
     /// Starts nothing more, and leaves the goal active for the next runtime.
     Drain,
+    /// Stops all work. It pauses the goal, unless a `Drain` came first.
     ShutDown,
     /// The first input after the journal has been replayed.
     Recover(Recovery),
     /// A job has ended.
     Done(Generation, JobResult),
-    /// The time given by [`Machine::wake_at`] has come.
+    /// The time from [`Machine::wake_at`] may have come. A request that only reads the session sends this too.
     Tick,
     /// The background process with this id has ended.
     Wake(String),
@@ -57,20 +61,22 @@ pub(crate) enum Input {
 /// What to do with work that the journal shows as unfinished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Recovery {
-    /// Send nothing until the host asks.
+    /// Pause the goal, and start nothing until the host asks.
     Hold,
+    /// Go on with the work, because the session's actor has been reloaded after a crash.
     CarryOn,
-    /// Go on with what another runtime left.
+    /// Go on with the work that another runtime left.
     Adopt,
-    /// As `Adopt`, but the workspace is not here.
+    /// Block the goal, because it was to be adopted but its workspace is not on this machine.
     WorkspaceMissing,
-    /// The session keeps crashing.
+    /// Fail the goal, because the session keeps crashing.
     GiveUp,
 }
 
+/// What the machine tells its actor to do.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Effect {
-    /// Append this, already applied, to the journal. Work starts only once the records before it are committed.
+    /// Append this record to the journal. The state includes it already. A job acts only once it is committed.
     Record(Record),
     /// Drop the job that is running.
     CancelJob,
@@ -92,16 +98,18 @@ pub(crate) enum Refusal {
 pub(crate) trait Effects: FnMut(Effect, &SessionState) {}
 impl<F: FnMut(Effect, &SessionState)> Effects for F {}
 
+/// The state machine of one session.
 #[derive(Debug)]
 pub(crate) struct Machine {
     state: SessionState,
     rules: Rules,
     timers: Timers,
     generation: Generation,
-    /// Whether the current generation's work is in flight.
+    /// Whether the job of the current generation is running.
     busy: bool,
-    /// Queued messages wait for the host's next request.
+    /// Whether queued messages must wait for the host's next request, as they do after a load.
     held: bool,
+    /// Whether the runtime is shutting down, so that no new job may start.
     draining: bool,
 }
 
@@ -122,12 +130,12 @@ impl Machine {
         &self.state
     }
 
-    /// Adds a record that decides nothing, such as a message of the running turn.
+    /// Adds a record that needs no decision, such as a message of the running turn.
     pub(crate) fn note(&mut self, record: Record, effects: &mut impl Effects) {
         self.record(record, effects);
     }
 
-    /// Whether the session has neither work in flight nor a timer.
+    /// Whether the session has neither a running job nor an active goal.
     pub(crate) fn is_idle(&self) -> bool {
         !self.busy && self.state.active_goal().is_none()
     }
@@ -136,22 +144,24 @@ impl Machine {
         self.draining && !self.busy
     }
 
-    /// A goal's own turn can go on elsewhere. One that the user opened is theirs, and runs to its end.
+    /// Whether the running work should stop so that another runtime can go on with it. A turn that the user opened
+    /// cannot be handed over, so it runs to its end.
     pub(crate) fn is_handing_over(&self) -> bool {
         self.draining && self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime)
     }
 
-    /// When the machine next needs a [`Input::Tick`].
+    /// Returns when the machine next needs an [`Input::Tick`].
     pub(crate) fn wake_at(&self) -> Option<Elapsed> {
-        let is_parked = self.state.active_goal()?.phase == Phase::Waiting && !self.draining;
-        is_parked.then_some(self.timers.wait_ends).into_iter().chain(self.timers.budget_ends).min()
+        let is_waiting = self.state.active_goal()?.phase == Phase::Waiting && !self.draining;
+        is_waiting.then_some(self.timers.wait_ends).into_iter().chain(self.timers.budget_ends).min()
     }
 
+    /// Handles one input, and then starts the next job if there is one. A refused input has no effects.
     pub(crate) fn step(&mut self, input: Input, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
         match input {
             Input::Message(message) => self.accept_message(message, now, effects)?,
             Input::Start { goal, limits, protected, replaces } => {
-                self.make_room_for_goal(replaces, effects)?;
+                self.replace_or_refuse_goal(replaces, effects)?;
                 let id = GoalId(self.state.goals_started + 1);
                 let (goal, protected) = (Arc::new(goal), Arc::new(protected));
                 self.record_goal(GoalRecord::Started { id, goal, limits, protected, at: now.time }, effects);
@@ -201,7 +211,7 @@ impl Machine {
         now: Now,
         effects: &mut impl Effects,
     ) -> Result<(), Refusal> {
-        // A held queue must accept one more, or nothing could ever set a full one going.
+        // A held queue accepts a message even when it is full, since otherwise no message could ever release it.
         if self.state.queue.len() >= MAX_QUEUED_MESSAGES && !self.held {
             return Err(Refusal::QueueFull);
         }
@@ -214,7 +224,8 @@ impl Machine {
         Ok(())
     }
 
-    fn make_room_for_goal(
+    /// Clears the old goal if `replaces` names it, and otherwise refuses while that goal is active or paused.
+    fn replace_or_refuse_goal(
         &mut self,
         replaces: Option<GoalId>,
         effects: &mut impl Effects,
@@ -234,7 +245,7 @@ impl Machine {
             return Err(Refusal::Invalid("the goal is already done; start a new one".into()));
         }
         Goal::clone(&goal.goal).done_when(&text).validate().map_err(Refusal::Invalid)?;
-        // A verdict in flight knows nothing of the new criterion.
+        // A running judge does not know the new criterion, so it is cancelled and starts again.
         if goal.phase == Phase::Unjudged {
             self.cancel_job(TurnEnding::Cancelled, effects);
         }
@@ -265,6 +276,7 @@ impl Machine {
         self.end_goal(GoalStatus::Paused, reason, effects);
     }
 
+    /// Interrupts the running job, and leaves the goal active for the next runtime.
     fn hand_over(&mut self, effects: &mut impl Effects) {
         let was_at_work = self.state.goal_at_work().is_some();
         self.cancel_job(TurnEnding::Interrupted, effects);
@@ -300,6 +312,7 @@ impl Machine {
         }
     }
 
+    /// Whether a result belongs to the running job. If so, that job is marked as ended.
     fn take_result(&mut self, generation: Generation) -> bool {
         let current = self.busy && generation == self.generation;
         self.busy &= !current;
@@ -314,18 +327,28 @@ impl Machine {
         };
         let counted = self.state.goal_at_work().is_some();
         self.finish_turn(TurnEnding::Failed, Some(error.clone()), effects);
-        // A model that has nothing more to say may well have finished, so that turn is judged like any other.
+        // A model that gives an empty answer may well have finished, so that turn is judged like any other.
         if !counted || error.kind == ModelErrorKind::EmptyAnswer {
             return;
         }
         let Some(goal) = self.state.active_goal() else { return };
         match self.timers.after_failure(goal, &error, self.rules.outage_patience, now.elapsed) {
-            Ok((length, outage)) => self.park(Cause::Outage(outage), length, error.message, now, effects),
+            Ok((length, outage)) => {
+                self.start_wait(Cause::Outage(outage), length, error.message, now, effects)
+            }
             Err(reason) => self.end_goal(GoalStatus::Failed, &reason, effects),
         }
     }
 
-    fn park(&mut self, cause: Cause, length: Duration, reason: String, now: Now, effects: &mut impl Effects) {
+    /// Makes the goal wait for `length`.
+    fn start_wait(
+        &mut self,
+        cause: Cause,
+        length: Duration,
+        reason: String,
+        now: Now,
+        effects: &mut impl Effects,
+    ) {
         self.timers.wait_ends = now.elapsed.plus(length);
         let until = later(now.time, length);
         self.record_goal(
@@ -334,6 +357,7 @@ impl Machine {
         );
     }
 
+    /// Records the verdict on a turn, and ends the goal or makes it wait if the verdict calls for that.
     fn assessed(&mut self, observations: Observations, now: Now, effects: &mut impl Effects) {
         let Some(goal) = self.state.active_goal() else { return };
         let assessment = decide(&goal.goal, observations);
@@ -349,11 +373,12 @@ impl Machine {
                 self.end_goal(GoalStatus::Stalled, &reason, effects);
             }
             _ if self.end_if_budget_spent(effects) => {}
-            Verdict::Wait => self.park(cause, wait.unwrap_or_default(), reason, now, effects),
+            Verdict::Wait => self.start_wait(cause, wait.unwrap_or_default(), reason, now, effects),
             Verdict::Continue => {}
         }
     }
 
+    /// Ends the goal if its turns or tokens are used up. Returns whether it did.
     fn end_if_budget_spent(&mut self, effects: &mut impl Effects) -> bool {
         let Some(goal) = self.state.active_goal() else { return false };
         let mut reason = if goal.turns >= goal.limits.turns {
@@ -370,7 +395,8 @@ impl Machine {
         true
     }
 
-    /// Starts whatever is next. Afterwards an active goal has work in flight or a timer.
+    /// Starts the next job, if there is one. Afterwards an active goal has a running job or a timer, unless the session
+    /// is draining.
     fn start_next(&mut self, now: Now, effects: &mut impl Effects) {
         if self.timers.budget_ends.is_some_and(|end| now.elapsed >= end) {
             let wait = self.state.active_goal().and_then(|goal| goal.wait.as_ref());
@@ -387,7 +413,8 @@ impl Machine {
             self.open_next_turn(now, effects);
         }
         if let Some(job) = self.state.next_job() {
-            (self.busy, self.generation) = (true, Generation(self.generation.0 + 1));
+            self.busy = true;
+            self.generation.0 += 1;
             effects(Effect::Run(self.generation, job), &self.state);
         }
     }
@@ -412,7 +439,8 @@ impl Machine {
         }
     }
 
-    /// With no opening, the turn repeats the request that an outage failed, and adds nothing to the conversation.
+    /// Records the start of a turn. Without an `opening`, the turn adds no message and repeats the request that failed
+    /// in an outage.
     fn start_turn(
         &mut self,
         author: Author,
@@ -420,13 +448,14 @@ impl Machine {
         now: Now,
         effects: &mut impl Effects,
     ) {
-        // Otherwise the last thing that the model was told is to work on it.
-        let calls_off = self.state.has_open_prompt && self.state.active_goal().is_none();
-        let (today, wording) = (now.time.to_zoned_datetime(self.rules.zone.clone()), self.rules.wording);
+        // If the goal was stopped before the model answered its prompt, the model must be told not to work on it.
+        let must_drop_goal = self.state.has_open_prompt && self.state.active_goal().is_none();
+        let today = now.time.to_zoned_datetime(self.rules.zone.clone());
+        let wording = self.rules.wording;
         let known = self.state.calendar.date_told().or(self.rules.opening_day);
         let date = Some(today.date()).filter(|date| opening.is_some() && known != Some(*date));
         self.record(Record::TurnStarted { author, at: now.time, date }, effects);
-        let notices = [date.map(|_| Notice::Today(&today)), calls_off.then_some(Notice::GoalDropped)];
+        let notices = [date.map(|_| Notice::Today(&today)), must_drop_goal.then_some(Notice::GoalDropped)];
         for notice in notices.into_iter().flatten() {
             self.record(Record::Message(Message::from_runtime(wording(notice))), effects);
         }
@@ -443,7 +472,7 @@ impl Machine {
         }
     }
 
-    /// Stops the judge or a turn that the runtime opened. A turn that the user opened is theirs, and goes on.
+    /// Stops the judge, or a turn that the runtime opened. A turn that the user opened goes on.
     fn cancel_goal_job(&mut self, effects: &mut impl Effects) {
         if self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime) {
             self.cancel_job(TurnEnding::Cancelled, effects);
@@ -459,7 +488,8 @@ impl Machine {
         }
     }
 
-    /// Every call gets a result, since providers refuse a history in which one has none.
+    /// Records the end of the turn. Each open call gets a result first, since providers refuse a history in which a
+    /// call has none.
     fn finish_turn(&mut self, ending: TurnEnding, error: Option<ModelError>, effects: &mut impl Effects) {
         while let Some(call) = self.state.turn.as_ref().and_then(|turn| turn.open.calls.front()) {
             let result = ToolResult::of(call, OUTCOME_UNKNOWN.to_owned(), true);

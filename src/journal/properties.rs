@@ -20,10 +20,13 @@ use crate::goal::{
 };
 use crate::transcript::{Author, Message, Reply, ToolResult, TurnEnding};
 
-const PATIENCE: Duration = Duration::from_secs(100);
+/// Stands for `goals.outage_patience`.
+const MAX_OUTAGE: Duration = Duration::from_secs(100);
+/// The reset time that a rate-limited server states.
 const STATED_RESET: Duration = Duration::from_secs(70);
 /// Stands for `agent.max_iterations`.
 const MAX_REPLIES: u32 = 4;
+/// How many outcomes a step of work can choose between.
 const CHOICES: u8 = 16;
 
 #[derive(Clone, Debug)]
@@ -91,7 +94,7 @@ fn action() -> impl Strategy<Value = Action> {
 /// A job that the machine has started.
 type Started = (Generation, Job);
 
-/// Plays the actor: keeps the journal as committed batches, and tracks the work in flight.
+/// Stands in for MainAgent: it keeps the journal as committed batches, and tracks the running job.
 struct World {
     machine: Machine,
     batches: Vec<Vec<Record>>,
@@ -100,7 +103,7 @@ struct World {
     now: Now,
     sent: usize,
     is_draining: bool,
-    /// The latest moments at which the wait and the time budget may end, worked out apart from the machine.
+    /// The latest moments at which the wait and the time budget may end, worked out independently of the machine.
     wait_ends: Elapsed,
     budget_ends: Option<Elapsed>,
     /// Whether a reload may have made those moments earlier.
@@ -115,7 +118,7 @@ fn machine_from(batches: &[Vec<Record>]) -> Machine {
     }
     let rules = Rules {
         stall_turns: 3,
-        outage_patience: PATIENCE,
+        outage_patience: MAX_OUTAGE,
         zone: TimeZone::UTC,
         opening_day: Some(day_of(Timestamp::UNIX_EPOCH)),
         wording: |notice| match notice {
@@ -156,7 +159,7 @@ impl World {
         }
     }
 
-    /// The cause of the wait, if the goal is parked.
+    /// Returns the cause of the wait, if the goal is waiting.
     fn parked_on(&self) -> Option<Cause> {
         let goal = self.machine.state().active_goal().filter(|goal| goal.phase == Phase::Waiting)?;
         Some(goal.wait.clone().expect("a parked goal has a wait").cause)
@@ -171,7 +174,7 @@ impl World {
                 }
                 Record::Goal(GoalRecord::Waiting { until, length, .. }) => {
                     assert_eq!(*until, later(self.now.time, length.unwrap()));
-                    assert!(length.unwrap() <= PATIENCE);
+                    assert!(length.unwrap() <= MAX_OUTAGE);
                     self.wait_ends = self.now.elapsed.plus(length.unwrap());
                 }
                 Record::Goal(GoalRecord::Finished { reason, .. }) if reason.contains("time budget") => {
@@ -184,7 +187,10 @@ impl World {
 
     fn reload(&mut self, recovery: Recovery) {
         self.machine = machine_from(&self.batches);
-        (self.work, self.cancelled, self.is_draining, self.was_reloaded) = (None, Vec::new(), false, true);
+        self.work = None;
+        self.cancelled.clear();
+        self.is_draining = false;
+        self.was_reloaded = true;
         self.sent = self.machine.state().queue.len() + self.user_turns().len();
         if let Some(goal) = self.machine.state().active_goal() {
             self.budget_ends = goal.limits.time.map(|time| self.now.elapsed.plus(time));
@@ -205,7 +211,7 @@ impl World {
         assert_eq!((self.step(input), self.machine.state()), (None, &before));
     }
 
-    /// Returns the work that the step started.
+    /// Gives an input to the machine, and returns the job that it started.
     fn step(&mut self, input: Input) -> Option<Started> {
         let (mut batch, mut started) = (Vec::new(), None);
         let outcome = self.machine.step(input, self.now, &mut |effect, _: &SessionState| match effect {
@@ -452,7 +458,8 @@ impl World {
         assert_eq!(seen, sent, "each message has run or is waiting, once and in order");
     }
 
-    /// A retry adds no message. Any other turn has one, and tells the date exactly when that has changed.
+    /// Checks that a retry adds no message, and that any other turn has one and tells the date exactly when it has
+    /// changed.
     fn check_messages(&self) {
         let (records, mut known) = (self.batches.concat(), day_of(Timestamp::UNIX_EPOCH));
         for (position, record) in records.iter().enumerate() {
@@ -554,7 +561,7 @@ proptest! {
             if world.machine.is_idle() {
                 break;
             }
-            // Any server will do, even one that fails after each reply.
+            // The goal must end whatever the server does, even if it fails after each reply.
             world.act(Action::Work { choice: choice % CHOICES, check_fails: true });
             world.act(Action::Advance(30));
         }

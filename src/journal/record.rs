@@ -10,13 +10,14 @@ use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
 use crate::goal::GoalRecord;
 use crate::transcript::{Author, Image, Message, TurnEnding, Usage, View};
 
+/// One line of a session's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
     /// A user's message that must wait for its turn.
     Queued(UserMessage),
-    /// Followed by the opening message, unless it goes on with a goal's turn that an outage cut short. A turn by the
-    /// user takes the oldest queued message, if there is one.
+    /// A turn begins. Its opening message follows, unless it continues a goal's turn that an outage cut short. A user's
+    /// turn takes the oldest queued message, if there is one.
     TurnStarted {
         author: Author,
         at: Timestamp,
@@ -31,10 +32,10 @@ pub(crate) enum Record {
         error: Option<ModelError>,
     },
     Goal(GoalRecord),
-    /// Counters fired after the turn that has just finished.
+    /// The turn that has just finished made a review due.
     ReviewDue(Focus),
     Compacted(Box<Compaction>),
-    /// Tokens that no reply of this session stands for: a summary's, or sub-agents'.
+    /// Tokens that belong to no reply of this session, such as those of a summary or of sub-agents.
     Spent(Usage),
     /// The model's server refused this part of the messages so far, so it is no longer sent.
     LeftOut(Omission),
@@ -54,43 +55,47 @@ impl From<String> for UserMessage {
     }
 }
 
+/// One compaction of the conversation, with the view that the model has from then on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Compaction {
     pub(crate) view: View,
-    /// The turn in or after which it was made.
+    /// The turn in which, or after which, the conversation was compacted.
     pub(crate) turn: u32,
+    /// Whether messages were summarised. Otherwise only tool output was cut.
     pub(crate) summarised: bool,
     pub(crate) tokens_before: u64,
     pub(crate) tokens_after: u64,
 }
 
-/// What the model sees of a user's message that its provider refused, since that would refuse every later request too.
+/// Replaces a user's message that the provider refused. If the message stayed, the provider would refuse every later
+/// request too.
 static WITHDRAWN: LazyLock<Message> = LazyLock::new(|| {
     Message::from_runtime("[A message that could not be sent is left out here.]".to_owned())
 });
 
 impl Record {
+    /// Whether this record ends a turn whose request the provider refused.
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(self, Self::TurnFinished { error: Some(error), .. } if error.kind == ModelErrorKind::Rejected)
     }
 
-    /// All the messages, and the view of them that the model has.
+    /// Returns all the messages, and the view of them that the model has.
     pub(crate) fn history(records: &[Self]) -> (Vec<&Message>, View) {
         let mut view = Self::last_compaction(records).map(|last| last.view.clone()).unwrap_or_default();
         let mut messages: Vec<&Message> = Vec::new();
-        // Whether the present turn has added a message, since an earlier turn's message was not the one refused.
-        let mut has_spoken = false;
+        // Only a message of the present turn can be the refused one, so this says whether that turn has added any.
+        let mut turn_has_message = false;
         for record in records {
             match (record, messages.last_mut()) {
-                (Self::TurnStarted { .. }, _) => has_spoken = false,
+                (Self::TurnStarted { .. }, _) => turn_has_message = false,
                 (Self::Message(message), _) => {
                     messages.push(message);
-                    has_spoken = true;
+                    turn_has_message = true;
                 }
                 (Self::Compacted(_), _) => view.compacted_at = messages.len(),
                 (Self::LeftOut(omission), _) => view.leave_out(*omission, messages.len()),
                 (_, Some(last @ Message::User { author: Author::User, .. }))
-                    if has_spoken && record.is_refusal() =>
+                    if turn_has_message && record.is_refusal() =>
                 {
                     *last = &WITHDRAWN;
                 }

@@ -1,4 +1,4 @@
-//! What the goal machine is told about the world when its session is loaded.
+//! The settings and the wording that the goal machine is given when its session is loaded.
 
 use std::time::Duration;
 
@@ -10,14 +10,15 @@ use crate::goal::{GoalProgress, Prompt};
 
 #[derive(Debug)]
 pub(crate) struct Rules {
-    /// How many identical turns end a goal; 0 is off.
+    /// How many identical turns in a row end a goal as stalled. 0 turns that off.
     pub(crate) stall_turns: u32,
-    /// How long a goal waits out one outage of its model.
+    /// How long one outage of the model may last before the goal fails.
     pub(crate) outage_patience: Duration,
-    /// Decides when a new day begins.
+    /// The time zone that decides when a new day begins.
     pub(crate) zone: TimeZone,
-    /// The day that the system prompt gives.
+    /// The date that the system prompt gives.
     pub(crate) opening_day: Option<Date>,
+    /// Puts a notice into words for the model.
     pub(crate) wording: fn(Notice<'_>) -> String,
 }
 
@@ -26,7 +27,7 @@ pub(crate) struct Rules {
 pub(crate) enum Notice<'a> {
     /// Opens a turn of the goal.
     Goal(Prompt, &'a GoalProgress),
-    /// Calls off a goal that was stopped.
+    /// Tells the model to stop working on a goal that has been stopped.
     GoalDropped,
     /// Gives the date, the weekday and the time zone.
     Today(&'a ZonedDateTime),

@@ -1,6 +1,8 @@
-//! A session as the fold of its journal. A live session and a reloaded one run the same fold.
+//! The state that a session's records add up to. A live session and a reloaded one apply their records with the same
+//! code.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -14,7 +16,7 @@ use crate::transcript::{Author, Message, Reply, ToolCall, Turn, TurnEnding, Usag
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionState {
-    /// Turns started so far.
+    /// How many turns have started.
     pub(crate) turns: u32,
     pub(crate) usage: Usage,
     /// The last thing that the model said in the latest turn.
@@ -22,18 +24,23 @@ pub(crate) struct SessionState {
     turn_usage: Usage,
     turn_replies: u32,
     turn_results: u32,
+    /// Whether the turn before the latest one had any tool results.
     earlier_turn_used_tools: bool,
     pub(crate) goal: Option<GoalProgress>,
     pub(super) goals_started: u32,
     /// Whether the model has yet to answer the latest prompt of a goal.
     pub(super) has_open_prompt: bool,
+    /// The users' messages that wait for their turns, oldest first.
     pub(super) queue: VecDeque<UserMessage>,
+    /// The turn that has started and not finished.
     pub(super) turn: Option<OpenTurn>,
     pub(super) calendar: Calendar,
-    /// Gathered only for the judge: a loaded session would hold it all the time.
+    /// The evidence for the judge. Only `evidence_in` gathers it, since a loaded session would hold it in memory all
+    /// the time.
     evidence: Option<Box<Evidence>>,
 }
 
+/// A turn that has started and not finished.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct OpenTurn {
     pub(super) author: Author,
@@ -41,7 +48,7 @@ pub(super) struct OpenTurn {
 }
 
 impl SessionState {
-    /// What has happened since a journal's latest goal began.
+    /// Returns the evidence of what has happened since the journal's latest goal began.
     pub(crate) fn evidence_in(records: &[Record]) -> Evidence {
         let mut state = Self { evidence: Some(Box::default()), ..Self::default() };
         records.iter().for_each(|record| state.apply(record));
@@ -118,7 +125,7 @@ impl SessionState {
                     goal.usage += reply.usage;
                     (goal.has_had_a_reply, goal.wait) = (true, None);
                     goal.tally.replies += 1;
-                    goal.tally.absorb(reply.text.trim());
+                    goal.tally.add(reply.text.trim());
                     if reply.calls.is_empty() {
                         self.evidence.iter_mut().for_each(|evidence| {
                             evidence.add_words(goal.total_turns, "the agent", &reply.text)
@@ -129,7 +136,7 @@ impl SessionState {
             Message::Tool(result) => {
                 self.turn_results += 1;
                 if let (Some(call), Some(goal)) = (turn.open.calls.pop_front(), goal) {
-                    goal.tally.absorb((&call.name, &call.arguments, &result.text));
+                    goal.tally.add((&call.name, &call.arguments, &result.text));
                     self.evidence
                         .iter_mut()
                         .for_each(|evidence| evidence.add_call(goal.total_turns, &call, result));
@@ -141,7 +148,7 @@ impl SessionState {
     fn finish_turn(&mut self, ending: TurnEnding) {
         let Some(turn) = self.turn.take() else { return };
         let goal = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working);
-        // A user's turn that fails during an outage leaves the goal's prompt as open as it was.
+        // If a user's turn fails during an outage, the goal's prompt before it is still unanswered.
         let was_open = turn.author == Author::Runtime || (self.has_open_prompt && goal.is_some());
         self.has_open_prompt = was_open && ending != TurnEnding::Answered;
         if let Some(goal) = goal {
@@ -149,7 +156,8 @@ impl SessionState {
         }
     }
 
-    /// The latest turn. The journal does not know how long it waited.
+    /// Describes the latest turn as if it ended this way. Its `model_time` is zero, since the journal does not store
+    /// that.
     pub(crate) fn turn_as(&self, ending: TurnEnding, error: Option<ModelError>) -> Turn {
         Turn {
             number: self.turns,
@@ -160,11 +168,11 @@ impl SessionState {
             cost_usd: self.turn_usage.cost_usd(),
             model_calls: self.turn_replies,
             tool_calls: self.turn_results,
-            model_time: std::time::Duration::ZERO,
+            model_time: Duration::ZERO,
         }
     }
 
-    /// The job that this state calls for. With none, the machine opens a turn or waits.
+    /// Returns the job that this state calls for. If there is none, the machine opens a turn or waits.
     pub(super) fn next_job(&self) -> Option<Job> {
         if self.turn.is_some() {
             return Some(Job::Turn);
@@ -172,7 +180,7 @@ impl SessionState {
         self.active_goal().filter(|goal| goal.phase == Phase::Unjudged).map(|_| Job::Assess)
     }
 
-    /// The calls of the open turn's latest reply that have no result yet.
+    /// Returns the calls of the open turn's latest reply that have no result yet.
     pub(crate) fn open_calls(&self) -> OpenCalls {
         self.turn.as_ref().map(|turn| turn.open.clone()).unwrap_or_default()
     }
@@ -181,11 +189,12 @@ impl SessionState {
         self.turn.is_some()
     }
 
-    /// Whether a runtime that loads it would have something to do.
+    /// Whether a runtime that loads the session would have something to do.
     pub(crate) fn has_work(&self) -> bool {
         self.in_turn() || self.active_goal().is_some() || !self.queue.is_empty()
     }
 
+    /// Replays a journal.
     pub(crate) fn of(records: &[Record]) -> Self {
         let mut state = Self::default();
         records.iter().for_each(|record| state.apply(record));
@@ -196,21 +205,22 @@ impl SessionState {
         self.goal.as_ref().filter(|goal| goal.outcome().is_none())
     }
 
-    /// The goal that the open turn counts towards.
+    /// Returns the goal that the open turn counts towards.
     pub(crate) fn goal_at_work(&self) -> Option<&GoalProgress> {
         self.goal.as_ref().filter(|goal| goal.phase == Phase::Working)
     }
 
+    /// Returns how many tokens the goal of the open turn has left, if it has a token budget.
     pub(crate) fn tokens_left(&self) -> Option<u64> {
         self.goal_at_work().and_then(|goal| Some(goal.limits.tokens?.saturating_sub(goal.usage.total())))
     }
 
-    /// The process that the goal is parked on.
+    /// Returns the id of the process that the goal is waiting for.
     pub(crate) fn awaited_process(&self) -> Option<&str> {
         self.goal.as_ref()?.awaited_process()
     }
 
-    /// How many replies the goal's open turn has had, those from before an outage included.
+    /// Returns how many replies the goal's open turn has had, including those from before an outage.
     pub(crate) fn goal_turn_replies(&self) -> u32 {
         self.goal_at_work().map_or(0, |goal| goal.tally.replies)
     }
@@ -226,11 +236,13 @@ impl SessionState {
             && self.goal_at_work().is_some_and(|goal| goal.tally.replies == 0 && has_failing_check(goal))
     }
 
+    /// Whether the goal of the open turn has used up its token budget.
     pub(crate) fn tokens_spent(&self) -> bool {
         self.goal_at_work().is_some_and(GoalProgress::tokens_spent)
     }
 
-    /// The number of the turn that the newest user message has or will have: queued messages go first.
+    /// Returns the number of the turn that the newest user message has or will have. Queued messages run before any
+    /// further turn of the goal.
     pub(crate) fn last_promised_turn(&self) -> u32 {
         self.turns + self.queue.len() as u32
     }

@@ -1,5 +1,7 @@
-//! The agent that merges near-duplicate skills. Its tools are the usual ones, but they edit only a staging.
+//! The Curator's pass that merges near-duplicate skills. The model has the usual skill tools, but they edit only a
+//! draft.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,13 +26,15 @@ use crate::library::{MemoryOutcome, SearchQuery, Writer};
 use crate::model::Conversation;
 use crate::prompts::curator as prompts;
 use crate::storage::Pending;
-use crate::tools::{Stores, ToolContext, Whitelist};
+use crate::tools::{Stores, ToolContext, Toolbox, Whitelist, built_in};
 use crate::transcript::{Message, Prefix, Purpose};
 use crate::workspace::Workspace;
 
+/// How many of the overlaps that reviews have reported are shown to the model.
 const MAX_OVERLAPS: usize = 40;
 
-/// `None` if there are not two skills that it could merge.
+/// Has the model merge skills in a draft, and returns the step that applies it. Returns `None` if fewer than two skills
+/// could be merged.
 pub(crate) async fn run(
     pass: Pass,
     limits: TaskLimits,
@@ -43,19 +47,20 @@ pub(crate) async fn run(
     if skills.len() < 2 {
         return Ok(None);
     }
-    let (endpoint, settings) = (pass.endpoint()?, &profile.settings);
+    let endpoint = pass.endpoint()?;
+    let settings = &profile.settings;
     overlaps.truncate(MAX_OVERLAPS);
     let lessons = profile.ask(ReadLessons).await?;
     let opening =
         prompts::consolidate(&index::render(skills, endpoint.room_for_output()), &overlaps, &lessons);
-    // Of the toolset only the built-in tools: a host's could write elsewhere.
-    let tools = crate::tools::Toolbox::new(crate::tools::built_in())?
-        .guarded_by(Whitelist::of(&["skills".to_owned()]));
+    // Only the built-in skill tools are offered, since a host's tool could write outside the draft.
+    let tools = Toolbox::new(built_in())?.guarded_by(Whitelist::of(&["skills".to_owned()]));
     let staged = Arc::new(Staged { profile: profile.clone(), staging: Arc::new(Mutex::new(staging)) });
-    // Tools may not touch the home, so this reaches no file at all.
-    let nowhere = Workspace::reopen(&services.home, services.home.clone(), &[]);
+    // Tools may not touch the home, so a workspace there gives them no file at all.
+    let empty_workspace = Workspace::reopen(&services.home, services.home.clone(), &[]);
     let writer = Writer::new(Source::of(ChangeActor::Curator), None);
-    let context = services.context(profile, Pass::session(), nowhere, writer, endpoint.room_for_output());
+    let context =
+        services.context(profile, Pass::session(), empty_workspace, writer, endpoint.room_for_output());
     let context = ToolContext { stores: staged.clone(), ..context };
     let prefix = Prefix { system: prompts::SYSTEM.into(), tools: tools.allowed().specs().clone() };
     let mut conversation = Conversation::new(endpoint, &prefix);
@@ -70,7 +75,7 @@ pub(crate) async fn run(
         on_call: &|_| {},
     };
     match tool_loop.run(&EphemeralHistory::new(conversation, report, *allowance)).await? {
-        // A full window ends the work as the limit on calls does: the merges that are complete still count.
+        // A full window ends the work just as the limit on calls does: the merges that are complete are kept.
         TurnEnd::Failed(error)
             if !matches!(error.kind, ModelErrorKind::EmptyAnswer | ModelErrorKind::ContextOverflow) =>
         {
@@ -80,6 +85,7 @@ pub(crate) async fn run(
     }
 }
 
+/// Stands in for the profile's stores, and sends every read or edit of a skill to the draft.
 struct Staged {
     profile: Arc<ProfileState>,
     staging: Arc<Mutex<Staging>>,
@@ -90,13 +96,13 @@ impl Stores for Staged {
         Box::pin(async { Err(Error::InvalidInput("consolidation changes only skills".to_owned())) })
     }
 
-    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, room: usize) -> Pending<String> {
-        self.profile.look_up(writer, query, room)
+    fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, max_bytes: usize) -> Pending<String> {
+        self.profile.look_up(writer, query, max_bytes)
     }
 
     fn catalog(&self, _: Option<PathBuf>) -> Pending<Arc<Catalog>> {
         let staging = self.staging.clone();
-        // An edit holds the lock while it works on disk, so even this waits in the blocking pool.
+        // An edit holds the lock while it works on disk, so this must wait for the lock in the blocking pool.
         Box::pin(off_thread(move || Ok(Arc::new(staging.lock().catalog.clone()))))
     }
 
@@ -113,8 +119,8 @@ impl Stores for Staged {
     }
 }
 
-impl std::fmt::Debug for Staged {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Staged {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Staged").field(&self.profile).finish()
     }
 }

@@ -1,4 +1,5 @@
-//! Curator: one per profile. It keeps the timetable of curation and sweeps, and does one job at a time.
+//! Curator: one for each profile. It curates the library and sweeps unreviewed sessions when those are due, one job at
+//! a time.
 
 mod consolidation;
 mod passes;
@@ -21,21 +22,23 @@ use crate::learning::reviews::Review;
 use crate::learning::{CuratorRun, Timetable};
 use crate::storage::Mark;
 
-/// How long work that was due and could not be done waits before it is tried again.
-const RETRY: Duration = Duration::from_secs(30 * 60);
+/// How long to wait before trying again, when work was due and could not be done.
+const RETRY_DELAY: Duration = Duration::from_secs(30 * 60);
+/// How many of its sweeps' reviews the Curator keeps for `WaitUntilIdle`.
 const MAX_REPORTED: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Curator {
     timer: Option<SpawnHandle>,
-    /// While turns wait for a sweep, the timer keeps the profile loaded.
+    /// Whether any turn has finished since the last sweep. If so, the timer keeps the profile loaded until the next.
     has_unswept_turns: bool,
+    /// The reviews that sweeps have run since the last `WaitUntilIdle`.
     swept: Vec<Review>,
 }
 
-/// What a check did, and when the next is due.
+/// The reviews of the sweep that a check of the schedule ran, if it ran one, and when each job is next due.
 #[derive(Default)]
-struct Checked {
+struct ScheduleOutcome {
     swept: Option<Vec<Review>>,
     next_run: Option<Timestamp>,
     next_sweep: Option<Timestamp>,
@@ -50,27 +53,28 @@ impl Handler<CheckSchedule> for Curator {
 
     fn handle(
         &mut self,
-        CheckSchedule { services, profile, active }: CheckSchedule,
+        CheckSchedule { services, profile, after_turn }: CheckSchedule,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        // A task of its own, so that a panic in it does not end the timetable.
-        let checking = actix::spawn(check(services.clone(), profile.clone(), active));
-        AtomicResponse::new(Box::pin(checking.into_actor(self).map(move |checked, curator, ctx| {
-            let Checked { swept, next_run, next_sweep } =
-                checked.unwrap_or(Err(Error::Crashed)).unwrap_or_else(|error| {
-                    tracing::warn!(profile = &*profile.name, %error, "scheduled learning is put off");
-                    Checked { next_run: Some(services.clock.now()), ..Checked::default() }
+        // The check is a task of its own, so that a panic in it does not stop the Curator.
+        let checking = actix::spawn(run_due_jobs(services.clone(), profile.clone(), after_turn));
+        AtomicResponse::new(Box::pin(checking.into_actor(self).map(move |outcome, curator, ctx| {
+            let ScheduleOutcome { swept, next_run, next_sweep } =
+                outcome.unwrap_or(Err(Error::Crashed)).unwrap_or_else(|error| {
+                    tracing::warn!(profile = &*profile.name, %error, "scheduled learning has failed, and will be tried again later");
+                    ScheduleOutcome { next_run: Some(services.clock.now()), ..ScheduleOutcome::default() }
                 });
-            curator.has_unswept_turns = active || (curator.has_unswept_turns && swept.is_none());
+            curator.has_unswept_turns = after_turn || (curator.has_unswept_turns && swept.is_none());
             curator.swept.extend(swept.into_iter().flatten());
             curator.swept.truncate(MAX_REPORTED);
-            let keep = Some(profile.clone()).filter(|_| curator.has_unswept_turns && next_sweep.is_some());
+            let keep_loaded =
+                Some(profile.clone()).filter(|_| curator.has_unswept_turns && next_sweep.is_some());
             let now = services.clock.now();
             let times = next_run
                 .into_iter()
                 .chain(next_sweep)
-                .map(|due| if due > now { due } else { later(now, RETRY) });
-            curator.set_timer(times.min(), services, Arc::downgrade(&profile), keep, ctx);
+                .map(|due| if due > now { due } else { later(now, RETRY_DELAY) });
+            curator.set_timer(times.min(), services, Arc::downgrade(&profile), keep_loaded, ctx);
         })))
     }
 }
@@ -85,7 +89,7 @@ impl Handler<RunCuration> for Curator {
     ) -> Self::Result {
         let running = actix::spawn(async move {
             let run = run::run(&services, &profile, options);
-            if options.dry_run { run.await } else { alone(&services, &profile, run).await }
+            if options.dry_run { run.await } else { with_upkeep_claim(&services, &profile, run).await }
         });
         AtomicResponse::new(Box::pin(
             running.into_actor(self).map(|run, _, _| run.unwrap_or(Err(Error::Crashed))),
@@ -102,47 +106,56 @@ impl Handler<WaitUntilIdle> for Curator {
 }
 
 impl Curator {
+    /// Has the schedule checked again at `time`. The timer ends with the profile, unless `keep_loaded` holds on to
+    /// that.
     fn set_timer(
         &mut self,
         time: Option<Timestamp>,
         services: Arc<Services>,
         profile: Weak<ProfileState>,
-        keep: Option<Arc<ProfileState>>,
+        keep_loaded: Option<Arc<ProfileState>>,
         ctx: &mut Context<Self>,
     ) {
         self.timer.take().map(|old| ctx.cancel_future(old));
-        let (Some(time), Some(gone)) = (time, profile.upgrade().map(|profile| profile.gone.clone())) else {
+        let (Some(time), Some(dropped)) = (time, profile.upgrade().map(|profile| profile.dropped.clone()))
+        else {
             return;
         };
-        let ring = async move {
-            gone.run_until_cancelled(services.clock.sleep_until(time)).await;
-            if let Some(profile) = keep.or_else(|| profile.upgrade()) {
+        let timer = async move {
+            dropped.run_until_cancelled(services.clock.sleep_until(time)).await;
+            if let Some(profile) = keep_loaded.or_else(|| profile.upgrade()) {
                 profile.check_schedule(services, false);
             }
         };
-        self.timer = Some(ctx.spawn(ring.into_actor(self)));
+        self.timer = Some(ctx.spawn(timer.into_actor(self)));
     }
 }
 
 /// Runs `job` while no other process curates or sweeps the profile.
-async fn alone<T>(
+async fn with_upkeep_claim<T>(
     services: &Services,
     profile: &ProfileState,
     job: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     services.storage.claim_upkeep(&profile.name).await?;
     let outcome = job.await;
-    // If this fails the claim lapses with the runtime.
+    // If releasing fails, the claim ends with this runtime.
     let _ = services.storage.release_upkeep(&profile.name).await;
     outcome
 }
 
-async fn check(services: Arc<Services>, profile: Arc<ProfileState>, active: bool) -> Result<Checked> {
-    let (storage, settings, now) = (&services.storage, &profile.settings, services.clock.now());
+/// Runs the sweep and the curation if they are due.
+async fn run_due_jobs(
+    services: Arc<Services>,
+    profile: Arc<ProfileState>,
+    after_turn: bool,
+) -> Result<ScheduleOutcome> {
+    let (storage, settings) = (&services.storage, &profile.settings);
+    let now = services.clock.now();
     let timetable = async || storage.timetable(&profile.name).await;
-    // The turn that has just finished does not count against the idleness before it.
+    // Jobs need the profile to have been idle. That is judged by the activity before the turn that has just finished.
     let was_active = timetable().await?.active;
-    if active {
+    if after_turn {
         storage.mark(&profile.name, Mark::Active(now)).await?;
     }
     let due = async || {
@@ -153,7 +166,7 @@ async fn check(services: Arc<Services>, profile: Arc<ProfileState>, active: bool
     let mut swept = None;
     if due().await? != (false, false) {
         let jobs = async {
-            // Again, since another process may have done them just before the claim.
+            // The schedule is read again, since another process may have done the jobs just before this one's claim.
             let (run, sweep) = due().await?;
             if sweep {
                 swept = sweep::run(&services, &profile).await?;
@@ -164,8 +177,8 @@ async fn check(services: Arc<Services>, profile: Arc<ProfileState>, active: bool
                 Ok(())
             }
         };
-        alone(&services, &profile, jobs).await?;
+        with_upkeep_claim(&services, &profile, jobs).await?;
     }
     let [next_run, next_sweep] = settings.next_jobs(&timetable().await?);
-    Ok(Checked { swept, next_run, next_sweep })
+    Ok(ScheduleOutcome { swept, next_run, next_sweep })
 }

@@ -1,4 +1,5 @@
-//! One run of the curator: the passes that need a model, each watched, then one change, and then any trials.
+//! One run of the Curator. It runs the passes that need a model, applies all steps as one change, and then runs any
+//! trials.
 
 use std::sync::Arc;
 
@@ -21,22 +22,27 @@ pub(crate) async fn run(
     profile: &Arc<ProfileState>,
     options: CurationOptions,
 ) -> Result<CuratorRun> {
-    let (storage, settings, real_now) = (&services.storage, &profile.settings, services.clock.now());
-    let (now, dry_run, learning) = (options.now.unwrap_or(real_now), options.dry_run, &settings.learning);
+    let (storage, settings) = (&services.storage, &profile.settings);
+    let (learning, dry_run) = (&settings.learning, options.dry_run);
+    let real_now = services.clock.now();
+    let now = options.now.unwrap_or(real_now);
     let allowance = background::allowance(services, profile).await?;
     let pass =
         Pass { services: services.clone(), profile: profile.clone(), now, report: Arc::default(), allowance };
-    let (mut steps, mut actions, mut overlaps) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut steps, mut actions) = (Vec::new(), Vec::new());
+    let mut handled_overlaps = Vec::new();
     let mut gather = |name: &str, outcome: Result<Option<CurationStep>, String>| match outcome {
-        Ok(part) => steps.extend(part),
+        Ok(step) => steps.extend(step),
         Err(cause) => actions.push(CuratorActionKind::Failed.on(name, cause)),
     };
 
     if options.consolidate || (learning.enabled && settings.curator.consolidate) {
-        let report = storage.overlaps(&profile.name).await?;
-        let read = report.clone();
-        let outcome = pass.watched(|pass, limits| consolidation::run(pass, limits, read)).await?;
-        overlaps = if outcome.is_ok() { report } else { overlaps };
+        let overlaps = storage.overlaps(&profile.name).await?;
+        let for_model = overlaps.clone();
+        let outcome = pass.watched(|pass, limits| consolidation::run(pass, limits, for_model)).await?;
+        if outcome.is_ok() {
+            handled_overlaps = overlaps;
+        }
         gather(CurationStep::CONSOLIDATION, outcome);
     }
     let scope = [
@@ -53,14 +59,13 @@ pub(crate) async fn run(
         gather(CurationStep::INSTRUCTIONS, pass.watched(passes::instructions).await?);
     }
     let mut conflicts = profile.ask(ReadMergeConflicts).await?;
-    for (conflict, review_ending) in &mut conflicts {
+    for (conflict, merged) in &mut conflicts {
         let conflict = conflict.clone();
-        *review_ending =
-            Some(pass.watched(|pass, limits| passes::merge_with_model(pass, limits, conflict)).await?);
+        *merged = Some(pass.watched(|pass, limits| passes::merge_with_model(pass, limits, conflict)).await?);
     }
     steps.extend([
         CurationStep::Upstream(conflicts),
-        CurationStep::Ageing(trial_pass::helpful(services, profile).await?),
+        CurationStep::Ageing(trial_pass::helpful_skills(services, profile).await?),
     ]);
 
     let usage = pass.report.lock().usage;
@@ -81,10 +86,12 @@ pub(crate) async fn run(
         usage,
     };
     let run = profile.ask(ApplyCuration { writer: writer.clone(), steps, run }).await;
-    // Even a run that failed has had its turn, or it would pay for its model calls again and again.
+    // Even a run that failed is marked as done, or it would pay for its model calls again and again.
     if !dry_run && (run.is_ok() || usage.total() > 0) {
         storage.mark(&profile.name, Mark::Curated(now.min(real_now))).await?;
-        storage.clear_overlaps(&profile.name, if run.is_ok() { overlaps } else { Vec::new() }).await?;
+        storage
+            .clear_overlaps(&profile.name, if run.is_ok() { handled_overlaps } else { Vec::new() })
+            .await?;
     }
     if settings.trials.auto && learning.enabled {
         trial_pass::run(services, profile, writer, run?).await

@@ -1,4 +1,4 @@
-//! The curator's trials: first what was done to a skill lately, then the skill itself.
+//! The Curator's trials. For each skill it first tries the latest edits, and then the skill as a whole.
 
 use std::sync::Arc;
 
@@ -21,8 +21,8 @@ use crate::library::Writer;
 use crate::library::curator::CurationStep;
 use crate::library::trials::{Comparison, Retirement, Revision};
 
-/// The skills whose trial shows that they help, and still holds.
-pub(crate) async fn helpful(services: &Arc<Services>, profile: &ProfileState) -> Result<Vec<String>> {
+/// Returns the names of the skills whose trial shows that they help, unless that trial is stale.
+pub(crate) async fn helpful_skills(services: &Arc<Services>, profile: &ProfileState) -> Result<Vec<String>> {
     let skills = profile.ask(ListSkills {
         services: services.clone(),
         workspace: None,
@@ -35,15 +35,19 @@ pub(crate) async fn helpful(services: &Arc<Services>, profile: &ProfileState) ->
         .collect())
 }
 
+/// The state of the trials in one run of the Curator. All of them share its tokens and its deadline.
 struct TrialPass<'a> {
     services: &'a Arc<Services>,
     profile: &'a Arc<ProfileState>,
     tokens: TrialTokens,
     deadline: Instant,
+    /// What has been done for the present skill, until it is added to the run.
     actions: Vec<CuratorAction>,
 }
 
-/// Each retirement is a further step of `run`. A dry run tries nothing, and shows what the stored verdicts lead to.
+/// Tries the skills that have cases, and retires what proves harmful as further steps of `run`.
+///
+/// A dry run starts no trial, and shows what the stored verdicts would lead to.
 pub(crate) async fn run(
     services: &Arc<Services>,
     profile: &Arc<ProfileState>,
@@ -51,13 +55,13 @@ pub(crate) async fn run(
     mut run: CuratorRun,
 ) -> Result<CuratorRun> {
     let (storage, settings) = (&services.storage, &profile.settings);
-    let tokens = background::allowance(services, profile).await?.min(settings.trials.max_tokens.get());
-    let (tokens, deadline) =
-        (TrialTokens::of(if run.dry_run { 0 } else { tokens }), Instant::now() + settings.curator.timeout.0);
+    let max_tokens = background::allowance(services, profile).await?.min(settings.trials.max_tokens.get());
+    let tokens = TrialTokens::of(if run.dry_run { 0 } else { max_tokens });
+    let deadline = Instant::now() + settings.curator.timeout.0;
     let mut pass = TrialPass { services, profile, tokens, deadline, actions: Vec::new() };
 
-    let (with_cases, proposals) =
-        (storage.skills_with_cases(&profile.name).await?, storage.proposals(&profile.name).await?);
+    let with_cases = storage.skills_with_cases(&profile.name).await?;
+    let proposals = storage.proposals(&profile.name).await?;
     let mut candidates = profile.ask(ListTrialCandidates { with_cases }).await?;
     // A skill whose retirement already waits for approval is not tried again.
     candidates
@@ -86,7 +90,7 @@ pub(crate) async fn run(
                     if matches!(error, Error::Busy(_)) { Skipped } else { Failed }
                         .on(name, error.to_string()),
                 );
-                // A request that is refused may be so for this skill's text alone.
+                // The server may have refused only this skill's text, so the other skills are still tried.
                 if !matches!(error, Error::Model(cause) if cause.kind == ModelErrorKind::Rejected) {
                     break;
                 }
@@ -98,19 +102,20 @@ pub(crate) async fn run(
 }
 
 impl TrialPass<'_> {
-    /// What is to be taken back, with the trial that says so and the skill's latest step.
+    /// Runs a skill's trials. If one calls for action, this returns what to retire, that trial's log and the skill's
+    /// latest step.
     async fn try_skill(
         &mut self,
         name: &str,
         is_exempt: bool,
     ) -> Result<Option<(Retirement, TrialLog, StepKey)>> {
         let max_pairs = self.profile.settings.trials.max_pairs.get();
-        let of_edits =
+        let log_of_edits =
             self.services.storage.trials(&self.profile.name, true).await?.remove(&name.to_lowercase());
-        let last_tested = of_edits.and_then(|log| log.last_tested_step(max_pairs)).unwrap_or_default();
+        let last_tested = log_of_edits.and_then(|log| log.last_tested_step(max_pairs)).unwrap_or_default();
         let CuratorTrialInput { cases, edits: revision, whole, last_touch: touch } =
             self.profile.ask(ReadCuratorTrialInput { name: name.to_owned(), last_tested }).await?;
-        let curator = Unattended {
+        let unattended = Unattended {
             learned_at: touch.as_ref().filter(|touch| !touch.actor.is_person()).map(|touch| touch.step),
         };
         if cases.is_empty() {
@@ -124,7 +129,7 @@ impl TrialPass<'_> {
             [revision.map(|(edits, revision)| (edits, Some(revision))), Some((whole, None))];
         for (comparison, revision) in comparisons.into_iter().flatten() {
             let TrialResult { report, log, has_run } =
-                self.run_trial(comparison.clone(), cases.clone(), max_pairs, curator).await?;
+                self.run_trial(comparison.clone(), cases.clone(), max_pairs, unattended).await?;
             if log.calls_for_action() && (revision.is_some() || !is_exempt) {
                 return Ok(Some((
                     Retirement::new(&comparison, revision, report),
@@ -145,12 +150,13 @@ impl TrialPass<'_> {
         Ok(None)
     }
 
+    /// Runs one trial until the pass's deadline, and records the tokens that it used.
     async fn run_trial(
         &self,
         comparison: Comparison,
         cases: Vec<Case>,
         max_pairs: u32,
-        curator: Unattended,
+        unattended: Unattended,
     ) -> Result<TrialResult> {
         let (services, profile, tokens) = (self.services.clone(), self.profile.clone(), self.tokens.clone());
         let before = tokens.spent().total();
@@ -159,18 +165,18 @@ impl TrialPass<'_> {
             profile,
             comparison,
             cases,
-            are_new: false,
+            cases_are_new: false,
             warnings: Vec::new(),
-            unattended: Some(curator),
+            unattended: Some(unattended),
             max_turns: None,
             max_pairs,
             tokens,
         };
         let outcome = timeout_at(self.deadline, trial.run(&|_| {})).await;
-        if let tokens @ 1.. = self.tokens.spent().total() - before {
+        if let used_tokens @ 1.. = self.tokens.spent().total() - before {
             self.services
                 .storage
-                .spend(&self.profile.name, Work::Trial, tokens, self.services.clock.now())
+                .spend(&self.profile.name, Work::Trial, used_tokens, self.services.clock.now())
                 .await?;
         }
         outcome.map_err(|_| {

@@ -10,13 +10,14 @@ use crate::workspace::{Shell, blocking};
 
 const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
 
-/// Gives one result for each check, and then one for the protected files if there are any.
+/// Returns one result for each check, and then one for the protected files if there are any.
 pub(super) async fn run_all(turn: &JudgedTurn, permits: &Semaphore) -> Vec<CheckResult> {
     if turn.goal.checks.is_empty() {
         return verify_protected(turn).await.into_iter().collect();
     }
     let _permit = permits.acquire().await;
-    // The files are verified before and after, since a check runs the agent's code, which may change one or change it back.
+    // The files are verified before and after the checks, because a check runs the agent's code, which could change a
+    // file or change it back.
     let before = verify_protected(turn).await;
     let max_bytes = turn.context.room / turn.goal.checks.len();
     let mut results = Vec::new();
@@ -31,12 +32,13 @@ pub(super) async fn run_all(turn: &JudgedTurn, permits: &Semaphore) -> Vec<Check
     results
 }
 
+/// Checks that the protected files are unchanged. Returns `None` if the goal protects none.
 async fn verify_protected(turn: &JudgedTurn) -> Option<CheckResult> {
     let (workspace, protected) = (turn.context.workspace.clone(), turn.protected.clone());
     if protected.is_empty() { None } else { Some(blocking(move || workspace.verify(&protected)).await) }
 }
 
-/// Keeps about `max_bytes` of the command's output. The error says why the command may not run.
+/// Runs one check, and keeps about `max_bytes` of its output. The error says why the command was not allowed to run.
 pub(super) async fn run_one(
     context: &ToolContext,
     command: &str,

@@ -1,4 +1,4 @@
-//! Asking the judge's model to turn a wish into a contract.
+//! Asks the judge's model to turn a wish into a goal with checks and criteria.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use crate::prompts;
 use crate::transcript::{Message, Prefix, Purpose};
 use crate::workspace::{Workspace, blocking};
 
+/// How many of the workspace's paths the model is shown. Those nearest the root come first.
 const FILES_SHOWN: usize = 80;
 
 pub(crate) async fn draft_goal(
@@ -20,7 +21,7 @@ pub(crate) async fn draft_goal(
 ) -> Result<Goal> {
     let settings = &entry.profile.settings;
     let workspace = Workspace::reopen(entry.workspace(), services.home.clone(), &[]);
-    let files = blocking(move || {
+    let listing = blocking(move || {
         let paths = workspace.walk(workspace.root(), &[".git"]).take(20_000);
         let mut paths = Vec::from_iter(paths.map(|file| workspace.relative(file.path()).to_owned()));
         paths.sort_by_key(|path| path.components().count());
@@ -29,8 +30,8 @@ pub(crate) async fn draft_goal(
     let prefix = Prefix { system: prompts::DRAFT_SYSTEM.to_owned(), ..Prefix::default() };
     let mut conversation =
         Conversation::new(services.models.endpoint(settings, Purpose::Judge, None)?, &prefix);
-    conversation
-        .push(&Message::from_runtime(services.secrets.redact(prompts::goal_draft(&wish, &files.await))));
+    let request = prompts::goal_draft(&wish, &listing.await);
+    conversation.push(&Message::from_runtime(services.secrets.redact(request)));
     let call = Call {
         timeout: Some(settings.goals.judge_timeout.0),
         ..Call::quiet(Purpose::Judge, &entry.profile.name, &entry.id)

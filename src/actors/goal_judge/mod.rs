@@ -2,8 +2,8 @@
 //!
 //! It only gathers observations. `goal/decision.rs` turns them into the verdict.
 //!
-//! Each message gets a task of its own. Futures in an actor's context are all polled on every wake, and a panic in one
-//! would end them all.
+//! Each message gets a task of its own, because futures in an actor's context are all polled on every wake, and a panic
+//! in one would end them all.
 
 mod checks;
 mod drafting;
@@ -27,7 +27,7 @@ use crate::tools::ToolContext;
 const MAX_OPEN_QUESTIONS: usize = 256;
 
 pub(crate) struct GoalJudge {
-    /// The judges of all threads share these, since a check may be a whole build.
+    /// Limits how many goals run their checks at once. All judges share it, since one check may be a whole build.
     check_permits: Arc<Semaphore>,
     question_permits: Arc<Semaphore>,
 }
@@ -92,6 +92,7 @@ impl Handler<DraftGoal> for GoalJudge {
     }
 }
 
+/// Runs the checks, and then asks the model if its opinion could change the verdict.
 async fn observe(turn: &JudgedTurn, check_permits: &Semaphore, question_permits: &Semaphore) -> Observations {
     let processes = &turn.context.commands.processes;
     let checks = checks::run_all(turn, check_permits).await;

@@ -1,5 +1,7 @@
 //! Asks the judge's model whether the goal is met.
 
+use std::num::NonZeroU32;
+
 use super::JudgedTurn;
 use crate::base::model_error::ModelErrorKind;
 use crate::base::text::one_line;
@@ -10,10 +12,12 @@ use crate::prompts;
 use crate::transcript::{Message, Prefix, Purpose, Usage};
 use crate::workspace::blocking;
 
-/// This is enough for a reasoning model to think first. A verdict that is cut off gets four times as many tokens.
+/// The output limit of the judge's first call, which is enough for a reasoning model to think first. If the verdict is
+/// cut off, a second call gets four times as many tokens.
 const FIRST_OUTPUT_TOKENS: u32 = 4096;
 
-/// Never fails: without a usable answer, the assessment says to continue and names the failure.
+/// Asks the judge's model for a verdict. This never fails: without a usable answer, the assessment says to continue and
+/// names the failure.
 pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Assessment {
     let settings = &turn.context.settings;
     let endpoint =
@@ -22,16 +26,17 @@ pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Asse
             Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
         };
     endpoint.learn_window().await;
-    let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(std::num::NonZeroU32::get);
+    let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(NonZeroU32::get);
     let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
-    let limit = (endpoint.room_for_output() * 2).min(32 << 10);
+    let max_request_bytes = (endpoint.room_for_output() * 2).min(32 << 10);
     let evidence = match turn.services.reread(&turn.context.profile, &turn.context.session).await {
         Ok(stored) => blocking(move || SessionState::evidence_in(&stored.records)).await,
         Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
     };
     let processes =
         Vec::from_iter(turn.context.commands.processes.running().iter().map(|process| process.line()));
-    let request = prompts::judge_request(&turn.goal, checks, evidence, &turn.answer, &processes, limit);
+    let request =
+        prompts::judge_request(&turn.goal, checks, evidence, &turn.answer, &processes, max_request_bytes);
     let mut conversation = Conversation::new(
         endpoint,
         &Prefix { system: prompts::JUDGE_SYSTEM.to_owned(), ..Prefix::default() },
@@ -51,7 +56,8 @@ pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Asse
             Err(error) => return Assessment { usage, ..failure(error.kind, &error.message) },
         };
         usage += reply.usage;
-        // An object in the middle of unfinished prose may be a draft; one at the start is the answer.
+        // In a reply that was cut off, an object in the middle of prose may be only a draft. One at the start is the
+        // answer.
         let trusted = !reply.cut_off || reply.text.trim_start().starts_with(['{', '`']);
         match parse_verdict(&reply.text).filter(|_| trusted) {
             Some(assessment) => return Assessment { usage, ..assessment },
@@ -70,6 +76,7 @@ pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Asse
     Assessment { usage, ..Assessment::failed_open(JudgeFailure::CutOff, message) }
 }
 
+/// Turns a failed model call into an assessment that lets the goal go on.
 fn failure(kind: ModelErrorKind, detail: &str) -> Assessment {
     let (cause, message) = match kind {
         ModelErrorKind::EmptyAnswer => (

@@ -1,5 +1,7 @@
-//! Making room in a session's window: first old tool output goes, then the middle is summarised. Nothing changes
-//! unless all of it succeeds, and the journal keeps every message.
+//! Compacts a session's conversation so that it fits the model's context window.
+//!
+//! Old tool output is cut first, and then the older messages are summarised. Nothing changes unless every step
+//! succeeds, and the journal keeps all messages.
 
 use std::rc::Rc;
 
@@ -16,43 +18,52 @@ use crate::transcript::{BYTES_PER_TOKEN, Message, Prefix, Purpose};
 const MAX_SUMMARY_BYTES: usize = 16 << 10;
 const MAX_SUMMARY_CALLS: usize = 8;
 
+/// Why the conversation is being compacted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
+    /// The conversation has grown past the share of the window that the settings allow.
     Threshold,
-    /// The server refused the request, so whatever was believed of the window, this is too much.
+    /// The server refused the request as too long, so its window may be smaller than we assumed.
     Overflow,
+    /// The host asked for it.
     Asked,
 }
 
-/// The error says why the history is as it was.
+/// Compacts the conversation and stores the result. After an error the conversation is as it was.
 pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<()> {
     let (services, entry) = (&session.services, &session.entry);
-    let (turn, endpoint) =
-        (session.machine().state().turns, session.conversation(|it| it.endpoint().clone()));
+    let turn = session.machine().state().turns;
+    let endpoint = session.conversation(|conversation| conversation.endpoint().clone());
     endpoint.learn_window().await;
-    let (before, bytes) = session.conversation(|conversation| (conversation.tokens(), conversation.bytes()));
+    let (tokens_before, bytes) =
+        session.conversation(|conversation| (conversation.tokens(), conversation.bytes()));
     let threshold = entry.profile.settings.compression.limit(endpoint.window());
-    let limit = if cause == Cause::Threshold { threshold } else { threshold.min(before) };
+    let max_tokens = if cause == Cause::Threshold { threshold } else { threshold.min(tokens_before) };
 
     session.commit().await?;
     let stored = services.reread(&entry.profile.name, &entry.id).await?;
     let (messages, old) = Record::history(&stored.records);
-    let fixed = Conversation::new(endpoint.clone(), &stored.header.prefix).bytes();
-    // Half of what the prefix leaves, so that the next compaction is not due at once.
-    let room = ((limit as f64 * bytes as f64 / before.max(1) as f64) as usize).saturating_sub(fixed) / 2;
-    let mut view = old.pruned_to(&messages, room / 2);
-    let summarised = (cause == Cause::Asked || view.bytes(&messages) > room) && view.pruned > old.from;
+    let prefix_bytes = Conversation::new(endpoint.clone(), &stored.header.prefix).bytes();
+    let limit_bytes = (max_tokens as f64 * bytes as f64 / tokens_before.max(1) as f64) as usize;
+    // The messages get half of what the prefix leaves, so that the next compaction is not due at once.
+    let target_bytes = limit_bytes.saturating_sub(prefix_bytes) / 2;
+    let mut view = old.pruned_to(&messages, target_bytes / 2);
+    let summarised =
+        (cause == Cause::Asked || view.bytes(&messages) > target_bytes) && view.pruned > old.from;
     if summarised {
-        let size = (room / 4).clamp(400, MAX_SUMMARY_BYTES);
+        let max_bytes = (target_bytes / 4).clamp(400, MAX_SUMMARY_BYTES);
         view.summary =
-            summarise(session, old.summary.clone(), &messages[old.from..view.pruned], size).await?;
+            summarise(session, old.summary.clone(), &messages[old.from..view.pruned], max_bytes).await?;
         let goal = session.machine().state().active_goal().map(|progress| progress.goal.clone());
-        view.opening = prompts::opening(&view.summary, &messages, view.pruned, goal.as_deref(), room / 4);
+        view.opening =
+            prompts::opening(&view.summary, &messages, view.pruned, goal.as_deref(), target_bytes / 4);
         view.from = view.pruned;
     }
+    // A compaction that saves less than a tenth is not worth making.
     if view.bytes(&messages) * 10 > old.bytes(&messages) * 9 {
         return Err(Error::InvalidInput(
-            "nothing more can be left out; use a model with a larger window".to_owned(),
+            "the conversation cannot be compacted any further; use a model with a larger context window"
+                .to_owned(),
         ));
     }
     let mut conversation =
@@ -62,28 +73,31 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
     }
     session.conversation(|old| conversation.calibrate_like(old));
     let compaction =
-        Compaction { view, turn, summarised, tokens_before: before, tokens_after: conversation.tokens() };
+        Compaction { view, turn, summarised, tokens_before, tokens_after: conversation.tokens() };
     session.conversation(|current| *current = conversation);
     session.note(Record::Compacted(Box::new(compaction)));
     session.commit().await
 }
 
-/// In parts, each with the notes so far, since the summariser's window may be smaller than the session's.
+/// Extends `summary` to cover `messages`, in about `max_bytes`.
+///
+/// The summariser's window may be smaller than the session's, so it gets the messages in parts, each with the summary
+/// so far.
 async fn summarise(
     session: &Rc<LiveSession>,
-    mut report: String,
+    mut summary: String,
     messages: &[&Message],
-    size: usize,
+    max_bytes: usize,
 ) -> Result<String> {
     let endpoint =
         session.services.models.endpoint(&session.entry.profile.settings, Purpose::Compression, None)?;
     endpoint.learn_window().await;
-    let window = endpoint.window() as usize * BYTES_PER_TOKEN;
-    let (size, prefix) =
-        (size.min(window / 8), Prefix { system: prompts::SYSTEM.to_owned(), ..Prefix::default() });
-    for part in prompts::parts(messages, window * 2 / 5, MAX_SUMMARY_CALLS) {
+    let window_bytes = endpoint.window() as usize * BYTES_PER_TOKEN;
+    let max_bytes = max_bytes.min(window_bytes / 8);
+    let prefix = Prefix { system: prompts::SYSTEM.to_owned(), ..Prefix::default() };
+    for part in prompts::parts(messages, window_bytes * 2 / 5, MAX_SUMMARY_CALLS) {
         let mut conversation = Conversation::new(endpoint.clone(), &prefix);
-        conversation.push(&Message::from_runtime(prompts::request(&report, &part, size)));
+        conversation.push(&Message::from_runtime(prompts::request(&summary, &part, max_bytes)));
         let reply = conversation
             .ask(Call::quiet(Purpose::Compression, &session.entry.profile.name, &session.entry.id))
             .await?;
@@ -93,7 +107,7 @@ async fn summarise(
                 "the summary was empty; check `auxiliary.compression`".to_owned(),
             ));
         }
-        report = clip(reply.text.trim(), size * 3 / 2).into_owned();
+        summary = clip(reply.text.trim(), max_bytes * 3 / 2).into_owned();
     }
-    Ok(report)
+    Ok(summary)
 }

@@ -1,5 +1,7 @@
-//! Sub-agents: sessions of their own that draw on their parent's budget, and end when it stops waiting.
+//! Runs sub-agents. Each is a session of its own that draws on its parent's budget, and is closed when the parent stops
+//! waiting for it.
 
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -16,6 +18,7 @@ use crate::storage::{Header, MemoryScope, Pending};
 use crate::tools::Delegate;
 use crate::transcript::{Prefix, Turn};
 
+/// A session in its role as the parent of sub-agents. The `delegate_task` tool calls it.
 pub(crate) struct Parent {
     pub(crate) services: Arc<Services>,
     pub(crate) entry: Arc<SessionEntry>,
@@ -23,8 +26,8 @@ pub(crate) struct Parent {
 
 impl Delegate for Parent {
     fn reserve(&self, children: usize) -> Result<(), String> {
-        let (most, mut budget) =
-            (self.entry.profile.settings.delegation.max_children, self.entry.tree.budget.lock());
+        let most = self.entry.profile.settings.delegation.max_children;
+        let mut budget = self.entry.tree.budget.lock();
         if self.entry.tree.depth >= self.entry.profile.settings.delegation.max_depth {
             return Err(
                 "sub-agents cannot be nested this deep (`delegation.max_depth`); do the work yourself"
@@ -46,7 +49,7 @@ impl Delegate for Parent {
             let tree = SessionTree { depth: parent.tree.depth + 1, ..parent.tree.clone() };
             let header = services.reread(&parent.profile.name, &parent.id).await?.header;
             let is_deepest = tree.depth >= parent.profile.settings.delegation.max_depth;
-            // Its task is not the user's word, so it has nothing to remember about them.
+            // A sub-agent's task does not come from the user, so it has nothing to remember about the user.
             let tools = header
                 .prefix
                 .tools
@@ -61,7 +64,7 @@ impl Delegate for Parent {
                 scope: MemoryScope { parent: Some(parent.id.clone()), ..header.scope },
                 ..header
             };
-            let _ends_with_this = Child { services: services.clone(), entry: entry.clone() };
+            let _close_on_drop = CloseOnDrop { services: services.clone(), entry: entry.clone() };
             open(&services, &entry, header).await?;
             let (waiter, turn) = oneshot::channel();
             submit(&services, &entry, Request::UserMessage(task.into(), waiter)).await?;
@@ -70,18 +73,19 @@ impl Delegate for Parent {
     }
 }
 
-impl std::fmt::Debug for Parent {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Parent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Parent").field(&self.entry.id).finish()
     }
 }
 
-struct Child {
+/// Closes a sub-agent's session when its parent's call ends or is cancelled.
+struct CloseOnDrop {
     services: Arc<Services>,
     entry: Arc<SessionEntry>,
 }
 
-impl Drop for Child {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         let (services, entry) = (self.services.clone(), self.entry.clone());
         self.entry.worker.spawn(async move || drop(submit(&services, &entry, Request::Close).await));

@@ -1,6 +1,7 @@
-//! A loaded session: the journal's cache in memory, and the rule that nothing is told before it is stored.
+//! A loaded session: what its journal adds up to, kept in memory, and the records that are on their way to the journal.
 //!
-//! The actor and its running turn share this on one thread. No borrow is held across an `await`.
+//! No event or receipt is sent before the records behind it are stored. The actor and its running turn share this state
+//! on one thread, and no borrow is held across an `await`.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
@@ -38,22 +39,25 @@ pub(crate) struct LiveSession {
     pub(crate) entry: Arc<SessionEntry>,
     journal: Rc<dyn Journal>,
     pub(crate) services: Arc<Services>,
-    /// After a compaction that failed, none is tried below this many tokens.
-    patience: Cell<u64>,
+    /// After an attempt to compact, no other is made until the conversation has more tokens than this.
+    compaction_floor: Cell<u64>,
     machine: RefCell<Machine>,
     log: RefCell<Log>,
 }
 
+/// Tracks each record from when it is staged in memory until it is stored and announced.
 struct Log {
     conversation: Conversation,
     trigger: ReviewTrigger,
     skills: SkillWatch,
     title: String,
-    /// Records that the journal has not been given yet.
+    /// The records that have not been handed to the journal yet, as lines of JSON.
     staged: Vec<u8>,
+    /// The replies to forwarded requests that go into the next batch, each with the key of its inbox row.
     replies: Vec<(i64, String)>,
-    /// How many records it has been given.
+    /// How many records have been handed to the journal.
     flushed: u64,
+    /// Whether the next batch must update the session's row in the list of sessions.
     summary_is_stale: bool,
     has_finished_a_turn: bool,
     /// How long the open turn has waited for the model.
@@ -62,13 +66,16 @@ struct Log {
     length: u64,
     /// How many records have been announced.
     announced: u64,
+    /// Ends when the latest batch is stored.
     last_commit: Shared<Pending<()>>,
-    /// Each is due once the journal has that many records.
+    /// The notices that wait to be sent. Each is sent once the journal has stored that many records.
     notices: VecDeque<(u64, Notice)>,
 }
 
+/// Something to tell subscribers or a caller once the records before it are stored.
 enum Notice {
     Event(Cursor, EventKind),
+    /// An event that has no new record behind it.
     Repeat(EventKind),
     Receipt(Waiter<Receipt>, Receipt),
 }
@@ -109,10 +116,17 @@ impl LiveSession {
         let mut state = SessionState::default();
         for record in records {
             state.apply(&record);
-            log.absorb(record, &state);
+            log.track(record, &state);
         }
         let machine = Machine::new(state, rules);
-        Self { entry, journal, services, patience: Cell::new(0), machine: machine.into(), log: log.into() }
+        Self {
+            entry,
+            journal,
+            services,
+            compaction_floor: Cell::new(0),
+            machine: machine.into(),
+            log: log.into(),
+        }
     }
 
     pub(crate) fn machine(&self) -> Ref<'_, Machine> {
@@ -123,17 +137,20 @@ impl LiveSession {
         self.journal.lease()
     }
 
+    /// Returns how many records the session has, staged ones included.
     pub(crate) fn length(&self) -> u64 {
         self.log.borrow().length
     }
 
+    /// Returns how many records have been announced to subscribers.
     pub(crate) fn announced(&self) -> u64 {
         self.log.borrow().announced
     }
 
-    /// Stages the records that the input leads to, and returns its other effects.
+    /// Gives an input to the machine. Stages the records that it leads to, and returns its other effects.
     pub(crate) fn step(&self, input: Input) -> Result<Vec<Effect>, Refusal> {
-        let (mut log, mut work) = (self.log.borrow_mut(), Vec::new());
+        let mut log = self.log.borrow_mut();
+        let mut work = Vec::new();
         // The title is set here because the runtime's note of the date may be staged before the message.
         if let (Input::Message(message), true) = (&input, log.title.is_empty()) {
             log.title = one_line(&message.text, TITLE_CHARACTERS);
@@ -143,42 +160,44 @@ impl LiveSession {
             self.services.clock.read(),
             &mut |effect, state: &SessionState| match effect {
                 Effect::Record(record @ Record::TurnFinished { ending, .. }) => {
-                    log.env(record, state);
+                    log.stage(record, state);
                     log.stage_review(ending, state, &self.entry);
                 }
-                Effect::Record(record) => log.env(record, state),
+                Effect::Record(record) => log.stage(record, state),
                 other => work.push(other),
             },
         )?;
         Ok(work)
     }
 
-    /// Stages a record that decides nothing.
+    /// Stages a record that needs no decision from the machine, such as a message of the running turn.
     pub(crate) fn note(&self, record: Record) {
         let mut log = self.log.borrow_mut();
         self.machine.borrow_mut().note(record, &mut |effect, state: &SessionState| {
             if let Effect::Record(record) = effect {
-                log.env(record, state);
+                log.stage(record, state);
             }
         });
     }
 
-    /// Answers a command once everything before it is stored.
-    pub(crate) fn acknowledge(&self, waiter: Waiter<Receipt>, row: Option<i64>, receipt: Receipt) {
+    /// Answers a command once everything before it is stored. A forwarded command's reply goes into the row
+    /// `inbox_key`, in the same batch as its records.
+    pub(crate) fn acknowledge(&self, waiter: Waiter<Receipt>, inbox_key: Option<i64>, receipt: Receipt) {
         let mut log = self.log.borrow_mut();
-        log.replies.extend(row.map(|row| (row, ForwardedReply::json(Ok(&receipt), self.entry.facts.get()))));
+        let json = || ForwardedReply::json(Ok(&receipt), self.entry.workspace_and_model.get());
+        log.replies.extend(inbox_key.map(|key| (key, json())));
         let due = log.length;
         log.notices.push_back((due, Notice::Receipt(waiter, receipt)));
     }
 
-    /// Announces an event that no new record stands behind, once everything before it is stored.
+    /// Announces an event that has no new record behind it, once everything before it is stored.
     pub(crate) fn repeat(&self, event: EventKind) {
         let mut log = self.log.borrow_mut();
         let due = log.length;
         log.notices.push_back((due, Notice::Repeat(event)));
     }
 
-    /// Whether a turn has come to its own end since this load.
+    /// Whether a turn has ended without being interrupted since the session was loaded.
     pub(crate) fn has_finished_a_turn(&self) -> bool {
         self.log.borrow().has_finished_a_turn
     }
@@ -187,8 +206,8 @@ impl LiveSession {
     pub(crate) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
         let mut log = self.log.borrow_mut();
         if !log.staged.is_empty() || !log.replies.is_empty() {
-            let (length, lines) =
-                (log.length, String::from_utf8(std::mem::take(&mut log.staged)).unwrap_or_default());
+            let length = log.length;
+            let lines = String::from_utf8(std::mem::take(&mut log.staged)).unwrap_or_default();
             let summary = std::mem::take(&mut log.summary_is_stale).then(|| {
                 Summary::of(self.machine().state(), Some(log.title.clone()), self.services.clock.now())
             });
@@ -202,14 +221,16 @@ impl LiveSession {
             let appended = self.journal.append(batch);
             log.last_commit = log.skills.observe_after(appended, &self.entry).shared();
         }
-        let (session, commit, stored) = (self.clone(), log.last_commit.clone(), log.length);
-        async move { commit.await.map(|()| session.deliver(stored)) }
+        let (session, commit) = (self.clone(), log.last_commit.clone());
+        let stored = log.length;
+        async move { commit.await.map(|()| session.send_notices(stored)) }
     }
 
-    fn deliver(&self, stored: u64) {
+    /// Sends the notices, and starts the review, that waited for the first `stored` records.
+    fn send_notices(&self, stored: u64) {
         let mut log = self.log.borrow_mut();
         log.announced = log.announced.max(stored);
-        log.trigger.fire(stored, &self.entry);
+        log.trigger.start_review_if_stored(stored, &self.entry);
         while let Some((due, notice)) = log.notices.pop_front_if(|(due, _)| *due <= stored) {
             match notice {
                 Notice::Event(cursor, event) => self.entry.announce(due - 1, Some(cursor), event),
@@ -219,8 +240,9 @@ impl LiveSession {
         }
     }
 
-    /// The journal has failed, so no record can end the turn and the goal. Ends them for those who listen.
-    pub(crate) fn abandon(&self, error: &Error) {
+    /// Tells subscribers and callers that the turn and the goal have failed. This is for when the journal cannot be
+    /// written, so that no record can say so.
+    pub(crate) fn announce_failure(&self, error: &Error) {
         let machine = self.machine();
         let state = machine.state();
         let (mut in_turn, mut in_goal) = (state.in_turn(), state.active_goal().is_some());
@@ -233,7 +255,7 @@ impl LiveSession {
                 Notice::Receipt(waiter, _) => waiters.push(waiter),
             }
         }
-        // After a takeover the work has not ended: it goes on elsewhere.
+        // If another node has taken the session over, the work has not ended: it goes on there.
         if matches!(error, Error::SessionInUse(_)) {
             (in_turn, in_goal) = (false, false);
         } else {
@@ -247,16 +269,16 @@ impl LiveSession {
                 .publish(|| EventKind::GoalFinished(goal.outcome_as(GoalStatus::Failed, error.to_string())));
         }
         waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(error.clone()))));
-        self.entry.dismiss(error);
+        self.entry.fail_waiters(error);
     }
 }
 
 impl Log {
-    fn env(&mut self, record: Record, state: &SessionState) {
-        // A record is strings, numbers and maps with string keys, all of which serialise.
-        self.staged.reserve(
-            512 + if let Record::Message(message) = &record { message.text().len() * 9 / 8 } else { 0 },
-        );
+    /// Adds a new record to the next batch, and its message to the conversation.
+    fn stage(&mut self, record: Record, state: &SessionState) {
+        let text_bytes = if let Record::Message(message) = &record { message.text().len() } else { 0 };
+        self.staged.reserve(512 + text_bytes * 9 / 8);
+        // Serialising cannot fail, because a record holds only strings, numbers and maps with string keys.
         let _ = serde_json::to_writer(&mut self.staged, &record);
         self.staged.push(b'\n');
         self.summary_is_stale |= matches!(record, Record::TurnStarted { .. } | Record::TurnFinished { .. })
@@ -265,25 +287,26 @@ impl Log {
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
         match &record {
             Record::Message(message) => self.conversation.push(message),
-            // The refused message may have to be withdrawn, which the journal decides.
+            // A refused message may have to be left out, so the conversation must be rebuilt from the journal.
             _ if record.is_refusal() => self.conversation.mark_outdated(),
             _ => {}
         }
-        self.absorb(record, state);
+        self.track(record, state);
     }
 
-    /// In the same batch as the end of the turn, so that no crash can part the two.
+    /// Marks a review as due in the same commit that ends the turn, so a crash cannot lose the review.
     fn stage_review(&mut self, ending: TurnEnding, state: &SessionState, entry: &SessionEntry) {
         if let Some(focus) = self.trigger.after_turn(ending, entry) {
-            self.env(Record::ReviewDue(focus), state);
-            self.trigger.arm(focus, state.turns, &self.conversation, self.length);
+            self.stage(Record::ReviewDue(focus), state);
+            self.trigger.stage_review(focus, state.turns, &self.conversation, self.length);
         }
     }
 
-    fn absorb(&mut self, record: Record, state: &SessionState) {
+    /// Counts a record, whether it is new or replayed, and queues its events unless they were announced before.
+    fn track(&mut self, record: Record, state: &SessionState) {
         self.length += 1;
-        self.trigger.absorb(&record);
-        self.skills.absorb(&record, state, self.length > self.flushed);
+        self.trigger.apply(&record);
+        self.skills.apply(&record, state, self.length > self.flushed);
         match &record {
             Record::Message(message) if self.title.is_empty() => {
                 self.title = one_line(message.text(), TITLE_CHARACTERS);
@@ -309,7 +332,8 @@ impl History for Rc<LiveSession> {
         with(&mut self.log.borrow_mut().conversation)
     }
 
-    /// The first session of a family keeps its budget, and its sub-agents draw on that.
+    /// Adds a message and updates the shared budget. A sub-agent adds its tokens to that budget, and the root session
+    /// moves them from there into its own journal.
     fn add(&self, message: Message) {
         let usage = if let Message::Assistant(reply) = &message { reply.usage } else { Usage::default() };
         self.note(Record::Message(message));
@@ -350,12 +374,12 @@ impl History for Rc<LiveSession> {
             view.leave_out(omission, messages.len());
         }
         let endpoint = self.conversation(|old| old.endpoint().clone());
-        let mut mended =
+        let mut repaired =
             stored_conversation::conversation(&self.services, endpoint, &stored.header, &messages, &view)
                 .await?;
         self.conversation(|old| {
-            mended.calibrate_like(old);
-            *old = mended;
+            repaired.calibrate_like(old);
+            *old = repaired;
         });
         if let Some(omission) = omission {
             self.note(Record::LeftOut(omission));
@@ -365,15 +389,20 @@ impl History for Rc<LiveSession> {
 
     async fn make_room(&self, overflowed: bool) -> Result<bool> {
         let settings = &self.entry.profile.settings.compression;
-        let (tokens, window) = self.conversation(|it| (it.tokens(), it.endpoint().window()));
-        if !settings.enabled || (!overflowed && tokens <= settings.limit(window).max(self.patience.get())) {
+        let (tokens, window) =
+            self.conversation(|conversation| (conversation.tokens(), conversation.endpoint().window()));
+        if !settings.enabled
+            || (!overflowed && tokens <= settings.limit(window).max(self.compaction_floor.get()))
+        {
             return Ok(false);
         }
         let outcome =
             Box::pin(compaction::compact(self, if overflowed { Cause::Overflow } else { Cause::Threshold }))
                 .await;
-        // What has just been tried is not tried again before the conversation has grown.
-        self.patience.set(self.conversation(|it| it.tokens()).saturating_add(u64::from(window / 16)));
+        // Another attempt would do no better until the conversation has grown.
+        self.compaction_floor.set(
+            self.conversation(|conversation| conversation.tokens()).saturating_add(u64::from(window / 16)),
+        );
         match outcome {
             Ok(()) => Ok(true),
             Err(error @ (Error::Storage(_) | Error::ShutDown)) => Err(error),

@@ -1,4 +1,5 @@
-//! MainAgent: one per loaded session. It feeds the goal machine and carries out what that decides.
+//! MainAgent: one for each loaded session. It gives requests and results to the goal machine, and runs the jobs that
+//! the machine starts.
 
 mod compaction;
 mod delegation;
@@ -8,12 +9,13 @@ mod skill_watch;
 pub(super) mod supervisor;
 mod workspace_missing;
 
+use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use futures_util::FutureExt;
-use futures_util::future::{AbortHandle, abortable};
+use futures_util::future::{AbortHandle, OptionFuture, abortable, join_all};
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
@@ -37,9 +39,11 @@ use crate::transcript::{Message, SessionUsage, ToolCall};
 use compaction::Cause;
 use live_session::LiveSession;
 
-/// An actor's last word to its supervisor, when it stops on purpose.
+/// What the actor sends to its supervisor when it stops on purpose. A crashed actor sends nothing.
 pub(super) struct Exit {
+    /// Keeps commands away until the supervisor has released the session.
     pub(super) permit: Permit,
+    /// The caller of `Close` and the outcome that it gets, if that is why the actor stopped.
     pub(super) closed: Option<(Waiter<Receipt>, Result<()>)>,
 }
 
@@ -50,17 +54,19 @@ pub(crate) struct MainAgent {
     context: ToolContext,
     span: Span,
     recovery: Recovery,
+    /// The running job or compaction. Replacing it cancels that.
     work: Option<Task>,
-    /// Wakes the goal or unloads the idle session. One that waits only for a time names it, and so can be kept.
+    /// Wakes the goal or unloads the idle session. A timer that waits only for a time holds that time, so that it can
+    /// be kept while the time stays the same.
     timer: Option<(Option<Elapsed>, Task)>,
-    /// Dropped to say that the work has stopped.
+    /// The sender from a `Drain` request. It is dropped once the work has stopped.
     drained: Option<oneshot::Sender<()>>,
     /// Set once the journal has failed.
     failure: Option<Error>,
     exit: Option<oneshot::Sender<Exit>>,
 }
 
-/// A future in the actor's context. Once this is dropped it is never polled again.
+/// A handle to a future in the actor's context. Dropping the handle cancels the future.
 struct Task(AbortHandle);
 
 impl Drop for Task {
@@ -83,8 +89,7 @@ impl Actor for MainAgent {
                 }
             };
             ctx.spawn(
-                lost.into_actor(self)
-                    .map(|Err::<std::convert::Infallible, _>(error), agent, ctx| agent.fail(error, ctx)),
+                lost.into_actor(self).map(|Err::<Infallible, _>(error), agent, ctx| agent.fail(error, ctx)),
             );
         }
     }
@@ -94,8 +99,8 @@ impl Handler<Command> for MainAgent {
     type Result = ();
 
     fn handle(&mut self, Command { request, done, permit }: Command, ctx: &mut Context<Self>) {
-        let (row, request) = match request {
-            Request::Forwarded(row, request) => (Some(row), *request),
+        let (inbox_key, request) = match request {
+            Request::Forwarded(inbox_key, request) => (Some(inbox_key), *request),
             request => (None, request),
         };
         let from = self.session.length();
@@ -104,9 +109,8 @@ impl Handler<Command> for MainAgent {
             (_, Some(error)) => Err(error.clone()),
             (Request::UserMessage(message, waiter), None) => {
                 self.step(Input::Message(message), ctx).map(|()| {
-                    self.session
-                        .entry
-                        .await_turn(self.session.machine().state().last_promised_turn(), waiter);
+                    let turn = self.session.machine().state().last_promised_turn();
+                    self.session.entry.await_turn(turn, waiter);
                 })
             }
             (Request::RunGoal(input, waiter), None) => self.run_goal(*input, waiter, ctx),
@@ -122,15 +126,16 @@ impl Handler<Command> for MainAgent {
         match accepted {
             Ok(()) => {
                 let goal = self.session.machine().state().goal.as_ref().map(GoalProgress::snapshot);
-                let (context_tokens, window_tokens) =
-                    self.session.conversation(|it| (it.tokens(), it.endpoint().window().into()));
+                let (context_tokens, window_tokens) = self.session.conversation(|conversation| {
+                    (conversation.tokens(), conversation.endpoint().window().into())
+                });
                 let usage = SessionUsage {
                     spent: self.session.machine().state().usage,
                     context_tokens,
                     window_tokens,
                 };
                 let turn = self.session.machine().state().last_promised_turn();
-                self.session.acknowledge(done, row, Receipt { goal, usage, turn, from });
+                self.session.acknowledge(done, inbox_key, Receipt { goal, usage, turn, from });
                 self.flush_and_set_timer(ctx);
             }
             Err(error) => drop(done.send(Err(error))),
@@ -170,7 +175,7 @@ impl MainAgent {
         let machine = self.session.machine();
         let goal = machine.state().goal.as_ref().ok_or(Error::NoGoal)?;
         self.session.entry.await_goal(goal.id, before, waiter);
-        // Resuming a goal that is done writes nothing, so its ending is told again.
+        // Resuming a goal that is done writes no record, so its earlier ending is announced again.
         if let Some(outcome) = goal.outcome().filter(|_| self.session.length() == before) {
             self.session.repeat(EventKind::GoalFinished(outcome.clone()));
         }
@@ -190,7 +195,7 @@ impl MainAgent {
     fn compact(&mut self, mut waiter: Waiter<()>, ctx: &mut Context<Self>) -> Result<()> {
         if !self.session.machine().is_idle() {
             return Err(Error::Busy(
-                "the session is at work, and makes room by itself when it must".to_owned(),
+                "the session is at work, and compacts its conversation by itself when it must; try again when it is idle".to_owned(),
             ));
         }
         let session = self.session.clone();
@@ -200,18 +205,19 @@ impl MainAgent {
                 () = waiter.closed() => {}
             }
         };
-        // The next piece of work takes its place, and so stops it.
+        // Starting a job replaces `self.work`, which cancels the compaction.
         self.work = Some(self.launch(compacting, |(), agent, ctx| agent.flush_and_set_timer(ctx), ctx));
         Ok(())
     }
 
-    /// For the actor's own inputs, which are never refused.
+    /// Steps the machine with one of the actor's own inputs, which it never refuses, and stores the result.
     fn advance(&mut self, input: Input, ctx: &mut Context<Self>) {
         if self.failure.is_none() && self.step(input, ctx).is_ok() {
             self.flush_and_set_timer(ctx);
         }
     }
 
+    /// Gives an input to the machine, and starts or cancels a job if the machine says so.
     fn step(&mut self, input: Input, ctx: &mut Context<Self>) -> Result<()> {
         for effect in self.session.step(input).map_err(refusal)? {
             self.work = match effect {
@@ -231,41 +237,45 @@ impl MainAgent {
             }
         }));
         self.drained.take_if(|_| self.session.machine().is_drained());
-        let (wake_at, idle) = (self.session.machine().wake_at(), self.session.machine().is_idle());
-        let (clock, processes) = (self.services.clock.clone(), &self.context.commands.processes);
-        let ring = |input, agent: &mut Self, ctx: &mut Context<Self>| {
+        let wake_at = self.session.machine().wake_at();
+        let idle = self.session.machine().is_idle();
+        let clock = self.services.clock.clone();
+        let processes = &self.context.commands.processes;
+        let on_timer = |input, agent: &mut Self, ctx: &mut Context<Self>| {
             agent.timer = None;
             agent.advance(input, ctx);
         };
         self.timer = match (wake_at, self.timer.take()) {
             (Some(time), _) if let Some(id) = self.session.machine().state().awaited_process() => {
-                // A process that has been forgotten has ended, which ends the wait too.
-                let (process, id) = (processes.find(id), id.to_owned());
+                // A process that cannot be found has ended, so the wait then ends at once.
+                let process = processes.find(id);
+                let id = id.to_owned();
                 let waiting = async move {
-                    let ended =
-                        futures_util::future::OptionFuture::from(process.as_deref().map(|it| it.ended()));
+                    let ended = OptionFuture::from(process.as_deref().map(|process| process.ended()));
                     tokio::select! {
                         biased;
                         _ = ended => Input::Wake(id),
                         () = clock.sleep_until_elapsed(time) => Input::Tick,
                     }
                 };
-                Some((None, self.launch(waiting, ring, ctx)))
+                Some((None, self.launch(waiting, on_timer, ctx)))
             }
             (Some(time), Some((set, task))) if set == Some(time) => Some((set, task)),
             (Some(time), _) => {
                 let waiting = async move { clock.sleep_until_elapsed(time).map(|()| Input::Tick).await };
-                Some((wake_at, self.launch(waiting, ring, ctx)))
+                Some((wake_at, self.launch(waiting, on_timer, ctx)))
             }
             (None, _) if idle => {
                 let time = clock.elapsed().plus(self.context.settings.runtime.idle_unload.0);
-                let (stored, actor) = (self.session.flush(), self.session.entry.actor.clone());
-                let (evicted, running) = (self.services.limiter.evicted(), processes.running());
+                let stored = self.session.flush();
+                let actor = self.session.entry.actor.clone();
+                let evicted = self.services.limiter.evicted();
+                let running = processes.running();
                 let unused = async move {
                     let _ = stored.await;
-                    // Unloading would end them.
+                    // Unloading would end the background processes, so the session stays while any is running.
                     let unneeded = async {
-                        futures_util::future::join_all(running.iter().map(|process| process.ended())).await;
+                        join_all(running.iter().map(|process| process.ended())).await;
                         clock.sleep_until_elapsed(time).await;
                     };
                     let eviction = tokio::select! {
@@ -274,17 +284,18 @@ impl MainAgent {
                     };
                     (actor.lock_owned().await, eviction)
                 };
-                let leave =
+                let unload =
                     |(permit, eviction): (_, Option<Eviction>), agent: &mut Self, ctx: &mut Context<Self>| {
                         eviction.into_iter().for_each(Eviction::accept);
-                        agent.leave(permit, None, ctx);
+                        agent.unload(permit, None, ctx);
                     };
-                Some((None, self.launch(unused, leave, ctx)))
+                Some((None, self.launch(unused, unload, ctx)))
             }
             (None, _) => None,
         };
     }
 
+    /// Runs a future in the actor's context, and calls `then` with its output unless it is cancelled first.
     fn launch<T: 'static>(
         &self,
         future: impl Future<Output = T> + 'static,
@@ -314,22 +325,25 @@ impl MainAgent {
         self.launch(while_leased(self.session.lease(), work).map(Result::flatten), then, ctx)
     }
 
-    /// The window may have been learned since the last turn.
+    /// Returns the tool context for the latest turn. Its output limit is read again, since the model's window may have
+    /// become known.
     fn current_context(&self) -> ToolContext {
         let room = self.session.conversation(|conversation| conversation.endpoint().room_for_output());
-        let (turn, mut writer) = (self.session.machine().state().turns, Writer::clone(&self.context.writer));
+        let turn = self.session.machine().state().turns;
+        let mut writer = Writer::clone(&self.context.writer);
         writer.source.turns = Some((turn, turn));
         ToolContext { room, writer: Arc::new(writer), ..self.context.clone() }
     }
 
+    /// Makes the job that runs the open turn.
     fn turn(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, tools, context) = (self.session.clone(), self.tools.clone(), self.current_context());
         let span = tracing::info_span!(parent: &self.span, "turn", number = session.machine().state().turns);
         if session.entry.tree.depth == 0 {
             session.entry.tree.budget.lock().children = 0;
         }
-        // A turn that goes on after an outage keeps its count, or a server that fails after each reply would make
-        // it endless.
+        // A turn that goes on after an outage keeps its count of replies. Otherwise a server that fails after each
+        // reply would make the turn endless.
         let replies = session.machine().state().goal_turn_replies();
         let effort = session.machine().state().goal_at_work().and_then(|progress| progress.goal.effort);
         let max_iterations = context.settings.agent.max_iterations.get().saturating_sub(replies);
@@ -351,6 +365,7 @@ impl MainAgent {
         turn.instrument(span)
     }
 
+    /// Makes the job that asks GoalJudge about the turn that has just ended.
     fn assess(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, services, context) =
             (self.session.clone(), self.services.clone(), self.current_context());
@@ -377,28 +392,31 @@ impl MainAgent {
         }
     }
 
-    /// Memory is now ahead of the journal, so the actor goes, and the next request reloads what was stored.
+    /// Stops the actor after the journal or the lease has failed. Its memory may be ahead of the journal, so the next
+    /// request reloads what was stored.
     fn fail(&mut self, error: Error, ctx: &mut Context<Self>) {
         if self.failure.is_none() {
             tracing::error!(parent: &self.span, %error, "the session stops");
             (self.failure, self.work, self.timer) = (Some(error), None, None);
             let permit = self.session.entry.actor.clone().lock_owned();
-            ctx.spawn(permit.into_actor(self).map(|permit, agent, ctx| agent.leave(permit, None, ctx)));
+            ctx.spawn(permit.into_actor(self).map(|permit, agent, ctx| agent.unload(permit, None, ctx)));
         }
     }
 
+    /// Stops all work, stores the last records, and then stops the actor.
     fn close(&mut self, permit: Permit, done: Waiter<Receipt>, ctx: &mut Context<Self>) {
         self.advance(Input::ShutDown, ctx);
         self.timer = None;
         ctx.spawn(self.session.flush().into_actor(self).map(|stored, agent, ctx| {
             agent.failure = agent.failure.take().or(stored.err());
-            agent.leave(permit, Some(done), ctx);
+            agent.unload(permit, Some(done), ctx);
         }));
     }
 
-    fn leave(&mut self, permit: Permit, closed: Option<Waiter<Receipt>>, ctx: &mut Context<Self>) {
+    /// Ends the session's processes, hands the permit to the supervisor and stops the actor.
+    fn unload(&mut self, permit: Permit, closed: Option<Waiter<Receipt>>, ctx: &mut Context<Self>) {
         if let Some(error) = &self.failure {
-            self.session.abandon(error);
+            self.session.announce_failure(error);
         }
         self.context.commands.processes.end_all();
         let closed = closed.map(|done| (done, self.failure.clone().map_or(Ok(()), Err)));
@@ -409,6 +427,7 @@ impl MainAgent {
     }
 }
 
+/// Turns the machine's refusal into the error that the caller gets.
 fn refusal(refusal: Refusal) -> Error {
     match refusal {
         Refusal::QueueFull => Error::Busy(format!(
@@ -420,7 +439,7 @@ fn refusal(refusal: Refusal) -> Error {
     }
 }
 
-/// The event that tells subscribers how a model call is going, if they need to know.
+/// Returns the event that tells subscribers how a model call is going, if they need to know.
 fn event_of(progress: &Progress<'_>) -> Option<EventKind> {
     Some(match *progress {
         Progress::Text(text) => EventKind::Text { text: text.to_owned() },

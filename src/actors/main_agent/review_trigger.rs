@@ -1,4 +1,4 @@
-//! A loaded session's part in learning: it counts, and once a turn is stored it fires a review and forgets it.
+//! Decides when a loaded session is due for a review, and tells the supervisor of reviews once the turn is stored.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,13 +15,15 @@ pub(crate) struct ReviewTrigger {
     services: Arc<Services>,
     review_context: Arc<ReviewContext>,
     counters: Counters,
-    /// What the next batch makes due.
+    /// The review cursors that the next batch stores, which mark turns as due.
     staged: Option<Cursors>,
-    /// Waits until the journal has this many records.
+    /// The snapshot for the next review, and how many records the journal must have stored before it starts.
     snapshot: Option<(u64, Box<Snapshot>)>,
+    /// Whether a turn has finished since the profile was last told of activity.
     has_worked: bool,
+    /// The latest turn in which the session was compacted, or 0 if it never was.
     compacted: u32,
-    /// Whether its first record is a message, and so from a conversation elsewhere.
+    /// Whether the session began with a history from `add_history`. It is `None` until the first record.
     has_history: Option<bool>,
 }
 
@@ -39,7 +41,7 @@ impl ReviewTrigger {
         }
     }
 
-    pub(crate) fn absorb(&mut self, record: &Record) {
+    pub(crate) fn apply(&mut self, record: &Record) {
         self.counters.apply(record);
         self.has_history.get_or_insert(record.is_message());
         if let Record::Compacted(compaction) = record {
@@ -47,7 +49,8 @@ impl ReviewTrigger {
         }
     }
 
-    /// What is due after a turn that ended so. After any other ending the counters simply go on.
+    /// Returns the review that is due after a turn, if any. A turn that failed or was stopped starts none, and nor does
+    /// a sub-agent's turn; the counters then keep counting.
     pub(crate) fn after_turn(&mut self, ending: TurnEnding, entry: &SessionEntry) -> Option<Focus> {
         if !matches!(ending, TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit)
             || self.review_context.scope.parent.is_some()
@@ -60,7 +63,14 @@ impl ReviewTrigger {
         self.counters.fired(settings.review_intervals().stretched(empty_reviews))
     }
 
-    pub(crate) fn arm(&mut self, focus: Focus, turn: u32, conversation: &Conversation, records: u64) {
+    /// Marks the turns up to `turn` as due in the next batch, and keeps a snapshot until `records` records are stored.
+    pub(crate) fn stage_review(
+        &mut self,
+        focus: Focus,
+        turn: u32,
+        conversation: &Conversation,
+        records: u64,
+    ) {
         self.staged.get_or_insert_default().advance(focus, turn);
         let snapshot = Snapshot {
             turn,
@@ -75,20 +85,22 @@ impl ReviewTrigger {
         self.staged.take()
     }
 
-    pub(crate) fn fire(&mut self, stored: u64, entry: &Arc<SessionEntry>) {
+    /// Starts the staged review if the journal has now stored its turn, and tells the profile of the activity.
+    pub(crate) fn start_review_if_stored(&mut self, stored: u64, entry: &Arc<SessionEntry>) {
         if let Some((_, snapshot)) = self.snapshot.take_if(|(records, _)| *records <= stored) {
-            let (services, snapshot) =
-                (self.services.clone(), Some(*snapshot).filter(|_| self.has_history != Some(true)));
+            // A review must not read a history from `add_history`, so it gets no snapshot that holds one.
+            let snapshot = Some(*snapshot).filter(|_| self.has_history != Some(true));
             entry.worker.tell(ReviewDue {
-                services,
+                services: self.services.clone(),
                 entry: entry.clone(),
                 snapshot,
-                in_brief: false,
+                digest_only: false,
                 asked: None,
                 waiters: Vec::new(),
             });
         }
-        // Only now, so that loading a session sends nothing and the user's first turn waits for nobody.
+        // This waits for the end of a turn, so that loading a session starts no background work that could delay the
+        // user's first turn.
         if std::mem::take(&mut self.has_worked) {
             entry.profile.note_activity(&self.services);
         }

@@ -1,4 +1,4 @@
-//! Which skills a session's goal has loaded, so that its ending can be put on their record.
+//! Notes which skills a session's goal has loaded, so that the goal's ending can be added to their track records.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,15 +16,16 @@ const MAX_SKILLS: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct SkillWatch {
-    /// The ids of the latest reply's calls that load a skill, with its name.
+    /// The call id and the skill's name, for each call of the latest reply that loads a skill.
     asked: Vec<(String, String)>,
     loaded: BTreeSet<String>,
-    /// A goal whose ending is staged, whether it is done, and its turns.
+    /// The goal whose ending is staged: its id, whether it is done, and how many turns it took.
     ended: Option<(GoalId, bool, u32)>,
 }
 
 impl SkillWatch {
-    pub(crate) fn absorb(&mut self, record: &Record, state: &SessionState, is_new: bool) {
+    /// Follows one record. `is_new` is false for a replayed one, whose ending has been recorded already.
+    pub(crate) fn apply(&mut self, record: &Record, state: &SessionState, is_new: bool) {
         match record {
             Record::Goal(GoalRecord::Started { .. }) => self.loaded.clear(),
             Record::Message(Message::Assistant(reply)) if state.goal_at_work().is_some() => {
@@ -49,7 +50,8 @@ impl SkillWatch {
         }
     }
 
-    /// Whoever hears of the ending then finds it on record. If that fails, the goal has still ended.
+    /// Extends a commit so that it also records a staged ending on the goal's skills. A caller who hears of the ending
+    /// then finds it recorded. A failure to record it is only logged.
     pub(crate) fn observe_after(&mut self, appended: Pending<()>, entry: &Arc<SessionEntry>) -> Pending<()> {
         let matters = !self.loaded.is_empty() || entry.profile.settings.trials.record;
         let Some((goal, done, turns)) = self.ended.take().filter(|_| matters) else { return appended };
@@ -64,7 +66,7 @@ impl SkillWatch {
         Box::pin(async move {
             appended.await?;
             if let Err(error) = profile.ask(RecordGoalEnding { workspace, ending }).await {
-                tracing::warn!(%error, "a goal's ending is not on its skills' record");
+                tracing::warn!(%error, "cannot add a goal's ending to the track records of its skills");
             }
             Ok(())
         })

@@ -1,6 +1,7 @@
 //! Loads a session when it is needed, and loads it again after a panic.
 //!
-//! Actix's own supervisor keeps the old state and does not survive a panic, so this one watches the actor's task.
+//! Actix's own supervisor keeps the actor's old state and does not survive a panic, so this one watches the actor's
+//! task instead.
 
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -39,6 +40,7 @@ use crate::workspace::{Workspace, blocking};
 
 /// After this many crashes with no turn finished in between, the goal fails.
 const MAX_CRASHES: u32 = 3;
+/// The base of the delay before a reload, which doubles with each crash in a row.
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 
 pub(crate) struct SessionSupervisor {
@@ -46,7 +48,7 @@ pub(crate) struct SessionSupervisor {
     pub(crate) entry: Arc<SessionEntry>,
 }
 
-/// One life of the actor.
+/// One MainAgent, from its start until it stops or crashes.
 struct RunningActor {
     session: Rc<LiveSession>,
     task: JoinHandle<()>,
@@ -58,7 +60,7 @@ impl SessionSupervisor {
     pub(crate) async fn run(self, mut command: Command, new: Option<Header>) {
         let Services { storage, limiter, closing, .. } = &*self.services;
         let admitting = async {
-            // A request that only has to be passed on needs no seat.
+            // A request that only has to be forwarded to another node must not wait for this node's limit.
             let is_contended = new.is_none() && storage.cluster().is_some() && limiter.are_all_taken();
             if is_contended && is_elsewhere(&self.services, &self.entry).await? {
                 return Err(Error::SessionInUse(self.entry.id.clone()));
@@ -88,12 +90,12 @@ impl SessionSupervisor {
         };
         let Exit { mut permit, closed } = exit;
         *permit = None;
-        self.entry.dismiss(if self.services.closing.is_cancelled() {
+        self.entry.fail_waiters(if self.services.closing.is_cancelled() {
             &Error::ShutDown
         } else {
             &Error::Closed
         });
-        // If this fails the claim lapses with the runtime, which meanwhile may claim it again.
+        // If releasing fails, the claim ends with this runtime, which can still claim the session again.
         let _ = journal.release().await;
         drop((admission, permit));
         if let Some((done, outcome)) = closed {
@@ -101,7 +103,7 @@ impl SessionSupervisor {
         }
     }
 
-    /// Returns when the session is to be unloaded.
+    /// Reloads the session after each crash, and returns when it is to be unloaded.
     async fn watch(&self, mut running: RunningActor, journal: &Rc<dyn Journal>) -> Exit {
         let mut crashes = 0;
         loop {
@@ -126,7 +128,7 @@ impl SessionSupervisor {
             tokio::time::sleep(FIRST_BACKOFF * 2_u32.pow(crashes)).await;
 
             let recovery = if crashes < MAX_CRASHES { Recovery::CarryOn } else { Recovery::GiveUp };
-            // An empty batch waits out the appends that were under way.
+            // Appending an empty batch waits for the appends that were under way at the crash.
             let reloaded = match journal.append(Batch::default()).await {
                 Ok(()) if crashes > MAX_CRASHES => Err(Error::Crashed),
                 Ok(()) => {
@@ -137,7 +139,7 @@ impl SessionSupervisor {
             match reloaded {
                 Ok(next) => running = next,
                 Err(error) => {
-                    running.session.abandon(&error);
+                    running.session.announce_failure(&error);
                     return Exit { permit, closed: None };
                 }
             }
@@ -147,6 +149,7 @@ impl SessionSupervisor {
         }
     }
 
+    /// Reads and replays the journal, starts a MainAgent, and puts its recipient into `permit`.
     async fn load(
         &self,
         journal: &Rc<dyn Journal>,
@@ -174,7 +177,9 @@ impl SessionSupervisor {
                 }
             };
             let endpoint = services.models.endpoint(settings, services.purpose, None)?;
-            entry.facts.get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
+            entry
+                .workspace_and_model
+                .get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
             let source = Source { session: Some(entry.id.clone()), ..Source::of(ChangeActor::Agent) };
             let writer = Writer::new(source, header.scope.thread.clone());
             let context = ToolContext {

@@ -1,4 +1,4 @@
-//! Ending the work of a session that cannot be loaded here, so that it is not adopted again and again.
+//! Ends the work of a session whose workspace is not on this machine, so that it is not adopted again and again.
 
 use std::time::Duration;
 
@@ -10,8 +10,9 @@ use crate::journal::{Effect, Input, Machine, Record, Recovery, Rules, SessionSta
 use crate::prompts;
 use crate::storage::{Batch, Journal, Summary};
 
+/// Appends the records that end the open turn and block the goal, and marks the session as having no work left.
 pub(crate) async fn end_without_workspace(journal: &dyn Journal, records: &[Record], now: Now) -> Result<()> {
-    // Stranding starts no turn, so none of these rules comes into play.
+    // This recovery starts no turn, so the values of the rules do not matter.
     let rules = Rules {
         stall_turns: 0,
         outage_patience: Duration::ZERO,
@@ -19,7 +20,8 @@ pub(crate) async fn end_without_workspace(journal: &dyn Journal, records: &[Reco
         opening_day: None,
         wording: prompts::notice,
     };
-    let (mut machine, mut lines) = (Machine::new(SessionState::of(records), rules), String::new());
+    let mut machine = Machine::new(SessionState::of(records), rules);
+    let mut lines = String::new();
     let _ = machine.step(Input::Recover(Recovery::WorkspaceMissing), now, &mut |effect, _: &SessionState| {
         if let Effect::Record(record) = effect {
             lines += &(serde_json::to_string(&record).unwrap_or_default() + "\n");

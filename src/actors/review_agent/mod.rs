@@ -1,7 +1,7 @@
 //! ReviewAgent: one attempt at one review. It reads a finished conversation, and saves what is worth learning.
 //!
-//! It holds no way to its parent's journal and none to the supervisor, so it can neither touch the conversation
-//! nor start another review.
+//! It can reach neither the session's journal nor the supervisor, so it cannot change the conversation or start another
+//! review.
 
 mod run;
 pub(super) mod supervisor;
@@ -34,6 +34,7 @@ use crate::transcript::{Message, Prefix, Purpose, TurnEnding};
 use crate::workspace::{Workspace, blocking};
 
 const MAX_PROMPT_BYTES: u64 = 256 << 10;
+/// How many of the profile's latest changes are searched for undone ones, which the review is told not to repeat.
 const RECENT_CHANGES: usize = 20;
 const MAX_DIGEST_BYTES: usize = 32 << 10;
 
@@ -54,15 +55,10 @@ impl Handler<RunReview> for ReviewAgent {
 }
 
 impl Assignment {
+    /// Runs the review's turn. The model saves what it learns through its tools.
     async fn review(self, TaskLimits { deadline, cancel }: TaskLimits) -> Result<()> {
-        let queue = self
-            .profile
-            .settings
-            .learning
-            .approval
-            .then(|| self.services.storage.proposals(&self.profile.name));
-        if let Some(waiting) = queue
-            && waiting.await?.len() >= MAX_PROPOSALS
+        if self.profile.settings.learning.approval
+            && self.services.storage.proposals(&self.profile.name).await?.len() >= MAX_PROPOSALS
         {
             return Err(Error::Conflict(format!(
                 "{MAX_PROPOSALS} proposals wait; decide some with `sedulo proposals`"
@@ -71,8 +67,9 @@ impl Assignment {
         let (services, settings) = (&self.services, &self.profile.settings);
         let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
         endpoint.learn_window().await;
-        let Snapshot { mut conversation, review_context, .. } = self.recollect(&endpoint).await?;
-        conversation.push(&Message::from_runtime(self.opening(&review_context.scope).await?));
+        let Snapshot { mut conversation, review_context, .. } =
+            self.conversation_to_review(&endpoint).await?;
+        conversation.push(&Message::from_runtime(self.instructions(&review_context.scope).await?));
 
         let source = Source {
             actor: ChangeActor::Review,
@@ -80,9 +77,9 @@ impl Assignment {
             turns: Some(self.job.turns()),
             batch: Some(self.job.batch(&self.session)),
         };
-        let (root, home, extra) =
-            (review_context.workspace.clone(), services.home.clone(), settings.review.extra_roots.clone());
-        let workspace = blocking(move || Workspace::reopen(&root, home, &extra)).await;
+        let (root, home) = (review_context.workspace.clone(), services.home.clone());
+        let extra_roots = settings.review.extra_roots.clone();
+        let workspace = blocking(move || Workspace::reopen(&root, home, &extra_roots)).await;
         let writer = Writer { cancel, ..Writer::new(source, review_context.scope.thread.clone()) };
         let context = services.context(
             &self.profile,
@@ -103,40 +100,46 @@ impl Assignment {
         let ending = tool_loop.run(&EphemeralHistory::new(conversation, &self.report, u64::MAX)).await?;
         let trace = std::mem::take(&mut *context.writer.trace.lock());
         self.report.lock().proposed.extend(trace.proposed);
-        let unfit = |why| Err(ModelError::new(ModelErrorKind::Rejected, why).into());
+        let rejected = |why| Err(ModelError::new(ModelErrorKind::Rejected, why).into());
         match ending {
-            // Having nothing to say is how some models save nothing.
+            // Some models give an empty answer when they have nothing to save, so that is not a failure.
             TurnEnd::Failed(error) if error.kind != ModelErrorKind::EmptyAnswer => Err(error.into()),
             TurnEnd::Ended(TurnEnding::CutOff) => {
-                unfit("its answer was cut off; raise `max_output_tokens` for the review's model")
+                rejected("its answer was cut off; raise `max_output_tokens` for the review's model")
             }
             TurnEnd::Ended(TurnEnding::InvalidCalls) => {
-                unfit("its calls could not be run; set a stronger model in `auxiliary.background_review`")
+                rejected("its calls could not be run; set a stronger model in `auxiliary.background_review`")
             }
             _ => trace.setback.map_or(Ok(()), Err),
         }
     }
 
+    /// Returns the session's tools, with every call outside the review's toolsets refused.
     fn guarded(&self, tools: &Toolbox) -> Toolbox {
         tools.clone().guarded_by(Whitelist::of(&self.toolsets()))
     }
 
+    /// Returns the names of the toolsets that the review may use.
     fn toolsets(&self) -> Vec<String> {
         let settings = &self.profile.settings;
         let allowed = settings.review.allowed_toolsets.iter();
         allowed.filter(|toolset| settings.learning.skills || *toolset != "skills").cloned().collect()
     }
 
-    /// On the session's own model this is its conversation byte for byte. On another, if compaction has
-    /// taken any of its turns out of that, or if it opens with a history from elsewhere, it is a digest of the journal.
-    async fn recollect(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
-        let (services, turns) = (&self.services, self.job.turns());
+    /// Returns the conversation that the review reads.
+    ///
+    /// On the session's own model this is the session's conversation, byte for byte. It is a digest of the journal
+    /// instead if the review has another model, if compaction has removed any of the turns to review, or if the session
+    /// began with a history from `add_history`.
+    async fn conversation_to_review(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
+        let services = &self.services;
+        let (first_turn, last_turn) = self.job.turns();
         let main = services.models.endpoint(&self.profile.settings, Purpose::Main, None);
-        let whole = !self.in_brief && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
+        let reads_whole = !self.digest_only && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
         if let Some(snapshot) = self
             .snapshot
             .as_ref()
-            .filter(|snapshot| whole && snapshot.turn == turns.1 && snapshot.compacted < turns.0)
+            .filter(|snapshot| reads_whole && snapshot.turn == last_turn && snapshot.compacted < first_turn)
         {
             return Ok(snapshot.clone());
         }
@@ -146,12 +149,12 @@ impl Assignment {
         let mut turn = 0;
         let end = records.iter().position(|record| {
             turn += u32::from(matches!(record, Record::TurnStarted { .. }));
-            turn > turns.1
+            turn > last_turn
         });
         let records = &records[..end.unwrap_or(records.len())];
         let compacted = Record::last_compaction(records).map_or(0, |last| last.turn);
         let mut conversation;
-        if whole && compacted < turns.0 && !records.first().is_some_and(Record::is_message) {
+        if reads_whole && compacted < first_turn && !records.first().is_some_and(Record::is_message) {
             let (messages, view) = Record::history(records);
             conversation =
                 stored_conversation::conversation(services, endpoint.clone(), &header, &messages, &view)
@@ -160,14 +163,19 @@ impl Assignment {
             let tools = self.guarded(&tools).allowed().specs().clone();
             conversation =
                 Conversation::new(endpoint.clone(), &Prefix { system: prompts::REVIEW_SYSTEM.into(), tools });
-            let limit = (endpoint.room_for_output() * 2).min(MAX_DIGEST_BYTES);
-            conversation.push(&Message::from_runtime(digest::render(records, turns, limit)));
+            let max_bytes = (endpoint.room_for_output() * 2).min(MAX_DIGEST_BYTES);
+            conversation.push(&Message::from_runtime(digest::render(
+                records,
+                (first_turn, last_turn),
+                max_bytes,
+            )));
         }
         let review_context = ReviewContext { tools, workspace: header.workspace.into(), scope: header.scope };
-        Ok(Snapshot { turn: turns.1, compacted, conversation, review_context: Arc::new(review_context) })
+        Ok(Snapshot { turn: last_turn, compacted, conversation, review_context: Arc::new(review_context) })
     }
 
-    async fn opening(&self, scope: &MemoryScope) -> Result<String> {
+    /// Writes the message that tells the model what to review and what it may save.
+    async fn instructions(&self, scope: &MemoryScope) -> Result<String> {
         let settings = &self.profile.settings.review;
         let path = settings.prompt_path(self.focus).cloned();
         let custom = blocking(move || path.map(read_prompt).transpose()).await.unwrap_or_else(|warning| {
@@ -183,7 +191,7 @@ impl Assignment {
             self.report.lock().warning = Some(warning);
         }
         let mut undone = self.services.storage.changes(&self.profile.name, None, RECENT_CHANGES).await?;
-        // A summary may quote what only a thread is to see.
+        // Changes to a thread's memory are left out, because their summaries may quote what only that thread may see.
         undone.retain(|change| {
             change.undone
                 && change.session.is_some()
@@ -204,13 +212,14 @@ impl Assignment {
     }
 }
 
+/// Reads the user's own review prompt. The error is a warning for the user.
 fn read_prompt(path: PathBuf) -> Result<String, String> {
     let text = read_file(&path, MAX_PROMPT_BYTES).map_err(|cause| cause.to_string());
     let text = text.and_then(|bytes| text::decode(&bytes));
     text.and_then(|text| if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) })
         .map_err(|cause| {
             format!(
-                "cannot use the review prompt {}: {cause}. The built-in one serves instead",
+                "cannot use the review prompt {}: {cause}. The built-in prompt is used instead",
                 path.display()
             )
         })

@@ -1,4 +1,4 @@
-//! One review from claim to settlement, with its attempts.
+//! Runs one review: it claims the turns that are due, makes up to three attempts, and stores how the review ended.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,19 +23,20 @@ use crate::prompts;
 use crate::storage::ReviewEnding;
 
 const MAX_ATTEMPTS: u32 = 3;
-/// A review that failed waits this long before it runs unasked, and twice as long after each further failure.
-const FIRST_REST: Duration = Duration::from_secs(60);
-const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
+/// How long a failed review waits before it starts again by itself. The delay doubles with each further failure.
+const FIRST_BACKOFF: Duration = Duration::from_secs(60);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(24 * 3600);
 
-/// `None` if nothing was due.
+/// Reviews the session's turns that are due. Returns `None` if none is.
 pub(crate) async fn run(
     services: Arc<Services>,
     entry: Arc<SessionEntry>,
     snapshot: Option<Snapshot>,
-    in_brief: bool,
+    digest_only: bool,
     asked: Option<Focus>,
 ) -> Result<Option<Review>> {
-    let (storage, session, profile) = (services.storage.clone(), entry.id.clone(), entry.profile.clone());
+    let storage = services.storage.clone();
+    let (session, profile) = (entry.id.clone(), entry.profile.clone());
     if let Some(focus) = asked {
         storage.request_review(&profile.name, &session, focus).await?;
     }
@@ -44,13 +45,13 @@ pub(crate) async fn run(
         return Ok(None);
     };
     let mut assignment =
-        Assignment { services, profile, session, job, focus, snapshot, in_brief, report: Arc::default() };
+        Assignment { services, profile, session, job, focus, snapshot, digest_only, report: Arc::default() };
     let ending = attempt_with_retries(&mut assignment).await;
 
     let Assignment { services, profile, session, report, .. } = assignment;
     let report = std::mem::take(&mut *report.lock());
     let saved = storage.batch(&job.batch(&session)).await;
-    let rest = FIRST_REST.saturating_mul(1 << job.failures.min(16)).min(LONGEST_REST);
+    let backoff = FIRST_BACKOFF.saturating_mul(1 << job.failures.min(16)).min(LONGEST_BACKOFF);
     let review_ending = match (&ending, &saved) {
         (Err(TaskError::Cancelled), _) => ReviewEnding::Released,
         (Ok(()), Ok(saved)) => ReviewEnding::Reviewed {
@@ -58,7 +59,7 @@ pub(crate) async fn run(
             saved: saved.is_some() || !report.proposed.is_empty(),
             overlaps: prompts::overlaps(&report.answer),
         },
-        _ => ReviewEnding::Failed { retry_at: later(services.clock.now(), rest) },
+        _ => ReviewEnding::Failed { retry_at: later(services.clock.now(), backoff) },
     };
     storage.finish_review(&session, review_ending).await?;
     storage.spend(&profile.name, Work::Review, report.usage.total(), services.clock.now()).await?;
@@ -82,13 +83,14 @@ pub(crate) async fn run(
         _ => {}
     }
     let meter = &services.meter;
-    if outcome == ReviewOutcome::Finished { &meter.reviews_finished } else { &meter.reviews_failed }
-        .add_one();
+    let counter =
+        if outcome == ReviewOutcome::Finished { &meter.reviews_finished } else { &meter.reviews_failed };
+    counter.add_one();
     let review = Review {
         session,
         outcome,
         summary: match report.proposed.len() {
-            0 => sum_up(&summaries.unwrap_or_default()),
+            0 => join_headlines(&summaries.unwrap_or_default()),
             count => format!("Waiting for approval: {count}"),
         },
         proposals: report.proposed,
@@ -103,6 +105,7 @@ pub(crate) async fn run(
     Ok(Some(review))
 }
 
+/// Tries again after a failure that may pass. If the server refused the conversation, the next attempt reads a digest.
 async fn attempt_with_retries(assignment: &mut Assignment) -> Result<(), TaskError> {
     let services = assignment.services.clone();
     let first_delay = assignment.profile.settings.review.retry_delay.0;
@@ -111,13 +114,14 @@ async fn attempt_with_retries(assignment: &mut Assignment) -> Result<(), TaskErr
         match attempt(assignment).await {
             Err(TaskError::Failed(Error::Model(error)))
                 if (error.kind == ModelErrorKind::ContextOverflow || error.repair.is_some())
-                    && !assignment.in_brief =>
+                    && !assignment.digest_only =>
             {
-                assignment.in_brief = true;
+                assignment.digest_only = true;
                 continue;
             }
             Err(TaskError::Failed(Error::Model(error)))
-                if error.kind.is_transient() && error.retry_after.is_none_or(|wait| wait <= FIRST_REST) => {}
+                if error.kind.is_transient()
+                    && error.retry_after.is_none_or(|wait| wait <= FIRST_BACKOFF) => {}
             Err(
                 TaskError::Panicked(_)
                 | TaskError::TimedOut
@@ -125,16 +129,17 @@ async fn attempt_with_retries(assignment: &mut Assignment) -> Result<(), TaskErr
             ) => {}
             ending => return ending,
         }
-        let rest = services
-            .clock
-            .sleep_until_elapsed(services.clock.elapsed().plus(delays.next().unwrap_or_default()));
-        services.closing.run_until_cancelled(rest).await.ok_or(TaskError::Cancelled)?;
+        let retry_at = services.clock.elapsed().plus(delays.next().unwrap_or_default());
+        let waiting = services.clock.sleep_until_elapsed(retry_at);
+        services.closing.run_until_cancelled(waiting).await.ok_or(TaskError::Cancelled)?;
     }
     attempt(assignment).await
 }
 
+/// Makes one attempt with a new ReviewAgent, within `review.timeout`.
 async fn attempt(assignment: &Assignment) -> Result<(), TaskError> {
-    let (Assignment { services, profile, .. }, assignment) = (assignment, assignment.clone());
+    let Assignment { services, profile, .. } = assignment;
+    let assignment = assignment.clone();
     // The actor is polled inside the watched task, so that a panic or a cancellation ends it with that task.
     let start = |limits| async {
         let agent = Context::new().into_future(ReviewAgent);
@@ -150,8 +155,8 @@ async fn attempt(assignment: &Assignment) -> Result<(), TaskError> {
     background::watch(services, profile, profile.settings.review.timeout.0, start).await
 }
 
-/// Each step's headline, once.
-fn sum_up(summaries: &[String]) -> String {
+/// Joins the headlines of a change's steps into one line, without duplicates.
+fn join_headlines(summaries: &[String]) -> String {
     let mut headlines: Vec<&str> = Vec::new();
     for headline in summaries.iter().filter_map(|summary| summary.split(": ").next()) {
         if !headlines.contains(&headline) {

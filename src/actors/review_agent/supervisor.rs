@@ -1,6 +1,7 @@
-//! Decides which reviews run when. There is one for the runtime.
+//! The supervisor of reviews, which decides when each review runs. A runtime has one.
 //!
-//! The jobs are in the storage, so this queue is only a short cut: what does not fit in it is fetched later.
+//! The storage knows which reviews are due, so the queue here only saves a read. A review that does not fit in the
+//! queue is fetched from the storage later.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -16,29 +17,35 @@ use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::learning::reviews::Review;
 
+/// How many reviews may wait in the queue. Beyond that, only those that a caller waits for are added.
 const MAX_WAITING: usize = 1024;
-/// A review that waits behind more than this many reads its session from the journal.
+/// How many waiting reviews may keep a snapshot in memory. The others read their sessions from the journal.
 const MAX_SNAPSHOTS: usize = 64;
 const FETCHED_AT_ONCE: usize = 64;
+/// How many ended reviews are kept for a caller who is catching up.
 const MAX_REPORTED: usize = 1024;
 
 pub(crate) struct ReviewSupervisor {
-    limit: usize,
+    /// How many reviews may run at once. It is 0 once shutdown has begun.
+    max_running: usize,
+    /// The keys of `waiting`, oldest first.
     queue: VecDeque<SessionId>,
     waiting: HashMap<SessionId, ReviewDue>,
     running: HashSet<SessionId>,
     profiles: HashMap<Arc<str>, Activity>,
+    /// The sender from `Drain`. It is dropped once no review is running.
     draining: Option<oneshot::Sender<()>>,
 }
 
-/// A profile with work under way.
+/// The supervisor's state for a profile that has reviews under way.
 struct Activity {
     services: Arc<Services>,
     profile: Arc<ProfileState>,
-    /// Reviews that wait or run, and fetches.
+    /// How many of the profile's reviews are waiting or running, plus one while it fetches more.
     open: usize,
-    /// Whether the storage may hold due jobs that are not queued.
+    /// Whether the storage may hold due reviews that are not in the queue.
     backlog: bool,
+    /// The callers who are catching up, each with the reviews that have ended since it asked.
     watchers: Vec<(oneshot::Sender<Vec<Review>>, Vec<Review>)>,
 }
 
@@ -59,7 +66,7 @@ impl Handler<ReviewDue> for ReviewSupervisor {
         } else {
             self.enqueue(due);
         }
-        self.go_on(&profile, ctx);
+        self.start_waiting(&profile, ctx);
     }
 }
 
@@ -71,7 +78,7 @@ impl Handler<CatchUp> for ReviewSupervisor {
         activity.backlog |= profile.settings.is_automatic() && profile.settings.review_focus().is_some();
         activity.watchers.retain(|(watcher, _)| !watcher.is_closed());
         activity.watchers.extend(watcher.map(|watcher| (watcher, Vec::new())));
-        self.go_on(&profile.name, ctx);
+        self.start_waiting(&profile.name, ctx);
     }
 }
 
@@ -79,15 +86,21 @@ impl Handler<Drain> for ReviewSupervisor {
     type Result = ();
 
     fn handle(&mut self, Drain { done }: Drain, _: &mut Context<Self>) {
-        self.limit = 0;
+        self.max_running = 0;
         self.draining = Some(done).filter(|_| !self.running.is_empty());
     }
 }
 
 impl ReviewSupervisor {
-    pub(crate) fn new(limit: usize) -> Self {
-        let (queue, waiting, running, profiles) = Default::default();
-        Self { limit, queue, waiting, running, profiles, draining: None }
+    pub(crate) fn new(max_running: usize) -> Self {
+        Self {
+            max_running,
+            queue: VecDeque::new(),
+            waiting: HashMap::new(),
+            running: HashSet::new(),
+            profiles: HashMap::new(),
+            draining: None,
+        }
     }
 
     fn activity(&mut self, services: &Arc<Services>, profile: &Arc<ProfileState>) -> &mut Activity {
@@ -100,6 +113,7 @@ impl ReviewSupervisor {
         })
     }
 
+    /// Adds a review to the queue, or merges it into one that already waits for the same session.
     fn enqueue(&mut self, mut due: ReviewDue) {
         if let Some(earlier) = self.waiting.get_mut(&due.entry.id) {
             earlier.snapshot = earlier.snapshot.take().map(|old| due.snapshot.unwrap_or(old));
@@ -113,9 +127,10 @@ impl ReviewSupervisor {
         self.waiting.insert(due.entry.id.clone(), due);
     }
 
-    /// Starts what may start, and looks after a profile that has run out of work.
-    fn go_on(&mut self, profile: &Arc<str>, ctx: &mut Context<Self>) {
-        while self.running.len() < self.limit
+    /// Starts as many waiting reviews as the limit allows. If `profile` has none left, this fetches its backlog or
+    /// answers its watchers.
+    fn start_waiting(&mut self, profile: &Arc<str>, ctx: &mut Context<Self>) {
+        while self.running.len() < self.max_running
             && let Some(next) = self.queue.iter().position(|id| !self.running.contains(id))
             && let Some(due) = self.queue.remove(next).and_then(|id| self.waiting.remove(&id))
         {
@@ -137,12 +152,12 @@ impl ReviewSupervisor {
 
     fn start(
         &mut self,
-        ReviewDue { services, entry, snapshot, in_brief, asked, waiters }: ReviewDue,
+        ReviewDue { services, entry, snapshot, digest_only, asked, waiters }: ReviewDue,
         ctx: &mut Context<Self>,
     ) {
         let (id, profile) = (entry.id.clone(), entry.profile.name.clone());
         self.running.insert(id.clone());
-        let task = actix::spawn(run::run(services, entry, snapshot, in_brief, asked));
+        let task = actix::spawn(run::run(services, entry, snapshot, digest_only, asked));
         ctx.spawn(task.into_actor(self).map(move |ended, supervisor, ctx| {
             let ended: Result<Option<Review>> = ended.unwrap_or(Err(Error::Crashed));
             supervisor.running.remove(&id);
@@ -151,10 +166,11 @@ impl ReviewSupervisor {
                 activity.record(&id, &ended);
             }
             waiters.into_iter().for_each(|waiter| drop(waiter.send(ended.clone())));
-            supervisor.go_on(&profile, ctx);
+            supervisor.start_waiting(&profile, ctx);
         }));
     }
 
+    /// Reads more of a profile's due reviews from the storage, and queues them.
     fn fetch(&mut self, name: Arc<str>, ctx: &mut Context<Self>) {
         let Some(activity) = self.profiles.get_mut(&name) else { return };
         (activity.open, activity.backlog) = (1, false);
@@ -173,17 +189,18 @@ impl ReviewSupervisor {
                     services: services.clone(),
                     entry,
                     snapshot: None,
-                    in_brief: false,
+                    digest_only: false,
                     asked: None,
                     waiters: Vec::new(),
                 });
             }
-            supervisor.go_on(&name, ctx);
+            supervisor.start_waiting(&name, ctx);
         }));
     }
 }
 
 impl Activity {
+    /// Keeps an ended review for the watchers, or logs why it could not run.
     fn record(&mut self, session: &SessionId, ended: &Result<Option<Review>>) {
         match ended {
             Ok(review) => {
@@ -192,7 +209,7 @@ impl Activity {
             }
             Err(Error::Busy(_) | Error::SessionNotFound(_)) => {}
             Err(error) => {
-                // The job is still due and not backing off, so fetching again would spin.
+                // The review is still due and has no delay, so fetching it again would loop without a pause.
                 self.backlog = false;
                 tracing::warn!(%session, %error, "the review stays due");
             }

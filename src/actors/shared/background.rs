@@ -1,5 +1,6 @@
-//! What reviews and the curator share: a conversation that goes into no journal, and being watched from another
-//! thread, so that even work that blocks its thread meets its deadline.
+//! Runs the background work of reviews and the Curator within a deadline.
+//!
+//! The work is watched from another thread, so the deadline holds even if the work blocks its own thread.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,23 +26,26 @@ pub(crate) enum TaskError {
     Cancelled,
 }
 
-/// What holds a piece of background work in check.
+/// The deadline and the cancellation token of a background task.
 #[derive(Clone)]
 pub(crate) struct TaskLimits {
     pub(crate) deadline: Arc<Deadline>,
     pub(crate) cancel: CancellationToken,
 }
 
-/// What the watcher learns even from work that never ends.
+/// What a background task has done so far. The watcher can read it even if the task never ends.
 #[derive(Default)]
 pub(crate) struct TaskReport {
     pub(crate) usage: Usage,
+    /// The text of the model's latest reply.
     pub(crate) answer: String,
     pub(crate) warning: Option<String>,
+    /// The proposals that the task has left for a person to approve.
     pub(crate) proposed: Vec<ProposalId>,
 }
 
-/// Runs `work` on the background thread. Once this has returned, nothing of it lands any more.
+/// Runs `work` on the background thread for at most `limit`. Once this has returned, the work can no longer change
+/// memory or skills.
 pub(crate) async fn watch<T: Send + 'static, F: Future<Output = Result<T>> + 'static>(
     services: &Services,
     profile: &ProfileState,
@@ -50,7 +54,8 @@ pub(crate) async fn watch<T: Send + 'static, F: Future<Output = Result<T>> + 'st
 ) -> Result<T, TaskError> {
     let limits =
         TaskLimits { deadline: Arc::new(Deadline::after(limit)), cancel: services.closing.child_token() };
-    let (TaskLimits { deadline, cancel }, (started, task)) = (limits.clone(), oneshot::channel());
+    let TaskLimits { deadline, cancel } = limits.clone();
+    let (started, task) = oneshot::channel();
     let lease = services.storage.cluster().map(Cluster::lease);
     profile.worker.background.spawn_fn(|| {
         let cancel = limits.cancel.clone();
@@ -75,13 +80,13 @@ pub(crate) async fn watch<T: Send + 'static, F: Future<Output = Result<T>> + 'st
     };
     cancel.cancel();
     if ending.is_err() {
-        // A change that was already being written ends first; after that the token stops every other.
+        // The cancelled token stops new changes, but one that is already being written must finish first.
         let _ = profile.ask(WaitForWrites).await;
     }
     ending
 }
 
-/// What is left of the profile's tokens for learning today.
+/// Returns how many tokens the profile may still spend on learning today.
 pub(crate) async fn allowance(services: &Services, profile: &ProfileState) -> Result<u64> {
     let Some(budget) = profile.settings.learning.daily_token_budget else { return Ok(u64::MAX) };
     let spending = services.storage.spending(&profile.name, services.clock.now()).await?;

@@ -1,4 +1,6 @@
-//! A background agent's deadline. Time spent giving way to users' calls does not count, and a stop of this process
+//! The deadline of a background task.
+//!
+//! Time that the task's model calls spend queued behind users' calls does not count. If this process is suspended, that
 //! counts as at most a tenth of the limit.
 
 use std::time::Duration;
@@ -9,7 +11,8 @@ use tokio::time::{Instant, sleep};
 use crate::base::timeout::{STEPS, Timer};
 use crate::model::Progress;
 
-/// Keeps an agent that is queued with little time left from being looked at in a tight loop.
+/// The shortest time between two looks at the clock. Without it, a queued task with little time left would be polled in
+/// a tight loop.
 const SHORTEST_STEP: Duration = Duration::from_millis(10);
 
 pub(crate) struct Deadline {
@@ -17,10 +20,12 @@ pub(crate) struct Deadline {
     queueing: Mutex<Queueing>,
 }
 
-/// The time that the agent's calls have been queued since the deadline last looked.
+/// How long the task's model calls have been queued since the deadline last looked at the clock.
 #[derive(Default)]
 struct Queueing {
+    /// The total of the waits that have ended.
     finished: Duration,
+    /// When the present wait began, if a call is queued now.
     since: Option<Instant>,
 }
 
@@ -36,6 +41,7 @@ impl Deadline {
         Self { limit, queueing: Mutex::default() }
     }
 
+    /// Notes when a model call enters or leaves the rate limiter's queue.
     pub(crate) fn observe(&self, progress: &Progress<'_>) {
         match progress {
             Progress::Queued => self.queueing.lock().since = Some(Instant::now()),
@@ -47,12 +53,14 @@ impl Deadline {
         }
     }
 
-    /// Counts from when it is first polled.
+    /// Ends when the deadline has passed. The time counts from when this future is first polled.
     pub(crate) async fn passed(&self) {
         let mut left = self.limit;
         while !left.is_zero() {
-            let (step, began) = (left.min(self.limit / STEPS).max(SHORTEST_STEP), Instant::now());
-            // The last step is a `Timer`, which leaves time to deliver a result that came during a stop.
+            let step = left.min(self.limit / STEPS).max(SHORTEST_STEP);
+            let began = Instant::now();
+            // The last step is a `Timer`, which leaves time to deliver a result that came while this process was
+            // suspended.
             if step < left {
                 sleep(step).await
             } else {

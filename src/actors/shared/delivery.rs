@@ -20,7 +20,8 @@ pub(crate) async fn open(
     deliver(services, entry, Request::ControlGoal(Box::new(Input::Tick)), Some(header)).await
 }
 
-/// Hands a request to the session's actor, loading it first if need be.
+/// Hands a request to the session's actor, and loads the session first if need be. With a header in `new`, the session
+/// is created instead of loaded.
 pub(crate) async fn deliver(
     services: &Arc<Services>,
     entry: &Arc<SessionEntry>,
@@ -49,12 +50,14 @@ pub(crate) async fn deliver(
     })
 }
 
+/// Sends a command to the actor that its permit leads to.
 pub(crate) fn send(command: Command) {
     if let Some(actor) = command.permit.clone() {
         actor.do_send(command);
     }
 }
 
+/// Takes the session's permit. If its actor has crashed, this waits until the supervisor has dealt with that.
 pub(crate) async fn permit(entry: &SessionEntry) -> Permit {
     loop {
         let permit = entry.actor.clone().lock_owned().await;

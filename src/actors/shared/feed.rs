@@ -1,4 +1,5 @@
-//! Following a session with no gap: live events while they join up, and the journal whenever they do not.
+//! Follows a session's events without a gap. It passes on live events, and reads the journal whenever it has missed
+//! some.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -13,28 +14,31 @@ use crate::events::{Event, EventKind, Events, QueueLimits, QueuedEvent, announce
 use crate::journal::SessionState;
 use crate::storage::cluster::{Hint, Topic};
 
-/// Small, since whatever is stored can be read again.
-const ROOM: QueueLimits = QueueLimits { events: 256, bytes: 64 << 10 };
-/// How often the journal of a session that runs elsewhere is looked at. It slows down while nothing comes.
+/// The limits of the queue of live events. They are small, since a stored event can be read again from the journal.
+const QUEUE_LIMITS: QueueLimits = QueueLimits { events: 256, bytes: 64 << 10 };
+/// How often to read the journal of a session that runs in another process. The interval doubles while nothing is new.
 const FIRST_POLL: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_secs(4);
 
-/// Every stored event of a session once and in order, however slowly it is read and whichever process runs the
-/// session. Made by [`Profile::follow`](crate::Profile::follow).
+/// Delivers every stored event of a session once and in order, however slowly it is read and whichever process runs the
+/// session. [`Profile::follow`](crate::Profile::follow) returns one.
 ///
-/// Events with no cursor, such as pieces of text, come only from this runtime and only to a reader that keeps up.
+/// Events that are not stored, such as pieces of streamed text, have no cursor. They arrive only if this runtime runs
+/// the session and the reader keeps up.
 pub struct Feed {
     services: Arc<Services>,
     entry: Arc<SessionEntry>,
     live: Events,
-    /// The latest stored event that was given out or put in the backlog.
+    /// The cursor of the latest stored event that was returned or put in the backlog.
     last: Option<Cursor>,
+    /// The events that are ready to be returned.
     backlog: VecDeque<QueuedEvent>,
-    /// The fold of the journal's first `folded` records.
+    /// The state after the journal's first `records_read` records.
     state: SessionState,
-    folded: u64,
+    records_read: u64,
+    /// Whether the journal may hold records that have not been read.
     is_behind: bool,
-    poll: Duration,
+    poll_interval: Duration,
     hint: Hint,
 }
 
@@ -44,8 +48,8 @@ impl Feed {
         entry: Arc<SessionEntry>,
         after: Option<Cursor>,
     ) -> Result<Self> {
-        let (subscriber, live) = subscribe(entry.id.clone(), None, ROOM);
-        entry.admit(subscriber);
+        let (subscriber, live) = subscribe(entry.id.clone(), None, QUEUE_LIMITS);
+        entry.add_subscriber(subscriber);
         let (backlog, state) = Default::default();
         let hint = services
             .storage
@@ -60,77 +64,81 @@ impl Feed {
             last: after,
             backlog,
             state,
-            folded: 0,
+            records_read: 0,
             is_behind: true,
-            poll: FIRST_POLL,
+            poll_interval: FIRST_POLL,
         };
-        feed.read().await?;
-        while let Some(after) = after.filter(|after| after.record >= feed.folded) {
+        feed.read_journal().await?;
+        while let Some(after) = after.filter(|after| after.record >= feed.records_read) {
             if !feed.is_behind {
                 return Err(Error::InvalidInput(format!(
                     "the session has no event {after}; use the cursor of one that it sent"
                 )));
             }
-            feed.read().await?;
+            feed.read_journal().await?;
         }
         Ok(feed)
     }
 
-    /// Waits for the next event. `None` once the runtime has shut down. Dropping the future loses nothing.
-    /// Needs tokio's timer.
+    /// Waits for the next event. Returns `None` once the runtime has shut down.
+    ///
+    /// Dropping the future loses no event. It needs tokio's timer.
     pub async fn next(&mut self) -> Result<Option<Event>> {
         loop {
-            if let Some(post) = self.backlog.pop_front() {
-                return Ok(Some(self.live.event(post)));
+            if let Some(queued) = self.backlog.pop_front() {
+                return Ok(Some(self.live.event(queued)));
             } else if self.is_behind {
-                match self.read().await {
+                match self.read_journal().await {
                     Err(Error::ShutDown) => return Ok(None),
                     other => other?,
                 }
                 continue;
             }
             self.backlog.shrink_to(4);
-            let posted = std::future::poll_fn(|context| self.live.poll(Some(context.waker())));
+            let next_live = std::future::poll_fn(|context| self.live.poll(Some(context.waker())));
             tokio::select! {
                 biased;
-                post = posted => match post {
-                    Some(post) => self.consider(post),
+                queued = next_live => match queued {
+                    Some(queued) => self.take_live_event(queued),
                     None => return Ok(None),
                 },
-                () = self.hint.or_after(self.poll) => {
-                    self.poll = (self.poll * 2).min(LONGEST_POLL);
+                () = self.hint.or_after(self.poll_interval) => {
+                    self.poll_interval = (self.poll_interval * 2).min(LONGEST_POLL);
                     self.is_behind = !self.entry.is_announcing();
                 }
             }
         }
     }
 
-    fn consider(&mut self, post: QueuedEvent) {
-        let joins_up = post.follows.is_some() && post.follows == self.last;
-        match (post.cursor, &post.kind) {
+    /// Adds a live event to the backlog, unless it is a duplicate or shows that earlier events were missed.
+    fn take_live_event(&mut self, queued: QueuedEvent) {
+        let is_next_in_order = queued.follows.is_some() && queued.follows == self.last;
+        match (queued.cursor, &queued.kind) {
             (None, EventKind::Lagged { .. }) => self.is_behind = true,
-            // These mean nothing once the reply that they lead up to has been given out.
+            // Progress towards a reply is useless once the reply itself has been returned.
             (None, EventKind::Text { .. } | EventKind::ToolStarted(_) | EventKind::Retrying { .. })
-                if !joins_up => {}
-            // An ending that is not stored may yet be overtaken by one that is.
+                if !is_next_in_order => {}
+            // An ending without a cursor was not stored, and the journal may yet get a different one.
             (None, EventKind::TurnFinished(_) | EventKind::GoalFinished(_)) => {}
-            (None, _) => self.backlog.push_back(post),
+            (None, _) => self.backlog.push_back(queued),
             (cursor, _) if cursor <= self.last => {}
-            (cursor, _) if joins_up => {
+            (cursor, _) if is_next_in_order => {
                 self.last = cursor;
-                self.backlog.push_back(post);
+                self.backlog.push_back(queued);
             }
             _ => self.is_behind = true,
         }
     }
 
-    async fn read(&mut self) -> Result<()> {
+    /// Reads the next part of the journal, and adds its events to the backlog.
+    async fn read_journal(&mut self) -> Result<()> {
         let SessionEntry { profile, id, .. } = &*self.entry;
-        let records = self.services.storage.tail(&profile.name, id, self.folded, ROOM.bytes).await?;
+        let records =
+            self.services.storage.tail(&profile.name, id, self.records_read, QUEUE_LIMITS.bytes).await?;
         self.is_behind = !records.is_empty();
         for record in records {
             self.state.apply(&record);
-            announce(self.folded, record, &self.state, |cursor, kind| {
+            announce(self.records_read, record, &self.state, |cursor, kind| {
                 if Some(cursor) > self.last {
                     self.backlog.push_back(QueuedEvent {
                         kind,
@@ -139,7 +147,8 @@ impl Feed {
                     });
                 }
             });
-            (self.folded, self.poll) = (self.folded + 1, FIRST_POLL);
+            self.records_read += 1;
+            self.poll_interval = FIRST_POLL;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
-//! In a cluster, any node takes any request: one for a session that is elsewhere goes through the inbox.
+//! Takes a request to the node that runs its session, so that any node of a cluster can accept any request.
 //!
-//! A reply is stored with the records of its request, so a request takes effect once, whichever node dies.
+//! A request for another node goes into the database's inbox. That node stores the reply together with the request's
+//! records, so the request takes effect only once, whichever node dies.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,42 +23,45 @@ use crate::storage::cluster::{Cluster, Delivery, InboxRow, Topic};
 use crate::storage::{GoalSummary, Listing, SessionInfo};
 use crate::transcript::Turn;
 
-const POLL: Duration = Duration::from_millis(250);
+/// How often to look for a reply in the inbox, and how soon to try again after a storage error.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Hands a request to the session's actor, wherever that is, loading it here if it is nowhere.
+/// Hands a request to the session's actor on whichever node runs it. If no node does, the session is loaded here.
 pub(crate) async fn submit(
     services: &Arc<Services>,
     entry: &Arc<SessionEntry>,
     request: Request,
 ) -> Result<Receipt> {
     match services.storage.cluster().and_then(|_| ForwardedRequest::of(&request)) {
-        Some(forwarded) => Box::pin(submit_anywhere(services, entry, request, forwarded)).await,
+        Some(wire_request) => Box::pin(submit_anywhere(services, entry, request, wire_request)).await,
         None => deliver(services, entry, request, None).await,
     }
 }
 
+/// Tries this node first, and forwards the request if another node has the session.
 async fn submit_anywhere(
     services: &Arc<Services>,
     entry: &Arc<SessionEntry>,
     mut request: Request,
-    forwarded: ForwardedRequest,
+    wire_request: ForwardedRequest,
 ) -> Result<Receipt> {
-    // The caller's waiter stays here, since a request that is turned away is dropped.
-    let outcome = match &mut request {
-        Request::UserMessage(_, waiter) => Some(Awaited::Turn(Relay::for_the(waiter))),
-        Request::RunGoal(_, waiter) => Some(Awaited::Goal(Relay::for_the(waiter))),
+    // A refused request is dropped, so the caller's waiter is taken out of it first.
+    let awaited = match &mut request {
+        Request::UserMessage(_, waiter) => Some(Awaited::Turn(Relay::intercept(waiter))),
+        Request::RunGoal(_, waiter) => Some(Awaited::Goal(Relay::intercept(waiter))),
         _ => None,
     };
-    let closes = matches!(forwarded, ForwardedRequest::Close);
+    let closes = matches!(wire_request, ForwardedRequest::Close);
     let (receipt, is_local) = match deliver(services, entry, request, None).await {
         Ok(_) if closes && !services.closing.is_cancelled() && is_elsewhere(services, entry).await? => {
-            (forward(services, entry, forwarded).await?, false)
+            (forward(services, entry, wire_request).await?, false)
         }
-        Err(Error::SessionInUse(_)) => (forward(services, entry, forwarded).await?, false),
+        Err(Error::SessionInUse(_)) => (forward(services, entry, wire_request).await?, false),
         outcome => (outcome?, true),
     };
-    let (services, own, turn, from) = (services.clone(), entry.clone(), receipt.turn, receipt.from);
-    match (outcome, receipt.goal.clone()) {
+    let (services, watched_entry) = (services.clone(), entry.clone());
+    let Receipt { turn, from, .. } = receipt;
+    match (awaited, receipt.goal.clone()) {
         (Some(Awaited::Turn(relay)), _) => {
             let pick = move |event| {
                 if let EventKind::TurnFinished(ended) = event {
@@ -66,7 +70,9 @@ async fn submit_anywhere(
                     None
                 }
             };
-            entry.worker.spawn(move || relay.pass_on(is_local, watch(services, own, from, pick)));
+            entry.worker.spawn(move || {
+                relay.pass_on(is_local, follow_to_outcome(services, watched_entry, from, pick))
+            });
         }
         (Some(Awaited::Goal(relay)), Some(GoalState { outcome: Some(ended), .. })) if !is_local => {
             entry.publish(|| EventKind::GoalFinished(ended.clone()));
@@ -78,30 +84,37 @@ async fn submit_anywhere(
                 EventKind::GoalCleared { goal } if goal == id => Some(Err(Error::GoalCleared)),
                 _ => None,
             };
-            entry.worker.spawn(move || relay.pass_on(is_local, watch(services, own, from, pick)));
+            entry.worker.spawn(move || {
+                relay.pass_on(is_local, follow_to_outcome(services, watched_entry, from, pick))
+            });
         }
         _ => {}
     }
     Ok(receipt)
 }
 
+/// The outcome that the caller of a request waits for.
 enum Awaited {
     Turn(Relay<Turn>),
     Goal(Relay<GoalOutcome>),
 }
 
+/// Passes an outcome to the caller, whether the work ends on this node or on another.
 struct Relay<T> {
     caller: Waiter<T>,
+    /// Gets the outcome if the work ends on this node.
     local: oneshot::Receiver<Result<T>>,
 }
 
 impl<T> Relay<T> {
-    fn for_the(waiter: &mut Waiter<T>) -> Self {
-        let (stand_in, local) = oneshot::channel();
-        Self { caller: std::mem::replace(waiter, stand_in), local }
+    /// Takes the caller's waiter out of a request, and leaves a channel to this relay in its place.
+    fn intercept(waiter: &mut Waiter<T>) -> Self {
+        let (local_waiter, local) = oneshot::channel();
+        Self { caller: std::mem::replace(waiter, local_waiter), local }
     }
 
-    /// Work that began here may also end elsewhere, after a takeover.
+    /// Waits for the outcome and sends it to the caller. Even work that began on this node ends `elsewhere` if another
+    /// node takes the session over.
     async fn pass_on(self, is_local: bool, elsewhere: impl Future<Output = Result<T>>) {
         let Self { mut caller, local } = self;
         let ending = async {
@@ -117,25 +130,26 @@ impl<T> Relay<T> {
     }
 }
 
-/// Shows this node's subscribers what is stored from the position `from` on, until `pick` finds the outcome.
-async fn watch<T>(
+/// Follows the journal from the position `from` until `pick` finds the outcome. This node's subscribers get the events
+/// on the way.
+async fn follow_to_outcome<T>(
     services: Arc<Services>,
     entry: Arc<SessionEntry>,
     from: u64,
     pick: impl Fn(EventKind) -> Option<Result<T>>,
 ) -> Result<T> {
     let mut feed = Feed::start(services.clone(), entry.clone(), None).await?;
-    let patience = services.storage.cluster().map_or(Duration::MAX, Cluster::lease_time);
+    let max_silence = services.storage.cluster().map_or(Duration::MAX, Cluster::lease_time);
     loop {
-        let event = match tokio::time::timeout(patience, feed.next()).await {
+        let event = match tokio::time::timeout(max_silence, feed.next()).await {
             Ok(Ok(event)) => event.ok_or(Error::ShutDown)?,
             Ok(Err(Error::Storage(_))) => {
-                tokio::time::sleep(POLL).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
                 continue;
             }
             Ok(Err(error)) => return Err(error),
             Err(_) if !services.serving && is_left_to_servers(&services, &entry).await => continue,
-            // If its node has died, loading the session here brings the work to an end, or goes on with it.
+            // The session's node may have died. Then loading the session here ends its work, or goes on with it.
             Err(_) => match load(&services, &entry).await {
                 Ok(()) | Err(Error::SessionInUse(_) | Error::Storage(_)) => continue,
                 Err(error) => return Err(error),
@@ -155,65 +169,70 @@ pub(crate) async fn load(services: &Arc<Services>, entry: &Arc<SessionEntry>) ->
     deliver(services, entry, Request::ControlGoal(Box::new(Input::Tick)), None).await.map(drop)
 }
 
-/// Loading such a session into a runtime that is not serving would pause its goal.
+/// Whether the session has an active goal, or may have one. A runtime that is not serving must not load it, because
+/// that would pause the goal.
 async fn is_left_to_servers(services: &Services, entry: &SessionEntry) -> bool {
-    listed(services, entry)
+    session_info(services, entry)
         .await
         .map_or(true, |found| found.is_some_and(|session| session.goal == Some(GoalSummary::Active)))
 }
 
+/// Whether a running node has the session loaded. Callers ask only when this node has not.
 pub(crate) async fn is_elsewhere(services: &Services, entry: &SessionEntry) -> Result<bool> {
-    Ok(listed(services, entry).await?.is_some_and(|session| session.live))
+    Ok(session_info(services, entry).await?.is_some_and(|session| session.live))
 }
 
-async fn listed(services: &Services, entry: &SessionEntry) -> Result<Option<SessionInfo>> {
+async fn session_info(services: &Services, entry: &SessionEntry) -> Result<Option<SessionInfo>> {
     Ok(services.storage.list(&entry.profile.name, Listing::One(entry.id.clone())).await?.pop())
 }
 
+/// Sends a request to the node that has the session, and returns that node's receipt.
 async fn forward(
     services: &Arc<Services>,
     entry: &Arc<SessionEntry>,
-    forwarded: ForwardedRequest,
+    wire_request: ForwardedRequest,
 ) -> Result<Receipt> {
-    let (services, own) = (services.clone(), entry.clone());
+    let (services, target) = (services.clone(), entry.clone());
     let _shutdown_waits = services.forwarded_requests.token();
-    let reply = match entry.worker.run(async move || exchange(&services, &own, &forwarded).await).await {
-        // The letter may have been posted, so the caller must not be told that nothing happened.
+    let posting = async move || post_and_await_reply(&services, &target, &wire_request).await;
+    let reply = match entry.worker.run(posting).await {
+        // The request may be in the inbox already, so the caller must not be told that nothing happened.
         Err(Error::ShutDown | Error::Storage(_)) => Err(unanswered(entry)),
         reply => reply,
     };
-    let (receipt, facts) = ForwardedReply::read(&reply?)?;
-    facts.map(|facts| entry.facts.set(facts));
+    let (receipt, workspace_and_model) = ForwardedReply::read(&reply?)?;
+    workspace_and_model.map(|known| entry.workspace_and_model.set(known));
     Ok(receipt)
 }
 
-async fn exchange(
+/// Puts a request into the inbox, and waits for its reply until the request expires.
+async fn post_and_await_reply(
     services: &Arc<Services>,
     entry: &Arc<SessionEntry>,
-    forwarded: &ForwardedRequest,
+    wire_request: &ForwardedRequest,
 ) -> Result<String> {
     let cluster = services.storage.cluster().ok_or_else(|| Error::SessionInUse(entry.id.clone()))?;
-    let (mut hint, lifetime) =
-        (cluster.hint(Topic::Session(&entry.id)), cluster.lease_time() * 2 + Duration::from_secs(30));
-    let request = serde_json::to_string(forwarded).unwrap_or_default();
-    let (row, posted) =
-        (cluster.post(&entry.profile.name, &entry.id, request, lifetime).await?, Instant::now());
+    let mut hint = cluster.hint(Topic::Session(&entry.id));
+    let lifetime = cluster.lease_time() * 2 + Duration::from_secs(30);
+    let request = serde_json::to_string(wire_request).unwrap_or_default();
+    let inbox_key = cluster.post(&entry.profile.name, &entry.id, request, lifetime).await?;
+    let posted = Instant::now();
     let mut is_last_look = false;
     while !is_last_look {
-        hint.or_after(POLL).await;
-        // The time is read before the inbox, so a reply that came while this process was stopped is still found.
+        hint.or_after(POLL_INTERVAL).await;
+        // The time is read before the inbox, so a reply that came while this process was suspended is still found.
         is_last_look = posted.elapsed() >= lifetime;
-        match cluster.collect(row).await {
+        match cluster.collect(inbox_key).await {
             Ok(Delivery::Answered(reply)) => return Ok(reply),
             Ok(Delivery::Void) => break,
-            // It is closed already, and loading it here would only open it again.
-            Ok(Delivery::Unattended) if matches!(forwarded, ForwardedRequest::Close) => {
-                cluster.reply(row, ForwardedReply::json(Ok(&Receipt::default()), None)).await?
+            // No node has the session, so it is closed already. Loading it here would only open it again.
+            Ok(Delivery::Unattended) if matches!(wire_request, ForwardedRequest::Close) => {
+                cluster.reply(inbox_key, ForwardedReply::json(Ok(&Receipt::default()), None)).await?
             }
-            // Whoever then has the session reads the letter.
+            // No node has the session, so this one tries to load it. Whichever node gets it reads the request.
             Ok(Delivery::Unattended) => match load(services, entry).await {
                 Ok(()) | Err(Error::SessionInUse(_) | Error::Storage(_) | Error::ShutDown) => {}
-                Err(error) => cluster.reply(row, ForwardedReply::json(Err(&error), None)).await?,
+                Err(error) => cluster.reply(inbox_key, ForwardedReply::json(Err(&error), None)).await?,
             },
             Ok(Delivery::Waiting) | Err(Error::Storage(_)) => {}
             Err(error) => return Err(error),
@@ -229,25 +248,25 @@ fn unanswered(entry: &SessionEntry) -> Error {
     ))
 }
 
-/// Carries out a letter to one of this node's sessions. Returns whether it now has its reply.
+/// Carries out a request from the inbox for one of this node's sessions. Returns whether its reply is now stored.
 pub(crate) async fn answer(
     services: &Arc<Services>,
     entry: &Arc<SessionEntry>,
     cluster: &dyn Cluster,
-    row: InboxRow,
+    inbox_row: InboxRow,
 ) -> bool {
-    let forwarded = serde_json::from_str::<ForwardedRequest>(&row.request);
-    let closes = matches!(forwarded, Ok(ForwardedRequest::Close));
-    let outcome = match forwarded {
-        Ok(forwarded) => deliver(services, entry, forwarded.into_request(row.key), None).await,
+    let wire_request = serde_json::from_str::<ForwardedRequest>(&inbox_row.request);
+    let closes = matches!(wire_request, Ok(ForwardedRequest::Close));
+    let outcome = match wire_request {
+        Ok(wire_request) => deliver(services, entry, wire_request.into_request(inbox_row.key), None).await,
         Err(cause) => Err(Error::System(format!(
             "it cannot read the request ({cause}); upgrade all nodes to one version"
         ))),
     };
     match outcome {
-        // The letter waits for the next to have the session.
+        // The request stays in the inbox for the next node that has the session.
         Err(Error::SessionInUse(_) | Error::Storage(_) | Error::ShutDown) => false,
         Ok(_) if !closes => true,
-        outcome => cluster.reply(row.key, ForwardedReply::json(outcome.as_ref(), None)).await.is_ok(),
+        outcome => cluster.reply(inbox_row.key, ForwardedReply::json(outcome.as_ref(), None)).await.is_ok(),
     }
 }

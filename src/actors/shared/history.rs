@@ -12,19 +12,20 @@ use crate::journal::OpenCalls;
 use crate::model::Conversation;
 use crate::transcript::{Image, Message, Usage};
 
-/// Where a turn's messages go.
+/// The tool loop's view of a conversation: it reads the conversation and adds a turn's messages through this trait.
 pub(crate) trait History {
+    /// Calls `with` on the conversation that the model is sent.
     fn conversation<T>(&self, with: impl FnOnce(&mut Conversation) -> T) -> T;
     fn add(&self, message: Message);
     /// The calls of the latest reply that have no result yet.
     fn open_calls(&self) -> OpenCalls;
-    /// Counts tokens that no message stands for.
+    /// Counts tokens that belong to no message, such as those of a summary or a discarded reply.
     fn spend(&self, usage: Usage);
-    /// Stores the bytes of pictures, before the message that holds them is added.
+    /// Stores the bytes of images. Call it before adding the message that holds them.
     async fn keep_images(&self, _images: &[Image]) -> Result<()> {
         Ok(())
     }
-    /// Mends the conversation after a server has refused it. Returns whether there was anything to mend.
+    /// Repairs the conversation after a server has refused it. Returns whether there was anything to repair.
     async fn repair(&self, repair: Repair) -> Result<bool> {
         Ok(self.conversation(|conversation| conversation.repair(repair)))
     }
@@ -32,10 +33,11 @@ pub(crate) trait History {
     async fn make_room(&self, _overflowed: bool) -> Result<bool> {
         Ok(false)
     }
+    /// Adds to the time that the turn has spent waiting for the model.
     fn waited(&self, _for_model: Duration) {}
-    /// Waits until all that was added is stored.
+    /// Waits until every message that was added is stored.
     async fn commit(&self) -> Result<()>;
-    /// Whether words alone cannot help now, so that a small model should be made to call a tool.
+    /// Whether only a tool call can bring the goal closer, so that a small model should be made to call one.
     fn owes_a_tool_call(&self) -> bool {
         false
     }
@@ -44,15 +46,17 @@ pub(crate) trait History {
         false
     }
 
+    /// Whether the token budget is used up, which ends the turn.
     fn tokens_spent(&self) -> bool;
 }
 
 /// The history of a review or a consolidation, which goes into no journal.
 pub(crate) struct EphemeralHistory<'a> {
     conversation: RefCell<Conversation>,
+    /// The calls of the latest reply that have no result yet.
     open: RefCell<OpenCalls>,
     report: &'a Mutex<TaskReport>,
-    /// The turn ends once the task has cost this many tokens.
+    /// The turn ends once the task has used this many tokens.
     allowance: u64,
 }
 

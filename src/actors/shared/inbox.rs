@@ -1,4 +1,4 @@
-//! A request in the form in which it travels to the node that has its session, and the reply.
+//! The JSON forms of a request and its reply, as they pass between the nodes of a cluster through the inbox.
 
 use std::path::PathBuf;
 
@@ -8,26 +8,33 @@ use tokio::sync::oneshot;
 use super::messages::{Receipt, Request};
 use crate::base::error::{Error, Result};
 use crate::base::id::GoalId;
-use crate::goal::{Allowance, Goal, GoalState, Limits, ProtectedFiles};
+use crate::goal::{Allowance, Budget, Goal, GoalState, Limits, ProtectedFiles};
 use crate::journal::{Input, UserMessage};
 use crate::transcript::SessionUsage;
 
+/// A request without its channels, so that it can be stored in the inbox.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ForwardedRequest {
     Message(UserMessage),
-    Start { goal: Box<Goal>, limits: Limits, protected: ProtectedFiles, replaces: Option<GoalId> },
+    Start {
+        goal: Box<Goal>,
+        limits: Limits,
+        protected: ProtectedFiles,
+        replaces: Option<GoalId>,
+    },
     Resume(Allowance),
     AddCriterion(String),
     Pause,
     Clear,
     Cancel,
+    /// Changes nothing, and only asks for a receipt.
     Look,
     Close,
 }
 
 impl ForwardedRequest {
-    /// `None` for what only the node that has the session can be asked.
+    /// Returns `None` for a request that cannot be forwarded, such as one to compact the conversation.
     pub(crate) fn of(request: &Request) -> Option<Self> {
         Some(match request {
             Request::UserMessage(message, _) => Self::Message(message.clone()),
@@ -51,29 +58,29 @@ impl ForwardedRequest {
         })
     }
 
-    /// Its sender learns the outcome from the journal, so nobody waits for it here.
-    pub(crate) fn into_request(self, row: i64) -> Request {
-        let (run, steer) = (
-            |input| Request::RunGoal(Box::new(input), oneshot::channel().0),
-            |input| Request::ControlGoal(Box::new(input)),
-        );
+    /// Rebuilds the request on the node that has the session. Nobody waits for its outcome here, since the sender reads
+    /// that from the journal.
+    pub(crate) fn into_request(self, inbox_key: i64) -> Request {
+        let run = |input| Request::RunGoal(Box::new(input), oneshot::channel().0);
+        let control = |input| Request::ControlGoal(Box::new(input));
         let request = match self {
             Self::Message(message) => Request::UserMessage(message, oneshot::channel().0),
             Self::Start { goal, limits, protected, replaces } => {
                 run(Input::Start { goal: *goal, limits, protected, replaces })
             }
-            Self::Resume(allowance) => run(Input::Resume(crate::goal::Budget(allowance))),
-            Self::AddCriterion(text) => steer(Input::AddCriterion(text)),
-            Self::Pause => steer(Input::Pause),
-            Self::Clear => steer(Input::Clear),
-            Self::Cancel => steer(Input::Cancel),
-            Self::Look => steer(Input::Tick),
+            Self::Resume(allowance) => run(Input::Resume(Budget(allowance))),
+            Self::AddCriterion(text) => control(Input::AddCriterion(text)),
+            Self::Pause => control(Input::Pause),
+            Self::Clear => control(Input::Clear),
+            Self::Cancel => control(Input::Cancel),
+            Self::Look => control(Input::Tick),
             Self::Close => return Request::Close,
         };
-        Request::Forwarded(row, Box::new(request))
+        Request::Forwarded(inbox_key, Box::new(request))
     }
 }
 
+/// A receipt or an error, as it is stored in the inbox.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ForwardedReply {
@@ -82,7 +89,8 @@ pub(crate) enum ForwardedReply {
         usage: SessionUsage,
         turn: u32,
         from: u64,
-        facts: Option<(PathBuf, String)>,
+        #[serde(rename = "facts")]
+        workspace_and_model: Option<(PathBuf, String)>,
     },
     NoGoal,
     GoalExists(GoalId),
@@ -93,11 +101,19 @@ pub(crate) enum ForwardedReply {
 }
 
 impl ForwardedReply {
-    pub(crate) fn json(outcome: Result<&Receipt, &Error>, facts: Option<&(PathBuf, String)>) -> String {
+    /// Writes the outcome of a request as a reply.
+    pub(crate) fn json(
+        outcome: Result<&Receipt, &Error>,
+        workspace_and_model: Option<&(PathBuf, String)>,
+    ) -> String {
         let reply = match outcome {
-            Ok(&Receipt { ref goal, usage, turn, from }) => {
-                Self::Done { goal: goal.clone().map(Box::new), usage, turn, from, facts: facts.cloned() }
-            }
+            Ok(&Receipt { ref goal, usage, turn, from }) => Self::Done {
+                goal: goal.clone().map(Box::new),
+                usage,
+                turn,
+                from,
+                workspace_and_model: workspace_and_model.cloned(),
+            },
             Err(Error::NoGoal) => Self::NoGoal,
             Err(Error::GoalExists(id)) => Self::GoalExists(*id),
             Err(Error::Busy(cause)) => Self::Busy(cause.clone()),
@@ -108,14 +124,17 @@ impl ForwardedReply {
         serde_json::to_string(&reply).unwrap_or_default()
     }
 
-    /// The receipt, and the session's workspace and model.
+    /// Reads a reply. Returns the receipt, and the session's workspace and the name of its model.
     pub(crate) fn read(json: &str) -> Result<(Receipt, Option<(PathBuf, String)>)> {
         let unreadable = |cause| {
             Self::Failed(format!("its reply cannot be read ({cause}); upgrade all nodes to one version"))
         };
         Err(match serde_json::from_str(json).unwrap_or_else(unreadable) {
-            Self::Done { goal, usage, turn, from, facts } => {
-                return Ok((Receipt { goal: goal.map(|goal| *goal), usage, turn, from }, facts));
+            Self::Done { goal, usage, turn, from, workspace_and_model } => {
+                return Ok((
+                    Receipt { goal: goal.map(|goal| *goal), usage, turn, from },
+                    workspace_and_model,
+                ));
             }
             Self::NoGoal => Error::NoGoal,
             Self::GoalExists(id) => Error::GoalExists(id),

@@ -37,7 +37,7 @@ use crate::storage::{GoalEnding, MemoryScope, Touch};
 use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{self, SessionUsage, Turn};
 
-/// Where an answer or an outcome is sent.
+/// The channel on which a caller gets an answer or an outcome.
 pub(crate) type Waiter<T> = oneshot::Sender<Result<T>>;
 
 /// The sole right to send to a session's MainAgent, to load it or to unload it. It holds `None` while the session is
@@ -82,7 +82,7 @@ pub(crate) enum Request {
 pub(crate) struct Receipt {
     pub(crate) goal: Option<GoalState>,
     pub(crate) usage: SessionUsage,
-    /// The number of the latest turn that has begun or is queued.
+    /// The number of the latest turn, counting those that are still queued.
     pub(crate) turn: u32,
     /// The length of the journal just before the request.
     pub(crate) from: u64,
@@ -135,17 +135,20 @@ pub(crate) struct RunReview {
     pub(crate) limits: TaskLimits,
 }
 
-/// Which turns of which session to review, and with what.
+/// Says which turns of which session to review, and what to look for.
 #[derive(Clone)]
 pub(crate) struct Assignment {
     pub(crate) services: Arc<Services>,
     pub(crate) profile: Arc<ProfileState>,
     pub(crate) session: SessionId,
+    /// The range of turns that is due, as the storage has it.
     pub(crate) job: Job,
     pub(crate) focus: Focus,
+    /// The session's conversation, if it was still in memory. Without it, the review reads the journal.
     pub(crate) snapshot: Option<Snapshot>,
-    /// Whether the review reads only a digest. That is so in a sweep, and once the conversation has proved too long.
-    pub(crate) in_brief: bool,
+    /// Whether the review reads only a digest of the turns. A sweep's reviews do, and so does one that has found the
+    /// whole conversation too long.
+    pub(crate) digest_only: bool,
     pub(crate) report: Arc<Mutex<TaskReport>>,
 }
 
@@ -176,9 +179,11 @@ pub(crate) struct ReviewDue {
     pub(crate) entry: Arc<SessionEntry>,
     pub(crate) snapshot: Option<Snapshot>,
     /// Whether the review reads only a digest of the new turns.
-    pub(crate) in_brief: bool,
-    /// Makes all finished turns due just before the review runs. Any earlier, another review could take them.
+    pub(crate) digest_only: bool,
+    /// Set if a caller asked for the review. Then all finished turns are marked as due just before the review runs; if
+    /// they were marked earlier, another review could take them.
     pub(crate) asked: Option<Focus>,
+    /// Each gets the review when it has ended, or `None` if no turn was due.
     pub(crate) waiters: Vec<Waiter<Option<Review>>>,
 }
 
@@ -188,7 +193,7 @@ pub(crate) struct ReviewDue {
 pub(crate) struct CatchUp {
     pub(crate) services: Arc<Services>,
     pub(crate) profile: Arc<ProfileState>,
-    /// Gets the reviews that have ended, once none is left.
+    /// Gets the reviews that ended meanwhile, once none is left to run.
     pub(crate) watcher: Option<oneshot::Sender<Vec<Review>>>,
 }
 
@@ -196,7 +201,7 @@ pub(crate) struct CatchUp {
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(crate) struct Drain {
-    /// Dropped once no review runs.
+    /// The supervisor drops this once no review is running.
     pub(crate) done: oneshot::Sender<()>,
 }
 
@@ -209,7 +214,7 @@ pub(crate) struct CheckSchedule {
     pub(crate) services: Arc<Services>,
     pub(crate) profile: Arc<ProfileState>,
     /// Whether a turn has just finished.
-    pub(crate) active: bool,
+    pub(crate) after_turn: bool,
 }
 
 /// Curates now, whatever the timetable says.
@@ -230,7 +235,7 @@ pub(crate) struct CurationOptions {
     pub(crate) now: Option<Timestamp>,
 }
 
-/// Is answered once the work before it has ended, with the reviews that sweeps have run since it was last sent.
+/// Waits for the Curator's present work. The answer holds the reviews that sweeps have run since the last such message.
 #[derive(Message)]
 #[rtype(result = "Result<Vec<Review>>")]
 pub(crate) struct WaitUntilIdle;
@@ -241,6 +246,7 @@ pub(crate) struct WaitUntilIdle;
 #[derive(Message)]
 #[rtype(result = "Result<Arc<MemorySnapshot>>")]
 pub(crate) struct ReadMemory {
+    /// The key of the thread, such as a chat channel, whose own memory is read too.
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) asked: Instant,
 }
@@ -315,7 +321,7 @@ pub(crate) struct EditSkill {
     pub(crate) edit: SkillEdit,
 }
 
-/// Pins, unpins, archives or restores a skill for a person.
+/// Pins, unpins, archives or restores a skill at a person's request.
 #[derive(Message)]
 #[rtype(result = "Result<Option<ChangeId>>")]
 pub(crate) struct SetSkillState {
@@ -357,18 +363,18 @@ pub(crate) struct CheckSkills {
     pub(crate) workspace: Option<PathBuf>,
 }
 
-/// Reads a skill and one of its files for a person. That does not count as use.
+/// Reads a skill and one of its files for a person. This does not count as a use of the skill.
 #[derive(Message)]
 #[rtype(result = "Result<(Skill, String)>")]
 pub(crate) struct ReadSkill {
     pub(crate) services: Arc<Services>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) name: String,
-    /// `None` stands for `SKILL.md`.
+    /// The file to read. `None` reads `SKILL.md`.
     pub(crate) file: Option<String>,
 }
 
-/// Reads a page of a skill for a model, which counts as use.
+/// Reads a page of a skill for a model. This counts as a use of the skill.
 #[derive(Message)]
 #[rtype(result = "Result<String>")]
 pub(crate) struct ViewSkill {
@@ -392,7 +398,7 @@ pub(crate) struct ReadLessons;
 
 // ---- SkillStore, concurrently: trials ----
 
-/// Puts a goal's ending on the record of the skills that it loaded.
+/// Adds a goal's ending to the track record of each skill that the goal loaded.
 #[derive(Message)]
 #[rtype(result = "Result<()>")]
 pub(crate) struct RecordGoalEnding {
@@ -400,13 +406,13 @@ pub(crate) struct RecordGoalEnding {
     pub(crate) ending: GoalEnding,
 }
 
-/// Reads what a person's trial of a skill compares, and its cases.
+/// Reads the two sides and the cases for a trial that a person has asked for.
 #[derive(Message)]
 #[rtype(result = "Result<TrialInput>")]
 pub(crate) struct ReadTrialInput {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) name: String,
-    /// `None` stands for the stored cases.
+    /// A TOML file of cases. `None` uses the stored cases.
     pub(crate) cases_file: Option<PathBuf>,
     pub(crate) secrets: Arc<Secrets>,
 }
@@ -414,11 +420,11 @@ pub(crate) struct ReadTrialInput {
 pub(crate) struct TrialInput {
     pub(crate) comparison: Comparison,
     pub(crate) cases: Vec<Case>,
-    /// What was found wrong with the file of cases.
+    /// The problems that were found in the file of cases.
     pub(crate) warnings: Vec<String>,
 }
 
-/// Lists the skills on offer that the Curator can try, those that it may retire first.
+/// Lists the offered skills that have cases. The skills that the Curator may retire come first.
 #[derive(Message)]
 #[rtype(result = "Result<Vec<TrialCandidate>>")]
 pub(crate) struct ListTrialCandidates {
@@ -433,7 +439,7 @@ pub(crate) struct TrialCandidate {
     pub(crate) name: String,
 }
 
-/// Reads what the Curator's trials of a skill compare, and their cases.
+/// Reads the sides and the cases for the Curator's trials of one skill.
 #[derive(Message)]
 #[rtype(result = "Result<CuratorTrialInput>")]
 pub(crate) struct ReadCuratorTrialInput {
@@ -448,6 +454,7 @@ pub(crate) struct CuratorTrialInput {
     pub(crate) edits: Result<Option<(Comparison, Revision)>>,
     /// Compares having the skill with not having it.
     pub(crate) whole: Comparison,
+    /// The latest step that edited the skill, if the skill is the profile's own.
     pub(crate) last_touch: Option<Touch>,
 }
 
@@ -463,7 +470,7 @@ pub(crate) struct ReadMergeConflicts;
 #[rtype(result = "Result<Staging>")]
 pub(crate) struct StageSkills;
 
-/// Carries out a tool call on that draft, and answers with the text for the model.
+/// Carries out a tool call on the draft from [`StageSkills`], and answers with the text for the model.
 #[derive(Message)]
 #[rtype(result = "Result<String>")]
 pub(crate) struct UseStaged {
@@ -498,7 +505,7 @@ pub(crate) struct InstallSkills {
     pub(crate) only: Option<String>,
 }
 
-/// Ends a fork's conflicts in favour of the fork's files.
+/// Resolves a fork's conflicts with its original by keeping the fork's files.
 #[derive(Message)]
 #[rtype(result = "Result<Option<ChangeId>>")]
 pub(crate) struct ResolveFork {
@@ -518,7 +525,7 @@ pub(crate) struct ReadProposal {
     pub(crate) id: ProposalId,
 }
 
-/// Makes a proposal a change, or drops it.
+/// Applies a proposal as a change if it is approved, and otherwise drops it.
 #[derive(Message)]
 #[rtype(result = "Result<Option<ChangeId>>")]
 pub(crate) struct DecideProposal {
@@ -526,7 +533,7 @@ pub(crate) struct DecideProposal {
     pub(crate) is_approved: bool,
 }
 
-/// Takes back a change or one of its steps, and answers with the undo's own id.
+/// Undoes a change or one of its steps, and answers with the id of the undo.
 #[derive(Message)]
 #[rtype(result = "Result<ChangeId>")]
 pub(crate) struct Undo {
@@ -534,7 +541,7 @@ pub(crate) struct Undo {
     pub(crate) id: ChangeId,
 }
 
-/// Makes memory, instructions and learned skills as they were before a run of the Curator.
+/// Restores memory, instructions and learned skills to what they were before a run of the Curator.
 #[derive(Message)]
 #[rtype(result = "Result<Option<ChangeId>>")]
 pub(crate) struct RestoreSnapshot {
@@ -551,7 +558,7 @@ pub(crate) struct ImportHermes {
     pub(crate) folder: PathBuf,
 }
 
-/// Is answered once any change that is being written has landed or been rolled back.
+/// Waits until any change that is being written has been stored or rolled back.
 #[derive(Message)]
 #[rtype(result = "Result<()>")]
 pub(crate) struct WaitForWrites;

@@ -1,7 +1,10 @@
-//! What a new session is told about its profile and its workspace.
+//! Builds a new session's system prompt and list of tools from its profile and its workspace.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
+
+use tokio::sync::oneshot;
 
 use super::messages::ReadCatalog;
 use super::profile_state::ProfileState;
@@ -18,7 +21,8 @@ use crate::workspace::{Commands, Confinement, Head, Repository, SHELL, Uncommitt
 const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
 const MAX_SKILL_WARNINGS: usize = 5;
 
-/// A new session's header, and what the user should know was left out of it. `instructions` are the host's own.
+/// Returns a new session's header, and warnings for the user about anything that was left out of it. `instructions` are
+/// the host's additions to the system prompt.
 pub(crate) async fn header(
     services: &Services,
     entry: &SessionEntry,
@@ -27,7 +31,8 @@ pub(crate) async fn header(
     instructions: Option<&str>,
 ) -> Result<(Header, Vec<String>)> {
     let (profile, settings) = (&entry.profile, &entry.profile.settings);
-    let (folder, home, budget) = (folder.to_owned(), services.home.clone(), settings.skills.index_char_limit);
+    let (folder, home) = (folder.to_owned(), services.home.clone());
+    let max_index_chars = settings.skills.index_char_limit;
     let memory = profile.read_memory(scope.thread.clone());
     let proposals = services.storage.proposals(&profile.name);
     let isolated = settings.sandbox.enabled && settings.sandbox.isolate;
@@ -40,19 +45,14 @@ pub(crate) async fn header(
             warnings.push(format!("{more} more skills cannot be loaded; `sedulo skills check` says why"));
         }
         let path = workspace.root().join(PROJECT_INSTRUCTIONS);
-        let read = || workspace.read(PROJECT_INSTRUCTIONS).map_err(std::io::Error::other);
+        let read = || workspace.read(PROJECT_INSTRUCTIONS).map_err(io::Error::other);
         let project = read_instructions(&path, path.symlink_metadata().and_then(|_| read()), &mut warnings);
         let repository = workspace.repository(isolated);
-        Ok::<_, Error>((
-            workspace,
-            repository,
-            project,
-            index::render(catalog.offered().collect(), budget),
-            warnings,
-        ))
+        let skills_index = index::render(catalog.offered().collect(), max_index_chars);
+        Ok::<_, Error>((workspace, repository, project, skills_index, warnings))
     });
-    let ((workspace, repository, project, skills_index, mut warnings), memory) =
-        (reading.await??, memory.await?);
+    let (workspace, repository, project, skills_index, mut warnings) = reading.await??;
+    let memory = memory.await?;
     warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
     let uncommitted = match repository {
         Some(_) => uncommitted(services, profile, &workspace).await,
@@ -102,21 +102,22 @@ pub(crate) async fn header(
     Ok((header, warnings))
 }
 
+/// Asks git for the workspace's uncommitted changes. Returns `None` if git may not run or gives no answer.
 async fn uncommitted(
     services: &Services,
     profile: &ProfileState,
     workspace: &Workspace,
 ) -> Option<Arc<Uncommitted>> {
-    // Git can start programs that the repository names, so it does not run unasked where commands are vetted.
+    // Git can start programs that the repository names, so it is not run where commands need approval.
     if services.runtime_approvals.hook.is_some()
         || profile.settings.approvals.ask.iter().any(|tool| tool == "terminal")
     {
         return None;
     }
     let commands = Commands::new(profile.skill_folders.clone(), profile.settings.clone(), workspace.clone());
-    let (folder, name, secrets) =
-        (workspace.root().to_owned(), profile.name.clone(), services.secrets.clone());
-    let (done, answer) = tokio::sync::oneshot::channel();
+    let folder = workspace.root().to_owned();
+    let (name, secrets) = (profile.name.clone(), services.secrets.clone());
+    let (done, answer) = oneshot::channel();
     // The host's executor may be unable to run a process, so one of the runtime's own threads does it.
     profile.worker.spawner()(Box::pin(async move {
         let changes = Uncommitted::of(folder, name, &commands, &secrets).await;
@@ -126,6 +127,7 @@ async fn uncommitted(
     answer.await.ok().flatten()
 }
 
+/// Describes the repository in the form that the system prompt takes.
 fn checkout<'a>(repository: &'a Repository, uncommitted: Option<&'a Uncommitted>) -> Checkout<'a> {
     let (branch, detached_at) = match &repository.head {
         Head::Branch(name) => (Some(name.as_str()), None),
@@ -137,7 +139,10 @@ fn checkout<'a>(repository: &'a Repository, uncommitted: Option<&'a Uncommitted>
         branch,
         detached_at,
         unfinished: repository.unfinished,
-        changes: uncommitted.map(|it| Names { known: &it.lines, is_partial: it.is_partial }),
-        entries: repository.entries.as_ref().map(|it| Names { known: &it.names, is_partial: it.is_partial }),
+        changes: uncommitted.map(|found| Names { known: &found.lines, is_partial: found.is_partial }),
+        entries: repository
+            .entries
+            .as_ref()
+            .map(|found| Names { known: &found.names, is_partial: found.is_partial }),
     }
 }

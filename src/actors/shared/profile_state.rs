@@ -1,4 +1,4 @@
-//! A profile at run time: its settings, its tools, and the way to its stores and its Curator.
+//! The state of a loaded profile: its settings, its tools, and the recipients that reach its stores and its Curator.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -30,6 +30,7 @@ use crate::storage::Pending;
 use crate::tools::{Mcp, Stores, Toolbox};
 use crate::transcript::ToolSpec;
 
+/// The value of `active_minute` before the profile's first turn has finished.
 const NEVER: i64 = i64::MIN;
 
 type Profiles = DashMap<Arc<str>, Weak<ProfileState>>;
@@ -60,7 +61,7 @@ impl ProfileRegistry {
                 mcp: Mcp::new(&settings.mcp_servers, &worker.spawner()),
                 skill_folders,
                 worker: worker.clone(),
-                gone: CancellationToken::new(),
+                dropped: CancellationToken::new(),
                 active_minute: AtomicI64::new(NEVER),
                 recipients,
                 registry: self.0.clone(),
@@ -71,16 +72,19 @@ impl ProfileRegistry {
     }
 }
 
+/// What a profile's handles, sessions and background work share.
 pub(crate) struct ProfileState {
     pub(crate) name: Arc<str>,
     pub(crate) settings: Arc<Settings>,
     /// The tools that new sessions are offered, besides those of MCP servers.
     pub(crate) tools: Toolbox,
     pub(crate) mcp: Mcp,
+    /// The home's folders that hold the profile's skills.
     pub(crate) skill_folders: Arc<[PathBuf]>,
+    /// The thread on which the profile's Curator, MemoryStore and SkillStore run.
     pub(crate) worker: Arc<Worker>,
     /// Cancelled when this state is dropped.
-    pub(crate) gone: CancellationToken,
+    pub(crate) dropped: CancellationToken,
     /// The minute, counted from 1970, in which the Curator was last told of activity.
     active_minute: AtomicI64,
     recipients: ProfileRecipients,
@@ -88,7 +92,7 @@ pub(crate) struct ProfileState {
 }
 
 impl ProfileState {
-    /// Sends a message to the profile's Curator, MemoryStore or SkillStore, and gives the answer.
+    /// Sends a message to the profile's Curator, MemoryStore or SkillStore, and returns the answer.
     ///
     /// A mailbox holds at most one message for each caller, since each waits for its answer.
     pub(crate) fn ask<M, T>(&self, message: M) -> Pending<T>
@@ -101,11 +105,12 @@ impl ProfileState {
         Box::pin(async { answer.await.unwrap_or(Err(Error::ShutDown)) })
     }
 
+    /// Reads the shared memory, and the memory of `thread` if one is given.
     pub(crate) fn read_memory(&self, thread: Option<Arc<str>>) -> Pending<Arc<MemorySnapshot>> {
         self.ask(ReadMemory { thread, asked: Instant::now() })
     }
 
-    /// The tools of a session that was offered these when it opened.
+    /// Rebuilds a session's toolbox from the tools that it was offered when it opened.
     pub(crate) fn tools_for(&self, offered: &[ToolSpec]) -> Result<Toolbox> {
         self.tools.offered_in(offered).with(self.mcp.tools(offered))
     }
@@ -117,15 +122,16 @@ impl ProfileState {
         let before = self.active_minute.swap(minute, Relaxed);
         if before == minute || !self.settings.is_automatic() {
             return;
-        } else if before == NEVER {
+        }
+        if before == NEVER {
             self.start_due_reviews(services);
         }
         self.check_schedule(services.clone(), true);
     }
 
-    /// Has the Curator do whatever is due. `active` says that a turn has just finished.
-    pub(crate) fn check_schedule(self: &Arc<Self>, services: Arc<Services>, active: bool) {
-        self.recipients.check_schedule.do_send(CheckSchedule { services, profile: self.clone(), active });
+    /// Has the Curator do whatever is due. `after_turn` says that a turn has just finished.
+    pub(crate) fn check_schedule(self: &Arc<Self>, services: Arc<Services>, after_turn: bool) {
+        self.recipients.check_schedule.do_send(CheckSchedule { services, profile: self.clone(), after_turn });
     }
 
     /// Reviews one session now, even if an earlier failure has put its review off.
@@ -134,21 +140,21 @@ impl ProfileState {
         services: &Arc<Services>,
         session: SessionId,
         focus: Focus,
-        in_brief: bool,
+        digest_only: bool,
     ) -> Result<Option<Review>> {
         let (services, entry) = (services.clone(), services.sessions.entry(self, session, &self.worker));
         let due = |waiter| ReviewDue {
             services,
             entry,
             snapshot: None,
-            in_brief,
+            digest_only,
             asked: Some(focus),
             waiters: vec![waiter],
         };
         self.worker.ask(due).await
     }
 
-    /// Waits until no review of the profile is due, waiting or running. Gives the reviews that ended meanwhile.
+    /// Waits until no review of the profile is due, waiting or running. Returns the reviews that ended meanwhile.
     pub(crate) async fn catch_up(self: &Arc<Self>, services: &Arc<Services>) -> Result<Vec<Review>> {
         let (watcher, ended) = oneshot::channel();
         self.worker.tell(CatchUp {
@@ -159,6 +165,7 @@ impl ProfileState {
         ended.await.map_err(|_| Error::ShutDown)
     }
 
+    /// Starts the profile's reviews that are due, and does not wait for them.
     pub(crate) fn start_due_reviews(self: &Arc<Self>, services: &Arc<Services>) {
         self.worker.tell(CatchUp { services: services.clone(), profile: self.clone(), watcher: None });
     }
@@ -205,7 +212,7 @@ impl fmt::Debug for ProfileState {
 
 impl Drop for ProfileState {
     fn drop(&mut self) {
-        self.gone.cancel();
+        self.dropped.cancel();
         self.registry.remove_if(&self.name, |_, profile| profile.strong_count() == 0);
     }
 }

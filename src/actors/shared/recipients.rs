@@ -1,4 +1,5 @@
-//! The way from shared code to an actor: one `Recipient` for each message. `system.rs` fills these in.
+//! Lets shared code reach an actor without naming it, through one `Recipient` for each message. `system.rs` fills them
+//! in.
 
 use actix::Recipient;
 

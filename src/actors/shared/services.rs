@@ -1,4 +1,4 @@
-//! What all actors of one runtime share.
+//! The services that all actors of one runtime share, and the trait through which shared code starts actors.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,13 +28,13 @@ use crate::tools::{RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
 use crate::workspace::{Commands, Workspace};
 
-/// What all actors of one runtime share.
+/// The storage, models, tools and registries of one runtime. Each side of a trial has its own.
 pub(crate) struct Services {
     pub(crate) home: Arc<Path>,
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) folder: Arc<Folder>,
     pub(crate) models: Arc<Models>,
-    /// What its sessions' own turns are: `Main`, or on a trial's stage `Trial`.
+    /// The purpose of the model calls in its sessions' turns: `Main`, or `Trial` inside a trial.
     pub(crate) purpose: Purpose,
     pub(crate) tools: Toolbox,
     pub(crate) secrets: Arc<Secrets>,
@@ -42,7 +42,7 @@ pub(crate) struct Services {
     pub(crate) sessions: SessionRegistry,
     pub(crate) profiles: ProfileRegistry,
     pub(crate) runtime_approvals: Arc<RuntimeApprovals>,
-    /// Whether it hands its work over at shutdown, and takes up what others have left.
+    /// Whether the runtime leaves its goals active at shutdown, and adopts the work that other runtimes have left.
     pub(crate) serving: bool,
     pub(crate) limiter: SessionLimiter,
     pub(crate) meter: Arc<Meter>,
@@ -85,12 +85,13 @@ pub(crate) struct StartedProfile {
 const READ_RETRIES: usize = 900;
 
 impl Services {
-    /// The model that a profile's trials run on, if one is set.
+    /// Returns the name of the model that a profile's trials run on, if one is set.
     pub(crate) fn trial_model(&self, settings: &Settings) -> Option<String> {
         self.models.endpoint(settings, Purpose::Trial, None).ok().map(|endpoint| endpoint.name().to_owned())
     }
 
-    /// Reads a session that is at work. It is better to wait for a cluster's database than to fail its goal.
+    /// Reads a session that is running. In a cluster this waits out a database outage, which is better than failing the
+    /// goal.
     pub(crate) async fn reread(&self, profile: &str, id: &SessionId) -> Result<StoredSession> {
         let retries = self.storage.cluster().map_or(0, |_| READ_RETRIES);
         (|| self.storage.read(profile, id))
@@ -100,14 +101,14 @@ impl Services {
             .await
     }
 
-    /// The context of work that nobody attends and that can start no sub-agent.
+    /// Makes the context for tool calls that have no approval listener of their own and cannot start sub-agents.
     pub(crate) fn context(
         &self,
         profile: &Arc<ProfileState>,
         session: SessionId,
         workspace: Workspace,
         writer: Writer,
-        room: usize,
+        max_output_bytes: usize,
     ) -> ToolContext {
         ToolContext {
             profile: profile.name.clone(),
@@ -124,7 +125,7 @@ impl Services {
             delegate: None,
             session,
             workspace,
-            room,
+            room: max_output_bytes,
         }
     }
 }

@@ -1,6 +1,7 @@
-//! The part of a session that outlives its actor: the way to reach it, and those who listen or wait.
+//! The part of a session that exists whether or not its actor is loaded: the recipient of its commands, its
+//! subscribers, and the callers who wait for a turn or a goal. The registry of these entries is here too.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -15,30 +16,38 @@ use super::session_tree::SessionTree;
 use super::worker::Worker;
 use crate::base::error::Error;
 use crate::base::id::{Cursor, GoalId, SessionId};
-use crate::events::{EventKind, Events, QueueLimits, QueuedEvent, Subscriber, subscribe};
+use crate::events::{Event, EventKind, Events, QueueLimits, QueuedEvent, Subscriber, subscribe};
 use crate::goal::GoalOutcome;
 use crate::tools::RuntimeApprovals;
 use crate::transcript::Turn;
 
+/// How many bytes of events may wait for one subscriber.
+const MAX_QUEUED_BYTES: usize = 2 << 20;
+
 type Entries = DashMap<(Arc<str>, SessionId), Weak<SessionEntry>>;
 
 /// The sessions that are loaded or have a handle, by profile and id.
-pub(crate) struct SessionRegistry(Arc<Entries>, Arc<RuntimeApprovals>);
+pub(crate) struct SessionRegistry {
+    entries: Arc<Entries>,
+    runtime_approvals: Arc<RuntimeApprovals>,
+}
 
 impl SessionRegistry {
     pub(crate) fn new(runtime_approvals: Arc<RuntimeApprovals>) -> Self {
-        Self(Arc::default(), runtime_approvals)
+        Self { entries: Arc::default(), runtime_approvals }
     }
 
+    /// Finds a session's entry, or makes one on `worker` for a session that has no parent.
     pub(crate) fn entry(
         &self,
         profile: &Arc<ProfileState>,
         id: SessionId,
         worker: &Arc<Worker>,
     ) -> Arc<SessionEntry> {
-        self.entry_in(profile, id, worker, |id| SessionTree::rooted_at(id, self.1.clone()))
+        self.entry_in(profile, id, worker, |id| SessionTree::rooted_at(id, self.runtime_approvals.clone()))
     }
 
+    /// Finds a session's entry, or makes one on `worker` with the approvals and the budget that `tree` returns.
     pub(crate) fn entry_in(
         &self,
         profile: &Arc<ProfileState>,
@@ -46,7 +55,7 @@ impl SessionRegistry {
         worker: &Arc<Worker>,
         tree: impl FnOnce(&SessionId) -> SessionTree,
     ) -> Arc<SessionEntry> {
-        let mut known = self.0.entry((profile.name.clone(), id.clone())).or_default();
+        let mut known = self.entries.entry((profile.name.clone(), id.clone())).or_default();
         known.upgrade().unwrap_or_else(|| {
             let entry = Arc::new(SessionEntry {
                 tree: tree(&id),
@@ -55,11 +64,11 @@ impl SessionRegistry {
                 warnings: OnceLock::new(),
                 empty_reviews: AtomicU32::new(0),
                 worker: worker.clone(),
-                facts: OnceLock::new(),
+                workspace_and_model: OnceLock::new(),
                 actor: Arc::default(),
                 reloaded: Notify::new(),
                 listeners: Mutex::default(),
-                registry: self.0.clone(),
+                registry: self.entries.clone(),
             });
             *known = Arc::downgrade(&entry);
             entry
@@ -67,23 +76,27 @@ impl SessionRegistry {
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<SessionEntry>> {
-        self.0.iter().filter_map(|entry| entry.upgrade()).collect()
+        self.entries.iter().filter_map(|entry| entry.upgrade()).collect()
     }
 }
 
+/// What a session's handles and its actor share. It lives as long as any of them does.
 pub(crate) struct SessionEntry {
     pub(crate) id: SessionId,
     pub(crate) profile: Arc<ProfileState>,
     pub(crate) tree: SessionTree,
-    /// What was left out of its prompt when it was opened. Each subscriber is told.
+    /// Warnings about what was left out of the system prompt when the session was opened. Each new subscriber gets
+    /// them.
     pub(crate) warnings: OnceLock<Vec<String>>,
-    /// How many of its reviews in a row saved nothing.
+    /// How many of the session's reviews in a row have saved nothing.
     pub(crate) empty_reviews: AtomicU32,
     pub(crate) worker: Arc<Worker>,
     /// The workspace and the model's name, known from the first load on.
-    pub(crate) facts: OnceLock<(PathBuf, String)>,
+    pub(crate) workspace_and_model: OnceLock<(PathBuf, String)>,
+    /// The recipient of the session's commands, or `None` while it is not loaded. Locking this gives the permit.
     pub(crate) actor: Arc<tokio::sync::Mutex<Option<Arc<Recipient<Command>>>>>,
-    /// Signalled once the supervisor has taken a crashed actor's place in hand.
+    /// Signalled when the supervisor has removed a crashed actor's recipient, so that callers can ask for the permit
+    /// again.
     pub(crate) reloaded: Notify,
     listeners: Mutex<Listeners>,
     registry: Arc<Entries>,
@@ -92,40 +105,45 @@ pub(crate) struct SessionEntry {
 #[derive(Default)]
 struct Listeners {
     subscribers: Vec<Subscriber>,
+    /// The callers who wait for a turn to end, each with the number of that turn.
     turns: Vec<(u32, Waiter<Turn>)>,
-    /// Each waits for the first ending at or after a position in the journal.
+    /// The callers who wait for a goal. Each gets the first ending at or after its position in the journal.
     goals: Vec<(GoalId, u64, Waiter<GoalOutcome>)>,
-    /// The latest stored event since the session was loaded.
+    /// The cursor of the latest stored event since the session was loaded.
     last: Option<Cursor>,
+    /// Whether the runtime has shut down, so that no new subscriber is kept.
     ended: bool,
 }
 
 impl SessionEntry {
-    pub(crate) fn workspace(&self) -> &std::path::Path {
-        self.facts.get().map_or(std::path::Path::new(""), |(workspace, _)| workspace)
+    /// Returns the session's workspace. The path is empty until the session has been loaded once.
+    pub(crate) fn workspace(&self) -> &Path {
+        self.workspace_and_model.get().map_or(Path::new(""), |(workspace, _)| workspace)
     }
 
+    /// Adds a subscriber, which first gets `SessionStarted` and the session's warnings.
     pub(crate) fn subscribe(&self) -> Events {
         let greeting = EventKind::SessionStarted {
             profile: self.profile.name.to_string(),
             workspace: self.workspace().to_string_lossy().into_owned(),
-            model: self.facts.get().map(|(_, model)| model.clone()).unwrap_or_default(),
+            model: self.workspace_and_model.get().map(|(_, model)| model.clone()).unwrap_or_default(),
         };
-        let room = QueueLimits { events: self.profile.settings.runtime.event_buffer.get(), bytes: 2 << 20 };
-        let (subscriber, events) = subscribe(self.id.clone(), Some(greeting), room);
+        let limits =
+            QueueLimits { events: self.profile.settings.runtime.event_buffer.get(), bytes: MAX_QUEUED_BYTES };
+        let (subscriber, events) = subscribe(self.id.clone(), Some(greeting), limits);
         for message in self.warnings.get().into_iter().flatten().cloned() {
             subscriber.send(EventKind::Warning { message }.into());
         }
-        self.admit(subscriber);
+        self.add_subscriber(subscriber);
         events
     }
 
-    /// Whether this runtime announces what is stored, so that nobody has to look for it.
+    /// Whether this runtime runs the session and announces its stored events, so that a feed need not poll the journal.
     pub(crate) fn is_announcing(&self) -> bool {
         self.listeners.lock().last.is_some()
     }
 
-    pub(crate) fn admit(&self, subscriber: Subscriber) {
+    pub(crate) fn add_subscriber(&self, subscriber: Subscriber) {
         let mut listeners = self.listeners.lock();
         listeners.subscribers.retain(Subscriber::is_listening);
         if !listeners.ended {
@@ -143,27 +161,28 @@ impl SessionEntry {
         goals.push((id, from, waiter));
     }
 
-    /// Sends an event, which is built only if someone listens.
+    /// Sends an event that is not stored. The event is built only if there is a subscriber.
     pub(crate) fn publish(&self, event: impl FnOnce() -> EventKind) {
         self.publish_some(|| Some(event()));
     }
 
+    /// Works like [`Self::publish`], but sends nothing if `event` returns `None`.
     pub(crate) fn publish_some(&self, event: impl FnOnce() -> Option<EventKind>) {
         self.listeners.lock().publish(None, event);
     }
 
     /// Passes on a stored event of a session that runs on another node.
-    pub(crate) fn echo(&self, event: &crate::events::Event) {
+    pub(crate) fn echo(&self, event: &Event) {
         let listeners = self.listeners.lock();
         for subscriber in listeners.subscribers.iter().filter(|_| listeners.last.is_none()) {
             subscriber.send(QueuedEvent { kind: event.kind.clone(), cursor: event.cursor, follows: None });
         }
     }
 
-    /// Sends an event about the record at `position`, and answers those who waited for it.
+    /// Sends an event about the record at `position`, and answers the callers who waited for it.
     pub(crate) fn announce(&self, position: u64, cursor: Option<Cursor>, event: EventKind) {
         let mut listeners = self.listeners.lock();
-        // Subscribers first: whoever has an outcome must find its event waiting.
+        // Subscribers come first, so that a caller who has an outcome finds its event already queued.
         listeners.publish(cursor, || Some(event.clone()));
         match event {
             EventKind::TurnFinished(turn) => {
@@ -185,8 +204,8 @@ impl SessionEntry {
         }
     }
 
-    /// Tells all who still wait that nothing will come.
-    pub(crate) fn dismiss(&self, error: &Error) {
+    /// Sends `error` to every caller who still waits for a turn or a goal, because the session is being unloaded.
+    pub(crate) fn fail_waiters(&self, error: &Error) {
         let mut listeners = self.listeners.lock();
         listeners.last = None;
         listeners.turns.drain(..).for_each(|(_, waiter)| drop(waiter.send(Err(error.clone()))));
@@ -195,7 +214,7 @@ impl SessionEntry {
 
     /// Ends every wait and subscription, at shutdown.
     pub(crate) fn end(&self) {
-        self.dismiss(&Error::ShutDown);
+        self.fail_waiters(&Error::ShutDown);
         *self.listeners.lock() = Listeners { ended: true, ..Listeners::default() };
     }
 }

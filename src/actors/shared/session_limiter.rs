@@ -1,4 +1,4 @@
-//! The limit on loaded sessions. When it is reached, the one that has been idle longest makes way.
+//! Limits how many sessions are loaded. At the limit, the session that has been idle longest is unloaded for a new one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +9,15 @@ use crate::base::error::{Error, Result};
 use crate::config::RuntimeSettings;
 
 pub(crate) struct SessionLimiter {
+    /// Has a permit for each further session that may be loaded.
     free: Arc<Semaphore>,
-    /// Has a permit for each session that waits for a seat.
+    /// Has a permit for each session that waits to be loaded. An idle session that takes one must unload.
     wanted: Arc<Semaphore>,
-    count: usize,
-    patience: Duration,
+    max_sessions: usize,
+    admission_wait: Duration,
 }
 
-/// An idle session's duty to unload. Dropping it passes that to the next.
+/// A request to an idle session to unload. If it is dropped without being accepted, the next idle session gets it.
 pub(crate) struct Eviction(OwnedSemaphorePermit);
 
 impl Eviction {
@@ -27,41 +28,49 @@ impl Eviction {
 
 impl SessionLimiter {
     pub(crate) fn new(settings: &RuntimeSettings) -> Self {
-        let count = settings.max_live_sessions.get().min(Semaphore::MAX_PERMITS);
-        let [free, wanted] = [count, 0].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { free, wanted, count, patience: settings.admission_wait.0 }
+        let max_sessions = settings.max_live_sessions.get().min(Semaphore::MAX_PERMITS);
+        Self {
+            free: Arc::new(Semaphore::new(max_sessions)),
+            wanted: Arc::new(Semaphore::new(0)),
+            max_sessions,
+            admission_wait: settings.admission_wait.0,
+        }
     }
 
+    /// Returns how many sessions are loaded.
     pub(crate) fn taken(&self) -> usize {
-        self.count - self.free.available_permits()
+        self.max_sessions - self.free.available_permits()
     }
 
     pub(crate) fn are_all_taken(&self) -> bool {
         self.free.available_permits() == 0
     }
 
-    /// How many more sessions to take on unasked. With no seat free it is a few, for which idle ones make way.
-    pub(crate) fn room(&self) -> usize {
-        self.free.available_permits().max(self.count.div_ceil(100))
+    /// Returns how many sessions to adopt from other runtimes. Even at the limit this is 1% of it, since idle sessions
+    /// are unloaded for them.
+    pub(crate) fn adoption_capacity(&self) -> usize {
+        self.free.available_permits().max(self.max_sessions.div_ceil(100))
     }
 
+    /// Takes the permit that a session holds while it is loaded. At the limit, this asks an idle session to unload, and
+    /// waits up to `runtime.admission_wait`.
     pub(crate) async fn take(&self) -> Result<OwnedSemaphorePermit> {
         if let Ok(admission) = self.free.clone().try_acquire_owned() {
             return Ok(admission);
         }
         self.wanted.add_permits(1);
-        let admission = tokio::time::timeout(self.patience, self.free.clone().acquire_owned()).await;
+        let admission = tokio::time::timeout(self.admission_wait, self.free.clone().acquire_owned()).await;
         admission.ok().and_then(Result::ok).ok_or_else(|| {
             self.wanted.forget_permits(1);
             Error::Busy(format!(
                 "{} sessions are at work, and none ended within {:?}; try again later, or raise \
                  `runtime.max_live_sessions`",
-                self.count, self.patience
+                self.max_sessions, self.admission_wait
             ))
         })
     }
 
-    /// Ends when another session needs this one's seat.
+    /// Ends when another session needs this idle one to unload.
     pub(crate) fn evicted(&self) -> impl Future<Output = Option<Eviction>> + use<> {
         let wanted = self.wanted.clone();
         async { wanted.acquire_owned().await.ok().map(Eviction) }

@@ -11,7 +11,7 @@ use crate::transcript::Usage;
 /// What a session shares with all its descendants.
 #[derive(Clone, Debug)]
 pub(crate) struct SessionTree {
-    /// 0 for the session that the host opened.
+    /// How many parents are above the session. It is 0 for the root, which the host opened.
     pub(crate) depth: u32,
     pub(crate) approvals: Arc<SessionApprovals>,
     pub(crate) budget: Arc<Mutex<SharedBudget>>,
@@ -27,12 +27,13 @@ impl SessionTree {
     }
 }
 
+/// The token budget on which a root session's sub-agents draw.
 #[derive(Debug, Default)]
 pub(crate) struct SharedBudget {
-    /// What the first session's goal had left at its latest reply.
+    /// How many tokens the root's goal had left after its latest message. `None` means no limit.
     pub(crate) tokens_left: Option<u64>,
-    /// What descendants have spent since.
+    /// What the sub-agents have spent since then.
     pub(crate) spent: Usage,
-    /// How many have been started in its present turn.
+    /// How many sub-agents have been started during the root's present turn.
     pub(crate) children: usize,
 }

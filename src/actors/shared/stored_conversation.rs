@@ -9,7 +9,8 @@ use crate::model::{Conversation, Endpoint};
 use crate::storage::Header;
 use crate::transcript::{Message, Unseen, View};
 
-/// The journal holds only the descriptions of pictures, so those that the view shows are read from the storage.
+/// Builds the conversation that `view` makes of the messages. The journal holds only descriptions of images, so their
+/// bytes are read from the storage.
 pub(crate) async fn conversation(
     services: &Services,
     endpoint: Arc<Endpoint>,

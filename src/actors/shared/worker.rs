@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::tools::Spawner;
 
-/// A session and its GoalJudge share a worker, so a goal's turn never crosses threads.
+/// A handle to one actor thread. A session and its GoalJudge share a worker, so a goal's turn never crosses threads.
 pub(crate) struct Worker {
     pub(crate) arbiter: ArbiterHandle,
     /// The thread's executor, whose pool runs blocking work.
@@ -32,7 +32,8 @@ impl Worker {
         self.recipients.as_ref().do_send(message);
     }
 
-    /// Sends a message that has a reply channel, and waits for the reply. Dropping the future cancels the work.
+    /// Sends a message that has a reply channel, and waits for the reply. Dropping the future cancels GoalJudge's work,
+    /// but not a review.
     pub(crate) async fn ask<M: Message<Result = ()> + Send, T>(
         &self,
         message: impl FnOnce(Waiter<T>) -> M,
@@ -60,6 +61,7 @@ impl Worker {
         outcome.await.unwrap_or(Err(Error::ShutDown))
     }
 
+    /// Returns a function that starts tasks on this thread, for code that may not name actix.
     pub(crate) fn spawner(&self) -> Spawner {
         let arbiter = self.arbiter.clone();
         Arc::new(move |task| {

@@ -1,7 +1,8 @@
-//! SkillStore: one for each profile. It edits skills one at a time, and scans them once for all who ask together.
+//! SkillStore: one for each profile. It edits skills one at a time, and scans them once for all callers who ask
+//! together.
 //!
 //! The other files here handle the messages that run concurrently, so that a slow `git clone` delays no session. The
-//! home's lock keeps each change whole.
+//! home's lock keeps their changes from overlapping.
 
 mod changes;
 mod curation;
@@ -58,8 +59,8 @@ impl SkillStore {
         ctx: &Context<Self>,
         work: impl FnOnce(&Library, Arc<Catalog>) -> Result<T> + Send + 'static,
     ) -> ResponseFuture<Result<T>> {
-        let (library, scanning) =
-            (self.library.clone(), ctx.address().send(ScanSkills { asked: Instant::now() }));
+        let library = self.library.clone();
+        let scanning = ctx.address().send(ScanSkills { asked: Instant::now() });
         Box::pin(async move {
             let catalog = scanning.await.unwrap_or(Err(Error::ShutDown))?;
             off_thread(move || {
@@ -79,7 +80,7 @@ impl Handler<ScanSkills> for SkillStore {
     type Result = AtomicResponse<Self, Result<Arc<Catalog>>>;
 
     fn handle(&mut self, ScanSkills { asked }: ScanSkills, _: &mut Context<Self>) -> Self::Result {
-        // People edit the files by hand, so a scan serves only those who asked before it began.
+        // People edit the files by hand, so a scan is shared only with callers who asked before it began.
         if let Some((_, catalog)) = self.latest.as_ref().filter(|(began, _)| *began > asked) {
             return AtomicResponse::new(Box::pin(fut::ready(Ok(catalog.clone()))));
         }

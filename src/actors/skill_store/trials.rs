@@ -61,7 +61,7 @@ impl Handler<ListTrialCandidates> for SkillStore {
                 is_exempt: !library.may_retire(entry),
                 name: entry.skill.name.clone(),
             }));
-            // The tokens go first to the skills whose trial can lead to something.
+            // The skills that the Curator may retire sort first, so they get the tokens first.
             candidates.sort();
             Ok(candidates)
         })

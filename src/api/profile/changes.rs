@@ -1,4 +1,4 @@
-//! A profile's ledger, for its owner.
+//! `Changes`, the handle through which a host lists and undoes a profile's changes.
 
 use super::Profile;
 use crate::actors::shared::messages::{Undo, WaitForWrites};
@@ -6,18 +6,18 @@ use crate::base::error::Result;
 use crate::learning::changes::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Edit};
 use crate::storage::folder::wait;
 
-/// Every write to a profile's memory and skills. Made by [`Profile::changes`].
+/// The history of every write to a profile's memory and skills. [`Profile::changes`] returns it.
 #[derive(Clone, Debug)]
 pub struct Changes(pub(super) Profile);
 
 impl Changes {
-    /// Up to `limit` changes, newest first. For the next page, pass the last one's id as `before`.
+    /// Returns up to `limit` changes, newest first. For the next page, pass the id of the last one as `before`.
     pub async fn list(&self, before: Option<ChangeId>, limit: usize) -> Result<Vec<ChangeInfo>> {
         self.0.state.ask(WaitForWrites).await?;
         self.0.core.services.storage.changes(self.0.name(), before, limit).await
     }
 
-    /// A change with its diffs.
+    /// Returns a change with the diff of each of its steps.
     pub async fn show(&self, id: ChangeId) -> Result<ChangeDetail> {
         let stored = self.0.core.services.storage.change(self.0.name(), id);
         let diffing = self.0.state.worker.blocking(|| {
@@ -33,8 +33,10 @@ impl Changes {
         diffing.await?
     }
 
-    /// Takes a change or a step back, keeping later edits that have nothing to do with it. If a later edit stands
-    /// in the way, this is [`Error::Conflict`](crate::Error::Conflict). The undo is itself a change, whose id it gives.
+    /// Undoes a change or one of its steps, and keeps later edits that do not depend on it. The undo is itself a
+    /// change, and this returns its id.
+    ///
+    /// It fails with [`Error::Conflict`](crate::Error::Conflict) if a later edit stands in the way.
     pub async fn undo(&self, id: ChangeId) -> Result<ChangeId> {
         let writer = self.0.writer(ChangeActor::User);
         self.0.state.ask(Undo { writer, id }).await

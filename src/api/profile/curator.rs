@@ -1,4 +1,4 @@
-//! A profile's curator, for its owner.
+//! `Curator`, the handle through which a host runs, pauses and rolls back a profile's curation.
 
 use std::collections::BTreeMap;
 
@@ -13,36 +13,38 @@ use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::{CuratorRun, Spending};
 use crate::storage::Mark;
 
-/// Keeps a profile's library small and current. Made by [`Profile::curator`].
+/// Keeps a profile's memory and skills small and current. [`Profile::curator`] returns it.
 #[derive(Clone, Debug)]
 pub struct Curator {
     pub(super) profile: Profile,
     pub(super) options: CurationOptions,
 }
 
-/// What is switched on, when it next runs, and what learning has cost.
+/// Which kinds of background learning are on, when they next run, and what they have cost.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CuratorStatus {
-    /// Whether scheduled runs and sweeps are held back.
+    /// Whether scheduled runs and sweeps are paused.
     pub paused: bool,
-    /// Whether each behaviour runs unasked.
+    /// Whether each kind of learning runs by itself, by its name.
     pub switches: BTreeMap<&'static str, bool>,
     /// When the curator last ran.
     #[schemars(with = "Option<String>")]
     pub last_run: Option<Timestamp>,
-    /// The earliest that it runs again. `None` if it is off, or until the first session has started its clock.
+    /// The earliest time at which the curator runs again. It is absent if the curator is off, or if no session has
+    /// started its schedule yet.
     #[schemars(with = "Option<String>")]
     pub next_run: Option<Timestamp>,
-    /// When sessions were last swept.
+    /// When the last sweep reviewed the sessions' remaining turns.
     #[schemars(with = "Option<String>")]
     pub last_sweep: Option<Timestamp>,
-    /// As `next_run`, for the sweep.
+    /// The earliest time of the next sweep. It is absent if sweeps are off, or if no session has started their schedule
+    /// yet.
     #[schemars(with = "Option<String>")]
     pub next_sweep: Option<Timestamp>,
     /// How many sessions have a review due.
     pub reviews_due: usize,
-    /// How many proposals wait.
+    /// How many proposals wait for approval.
     pub proposals: usize,
     /// The cost of each kind of work that has run.
     pub spending: Vec<Spending>,
@@ -72,16 +74,17 @@ impl Curator {
         self
     }
 
-    /// Runs at once, whatever the timetable says. While another process is curating this is [`Error::Busy`].
+    /// Curates now, whatever the schedule says. It fails with [`Error::Busy`] while another process is curating the
+    /// profile.
     pub async fn run(&self) -> Result<CuratorRun> {
         let (services, profile) = (self.profile.core.services.clone(), self.profile.state.clone());
         self.profile.state.ask(RunCuration { services, profile, options: self.options }).await
     }
 
-    /// What is switched on, when it next runs, and what learning has cost.
+    /// Returns which kinds of background learning are on, when they next run, and what they have cost.
     pub async fn status(&self) -> Result<CuratorStatus> {
-        let (services, settings, name) =
-            (&self.profile.core.services, &self.profile.state.settings, self.profile.name());
+        let services = &self.profile.core.services;
+        let (settings, name) = (&self.profile.state.settings, self.profile.name());
         let timetable = services.storage.timetable(name).await?;
         let [next_run, next_sweep] = settings.next_jobs(&timetable);
         Ok(CuratorStatus {
@@ -98,17 +101,18 @@ impl Curator {
         })
     }
 
-    /// Holds back scheduled runs and sweeps, in every process.
+    /// Pauses scheduled runs and sweeps, in every process that uses this profile.
     pub async fn pause(&self) -> Result<()> {
         self.profile.core.services.storage.mark(self.profile.name(), Mark::Paused(true)).await
     }
 
-    /// Lets them run again.
+    /// Lets scheduled runs and sweeps go on after [`Curator::pause`].
     pub async fn resume(&self) -> Result<()> {
         self.profile.core.services.storage.mark(self.profile.name(), Mark::Paused(false)).await
     }
 
-    /// Undoes a run whole, or the latest that still stands, and keeps what was learned since. Gives the undo's id.
+    /// Undoes a whole run, and keeps what was learned since. With `None`, it undoes the latest run that has not been
+    /// rolled back. Returns the id of the undo.
     pub async fn rollback(&self, run: Option<ChangeId>) -> Result<ChangeId> {
         let (id, CuratorRun { rolled_back, .. }) = self.find(run).await?;
         self.profile.changes().undo(id).await.map_err(|error| match error {
@@ -119,14 +123,18 @@ impl Curator {
         })
     }
 
-    /// Makes memory, instructions and learned skills as they were before a run, from its snapshot. That drops every
-    /// later edit, and is a change that can be undone.
+    /// Restores memory, instructions and learned skills from the snapshot that was taken before a run. With `None`,
+    /// that is the latest run that has not been rolled back.
+    ///
+    /// This drops every later edit. It is itself a change, so it can be undone.
     pub async fn restore_snapshot(&self, run: Option<ChangeId>) -> Result<Option<ChangeId>> {
-        let ((id, run), writer) = (self.find(run).await?, self.profile.writer(ChangeActor::User));
+        let (id, run) = self.find(run).await?;
+        let writer = self.profile.writer(ChangeActor::User);
         let snapshot = run.snapshot.unwrap_or_default();
         self.profile.state.ask(RestoreSnapshot { writer, run: id, snapshot }).await
     }
 
+    /// Finds the run with this id, or else the latest run that has not been rolled back.
     async fn find(&self, wanted: Option<ChangeId>) -> Result<(ChangeId, CuratorRun)> {
         let runs = self.profile.core.services.storage.runs(self.profile.name()).await?;
         let mut runs = runs.into_iter().filter_map(|run| Some((run.id?, run)));

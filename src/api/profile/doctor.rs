@@ -1,4 +1,4 @@
-//! Trying each thing that a session needs.
+//! `Profile::diagnose`, which tries out each thing that a session needs.
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::model::{Call, Conversation};
 use crate::transcript::{Message, Prefix, Purpose, ToolSpec};
 use crate::workspace::{Commands, Confinement, Shell, Workspace};
 
-const MODEL_PATIENCE: Duration = Duration::from_secs(120);
+const MODEL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The outcome of one of [`Profile::diagnose`]'s checks.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -23,27 +23,28 @@ pub struct Finding {
     pub check: String,
     /// Whether it works.
     pub ok: bool,
-    /// What was found, and for a failure the remedy.
+    /// What was found. For a failure it also says how to fix it.
     pub detail: String,
 }
 
 impl Profile {
-    /// Checks the model with one tiny tool call, and the storage, the sandbox, memory, skills and MCP servers.
+    /// Checks the model, the storage, the sandbox, memory, skills and the MCP servers, and returns a finding for each.
+    /// It makes one small model call, which asks for a tool call.
     pub async fn diagnose(&self, workspace: impl AsRef<Path>) -> Vec<Finding> {
-        let (services, worker, folder) =
-            (&self.core.services, &self.state.worker, workspace.as_ref().to_owned());
-        let (asking, confining) = (self.clone(), self.clone());
+        let (services, worker) = (&self.core.services, &self.state.worker);
+        let folder = workspace.as_ref().to_owned();
+        let (for_model, for_sandbox) = (self.clone(), self.clone());
         let skills = self.skills().in_workspace(&folder);
         let skills = async {
             match skills.check().await?.iter().find(|problem| problem.fatal) {
                 Some(problem) => {
                     Err(Error::InvalidInput(format!("{problem}. `sedulo skills check` lists all")))
                 }
-                None => Ok(format!("{} load", skills.list().await?.len())),
+                None => Ok(format!("{} can be loaded", skills.list().await?.len())),
             }
         };
         let mut checks = vec![
-            ("model".to_owned(), worker.run(async move || asking.try_model().await).await),
+            ("model".to_owned(), worker.run(async move || for_model.try_model().await).await),
             (
                 "storage".to_owned(),
                 services.storage.verify().await.map(|()| match services.storage.cluster() {
@@ -51,7 +52,7 @@ impl Profile {
                     None => format!("{} is sound", services.home.display()),
                 }),
             ),
-            ("sandbox".to_owned(), worker.run(async move || confining.try_sandbox(&folder).await).await),
+            ("sandbox".to_owned(), worker.run(async move || for_sandbox.try_sandbox(&folder).await).await),
             (
                 "memory".to_owned(),
                 self.memory().list().await.map(|entries| format!("{} entries", entries.len())),
@@ -66,12 +67,14 @@ impl Profile {
             ));
         }
         let finding = |(check, outcome): (String, Result<String>)| {
-            let (ok, detail) = (outcome.is_ok(), outcome.unwrap_or_else(|error| error.to_string()));
+            let ok = outcome.is_ok();
+            let detail = outcome.unwrap_or_else(|error| error.to_string());
             Finding { check, ok, detail: services.secrets.redact(detail) }
         };
         checks.into_iter().map(finding).collect()
     }
 
+    /// Checks that every purpose has a model, and that the main model can call a tool.
     async fn try_model(&self) -> Result<String> {
         let (models, settings) = (&self.core.services.models, &self.state.settings);
         let endpoint = models.endpoint(settings, Purpose::Main, None)?;
@@ -85,12 +88,13 @@ impl Profile {
             parameters,
         };
         let prefix = Prefix { system: "Use the tool.".to_owned(), tools: [tool].into() };
-        let (mut conversation, name) = (Conversation::new(endpoint.clone(), &prefix), endpoint.name());
+        let name = endpoint.name();
+        let mut conversation = Conversation::new(endpoint.clone(), &prefix);
         conversation.push(&Message::from_runtime("Call ping with the word hello.".to_owned()));
         let session = SessionId::from("doctor");
         let reply = conversation
             .ask(Call {
-                timeout: Some(MODEL_PATIENCE),
+                timeout: Some(MODEL_TIMEOUT),
                 ..Call::quiet(Purpose::Main, &self.state.name, &session)
             })
             .await?;
@@ -107,6 +111,7 @@ impl Profile {
         Ok(format!("{name} {how}; its window is taken to be {} tokens; {price}", endpoint.window()))
     }
 
+    /// Checks that a sandboxed command can write to its temporary folder, but not to the home.
     async fn try_sandbox(&self, folder: &Path) -> Result<String> {
         let services = &self.core.services;
         let workspace = Workspace::open(folder, services.home.clone()).map_err(Error::InvalidInput)?;

@@ -1,4 +1,4 @@
-//! A profile's memory, for its owner.
+//! `Memory`, the handle through which a host reads and edits a profile's memory and instructions.
 
 use std::sync::Arc;
 
@@ -10,51 +10,53 @@ use crate::learning::{MemoryEntry, MemoryFill, MemoryTarget, Operation, size};
 use crate::library::Saved;
 use crate::tools::Stores;
 
-/// What a profile remembers. Made by [`Profile::memory`].
+/// A profile's memory and instructions. [`Profile::memory`] returns it.
 #[derive(Clone, Debug)]
 pub struct Memory(pub(super) Profile);
 
 impl Memory {
-    /// Every entry, as the files stand now. A file that cannot be read is an error.
+    /// Returns every entry that the files hold now. It fails if a file cannot be read.
     pub async fn list(&self) -> Result<Vec<MemoryEntry>> {
-        let found = self.0.state.read_memory(self.0.scope.thread.clone()).await?;
-        found
+        let memory = self.0.state.read_memory(self.0.scope.thread.clone()).await?;
+        memory
             .unreadable
             .first()
-            .map_or_else(|| Ok(found.entries.clone()), |cause| Err(Error::Storage(cause.clone())))
+            .map_or_else(|| Ok(memory.entries.clone()), |cause| Err(Error::Storage(cause.clone())))
     }
 
-    /// How full each memory that is switched on is: the thread's own, for a handle within one.
+    /// Returns how full each enabled memory is. For a handle from [`Profile::in_thread`], it measures the thread's own
+    /// memory.
     pub async fn fill(&self) -> Result<Vec<MemoryFill>> {
-        let (entries, thread) = (self.list().await?, self.0.scope.thread.as_deref());
+        let entries = self.list().await?;
+        let thread = self.0.scope.thread.as_deref();
         let fill = |target| {
-            let own =
+            let in_scope =
                 entries.iter().filter(|entry| entry.target == target && entry.thread.as_deref() == thread);
-            let used = size(&Vec::from_iter(own.map(|entry| entry.text.clone())));
+            let used = size(&Vec::from_iter(in_scope.map(|entry| entry.text.clone())));
             Some(MemoryFill { target, used, limit: self.0.state.settings.memory.limit(target)? })
         };
         Ok(MemoryTarget::BOTH.into_iter().filter_map(fill).collect())
     }
 
-    /// Adds an entry. If it is there already, nothing changes and there is no change to name.
+    /// Adds an entry, and returns the id of the change. Returns `None` if the entry is there already.
     pub async fn add(&self, target: MemoryTarget, text: impl Into<String>) -> Result<Option<ChangeId>> {
         self.edit(target, Operation::Add(self.0.core.services.secrets.redact(text.into()))).await
     }
 
-    /// Moves the one entry that contains `text` to the dated notes.
+    /// Removes the one entry that contains `text`, and keeps it in the dated notes. Returns the id of the change.
     pub async fn remove(&self, target: MemoryTarget, text: impl Into<String>) -> Result<Option<ChangeId>> {
         self.edit(target, Operation::Remove(text.into())).await
     }
 
-    /// The profile's instructions, `AGENT.md`.
+    /// Returns the profile's instructions, which are the text of its `AGENT.md`.
     pub async fn instructions(&self) -> Result<String> {
         self.0.state.ask(ReadInstructions).await
     }
 
-    /// Replaces them. If they are the same, there is no change to name.
+    /// Replaces the profile's instructions, and returns the id of the change. Returns `None` if the text is the same.
     pub async fn set_instructions(&self, text: impl Into<String>) -> Result<Option<ChangeId>> {
-        let (writer, text) =
-            (self.0.writer(ChangeActor::User), self.0.core.services.secrets.redact(text.into()));
+        let writer = self.0.writer(ChangeActor::User);
+        let text = self.0.core.services.secrets.redact(text.into());
         self.0.state.ask(SetInstructions { writer, text }).await
     }
 

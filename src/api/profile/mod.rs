@@ -1,4 +1,4 @@
-//! A profile's handle.
+//! `Profile`, the handle to one user's sessions, memory and skills.
 
 mod changes;
 mod curator;
@@ -12,6 +12,8 @@ mod trial;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+
+use jiff::SignedDuration;
 
 use super::core::{Core, store_usage};
 use super::session::Session;
@@ -30,7 +32,8 @@ use crate::learning::SearchHit;
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::{Import, Writer};
 use crate::storage::{GoalSummary, Listing, MemoryScope, SessionInfo};
-use crate::transcript::{Message, Purpose};
+use crate::transcript::{Message, Purpose, ToolSpec};
+use crate::workspace::Confinement;
 
 pub use changes::Changes;
 pub use curator::{Curator, CuratorStatus};
@@ -54,7 +57,7 @@ impl Profile {
     pub const DEFAULT: &str = "default";
 
     pub(crate) fn is_name(name: &str) -> bool {
-        crate::transcript::ToolSpec::is_valid_name(name)
+        ToolSpec::is_valid_name(name)
     }
 
     pub(crate) fn new(core: Arc<Core>, name: &str) -> Result<Self> {
@@ -70,13 +73,15 @@ impl Profile {
         Ok(Self { core, state, scope: MemoryScope::default(), instructions: None })
     }
 
-    /// The profile's name.
+    /// Returns the profile's name.
     pub fn name(&self) -> &str {
         &self.state.name
     }
 
-    /// This profile within one thread, such as a chat channel. Sessions opened through it read the shared memory,
-    /// and what they remember only that thread sees. Skills stay shared.
+    /// Limits this handle to one thread of conversation, such as a chat channel.
+    ///
+    /// The sessions that it opens read the profile's shared memory, but only the same thread sees what they remember.
+    /// Skills stay shared.
     #[must_use]
     pub fn in_thread(mut self, key: &str) -> Self {
         self.scope.thread = Some(key.into());
@@ -90,22 +95,23 @@ impl Profile {
         self
     }
 
-    /// Adds to the system prompt of the sessions opened through this handle.
+    /// Adds `text` to the system prompt of the sessions opened through this handle.
     #[must_use]
     pub fn with_instructions(mut self, text: &str) -> Self {
         self.instructions = Some(text.into());
         self
     }
 
-    /// Whether its commands can read nothing private but their own workspace: `sandbox.isolate` is in force.
+    /// Returns whether `sandbox.isolate` is in force, so that a session's commands can read no private files outside
+    /// its workspace.
     pub fn is_isolated(&self) -> bool {
-        crate::workspace::Confinement::isolates(&self.state.settings.sandbox)
+        Confinement::isolates(&self.state.settings.sandbox)
     }
 
     /// Opens a new session whose tools work in the folder `workspace`. It sees memory and skills as they are now.
     pub async fn open_session(&self, workspace: impl AsRef<Path>) -> Result<Session> {
         let services = &self.core.services;
-        // Before anything is stored, so that a missing model leaves no empty session behind.
+        // The model is checked before anything is stored, so that a missing model leaves no empty session behind.
         services.models.endpoint(&self.state.settings, Purpose::Main, None)?;
         let entry = self.entry(SessionId::random());
         let (header, warnings) =
@@ -116,99 +122,105 @@ impl Profile {
         Ok(Session::new(self.core.clone(), entry))
     }
 
-    /// Loads a stored session. That alone starts no work: a goal that was running is found paused.
+    /// Loads a stored session. Loading starts no work: a goal that was running when its process stopped is now paused.
     pub async fn resume_session(&self, id: impl Into<SessionId>) -> Result<Session> {
         let session = Session::new(self.core.clone(), self.entry(id.into()));
         session.goal().await?;
         Ok(session)
     }
 
-    /// Up to `limit` stored sessions, newest first. For the next page, pass the last one's id as `before`.
+    /// Returns up to `limit` stored sessions, newest first. For the next page, pass the id of the last one as `before`.
     pub async fn sessions(&self, before: Option<SessionId>, limit: usize) -> Result<Vec<SessionInfo>> {
         self.core.services.storage.list(self.name(), Listing::Page { before, limit }).await
     }
 
-    /// One stored session, without loading it.
+    /// Describes one stored session, without loading it.
     pub async fn session_info(&self, id: impl Into<SessionId>) -> Result<SessionInfo> {
         let id = id.into();
         let found = self.core.services.storage.list(self.name(), Listing::One(id.clone())).await?;
         found.into_iter().next().ok_or(Error::SessionNotFound(id))
     }
 
-    /// A stored session's messages, oldest first. It works while another process runs the session.
+    /// Returns a stored session's messages, oldest first. It works even while another process runs the session.
     pub async fn transcript(&self, id: impl Into<SessionId>) -> Result<Vec<Message>> {
         let stored = self.core.services.storage.read(self.name(), &id.into()).await?;
         Ok(stored.records.into_iter().filter_map(Record::into_message).collect())
     }
 
-    /// A stored session's goal, without loading the session.
+    /// Returns a stored session's goal, without loading the session.
     pub async fn goal(&self, id: impl Into<SessionId>) -> Result<Option<GoalState>> {
         let listed = self.session_info(id).await?;
         let stored = self.core.services.storage.read(self.name(), &listed.id).await?;
-        // A goal whose process died is still active in its journal, and is paused by the next to load it.
-        let is_left = !listed.live && listed.goal == Some(GoalSummary::Ended(GoalStatus::Paused));
+        // A goal whose process died is still active in its journal. Loading would pause it, so it is reported as
+        // paused.
+        let is_abandoned = !listed.live && listed.goal == Some(GoalSummary::Ended(GoalStatus::Paused));
         Ok(SessionState::of(&stored.records).goal.map(|goal| {
-            let paused = is_left.then(|| goal.outcome_as(GoalStatus::Paused, PROCESS_STOPPED.to_owned()));
+            let paused =
+                is_abandoned.then(|| goal.outcome_as(GoalStatus::Paused, PROCESS_STOPPED.to_owned()));
             GoalState { outcome: goal.outcome().cloned().or(paused), ..goal.snapshot() }
         }))
     }
 
-    /// A session's events from its start, or after a cursor, and then as they come. It does not load the session.
+    /// Returns a feed of a session's stored events, followed by new ones as they come. It starts at the beginning, or
+    /// after the cursor `after`. It does not load the session.
     pub async fn follow(&self, id: impl Into<SessionId>, after: Option<Cursor>) -> Result<Feed> {
         Feed::start(self.core.services.clone(), self.entry(id.into()), after).await
     }
 
-    /// The tokens of the last `days` days, today included, oldest first. A crash loses the last few seconds' count.
+    /// Returns the token usage of the last `days` days, today included, oldest first. A crash loses the counts of the
+    /// last few seconds.
     pub async fn usage(&self, days: u32) -> Result<Vec<DailyUsage>> {
         let services = &self.core.services;
         store_usage(services).await?;
-        let earlier = jiff::SignedDuration::from_hours(24 * i64::from(days.clamp(1, 36_500) - 1));
+        let earlier = SignedDuration::from_hours(24 * i64::from(days.clamp(1, 36_500) - 1));
         services
             .storage
             .daily_usage(self.name(), services.clock.now().checked_sub(earlier).unwrap_or_default())
             .await
     }
 
-    /// Up to `limit` messages and notes that match, best first. Any text is a valid query.
+    /// Searches past messages and notes, and returns up to `limit` matches, best first. Any text is a valid query.
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
         let (writer, query) = (self.writer(ChangeActor::User), query.to_owned());
         self.state.ask(Search { writer, query, limit }).await
     }
 
-    /// Stops a session and erases it, with its sub-agents. What was learned from it stays.
+    /// Stops a session and deletes it, together with its sub-agents' sessions. What was learned from it stays.
     pub async fn delete_session(&self, id: impl Into<SessionId>) -> Result<()> {
         let session = Session::new(self.core.clone(), self.entry(id.into()));
         session.close().await?;
         self.core.services.storage.delete(self.name(), session.id()).await
     }
 
-    /// What the profile remembers.
+    /// Returns the handle to the profile's memory and instructions.
     pub fn memory(&self) -> Memory {
         Memory(self.clone())
     }
 
-    /// The profile's skills.
+    /// Returns the handle to the profile's skills.
     pub fn skills(&self) -> Skills {
         Skills { profile: self.clone(), workspace: None }
     }
 
-    /// The ledger of what was learned, with undo.
+    /// Returns the handle that lists and undoes the changes to memory and skills.
     pub fn changes(&self) -> Changes {
         Changes(self.clone())
     }
 
-    /// What keeps the library small and current.
+    /// Returns the handle to the curator, which keeps memory and skills small and current.
     pub fn curator(&self) -> Curator {
         Curator { profile: self.clone(), options: CurationOptions::default() }
     }
 
-    /// The changes that wait for approval.
+    /// Returns the handle to the proposed changes that wait for approval.
     pub fn proposals(&self) -> Proposals {
         Proposals(self.clone())
     }
 
-    /// Brings over memory, skills and matching settings from a home of Hermes Agent, as one change. It changes
-    /// neither that folder nor a setting made here, and is safe to repeat. The settings hold from the next start.
+    /// Imports memory, skills and matching settings from a home of Hermes Agent, as one change.
+    ///
+    /// It changes nothing in that folder, overwrites no setting that was made here, and is safe to repeat. The imported
+    /// settings apply from the next start.
     pub async fn import_hermes(&self, folder: impl AsRef<Path>) -> Result<Import> {
         let (writer, folder) = (self.writer(ChangeActor::Import), folder.as_ref().to_owned());
         self.state.ask(ImportHermes { writer, folder }).await

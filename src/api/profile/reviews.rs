@@ -1,4 +1,4 @@
-//! Asking for reviews, and waiting for them.
+//! The methods of `Profile` that start reviews and wait for them.
 
 use super::Profile;
 use crate::actors::shared::messages::WaitUntilIdle;
@@ -9,25 +9,27 @@ use crate::learning::reviews::Review;
 use crate::transcript::Purpose;
 
 impl Profile {
-    /// The sessions with turns that no review has covered, oldest first.
+    /// Returns the sessions that have turns which no review has covered, oldest first.
     pub async fn unreviewed_sessions(&self) -> Result<Vec<SessionId>> {
         let sessions = self.core.services.storage.unreviewed(self.name(), self.focus()?).await?;
         Ok(sessions.into_iter().map(|session| session.id).collect())
     }
 
-    /// Learns now from a session's unreviewed turns, whatever the counters say. `None` if it has none.
+    /// Reviews a session's unreviewed turns now, even if no review is due yet. Returns `None` if it has no such turns.
     pub async fn review(&self, session: impl Into<SessionId>) -> Result<Option<Review>> {
-        let (services, id, focus) = (&self.core.services, session.into(), self.focus()?);
+        let (services, id) = (&self.core.services, session.into());
+        let focus = self.focus()?;
         services.models.endpoint(&self.state.settings, Purpose::Review, None)?;
-        // First, since the supervisor knows a review by its session alone.
+        // The supervisor knows a review only by its session's id, so this checks that the session is this profile's.
         self.session_info(&id).await?;
         self.state.review_now(services, id, focus, false).await
     }
 
-    /// Lets the reviews and scheduled work that are due run to their end, and gives the reviews that ended meanwhile. Call it before a
-    /// short-lived program exits.
+    /// Waits for the reviews and the scheduled work that are due, and returns the reviews that ended meanwhile. Call it
+    /// before a short-lived program exits.
     ///
-    /// After `review.exit_wait` this is [`Error::Busy`]; what is left stays due. Needs tokio's timer.
+    /// It fails with [`Error::Busy`] after `review.exit_wait`, and the work that is left stays due. It needs tokio's
+    /// timer.
     pub async fn finish_reviews(&self) -> Result<Vec<Review>> {
         let limit = self.state.settings.review.exit_wait.0;
         if limit.is_zero() {

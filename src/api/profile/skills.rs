@@ -1,4 +1,4 @@
-//! A profile's skills, for its owner.
+//! `Skills`, the handle through which a host reads, installs, archives and tries a profile's skills.
 
 use std::path::PathBuf;
 
@@ -12,9 +12,9 @@ use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::skills::{Skill, SkillProblem};
 use crate::library::skills::{Drift, Installation, SkillStateChange};
 
-/// The skills that a profile's sessions can load. Made by [`Profile::skills`].
+/// The skills that a profile's sessions can load. [`Profile::skills`] returns them.
 ///
-/// A method that changes something gives the change's id, or `None` if the skill already was that way.
+/// A method that changes a skill returns the id of the change, or `None` if there was nothing to change.
 #[derive(Clone, Debug)]
 pub struct Skills {
     pub(super) profile: Profile,
@@ -28,22 +28,23 @@ impl Skills {
         Self { workspace: Some(folder.into()), ..self }
     }
 
-    /// The skills on offer, by name, and then any quarantined forks.
+    /// Returns the skills that sessions are offered, sorted by name, and then any quarantined forks.
     pub async fn list(&self) -> Result<Vec<Skill>> {
         self.select(SkillSelection::OfferedAndQuarantined).await
     }
 
-    /// The skills that are put away.
+    /// Returns the archived skills.
     pub async fn archived(&self) -> Result<Vec<Skill>> {
         self.select(SkillSelection::Archived).await
     }
 
-    /// Everything that is odd about the library's files, with the remedy.
+    /// Returns every problem with the skills' files, and how to fix it.
     pub async fn check(&self) -> Result<Vec<SkillProblem>> {
         self.profile.state.ask(CheckSkills { workspace: self.workspace.clone() }).await
     }
 
-    /// A skill and the text of its `SKILL.md`, or of another of its files. This does not count as use.
+    /// Returns a skill and the text of its `SKILL.md`, or of `file` if one is named. This does not count as a use of
+    /// the skill.
     pub async fn read(&self, name: &str, file: Option<&str>) -> Result<(Skill, String)> {
         let (name, file) = (name.to_owned(), file.map(str::to_owned));
         let (services, workspace) = (self.profile.core.services.clone(), self.workspace.clone());
@@ -55,40 +56,44 @@ impl Skills {
         Trial::new(self.clone(), name)
     }
 
-    /// How a fork differs from its original. `None` for any other skill.
+    /// Returns how a fork differs from its original, or `None` if the skill is not a fork.
     pub async fn drift(&self, name: &str) -> Result<Option<Drift>> {
         self.profile.state.ask(ReadDrift { workspace: self.workspace.clone(), name: name.to_owned() }).await
     }
 
-    /// Exempts a skill from archiving.
+    /// Pins a skill, so that the curator never archives it.
     pub async fn pin(&self, name: &str) -> Result<Option<ChangeId>> {
         self.change_state(name, SkillStateChange::Pin).await
     }
 
-    /// Takes a pin away.
+    /// Removes a skill's pin.
     pub async fn unpin(&self, name: &str) -> Result<Option<ChangeId>> {
         self.change_state(name, SkillStateChange::Unpin).await
     }
 
-    /// Puts a skill away. An installed one is hidden from this profile, and its files stay where they are.
+    /// Archives a skill, so that sessions are no longer offered it. An installed skill is only hidden from this
+    /// profile, and its files stay where they are.
     pub async fn archive(&self, name: &str) -> Result<Option<ChangeId>> {
         self.change_state(name, SkillStateChange::Archive).await
     }
 
-    /// Brings an archived skill back to its place, with a fresh clock.
+    /// Brings an archived skill back, and restarts the count of how long it has been unused.
     pub async fn restore(&self, name: &str) -> Result<Option<ChangeId>> {
         self.change_state(name, SkillStateChange::Restore).await
     }
 
-    /// Copies the skills in a folder or a git repository, or the one named, to the home's `skills/`, which all
-    /// profiles share. One that is there already is updated, and the curator merges that into any fork.
+    /// Copies the skills in a folder or a git repository to the home's `skills/`, which all profiles share. With
+    /// `only`, it copies just the skill of that name.
+    ///
+    /// A skill that is installed already is updated, and the curator merges the update into any fork of it.
     pub async fn install(&self, source: &str, only: Option<&str>) -> Result<Installation> {
-        let (writer, source, only) =
-            (self.profile.writer(ChangeActor::User), source.to_owned(), only.map(str::to_owned));
+        let writer = self.profile.writer(ChangeActor::User);
+        let (source, only) = (source.to_owned(), only.map(str::to_owned));
         self.profile.state.ask(InstallSkills { writer, source, only }).await
     }
 
-    /// Ends a fork's conflicts with its original's update, in favour of the fork's files as they are now.
+    /// Resolves the conflicts between a fork and an update of its original, by keeping the fork's files as they are
+    /// now.
     pub async fn resolve(&self, name: &str) -> Result<Option<ChangeId>> {
         let (writer, name) = (self.profile.writer(ChangeActor::User), name.to_owned());
         self.profile.state.ask(ResolveFork { writer, name }).await

@@ -1,4 +1,4 @@
-//! A trial of one skill, for its owner.
+//! `Trial`, the builder through which a host runs a trial of one skill.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -12,9 +12,10 @@ use crate::learning::trials::TrialReport;
 
 type Observer = Arc<dyn Fn(&TrialReport, u32) + Send + Sync>;
 
-/// Measures whether a skill helps, with pairs of goal sessions in scratch copies. Made by [`Skills::trial`].
+/// Measures whether a skill helps, by running the same goals with and without it in scratch folders. [`Skills::trial`]
+/// returns one.
 ///
-/// Whatever is not set comes from the settings `trials.*`.
+/// A limit that is not set here comes from the settings `trials.*`.
 #[derive(Clone)]
 #[must_use]
 pub struct Trial {
@@ -29,14 +30,13 @@ pub struct Trial {
 
 impl Trial {
     pub(super) fn new(skills: Skills, name: &str) -> Self {
-        let (file, max_turns, max_pairs, max_tokens) = Default::default();
         Self {
             skills,
             name: name.to_owned(),
-            file,
-            max_turns,
-            max_pairs,
-            max_tokens,
+            file: None,
+            max_turns: None,
+            max_pairs: None,
+            max_tokens: None,
             on_progress: Arc::new(|_, _| {}),
         }
     }
@@ -51,25 +51,26 @@ impl Trial {
         Self { max_turns: Some(turns), ..self }
     }
 
-    /// Limits the pairs, those of earlier runs included.
+    /// Limits the number of pairs of sessions, counting those of earlier runs too.
     pub fn max_pairs(self, pairs: u32) -> Self {
         Self { max_pairs: Some(pairs), ..self }
     }
 
-    /// Limits the tokens of this run. The calls that are under way when they run out still end.
+    /// Limits the tokens of this run. Model calls that are under way when the tokens run out are allowed to finish.
     pub fn max_tokens(self, tokens: u64) -> Self {
         Self { max_tokens: Some(tokens), ..self }
     }
 
-    /// Gives `observer` the report so far and the most pairs, at the start and after each pair. It must not block.
+    /// Calls `observer` with the report so far and the limit on pairs, at the start and after each pair. The observer
+    /// must not block.
     pub fn on_progress(self, observer: impl Fn(&TrialReport, u32) + Send + Sync + 'static) -> Self {
         Self { on_progress: Arc::new(observer), ..self }
     }
 
-    /// Runs pairs until the verdict is clear or a budget is spent. Dropping the future stops it.
+    /// Runs pairs of sessions until the verdict is clear or a budget is spent. Dropping the future stops the trial.
     ///
-    /// It goes on from where the last run stopped, unless the skill, the model, the written cases or the turn limit
-    /// has changed.
+    /// The trial continues from where its last run stopped, unless the skill, the model, the written cases or the turn
+    /// limit has changed.
     pub async fn run(self) -> Result<TrialReport> {
         let Self {
             skills: Skills { profile: handle, workspace },
@@ -86,20 +87,19 @@ impl Trial {
             ));
         }
         let (services, profile) = (handle.core.services.clone(), handle.state.clone());
-        let (secrets, are_new, usual) =
-            (services.secrets.clone(), file.is_some(), &handle.state.settings.trials);
+        let secrets = services.secrets.clone();
+        let cases_are_new = file.is_some();
+        let defaults = &handle.state.settings.trials;
         let TrialInput { comparison, cases, warnings } =
             profile.ask(ReadTrialInput { workspace, name, cases_file: file, secrets }).await?;
-        let (max_pairs, tokens) = (
-            max_pairs.unwrap_or(usual.max_pairs.get()),
-            TrialTokens::of(max_tokens.unwrap_or(usual.max_tokens.get())),
-        );
+        let max_pairs = max_pairs.unwrap_or(defaults.max_pairs.get());
+        let tokens = TrialTokens::of(max_tokens.unwrap_or(defaults.max_tokens.get()));
         let trial = TrialRun {
             services,
             profile,
             comparison,
             cases,
-            are_new,
+            cases_are_new,
             warnings,
             unattended: None,
             max_turns,

@@ -1,6 +1,10 @@
-//! Where one side of a trial runs: a scratch home that holds only that side's skills. It shares the runtime's
-//! threads and models, and nothing that is stored.
+//! The environment in which one side of a trial runs: a scratch home that holds only that side's skills.
+//!
+//! It shares the runtime's threads and models, but none of its stored data.
 
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,16 +40,20 @@ use crate::tools::{self, RuntimeApprovals, SessionApprovals, Toolbox, skill_load
 use crate::transcript::{Purpose, Turn, TurnEnding};
 use crate::workspace::{Confinement, Workspace, blocking, lay_out};
 
+/// One side of a trial. Its scratch home is removed when this is dropped.
 pub(crate) struct TrialEnv {
     services: Arc<Services>,
     profile: Arc<ProfileState>,
     _home: TempDir,
 }
 
-/// Why a session counts for neither side.
+/// Why a trial's session counts for neither side.
 pub(crate) enum DiscardReason {
+    /// The model's server failed, which says nothing about the skill.
     Endpoint(ModelError),
+    /// The trial's token budget ran out during the session.
     OutOfTokens,
+    /// Something other than the model failed, so the trial cannot go on.
     Broken(Error),
 }
 
@@ -56,21 +64,24 @@ impl From<Error> for DiscardReason {
 }
 
 impl TrialEnv {
+    /// Makes a scratch home with the skills of `side` and the instructions of `owner`, and starts a profile in it.
     pub(crate) async fn create(real: &Services, owner: &ProfileState, side: Side) -> Result<Arc<Self>> {
         let instructions = owner.read_memory(None).await?.instructions.clone().unwrap_or_default();
-        let (settings, layout) = (Arc::new(confined(&owner.settings, &real.home)), Layout::of(&owner.name));
-        let (scratch, home, site) = blocking(move || {
-            let (scratch, home) = scratch()?;
+        let settings = Arc::new(confined(&owner.settings, &real.home));
+        let layout = Layout::of(&owner.name);
+        let (scratch, home, location) = blocking(move || {
+            let (scratch, home) = scratch_folder()?;
             for (name, files) in &side.0 {
                 let folder = home.join(SHARED_SKILLS).join(name);
                 lay_out(&folder, &relocate(files, &[OWN_FOLDER.to_owned()], &folder.to_string_lossy()))
-                    .map_err(no_room)?;
+                    .map_err(scratch_error)?;
             }
-            let own = Files::from([("AGENT.md".to_owned(), Content::file(instructions.into_bytes(), 0o600))]);
-            lay_out(&home.join(layout.root()), &own).map_err(no_room)?;
-            let (home, options) =
-                (Arc::from(home), Options { fsync: false, serving: false, lease: Duration::ZERO });
-            StorageLocation::open(&home, None, options).map(|site| (scratch, home, site))
+            let profile_files =
+                Files::from([("AGENT.md".to_owned(), Content::file(instructions.into_bytes(), 0o600))]);
+            lay_out(&home.join(layout.root()), &profile_files).map_err(scratch_error)?;
+            let home = Arc::from(home);
+            let options = Options { fsync: false, serving: false, lease: Duration::ZERO };
+            StorageLocation::open(&home, None, options).map(|location| (scratch, home, location))
         })
         .await?;
 
@@ -80,8 +91,8 @@ impl TrialEnv {
         });
         let services = Arc::new(Services {
             home,
-            storage: site.storage,
-            folder: site.folder,
+            storage: location.storage,
+            folder: location.folder,
             models: real.models.clone(),
             purpose: Purpose::Trial,
             tools: Toolbox::new(tools::for_trials())?,
@@ -101,9 +112,13 @@ impl TrialEnv {
         Ok(Arc::new(Self { services, profile, _home: scratch }))
     }
 
-    /// Runs a case's checks on its starting files, and says what makes it useless. It is an error if a trial could not run here.
+    /// Runs a case's checks on its starting files. Returns why the case is useless for a trial, or `None` if it is
+    /// usable.
+    ///
+    /// It is an error if no trial can run here, for example because there is no sandbox.
     pub(crate) async fn flaw_of(self: &Arc<Self>, case: Arc<Case>) -> Result<Option<String>> {
-        let (session, settings) = (self.prepare_session(case, Arc::default()).await?, &self.profile.settings);
+        let session = self.prepare_session(case, Arc::default()).await?;
+        let settings = &self.profile.settings;
         let refuse = |why: &str| {
             Err(Error::Settings(format!("a trial runs unattended and needs the sandbox, and {why}")))
         };
@@ -115,13 +130,13 @@ impl TrialEnv {
             settings.approvals.ask.iter().find(is_used),
         ) {
             (Confinement::Off, _) => {
-                return refuse("that is off; drop --no-sandbox, or set `sandbox.enabled` to true");
+                return refuse("the sandbox is off; drop --no-sandbox, or set `sandbox.enabled` to true");
             }
             (Confinement::Unavailable(reason), _) => {
                 return refuse(&format!("{reason}; run it on a machine that has one"));
             }
             (_, Some(tool)) => {
-                return refuse(&format!("`approvals.ask` names `{tool}`; session that out for the trial"));
+                return refuse(&format!("`approvals.ask` names `{tool}`; take that out for the trial"));
             }
             _ => {}
         }
@@ -133,9 +148,10 @@ impl TrialEnv {
             writer,
             0,
         );
-        let (commands, mut is_met) = (session.goal.checks.clone(), true);
+        let commands = session.goal.checks.clone();
+        let mut is_met = true;
         for check in self.profile.worker.ask(|reply| RunChecks { commands, context, reply }).await? {
-            // The shell's own complaint about the command's text, which no work can mend.
+            // The shell itself rejects the command's text, so no work by the agent could make the check pass.
             let is_typo = |line: &&str| {
                 line.contains("/bash: -c: ")
                     || (line.contains("/bash: line ") && line.ends_with("command not found"))
@@ -161,7 +177,7 @@ impl TrialEnv {
         })
     }
 
-    /// Runs a case as an ordinary goal, in a fresh copy of its files. All that it costs is taken from `budget`.
+    /// Runs a case as an ordinary goal, in a fresh copy of its files. Its tokens are taken from `budget`.
     pub(crate) async fn attempt(
         self: &Arc<Self>,
         case: Arc<Case>,
@@ -169,15 +185,17 @@ impl TrialEnv {
         budget: Arc<Mutex<SharedBudget>>,
     ) -> Result<Attempt, DiscardReason> {
         let session = self.prepare_session(case, budget).await?;
-        let (services, entry, workspace, goal) =
-            (&self.services, &session.entry, session.workspace.clone(), session.goal.clone());
+        let (services, entry) = (&self.services, &session.entry);
+        let (workspace, goal) = (session.workspace.clone(), session.goal.clone());
         let (header, _) = header(services, entry, workspace.root(), &MemoryScope::default(), None).await?;
         open(services, entry, header).await?;
         let patterns = goal.protect.clone();
         let (protected, _) =
             blocking(move || workspace.protect(&patterns)).await.map_err(Error::InvalidInput)?;
 
-        let (mut events, mut loaded, (waiter, mut outcome)) = (entry.subscribe(), false, oneshot::channel());
+        let mut events = entry.subscribe();
+        let mut loaded = false;
+        let (waiter, mut outcome) = oneshot::channel();
         let start = Input::Start {
             goal,
             limits: Limits { turns, tokens: None, time: None },
@@ -191,7 +209,7 @@ impl TrialEnv {
                 Some(event) = events.next() => match event.kind {
                     EventKind::ToolStarted(call) => loaded |= skill_loaded_by(&call).is_some(),
                     EventKind::TurnFinished(Turn { ending: TurnEnding::TokenBudget, .. }) => return Err(DiscardReason::OutOfTokens),
-                    // These two are the model's own doing, and may well be the skill's.
+                    // An empty answer or an overflow may be the skill's fault, so those sessions still count.
                     EventKind::TurnFinished(Turn { error: Some(error), .. })
                         if !matches!(error.kind, ModelErrorKind::EmptyAnswer | ModelErrorKind::ContextOverflow) => {
                         return Err(DiscardReason::Endpoint(error));
@@ -210,6 +228,7 @@ impl TrialEnv {
         })
     }
 
+    /// Copies the case's files to a scratch workspace, and makes the entry of a session that will work there.
     async fn prepare_session(
         self: &Arc<Self>,
         case: Arc<Case>,
@@ -217,13 +236,13 @@ impl TrialEnv {
     ) -> Result<TrialSession> {
         let home = self.services.home.clone();
         let (folder, workspace, goal) = blocking(move || {
-            let (folder, root) = scratch()?;
-            lay_out(&root, &case.files).map_err(no_room)?;
+            let (folder, root) = scratch_folder()?;
+            lay_out(&root, &case.files).map_err(scratch_error)?;
             let workspace = Workspace::open(&root, home).map_err(Error::System)?;
             Ok::<_, Error>((folder, workspace, case.goal_at(&root.to_string_lossy())))
         })
         .await?;
-        // As a sub-agent does, it draws on a purse that is not its own.
+        // A depth of 1 makes the session draw on the shared budget, as a sub-agent does.
         let tree = |id: &SessionId| SessionTree {
             depth: 1,
             approvals: SessionApprovals::new(id.clone(), self.services.runtime_approvals.clone()),
@@ -235,7 +254,7 @@ impl TrialEnv {
     }
 }
 
-/// One session and its copy of a case. Dropping it stops the one, and then removes the other.
+/// One session and its copy of a case's files. Dropping it closes the session, and then removes the files.
 struct TrialSession {
     env: Arc<TrialEnv>,
     entry: Arc<SessionEntry>,
@@ -254,28 +273,32 @@ impl Drop for TrialSession {
     }
 }
 
-/// The profile's settings, less all that would reach beyond the scratch folders.
+/// Returns the profile's settings without anything that would reach beyond the scratch folders.
 fn confined(settings: &Settings, real_home: &Path) -> Settings {
     let mut settings = settings.clone();
     let Settings { sandbox, skills, learning, memory, trials, mcp_servers, .. } = &mut settings;
-    (learning.enabled, trials.record, memory.memory_enabled, memory.user_profile_enabled, sandbox.network) =
-        Default::default();
+    learning.enabled = false;
+    trials.record = false;
+    memory.memory_enabled = false;
+    memory.user_profile_enabled = false;
+    sandbox.network = false;
     sandbox.hidden.extend(skills.external_dirs.drain(..).chain([real_home.to_owned()]));
-    // Through a shared cache, one side's work would reach the other.
+    // A shared cache would let one side's work reach the other side.
     sandbox.caches.clear();
     sandbox.writable.clear();
     mcp_servers.clear();
     settings
 }
 
-/// Nothing in its name tells the model which side it is on.
-fn scratch() -> Result<(TempDir, PathBuf)> {
+/// Makes a private temporary folder, and returns it with its real path. Its name does not tell the model which side of
+/// the trial it is on.
+fn scratch_folder() -> Result<(TempDir, PathBuf)> {
     let mut builder = tempfile::Builder::new();
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let folder = builder.prefix("sedulo-").permissions(private).tempdir().map_err(no_room)?;
-    folder.path().canonicalize().map(|path| (folder, path)).map_err(no_room)
+    let private = Permissions::from_mode(0o700);
+    let folder = builder.prefix("sedulo-").permissions(private).tempdir().map_err(scratch_error)?;
+    folder.path().canonicalize().map(|path| (folder, path)).map_err(scratch_error)
 }
 
-fn no_room(cause: std::io::Error) -> Error {
+fn scratch_error(cause: io::Error) -> Error {
     Error::System(format!("cannot make a trial's scratch copy: {cause}; check TMPDIR and its free space"))
 }

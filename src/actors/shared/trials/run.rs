@@ -1,4 +1,4 @@
-//! One trial: pairs of sessions until the test decides, or a budget is spent.
+//! Runs one trial: it runs pairs of sessions until the verdict is clear or a budget is spent.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,8 +18,9 @@ use crate::learning::trials::{Attempt, Case, StepKey, Subject, TrialLog, TrialRe
 use crate::library::trials::{Comparison, Side};
 use crate::transcript::{Purpose, Usage};
 
-/// After this many pairs in a row, the endpoint is taken to be down.
+/// After this many discarded pairs in a row, the model's server is taken to be down and the trial stops.
 const MAX_DISCARDED: u32 = 6;
+/// The Curator gives up on a trial after this many runs in a row have paid for it without finishing a pair.
 const MAX_FRUITLESS_RUNS: u32 = 3;
 
 /// The tokens that trials may still spend. Clones share them.
@@ -41,55 +42,60 @@ impl TrialTokens {
     }
 }
 
+/// One run of a trial, which continues from the pairs that earlier runs have stored.
 pub(crate) struct TrialRun {
     pub(crate) services: Arc<Services>,
     pub(crate) profile: Arc<ProfileState>,
     pub(crate) comparison: Comparison,
     pub(crate) cases: Vec<Case>,
-    /// Whether they come from a file, and are to be stored once they have proved fit.
-    pub(crate) are_new: bool,
-    /// What was found amiss with them.
+    /// Whether the cases come from a file. Such cases are stored once they have proved usable.
+    pub(crate) cases_are_new: bool,
+    /// The problems found so far, which go into the report.
     pub(crate) warnings: Vec<String>,
+    /// Set if the Curator runs the trial, and `None` if a person does.
     pub(crate) unattended: Option<Unattended>,
-    /// `None` goes on as the stored trial did.
+    /// The turn limit of each session. `None` keeps the limit of the stored trial.
     pub(crate) max_turns: Option<u32>,
-    /// Earlier runs' pairs included.
+    /// The limit on pairs, which counts those of earlier runs too.
     pub(crate) max_pairs: u32,
     pub(crate) tokens: TrialTokens,
 }
 
-/// Marks a trial that the curator runs.
+/// Marks a trial that the Curator runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Unattended {
-    /// The skill's latest step, unless a person made that.
+    /// The latest step that edited the skill, unless a person made that step.
     pub(crate) learned_at: Option<StepKey>,
 }
 
-/// What a run of a trial came to.
+/// The result of one run of a trial.
 pub(crate) struct TrialResult {
     pub(crate) report: TrialReport,
     pub(crate) log: TrialLog,
+    /// Whether this run tried to add pairs. It does not if it needs no more, or has no tokens.
     pub(crate) has_run: bool,
 }
 
-/// The cases by id, so that a repeat weighs no more than any other.
+/// The cases by id, so that a case that is listed twice counts only once.
 type Cases = BTreeMap<String, Arc<Case>>;
 
 impl TrialRun {
-    /// Each pair is stored as it is counted, so dropping the future loses only those under way.
+    /// Runs the trial. Each pair is stored as it is counted, so dropping the future loses only the pairs that are
+    /// running.
     pub(crate) async fn run(mut self, on_progress: &(dyn Fn(&TrialReport) + Sync)) -> Result<TrialResult> {
-        let (name, key) = (self.comparison.skill.clone(), self.comparison.skill.to_lowercase());
+        let name = self.comparison.skill.clone();
+        let key = name.to_lowercase();
         if self.cases.is_empty() {
             return Err(Error::InvalidInput(format!(
                 "`{name}` has no cases to be tried on; write some and pass --cases FILE, or set `trials.record` and run \
                  goals with checks that use it. The session that taught it does not count"
             )));
         }
-        let new_cases = self.are_new.then(|| self.cases.clone());
+        let new_cases = self.cases_are_new.then(|| self.cases.clone());
         let cases = Cases::from_iter(self.cases.drain(..).map(|case| (case.id(), Arc::new(case))));
         let trials = self.services.storage.trials(&self.profile.name, self.comparison.steps.is_some());
         let mut stored = trials.await?.remove(&key);
-        let mut log = self.continued(stored.as_ref(), &cases)?;
+        let mut log = self.continued_log(stored.as_ref(), &cases)?;
 
         let has_run = log.pairs_wanted(self.max_pairs) > 0 && self.tokens.left() > 0;
         if has_run {
@@ -106,7 +112,7 @@ impl TrialRun {
                     .clone()
                     .map(|side| TrialEnv::create(&self.services, &self.profile, side));
                 let envs = [with.await?, without.await?];
-                let cases = fit(&envs[0], cases, &mut self.warnings).await?;
+                let cases = usable_cases(&envs[0], cases, &mut self.warnings).await?;
                 if let Some(cases) = new_cases {
                     self.services.storage.write_cases(&self.profile.name, &key, cases).await?;
                 }
@@ -122,7 +128,8 @@ impl TrialRun {
         }
         if log.pairs_wanted(self.max_pairs) > 0 {
             self.warnings.push(
-                "its token budget is spent; run it again to go on, or with a higher --max-tokens".to_owned(),
+                "the trial's token budget is spent; run it again to go on, or with a higher --max-tokens"
+                    .to_owned(),
             );
         }
         Ok(TrialResult { report: self.report(&log), log, has_run })
@@ -132,6 +139,7 @@ impl TrialRun {
         TrialReport { warnings: self.warnings.clone(), ..log.report(&self.comparison.skill) }
     }
 
+    /// Replaces the stored log with `log`. `stored` is what the storage must still hold, and is updated.
     async fn store(&self, stored: &mut Option<TrialLog>, log: &TrialLog) -> Result<()> {
         let skill = self.comparison.skill.to_lowercase();
         self.services
@@ -141,8 +149,8 @@ impl TrialRun {
             .map(|()| *stored = Some(log.clone()))
     }
 
-    /// The stored trial if it is about the same thing, and else a new one.
-    fn continued(&mut self, stored: Option<&TrialLog>, cases: &Cases) -> Result<TrialLog> {
+    /// Returns the stored log if it compares the same things in the same way, and otherwise a new log.
+    fn continued_log(&mut self, stored: Option<&TrialLog>, cases: &Cases) -> Result<TrialLog> {
         let Self { services, profile, comparison, warnings, .. } = self;
         let usual_turns = stored.map_or(profile.settings.trials.max_turns.get(), |log| log.subject.max_turns);
         let subject = Subject {
@@ -160,7 +168,9 @@ impl TrialRun {
         if let Some(part) = subject.difference(&stored.subject) {
             let earlier = stored.report(&comparison.skill);
             warnings.extend((stored.pairs > 0).then(|| {
-                format!("it starts afresh, since {part} has changed; its first pair replaces “{earlier}”")
+                format!(
+                    "the trial starts afresh, since {part} has changed; its first pair replaces “{earlier}”"
+                )
             }));
             let max_turns = self.max_turns.unwrap_or(profile.settings.trials.max_turns.get());
             return Ok(TrialLog::new(Subject { max_turns, ..subject }, comparison.steps));
@@ -171,7 +181,8 @@ impl TrialRun {
         Ok(log)
     }
 
-    /// Pairs are counted in the order in which they began: which ends first depends on how they go.
+    /// Runs pairs until no more are wanted. They are counted in the order in which they began, because the order in
+    /// which they end depends on their results and would bias the verdict.
     async fn run_pairs(
         &self,
         envs: &[Arc<TrialEnv>; 2],
@@ -181,26 +192,27 @@ impl TrialRun {
         on_progress: &(dyn Fn(&TrialReport) + Sync),
     ) -> Result<()> {
         fastrand::shuffle(&mut cases);
-        let (mut upcoming, mut running, mut discarded) = (cases.iter().cycle(), FuturesOrdered::new(), 0);
+        let mut upcoming = cases.iter().cycle();
+        let mut running = FuturesOrdered::new();
+        let mut discarded_in_a_row = 0;
         let turns = log.subject.max_turns;
         loop {
             on_progress(&self.report(log));
-            // Pairs that share too few tokens are all cut off, so the first runs alone and shows what one costs.
+            // Pairs that share too few tokens would all be cut off, so the first pair runs alone to show what one
+            // costs.
             let affordable = self.tokens.left().div_ceil(log.tokens_per_pair().unwrap_or(u64::MAX).max(1));
-            let room = affordable.min(
-                log.pairs_wanted(self.max_pairs)
-                    .min(self.profile.settings.trials.max_concurrent_pairs.get())
-                    .into(),
-            );
-            for (id, case) in upcoming.by_ref().take((room as usize).saturating_sub(running.len())) {
-                running.push_back(async move { (id, self.pair(envs, case, turns).await) });
+            let max_concurrent = self.profile.settings.trials.max_concurrent_pairs.get();
+            let max_running = affordable.min(log.pairs_wanted(self.max_pairs).min(max_concurrent).into());
+            for (id, case) in upcoming.by_ref().take((max_running as usize).saturating_sub(running.len())) {
+                running.push_back(async move { (id, self.run_pair(envs, case, turns).await) });
             }
             match running.next().await {
                 None | Some((_, Err(DiscardReason::OutOfTokens))) => return Ok(()),
                 Some((_, Err(DiscardReason::Broken(error)))) => return Err(error),
                 Some((_, Err(DiscardReason::Endpoint(error)))) => {
-                    (discarded, log.discarded) = (discarded + 1, log.discarded + 1);
-                    if discarded == MAX_DISCARDED
+                    discarded_in_a_row += 1;
+                    log.discarded += 1;
+                    if discarded_in_a_row == MAX_DISCARDED
                         || matches!(error.kind, ModelErrorKind::Unauthorized | ModelErrorKind::QuotaExceeded)
                     {
                         let message =
@@ -209,7 +221,7 @@ impl TrialRun {
                     }
                 }
                 Some((id, Ok(pair))) => {
-                    discarded = 0;
+                    discarded_in_a_row = 0;
                     log.add(id, pair);
                     self.store(stored, log).await?;
                 }
@@ -217,31 +229,33 @@ impl TrialRun {
         }
     }
 
-    async fn pair(
+    /// Runs a case on both sides, in random order. The results come in the order of `envs`.
+    async fn run_pair(
         &self,
         envs: &[Arc<TrialEnv>; 2],
         case: &Arc<Case>,
         turns: u32,
     ) -> Result<[Attempt; 2], DiscardReason> {
-        let (first, attempt) = (fastrand::usize(..2), |side: usize| {
-            envs[side].attempt(case.clone(), turns, self.tokens.0.clone())
-        });
+        let first = fastrand::usize(..2);
+        let attempt = |side: usize| envs[side].attempt(case.clone(), turns, self.tokens.0.clone());
         let mut pair = [attempt(first).await?, attempt(1 - first).await?];
         pair.rotate_left(first);
         Ok(pair)
     }
 }
 
-/// The cases that can show something. One that cannot is an error if a person wrote it, and else is passed over.
-async fn fit(
+/// Returns the cases on which the two sides could differ. A useless case is an error if a person wrote it. A recorded
+/// one is skipped with a warning, unless no other case is left.
+async fn usable_cases(
     env: &Arc<TrialEnv>,
     cases: Cases,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(String, Arc<Case>)>> {
-    let (mut fit, mut refusal) = (Vec::new(), None);
+    let mut usable = Vec::new();
+    let mut refusal = None;
     for (id, case) in cases {
         let Some(flaw) = env.flaw_of(case.clone()).await? else {
-            fit.push((id, case));
+            usable.push((id, case));
             continue;
         };
         let why = format!("the case “{}” can show nothing: {flaw}", one_line(case.goal.text(), 60));
@@ -253,5 +267,5 @@ async fn fit(
         refusal = Some(error);
         warnings.push(why);
     }
-    refusal.filter(|_| fit.is_empty()).map_or(Ok(fit), Err)
+    refusal.filter(|_| usable.is_empty()).map_or(Ok(usable), Err)
 }
