@@ -51,7 +51,7 @@ fn hint(core: &Weak<Core>, topic: Topic<'_>) -> Hint {
 
 /// Answers the inbox until the runtime is dropped. The requests for one session are answered in order.
 async fn keep_answering(core: Weak<Core>) {
-    let mut hint = hint(&core, Topic::Letters);
+    let mut hint = hint(&core, Topic::Inbox);
     while let Some(core) = core.upgrade() {
         let Some(cluster) = core.services.storage.cluster() else { return };
         let mut by_session = HashMap::<_, Vec<_>>::new();

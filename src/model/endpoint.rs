@@ -154,7 +154,7 @@ impl Endpoint {
     }
 
     /// How many bytes one tool result, check output or digest may take: about a sixth of the window.
-    pub(crate) fn room_for_output(&self) -> usize {
+    pub(crate) fn max_output_bytes(&self) -> usize {
         (self.window() as usize * BYTES_PER_TOKEN / 6).clamp(2 << 10, 50 << 10)
     }
 

@@ -86,7 +86,7 @@ pub(crate) enum Delivery {
     /// No running node owns the session, so nobody will answer.
     Unattended,
     /// The request has expired, or its session has been deleted.
-    Void,
+    Expired,
 }
 
 /// What a [`Hint`] is about.
@@ -95,7 +95,7 @@ pub(crate) enum Topic<'a> {
     /// A session that has unfinished work may have lost its owner.
     Orphans,
     /// This node's inbox has a new request.
-    Letters,
+    Inbox,
     /// A session has new records, or a request to it has been answered.
     Session(&'a SessionId),
 }
@@ -129,7 +129,7 @@ pub(crate) trait Lease: Send + Sync {
     fn regained(&self) -> Pending<()>;
 
     /// Waits until the lease has lapsed and then been renewed. Another node may have taken the work over in between.
-    fn shaken(&self) -> Pending<()>;
+    fn lapsed_and_renewed(&self) -> Pending<()>;
 }
 
 /// Polls `work` only while the lease holds, so that a node that was paused or cut off starts no model call and no tool.

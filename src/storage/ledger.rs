@@ -10,7 +10,7 @@ use super::Pending;
 use crate::base::id::SessionId;
 use crate::journal::Focus;
 use crate::learning::changes::{Change, ChangeActor, ChangeId, ChangeInfo, Edit};
-use crate::learning::reviews::{Cursors, Job};
+use crate::learning::reviews::{Cursors, DueReview};
 use crate::learning::skills::SkillUsage;
 use crate::learning::trials::StepKey;
 
@@ -89,7 +89,7 @@ pub(crate) trait Reviews {
     fn request_review(&self, profile: &str, id: &SessionId, focus: Focus) -> Pending<()>;
 
     /// Claims the session's review, if one is due. Fails as busy while another running runtime has claimed it.
-    fn claim_review(&self, id: &SessionId) -> Pending<Option<Job>>;
+    fn claim_review(&self, id: &SessionId) -> Pending<Option<DueReview>>;
 
     /// Gives up the claim on a review, and records how the review ended.
     fn finish_review(&self, id: &SessionId, ending: ReviewEnding) -> Pending<()>;

@@ -53,7 +53,7 @@ impl Tool for DelegateTask {
             return Err("give `goal`, or `tasks` with a goal each".into());
         }
         delegate.reserve(tasks.len())?;
-        let (max_bytes, shared) = (context.room / tasks.len(), given(args.context));
+        let (max_bytes, shared) = (context.max_output_bytes / tasks.len(), given(args.context));
         let briefs: Vec<_> = (tasks.into_iter())
             .map(|task| {
                 Vec::from_iter([Some(task.goal), shared.clone(), given(task.context)].into_iter().flatten())

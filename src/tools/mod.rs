@@ -120,7 +120,7 @@ pub struct ToolContext {
     /// Starts sub-agents. It is `None` for background work, which cannot start any.
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
     /// The most bytes of output that a call may give the model.
-    pub(crate) room: usize,
+    pub(crate) max_output_bytes: usize,
 }
 
 impl ToolContext {

@@ -55,7 +55,7 @@ fn read(args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
                 Ok(folder_page(
                     args,
                     &listing.map_err(|cause| format!("cannot list `{}`: {cause}", args.path))?,
-                    context.room,
+                    context.max_output_bytes,
                 )
                 .into())
             }
@@ -98,15 +98,15 @@ fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<ToolOutput, 
     }
     let first = args.offset.unwrap_or(1).max(1);
     let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES).min(MAX_LINES);
-    let mut page = String::with_capacity(text.len().min(context.room) * 9 / 8);
+    let mut page = String::with_capacity(text.len().min(context.max_output_bytes) * 9 / 8);
     for (index, line) in text.lines().enumerate().skip(first - 1) {
-        let line = if line.len() > context.room {
-            Cow::Owned(clip(&context.secrets.redact(line.to_owned()), context.room).into_owned())
+        let line = if line.len() > context.max_output_bytes {
+            Cow::Owned(clip(&context.secrets.redact(line.to_owned()), context.max_output_bytes).into_owned())
         } else {
             Cow::Borrowed(line)
         };
         let (number, shown) = (index + 1, index + 1 - first);
-        if shown == limit || (shown > 0 && page.len() + line.len() > context.room) {
+        if shown == limit || (shown > 0 && page.len() + line.len() > context.max_output_bytes) {
             write!(page, "[The file has {} lines. Continue with offset {number}.]", text.lines().count())?;
             break;
         }

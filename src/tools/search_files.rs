@@ -169,7 +169,8 @@ impl<'a> Hits<'a> {
     }
 
     fn add(&mut self, hit: &str) {
-        self.full |= self.seen >= self.wanted.end || self.text.len() + hit.len() > self.context.room;
+        self.full |=
+            self.seen >= self.wanted.end || self.text.len() + hit.len() > self.context.max_output_bytes;
         if !self.full {
             if self.wanted.contains(&self.seen) {
                 self.text.extend([hit, "\n"]);
@@ -215,7 +216,8 @@ impl Sink for Hits<'_> {
     fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> std::io::Result<bool> {
         let on_page = (self.wanted.start..=self.wanted.end).contains(&self.seen);
         // Half of the output limit stays free for the matches themselves.
-        if self.mode == OutputMode::Content && on_page && self.text.len() < self.context.room / 2 {
+        if self.mode == OutputMode::Content && on_page && self.text.len() < self.context.max_output_bytes / 2
+        {
             let line = self.line('-', near.line_number(), near.bytes());
             self.text.extend([&line, "\n"]);
         }

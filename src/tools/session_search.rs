@@ -38,6 +38,6 @@ impl Tool for SessionSearch {
             }
             _ => return Err("give `query`, or `session_id` and `turn`".into()),
         };
-        Ok(context.stores.look_up(context.writer.clone(), query, context.room).await?)
+        Ok(context.stores.look_up(context.writer.clone(), query, context.max_output_bytes).await?)
     }
 }

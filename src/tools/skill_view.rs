@@ -29,7 +29,7 @@ impl Tool for SkillView {
             skill: args.name,
             file: args.file_path,
             offset: args.offset.unwrap_or(0),
-            room: context.room,
+            max_output_bytes: context.max_output_bytes,
         };
         Ok(context.stores.view_skill(context.writer.clone(), context.workspace().to_owned(), page).await?)
     }

@@ -40,7 +40,7 @@ impl Tool for SkillsList {
         let mut page = String::new();
         for (position, skill) in skills.iter().enumerate().skip(args.offset.unwrap_or(0)) {
             let line = index::line(skill, DESCRIPTION_CHARACTERS);
-            if !page.is_empty() && page.len() + line.len() > context.room.min(16 << 10) {
+            if !page.is_empty() && page.len() + line.len() > context.max_output_bytes.min(16 << 10) {
                 return Ok(format!(
                     "{page}[{} in all. Search, or continue with offset {position}.]",
                     skills.len()

@@ -38,7 +38,7 @@ impl Tool for Terminal {
         let shell = Shell {
             folder: &folder,
             timeout,
-            room: context.room,
+            max_output_bytes: context.max_output_bytes,
             secrets: &context.secrets,
             commands: &context.commands,
         };

@@ -116,8 +116,8 @@ impl Outcome {
         let failed = output.is_err();
         let ToolOutput { text, images } = output.unwrap_or_else(|error| format!("error: {}", error.0).into());
         let mut text = context.secrets.redact(text);
-        if text.len() > context.room + NOTE_BYTES {
-            text = clip(&text, context.room).into_owned();
+        if text.len() > context.max_output_bytes + NOTE_BYTES {
+            text = clip(&text, context.max_output_bytes).into_owned();
         } else if text.trim().is_empty() {
             text = "(no output)".to_owned();
         }

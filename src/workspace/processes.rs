@@ -64,7 +64,7 @@ impl Processes {
             shell.start(command).await.map_err(|cause| format!("it could not be started: {cause}"))?;
         // The id is random, because an id from before a restart must not name a different process.
         let id = format!("proc_{}", &random_name()[..6]);
-        let (output, (ending, stop, ended)) = (Ends::new(shell.room).into(), Default::default());
+        let (output, (ending, stop, ended)) = (Ends::new(shell.max_output_bytes).into(), Default::default());
         let process = Arc::new(Process {
             id,
             pid: started.pid(),

@@ -45,7 +45,7 @@ pub(crate) struct Shell<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) timeout: Duration,
     /// About how many bytes of output to keep.
-    pub(crate) room: usize,
+    pub(crate) max_output_bytes: usize,
     pub(crate) secrets: &'a Secrets,
     pub(crate) commands: &'a Commands,
 }
@@ -97,7 +97,7 @@ impl Finished {
 impl Shell<'_> {
     /// Runs a command until it ends or times out. Dropping the future ends the command.
     pub(crate) async fn run(&self, script: &str) -> Finished {
-        let ends = Mutex::new(Ends::new(self.room));
+        let ends = Mutex::new(Ends::new(self.max_output_bytes));
         let status = match self.start(script).await {
             Ok(started) => started.finish(&ends, Timer::after(self.timeout)).await,
             Err(cause) => Err(io::Error::other(format!("in {}: {cause}", self.folder.display()))),

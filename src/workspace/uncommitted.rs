@@ -69,7 +69,8 @@ impl Uncommitted {
             return answer.clone();
         }
         let began = Instant::now();
-        let shell = Shell { folder: &folder, timeout: TIMEOUT, room: OUTPUT_BYTES, secrets, commands };
+        let shell =
+            Shell { folder: &folder, timeout: TIMEOUT, max_output_bytes: OUTPUT_BYTES, secrets, commands };
         let answer = tokio::time::timeout(TIMEOUT, status(&shell)).await.ok().flatten().map(Arc::new);
         // If git was too slow once, it would delay the next sessions too, so it is not run again in this period.
         runs.count = if began.elapsed() >= TIMEOUT { RUNS_PER_PERIOD } else { runs.count + 1 };

@@ -52,7 +52,7 @@ pub(crate) async fn run(
     overlaps.truncate(MAX_OVERLAPS);
     let lessons = profile.ask(ReadLessons).await?;
     let opening =
-        prompts::consolidate(&index::render(skills, endpoint.room_for_output()), &overlaps, &lessons);
+        prompts::consolidate(&index::render(skills, endpoint.max_output_bytes()), &overlaps, &lessons);
     // Only the built-in skill tools are offered, since a host's tool could write outside the draft.
     let tools = Toolbox::new(built_in())?.guarded_by(Whitelist::of(&["skills".to_owned()]));
     let staged = Arc::new(Staged { profile: profile.clone(), staging: Arc::new(Mutex::new(staging)) });
@@ -60,7 +60,7 @@ pub(crate) async fn run(
     let empty_workspace = Workspace::reopen(&services.home, services.home.clone(), &[]);
     let writer = Writer::new(Source::of(ChangeActor::Curator), None);
     let context =
-        services.context(profile, Pass::session(), empty_workspace, writer, endpoint.room_for_output());
+        services.context(profile, Pass::session(), empty_workspace, writer, endpoint.max_output_bytes());
     let context = ToolContext { stores: staged.clone(), ..context };
     let prefix = Prefix { system: prompts::SYSTEM.into(), tools: tools.allowed().specs().clone() };
     let mut conversation = Conversation::new(endpoint, &prefix);

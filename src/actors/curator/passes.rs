@@ -53,7 +53,7 @@ pub(crate) async fn tidy(pass: Pass, limits: TaskLimits, scope: TidyScope) -> Re
 pub(crate) async fn instructions(pass: Pass, limits: TaskLimits) -> Result<Option<CurationStep>> {
     let (storage, profile) = (&pass.services.storage, &pass.profile.name);
     let since = storage.timetable(profile).await?.curated;
-    let max_bytes = pass.endpoint()?.room_for_output();
+    let max_bytes = pass.endpoint()?.max_output_bytes();
     let mut sessions = Vec::new();
     let mut digests = String::new();
     for session in storage.list(profile, Listing::Page { before: None, limit: RECENT_SESSIONS }).await? {
@@ -94,7 +94,7 @@ pub(crate) async fn instructions(pass: Pass, limits: TaskLimits) -> Result<Optio
 
 async fn read_files(pass: &Pass, scope: TidyScope) -> Result<TidyFiles> {
     pass.profile
-        .ask(ReadTidyFiles { scope, now: pass.now, max_bytes: pass.endpoint()?.room_for_output() })
+        .ask(ReadTidyFiles { scope, now: pass.now, max_bytes: pass.endpoint()?.max_output_bytes() })
         .await
 }
 

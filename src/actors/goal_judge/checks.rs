@@ -19,7 +19,7 @@ pub(super) async fn run_all(turn: &JudgedTurn, permits: &Semaphore) -> Vec<Check
     // The files are verified before and after the checks, because a check runs the agent's code, which could change a
     // file or change it back.
     let before = verify_protected(turn).await;
-    let max_bytes = turn.context.room / turn.goal.checks.len();
+    let max_bytes = turn.context.max_output_bytes / turn.goal.checks.len();
     let mut results = Vec::new();
     for command in &turn.goal.checks {
         let refused = |output| CheckResult { check: command.clone(), passed: false, output };
@@ -48,7 +48,7 @@ pub(super) async fn run_one(
     let shell = Shell {
         folder: context.workspace(),
         timeout: context.settings.goals.check_timeout.0,
-        room: max_bytes.clamp(1 << 10, MAX_CHECK_OUTPUT_BYTES),
+        max_output_bytes: max_bytes.clamp(1 << 10, MAX_CHECK_OUTPUT_BYTES),
         secrets: &context.secrets,
         commands: &context.commands,
     };

@@ -28,7 +28,7 @@ pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Asse
     endpoint.learn_window().await;
     let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(NonZeroU32::get);
     let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
-    let max_request_bytes = (endpoint.room_for_output() * 2).min(32 << 10);
+    let max_request_bytes = (endpoint.max_output_bytes() * 2).min(32 << 10);
     let evidence = match turn.services.reread(&turn.context.profile, &turn.context.session).await {
         Ok(stored) => blocking(move || SessionState::evidence_in(&stored.records)).await,
         Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),

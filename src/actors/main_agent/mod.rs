@@ -84,7 +84,7 @@ impl Actor for MainAgent {
             // Even an idle session must find out that another node has taken it.
             let lost = async move {
                 loop {
-                    lease.shaken().await?;
+                    lease.lapsed_and_renewed().await?;
                     lease.regained().await?;
                 }
             };
@@ -328,11 +328,12 @@ impl MainAgent {
     /// Returns the tool context for the latest turn. Its output limit is read again, since the model's window may have
     /// become known.
     fn current_context(&self) -> ToolContext {
-        let room = self.session.conversation(|conversation| conversation.endpoint().room_for_output());
+        let max_output_bytes =
+            self.session.conversation(|conversation| conversation.endpoint().max_output_bytes());
         let turn = self.session.machine().state().turns;
         let mut writer = Writer::clone(&self.context.writer);
         writer.source.turns = Some((turn, turn));
-        ToolContext { room, writer: Arc::new(writer), ..self.context.clone() }
+        ToolContext { max_output_bytes, writer: Arc::new(writer), ..self.context.clone() }
     }
 
     /// Makes the job that runs the open turn.

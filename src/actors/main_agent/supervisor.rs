@@ -185,7 +185,7 @@ impl SessionSupervisor {
             let context = ToolContext {
                 approvals: entry.tree.approvals.clone(),
                 delegate: Some(Arc::new(Parent { services: services.clone(), entry: entry.clone() })),
-                ..services.context(profile, entry.id.clone(), workspace, writer, endpoint.room_for_output())
+                ..services.context(profile, entry.id.clone(), workspace, writer, endpoint.max_output_bytes())
             };
             let (messages, view) = Record::history(&records);
             let conversation =

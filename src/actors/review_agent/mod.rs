@@ -86,7 +86,7 @@ impl Assignment {
             self.session.clone(),
             workspace,
             writer,
-            endpoint.room_for_output(),
+            endpoint.max_output_bytes(),
         );
         let tool_loop = ToolLoop {
             tools: &self.guarded(&review_context.tools),
@@ -163,7 +163,7 @@ impl Assignment {
             let tools = self.guarded(&tools).allowed().specs().clone();
             conversation =
                 Conversation::new(endpoint.clone(), &Prefix { system: prompts::REVIEW_SYSTEM.into(), tools });
-            let max_bytes = (endpoint.room_for_output() * 2).min(MAX_DIGEST_BYTES);
+            let max_bytes = (endpoint.max_output_bytes() * 2).min(MAX_DIGEST_BYTES);
             conversation.push(&Message::from_runtime(digest::render(
                 records,
                 (first_turn, last_turn),

@@ -224,7 +224,7 @@ async fn post_and_await_reply(
         is_last_look = posted.elapsed() >= lifetime;
         match cluster.collect(inbox_key).await {
             Ok(Delivery::Answered(reply)) => return Ok(reply),
-            Ok(Delivery::Void) => break,
+            Ok(Delivery::Expired) => break,
             // No node has the session, so it is closed already. Loading it here would only open it again.
             Ok(Delivery::Unattended) if matches!(wire_request, ForwardedRequest::Close) => {
                 cluster.reply(inbox_key, ForwardedReply::json(Ok(&Receipt::default()), None)).await?

@@ -23,7 +23,7 @@ use crate::base::secrets::Secrets;
 use crate::goal::{CheckResult, Goal, GoalOutcome, GoalState, Observations, ProtectedFiles};
 use crate::journal::{Focus, Input, UserMessage};
 use crate::learning::changes::{ChangeId, Proposal, ProposalId};
-use crate::learning::reviews::{Job, Review};
+use crate::learning::reviews::{DueReview, Review};
 use crate::learning::skills::{Skill, SkillProblem};
 use crate::learning::trials::{Case, StepKey};
 use crate::learning::{CuratorRun, MemoryTarget, Operation, SearchHit};
@@ -142,7 +142,7 @@ pub(crate) struct Assignment {
     pub(crate) profile: Arc<ProfileState>,
     pub(crate) session: SessionId,
     /// The range of turns that is due, as the storage has it.
-    pub(crate) job: Job,
+    pub(crate) job: DueReview,
     pub(crate) focus: Focus,
     /// The session's conversation, if it was still in memory. Without it, the review reads the journal.
     pub(crate) snapshot: Option<Snapshot>,

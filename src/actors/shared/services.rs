@@ -125,7 +125,7 @@ impl Services {
             delegate: None,
             session,
             workspace,
-            room: max_output_bytes,
+            max_output_bytes,
         }
     }
 }

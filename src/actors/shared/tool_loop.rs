@@ -55,8 +55,8 @@ impl ToolLoop<'_> {
         let (mut context, mut rounds) = (Cow::Borrowed(self.context), Rounds::default());
         loop {
             // The latest request may have shown how large the window is.
-            if context.room != endpoint.room_for_output() {
-                context.to_mut().room = endpoint.room_for_output();
+            if context.max_output_bytes != endpoint.max_output_bytes() {
+                context.to_mut().max_output_bytes = endpoint.max_output_bytes();
             }
             self.answer_open_calls(history, &context, &mut rounds).await?;
             if let Some(ending) = self.limit_reached(history, &rounds) {

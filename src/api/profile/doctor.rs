@@ -88,7 +88,7 @@ impl Profile {
             parameters,
         };
         let prefix = Prefix { system: "Use the tool.".to_owned(), tools: [tool].into() };
-        let name = endpoint.name();
+        let name = endpoint.name_in_messages();
         let mut conversation = Conversation::new(endpoint.clone(), &prefix);
         conversation.push(&Message::from_runtime("Call ping with the word hello.".to_owned()));
         let session = SessionId::from("doctor");
@@ -130,7 +130,7 @@ impl Profile {
         let shell = Shell {
             folder: &services.home,
             timeout: Duration::from_secs(30),
-            room: 1024,
+            max_output_bytes: 1024,
             secrets: &services.secrets,
             commands: &commands,
         };

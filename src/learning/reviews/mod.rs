@@ -5,5 +5,5 @@ pub(crate) mod digest;
 mod review;
 
 pub(crate) use counters::{Counters, Intervals};
-pub(crate) use review::{Cursors, Job};
+pub(crate) use review::{Cursors, DueReview};
 pub use review::{Review, ReviewOutcome};

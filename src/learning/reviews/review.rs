@@ -29,14 +29,14 @@ impl Cursors {
 
 /// A session's review job. The turns after `reviewed`, up to and including `due`, are waiting for a review.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Job {
+pub(crate) struct DueReview {
     pub(crate) reviewed: Cursors,
     pub(crate) due: Cursors,
     /// How many runs of this job have failed.
     pub(crate) failures: u32,
 }
 
-impl Job {
+impl DueReview {
     pub(crate) fn focus(&self) -> Option<Focus> {
         Focus::of(self.due.memory > self.reviewed.memory, self.due.skills > self.reviewed.skills)
     }

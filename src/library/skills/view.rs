@@ -62,7 +62,7 @@ pub(crate) struct Page {
     pub(crate) file: Option<String>,
     pub(crate) offset: usize,
     /// The approximate size of the page, in bytes.
-    pub(crate) room: usize,
+    pub(crate) max_output_bytes: usize,
 }
 
 impl Library {
@@ -102,11 +102,12 @@ impl Library {
             return Ok(format!("{} has {} bytes and is not UTF-8 text.", path.display(), bytes.len()));
         };
         let mut shown = match path == entry.file && page.offset == 0 {
-            true => introduction(entry, &text, page.room / 4),
+            true => introduction(entry, &text, page.max_output_bytes / 4),
             false => String::new(),
         };
         let start = text.floor_char_boundary(page.offset);
-        let end = text.floor_char_boundary(start + page.room.saturating_sub(shown.len()).max(256));
+        let end =
+            text.floor_char_boundary(start + page.max_output_bytes.saturating_sub(shown.len()).max(256));
         shown += &hygiene::strip(&text[start..end]);
         if end < text.len() {
             let _ = write!(shown, "\n[The file has {} bytes. Continue with offset {end}.]", text.len());

@@ -28,7 +28,7 @@ impl Cluster for Postgres {
     fn hint(&self, topic: Topic<'_>) -> Hint {
         self.node.hints.listen(match topic {
             Topic::Orphans => ORPHANS,
-            Topic::Letters => &self.node.name,
+            Topic::Inbox => &self.node.name,
             Topic::Session(id) => id.as_str(),
         })
     }
@@ -59,7 +59,7 @@ impl Cluster for Postgres {
                 Some((Some(reply), ..)) => Delivery::Answered(reply),
                 Some((None, true, true)) => Delivery::Waiting,
                 Some((None, true, false)) => Delivery::Unattended,
-                _ => Delivery::Void,
+                _ => Delivery::Expired,
             })
         }))
     }

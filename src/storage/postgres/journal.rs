@@ -160,7 +160,7 @@ impl Lease for ClaimedJournal {
         })
     }
 
-    fn shaken(&self) -> Pending<()> {
+    fn lapsed_and_renewed(&self) -> Pending<()> {
         self.0.node.lease_state.after(self.0.confirmed.load(Relaxed))
     }
 }

@@ -108,7 +108,7 @@ impl Lease for NodeLease {
         Box::pin(async move { node.lease_state.regained().await.map(drop) })
     }
 
-    fn shaken(&self) -> Pending<()> {
+    fn lapsed_and_renewed(&self) -> Pending<()> {
         self.0.lease_state.after(self.0.lease_state.period.read().number)
     }
 }

@@ -7,14 +7,14 @@ use super::{Backend, Db, Outcome, cells};
 use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::journal::Focus;
-use crate::learning::reviews::{Cursors, Job};
+use crate::learning::reviews::{Cursors, DueReview};
 use crate::storage::{Pending, ReviewEnding, Reviews, Unreviewed};
 
 /// How many notes about overlapping skills are kept for each profile. The oldest are removed first.
 const KEPT_OVERLAPS: u32 = 200;
 
 columns!(Cursors { memory, skills });
-columns!(Job { reviewed, due, failures });
+columns!(DueReview { reviewed, due, failures });
 columns!(Unreviewed { id, finished, failures, updated, new_turns });
 
 impl<B: Backend> Reviews for B {
@@ -78,7 +78,7 @@ impl<B: Backend> Reviews for B {
         }))
     }
 
-    fn claim_review(&self, id: &SessionId) -> Pending<Option<Job>> {
+    fn claim_review(&self, id: &SessionId) -> Pending<Option<DueReview>> {
         let id = id.clone();
         self.write(Box::new(move |db| claim(db, &id)))
     }
@@ -93,13 +93,13 @@ impl<B: Backend> Reviews for B {
 pub(in crate::storage) const MAKE_DUE: &str = "INSERT INTO reviews AS old (session, memory_due, skills_due) VALUES (?1, ?2, ?3)
     ON CONFLICT (session) DO UPDATE SET memory_due = greatest(old.memory_due, ?2), skills_due = greatest(old.skills_due, ?3)";
 
-fn claim(db: &mut dyn Db, id: &SessionId) -> Outcome<Option<Job>> {
+fn claim(db: &mut dyn Db, id: &SessionId) -> Outcome<Option<DueReview>> {
     let Some(key) =
         db.first::<i64>("SELECT key FROM reviews JOIN sessions ON key = session WHERE id = ?1", cells![id])?
     else {
         return Ok(None);
     };
-    let found: Option<(Option<String>, Job)> = db.first(
+    let found: Option<(Option<String>, DueReview)> = db.first(
         "SELECT owner, memory_reviewed, skills_reviewed, memory_due, skills_due, failures FROM reviews
          WHERE session = ?1 /*pg FOR UPDATE SKIP LOCKED*/",
         cells![key],

@@ -32,7 +32,7 @@ pub(super) struct Append {
 
 type Done = oneshot::Sender<Result<()>>;
 
-enum Job {
+enum Operation {
     Append(Append, Done),
     Run(Box<dyn FnOnce(&mut Connection) + Send>),
     Close(Done),
@@ -41,7 +41,7 @@ enum Job {
 /// A handle to the thread. Its queue needs no limit, because each caller waits for its job before it adds another.
 #[derive(Clone)]
 pub(super) struct ConnectionThread {
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<Operation>,
     path: Arc<Path>,
 }
 
@@ -60,28 +60,31 @@ impl ConnectionThread {
     ) -> Pending<T> {
         let path = self.path.clone();
         self.submit(|done| {
-            Job::Run(Box::new(move |connection| {
+            Operation::Run(Box::new(move |connection| {
                 drop(done.send(work(connection).map_err(|failure| explain(failure, &path))))
             }))
         })
     }
 
     pub(super) fn append(&self, append: Append) -> Pending<()> {
-        self.submit(|done| Job::Append(append, done))
+        self.submit(|done| Operation::Append(append, done))
     }
 
     pub(super) fn close(&self) -> Pending<()> {
-        self.submit(Job::Close)
+        self.submit(Operation::Close)
     }
 
-    fn submit<T: Send + 'static>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Pending<T> {
+    fn submit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(oneshot::Sender<Result<T>>) -> Operation,
+    ) -> Pending<T> {
         let (done, outcome) = oneshot::channel();
         let _ = self.jobs.send(job(done));
         Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
     }
 }
 
-fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
+fn serve(mut connection: Connection, queue: &mpsc::Receiver<Operation>, path: &Path) {
     let mut group: Vec<(Append, Done)> = Vec::new();
     // When the last commit began, and its session if all its appends came from one session.
     let mut last = (Instant::now().checked_sub(COMMIT_INTERVAL).unwrap_or_else(Instant::now), None);
@@ -99,18 +102,18 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>, path: &Path) {
             std::thread::sleep(COMMIT_INTERVAL.saturating_sub(last.0.elapsed()));
             job = queue.try_recv().ok();
         }
-        if !idle && (!matches!(job, Some(Job::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT) {
+        if !idle && (!matches!(job, Some(Operation::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT) {
             last = (Instant::now(), sole());
             commit(&mut connection, &mut group, path);
         }
         match job {
-            Some(Job::Append(append, done)) if append.broken.load(Relaxed) => {
+            Some(Operation::Append(append, done)) if append.broken.load(Relaxed) => {
                 let _ =
                     done.send(Err(Error::Storage(format!("an earlier write to {} failed", path.display()))));
             }
-            Some(Job::Append(append, done)) => group.push((append, done)),
-            Some(Job::Run(work)) => work(&mut connection),
-            Some(Job::Close(done)) => {
+            Some(Operation::Append(append, done)) => group.push((append, done)),
+            Some(Operation::Run(work)) => work(&mut connection),
+            Some(Operation::Close(done)) => {
                 drop(connection);
                 return drop(done.send(Ok(())));
             }
