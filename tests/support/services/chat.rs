@@ -7,7 +7,7 @@ use super::{Answer, Say, digest, is_data_url, list, only_fields, require};
 pub fn check(request: &Value) -> Result<(), String> {
     only_fields(
         request,
-        "model messages tools tool_choice stream stream_options max_tokens max_completion_tokens temperature reasoning_effort",
+        "model messages tools response_format tool_choice stream stream_options max_tokens max_completion_tokens temperature reasoning_effort",
     )?;
     let (mut last, mut open) = ("", Vec::new());
     for message in list(&request["messages"]) {
