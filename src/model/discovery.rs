@@ -16,6 +16,8 @@ use crate::config::Provider;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 /// OpenRouter's list of models has a few megabytes.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
+/// A model with fewer parameters than this is not trusted to call tools unaided.
+const SMALL_MODEL_PARAMETERS: u64 = 4_000_000_000;
 
 /// What a server reports about a model. A field is empty if the request for it failed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,6 +27,8 @@ pub(super) struct Reported {
     pub(super) sees_images: Option<bool>,
     /// Whether the server runs the model itself, in which case no provider's prices apply.
     pub(super) is_self_hosted: bool,
+    /// Whether the model has fewer than [`SMALL_MODEL_PARAMETERS`]. Only llama.cpp reports that.
+    pub(super) is_small: bool,
 }
 
 /// Whether it is worth asking this server. OpenAI's and Azure's lists of models do not give context windows.
@@ -69,7 +73,9 @@ pub(super) async fn ask(client: &Client, server: &Server, ollama_only: bool) -> 
         loaded_by_ollama()
     );
     let own = [in_llama_cpp(&properties), in_lm_studio(&studio, model), ollama];
-    own.into_iter().find(|reported| reported.window.is_some()).unwrap_or_else(|| in_list(&list, model))
+    let listed = in_list(&list, model);
+    let own = own.into_iter().find(|reported| reported.window.is_some());
+    Reported { is_small: listed.is_small, ..own.unwrap_or(listed) }
 }
 
 /// Reads a number of tokens. A number below 256 cannot be a real limit, and is ignored.
@@ -78,7 +84,7 @@ fn tokens(value: &Value) -> Option<u32> {
 }
 
 fn self_hosted(window: Option<u32>, sees_images: Option<bool>) -> Reported {
-    Reported { window, sees_images, max_output_tokens: None, is_self_hosted: window.is_some() }
+    Reported { window, sees_images, is_self_hosted: window.is_some(), ..Reported::default() }
 }
 
 /// Reads `/v1/models`, or Anthropic's page for one model.
@@ -105,6 +111,9 @@ fn in_list(answer: &Value, model: &str) -> Reported {
             .as_array()
             .map(|kinds| kinds.contains(&"image".into())),
         is_self_hosted: own.is_some(),
+        is_small: entry["meta"]["n_params"]
+            .as_u64()
+            .is_some_and(|count| (1..SMALL_MODEL_PARAMETERS).contains(&count)),
     }
 }
 

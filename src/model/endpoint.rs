@@ -130,6 +130,11 @@ impl Endpoint {
         }
     }
 
+    /// Whether the server has reported a model that is too small to call tools unaided.
+    pub(crate) fn is_small(&self) -> bool {
+        matches!(&self.backend, Backend::Http(model) if model.is_small())
+    }
+
     /// Whether the server is a local one, such as llama.cpp or Ollama. These hold a reply to a JSON schema, but may let
     /// a model write prose in spite of `tool_choice`.
     pub(crate) fn enforces_schemas(&self) -> bool {

@@ -46,6 +46,7 @@ pub(super) struct HttpModel {
     /// Whether any call has had a temporary failure, as happens while a server loads its model.
     was_unavailable: AtomicBool,
     is_self_hosted: AtomicBool,
+    is_small: AtomicBool,
 }
 
 /// A conversation's encoded messages at one moment.
@@ -102,6 +103,7 @@ impl HttpModel {
             has_asked_again: AtomicBool::new(false),
             was_unavailable: AtomicBool::new(false),
             is_self_hosted: AtomicBool::new(false),
+            is_small: AtomicBool::new(false),
             settings: settings.clone(),
             server,
         }
@@ -127,6 +129,10 @@ impl HttpModel {
         } else {
             self.prices
         }
+    }
+
+    pub(super) fn is_small(&self) -> bool {
+        self.is_small.load(Relaxed)
     }
 
     pub(super) fn enforces_schemas(&self) -> bool {
@@ -184,6 +190,7 @@ impl HttpModel {
         let Ok(client) = self.transport.client(&self.server) else { return false };
         let reported = discovery::ask(client, &self.server, ollama_only).await;
         reported.window.inspect(|window| self.window.store(*window, Relaxed));
+        self.is_small.store(reported.is_small, Relaxed);
         self.is_self_hosted.store(reported.is_self_hosted, Relaxed);
         let mut adjustments = self.adjustments.lock();
         adjustments.encoding.sees_images = reported.sees_images.unwrap_or(adjustments.encoding.sees_images);

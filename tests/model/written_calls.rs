@@ -197,3 +197,22 @@ async fn a_local_server_gets_the_schema_at_the_first_sign_of_a_weak_model() {
         assert!(seen.iter().all(|seen| seen.json.get("tool_choice").is_none()));
     }
 }
+
+#[tokio::test]
+async fn a_goal_on_a_very_small_model_has_the_schema_from_its_first_request() {
+    for (parameters, has_schema) in [(3_000_000_000_u64, true), (8_000_000_000, false)] {
+        let world = World::new().await;
+        world.server.page(
+            "/v1/models",
+            json!({"data": [{"id": "m", "meta": {"n_ctx": 20_000, "n_params": parameters}}]}),
+        );
+        world.server.always(|_| Answer::text(r#"{"answer": "Done."}"#));
+        let session = world.session().await;
+        soon(session.ask("hello")).await.unwrap();
+        soon(session.run_goal(Goal::new("x").check("true").without_judge())).await.unwrap();
+        let seen = Vec::from_iter(
+            world.server.seen("main").iter().map(|seen| seen.json.get("response_format").is_some()),
+        );
+        assert_eq!(seen, [false, has_schema]);
+    }
+}

@@ -421,6 +421,10 @@ impl History for Rc<LiveSession> {
         self.flush().await
     }
 
+    fn works_on_goal(&self) -> bool {
+        self.machine().state().goal_at_work().is_some()
+    }
+
     fn owes_a_tool_call(&self) -> bool {
         self.machine().state().owes_a_tool_call()
     }

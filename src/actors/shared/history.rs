@@ -37,6 +37,10 @@ pub(crate) trait History {
     fn waited(&self, _for_model: Duration) {}
     /// Waits until every message that was added is stored.
     async fn commit(&self) -> Result<()>;
+    /// Whether the turn works on a goal, and so is more than a chat.
+    fn works_on_goal(&self) -> bool {
+        false
+    }
     /// Whether only a tool call can bring the goal closer, so that a small model should be made to call one.
     fn owes_a_tool_call(&self) -> bool {
         false

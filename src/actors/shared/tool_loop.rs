@@ -48,7 +48,8 @@ struct Rounds {
 impl ToolLoop<'_> {
     /// Runs the turn from wherever its history stands. Each round answers the open calls, and then asks the model.
     ///
-    /// The error is the storage's. The last messages are added, but are left for the caller to commit.
+    /// An `Err` means that the storage failed; a model's failure is `TurnEnd::Failed`. The last messages are added, but
+    /// are left for the caller to commit.
     pub(crate) async fn run(&self, history: &impl History) -> Result<TurnEnd> {
         let endpoint = history.conversation(|conversation| conversation.endpoint().clone());
         endpoint.learn_window().await;
@@ -114,7 +115,7 @@ impl ToolLoop<'_> {
     ) -> Result<Option<TurnEnd>> {
         let tools = self.tools.specs();
         let must_call_tool = endpoint.may_pass_calls_as_text() && history.owes_a_tool_call();
-        if must_call_tool {
+        if must_call_tool || (endpoint.is_small() && history.works_on_goal()) {
             written_calls::require_json_replies(history);
         }
         let needs_json = history.conversation(|conversation| conversation.needs_json_replies);

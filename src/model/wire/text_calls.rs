@@ -167,7 +167,7 @@ fn looks_like_a_call(text: &str, tools: &[ToolSpec]) -> bool {
         || starts_a_line.captures_iter(text).any(is_offered)
 }
 
-/// Keeps the arguments in the model's own order. It imitates its earlier calls, and a schema allows only that order.
+/// Keeps the arguments in the order written, because a model copies its earlier calls and a schema fixes the order.
 fn arguments_as_written(object: &str) -> Option<String> {
     #[derive(Deserialize)]
     struct Written<'a> {
