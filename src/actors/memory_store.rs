@@ -10,7 +10,7 @@ use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, ResponseFut
 use super::shared::messages::{
     EditMemory, LookUp, ReadInstructions, ReadMemory, ReadTidyFiles, Search, SetInstructions,
 };
-use super::shared::worker::off_thread;
+use crate::actors::shared::disk_work::DiskWork;
 use crate::base::error::Result;
 use crate::learning::SearchHit;
 use crate::learning::changes::ChangeId;
@@ -34,22 +34,13 @@ impl MemoryStore {
     pub(crate) fn new(library: Arc<Library>) -> Self {
         Self { library, latest: None }
     }
+}
 
-    /// Starts disk work. The store goes on to its next message meanwhile.
-    fn concurrently<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
-    ) -> ResponseFuture<Result<T>> {
-        let library = self.library.clone();
-        Box::pin(off_thread(move || work(&library)))
-    }
+impl DiskWork for MemoryStore {
+    type Files = Library;
 
-    /// Starts disk work. The store handles no other message until that has ended.
-    fn in_turn<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
-    ) -> AtomicResponse<Self, Result<T>> {
-        AtomicResponse::new(Box::pin(self.concurrently(work).into_actor(self)))
+    fn files(&self) -> Arc<Library> {
+        self.library.clone()
     }
 }
 
@@ -83,7 +74,7 @@ impl Handler<EditMemory> for MemoryStore {
         EditMemory { writer, target, operations }: EditMemory,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        self.in_turn(move |library| library.edit_memory(&writer, target, &operations))
+        self.exclusively(move |library| library.edit_memory(&writer, target, &operations))
     }
 }
 
@@ -95,7 +86,7 @@ impl Handler<SetInstructions> for MemoryStore {
         SetInstructions { writer, text }: SetInstructions,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        self.in_turn(move |library| library.set_instructions(&writer, &text))
+        self.exclusively(move |library| library.set_instructions(&writer, &text))
     }
 }
 

@@ -171,6 +171,7 @@ impl RuntimeBuilder {
             profiles: ProfileRegistry::default(),
             forwarded_requests: Default::default(),
             launcher: &ActorLauncher,
+            git_status: Arc::default(),
             closing: CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;

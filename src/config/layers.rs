@@ -77,7 +77,7 @@ pub(crate) fn load(
 /// weaker one names, the weaker one loses its [`SERVER_KEYS`] for that model.
 fn stack(file: &[&Layer], variables: &Layer, overrides: &Layer) -> Vec<Layer> {
     let all = [file, &[variables, overrides]].concat();
-    // A profile's section may rely on the address at the file's top level, but the environment stands alone.
+    // A profile's tables may belong to the address at the file's top level. Tables in environment variables never do.
     let file = (0..file.len()).map(|index| file[index].for_servers_in_use(&file[..=index], &all));
     file.chain([variables.for_servers_in_use(&[variables], &all), overrides.clone()]).collect()
 }

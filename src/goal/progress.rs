@@ -126,8 +126,8 @@ pub(crate) struct GoalProgress {
     pub(crate) turns: u32,
     pub(crate) total_turns: u32,
     pub(crate) last_assessment: Option<Assessment>,
-    /// How many more turns that a restart cuts off are left out of the turn budget. There is a limit, in case the goal
-    /// itself is what kills its process.
+    /// How many more times a restart may interrupt a turn without that turn counting against the budget. There is a
+    /// limit, in case the goal itself is what kills its process.
     free_restarts: u32,
     pub(crate) phase: Phase,
     pub(crate) usage: Usage,

@@ -58,7 +58,7 @@ pub(crate) struct Writer {
 pub(crate) struct Trace {
     /// The error of the latest save that failed because the storage was broken or busy, and not because the edit was
     /// wrong.
-    pub(crate) setback: Option<Error>,
+    pub(crate) storage_error: Option<Error>,
     pub(crate) proposed: Vec<ProposalId>,
 }
 
@@ -151,7 +151,7 @@ impl Library {
         };
         let outcome = self.folder.change(&context, plan);
         if let Err(error @ (Error::Storage(_) | Error::Busy(_))) = &outcome {
-            writer.trace.lock().setback = Some(error.clone());
+            writer.trace.lock().storage_error = Some(error.clone());
         }
         outcome.map(|(value, id)| (value, id.map(ChangeId::whole)))
     }

@@ -16,7 +16,7 @@ const FRAME_BYTES: usize = 60;
 
 /// Says how each of a session's messages is shown to the model.
 ///
-/// The fields are positions in the list of messages, counted from 0. A position never points at a tool's result, so a
+/// The numbers are positions in the list of messages, counted from 0. A position never points at a tool's result, so a
 /// call is never separated from its result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

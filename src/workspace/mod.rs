@@ -24,7 +24,7 @@ pub(crate) use sandbox::Confinement;
 #[cfg(feature = "mcp")]
 pub(crate) use shell::Group;
 pub(crate) use shell::{Commands, SHELL, Shell};
-pub(crate) use uncommitted::Uncommitted;
+pub(crate) use uncommitted::{GitStatus, Uncommitted};
 
 /// A folder that file access cannot leave. The errors of its methods are sentences for the model or the user.
 #[derive(Clone, Debug)]

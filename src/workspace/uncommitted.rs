@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -25,9 +25,19 @@ const STATUS: &str = "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; git --no-optio
 /// Printed after a `git status` that succeeded, since the pipe hides its exit code.
 const END: &str = "end";
 
-/// Limits how many runs of git there are at the same time, over all workspaces.
-static RUNNING: Semaphore = Semaphore::const_new(4);
-static RECENT: LazyLock<Mutex<HashMap<Key, SharedRuns>>> = LazyLock::new(Mutex::default);
+const MAX_RUNS_AT_ONCE: usize = 4;
+
+/// Runs `git status` for one runtime's sessions, and shares recent answers among them.
+pub(crate) struct GitStatus {
+    running: Semaphore,
+    recent: Mutex<HashMap<Key, SharedRuns>>,
+}
+
+impl Default for GitStatus {
+    fn default() -> Self {
+        Self { running: Semaphore::new(MAX_RUNS_AT_ONCE), recent: Mutex::default() }
+    }
+}
 
 /// The workspace and the profile, whose sandbox decides what git can see.
 type Key = (PathBuf, Arc<str>);
@@ -47,18 +57,19 @@ struct Runs {
     last: Option<(Instant, Option<Arc<Uncommitted>>)>,
 }
 
-impl Uncommitted {
+impl GitStatus {
     /// Lists the changes. Returns `None` if git fails, is slow, or would need someone's approval to run.
-    pub(crate) async fn of(
+    pub(crate) async fn uncommitted(
+        &self,
         folder: PathBuf,
         profile: Arc<str>,
         commands: &Commands,
         secrets: &Secrets,
-    ) -> Option<Arc<Self>> {
+    ) -> Option<Arc<Uncommitted>> {
         if matches!(commands.confinement(), Confinement::Unavailable(_)) {
             return None;
         }
-        let (asked, runs) = (Instant::now(), runs_for((folder.clone(), profile)));
+        let (asked, runs) = (Instant::now(), runs_for(&self.recent, (folder.clone(), profile)));
         let mut runs = runs.lock().await;
         if runs.period_began.elapsed() > PERIOD {
             (runs.period_began, runs.count) = (Instant::now(), 0);
@@ -71,7 +82,8 @@ impl Uncommitted {
         let began = Instant::now();
         let shell =
             Shell { folder: &folder, timeout: TIMEOUT, max_output_bytes: OUTPUT_BYTES, secrets, commands };
-        let answer = tokio::time::timeout(TIMEOUT, status(&shell)).await.ok().flatten().map(Arc::new);
+        let answer =
+            tokio::time::timeout(TIMEOUT, status(&shell, &self.running)).await.ok().flatten().map(Arc::new);
         // If git was too slow once, it would delay the next sessions too, so it is not run again in this period.
         runs.count = if began.elapsed() >= TIMEOUT { RUNS_PER_PERIOD } else { runs.count + 1 };
         runs.last = Some((began, answer.clone()));
@@ -79,8 +91,8 @@ impl Uncommitted {
     }
 }
 
-fn runs_for(key: Key) -> SharedRuns {
-    let mut recent = RECENT.lock();
+fn runs_for(recent: &Mutex<HashMap<Key, SharedRuns>>, key: Key) -> SharedRuns {
+    let mut recent = recent.lock();
     if recent.len() >= MAX_REMEMBERED_WORKSPACES {
         recent.retain(|_, runs| Arc::strong_count(runs) > 1);
     }
@@ -88,8 +100,8 @@ fn runs_for(key: Key) -> SharedRuns {
     recent.entry(key).or_insert_with(none_yet).clone()
 }
 
-async fn status(shell: &Shell<'_>) -> Option<Uncommitted> {
-    let _permit = RUNNING.acquire().await.ok()?;
+async fn status(shell: &Shell<'_>, running: &Semaphore) -> Option<Uncommitted> {
+    let _permit = running.acquire().await.ok()?;
     let finished = shell.run(&format!("{{ {STATUS} && echo {END}; }} | head -n {}", MAX_LINES + 1)).await;
     let report = finished.succeeded.then(|| finished.report())?;
     // Git's lines are two status letters, a space and a path. The report's first line is the exit code.

@@ -113,20 +113,20 @@ impl TrialPass<'_> {
         let log_of_edits =
             self.services.storage.trials(&self.profile.name, true).await?.remove(&name.to_lowercase());
         let last_tested = log_of_edits.and_then(|log| log.last_tested_step(max_pairs)).unwrap_or_default();
-        let CuratorTrialInput { cases, edits: revision, whole, last_touch: touch } =
+        let CuratorTrialInput { cases, edits, whole, last_touch } =
             self.profile.ask(ReadCuratorTrialInput { name: name.to_owned(), last_tested }).await?;
         let unattended = Unattended {
-            learned_at: touch.as_ref().filter(|touch| !touch.actor.is_person()).map(|touch| touch.step),
+            learned_at: last_touch.as_ref().filter(|touch| !touch.actor.is_person()).map(|touch| touch.step),
         };
         if cases.is_empty() {
             return Ok(None);
         }
-        let revision = revision.unwrap_or_else(|error| {
+        let edits = edits.unwrap_or_else(|error| {
             self.actions.push(Skipped.on(name, format!("its edits cannot be tried apart: {error}")));
             None
         });
         let comparisons: [Option<(Comparison, Option<Revision>)>; 2] =
-            [revision.map(|(edits, revision)| (edits, Some(revision))), Some((whole, None))];
+            [edits.map(|(edits, revision)| (edits, Some(revision))), Some((whole, None))];
         for (comparison, revision) in comparisons.into_iter().flatten() {
             let TrialResult { report, log, has_run } =
                 self.run_trial(comparison.clone(), cases.clone(), max_pairs, unattended).await?;
@@ -134,7 +134,7 @@ impl TrialPass<'_> {
                 return Ok(Some((
                     Retirement::new(&comparison, revision, report),
                     log,
-                    touch.map(|touch| touch.step).unwrap_or_default(),
+                    last_touch.map(|touch| touch.step).unwrap_or_default(),
                 )));
             } else if log.pairs_wanted(max_pairs) > 0 {
                 let why = format!(

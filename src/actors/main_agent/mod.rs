@@ -56,8 +56,8 @@ pub(crate) struct MainAgent {
     recovery: Recovery,
     /// The running job or compaction. Replacing it cancels that.
     work: Option<Task>,
-    /// Wakes the goal or unloads the idle session. A timer that waits only for a time holds that time, so that it can
-    /// be kept while the time stays the same.
+    /// Wakes the goal or unloads the idle session. A plain timer stores its deadline, so that it can be
+    /// reused while the deadline stays the same.
     timer: Option<(Option<Elapsed>, Task)>,
     /// The sender from a `Drain` request. It is dropped once the work has stopped.
     drained: Option<oneshot::Sender<()>>,

@@ -74,8 +74,8 @@ impl Assignment {
         let source = Source {
             actor: ChangeActor::Review,
             session: Some(self.session.clone()),
-            turns: Some(self.job.turns()),
-            batch: Some(self.job.batch(&self.session)),
+            turns: Some(self.due_review.turns()),
+            batch: Some(self.due_review.batch(&self.session)),
         };
         let (root, home) = (review_context.workspace.clone(), services.home.clone());
         let extra_roots = settings.review.extra_roots.clone();
@@ -110,7 +110,7 @@ impl Assignment {
             TurnEnd::Ended(TurnEnding::InvalidCalls) => {
                 rejected("its calls could not be run; set a stronger model in `auxiliary.background_review`")
             }
-            _ => trace.setback.map_or(Ok(()), Err),
+            _ => trace.storage_error.map_or(Ok(()), Err),
         }
     }
 
@@ -133,7 +133,7 @@ impl Assignment {
     /// began with a history from `add_history`.
     async fn conversation_to_review(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
         let services = &self.services;
-        let (first_turn, last_turn) = self.job.turns();
+        let (first_turn, last_turn) = self.due_review.turns();
         let main = services.models.endpoint(&self.profile.settings, Purpose::Main, None);
         let reads_whole = !self.digest_only && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
         if let Some(snapshot) = self
@@ -202,7 +202,7 @@ impl Assignment {
         Ok(self.services.secrets.redact(prompts::review(&ReviewBrief {
             focus: self.focus,
             custom: custom.as_deref(),
-            turns: self.job.turns(),
+            turns: self.due_review.turns(),
             toolsets: &self.toolsets(),
             memory: &memory.entries,
             undone: &undone,

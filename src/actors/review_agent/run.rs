@@ -23,7 +23,7 @@ use crate::prompts;
 use crate::storage::ReviewEnding;
 
 const MAX_ATTEMPTS: u32 = 3;
-/// How long a failed review waits before it starts again by itself. The delay doubles with each further failure.
+/// The least time before a review whose attempts have all failed may start again. It doubles with each further failure.
 const FIRST_BACKOFF: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(24 * 3600);
 
@@ -41,21 +41,31 @@ pub(crate) async fn run(
         storage.request_review(&profile.name, &session, focus).await?;
     }
     let claimed = storage.claim_review(&session).await?;
-    let Some((job, focus)) = claimed.and_then(|job| job.focus().map(|focus| (job, focus))) else {
+    let Some((due_review, focus)) =
+        claimed.and_then(|due_review| due_review.focus().map(|focus| (due_review, focus)))
+    else {
         return Ok(None);
     };
-    let mut assignment =
-        Assignment { services, profile, session, job, focus, snapshot, digest_only, report: Arc::default() };
+    let mut assignment = Assignment {
+        services,
+        profile,
+        session,
+        due_review,
+        focus,
+        snapshot,
+        digest_only,
+        report: Arc::default(),
+    };
     let ending = attempt_with_retries(&mut assignment).await;
 
     let Assignment { services, profile, session, report, .. } = assignment;
     let report = std::mem::take(&mut *report.lock());
-    let saved = storage.batch(&job.batch(&session)).await;
-    let backoff = FIRST_BACKOFF.saturating_mul(1 << job.failures.min(16)).min(LONGEST_BACKOFF);
+    let saved = storage.batch(&due_review.batch(&session)).await;
+    let backoff = FIRST_BACKOFF.saturating_mul(1 << due_review.failures.min(16)).min(LONGEST_BACKOFF);
     let review_ending = match (&ending, &saved) {
         (Err(TaskError::Cancelled), _) => ReviewEnding::Released,
         (Ok(()), Ok(saved)) => ReviewEnding::Reviewed {
-            through: job.due,
+            through: due_review.due,
             saved: saved.is_some() || !report.proposed.is_empty(),
             overlaps: prompts::overlaps(&report.answer),
         },
@@ -97,7 +107,7 @@ pub(crate) async fn run(
         change,
         reason: reason.map(|reason| services.secrets.redact(reason)),
         warning: report.warning,
-        turns: job.turns(),
+        turns: due_review.turns(),
         usage: report.usage,
     };
     tracing::info!(session = %review.session, ?outcome, review.summary, review.reason, review.warning, "reviewed");

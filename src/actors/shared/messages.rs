@@ -142,7 +142,7 @@ pub(crate) struct Assignment {
     pub(crate) profile: Arc<ProfileState>,
     pub(crate) session: SessionId,
     /// The range of turns that is due, as the storage has it.
-    pub(crate) job: DueReview,
+    pub(crate) due_review: DueReview,
     pub(crate) focus: Focus,
     /// The session's conversation, if it was still in memory. Without it, the review reads the journal.
     pub(crate) snapshot: Option<Snapshot>,

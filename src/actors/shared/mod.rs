@@ -5,6 +5,7 @@
 pub(crate) mod background;
 pub(crate) mod deadline;
 pub(crate) mod delivery;
+pub(crate) mod disk_work;
 pub(crate) mod feed;
 pub(crate) mod forwarding;
 pub(crate) mod history;

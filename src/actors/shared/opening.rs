@@ -117,10 +117,11 @@ async fn uncommitted(
     let commands = Commands::new(profile.skill_folders.clone(), profile.settings.clone(), workspace.clone());
     let folder = workspace.root().to_owned();
     let (name, secrets) = (profile.name.clone(), services.secrets.clone());
+    let git_status = services.git_status.clone();
     let (done, answer) = oneshot::channel();
     // The host's executor may be unable to run a process, so one of the runtime's own threads does it.
     profile.worker.spawner()(Box::pin(async move {
-        let changes = Uncommitted::of(folder, name, &commands, &secrets).await;
+        let changes = git_status.uncommitted(folder, name, &commands, &secrets).await;
         drop(commands);
         let _ = done.send(changes);
     }));

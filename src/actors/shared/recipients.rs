@@ -1,5 +1,5 @@
-//! Lets shared code reach an actor without naming it, through one `Recipient` for each message. `system.rs` fills them
-//! in.
+//! The way from shared code to a worker's or a profile's actors: one `Recipient` for each message that it sends them.
+//! `system.rs` fills these in.
 
 use actix::Recipient;
 

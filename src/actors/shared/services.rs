@@ -26,7 +26,7 @@ use crate::storage::folder::Folder;
 use crate::storage::{Header, Storage, StoredSession};
 use crate::tools::{RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
-use crate::workspace::{Commands, Workspace};
+use crate::workspace::{Commands, GitStatus, Workspace};
 
 /// The storage, models, tools and registries of one runtime. Each side of a trial has its own.
 pub(crate) struct Services {
@@ -45,6 +45,7 @@ pub(crate) struct Services {
     /// Whether the runtime leaves its goals active at shutdown, and adopts the work that other runtimes have left.
     pub(crate) serving: bool,
     pub(crate) limiter: SessionLimiter,
+    pub(crate) git_status: Arc<GitStatus>,
     pub(crate) meter: Arc<Meter>,
     /// Counts the requests that wait for another node, so that shutdown can wait for them all.
     pub(crate) forwarded_requests: TaskTracker,

@@ -46,8 +46,8 @@ impl SessionLimiter {
         self.free.available_permits() == 0
     }
 
-    /// Returns how many sessions to adopt from other runtimes. Even at the limit this is 1% of it, since idle sessions
-    /// are unloaded for them.
+    /// Returns how many sessions to adopt from other runtimes. It is at least 1% of the limit, because idle
+    /// sessions can be unloaded to make room.
     pub(crate) fn adoption_capacity(&self) -> usize {
         self.free.available_permits().max(self.max_sessions.div_ceil(100))
     }

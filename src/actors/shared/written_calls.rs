@@ -15,7 +15,7 @@ use crate::transcript::{Message, Reply, ToolCall, ToolSpec};
 
 /// A model that says it only quoted a call needs few words for that.
 const MAX_DENIAL_BYTES: usize = 300;
-/// A sound reply has at most this many calls that only copy another of its calls.
+/// More duplicate calls than this in one reply mean that the model is looping.
 const MAX_COPIED_CALLS: usize = 2;
 
 /// Turns a reply that is nothing but written calls into one with real calls, where its server may have failed to parse
@@ -114,7 +114,7 @@ impl CallRequests {
             let mut reply = match copy.request(again).await {
                 Ok(reply) => reply,
                 Err(error) if error.kind == ModelErrorKind::EmptyAnswer => continue,
-                // The turn goes on with the request in place, after a repair or an outage.
+                // The reminder stays in the history, so that the retry after a repair or an outage includes it.
                 Err(error) => {
                     history.add(request);
                     return Err(error);

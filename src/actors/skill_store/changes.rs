@@ -3,6 +3,7 @@
 use actix::{Context, Handler, ResponseFuture};
 
 use super::SkillStore;
+use crate::actors::shared::disk_work::DiskWork;
 use crate::actors::shared::messages::{
     DecideProposal, ImportHermes, InstallSkills, ListProposals, ReadProposal, ResolveFork, RestoreSnapshot,
     Undo, WaitForWrites,

@@ -17,6 +17,7 @@ use actix::{
     Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, ResponseFuture, WrapFuture, fut,
 };
 
+use crate::actors::shared::disk_work::DiskWork;
 use crate::actors::shared::messages::{EditSkill, ScanSkills, SetSkillState};
 use crate::actors::shared::worker::off_thread;
 use crate::base::error::{Error, Result};
@@ -33,23 +34,6 @@ pub(crate) struct SkillStore {
 impl SkillStore {
     pub(crate) fn new(library: Arc<Library>) -> Self {
         Self { library, latest: None }
-    }
-
-    /// Starts disk work. The store goes on to its next message meanwhile.
-    fn concurrently<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
-    ) -> ResponseFuture<Result<T>> {
-        let library = self.library.clone();
-        Box::pin(off_thread(move || work(&library)))
-    }
-
-    /// Starts disk work. The store handles no other message until that has ended.
-    fn in_turn<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
-    ) -> AtomicResponse<Self, Result<T>> {
-        AtomicResponse::new(Box::pin(self.concurrently(work).into_actor(self)))
     }
 
     /// Starts concurrent disk work on the skills as they stand now, the workspace's included.
@@ -69,6 +53,14 @@ impl SkillStore {
             })
             .await
         })
+    }
+}
+
+impl DiskWork for SkillStore {
+    type Files = Library;
+
+    fn files(&self) -> Arc<Library> {
+        self.library.clone()
     }
 }
 
@@ -100,7 +92,7 @@ impl Handler<EditSkill> for SkillStore {
         EditSkill { writer, workspace, name, edit }: EditSkill,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        self.in_turn(move |library| library.manage(&writer, &workspace, &name, &edit))
+        self.exclusively(move |library| library.manage(&writer, &workspace, &name, &edit))
     }
 }
 
@@ -112,6 +104,6 @@ impl Handler<SetSkillState> for SkillStore {
         SetSkillState { writer, workspace, name, action }: SetSkillState,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        self.in_turn(move |library| library.change_state(&writer, workspace.as_deref(), &name, action))
+        self.exclusively(move |library| library.change_state(&writer, workspace.as_deref(), &name, action))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use actix::{Context, Handler, ResponseFuture};
 
 use super::SkillStore;
+use crate::actors::shared::disk_work::DiskWork;
 use crate::actors::shared::messages::{
     CheckSkills, ListSkills, ReadCatalog, ReadDrift, ReadLessons, ReadSkill, SkillSelection, ViewSkill,
 };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// The e-value at which a trial is decided.
 const DECISIVE: f64 = 20.0;
-/// The two bets. Each is the share of wins that it expects, and its part of the stake. The first decides a large
+/// The two bets. Each is the win rate that it assumes, and its weight. The first decides a large
 /// effect in few pairs, and the second still grows when the effect is moderate.
 const BETS: [(f64, f64); 2] = [(0.9, 0.85), (0.7, 0.15)];
 

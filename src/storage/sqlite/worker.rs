@@ -41,14 +41,14 @@ enum Operation {
 /// A handle to the thread. Its queue needs no limit, because each caller waits for its job before it adds another.
 #[derive(Clone)]
 pub(super) struct ConnectionThread {
-    jobs: mpsc::Sender<Operation>,
+    operations: mpsc::Sender<Operation>,
     path: Arc<Path>,
 }
 
 impl ConnectionThread {
     pub(super) fn start(name: &str, connection: Connection, path: Arc<Path>) -> Result<Self> {
-        let (jobs, queue) = mpsc::channel();
-        let handle = Self { jobs, path: path.clone() };
+        let (operations, queue) = mpsc::channel();
+        let handle = Self { operations, path: path.clone() };
         let spawned =
             std::thread::Builder::new().name(name.to_owned()).spawn(move || serve(connection, &queue, &path));
         spawned.map(|_| handle).map_err(Error::no_thread)
@@ -76,10 +76,10 @@ impl ConnectionThread {
 
     fn submit<T: Send + 'static>(
         &self,
-        job: impl FnOnce(oneshot::Sender<Result<T>>) -> Operation,
+        operation: impl FnOnce(oneshot::Sender<Result<T>>) -> Operation,
     ) -> Pending<T> {
         let (done, outcome) = oneshot::channel();
-        let _ = self.jobs.send(job(done));
+        let _ = self.operations.send(operation(done));
         Box::pin(async { outcome.await.unwrap_or(Err(Error::ShutDown)) })
     }
 }
@@ -90,23 +90,25 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Operation>, path: &P
     let mut last = (Instant::now().checked_sub(COMMIT_INTERVAL).unwrap_or_else(Instant::now), None);
     loop {
         let idle = group.is_empty();
-        let mut job = if idle { queue.recv().ok() } else { queue.try_recv().ok() };
+        let mut operation = if idle { queue.recv().ok() } else { queue.try_recv().ok() };
         let sole = || {
             group
                 .first()
                 .map(|(first, _)| first.session)
                 .filter(|one| group.iter().all(|(other, _)| other.session == *one))
         };
-        if job.is_none() && !idle && sole().is_none_or(|session| last.1 != Some(session)) {
+        if operation.is_none() && !idle && sole().is_none_or(|session| last.1 != Some(session)) {
             // The thread sleeps instead of waiting on the queue, so that no sender has to wake it.
             std::thread::sleep(COMMIT_INTERVAL.saturating_sub(last.0.elapsed()));
-            job = queue.try_recv().ok();
+            operation = queue.try_recv().ok();
         }
-        if !idle && (!matches!(job, Some(Operation::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT) {
+        if !idle
+            && (!matches!(operation, Some(Operation::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT)
+        {
             last = (Instant::now(), sole());
             commit(&mut connection, &mut group, path);
         }
-        match job {
+        match operation {
             Some(Operation::Append(append, done)) if append.broken.load(Relaxed) => {
                 let _ =
                     done.send(Err(Error::Storage(format!("an earlier write to {} failed", path.display()))));

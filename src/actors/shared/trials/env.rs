@@ -106,6 +106,7 @@ impl TrialEnv {
             meter: real.meter.clone(),
             forwarded_requests: Default::default(),
             launcher: real.launcher,
+            git_status: real.git_status.clone(),
             closing: real.closing.child_token(),
         });
         let profile = services.profiles.get_or_start(&services, &owner.name, &settings, &owner.worker);
