@@ -40,6 +40,11 @@ impl Workspace {
         }
         match self.files_named_like(Path::new(path)) {
             found if found.is_empty() => error,
+            // A small model keeps to the form of path that it began with, so it is offered one that it can copy.
+            found if Path::new(path).starts_with(&*self.root) => {
+                let whole = found.iter().map(|file| self.root.join(file).to_string_lossy().into_owned());
+                format!("there is no such file. Did you mean `{}`?", Vec::from_iter(whole).join("` or `"))
+            }
             found => format!("{error}. Did you mean `{}`?", found.join("` or `")),
         }
     }

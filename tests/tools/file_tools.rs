@@ -138,6 +138,8 @@ async fn reading_a_folder_lists_it_and_a_missing_file_gets_a_suggestion() {
         assert_has!(error, "Did you mean", "`pkg/a/util.py`", "`other/util.py`");
         assert!(!error.contains("node_modules"), "{error}");
     }
+    let error = agent.refused("read_file", json!({"path": world.workspace.join("b.py")})).await;
+    assert_has!(error, &format!("Did you mean `{}`?", world.workspace.join("pkg/b.py").display()));
     assert!(!agent.refused("read_file", json!({"path": "absent.py"})).await.contains("Did you mean"));
     assert_eq!(world.read("pkg/a/util.py"), "x");
 }
