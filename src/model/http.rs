@@ -27,6 +27,9 @@ const UNKNOWN_OUTPUT_LIMIT: u32 = 32_000;
 /// A safeguard against endless retries. Refusals cannot lead to this many changes to a request.
 const MAX_ADJUSTMENTS: usize = 24;
 
+/// A format and a list of tools, with the start of a request that they encode to.
+type EncodedHead = (Format, Arc<[ToolSpec]>, Bytes);
+
 pub(super) struct HttpModel {
     server: Server,
     settings: ModelSettings,
@@ -38,7 +41,7 @@ pub(super) struct HttpModel {
     prices: Prices,
     adjustments: Mutex<Adjustments>,
     /// The latest encoded list of tools, which sessions with the same tools share.
-    last_head: Mutex<Option<(Format, Arc<[ToolSpec]>, Bytes)>>,
+    last_head: Mutex<Option<EncodedHead>>,
     window: AtomicU32,
     /// Set once the server has been asked for its context window. The value says whether the window is now known.
     asked: OnceCell<bool>,

@@ -12,7 +12,7 @@ async fn nodes_that_start_together_migrate_once_and_an_older_one_refuses() {
     for ran in join_all([(); 6].map(|()| world.run(&["sessions", "list"]))).await {
         ran.exited(0);
     }
-    assert_eq!(world.sql("SELECT version FROM format; SELECT count(*) FROM nodes"), "1\n0");
+    assert_eq!(world.sql("SELECT version FROM format; SELECT count(*) FROM nodes"), "2\n0");
     let _node = world.node("one", &[]).await;
     world.sql("UPDATE format SET version = 99");
     assert_has!(world.run(&["sessions", "list"]).await.exited(1).err, "format 99", "upgrade sedulo");

@@ -13,7 +13,7 @@ async fn a_home_goes_to_postgres_and_back_whole_and_works_in_each() {
     world.put("skills/tool/logo.bin", [0, 255, 1]);
     let patch =
         json!({"action": "patch", "name": "tool", "old_string": "Greets.", "new_string": "Greets all."});
-    let reads = std::iter::repeat_with(|| Answer::call("skills_list", "{}")).take(70);
+    let reads = (0..70).map(|offset| Answer::call("skills_list", json!({"offset": offset})));
     world.server.queue(
         [Answer::call("skill_manage", patch), Answer::call("memory", remember("Likes tea."))]
             .into_iter()

@@ -77,7 +77,7 @@ enum Notice {
     Event(Cursor, EventKind),
     /// An event that has no new record behind it.
     Repeat(EventKind),
-    Receipt(Waiter<Receipt>, Receipt),
+    Receipt(Waiter<Receipt>, Box<Receipt>),
 }
 
 impl LiveSession {
@@ -187,7 +187,7 @@ impl LiveSession {
         let json = || ForwardedReply::json(Ok(&receipt), self.entry.workspace_and_model.get());
         log.replies.extend(inbox_key.map(|key| (key, json())));
         let due = log.length;
-        log.notices.push_back((due, Notice::Receipt(waiter, receipt)));
+        log.notices.push_back((due, Notice::Receipt(waiter, Box::new(receipt))));
     }
 
     /// Announces an event that has no new record behind it, once everything before it is stored.
@@ -235,7 +235,7 @@ impl LiveSession {
             match notice {
                 Notice::Event(cursor, event) => self.entry.announce(due - 1, Some(cursor), event),
                 Notice::Repeat(event) => self.entry.announce(due, None, event),
-                Notice::Receipt(waiter, receipt) => drop(waiter.send(Ok(receipt))),
+                Notice::Receipt(waiter, receipt) => drop(waiter.send(Ok(*receipt))),
             }
         }
     }
