@@ -39,6 +39,7 @@ mod model;
 #[cfg(test)]
 mod reference;
 mod request_tables;
+mod sandbox;
 mod seconds;
 mod variables;
 
@@ -55,6 +56,7 @@ pub(crate) use amend::{Amendment, file_name, is_key};
 pub(crate) use layers::{Environment, Loaded, load};
 pub(crate) use mcp::{McpServers, McpSettings};
 pub(crate) use model::{Format, MaxTokensField, ModelSettings, PriceSettings, Provider, ReasoningReplay};
+pub(crate) use sandbox::SandboxSettings;
 pub(crate) use seconds::Seconds;
 pub use seconds::parse_duration;
 pub(crate) use variables::{expand, variables_in};
@@ -157,30 +159,6 @@ fn share<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Er
     share.ok_or_else(|| serde::de::Error::custom("expected a share of the window, from 0.05 to 1"))
 }
 
-section!(SandboxSettings {
-    /// Whether commands and checks run in [the sandbox](security.md#the-sandbox).
-    enabled: bool = true,
-    /// Whether commands in the sandbox may use the network.
-    network: bool = true,
-    /// Whether commands in the sandbox are also [isolated](security.md#isolation), which limits what they can read. In
-    /// a server, this is true unless you set it.
-    isolate: bool = false,
-    /// Paths that isolated commands may read, besides the workspace, the skills and the system's own folders.
-    #[serde(deserialize_with = "lists::list")]
-    readable: Vec<PathBuf> = ["~/.cargo/bin", "~/.rustup", "~/.pyenv", "~/.nvm", "~/.local/bin"].map(PathBuf::from).into(),
-    /// The folders that hold other profiles' workspaces, which isolated commands must not read. This is not a setting:
-    /// it is copied from `server.workspace_roots`.
-    #[serde(skip)]
-    hidden: Vec<PathBuf> = Vec::new(),
-    /// Build caches that commands may write to, unless they are isolated. sedulo creates a cache that is missing. If
-    /// the list is empty, `XDG_CACHE_HOME` points to the session's temporary folder.
-    #[serde(deserialize_with = "lists::list")]
-    caches: Vec<PathBuf> = ["~/.cache", "~/.cargo/registry", "~/.cargo/git", "~/.npm", "~/go/pkg"].map(PathBuf::from).into(),
-    /// More folders that commands in the sandbox may write to.
-    #[serde(deserialize_with = "lists::list")]
-    writable: Vec<PathBuf> = Vec::new(),
-});
-
 section!(ApprovalSettings {
     /// The tools whose calls need a person's approval. The name `check` stands for a goal's checks.
     #[serde(deserialize_with = "lists::list")]
@@ -224,9 +202,9 @@ section!(StorageSettings {
     url: Option<Confidential> = None,
     /// How many seconds a node of a cluster may be silent before other nodes take over its work, from 1 to 3600.
     lease_seconds: Seconds = Seconds::new(15),
-    /// Whether SQLite and the home's files are flushed to the disk at each commit. If this is false, a power cut may
-    /// lose the last moments of work. A killed process loses nothing either way.
-    fsync: bool = false,
+    /// Whether the journal, memory, skills and the agent's edits are flushed to the disk before they are reported as
+    /// done. If this is false, a power cut may lose such work. A killed process loses nothing either way.
+    fsync: bool = true,
 });
 
 impl StorageSettings {
