@@ -58,3 +58,37 @@ pub(crate) fn decide(goal: &Goal, observations: Observations) -> Assessment {
     };
     Assessment { checks, ..assessment }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::{Assessment, CheckResult, Goal, Observations, Opinion, Verdict, decide};
+
+    proptest! {
+        #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(20), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn done_is_decided_only_with_proof(
+            (declared, results) in (0..3usize, proptest::collection::vec(any::<bool>(), 0..4)),
+            (checks_only, has_running_processes, names_unknown_process) in any::<(bool, bool, bool)>(),
+            said in proptest::option::of(proptest::sample::select(&[Verdict::Done, Verdict::Continue, Verdict::Blocked, Verdict::Wait][..])),
+        ) {
+            let goal = (0..declared).fold(Goal::new("g"), |goal, number| goal.check(format!("c{number}")));
+            let goal = if checks_only { goal.without_judge() } else { goal };
+            let checks = results.iter().map(|&passed| CheckResult { check: "c".into(), passed, output: String::new() });
+            let mut observations = Observations { checks: checks.collect(), has_running_processes, opinion: None };
+            let said = said.filter(|_| observations.needs_opinion(&goal));
+            observations.opinion = said.map(|verdict| Opinion { assessment: Assessment::new(verdict, "r"), names_unknown_process });
+
+            let verdict = decide(&goal, observations).verdict;
+            let is_complete = results.len() >= declared;
+            let is_proven = is_complete && !results.contains(&false);
+            let is_agreed = if checks_only { !results.is_empty() } else { said == Some(Verdict::Done) };
+            prop_assert_eq!(verdict == Verdict::Done, is_proven && is_agreed);
+            prop_assert_eq!(verdict == Verdict::Blocked, is_proven && said == Some(Verdict::Blocked));
+            prop_assert_eq!(verdict == Verdict::Wait, is_complete && said == Some(Verdict::Wait) && !names_unknown_process);
+        }
+    }
+}

@@ -1,9 +1,10 @@
 //! How far a goal has come, and the journal records that move it on.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::quality::FixedState;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -95,9 +96,7 @@ pub(crate) struct Tally {
 impl Tally {
     /// Adds an answer, or a call with its result, to the fingerprint.
     pub(crate) fn add(&mut self, part: impl Hash) {
-        let mut hasher = DefaultHasher::new();
-        (self.fingerprint, part).hash(&mut hasher);
-        self.fingerprint = hasher.finish();
+        self.fingerprint = FixedState::default().hash_one((self.fingerprint, part));
     }
 }
 

@@ -10,7 +10,7 @@ use super::http::{Encoded, HttpModel};
 use super::wire::{self, Encoder};
 use super::{Call, ErasedModel, Progress, Request};
 use crate::base::model_error::{ModelError, Repair};
-use crate::transcript::{BYTES_PER_TOKEN, Image, Message, Prefix, Reply, Unseen};
+use crate::transcript::{Author, BYTES_PER_TOKEN, Image, Message, Prefix, Reply, Unseen};
 
 /// How many times one request may be repaired and sent again.
 pub(crate) const MAX_REPAIRS: u32 = 6;
@@ -29,7 +29,9 @@ pub(crate) struct Conversation {
     /// Whether an image has been added since the last request. If the model cannot see it, the user is warned.
     has_new_images: bool,
     /// Set once the model has shown that it makes tool calls only when it is held to a JSON schema.
-    pub(crate) needs_json_replies: bool,
+    needs_json_replies: bool,
+    /// Whether a user's message or a tool's result holds something like a tool call, which the model could quote.
+    has_quotable_call: bool,
 }
 
 #[derive(Clone)]
@@ -98,6 +100,7 @@ impl Conversation {
             is_outdated: false,
             has_new_images: false,
             needs_json_replies: false,
+            has_quotable_call: false,
         }
     }
 
@@ -137,11 +140,28 @@ impl Conversation {
         self.is_outdated = true;
     }
 
+    pub(crate) fn needs_json_replies(&self) -> bool {
+        self.needs_json_replies
+    }
+
+    /// Holds all later replies to a JSON schema. Returns false if they were held to one already.
+    pub(crate) fn require_json_replies(&mut self) -> bool {
+        !std::mem::replace(&mut self.needs_json_replies, true)
+    }
+
+    pub(crate) fn has_quotable_call(&self) -> bool {
+        self.has_quotable_call
+    }
+
     pub(crate) fn push(&mut self, message: &Message) {
-        if let Message::Assistant(reply) = message {
-            for call in &reply.calls {
-                self.take_id(&call.id);
+        match message {
+            Message::Assistant(reply) => {
+                for call in &reply.calls {
+                    self.take_id(&call.id);
+                }
             }
+            Message::User { author: Author::Runtime, .. } => {}
+            _ => self.has_quotable_call |= wire::text_calls::may_hold_a_call(message.text()),
         }
         // A message that was read from the journal may lack the bytes of its images.
         self.is_outdated |= !message.images().iter().all(Image::is_loaded);

@@ -16,7 +16,7 @@ use super::conversation::PreparedRequest;
 use super::cooldown::{Cooldown, LONGEST_WAIT};
 use super::http::HttpModel;
 use super::rate_limiter::{Permit, RateLimiter};
-use super::{Call, ErasedModel, Progress, UNKNOWN_WINDOW};
+use super::{Call, CallSupport, ErasedModel, Progress, UNKNOWN_WINDOW};
 use crate::base::clock::Clock;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::base::secrets::Secrets;
@@ -130,20 +130,11 @@ impl Endpoint {
         }
     }
 
-    /// Whether the server has reported a model that is too small to call tools unaided.
-    pub(crate) fn is_small(&self) -> bool {
-        matches!(&self.backend, Backend::Http(model) if model.is_small())
-    }
-
-    /// Whether the server is a local one, such as llama.cpp or Ollama. These hold a reply to a JSON schema, but may let
-    /// a model write prose in spite of `tool_choice`.
-    pub(crate) fn enforces_schemas(&self) -> bool {
-        matches!(&self.backend, Backend::Http(model) if model.enforces_schemas())
-    }
-
-    /// Whether a reply that consists only of tool calls written as text may be run.
-    pub(crate) fn may_pass_calls_as_text(&self) -> bool {
-        matches!(&self.backend, Backend::Http(model) if model.may_pass_calls_as_text())
+    pub(crate) fn call_support(&self) -> CallSupport {
+        match &self.backend {
+            Backend::Http(model) => model.call_support(),
+            Backend::Host(_) => CallSupport::Reliable,
+        }
     }
 
     pub(super) fn prices(&self) -> Prices {

@@ -17,7 +17,7 @@ use super::wire::{
     Adjustments, Body, Decoder, Dialect, EffortField, Encoder, Encoding, ExtraBody, Fault, Parameters,
     Refusal, Written, answer_in,
 };
-use super::{Call, Progress, UNKNOWN_WINDOW, advice, discovery};
+use super::{Call, CallSupport, Progress, UNKNOWN_WINDOW, advice, discovery};
 use crate::base::model_error::{ModelError, Repair};
 use crate::config::{Format, MaxTokensField, ModelSettings, Provider};
 use crate::transcript::{Message, Prefix, Reasoning, ReasoningField, Reply, ToolSpec};
@@ -134,18 +134,17 @@ impl HttpModel {
         }
     }
 
-    pub(super) fn is_small(&self) -> bool {
-        self.is_small.load(Relaxed)
-    }
-
-    pub(super) fn enforces_schemas(&self) -> bool {
+    pub(super) fn call_support(&self) -> CallSupport {
         let is_local = self.is_self_hosted.load(Relaxed) || self.server.provider == Provider::Ollama;
-        is_local && self.may_pass_calls_as_text() && self.encoding().format == Format::Chat
-    }
-
-    /// Hosted providers parse calls themselves, so a call in their text can only be a quotation or a mistake.
-    pub(super) fn may_pass_calls_as_text(&self) -> bool {
-        matches!(self.server.provider, Provider::Custom | Provider::Ollama)
+        if !matches!(self.server.provider, Provider::Custom | Provider::Ollama) {
+            CallSupport::Reliable
+        } else if !is_local || self.encoding().format != Format::Chat {
+            CallSupport::Unknown
+        } else if self.is_small.load(Relaxed) {
+            CallSupport::LocalAndSmall
+        } else {
+            CallSupport::Local
+        }
     }
 
     pub(super) fn encoding(&self) -> Encoding {

@@ -1,6 +1,7 @@
 //! Models: the trait that hosts implement, the HTTP providers, and the retries and limits around both.
 
 mod advice;
+mod call_support;
 mod catalog;
 mod conversation;
 mod cooldown;
@@ -24,6 +25,7 @@ use crate::base::id::SessionId;
 use crate::base::model_error::ModelError;
 use crate::transcript::{Effort, Message, Prefix, Purpose, Reply, ToolSpec};
 
+pub(crate) use call_support::CallSupport;
 pub(crate) use conversation::{Conversation, MAX_REPAIRS};
 pub(crate) use endpoint::{Common, Endpoint};
 pub(crate) use headers::add_header_secrets;

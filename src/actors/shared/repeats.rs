@@ -19,7 +19,7 @@ const MAX_REPEATS: u32 = 11;
 #[derive(Default)]
 pub(crate) struct Repeats {
     /// A hash of each call and its result so far.
-    seen: HashSet<u64>,
+    seen: HashSet<u64, foldhash::quality::RandomState>,
     /// How many replies in a row were repeats, before the present one.
     in_a_row: u32,
     /// Whether the present reply has had a call or a result that is new.

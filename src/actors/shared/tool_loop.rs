@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::history::History;
 use super::repeats::Repeats;
-use super::written_calls::{self, CallRequests};
+use super::written_calls::{self, CallRequests, Demands};
 use crate::base::error::Result;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::journal::{OpenCalls, TurnEnd};
@@ -86,8 +86,9 @@ impl ToolLoop<'_> {
         if let Some(call) = cut_off {
             history.add(Message::Tool(Outcome::not_run(&call, context, CUT_OFF.to_owned()).result));
         }
-        if written_calls::are_mostly_copies(calls.make_contiguous()) {
-            written_calls::require_json_replies(history);
+        if written_calls::has_many_copies(calls.make_contiguous()) {
+            let support = history.conversation(|conversation| conversation.endpoint().call_support());
+            written_calls::require_json_replies(history, support);
         }
         Ok(())
     }
@@ -114,11 +115,8 @@ impl ToolLoop<'_> {
         call_requests: &mut CallRequests,
     ) -> Result<Option<TurnEnd>> {
         let tools = self.tools.specs();
-        let must_call_tool = endpoint.may_pass_calls_as_text() && history.owes_a_tool_call();
-        if must_call_tool || (endpoint.is_small() && history.works_on_goal()) {
-            written_calls::require_json_replies(history);
-        }
-        let needs_json = history.conversation(|conversation| conversation.needs_json_replies);
+        let support = endpoint.call_support();
+        let Demands { must_call_tool, needs_json, runs_written_calls } = written_calls::demands(history, support);
         let call = Call {
             observer: self.observer,
             effort: self.effort,
@@ -130,24 +128,10 @@ impl ToolLoop<'_> {
             Ok(reply) => reply,
             Err(error) => return Ok(Some(TurnEnd::Failed(error))),
         };
-        let has_written_call = written_calls::adopt(&mut reply, tools, endpoint);
+        let has_written_call = written_calls::adopt(&mut reply, tools, runs_written_calls);
         if has_written_call || (call.must_call_tool && reply.calls.is_empty()) {
             let ending = ending_of(&reply);
-            // A weak model repeats what it has made up, so it is not shown this reply unless that ends the turn.
-            let mut unshown = Some(reply);
-            if let Some(reply) = unshown.take_if(|_| !endpoint.enforces_schemas()) {
-                history.add(Message::Assistant(reply));
-                history.commit().await?;
-            }
-            let asked = Instant::now();
-            let outcome = Box::pin(call_requests.ask_for_a_real_call(history, call, tools)).await;
-            history.waited(asked.elapsed());
-            match (unshown, &outcome) {
-                (Some(reply), Ok(None)) => history.add(Message::Assistant(reply)),
-                (Some(reply), _) => history.spend(reply.usage),
-                (None, _) => {}
-            }
-            reply = match outcome {
+            reply = match Box::pin(call_requests.follow_up(history, reply, call, tools, support)).await? {
                 Ok(Some(reply)) => reply,
                 Ok(None) => return Ok(Some(TurnEnd::Ended(ending))),
                 Err(error) if error.kind.is_transient() && error.repair.is_none() => {

@@ -98,7 +98,7 @@ impl Profile {
                 ..Call::quiet(Purpose::Main, &self.state.name, &session)
             })
             .await?;
-        let is_runnable = endpoint.may_pass_calls_as_text()
+        let is_runnable = endpoint.call_support().may_pass_calls_as_text()
             && matches!(text_calls::find(&reply.text, &prefix.tools), WrittenCalls::Whole(_));
         if reply.calls.is_empty() && !is_runnable {
             let remedy = "choose a model that supports tools, or switch them on in the server";

@@ -1,6 +1,9 @@
 //! Finds tool calls that a model wrote in its text. A server that lacks the right parser for its model passes calls on
 //! in that form.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -59,6 +62,14 @@ pub(crate) fn find(text: &str, tools: &[ToolSpec]) -> WrittenCalls {
         None if looks_like_a_call(&clip(text, MAX_SEARCHED_BYTES), tools) => WrittenCalls::Doubtful,
         None => WrittenCalls::None,
     }
+}
+
+/// Whether a text has a mark that one of the forms of a call needs. It runs on every tool result, so it is quick and
+/// errs towards yes.
+pub(crate) fn may_hold_a_call(text: &str) -> bool {
+    static MARKS: LazyLock<[Finder<'static>; 4]> =
+        LazyLock::new(|| ["\"arguments\"", "\"parameters\"", "<function=", "[ARGS]"].map(Finder::new));
+    MARKS.iter().any(|mark| mark.find(text.as_bytes()).is_some())
 }
 
 /// Parses a text that consists only of calls. Returns `None` if it holds anything else.

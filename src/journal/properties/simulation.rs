@@ -1,22 +1,21 @@
-//! Seeded property tests: the machine's invariants hold under any interleaving of inputs and crashes.
+//! A simulated session, which drives the machine with generated actions and checks its invariants after each.
 
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
-use super::job::{Generation, Job, JobResult, TurnEnd};
-use super::machine::{Effect, Input, Machine, Recovery};
-use super::record::Record;
-use super::rules::{Notice, Rules};
-use super::state::SessionState;
+use crate::journal::job::{Generation, Job, JobResult, TurnEnd};
+use crate::journal::machine::{Effect, Input, Machine, Recovery};
+use crate::journal::record::Record;
+use crate::journal::rules::{Notice, Rules};
+use crate::journal::state::SessionState;
 use crate::base::clock::{Elapsed, Now, later};
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::goal::{
     Assessment, Budget, Cause, CheckResult, Goal, GoalProgress, GoalRecord, GoalStatus, Limits, Observations,
-    Opinion, Phase, ProtectedFiles, Verdict, WaitCause, decide,
+    Opinion, Phase, ProtectedFiles, Verdict, WaitCause,
 };
 use crate::transcript::{Author, Message, Reply, ToolResult, TurnEnding};
 
@@ -27,10 +26,10 @@ const STATED_RESET: Duration = Duration::from_secs(70);
 /// Stands for `agent.max_iterations`.
 const MAX_REPLIES: u32 = 4;
 /// How many outcomes a step of work can choose between.
-const CHOICES: u8 = 16;
+pub(super) const CHOICES: u8 = 16;
 
 #[derive(Clone, Debug)]
-enum Action {
+pub(super) enum Action {
     Send,
     Start {
         turns: u32,
@@ -65,7 +64,7 @@ enum Action {
     },
 }
 
-fn action() -> impl Strategy<Value = Action> {
+pub(super) fn action() -> impl Strategy<Value = Action> {
     let recovery = prop_oneof![
         Just(Recovery::Hold),
         Just(Recovery::CarryOn),
@@ -95,12 +94,12 @@ fn action() -> impl Strategy<Value = Action> {
 type Started = (Generation, Job);
 
 /// Stands in for MainAgent: it keeps the journal as committed batches, and tracks the running job.
-struct World {
-    machine: Machine,
-    batches: Vec<Vec<Record>>,
-    work: Option<Started>,
+pub(super) struct World {
+    pub(super) machine: Machine,
+    pub(super) batches: Vec<Vec<Record>>,
+    pub(super) work: Option<Started>,
     cancelled: Vec<Started>,
-    now: Now,
+    pub(super) now: Now,
     sent: usize,
     is_draining: bool,
     /// The latest moments at which the wait and the time budget may end, worked out independently of the machine.
@@ -110,7 +109,7 @@ struct World {
     was_reloaded: bool,
 }
 
-fn machine_from(batches: &[Vec<Record>]) -> Machine {
+pub(super) fn machine_from(batches: &[Vec<Record>]) -> Machine {
     let mut state = SessionState::default();
     for record in batches.iter().flatten() {
         let stored = serde_json::to_string(record).unwrap();
@@ -144,7 +143,7 @@ fn day_of(time: Timestamp) -> jiff::civil::Date {
 }
 
 impl World {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             machine: machine_from(&[]),
             batches: vec![],
@@ -185,7 +184,7 @@ impl World {
         }
     }
 
-    fn reload(&mut self, recovery: Recovery) {
+    pub(super) fn reload(&mut self, recovery: Recovery) {
         self.machine = machine_from(&self.batches);
         self.work = None;
         self.cancelled.clear();
@@ -240,7 +239,7 @@ impl World {
         self.machine.state().active_goal().is_some()
     }
 
-    fn act(&mut self, action: Action) {
+    pub(super) fn act(&mut self, action: Action) {
         match action {
             Action::Send => {
                 self.sent += 1;
@@ -428,7 +427,7 @@ impl World {
         texts.collect()
     }
 
-    fn check_moment(&self) {
+    pub(super) fn check_moment(&self) {
         let state = self.machine.state();
         assert_eq!(
             self.work.map(|(_, job)| job),
@@ -484,7 +483,7 @@ impl World {
         }
     }
 
-    fn check_journal(&self) {
+    pub(super) fn check_journal(&self) {
         assert_eq!(
             machine_from(&self.batches).state(),
             self.machine.state(),
@@ -516,91 +515,4 @@ impl World {
             state.apply(record);
         }
     }
-}
-
-proptest! {
-    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(20), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn invariants_hold_under_any_interleaving(actions in proptest::collection::vec(action(), 1..90)) {
-        let mut world = World::new();
-        for action in actions {
-            world.act(action);
-            world.check_moment();
-        }
-        world.check_journal();
-    }
-
-    #[test]
-    fn done_is_decided_only_with_proof(
-        (declared, results) in (0..3usize, proptest::collection::vec(any::<bool>(), 0..4)),
-        (checks_only, has_running_processes, names_unknown_process) in any::<(bool, bool, bool)>(),
-        said in proptest::option::of(proptest::sample::select(&[Verdict::Done, Verdict::Continue, Verdict::Blocked, Verdict::Wait][..])),
-    ) {
-        let goal = (0..declared).fold(Goal::new("g"), |goal, number| goal.check(format!("c{number}")));
-        let goal = if checks_only { goal.without_judge() } else { goal };
-        let checks = results.iter().map(|&passed| CheckResult { check: "c".into(), passed, output: String::new() });
-        let mut observations = Observations { checks: checks.collect(), has_running_processes, opinion: None };
-        let said = said.filter(|_| observations.needs_opinion(&goal));
-        observations.opinion = said.map(|verdict| Opinion { assessment: Assessment::new(verdict, "r"), names_unknown_process });
-
-        let verdict = decide(&goal, observations).verdict;
-        let is_complete = results.len() >= declared;
-        let is_proven = is_complete && !results.contains(&false);
-        let is_agreed = if checks_only { !results.is_empty() } else { said == Some(Verdict::Done) };
-        prop_assert_eq!(verdict == Verdict::Done, is_proven && is_agreed);
-        prop_assert_eq!(verdict == Verdict::Blocked, is_proven && said == Some(Verdict::Blocked));
-        prop_assert_eq!(verdict == Verdict::Wait, is_complete && said == Some(Verdict::Wait) && !names_unknown_process);
-    }
-
-    #[test]
-    fn a_goal_left_alone_ends(actions in proptest::collection::vec(action(), 0..40), choices in any::<[u8; 8]>()) {
-        let mut world = World::new();
-        actions.into_iter().for_each(|action| world.act(action));
-        for choice in choices.into_iter().cycle().take(5000) {
-            if world.machine.is_idle() {
-                break;
-            }
-            // The goal must end whatever the server does, even if it fails after each reply.
-            world.act(Action::Work { choice: choice % CHOICES, check_fails: true });
-            world.act(Action::Advance(30));
-        }
-        prop_assert!(world.machine.is_idle());
-    }
-}
-
-/// A wait for a process and then a wait for a rate limit, as format 1 stored them.
-const FORMAT_1: [&str; 7] = [
-    r#"{"turn_finished":{"ending":"answered"}}"#,
-    r#"{"goal":{"judged":{"verdict":"wait","reason":"r","wait":{"secs":60,"nanos":0},"process":"proc_0","usage":{}}}}"#,
-    r#"{"goal":{"waiting":{"until":"1970-01-01T00:01:00Z","reason":"r"}}}"#,
-    r#"{"goal":"woken"}"#,
-    r#"{"turn_started":{"author":"runtime","at":"1970-01-01T00:00:00Z"}}"#,
-    r#"{"turn_finished":{"ending":"failed","error":{"kind":"rate_limited","message":"e"}}}"#,
-    r#"{"goal":{"waiting":{"until":"1970-01-01T00:10:00Z","reason":"e"}}}"#,
-];
-
-#[test]
-fn waits_stored_in_format_1_get_their_cause_and_keep_their_turns() {
-    let stored = |count: usize| {
-        let mut world = World::new();
-        world.act(Action::Start { turns: 5, seconds: None, replace: false });
-        world
-            .batches
-            .push(FORMAT_1[..count].iter().map(|line| serde_json::from_str(line).unwrap()).collect());
-        world
-    };
-    assert_eq!(machine_from(&stored(3).batches).state().awaited_process(), Some("proc_0"));
-
-    let mut world = stored(7);
-    world.now.time -= SignedDuration::from_hours(24);
-    world.reload(Recovery::Adopt);
-    let goal = world.machine.state().active_goal().unwrap();
-    assert_eq!((goal.wait.as_ref().unwrap().cause(), goal.turns), (WaitCause::Outage, 2));
-    world.act(Action::Wake(0));
-    world.act(Action::Advance(599));
-    assert_eq!(world.work, None);
-    world.act(Action::Advance(1));
-    let prompt = Record::Message(Message::from_runtime("Continue".into()));
-    assert_eq!(world.batches.last().unwrap().last(), Some(&prompt));
 }
