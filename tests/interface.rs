@@ -49,13 +49,15 @@ async fn events() {
         Answer::call("memory", remember("Likes tea.")),
         Answer::text("Saved."),
     ]);
-    let mut goal = world.command(&["goal", "write a", "--check", "test -e a", "--protect", "none", "--json"]);
+    world.put("config.toml", "unrelated = 1");
+    let mut goal = world.command(&["goal", "write a", "--check", "test -e a", "--json"]);
     let goal = Ran::of(goal.env("SEDULO_LEARNING__ENABLED", "false")).await.exited(0);
     let review = world.run(&["review", "--json"]).await.exited(0);
     let filters = vec![
         (r#""(session|workspace|until|call_id|id)":"[^"]*""#, r#""$1":"…""#),
         (r#""(\w+_tokens|\w+_seconds)":[\d.]+"#, r#""$1":0"#),
         (r#""text":"(Goal:|\[From)(\\.|[^"])*""#, r#""text":"…""#),
+        (r#""message":"/[^"]*/config"#, r#""message":"…/config"#),
         (r"127\.0\.0\.1:\d+", "…"),
     ];
     insta::with_settings!({filters => filters}, { insta::assert_snapshot!(goal.out + &review.out) });

@@ -14,6 +14,8 @@ mod model;
 #[cfg(all(feature = "postgres", feature = "server"))]
 mod postgres;
 mod released;
+#[cfg(target_os = "linux")]
+mod sandbox;
 #[cfg(feature = "server")]
 mod server;
 mod session;

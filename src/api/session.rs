@@ -310,7 +310,7 @@ impl Session {
         });
     }
 
-    /// Hashes the files that match the patterns, and warns of each pattern that matches none.
+    /// Hashes the files that match the patterns, and refuses a pattern that matches none.
     async fn hash_protected_files(&self, patterns: Vec<String>) -> Result<ProtectedFiles> {
         if patterns.is_empty() {
             return Ok(Default::default());
@@ -319,11 +319,13 @@ impl Session {
         let hashed =
             self.entry.worker.blocking(move || Workspace::open(&folder, home)?.protect(&patterns)).await?;
         let (protected, unmatched) = hashed.map_err(Error::InvalidInput)?;
-        for pattern in unmatched {
-            let message = format!("the protect pattern `{pattern}` matches no file, so it protects nothing");
-            self.entry.publish(|| EventKind::Warning { message });
+        match unmatched.first() {
+            None => Ok(protected),
+            Some(pattern) => Err(Error::InvalidInput(format!(
+                "the protect pattern `{pattern}` matches no file, so it would protect nothing; correct it or leave it \
+                 out. Files in an ignored folder cannot be protected"
+            ))),
         }
-        Ok(protected)
     }
 
     /// Submits a request whose outcome comes later, and returns the future of that outcome.

@@ -198,13 +198,18 @@ fn merge(layers: &[&Layer], servers: McpServers, home: &Path, user: Option<&Path
     let mut settings =
         deserialize(layers).map_err(|cause| Error::Settings(format!("the settings are invalid: {cause}")))?;
     settings.mcp_servers = servers;
+    let user = user.map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.to_owned()));
+    let user = user.as_deref();
     settings.paths_mut().for_each(|path| super::lists::anchor(path, home, user));
     if settings.server.workspace_roots.is_empty() {
         let mut beside_home = home.as_os_str().to_owned();
         beside_home.push("-workspaces");
         settings.server.workspace_roots.push(beside_home.into());
     }
-    settings.sandbox.hidden.clone_from(&settings.server.workspace_roots);
+    if settings.sandbox.isolate {
+        settings.sandbox.hidden.clone_from(&settings.server.workspace_roots);
+    }
+    settings.sandbox.user_folder = user.map(Path::to_owned);
     settings.sandbox.readable.extend(settings.skills.external_dirs.clone());
     Ok(Arc::new(settings))
 }

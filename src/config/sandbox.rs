@@ -9,20 +9,25 @@ use super::lists;
 section!(SandboxSettings {
     /// Whether commands and checks run in [the sandbox](security.md#the-sandbox).
     enabled: bool = true,
-    /// Whether commands in the sandbox may use the network.
-    network: bool = true,
+    /// Whether commands in the sandbox may use the network. Unless set, they may if they are not isolated.
+    network: Option<bool> = None,
     /// Whether commands in the sandbox are also [isolated](security.md#isolation), which limits what they can read. In
     /// a server, this is true unless you set it.
     isolate: bool = false,
-    /// Paths that isolated commands may read, besides the workspace, the skills and the system's own folders.
+    /// Paths that commands may read although the sandbox would close them, such as `~/.git-credentials`, a Unix socket
+    /// or, for isolated commands, a toolchain. To open a credential store, name the store itself or a file in it.
     #[serde(deserialize_with = "lists::list")]
     readable: Vec<PathBuf> = ["~/.cargo/bin", "~/.rustup", "~/.pyenv", "~/.nvm", "~/.local/bin"].map(PathBuf::from).into(),
-    /// The folders that hold other profiles' workspaces, which isolated commands must not read. This is not a setting:
-    /// it is copied from `server.workspace_roots`.
+    /// More folders that are closed to commands, such as those that hold other profiles' workspaces. This is not a
+    /// setting.
     #[serde(skip)]
     hidden: Vec<PathBuf> = Vec::new(),
-    /// Build caches that commands may write to, unless they are isolated. sedulo creates a cache that is missing. If
-    /// the list is empty, `XDG_CACHE_HOME` points to the session's temporary folder.
+    /// The user's own folder, which `~` stands for. This is not a setting.
+    #[serde(skip)]
+    user_folder: Option<PathBuf> = None,
+    /// Build caches that commands may use unless they are isolated. What commands write there goes to
+    /// [a folder of the profile's own](security.md#caches), so your files stay as they are. If the list is empty,
+    /// `XDG_CACHE_HOME` points to the session's temporary folder.
     #[serde(deserialize_with = "lists::list")]
     caches: Vec<PathBuf> = ["~/.cache", "~/.cargo/registry", "~/.cargo/git", "~/.npm", "~/go/pkg"].map(PathBuf::from).into(),
     /// More folders that commands in the sandbox may write to.
@@ -33,3 +38,9 @@ section!(SandboxSettings {
     #[serde(deserialize_with = "lists::list")]
     pass_env: Vec<String> = Vec::new(),
 });
+
+impl SandboxSettings {
+    pub(crate) fn has_network(&self) -> bool {
+        self.network.unwrap_or(!self.isolate)
+    }
+}

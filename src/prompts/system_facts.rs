@@ -47,7 +47,7 @@ pub(super) fn sandbox(settings: Option<&SandboxSettings>) -> String {
     format!(
         "Commands run in a sandbox{}. They can write only to the workspace{more}{}, so install packages in the \
          workspace.",
-        if settings.network { "" } else { " with no network" },
+        if settings.has_network() { "" } else { " with no network" },
         if settings.isolate || settings.caches.is_empty() {
             " and $TMPDIR"
         } else {

@@ -31,8 +31,10 @@ pub struct ApprovalRequest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decision {
-    /// Run the call, even if the request says that it has no sandbox.
+    /// Run the call. If the request says that it has no sandbox, this counts as [`Decision::Ask`].
     Allow,
+    /// Run the call, even if the request says that it has no sandbox.
+    AllowUnsandboxed,
     /// Refuse the call, and give the model this reason.
     Deny(String),
     /// Ask whoever holds the session's [`Approvals`]. If nobody does, the call is refused.
@@ -136,9 +138,10 @@ impl SessionApprovals {
     ) -> Result<(), String> {
         let request = request(self.session.clone());
         match self.runtime_approvals.hook.as_ref().map_or(Decision::Ask, |hook| hook(&request)) {
-            Decision::Allow if !must_ask => return Ok(()),
+            Decision::Allow if !must_ask && request.unsandboxed.is_none() => return Ok(()),
+            Decision::AllowUnsandboxed if !must_ask => return Ok(()),
             Decision::Deny(reason) => return Err(format!("denied, and not run: {reason}")),
-            Decision::Allow | Decision::Ask => {}
+            Decision::Allow | Decision::AllowUnsandboxed | Decision::Ask => {}
         }
         let listener = self.listener().ok_or_else(|| match &request.unsandboxed {
             Some(reason) => format!("refused: {}", Self::unattended(reason)),

@@ -1,12 +1,13 @@
 //! The tool `terminal`, which runs a shell command in the workspace.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolContext, ToolError};
-use crate::workspace::Shell;
+use super::{Tool, ToolContext, ToolError, given};
+use crate::workspace::{Purpose, Shell};
 
 pub(super) struct Terminal;
 
@@ -29,14 +30,15 @@ impl Tool for Terminal {
     type Output = String;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
-        let folder = match args.workdir {
-            Some(folder) => context.on_disk(move |context| Ok(context.workspace.resolve(&folder)?)).await?,
+        let folder = match given(args.workdir) {
+            Some(folder) => context.on_disk(move |context| Ok(existing_folder(&folder, context)?)).await?,
             None => context.workspace().to_owned(),
         };
         let asked = args.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let timeout = asked.filter(|asked| !asked.is_zero()).unwrap_or(context.settings.terminal.timeout.0);
         let shell = Shell {
             folder: &folder,
+            purpose: Purpose::Work,
             timeout,
             max_output_bytes: context.max_output_bytes,
             secrets: &context.secrets,
@@ -51,4 +53,12 @@ impl Tool for Terminal {
         let finished = shell.run(&args.command).await;
         if finished.succeeded { Ok(finished.report()) } else { Err(finished.report().into()) }
     }
+}
+
+fn existing_folder(workdir: &str, context: &ToolContext) -> Result<PathBuf, String> {
+    Some(context.workspace.resolve(workdir)?).filter(|folder| folder.is_dir()).ok_or_else(|| {
+        format!(
+            "`workdir` must be a folder, and `{workdir}` is not one. Leave it out to run in the workspace"
+        )
+    })
 }

@@ -54,7 +54,7 @@ impl Workspace {
 
     /// Replaces the file whole or not at all, and keeps its permissions.
     pub(crate) fn write(&self, path: &str, content: &[u8]) -> Result<(), String> {
-        let real = self.resolve(path)?;
+        let real = self.resolve_for_writing(path)?;
         if path.ends_with('/') || real.is_dir() {
             return Err(format!("`{path}` names a folder; give the path of a file"));
         }
@@ -87,7 +87,7 @@ impl Workspace {
 
     /// Removes a file. A symbolic link is refused, because resolving it would remove its target instead.
     pub(crate) fn remove(&self, path: &str) -> Result<(), String> {
-        let real = self.resolve(path)?;
+        let real = self.resolve_for_writing(path)?;
         if self.root().join(path).is_symlink() {
             return Err(format!("`{path}` is a symbolic link; use terminal to remove it"));
         }

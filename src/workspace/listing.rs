@@ -62,7 +62,7 @@ impl Workspace {
                 if kind.is_file() && own.eq_ignore_ascii_case(name) {
                     found.push(entry.path());
                 } else if kind.is_dir()
-                    && entry.path() != *self.home
+                    && !self.is_closed(&entry.path())
                     && !UNSEARCHED.iter().any(|it| own == *it)
                 {
                     folders.push_back(entry.path());

@@ -4,27 +4,39 @@
 
 mod cached;
 mod capture;
+mod commands;
 mod files;
+mod git_guard;
+mod group;
 mod listing;
+mod ordinary;
+mod output;
 mod processes;
+mod programs;
 mod protect;
 mod repository;
 mod sandbox;
 mod shell;
 mod uncommitted;
+mod walk;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use capture::lay_out;
+pub(crate) use commands::Commands;
 pub(crate) use files::MAX_FILE_BYTES;
-pub(crate) use listing::Listing;
-pub(crate) use repository::{Head, Repository};
-pub(crate) use sandbox::Confinement;
 #[cfg(feature = "mcp")]
-pub(crate) use shell::Group;
-pub(crate) use shell::{Commands, SHELL, Shell};
+pub(crate) use group::Group;
+pub(crate) use listing::Listing;
+pub(crate) use programs::SHELL;
+pub(crate) use repository::{Head, Repository};
+use sandbox::UserFiles;
+pub(crate) use sandbox::{Confinement, Purpose};
+pub(crate) use shell::Shell;
 pub(crate) use uncommitted::{GitStatus, Uncommitted};
+
+use crate::config::SandboxSettings;
 
 /// A folder that file access cannot leave. The errors of its methods are sentences for the model or the user.
 #[derive(Clone, Debug)]
@@ -36,6 +48,8 @@ pub(crate) struct Workspace {
     extra: Arc<[PathBuf]>,
     /// Whether the root is on a local file system, where cached files can be read without blocking.
     is_local: bool,
+    /// The user's private files, if the root contains any.
+    user_files: Option<Arc<UserFiles>>,
 }
 
 impl Workspace {
@@ -55,7 +69,13 @@ impl Workspace {
                 root.display()
             ))
         } else {
-            Ok(Self { is_local: cached::is_local(&root), root: root.into(), home, extra: Arc::default() })
+            Ok(Self {
+                is_local: cached::is_local(&root),
+                root: root.into(),
+                home,
+                extra: Arc::default(),
+                user_files: None,
+            })
         }
     }
 
@@ -67,15 +87,28 @@ impl Workspace {
             home,
             extra: extra.iter().flat_map(|folder| folder.canonicalize()).collect(),
             is_local: false,
+            user_files: None,
         }
+    }
+
+    /// Closes the user's credentials and start-up files, if the workspace contains them.
+    pub(crate) fn without_user_files(self, settings: &SandboxSettings) -> Self {
+        let user_files = self.roots().find_map(|root| UserFiles::within(root, settings)).map(Arc::new);
+        Self { is_local: self.is_local && user_files.is_none(), user_files, ..self }
+    }
+
+    /// Whether a resolved path is one that tools may not even read.
+    fn is_closed(&self, real: &Path) -> bool {
+        real.starts_with(&self.home) || self.user_files.as_ref().is_some_and(|files| !files.may_read(real))
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &Path> {
+        [&*self.root].into_iter().chain(self.extra.iter().map(PathBuf::as_path))
     }
 
     /// The allowed folder that holds a resolved path.
     fn root_of(&self, real: &Path) -> Option<&Path> {
-        [&*self.root]
-            .into_iter()
-            .chain(self.extra.iter().map(PathBuf::as_path))
-            .find(|root| real.starts_with(root))
+        self.roots().find(|root| real.starts_with(root))
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -106,6 +139,34 @@ impl Workspace {
             Err(outside())
         } else if real.starts_with(&self.home) {
             Err(format!("`{path}` is in sedulo's home, which tools may not touch"))
+        } else if self.is_closed(&real) {
+            Err(format!(
+                "`{path}` is closed, because it may hold the user's credentials; `sandbox.readable` opens it"
+            ))
+        } else {
+            Ok(real)
+        }
+    }
+
+    /// Like [`Workspace::resolve`], but also fails for a file that would make a program run outside the sandbox.
+    pub(crate) fn resolve_for_writing(&self, path: &str) -> Result<PathBuf, String> {
+        let real = self.resolve(path)?;
+        let root = self.root_of(&real).unwrap_or(&self.root);
+        let is_gits_own = |part: &Path| {
+            part.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+                || part.ends_with(".husky/_")
+                || git_guard::is_git_folder(part)
+        };
+        if real.ancestors().take_while(|part| part.starts_with(root)).any(is_gits_own)
+            && !real.ends_with("info/exclude")
+        {
+            Err(format!(
+                "`{path}` is one of git's own files, which can make git run programs; use git commands instead"
+            ))
+        } else if self.user_files.as_ref().is_some_and(|files| !files.may_write(&real)) {
+            Err(format!(
+                "`{path}` is one of the user's settings, which can start programs; `sandbox.writable` opens it"
+            ))
         } else {
             Ok(real)
         }
@@ -114,34 +175,6 @@ impl Workspace {
     /// A resolved path as the model and the user see it.
     pub(crate) fn relative<'a>(&self, real: &'a Path) -> &'a Path {
         real.strip_prefix(&self.root).unwrap_or(real)
-    }
-
-    /// Lists the files and symbolic links under a resolved path, in order. It leaves out the names in `skipped` and
-    /// whatever ignore files such as `.gitignore` exclude.
-    pub(crate) fn walk(
-        &self,
-        from: &Path,
-        skipped: &'static [&str],
-    ) -> impl Iterator<Item = ignore::DirEntry> {
-        let is_leaf = |kind: std::fs::FileType| kind.is_file() || kind.is_symlink();
-        self.entries(from, skipped).filter(move |entry| entry.file_type().is_some_and(is_leaf))
-    }
-
-    /// Like [`Workspace::walk`], but also lists folders, starting with `from`.
-    fn entries(&self, from: &Path, skipped: &'static [&str]) -> impl Iterator<Item = ignore::DirEntry> {
-        let home = self.home.clone();
-        ignore::WalkBuilder::new(from)
-            .hidden(false)
-            .require_git(false)
-            // Ignore files above the workspace belong to another project, and may exclude this whole workspace.
-            .parents(from != self.root())
-            .git_global(false)
-            .sort_by_file_name(Ord::cmp)
-            .filter_entry(move |entry| {
-                entry.path() != &*home && !skipped.iter().any(|name| entry.file_name() == *name)
-            })
-            .build()
-            .flatten()
     }
 }
 

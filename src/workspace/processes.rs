@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::shell::{Ends, Shell, describe};
+use super::output::Ends;
+use super::shell::Shell;
 use crate::base::id::random_name;
 use crate::base::secrets::Secrets;
 use crate::base::text::one_line;
@@ -77,8 +78,8 @@ impl Processes {
         let own = process.clone();
         tokio::spawn(async move {
             let _signal_end = own.ended.clone().drop_guard();
-            let status = started.finish(&own.output, own.stop.cancelled()).await;
-            *own.ending.lock() = Some(describe(&status).unwrap_or_else(|| "ended on request".to_owned()));
+            let ended = started.finish(&own.output, own.stop.cancelled()).await;
+            *own.ending.lock() = Some(ended.describe("ended on request"));
         });
         let mut all = self.0.lock();
         if let Some(oldest) =

@@ -7,6 +7,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use sha2::{Digest, Sha256};
 
 use super::Workspace;
+use super::ordinary::open_ordinary;
+use super::walk::{Excluded, is_leaf};
 use crate::goal::{CheckResult, ProtectedFiles};
 
 /// Files and folders of these names are never protected, because running the tests rewrites them.
@@ -27,7 +29,8 @@ const MAX_FILES: usize = 100_000;
 const MAX_NAMED: usize = 20;
 
 impl Workspace {
-    /// Hashes the files that the patterns match. Also returns the patterns that match nothing.
+    /// Hashes the files that the patterns match, including ignored files outside ignored folders. Also returns the
+    /// patterns that match nothing.
     pub(crate) fn protect(&self, patterns: &[String]) -> Result<(ProtectedFiles, Vec<String>), String> {
         let mut files = ProtectedFiles::new();
         if patterns.is_empty() {
@@ -38,7 +41,7 @@ impl Workspace {
         for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
             unmatched.push((pattern, self.matcher(std::slice::from_ref(pattern))?));
         }
-        for entry in self.walk(self.root(), CACHES) {
+        for entry in self.entries_without(Excluded::FoldersOnly, self.root(), CACHES).filter(is_leaf) {
             let path = self.relative(entry.path());
             let matches = |matcher: &Gitignore| matcher.matched_path_or_any_parents(path, false).is_ignore();
             if !matches(&all) {
@@ -51,7 +54,7 @@ impl Workspace {
                 format!("cannot protect {}: {cause}; correct that, or narrow the pattern", path.display())
             };
             let name = path.to_str().ok_or_else(|| cannot(&"its name is not UTF-8"))?;
-            files.insert(name.to_owned(), fingerprint(entry.path()).map_err(|cause| cannot(&cause))?);
+            files.insert(name.to_owned(), fingerprint(entry.path(), None).map_err(|cause| cannot(&cause))?);
         }
         Ok((files, unmatched.into_iter().map(|(pattern, _)| pattern.clone()).collect()))
     }
@@ -74,11 +77,13 @@ impl Workspace {
 
     /// Compares the protected files with their recorded hashes.
     pub(crate) fn verify(&self, protected: &ProtectedFiles) -> CheckResult {
-        let damage = protected.iter().filter_map(|(path, hash)| match fingerprint(&self.root().join(path)) {
-            Ok(now) if now == *hash => None,
-            Ok(_) => Some(format!("{path} was changed")),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Some(format!("{path} was deleted")),
-            Err(cause) => Some(format!("{path} cannot be read: {cause}")),
+        let damage = protected.iter().filter_map(|(path, old)| {
+            match fingerprint(&self.root().join(path), size_in(old)) {
+                Ok(now) if now == *old || now.split(':').next() == Some(old) => None,
+                Ok(_) => Some(format!("{path} was changed")),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => Some(format!("{path} was deleted")),
+                Err(cause) => Some(format!("{path} cannot be read: {cause}")),
+            }
         });
         let mut lines: Vec<_> = damage.collect();
         let damaged = lines.len();
@@ -92,19 +97,28 @@ impl Workspace {
     }
 }
 
-/// Hashes a file's content. For a symbolic link, the hash also covers the path of its target.
-fn fingerprint(path: &Path) -> io::Result<String> {
-    let mut hasher = Sha256::new();
-    if path.symlink_metadata()?.is_symlink() {
+/// Hashes a file's content, and adds its size. For a symbolic link, the hash also covers the path of its target.
+///
+/// A file that does not have the `expected_size` is not read, because it may be too large ever to finish.
+fn fingerprint(path: &Path, expected_size: Option<u64>) -> io::Result<String> {
+    let (mut hasher, is_link) = (Sha256::new(), path.symlink_metadata()?.is_symlink());
+    if is_link {
         hasher.update(path.read_link()?.as_os_str().as_encoded_bytes());
-    } else if !path.is_file() {
-        return Err(io::Error::other("it is not an ordinary file"));
     }
-    if path.is_file() {
-        let (mut file, mut buffer) = (std::fs::File::open(path)?, vec![0; 64 << 10]);
+    let mut size = 0;
+    if !is_link || path.is_file() {
+        let file;
+        (file, size) = open_ordinary(path)?;
+        let wanted = if expected_size.is_none_or(|expected| expected == size) { size } else { 0 };
+        let (mut file, mut buffer) = (file.take(wanted), vec![0; 64 << 10]);
         while let count @ 1.. = file.read(&mut buffer)? {
             hasher.update(&buffer[..count]);
         }
     }
-    Ok(hex::encode(hasher.finalize()))
+    Ok(format!("{}:{size}", hex::encode(hasher.finalize())))
+}
+
+/// The size that a fingerprint holds. Format 1 stored only the hash.
+fn size_in(fingerprint: &str) -> Option<u64> {
+    fingerprint.split_once(':')?.1.parse().ok()
 }

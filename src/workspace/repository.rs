@@ -2,10 +2,9 @@
 //!
 //! Git is not run here, because a repository's settings can make it start any program.
 
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use super::ordinary::read_ordinary;
 use super::{Listing, Workspace};
 
 const MAX_FILE_BYTES: u64 = 4096;
@@ -77,11 +76,6 @@ fn git_folder(top: &Path) -> Option<PathBuf> {
 }
 
 fn first_line(path: &Path) -> Option<String> {
-    path.is_file().then_some(())?;
-    // A named pipe that is swapped in after that test must not make the open wait.
-    let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOCTTY;
-    let file = std::fs::File::options().read(true).custom_flags(flags.bits() as i32).open(path).ok()?;
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    let bytes = read_ordinary(path, MAX_FILE_BYTES).ok()?;
     Some(String::from_utf8_lossy(&bytes).lines().next()?.trim_end().to_owned())
 }

@@ -1,4 +1,4 @@
-//! Lists a workspace's uncommitted changes. `git status` runs in the same sandbox as the agent's commands.
+//! Lists a workspace's uncommitted changes. `git status` runs in a sandbox in which it can change and send nothing.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Commands, Confinement, Shell};
+use super::{Commands, Confinement, Purpose, Shell};
 use crate::base::secrets::Secrets;
 
 /// If git takes longer than this, the session opens without the list of changes.
@@ -64,7 +64,7 @@ impl GitStatus {
         folder: PathBuf,
         profile: Arc<str>,
         commands: &Commands,
-        secrets: &Secrets,
+        secrets: &Arc<Secrets>,
     ) -> Option<Arc<Uncommitted>> {
         if matches!(commands.confinement(), Confinement::Unavailable(_)) {
             return None;
@@ -80,8 +80,14 @@ impl GitStatus {
             return answer.clone();
         }
         let began = Instant::now();
-        let shell =
-            Shell { folder: &folder, timeout: TIMEOUT, max_output_bytes: OUTPUT_BYTES, secrets, commands };
+        let shell = Shell {
+            folder: &folder,
+            purpose: Purpose::Inspect,
+            timeout: TIMEOUT,
+            max_output_bytes: OUTPUT_BYTES,
+            secrets,
+            commands,
+        };
         let answer =
             tokio::time::timeout(TIMEOUT, status(&shell, &self.running)).await.ok().flatten().map(Arc::new);
         // If git was too slow once, it would delay the next sessions too, so it is not run again in this period.

@@ -106,16 +106,18 @@ async fn touching_a_protected_file_counts_as_a_failed_check() {
 }
 
 #[tokio::test]
-async fn a_protect_pattern_that_is_broken_or_matches_nothing_is_reported() {
+async fn a_protect_pattern_that_is_broken_or_matches_nothing_is_refused() {
     let world = World::new().await;
     let session = world.session().await;
-    let mut events = session.events();
     assert_has!(
         session.start_goal(Goal::new("x").protect("a[")).await.unwrap_err(),
         "protect pattern is invalid"
     );
-    let _run = session.start_goal(Goal::new("x").protect("tets/")).await.unwrap();
-    assert_has!(until!(events, EventKind::Warning { message, .. } => message), "`tets/` matches no file");
+    assert_has!(
+        session.start_goal(Goal::new("x").protect("tets/")).await.unwrap_err(),
+        "`tets/` matches no file"
+    );
+    assert!(session.goal().await.unwrap().is_none());
 }
 
 #[tokio::test]

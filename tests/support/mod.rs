@@ -15,7 +15,7 @@ pub use answer::Answer;
 pub use learning::{Agent, DAY, remember, skill_text, tree};
 pub use process::{Process, Ran};
 use sedulo::{EventKind, Events};
-pub use server::{Seen, Server};
+pub use server::{Exchange, Seen, Server};
 pub use services::{Api, Say};
 pub use world::World;
 

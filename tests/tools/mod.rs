@@ -6,5 +6,4 @@ mod malformed_calls;
 mod mcp;
 mod patching;
 mod processes;
-mod sandbox;
 mod terminal;

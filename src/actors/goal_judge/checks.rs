@@ -6,7 +6,7 @@ use super::JudgedTurn;
 use crate::base::error::Result;
 use crate::goal::CheckResult;
 use crate::tools::ToolContext;
-use crate::workspace::{Shell, blocking};
+use crate::workspace::{Purpose, Shell, blocking};
 
 const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
 
@@ -47,6 +47,7 @@ pub(super) async fn run_one(
     context.approve("check", &serde_json::json!({"command": command}).to_string(), true).await?;
     let shell = Shell {
         folder: context.workspace(),
+        purpose: Purpose::Check,
         timeout: context.settings.goals.check_timeout.0,
         max_output_bytes: max_bytes.clamp(1 << 10, MAX_CHECK_OUTPUT_BYTES),
         secrets: &context.secrets,

@@ -59,11 +59,7 @@ pub(crate) async fn header(
         None => None,
     };
     let confinement = Confinement::of(&settings.sandbox, workspace.root(), &services.home);
-    if let Confinement::Unavailable(reason) = &confinement {
-        warnings.push(format!(
-            "there is no sandbox, since {reason}; each command needs approval, or --no-sandbox"
-        ));
-    }
+    warnings.extend(confinement.warning());
     let mut tools = profile.tools.specs().clone();
     for (name, listed) in profile.mcp.list().await {
         match listed {
@@ -82,7 +78,7 @@ pub(crate) async fn header(
         workspace: workspace.root(),
         now: created,
         shell: SHELL.rsplit('/').next().unwrap_or_default(),
-        sandbox: matches!(confinement, Confinement::Sandbox(_)).then_some(&settings.sandbox),
+        sandbox: (confinement == Confinement::Sandbox).then_some(&settings.sandbox),
         checkout: repository.as_ref().map(|repository| checkout(repository, uncommitted.as_deref())),
         instructions: memory.instructions.as_deref(),
         project: project.as_deref(),
@@ -114,7 +110,12 @@ async fn uncommitted(
     {
         return None;
     }
-    let commands = Commands::new(profile.skill_folders.clone(), profile.settings.clone(), workspace.clone());
+    let commands = Commands::new(
+        profile.name.clone(),
+        profile.skill_folders.clone(),
+        profile.settings.clone(),
+        workspace.clone(),
+    );
     let folder = workspace.root().to_owned();
     let (name, secrets) = (profile.name.clone(), services.secrets.clone());
     let git_status = services.git_status.clone();

@@ -53,12 +53,12 @@ impl ProfileRegistry {
         known.upgrade().unwrap_or_else(|| {
             let StartedProfile { recipients, skill_folders } =
                 services.launcher.start_profile(services, &name, settings, worker);
-            let tools = &services.tools;
+            let (tools, mcp_folder) = (&services.tools, services.home.join("mcp").join(&*name));
             let profile = Arc::new(ProfileState {
                 name,
                 settings: settings.clone(),
                 tools: if settings.memory.is_on() { tools.clone() } else { tools.without("memory") },
-                mcp: Mcp::new(&settings.mcp_servers, &worker.spawner()),
+                mcp: Mcp::new(&settings.mcp_servers, &mcp_folder, &worker.spawner()),
                 skill_folders,
                 worker: worker.clone(),
                 dropped: CancellationToken::new(),

@@ -111,9 +111,11 @@ impl Services {
         writer: Writer,
         max_output_bytes: usize,
     ) -> ToolContext {
+        let workspace = workspace.without_user_files(&profile.settings.sandbox);
         ToolContext {
             profile: profile.name.clone(),
             commands: Arc::new(Commands::new(
+                profile.name.clone(),
                 profile.skill_folders.clone(),
                 profile.settings.clone(),
                 workspace.clone(),

@@ -116,7 +116,8 @@ impl ToolLoop<'_> {
     ) -> Result<Option<TurnEnd>> {
         let tools = self.tools.specs();
         let support = endpoint.call_support();
-        let Demands { must_call_tool, needs_json, runs_written_calls } = written_calls::demands(history, support);
+        let Demands { must_call_tool, needs_json, runs_written_calls } =
+            written_calls::demands(history, support);
         let call = Call {
             observer: self.observer,
             effort: self.effort,

@@ -37,7 +37,11 @@ pub(crate) fn demands(history: &impl History, support: CallSupport) -> Demands {
         let needs_json = conversation.needs_json_replies();
         // A model that is held to JSON has another form for its answers, so its calls are not quotations.
         let is_meant = needs_json || !conversation.has_quotable_call();
-        Demands { must_call_tool, needs_json, runs_written_calls: support.may_pass_calls_as_text() && is_meant }
+        Demands {
+            must_call_tool,
+            needs_json,
+            runs_written_calls: support.may_pass_calls_as_text() && is_meant,
+        }
     })
 }
 

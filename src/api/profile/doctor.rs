@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::Profile;
 use crate::base::error::{Error, Result};
-use crate::base::id::{SessionId, random_name};
+use crate::base::id::SessionId;
 use crate::model::text_calls::{self, WrittenCalls};
 use crate::model::{Call, Conversation};
 use crate::transcript::{Message, Prefix, Purpose, ToolSpec};
-use crate::workspace::{Commands, Confinement, Shell, Workspace};
+use crate::workspace::{self, Commands, Confinement, Shell, Workspace};
 
 const MODEL_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -111,12 +111,16 @@ impl Profile {
         Ok(format!("{name} {how}; its window is taken to be {} tokens; {price}", endpoint.window()))
     }
 
-    /// Checks that a sandboxed command can write to its temporary folder, but not to the home.
+    /// Tries what a sandboxed command can do, and says what this machine enforces.
     async fn try_sandbox(&self, folder: &Path) -> Result<String> {
         let services = &self.core.services;
         let workspace = Workspace::open(folder, services.home.clone()).map_err(Error::InvalidInput)?;
-        let commands =
-            Commands::new(self.state.skill_folders.clone(), self.state.settings.clone(), workspace);
+        let commands = Commands::new(
+            self.state.name.clone(),
+            self.state.skill_folders.clone(),
+            self.state.settings.clone(),
+            workspace.clone(),
+        );
         match commands.confinement() {
             Confinement::Off => return Ok("off, so commands can do whatever you can".to_owned()),
             Confinement::Unavailable(reason) => {
@@ -124,21 +128,29 @@ impl Profile {
                     "{reason}; each command needs approval, unless `sandbox.enabled` is false"
                 )));
             }
-            Confinement::Sandbox(_) => {}
+            Confinement::Sandbox => {}
         }
-        let probe = format!("run/probe-{}", random_name());
+        let probe = tempfile::NamedTempFile::new_in(&services.home).map_err(|cause| {
+            Error::System(format!("cannot write to {}: {cause}", services.home.display()))
+        })?;
+        let path = probe.path().to_string_lossy();
+        let path = shlex::try_quote(&path).unwrap_or_default();
         let shell = Shell {
-            folder: &services.home,
+            folder: workspace.root(),
+            purpose: workspace::Purpose::Work,
             timeout: Duration::from_secs(30),
             max_output_bytes: 1024,
             secrets: &services.secrets,
             commands: &commands,
         };
-        let finished = shell.run(&format!("echo > \"$TMPDIR/probe\" && ! echo > {probe}")).await;
-        let _ = std::fs::remove_file(services.home.join(probe));
-        match finished.succeeded {
-            true => Ok("commands run, and cannot write to sedulo's home".to_owned()),
-            false => Err(Error::System(format!(
+        let finished =
+            shell.run(&format!("echo > \"$TMPDIR/probe\" && ! cat {path} && ! echo > {path}")).await;
+        match commands.enforcement().await.filter(|_| finished.succeeded) {
+            Some(enforcement) => Ok(format!(
+                "commands run, and cannot read or write sedulo's home. {}",
+                enforcement.describe()
+            )),
+            None => Err(Error::System(format!(
                 "a test command went wrong ({}); check TMPDIR and `sandbox.*`",
                 finished.report()
             ))),

@@ -6,17 +6,17 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 
-use crate::journal::job::{Generation, Job, JobResult, TurnEnd};
-use crate::journal::machine::{Effect, Input, Machine, Recovery};
-use crate::journal::record::Record;
-use crate::journal::rules::{Notice, Rules};
-use crate::journal::state::SessionState;
 use crate::base::clock::{Elapsed, Now, later};
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::goal::{
     Assessment, Budget, Cause, CheckResult, Goal, GoalProgress, GoalRecord, GoalStatus, Limits, Observations,
     Opinion, Phase, ProtectedFiles, Verdict, WaitCause,
 };
+use crate::journal::job::{Generation, Job, JobResult, TurnEnd};
+use crate::journal::machine::{Effect, Input, Machine, Recovery};
+use crate::journal::record::Record;
+use crate::journal::rules::{Notice, Rules};
+use crate::journal::state::SessionState;
 use crate::transcript::{Author, Message, Reply, ToolResult, TurnEnding};
 
 /// Stands for `goals.outage_patience`.

@@ -1,5 +1,8 @@
 //! Replaces the MCP client in a build without the feature `mcp`.
 
+use std::path::Path;
+use std::time::Duration;
+
 use serde_json::{Map, Value};
 
 use crate::config::McpSettings;
@@ -8,7 +11,7 @@ use crate::transcript::ToolSpec;
 pub(super) enum Connection {}
 
 impl Connection {
-    pub(super) async fn open(_: &str, _: &McpSettings, _: std::time::Duration) -> Result<Self, String> {
+    pub(super) async fn open(_: &str, _: &McpSettings, _: &Path, _: Duration) -> Result<Self, String> {
         Err("this build has no MCP client; build sedulo with the feature `mcp`".to_owned())
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::text::{clip, one_line};
@@ -27,8 +28,6 @@ use crate::workspace::Group;
 const MAX_TOOLS: usize = 100;
 const MAX_SCHEMA_BYTES: usize = 32 << 10;
 const LOG_BYTES: usize = 600;
-/// A server inherits only these environment variables, so it gets none of sedulo's keys.
-const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TMPDIR", "TZ"];
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -60,11 +59,17 @@ impl Log {
 }
 
 impl Connection {
-    pub(super) async fn open(name: &str, settings: &McpSettings, limit: Duration) -> Result<Self, String> {
+    /// A server that is a program starts in `folder`.
+    pub(super) async fn open(
+        name: &str,
+        settings: &McpSettings,
+        folder: &Path,
+        limit: Duration,
+    ) -> Result<Self, String> {
         let log = Log::default();
         let opening = async {
             let (service, process) = match (&settings.command, &settings.url) {
-                (Some(command), _) => start(command, settings, &log).await?,
+                (Some(command), _) => start(command, settings, folder, &log).await?,
                 (None, url) => (connect_over_http(url.as_deref().unwrap_or_default(), settings).await?, None),
             };
             let offered = service.list_all_tools().await?;
@@ -132,14 +137,11 @@ impl Connection {
 async fn start(
     program: &str,
     settings: &McpSettings,
+    folder: &Path,
     log: &Log,
 ) -> Result<(RunningService<RoleClient, ()>, Option<(Child, Group)>), Failure> {
-    let (group, mut command) = (Group::start()?, Command::new(program));
-    command
-        .args(&settings.args)
-        .env_clear()
-        .envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command.envs(&settings.env).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (group, mut command) = (Group::start()?, super::command::command(program, settings, folder)?);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = group
         .admit(&mut command)
         .spawn()

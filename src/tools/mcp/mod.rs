@@ -1,11 +1,14 @@
 //! The tools of MCP servers. Each server is one toolset. If a server fails, only its own tools are affected.
 
 #[cfg(feature = "mcp")]
+mod command;
+#[cfg(feature = "mcp")]
 mod connection;
 #[cfg(not(feature = "mcp"))]
 #[path = "absent.rs"]
 mod connection;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -40,12 +43,15 @@ struct Server {
     name: String,
     toolset: String,
     settings: McpSettings,
+    /// The working directory of a server that is a program.
+    folder: PathBuf,
     spawn: Spawner,
     state: Mutex<Option<Attempt>>,
 }
 
 impl Mcp {
-    pub(crate) fn new(servers: &McpServers, spawn: &Spawner) -> Self {
+    /// Each server that is a program starts in a folder of its own in `folder`.
+    pub(crate) fn new(servers: &McpServers, folder: &Path, spawn: &Spawner) -> Self {
         let server = |(name, settings): (&String, &McpSettings)| {
             // A server called `memory` must not pass every whitelist that allows the built-in toolset.
             let is_taken = built_in().iter().any(|tool| tool.toolset() == name);
@@ -54,6 +60,7 @@ impl Mcp {
                 name: name.clone(),
                 toolset,
                 settings: settings.clone(),
+                folder: folder.join(name),
                 spawn: spawn.clone(),
                 state: Mutex::default(),
             })
@@ -99,7 +106,7 @@ impl Server {
             let limit = server.settings.connect_timeout.map_or(CONNECT_TIMEOUT, |limit| limit.0);
             let found = match known {
                 Some(known) => known,
-                None => Connection::open(&server.name, &server.settings, limit)
+                None => Connection::open(&server.name, &server.settings, &server.folder, limit)
                     .await
                     .map(Arc::new)
                     .map_err(|why| (Instant::now(), why)),

@@ -282,7 +282,7 @@ fn confined(settings: &Settings, real_home: &Path) -> Settings {
     trials.record = false;
     memory.memory_enabled = false;
     memory.user_profile_enabled = false;
-    sandbox.network = false;
+    sandbox.network = Some(false);
     sandbox.hidden.extend(skills.external_dirs.drain(..).chain([real_home.to_owned()]));
     // A shared cache would let one side's work reach the other side.
     sandbox.caches.clear();

@@ -157,6 +157,18 @@ async fn an_approval_listener_is_asked_before_each_unconfined_command() {
 }
 
 #[tokio::test]
+async fn only_an_answer_that_says_so_lets_a_hook_run_a_command_without_a_sandbox() {
+    for (decision, runs) in [(Decision::Allow, false), (Decision::AllowUnsandboxed, true)] {
+        let world = World::new().await;
+        let model =
+            ScriptedModel::new().then(Reply::call("terminal", shell("touch ran"))).then(Reply::text("ok"));
+        let runtime = world.bare().model(model).approvals(move |_| decision.clone()).build().await.unwrap();
+        soon(runtime.open_session(&world.root).await.unwrap().ask("go")).await.unwrap();
+        assert_eq!(world.root.join("ran").exists(), runs);
+    }
+}
+
+#[tokio::test]
 async fn a_hosts_hook_allows_denies_or_asks_for_each_session_and_call() {
     let (world, asked) = (World::new().await, Arc::new(Mutex::new(Vec::new())));
     let log = asked.clone();

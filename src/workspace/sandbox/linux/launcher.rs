@@ -1,0 +1,232 @@
+//! Starts commands inside a sandbox, through one shell that stays in it.
+//!
+//! Landlock lets a process signal only those that descend from the same restriction. If each command were restricted
+//! apart, it could not stop the server that an earlier one started.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use command_fds::CommandFdExt;
+use parking_lot::Mutex;
+use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getsid, kill_process_group, waitid};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedReadHalf;
+use tokio::net::unix::pipe::{OpenOptions, Receiver};
+use tokio::process::{Child, Command};
+use tokio::sync::{mpsc, watch};
+
+use super::namespaces::Namespaces;
+use crate::base::timeout::within;
+use crate::workspace::programs::{SHELL, system_program};
+
+/// The name of the folder that holds the named pipes for commands' output.
+pub(super) const PIPES: &str = "pipes";
+const SCRIPT: &str = include_str!("launcher.sh");
+const START_TIME: Duration = Duration::from_secs(20);
+const MAX_REPORT_BYTES: u64 = 1024;
+const MAX_WAITING_REQUESTS: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Launcher {
+    _shell: Child,
+    /// The socket, until [`Launcher::ready`] hands it to a task.
+    socket: Option<(UnixStream, mpsc::Receiver<String>)>,
+    /// Dropping this closes the shell's input, which makes it end its commands and then itself.
+    requests: mpsc::Sender<String>,
+    shared: Arc<Shared>,
+    pipes: PathBuf,
+    next_number: AtomicU64,
+}
+
+#[derive(Debug)]
+struct Shared {
+    /// The shell's process id, which is also the id of the Unix session of all its commands.
+    shell: Pid,
+    commands: Mutex<HashMap<u64, watch::Sender<Reports>>>,
+    has_failed: AtomicBool,
+}
+
+/// What the shell has reported of one command.
+#[derive(Clone, Copy, Debug, Default)]
+struct Reports {
+    /// The command's process group, as sedulo sees it.
+    group: Option<Pid>,
+    /// The command's process id, as other commands see it.
+    pid: Option<u32>,
+    exit_code: Option<i32>,
+}
+
+/// A running command. Dropping it ends the command's process group.
+pub(in crate::workspace) struct SandboxedCommand {
+    number: u64,
+    pipe: PathBuf,
+    reports: watch::Receiver<Reports>,
+    shared: Arc<Shared>,
+}
+
+/// The command line of the shell. It has a Unix session of its own, so commands cannot open the user's terminal.
+pub(super) fn command(namespaces: Option<&Namespaces>) -> io::Result<Command> {
+    let mut command = Command::new(system_program("setsid")?);
+    if let Some(namespaces) = namespaces {
+        let (words, files): (Vec<OsString>, _) = namespaces.joining()?;
+        command.args(words).as_std_mut().fd_mappings(files).map_err(io::Error::other)?;
+    }
+    command.arg(system_program("bash")?).args(["--posix", "--norc", "-s"]).current_dir("/");
+    Ok(command)
+}
+
+impl Launcher {
+    pub(super) fn start(mut command: Command, pipes: PathBuf) -> io::Result<Self> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let theirs = OwnedFd::from(theirs);
+        let shell = command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs).spawn()?;
+        let pid =
+            shell.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
+        ours.set_nonblocking(true)?;
+        let (requests, queue) = mpsc::channel(MAX_WAITING_REQUESTS);
+        Ok(Self {
+            _shell: shell,
+            socket: Some((UnixStream::from_std(ours)?, queue)),
+            requests,
+            shared: Arc::new(Shared {
+                shell: pid,
+                commands: Mutex::default(),
+                has_failed: AtomicBool::new(false),
+            }),
+            pipes,
+            next_number: AtomicU64::new(0),
+        })
+    }
+
+    /// Sends the shell its script, and waits until it can start commands.
+    pub(super) async fn ready(&mut self) -> io::Result<()> {
+        let Some((socket, mut queue)) = self.socket.take() else { return Ok(()) };
+        let (reader, mut writer) = socket.into_split();
+        let (mut reader, mut said) = (BufReader::new(reader), String::new());
+        let starting = async {
+            // If the shell has already failed, its own words say more than the error of this write.
+            let _ = writer.write_all(SCRIPT.as_bytes()).await;
+            while let Some(line) = next_line(&mut reader).await {
+                if line.trim_end() == "ready" {
+                    return true;
+                }
+                said = line;
+            }
+            false
+        };
+        if within(START_TIME, starting).await != Some(true) {
+            return Err(io::Error::other(format!("the sandbox's shell did not start: {}", said.trim_end())));
+        }
+        // A task writes the requests, so that a cancelled call never leaves half of one in the socket.
+        tokio::spawn(async move {
+            while let Some(request) = queue.recv().await
+                && writer.write_all(request.as_bytes()).await.is_ok()
+            {}
+        });
+        let shared = self.shared.clone();
+        tokio::spawn(async move {
+            while let Some(line) = next_line(&mut reader).await {
+                shared.record(&line);
+            }
+            shared.has_failed.store(true, Relaxed);
+            shared.commands.lock().clear();
+        });
+        Ok(())
+    }
+
+    pub(super) async fn spawn(
+        &self,
+        folder: &Path,
+        script: &str,
+    ) -> io::Result<(SandboxedCommand, Receiver)> {
+        let number = self.next_number.fetch_add(1, Relaxed);
+        let pipe = self.pipes.join(number.to_string());
+        let (pipe_text, folder) = (pipe.to_string_lossy().into_owned(), folder.to_string_lossy());
+        let arguments = shlex::try_join([&*pipe_text, &folder, *SHELL, script]).map_err(io::Error::other)?;
+        mkfifoat(CWD, &pipe, Mode::RUSR | Mode::WUSR)?;
+        let (sender, reports) = watch::channel(Reports::default());
+        self.shared.commands.lock().insert(number, sender);
+        let mut command = SandboxedCommand { number, pipe, reports, shared: self.shared.clone() };
+        let output = OpenOptions::new().open_receiver(&command.pipe)?;
+        let starting = async {
+            self.requests.send(format!("launch {number} {arguments}\n")).await.ok()?;
+            command.reports.wait_for(|it| it.pid.is_some() && it.group.is_some()).await.ok().map(drop)
+        };
+        if within(START_TIME, starting).await.flatten().is_none() {
+            self.shared.has_failed.store(true, Relaxed);
+            return Err(io::Error::other("the sandbox has stopped; the next command gets a new one"));
+        }
+        Ok((command, output))
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        self.shared.has_failed.load(Relaxed)
+            || !matches!(waitid(WaitId::Pid(self.shared.shell), without_reaping), Ok(None))
+    }
+
+    pub(super) fn has_commands(&self) -> bool {
+        !self.shared.commands.lock().is_empty()
+    }
+}
+
+async fn next_line(reader: &mut BufReader<OwnedReadHalf>) -> Option<String> {
+    let mut line = Vec::new();
+    let length = reader.take(MAX_REPORT_BYTES).read_until(b'\n', &mut line).await.ok()?;
+    (length > 0).then(|| String::from_utf8_lossy(&line).into_owned())
+}
+
+impl Shared {
+    fn record(&self, report: &str) -> Option<()> {
+        let mut words = report.split_whitespace();
+        let (number, kind, value) =
+            (words.next()?.parse().ok()?, words.next()?, words.next()?.parse::<u32>().ok()?);
+        let group = Pid::from_raw(value.try_into().ok()?).filter(|_| kind == "group");
+        match self.commands.lock().get(&number) {
+            Some(command) => command.send_modify(|reports| match kind {
+                "started" => reports.pid = Some(value),
+                "ended" => reports.exit_code = value.try_into().ok(),
+                _ => reports.group = reports.group.or(group),
+            }),
+            // The call was cancelled while the command was starting.
+            None => self.end_group(group?),
+        }
+        Some(())
+    }
+
+    /// The test keeps an id that has passed to another process, or that a command has forged, from ending that one.
+    fn end_group(&self, group: Pid) {
+        if getsid(Some(group)) == Ok(self.shell) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+impl SandboxedCommand {
+    pub(in crate::workspace) fn pid(&self) -> u32 {
+        self.reports.borrow().pid.unwrap_or_default()
+    }
+
+    /// Waits for the command's exit code. Returns `None` if the sandbox ends first.
+    pub(in crate::workspace) async fn wait(&mut self) -> Option<i32> {
+        self.reports.wait_for(|reports| reports.exit_code.is_some()).await.ok()?.exit_code
+    }
+}
+
+impl Drop for SandboxedCommand {
+    fn drop(&mut self) {
+        self.shared.commands.lock().remove(&self.number);
+        let group = self.reports.borrow().group;
+        group.into_iter().for_each(|group| self.shared.end_group(group));
+        let _ = std::fs::remove_file(&self.pipe);
+    }
+}

@@ -1,0 +1,175 @@
+//! Says what a session's commands may read and write, and which variables they get.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::credentials;
+use crate::base::secrets::Secrets;
+use crate::config::{SandboxSettings, Settings};
+
+/// The system's paths that isolated commands may read. Most of `/proc` is left out, because it shows the command lines
+/// of other sessions.
+#[rustfmt::skip]
+const SYSTEM: &[&str] = &[
+    "/bin", "/dev/random", "/dev/urandom", "/etc", "/lib", "/lib32", "/lib64", "/nix/store", "/opt", "/proc/cpuinfo",
+    "/proc/meminfo", "/proc/stat", "/proc/sys", "/run/systemd/resolve", "/sbin", "/sys", "/usr",
+];
+/// The only variables that an isolated command inherits. Any other may hold one of the operator's secrets.
+const KEPT_IN_ISOLATION: [&str; 7] = ["PATH", "LANG", "LC_ALL", "TZ", "USER", "JAVA_HOME", "SSL_CERT_FILE"];
+/// These stop programs from waiting for a person or drawing on a terminal.
+const UNATTENDED: [(&str, &str); 4] =
+    [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("TERM", "dumb")];
+/// How many entries of one folder are opened one by one. Any further ones stay closed.
+const MAX_ENTRIES: usize = 20_000;
+
+/// Why a command runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Work,
+    /// It checks a goal, so it should not see what the agent has changed outside the workspace.
+    Check,
+    /// sedulo itself looks at the workspace, so the command needs to change nothing.
+    Inspect,
+}
+
+/// What decides the reach of one session's commands.
+#[derive(Clone)]
+pub(in crate::workspace) struct Policy {
+    pub(in crate::workspace) workspace: Arc<Path>,
+    /// sedulo's home.
+    pub(in crate::workspace) home: Arc<Path>,
+    pub(in crate::workspace) profile: Arc<str>,
+    /// The folders of the profile's skills, which every command may read.
+    pub(in crate::workspace) skills: Arc<[PathBuf]>,
+    /// The session's temporary folder.
+    pub(in crate::workspace) scratch: Option<PathBuf>,
+    pub(in crate::workspace) settings: Arc<Settings>,
+    pub(in crate::workspace) secrets: Arc<Secrets>,
+}
+
+/// A policy applied to the files as they are now. Each path is canonical, and stands for everything under it.
+pub(super) struct Access {
+    pub(super) writable: Vec<PathBuf>,
+    pub(super) readable: Vec<PathBuf>,
+    /// The credential stores and devices that stay closed.
+    pub(super) closed: Vec<PathBuf>,
+    /// The folders in which even the names are private, such as sedulo's home.
+    pub(super) private: Vec<PathBuf>,
+    /// The folders that hold something closed, so that their other entries had to be opened one by one.
+    pub(super) split: Vec<PathBuf>,
+}
+
+impl Policy {
+    pub(super) fn sandbox(&self) -> &SandboxSettings {
+        &self.settings.sandbox
+    }
+
+    pub(super) fn access(&self) -> Access {
+        let settings = self.sandbox();
+        let is_outside_home = |path: &PathBuf| !path.starts_with(&self.home);
+        let granted_writes = Vec::from_iter(real(&settings.writable).filter(is_outside_home));
+        let granted_reads = Vec::from_iter(real(&settings.readable));
+
+        // The workspace is open as a whole, whatever it holds.
+        let is_outside_workspace = |path: &PathBuf| !path.starts_with(&self.workspace);
+        let private = real(&settings.hidden).chain([self.home.to_path_buf()]);
+        let private = Vec::from_iter(private.filter(is_outside_workspace));
+        let stores = credentials::all(settings, &self.secrets).into_iter();
+        let stores = stores.map(|path| path.canonicalize().unwrap_or(path)).chain(raw_devices());
+        let mut closed = Vec::from_iter(stores.filter(is_outside_workspace));
+        closed.retain(|path| !granted_reads.contains(path) && !granted_writes.contains(path));
+
+        let mut splitter = Splitter::around(closed.iter().chain(&private));
+        let mut writable =
+            Vec::from_iter([self.workspace.to_path_buf()].into_iter().chain(real(&self.scratch)));
+        writable.extend(splitter.open(granted_writes));
+        let roots = match settings.isolate {
+            true => Vec::from_iter(real(SYSTEM)),
+            false => vec![PathBuf::from("/")],
+        };
+        let is_private = |path: &PathBuf| private.iter().any(|folder| path.starts_with(folder));
+        let mut readable =
+            splitter.open(roots.into_iter().chain(granted_reads).filter(|it| !is_private(it)).collect());
+        readable.extend(real(&*self.skills));
+        let split = splitter.split;
+        Access { writable, readable, closed, private, split }
+    }
+
+    /// The variables of a command, whether or not it runs in a sandbox.
+    pub(in crate::workspace) fn variables(&self, is_sandboxed: bool) -> Vec<(OsString, OsString)> {
+        let is_isolated = is_sandboxed && self.sandbox().isolate;
+        let mut variables = Vec::from_iter(std::env::vars_os().filter(|(name, value)| {
+            let is_harmless = !is_isolated || KEPT_IN_ISOLATION.iter().any(|kept| name == kept);
+            self.sandbox().pass_env.iter().any(|passed| name == passed.as_str())
+                || (is_harmless && !self.secrets.held_by(name, value))
+        }));
+        let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
+        UNATTENDED.into_iter().for_each(|(name, value)| set(name, value.into()));
+        if let Some(scratch) = self.scratch.as_ref().filter(|_| is_sandboxed) {
+            set("TMPDIR", scratch.into());
+            if is_isolated {
+                set("HOME", scratch.into());
+                let usual = || Some(std::env::home_dir()?.join(".rustup").into());
+                std::env::var_os("RUSTUP_HOME")
+                    .or_else(usual)
+                    .into_iter()
+                    .for_each(|it| set("RUSTUP_HOME", it));
+            } else if self.sandbox().caches.is_empty() {
+                set("XDG_CACHE_HOME", scratch.into());
+            }
+        }
+        variables
+    }
+}
+
+/// The canonical form of each path that exists.
+pub(super) fn real<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> impl Iterator<Item = PathBuf> {
+    paths.into_iter().flat_map(|path| path.as_ref().canonicalize())
+}
+
+/// The disks that this user could read past the file system, and the keyboard.
+fn raw_devices() -> impl Iterator<Item = PathBuf> {
+    let entries = Path::new("/dev").read_dir().into_iter().flatten().flatten();
+    let disks = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_block_device()));
+    let devices = disks.map(|entry| entry.path()).chain([PathBuf::from("/dev/input/event0")]);
+    let whole =
+        |path: PathBuf| if path.starts_with("/dev/input") { PathBuf::from("/dev/input") } else { path };
+    devices.filter(|path| credentials::can_read(path)).map(whole)
+}
+
+/// Opens folders without the closed paths in them. The kernel can only allow a path with everything under it, so a
+/// folder that holds a closed path is replaced by its other entries.
+struct Splitter<'a> {
+    closed: HashSet<&'a Path>,
+    above_closed: HashSet<&'a Path>,
+    split: Vec<PathBuf>,
+}
+
+impl<'a> Splitter<'a> {
+    fn around(closed: impl Iterator<Item = &'a PathBuf>) -> Self {
+        let closed = HashSet::from_iter(closed.map(PathBuf::as_path));
+        let above_closed = closed.iter().flat_map(|path: &&Path| path.ancestors().skip(1)).collect();
+        Self { closed, above_closed, split: Vec::new() }
+    }
+
+    fn open(&mut self, mut pending: Vec<PathBuf>) -> Vec<PathBuf> {
+        let mut open = Vec::new();
+        while let Some(path) = pending.pop() {
+            if self.closed.contains(path.as_path()) {
+                continue;
+            } else if self.above_closed.contains(path.as_path()) && path.is_dir() {
+                // A symbolic link needs no rule, because the kernel judges the path that it leads to.
+                let entries = path.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES);
+                let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+                pending.extend(entries.map(|entry| entry.path()));
+                self.split.push(path);
+            } else {
+                open.push(path);
+            }
+        }
+        open
+    }
+}

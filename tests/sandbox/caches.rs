@@ -1,0 +1,45 @@
+//! Tests that commands can use the user's caches and add to them, and never change them.
+
+use super::machine::Machine;
+use crate::support::{Answer, assert_has, tree};
+
+const CACHE: &str = "cd ${XDG_CACHE_HOME:-~/.cache}";
+
+#[tokio::test]
+async fn downloads_last_into_the_next_session_and_the_users_files_never_change() {
+    for machine in Machine::all().await {
+        machine.write("../.cache/tool/kept", "original");
+        machine.write("../.cache/other/deep/kept", "original");
+        machine.write("../.cargo/registry/src/index/lib-1.0/lib.rs", "original");
+        let mut session = machine.session().await;
+        let before = (tree(&machine.root.join(".cache")), tree(&machine.root.join(".cargo/registry")));
+        assert_has!(
+            session.ok(&format!("{CACHE}; cat tool/kept; echo downloaded > tool/new")).await,
+            "original"
+        );
+        session.run("echo changed > ~/.cargo/registry/src/index/lib-1.0/lib.rs; rm -r ~/.cache/other").await;
+        session.run(&format!("{CACHE}; echo changed > tool/kept; rm -r other; mkdir ~/.cache/other")).await;
+        session.end().await;
+        assert!(before == (tree(&machine.root.join(".cache")), tree(&machine.root.join(".cargo/registry"))));
+
+        let mut session = machine.session().await;
+        let read = format!(
+            "{CACHE}; cat tool/new tool/kept other/deep/kept ~/.cargo/registry/src/index/lib-1.0/lib.rs"
+        );
+        assert_eq!(session.ok(&read).await, "exit code 0\ndownloaded\noriginaloriginaloriginal");
+        session.end().await;
+    }
+}
+
+#[tokio::test]
+async fn a_check_does_not_see_a_change_to_a_cached_file() {
+    for machine in Machine::all().await {
+        machine.write("../.cache/tool/lib", "broken");
+        let edit = format!("{CACHE}; echo fixed > tool/lib");
+        machine.server.queue([Answer::shell(&edit), Answer::text("Fixed.")]);
+        let check = format!("{CACHE}; grep fixed tool/lib");
+        let goal =
+            machine.start(&["goal", "x", "--no-judge", "--max-turns", "1", "--check", &check, "--json"]);
+        assert_eq!(goal.finish().await.only("goal_finished")["status"], "out_of_budget");
+    }
+}

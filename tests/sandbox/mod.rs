@@ -1,0 +1,8 @@
+//! Tests what commands and the file tools can reach with no setting.
+
+mod basics;
+mod caches;
+mod git;
+mod machine;
+mod reach;
+mod workspace_files;
