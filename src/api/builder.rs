@@ -188,9 +188,10 @@ fn process_environment() -> Environment {
         .collect()
 }
 
-/// Collects the keys, tokens and passwords that must be redacted from prompts, output and stored text.
+/// Collects the keys, tokens and passwords that are kept from commands, prompts, output and stored text.
 fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
-    let models = || settings.profiles.values().chain([&settings.base]).flat_map(|settings| settings.models());
+    let profiles = || settings.profiles.values().chain([&settings.base]);
+    let models = || profiles().flat_map(|settings| settings.models());
     let named = models().filter_map(|model| model.api_key_env.as_deref());
     let mut secrets = Secrets::default();
     for environment in environments {
@@ -203,5 +204,19 @@ fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
     }
     secrets.add("SEDULO_SERVER__TOKEN", settings.base.server.token.as_ref().map(|token| token.0.as_str()));
     secrets.add("SEDULO_STORAGE__URL", settings.base.storage.url());
+    secrets.add_if_secret("storage.url", settings.base.storage.url().unwrap_or_default());
+    for (name, value) in environments.into_iter().flatten() {
+        secrets.add_if_secret(name, value);
+    }
+    for server in profiles().flat_map(|settings| settings.mcp_servers.values()) {
+        for (name, value) in server.env.iter().chain(&server.headers) {
+            secrets.add_if_secret(name, value);
+        }
+        for name in &server.variables {
+            for value in environments.iter().filter_map(|environment| environment.get(name)) {
+                secrets.withhold(name, value);
+            }
+        }
+    }
     secrets
 }

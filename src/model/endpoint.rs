@@ -19,7 +19,7 @@ use super::rate_limiter::{Permit, RateLimiter};
 use super::{Call, ErasedModel, Progress, UNKNOWN_WINDOW};
 use crate::base::clock::Clock;
 use crate::base::model_error::{ModelError, ModelErrorKind};
-use crate::base::secrets::Secrets;
+use crate::base::secrets::{Scope, Secrets};
 use crate::base::timeout::within;
 use crate::config::ModelSettings;
 use crate::events::Meter;
@@ -292,23 +292,26 @@ impl Endpoint {
 
     /// Sends the request, and hides any secrets in the streamed text and in the reply.
     async fn send_redacted(&self, prepared: &PreparedRequest, call: &Call<'_>) -> Result<Reply, ModelError> {
-        let held = Mutex::new(String::new());
+        let (secrets, held) = (&self.common.secrets, Mutex::new(String::new()));
         let show = |text: &str| {
             if !text.is_empty() {
                 (call.observer)(Progress::Text(text));
             }
         };
         let observer = |progress: Progress<'_>| match progress {
-            Progress::Text(text) if !self.common.secrets.is_empty() => {
-                show(&self.common.secrets.redact_piece(&mut held.lock(), text))
-            }
+            Progress::Text(text) => show(&secrets.redact_piece(&mut held.lock(), text)),
             other => (call.observer)(other),
         };
         let mut reply = prepared.send(&Call { observer: &observer, ..*call }).await?;
-        show(&held.lock());
-        let secrets = &self.common.secrets;
-        if !secrets.is_empty() && reply.any_text(|text| secrets.appear_in(text)) {
-            reply.rewrite(|text| secrets.redact(text));
+        show(&secrets.redact_within(Scope::Formats, std::mem::take(&mut *held.lock())));
+        if reply.any_text(|text| secrets.appear_within(Scope::Known, text)) {
+            reply.rewrite(|text| secrets.redact_within(Scope::Known, text));
+        }
+        if secrets.appear_within(Scope::Formats, &reply.text) {
+            // The calls stay as they are, so that the model can write a made-up token into a test.
+            let calls = std::mem::take(&mut reply.calls);
+            reply.rewrite(|text| secrets.redact_within(Scope::Formats, text));
+            reply.calls = calls;
         }
         Ok(reply)
     }
