@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, given};
 use crate::base::edit::{self, Action, FilePatch, Summary};
+use crate::base::secrets::{Secrets, holds_marker};
 use crate::workspace::Workspace;
 
 /// The result shows the changed lines of only the first files of a patch.
@@ -42,17 +43,56 @@ impl Tool for Patch {
     type Output = String;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
-        context.on_disk(move |context| Ok(edit(args, &context.workspace)?)).await
+        context.on_disk(move |context| Ok(edit(args, &context.workspace, &context.secrets)?)).await
     }
 }
 
-fn edit(args: Args, workspace: &Workspace) -> Result<String, String> {
+/// Lets an edit quote a file as the model saw it, with markers in place of its secrets.
+#[derive(Clone, Copy)]
+struct Masking<'a> {
+    secrets: &'a Secrets,
+    /// An edit without markers is applied to the real text, where it cannot damage a marker.
+    has_markers: bool,
+}
+
+impl Masking<'_> {
+    /// Applies `change` to the text `old` of the file at `path`.
+    fn edit(
+        self,
+        path: &str,
+        old: &str,
+        change: impl FnOnce(&str) -> Result<(String, Summary), String>,
+    ) -> Result<(String, Summary), String> {
+        // Results and errors quote single lines of the file.
+        self.secrets.learn(path.as_ref(), old);
+        if !self.has_markers {
+            return change(old);
+        }
+        let (edited, summary) = change(&self.secrets.redact(old.to_owned()))?;
+        Ok((self.secrets.restore(&edited, old)?, summary))
+    }
+}
+
+fn edit(args: Args, workspace: &Workspace, secrets: &Secrets) -> Result<String, String> {
+    let texts = [&args.patch, &args.old_string, &args.new_string];
+    let masking =
+        Masking { secrets, has_markers: texts.into_iter().flatten().any(|text| holds_marker(text)) };
     let wants_replace = matches!(args.mode, Some(Mode::Replace)) && args.old_string.is_some();
     match (given(args.patch), given(args.path), args.old_string, args.new_string) {
-        (Some(patch), path, ..) if !wants_replace => apply(&patch, path.as_deref(), workspace),
+        (Some(patch), path, ..) if !wants_replace => apply(&patch, path.as_deref(), workspace, masking),
         (_, Some(path), Some(old), Some(new)) => {
             let all = args.replace_all.unwrap_or(false);
-            let (text, summary) = edit::replace(&read_text(&path, workspace)?, &old, &new, all)?;
+            let (text, summary) = masking.edit(&path, &read_text(&path, workspace)?, |text| {
+                let replaced = edit::replace(text, &old, &new, all)?;
+                if replaced.1.count > 1 && secrets.hide_part(text, &old) {
+                    return Err(
+                        "nothing was changed, because that would also change a hidden secret; add the text \
+                                around `old_string`"
+                            .to_owned(),
+                    );
+                }
+                Ok(replaced)
+            })?;
             workspace.write(&path, text.as_bytes())?;
             let noun = if summary.count == 1 { "match" } else { "matches" };
             let heading = format!("Replaced {} {noun} in {path}", summary.count);
@@ -95,11 +135,16 @@ struct Step {
 }
 
 /// Applies a diff. It computes every file before it writes any, so a diff that does not fit changes nothing.
-fn apply(patch: &str, named: Option<&str>, workspace: &Workspace) -> Result<String, String> {
+fn apply(
+    patch: &str,
+    named: Option<&str>,
+    workspace: &Workspace,
+    masking: Masking<'_>,
+) -> Result<String, String> {
     let (files, mut steps) = (edit::parse_patch(patch)?, Vec::new());
     for file in &files {
         let path = target(file, named.filter(|_| files.len() == 1), workspace)?;
-        steps.extend(plan(file, path, workspace)?);
+        steps.extend(plan(file, path, workspace, masking)?);
     }
     let mut seen = std::collections::HashSet::new();
     for Step { path, .. } in &steps {
@@ -149,7 +194,12 @@ fn target<'a>(
 }
 
 /// Computes the writes and deletions for one file of a diff.
-fn plan(file: &FilePatch<'_>, path: &str, workspace: &Workspace) -> Result<Vec<Step>, String> {
+fn plan(
+    file: &FilePatch<'_>,
+    path: &str,
+    workspace: &Workspace,
+    masking: Masking<'_>,
+) -> Result<Vec<Step>, String> {
     let exists = |path: &str| workspace.resolve(path).map(|real| real.exists());
     let taken = |path: &str| Err(format!("`{path}` already exists; update it instead"));
     let deletion = Step { path: path.to_owned(), content: None, mode: None, detail: String::new() };
@@ -161,7 +211,8 @@ fn plan(file: &FilePatch<'_>, path: &str, workspace: &Workspace) -> Result<Vec<S
         _ if is_new => String::new(),
         _ => read_text(path, workspace)?,
     };
-    let (text, summary) = edit::apply_hunks(&old, &file.hunks)
+    let (text, summary) = masking
+        .edit(path, &old, |text| edit::apply_hunks(text, &file.hunks))
         .map_err(|cause| format!("nothing was changed: in `{path}`, {cause}"))?;
     let old_mode = workspace.resolve(path)?.metadata().ok().map(|it| it.permissions().mode() & 0o777);
     let mode = match (file.executable, old_mode) {

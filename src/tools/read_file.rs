@@ -96,6 +96,7 @@ fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<ToolOutput, 
     } else if text.is_empty() {
         return Ok("(empty file)".to_owned().into());
     }
+    context.secrets.learn(args.path.as_ref(), &text);
     let first = args.offset.unwrap_or(1).max(1);
     let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES).min(MAX_LINES);
     let mut page = String::with_capacity(text.len().min(context.max_output_bytes) * 9 / 8);

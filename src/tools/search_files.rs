@@ -10,6 +10,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Tool, ToolContext, ToolError};
+use crate::base::secrets::is_env_file;
 use crate::base::text::clip;
 use crate::workspace::MAX_FILE_BYTES;
 
@@ -92,6 +93,10 @@ fn search(args: &Args, context: &ToolContext, cancelled: &CancellationToken) -> 
         )
     })?;
 
+    if !by_name {
+        // An ignored `.env` is not searched, but another file may hold its secrets.
+        context.env_files.search(workspace, &context.secrets);
+    }
     let mut hits = Hits::new(args, context);
     for entry in workspace.walk(&start, &[".git"]) {
         let shown = workspace.relative(entry.path());
@@ -129,6 +134,8 @@ struct Hits<'a> {
     file: String,
     /// How many lines of the current file have matched.
     in_file: usize,
+    /// Whether the secrets of the current file have been learned.
+    knows_secrets: bool,
 }
 
 impl<'a> Hits<'a> {
@@ -145,12 +152,14 @@ impl<'a> Hits<'a> {
             text: String::new(),
             file: String::new(),
             in_file: 0,
+            knows_secrets: false,
         }
     }
 
     fn search_file(&mut self, real: &Path, regex: &RegexMatcher) {
         let workspace = &self.context.workspace;
         (self.file, self.in_file) = (workspace.relative(real).to_string_lossy().into_owned(), 0);
+        self.knows_secrets = false;
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
             .line_terminator(grep_matcher::LineTerminator::crlf())
@@ -179,7 +188,13 @@ impl<'a> Hits<'a> {
         }
     }
 
-    fn line(&self, mark: char, number: Option<u64>, bytes: &[u8]) -> String {
+    fn line(&mut self, mark: char, number: Option<u64>, bytes: &[u8]) -> String {
+        // A line of a private key can be recognised only from the whole file.
+        let may_be_key = bytes.split(|byte| !byte.is_ascii_alphanumeric()).any(|run| run.len() >= 16);
+        if !self.knows_secrets && (may_be_key || is_env_file(self.file.as_ref())) {
+            self.context.workspace.learn_secrets(self.file.as_ref(), &self.context.secrets);
+            self.knows_secrets = true;
+        }
         let text = self.context.secrets.redact(String::from_utf8_lossy(bytes).into_owned());
         let text = clip(text.trim_end(), MAX_LINE_BYTES).replace('\n', " ");
         format!("{}{mark}{}{mark}{text}", self.file, number.unwrap_or_default())
@@ -205,7 +220,8 @@ impl Sink for Hits<'_> {
         self.in_file += 1;
         Ok(match self.mode {
             OutputMode::Content => {
-                self.add(&self.line(':', found.line_number(), found.bytes()));
+                let line = self.line(':', found.line_number(), found.bytes());
+                self.add(&line);
                 !self.full
             }
             OutputMode::FilesOnly => false,

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use super::normalise::{self, Offered, Shapes};
-use super::{Tool, ToolContext, ToolError, Whitelist, schema};
+use super::{Tool, ToolContext, ToolError, Whitelist, schema, secret_guard};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, clip, one_line};
 use crate::base::timeout::within;
@@ -211,9 +211,12 @@ impl Toolbox {
     }
 
     /// Rewrites a call whose meaning is clear to use the name and arguments that its tool declares. A call that is
-    /// already right, or whose meaning is in doubt, stays as it is.
+    /// already right, or whose meaning is in doubt, stays as it is, apart from any token that it would save.
     pub(crate) fn normalise(&self, call: &mut ToolCall) {
         normalise::call(call, &self.specs, |name| self.find(name));
+        if let Some(offered) = self.find(&call.name) {
+            secret_guard::mask_call(offered.tool, call);
+        }
     }
 
     pub(crate) fn is_read_only(&self, call: &ToolCall) -> bool {
@@ -243,6 +246,9 @@ impl Toolbox {
         let limit = context.settings.agent.tool_timeout.0;
         let running = async {
             let running = tool.start(&call.arguments, context)?;
+            if let Err(refusal) = secret_guard::before_call(tool, call, context).await {
+                return Ok(Some(Err(refusal.into())));
+            }
             match context.approve(&call.name, &call.arguments, call.name == "terminal").await {
                 Ok(()) => Ok(within(limit, running).await),
                 Err(refusal) => Ok(Some(Err(refusal.into()))),
@@ -265,6 +271,7 @@ impl Toolbox {
                     .into())
             }
         };
+        secret_guard::after_call(tool, context).await;
         Outcome::new(call, context, output)
     }
 

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError};
-use crate::base::secrets::REDACTED;
+use crate::base::secrets::holds_marker;
+use crate::base::text::Decoded;
 
 pub(super) struct WriteFile;
 
@@ -23,17 +24,21 @@ impl Tool for WriteFile {
 
     async fn call(&self, Args { path, content }: Args, context: &ToolContext) -> Result<String, ToolError> {
         let write = move |context: &ToolContext| {
-            // The model saw the marker where the file has a key; writing it back would destroy the key.
-            let holds_key = |old: Vec<u8>| context.secrets.appear_in(&String::from_utf8_lossy(&old));
-            if content.contains(REDACTED) && context.workspace.read(&path).is_ok_and(holds_key) {
-                return Err(format!(
-                    "`{path}` holds a key that is hidden from you; change its other lines with patch"
-                )
-                .into());
-            }
+            let content = with_secrets(&path, content, context)?;
             context.workspace.write(&path, content.as_bytes())?;
             Ok(format!("Wrote {} bytes to {path}", content.len()))
         };
         context.on_disk(write).await
     }
+}
+
+/// Puts the file's secrets back where the model has written their markers. This blocks.
+fn with_secrets(path: &str, content: String, context: &ToolContext) -> Result<String, String> {
+    if !holds_marker(&content) {
+        return Ok(content);
+    }
+    let old = context.workspace.read(path).unwrap_or_default();
+    let old = Decoded::new(&old).text;
+    context.secrets.learn(path.as_ref(), &old);
+    context.secrets.restore(&content, &old).map_err(|cause| format!("`{path}` was not written: {cause}"))
 }

@@ -39,7 +39,7 @@ async fn a_key_goes_only_into_its_header() {
     assert!(
         ["MY_KEY", "COPY", "ANTHROPIC_API_KEY"].iter().all(|name| !requests[1].last_text().contains(name))
     );
-    assert_eq!(world.read(".env"), format!("KEY={KEY}\nPORT=1\n"));
+    assert_eq!(world.read(".env"), format!("KEY={KEY}\nPORT=2\n"));
     let streamed: String = ran
         .events()
         .iter()
