@@ -1,5 +1,11 @@
 //! Sets up logging to standard error, and the export of spans over OTLP.
 
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::sync::LazyLock;
+
+use parking_lot::RwLock;
+use sedulo::{Redactor, Runtime};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -12,6 +18,47 @@ type Boxed = Box<dyn Layer<Registry> + Send + Sync>;
 /// Keeps the span exporter alive. Dropping it sends the spans that have not been exported yet.
 pub struct Logs(#[expect(dead_code, reason = "held only to be dropped")] Option<Box<dyn Send>>);
 
+/// Logging starts before the runtime does, and until then it knows only the well-known formats of secrets.
+static REDACTOR: LazyLock<RwLock<Redactor>> = LazyLock::new(RwLock::default);
+
+/// Masks a runtime's keys and secret variables in all later log lines.
+pub fn mask_secrets_of(runtime: &Runtime) {
+    *REDACTOR.write() = runtime.redactor();
+}
+
+/// Writes log lines to standard error, without secrets or control characters. Each write is one whole event.
+struct LogWriter;
+
+impl Write for LogWriter {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = REDACTOR.read().redact(String::from_utf8_lossy(event));
+        io::stderr().write_all(escaped_line(text.trim_end_matches('\n')).as_bytes())?;
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
+}
+
+/// Makes one line of a text, so that no field can drive a terminal or forge another event. The escapes are those of
+/// JSON, so a line of JSON stays valid.
+fn escaped_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len() + 1);
+    for character in text.chars() {
+        if character == '\n' {
+            line.push_str(r"\n");
+        } else if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+        {
+            let _ = write!(line, r"\u{:04x}", u32::from(character));
+        } else {
+            line.push(character);
+        }
+    }
+    line + "\n"
+}
+
 /// Starts logging. The server logs its requests by default, and any other command logs only what `SEDULO_LOG`
 /// selects.
 pub fn start(is_server: bool, json: bool) -> Logs {
@@ -21,7 +68,7 @@ pub fn start(is_server: bool, json: bool) -> Logs {
         let lines = tracing_subscriber::fmt::layer()
             .with_ansi(false)
             .with_span_events(spans)
-            .with_writer(std::io::stderr);
+            .with_writer(|| LogWriter);
         let lines = lines.log_internal_errors(false);
         if json { lines.json().flatten_event(true).boxed() } else { lines.boxed() }
             .with_filter(EnvFilter::new(filter))
