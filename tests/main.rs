@@ -14,6 +14,7 @@ mod model;
 #[cfg(all(feature = "postgres", feature = "server"))]
 mod postgres;
 mod released;
+mod secrets;
 #[cfg(feature = "server")]
 mod server;
 mod session;
