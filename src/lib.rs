@@ -68,8 +68,8 @@ mod workspace;
 
 pub use actors::shared::feed::Feed;
 pub use api::{
-    Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Running, Runtime, RuntimeBuilder,
-    Session, Skills, Table, Trial,
+    Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Redactor, Running, Runtime,
+    RuntimeBuilder, Session, Skills, Table, Trial,
 };
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};

@@ -4,12 +4,14 @@ mod builder;
 mod core;
 mod housekeeping;
 mod profile;
+mod redactor;
 mod runtime;
 mod session;
 mod table;
 
 pub use builder::RuntimeBuilder;
 pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills, Trial};
+pub use redactor::Redactor;
 pub use runtime::Runtime;
 pub use session::{Running, Session};
 pub use table::Table;

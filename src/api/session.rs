@@ -250,7 +250,7 @@ impl Session {
         goal.validate().map_err(Error::InvalidInput)?;
         if goal.checks.iter().any(|check| services.secrets.appear_in(check)) {
             return Err(Error::InvalidInput(
-                "a check holds a model key, which would be stored; read it from a file".to_owned(),
+                "a check holds a secret, which would be stored; read it from a file".to_owned(),
             ));
         }
         for text in goal.texts_mut() {

@@ -6,7 +6,7 @@ use std::fmt;
 use config::{Map, Value, ValueKind};
 use serde::Deserialize;
 
-use super::{Environment, Seconds, expand};
+use super::{Environment, Seconds, expand, variables_in};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::transcript::ToolSpec;
@@ -27,6 +27,9 @@ pub(crate) struct McpSettings {
     pub(crate) enabled: Option<bool>,
     pub(crate) timeout: Option<Seconds>,
     pub(crate) connect_timeout: Option<Seconds>,
+    /// The environment variables that these settings use, which are kept from commands.
+    #[serde(skip)]
+    pub(crate) variables: Vec<String>,
 }
 
 /// Prints no field, because the variables and headers may hold secrets.
@@ -77,6 +80,7 @@ pub(super) fn take(
             return Err(invalid(&key, &"give it either `command` or `url`"));
         }
         for text in server.env.values_mut().chain(server.headers.values_mut()).chain(&mut server.args) {
+            server.variables.extend(variables_in(text).map(str::to_owned));
             *text = expand(text, environment).unwrap_or_else(|variable| {
                 warnings
                     .push(format!("{}: `{key}` uses the variable {variable}, which is not set", place(&key)));

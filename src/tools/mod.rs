@@ -10,6 +10,7 @@ mod process;
 mod read_file;
 mod schema;
 mod search_files;
+mod secret_guard;
 mod session_search;
 mod skill_manage;
 mod skill_view;
@@ -31,7 +32,7 @@ use crate::base::id::SessionId;
 use crate::base::secrets::Secrets;
 use crate::config::Settings;
 use crate::library::Writer;
-use crate::workspace::{Commands, Confinement, Workspace, blocking};
+use crate::workspace::{Commands, Confinement, EnvFiles, Workspace, blocking};
 
 pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Hook, RuntimeApprovals, SessionApprovals};
@@ -113,6 +114,7 @@ pub struct ToolContext {
     pub(crate) workspace: Workspace,
     pub(crate) settings: Arc<Settings>,
     pub(crate) secrets: Arc<Secrets>,
+    pub(crate) env_files: Arc<EnvFiles>,
     pub(crate) stores: Arc<dyn Stores>,
     pub(crate) writer: Arc<Writer>,
     pub(crate) commands: Arc<Commands>,

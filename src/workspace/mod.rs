@@ -4,6 +4,7 @@
 
 mod cached;
 mod capture;
+mod env_files;
 mod files;
 mod listing;
 mod processes;
@@ -17,6 +18,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use capture::lay_out;
+pub(crate) use env_files::EnvFiles;
 pub(crate) use files::MAX_FILE_BYTES;
 pub(crate) use listing::Listing;
 pub(crate) use repository::{Head, Repository};

@@ -11,7 +11,6 @@ use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
-use crate::base::secrets::REDACTED;
 use crate::base::text::one_line;
 use crate::journal::Record;
 use crate::learning::changes::Citation;
@@ -119,9 +118,9 @@ fn read_rewrite(files: &TidyFiles, answer: &str) -> Result<Option<(Rewrite, Vec<
 /// Asks the Curator's model one question, and counts its tokens.
 async fn ask(pass: &Pass, limits: &TaskLimits, question: String) -> Result<String> {
     if pass.services.secrets.appear_in(&question) {
-        return Err(Error::InvalidInput(format!(
-            "a file holds a model key, which a rewrite would turn into {REDACTED}"
-        )));
+        return Err(Error::InvalidInput(
+            "a file holds a secret, which must not go to a model; remove it".to_owned(),
+        ));
     }
     let mut conversation =
         Conversation::new(pass.endpoint()?, &Prefix { system: prompts::SYSTEM.into(), ..Prefix::default() });

@@ -52,6 +52,9 @@ pub(super) async fn run_one(
         secrets: &context.secrets,
         commands: &context.commands,
     };
+    context.find_secrets_once().await;
     let finished = shell.run(command).await;
-    Ok(CheckResult { check: command.to_owned(), passed: finished.succeeded, output: finished.report() })
+    context.find_secrets().await;
+    let output = context.secrets.redact(finished.report());
+    Ok(CheckResult { check: command.to_owned(), passed: finished.succeeded, output })
 }

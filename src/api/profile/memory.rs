@@ -38,9 +38,10 @@ impl Memory {
         Ok(MemoryTarget::BOTH.into_iter().filter_map(fill).collect())
     }
 
-    /// Adds an entry, and returns the id of the change. Returns `None` if the entry is there already.
+    /// Adds an entry, and returns the id of the change. Returns `None` if the entry is there already. It fails if
+    /// the text holds a secret.
     pub async fn add(&self, target: MemoryTarget, text: impl Into<String>) -> Result<Option<ChangeId>> {
-        self.edit(target, Operation::Add(self.0.core.services.secrets.redact(text.into()))).await
+        self.edit(target, Operation::Add(self.without_secrets(text.into())?)).await
     }
 
     /// Removes the one entry that contains `text`, and keeps it in the dated notes. Returns the id of the change.
@@ -56,8 +57,13 @@ impl Memory {
     /// Replaces the profile's instructions, and returns the id of the change. Returns `None` if the text is the same.
     pub async fn set_instructions(&self, text: impl Into<String>) -> Result<Option<ChangeId>> {
         let writer = self.0.writer(ChangeActor::User);
-        let text = self.0.core.services.secrets.redact(text.into());
+        let text = self.without_secrets(text.into())?;
         self.0.state.ask(SetInstructions { writer, text }).await
+    }
+
+    fn without_secrets(&self, text: String) -> Result<String> {
+        self.0.core.services.secrets.refuse_to_save(&text).map_err(Error::InvalidInput)?;
+        Ok(text)
     }
 
     async fn edit(&self, target: MemoryTarget, operation: Operation) -> Result<Option<ChangeId>> {

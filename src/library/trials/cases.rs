@@ -79,7 +79,7 @@ impl Library {
                 written.len()
             )));
         } else if secrets.appear_in(&text) {
-            return Err(unfit("it holds a model key, which would be stored; take that out".to_owned()));
+            return Err(unfit("it holds a secret, which would be stored; take that out".to_owned()));
         }
 
         let (mut cases, mut warnings, mut fixtures) =

@@ -6,7 +6,7 @@ use sedulo::{Profile, Runtime, RuntimeBuilder};
 
 use super::exit::Outcome;
 use super::flags::Global;
-use super::output;
+use super::{logging, output};
 
 /// How long a command waits for the runtime to shut down.
 pub const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
@@ -34,6 +34,7 @@ pub async fn with_runtime(
     command: impl AsyncFnOnce(&Runtime) -> Outcome,
 ) -> Outcome {
     let runtime = builder.build().await?;
+    logging::mask_secrets_of(&runtime);
     runtime.warnings().iter().for_each(|warning| output::warn(warning));
     let outcome = command(&runtime).await;
     if let Err(error) = runtime.shutdown(SHUTDOWN_DEADLINE).await {

@@ -57,6 +57,7 @@ pub async fn run(global: &Global, args: ServeArgs) -> Outcome {
         builder = builder.set("server.workspace_roots", workspaces::as_setting(&args.workspace_root)?);
     }
     let runtime = builder.build().await?;
+    crate::common::logging::mask_secrets_of(&runtime);
     runtime.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     let app = Arc::new(App::start(runtime).await?);
     let router = router(&app)?;
