@@ -16,6 +16,7 @@ mod postgres;
 mod released;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod secrets;
 #[cfg(feature = "server")]
 mod server;
 mod session;

@@ -5,6 +5,7 @@
 mod cached;
 mod capture;
 mod commands;
+mod env_files;
 mod files;
 mod git_guard;
 mod group;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 pub(crate) use capture::lay_out;
 pub(crate) use commands::Commands;
+pub(crate) use env_files::EnvFiles;
 pub(crate) use files::MAX_FILE_BYTES;
 #[cfg(feature = "mcp")]
 pub(crate) use group::Group;
