@@ -77,7 +77,10 @@ fn edit(args: Args, workspace: &Workspace, secrets: &Secrets) -> Result<String, 
     let texts = [&args.patch, &args.old_string, &args.new_string];
     let masking =
         Masking { secrets, has_markers: texts.into_iter().flatten().any(|text| holds_marker(text)) };
-    let wants_replace = matches!(args.mode, Some(Mode::Replace)) && args.old_string.is_some();
+    // A small model fills in every argument, so a `patch` that is no diff does not spoil a whole replacement.
+    let is_no_diff = || args.patch.as_deref().is_some_and(|patch| edit::parse_patch(patch).is_err());
+    let wants_replace = args.old_string.is_some()
+        && (matches!(args.mode, Some(Mode::Replace)) || (args.new_string.is_some() && is_no_diff()));
     match (given(args.patch), given(args.path), args.old_string, args.new_string) {
         (Some(patch), path, ..) if !wants_replace => apply(&patch, path.as_deref(), workspace, masking),
         (_, Some(path), Some(old), Some(new)) => {

@@ -10,6 +10,7 @@ mod files;
 mod git_guard;
 mod group;
 mod listing;
+mod name_search;
 mod ordinary;
 mod output;
 mod processes;

@@ -71,6 +71,9 @@ async fn a_secret_variable_cannot_be_read_from_any_process_unless_it_is_passed()
             ("RUSTFLAGS", "-Dwarnings"),
         ];
         machine.variables.extend(variables.map(|(name, value)| (name.into(), value.into())));
+        machine.variables.push(("NPM_TOKEN".into(), "n5Yt61BvHs8d".into()));
+        machine.write("../.npmrc", "//registry.example.com/:_authToken=${NPM_TOKEN}\n");
+        machine.write(".npmrc", "//registry.example.com/:_authToken=${GITHUB_TOKEN}\n");
         machine.variables.push(("SEDULO_SANDBOX__PASS_ENV".into(), "DB_PASSWORD".into()));
         let mut session = machine.session().await;
         let pid = session.process.id();
@@ -79,7 +82,8 @@ async fn a_secret_variable_cannot_be_read_from_any_process_unless_it_is_passed()
             .await;
         let seen =
             String::from_utf8_lossy(&std::fs::read(machine.workspace.join("seen")).unwrap()).into_owned();
-        assert!(!seen.contains("w8Hq27") && seen.contains("k2Jd93NfQr5s") && seen.contains("-Dwarnings"));
+        assert!(!seen.contains("w8Hq27"));
+        assert_has!(seen, "k2Jd93NfQr5s", "n5Yt61BvHs8d", "-Dwarnings");
         assert_has!(
             session.refused("test -n \"$GITHUB_TOKEN\"").await,
             "withholds GITHUB_TOKEN",

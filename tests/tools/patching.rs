@@ -184,3 +184,12 @@ async fn results_show_the_changed_lines_and_stay_short_for_a_large_repetitive_fi
         assert!(error.contains(words) && error.len() < 1000, "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_whole_replacement_is_made_though_the_model_also_filled_in_a_patch_that_is_no_diff() {
+    let world = World::new().await;
+    world.write("a", "one\n");
+    let call = json!({"path": "a", "old_string": "one", "new_string": "two", "mode": "patch", "patch": "diff.patch"});
+    assert!(!world.call("patch", call).await.failed);
+    assert_eq!(world.read("a"), "two\n");
+}

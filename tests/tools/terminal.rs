@@ -21,6 +21,10 @@ async fn a_command_reports_both_streams_in_order_and_its_exit_code() {
         world.call("terminal", json!({"command": "ls", "workdir": ".."})).await.text,
         "outside the workspace"
     );
+    assert_has!(
+        world.call("terminal", json!({"command": "ls", "workdir": "sub/here"})).await.text,
+        "must be a folder"
+    );
     assert_has!(world.call("terminal", json!({"command": "a\0b"})).await.text, "could not be run");
 }
 

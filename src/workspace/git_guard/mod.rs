@@ -5,25 +5,22 @@
 //! the git folder, in case it was the user who made the change in the meantime.
 
 mod config;
-mod search;
 mod watched;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
-use search::Search;
-pub(super) use search::is_git_folder;
 use sha2::{Digest, Sha256};
+pub(super) use watched::is_git_folder;
 use watched::{Content, Kind, Watched, WatchedFiles};
 
+use super::name_search::{CLOCK_GRAIN, NameSearch};
 use crate::base::id::random_name;
 
 /// The name of the folder, beside git's own files, that keeps what was taken out.
 const SET_ASIDE: &str = "sedulo-set-aside";
-/// File times are taken from a clock that can lag by a few milliseconds.
-const CLOCK_GRAIN: Duration = Duration::from_millis(20);
 const MAX_NAMED: usize = 5;
 
 #[derive(Debug)]
@@ -32,7 +29,7 @@ pub(super) struct GitGuard {
     roots: Vec<PathBuf>,
     /// Hooks that commands cannot change, so that any change there is the user's.
     frozen_hooks: Option<PathBuf>,
-    search: Search,
+    search: NameSearch,
     before: WatchedFiles,
     /// Commands cannot have written a file that last changed before this time.
     began: SystemTime,
@@ -41,7 +38,7 @@ pub(super) struct GitGuard {
 impl GitGuard {
     pub(super) fn new(roots: Vec<PathBuf>, frozen_hooks: Option<PathBuf>) -> Self {
         let began = SystemTime::now() - CLOCK_GRAIN;
-        Self { roots, frozen_hooks, search: Search::default(), before: WatchedFiles::new(), began }
+        Self { roots, frozen_hooks, search: NameSearch::default(), before: WatchedFiles::new(), began }
     }
 
     /// Accepts the files as they are now. Call it only while no command can have changed them.
@@ -83,8 +80,17 @@ impl GitGuard {
     }
 
     fn look(&mut self) -> WatchedFiles {
-        let found = self.search.run(&self.roots[0]);
-        watched::read(found, &self.roots, self.frozen_hooks.as_deref())
+        let named = self.search.run(&self.roots[0], |name| name == ".git" || name == "HEAD").into_iter();
+        let found = named.filter_map(|path| match path.ends_with("HEAD") {
+            true => path.parent().filter(|folder| is_git_folder(folder)).map(Path::to_owned),
+            false => Some(path),
+        });
+        // The workspace's own repository is watched even if the search cannot list the workspace.
+        watched::read(
+            [self.roots[0].join(".git")].into_iter().chain(found).collect(),
+            &self.roots,
+            self.frozen_hooks.as_deref(),
+        )
     }
 
     /// Whether a file that was not seen before is the user's own: it is older than the sandbox, or a repository that

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::search::{change_time, is_git_folder};
+use crate::workspace::name_search::change_time;
 use crate::workspace::ordinary::read_ordinary;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -166,6 +166,12 @@ impl Reader<'_> {
         };
         self.files.insert(path.to_owned(), Watched { kind, content, folder: folder.to_owned(), changed });
     }
+}
+
+/// Whether git would take this folder for a repository's own, whatever its name.
+pub(in crate::workspace) fn is_git_folder(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).symlink_metadata().is_ok();
+    has("HEAD") && (has("objects") || has("commondir"))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

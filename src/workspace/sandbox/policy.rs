@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::credentials;
 use crate::base::secrets::Secrets;
-use crate::config::{SandboxSettings, Settings};
+use crate::config::{SandboxSettings, Settings, variables_in};
+use crate::workspace::ordinary::read_ordinary;
 
 /// The system's paths that isolated commands may read. Most of `/proc` is left out, because it shows the command lines
 /// of other sessions.
@@ -24,6 +25,7 @@ const UNATTENDED: [(&str, &str); 4] =
     [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("TERM", "dumb")];
 /// How many entries of one folder are opened one by one. Any further ones stay closed.
 const MAX_ENTRIES: usize = 20_000;
+const MAX_NPMRC_BYTES: u64 = 64 << 10;
 
 /// Why a command runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,12 +100,26 @@ impl Policy {
         Access { writable, readable, closed, private, split }
     }
 
+    /// The secret variables that commands get. Besides those in the settings, npm gets the tokens that the user's own
+    /// `.npmrc` reads, just as it gets one that is written there.
+    pub(super) fn passed_variables(&self) -> Vec<String> {
+        let settings = self.sandbox();
+        let npmrc = settings.user_folder.as_ref().map(|folder| folder.join(".npmrc"));
+        let npmrc = npmrc.filter(|path| !settings.isolate && !path.starts_with(&self.workspace));
+        let bytes = npmrc.and_then(|path| read_ordinary(&path, MAX_NPMRC_BYTES).ok()).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+        let named = lines.flat_map(variables_in).map(|name| name.trim_end_matches('?').to_owned());
+        named.chain(settings.pass_env.iter().cloned()).collect()
+    }
+
     /// The variables of a command, whether or not it runs in a sandbox.
     pub(in crate::workspace) fn variables(&self, is_sandboxed: bool) -> Vec<(OsString, OsString)> {
         let is_isolated = is_sandboxed && self.sandbox().isolate;
+        let passed = self.passed_variables();
         let mut variables = Vec::from_iter(std::env::vars_os().filter(|(name, value)| {
             let is_harmless = !is_isolated || KEPT_IN_ISOLATION.iter().any(|kept| name == kept);
-            self.sandbox().pass_env.iter().any(|passed| name == passed.as_str())
+            passed.iter().any(|passed| name == passed.as_str())
                 || (is_harmless && !self.secrets.held_by(name, value))
         }));
         let mut set = |name: &str, value: OsString| variables.push((name.into(), value));

@@ -82,7 +82,7 @@ fn withheld_variable(policy: &Policy, script: &str, complaint: &str) -> Option<S
     std::env::vars_os().find_map(|(name, value)| {
         let text = name.to_str()?;
         let is_wanted = (script.contains(text) || complaint.contains(text))
-            && !policy.sandbox().pass_env.iter().any(|passed| passed == text);
+            && !policy.passed_variables().iter().any(|passed| passed == text);
         (is_wanted && policy.secrets.held_by(&name, &value)).then(|| text.to_owned())
     })
 }
