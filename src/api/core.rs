@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::actors::shared::services::Services;
 use crate::actors::system::Threads;
 use crate::base::error::{Error, Result};
-use crate::config::{Environment, Loaded};
+use crate::config::{Environment, Loaded, variable};
 
 pub(crate) struct Core {
     pub(crate) services: Arc<Services>,
@@ -22,11 +22,13 @@ pub(crate) struct Core {
 /// Creates the home if need be, and returns its real path. The home is `chosen`, or else `SEDULO_HOME`, or else
 /// `~/.sedulo`.
 pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> Result<Arc<Path>> {
-    let named = || environment.get("SEDULO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-    let home =
-        (chosen.or_else(named).or_else(|| Some(std::env::home_dir()?.join(".sedulo")))).ok_or_else(|| {
-            Error::Settings("this user has no home folder; set SEDULO_HOME or pass --home".to_owned())
-        })?;
+    let named = match chosen {
+        Some(folder) => Some(folder),
+        None => variable(environment, "SEDULO_HOME").map_err(Error::Settings)?.map(PathBuf::from),
+    };
+    let home = named.or_else(|| Some(std::env::home_dir()?.join(".sedulo"))).ok_or_else(|| {
+        Error::Settings("this user has no home folder; set SEDULO_HOME or pass --home".to_owned())
+    })?;
     let made = std::fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)

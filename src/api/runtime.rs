@@ -81,7 +81,11 @@ impl Runtime {
     /// Reads a setting or a whole section, such as `goals.max_turns` or `server`, without any profile's overrides.
     /// Times are in seconds.
     pub fn setting<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        let all = serde_json::to_value(&*self.0.settings.base).unwrap_or_default();
+        let all = serde_json::to_value(&*self.0.settings.base).map_err(|_| {
+            Error::Settings(
+                "the path of sedulo's home or of HOME is not UTF-8 text; choose another folder".to_owned(),
+            )
+        })?;
         let value = all.pointer(&format!("/{}", key.replace('.', "/")));
         let value = value.ok_or_else(|| Error::NotFound(format!("`{key}` is not a setting")))?;
         T::deserialize(value)

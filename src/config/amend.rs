@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use config::{FileFormat, Format, Value};
+use config::Value;
 use toml_edit::{DocumentMut, Item, Table};
 
+use super::checker::valid;
 use super::file::NAMES;
-use super::layers::{Layer, check_value, known_keys};
+use super::layers::Layer;
+use super::spelling::Keys;
+use super::syntax::Syntax;
+use super::variables::has_placeholder;
 
 /// The name of the home's settings file, or `config.toml` if the home has none yet.
 pub(crate) fn file_name(home: &Path) -> &'static str {
@@ -16,12 +20,12 @@ pub(crate) fn file_name(home: &Path) -> &'static str {
 
 /// Whether the dotted `key` is a setting.
 pub(crate) fn is_key(key: &str) -> bool {
-    known_keys().contains_key(key)
+    Keys::all().contains(key)
 }
 
 /// The text of a settings file to which keys are being added for one profile.
 pub(crate) struct Amendment {
-    format: FileFormat,
+    syntax: Syntax,
     text: String,
     /// The prefix of the profile's own keys, such as `profiles.work.`.
     section: String,
@@ -31,8 +35,8 @@ pub(crate) struct Amendment {
 
 impl Amendment {
     pub(crate) fn new(name: &str, text: String, profile: &str) -> Self {
-        let format = if name.ends_with(".toml") { FileFormat::Toml } else { FileFormat::Yaml };
-        Self { format, text, section: format!("profiles.{profile}."), at_top: profile == "default" }
+        let syntax = if name.ends_with(".toml") { Syntax::Toml } else { Syntax::Yaml };
+        Self { syntax, text, section: format!("profiles.{profile}."), at_top: profile == "default" }
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -41,7 +45,7 @@ impl Amendment {
 
     /// The values in `text` by dotted key, or `None` if the text cannot be parsed.
     fn keys(&self, text: &str) -> Option<BTreeMap<String, Value>> {
-        self.format.parse(None, text).ok().map(|table| Layer::nested(table).0)
+        self.syntax.parse(text).ok().map(|table| Layer::nested(table).0)
     }
 
     /// Whether the file sets `key`, or any key beneath it, at the top level or in the profile's section.
@@ -55,10 +59,15 @@ impl Amendment {
     /// Adds a key. The text changes only if the value is valid and every other key still has the value that it had.
     pub(crate) fn add(&mut self, key: &str, value: &serde_json::Value) -> Result<(), String> {
         let full = if self.at_top { key.to_owned() } else { format!("{}{key}", self.section) };
+        // The variable may not be set for sedulo, which would then refuse to start.
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        if items.iter().filter_map(serde_json::Value::as_str).any(has_placeholder) {
+            return Err(format!("it uses an environment variable; add `{full}` by hand"));
+        }
         let path = Vec::from_iter(full.split('.'));
-        let text = match self.format {
-            FileFormat::Toml => with_toml_key(&self.text, &path, value),
-            _ => Some(with_yaml_key(&self.text, &path, value)),
+        let text = match self.syntax {
+            Syntax::Toml => with_toml_key(&self.text, &path, value),
+            Syntax::Yaml => Some(with_yaml_key(&self.text, &path, value)),
         };
         let checked = text.and_then(|text| {
             let (before, mut after) = (self.keys(&self.text)?, self.keys(&text)?);
@@ -68,7 +77,7 @@ impl Amendment {
         let (text, stored) = checked.ok_or_else(|| {
             format!("sedulo cannot add this key without disturbing the file's layout; add `{full}` by hand")
         })?;
-        check_value(key, &stored).map(|()| self.text = text)
+        valid(key, stored).map(|_| self.text = text)
     }
 }
 

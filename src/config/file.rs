@@ -1,19 +1,21 @@
-//! Finds and parses the settings file, and finds the line of a key for error messages.
+//! Finds and reads the settings file, and finds the line of a key for error messages.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use config::{FileFormat, Format, Map, Value};
+use config::{Map, Value};
 
+use super::syntax::{Syntax, is_key_character, with_plain_spaces};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
 const MAX_BYTES: u64 = 4 << 20;
-pub(super) const NAMES: [(&str, FileFormat); 3] =
-    [("config.toml", FileFormat::Toml), ("config.yaml", FileFormat::Yaml), ("config.yml", FileFormat::Yaml)];
+pub(super) const NAMES: [(&str, Syntax); 3] =
+    [("config.toml", Syntax::Toml), ("config.yaml", Syntax::Yaml), ("config.yml", Syntax::Yaml)];
 
 pub(super) struct SettingsFile {
     path: PathBuf,
+    syntax: Syntax,
     text: String,
     pub(super) values: Map<String, Value>,
 }
@@ -21,7 +23,7 @@ pub(super) struct SettingsFile {
 impl SettingsFile {
     pub(super) fn find(home: &Path) -> Result<Option<Self>> {
         let mut present = NAMES.into_iter().filter(|(name, _)| home.join(name).symlink_metadata().is_ok());
-        let Some((name, format)) = present.next() else { return Ok(None) };
+        let Some((name, syntax)) = present.next() else { return Ok(None) };
         if let Some((other, _)) = present.next() {
             return Err(Error::Settings(format!(
                 "{} holds both {name} and {other}; keep only one",
@@ -31,9 +33,16 @@ impl SettingsFile {
         let path = home.join(name);
         let broken = |cause: String| Error::Settings(format!("{}: {cause}", path.display()));
         let text = read(&path).map_err(broken)?;
-        let values =
-            format.parse(None, &text).map_err(|cause| broken(describe_syntax(&cause.to_string(), &text)))?;
-        Ok(Some(Self { path, text, values }))
+        let values = syntax.parse(&text).map_err(broken)?;
+        Ok(Some(Self { path, syntax, text: with_plain_spaces(&text), values }))
+    }
+
+    pub(super) fn is_yaml(&self) -> bool {
+        matches!(self.syntax, Syntax::Yaml)
+    }
+
+    pub(super) fn mentions(&self, word: &str) -> bool {
+        self.text.contains(word)
     }
 
     /// The file's path, followed by the number of the line that sets the dotted `key` if that line can be found.
@@ -66,10 +75,6 @@ impl SettingsFile {
     }
 }
 
-fn is_key_character(character: char) -> bool {
-    character.is_alphanumeric() || matches!(character, '_' | '-')
-}
-
 fn read(path: &Path) -> Result<String, String> {
     if !path.is_file() {
         return Err("is not a readable file; replace or remove it".into());
@@ -82,20 +87,4 @@ fn read(path: &Path) -> Result<String, String> {
         return Err(format!("is larger than {MAX_BYTES} bytes, which is the limit for a settings file"));
     }
     text::decode(&bytes)
-}
-
-/// Rewords a parser's report. It keeps the position and the cause, and adds the key on that line. It drops the parser's
-/// excerpt of the file, which may hold a secret.
-fn describe_syntax(report: &str, source: &str) -> String {
-    let is_excerpt =
-        |line: &str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
-    let cause = report.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join(": ");
-    let number =
-        cause.split("line ").nth(1).and_then(|rest| rest.split([',', ' ']).next()?.parse::<usize>().ok());
-    let line = number.and_then(|number| source.lines().nth(number.checked_sub(1)?));
-    let key = line.and_then(|line| line.split_once(['=', ':'])).map(|(key, _)| key.trim());
-    match key.filter(|key| !key.is_empty() && key.chars().all(|c| is_key_character(c) || c == '.')) {
-        Some(key) => format!("{cause} (at the key `{key}`); correct that line"),
-        None => format!("{cause}; correct that line"),
-    }
 }

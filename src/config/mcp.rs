@@ -6,8 +6,13 @@ use std::fmt;
 use config::{Map, Value, ValueKind};
 use serde::Deserialize;
 
-use super::{Environment, Seconds, expand};
-use crate::base::error::{Error, Result};
+use super::Environment;
+use super::Seconds;
+use super::checker::{Checker, Origin};
+use super::layers::Layer;
+use super::spelling::near_miss;
+use super::variables::{expand, expand_argument, variables_in};
+use crate::base::error::Result;
 use crate::base::text;
 use crate::transcript::ToolSpec;
 
@@ -27,6 +32,28 @@ pub(crate) struct McpSettings {
     pub(crate) enabled: Option<bool>,
     pub(crate) timeout: Option<Seconds>,
     pub(crate) connect_timeout: Option<Seconds>,
+    /// The environment variables that these settings use, which are kept from commands.
+    #[serde(skip)]
+    pub(crate) variables: Vec<String>,
+    /// This server's tools among those in `approvals.ask`.
+    #[serde(skip)]
+    pub(super) need_approval: Vec<String>,
+}
+
+impl McpSettings {
+    /// Fills in the variables. The error is a clause that follows the server's name.
+    fn fill(&mut self, environment: &Environment) -> Result<(), String> {
+        let values = self.env.values_mut().chain(self.headers.values_mut());
+        for text in values.chain(&mut self.url).chain(&mut self.command) {
+            self.variables.extend(variables_in(text).map(str::to_owned));
+            *text = expand(text, environment)?;
+        }
+        for text in &mut self.args {
+            self.variables.extend(variables_in(text).map(str::to_owned));
+            *text = expand_argument(text, environment)?;
+        }
+        Ok(())
+    }
 }
 
 /// Prints no field, because the variables and headers may hold secrets.
@@ -41,29 +68,18 @@ impl fmt::Debug for McpSettings {
 pub(super) fn take(
     table: &mut Map<String, Value>,
     inherited: &McpServers,
-    environment: &Environment,
-    place: &dyn Fn(&str) -> String,
-    warnings: &mut Vec<String>,
+    origin: &Origin<'_>,
+    checker: &mut Checker<'_>,
 ) -> Result<McpServers> {
-    let invalid = |key: &str, why: &dyn fmt::Display| {
-        Error::Settings(format!("{}: `{key}` is invalid: {why}", place(key)))
-    };
+    let invalid = |key: &str, why: &dyn fmt::Display| origin.error(key, format_args!("is invalid: {why}"));
     let section =
         table.remove("mcp_servers").filter(|section| section.kind != ValueKind::Nil).map(Value::into_table);
     let mut servers = inherited.clone();
     for (name, value) in section.transpose().map_err(|why| invalid("mcp_servers", &why))?.unwrap_or_default()
     {
         let key = format!("mcp_servers.{name}");
-        for unknown in
-            value.clone().into_table().unwrap_or_default().keys().filter(|own| !KEYS.contains(&own.as_str()))
-        {
-            let (own, nearest) =
-                (format!("{key}.{unknown}"), text::nearest(unknown, KEYS).unwrap_or_default());
-            warnings.push(format!(
-                "{}: `{own}` is not a setting and is ignored; the nearest is `{nearest}`",
-                place(&own)
-            ));
-        }
+        check_keys(&key, &value, origin, checker)?;
+        checker.mcp_names.insert(name.clone());
         let mut server: McpSettings = value.try_deserialize().map_err(|why| invalid(&key, &why))?;
         if server.enabled == Some(false) {
             servers.remove(&name);
@@ -76,14 +92,31 @@ pub(super) fn take(
         } else if server.command.is_some() == server.url.is_some() {
             return Err(invalid(&key, &"give it either `command` or `url`"));
         }
-        for text in server.env.values_mut().chain(server.headers.values_mut()).chain(&mut server.args) {
-            *text = expand(text, environment).unwrap_or_else(|variable| {
-                warnings
-                    .push(format!("{}: `{key}` uses the variable {variable}, which is not set", place(&key)));
-                text.clone()
-            });
+        let templates = Vec::from_iter(server.env.values().chain(server.headers.values()).cloned());
+        // A server must not get a placeholder for its token, but sedulo can work without that server.
+        if let Err(fault) = server.fill(checker.environment) {
+            checker.secret_templates.extend(templates);
+            checker.warnings.push(format!("{} is left out, because it {fault}", origin.at(&key)));
+            servers.remove(&name);
+            continue;
         }
         servers.insert(name, server);
     }
     Ok(servers)
+}
+
+/// Refuses a near miss among the keys of one server's section, and warns about an unrelated key.
+fn check_keys(section: &str, server: &Value, origin: &Origin<'_>, checker: &mut Checker<'_>) -> Result<()> {
+    let mut unknown = server.clone().into_table().unwrap_or_default();
+    unknown.retain(|name, _| !KEYS.contains(&name.as_str()));
+    for own in Layer::nested(unknown).0.into_keys() {
+        let (key, name) = (format!("{section}.{own}"), own.split('.').next().unwrap_or_default());
+        // Other programs switch a server off with `disabled`.
+        let meant = near_miss(name, KEYS).or((name == "disabled").then_some("enabled"));
+        if let Some(meant) = meant.or_else(|| checker.keys.under_another_table(&key)) {
+            return Err(origin.near_miss(&key, meant));
+        }
+        checker.ignore(&key, origin, |_| text::nearest(name, KEYS).unwrap_or_default().to_owned())?;
+    }
+    Ok(())
 }

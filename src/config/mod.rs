@@ -30,6 +30,7 @@ macro_rules! positive {
 }
 
 mod amend;
+mod checker;
 mod file;
 mod layers;
 mod learning;
@@ -41,6 +42,10 @@ mod reference;
 mod request_tables;
 mod sandbox;
 mod seconds;
+mod servers;
+mod spelling;
+mod syntax;
+mod tool_names;
 mod variables;
 
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -59,7 +64,7 @@ pub(crate) use model::{Format, MaxTokensField, ModelSettings, PriceSettings, Pro
 pub(crate) use sandbox::SandboxSettings;
 pub(crate) use seconds::Seconds;
 pub use seconds::parse_duration;
-pub(crate) use variables::{expand, variables_in};
+pub(crate) use variables::{expand, process_environment, variable, variables_in};
 
 section!(Settings {
     model: ModelSettings = ModelSettings::default(),
@@ -79,6 +84,9 @@ section!(Settings {
     delegation: DelegationSettings = DelegationSettings::default(),
     #[serde(skip)]
     mcp_servers: McpServers = McpServers::new(),
+    /// Model settings that were written for another server than the one in use.
+    #[serde(skip)]
+    unused_models: Vec<ModelSettings> = Vec::new(),
     runtime: RuntimeSettings = RuntimeSettings::default(),
     storage: StorageSettings = StorageSettings::default(),
     server: ServerSettings = ServerSettings::default(),
@@ -88,7 +96,8 @@ impl Settings {
     /// The sections that apply to the whole runtime, which a profile therefore cannot override.
     const RUNTIME_WIDE: [&str; 3] = ["runtime", "storage", "server"];
 
-    /// The settings of the agent's model and of each auxiliary model.
+    /// The settings of the agent's model and of each auxiliary model, and then the unused ones, whose keys are secret
+    /// too.
     pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSettings> {
         [
             &self.model,
@@ -98,6 +107,7 @@ impl Settings {
             &self.auxiliary.compression,
         ]
         .into_iter()
+        .chain(&self.unused_models)
     }
 }
 
@@ -160,7 +170,8 @@ fn share<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Er
 }
 
 section!(ApprovalSettings {
-    /// The tools whose calls need a person's approval. The name `check` stands for a goal's checks.
+    /// The tools whose calls need a person's approval. The name `check` stands for a goal's checks. sedulo refuses
+    /// a name that is not a tool's.
     #[serde(deserialize_with = "lists::list")]
     ask: Vec<String> = Vec::new(),
     /// How many seconds a call waits for approval before it is refused.
@@ -226,8 +237,9 @@ section!(ServerSettings {
     /// The origins of other sites whose pages may call the API, such as `https://chat.example.com`.
     #[serde(deserialize_with = "lists::list")]
     allowed_origins: Vec<String> = Vec::new(),
-    /// The most bytes that a request's body may hold. A larger request gets the status `413`.
-    max_body_bytes: NonZeroUsize = positive!(8 << 20),
+    /// The most bytes that a request's body may hold. A larger request gets the status `413`. The default has room for
+    /// the largest image that sedulo takes.
+    max_body_bytes: NonZeroUsize = positive!(16 << 20),
     /// The most connections that the server keeps open, for all tokens together. A further one gets the status `429`,
     /// with `Retry-After`.
     max_connections: NonZeroUsize = positive!(4096),

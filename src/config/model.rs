@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -15,14 +14,14 @@ use crate::transcript::Effort;
 section!(#[derive(PartialEq)] ModelSettings {
     /// Who serves the model: `anthropic`, `openai`, `azure`, `openrouter`, `ollama` or `custom`. Unless set, sedulo
     /// [chooses a provider](models.md#providers) from the environment. The flag is `--provider`.
-    #[serde(deserialize_with = "choice")]
+    #[serde(deserialize_with = "provider_or_auto")]
     provider: Option<Provider> = None,
     /// The model's name. Unless set, sedulo uses the provider's default model. The flag is `--model`.
     name: Option<String> = None,
     /// The address of the model's server. Unless set, sedulo uses the provider's address. The flag is `--base-url`.
     base_url: Option<String> = None,
     /// The name of the environment variable that holds the API key. Unless set, sedulo reads the provider's usual
-    /// variable.
+    /// variable. The key goes [only to the server that it was set for](models.md#which-server-gets-a-key).
     api_key_env: Option<String> = None,
     /// The [wire format](models.md#wire-formats) of requests: `chat`, `responses` or `messages`. Unless set, sedulo
     /// chooses it from the provider and the address.
@@ -118,17 +117,8 @@ fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D:
 }
 
 impl ModelSettings {
-    /// Whether these settings name a server, and `used` has another provider, scheme, host or port.
-    pub(super) fn names_another_server_than(&self, used: &Self) -> bool {
-        let origin = |address: &str| Url::parse(address.trim()).ok().map(|url| url.origin());
-        let other_address = match (self.base_url.as_deref(), used.base_url.as_deref()) {
-            (Some(own), Some(used)) => own != used && origin(own) != origin(used),
-            // A provider stands for its own address, except `custom`, which has none.
-            (None, Some(_)) => self.provider.is_some_and(|provider| provider != Provider::Custom),
-            (_, None) => false,
-        };
-        other_address || (self.provider.is_some() && self.provider != used.provider)
-    }
+    /// The value of `api_key_env` with which no key is sent, not even the provider's usual one.
+    pub(crate) const NO_KEY: &str = "";
 
     /// Completes an auxiliary model's settings from those of the main model.
     ///
@@ -174,6 +164,16 @@ impl ModelSettings {
 pub(super) fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     let word = String::deserialize(deserializer)?.trim().to_lowercase();
     T::deserialize(serde::de::value::StringDeserializer::new(word))
+}
+
+/// Reads a provider's name. With `auto`, sedulo chooses one, as it does if none is set.
+pub(super) fn provider_or_auto<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Provider>, D::Error> {
+    match String::deserialize(deserializer)? {
+        name if name == "auto" => Ok(None),
+        name => choice(serde::de::value::StringDeserializer::new(name)),
+    }
 }
 
 fn choice<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {

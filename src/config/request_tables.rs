@@ -4,13 +4,16 @@
 use config::{Value, ValueKind};
 use reqwest::header::HeaderName;
 
-use super::{Confidential, ModelSettings, Settings};
+use super::{Confidential, ModelSettings, Settings, variables_in};
 
 /// The fields that carry the conversation. sedulo encodes them before it adds the user's fields, so they cannot be
 /// replaced.
 const RESERVED_FIELDS: [&str; 5] = ["messages", "input", "instructions", "system", "tools"];
 /// The HTTP client computes these headers from the body.
 const RESERVED_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
+
+/// The most dots in the path of a field within a field.
+const MAX_PATH_DOTS: usize = 32;
 
 pub(super) type Section = fn(&mut Settings) -> &mut ModelSettings;
 
@@ -63,6 +66,9 @@ impl<'a> TableKey<'a> {
             }
             _ => value.clone().try_deserialize().map_err(|cause| cause.to_string())?,
         };
+        if self.entry.is_some_and(|path| path.matches('.').count() > MAX_PATH_DOTS) {
+            return Err("it is nested too deeply".to_owned());
+        }
         let model = (self.section)(settings);
         match (self.entry, json) {
             // The name of an environment variable cannot hold a hyphen, so an underscore stands for one.
@@ -94,11 +100,24 @@ impl<'a> TableKey<'a> {
             Table::ExtraBody if RESERVED_FIELDS.contains(&name) => {
                 Err(format!("sedulo writes `{name}` itself, from the conversation; leave it out"))
             }
+            Table::ExtraBody if is_only_a_variable(&json) => Err(format!(
+                "`{name}` is sent as it is written, so it cannot use a variable; write the value, or use a header"
+            )),
             Table::ExtraBody => {
                 model.extra_body.insert(name.to_owned(), json);
                 Ok(())
             }
         }
+    }
+}
+
+/// Whether any text in `json` is nothing but `${NAME}`. A longer text may be a template for the server to fill in.
+fn is_only_a_variable(json: &serde_json::Value) -> bool {
+    match json {
+        serde_json::Value::String(text) => variables_in(text).any(|name| *text == format!("${{{name}}}")),
+        serde_json::Value::Array(items) => items.iter().any(is_only_a_variable),
+        serde_json::Value::Object(fields) => fields.values().any(is_only_a_variable),
+        _ => false,
     }
 }
 

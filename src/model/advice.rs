@@ -21,7 +21,10 @@ pub(super) fn for_fault(
         (ModelErrorKind::Unauthorized, None) if !settings.headers.is_empty() => {
             "check the key in `model.headers`, or name its variable in `model.api_key_env`"
         }
-        (ModelErrorKind::Unauthorized, None) => "no key was sent; name its variable in `model.api_key_env`",
+        (ModelErrorKind::Unauthorized, None) => {
+            "no key was sent; name its variable in `model.api_key_env` beside this server's address, or in \
+             SEDULO_MODEL__API_KEY_ENV"
+        }
         (ModelErrorKind::QuotaExceeded, _) => {
             "the quota is spent, so trying again will not help: add credit, raise the limit or wait for it to renew"
         }

@@ -50,13 +50,12 @@ pub(super) fn build(
     for (name, template) in &settings.headers {
         let invalid =
             |why: &str| Error::Settings(format!("the header `{name}` in `{section}.headers` {why}"));
-        let text = expand(&template.0, environment).map_err(|variable| {
-            invalid(&format!("uses the variable {variable}, which is not set; set it"))
-        })?;
+        let text = expand(&template.0, environment).map_err(|fault| invalid(&fault))?;
         let is_secret = carries_a_key(name) || secret_variables(&template.0).next().is_some();
         let header = HeaderName::try_from(name).ok().zip(value_of(text.trim(), is_secret));
-        let (name, value) =
-            header.ok_or_else(|| invalid("holds a line break or a control character; remove it"))?;
+        let (name, value) = header.ok_or_else(|| {
+            invalid("holds a line break, a control character or one that is not ASCII; remove it")
+        })?;
         headers.insert(name, value);
     }
     Ok(headers)
@@ -70,13 +69,18 @@ pub(super) fn sets_a_key(settings: &ModelSettings) -> bool {
 /// Adds the secrets in the user's headers to `secrets`, so that they are hidden like an API key.
 pub(crate) fn add_header_secrets(settings: &ModelSettings, environment: &Environment, secrets: &mut Secrets) {
     for (name, template) in &settings.headers {
-        for variable in secret_variables(&template.0) {
-            secrets.add(variable, environment.get(variable).map(String::as_str));
-        }
+        add_variable_secrets(&template.0, environment, secrets);
         if carries_a_key(name) && !template.0.contains("${") {
             // A scheme such as `Bearer` is not part of the key.
             secrets.add_value(template.0.split_whitespace().last());
         }
+    }
+}
+
+/// Adds the variables that a secret setting uses to `secrets`.
+pub(crate) fn add_variable_secrets(template: &str, environment: &Environment, secrets: &mut Secrets) {
+    for variable in secret_variables(template) {
+        secrets.add(variable, environment.get(variable).map(String::as_str));
     }
 }
 

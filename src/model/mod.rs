@@ -26,7 +26,7 @@ use crate::transcript::{Effort, Message, Prefix, Purpose, Reply, ToolSpec};
 
 pub(crate) use conversation::{Conversation, MAX_REPAIRS};
 pub(crate) use endpoint::{Common, Endpoint};
-pub(crate) use headers::add_header_secrets;
+pub(crate) use headers::{add_header_secrets, add_variable_secrets};
 pub(crate) use provider::usual_key_variables;
 pub(crate) use registry::{HostModels, Models};
 pub use scripted::{RecordedRequest, ScriptedModel};

@@ -5,7 +5,7 @@ use reqwest::header::HeaderMap;
 
 use super::headers::{self, Credentials};
 use crate::base::error::{Error, Result};
-use crate::config::{Environment, Format, ModelSettings, Provider};
+use crate::config::{Environment, Format, ModelSettings, Provider, variable};
 
 struct Defaults {
     provider: Provider,
@@ -107,6 +107,9 @@ impl Server {
             ))
         };
 
+        if let Some(name) = defaults.url_variable.filter(|_| settings.base_url.is_none()) {
+            variable(environment, name).map_err(Error::Settings)?;
+        }
         let from_variable = defaults.url_variable.and_then(|name| Some((value_of(name)?, name.to_owned())));
         let chosen =
             settings.base_url.as_deref().map(|url| (url, format!("`{section}.base_url`"))).or(from_variable);
@@ -130,6 +133,10 @@ impl Server {
         let model = model.ok_or_else(|| missing("name", "--model"))?.to_owned();
 
         let key_variable = settings.api_key_env.as_deref().or(defaults.key_variable);
+        let key_variable = key_variable.filter(|name| *name != ModelSettings::NO_KEY);
+        if let Some(name) = key_variable {
+            variable(environment, name).map_err(Error::Settings)?;
+        }
         let key = key_variable.and_then(|variable| Some((variable, value_of(variable)?)));
         let key_needed = settings.api_key_env.is_some()
             || ((is_default_address || defaults.provider == Provider::Azure)

@@ -4,4 +4,6 @@ mod chat;
 mod commands;
 mod doctor;
 mod load;
+mod mistyped_settings;
 mod settings;
+mod settings_files;

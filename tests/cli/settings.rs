@@ -59,16 +59,17 @@ async fn a_broken_file_is_named_with_line_and_key() {
 }
 
 #[tokio::test]
-async fn an_unknown_key_is_reported_with_the_nearest_known_one() {
+async fn an_unrelated_key_is_reported_with_the_nearest_known_one() {
     let world = World::new().await;
-    world.write("../home/config.toml", "[goals]\nmax_turn = 3\n");
-    let ran = Ran::of(world.command(&["sessions", "list"]).env("SEDULO_MODLE__NAME", "x")).await.exited(0);
+    world.write("../home/config.toml", "[goals]\nmax_rounds = 3\n");
+    let ran =
+        Ran::of(world.command(&["sessions", "list"]).env("SEDULO_MODEL__NICKNAME", "x")).await.exited(0);
     assert_has!(
         ran.err,
         "line 2",
-        "`goals.max_turn`",
+        "`goals.max_rounds`",
         "`goals.max_turns`",
-        "SEDULO_MODLE__NAME",
+        "SEDULO_MODEL__NICKNAME",
         "`model.name`"
     );
 }

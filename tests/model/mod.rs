@@ -6,6 +6,7 @@ mod errors;
 mod gateways;
 mod histories;
 mod images;
+mod key_owners;
 mod keys;
 mod overrides;
 mod rate_limits;
