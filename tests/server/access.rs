@@ -27,6 +27,7 @@ async fn every_route_refuses_no_token_a_wrong_one_and_another_profiles() {
                 .replace(['{', '}'], "")
         };
         let send = async |client: &Client, path: &str, body: &str| {
+            let body = if method == "post" { body } else { "" };
             client.send(method.to_uppercase().parse().unwrap(), path, body).await
         };
         for stranger in

@@ -6,5 +6,6 @@ mod chat;
 mod clients;
 mod events;
 mod limits;
+mod requests;
 mod restarts;
 pub mod served;

@@ -58,6 +58,7 @@ impl Output for NoContent {
 
 /// The input of a route that takes no input.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Nothing {}
 
 /// The routes that have been declared so far, with their OpenAPI document.
@@ -70,7 +71,7 @@ pub struct Api {
 impl Api {
     /// Adds a route. `route` is a method and a path, as in `GET /v1/profiles`. `about` is the operation's id, a
     /// colon and a summary. The handler's input is read from the JSON body of a `POST`, and from the query of any
-    /// other method.
+    /// other method. Input in the other place is refused, so that `?dry_run=true` is never ignored.
     pub fn add<I, O, F>(
         &mut self,
         route: &str,
@@ -89,6 +90,7 @@ impl Api {
         self.document.add::<I>(&method, path, about, O::describe);
         let serve = async move |State(app): State<Arc<App>>, Extension(caller), request: Request| {
             let (call, head, body) = admit(app, caller, request).await?;
+            refuse_misplaced_input(&head, &body)?;
             if head.method != Method::POST {
                 let Query(input) =
                     Query::try_from_uri(&head.uri).map_err(|cause| Problem::invalid(cause.body_text()))?;
@@ -147,6 +149,19 @@ async fn admit(
             Cause::TooSlow,
             format!("the body did not come within {timeout:?} (`server.client_timeout`)"),
         )),
+    }
+}
+
+fn refuse_misplaced_input(head: &axum::http::request::Parts, body: &[u8]) -> Answer<()> {
+    // Clients that are made for Azure add this parameter to every request.
+    let mut parameters = head.uri.query().unwrap_or_default().split('&');
+    let has_query = parameters.any(|pair| !pair.is_empty() && !pair.starts_with("api-version="));
+    if head.method == Method::POST && has_query {
+        Err(Problem::invalid("this route takes no query; put its input in the JSON body"))
+    } else if head.method != Method::POST && !matches!(body.trim_ascii(), b"" | b"{}") {
+        Err(Problem::invalid("this route takes no body; /openapi.json lists its parameters"))
+    } else {
+        Ok(())
     }
 }
 

@@ -10,6 +10,7 @@ const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Paging {
     /// The most items to return. The default is 50, and no page has more than 500.
     pub limit: Option<std::num::NonZeroUsize>,

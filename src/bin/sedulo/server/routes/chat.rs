@@ -9,13 +9,15 @@ use axum::{Extension, Json};
 use futures_util::stream::{self, StreamExt};
 use schemars::JsonSchema;
 use sedulo::{Error, EventKind, Events, Profile, Running, Session, SessionId, Table, Turn, TurnEnding};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::completion::{Completion, CompletionRequest, Conversation};
+use super::completion_fields;
+use super::completion_stream::StreamedText;
 use super::events::{frame, respond};
 use super::people::reachable;
-use crate::server::api::{Api, Nothing, Output};
+use crate::server::api::{Api, Output};
 use crate::server::call::Call;
 use crate::server::idempotency::Quotes;
 use crate::server::openapi::Responses;
@@ -50,11 +52,15 @@ struct Models {
     data: Vec<Model>,
 }
 
-async fn models(call: Call, _: Nothing) -> Answer<Json<Models>> {
+/// The query of a route that lists models. Clients add parameters for other servers, such as `api-version`.
+#[derive(Deserialize, JsonSchema)]
+struct AnyQuery {}
+
+async fn models(call: Call, _: AnyQuery) -> Answer<Json<Models>> {
     Ok(Json(Models { object: "list", data: reachable(&call).await?.into_iter().map(Model::from).collect() }))
 }
 
-async fn model(call: Call, _: Nothing) -> Answer<Json<Model>> {
+async fn model(call: Call, _: AnyQuery) -> Answer<Json<Model>> {
     Ok(Json(known_profile(&call, call.text("model")).await?.name().to_owned().into()))
 }
 
@@ -94,6 +100,8 @@ impl Output for Completed {
 }
 
 async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
+    let unused = completion_fields::unused(&request.other_fields)?;
+    let unused = (!unused.is_empty()).then(|| [("x-sedulo-unused", unused.join(", "))]);
     let (profile, (before, asked)) = (known_profile(&call, &request.model).await?, request.conversation()?);
     let table = call.app.runtime.table("sedulo conversations").expiring_after(LIFETIME);
     let session = session_for(&call, &profile, &table, &before).await?;
@@ -113,8 +121,7 @@ async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
         let with_usage = request.stream_options.and_then(|options| options.include_usage) == Some(true);
         let (out, mut frames) = mpsc::channel(16);
         tokio::spawn(
-            Streamer { out, head, all: String::new(), reply: String::new() }
-                .run(exchange, running, events, with_usage),
+            Streamer { out, head, text: StreamedText::default() }.run(exchange, running, events, with_usage),
         );
         respond(stream::poll_fn(move |context| frames.poll_recv(context)).boxed())
     } else {
@@ -123,7 +130,9 @@ async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
         exchange.remember(&turn.text).await;
         Json(head.whole(&turn)).into_response()
     };
-    Ok(Completed(([("x-sedulo-session", id.to_string())], Extension(Quotes(id)), response).into_response()))
+    Ok(Completed(
+        ([("x-sedulo-session", id.to_string())], unused, Extension(Quotes(id)), response).into_response(),
+    ))
 }
 
 /// Returns the session that gave the conversation's last answer, unless another request has already continued from
@@ -201,10 +210,7 @@ impl Drop for Exchange {
 struct Streamer {
     out: mpsc::Sender<sse::Event>,
     head: Completion,
-    /// All the text that has been sent.
-    all: String,
-    /// The part of the sent text that belongs to the model's latest reply.
-    reply: String,
+    text: StreamedText,
 }
 
 impl Streamer {
@@ -217,7 +223,7 @@ impl Streamer {
         with_usage: bool,
     ) -> Option<()> {
         self.send(&self.head.opening()).await?;
-        let (number, mut is_ours, mut is_new) = (running.number(), false, true);
+        let (number, mut is_ours) = (running.number(), false);
         let outcome = loop {
             let event = tokio::select! {
                 biased;
@@ -227,24 +233,31 @@ impl Streamer {
             };
             match event {
                 EventKind::TurnStarted { turn, .. } => is_ours = turn == number,
+                _ if !is_ours => {}
                 // Missed text cannot be inserted later, so stop streaming and send the rest when the turn ends.
-                EventKind::Lagged { .. } => is_ours = false,
-                EventKind::Replied { .. } | EventKind::Retrying { .. } => is_new = true,
-                EventKind::Text { text, .. } if is_ours => {
-                    self.say(text, std::mem::take(&mut is_new)).await?
+                EventKind::Lagged { .. } => {
+                    is_ours = false;
+                    self.text.interrupt();
                 }
+                // A call is also made again after a compaction, if its server ran out of room in mid-stream.
+                EventKind::Retrying { .. } | EventKind::Compacted { .. } => self.text.interrupt(),
+                EventKind::Text { text, .. } => {
+                    let piece = self.text.add(&text);
+                    self.say(piece).await?;
+                }
+                EventKind::Replied { text, .. } => match self.text.end_reply(&text) {
+                    Ok(rest) => self.say(rest).await?,
+                    Err(problem) => break Err(problem),
+                },
                 _ => {}
             }
         };
-        let turn = match outcome {
-            Ok(turn) => turn,
+        let (rest, turn) = match outcome.and_then(|turn| Ok((self.text.end_turn(&turn.text)?, turn))) {
+            Ok(ending) => ending,
             Err(problem) => return self.send(&problem).await,
         };
-        match turn.text.trim().strip_prefix(self.reply.trim()).filter(|_| !self.reply.is_empty()) {
-            Some(rest) => self.say(rest.to_owned(), false).await?,
-            None => self.say(turn.text.clone(), true).await?,
-        }
-        exchange.remember(&self.all).await;
+        self.say(rest).await?;
+        exchange.remember(self.text.all()).await;
         self.send(&self.head.ending(&turn)).await?;
         if with_usage {
             self.send(&self.head.cost(&turn)).await?;
@@ -252,16 +265,8 @@ impl Streamer {
         self.out.send(sse::Event::default().data("[DONE]")).await.ok()
     }
 
-    async fn say(&mut self, mut text: String, begins_reply: bool) -> Option<()> {
-        if text.is_empty() {
-            return Some(());
-        } else if begins_reply {
-            self.reply.clear();
-        }
-        self.reply += &text;
-        text.insert_str(0, if begins_reply && !self.all.is_empty() { "\n\n" } else { "" });
-        self.all += &text;
-        self.send(&self.head.piece(text)).await
+    async fn say(&self, text: String) -> Option<()> {
+        if text.is_empty() { Some(()) } else { self.send(&self.head.piece(text)).await }
     }
 
     async fn send(&self, data: &(impl Serialize + Sync)) -> Option<()> {

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::server::problem::{Answer, Problem};
 use crate::server::tokens::digest;
 
-/// A chat completion request. Any other field, such as `temperature` or `tools`, is ignored, because the profile's
-/// own settings and tools apply.
+/// A chat completion request. The profile's own settings and tools apply, so `temperature`, `top_p`, `max_tokens` and
+/// `tools` are accepted but not used. Any other field that would shape the answer is refused, unless it has its default
+/// value.
 #[derive(Deserialize, JsonSchema)]
 pub struct CompletionRequest {
     /// The name of the profile that answers.
@@ -19,6 +20,12 @@ pub struct CompletionRequest {
     pub stream_options: Option<StreamOptions>,
     /// The number of choices, which must be 1.
     n: Option<u32>,
+    /// Who is speaking. The conversations of different users never share a session.
+    user: Option<String>,
+    /// The newer name of `user`.
+    safety_identifier: Option<String>,
+    #[serde(flatten)]
+    pub other_fields: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,6 +68,9 @@ struct Part {
 #[derive(Default, Serialize)]
 pub struct Conversation {
     pub profile: String,
+    /// The values of `user` and `safety_identifier`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    user: Vec<String>,
     pub system: String,
     pub exchanges: Vec<(String, String)>,
 }
@@ -78,8 +88,9 @@ impl CompletionRequest {
         if self.n.is_some_and(|choices| choices != 1) {
             return Err(Problem::invalid("only one choice is served; leave out `n`"));
         }
-        let (mut before, mut asked) =
-            (Conversation { profile: self.model.clone(), ..Conversation::default() }, None::<String>);
+        let user = self.user.iter().chain(&self.safety_identifier).cloned().collect();
+        let mut before = Conversation { profile: self.model.clone(), user, ..Conversation::default() };
+        let mut asked = None::<String>;
         for Said { role, content } in &self.messages {
             let text = match content {
                 Some(Content::Text(text)) => text.clone(),

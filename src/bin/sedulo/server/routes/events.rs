@@ -32,6 +32,7 @@ pub fn add(api: &mut Api) {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Start {
     /// Begin after the event with this cursor. A `Last-Event-ID` header overrides this.
     after: Option<String>,

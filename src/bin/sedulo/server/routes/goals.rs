@@ -127,6 +127,11 @@ impl From<Limits> for Budget {
 }
 
 async fn start(call: Call, new: NewGoal) -> Answer<GoalResponse> {
+    if new.checks_only && !(new.criteria.is_empty() && new.stop_conditions.is_empty()) {
+        return Err(Problem::invalid(
+            "only the judge reads `criteria` and `stop_conditions`; leave them out, or leave out `checks_only`",
+        ));
+    }
     let NewGoal { max_turns, max_tokens, max_seconds, .. } = new;
     let mut goal = Goal::new(new.text).budget(Limits { max_turns, max_tokens, max_seconds }.into());
     goal = new.checks.into_iter().fold(goal, Goal::check);

@@ -90,6 +90,7 @@ pub fn changed(change: sedulo::Result<Option<ChangeId>>) -> Answer<Json<Changed>
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct MemoryQuery {
     /// Also list the entries that only this thread sees.
     thread: Option<String>,
@@ -127,6 +128,7 @@ async fn forget(call: Call, Entry { target, text, thread }: Entry) -> Answer<Jso
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct SkillQuery {
     /// Also list the archived skills, at the end.
     #[serde(default)]
@@ -142,6 +144,7 @@ async fn skills(call: Call, SkillQuery { all, limit, after }: SkillQuery) -> Pag
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct FileQuery {
     /// The path of a file within the skill. The default is `SKILL.md`.
     file: Option<String>,

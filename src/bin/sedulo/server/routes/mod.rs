@@ -2,6 +2,8 @@
 
 mod chat;
 mod completion;
+mod completion_fields;
+mod completion_stream;
 mod curation;
 mod events;
 mod goals;

@@ -52,6 +52,7 @@ async fn profiles(call: Call, paging: Paging) -> Paged<Profile> {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Period {
     /// How many days to report, including today. The default is 30.
     days: Option<std::num::NonZeroU8>,

@@ -197,6 +197,7 @@ async fn decide(call: Call, Decision { allow }: Decision) -> Answer<NoContent> {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Search {
     /// The text to search for.
     q: String,
