@@ -21,7 +21,9 @@ use crate::base::secrets::Secrets;
 use crate::config::{self, Environment, Loaded};
 use crate::events::Meter;
 use crate::learning::changes::TOP_FOLDERS;
-use crate::model::{Common, HostModels, Model, Models, add_header_secrets, usual_key_variables};
+use crate::model::{
+    Common, HostModels, Model, Models, add_header_secrets, add_variable_secrets, usual_key_variables,
+};
 use crate::storage::folder::wait;
 use crate::storage::{Options, StorageLocation};
 use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, RuntimeApprovals, Tool, Toolbox};
@@ -127,7 +129,7 @@ impl RuntimeBuilder {
 
     /// Does the work of [`Self::build`]. It blocks, so it runs on a thread of its own.
     fn assemble(self) -> Result<Runtime> {
-        let process_variables = process_environment();
+        let process_variables = config::process_environment();
         let environment = self.environment.unwrap_or_else(|| process_variables.clone());
         let home = make_home(self.home, &environment)?;
         let mut settings = config::load(&home, &environment, &self.overrides, self.serving)?;
@@ -151,6 +153,7 @@ impl RuntimeBuilder {
         }
         let secrets = Arc::new(find_secrets(&settings, [&environment, &process_variables]));
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
+        settings.check_tool_names(tools.specs(), &tools.toolsets())?;
         let meter = Arc::new(Meter::default());
         let common = Common { secrets: secrets.clone(), clock: self.clock.clone(), meter: meter.clone() };
         let runtime_approvals = Arc::new(RuntimeApprovals { hook: self.hook, listener: Default::default() });
@@ -182,12 +185,6 @@ impl RuntimeBuilder {
     }
 }
 
-fn process_environment() -> Environment {
-    std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-        .collect()
-}
-
 /// Collects the keys, tokens and passwords that must be redacted from prompts, output and stored text.
 fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
     let models = || settings.profiles.values().chain([&settings.base]).flat_map(|settings| settings.models());
@@ -195,6 +192,10 @@ fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
     let mut secrets = Secrets::default();
     for environment in environments {
         models().for_each(|model| add_header_secrets(model, environment, &mut secrets));
+        settings
+            .secret_templates
+            .iter()
+            .for_each(|text| add_variable_secrets(text, environment, &mut secrets));
     }
     for variable in named.chain(usual_key_variables().map(|variable| -> &str { variable })) {
         for environment in environments {

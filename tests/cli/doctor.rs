@@ -16,7 +16,7 @@ async fn a_sound_setup_passes_with_one_model_call() {
 async fn each_failure_has_a_remedy() {
     let world = World::new().await;
     world.server.always(|_| Answer::text("I would rather not."));
-    world.put("config.toml", "goals.max_turn = 3\nmcp_servers.gone.command = 'no-such-program'");
+    world.put("config.toml", "goals.max_rounds = 3\nmcp_servers.gone.command = 'no-such-program'");
     world.put("skills/broken/SKILL.md", "---\nname: broken");
     assert_has!(
         world.run(&["doctor", "--workspace", ".."]).await.exited(1).out,

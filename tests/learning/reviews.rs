@@ -322,12 +322,12 @@ async fn a_review_is_told_what_the_user_undid_and_warns_of_an_unknown_toolset() 
     let replies = vec![Reply::call("memory", remember("Never use pytest.")), Reply::text("Saved.")];
     let (profile, _, review) = reviewed(&world, world.bare(), replies).await;
     profile.changes().undo(review.change.unwrap()).await.unwrap();
-    let builder = world.bare().set("review.allowed_toolsets", "memroy");
+    let builder = world.bare().set("review.allowed_toolsets", "calendar");
     let (_, model, review) = reviewed(&world, builder, vec![Reply::text("Nothing to save.")]).await;
     assert_has!(
         model.requests(Purpose::Review)[0].messages.last().unwrap().text(),
         "user undid",
         "Never use pytest."
     );
-    assert_has!(review.warning.unwrap(), "`memroy`", "file, memory, session_search");
+    assert_has!(review.warning.unwrap(), "`calendar`", "file, memory, session_search");
 }

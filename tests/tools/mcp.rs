@@ -27,7 +27,7 @@ async fn a_server_that_is_missing_slow_or_dies_costs_only_its_own_tools_and_says
         "config.toml",
         "[mcp_servers]\nmissing.command = 'no-such-program'\n\
          slow = { command = 'sleep', args = ['600'], connect_timeout = '50ms' }\n\
-         dies = { command = 'sh', args = ['-c', 'echo bad licence >&2'], comand = 'x' }\n\
+         dies = { command = 'sh', args = ['-c', 'echo bad licence >&2'], run_command = 'x' }\n\
          off = { command = 'no-such-program', enabled = false }",
     );
     let agent = world.agent().await;
@@ -39,7 +39,7 @@ async fn a_server_that_is_missing_slow_or_dies_costs_only_its_own_tools_and_says
         "bad licence"
     );
     assert!(!warnings.contains("`off`"));
-    assert_has!(agent.runtime.warnings()[0], "mcp_servers.dies.comand", "nearest is `command`");
+    assert_has!(agent.runtime.warnings()[0], "mcp_servers.dies.run_command", "nearest is `command`");
     agent.ok("skills_list", json!({})).await;
 
     world.put("config.toml", "[mcp_servers.neither]\nargs = []");

@@ -16,3 +16,4 @@ pub(crate) use lifecycle::{Step, Thresholds};
 pub(crate) use merge::{MergeConflict, Outcome};
 pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};
 pub use skill::{Skill, SkillOrigin, SkillProblem, SkillState};
+pub(crate) use yaml::Shape;

@@ -20,7 +20,8 @@ pub(super) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
     }
 }
 
-struct Shape<'a>(&'a Value);
+/// Reads YAML whose shape is already known, and keeps each scalar as text.
+pub(crate) struct Shape<'a>(pub(crate) &'a Value);
 
 impl<'de> DeserializeSeed<'de> for Shape<'_> {
     type Value = Value;

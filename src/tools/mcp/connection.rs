@@ -74,12 +74,10 @@ impl Connection {
             let tools = offered
                 .iter()
                 .map(|tool| spec(name, tool).map(|spec| (spec.name.clone(), (spec, tool.name.to_string()))));
-            Ok::<_, Failure>(Self {
-                tools: tools.collect::<Result<_, _>>()?,
-                service,
-                log: log.clone(),
-                _process: process,
-            })
+            let tools = tools.collect::<Result<_, _>>()?;
+            let connection = Self { tools, service, log: log.clone(), _process: process };
+            settings.check_offered(connection.tools.keys().map(String::as_str))?;
+            Ok::<_, Failure>(connection)
         };
         match within(limit, opening).await {
             Some(Ok(connection)) => Ok(connection),
