@@ -13,6 +13,8 @@ mod manual;
 mod model;
 #[cfg(all(feature = "postgres", feature = "server"))]
 mod postgres;
+#[cfg(target_os = "linux")]
+mod power_cuts;
 mod released;
 #[cfg(feature = "server")]
 mod server;

@@ -172,6 +172,7 @@ impl RuntimeBuilder {
             forwarded_requests: Default::default(),
             launcher: &ActorLauncher,
             git_status: Arc::default(),
+            file_systems: Arc::default(),
             closing: CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;

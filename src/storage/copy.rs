@@ -8,7 +8,7 @@ use super::cluster::AllFiles;
 use super::folder::{Folder, wait};
 use super::sql::dump::{self, Inventory};
 use super::sql::{Db, Outcome, cells};
-use super::{Pending, Storage};
+use super::{Pending, Storage, sync};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::Content;
 
@@ -93,6 +93,12 @@ impl StorageLocation {
 
     /// Opens the PostgreSQL database at `url`, or without a URL the SQLite database and the files in the home.
     pub(crate) fn open(home: &Arc<Path>, url: Option<&str>, options: super::Options) -> Result<Self> {
+        // Each backend creates `run`, so a home without it is new, and so may be the folders above it.
+        if options.fsync && !home.join("run").exists() {
+            home.ancestors().skip(1).try_for_each(sync::folder).map_err(|cause| {
+                Error::Storage(format!("cannot sync {} to the disk: {cause}; check the disk", home.display()))
+            })?;
+        }
         let (storage, root): (Arc<dyn Storage>, _) = match url {
             None => (Arc::new(super::sqlite::Sqlite::open(home, options)?), home.clone()),
             #[cfg(feature = "postgres")]

@@ -22,6 +22,9 @@ pub(crate) trait Ledger {
     /// Marks a prepared step as written.
     fn confirm(&self, step: ChangeId) -> Pending<()>;
 
+    /// Whether any step is prepared but not confirmed.
+    fn has_unconfirmed(&self) -> Pending<bool>;
+
     /// The edits of the steps that were prepared but not confirmed.
     fn unconfirmed(&self) -> Pending<Vec<Edit>>;
 

@@ -10,6 +10,7 @@ mod portable;
 mod postgres;
 mod sql;
 mod sqlite;
+pub(crate) mod sync;
 mod tables;
 mod trials;
 mod upkeep;
@@ -41,6 +42,7 @@ pub(crate) type Pending<T> = BoxFuture<'static, Result<T>>;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
+    /// Whether what is acknowledged must be on the disk.
     pub(crate) fsync: bool,
     pub(crate) serving: bool,
     #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "a file lock cannot lapse"))]
@@ -53,7 +55,7 @@ pub(crate) trait Sessions {
     fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
 
     /// Reads the records from `position`, which must be the start of a batch. It reads whole batches, and stops once it
-    /// has read at least `bytes`.
+    /// has read at least `bytes`. Any record that [`needs_sync`] is on the disk when this returns.
     fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
 
     /// Stores the images of a session's messages, each only once. Call it before storing a record that refers to them.
@@ -122,7 +124,14 @@ pub(crate) struct Search {
 pub(crate) trait Journal: Send {
     /// Commits the whole batch or none of it. Batches are committed in the order of the calls. After one has failed,
     /// every later one fails too, so a journal never has a gap.
+    ///
+    /// A committed batch outlasts this process, but only [`Journal::sync`] makes it outlast a power cut.
     fn append(&self, batch: Batch) -> Pending<()>;
+
+    /// Waits until the batches that have been committed are on the disk. A database server sees to that in the commit.
+    fn sync(&self) -> Pending<()> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Whether the session's previous owner was a serving runtime.
     fn was_served(&self) -> bool;
@@ -134,6 +143,12 @@ pub(crate) trait Journal: Send {
 
     /// Gives up the claim, once the earlier appends are committed.
     fn release(&self) -> Pending<()>;
+}
+
+/// Whether a record must be on the disk before anyone is told of it. The steps within a turn need not be, because a
+/// turn that loses some of them to a power cut is simply an interrupted one.
+pub(crate) fn needs_sync(record: &Record) -> bool {
+    !matches!(record, Record::Message(_) | Record::Spent(_) | Record::LeftOut(_))
 }
 
 /// The facts about a session that never change.

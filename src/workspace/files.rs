@@ -2,18 +2,41 @@
 //!
 //! A path is first resolved, which gives clear errors. It is then opened beneath a handle to the root, so that a
 //! symbolic link that is swapped in meanwhile still cannot lead outside.
+//!
+//! A write or a removal is on the disk when it returns, unless `storage.fsync` is off.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 
 use super::Workspace;
 use crate::base::id::random_name;
+use crate::storage::sync;
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
 impl Workspace {
+    /// Sets whether edits are synced to the disk.
+    pub(crate) fn with_fsync(self, fsync: bool) -> Self {
+        Self { fsync, ..self }
+    }
+
+    /// Syncs the content and the permissions of one of the workspace's files.
+    pub(crate) fn sync_file(&self, file: &std::fs::File) -> io::Result<()> {
+        if self.fsync { sync::file(file) } else { Ok(()) }
+    }
+
+    /// Syncs the names in a folder beneath `dir`.
+    fn sync_folder(&self, dir: &Dir, folder: &Path) -> io::Result<()> {
+        if !self.fsync {
+            return Ok(());
+        }
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(rustix::fs::OFlags::DIRECTORY.bits() as i32);
+        sync::opened_folder(dir.open_with(Path::new(".").join(folder), &options).map(File::into_std))
+    }
+
     /// Opens the allowed folder that holds a resolved path, and returns it with the path relative to it.
     fn beneath<'a>(&self, real: &'a Path) -> io::Result<(Dir, &'a Path)> {
         let root = self.root_of(real).ok_or(io::ErrorKind::PermissionDenied)?;
@@ -64,6 +87,8 @@ impl Workspace {
     fn replace(&self, real: &Path, content: &[u8]) -> io::Result<()> {
         let (dir, path) = self.beneath(real)?;
         let existing = dir.metadata(path).ok();
+        let changed_folders =
+            sync::folders_changed_by(path, |folder| dir.is_dir(Path::new(".").join(folder)));
         match &existing {
             Some(metadata) if !metadata.is_file() => {
                 return Err(io::Error::other("it is not an ordinary file"));
@@ -80,9 +105,12 @@ impl Workspace {
                 file.set_permissions(metadata.permissions())?;
             }
             file.write_all(content)?;
+            // Otherwise the new name could reach the disk before the content, and a power cut would leave an empty file.
+            self.sync_file(&file.into_std())?;
             dir.rename(&draft, &dir, path)
         });
-        written.inspect_err(|_| drop(dir.remove_file(&draft)))
+        written.inspect_err(|_| drop(dir.remove_file(&draft)))?;
+        changed_folders.into_iter().try_for_each(|folder| self.sync_folder(&dir, folder))
     }
 
     /// Removes a file. A symbolic link is refused, because resolving it would remove its target instead.
@@ -91,7 +119,10 @@ impl Workspace {
         if self.root().join(path).is_symlink() {
             return Err(format!("`{path}` is a symbolic link; use terminal to remove it"));
         }
-        let removed = self.beneath(&real).and_then(|(dir, path)| dir.remove_file(path));
+        let removed = self.beneath(&real).and_then(|(dir, path)| {
+            dir.remove_file(path)?;
+            self.sync_folder(&dir, path.parent().unwrap_or(Path::new("")))
+        });
         removed.map_err(|cause| format!("cannot delete `{path}`: {cause}"))
     }
 }

@@ -36,6 +36,8 @@ pub(crate) struct Workspace {
     extra: Arc<[PathBuf]>,
     /// Whether the root is on a local file system, where cached files can be read without blocking.
     is_local: bool,
+    /// Whether edits are synced to the disk.
+    fsync: bool,
 }
 
 impl Workspace {
@@ -55,7 +57,13 @@ impl Workspace {
                 root.display()
             ))
         } else {
-            Ok(Self { is_local: cached::is_local(&root), root: root.into(), home, extra: Arc::default() })
+            Ok(Self {
+                is_local: cached::is_local(&root),
+                root: root.into(),
+                home,
+                extra: Arc::default(),
+                fsync: true,
+            })
         }
     }
 
@@ -67,6 +75,7 @@ impl Workspace {
             home,
             extra: extra.iter().flat_map(|folder| folder.canonicalize()).collect(),
             is_local: false,
+            fsync: true,
         }
     }
 

@@ -1,7 +1,9 @@
 //! A loaded session: what its journal adds up to, kept in memory, and the records that are on their way to the journal.
 //!
-//! No event or receipt is sent before the records behind it are stored. The actor and its running turn share this state
-//! on one thread, and no borrow is held across an `await`.
+//! No event or receipt is sent before the records behind it are stored. A receipt, and every event other than a step
+//! within a turn, also waits until they are on the disk.
+//!
+//! The actor and its running turn share this state on one thread, and no borrow is held across an `await`.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
@@ -12,6 +14,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
+use super::command_writes::{self, CommandWrites};
 use super::compaction::{self, Cause};
 use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
@@ -30,7 +33,8 @@ use crate::goal::{GoalRecord, GoalStatus};
 use crate::journal::{Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SessionState};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
-use crate::storage::{Batch, Journal, Pending, Summary};
+use crate::storage::{Batch, Journal, Pending, Summary, needs_sync};
+use crate::tools::ToolContext;
 use crate::transcript::{Author, Image, Message, TurnEnding, Usage};
 
 const TITLE_CHARACTERS: usize = 80;
@@ -50,6 +54,7 @@ struct Log {
     conversation: Conversation,
     trigger: ReviewTrigger,
     skills: SkillWatch,
+    command_writes: CommandWrites,
     title: String,
     /// The records that have not been handed to the journal yet, as lines of JSON.
     staged: Vec<u8>,
@@ -57,6 +62,10 @@ struct Log {
     replies: Vec<(i64, String)>,
     /// How many records have been handed to the journal.
     flushed: u64,
+    /// How many records must be on the disk before anything more is announced or run.
+    to_sync: u64,
+    /// How many records are known to be on the disk.
+    synced: u64,
     /// Whether the next batch must update the session's row in the list of sessions.
     summary_is_stale: bool,
     has_finished_a_turn: bool,
@@ -101,10 +110,13 @@ impl LiveSession {
             conversation,
             trigger,
             skills: SkillWatch::default(),
+            command_writes: CommandWrites::default(),
             title: first_words.unwrap_or_default(),
             staged: Vec::new(),
             replies: Vec::new(),
             flushed: records.len() as u64,
+            to_sync: 0,
+            synced: 0,
             summary_is_stale: false,
             has_finished_a_turn: false,
             model_time: Duration::ZERO,
@@ -187,6 +199,9 @@ impl LiveSession {
         let json = || ForwardedReply::json(Ok(&receipt), self.entry.workspace_and_model.get());
         log.replies.extend(inbox_key.map(|key| (key, json())));
         let due = log.length;
+        if due > receipt.from {
+            log.to_sync = due;
+        }
         log.notices.push_back((due, Notice::Receipt(waiter, Box::new(receipt))));
     }
 
@@ -202,7 +217,8 @@ impl LiveSession {
         self.log.borrow().has_finished_a_turn
     }
 
-    /// Hands the staged records to the journal now. The future announces them once they are stored.
+    /// Hands the staged records to the journal now. The future announces them once they are stored, and synced if
+    /// need be.
     pub(crate) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
         let mut log = self.log.borrow_mut();
         if !log.staged.is_empty() || !log.replies.is_empty() {
@@ -222,8 +238,32 @@ impl LiveSession {
             log.last_commit = log.skills.observe_after(appended, &self.entry).shared();
         }
         let (session, commit) = (self.clone(), log.last_commit.clone());
-        let stored = log.length;
-        async move { commit.await.map(|()| session.send_notices(stored)) }
+        // A later flush sends the notices of an earlier one too, so it also waits for a sync that is still under way.
+        let (stored, must_sync) = (log.length, log.synced < log.to_sync);
+        async move {
+            commit.await?;
+            if must_sync {
+                session.journal.sync().await?;
+                let mut log = session.log.borrow_mut();
+                log.synced = log.synced.max(stored);
+            }
+            session.send_notices(stored);
+            Ok(())
+        }
+    }
+
+    /// Puts what the session's commands have written on the disk. A failure is only a warning, since it may be about
+    /// another program's file.
+    pub(crate) async fn sync_command_writes(&self, context: &ToolContext) {
+        if !context.settings.storage.fsync || !self.log.borrow().command_writes.are_unsynced {
+            return;
+        }
+        // A background process may go on writing, so the next turn then syncs again.
+        let may_write_more = !context.commands.processes.running().is_empty();
+        if let Err(message) = command_writes::sync(&self.services, &context.workspace).await {
+            self.entry.publish(|| EventKind::Warning { message });
+        }
+        self.log.borrow_mut().command_writes.are_unsynced = may_write_more;
     }
 
     /// Sends the notices, and starts the review, that waited for the first `stored` records.
@@ -307,6 +347,7 @@ impl Log {
         self.length += 1;
         self.trigger.apply(&record);
         self.skills.apply(&record, state, self.length > self.flushed);
+        self.command_writes.apply(&record, self.length > self.flushed);
         match &record {
             Record::Message(message) if self.title.is_empty() => {
                 self.title = one_line(message.text(), TITLE_CHARACTERS);
@@ -317,6 +358,9 @@ impl Log {
             _ => {}
         }
         if self.length > self.announced {
+            if needs_sync(&record) {
+                self.to_sync = self.length;
+            }
             announce(self.length - 1, record, state, |cursor, mut event| {
                 if let EventKind::TurnFinished(turn) = &mut event {
                     turn.model_time = std::mem::take(&mut self.model_time);
@@ -418,6 +462,12 @@ impl History for Rc<LiveSession> {
     }
 
     async fn commit(&self) -> Result<()> {
+        self.flush().await
+    }
+
+    async fn commit_to_disk(&self) -> Result<()> {
+        let length = self.length();
+        self.log.borrow_mut().to_sync = length;
         self.flush().await
     }
 

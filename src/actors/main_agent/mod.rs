@@ -1,6 +1,7 @@
 //! MainAgent: one for each loaded session. It gives requests and results to the goal machine, and runs the jobs that
 //! the machine starts.
 
+mod command_writes;
 mod compaction;
 mod delegation;
 mod live_session;
@@ -361,7 +362,9 @@ impl MainAgent {
                     entry.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
                 },
             };
-            Ok(JobResult::Turn(tool_loop.run(&session).await?))
+            let end = tool_loop.run(&session).await?;
+            Box::pin(session.sync_command_writes(&context)).await;
+            Ok(JobResult::Turn(end))
         };
         turn.instrument(span)
     }

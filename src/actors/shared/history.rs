@@ -37,6 +37,10 @@ pub(crate) trait History {
     fn waited(&self, _for_model: Duration) {}
     /// Waits until every message that was added is stored.
     async fn commit(&self) -> Result<()>;
+    /// Like [`History::commit`], and also waits until the messages would survive a power cut.
+    async fn commit_to_disk(&self) -> Result<()> {
+        self.commit().await
+    }
     /// Whether the turn works on a goal, and so is more than a chat.
     fn works_on_goal(&self) -> bool {
         false

@@ -23,6 +23,7 @@ use crate::events::Meter;
 use crate::library::Writer;
 use crate::model::Models;
 use crate::storage::folder::Folder;
+use crate::storage::sync::FileSystems;
 use crate::storage::{Header, Storage, StoredSession};
 use crate::tools::{RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
@@ -46,6 +47,7 @@ pub(crate) struct Services {
     pub(crate) serving: bool,
     pub(crate) limiter: SessionLimiter,
     pub(crate) git_status: Arc<GitStatus>,
+    pub(crate) file_systems: Arc<FileSystems>,
     pub(crate) meter: Arc<Meter>,
     /// Counts the requests that wait for another node, so that shutdown can wait for them all.
     pub(crate) forwarded_requests: TaskTracker,
@@ -125,7 +127,7 @@ impl Services {
             writer: Arc::new(writer),
             delegate: None,
             session,
-            workspace,
+            workspace: workspace.with_fsync(profile.settings.storage.fsync),
             max_output_bytes,
         }
     }

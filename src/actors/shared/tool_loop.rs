@@ -175,9 +175,9 @@ impl ToolLoop<'_> {
         let (mut any_ran, mut calls_left) = (false, calls.len());
         for group in calls.chunk_by(|one, next| self.tools.is_read_only(one) && self.tools.is_read_only(next))
         {
-            // A call is on record before it runs, so that a crash can never lead to it being run twice unseen.
+            // A call is on the disk before it runs, so that a crash can never lead to it being run twice unseen.
             if !group.iter().all(|call| self.tools.is_read_only(call)) {
-                history.commit().await?;
+                history.commit_to_disk().await?;
             }
             let running = group.iter().map(|call| {
                 (self.on_call)(call);

@@ -16,11 +16,22 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use args::Cli;
-use common::exit::Failure;
-use common::logging;
+use common::exit::{Exit, Failure};
+use common::{logging, output, stdout};
 
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let exit = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(error) if error.use_stderr() => error.exit(),
+        Err(help) => {
+            output::help(&help);
+            Exit::Done
+        }
+    };
+    ExitCode::from(if exit == Exit::Done && stdout::has_lost_output() { Exit::Failed } else { exit } as u8)
+}
+
+fn run(Cli { global, command }: Cli) -> Exit {
     let is_server = command.is_server();
     let _logs = logging::start(is_server, global.json);
     let mut executor = tokio::runtime::Builder::new_multi_thread();
@@ -31,5 +42,5 @@ fn main() -> ExitCode {
     }
     let executor = executor.enable_all().build().map_err(Failure::from);
     let outcome = executor.and_then(|executor| executor.block_on(dispatch::run(&global, command)));
-    ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
+    outcome.unwrap_or_else(Failure::report)
 }

@@ -1,6 +1,7 @@
 //! Reads and writes files outside any recorded change: a snapshot's file, and all the files for a copy of the storage.
 
 use std::io;
+use std::path::Path;
 
 use tempfile::NamedTempFile;
 
@@ -9,14 +10,17 @@ use crate::base::error::Result;
 use crate::learning::changes::{Content, TOP_FOLDERS, scope_of};
 use crate::storage::cluster::AllFiles;
 use crate::storage::sql::{Db, Failure};
+use crate::storage::sync;
 
 impl Folder {
-    /// Stores a finished temporary file at `path`.
+    /// Stores a temporary file at `path`. The caller has finished it and synced it.
     pub(crate) fn keep(&self, path: &str, file: NamedTempFile) -> io::Result<()> {
         let Some(cluster) = self.shared.storage.cluster() else {
             let full = self.home().join(path);
+            let changed_folders = sync::folders_changed_by(&full, Path::is_dir);
             full.parent().map(std::fs::create_dir_all).transpose()?;
-            return Ok(file.persist(full).map(drop)?);
+            file.persist(&full)?;
+            return changed_folders.into_iter().filter(|_| self.shared.fsync).try_for_each(sync::folder);
         };
         let content = Content::file(read_file(file.path(), MAX_FILE_BYTES)?, 0o600);
         wait(cluster.put_file(path, Some(content))).and_then(|()| self.read(|| ())).map_err(io::Error::other)

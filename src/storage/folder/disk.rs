@@ -1,7 +1,8 @@
 //! Reads, replaces and removes single paths in the home.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use super::Root;
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{Content, Holds, holds};
+use crate::storage::sync;
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -17,11 +19,14 @@ pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 /// written at a time.
 const TEMPORARY_NAME: &str = ".sedulo-draft";
 
+/// Options with which opening a named pipe does not wait for its other end.
+pub(in crate::storage) fn nonblocking() -> OpenOptions {
+    File::options().custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).clone()
+}
+
 /// Reads an ordinary file of at most `limit` bytes.
 pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    // Opening a named pipe would otherwise wait for a writer.
-    let file =
-        File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
+    let file = nonblocking().read(true).open(path)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not an ordinary file"));
@@ -70,35 +75,43 @@ pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
 
 /// Changes each path from its old content to its new one. The paths must be sorted, so that a folder comes before its
 /// files.
+///
+/// With `fsync`, a power cut leaves each file whole, with its old content or its new one, and all are on the disk when
+/// this returns.
 pub(super) fn apply(
     root: &Root,
     steps: &[(&str, Option<&Content>, Option<&Content>)],
     fsync: bool,
 ) -> Result<()> {
-    let at = |path: &str, work: &dyn Fn(&Path) -> io::Result<()>| {
+    let failed = |path: &Path, cause: io::Error| {
+        Error::Storage(format!(
+            "cannot write {}: {cause}; check the free space and the permissions. Nothing was changed",
+            path.display()
+        ))
+    };
+    // Each folder is synced once, at the end, however many of its files change. That also covers its permissions.
+    let mut changed_folders = BTreeSet::new();
+    let mut at = |path: &str, is_folder: bool, work: &dyn Fn(&Path) -> io::Result<()>| {
         let done = real_path(root, path).and_then(|full| {
-            work(&full)?;
-            full.parent().filter(|_| fsync).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+            if fsync {
+                let folders = sync::folders_changed_by(&full, Path::is_dir).into_iter();
+                changed_folders.extend(folders.chain(is_folder.then_some(&*full)).map(Path::to_owned));
+            }
+            work(&full)
         });
-        done.map_err(|cause| {
-            let path = root.of(path);
-            Error::Storage(format!(
-                "cannot write {}: {cause}; check the free space and the permissions. Nothing was changed",
-                path.display()
-            ))
-        })
+        done.map_err(|cause| failed(&root.of(path), cause))
     };
     for &(path, from, to) in steps.iter().rev() {
         if let Some(old) = from.filter(|old| to.is_none_or(|new| new.is_folder() != old.is_folder())) {
-            at(path, &|full| remove(full, old))?;
+            at(path, false, &|full| remove(full, old))?;
         }
     }
     for &(path, _, to) in steps {
         if let Some(new) = to {
-            at(path, &|full| write(full, new, fsync))?;
+            at(path, new.is_folder(), &|full| write(full, new, fsync))?;
         }
     }
-    Ok(())
+    changed_folders.iter().try_for_each(|folder| sync::folder(folder).map_err(|cause| failed(folder, cause)))
 }
 
 fn remove(path: &Path, old: &Content) -> io::Result<()> {
@@ -122,7 +135,7 @@ fn write(path: &Path, new: &Content, fsync: bool) -> io::Result<()> {
         file.write_all(&new.bytes)?;
         file.set_permissions(permissions)?;
         if fsync {
-            file.sync_all()?;
+            sync::file(&file)?;
         }
     } else {
         std::os::unix::fs::symlink(OsStr::from_bytes(&new.bytes), &temporary)?;

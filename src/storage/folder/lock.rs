@@ -1,7 +1,7 @@
 //! The lock that keeps threads and processes from seeing one another's half-written changes.
 //!
 //! The lock file is one byte long while a change is being written, and empty otherwise. So a crash leaves it marked as
-//! dirty.
+//! dirty. The mark is not synced. Every process that runs after a power cut has started after it, and asks the ledger.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::nonblocking;
 use crate::base::error::{Error, Result};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -20,7 +21,6 @@ pub(super) struct Lock {
     /// The threads of one process queue here in order of arrival, so that its writers do not all poll for the file
     /// lock.
     threads: RwLock<()>,
-    fsync: bool,
 }
 
 /// A guard that holds the lock until it is dropped.
@@ -31,8 +31,8 @@ pub(super) struct Held<'a> {
 }
 
 impl Lock {
-    pub(super) fn new(path: PathBuf, fsync: bool) -> Self {
-        Self { path, threads: RwLock::new(()), fsync }
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, threads: RwLock::new(()) }
     }
 
     /// Whether the file is marked as dirty. This does not take the lock, so the mark may belong to a change that a
@@ -52,7 +52,7 @@ impl Lock {
     }
 
     fn take(&self, try_lock: fn(&File) -> Result<(), TryLockError>) -> Result<File> {
-        let file = File::options().create(true).truncate(false).write(true).open(&self.path);
+        let file = nonblocking().create(true).write(true).open(&self.path);
         let (file, started) = (file.map_err(|cause| failed(&self.path, &cause))?, Instant::now());
         loop {
             match try_lock(&file) {
@@ -71,8 +71,7 @@ impl Held<'_> {
     }
 
     pub(super) fn mark(&self, dirty: bool) -> Result<()> {
-        let sync = || if dirty && self.lock.fsync { self.file.sync_all() } else { Ok(()) };
-        self.file.set_len(dirty.into()).and_then(|()| sync()).map_err(|cause| failed(&self.lock.path, &cause))
+        self.file.set_len(dirty.into()).map_err(|cause| failed(&self.lock.path, &cause))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Keeps memory and skills as plain files in the home. [`Folder::change`] is how they are edited. Every function here
 //! blocks.
 //!
-//! A change is first stored in the ledger, then written to the files, and then confirmed. Whoever finds an unconfirmed
-//! change rolls it back. In a cluster, a change is committed to the database by compare-and-swap instead, and the local
-//! files are then updated from there.
+//! A change is first stored in the ledger, then written to the files, and then confirmed. Each of these steps is on the
+//! disk before the next begins. Whoever finds an unconfirmed change rolls it back. In a cluster, a change is committed to
+//! the database by compare-and-swap instead, and the local files are then updated from there.
 
 mod bulk;
 mod disk;
@@ -24,6 +24,7 @@ use crate::learning::changes::{Change, ChangeId, Content, Edit, Layout, SHARED_S
 use lock::{Held, Lock};
 use mirror::Mirror;
 
+pub(super) use disk::nonblocking;
 pub(crate) use disk::{MAX_FILE_BYTES, read_file};
 pub(crate) use draft::Draft;
 
@@ -81,7 +82,7 @@ pub(crate) fn wait<T>(pending: Pending<T>) -> Result<T> {
 
 impl Folder {
     pub(super) fn new(home: Arc<Path>, files: Arc<Path>, storage: Arc<dyn Storage>, fsync: bool) -> Self {
-        let (lock, root) = (Lock::new(home.join("run/changes.lock"), fsync), Root { files, home });
+        let (lock, root) = (Lock::new(home.join("run/changes.lock")), Root { files, home });
         Self {
             shared: Arc::new(Shared { root, storage, lock, mirror: Mirror::default(), fsync }),
             scopes: Vec::new(),
@@ -106,10 +107,14 @@ impl Folder {
         &self.shared.root.home
     }
 
-    /// Rolls back a change that a crash interrupted. Returns whether there may have been such a change.
+    /// Rolls back a change that a crash or a power cut interrupted. Returns whether there may have been such a change.
     pub(crate) fn recover(&self) -> Result<bool> {
-        let marked = self.shared.lock.looks_dirty();
-        marked.then(|| self.read(|| ())).transpose().map(|_| marked)
+        let Shared { storage, lock, .. } = &*self.shared;
+        if !lock.looks_dirty() && (storage.cluster().is_some() || !wait(storage.has_unconfirmed())?) {
+            return Ok(false);
+        }
+        let held = lock.exclusive()?;
+        self.roll_back(&held, &wait(storage.unconfirmed())?).map(|()| true)
     }
 
     /// Runs `read` while the files are up to date and no change is being written.
@@ -177,8 +182,10 @@ impl Folder {
                 }
                 Ok(None) => self.roll_back(&held, &[])?,
                 Err(error) => {
+                    // If only the last sync failed, the ledger lists the change, and so its files must stay.
+                    let unconfirmed = wait(self.shared.storage.unconfirmed());
                     // If the rollback fails, the lock stays marked, and its next holder tries again.
-                    let _ = self.roll_back(&held, &change.edits);
+                    let _ = self.roll_back(&held, unconfirmed.as_ref().unwrap_or(&change.edits));
                     return Err(error);
                 }
             }

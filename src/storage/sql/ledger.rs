@@ -24,8 +24,14 @@ impl<B: Backend> Ledger for B {
         self.write(Box::new(move |db| confirm(db, step)))
     }
 
+    fn has_unconfirmed(&self) -> Pending<bool> {
+        self.look(Box::new(|db| {
+            Ok(db.first::<i64>("SELECT change FROM steps WHERE confirmed = 0 LIMIT 1", cells![])?.is_some())
+        }))
+    }
+
     fn unconfirmed(&self) -> Pending<Vec<Edit>> {
-        self.write(Box::new(|db| {
+        self.write_unsynced(Box::new(|db| {
             let steps = db.all("SELECT change, step FROM steps WHERE confirmed = 0", cells![])?;
             Ok(steps
                 .into_iter()
@@ -41,7 +47,7 @@ impl<B: Backend> Ledger for B {
             "DELETE FROM changes WHERE key IN (SELECT change FROM steps WHERE confirmed = 0 AND step = 1)",
             "DELETE FROM steps WHERE confirmed = 0",
         ];
-        self.write(Box::new(move |db| {
+        self.write_unsynced(Box::new(move |db| {
             statements.iter().try_for_each(|statement| db.run(statement, cells![]))
         }))
     }
@@ -104,7 +110,10 @@ impl<B: Backend> Ledger for B {
             Tally::Edited(at) => (true, SkillUsage { edits: 1, last_edited: Some(at), ..none }),
             Tally::AtLeast(usage) => (false, usage),
         };
-        self.execute(
+        // Imported counts are reported as saved.
+        let execute = if adds { Self::execute_unsynced } else { Self::execute };
+        execute(
+            self,
             "INSERT INTO skill_usage AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (profile, skill) DO UPDATE SET
                 uses = least(greatest(old.uses + ?3 * ?7, ?3), 4294967295),
                 edits = least(greatest(old.edits + ?4 * ?7, ?4), 4294967295),

@@ -50,8 +50,19 @@ pub(crate) type Work<T> = Box<dyn FnOnce(&mut dyn Db) -> Outcome<T> + Send>;
 
 /// How a backend runs queries. The storage traits are implemented for every type that has this one.
 pub(crate) trait Backend {
-    /// Runs `work` in one transaction.
+    /// Runs `work` in one transaction, and waits until that is on the disk.
     fn write<T: Send + 'static>(&self, work: Work<T>) -> Pending<T>;
+
+    /// Like [`Backend::write`], but need not wait for the disk. It is for bookkeeping that nobody is told of, and for
+    /// rows that matter only with a later write. Commits reach the disk in order.
+    fn write_unsynced<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
+        self.write(work)
+    }
+
+    /// Waits until all that was committed before the future's first poll is on the disk.
+    fn sync(&self) -> Pending<()> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Runs `work` on one consistent snapshot of the database.
     fn snapshot<T: Send + 'static>(&self, work: Work<T>) -> Pending<T>;
@@ -67,6 +78,11 @@ pub(crate) trait Backend {
 
     fn execute(&self, statement: &'static str, values: Vec<Cell>) -> Pending<()> {
         self.write(Box::new(move |db| db.run(statement, values)))
+    }
+
+    /// Runs one statement as [`Backend::write_unsynced`] does.
+    fn execute_unsynced(&self, statement: &'static str, values: Vec<Cell>) -> Pending<()> {
+        self.execute(statement, values)
     }
 }
 

@@ -53,7 +53,7 @@ impl<B: Backend> Reviews for B {
     fn pass_over(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()> {
         let mut through = Cursors::default();
         through.advance(focus, turn);
-        self.execute(
+        self.execute_unsynced(
             "INSERT INTO reviews AS old (session, memory_reviewed, skills_reviewed, memory_due, skills_due)
              SELECT key, CAST(?2 AS BIGINT), CAST(?3 AS BIGINT), 0, 0 FROM sessions WHERE id = ?1
              ON CONFLICT (session) DO UPDATE
@@ -80,7 +80,7 @@ impl<B: Backend> Reviews for B {
 
     fn claim_review(&self, id: &SessionId) -> Pending<Option<DueReview>> {
         let id = id.clone();
-        self.write(Box::new(move |db| claim(db, &id)))
+        self.write_unsynced(Box::new(move |db| claim(db, &id)))
     }
 
     fn finish_review(&self, id: &SessionId, ending: ReviewEnding) -> Pending<()> {

@@ -11,6 +11,7 @@ use crate::journal::Record;
 use crate::learning::{SearchHit, search};
 use crate::storage::{
     GoalSummary, Header, Listing, MemoryScope, Pending, Search, SessionInfo, Sessions, StoredSession,
+    needs_sync,
 };
 use crate::transcript::{Image, Prefix};
 
@@ -31,14 +32,23 @@ impl<B: Backend> Sessions for B {
 
     fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>> {
         let (profile, id) = (profile.to_owned(), id.clone());
-        self.look(Box::new(move |db| {
+        let read = self.look(Box::new(move |db| {
             key_of(db, &profile, &id).and_then(|key| records(db, key, &id, position, bytes))
-        }))
+        }));
+        let sync = self.sync();
+        Box::pin(async {
+            let records = read.await?;
+            // A commit can be read before its writer has synced it.
+            if records.iter().any(needs_sync) {
+                sync.await?;
+            }
+            Ok(records)
+        })
     }
 
     fn add_images(&self, profile: &str, id: &SessionId, images: &[Image]) -> Pending<()> {
         let (profile, id, images) = (profile.to_owned(), id.clone(), images.to_vec());
-        self.write(Box::new(move |db| {
+        self.write_unsynced(Box::new(move |db| {
             let (key, add) =
                 (key_of(db, &profile, &id)?, "INSERT INTO images VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING");
             images

@@ -23,7 +23,7 @@ columns!(TrackRecord { done, not_done, turns });
 impl<B: Backend> Trials for B {
     fn record_case(&self, profile: &str, goal: GoalId, case: Case) -> Pending<()> {
         let profile = profile.to_owned();
-        self.write(Box::new(move |db| {
+        self.write_unsynced(Box::new(move |db| {
             let prune = "DELETE FROM cases WHERE profile = ?1 AND session IS NOT NULL AND key NOT IN (
                  SELECT key FROM (
                      SELECT key, used.skill, row_number() OVER (PARTITION BY used.skill ORDER BY key DESC) AS age
@@ -73,7 +73,7 @@ impl<B: Backend> Trials for B {
         GoalEnding { session, goal, skills, done, turns }: GoalEnding,
     ) -> Pending<()> {
         let profile = profile.to_owned();
-        self.write(Box::new(move |db| {
+        self.write_unsynced(Box::new(move |db| {
             if skills.is_empty() && done {
                 let unused = "DELETE FROM cases WHERE session = ?1 AND goal = ?2 RETURNING key";
                 remove_cases(db, unused, cells![&session, goal.0])?;

@@ -45,7 +45,9 @@ impl<B: Backend> Upkeep for B {
             Mark::Active(time) => (None, None, Some(time), None),
             Mark::Paused(paused) => (None, None, None, Some(paused)),
         };
-        self.execute(
+        let execute = if active.is_some() { Self::execute_unsynced } else { Self::execute };
+        execute(
+            self,
             "INSERT INTO timetables AS old VALUES (?1, ?6, ?2, ?3, ?4, coalesce(CAST(?5 AS BIGINT), 0), NULL)
              ON CONFLICT (profile) DO UPDATE SET first_check = coalesce(old.first_check, ?6), curated = coalesce(?2, old.curated),
                 swept = coalesce(?3, old.swept), active = coalesce(?4, old.active), paused = coalesce(?5, old.paused)",
@@ -55,7 +57,7 @@ impl<B: Backend> Upkeep for B {
 
     fn claim_upkeep(&self, profile: &str) -> Pending<()> {
         let profile = profile.to_owned();
-        self.write(Box::new(move |db| {
+        self.write_unsynced(Box::new(move |db| {
             db.run("INSERT INTO timetables (profile) VALUES (?1) ON CONFLICT DO NOTHING", cells![&profile])?;
             let owner: Option<String> = db
                 .one("SELECT owner FROM timetables WHERE profile = ?1 /*pg FOR UPDATE*/", cells![&profile])?;
@@ -73,11 +75,11 @@ impl<B: Backend> Upkeep for B {
     fn release_upkeep(&self, profile: &str) -> Pending<()> {
         let (profile, release) =
             (profile.to_owned(), "UPDATE timetables SET owner = NULL WHERE profile = ?1 AND owner = ?2");
-        self.write(Box::new(move |db| db.run(release, cells![profile, db.name()])))
+        self.write_unsynced(Box::new(move |db| db.run(release, cells![profile, db.name()])))
     }
 
     fn spend(&self, profile: &str, work: Work, tokens: u64, now: Timestamp) -> Pending<()> {
-        self.execute(
+        self.execute_unsynced(
             "INSERT INTO spending AS old VALUES (?1, ?2, ?3, 1, ?4)
              ON CONFLICT (profile, work, day) DO UPDATE SET runs = old.runs + 1, tokens = old.tokens + ?4",
             cells![profile, Json(work), day_of(now), capped(tokens)],
@@ -93,7 +95,7 @@ impl<B: Backend> Upkeep for B {
     fn add_usage(&self, usage: Unstored, now: Timestamp) -> Pending<()> {
         // The rows are updated in sorted order, so that two nodes cannot deadlock.
         let usage = std::collections::BTreeMap::from_iter(usage);
-        self.write(Box::new(move |db| {
+        self.write_unsynced(Box::new(move |db| {
             usage.into_iter().try_for_each(|((profile, purpose), usage)| {
                 let counts = [usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cache_write_tokens];
                 let ([input, cached, output, written], cost) = (counts.map(capped), usage.cost_micro_usd.map(capped));

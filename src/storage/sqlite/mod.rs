@@ -1,9 +1,10 @@
 //! Storage in one SQLite file, which several processes may share.
 //!
-//! One thread writes and another reads, so no actor ever waits for the disk.
+//! One thread writes, another reads and a third syncs, so the disk never blocks an actor's thread.
 
 mod connection;
 mod journal;
+mod log;
 mod owners;
 mod schema;
 mod search;
@@ -11,26 +12,29 @@ mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rusqlite::TransactionBehavior;
 
 use super::sql::dump::{Bulk, Inventory};
 use super::sql::sessions::{self, Claim};
-use super::sql::{Backend, Failure, Work, cells};
+use super::sql::{Backend, Cell, Failure, Work, cells};
+use super::sync::GroupSync;
 use super::{Batch, Header, Journal, Options, Pending, Search, Storage};
 use crate::base::error::Result;
 use crate::base::id::SessionId;
 use crate::learning::SearchHit;
 use connection::{Link, explain};
 use owners::Owners;
-use worker::{Append, ConnectionThread};
+use worker::{Append, ConnectionThread, JournalState};
 
 #[derive(Clone)]
 pub(super) struct Sqlite {
     writer: ConnectionThread,
     reader: ConnectionThread,
     owners: Arc<Owners>,
+    /// Syncs the write-ahead log, unless `storage.fsync` is off.
+    log: Option<Arc<GroupSync>>,
 }
 
 impl Sqlite {
@@ -38,12 +42,15 @@ impl Sqlite {
     pub(super) fn open(home: &Path, Options { fsync, serving, .. }: Options) -> Result<Self> {
         let path: Arc<Path> = home.join("state.db").into();
         let owners = Arc::new(Owners::new(home, serving));
-        let connect = || schema::connect(&path, fsync).map_err(|failure| explain(failure, &path));
+        let connect = || schema::connect(&path).map_err(|failure| explain(failure, &path));
         // When two processes switch a new file to WAL mode at the same time, SQLite fails instead of waiting.
         let _exclusive = owners.exclude_others().map_err(|cause| explain(cause.into(), &path))?;
-        let writer = ConnectionThread::start("sedulo-writer", connect()?, path.clone())?;
-        let reader = ConnectionThread::start("sedulo-reader", connect()?, path.clone())?;
-        Ok(Self { writer, reader, owners })
+        let (writer, reader) = (connect()?, connect()?);
+        let log =
+            fsync.then(|| log::open(&path)).transpose().map_err(|cause| explain(cause.into(), &path))?;
+        let writer = ConnectionThread::start("sedulo-writer", writer, path.clone(), log.clone())?;
+        let reader = ConnectionThread::start("sedulo-reader", reader, path.clone(), None)?;
+        Ok(Self { writer, reader, owners, log })
     }
 
     fn transact<T: Send + 'static>(
@@ -60,17 +67,39 @@ impl Sqlite {
         })
     }
 
-    fn journal(&self, claiming: Work<Claim>) -> Pending<Box<dyn Journal>> {
-        let (claim, storage) = (self.write(claiming), self.clone());
+    fn journal(&self, claiming: Pending<Claim>) -> Pending<Box<dyn Journal>> {
+        let storage = self.clone();
         Box::pin(async {
-            Ok(Box::new(SqliteJournal { claim: claim.await?, storage, broken: Arc::default() }) as _)
+            let (claim, state) = (claiming.await?, JournalState::default());
+            // The session's last owner may have been killed between a commit and its sync.
+            state.last_commit.store(storage.log.as_deref().map_or(0, GroupSync::count_write), Relaxed);
+            Ok(Box::new(SqliteJournal { claim, storage, state: Arc::new(state) }) as _)
         })
     }
 }
 
 impl Backend for Sqlite {
     fn write<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
+        let (written, sync) = (self.write_unsynced(work), self.sync());
+        Box::pin(async {
+            let value = written.await?;
+            sync.await.map(|()| value)
+        })
+    }
+
+    fn write_unsynced<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
         self.transact(&self.writer, TransactionBehavior::Immediate, work)
+    }
+
+    fn execute_unsynced(&self, statement: &'static str, values: Vec<Cell>) -> Pending<()> {
+        self.write_unsynced(Box::new(move |db| db.run(statement, values)))
+    }
+
+    fn sync(&self) -> Pending<()> {
+        match self.log.clone() {
+            Some(log) => Box::pin(log.everything()),
+            None => Box::pin(async { Ok(()) }),
+        }
     }
 
     fn snapshot<T: Send + 'static>(&self, work: Work<T>) -> Pending<T> {
@@ -95,12 +124,12 @@ impl Bulk for Sqlite {
 impl Storage for Sqlite {
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>> {
         let header = header.clone();
-        self.journal(Box::new(move |db| sessions::create(db, &header)))
+        self.journal(self.write(Box::new(move |db| sessions::create(db, &header))))
     }
 
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>> {
         let (profile, id) = (profile.to_owned(), id.clone());
-        self.journal(Box::new(move |db| sessions::claim(db, &profile, &id)))
+        self.journal(self.write_unsynced(Box::new(move |db| sessions::claim(db, &profile, &id))))
     }
 
     fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
@@ -117,8 +146,8 @@ impl Storage for Sqlite {
     fn search(&self, search: Search) -> Pending<Vec<SearchHit>> {
         let storage = self.clone();
         Box::pin(async move {
-            let last = storage.write(Box::new(search::last_record)).await?;
-            while storage.write(Box::new(move |db| search::index_some(db, last))).await? {}
+            let last = storage.write_unsynced(Box::new(search::last_record)).await?;
+            while storage.write_unsynced(Box::new(move |db| search::index_some(db, last))).await? {}
             storage.look(Box::new(move |db| search::search(db, &search))).await
         })
     }
@@ -155,12 +184,19 @@ impl Storage for Sqlite {
 struct SqliteJournal {
     claim: Claim,
     storage: Sqlite,
-    broken: Arc<AtomicBool>,
+    state: Arc<JournalState>,
 }
 
 impl Journal for SqliteJournal {
     fn append(&self, batch: Batch) -> Pending<()> {
-        self.storage.writer.append(Append { session: self.claim.key, batch, broken: self.broken.clone() })
+        self.storage.writer.append(Append { session: self.claim.key, batch, journal: self.state.clone() })
+    }
+
+    fn sync(&self) -> Pending<()> {
+        match self.storage.log.clone() {
+            Some(log) => Box::pin(log.through(self.state.last_commit.load(Relaxed))),
+            None => Box::pin(async { Ok(()) }),
+        }
     }
 
     fn was_served(&self) -> bool {
@@ -168,7 +204,7 @@ impl Journal for SqliteJournal {
     }
 
     fn release(&self) -> Pending<()> {
-        self.storage.execute(
+        self.storage.execute_unsynced(
             "UPDATE sessions SET owner = NULL WHERE key = ?1 AND owner = ?2",
             cells![self.claim.key, self.storage.owners.name()],
         )

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::base::id::random_name;
+use crate::storage::folder::nonblocking;
 use crate::storage::portable::Portable;
 
 const EXTENSION: &str = "owner";
@@ -45,7 +46,7 @@ impl Owners {
     /// Takes a lock that all runtimes share for short steps of their start-up. Dropping the file releases it.
     pub(super) fn exclude_others(&self) -> io::Result<File> {
         fs::create_dir_all(&self.folder)?;
-        let file = File::create(self.folder.join("start.lock"))?;
+        let file = nonblocking().write(true).create(true).open(self.folder.join("start.lock"))?;
         let started = Instant::now();
         while let Err(refusal) = file.try_lock() {
             match refusal {
@@ -95,7 +96,7 @@ impl Drop for Owners {
 /// Whether a runtime holds the file's lock. If that cannot be told, the file counts as locked, because two writers
 /// would be worse than a wait.
 fn is_locked(path: &std::path::Path) -> bool {
-    match File::open(path) {
+    match nonblocking().read(true).open(path) {
         Ok(file) => file.try_lock_shared().is_err(),
         Err(cause) => cause.kind() != io::ErrorKind::NotFound,
     }

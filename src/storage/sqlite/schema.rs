@@ -18,7 +18,7 @@ const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const CACHE_KIB: i32 = 1024;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
+pub(super) fn connect(path: &Path) -> Outcome<Connection> {
     // Open the file here only if it is missing, because closing any handle on it drops this process's SQLite locks.
     if !path.exists() {
         std::fs::File::options().create(true).append(true).mode(0o600).open(path)?;
@@ -39,7 +39,8 @@ pub(super) fn connect(path: &Path, fsync: bool) -> Outcome<Connection> {
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
     connection.pragma_update(None, "secure_delete", true)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
-    connection.pragma_update(None, "synchronous", if fsync { "FULL" } else { "NORMAL" })?;
+    // A commit does not wait for the disk. `log.rs` syncs those commits that must outlast a power cut.
+    connection.pragma_update(None, "synchronous", "NORMAL")?;
     if outdated {
         let transaction = connection.transaction()?;
         for migration in &MIGRATIONS[version(&transaction)?..] {

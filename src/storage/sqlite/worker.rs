@@ -2,8 +2,8 @@
 //! transaction.
 
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use super::connection::explain;
 use super::journal;
 use crate::base::error::{Error, Result};
 use crate::storage::sql::Outcome;
+use crate::storage::sync::GroupSync;
 use crate::storage::{Batch, Pending};
 
 /// This bounds how long one transaction keeps other processes waiting.
@@ -26,8 +27,16 @@ const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
 pub(super) struct Append {
     pub(super) session: i64,
     pub(super) batch: Batch,
-    /// Set once an append to this journal has failed.
-    pub(super) broken: Arc<AtomicBool>,
+    pub(super) journal: Arc<JournalState>,
+}
+
+/// What the thread has done for one journal.
+#[derive(Default)]
+pub(super) struct JournalState {
+    /// Set once an append has failed.
+    broken: AtomicBool,
+    /// The number that the log's [`GroupSync`] gave to the latest commit.
+    pub(super) last_commit: AtomicU64,
 }
 
 type Done = oneshot::Sender<Result<()>>;
@@ -46,11 +55,17 @@ pub(super) struct ConnectionThread {
 }
 
 impl ConnectionThread {
-    pub(super) fn start(name: &str, connection: Connection, path: Arc<Path>) -> Result<Self> {
+    pub(super) fn start(
+        name: &str,
+        connection: Connection,
+        path: Arc<Path>,
+        log: Option<Arc<GroupSync>>,
+    ) -> Result<Self> {
         let (operations, queue) = mpsc::channel();
         let handle = Self { operations, path: path.clone() };
-        let spawned =
-            std::thread::Builder::new().name(name.to_owned()).spawn(move || serve(connection, &queue, &path));
+        let spawned = std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || serve(connection, &queue, &path, log.as_deref()));
         spawned.map(|_| handle).map_err(Error::no_thread)
     }
 
@@ -84,7 +99,12 @@ impl ConnectionThread {
     }
 }
 
-fn serve(mut connection: Connection, queue: &mpsc::Receiver<Operation>, path: &Path) {
+fn serve(
+    mut connection: Connection,
+    queue: &mpsc::Receiver<Operation>,
+    path: &Path,
+    log: Option<&GroupSync>,
+) {
     let mut group: Vec<(Append, Done)> = Vec::new();
     // When the last commit began, and its session if all its appends came from one session.
     let mut last = (Instant::now().checked_sub(COMMIT_INTERVAL).unwrap_or_else(Instant::now), None);
@@ -106,10 +126,10 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Operation>, path: &P
             && (!matches!(operation, Some(Operation::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT)
         {
             last = (Instant::now(), sole());
-            commit(&mut connection, &mut group, path);
+            commit(&mut connection, &mut group, path, log);
         }
         match operation {
-            Some(Operation::Append(append, done)) if append.broken.load(Relaxed) => {
+            Some(Operation::Append(append, done)) if append.journal.broken.load(Relaxed) => {
                 let _ =
                     done.send(Err(Error::Storage(format!("an earlier write to {} failed", path.display()))));
             }
@@ -125,11 +145,18 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Operation>, path: &P
     }
 }
 
-fn commit(connection: &mut Connection, group: &mut Vec<(Append, Done)>, path: &Path) {
+fn commit(
+    connection: &mut Connection,
+    group: &mut Vec<(Append, Done)>,
+    path: &Path,
+    log: Option<&GroupSync>,
+) {
     let batches = group.iter().map(|(append, _)| (append.session, &append.batch));
     let outcome = journal::append(connection, batches).map_err(|failure| explain(failure, path));
+    let number = log.map_or(0, GroupSync::count_write);
     for (append, done) in group.drain(..) {
-        append.broken.store(outcome.is_err(), Relaxed);
+        append.journal.broken.store(outcome.is_err(), Relaxed);
+        append.journal.last_commit.store(number, Relaxed);
         let _ = done.send(outcome.clone());
     }
 }

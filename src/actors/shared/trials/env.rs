@@ -107,6 +107,7 @@ impl TrialEnv {
             forwarded_requests: Default::default(),
             launcher: real.launcher,
             git_status: real.git_status.clone(),
+            file_systems: real.file_systems.clone(),
             closing: real.closing.child_token(),
         });
         let profile = services.profiles.get_or_start(&services, &owner.name, &settings, &owner.worker);
@@ -277,6 +278,7 @@ impl Drop for TrialSession {
 /// Returns the profile's settings without anything that would reach beyond the scratch folders.
 fn confined(settings: &Settings, real_home: &Path) -> Settings {
     let mut settings = settings.clone();
+    settings.storage.fsync = false;
     let Settings { sandbox, skills, learning, memory, trials, mcp_servers, .. } = &mut settings;
     learning.enabled = false;
     trials.record = false;

@@ -10,3 +10,4 @@ pub mod logging;
 pub mod output;
 pub mod runtime;
 pub mod screen;
+pub mod stdout;

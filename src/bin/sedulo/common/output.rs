@@ -1,5 +1,4 @@
-//! Prints to the terminal. Control sequences in text from a model or a tool are removed first, and a closed pipe
-//! does not cause a panic.
+//! Prints to the terminal. Control sequences in text from a model or a tool are removed first.
 
 use std::io::{IsTerminal, Write};
 
@@ -9,6 +8,8 @@ use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rustyline::ExternalPrinter;
 use serde::Serialize;
+
+use super::stdout;
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dimmed();
@@ -30,18 +31,22 @@ impl Stream {
         if let Some(above) = ABOVE_INPUT.lock().as_mut() {
             return above.write(style, &harmless(text));
         }
-        let text = format!("{style}{}{style:#}", harmless(text));
-        let _ = match self {
-            Self::Out => {
-                anstream::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush())
-            }
-            Self::Err => anstream::stderr().write_all(text.as_bytes()),
-        };
+        let styled = |style: Style| format!("{style}{}{style:#}", harmless(text));
+        match self {
+            Self::Out => stdout::write(&styled(on_stdout(style))),
+            // There is nowhere to report that an error could not be printed.
+            Self::Err => drop(anstream::stderr().write_all(styled(style).as_bytes())),
+        }
     }
 
     pub fn line(self, style: Style, text: &str) {
         self.write(style, &format!("{text}\n"));
     }
+}
+
+/// Returns the style itself if standard output shows styles, and otherwise the plain one.
+fn on_stdout(style: Style) -> Style {
+    if anstream::stdout().current_choice() == anstream::ColorChoice::Never { PLAIN } else { style }
 }
 
 /// Holds the line editor's printer while the editor controls the terminal. All output then appears above the line
@@ -62,8 +67,7 @@ impl AboveInput {
         let is_full = self.line.chars().count() >= if width == 0 { 80 } else { width };
         let space = || self.line[..self.line.len() - text.len()].rfind(' ').filter(|_| is_full);
         let Some(end) = self.line.rfind('\n').or_else(space) else { return };
-        let style =
-            if anstream::stdout().current_choice() == anstream::ColorChoice::Never { PLAIN } else { style };
+        let style = on_stdout(style);
         let _ = self.printer.print(format!("{style}{}{style:#}\n", &self.line[..end]));
         self.line.drain(..=end);
     }
@@ -83,7 +87,7 @@ pub fn leave_input() {
 /// Prints a document. A file or a pipe gets it unchanged, and a terminal gets it without control sequences.
 pub fn verbatim(text: &str) {
     let text = if std::io::stdout().is_terminal() { &harmless(text) } else { text };
-    let _ = std::io::stdout().write_all(text.as_bytes());
+    stdout::write(text);
 }
 
 pub fn warn(message: &str) {
@@ -96,9 +100,16 @@ pub fn error(message: &str) {
 
 /// Prints a value as one line of JSON on standard output.
 pub fn json(value: &impl Serialize) {
-    if let Ok(json) = serde_json::to_string(value) {
-        let _ = writeln!(std::io::stdout(), "{json}");
+    match serde_json::to_string(value) {
+        Ok(json) => stdout::write(&(json + "\n")),
+        Err(cause) => stdout::report_loss(&format!("cannot print the result as JSON: {cause}")),
     }
+}
+
+/// Prints the help or the version that the command line asked for.
+pub fn help(help: &clap::Error) {
+    let text = help.render();
+    stdout::write(&if on_stdout(BOLD) == BOLD { text.ansi().to_string() } else { text.to_string() });
 }
 
 /// Removes escape sequences, and then any control or direction-changing character that is left. Newlines and tabs

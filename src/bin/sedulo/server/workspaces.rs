@@ -113,7 +113,14 @@ fn must_be_isolated(caller: &Caller, profile: &Profile) -> Result<(), Problem> {
 }
 
 fn create_private_folder(folder: &Path) -> std::io::Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|folder| !folder.is_dir()).count();
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    // A session that outlasts a power cut needs its workspace. Not every file system can sync a folder.
+    for parent in folder.ancestors().skip(1).take(missing) {
+        let _ = std::fs::File::open(parent).and_then(|parent| parent.sync_all());
+    }
+    Ok(())
 }
 
 /// Joins the `--workspace-root` flags into one value for the setting `server.workspace_roots`.
