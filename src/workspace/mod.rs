@@ -53,6 +53,8 @@ pub(crate) struct Workspace {
     is_local: bool,
     /// The user's private files, if the root contains any.
     user_files: Option<Arc<UserFiles>>,
+    /// Whether edits are synced to the disk.
+    fsync: bool,
 }
 
 impl Workspace {
@@ -78,6 +80,7 @@ impl Workspace {
                 home,
                 extra: Arc::default(),
                 user_files: None,
+                fsync: true,
             })
         }
     }
@@ -91,6 +94,7 @@ impl Workspace {
             extra: extra.iter().flat_map(|folder| folder.canonicalize()).collect(),
             is_local: false,
             user_files: None,
+            fsync: true,
         }
     }
 
