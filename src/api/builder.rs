@@ -138,7 +138,7 @@ impl RuntimeBuilder {
             lease: storage_settings.lease_seconds.0.clamp(SHORTEST_LEASE, LONGEST_LEASE),
         };
         let StorageLocation { storage, folder } =
-            StorageLocation::open(&home, storage_settings.url(), options)?;
+            StorageLocation::open(&home, storage_settings.url().map(|url| (url, &environment)), options)?;
         // The interrupted change may have been an import, which writes settings, so they are read again.
         if folder.recover()? {
             settings = config::load(&home, &environment, &self.overrides, self.serving)?;
@@ -157,7 +157,7 @@ impl RuntimeBuilder {
         let services = Services {
             folder,
             storage,
-            models: Arc::new(Models::new(self.models, &settings.base, environment, common)),
+            models: Arc::new(Models::new(self.models, &settings.base, environment.clone(), common)),
             purpose: Purpose::Main,
             limiter: SessionLimiter::new(&settings.base.runtime),
             meter,
@@ -175,8 +175,13 @@ impl RuntimeBuilder {
             closing: CancellationToken::new(),
         };
         let threads = Threads::start(&settings.base.runtime)?;
-        let core =
-            Arc::new(Core { services: Arc::new(services), threads, settings, stopped: Default::default() });
+        let core = Arc::new(Core {
+            services: Arc::new(services),
+            threads,
+            settings,
+            environment,
+            stopped: Default::default(),
+        });
         housekeeping::start(&core);
         Ok(Runtime(core))
     }

@@ -15,6 +15,8 @@ pub(crate) struct Core {
     pub(crate) services: Arc<Services>,
     pub(crate) threads: Threads,
     pub(crate) settings: Loaded,
+    /// The variables that the builder was given, or else the process's.
+    pub(crate) environment: Environment,
     /// Cancelled when shutdown has ended.
     pub(crate) stopped: CancellationToken,
 }

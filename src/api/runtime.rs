@@ -59,6 +59,12 @@ impl Runtime {
         &self.0.settings.warnings
     }
 
+    /// Returns a warning for each edit, made by hand in a cluster node's cache, that could not be shared and was set
+    /// aside. A warning lasts until the folder that it names is removed. This reads a few small files.
+    pub fn set_aside_edits(&self) -> Vec<String> {
+        self.0.services.folder.set_aside_edits()
+    }
+
     /// Returns the sorted names of the profiles that have sessions, files or settings.
     pub async fn profiles(&self) -> Result<Vec<String>> {
         let Core { services, threads, settings, .. } = &*self.0;
@@ -100,6 +106,7 @@ impl Runtime {
     /// files, and of rows of each kind.
     pub async fn copy_storage(&self, to: &str) -> Result<BTreeMap<String, u64>> {
         let (services, to) = (self.0.services.clone(), to.trim().to_owned());
+        let environment = self.0.environment.clone();
         let copying = move || {
             let options = Options { fsync: true, serving: false, lease: Duration::from_secs(60) };
             let folder =
@@ -112,7 +119,7 @@ impl Runtime {
                 ));
             }
             let destination = match folder.contains("://") {
-                true => StorageLocation::open(&services.home, Some(&to), options)?,
+                true => StorageLocation::open(&services.home, Some((&to, &environment)), options)?,
                 false => StorageLocation::open(
                     &make_home(Some(folder.into()), &Default::default())?,
                     None,

@@ -10,6 +10,7 @@ use super::sql::dump::{self, Inventory};
 use super::sql::{Db, Outcome, cells};
 use super::{Pending, Storage};
 use crate::base::error::{Error, Result};
+use crate::config::Environment;
 use crate::learning::changes::Content;
 
 /// An open database, together with the folder that holds its memory and skills.
@@ -91,13 +92,18 @@ impl StorageLocation {
         })
     }
 
-    /// Opens the PostgreSQL database at `url`, or without a URL the SQLite database and the files in the home.
-    pub(crate) fn open(home: &Arc<Path>, url: Option<&str>, options: super::Options) -> Result<Self> {
+    /// Opens the PostgreSQL database at `url`, or without a URL the SQLite database and the files in the home. The
+    /// `PG*` variables of the environment fill in what the URL leaves out.
+    pub(crate) fn open(
+        home: &Arc<Path>,
+        url: Option<(&str, &Environment)>,
+        options: super::Options,
+    ) -> Result<Self> {
         let (storage, root): (Arc<dyn Storage>, _) = match url {
             None => (Arc::new(super::sqlite::Sqlite::open(home, options)?), home.clone()),
             #[cfg(feature = "postgres")]
-            Some(url) => {
-                let storage = super::postgres::Postgres::open(url, home, options)?;
+            Some((url, environment)) => {
+                let storage = super::postgres::Postgres::open(url, environment, home, options)?;
                 let cache = storage.cache().into();
                 (Arc::new(storage), cache)
             }

@@ -4,7 +4,8 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{control, world};
+use super::own_server::OwnServer;
+use super::world;
 use crate::server::served::{P, until_true};
 use crate::support::{Answer, Ran, assert_has, remember, skill_text};
 
@@ -107,12 +108,12 @@ async fn a_draining_node_hands_over_without_waiting_for_its_lease() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn while_the_database_is_away_requests_get_503_and_sessions_wait() {
-    let world = world().await;
+    let (database, world) = OwnServer::with_world().await;
     let node = world.node("one", &[]).await;
     let (session, ran) = (node.open().await, world.served_folder("default/default/ran"));
     node.post(&format!("{session}/goal"), json!({"text": "x"})).await.is(200);
     let asked = world.server.next("main").await;
-    control("stop -m immediate").await;
+    database.control("stop -m immediate").await;
     asked.answer(Answer::shell("echo once >> ran")).await;
     let refusals = [
         node.get(&session).await,
@@ -121,7 +122,7 @@ async fn while_the_database_is_away_requests_get_503_and_sessions_wait() {
         node.post(&format!("{session}/messages"), json!({"text": "x"})).await,
     ];
     let ran_early = ran.exists();
-    control("start").await;
+    database.control("start").await;
     assert!(
         !ran_early && refusals.iter().all(|got| got.status == 503 && got.headers.contains_key("retry-after")),
         "{refusals:?}"
@@ -175,8 +176,8 @@ async fn nodes_that_write_memory_at_once_lose_nothing_and_share_skills_and_token
     member.ask(&member.open().await, "run it").await;
     assert_has!(world.server.seen("main").pop().unwrap().last_text(), "greetings");
 
-    // A damaged file in a node's cache is restored from the database.
-    std::fs::write(script, "spoilt").unwrap();
+    // A node's cache is rebuilt from the database.
+    std::fs::remove_dir_all(world.root.join("two/cache")).unwrap();
     Ran::of(world.command(&["skills", "list"]).env("SEDULO_HOME", world.root.join("two"))).await.exited(0);
     assert_has!(std::fs::read_to_string(script).unwrap(), "greetings");
 }
@@ -241,7 +242,10 @@ async fn a_longer_list_of_changes_takes_no_more_statements() {
         }
         world.sql("CREATE EXTENSION IF NOT EXISTS pg_stat_statements; SELECT pg_stat_statements_reset()");
         let listed = world.run(&["changes", "list", "--json"]).await.exited(0).json();
-        let statements = world.sql("SELECT sum(calls) FROM pg_stat_statements WHERE query LIKE '%steps%'");
+        let statements = world.sql(
+            "SELECT sum(calls) FROM pg_stat_statements JOIN pg_database ON oid = dbid
+             WHERE datname = current_database() AND query LIKE '%steps%'",
+        );
         counts.push((listed.as_array().unwrap().len(), statements.parse::<u32>().unwrap()));
     }
     assert_eq!(counts, [(1, counts[0].1), (4, counts[0].1)]);

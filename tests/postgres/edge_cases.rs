@@ -20,7 +20,7 @@ impl World {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_cache_that_is_removed_edited_or_ahead_of_the_database_is_rebuilt() {
+async fn a_cache_that_is_removed_or_ahead_of_the_database_is_rebuilt() {
     let world = world().await;
     let (node, memory) = (world.serve(&[]).await, format!("{P}/memory"));
     let add = async |text: &str| node.post(&memory, json!({"target": "user", "text": text})).await.is(200);
@@ -29,7 +29,6 @@ async fn a_cache_that_is_removed_edited_or_ahead_of_the_database_is_rebuilt() {
     add("a").await;
     std::fs::remove_dir_all(world.home.join("cache")).unwrap();
     assert_eq!(texts().await, "a");
-    std::fs::write(world.own("memories/USER.md"), "by hand").unwrap();
     add("b").await;
     assert_eq!(texts().await, "ab");
 

@@ -11,7 +11,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{control, world};
+use super::own_server::OwnServer;
 use crate::support::{Answer, Seen};
 
 const PROFILES: usize = 10;
@@ -56,7 +56,7 @@ async fn every_goal_finishes_and_nothing_is_lost_or_run_twice() {
     let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let (goals, lease) =
         (number("FAULT_GOALS", 60), format!("storage.lease_seconds={}", number("FAULT_LEASE", 3)));
-    let (world, marks) = (world().await, Arc::new(AtomicUsize::new(0)));
+    let ((database, world), marks) = (OwnServer::with_world().await, Arc::new(AtomicUsize::new(0)));
     let own = marks.clone();
     world.server.always(move |seen| work(seen, &own));
     let settings =
@@ -119,7 +119,7 @@ async fn every_goal_finishes_and_nothing_is_lost_or_run_twice() {
         nodes[1].process.signal(Signal::CONT);
         world.until_nodes_alive(2).await;
         println!("the database restarts with {} sessions at work", count("unfinished = 1"));
-        control("restart -m immediate").await;
+        database.control("restart -m immediate").await;
     };
     let (sessions, ()) = tokio::join!(
         stream::iter(0..goals).map(start).buffer_unordered(goals.min(200)).collect::<Vec<_>>(),

@@ -5,6 +5,9 @@ mod connecting;
 mod copying;
 mod edge_cases;
 mod faults;
+mod hand_edits;
+mod own_server;
+mod tls;
 
 use crate::server::served::until_true;
 use crate::support::World;
@@ -34,10 +37,4 @@ impl World {
         })
         .await;
     }
-}
-
-/// Runs `pg_ctl` on the server.
-async fn control(action: &str) {
-    let command = format!("{} {action}", std::env::var("TEST_POSTGRES_CONTROL").unwrap());
-    assert!(tokio::process::Command::new("sh").args(["-c", &command]).status().await.unwrap().success());
 }

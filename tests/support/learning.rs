@@ -53,8 +53,12 @@ impl World {
     /// Gives the folder that holds `skills` and `profiles`. That is the home, or with PostgreSQL a cache inside the
     /// home.
     pub fn files(&self) -> PathBuf {
-        let caches = self.database.as_ref().and_then(|_| self.home.join("cache").read_dir().ok());
-        caches.and_then(|mut caches| caches.next()).map_or(self.home.clone(), |cache| cache.unwrap().path())
+        let Some(database) = &self.database else { return self.home.clone() };
+        let caches = self.home.join("cache");
+        if !caches.exists() {
+            super::postgres::open_once(database, &self.home);
+        }
+        caches.read_dir().unwrap().next().unwrap().unwrap().path()
     }
 
     /// Gives a path in the folder of the default profile.

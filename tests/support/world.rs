@@ -10,6 +10,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::Command;
 
+use super::postgres::Database;
 use super::process::{Process, Ran};
 use super::{Server, soon};
 
@@ -24,17 +25,15 @@ pub struct World {
     pub workspace: PathBuf,
     /// The URL of this test's own database, when the test runs on PostgreSQL.
     pub database: Option<String>,
+    _own_database: Option<Database>,
     _folder: tempfile::TempDir,
 }
 
 impl World {
     pub async fn new() -> Self {
-        let world = Self::on(super::postgres::is_the_backend().then(super::postgres::new_database)).await;
-        if world.database.is_some() {
-            // Any command creates the schema and the cache, which the helpers for files need.
-            world.run(&["sessions", "list"]).await.exited(0);
-        }
-        world
+        let database = super::postgres::is_the_backend().then(Database::with_schema);
+        let world = Self::on(database.as_ref().map(Database::url)).await;
+        Self { _own_database: database, ..world }
     }
 
     /// Uses the PostgreSQL database at this URL, or SQLite if there is none, whatever `TEST_ON_POSTGRES` says.
@@ -43,7 +42,15 @@ impl World {
         let root = folder.path().canonicalize().unwrap();
         let (home, workspace) = (root.join("home"), root.join("work"));
         std::fs::create_dir(&workspace).unwrap();
-        Self { server: Server::start().await, root, home, workspace, database, _folder: folder }
+        Self {
+            server: Server::start().await,
+            root,
+            home,
+            workspace,
+            database,
+            _own_database: None,
+            _folder: folder,
+        }
     }
 
     /// Gives a builder with no model and none of the machine's settings.

@@ -1,158 +1,108 @@
-//! Parses `storage.url`, and sets up TLS as the URL's `sslmode` asks.
+//! Says where the database is, and connects to it with or without TLS as `sslmode` asks.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_postgres::Config;
+use futures_util::future::BoxFuture;
+use tokio::task::JoinHandle;
 use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{Client, Config, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::link::with_causes;
+use super::parameters::Parameters;
+use super::tls::{Mode, Tls};
+use super::verifier::refused_certificate;
 use crate::base::error::{Error, Result};
+use crate::config::Environment;
 
+type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+
+#[derive(Clone)]
 pub(super) struct Address {
     pub(super) config: Config,
-    pub(super) tls: MakeRustlsConnect,
+    mode: Mode,
+    tls: MakeRustlsConnect,
     /// The host, port and database name for error messages. It holds no password.
     pub(super) shown: String,
 }
 
 impl Address {
-    pub(super) fn parse(url: &str, timeout: Duration) -> Result<Self> {
-        let invalid = |why: &dyn std::fmt::Display| {
-            Error::Settings(format!(
-                "`storage.url` cannot be used: {why}; write it like postgres://user:password@host/database"
-            ))
+    pub(super) fn parse(url: &str, environment: &Environment, timeout: Duration) -> Result<Self> {
+        let unusable = |why: String| Error::Settings(format!("`storage.url` cannot be used: {why}"));
+        let invalid = |why: &str| {
+            unusable(format!("{why}; the URL has the form postgres://user:password@host/database"))
         };
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(invalid(&"it is not a PostgreSQL URL"));
+        let mut parameters = Parameters::read(url, environment).map_err(|why| invalid(&why))?;
+        let mut tls = Tls::take_from(&mut parameters, environment).map_err(unusable)?;
+        let mut config = parameters.into_config().map_err(|cause| invalid(&with_causes(&cause)))?;
+        let host = match config.get_hosts().first() {
+            Some(Host::Tcp(name)) if !name.is_empty() => name.clone(),
+            Some(Host::Unix(path)) => path.display().to_string(),
+            _ => return Err(invalid("neither it nor PGHOST names a host")),
+        };
+        // The server offers no TLS on a Unix socket, so libpq ignores `sslmode` there.
+        if config.get_hostaddrs().is_empty()
+            && config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)))
+        {
+            tls.mode = Mode::Disable;
         }
-        // The driver does not treat `sslmode` and `sslrootcert` as libpq does, so they are handled here.
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (own, rest): (Vec<_>, Vec<_>) = query
-            .split('&')
-            .partition(|pair| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert="));
-        let value = |key| own.iter().rev().find_map(|pair| pair.strip_prefix(key));
-        let root =
-            value("sslrootcert=").map(|path| percent_encoding::percent_decode_str(path).decode_utf8_lossy());
-        let mut config: Config = format!("{base}?{}", rest.join("&"))
-            .parse()
-            .map_err(|cause| invalid(&super::link::with_causes(&cause)))?;
-        let (mode, verifies, checks_name) = match value("sslmode=").unwrap_or("prefer") {
-            "disable" => (SslMode::Disable, false, false),
-            "allow" | "prefer" => (SslMode::Prefer, false, false),
-            "require" => (SslMode::Require, root.is_some(), false),
-            "verify-ca" => (SslMode::Require, true, root.as_deref().is_none_or(|root| root == "system")),
-            "verify-full" => (SslMode::Require, true, true),
-            _ => {
-                return Err(invalid(
-                    &"`sslmode` must be one of disable, prefer, require, verify-ca and verify-full",
-                ));
-            }
+        let first_attempt = match tls.mode {
+            Mode::Disable | Mode::Allow => SslMode::Disable,
+            Mode::Prefer => SslMode::Prefer,
+            Mode::Require | Mode::VerifyCa | Mode::VerifyFull => SslMode::Require,
         };
-        let provider = Arc::new(aws_lc_rs::default_provider());
-        let chain = verifies.then(|| {
-            WebPkiServerVerifier::builder_with_provider(roots(root.as_deref())?.into(), provider.clone())
-                .build()
-                .map_err(|cause| cause.to_string())
-        });
-        let chain = chain.transpose().map_err(|cause| {
-            Error::Settings(format!(
-                "cannot read the root certificates for `storage.url`: {cause}; check `sslrootcert`"
-            ))
-        })?;
-        let verifier =
-            Arc::new(Verifier { chain, checks_name, algorithms: provider.signature_verification_algorithms });
-        let tls = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|cause| invalid(&cause))?;
-
-        config.ssl_mode(mode).application_name("sedulo").tcp_user_timeout(timeout).keepalives_idle(timeout);
-        let host = match config.get_hosts().first().ok_or_else(|| invalid(&"it names no host"))? {
-            Host::Tcp(name) => name.clone(),
-            Host::Unix(path) => path.display().to_string(),
-        };
+        config.ssl_mode(first_attempt).application_name("sedulo");
+        config.tcp_user_timeout(timeout).keepalives_idle(timeout);
         let (port, database) = (
             config.get_ports().first().unwrap_or(&5432),
             config.get_dbname().or(config.get_user()).unwrap_or_default(),
         );
         let shown = format!("{host}:{port}/{database}");
-        Ok(Self {
-            config,
-            tls: MakeRustlsConnect::new(
-                tls.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth(),
-            ),
-            shown,
+        let connector = MakeRustlsConnect::new(tls.client_config().map_err(unusable)?);
+        Ok(Self { config, mode: tls.mode, tls: connector, shown })
+    }
+
+    /// Connects. Under `allow` and `prefer`, a connection that fails one way is tried the other way.
+    pub(super) async fn open(&self) -> Result<(Client, Connection), tokio_postgres::Error> {
+        let first = match self.config.connect(self.tls.clone()).await {
+            Ok(connected) => return Ok(connected),
+            Err(failure) => failure,
+        };
+        let other_way = match self.mode {
+            Mode::Allow if is_not_admitted(&first) => SslMode::Prefer,
+            Mode::Prefer if is_not_admitted(&first) || has_no_usable_tls(&first) => SslMode::Disable,
+            _ => return Err(first),
+        };
+        let mut config = self.config.clone();
+        let second = config.ssl_mode(other_way).connect(self.tls.clone()).await;
+        second.map_err(|second| if is_not_admitted(&second) { first } else { second })
+    }
+}
+
+/// Whether the server's `pg_hba.conf` refuses this kind of connection. A wrong password has another code.
+fn is_not_admitted(failure: &tokio_postgres::Error) -> bool {
+    failure.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+}
+
+/// Whether the handshake failed for a reason other than the server's certificate. A server whose certificate was
+/// refused must not get the password in plain text instead.
+fn has_no_usable_tls(failure: &tokio_postgres::Error) -> bool {
+    // The driver reveals the kind of its error only in the text.
+    failure.to_string().contains("TLS handshake") && refused_certificate(failure).is_none()
+}
+
+impl deadpool_postgres::Connect for Address {
+    fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
+        Box::pin(async {
+            let (client, connection) = self.open().await?;
+            let driving = async {
+                if let Err(cause) = connection.await {
+                    tracing::warn!(error = %with_causes(&cause), "a connection to the database was lost");
+                }
+            };
+            Ok((client, tokio::spawn(driving)))
         })
-    }
-}
-
-/// Loads the root certificates from a PEM file, or from the system if no file is named.
-fn roots(file: Option<&str>) -> Result<RootCertStore, String> {
-    let certificates = match file.filter(|file| *file != "system") {
-        Some(file) => CertificateDer::pem_file_iter(file)
-            .and_then(Iterator::collect)
-            .map_err(|cause| format!("{file}: {cause}"))?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    Ok(roots)
-}
-
-/// Checks a server's certificate as libpq does. `require` encrypts but checks nothing, `verify-ca` checks the chain,
-/// and `verify-full` also checks the host's name.
-#[derive(Debug)]
-struct Verifier {
-    chain: Option<Arc<WebPkiServerVerifier>>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-type Checked<T> = Result<T, rustls::Error>;
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        others: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Checked<ServerCertVerified> {
-        match self.chain.as_ref().map(|chain| chain.verify_server_cert(own, others, name, ocsp, now)) {
-            Some(Err(rustls::Error::InvalidCertificate(
-                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-            ))) if !self.checks_name => Ok(ServerCertVerified::assertion()),
-            Some(checked) => checked,
-            None => Ok(ServerCertVerified::assertion()),
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        verify_tls12_signature(message, own, signed, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        verify_tls13_signature(message, own, signed, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
     }
 }

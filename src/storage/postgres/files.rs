@@ -45,12 +45,11 @@ pub(super) fn commit(db: &mut dyn Db, change: &Change, seen: &[(String, i64)]) -
         }
     }
     for edit in change.edits.iter().filter(|edit| scope_of(&edit.path).is_some() && !edit.is_of_folder()) {
-        let stored = db
-            .first::<Option<Vec<u8>>>("SELECT hash FROM files WHERE path = ?1", cells![&edit.path])?
-            .flatten();
-        if stored
-            != edit.before.as_ref().map(|found| Sha256::digest(db.portable().encode(&found.bytes)).to_vec())
-        {
+        // The hashes cannot be compared, because another node's file may hold this node's path in full.
+        let stored =
+            db.first::<Option<Vec<u8>>>("SELECT bytes FROM files WHERE path = ?1", cells![&edit.path])?;
+        let stored = stored.flatten().map(|bytes| db.portable().decode(&bytes));
+        if stored.as_deref() != edit.before.as_ref().map(|found| &*found.bytes) {
             return Ok(None);
         }
     }

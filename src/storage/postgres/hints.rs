@@ -53,8 +53,7 @@ pub(super) async fn keep_listening(node: &Node) {
 
 /// Receives and sends hints on one connection, until that connection is lost.
 async fn listen(Node { address, hints, .. }: &Node) -> Outcome<()> {
-    let (client, mut connection) =
-        within(ANSWER_TIMEOUT, address.config.connect(address.tls.clone())).await?;
+    let (client, mut connection) = within(ANSWER_TIMEOUT, address.open()).await?;
     let receiving = async {
         while let Some(message) = std::future::poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(note) = message? {

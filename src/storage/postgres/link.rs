@@ -12,6 +12,7 @@ use futures_util::TryStreamExt;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use super::Node;
+use super::verifier::refused_certificate;
 use crate::base::error::Error;
 use crate::base::text::one_line;
 use crate::storage::portable::Portable;
@@ -176,6 +177,10 @@ pub(super) fn explain(failure: Failure, shown: &str) -> Error {
         Failure::Refused(error) => return error.clone(),
         Failure::Newer { .. } => "upgrade sedulo on this machine. The database was left as it is",
         Failure::Damaged(_) => "restore it from a backup. It was left as it is",
+        Failure::Postgres(cause) if let Some(remedy) = refused_certificate(cause) => remedy,
+        Failure::Postgres(cause) if cause.code().is_some_and(|code| code.code().starts_with("28")) => {
+            "check the user, the password, `sslmode` and any client certificate against the server's pg_hba.conf"
+        }
         transient if is_transient(transient) => {
             "check `storage.url` and that the server is up, then try again. What was saved is intact"
         }

@@ -9,15 +9,18 @@ mod inbox;
 mod journal;
 mod lease;
 mod link;
+mod parameters;
 mod schema;
 mod search;
+mod tls;
+mod verifier;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use deadpool_postgres::{Hook, HookError, Manager, Pool};
+use deadpool_postgres::{Hook, HookError, Manager, ManagerConfig, Pool};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -28,6 +31,7 @@ use super::sql::{Backend, Outcome, Work, cells, sessions};
 use super::{Header, Journal, Options, Pending, Search, Storage};
 use crate::base::error::{Error, Result};
 use crate::base::id::{SessionId, random_name};
+use crate::config::Environment;
 use crate::learning::SearchHit;
 use crate::learning::changes::layout;
 use address::Address;
@@ -70,8 +74,8 @@ struct Node {
 
 impl Postgres {
     /// Connects, brings the schema up to date and takes a lease. It blocks until all of that is done.
-    pub(super) fn open(url: &str, home: &Path, options: Options) -> Result<Self> {
-        let address = Address::parse(url, ANSWER_TIMEOUT)?;
+    pub(super) fn open(url: &str, environment: &Environment, home: &Path, options: Options) -> Result<Self> {
+        let address = Address::parse(url, environment, ANSWER_TIMEOUT)?;
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let executor = builder
             .enable_all()
@@ -149,9 +153,8 @@ fn pool(address: &Address, size: usize, options: Options) -> Result<Pool> {
         let settings = settings.clone();
         Box::pin(async move { client.batch_execute(&settings).await.map_err(HookError::Backend) })
     });
-    let pool = Pool::builder(Manager::new(address.config.clone(), address.tls.clone()))
-        .max_size(size)
-        .post_create(prepare);
+    let manager = Manager::from_connect(address.config.clone(), address.clone(), ManagerConfig::default());
+    let pool = Pool::builder(manager).max_size(size).post_create(prepare);
     pool.build().map_err(|cause| Error::System(format!("cannot make a pool of connections: {cause}")))
 }
 

@@ -12,7 +12,7 @@ pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v
 /// Applies the missing migrations. Nodes that start together take turns under an advisory lock, and all but the first
 /// find nothing to do.
 pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
-    let borrowed = within(ANSWER_TIMEOUT, Borrowed::from(&node.pool)).await?;
+    let mut borrowed = within(ANSWER_TIMEOUT, Borrowed::from(&node.pool)).await?;
     let client = borrowed.client()?;
     let version = async || -> Outcome<usize> {
         let exists = "SELECT count(*) FROM pg_tables WHERE schemaname = 'sedulo' AND tablename = 'format'";
@@ -27,7 +27,7 @@ pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
             Ok(found)
         }
     };
-    let upgrade = async {
+    let upgrade = async || {
         client
             .batch_execute(
                 "BEGIN; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('sedulo'))",
@@ -43,8 +43,10 @@ pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
         )
     };
     if within(ANSWER_TIMEOUT, version()).await? < MIGRATIONS.len() {
-        within(BULK_TIMEOUT, upgrade).await?;
+        within(BULK_TIMEOUT, upgrade()).await?;
     }
+    // The pool keeps the connection, which saves every start from opening another.
+    borrowed.mark_idle();
     Ok(())
 }
 

@@ -36,6 +36,7 @@ pub async fn with_runtime(
     let runtime = builder.build().await?;
     runtime.warnings().iter().for_each(|warning| output::warn(warning));
     let outcome = command(&runtime).await;
+    runtime.set_aside_edits().iter().for_each(|warning| output::warn(warning));
     if let Err(error) = runtime.shutdown(SHUTDOWN_DEADLINE).await {
         output::warn(&error.to_string());
     }

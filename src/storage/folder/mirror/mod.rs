@@ -1,0 +1,72 @@
+//! Keeps a cluster node's local files and the database in step, in both directions.
+//!
+//! The node records what it last wrote to each path. So it can tell a file that is out of date, which it replaces, from
+//! one that a person has edited. Such an edit is committed as a change by the user, or set aside if that is impossible.
+
+mod baseline;
+mod hand_edits;
+mod scan;
+mod scope;
+mod set_aside;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Folder, Root, wait};
+use crate::base::error::{Error, Result};
+use crate::storage::cluster::Cluster;
+use scope::LocalScope;
+
+/// What this process knows of each scope's local files.
+#[derive(Default)]
+pub(super) struct Mirror(Mutex<HashMap<String, Arc<Mutex<LocalScope>>>>);
+
+impl Mirror {
+    fn scope(&self, root: &Root, name: &str) -> Arc<Mutex<LocalScope>> {
+        let new = || Arc::new(Mutex::new(LocalScope::new(root, name)));
+        self.0.lock().entry(name.to_owned()).or_insert_with(new).clone()
+    }
+
+    pub(super) fn is_current(&self, cluster: &dyn Cluster, root: &Root, scopes: &[String]) -> Result<bool> {
+        let versions = wait(cluster.versions(scopes.to_vec()))?;
+        Ok(scopes.iter().zip(versions).all(|(name, latest)| self.scope(root, name).lock().is_current(latest)))
+    }
+
+    /// Makes the next refresh of these scopes check every file.
+    pub(super) fn forget_versions(&self, scopes: &[String]) {
+        let known = Vec::from_iter(scopes.iter().filter_map(|name| self.0.lock().get(name).cloned()));
+        known.iter().for_each(|scope| scope.lock().distrust());
+    }
+
+    /// Brings these scopes in step with the database, and returns each scope's version. The caller must hold the
+    /// exclusive lock.
+    pub(super) fn refresh(
+        &self,
+        cluster: &dyn Cluster,
+        root: &Root,
+        scopes: &[String],
+    ) -> Result<Vec<(String, i64)>> {
+        let refresh = |(name, latest): (&String, i64)| {
+            self.scope(root, name).lock().refresh(cluster, latest).map(|version| (name.clone(), version))
+        };
+        scopes.iter().zip(wait(cluster.versions(scopes.to_vec()))?).map(refresh).collect()
+    }
+}
+
+impl Folder {
+    /// Describes the edits to a cluster node's local files that were set aside, and that nobody has cleared away.
+    pub(crate) fn set_aside_edits(&self) -> Vec<String> {
+        self.shared.storage.cluster().map_or(Vec::new(), |_| set_aside::warnings(&self.shared.root))
+    }
+}
+
+fn unwritable(path: &Path, cause: &io::Error) -> Error {
+    Error::Storage(format!(
+        "cannot write {}: {cause}; check the free space and the permissions",
+        path.display()
+    ))
+}
