@@ -37,6 +37,7 @@ pub async fn with_runtime(
     logging::mask_secrets_of(&runtime);
     runtime.warnings().iter().for_each(|warning| output::warn(warning));
     let outcome = command(&runtime).await;
+    runtime.set_aside_edits().iter().for_each(|warning| output::warn(warning));
     if let Err(error) = runtime.shutdown(SHUTDOWN_DEADLINE).await {
         output::warn(&error.to_string());
     }
