@@ -82,6 +82,7 @@ impl Launcher for ActorLauncher {
             stage_skills: skills.clone().recipient(),
             use_staged: skills.clone().recipient(),
             apply_curation: skills.clone().recipient(),
+            edit_files: skills.clone().recipient(),
             install_skills: skills.clone().recipient(),
             resolve_fork: skills.clone().recipient(),
             list_proposals: skills.clone().recipient(),

@@ -40,7 +40,7 @@ section!(ReviewSettings {
     /// The most model calls that one review may make.
     max_iterations: NonZeroU32 = positive!(16),
     /// The toolsets that a review may use. You can add `file`, `terminal`, `session_search`, an MCP server's name, or a
-    /// toolset of the host program.
+    /// toolset of the host program. See [what a review can do with each](learning.md#other-tools-in-a-review).
     #[serde(deserialize_with = "list")]
     allowed_toolsets: Vec<String> = vec!["memory".to_owned(), "skills".to_owned()],
     /// Folders outside the workspace that a review may use, if `review.allowed_toolsets` includes `file`.
@@ -72,9 +72,11 @@ section!(CuratorSettings {
     interval_hours: NonZeroU32 = positive!(168),
     /// How many hours a profile must have been idle before a scheduled run of the curator starts.
     min_idle_hours: u32 = 2,
-    /// How many days a learned skill may go unused before the curator marks it as stale.
+    /// How many days a learned skill may go unused before the curator marks it as stale. A stretch with no use of the
+    /// profile counts as 7 days at most.
     stale_after_days: NonZeroU32 = positive!(14),
-    /// How many days a learned skill may go unused before the curator archives it.
+    /// How many days a learned skill may go unused before the curator archives it. A stretch with no use of the profile
+    /// counts as 7 days at most.
     archive_after_days: NonZeroU32 = positive!(30),
     /// Whether each run of the curator asks the model to merge skills that are nearly the same.
     consolidate: bool = false,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::job::{Generation, Job, JobResult, TurnEnd};
 use super::record::{Record, UserMessage};
 use super::rules::{Notice, Rules};
+use super::standing::StandingUpdate;
 use super::state::SessionState;
 use crate::base::clock::{Elapsed, Now, later};
 use crate::base::error::Result;
@@ -56,6 +57,8 @@ pub(crate) enum Input {
     Tick,
     /// The background process with this id has ended.
     Wake(String),
+    /// Sets what the next turn tells the model about the texts of its system prompt, in place of any earlier update.
+    Update(Option<StandingUpdate>),
 }
 
 /// What to do with work that the journal shows as unfinished.
@@ -103,6 +106,8 @@ impl<F: FnMut(Effect, &SessionState)> Effects for F {}
 pub(crate) struct Machine {
     state: SessionState,
     rules: Rules,
+    /// What the next turn has to tell the model. A reloaded session works it out again.
+    update: Option<StandingUpdate>,
     timers: Timers,
     generation: Generation,
     /// Whether the job of the current generation is running.
@@ -118,6 +123,7 @@ impl Machine {
         Self {
             state,
             rules,
+            update: None,
             timers: Timers::default(),
             generation: Generation::default(),
             busy: false,
@@ -191,6 +197,7 @@ impl Machine {
                 self.held = true;
                 self.stop_everything("paused because the runtime shut down", effects);
             }
+            Input::Update(update) => self.update = update,
             Input::Recover(recovery) => self.recover(recovery, now, effects),
             Input::Done(generation, result) if self.take_result(generation) => match result {
                 JobResult::Turn(end) => self.turn_ended(end, now, effects),
@@ -458,6 +465,10 @@ impl Machine {
         let notices = [date.map(|_| Notice::Today(&today)), must_drop_goal.then_some(Notice::GoalDropped)];
         for notice in notices.into_iter().flatten() {
             self.record(Record::Message(Message::from_runtime(wording(notice))), effects);
+        }
+        if let Some(StandingUpdate { texts, message }) = self.update.take_if(|_| opening.is_some()) {
+            self.record(Record::Told(texts), effects);
+            self.record(Record::Message(Message::from_runtime(message)), effects);
         }
         if let Some(UserMessage { text, images }) = opening {
             self.record(Record::Message(Message::User { text, author, images }), effects);

@@ -10,6 +10,7 @@ mod machine;
 mod properties;
 mod record;
 mod rules;
+mod standing;
 mod state;
 
 pub(crate) use evidence::Evidence;
@@ -17,4 +18,5 @@ pub(crate) use job::{Generation, Job, JobResult, TurnEnd};
 pub(crate) use machine::{Effect, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal};
 pub(crate) use record::{Compaction, Focus, Record, UserMessage};
 pub(crate) use rules::{Notice, Rules};
+pub(crate) use standing::{StandingText, StandingTexts, StandingUpdate};
 pub(crate) use state::{OpenCalls, SessionState};

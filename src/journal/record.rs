@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::standing::StandingTexts;
 use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
 use crate::goal::GoalRecord;
 use crate::transcript::{Author, Image, Message, TurnEnding, Usage, View};
@@ -39,6 +40,8 @@ pub(crate) enum Record {
     Spent(Usage),
     /// The model's server refused this part of the messages so far, so it is no longer sent.
     LeftOut(Omission),
+    /// The next message tells the model that these texts of its system prompt now read like this.
+    Told(StandingTexts),
 }
 
 /// What a user or a host sends to a session.

@@ -67,7 +67,7 @@ impl SessionState {
                 self.evidence = self.evidence.take().map(|_| Box::default());
                 self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
             }
-            Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) => {}
+            Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) | Record::Told(_) => {}
             Record::Spent(usage) => {
                 self.usage += *usage;
                 self.turn_usage += *usage;

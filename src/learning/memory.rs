@@ -1,9 +1,11 @@
 //! The rules for memory, which is a list of short entries with a size limit. The file format is that of Hermes Agent.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::hygiene;
+use super::{hygiene, statements};
 use crate::base::text::{normalize_line_endings, one_line};
 
 const DELIMITER: &str = "\n§\n";
@@ -74,7 +76,7 @@ pub(crate) enum Operation {
 
 /// Splits the text of a memory file into entries. It allows spaces around a delimiter, and drops repeated entries.
 pub(crate) fn parse(text: &str) -> Vec<String> {
-    let (lines, mut seen) = (Vec::from_iter(text.split('\n')), std::collections::HashSet::new());
+    let (lines, mut seen) = (Vec::from_iter(text.split('\n')), HashSet::new());
     let entries = lines.split(|line| is_delimiter(line)).map(|lines| lines.join("\n").trim().to_owned());
     entries.filter(|entry| !entry.is_empty() && seen.insert(entry.clone())).collect()
 }
@@ -119,7 +121,7 @@ pub(crate) fn screen(entries: Vec<String>, limit: usize) -> impl Iterator<Item =
 pub(crate) struct Applied {
     pub(crate) entries: Vec<String>,
     pub(crate) added: Vec<String>,
-    /// The entries that were removed or replaced.
+    /// What was removed or replaced: whole entries, or the lines that a longer entry lost.
     pub(crate) displaced: Vec<String>,
 }
 
@@ -146,21 +148,44 @@ pub(crate) fn apply(
             needed - limit
         ));
     }
-    let only_in = |these: &[String], others: &[String]| {
-        these.iter().filter(|entry| !others.contains(entry)).cloned().collect()
-    };
-    Ok(Applied { added: only_in(&entries, before), displaced: only_in(before, &entries), entries })
+    let (added, displaced) = difference(before, &entries);
+    Ok(Applied { added, displaced, entries })
+}
+
+/// Returns what was added, and then what was removed. Of an entry that was edited, only the changed lines are given.
+pub(crate) fn difference(before: &[String], after: &[String]) -> (Vec<String>, Vec<String>) {
+    let (added, removed) = (only_in(after, before), only_in(before, after));
+    (lines_only_in(&added, &removed), lines_only_in(&removed, &added))
+}
+
+fn only_in<'a>(these: &'a [String], others: &[String]) -> Vec<&'a str> {
+    let others = HashSet::<&String>::from_iter(others);
+    these.iter().filter(|entry| !others.contains(entry)).map(String::as_str).collect()
+}
+
+/// Reduces each entry to the lines that none of the `others` has.
+fn lines_only_in(entries: &[&str], others: &[&str]) -> Vec<String> {
+    let shared = HashSet::<&str>::from_iter(others.iter().flat_map(|entry| entry.lines()));
+    let own = |entry: &&str| Vec::from_iter(entry.lines().filter(|line| !shared.contains(line))).join("\n");
+    entries.iter().map(own).filter(|lines| !lines.trim().is_empty()).collect()
 }
 
 fn apply_one(entries: &mut Vec<String>, known: &[String], operation: &Operation) -> Result<(), String> {
-    let (position, new) = match operation {
-        Operation::Add(new) => (entries.len(), Some(new)),
-        Operation::Replace { old, new } => (remove_matching(entries, known, old)?, Some(new)),
-        Operation::Remove(old) => (remove_matching(entries, known, old)?, None),
+    let (old, new) = match operation {
+        Operation::Add(new) => (None, Some(new)),
+        Operation::Replace { old, new } => (Some(old.trim()), Some(new)),
+        Operation::Remove(old) => (Some(old.trim()), None),
     };
-    if let Some(new) = new.map(|text| checked_entry(text)).transpose()?
-        && !entries.iter().chain(known).any(|entry| same_fact(entry, &new))
-    {
+    let (mut position, mut new) = (entries.len(), new.map(|text| checked_entry(text)).transpose()?);
+    if let Some(old) = old {
+        position = find_matching(entries, known, old)?;
+        let entry = entries.remove(position);
+        // An entry of several lines, such as a file that was written by hand, holds other facts that must stay.
+        if entry != old && entry.contains('\n') {
+            new = Some(statements::edit(&entry, old, new.as_deref())?).filter(|rest| !rest.is_empty());
+        }
+    }
+    if let Some(new) = new.filter(|new| !entries.iter().chain(known).any(|entry| same_fact(entry, new))) {
         entries.insert(position, new);
     }
     Ok(())
@@ -179,28 +204,21 @@ fn checked_entry(text: &str) -> Result<String, String> {
     }
 }
 
-/// Removes the one entry that equals or contains `old`, and returns the position that it had.
-fn remove_matching(entries: &mut Vec<String>, known: &[String], old: &str) -> Result<usize, String> {
-    let (old, shown) = (old.trim(), one_line(old, 60));
+/// Returns the position of the one entry that equals or contains `old`.
+fn find_matching(entries: &[String], known: &[String], old: &str) -> Result<usize, String> {
+    let shown = one_line(old, 60);
     if old.is_empty() {
         return Err("the text to look for is empty; give a part of the entry".to_owned());
     }
     let matching = Vec::from_iter((0..entries.len()).filter(|&index| entries[index].contains(old)));
-    let position = match (entries.iter().position(|entry| entry == old), &matching[..]) {
-        (Some(position), _) | (None, &[position]) => position,
+    match (entries.iter().position(|entry| entry == old), &matching[..]) {
+        (Some(position), _) | (None, &[position]) => Ok(position),
         (None, []) if known.iter().any(|entry| entry.contains(old)) => {
-            return Err(format!(
-                "“{shown}” is in the memory that all threads share, which a thread cannot change"
-            ));
+            Err(format!("“{shown}” is in the memory that all threads share, which a thread cannot change"))
         }
-        (None, []) => return Err(format!("no entry contains “{shown}”; copy a part of the entry exactly")),
+        (None, []) => Err(format!("no entry contains “{shown}”; copy a part of the entry exactly")),
         (None, several) => {
-            return Err(format!(
-                "{} entries contain “{shown}”; give more of the one you mean",
-                several.len()
-            ));
+            Err(format!("{} entries contain “{shown}”; give more of the one you mean", several.len()))
         }
-    };
-    entries.remove(position);
-    Ok(position)
+    }
 }

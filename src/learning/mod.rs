@@ -9,6 +9,7 @@ pub(crate) mod memory;
 pub(crate) mod reviews;
 pub(crate) mod search;
 pub(crate) mod skills;
+mod statements;
 pub(crate) mod trials;
 
 pub(crate) use curation::{Cadence, Timetable};

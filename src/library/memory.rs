@@ -9,10 +9,17 @@ use crate::base::text::{self, clip, one_line};
 use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::{MemoryEntry, MemoryTarget, Operation, hygiene, memory};
 use crate::storage::folder::{Draft, read_file};
+use crate::workspace::Workspace;
 
+/// The name of the workspace's own instructions.
+pub(crate) const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
 const MAX_FILE_BYTES: u64 = 4 << 20;
-const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
+pub(super) const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
 const NOTES_PART_BYTES: usize = 16 << 10;
+/// The most entries that a memory file may have and still be edited. Edits compare entries with one another.
+const MAX_ENTRIES: usize = 5000;
+/// How many of one file's excluded entries get a warning.
+const MAX_WARNINGS: usize = 5;
 
 /// A profile's instructions and memory entries, as they were read at one moment.
 #[derive(Debug, Default)]
@@ -72,10 +79,13 @@ impl Library {
             Ok(text) => memory::parse(&text.unwrap_or_default()),
             Err(cause) => return found.unreadable.push(cause),
         };
+        let mut warnings = 0..MAX_WARNINGS;
         for (number, (text, fault)) in
             (1..).zip(memory::screen(entries, *limit.as_ref().unwrap_or(&usize::MAX)))
         {
-            if let (Some(fault), Ok(_)) = (&fault, &limit) {
+            if let (Some(fault), Ok(_)) = (&fault, &limit)
+                && warnings.next().is_some()
+            {
                 found
                     .warnings
                     .push(format!("{}: entry {number} is kept out of prompts: {fault}", path.display()));
@@ -145,7 +155,15 @@ impl Library {
 }
 
 pub(super) fn entries_at(draft: &mut Draft, path: &str) -> Result<Vec<String>> {
-    Ok(memory::parse(&draft.text(path)?.unwrap_or_default()))
+    let fits = draft.get(path)?.is_none_or(|file| file.bytes.len() as u64 <= MAX_FILE_BYTES);
+    let text = fits.then(|| draft.text(path)).transpose()?;
+    let entries = text.map(|text| memory::parse(&text.unwrap_or_default()));
+    entries.filter(|entries| entries.len() <= MAX_ENTRIES).ok_or_else(|| {
+        Error::InvalidInput(format!(
+            "{path} has over {MAX_ENTRIES} entries or {} MiB; shorten it by hand",
+            MAX_FILE_BYTES >> 20
+        ))
+    })
 }
 
 fn refusal(cause: String, writer: &Writer, entries: &[String], limit: usize) -> Error {
@@ -185,13 +203,19 @@ fn decoded(path: &Path, read: io::Result<Vec<u8>>) -> Result<Option<String>, Str
     text.map(Some).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
+/// Reads the workspace's `AGENTS.md` for a prompt.
+pub(crate) fn read_project_instructions(workspace: &Workspace, warnings: &mut Vec<String>) -> Option<String> {
+    let path = workspace.root().join(PROJECT_INSTRUCTIONS);
+    let read = || {
+        let real = workspace.resolve(PROJECT_INSTRUCTIONS).map_err(io::Error::other)?;
+        workspace.read_at_most(&real, MAX_FILE_BYTES).map(|file| file.bytes.to_vec())
+    };
+    read_instructions(&path, path.symlink_metadata().and_then(|_| read()), warnings)
+}
+
 /// Prepares an `AGENT.md` or `AGENTS.md` for a prompt. It removes hidden characters and cuts a long file, with a
 /// warning for each.
-pub(crate) fn read_instructions(
-    path: &Path,
-    read: io::Result<Vec<u8>>,
-    warnings: &mut Vec<String>,
-) -> Option<String> {
+fn read_instructions(path: &Path, read: io::Result<Vec<u8>>, warnings: &mut Vec<String>) -> Option<String> {
     let text = decoded(path, read).map_err(|cause| warnings.push(cause)).ok()??;
     if let Err(fault) = hygiene::check(&text) {
         warnings.push(format!("{}: {fault}. Such characters are kept out of prompts", path.display()));

@@ -1,7 +1,7 @@
 //! Reads one profile's memory and skills on disk, and drafts every change to them. All of this code blocks.
 //!
-//! Each subfolder adds methods to [`Library`]. `changes` and `skills` use no other subfolder, `trials` and `hermes`
-//! build on them, and `curator` builds on `skills` and `trials`.
+//! Each subfolder adds methods to [`Library`]. `skills` uses no other subfolder, `changes`, `trials` and `hermes`
+//! build on it, and `curator` builds on `skills` and `trials`.
 
 pub(crate) mod changes;
 pub(crate) mod curator;
@@ -12,7 +12,7 @@ pub(crate) mod skills;
 pub(crate) mod trials;
 
 pub use hermes::Import;
-pub(crate) use memory::{MemoryOutcome, MemorySnapshot, read_instructions};
+pub(crate) use memory::{MemoryOutcome, MemorySnapshot, PROJECT_INSTRUCTIONS, read_project_instructions};
 pub(crate) use search::SearchQuery;
 
 use std::sync::Arc;
@@ -23,7 +23,9 @@ use tokio_util::sync::CancellationToken;
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
 use crate::config::Settings;
-use crate::learning::changes::{ChangeActor, ChangeId, Layout, ProposalId, SHARED_SKILLS, Source};
+use crate::learning::changes::{
+    ChangeActor, ChangeId, Layout, ProposalId, SHARED_SKILLS, Source, is_outside,
+};
 use crate::storage::Storage;
 use crate::storage::folder::{ChangeContext, Draft, Folder};
 use skills::{Headings, Seen};
@@ -46,10 +48,12 @@ pub(crate) struct Writer {
     pub(crate) source: Source,
     pub(crate) thread: Option<Arc<str>>,
     pub(crate) cancel: CancellationToken,
-    /// The skill files that this writer has read. It may overwrite only those.
+    /// The files that this writer has read. It may overwrite only those.
     pub(crate) seen: Arc<Seen>,
     /// Whether the owner allows this writer to change the profile's instructions.
     pub(crate) approved: bool,
+    /// Whether the change may cover files outside the home. Only a review's file tools, an approval and an undo may.
+    pub(crate) may_leave_home: bool,
     pub(crate) trace: Arc<Mutex<Trace>>,
 }
 
@@ -82,6 +86,7 @@ impl Writer {
             cancel: CancellationToken::new(),
             seen: Arc::default(),
             approved: false,
+            may_leave_home: false,
             trace: Arc::default(),
         }
     }
@@ -140,7 +145,7 @@ impl Library {
     fn change<T>(
         &self,
         writer: &Writer,
-        plan: impl FnMut(&mut Draft) -> Result<T>,
+        mut plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
         let context = ChangeContext {
             profile: &self.profile,
@@ -149,7 +154,13 @@ impl Library {
             now: self.clock.now(),
             cancel: &writer.cancel,
         };
-        let outcome = self.folder.change(&context, plan);
+        let outcome = self.folder.change(&context, |draft| {
+            let value = plan(draft)?;
+            let outside = draft.changed().find(|edit| is_outside(&edit.path) && !writer.may_leave_home);
+            outside.map_or(Ok(value), |edit| {
+                Err(Error::InvalidInput(format!("{} is outside sedulo's home", edit.path)))
+            })
+        });
         if let Err(error @ (Error::Storage(_) | Error::Busy(_))) = &outcome {
             writer.trace.lock().storage_error = Some(error.clone());
         }

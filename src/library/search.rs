@@ -58,12 +58,9 @@ impl Library {
         files.sort();
         let (mut hits, mut bytes_left) = (Vec::new(), MAX_NOTES_BYTES);
         for (_, path) in files.into_iter().rev() {
-            let Some(text) =
-                read_file(&path, bytes_left as u64).ok().and_then(|bytes| text::decode(&bytes).ok())
-            else {
-                continue;
-            };
-            bytes_left = bytes_left.saturating_sub(text.len());
+            let Ok(bytes) = read_file(&path, bytes_left as u64) else { continue };
+            bytes_left = bytes_left.saturating_sub(bytes.len());
+            let Ok(text) = text::decode(&bytes) else { continue };
             let at =
                 path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
             let holds_all = |note: &&str| {

@@ -5,6 +5,7 @@ pub(crate) mod curator;
 mod date;
 mod goal;
 mod review;
+pub(crate) mod standing;
 mod system;
 mod system_facts;
 

@@ -38,6 +38,9 @@ pub(crate) fn review(brief: &ReviewBrief<'_>) -> String {
         }
     };
     let mut state = super::harms(brief.lessons);
+    if brief.toolsets.iter().any(|toolset| toolset == "terminal") {
+        state += "\nUse commands only to look at things. Do not change files with them.\n";
+    }
     if !brief.undone.is_empty() {
         state += "\nThe user undid these, so do not save them again:\n";
         state.extend(brief.undone.iter().map(|change| format!("- {}\n", one_line(&change.summary, 300))));

@@ -5,8 +5,10 @@ use std::path::Path;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::standing::{heading, text_of};
 use super::{Checkout, date, fill, system_facts as facts};
 use crate::config::SandboxSettings;
+use crate::journal::StandingText;
 use crate::learning::{MemoryEntry, MemoryTarget};
 
 /// The facts that go into a system prompt.
@@ -34,8 +36,8 @@ pub(crate) fn system(briefing: &Briefing<'_>) -> String {
     let index = Some(briefing.skills_index).filter(|index| !index.is_empty());
     let sections = [
         briefing.memory.map(|entries| format!("{}\n{}", guidance.trim(), memory(entries))),
-        briefing.instructions.map(|text| format!("# Your standing instructions\n{text}")),
-        briefing.project.map(|text| format!("# The workspace's AGENTS.md\n{text}")),
+        briefing.instructions.map(|text| format!("{}\n{text}", heading(StandingText::Instructions))),
+        briefing.project.map(|text| format!("{}\n{text}", heading(StandingText::Project))),
         index.map(|index| fill(include_str!("skills_index.md"), &[("index", index)])),
     ];
     let sections: String =
@@ -57,11 +59,15 @@ pub(crate) fn system(briefing: &Briefing<'_>) -> String {
 
 /// Renders the entries that are not excluded from prompts, under one heading for each memory that has any.
 pub(super) fn memory(entries: &[MemoryEntry]) -> String {
-    let headings = [(MemoryTarget::User, "About the user"), (MemoryTarget::Memory, "Your notes")];
-    let block = |(target, heading): (MemoryTarget, &str)| {
-        let shown = entries.iter().filter(|entry| entry.target == target && entry.excluded.is_none());
-        let shown = Vec::from_iter(shown.map(|entry| entry.text.as_str())).join("\n§\n");
-        (!shown.is_empty()).then(|| format!("\n# {heading} ({})\n{shown}\n", target.file_name()))
+    let block = |target: MemoryTarget| {
+        let shown = shown(entries, target);
+        (!shown.is_empty()).then(|| format!("\n{}\n{shown}\n", heading(text_of(target))))
     };
-    headings.into_iter().filter_map(block).collect()
+    [MemoryTarget::User, MemoryTarget::Memory].into_iter().filter_map(block).collect()
+}
+
+/// Joins the entries of one memory that are not excluded from prompts.
+pub(super) fn shown(entries: &[MemoryEntry], target: MemoryTarget) -> String {
+    let shown = entries.iter().filter(|entry| entry.target == target && entry.excluded.is_none());
+    Vec::from_iter(shown.map(|entry| entry.text.as_str())).join("\n§\n")
 }

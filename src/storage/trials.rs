@@ -25,10 +25,10 @@ pub(crate) trait Trials {
     /// How the goals that used each skill have ended.
     fn track_records(&self, profile: &str) -> Pending<HashMap<String, TrackRecord>>;
 
-    /// The latest trial of each skill. With `of_edits`, it is the latest trial of each skill's edits instead.
-    fn trials(&self, profile: &str, of_edits: bool) -> Pending<HashMap<String, TrialLog>>;
+    /// Each skill's latest trial on each model. With `of_edits`, these are the trials of the skill's edits instead.
+    fn trials(&self, profile: &str, of_edits: bool) -> Pending<HashMap<String, Vec<TrialLog>>>;
 
-    /// Replaces a trial's log. Fails with a conflict if `old` is no longer what is stored.
+    /// Replaces the log of a trial on the model of `new`. Fails with a conflict if `old` is no longer what is stored.
     fn log_trial(&self, profile: &str, skill: &str, old: Option<&TrialLog>, new: &TrialLog) -> Pending<()>;
 }
 

@@ -14,6 +14,12 @@ pub(crate) trait Upkeep {
     /// Updates one field of the profile's timetable.
     fn mark(&self, profile: &str, mark: Mark) -> Pending<()>;
 
+    /// Records that the profile was in use. Only the first use of each day is kept.
+    fn note_use(&self, profile: &str, at: Timestamp) -> Pending<()>;
+
+    /// The first use of the profile on each day on which it was used, oldest first.
+    fn days_of_use(&self, profile: &str) -> Pending<Vec<Timestamp>>;
+
     /// Makes this runtime the only one that curates or sweeps the profile. Fails as busy while another running runtime
     /// does.
     fn claim_upkeep(&self, profile: &str) -> Pending<()>;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::{Tool, ToolContext, ToolError};
 use crate::learning::{MemoryTarget, Operation};
 use crate::library::Saved;
+use crate::transcript::ToolCall;
 
 const MAX_OPERATIONS: usize = 200;
 
@@ -47,17 +48,7 @@ impl Tool for Memory {
     type Output = String;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
-        let Args { target, action, content, old_text, operations } = args;
-        let mut steps = operations.unwrap_or_default();
-        // A model that fills in every field sends an `action` without any text beside its `operations`.
-        let says_something = [&content, &old_text].into_iter().flatten().any(|text| !text.is_empty());
-        if let Some(action) = action.filter(|_| steps.is_empty() || says_something) {
-            steps.push(Step { action, content, old_text });
-        }
-        if !(1..=MAX_OPERATIONS).contains(&steps.len()) {
-            return Err(format!("give `action`, or 1 to {MAX_OPERATIONS} `operations`").into());
-        }
-        let operations = steps.into_iter().map(operation).collect::<Result<_, _>>()?;
+        let (target, operations) = args.edit()?;
         let outcome = context.stores.edit_memory(context.writer.clone(), target, operations).await?;
         let verdict = match outcome.saved {
             Saved::Change(_) => "Saved",
@@ -71,6 +62,28 @@ impl Tool for Memory {
             outcome.limit
         ))
     }
+}
+
+impl Args {
+    fn edit(self) -> Result<(MemoryTarget, Vec<Operation>), ToolError> {
+        let Self { target, action, content, old_text, operations } = self;
+        let mut steps = operations.unwrap_or_default();
+        // A model that fills in every field sends an `action` without any text beside its `operations`.
+        let says_something = [&content, &old_text].into_iter().flatten().any(|text| !text.is_empty());
+        if let Some(action) = action.filter(|_| steps.is_empty() || says_something) {
+            steps.push(Step { action, content, old_text });
+        }
+        if !(1..=MAX_OPERATIONS).contains(&steps.len()) {
+            return Err(format!("give `action`, or 1 to {MAX_OPERATIONS} `operations`").into());
+        }
+        Ok((target, steps.into_iter().map(operation).collect::<Result<_, _>>()?))
+    }
+}
+
+/// The edit of memory that a call asks for, if it asks for one.
+pub(crate) fn memory_edit_of(call: &ToolCall) -> Option<(MemoryTarget, Vec<Operation>)> {
+    let arguments = Some(&call.arguments).filter(|_| call.name == Memory::NAME)?;
+    serde_json::from_str::<Args>(arguments).ok()?.edit().ok()
 }
 
 fn operation(step: Step) -> Result<Operation, &'static str> {

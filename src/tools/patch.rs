@@ -184,6 +184,9 @@ fn plan(file: &FilePatch<'_>, path: &str, workspace: &Workspace) -> Result<Vec<S
 }
 
 fn set_mode(path: &str, mode: u32, workspace: &Workspace) -> Result<(), String> {
+    if workspace.hold_mode(&workspace.resolve(path)?, mode) {
+        return Ok(());
+    }
     let opened = workspace.open_file(&workspace.resolve(path)?);
     let set = opened.and_then(|(file, _)| file.set_permissions(Permissions::from_mode(mode)));
     set.map_err(|cause| format!("cannot set the permissions of `{path}`: {cause}"))

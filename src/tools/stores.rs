@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::learning::{MemoryTarget, Operation};
+use crate::library::changes::FileEdits;
 use crate::library::skills::{Catalog, Page, SkillEdit};
-use crate::library::{MemoryOutcome, SearchQuery, Writer};
+use crate::library::{MemoryOutcome, Saved, SearchQuery, Writer};
 use crate::storage::Pending;
 
 pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
@@ -31,4 +32,7 @@ pub(crate) trait Stores: Send + Sync + std::fmt::Debug {
         name: String,
         edit: SkillEdit,
     ) -> Pending<String>;
+
+    /// Saves what a review's file tool would write.
+    fn edit_files(&self, writer: Arc<Writer>, edits: FileEdits) -> Pending<Saved>;
 }

@@ -58,7 +58,8 @@ impl Workspace {
         if path.ends_with('/') || real.is_dir() {
             return Err(format!("`{path}` names a folder; give the path of a file"));
         }
-        self.replace(&real, content).map_err(|cause| format!("cannot write `{path}`: {cause}"))
+        let written = self.hold(&real, Some(content)).unwrap_or_else(|| self.replace(&real, content));
+        written.map_err(|cause| format!("cannot write `{path}`: {cause}"))
     }
 
     fn replace(&self, real: &Path, content: &[u8]) -> io::Result<()> {
@@ -91,7 +92,9 @@ impl Workspace {
         if self.root().join(path).is_symlink() {
             return Err(format!("`{path}` is a symbolic link; use terminal to remove it"));
         }
-        let removed = self.beneath(&real).and_then(|(dir, path)| dir.remove_file(path));
-        removed.map_err(|cause| format!("cannot delete `{path}`: {cause}"))
+        let remove = || self.beneath(&real).and_then(|(dir, path)| dir.remove_file(path));
+        self.hold(&real, None)
+            .unwrap_or_else(remove)
+            .map_err(|cause| format!("cannot delete `{path}`: {cause}"))
     }
 }

@@ -5,12 +5,14 @@
 mod cached;
 mod capture;
 mod files;
+mod held;
 mod listing;
 mod processes;
 mod protect;
 mod repository;
 mod sandbox;
 mod shell;
+mod small_file;
 mod uncommitted;
 
 use std::path::{Component, Path, PathBuf};
@@ -18,6 +20,7 @@ use std::sync::Arc;
 
 pub(crate) use capture::lay_out;
 pub(crate) use files::MAX_FILE_BYTES;
+pub(crate) use held::{HeldWrites, MAX_HELD_BYTES};
 pub(crate) use listing::Listing;
 pub(crate) use repository::{Head, Repository};
 pub(crate) use sandbox::Confinement;
@@ -36,6 +39,8 @@ pub(crate) struct Workspace {
     extra: Arc<[PathBuf]>,
     /// Whether the root is on a local file system, where cached files can be read without blocking.
     is_local: bool,
+    /// If this is set, writes go here and not to the disk.
+    held: Option<HeldWrites>,
 }
 
 impl Workspace {
@@ -55,7 +60,13 @@ impl Workspace {
                 root.display()
             ))
         } else {
-            Ok(Self { is_local: cached::is_local(&root), root: root.into(), home, extra: Arc::default() })
+            Ok(Self {
+                is_local: cached::is_local(&root),
+                root: root.into(),
+                home,
+                extra: Arc::default(),
+                held: None,
+            })
         }
     }
 
@@ -67,6 +78,7 @@ impl Workspace {
             home,
             extra: extra.iter().flat_map(|folder| folder.canonicalize()).collect(),
             is_local: false,
+            held: None,
         }
     }
 

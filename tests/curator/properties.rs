@@ -39,6 +39,9 @@ fn libraries(count: usize) -> Vec<Vec<Planted>> {
     (0..count).map(|_| library.new_tree(&mut runner).unwrap().current()).collect()
 }
 
+/// How far ahead the runs take the time to be. Unlike the past, all of that time counts towards a skill's age.
+const AHEAD: std::time::Duration = DAY.saturating_mul(100);
+
 /// Writes these skills into the home. It adds an old skill named `zz`, so that a run always archives something, and
 /// `archive/zz` is the last folder that the run writes in the archive.
 async fn plant(world: &World, library: &[Planted]) -> Agent {
@@ -57,7 +60,7 @@ async fn plant(world: &World, library: &[Planted]) -> Agent {
         std::fs::create_dir(world.home.join(&folder).join("empty")).unwrap();
         std::os::unix::fs::symlink("SKILL.md", world.home.join(&folder).join("link")).unwrap();
         if let Some(age) = skill.age {
-            let record = serde_json::json!({"made_by": "review", "since": jiff::Timestamp::now() - age * DAY, "pinned": skill.pinned});
+            let record = serde_json::json!({"made_by": "review", "since": jiff::Timestamp::now() + AHEAD - age * DAY, "pinned": skill.pinned});
             world.put_own(&format!("records/{name}.json"), record.to_string());
         } else {
             agent.patch(&name, "Last", "Learned").await;
@@ -75,7 +78,7 @@ async fn any_run_and_its_rollback_restore_the_tree_byte_for_byte() {
         let world = World::new().await;
         let (agent, state) =
             (plant(&world, library).await, || (tree(&world.own("")), tree(&world.files().join("skills"))));
-        let (curator, before) = (agent.profile.curator(), state());
+        let (curator, before) = (agent.profile.curator().at(jiff::Timestamp::now() + AHEAD), state());
         let dry = curator.clone().dry_run().run().await.unwrap();
         assert_eq!(state(), before);
         assert_eq!(curator.run().await.unwrap().actions, dry.actions);
@@ -98,14 +101,15 @@ async fn a_run_that_is_killed_leaves_the_old_state_or_the_new() {
         // The cases take turns to kill the run at its snapshot, among its writes, and just before it is confirmed.
         let sign = [world.files().join("snapshots"), world.own("archive"), world.own("archive/zz/link")];
         on_confirm(&world, Some(FOREVER));
-        let process = world.spawn(&["curator", "run"]);
+        let now = (jiff::Timestamp::now() + AHEAD).to_string();
+        let process = world.spawn(&["curator", "run", "--now", &now]);
         eventually(|| sign[case % 3].exists()).await;
         process.kill().await;
         on_confirm(&world, None);
         world.run(&["skills", "list"]).await.exited(0);
         assert_eq!(tree(&world.own("")), before, "{library:?}");
 
-        world.run(&["curator", "run"]).await.exited(0);
+        world.run(&["curator", "run", "--now", &now]).await.exited(0);
         assert!(world.own("archive/zz").exists());
     }
 }

@@ -11,13 +11,23 @@ async fn timed(world: &World) -> (Agent, ManualClock) {
     (world.agent_with(world.bare().clock(clock.clone()).set("curator.keep_snapshots", 2)).await, clock)
 }
 
+/// Lets days pass in which the profile is used once a week.
+async fn use_for(days: u32, agent: &Agent, clock: &ManualClock) {
+    for day in 1..=days {
+        clock.advance(DAY);
+        if day % 7 == 0 || day == days {
+            agent.prompt().await;
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_skill_goes_stale_after_14_unused_days_and_is_archived_after_30_and_use_revives_it() {
     let world = World::new().await;
     let (agent, clock) = timed(&world).await;
     agent.create("used", "Steps.").await;
     agent.create("idle", "Steps.").await;
-    clock.advance(13 * DAY);
+    use_for(13, &agent, &clock).await;
     assert_eq!(agent.curate().await, [""; 0]);
     clock.advance(DAY);
     assert_eq!(agent.curate().await, ["stale idle", "stale used"]);
@@ -26,7 +36,7 @@ async fn a_skill_goes_stale_after_14_unused_days_and_is_archived_after_30_and_us
     agent.ok("skill_view", json!({"name": "used"})).await;
     agent.profile.skills().read("idle", None).await.unwrap();
     assert_eq!(agent.library().await, ["idle learned stale", "used learned active"]);
-    clock.advance(16 * DAY);
+    use_for(16, &agent, &clock).await;
     assert_eq!(agent.curate().await, ["archived idle", "stale used"]);
     assert_has!(world.read_own("archive/idle/SKILL.md"), "Steps.");
     assert!(agent.model.requests(sedulo::Purpose::Curator).is_empty());
@@ -42,7 +52,7 @@ async fn the_curator_never_touches_a_skill_that_is_pinned_installed_or_written_b
     agent.profile.skills().pin("pinned").await.unwrap();
     agent.patch("by-hand", "Steps.", "Better steps.").await;
     let before = (tree(&world.own("")), tree(&world.files().join("skills")));
-    clock.advance(400 * DAY);
+    use_for(40, &agent, &clock).await;
     let run = agent.profile.curator().consolidating().run().await.unwrap();
     assert_eq!((run.actions.len(), run.id, run.snapshot), (0, None, None));
     assert_eq!((tree(&world.own("")), tree(&world.files().join("skills"))), before);
@@ -59,7 +69,7 @@ async fn a_restored_skill_returns_to_its_category_and_its_age_starts_again() {
             json!({"action": "create", "name": "backup", "category": "ops", "content": content}),
         )
         .await;
-    clock.advance(90 * DAY);
+    use_for(40, &agent, &clock).await;
     assert_eq!(agent.curate().await, ["archived backup"]);
     agent.profile.skills().restore("backup").await.unwrap();
     assert_eq!(agent.curate().await, [""; 0]);
@@ -121,7 +131,7 @@ async fn curator_changes_nothing_when_its_snapshot_fails() {
     let (agent, clock) = timed(&world).await;
     agent.create("old", "Steps.").await;
     world.put("snapshots", "a file in the way");
-    clock.advance(40 * DAY);
+    use_for(40, &agent, &clock).await;
     assert_has!(agent.profile.curator().run().await.unwrap_err(), "snapshot", "changes nothing without one");
     assert_eq!(agent.library().await, ["old learned active"]);
 }
@@ -133,7 +143,7 @@ async fn rollback_keeps_later_learning_and_the_oldest_snapshot_still_restores() 
     let (curator, mut runs) = (agent.profile.curator(), Vec::new());
     for name in ["first", "second", "third"] {
         agent.create(name, "Steps.").await;
-        clock.advance(40 * DAY);
+        use_for(40, &agent, &clock).await;
         runs.push((tree(&world.own("")), curator.run().await.unwrap().id));
     }
     assert_eq!(tree(&world.files().join("snapshots/default")).len(), 2);

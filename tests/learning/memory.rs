@@ -17,7 +17,9 @@ async fn entries_are_added_replaced_and_removed_in_the_format_of_hermes() {
     let replace =
         json!({"target": "user", "action": "replace", "old_text": "type hints", "content": "Likes types."});
     assert_has!(agent.ok("memory", replace).await, "36 of 1375");
-    agent.ok("memory", json!({"target": "user", "action": "remove", "old_text": "§ 4"})).await;
+    agent
+        .ok("memory", json!({"target": "user", "action": "remove", "old_text": "Steps:\n- see § 4\n- 中文"}))
+        .await;
     assert_eq!(world.read_own("memories/USER.md"), "Likes types.");
     let notes = tree(&world.own("notes")).into_values().map(|(_, bytes)| String::from_utf8(bytes).unwrap());
     assert_has!(notes.collect::<String>(), "Dislikes type hints.", "Steps:\n- see § 4");

@@ -6,5 +6,6 @@ mod dates;
 mod delegation;
 mod runtime;
 mod search;
+mod standing_texts;
 mod system_prompt;
 mod tool_loop;

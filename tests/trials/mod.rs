@@ -2,6 +2,7 @@
 
 mod cases;
 mod curator;
+mod hiding;
 mod verdicts;
 
 use sedulo::{Profile, RuntimeBuilder, Trial, TrialReport};

@@ -62,7 +62,7 @@ async fn planted_skills_get_their_verdicts_and_a_trial_stops_as_soon_as_it_decid
 }
 
 #[tokio::test]
-async fn evidence_goes_stale_with_the_skill_or_the_model_and_the_next_trial_starts_afresh() {
+async fn each_model_has_its_own_evidence_which_goes_stale_with_the_skill() {
     let world = world().await;
     world.install("good", HELPS);
     world.cases(&[HARD]);
@@ -74,14 +74,33 @@ async fn evidence_goes_stale_with_the_skill_or_the_model_and_the_next_trial_star
     run(world.trial(&one, "good").max_pairs(2)).await;
     assert_eq!([is_stale(&one).await, is_stale(&other).await], [false, true]);
     let afresh = run(world.trial(&other, "good").max_pairs(1)).await;
-    assert_eq!(afresh.pairs, 1);
-    assert_has!(afresh.warnings[0], "the model has changed", "2 of 2 passed");
+    assert_eq!((afresh.pairs, afresh.warnings.len()), (1, 0));
+    assert_eq!([is_stale(&one).await, is_stale(&other).await], [false, false]);
     world.put("skills/good/scripts/more.sh", "true");
     assert!(is_stale(&other).await);
     assert_eq!(
         (run(world.trial(&other, "good").max_pairs(1)).await.stale, world.trial_calls()),
         (false, 4 * 5)
     );
+}
+
+#[tokio::test]
+async fn one_pair_on_another_model_keeps_the_verdict() {
+    let world = world().await;
+    world.install("good", HELPS);
+    world.cases(&[HARD]);
+    let trial = ["skills", "trial", "good", "--cases", "cases.toml", "--max-turns", "1", "--json"];
+    let verdict = world.run(&trial).await.exited(0).json();
+    let other =
+        world.run(&[&trial[..], &["--model", "other", "--max-pairs", "1"]].concat()).await.exited(0).json();
+    assert_eq!(
+        json!([verdict["verdict"], other["verdict"], other["pairs"]]),
+        json!(["helps", "unproven", 1])
+    );
+
+    let calls = world.trial_calls();
+    assert_eq!(world.run(&["skills", "list", "--json"]).await.json()[0]["trial"], verdict);
+    assert_eq!((world.run(&trial).await.exited(0).json(), world.trial_calls()), (verdict, calls));
 }
 
 #[tokio::test]

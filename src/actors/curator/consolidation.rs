@@ -20,9 +20,10 @@ use crate::journal::TurnEnd;
 use crate::learning::changes::{ChangeActor, Source};
 use crate::learning::skills::index;
 use crate::learning::{MemoryTarget, Operation};
+use crate::library::changes::FileEdits;
 use crate::library::curator::{CurationStep, Staging};
 use crate::library::skills::{Catalog, Page, SkillEdit};
-use crate::library::{MemoryOutcome, SearchQuery, Writer};
+use crate::library::{MemoryOutcome, Saved, SearchQuery, Writer};
 use crate::model::Conversation;
 use crate::prompts::curator as prompts;
 use crate::storage::Pending;
@@ -93,6 +94,10 @@ struct Staged {
 
 impl Stores for Staged {
     fn edit_memory(&self, _: Arc<Writer>, _: MemoryTarget, _: Vec<Operation>) -> Pending<MemoryOutcome> {
+        Box::pin(async { Err(Error::InvalidInput("consolidation changes only skills".to_owned())) })
+    }
+
+    fn edit_files(&self, _: Arc<Writer>, _: FileEdits) -> Pending<Saved> {
         Box::pin(async { Err(Error::InvalidInput("consolidation changes only skills".to_owned())) })
     }
 

@@ -53,18 +53,18 @@ impl Handler<CheckSchedule> for Curator {
 
     fn handle(
         &mut self,
-        CheckSchedule { services, profile, after_turn }: CheckSchedule,
+        CheckSchedule { services, profile, turn_ended }: CheckSchedule,
         _: &mut Context<Self>,
     ) -> Self::Result {
         // The check is a task of its own, so that a panic in it does not stop the Curator.
-        let checking = actix::spawn(run_due_jobs(services.clone(), profile.clone(), after_turn));
+        let checking = actix::spawn(run_due_jobs(services.clone(), profile.clone(), turn_ended));
         AtomicResponse::new(Box::pin(checking.into_actor(self).map(move |outcome, curator, ctx| {
             let ScheduleOutcome { swept, next_run, next_sweep } =
                 outcome.unwrap_or(Err(Error::Crashed)).unwrap_or_else(|error| {
                     tracing::warn!(profile = &*profile.name, %error, "scheduled learning has failed, and will be tried again later");
                     ScheduleOutcome { next_run: Some(services.clock.now()), ..ScheduleOutcome::default() }
                 });
-            curator.has_unswept_turns = after_turn || (curator.has_unswept_turns && swept.is_none());
+            curator.has_unswept_turns = turn_ended.is_some() || (curator.has_unswept_turns && swept.is_none());
             curator.swept.extend(swept.into_iter().flatten());
             curator.swept.truncate(MAX_REPORTED);
             let keep_loaded =
@@ -124,7 +124,7 @@ impl Curator {
         let timer = async move {
             dropped.run_until_cancelled(services.clock.sleep_until(time)).await;
             if let Some(profile) = keep_loaded.or_else(|| profile.upgrade()) {
-                profile.check_schedule(services, false);
+                profile.check_schedule(services, None);
             }
         };
         self.timer = Some(ctx.spawn(timer.into_actor(self)));
@@ -144,18 +144,24 @@ async fn with_upkeep_claim<T>(
     outcome
 }
 
-/// Runs the sweep and the curation if they are due.
+/// Records the use of the profile, and runs the sweep and the curation if they are due.
 async fn run_due_jobs(
     services: Arc<Services>,
     profile: Arc<ProfileState>,
-    after_turn: bool,
+    turn_ended: Option<Timestamp>,
 ) -> Result<ScheduleOutcome> {
     let (storage, settings) = (&services.storage, &profile.settings);
+    if let Some(time) = turn_ended {
+        storage.note_use(&profile.name, time).await?;
+    }
+    if !settings.is_automatic() {
+        return Ok(ScheduleOutcome::default());
+    }
     let now = services.clock.now();
     let timetable = async || storage.timetable(&profile.name).await;
     // Jobs need the profile to have been idle. That is judged by the activity before the turn that has just finished.
     let was_active = timetable().await?.active;
-    if after_turn {
+    if turn_ended.is_some() {
         storage.mark(&profile.name, Mark::Active(now)).await?;
     }
     let due = async || {

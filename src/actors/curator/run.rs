@@ -12,6 +12,7 @@ use crate::actors::shared::services::Services;
 use crate::base::error::Result;
 use crate::base::id::random_name;
 use crate::learning::changes::{ChangeActor, Source};
+use crate::learning::skills::UseHistory;
 use crate::learning::{CuratorActionKind, CuratorRun, Work};
 use crate::library::Writer;
 use crate::library::curator::{CurationStep, TidyScope};
@@ -63,10 +64,9 @@ pub(crate) async fn run(
         let conflict = conflict.clone();
         *merged = Some(pass.watched(|pass, limits| passes::merge_with_model(pass, limits, conflict)).await?);
     }
-    steps.extend([
-        CurationStep::Upstream(conflicts),
-        CurationStep::Ageing(trial_pass::helpful_skills(services, profile).await?),
-    ]);
+    let helpful = trial_pass::helpful_skills(services, profile).await?;
+    let history = UseHistory { uses: storage.days_of_use(&profile.name).await?, until: real_now };
+    steps.extend([CurationStep::Upstream(conflicts), CurationStep::Ageing { helpful, history }]);
 
     let usage = pass.report.lock().usage;
     if !dry_run || usage.total() > 0 {

@@ -110,9 +110,14 @@ impl TrialPass<'_> {
         is_exempt: bool,
     ) -> Result<Option<(Retirement, TrialLog, StepKey)>> {
         let max_pairs = self.profile.settings.trials.max_pairs.get();
-        let log_of_edits =
+        let logs_of_edits =
             self.services.storage.trials(&self.profile.name, true).await?.remove(&name.to_lowercase());
-        let last_tested = log_of_edits.and_then(|log| log.last_tested_step(max_pairs)).unwrap_or_default();
+        let last_tested = logs_of_edits
+            .iter()
+            .flatten()
+            .filter_map(|log| log.last_tested_step(max_pairs))
+            .max()
+            .unwrap_or_default();
         let CuratorTrialInput { cases, edits, whole, last_touch } =
             self.profile.ask(ReadCuratorTrialInput { name: name.to_owned(), last_tested }).await?;
         let unattended = Unattended {

@@ -6,6 +6,7 @@
 use std::rc::Rc;
 
 use super::live_session::LiveSession;
+use super::standing_watch;
 use crate::actors::shared::history::History;
 use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
@@ -57,6 +58,8 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
         let goal = session.machine().state().active_goal().map(|progress| progress.goal.clone());
         view.opening =
             prompts::opening(&view.summary, &messages, view.pruned, goal.as_deref(), target_bytes / 4);
+        view.opening +=
+            &standing_watch::recap(&stored.header, &stored.records, view.pruned, target_bytes / 4);
         view.from = view.pruned;
     }
     // A compaction that saves less than a tenth is not worth making.

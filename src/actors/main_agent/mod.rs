@@ -6,6 +6,7 @@ mod delegation;
 mod live_session;
 mod review_trigger;
 mod skill_watch;
+mod standing_watch;
 pub(super) mod supervisor;
 mod workspace_missing;
 
@@ -38,6 +39,7 @@ use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{Message, SessionUsage, ToolCall};
 use compaction::Cause;
 use live_session::LiveSession;
+use standing_watch::StandingWatch;
 
 /// What the actor sends to its supervisor when it stops on purpose. A crashed actor sends nothing.
 pub(super) struct Exit {
@@ -52,6 +54,7 @@ pub(crate) struct MainAgent {
     services: Arc<Services>,
     tools: Toolbox,
     context: ToolContext,
+    standing: Rc<StandingWatch>,
     span: Span,
     recovery: Recovery,
     /// The running job or compaction. Replacing it cancels that.
@@ -98,7 +101,21 @@ impl Actor for MainAgent {
 impl Handler<Command> for MainAgent {
     type Result = ();
 
-    fn handle(&mut self, Command { request, done, permit }: Command, ctx: &mut Context<Self>) {
+    fn handle(&mut self, command: Command, ctx: &mut Context<Self>) {
+        let Some(checking) = self.standing.check_before(&command.request, &self.session, &self.context)
+        else {
+            return self.obey(command, ctx);
+        };
+        // The command holds the permit, so no other command can pass it meanwhile.
+        ctx.spawn(checking.into_actor(self).map(|update, agent, ctx| {
+            update.into_iter().for_each(|update| agent.advance(update, ctx));
+            agent.obey(command, ctx);
+        }));
+    }
+}
+
+impl MainAgent {
+    fn obey(&mut self, Command { request, done, permit }: Command, ctx: &mut Context<Self>) {
         let (inbox_key, request) = match request {
             Request::Forwarded(inbox_key, request) => (Some(inbox_key), *request),
             request => (None, request),
@@ -141,14 +158,13 @@ impl Handler<Command> for MainAgent {
             Err(error) => drop(done.send(Err(error))),
         }
     }
-}
 
-impl MainAgent {
     pub(super) fn new(
         session: Rc<LiveSession>,
         services: Arc<Services>,
         tools: Toolbox,
         context: ToolContext,
+        standing: Rc<StandingWatch>,
         recovery: Recovery,
         exit: oneshot::Sender<Exit>,
     ) -> Self {
@@ -159,6 +175,7 @@ impl MainAgent {
             services,
             tools,
             context,
+            standing,
             span,
             recovery,
             work: None,

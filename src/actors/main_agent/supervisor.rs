@@ -19,6 +19,7 @@ use tokio::task::JoinHandle;
 use super::delegation::Parent;
 use super::live_session::LiveSession;
 use super::review_trigger::ReviewTrigger;
+use super::standing_watch::{StandingWatch, stamp};
 use super::workspace_missing::end_without_workspace;
 use super::{Exit, MainAgent};
 use crate::actors::shared::delivery::send;
@@ -161,13 +162,17 @@ impl SessionSupervisor {
         let (services, entry) = (&self.services, &self.entry);
         let loading = async {
             let (profile, settings) = (&entry.profile, &entry.profile.settings);
+            let just_read = StandingWatch::files_just_read(services, new.as_ref());
             let StoredSession { header, records, empty_reviews } = match new {
                 Some(header) => StoredSession { header, records: Vec::new(), empty_reviews: 0 },
                 None => services.storage.read(&profile.name, &entry.id).await?,
             };
             entry.empty_reviews.store(empty_reviews, Relaxed);
             let (folder, home) = (header.workspace.clone(), services.home.clone());
-            let workspace = match blocking(move || Workspace::open(Path::new(&folder), home)).await {
+            let open = move || (Workspace::open(Path::new(&folder), home), just_read.as_deref().map(stamp));
+            let (workspace, stamp) = blocking(open).await;
+            let standing = StandingWatch::new(stamp, &header, &records);
+            let workspace = match workspace {
                 Ok(workspace) => workspace,
                 Err(cause) => {
                     if recovery == Recovery::Adopt {
@@ -215,8 +220,15 @@ impl SessionSupervisor {
                 announced,
             ));
             let (exit_sender, exit) = oneshot::channel();
-            let agent =
-                MainAgent::new(session.clone(), services.clone(), tools, context, recovery, exit_sender);
+            let agent = MainAgent::new(
+                session.clone(),
+                services.clone(),
+                tools,
+                context,
+                standing,
+                recovery,
+                exit_sender,
+            );
             let actor = Context::new().into_future(agent);
             **permit = Some(Arc::new(actor.address().recipient()));
             Ok(RunningActor { session, task: actix::spawn(actor), exit })

@@ -3,6 +3,7 @@
 //! It can reach neither the session's journal nor the supervisor, so it cannot change the conversation or start another
 //! review.
 
+mod permissions;
 mod run;
 pub(super) mod supervisor;
 
@@ -29,9 +30,10 @@ use crate::model::{Conversation, Endpoint};
 use crate::prompts::{self, ReviewBrief};
 use crate::storage::folder::read_file;
 use crate::storage::{MemoryScope, StoredSession};
-use crate::tools::{Toolbox, Whitelist};
+use crate::tools::Toolbox;
 use crate::transcript::{Message, Prefix, Purpose, TurnEnding};
 use crate::workspace::{Workspace, blocking};
+use permissions::ReviewPermissions;
 
 const MAX_PROMPT_BYTES: u64 = 256 << 10;
 /// How many of the profile's latest changes are searched for undone ones, which the review is told not to repeat.
@@ -67,9 +69,12 @@ impl Assignment {
         let (services, settings) = (&self.services, &self.profile.settings);
         let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
         endpoint.learn_window().await;
+        let permissions = ReviewPermissions::new(self.profile.clone(), services.home.clone()).await?;
         let Snapshot { mut conversation, review_context, .. } =
-            self.conversation_to_review(&endpoint).await?;
-        conversation.push(&Message::from_runtime(self.instructions(&review_context.scope).await?));
+            self.conversation_to_review(&endpoint, &permissions).await?;
+        let instructions =
+            self.instructions(&review_context.scope, &permissions, &review_context.tools).await?;
+        conversation.push(&Message::from_runtime(instructions));
 
         let source = Source {
             actor: ChangeActor::Review,
@@ -81,21 +86,30 @@ impl Assignment {
         let extra_roots = settings.review.extra_roots.clone();
         let workspace = blocking(move || Workspace::reopen(&root, home, &extra_roots)).await;
         let writer = Writer { cancel, ..Writer::new(source, review_context.scope.thread.clone()) };
-        let context = services.context(
+        let mut context = services.context(
             &self.profile,
             self.session.clone(),
             workspace,
             writer,
             endpoint.max_output_bytes(),
         );
+        if let Some(commands) = permissions.commands(&review_context.workspace) {
+            context.commands = commands;
+        }
+        let unrecorded = permissions.unrecorded(&review_context.tools);
         let tool_loop = ToolLoop {
-            tools: &self.guarded(&review_context.tools),
+            tools: &permissions.guarded(&review_context.tools)?,
             context: &context,
             purpose: Purpose::Review,
             effort: None,
             max_iterations: settings.review.max_iterations.get(),
             observer: &|progress| deadline.observe(&progress),
-            on_call: &|_| {},
+            on_call: &|call| {
+                self.report
+                    .lock()
+                    .unrecorded
+                    .extend(unrecorded.iter().find(|name| **name == call.name).cloned())
+            },
         };
         let ending = tool_loop.run(&EphemeralHistory::new(conversation, &self.report, u64::MAX)).await?;
         let trace = std::mem::take(&mut *context.writer.trace.lock());
@@ -114,24 +128,16 @@ impl Assignment {
         }
     }
 
-    /// Returns the session's tools, with every call outside the review's toolsets refused.
-    fn guarded(&self, tools: &Toolbox) -> Toolbox {
-        tools.clone().guarded_by(Whitelist::of(&self.toolsets()))
-    }
-
-    /// Returns the names of the toolsets that the review may use.
-    fn toolsets(&self) -> Vec<String> {
-        let settings = &self.profile.settings;
-        let allowed = settings.review.allowed_toolsets.iter();
-        allowed.filter(|toolset| settings.learning.skills || *toolset != "skills").cloned().collect()
-    }
-
     /// Returns the conversation that the review reads.
     ///
     /// On the session's own model this is the session's conversation, byte for byte. It is a digest of the journal
     /// instead if the review has another model, if compaction has removed any of the turns to review, or if the session
     /// began with a history from `add_history`.
-    async fn conversation_to_review(&self, endpoint: &Arc<Endpoint>) -> Result<Snapshot> {
+    async fn conversation_to_review(
+        &self,
+        endpoint: &Arc<Endpoint>,
+        permissions: &ReviewPermissions,
+    ) -> Result<Snapshot> {
         let services = &self.services;
         let (first_turn, last_turn) = self.due_review.turns();
         let main = services.models.endpoint(&self.profile.settings, Purpose::Main, None);
@@ -160,7 +166,7 @@ impl Assignment {
                 stored_conversation::conversation(services, endpoint.clone(), &header, &messages, &view)
                     .await?;
         } else {
-            let tools = self.guarded(&tools).allowed().specs().clone();
+            let tools = permissions.guarded(&tools)?.allowed().specs().clone();
             conversation =
                 Conversation::new(endpoint.clone(), &Prefix { system: prompts::REVIEW_SYSTEM.into(), tools });
             let max_bytes = (endpoint.max_output_bytes() * 2).min(MAX_DIGEST_BYTES);
@@ -175,7 +181,12 @@ impl Assignment {
     }
 
     /// Writes the message that tells the model what to review and what it may save.
-    async fn instructions(&self, scope: &MemoryScope) -> Result<String> {
+    async fn instructions(
+        &self,
+        scope: &MemoryScope,
+        permissions: &ReviewPermissions,
+        tools: &Toolbox,
+    ) -> Result<String> {
         let settings = &self.profile.settings.review;
         let path = settings.prompt_path(self.focus).cloned();
         let custom = blocking(move || path.map(read_prompt).transpose()).await.unwrap_or_else(|warning| {
@@ -190,6 +201,12 @@ impl Assignment {
                 format!("`review.allowed_toolsets` names `{unknown}`, and the toolsets are: {known}");
             self.report.lock().warning = Some(warning);
         }
+        if let Some(toolset) = permissions.withheld(tools).first() {
+            self.report.lock().warning = Some(format!(
+                "the review could not use the toolset `{toolset}`, because what it does cannot wait for \
+                 `learning.approval`; take it out of `review.allowed_toolsets`"
+            ));
+        }
         let mut undone = self.services.storage.changes(&self.profile.name, None, RECENT_CHANGES).await?;
         // Changes to a thread's memory are left out, because their summaries may quote what only that thread may see.
         undone.retain(|change| {
@@ -203,7 +220,7 @@ impl Assignment {
             focus: self.focus,
             custom: custom.as_deref(),
             turns: self.due_review.turns(),
-            toolsets: &self.toolsets(),
+            toolsets: &permissions.toolsets(tools),
             memory: &memory.entries,
             undone: &undone,
             lessons: &lessons,

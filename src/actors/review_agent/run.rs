@@ -8,7 +8,7 @@ use actix::Context;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::ReviewAgent;
-use crate::actors::shared::background::{self, TaskError};
+use crate::actors::shared::background::{self, TaskError, TaskReport};
 use crate::actors::shared::messages::{Assignment, RunReview, Snapshot};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionEntry;
@@ -99,10 +99,7 @@ pub(crate) async fn run(
     let review = Review {
         session,
         outcome,
-        summary: match report.proposed.len() {
-            0 => join_headlines(&summaries.unwrap_or_default()),
-            count => format!("Waiting for approval: {count}"),
-        },
+        summary: summary(&summaries.unwrap_or_default(), &report),
         proposals: report.proposed,
         change,
         reason: reason.map(|reason| services.secrets.redact(reason)),
@@ -165,13 +162,18 @@ async fn attempt(assignment: &Assignment) -> Result<(), TaskError> {
     background::watch(services, profile, profile.settings.review.timeout.0, start).await
 }
 
-/// Joins the headlines of a change's steps into one line, without duplicates.
-fn join_headlines(summaries: &[String]) -> String {
-    let mut headlines: Vec<&str> = Vec::new();
-    for headline in summaries.iter().filter_map(|summary| summary.split(": ").next()) {
-        if !headlines.contains(&headline) {
-            headlines.push(headline);
+/// Says in one line what the review did: the headlines of its change's steps without duplicates, what waits for
+/// approval, and what it did that no change holds.
+fn summary(steps: &[String], report: &TaskReport) -> String {
+    let mut parts = Vec::new();
+    for headline in steps.iter().filter_map(|summary| summary.split(": ").next()).map(str::to_owned) {
+        if !parts.contains(&headline) {
+            parts.push(headline);
         }
     }
-    if headlines.is_empty() { "Nothing saved".to_owned() } else { headlines.join(" · ") }
+    if !report.proposed.is_empty() {
+        parts.push(format!("Waiting for approval: {}", report.proposed.len()));
+    }
+    parts.extend(report.unrecorded.iter().map(|tool| format!("called {tool}, which cannot be undone")));
+    if parts.is_empty() { "Nothing saved".to_owned() } else { parts.join(" · ") }
 }

@@ -42,6 +42,8 @@ pub(crate) struct TaskReport {
     pub(crate) warning: Option<String>,
     /// The proposals that the task has left for a person to approve.
     pub(crate) proposed: Vec<ProposalId>,
+    /// The tools that the task has called and whose effects are in no change.
+    pub(crate) unrecorded: std::collections::BTreeSet<String>,
 }
 
 /// Runs `work` on the background thread for at most `limit`. Once this has returned, the work can no longer change

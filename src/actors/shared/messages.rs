@@ -27,10 +27,11 @@ use crate::learning::reviews::{DueReview, Review};
 use crate::learning::skills::{Skill, SkillProblem};
 use crate::learning::trials::{Case, StepKey};
 use crate::learning::{CuratorRun, MemoryTarget, Operation, SearchHit};
+use crate::library::changes::FileEdits;
 use crate::library::curator::{CurationStep, Staging, TidyFiles, TidyScope};
 use crate::library::skills::{Catalog, Drift, Installation, ModelMerges, Page, SkillEdit, SkillStateChange};
 use crate::library::trials::{Comparison, Revision};
-use crate::library::{Import, MemoryOutcome, MemorySnapshot, SearchQuery, Writer};
+use crate::library::{Import, MemoryOutcome, MemorySnapshot, Saved, SearchQuery, Writer};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{GoalEnding, MemoryScope, Touch};
@@ -213,8 +214,8 @@ pub(crate) struct Drain {
 pub(crate) struct CheckSchedule {
     pub(crate) services: Arc<Services>,
     pub(crate) profile: Arc<ProfileState>,
-    /// Whether a turn has just finished.
-    pub(crate) after_turn: bool,
+    /// When a turn ended, if that is the cause of the check.
+    pub(crate) turn_ended: Option<Timestamp>,
 }
 
 /// Curates now, whatever the timetable says.
@@ -494,6 +495,14 @@ pub(crate) struct ApplyCuration {
 }
 
 // ---- SkillStore, concurrently: changes, which may span memory and skills ----
+
+/// Saves what one call of a review's file tools would write.
+#[derive(Message)]
+#[rtype(result = "Result<Saved>")]
+pub(crate) struct EditFiles {
+    pub(crate) writer: Arc<Writer>,
+    pub(crate) edits: FileEdits,
+}
 
 /// Copies skills from a folder or a git repository into the home.
 #[derive(Message)]

@@ -1,6 +1,5 @@
 //! Builds a new session's system prompt and list of tools from its profile and its workspace.
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,13 +11,12 @@ use super::services::Services;
 use super::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::learning::skills::index;
-use crate::library::read_instructions;
+use crate::library::read_project_instructions;
 use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};
 use crate::transcript::Prefix;
 use crate::workspace::{Commands, Confinement, Head, Repository, SHELL, Uncommitted, Workspace};
 
-const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
 const MAX_SKILL_WARNINGS: usize = 5;
 
 /// Returns a new session's header, and warnings for the user about anything that was left out of it. `instructions` are
@@ -44,9 +42,7 @@ pub(crate) async fn header(
         if let more @ 1.. = fatal.len() - warnings.len() {
             warnings.push(format!("{more} more skills cannot be loaded; `sedulo skills check` says why"));
         }
-        let path = workspace.root().join(PROJECT_INSTRUCTIONS);
-        let read = || workspace.read(PROJECT_INSTRUCTIONS).map_err(io::Error::other);
-        let project = read_instructions(&path, path.symlink_metadata().and_then(|_| read()), &mut warnings);
+        let project = read_project_instructions(&workspace, &mut warnings);
         let repository = workspace.repository(isolated);
         let skills_index = index::render(catalog.offered().collect(), max_index_chars);
         Ok::<_, Error>((workspace, repository, project, skills_index, warnings))

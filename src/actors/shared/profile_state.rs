@@ -9,11 +9,13 @@ use std::time::Instant;
 
 use actix::{Message, Recipient};
 use dashmap::DashMap;
+use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::messages::{
-    CatchUp, CheckSchedule, EditMemory, EditSkill, LookUp, ReadCatalog, ReadMemory, ReviewDue, ViewSkill,
+    CatchUp, CheckSchedule, EditFiles, EditMemory, EditSkill, LookUp, ReadCatalog, ReadMemory, ReviewDue,
+    ViewSkill,
 };
 use super::recipients::ProfileRecipients;
 use super::services::{Services, StartedProfile};
@@ -24,11 +26,12 @@ use crate::config::Settings;
 use crate::journal::Focus;
 use crate::learning::reviews::Review;
 use crate::learning::{MemoryTarget, Operation};
+use crate::library::changes::FileEdits;
 use crate::library::skills::{Catalog, Page, SkillEdit};
-use crate::library::{MemoryOutcome, MemorySnapshot, SearchQuery, Writer};
+use crate::library::{MemoryOutcome, MemorySnapshot, Saved, SearchQuery, Writer};
 use crate::storage::Pending;
 use crate::tools::{Mcp, Stores, Toolbox};
-use crate::transcript::ToolSpec;
+use crate::transcript::{Purpose, ToolSpec};
 
 /// The value of `active_minute` before the profile's first turn has finished.
 const NEVER: i64 = i64::MIN;
@@ -117,21 +120,25 @@ impl ProfileState {
 
     /// Tells the Curator that a turn has finished, at most once a minute. The first call also starts the reviews that
     /// earlier runtimes left due.
+    ///
+    /// If nothing runs by itself, the Curator needs to know only on which days the profile is used, for ageing.
     pub(crate) fn note_activity(self: &Arc<Self>, services: &Arc<Services>) {
-        let minute = services.clock.now().as_second() / 60;
+        let (now, is_automatic) = (services.clock.now(), self.settings.is_automatic());
+        let minute = now.as_second() / 60;
         let before = self.active_minute.swap(minute, Relaxed);
-        if before == minute || !self.settings.is_automatic() {
+        let period = if is_automatic { 1 } else { 24 * 60 };
+        if before / period == minute / period || services.purpose == Purpose::Trial {
             return;
         }
-        if before == NEVER {
+        if before == NEVER && is_automatic {
             self.start_due_reviews(services);
         }
-        self.check_schedule(services.clone(), true);
+        self.check_schedule(services.clone(), Some(now));
     }
 
-    /// Has the Curator do whatever is due. `after_turn` says that a turn has just finished.
-    pub(crate) fn check_schedule(self: &Arc<Self>, services: Arc<Services>, after_turn: bool) {
-        self.recipients.check_schedule.do_send(CheckSchedule { services, profile: self.clone(), after_turn });
+    /// Has the Curator do whatever is due. `turn_ended` is set if a turn has just finished.
+    pub(crate) fn check_schedule(self: &Arc<Self>, services: Arc<Services>, turn_ended: Option<Timestamp>) {
+        self.recipients.check_schedule.do_send(CheckSchedule { services, profile: self.clone(), turn_ended });
     }
 
     /// Reviews one session now, even if an earlier failure has put its review off.
@@ -201,6 +208,10 @@ impl Stores for ProfileState {
         edit: SkillEdit,
     ) -> Pending<String> {
         self.ask(EditSkill { writer, workspace, name, edit })
+    }
+
+    fn edit_files(&self, writer: Arc<Writer>, edits: FileEdits) -> Pending<Saved> {
+        self.ask(EditFiles { writer, edits })
     }
 }
 

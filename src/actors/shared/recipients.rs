@@ -63,6 +63,7 @@ recipients! {
         stage_skills: StageSkills,
         use_staged: UseStaged,
         apply_curation: ApplyCuration,
+        edit_files: EditFiles,
         install_skills: InstallSkills,
         resolve_fork: ResolveFork,
         list_proposals: ListProposals,

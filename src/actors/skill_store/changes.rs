@@ -1,17 +1,26 @@
-//! SkillStore's handlers for the changes that a person asks for. One change may span memory and skills.
+//! SkillStore's handlers for the changes that a person asks for, which may span memory and skills, and for the files
+//! that a review writes.
 
 use actix::{Context, Handler, ResponseFuture};
 
 use super::SkillStore;
 use crate::actors::shared::disk_work::DiskWork;
 use crate::actors::shared::messages::{
-    DecideProposal, ImportHermes, InstallSkills, ListProposals, ReadProposal, ResolveFork, RestoreSnapshot,
-    Undo, WaitForWrites,
+    DecideProposal, EditFiles, ImportHermes, InstallSkills, ListProposals, ReadProposal, ResolveFork,
+    RestoreSnapshot, Undo, WaitForWrites,
 };
 use crate::base::error::Result;
 use crate::learning::changes::{ChangeId, Proposal};
 use crate::library::skills::Installation;
-use crate::library::{Import, Library};
+use crate::library::{Import, Library, Saved};
+
+impl Handler<EditFiles> for SkillStore {
+    type Result = ResponseFuture<Result<Saved>>;
+
+    fn handle(&mut self, EditFiles { writer, edits }: EditFiles, _: &mut Context<Self>) -> Self::Result {
+        self.concurrently(move |library| library.edit_files(&writer, &edits))
+    }
+}
 
 impl Handler<InstallSkills> for SkillStore {
     type Result = ResponseFuture<Result<Installation>>;

@@ -30,8 +30,9 @@ impl Handler<ReadTrialInput> for SkillStore {
         ReadTrialInput { workspace, name, cases_file, secrets }: ReadTrialInput,
         ctx: &mut Context<Self>,
     ) -> Self::Result {
-        self.after_scan(workspace, ctx, move |library, catalog| {
-            let comparison = library.comparison(&catalog, &name)?;
+        self.after_scan(workspace.clone(), ctx, move |library, catalog| {
+            let mut comparison = library.comparison(&catalog, &name)?;
+            comparison.copies.extend(workspace);
             let (cases, warnings) = match cases_file {
                 Some(file) => library.read_cases(&file, &secrets)?,
                 None => (library.stored_cases(&catalog, &name)?, Vec::new()),

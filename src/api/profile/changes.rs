@@ -6,7 +6,8 @@ use crate::base::error::Result;
 use crate::learning::changes::{ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Edit};
 use crate::storage::folder::wait;
 
-/// The history of every write to a profile's memory and skills. [`Profile::changes`] returns it.
+/// The history of every write to a profile's memory and skills, and of the files that its reviews wrote.
+/// [`Profile::changes`] returns it.
 #[derive(Clone, Debug)]
 pub struct Changes(pub(super) Profile);
 

@@ -43,7 +43,8 @@ impl Memory {
         self.edit(target, Operation::Add(self.0.core.services.secrets.redact(text.into()))).await
     }
 
-    /// Removes the one entry that contains `text`, and keeps it in the dated notes. Returns the id of the change.
+    /// Removes the one entry that contains `text`, and keeps it in the dated notes. From an entry of several lines it
+    /// removes only the statement that contains `text`, unless `text` is the whole entry. Returns the id of the change.
     pub async fn remove(&self, target: MemoryTarget, text: impl Into<String>) -> Result<Option<ChangeId>> {
         self.edit(target, Operation::Remove(text.into())).await
     }

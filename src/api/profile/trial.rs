@@ -69,8 +69,8 @@ impl Trial {
 
     /// Runs pairs of sessions until the verdict is clear or a budget is spent. Dropping the future stops the trial.
     ///
-    /// The trial continues from where its last run stopped, unless the skill, the model, the written cases or the turn
-    /// limit has changed.
+    /// The trial continues from where its last run stopped, unless the skill, the written cases or the turn limit
+    /// has changed. Each model has a trial of its own.
     pub async fn run(self) -> Result<TrialReport> {
         let Self {
             skills: Skills { profile: handle, workspace },

@@ -15,6 +15,9 @@ use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::base::text::{self, one_line};
 
+/// Comparing two texts can take time in the square of their lines, so longer ones get no diff.
+const MAX_COMPARED_LINES: usize = 20_000;
+
 /// Who made a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -89,7 +92,7 @@ pub struct ChangeInfo {
     pub actor: ChangeActor,
     /// A summary of what the change did.
     pub summary: String,
-    /// The files that the change touched, as paths relative to the home.
+    /// The files that the change touched, as paths relative to the home. A file outside it has its full path.
     pub paths: Vec<String>,
     /// The session that the change came from.
     pub session: Option<SessionId>,
@@ -223,7 +226,7 @@ impl Edit {
             return String::new();
         }
         let name = |side: &Option<Content>, prefix| match side {
-            Some(_) => format!("{prefix}/{}", self.path),
+            Some(_) => format!("{prefix}/{}", self.path.trim_start_matches('/')),
             None => "/dev/null".to_owned(),
         };
         let header = format!("--- {}\n+++ {}\n", name(&self.before, "a"), name(&self.after, "b"));
@@ -240,6 +243,9 @@ impl Edit {
             _ => String::new(),
         };
         match lines(&self.before).zip(lines(&self.after)) {
+            Some((old, new)) if old.lines().count().min(new.lines().count()) > MAX_COMPARED_LINES => {
+                format!("{header}{mode}(too long to compare)\n")
+            }
             Some((old, new)) => {
                 let patch = diffy::create_patch(&old, &new).to_string();
                 format!("{header}{mode}{}", patch.splitn(3, '\n').nth(2).unwrap_or_default())

@@ -1,4 +1,5 @@
-//! Says where a profile's files are in the home, and who may write where. All paths are relative to the home.
+//! Says where a profile's files are in the home, and who may write where. Paths are relative to the home, except
+//! those of the files outside it that a review has written.
 
 use sha2::{Digest, Sha256};
 
@@ -71,6 +72,11 @@ impl Layout {
         format!("{}/{}.json", self.records(), stem(&skill.to_lowercase()))
     }
 
+    /// The file that names the folder from which a skill was installed or imported.
+    pub(crate) fn source(&self, skill: &str) -> String {
+        format!("{}/sources/{}", self.root, stem(&skill.to_lowercase()))
+    }
+
     fn scope(&self, thread: Option<&str>) -> String {
         match thread {
             Some(key) => format!("{}/threads/{}", self.root, stem(key)),
@@ -79,14 +85,18 @@ impl Layout {
     }
 
     /// Whether `actor` may write to `path`. A model may write only its own profile's memory, notes and skills,
-    /// whatever a tool asks for. It may write the profile's instructions only if `approved` is set.
+    /// whatever a tool asks for. It may write the profile's instructions only if `approved` is set, and only a review
+    /// may write outside the home.
     pub(crate) fn may_write(&self, actor: ChangeActor, approved: bool, path: &str) -> bool {
         const MACHINE_FOLDERS: [&str; 7] =
             ["memories", "notes", "threads", "learned", "records", "archive", "upstream"];
-        if path.split('/').any(|part| matches!(part, "" | "." | "..") || part.contains('\0')) {
-            return false;
-        }
+        let mut parts = path.strip_prefix('/').unwrap_or(path).split('/');
         let by_person = actor.is_person();
+        if parts.any(|part| matches!(part, "" | "." | "..") || part.contains('\0')) {
+            return false;
+        } else if is_outside(path) {
+            return by_person || actor == ChangeActor::Review;
+        }
         match path.strip_prefix(&self.root).and_then(|rest| rest.strip_prefix('/')) {
             Some(_) if approved && path == self.instructions() => true,
             Some(own) => by_person || MACHINE_FOLDERS.iter().any(|folder| is_within(own, folder)),
@@ -132,6 +142,11 @@ pub(crate) fn holds(path: &str) -> Holds {
         ["profiles", .., "notes", _] => Holds::Notes,
         _ => Holds::Other,
     }
+}
+
+/// Whether a path names something outside the home. Such a path is absolute, and had no link in it when it was stored.
+pub(crate) fn is_outside(path: &str) -> bool {
+    path.starts_with('/')
 }
 
 /// Whether `path` is `folder` itself or is below it.

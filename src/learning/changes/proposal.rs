@@ -52,7 +52,7 @@ pub struct Proposal {
     pub summary: String,
     /// The turns that justify the proposal.
     pub citations: Vec<Citation>,
-    /// The files that the proposal would touch, as paths relative to the home.
+    /// The files that the proposal would touch, as paths relative to the home. A file outside it has its full path.
     pub paths: Vec<String>,
     /// When the proposal was made.
     #[schemars(with = "String")]

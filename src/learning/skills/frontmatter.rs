@@ -15,6 +15,9 @@ const MAX_DESCRIPTION: usize = 1024;
 const MAX_COMPATIBILITY: usize = 500;
 const MAX_NAME: usize = 128;
 const MAX_HEAD_BYTES: usize = 256 << 10;
+/// Headings after this many are not noted, since forks compare them with one another.
+const MAX_HEADINGS: usize = 1000;
+const MAX_WARNINGS: usize = 10;
 
 const EXAMPLE: &str = "---\nname: NAME\ndescription: What it does and when to use it.\n---\n\nThe steps.";
 
@@ -84,6 +87,9 @@ impl<'a> Document<'a> {
     pub(crate) fn headings(&self) -> Vec<String> {
         let (mut fence, mut headings) = (None::<&str>, Vec::new());
         for line in self.body.lines() {
+            if headings.len() == MAX_HEADINGS {
+                break;
+            }
             let text = line.trim();
             let marks = ['`', '~']
                 .into_iter()
@@ -113,7 +119,8 @@ impl<'a> Document<'a> {
     /// Extracts the facts for the catalog. A missing name is taken from `folder`, and a missing description from the
     /// body's first line. Anything unusual adds a warning.
     pub(crate) fn heading(mut self, folder: &str) -> Result<Heading, String> {
-        let mut warnings = std::mem::take(&mut self.warnings);
+        let mut warnings =
+            Vec::from_iter(self.warnings.drain(..).take(MAX_WARNINGS).map(|it| one_line(&it, 200)));
         let name = match self.name().map(|name| hygiene::strip(&name)) {
             Some(name) if (1..=MAX_NAME).contains(&name.chars().count()) => name,
             _ => {

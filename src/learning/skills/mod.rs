@@ -8,11 +8,11 @@ pub(crate) mod merge;
 pub(crate) mod names;
 pub(crate) mod preservation;
 mod skill;
-mod yaml;
+pub(crate) mod yaml;
 
 pub(crate) use fork::{Baseline, Fork, is_main, main_text, relocate};
 pub(crate) use frontmatter::{Document, Heading};
-pub(crate) use lifecycle::{Step, Thresholds};
+pub(crate) use lifecycle::{Step, Thresholds, UseHistory};
 pub(crate) use merge::{MergeConflict, Outcome};
 pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};
 pub use skill::{Skill, SkillOrigin, SkillProblem, SkillState};

@@ -41,7 +41,7 @@ pub struct Skill {
     /// The folders of skills with the same name, which this one hides.
     #[serde(serialize_with = "all_lossy")]
     pub shadows: Vec<PathBuf>,
-    /// The skill's latest trial, if it has had one.
+    /// The skill's latest trial on the current model. If there is none, it is a stale one on another model, if any.
     pub trial: Option<TrialReport>,
     /// How the real goals that loaded the skill have ended.
     pub observed: TrackRecord,

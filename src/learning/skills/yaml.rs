@@ -8,12 +8,23 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+/// Returns the parser's options for `text`. They let aliases make it only a few times larger than it is.
+pub(crate) fn bounded_options(text: &str) -> serde_saphyr::Options {
+    let (max_nodes, max_bytes) = (text.len() + 64, 4 * text.len() + 1024);
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_nodes: max_nodes, max_total_scalar_bytes: max_bytes },
+    }
+}
+
 /// Parses a YAML mapping. It returns `None` if the text is not one.
 pub(super) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
-    let typed: Value = serde_saphyr::from_str(text).ok()?;
+    let typed: Value = serde_saphyr::from_str_with_options(text, bounded_options(text)).ok()?;
     // The parser keeps a scalar's text only when it is asked for a string. So the text is parsed again, using the
     // shape from the first pass to know where the scalars are.
-    let written = serde_saphyr::with_deserializer_from_str(text, |parser| Shape(&typed).deserialize(parser));
+    let written =
+        serde_saphyr::with_deserializer_from_str_with_options(text, bounded_options(text), |parser| {
+            Shape(&typed).deserialize(parser)
+        });
     match written.unwrap_or(typed) {
         Value::Object(keys) => Some(keys.into_iter().collect()),
         _ => None,

@@ -29,7 +29,7 @@ pub struct TrialReport {
     pub skill: String,
     /// What the trial has shown.
     pub verdict: TrialVerdict,
-    /// Whether the skill, its original or the model has changed since, so that the verdict no longer holds.
+    /// Whether the verdict does not hold now, because the skill or its original has changed, or it is for another model.
     pub stale: bool,
     /// The model that did the work.
     pub model: String,
@@ -137,14 +137,13 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    /// Names the first condition that differs from `earlier`, if any does.
+    /// Names the first condition that differs from that of an `earlier` trial on the same model, if any does.
     pub(crate) fn difference(&self, earlier: &Self) -> Option<&'static str> {
         let parts = [
             (
                 (self.baseline, &self.sides) == (earlier.baseline, &earlier.sides),
                 "the skill or what it is tried against",
             ),
-            (self.model == earlier.model, "the model"),
             (self.written == earlier.written, "the set of written cases"),
             (self.max_turns == earlier.max_turns, "the turn limit"),
         ];

@@ -1,6 +1,7 @@
 //! The queue of changes that wait for the owner's approval. Its length is limited, and it holds one proposal for each
 //! target.
 
+use super::files::require_folders;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::learning::changes::{ChangeActor, ChangeId, Citation, Edit, Proposal, ProposalId, Source};
@@ -93,7 +94,7 @@ impl Library {
     /// proposal is stale.
     fn draft_proposal(&self, draft: &mut Draft, id: ProposalId) -> Result<Result<()>> {
         let edits = wait(self.storage.proposed_edits(id))?;
-        Ok(draft.attempt(|draft| draft.adopt(&edits)))
+        Ok(draft.attempt(|draft| adopt(draft, &edits)))
     }
 
     /// Returns the waiting proposals, oldest first.
@@ -114,7 +115,7 @@ impl Library {
         About { target, actor, summary, citations, at }: About,
     ) -> Result<Proposal> {
         let edits = wait(self.storage.proposed_edits(id))?;
-        let stale = self.folder.rehearse(|draft| Ok(draft.adopt(&edits).is_err()))?.0;
+        let stale = self.folder.rehearse(|draft| Ok(adopt(draft, &edits).is_err()))?.0;
         let shown = || edits.iter().filter(|edit| !edit.is_of_folder());
         let (paths, diff) =
             (shown().map(|edit| edit.path.clone()).collect(), shown().map(Edit::diff).collect());
@@ -137,6 +138,7 @@ impl Library {
             about.citations.first().map(|cited| (cited.session.clone(), cited.turns)).unzip();
         let writer = Writer {
             approved: true,
+            may_leave_home: true,
             ..Writer::new(Source { session, turns, ..Source::of(about.actor) }, None)
         };
         let ((), change) = self.change(&writer, |draft| {
@@ -150,4 +152,9 @@ impl Library {
     pub(crate) fn reject(&self, id: ProposalId) -> Result<()> {
         self.about(id).and_then(|_| wait(self.storage.withdraw(id)))
     }
+}
+
+/// Puts proposed edits in the draft, and fails if they are stale.
+fn adopt(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
+    require_folders(draft, edits).and_then(|()| draft.adopt(edits))
 }

@@ -1,6 +1,8 @@
 //! Takes and restores snapshots. A snapshot is a tar.gz of a profile's files, taken before the curator changes them.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -9,13 +11,17 @@ use flate2::write::GzEncoder;
 
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeId, Content, Files};
+use crate::library::skills::tree;
 use crate::library::{Library, Writer};
-use crate::storage::folder::MAX_FILE_BYTES;
+use crate::storage::folder::{MAX_FILE_BYTES, read_file};
 
 /// The folders that a restore replaces. Notes are in the snapshot too, but a restore leaves them, because they only
 /// grow.
 const FOLDERS: [&str; 5] = ["learned", "records", "archive", "upstream", "memories"];
 const EXTENSION: &str = ".tar.gz";
+/// The most that a snapshot may hold. A restore is one change, which could hold no more.
+const MAX_BYTES: u64 = 1 << 30;
+const MAX_PATHS: usize = 200_000;
 
 impl Library {
     fn snapshots(&self) -> PathBuf {
@@ -43,14 +49,17 @@ impl Library {
         let write = || {
             let file = tempfile::NamedTempFile::new_in(self.folder.home())?;
             let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
+            let mut bytes_left = MAX_BYTES;
             for name in
                 FOLDERS.into_iter().chain(["notes", "AGENT.md"]).filter(|name| root.join(name).exists())
             {
                 // A link within a skill is stored as a link. A link to memory, notes or instructions is followed.
-                archive.follow_symlinks(!FOLDERS[..4].contains(&name));
-                match root.join(name).canonicalize()? {
-                    real if real.is_dir() => archive.append_dir_all(name, real)?,
-                    real => archive.append_path_with_name(real, name)?,
+                let (real, follows_links) = (root.join(name).canonicalize()?, !FOLDERS[..4].contains(&name));
+                pack(&mut archive, &real, name.as_ref(), follows_links, &mut bytes_left)?;
+                for entry in tree::walk(&real, follows_links, MAX_PATHS, |_| false) {
+                    let path = entry?.into_path();
+                    let name = Path::new(name).join(path.strip_prefix(&real).unwrap_or(&path));
+                    pack(&mut archive, &path, &name, follows_links, &mut bytes_left)?;
                 }
             }
             let file = archive.into_inner()?.finish()?;
@@ -107,9 +116,46 @@ impl Library {
     }
 }
 
+/// Adds one path to a snapshot. Special files and very large ones are left out, since no change can touch them.
+fn pack(
+    archive: &mut tar::Builder<impl Write>,
+    path: &Path,
+    name: &Path,
+    follows_links: bool,
+    bytes_left: &mut u64,
+) -> io::Result<()> {
+    let metadata = if follows_links { path.metadata() } else { path.symlink_metadata() }?;
+    let mut header = tar::Header::new_gnu();
+    header.set_metadata(&metadata);
+    if metadata.is_symlink() {
+        archive.append_link(&mut header, name, path.read_link()?)
+    } else if metadata.is_dir() {
+        archive.append_data(&mut header, name, io::empty())
+    } else if metadata.is_file() && metadata.len() <= MAX_FILE_BYTES {
+        *bytes_left = bytes_left.checked_sub(metadata.len()).ok_or_else(too_large)?;
+        let bytes = read_file(path, MAX_FILE_BYTES)?;
+        header.set_size(bytes.len() as u64);
+        archive.append_data(&mut header, name, &bytes[..])
+    } else {
+        Ok(())
+    }
+}
+
+fn too_large() -> io::Error {
+    io::Error::other(format!("its files are over {} MiB", MAX_BYTES >> 20))
+}
+
 fn unpack(path: &Path) -> io::Result<Files> {
+    // Opening a named pipe would otherwise wait for a writer.
+    let file =
+        File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not an ordinary file"));
+    }
+    // The quarter on top leaves room for the headers.
     let (mut archive, mut files) =
-        (tar::Archive::new(GzDecoder::new(std::fs::File::open(path)?)), Files::new());
+        (tar::Archive::new(GzDecoder::new(file).take(MAX_BYTES / 4 * 5)), Files::new());
+    let mut bytes_left = MAX_BYTES;
     for entry in archive.entries()? {
         let mut entry = entry?;
         let (name, mode) =
@@ -121,11 +167,12 @@ fn unpack(path: &Path) -> io::Result<Files> {
         } else if entry.size() > MAX_FILE_BYTES {
             return Err(io::Error::other(format!("{name} is too large")));
         } else {
+            bytes_left = bytes_left.checked_sub(entry.size()).ok_or_else(too_large)?;
             let mut bytes = Vec::new();
             entry.read_to_end(&mut bytes)?;
             Content::file(bytes, mode)
         };
         files.insert(name, content);
     }
-    Ok(files)
+    if archive.into_inner().limit() == 0 { Err(too_large()) } else { Ok(files) }
 }

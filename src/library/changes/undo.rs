@@ -1,8 +1,9 @@
 //! Undoes a change by applying its inverse to the files as they are now.
 
+use super::files::require_folders;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
-use crate::learning::changes::{ChangeId, Edit, Holds, SKILL_FILE, holds, parent, undo};
+use crate::learning::changes::{ChangeId, Edit, Holds, SKILL_FILE, holds, is_outside, parent, undo};
 use crate::library::{Library, Writer};
 use crate::storage::folder::{Draft, wait};
 
@@ -34,13 +35,14 @@ impl Library {
             draft.undoes = steps.iter().map(|step| step.id).collect();
             Ok(())
         };
-        self.change(writer, plan)?.1.ok_or_else(already)
+        self.change(&Writer { may_leave_home: true, ..writer.clone() }, plan)?.1.ok_or_else(already)
     }
 }
 
 /// Drafts the inverse of `edits`. It fails with a conflict if a later change is in the way.
 pub(in crate::library) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
     let conflict = |path: &str, cause: &str| Error::Conflict(format!("in {path}, {cause}"));
+    require_folders(draft, edits)?;
     for edit in edits {
         let current = draft.get(&edit.path)?;
         let content = match edit.is_of_folder() {
@@ -57,14 +59,21 @@ pub(in crate::library) fn revert(draft: &mut Draft, edits: &[Edit]) -> Result<()
         draft.put(&edit.path, content)?;
     }
     let made = |edit: &&Edit| edit.before.is_none();
-    for edit in edits.iter().filter(made).filter(|edit| edit.path.ends_with(&format!("/{SKILL_FILE}"))) {
+    let is_skill = |edit: &&Edit| edit.path.ends_with(&format!("/{SKILL_FILE}")) && !is_outside(&edit.path);
+    for edit in edits.iter().filter(made).filter(is_skill) {
         let left = draft.tree(parent(&edit.path).unwrap_or_default())?;
         if let Some((path, _)) = left.iter().find(|(_, content)| !content.is_folder()) {
             return Err(conflict(&edit.path, &format!("the skill has since gained {path}")));
         }
     }
     for edit in edits.iter().rev().filter(made).filter(|edit| edit.is_of_folder()) {
-        if draft.is_hollow(&edit.path)? {
+        if is_outside(&edit.path) {
+            if draft.children(&edit.path)?.is_empty()
+                && draft.get(&edit.path)?.is_some_and(|it| it.is_folder())
+            {
+                draft.put(&edit.path, None)?;
+            }
+        } else if draft.is_hollow(&edit.path)? {
             draft.tree(&edit.path)?.iter().try_for_each(|(path, _)| draft.put(path, None))?;
         }
     }

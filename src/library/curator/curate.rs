@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::staging::Staging;
 use super::tidy::{INSTRUCTIONS, Rewrite};
 use crate::base::error::Result;
-use crate::learning::skills::{SkillRecord, Step, Thresholds, lifecycle};
+use crate::learning::skills::{SkillRecord, Step, Thresholds, UseHistory, lifecycle};
 use crate::learning::{CuratorAction, CuratorActionKind, CuratorRun};
 use crate::library::skills::{Catalog, ModelMerges};
 use crate::library::trials::Retirement;
@@ -22,9 +22,12 @@ pub(crate) enum CurationStep {
     Tidying(Rewrite),
     Instructions(Rewrite),
     Upstream(ModelMerges),
-    /// Marks unused skills stale or archives them. This holds the names of the skills that a trial has shown to help,
-    /// which age more slowly.
-    Ageing(Vec<String>),
+    /// Marks unused skills stale or archives them.
+    Ageing {
+        /// The names of the skills that a trial has shown to help, which age more slowly.
+        helpful: Vec<String>,
+        history: UseHistory,
+    },
     Retirement(Box<Retirement>),
 }
 
@@ -39,7 +42,7 @@ impl CurationStep {
             Self::Tidying(_) => Self::TIDYING,
             Self::Instructions(_) => Self::INSTRUCTIONS,
             Self::Upstream(_) => "upstream updates",
-            Self::Ageing(_) => "ageing",
+            Self::Ageing { .. } => "ageing",
             Self::Retirement(retirement) => &retirement.target,
         }
     }
@@ -104,7 +107,7 @@ impl Library {
         let learning = &self.settings.learning;
         // Ageing never waits. It adds no content, and a skill could be used again while a proposal to archive it was
         // waiting.
-        (learning.approval && !matches!(step, CurationStep::Ageing(_)))
+        (learning.approval && !matches!(step, CurationStep::Ageing { .. }))
             || match step {
                 CurationStep::Tidying(rewrite) => {
                     !rewrite.is_lossless || (rewrite.changes_instructions && learning.hold_instructions)
@@ -132,7 +135,9 @@ impl Library {
                 CurationStep::Upstream(model_merges) => {
                     self.merge_forks(draft, &catalog, &mut model_merges.clone())
                 }
-                CurationStep::Ageing(helpful) => Ok(self.age(draft, &catalog, helpful, now)),
+                CurationStep::Ageing { helpful, history } => {
+                    Ok(self.age(draft, &catalog, helpful, history, now))
+                }
                 CurationStep::Retirement(retirement) => self.retire(draft, &catalog, retirement),
             });
             actions.extend(
@@ -150,6 +155,7 @@ impl Library {
         draft: &mut Draft,
         catalog: &Catalog,
         helpful: &[String],
+        history: &UseHistory,
         now: Timestamp,
     ) -> Vec<CuratorAction> {
         let curator = &self.settings.curator;
@@ -160,7 +166,8 @@ impl Library {
         let mut actions = Vec::new();
         for entry in catalog.entries() {
             let limits = if helpful.contains(&entry.skill.name) { limits.slowed() } else { limits };
-            let (skill, due) = (&entry.skill, lifecycle::next(&entry.record, &entry.usage, limits, now));
+            let (skill, due) =
+                (&entry.skill, lifecycle::next(&entry.record, &entry.usage, limits, history, now));
             let Some(((step, days), folder)) = due.zip(self.own_folder(skill)) else { continue };
             let aged = draft.attempt(|draft| match step {
                 _ if draft.has_changed(&self.layout.record(&skill.name)) => Ok(None),

@@ -10,7 +10,7 @@ use crate::learning::changes::{Citation, Content, Edit, Holds, holds, undo};
 use crate::learning::skills::preservation;
 use crate::learning::{CuratorAction, CuratorActionKind, MemoryTarget, hygiene, memory};
 use crate::library::Library;
-use crate::library::memory::entries_at;
+use crate::library::memory::{MAX_INSTRUCTION_BYTES, entries_at};
 use crate::storage::folder::Draft;
 
 pub(crate) const INSTRUCTIONS: &str = "AGENT.md";
@@ -77,6 +77,9 @@ impl Library {
                 .filter(is_recent)
                 .filter(|_| scope == TidyScope::Everything);
             for (path, limit) in wanted.iter().cloned().chain(notes.map(|path| (path, None))) {
+                if used > max_bytes {
+                    break;
+                }
                 let (text, is_note) = (draft.text(&path)?.unwrap_or_default(), holds(&path) == Holds::Notes);
                 used += text.len();
                 if used > max_bytes && !is_note {
@@ -140,6 +143,9 @@ impl TidyFiles {
                 if text.chars().count() > limit.max(file.text.chars().count()) {
                     return Err(format!("{name} would pass its limit of {limit} characters"));
                 }
+            } else if name == INSTRUCTIONS && text.len() > MAX_INSTRUCTION_BYTES.max(file.text.len()) {
+                // Prompts would lose the middle of the file.
+                return Err(format!("{name} would pass its limit of {} KiB", MAX_INSTRUCTION_BYTES >> 10));
             }
             if text.trim() != file.text.trim() {
                 let new =

@@ -9,6 +9,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::memory::entries_at;
+use super::skills::tree::Allowance;
 use super::{Library, Writer};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, one_line};
@@ -16,7 +17,8 @@ use crate::learning::changes::ChangeId;
 use crate::learning::{MemoryTarget, Operation, memory};
 use crate::storage::folder::{Draft, read_file};
 
-const MAX_TEXT_BYTES: u64 = 16 << 20;
+/// The largest memory file or settings file that is imported.
+const MAX_TEXT_BYTES: u64 = 256 << 10;
 const IMPORTED: [&str; 3] = ["memories", "skills", "config.yaml"];
 
 /// What an import did.
@@ -38,6 +40,7 @@ struct Importer<'a> {
     report: Import,
     /// The names of the skills that are switched off in Hermes Agent.
     disabled: Vec<String>,
+    allowance: Allowance,
 }
 
 impl Library {
@@ -56,8 +59,14 @@ impl Library {
             ));
         }
         let (report, change) = self.change(writer, |draft| {
-            let mut importer =
-                Importer { library: self, source, draft, report: Import::default(), disabled: Vec::new() };
+            let mut importer = Importer {
+                library: self,
+                source,
+                draft,
+                report: Import::default(),
+                disabled: Vec::new(),
+                allowance: Allowance::default(),
+            };
             let limits = importer.settings()?;
             for (target, limit) in MemoryTarget::BOTH.into_iter().zip(limits) {
                 importer.memory(target, limit, writer.thread.as_deref())?;
@@ -74,8 +83,8 @@ impl Library {
 
 impl Importer<'_> {
     /// Reads a text file in the source, or returns `Ok(None)` if there is no such file.
-    fn read(&self, path: &str) -> Result<Option<String>, String> {
-        match read_file(&self.source.join(path), MAX_TEXT_BYTES) {
+    fn read(&self, path: &str, limit: u64) -> Result<Option<String>, String> {
+        match read_file(&self.source.join(path), limit) {
             Ok(bytes) => text::decode(&bytes).map(Some),
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(cause.to_string()),
@@ -89,7 +98,7 @@ impl Importer<'_> {
 
     fn memory(&mut self, target: MemoryTarget, limit: usize, thread: Option<&str>) -> Result<()> {
         let (name, path) = (target.file_name(), self.library.layout.memory(target, thread));
-        let theirs = self.read(&format!("memories/{name}")).unwrap_or_else(|cause| {
+        let theirs = self.read(&format!("memories/{name}"), MAX_TEXT_BYTES).unwrap_or_else(|cause| {
             self.report_skipped(name, cause);
             None
         });

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Importer;
+use super::{Importer, MAX_TEXT_BYTES};
 use crate::base::error::Result;
 use crate::config::{self, Amendment, Provider};
+use crate::learning::skills::yaml::bounded_options;
 
+/// No setting has a longer dotted key. Each key repeats those above it, so longer ones could take much memory.
+const MAX_KEY_BYTES: usize = 200;
 /// Hermes Agent's defaults for ageing, in days. They are longer than sedulo's, and are imported so that the first
 /// curator run does not archive many of the imported skills.
 const THEIR_DEFAULTS: [(&str, u32); 2] =
@@ -20,7 +23,7 @@ impl Importer<'_> {
     /// Imports the settings, and returns the limits that the two memories have under the new settings.
     pub(super) fn settings(&mut self) -> Result<[usize; 2]> {
         let mut theirs = self
-            .read("config.yaml")
+            .read("config.yaml", MAX_TEXT_BYTES)
             .and_then(|text| flat(&text.unwrap_or_default()))
             .unwrap_or_else(|cause| {
                 self.report_skipped("config.yaml", cause);
@@ -153,16 +156,18 @@ fn our_key(theirs: &str) -> Option<String> {
 /// Parses YAML into dotted keys and their values, skipping empty ones. The error quotes nothing, because the file may
 /// hold a secret.
 fn flat(yaml: &str) -> Result<BTreeMap<String, Value>, String> {
-    let parsed = serde_saphyr::from_str::<Option<BTreeMap<String, Value>>>(yaml).map_err(|cause| {
-        format!(
-            "line {} is not valid YAML; fix it and import again",
-            cause.location().map_or(1, |at| at.line())
-        )
-    })?;
+    let parsed =
+        serde_saphyr::from_str_with_options::<Option<BTreeMap<String, Value>>>(yaml, bounded_options(yaml))
+            .map_err(|cause| {
+            format!(
+                "line {} is not valid YAML; fix it and import again",
+                cause.location().map_or(1, |at| at.line())
+            )
+        })?;
     let (mut pending, mut keys) = (Vec::from_iter(parsed.unwrap_or_default()), BTreeMap::new());
     while let Some((key, value)) = pending.pop() {
         match value {
-            Value::Object(inner) => {
+            Value::Object(inner) if key.len() <= MAX_KEY_BYTES => {
                 pending.extend(inner.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)))
             }
             Value::Null => {}

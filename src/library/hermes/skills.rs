@@ -11,9 +11,11 @@ use crate::base::error::Result;
 use crate::learning::changes::{ChangeActor, SHARED_SKILLS, stem};
 use crate::learning::skills::{ArchiveLabel, SkillOrigin, SkillRecord, SkillUsage};
 use crate::library::pretty_json;
-use crate::library::skills::{Found, Headings, Search, tree};
+use crate::library::skills::{Found, Headings, Search};
 use crate::storage::Tally;
 use crate::storage::folder::wait;
+
+const MAX_USAGE_BYTES: u64 = 16 << 20;
 
 /// One skill's entry in `skills/.usage.json`. Any field may be missing or null.
 #[derive(Clone, Default, Deserialize)]
@@ -45,7 +47,7 @@ fn time(text: &Option<String>) -> Option<Timestamp> {
 
 impl Importer<'_> {
     pub(super) fn skills(&mut self) -> Result<()> {
-        let records = self.read("skills/.usage.json").and_then(|text| {
+        let records = self.read("skills/.usage.json", MAX_USAGE_BYTES).and_then(|text| {
             text.map(|text| serde_json::from_str(&text).map_err(|cause| cause.to_string())).transpose()
         });
         let records: HashMap<String, TheirRecord> = match records {
@@ -65,7 +67,7 @@ impl Importer<'_> {
         for (root, archived) in [("skills", false), ("skills/.archive", true)] {
             let (root, mut problems) = (self.source.join(root), Vec::new());
             let headings = &mut Headings::default();
-            let found = Search { root: &root, may_reach: &|_| true, headings, problems: &mut problems }.run();
+            let found = Search::new(&root, &|_| true, headings, &mut problems).run();
             self.report.left.extend(problems.iter().filter(|problem| problem.fatal).map(ToString::to_string));
             for found in found {
                 let name = &found.heading.name;
@@ -105,7 +107,7 @@ impl Importer<'_> {
             (Some(category), false) => format!("{SHARED_SKILLS}/{category}/{folder}"),
             (None, false) => format!("{SHARED_SKILLS}/{folder}"),
         };
-        let files = match (tree::read(&found.folder), self.draft.get(&place)?) {
+        let files = match (self.allowance.read(&found.folder), self.draft.get(&place)?) {
             (Ok(files), None) => files,
             (files, _) => {
                 let why = files.err().map_or_else(|| format!("{place} is taken"), |cause| cause.to_string());
@@ -126,6 +128,7 @@ impl Importer<'_> {
         for (path, content) in files {
             self.draft.put(&format!("{place}/{path}"), Some(content))?;
         }
+        library.note_source(self.draft, name, &found.folder)?;
         self.report.imported.push(format!("skill {name}, to {place}"));
         Ok(true)
     }

@@ -44,8 +44,10 @@ impl Entry {
         else {
             return false;
         };
-        let is_original =
-            |bytes| fork.upstream.values().any(|hash| *hash == hex::encode(Sha256::digest(&bytes)));
+        let is_original = |bytes: Vec<u8>| {
+            let own = hex::encode(Sha256::digest(bytes));
+            fork.upstream.values().any(|hash| *hash == own)
+        };
         !file.starts_with(&fork.from) && !read_file(file, MAX_RECORD_BYTES).is_ok_and(is_original)
     }
 
@@ -157,8 +159,12 @@ impl Library {
         origin: SkillOrigin,
         may_reach: &dyn Fn(&Path) -> bool,
     ) -> Result<()> {
-        let problems = &mut catalog.problems;
-        let found = Search { root, may_reach, headings: &mut self.headings.lock(), problems }.run();
+        let found = {
+            let mut headings = self.headings.lock();
+            let mut search = Search::new(root, may_reach, &mut headings, &mut catalog.problems);
+            search.keeps_sections = origin == SkillOrigin::Learned;
+            search.run()
+        };
         let usage = if found.is_empty() { HashMap::new() } else { wait(self.storage.usage(&self.profile))? };
         for Found { folder, file, category, heading } in found {
             let (key, problems) = (heading.name.to_lowercase(), &mut catalog.problems);

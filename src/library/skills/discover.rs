@@ -16,6 +16,9 @@ use crate::storage::folder::read_file;
 
 pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_ENTRIES: usize = 200_000;
+/// The most bytes of paths and of `SKILL.md` files that the search of one source looks at.
+const MAX_SOURCE_BYTES: u64 = 128 << 20;
+const MAX_CACHED_HEADINGS: usize = 50_000;
 
 /// Folders that belong to other programs. They are not searched unless they hold a `SKILL.md` themselves.
 const FOREIGN: [&str; 6] = [".git", ".archive", ".hub", ".curator_backups", "node_modules", "__pycache__"];
@@ -37,7 +40,7 @@ pub(crate) struct Headings(HashMap<PathBuf, (Stamp, Result<Arc<Heading>, String>
 type Stamp = (u64, u64, i64, i64);
 
 impl Headings {
-    fn of(&mut self, file: &Path, metadata: &Metadata) -> Result<Arc<Heading>, String> {
+    fn of(&mut self, file: &Path, metadata: &Metadata, keeps_sections: bool) -> Result<Arc<Heading>, String> {
         let stamp = (metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec());
         if let Some((_, heading)) = self.0.get(file).filter(|(known, _)| *known == stamp) {
             return heading.clone();
@@ -47,9 +50,12 @@ impl Headings {
         let heading = text::decode(&bytes).and_then(|text| {
             let mut heading = Document::parse(&text)?.heading(&folder)?;
             heading.warnings.extend(hygiene::check(&text).err());
+            if !keeps_sections {
+                heading.sections = Vec::new();
+            }
             Ok(Arc::new(heading))
         });
-        if self.0.len() >= MAX_ENTRIES {
+        if self.0.len() >= MAX_CACHED_HEADINGS {
             self.0.clear();
         }
         self.0.insert(file.to_owned(), (stamp, heading.clone()));
@@ -58,24 +64,47 @@ impl Headings {
 }
 
 pub(crate) struct Search<'a> {
-    pub(crate) root: &'a Path,
+    root: &'a Path,
     /// Says whether a link may be followed to this resolved path.
-    pub(crate) may_reach: &'a dyn Fn(&Path) -> bool,
-    pub(crate) headings: &'a mut Headings,
-    pub(crate) problems: &'a mut Vec<SkillProblem>,
+    may_reach: &'a dyn Fn(&Path) -> bool,
+    headings: &'a mut Headings,
+    problems: &'a mut Vec<SkillProblem>,
+    /// Whether the skills' Markdown headings are kept. Only the check of a fork needs them.
+    pub(super) keeps_sections: bool,
+    /// How much the search has looked at. It stops when either number passes its limit.
+    entries: usize,
+    bytes: u64,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    pub(in crate::library) fn new(
+        root: &'a Path,
+        may_reach: &'a dyn Fn(&Path) -> bool,
+        headings: &'a mut Headings,
+        problems: &'a mut Vec<SkillProblem>,
+    ) -> Self {
+        Self { root, may_reach, headings, problems, keeps_sections: false, entries: 0, bytes: 0 }
+    }
+
     /// Returns the skills under the root, ordered by depth and then by name. A root that does not exist has none.
     pub(in crate::library) fn run(mut self) -> Vec<Found> {
         if self.root.symlink_metadata().is_err() || self.follow(self.root).is_none() {
             return Vec::new();
         }
-        let (mut found, mut visited, mut entries_left) = (Vec::new(), HashSet::new(), MAX_ENTRIES);
+        let (mut found, mut visited) = (Vec::new(), HashSet::new());
         let (mut pending, mut linked) = (VecDeque::from([(self.root.to_owned(), false)]), VecDeque::new());
         // Real folders are read before linked ones, so that a skill is known by its own path and not by a link's.
         while let Some((folder, in_skill)) = pending.pop_front().or_else(|| linked.pop_front()) {
-            let entries = match list(&folder, &mut visited, &mut entries_left) {
+            let entries = match self.list(&folder, &mut visited) {
+                _ if self.is_spent() => {
+                    let message = format!(
+                        "is not read, nor is the rest of this source, since it holds over {MAX_ENTRIES} files or {} MiB of \
+                         {SKILL_FILE}; move out the files that belong to no skill",
+                        MAX_SOURCE_BYTES >> 20
+                    );
+                    self.report(&folder, message, true);
+                    break;
+                }
                 Ok(entries) => entries,
                 Err((message, fatal)) => {
                     self.report(&folder, message, fatal);
@@ -104,7 +133,7 @@ impl Search<'_> {
                 if kind.is_dir() || is_link {
                     has_folders = true;
                     if is_link { &mut linked } else { &mut pending }.push_back((path.clone(), in_skill));
-                } else if !in_skill && folder == self.root && is_loose_skill(path) {
+                } else if !in_skill && folder == self.root && self.is_loose_skill(path) {
                     self.report(
                         path,
                         format!("is not a skill; move it to a folder, as NAME/{SKILL_FILE}"),
@@ -138,8 +167,12 @@ impl Search<'_> {
 
     fn load(&mut self, folder: &Path, file: &Path) -> Option<Found> {
         let metadata = self.follow(file)?;
-        let heading =
-            self.headings.of(file, &metadata).map_err(|cause| self.report(file, cause, true)).ok()?;
+        self.count_reading(&metadata);
+        let heading = self
+            .headings
+            .of(file, &metadata, self.keeps_sections)
+            .map_err(|cause| self.report(file, cause, true))
+            .ok()?;
         if !file.ends_with(SKILL_FILE) {
             self.report(file, format!("loads here, but other programs need the name {SKILL_FILE}"), false);
         }
@@ -153,37 +186,51 @@ impl Search<'_> {
     fn report(&mut self, path: &Path, message: String, fatal: bool) {
         self.problems.push(SkillProblem { path: path.to_owned(), message, fatal });
     }
-}
 
-/// Lists a folder, and subtracts its entries from `entries_left`. The error is a message, and whether skills may be
-/// missing because of it.
-fn list(
-    folder: &Path,
-    visited: &mut HashSet<(u64, u64)>,
-    entries_left: &mut usize,
-) -> Result<Vec<(PathBuf, fs::FileType)>, (String, bool)> {
-    let unreadable =
-        |cause: io::Error| (format!("cannot be read: {cause}; check that it is a readable folder"), true);
-    let metadata = folder.metadata().map_err(unreadable)?;
-    if !visited.insert((metadata.dev(), metadata.ino())) {
-        return Err(("is a link to a folder that was already read, and is not followed".to_owned(), false));
+    fn is_spent(&self) -> bool {
+        self.entries > MAX_ENTRIES || self.bytes > MAX_SOURCE_BYTES
     }
-    let entries = folder.read_dir().map_err(unreadable)?.take(*entries_left + 1);
-    let entries = entries.map(|entry| entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))));
-    let mut entries = entries.collect::<io::Result<Vec<_>>>().map_err(unreadable)?;
-    *entries_left = entries_left.checked_sub(entries.len()).ok_or_else(|| {
-        (
-            format!(
-                "is not read, since this source holds over {MAX_ENTRIES} files; move out the files that belong to no skill"
-            ),
-            true,
-        )
-    })?;
-    entries.sort_by(|(one, _), (other, _)| one.cmp(other));
-    Ok(entries)
-}
 
-fn is_loose_skill(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
-        && read_file(path, MAX_TEXT_BYTES).is_ok_and(|bytes| bytes.starts_with(b"---"))
+    /// Counts a file that is about to be read. One that is too large is refused unread, so it costs nothing.
+    fn count_reading(&mut self, file: &Metadata) {
+        self.bytes += Some(file.len()).filter(|size| *size <= MAX_TEXT_BYTES).unwrap_or(0);
+    }
+
+    /// Lists a folder, or as much of it as the search may still look at. The error is a message, and whether skills may
+    /// be missing because of it.
+    fn list(
+        &mut self,
+        folder: &Path,
+        visited: &mut HashSet<(u64, u64)>,
+    ) -> Result<Vec<(PathBuf, fs::FileType)>, (String, bool)> {
+        let unreadable =
+            |cause: io::Error| (format!("cannot be read: {cause}; check that it is a readable folder"), true);
+        let metadata = folder.metadata().map_err(unreadable)?;
+        if !visited.insert((metadata.dev(), metadata.ino())) {
+            return Err((
+                "is a link to a folder that was already read, and is not followed".to_owned(),
+                false,
+            ));
+        }
+        let mut entries = Vec::new();
+        for entry in folder.read_dir().map_err(unreadable)? {
+            let (path, kind) =
+                entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))).map_err(unreadable)?;
+            self.entries += 1;
+            self.bytes += path.as_os_str().len() as u64;
+            if self.is_spent() {
+                break;
+            }
+            entries.push((path, kind));
+        }
+        entries.sort_by(|(one, _), (other, _)| one.cmp(other));
+        Ok(entries)
+    }
+
+    fn is_loose_skill(&mut self, path: &Path) -> bool {
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+            && !self.is_spent()
+            && path.metadata().inspect(|file| self.count_reading(file)).is_ok()
+            && read_file(path, MAX_TEXT_BYTES).is_ok_and(|bytes| bytes.starts_with(b"---"))
+    }
 }

@@ -10,6 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::learning::changes::{ChangeId, SHARED_SKILLS, is_within, stem};
 use crate::library::{Library, Writer};
+use crate::storage::folder::Draft;
 
 /// What an installation did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -24,6 +25,16 @@ pub struct Installation {
 }
 
 impl Library {
+    /// Remembers the folder from which a skill was installed or imported, so that a trial can hide the copy there.
+    pub(in crate::library) fn note_source(
+        &self,
+        draft: &mut Draft,
+        skill: &str,
+        folder: &Path,
+    ) -> Result<()> {
+        draft.write(&self.layout.source(skill), folder.to_string_lossy().as_bytes())
+    }
+
     /// Installs every skill under `source`, which is a folder or a git URL, or just the skill named by `only`. Links
     /// that lead out of a skill are left out.
     pub(crate) fn install(&self, writer: &Writer, source: &str, only: Option<&str>) -> Result<Installation> {
@@ -39,18 +50,19 @@ impl Library {
             ))
         })?;
         let (mut problems, may_reach) = (Vec::new(), &|real: &Path| real.starts_with(root));
-        let mut found =
-            Search { root, may_reach, headings: &mut Headings::default(), problems: &mut problems }.run();
+        let mut found = Search::new(root, may_reach, &mut Headings::default(), &mut problems).run();
         found.retain(|skill| only.is_none_or(|name| skill.heading.name.eq_ignore_ascii_case(name)));
         let mut report = Installation::default();
         report.warnings.extend(problems.iter().filter(|problem| problem.fatal).map(ToString::to_string));
         let mut chosen: Vec<(&Path, &String, _)> = Vec::new();
+        let mut allowance = tree::Allowance::default();
         for skill in &found {
             let name = &skill.heading.name;
             if chosen.iter().any(|(outer, known, _)| skill.folder.starts_with(outer) || *known == name) {
                 continue;
             }
-            let mut files = tree::read(&skill.folder)
+            let mut files = allowance
+                .read(&skill.folder)
                 .map_err(|cause| Error::InvalidInput(format!("cannot install `{name}`: {cause}")))?;
             for (path, _) in
                 files.extract_if(.., |_, content| content.is_link() && content.bytes.starts_with(b"/"))
@@ -72,7 +84,7 @@ impl Library {
         let (replaced, change) = self.change(writer, |draft| {
             let mut replaced = Vec::new();
             let (catalog, shared) = (self.scan()?, self.folder.home().join(SHARED_SKILLS));
-            for (_, name, files) in &chosen {
+            for (source, name, files) in &chosen {
                 let same = catalog
                     .named(name)
                     .into_iter()
@@ -97,6 +109,9 @@ impl Library {
                     replaced.push(format!(
                         "this replaces {folder}{without}; `sedulo changes undo` brings that back"
                     ));
+                }
+                if clone.is_none() && old != files {
+                    self.note_source(draft, name, source)?;
                 }
                 draft.replace_tree(&folder, &files)?;
             }

@@ -22,15 +22,17 @@ use crate::storage::folder::{Draft, read_file, wait};
 const MAX_SEEN_FILES: usize = 4096;
 const MAX_PATH_PARTS: usize = 16;
 
-/// The files that a model has read. For each, this holds the hash of its content and the byte offset up to which it
-/// was read.
+/// The files that a model has read. For each, this holds the hash of its content and how far it was read: in
+/// bytes for a skill's file, and in lines for any other.
 #[derive(Debug, Default)]
 pub(crate) struct Seen(Mutex<HashMap<PathBuf, ([u8; 32], usize)>>);
 
 impl Seen {
     const WHOLE: usize = usize::MAX;
 
-    fn note(&self, file: &Path, bytes: &[u8], from: usize, to: usize) {
+    /// Notes that a file was shown from position `from` up to `to`, or to its end if that is `None`.
+    pub(crate) fn note(&self, file: &Path, bytes: &[u8], from: usize, to: Option<usize>) {
+        let to = to.unwrap_or(Self::WHOLE);
         let (hash, mut seen) = (Sha256::digest(bytes).into(), self.0.lock());
         let reached = seen.get(file).filter(|(known, _)| *known == hash).map_or(0, |(_, reached)| *reached);
         if seen.len() >= MAX_SEEN_FILES {
@@ -39,12 +41,17 @@ impl Seen {
         seen.insert(file.to_owned(), (hash, if from <= reached { reached.max(to) } else { reached }));
     }
 
-    pub(super) fn note_whole(&self, file: &Path, bytes: &[u8]) {
-        self.note(file, bytes, 0, Self::WHOLE);
+    pub(crate) fn note_whole(&self, file: &Path, bytes: &[u8]) {
+        self.note(file, bytes, 0, None);
     }
 
-    /// Fails unless the model has read all of the file, and the file has not changed since.
+    /// Fails unless the model has read all of a skill's file, and the file has not changed since.
     pub(super) fn require(&self, file: &Path, bytes: &[u8]) -> Result<()> {
+        self.require_with("skill_view", file, bytes)
+    }
+
+    /// Like [`Seen::require`], for a file that `tool` reads.
+    pub(in crate::library) fn require_with(&self, tool: &str, file: &Path, bytes: &[u8]) -> Result<()> {
         let (name, hash) = (file.file_name().unwrap_or_default().display(), Sha256::digest(bytes));
         let cause = match self.0.lock().get(file) {
             Some((known, Self::WHOLE)) if known[..] == hash[..] => return Ok(()),
@@ -52,7 +59,7 @@ impl Seen {
             Some(_) => "was read only in part; read the rest",
             None => "would be replaced unread; first read it",
         };
-        Err(Error::Conflict(format!("{name} {cause} with skill_view, or use patch")))
+        Err(Error::Conflict(format!("{name} {cause} with {tool}, or use patch")))
     }
 }
 
@@ -112,7 +119,7 @@ impl Library {
         if end < text.len() {
             let _ = write!(shown, "\n[The file has {} bytes. Continue with offset {end}.]", text.len());
         }
-        writer.seen.note(&path, &bytes, start, if end < text.len() { end } else { Seen::WHOLE });
+        writer.seen.note(&path, &bytes, start, (end < text.len()).then_some(end));
         Ok(shown)
     }
 

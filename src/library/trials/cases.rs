@@ -19,6 +19,8 @@ use crate::workspace::Workspace;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_CASES: usize = 100;
+/// The most bytes that the workspaces of one file's cases may hold together, unless one alone may hold more.
+const MAX_WORKSPACES_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -84,6 +86,7 @@ impl Library {
 
         let (mut cases, mut warnings, mut fixtures) =
             (Vec::new(), Vec::new(), HashMap::from([(PathBuf::new(), Files::new())]));
+        let mut bytes_left = MAX_WORKSPACES_BYTES.max(self.settings.trials.max_case_bytes.get());
         for (number, Written { goal, check, protect, workspace }) in (1..).zip(written) {
             let unfit = |why: String| unfit(format!("case {number}: {why}"));
             let goal = Goal {
@@ -107,6 +110,13 @@ impl Library {
                 let fixture = Workspace::reopen(&root, self.folder.settings_home().into(), &[]);
                 let (files, left_out) =
                     fixture.capture(self.settings.trials.max_case_bytes.get(), secrets).map_err(unfit)?;
+                let bytes = files.values().map(|content| content.bytes.len() as u64).sum();
+                bytes_left = bytes_left.checked_sub(bytes).ok_or_else(|| {
+                    unfit(format!(
+                        "the workspaces so far hold over {} MiB; use fewer or smaller ones",
+                        MAX_WORKSPACES_BYTES >> 20
+                    ))
+                })?;
                 if !left_out.is_empty() {
                     let names = one_line(&left_out.join(", "), 300);
                     warnings.push(format!(

@@ -1,7 +1,7 @@
 //! Builds the two sides of a trial, and checks whether a stored trial still applies to them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{Files, hashes, stem};
@@ -34,6 +34,8 @@ pub(crate) struct Comparison {
     /// For a trial of edits, the steps that are being tested: those after the first key, up to and including the
     /// second.
     pub(crate) steps: Option<(StepKey, StepKey)>,
+    /// The files and folders on this machine that hold the skill or may hold it, which neither side may read.
+    pub(crate) copies: Vec<PathBuf>,
 }
 
 impl Library {
@@ -59,6 +61,7 @@ impl Library {
                 baseline,
                 sides: [self.own_side(skill)?, other],
                 steps: None,
+                copies: self.copies(entry),
             })
         })?
     }
@@ -78,7 +81,7 @@ impl Library {
         Side([(stem(&name.to_lowercase()), self.relocated(files, folder, OWN_FOLDER))].into())
     }
 
-    /// Fills in each skill's latest trial and track record. `model` gives the name of the current model, if one is
+    /// Fills in each skill's trial and track record. `model` gives the name of the current model, if one is
     /// set.
     pub(crate) fn with_standing(
         &self,
@@ -93,7 +96,11 @@ impl Library {
         for skill in &mut skills {
             let key = skill.name.to_lowercase();
             skill.observed = records.get(&key).copied().unwrap_or_default();
-            let Some(log) = trials.get(&key).filter(|log| log.pairs > 0) else { continue };
+            let logs = trials.get(&key).into_iter().flatten().filter(|log| log.pairs > 0);
+            let Some(log) = logs.max_by_key(|log| (Some(&log.subject.model) == model.as_ref(), log.pairs))
+            else {
+                continue;
+            };
             let is_same = match catalog.offered().any(|offered| offered.path == skill.path) {
                 true => self
                     .comparison(catalog, &skill.name)

@@ -2,6 +2,7 @@
 
 mod cases;
 mod comparison;
+mod copies;
 mod retire;
 
 pub(crate) use comparison::{Comparison, OWN_FOLDER, Side};

@@ -117,6 +117,7 @@ impl Library {
             baseline: TrialBaseline::Earlier,
             sides,
             steps: Some((last_tested, newest.step)),
+            copies: self.copies(entry),
         };
         Ok(differ.then_some((comparison, revision)))
     }

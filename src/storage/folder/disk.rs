@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::Root;
+use super::{Root, outside};
 use crate::base::error::{Error, Result};
-use crate::learning::changes::{Content, Holds, holds};
+use crate::learning::changes::{Content, Holds, holds, is_outside};
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -44,6 +44,9 @@ fn real_path(root: &Root, path: &str) -> io::Result<PathBuf> {
 
 /// Reads the file, folder or link at `path`. Returns `None` if there is nothing there.
 pub(super) fn load(root: &Root, path: &str) -> Result<Option<Content>> {
+    if is_outside(path) {
+        return outside::load(path);
+    }
     let read = || {
         let full = real_path(root, path)?;
         let metadata = fs::symlink_metadata(&full)?;
@@ -75,6 +78,7 @@ pub(super) fn apply(
     steps: &[(&str, Option<&Content>, Option<&Content>)],
     fsync: bool,
 ) -> Result<()> {
+    let steps = &outside::apply(steps, fsync)?;
     let at = |path: &str, work: &dyn Fn(&Path) -> io::Result<()>| {
         let done = real_path(root, path).and_then(|full| {
             work(&full)?;
@@ -132,5 +136,8 @@ fn write(path: &Path, new: &Content, fsync: bool) -> io::Result<()> {
 
 /// Removes the temporary file that an interrupted write to `path` has left.
 pub(super) fn remove_temporary_file(root: &Root, path: &str) {
+    if is_outside(path) {
+        return outside::remove_temporary_file(path);
+    }
     let _ = real_path(root, path).and_then(|full| fs::remove_file(full.with_file_name(TEMPORARY_NAME)));
 }

@@ -10,6 +10,7 @@ mod disk;
 mod draft;
 mod lock;
 mod mirror;
+mod outside;
 
 use std::path::Path;
 use std::sync::Arc;

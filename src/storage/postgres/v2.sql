@@ -13,3 +13,14 @@ ALTER TABLE token_usage
     ADD COLUMN cache_write BIGINT NOT NULL DEFAULT 0,
     ADD COLUMN estimated BIGINT NOT NULL DEFAULT 0,
     ADD COLUMN cost BIGINT;
+
+CREATE TABLE days_of_use (
+    profile TEXT COLLATE "C" NOT NULL,
+    day BIGINT NOT NULL,
+    first_use BIGINT NOT NULL,
+    PRIMARY KEY (profile, day)
+);
+
+ALTER TABLE trials ADD COLUMN model TEXT;
+UPDATE trials SET model = CAST(log AS JSON) -> 'subject' ->> 'model';
+ALTER TABLE trials DROP CONSTRAINT trials_pkey, ADD PRIMARY KEY (profile, skill, of_edits, model);

@@ -18,7 +18,7 @@ pub(in crate::storage) struct Table {
     columns: &'static str,
 }
 
-pub(in crate::storage) const TABLES: [Table; 24] = {
+pub(in crate::storage) const TABLES: [Table; 25] = {
     const fn table(name: &'static str, columns: &'static str) -> Table {
         Table { name, columns }
     }
@@ -52,7 +52,8 @@ pub(in crate::storage) const TABLES: [Table; 24] = {
         table("cases", "key, profile, skill, session, goal, contract, root"),
         table("case_files", "trial_case, path, mode, hash"),
         table("case_blobs", "hash, bytes"),
-        table("trials", "profile, skill, of_edits, log"),
+        table("trials", "profile, skill, of_edits, log, model"),
+        table("days_of_use", "profile, day, first_use"),
     ]
 };
 

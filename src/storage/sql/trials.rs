@@ -95,24 +95,32 @@ impl<B: Backend> Trials for B {
         Box::pin(async { rows.await.map(HashMap::from_iter) })
     }
 
-    fn trials(&self, profile: &str, of_edits: bool) -> Pending<HashMap<String, TrialLog>> {
+    fn trials(&self, profile: &str, of_edits: bool) -> Pending<HashMap<String, Vec<TrialLog>>> {
         let rows = self.select(
-            "SELECT skill, log FROM trials WHERE profile = ?1 AND of_edits = ?2",
+            "SELECT skill, log FROM trials WHERE profile = ?1 AND of_edits = ?2 ORDER BY model",
             cells![profile, of_edits],
         );
-        Box::pin(async { Ok(rows.await?.into_iter().map(|(skill, Json(log))| (skill, log)).collect()) })
+        Box::pin(async {
+            let mut logs = HashMap::<String, Vec<TrialLog>>::new();
+            rows.await?.into_iter().for_each(|(skill, Json(log))| logs.entry(skill).or_default().push(log));
+            Ok(logs)
+        })
     }
 
     fn log_trial(&self, profile: &str, skill: &str, old: Option<&TrialLog>, new: &TrialLog) -> Pending<()> {
-        let (key, old, new) =
-            (cells![profile, skill, new.steps.is_some()], old.cloned(), Cell::from(Json(new)));
+        let (key, old, new) = (
+            cells![profile, skill, new.steps.is_some(), &new.subject.model],
+            old.cloned(),
+            Cell::from(Json(new)),
+        );
         let conflict = Error::Conflict(format!("another trial of `{skill}` is running; let that one finish"));
         self.write(Box::new(move |db| {
-            let read = "SELECT log FROM trials WHERE profile = ?1 AND skill = ?2 AND of_edits = ?3 /*pg FOR UPDATE*/";
+            let read = "SELECT log FROM trials WHERE profile = ?1 AND skill = ?2 AND of_edits = ?3 AND model = ?4 /*pg FOR UPDATE*/";
             if db.first(read, key.clone())?.map(|Json(stored)| stored) != old {
                 return Err(conflict.into());
             }
-            let store = "INSERT INTO trials VALUES (?1, ?2, ?3, ?4) ON CONFLICT (profile, skill, of_edits) DO UPDATE SET log = ?4";
+            let store = "INSERT INTO trials (profile, skill, of_edits, model, log) VALUES (?1, ?2, ?3, ?4, ?5)
+                ON CONFLICT (profile, skill, of_edits, model) DO UPDATE SET log = ?5";
             db.run(store, key.into_iter().chain([new]).collect())
         }))
     }

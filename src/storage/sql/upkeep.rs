@@ -53,6 +53,17 @@ impl<B: Backend> Upkeep for B {
         )
     }
 
+    fn note_use(&self, profile: &str, at: Timestamp) -> Pending<()> {
+        self.execute(
+            "INSERT INTO days_of_use VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
+            cells![profile, day_of(at), at],
+        )
+    }
+
+    fn days_of_use(&self, profile: &str) -> Pending<Vec<Timestamp>> {
+        self.select("SELECT first_use FROM days_of_use WHERE profile = ?1 ORDER BY day", cells![profile])
+    }
+
     fn claim_upkeep(&self, profile: &str) -> Pending<()> {
         let profile = profile.to_owned();
         self.write(Box::new(move |db| {

@@ -2,10 +2,7 @@
 //!
 //! It shares the runtime's threads and models, but none of its stored data.
 
-use std::fs::Permissions;
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +10,7 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
+use super::site::{TrialSite, scratch_error};
 use crate::actors::shared::delivery::open;
 use crate::actors::shared::forwarding::submit;
 use crate::actors::shared::messages::{Request, RunChecks};
@@ -45,6 +43,7 @@ pub(crate) struct TrialEnv {
     services: Arc<Services>,
     profile: Arc<ProfileState>,
     _home: TempDir,
+    site: Arc<TrialSite>,
 }
 
 /// Why a trial's session counts for neither side.
@@ -65,12 +64,17 @@ impl From<Error> for DiscardReason {
 
 impl TrialEnv {
     /// Makes a scratch home with the skills of `side` and the instructions of `owner`, and starts a profile in it.
-    pub(crate) async fn create(real: &Services, owner: &ProfileState, side: Side) -> Result<Arc<Self>> {
+    pub(super) async fn create(
+        real: &Services,
+        owner: &ProfileState,
+        site: Arc<TrialSite>,
+        side: Side,
+    ) -> Result<Arc<Self>> {
         let instructions = owner.read_memory(None).await?.instructions.clone().unwrap_or_default();
-        let settings = Arc::new(confined(&owner.settings, &real.home));
-        let layout = Layout::of(&owner.name);
+        let settings = Arc::new(confined(&owner.settings, &real.home, &site));
+        let (layout, place) = (Layout::of(&owner.name), site.clone());
         let (scratch, home, location) = blocking(move || {
-            let (scratch, home) = scratch_folder()?;
+            let (scratch, home) = place.new_folder()?;
             for (name, files) in &side.0 {
                 let folder = home.join(SHARED_SKILLS).join(name);
                 lay_out(&folder, &relocate(files, &[OWN_FOLDER.to_owned()], &folder.to_string_lossy()))
@@ -110,7 +114,7 @@ impl TrialEnv {
             closing: real.closing.child_token(),
         });
         let profile = services.profiles.get_or_start(&services, &owner.name, &settings, &owner.worker);
-        Ok(Arc::new(Self { services, profile, _home: scratch }))
+        Ok(Arc::new(Self { services, profile, _home: scratch, site }))
     }
 
     /// Runs a case's checks on its starting files. Returns why the case is useless for a trial, or `None` if it is
@@ -235,9 +239,9 @@ impl TrialEnv {
         case: Arc<Case>,
         budget: Arc<Mutex<SharedBudget>>,
     ) -> Result<TrialSession> {
-        let home = self.services.home.clone();
+        let (home, site) = (self.services.home.clone(), self.site.clone());
         let (folder, workspace, goal) = blocking(move || {
-            let (folder, root) = scratch_folder()?;
+            let (folder, root) = site.new_folder()?;
             lay_out(&root, &case.files).map_err(scratch_error)?;
             let workspace = Workspace::open(&root, home).map_err(Error::System)?;
             Ok::<_, Error>((folder, workspace, case.goal_at(&root.to_string_lossy())))
@@ -275,7 +279,7 @@ impl Drop for TrialSession {
 }
 
 /// Returns the profile's settings without anything that would reach beyond the scratch folders.
-fn confined(settings: &Settings, real_home: &Path) -> Settings {
+fn confined(settings: &Settings, real_home: &Path, site: &TrialSite) -> Settings {
     let mut settings = settings.clone();
     let Settings { sandbox, skills, learning, memory, trials, mcp_servers, .. } = &mut settings;
     learning.enabled = false;
@@ -283,23 +287,12 @@ fn confined(settings: &Settings, real_home: &Path) -> Settings {
     memory.memory_enabled = false;
     memory.user_profile_enabled = false;
     sandbox.network = false;
-    sandbox.hidden.extend(skills.external_dirs.drain(..).chain([real_home.to_owned()]));
+    sandbox
+        .hidden
+        .extend(skills.external_dirs.drain(..).chain([real_home.to_owned()]).chain(site.hidden.clone()));
     // A shared cache would let one side's work reach the other side.
     sandbox.caches.clear();
     sandbox.writable.clear();
     mcp_servers.clear();
     settings
-}
-
-/// Makes a private temporary folder, and returns it with its real path. Its name does not tell the model which side of
-/// the trial it is on.
-fn scratch_folder() -> Result<(TempDir, PathBuf)> {
-    let mut builder = tempfile::Builder::new();
-    let private = Permissions::from_mode(0o700);
-    let folder = builder.prefix("sedulo-").permissions(private).tempdir().map_err(scratch_error)?;
-    folder.path().canonicalize().map(|path| (folder, path)).map_err(scratch_error)
-}
-
-fn scratch_error(cause: io::Error) -> Error {
-    Error::System(format!("cannot make a trial's scratch copy: {cause}; check TMPDIR and its free space"))
 }

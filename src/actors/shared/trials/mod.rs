@@ -2,3 +2,4 @@
 
 pub(crate) mod env;
 pub(crate) mod run;
+mod site;

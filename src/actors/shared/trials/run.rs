@@ -8,6 +8,7 @@ use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
 
 use super::env::{DiscardReason, TrialEnv};
+use super::site::TrialSite;
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_tree::SharedBudget;
@@ -17,6 +18,7 @@ use crate::base::text::one_line;
 use crate::learning::trials::{Attempt, Case, StepKey, Subject, TrialLog, TrialReport};
 use crate::library::trials::{Comparison, Side};
 use crate::transcript::{Purpose, Usage};
+use crate::workspace::blocking;
 
 /// After this many discarded pairs in a row, the model's server is taken to be down and the trial stops.
 const MAX_DISCARDED: u32 = 6;
@@ -77,7 +79,7 @@ pub(crate) struct TrialResult {
 }
 
 /// The cases by id, so that a case that is listed twice counts only once.
-type Cases = BTreeMap<String, Arc<Case>>;
+pub(super) type Cases = BTreeMap<String, Arc<Case>>;
 
 impl TrialRun {
     /// Runs the trial. Each pair is stored as it is counted, so dropping the future loses only the pairs that are
@@ -94,8 +96,11 @@ impl TrialRun {
         let new_cases = self.cases_are_new.then(|| self.cases.clone());
         let cases = Cases::from_iter(self.cases.drain(..).map(|case| (case.id(), Arc::new(case))));
         let trials = self.services.storage.trials(&self.profile.name, self.comparison.steps.is_some());
-        let mut stored = trials.await?.remove(&key);
-        let mut log = self.continued_log(stored.as_ref(), &cases)?;
+        let logs = trials.await?.remove(&key).unwrap_or_default();
+        let model =
+            self.services.models.endpoint(&self.profile.settings, Purpose::Trial, None)?.name().to_owned();
+        let mut stored = logs.into_iter().find(|log| log.subject.model == model);
+        let mut log = self.continued_log(stored.as_ref(), model, &cases);
 
         let has_run = log.pairs_wanted(self.max_pairs) > 0 && self.tokens.left() > 0;
         if has_run {
@@ -106,11 +111,13 @@ impl TrialRun {
             }
             let closing = self.services.closing.clone();
             let running = async {
+                let comparison = self.comparison.clone();
+                let (site, cases) = blocking(move || TrialSite::prepare(&comparison, cases)).await?;
                 let [with, without] = self
                     .comparison
                     .sides
                     .clone()
-                    .map(|side| TrialEnv::create(&self.services, &self.profile, side));
+                    .map(|side| TrialEnv::create(&self.services, &self.profile, site.clone(), side));
                 let envs = [with.await?, without.await?];
                 let cases = usable_cases(&envs[0], cases, &mut self.warnings).await?;
                 if let Some(cases) = new_cases {
@@ -150,13 +157,13 @@ impl TrialRun {
     }
 
     /// Returns the stored log if it compares the same things in the same way, and otherwise a new log.
-    fn continued_log(&mut self, stored: Option<&TrialLog>, cases: &Cases) -> Result<TrialLog> {
-        let Self { services, profile, comparison, warnings, .. } = self;
+    fn continued_log(&mut self, stored: Option<&TrialLog>, model: String, cases: &Cases) -> TrialLog {
+        let Self { profile, comparison, warnings, .. } = self;
         let usual_turns = stored.map_or(profile.settings.trials.max_turns.get(), |log| log.subject.max_turns);
         let subject = Subject {
             baseline: comparison.baseline,
             sides: comparison.sides.each_ref().map(Side::hash),
-            model: services.models.endpoint(&profile.settings, Purpose::Trial, None)?.name().to_owned(),
+            model,
             written: cases
                 .iter()
                 .filter(|(_, case)| case.session.is_none())
@@ -164,7 +171,7 @@ impl TrialRun {
                 .collect(),
             max_turns: self.max_turns.unwrap_or(usual_turns),
         };
-        let Some(stored) = stored else { return Ok(TrialLog::new(subject, comparison.steps)) };
+        let Some(stored) = stored else { return TrialLog::new(subject, comparison.steps) };
         if let Some(part) = subject.difference(&stored.subject) {
             let earlier = stored.report(&comparison.skill);
             warnings.extend((stored.pairs > 0).then(|| {
@@ -173,12 +180,12 @@ impl TrialRun {
                 )
             }));
             let max_turns = self.max_turns.unwrap_or(profile.settings.trials.max_turns.get());
-            return Ok(TrialLog::new(Subject { max_turns, ..subject }, comparison.steps));
+            return TrialLog::new(Subject { max_turns, ..subject }, comparison.steps);
         }
         let mut log = stored.clone();
         log.steps = comparison.steps;
         log.acted_at.take_if(|acted| self.unattended.and_then(|curator| curator.learned_at) > Some(*acted));
-        Ok(log)
+        log
     }
 
     /// Runs pairs until no more are wanted. They are counted in the order in which they began, because the order in

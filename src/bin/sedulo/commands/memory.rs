@@ -21,7 +21,7 @@ pub enum MemoryCommand {
         #[arg(long, value_enum, default_value_t = Target::Memory)]
         target: Target,
     },
-    /// Remove an entry from memory, and keep it in the dated notes
+    /// Remove an entry from memory, or one line of a longer entry, and keep it in the dated notes
     Remove {
         /// Text that only this entry contains
         #[arg(value_parser = words, allow_hyphen_values = true)]
