@@ -9,6 +9,7 @@ mod env_files;
 mod files;
 mod git_guard;
 mod group;
+mod held;
 mod listing;
 mod name_search;
 mod ordinary;
@@ -19,6 +20,7 @@ mod protect;
 mod repository;
 mod sandbox;
 mod shell;
+mod small_file;
 mod uncommitted;
 mod walk;
 
@@ -31,6 +33,7 @@ pub(crate) use env_files::EnvFiles;
 pub(crate) use files::MAX_FILE_BYTES;
 #[cfg(feature = "mcp")]
 pub(crate) use group::Group;
+pub(crate) use held::{HeldWrites, MAX_HELD_BYTES};
 pub(crate) use listing::Listing;
 pub(crate) use programs::SHELL;
 pub(crate) use repository::{Head, Repository};
@@ -55,6 +58,8 @@ pub(crate) struct Workspace {
     user_files: Option<Arc<UserFiles>>,
     /// Whether edits are synced to the disk.
     fsync: bool,
+    /// If this is set, writes go here and not to the disk.
+    held: Option<HeldWrites>,
 }
 
 impl Workspace {
@@ -81,6 +86,7 @@ impl Workspace {
                 extra: Arc::default(),
                 user_files: None,
                 fsync: true,
+                held: None,
             })
         }
     }
@@ -95,6 +101,7 @@ impl Workspace {
             is_local: false,
             user_files: None,
             fsync: true,
+            held: None,
         }
     }
 

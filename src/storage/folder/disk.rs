@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::Root;
+use super::{Root, outside};
 use crate::base::error::{Error, Result};
-use crate::learning::changes::{Content, Holds, holds};
+use crate::learning::changes::{Content, Holds, holds, is_outside};
 use crate::storage::sync;
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -49,6 +49,9 @@ fn real_path(root: &Root, path: &str) -> io::Result<PathBuf> {
 
 /// Reads the file, folder or link at `path`. Returns `None` if there is nothing there.
 pub(super) fn load(root: &Root, path: &str) -> Result<Option<Content>> {
+    if is_outside(path) {
+        return outside::load(path);
+    }
     let read = || {
         let full = real_path(root, path)?;
         let metadata = fs::symlink_metadata(&full)?;
@@ -83,6 +86,7 @@ pub(super) fn apply(
     steps: &[(&str, Option<&Content>, Option<&Content>)],
     fsync: bool,
 ) -> Result<()> {
+    let steps = &outside::apply(steps, fsync)?;
     let failed = |path: &Path, cause: io::Error| {
         Error::Storage(format!(
             "cannot write {}: {cause}; check the free space and the permissions. Nothing was changed",
@@ -145,5 +149,8 @@ fn write(path: &Path, new: &Content, fsync: bool) -> io::Result<()> {
 
 /// Removes the temporary file that an interrupted write to `path` has left.
 pub(super) fn remove_temporary_file(root: &Root, path: &str) {
+    if is_outside(path) {
+        return outside::remove_temporary_file(path);
+    }
     let _ = real_path(root, path).and_then(|full| fs::remove_file(full.with_file_name(TEMPORARY_NAME)));
 }
