@@ -47,7 +47,7 @@ impl ReviewPermissions {
             let confinement = Confinement::of(&profile.settings.sandbox, workspace.root(), &home);
             Ok(Self {
                 profile,
-                scratch: matches!(confinement, Confinement::Sandbox(_)).then_some((folder, workspace)),
+                scratch: (confinement == Confinement::Sandbox).then_some((folder, workspace)),
             })
         })
         .await
@@ -97,9 +97,10 @@ impl ReviewPermissions {
         let (_, scratch) = self.scratch.as_ref()?;
         let mut settings = Settings::clone(&self.profile.settings);
         settings.sandbox.writable.clear();
+        settings.sandbox.caches.clear();
         // An isolated command can read only the folders that it is given.
         let given = settings.sandbox.isolate.then(|| workspace.to_owned());
         let readable = self.profile.skill_folders.iter().cloned().chain(given).collect();
-        Some(Arc::new(Commands::new(readable, Arc::new(settings), scratch.clone())))
+        Some(Arc::new(Commands::new(self.profile.name.clone(), readable, Arc::new(settings), scratch.clone())))
     }
 }
