@@ -79,12 +79,8 @@ async fn touching_a_protected_file_counts_as_a_failed_check() {
         ("./tests/*", "rm tests/deep/a.py; ln -s ../../main.py tests/deep/a.py", "true", Some("was changed")),
         ("*.py", "true", "echo pass > tests/deep/a.py", Some("was changed")),
         ("*.py", "echo pass > tests/deep/a.py", "printf assert > tests/deep/a.py", Some("was changed")),
-        (
-            "tests/**",
-            "echo new | tee tests/__pycache__/a.pyc tests/run.log tests/new.py main.py",
-            "true",
-            None,
-        ),
+        ("tests/**", "echo new > tests/run.log", "true", Some("tests/run.log was changed")),
+        ("tests/**", "echo new | tee tests/__pycache__/a.pyc tests/new.py main.py", "true", None),
     ];
     for (pattern, work, check, damage) in cases {
         let world = World::new().await;
@@ -101,7 +97,7 @@ async fn touching_a_protected_file_counts_as_a_failed_check() {
         until!(events, EventKind::Check(_));
         let protection = until!(events, EventKind::Check(check) => check);
         assert_eq!(outcome.status == GoalStatus::Done, damage.is_none(), "{work}: {protection:?}");
-        assert_has!(protection.output, damage.unwrap_or("1 unchanged"));
+        assert_has!(protection.output, damage.unwrap_or("2 unchanged"));
     }
 }
 

@@ -59,14 +59,20 @@ async fn checks_are_confined_too_and_no_setting_opens_the_home() {
 async fn the_network_can_be_switched_off() {
     let world = World::new().await;
     let port = world.server.url.rsplit(':').next().unwrap().trim_end_matches("/v1");
-    for protocol in ["tcp", "udp"] {
-        let connect = shell(&format!("exec 3<>/dev/{protocol}/127.0.0.1/{port}"));
-        assert!(!world.call("terminal", &connect).await.failed);
-        assert_has!(
-            world.call_with(world.bare().set("sandbox.network", false), "terminal", &connect).await.text,
-            "has no network"
-        );
-    }
+    let closed = || world.bare().set("sandbox.network", false);
+    let connect = shell(&format!("exec 3<>/dev/tcp/127.0.0.1/{port}"));
+    assert!(!world.call("terminal", &connect).await.failed);
+    assert_has!(world.call_with(closed(), "terminal", &connect).await.text, "has no network");
+
+    let listener = tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let send = |word: &str| {
+        shell(&format!("printf {word} > /dev/udp/127.0.0.1/{}", listener.local_addr().unwrap().port()))
+    };
+    world.call_with(closed(), "terminal", send("shut")).await;
+    world.call("terminal", send("open")).await;
+    let mut first = [0; 4];
+    soon(listener.recv(&mut first)).await.unwrap();
+    assert_eq!(&first, b"open");
 }
 
 #[tokio::test]

@@ -224,7 +224,7 @@ async fn a_profiles_tools_and_checks_read_neither_another_profiles_files_nor_the
             "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(\"{}/socket\") or die $!'",
             world.workspace.display()
         ),
-        format!("env | grep -e MARKER -e {OWNER} -e SEDULO"),
+        format!("env | grep -e MARKER -e {} -e SEDULO", &OWNER[4..]),
     ] {
         let result = call(&ann, &session, Answer::shell(&command)).await;
         assert!(

@@ -57,7 +57,7 @@ async fn a_subfolder_and_a_worktree_are_known_as_such() {
     assert_has!(prompt(&world, world.bare()).await, "branch `side`\nUncommitted changes: `M b`\n");
 }
 
-/// Makes each `git status` run a program, which adds a line to `inside` and tries to write outside the workspace.
+/// Makes each `git status` run a program, which tries to add a line to `inside` and to write outside the workspace.
 const FILTER: &str = "echo 'b filter=probe' > .git/info/attributes && touch -t 200001010000 b \
     && git config filter.probe.clean 'echo >> .git/inside; touch ../outside; cat'";
 
@@ -66,7 +66,8 @@ async fn git_runs_only_in_the_sandbox_and_never_where_commands_are_vetted() {
     let mut world = repository().await;
     sh(&world, FILTER).await;
     let (home, index) = (world.home.clone(), std::fs::read(world.workspace.join(".git/index")).unwrap());
-    let vetted = [world.bare().set("approvals.ask", "terminal"), world.bare().approvals(|_| Decision::Ask)];
+    let unconfined = || world.bare().set("sandbox.enabled", false);
+    let vetted = [unconfined().set("approvals.ask", "terminal"), unconfined().approvals(|_| Decision::Ask)];
     world.home = world.workspace.join(".sedulo");
     for builder in vetted.into_iter().chain([world.bare()]) {
         let prompt = prompt(&world, builder).await;
@@ -76,7 +77,7 @@ async fn git_runs_only_in_the_sandbox_and_never_where_commands_are_vetted() {
 
     world.home = home;
     assert_has!(prompt(&world, world.bare()).await, "Uncommitted changes");
-    assert!(world.workspace.join(".git/inside").exists() && !world.root.join("outside").exists());
+    assert!(!world.workspace.join(".git/inside").exists() && !world.root.join("outside").exists());
     assert_eq!(std::fs::read(world.workspace.join(".git/index")).unwrap(), index);
 }
 
@@ -84,7 +85,8 @@ async fn git_runs_only_in_the_sandbox_and_never_where_commands_are_vetted() {
 async fn sessions_that_open_together_share_a_few_runs_of_git() {
     let world = repository().await;
     sh(&world, FILTER).await;
-    let runtime = world.builder().build().await.unwrap();
+    // In the sandbox, the program could not count its runs.
+    let runtime = world.builder().set("sandbox.enabled", false).build().await.unwrap();
     assert!(
         join_all((0..200).map(|_| runtime.open_session(&world.workspace))).await.iter().all(Result::is_ok)
     );

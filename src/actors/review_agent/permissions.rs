@@ -101,6 +101,11 @@ impl ReviewPermissions {
         // An isolated command can read only the folders that it is given.
         let given = settings.sandbox.isolate.then(|| workspace.to_owned());
         let readable = self.profile.skill_folders.iter().cloned().chain(given).collect();
-        Some(Arc::new(Commands::new(self.profile.name.clone(), readable, Arc::new(settings), scratch.clone())))
+        Some(Arc::new(Commands::new(
+            self.profile.name.clone(),
+            readable,
+            Arc::new(settings),
+            scratch.clone(),
+        )))
     }
 }

@@ -56,7 +56,9 @@ pub(in crate::workspace) fn explain_refusal(
         format!("withholds {name}; `sandbox.pass_env` passes it on")
     } else if output.contains("kill") && (is_refused || output.contains("No such process")) {
         "reaches only the session's own processes; no setting opens others".to_owned()
-    } else if is_refused && output.contains(".git/hooks") {
+    } else if (is_refused && output.contains(".git/hooks"))
+        || (output.contains(".git") && output.contains("resource busy"))
+    {
         "keeps git's hooks as they are; only the user can change them".to_owned()
     } else if (is_refused || says(NO_CONNECTION))
         && [script, output].iter().any(|text| text.contains(".sock"))

@@ -136,7 +136,7 @@ async fn verify(profiles: &[Profile], ended: &[Ended], learns: bool) -> sedulo::
         let Some(session) = session else { continue };
         let stored = match profiles[*profile].transcript(session).await {
             Err(sedulo::Error::SessionNotFound(_)) => 0,
-            transcript => transcript?.len() as u64,
+            transcript => without_notices(&transcript?),
         };
         storage.acknowledged += messages;
         storage.stored += stored;
@@ -146,4 +146,11 @@ async fn verify(profiles: &[Profile], ended: &[Ended], learns: bool) -> sedulo::
         storage.reviews_due += profile.curator().status().await?.reviews_due;
     }
     Ok(storage)
+}
+
+/// Counts messages. A notice from the runtime before a turn's own message, such as one of changed memory, is left out,
+/// because it could hide a loss.
+fn without_notices(messages: &[sedulo::Message]) -> u64 {
+    let is_users = |message: &sedulo::Message| matches!(message, sedulo::Message::User { .. });
+    messages.chunk_by(|one, next| is_users(one) && is_users(next)).count() as u64
 }
