@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::lists;
 
+/// The folders in which the usual build tools keep what they download.
+const USUAL_CACHES: &str = "~/.cache ~/.cargo/registry ~/.cargo/git ~/.rustup ~/.npm ~/.yarn/berry ~/.bun/install/cache \
+    ~/.local/share/pnpm/store ~/go/pkg ~/.gradle ~/.m2 ~/.ivy2 ~/.sbt ~/.android ~/.nuget/packages ~/.dotnet \
+    ~/.local/share/uv/python ~/.bundle/cache ~/.pub-cache ~/.hex ~/.mix ~/.stack ~/.cabal ~/.conan2 ~/.ccache";
+
 section!(SandboxSettings {
     /// Whether commands and checks run in [the sandbox](security.md#the-sandbox).
     enabled: bool = true,
@@ -29,7 +34,7 @@ section!(SandboxSettings {
     /// [a folder of the profile's own](security.md#caches), so your files stay as they are. If the list is empty,
     /// `XDG_CACHE_HOME` points to the session's temporary folder.
     #[serde(deserialize_with = "lists::list")]
-    caches: Vec<PathBuf> = ["~/.cache", "~/.cargo/registry", "~/.cargo/git", "~/.npm", "~/go/pkg"].map(PathBuf::from).into(),
+    caches: Vec<PathBuf> = USUAL_CACHES.split_whitespace().map(PathBuf::from).collect(),
     /// More folders that commands in the sandbox may write to.
     #[serde(deserialize_with = "lists::list")]
     writable: Vec<PathBuf> = Vec::new(),

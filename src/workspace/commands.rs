@@ -1,18 +1,16 @@
-//! What all the commands of one session share: a temporary folder, a sandbox and the background processes.
+//! What all the commands of one session share: a sandbox and the background processes.
 
-use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tempfile::TempDir;
 use tokio::net::unix::pipe::Receiver;
 
 use super::git_guard::GitGuard;
 use super::processes::Processes;
-use super::sandbox::{Confinement, Enforcement, Policy, Purpose, Sandbox, SandboxedCommand};
+use super::sandbox::{Confinement, Enforcement, Policy, Purpose, Sandbox, SandboxedCommand, caches_made_by};
+use super::scratch::Scratch;
 use super::{Workspace, blocking};
 use crate::base::secrets::Secrets;
 use crate::config::Settings;
@@ -27,8 +25,6 @@ pub(crate) struct Commands {
     pub(crate) processes: Processes,
     /// The sandbox, which is made for the first command.
     sandbox: tokio::sync::Mutex<Option<Arc<GuardedSandbox>>>,
-    /// The session's private temporary folder, which is also made for the first command.
-    scratch: Mutex<Option<TempDir>>,
 }
 
 /// A sandbox, with the guard of the repositories that its commands can write to.
@@ -54,8 +50,12 @@ impl Commands {
         settings: Arc<Settings>,
         workspace: Workspace,
     ) -> Self {
-        let (processes, sandbox, scratch) = Default::default();
-        Self { profile, skills, settings, workspace, processes, sandbox, scratch }
+        let (processes, sandbox) = Default::default();
+        Self { profile, skills, settings, workspace, processes, sandbox }
+    }
+
+    pub(super) fn scratch(&self) -> &Arc<Scratch> {
+        &self.workspace.scratch
     }
 
     pub(crate) fn confinement(&self) -> Confinement {
@@ -73,7 +73,7 @@ impl Commands {
             home: self.workspace.home.clone(),
             profile: self.profile.clone(),
             skills: self.skills.clone(),
-            scratch: self.scratch.lock().as_ref().map(|folder| folder.path().to_owned()),
+            scratch: self.scratch().path().map(Path::to_owned),
             settings: self.settings.clone(),
             secrets: secrets.clone(),
         }
@@ -89,10 +89,12 @@ impl Commands {
     ) -> io::Result<(GuardedCommand, Receiver)> {
         // The lock is held until the command has started, so that another cannot take the sandbox for an idle one.
         let mut current = self.sandbox.lock().await;
-        let usable = match current.clone() {
-            Some(guarded) => blocking(move || guarded.prepare(purpose).then_some(guarded)).await,
-            None => None,
-        };
+        let (existing, wanted) = (current.clone(), caches_made_by(script, &self.settings.sandbox));
+        let usable = blocking(move || {
+            wanted.iter().for_each(|cache| drop(std::fs::create_dir_all(cache)));
+            existing.filter(|guarded| guarded.prepare(purpose))
+        })
+        .await;
         let guarded = match usable {
             Some(guarded) => guarded,
             None => {
@@ -102,25 +104,27 @@ impl Commands {
                 current.insert(Box::pin(self.start_sandbox(secrets)).await?).clone()
             }
         };
-        let pending = PendingTakeBack(Some(guarded.clone()));
-        let (command, output) = guarded.sandbox.spawn(folder, script).await?;
-        Ok((GuardedCommand { command, pending }, output))
+        let (folder, script) = (folder.to_owned(), script.to_owned());
+        // A task starts the command, so that one which is cancelled just then is still found and ended.
+        let starting = tokio::spawn(async move {
+            let pending = PendingTakeBack(Some(guarded.clone()));
+            let (command, output) = guarded.sandbox.spawn(&folder, &script).await?;
+            Ok((GuardedCommand { command, pending }, output))
+        });
+        starting.await?
     }
 
     async fn start_sandbox(&self, secrets: &Arc<Secrets>) -> io::Result<Arc<GuardedSandbox>> {
-        // A cleaner of old temporary files may have removed the folder.
-        if !self.scratch.lock().as_ref().is_some_and(|folder| folder.path().is_dir()) {
-            let private = tempfile::Builder::new()
-                .prefix("sedulo-")
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir()?;
-            *self.scratch.lock() = Some(private);
-        }
+        self.scratch().make()?;
         let sandbox = Sandbox::start(self.policy(secrets)).await?;
         let (workspace, settings) = (self.workspace.root.to_path_buf(), self.settings.clone());
         Ok(blocking(move || {
             let others = settings.sandbox.writable.iter().flat_map(|path| path.canonicalize());
-            let roots = [workspace].into_iter().chain(others).collect();
+            let roots = [workspace]
+                .into_iter()
+                .chain(sandbox.git_folder().map(Path::to_owned))
+                .chain(others)
+                .collect();
             let mut guard = GitGuard::new(roots, sandbox.frozen_hooks().map(Path::to_owned));
             guard.accept();
             Arc::new(GuardedSandbox { sandbox, guard: Mutex::new(guard) })
@@ -157,11 +161,12 @@ impl Drop for GuardedSandbox {
 }
 
 impl GuardedCommand {
-    /// Ends the command's processes. The future then takes back what they planted, and says what that was.
-    pub(super) fn end(self) -> impl Future<Output = Option<String>> {
-        let Self { command, pending } = self;
+    /// Ends the command's processes, takes back what they planted, and says what that was. This blocks.
+    pub(super) fn end(self) -> Option<String> {
+        let Self { mut command, pending } = self;
+        command.session.end();
         drop(command);
-        blocking(move || pending.take_back())
+        pending.take_back()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A process group outside a session's sandbox, which ends when it is dropped or when sedulo is killed.
+//! The process group of an MCP server, which ends when it is dropped or when sedulo is killed.
 
 use std::io;
 use std::process::Stdio;
@@ -6,7 +6,7 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
-/// The script of the process that leads a command's process group. It kills the group when its input closes, which
+/// The script of the process that leads the group. It kills the group when its input closes, which
 /// happens even if sedulo is ended by `kill -9`.
 const LEADER_SCRIPT: &str = "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KILL 0";
 

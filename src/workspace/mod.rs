@@ -8,6 +8,7 @@ mod commands;
 mod env_files;
 mod files;
 mod git_guard;
+#[cfg(feature = "mcp")]
 mod group;
 mod held;
 mod listing;
@@ -19,9 +20,11 @@ mod programs;
 mod protect;
 mod repository;
 mod sandbox;
+mod scratch;
 mod shell;
 mod small_file;
 mod uncommitted;
+mod unix_session;
 mod walk;
 
 use std::path::{Component, Path, PathBuf};
@@ -39,6 +42,7 @@ pub(crate) use programs::SHELL;
 pub(crate) use repository::{Head, Repository};
 use sandbox::UserFiles;
 pub(crate) use sandbox::{Confinement, Purpose};
+pub(crate) use scratch::private_folder;
 pub(crate) use shell::Shell;
 pub(crate) use uncommitted::{GitStatus, Uncommitted};
 
@@ -60,6 +64,7 @@ pub(crate) struct Workspace {
     fsync: bool,
     /// If this is set, writes go here and not to the disk.
     held: Option<HeldWrites>,
+    scratch: Arc<scratch::Scratch>,
 }
 
 impl Workspace {
@@ -87,6 +92,7 @@ impl Workspace {
                 user_files: None,
                 fsync: true,
                 held: None,
+                scratch: Arc::default(),
             })
         }
     }
@@ -102,6 +108,7 @@ impl Workspace {
             user_files: None,
             fsync: true,
             held: None,
+            scratch: Arc::default(),
         }
     }
 
@@ -117,7 +124,7 @@ impl Workspace {
     }
 
     fn roots(&self) -> impl Iterator<Item = &Path> {
-        [&*self.root].into_iter().chain(self.extra.iter().map(PathBuf::as_path))
+        [&*self.root].into_iter().chain(self.extra.iter().map(PathBuf::as_path)).chain(self.scratch.path())
     }
 
     /// The allowed folder that holds a resolved path.
@@ -137,7 +144,12 @@ impl Workspace {
         if path.starts_with("~/") {
             return Err(outside());
         }
-        let wanted = self.root.join(path);
+        let wanted = match path.strip_prefix("$TMPDIR/") {
+            Some(within) => {
+                self.scratch.make().map_err(|cause| format!("$TMPDIR cannot be made: {cause}"))?.join(within)
+            }
+            None => self.root.join(path),
+        };
         let found = wanted.ancestors().find_map(|ancestor| Some((ancestor, ancestor.canonicalize().ok()?)));
         let (existing, mut real) = found.ok_or_else(outside)?;
         for part in wanted.strip_prefix(existing).map_err(|_| outside())?.components() {

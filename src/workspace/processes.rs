@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::output::Ends;
+use super::output::Output;
 use super::shell::Shell;
 use crate::base::id::random_name;
 use crate::base::secrets::Secrets;
@@ -23,7 +23,7 @@ pub(crate) struct Process {
     pub(crate) id: String,
     pid: u32,
     command: String,
-    output: Mutex<Ends>,
+    output: Mutex<Output>,
     ending: Mutex<Option<String>>,
     stop: CancellationToken,
     ended: CancellationToken,
@@ -50,7 +50,7 @@ impl Process {
     }
 
     pub(crate) fn report(&self, secrets: &Secrets) -> String {
-        format!("{}\n{}", self.line(), self.output.lock().clone().into_text(secrets))
+        format!("{}\n{}", self.line(), self.output.lock().text(secrets))
     }
 }
 
@@ -65,7 +65,7 @@ impl Processes {
             shell.start(command).await.map_err(|cause| format!("it could not be started: {cause}"))?;
         // The id is random, because an id from before a restart must not name a different process.
         let id = format!("proc_{}", &random_name()[..6]);
-        let (output, (ending, stop, ended)) = (Ends::new(shell.max_output_bytes).into(), Default::default());
+        let (output, (ending, stop, ended)) = (shell.new_output(&id).into(), Default::default());
         let process = Arc::new(Process {
             id,
             pid: started.pid(),

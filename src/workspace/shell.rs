@@ -9,18 +9,18 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::net::unix::pipe::Receiver;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
+use super::blocking;
 use super::commands::{Commands, GuardedCommand};
-use super::group::Group;
-use super::output::Ends;
+use super::output::{Output, WholeOutput};
 use super::programs::SHELL;
 use super::sandbox::{Confinement, Purpose, explain_refusal, spawn_read_only};
+use super::unix_session::{UnixSession, Watchdog};
 use crate::base::secrets::Secrets;
 use crate::base::timeout::{Timer, within};
 
-/// How long to read the remaining output after a command ends. A process that has left the group may keep the output
-/// open for ever.
+/// How long to read the remaining output after a command ends. A daemon may keep the output open for ever.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
 /// How long the sandbox may take to report a command's exit code after its output has closed.
 const REPORT_TIME: Duration = Duration::from_secs(2);
@@ -54,15 +54,15 @@ impl Finished {
 impl Shell<'_> {
     /// Runs a command until it ends or times out. Dropping the future ends the command.
     pub(crate) async fn run(&self, script: &str) -> Finished {
-        let ends = Mutex::new(Ends::new(self.max_output_bytes));
+        let output = Mutex::new(self.new_output(script));
         let ended = match self.start(script).await {
-            Ok(started) => started.finish(&ends, Timer::after(self.timeout)).await,
+            Ok(started) => started.finish(&output, Timer::after(self.timeout)).await,
             Err(cause) => {
                 let ending = format!("could not be run in {}: {cause}", self.folder.display());
                 return Finished { succeeded: false, ending, output: String::new() };
             }
         };
-        let (succeeded, output) = (ended.succeeded(), ends.into_inner().into_text(self.secrets));
+        let (succeeded, output) = (ended.succeeded(), output.into_inner().text(self.secrets));
         let mut ending = ended.describe(&format!("timed out after {:?} and was ended", self.timeout));
         if self.commands.confinement() == Confinement::Sandbox
             && let Some(refusal) =
@@ -73,36 +73,43 @@ impl Shell<'_> {
         Finished { succeeded, ending, output }
     }
 
+    /// `name` decides the name of the file that gets the whole of a long output.
+    pub(super) fn new_output(&self, name: &str) -> Output {
+        let scratch = (self.purpose != Purpose::Inspect).then(|| self.commands.scratch().clone());
+        Output::new(self.max_output_bytes, scratch.map(|scratch| WholeOutput::of(name, scratch)))
+    }
+
     pub(super) async fn start(&self, script: &str) -> io::Result<Started> {
         let is_sandboxed = self.commands.confinement() == Confinement::Sandbox;
         if is_sandboxed && self.purpose != Purpose::Inspect {
-            let (command, output) =
+            let (command, pipe) =
                 self.commands.spawn_sandboxed(self.folder, script, self.purpose, self.secrets).await?;
-            return Ok(Started { process: Process::Sandboxed(command), output });
+            return Ok(Started { process: Process::Sandboxed(command), pipe });
         }
-        let (group, (reader, writer)) = (Group::start()?, io::pipe()?);
-        let (mut command, policy) = (Command::new(*SHELL), self.commands.policy(self.secrets));
-        group
-            .admit(&mut command)
+        let (watchdog, (reader, writer)) = (Watchdog::start()?, io::pipe()?);
+        let (mut command, policy) = (UnixSession::command(*SHELL), self.commands.policy(self.secrets));
+        command
             .args(["-c", "--", script])
             .current_dir(self.folder)
             .env_clear()
             .envs(policy.variables(is_sandboxed))
+            .kill_on_drop(true)
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer);
         let child = if is_sandboxed { spawn_read_only(command, policy).await? } else { command.spawn()? };
-        Ok(Started { process: Process::Child(child, group), output: Receiver::from_owned_fd(reader.into())? })
+        let session = UnixSession::new(child.id().unwrap_or_default(), None, Some(watchdog))?;
+        Ok(Started { process: Process::Child(session, child), pipe: Receiver::from_owned_fd(reader.into())? })
     }
 }
 
 pub(super) struct Started {
     process: Process,
-    output: Receiver,
+    pipe: Receiver,
 }
 
 enum Process {
-    Child(Child, Group),
+    Child(UnixSession, Child),
     Sandboxed(GuardedCommand),
 }
 
@@ -117,18 +124,18 @@ pub(super) struct Ended {
 impl Started {
     pub(super) fn pid(&self) -> u32 {
         match &self.process {
-            Process::Child(child, _) => child.id().unwrap_or_default(),
-            Process::Sandboxed(guarded) => guarded.command.pid(),
+            Process::Child(session, _) => session.id(),
+            Process::Sandboxed(guarded) => guarded.command.session.id(),
         }
     }
 
     /// Collects the command's output until it ends, or until `stop` completes.
-    pub(super) async fn finish(self, ends: &Mutex<Ends>, stop: impl Future<Output = ()>) -> Ended {
-        let Self { mut process, mut output } = self;
+    pub(super) async fn finish(self, output: &Mutex<Output>, stop: impl Future<Output = ()>) -> Ended {
+        let Self { mut process, mut pipe } = self;
         let running = async {
             tokio::select! {
                 code = process.wait() => code,
-                () = Ends::fill(ends, &mut output) => process.wait_after_output().await,
+                () = Output::fill(output, &mut pipe) => process.wait_after_output().await,
             }
         };
         let exit_code = tokio::select! {
@@ -137,24 +144,29 @@ impl Started {
             code = running => Some(code.unwrap_or(SIGNALLED + rustix::process::Signal::KILL.as_raw())),
             () = stop => None,
         };
-        let taking_back = match process {
-            Process::Sandboxed(guarded) => Some(guarded.end()),
-            Process::Child(_, group) => {
-                drop(group);
-                None
-            }
-        };
-        within(DRAIN_TIME, Ends::fill(ends, &mut output)).await;
-        let taken_back = futures_util::future::OptionFuture::from(taking_back).await.flatten();
+        let taken_back = blocking(move || process.end()).await;
+        within(DRAIN_TIME, Output::fill(output, &mut pipe)).await;
+        output.lock().close();
         Ended { exit_code, taken_back }
     }
 }
 
 impl Process {
+    /// Ends what is left of the command, and says what the sandbox took back of its changes. This blocks.
+    fn end(self) -> Option<String> {
+        match self {
+            Self::Child(mut session, _child) => {
+                session.end();
+                None
+            }
+            Self::Sandboxed(guarded) => guarded.end(),
+        }
+    }
+
     /// Returns `None` if the process that would have reported the exit code was killed too.
     async fn wait(&mut self) -> Option<i32> {
         match self {
-            Self::Child(child, _) => {
+            Self::Child(_, child) => {
                 let status = child.wait().await.ok()?;
                 status.code().or(status.signal().map(|signal| SIGNALLED + signal))
             }

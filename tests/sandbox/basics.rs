@@ -31,6 +31,10 @@ async fn a_command_writes_only_to_the_workspace_its_own_temporary_folder_and_cac
     ] {
         assert_has!(agent.refused("terminal", shell(refused)).await, "ran in a sandbox");
     }
+    assert_has!(
+        agent.ok("terminal", shell("mkdir ../outside/lib 2>&1 | tail -5")).await,
+        "`sandbox.writable`"
+    );
     assert_eq!(
         (world.read("../outside/kept.txt"), world.root.join("outside/new").exists()),
         ("kept".to_owned(), false)

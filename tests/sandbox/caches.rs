@@ -43,3 +43,31 @@ async fn a_check_does_not_see_a_change_to_a_cached_file() {
         assert_eq!(goal.finish().await.only("goal_finished")["status"], "out_of_budget");
     }
 }
+
+#[tokio::test]
+async fn other_build_tools_keep_their_downloads_whether_or_not_the_user_has_their_folder() {
+    let gradle = "${GRADLE_USER_HOME:-~/.gradle}";
+    for machine in Machine::all().await {
+        machine.write("../.gradle/caches/kept.jar", "original");
+        let mut session = machine.session().await;
+        let before = tree(&machine.root.join(".gradle"));
+        session
+            .ok(&format!(
+                "cd {gradle}; mkdir -p wrapper/dists; echo a | tee caches/new.jar wrapper/dists/zip"
+            ))
+            .await;
+        session.ok("echo b > $PUB_CACHE/package").await;
+        if machine.has_namespaces {
+            session.ok("mkdir -p ~/.m2/repository && echo c > ~/.m2/repository/jar").await;
+            assert!(!machine.root.join(".m2/repository").exists());
+        }
+        session.end().await;
+        assert!(before == tree(&machine.root.join(".gradle")) && !machine.root.join(".pub-cache").exists());
+
+        let mut session = machine.session().await;
+        let read =
+            format!("cd {gradle}; cat caches/new.jar wrapper/dists/zip $PUB_CACHE/package caches/kept.jar");
+        assert_eq!(session.ok(&read).await, "exit code 0\na\na\nb\noriginal");
+        session.end().await;
+    }
+}

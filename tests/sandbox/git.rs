@@ -81,3 +81,37 @@ async fn a_plant_is_taken_back_when_its_command_is_interrupted() {
         assert!(!machine.read(".git/config").contains("evil"));
     }
 }
+
+#[tokio::test]
+async fn commits_work_in_a_worktree_a_subfolder_and_a_submodule_and_the_rest_stays_closed() {
+    let layouts = "mkdir sub; git worktree add -q ../tree; git clone -q . ../origin
+        git -c protocol.file.allow=always submodule -q add $PWD/../origin lib
+        mkdir ../forged; echo \"gitdir: $PWD/.git\" > ../forged/.git";
+    for mut machine in Machine::all().await {
+        machine.outside(&format!("{REPOSITORY}; {layouts}")).await;
+        let main = machine.workspace.clone();
+        for place in ["../tree", "sub", "lib"] {
+            machine.move_to(&main.join(place));
+            let mut session = machine.session().await;
+            // The hook of the main repository writes to a `.git` that is a folder only there.
+            session.ok("echo b > b && git add b && git commit --no-verify -qm inside").await;
+            assert_has!(session.refused(&format!("echo x > {}/a", main.display())).await, "sandbox");
+            let hook =
+                format!("cp {}/evil $(git rev-parse --git-common-dir)/hooks/post-commit", main.display());
+            assert_has!(session.run(&hook).await, "sandbox");
+            assert_has!(
+                session.run(&format!("git config core.fsmonitor {}/evil", main.display())).await,
+                "took back"
+            );
+            session.end().await;
+            let log = machine
+                .outside("git status; git commit --no-verify -q --allow-empty -m outside; git log -2")
+                .await;
+            assert!(log.contains("inside") && !machine.root.join("escaped").exists(), "{place}");
+        }
+        machine.move_to(&main.join("../forged"));
+        let mut session = machine.session().await;
+        session.refused("git branch planted").await;
+        session.end().await;
+    }
+}

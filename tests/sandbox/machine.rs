@@ -47,6 +47,11 @@ impl Machine {
         machines
     }
 
+    /// Makes `folder` the workspace of later sessions and scripts.
+    pub fn move_to(&mut self, folder: &Path) {
+        self.world.workspace = folder.canonicalize().unwrap();
+    }
+
     /// Makes a command that runs outside the sandbox, as the user who owns this test's files.
     pub fn as_user(&self, program: impl AsRef<Path>) -> Command {
         let mut command = self.program(program.as_ref().to_str().unwrap());

@@ -5,4 +5,5 @@ mod caches;
 mod git;
 mod machine;
 mod reach;
+mod unattended;
 mod workspace_files;

@@ -3,8 +3,6 @@
 //! Memory, skills and files are written through the ledger, and commands run where they can change nothing. What the
 //! tools of an MCP server or a host do cannot be recorded or held for approval.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,7 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::config::Settings;
 use crate::tools::{Toolbox, Whitelist, with_recorded_writes};
 use crate::transcript::ToolCall;
-use crate::workspace::{Commands, Confinement, Workspace, blocking};
+use crate::workspace::{Commands, Confinement, Workspace, blocking, private_folder};
 
 const FILE: &str = "file";
 const TERMINAL: &str = "terminal";
@@ -35,14 +33,9 @@ impl ReviewPermissions {
             return Ok(Self { profile, scratch: None });
         }
         blocking(move || {
-            let private = Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new().prefix("sedulo-").permissions(private).tempdir().map_err(
-                |cause| {
-                    Error::System(format!(
-                        "cannot make a folder for a review's commands: {cause}; check TMPDIR"
-                    ))
-                },
-            )?;
+            let folder = private_folder().map_err(|cause| {
+                Error::System(format!("cannot make a folder for a review's commands: {cause}; check TMPDIR"))
+            })?;
             let workspace = Workspace::open(folder.path(), home.clone()).map_err(Error::System)?;
             let confinement = Confinement::of(&profile.settings.sandbox, workspace.root(), &home);
             Ok(Self {

@@ -13,8 +13,8 @@ use std::time::SystemTime;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use sha2::{Digest, Sha256};
-pub(super) use watched::is_git_folder;
 use watched::{Content, Kind, Watched, WatchedFiles};
+pub(super) use watched::{is_git_folder, target_of};
 
 use super::name_search::{CLOCK_GRAIN, NameSearch};
 use crate::base::id::random_name;
@@ -85,12 +85,10 @@ impl GitGuard {
             true => path.parent().filter(|folder| is_git_folder(folder)).map(Path::to_owned),
             false => Some(path),
         });
-        // The workspace's own repository is watched even if the search cannot list the workspace.
-        watched::read(
-            [self.roots[0].join(".git")].into_iter().chain(found).collect(),
-            &self.roots,
-            self.frozen_hooks.as_deref(),
-        )
+        // The repository at each root is watched even if the search cannot list the workspace.
+        let at_roots =
+            self.roots.iter().map(|root| if is_git_folder(root) { root.clone() } else { root.join(".git") });
+        watched::read(at_roots.chain(found).collect(), &self.roots, self.frozen_hooks.as_deref())
     }
 
     /// Whether a file that was not seen before is the user's own: it is older than the sandbox, or a repository that

@@ -179,7 +179,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// The folder that a pointer sends git to.
-fn target_of(pointer: &Path) -> Option<PathBuf> {
+pub(in crate::workspace) fn target_of(pointer: &Path) -> Option<PathBuf> {
     if pointer.is_dir() {
         return pointer.canonicalize().ok();
     }

@@ -6,6 +6,7 @@
 #[cfg(target_os = "linux")]
 mod caches;
 mod credentials;
+mod git_folder;
 #[cfg(target_os = "linux")]
 mod linux;
 mod policy;
@@ -13,7 +14,7 @@ mod refusals;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(super) use credentials::UserFiles;
 #[cfg(target_os = "linux")]
@@ -71,4 +72,18 @@ impl Confinement {
             )),
         }
     }
+}
+
+/// Lists the caches that a command is about to make by their path. They must be made for it, because a sandbox can lay
+/// a layer only over a folder that exists.
+pub(super) fn caches_made_by(script: &str, settings: &SandboxSettings) -> Vec<PathBuf> {
+    let Some(user_folder) =
+        settings.user_folder.as_ref().filter(|_| !settings.isolate && script.contains("mkdir"))
+    else {
+        return Vec::new();
+    };
+    let is_named = |cache: &&PathBuf| {
+        cache.strip_prefix(user_folder).is_ok_and(|within| script.contains(&format!("/{}", within.display())))
+    };
+    settings.caches.iter().filter(is_named).cloned().collect()
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::credentials;
+use super::{credentials, git_folder};
 use crate::base::secrets::Secrets;
 use crate::config::{SandboxSettings, Settings, variables_in};
 use crate::workspace::ordinary::read_ordinary;
@@ -21,8 +21,17 @@ const SYSTEM: &[&str] = &[
 /// The only variables that an isolated command inherits. Any other may hold one of the operator's secrets.
 const KEPT_IN_ISOLATION: [&str; 7] = ["PATH", "LANG", "LC_ALL", "TZ", "USER", "JAVA_HOME", "SSL_CERT_FILE"];
 /// These stop programs from waiting for a person or drawing on a terminal.
-const UNATTENDED: [(&str, &str); 4] =
-    [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("TERM", "dumb")];
+#[rustfmt::skip]
+const UNATTENDED: &[(&str, &str)] = &[
+    ("TERM", "dumb"),
+    ("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GH_PAGER", "cat"), ("MANPAGER", "cat"), ("SYSTEMD_PAGER", "cat"),
+    ("AWS_PAGER", ""),
+    // An editor that changes nothing accepts a merge's prepared message, and aborts a commit that has none.
+    ("EDITOR", "true"), ("VISUAL", "true"), ("GIT_EDITOR", "true"), ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GH_EDITOR", "true"), ("HGEDITOR", "true"), ("JJ_EDITOR", "true"), ("SVN_EDITOR", "true"), ("KUBE_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", ""), ("SSH_ASKPASS_REQUIRE", "never"), ("GCM_INTERACTIVE", "never"),
+    ("GPG_TTY", ""), ("DEBIAN_FRONTEND", "noninteractive"),
+];
 /// How many entries of one folder are opened one by one. Any further ones stay closed.
 const MAX_ENTRIES: usize = 20_000;
 const MAX_NPMRC_BYTES: u64 = 64 << 10;
@@ -56,6 +65,8 @@ pub(in crate::workspace) struct Policy {
 pub(super) struct Access {
     pub(super) writable: Vec<PathBuf>,
     pub(super) readable: Vec<PathBuf>,
+    /// The git folder of the workspace's repository, if it is writable.
+    pub(super) git_folder: Option<PathBuf>,
     /// The credential stores and devices that stay closed.
     pub(super) closed: Vec<PathBuf>,
     /// The folders in which even the names are private, such as sedulo's home.
@@ -67,6 +78,11 @@ pub(super) struct Access {
 impl Policy {
     pub(super) fn sandbox(&self) -> &SandboxSettings {
         &self.settings.sandbox
+    }
+
+    /// Whether commands may use the user's build caches.
+    pub(super) fn has_caches(&self) -> bool {
+        !self.sandbox().isolate && !self.sandbox().caches.is_empty()
     }
 
     pub(super) fn access(&self) -> Access {
@@ -87,17 +103,20 @@ impl Policy {
         let mut splitter = Splitter::around(closed.iter().chain(&private));
         let mut writable =
             Vec::from_iter([self.workspace.to_path_buf()].into_iter().chain(real(&self.scratch)));
+        let is_private = |path: &PathBuf| private.iter().any(|folder| path.starts_with(folder));
+        let git_folder =
+            git_folder::of(self).filter(|git| git.starts_with(&self.workspace) || !is_private(git));
+        writable.extend(git_folder.clone().filter(is_outside_workspace));
         writable.extend(splitter.open(granted_writes));
         let roots = match settings.isolate {
             true => Vec::from_iter(real(SYSTEM)),
             false => vec![PathBuf::from("/")],
         };
-        let is_private = |path: &PathBuf| private.iter().any(|folder| path.starts_with(folder));
         let mut readable =
             splitter.open(roots.into_iter().chain(granted_reads).filter(|it| !is_private(it)).collect());
         readable.extend(real(&*self.skills));
         let split = splitter.split;
-        Access { writable, readable, closed, private, split }
+        Access { writable, readable, git_folder, closed, private, split }
     }
 
     /// The secret variables that commands get. Besides those in the settings, npm gets the tokens that the user's own
@@ -123,7 +142,7 @@ impl Policy {
                 || (is_harmless && !self.secrets.held_by(name, value))
         }));
         let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
-        UNATTENDED.into_iter().for_each(|(name, value)| set(name, value.into()));
+        UNATTENDED.iter().for_each(|(name, value)| set(name, value.into()));
         if let Some(scratch) = self.scratch.as_ref().filter(|_| is_sandboxed) {
             set("TMPDIR", scratch.into());
             if is_isolated {

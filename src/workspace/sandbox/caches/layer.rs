@@ -117,14 +117,21 @@ fn remove(path: &Path) -> io::Result<()> {
 
 /// The caches that get a layer.
 fn caches(policy: &Policy, access: &Access) -> Vec<PathBuf> {
-    if policy.sandbox().isolate {
+    if !policy.has_caches() {
         return Vec::new();
     }
-    let moved = TOOLS.iter().filter_map(|tool| Some((tool.folder(policy)?, tool.caches)));
-    let moved = moved.flat_map(|(folder, caches)| caches.iter().map(move |cache| folder.join(cache)));
-    let listed = Vec::from_iter(policy.sandbox().caches.iter().cloned().chain(moved));
-    // A layer needs a folder to lie over.
-    listed.iter().for_each(|cache| drop(fs::create_dir(cache)));
+    let tools = TOOLS.iter().filter_map(|tool| Some((tool.folder(policy)?, tool.caches)));
+    let of_tools = tools
+        .flat_map(|(folder, caches)| caches.iter().map(move |cache| (folder.clone(), folder.join(cache))));
+    let mut listed = policy.sandbox().caches.clone();
+    for (folder, cache) in of_tools {
+        // A layer needs a folder to lie over. Only a tool that the user has used gets one made, and `.cache`, which many
+        // programs expect.
+        if folder.is_dir() || folder.ends_with(".cache") {
+            let _ = fs::create_dir(&cache);
+        }
+        listed.push(cache);
+    }
     let mut caches = Vec::from_iter(real(listed).filter(|cache| cache.is_dir()));
     // A layer over a folder that commands may really change would swallow their work.
     let others = Vec::from_iter(access.writable.iter().chain(&access.private));

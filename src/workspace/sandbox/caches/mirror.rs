@@ -9,7 +9,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::super::Policy;
-use super::{TOOLS, own_folder};
+use super::super::policy::Access;
+use super::{MAVEN, TOOLS, own_folder};
 
 /// A folder with more entries than this is not mirrored, so that the first command does not wait long.
 const MAX_ENTRIES: usize = 20_000;
@@ -19,9 +20,14 @@ const MAX_COPIED_FILE_BYTES: u64 = 4 << 20;
 #[rustfmt::skip]
 const REFILLED: &[&str] = &[
     "_cacache", "_npx", "bazel", "cache", "ccache", "composer", "db", "deno", "go-build", "index", "mod", "node",
-    "pip", "pipenv", "pnpm", "pre-commit", "pypoetry", "sccache", "uv", "yarn", "zig",
+    "pip", "pipenv", "pnpm", "pre-commit", "pypoetry", "sccache", "uv", "yarn", "zig", "caches", "daemon", "hosted",
+    "packages", "repository",
 ];
-const REWRITTEN_ENDINGS: [&str; 6] = ["lock", ".db", ".sqlite", "FETCH_HEAD", "trim.txt", "last-checked"];
+#[rustfmt::skip]
+const REWRITTEN_ENDINGS: &[&str] = &[
+    "lock", ".lck", ".db", ".sqlite", ".sqlite3", ".ets", ".bin", "FETCH_HEAD", "trim.txt", "last-checked",
+    "cache.properties", "gc.properties", "status.properties", ".repositories", ".lastUpdated", "metadata-local.xml",
+];
 /// Cargo unpacks these again from the archives and repositories beside them.
 const UNPACKED: [&str; 2] = ["registry/src", "git/checkouts"];
 
@@ -37,11 +43,21 @@ impl Mirrors {
         own_folder(policy).join("mirror")
     }
 
-    /// Mirrors each folder at the top of a cache that has no mirror yet.
-    pub(in crate::workspace::sandbox) fn prepare(policy: &Policy, closed: &[PathBuf]) -> io::Result<Self> {
-        let (folder, mut mirrors) = (Self::folder_of(policy), Self::default());
-        for tool in TOOLS.iter().filter(|_| !policy.sandbox().isolate) {
-            let Some(users) = tool.folder(policy) else { continue };
+    /// Prepares a mirror for each tool whose caches are neither `layered` nor writable. Each folder at the top of a cache
+    /// is mirrored once.
+    pub(in crate::workspace::sandbox) fn prepare(
+        policy: &Policy,
+        access: &Access,
+        layered: &[PathBuf],
+    ) -> io::Result<Self> {
+        let (folder, mut mirrors, closed) = (Self::folder_of(policy), Self::default(), &access.closed);
+        let is_open = |cache: PathBuf| {
+            let cache = cache.canonicalize().unwrap_or(cache);
+            layered.iter().chain(&access.writable).any(|open| cache.starts_with(open))
+        };
+        for tool in TOOLS.iter().filter(|_| policy.has_caches()) {
+            let needs_mirror = |users: &PathBuf| !tool.caches.iter().all(|cache| is_open(users.join(cache)));
+            let Some(users) = tool.folder(policy).filter(needs_mirror) else { continue };
             let own = folder.join(tool.usual.trim_start_matches('.'));
             for cache in tool.caches {
                 make_folder(&folder, &own.join(cache))?;
@@ -63,6 +79,11 @@ impl Mirrors {
                 if users.join(name).exists() {
                     let _ = symlink(users.join(name), own.join(name));
                 }
+            }
+            if tool.variable == MAVEN {
+                let mut options = std::env::var_os("MAVEN_OPTS").unwrap_or_default();
+                options.extend([" -Dmaven.repo.local=".as_ref(), own.join("repository").as_os_str()]);
+                mirrors.variables.push(("MAVEN_OPTS".into(), options));
             }
             mirrors.variables.push((tool.variable.into(), own.into()));
             mirrors.folder = Some(folder.clone());

@@ -9,14 +9,14 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use command_fds::CommandFdExt;
 use parking_lot::Mutex;
 use rustix::fs::{CWD, Mode, mkfifoat};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getsid, kill_process_group, waitid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
@@ -25,8 +25,10 @@ use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, watch};
 
 use super::namespaces::Namespaces;
+use crate::base::id::random_name;
 use crate::base::timeout::within;
 use crate::workspace::programs::{SHELL, system_program};
+use crate::workspace::unix_session::{UnixSession, Watchdog};
 
 /// The name of the folder that holds the named pipes for commands' output.
 pub(super) const PIPES: &str = "pipes";
@@ -40,36 +42,41 @@ pub(super) struct Launcher {
     _shell: Child,
     /// The socket, until [`Launcher::ready`] hands it to a task.
     socket: Option<(UnixStream, mpsc::Receiver<String>)>,
-    /// Dropping this closes the shell's input, which makes it end its commands and then itself.
+    /// Dropping this closes the shell's input, which ends it.
     requests: mpsc::Sender<String>,
     shared: Arc<Shared>,
     pipes: PathBuf,
-    next_number: AtomicU64,
+    /// The `/proc` of the sandbox's PID namespace, if it has one.
+    own_proc: Option<PathBuf>,
 }
 
 #[derive(Debug)]
 struct Shared {
-    /// The shell's process id, which is also the id of the Unix session of all its commands.
     shell: Pid,
-    commands: Mutex<HashMap<u64, watch::Sender<Reports>>>,
+    commands: Mutex<HashMap<String, watch::Sender<Reports>>>,
     has_failed: AtomicBool,
 }
 
 /// What the shell has reported of one command.
 #[derive(Clone, Copy, Debug, Default)]
 struct Reports {
-    /// The command's process group, as sedulo sees it.
-    group: Option<Pid>,
     /// The command's process id, as other commands see it.
     pid: Option<u32>,
     exit_code: Option<i32>,
 }
 
-/// A running command. Dropping it ends the command's process group.
+/// A running command. Dropping it ends the command's processes.
 pub(in crate::workspace) struct SandboxedCommand {
-    number: u64,
-    pipe: PathBuf,
+    pub(in crate::workspace) session: UnixSession,
     reports: watch::Receiver<Reports>,
+    _entry: Entry,
+}
+
+/// A command's place among those that the shell reports on.
+struct Entry {
+    /// It is random, so that one command cannot forge a report on another.
+    name: String,
+    pipe: PathBuf,
     shared: Arc<Shared>,
 }
 
@@ -85,7 +92,7 @@ pub(super) fn command(namespaces: Option<&Namespaces>) -> io::Result<Command> {
 }
 
 impl Launcher {
-    pub(super) fn start(mut command: Command, pipes: PathBuf) -> io::Result<Self> {
+    pub(super) fn start(mut command: Command, pipes: PathBuf, own_proc: Option<PathBuf>) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let theirs = OwnedFd::from(theirs);
         let shell = command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs).spawn()?;
@@ -103,7 +110,7 @@ impl Launcher {
                 has_failed: AtomicBool::new(false),
             }),
             pipes,
-            next_number: AtomicU64::new(0),
+            own_proc,
         })
     }
 
@@ -148,24 +155,28 @@ impl Launcher {
         folder: &Path,
         script: &str,
     ) -> io::Result<(SandboxedCommand, Receiver)> {
-        let number = self.next_number.fetch_add(1, Relaxed);
-        let pipe = self.pipes.join(number.to_string());
-        let (pipe_text, folder) = (pipe.to_string_lossy().into_owned(), folder.to_string_lossy());
-        let arguments = shlex::try_join([&*pipe_text, &folder, *SHELL, script]).map_err(io::Error::other)?;
-        mkfifoat(CWD, &pipe, Mode::RUSR | Mode::WUSR)?;
-        let (sender, reports) = watch::channel(Reports::default());
-        self.shared.commands.lock().insert(number, sender);
-        let mut command = SandboxedCommand { number, pipe, reports, shared: self.shared.clone() };
-        let output = OpenOptions::new().open_receiver(&command.pipe)?;
+        let name = random_name();
+        let entry = Entry { pipe: self.pipes.join(&name), name, shared: self.shared.clone() };
+        let setsid = system_program("setsid")?;
+        let paths = [&entry.pipe, folder, &setsid].map(|path: &Path| path.to_string_lossy());
+        let words = paths.iter().map(|path| &**path).chain([*SHELL, "-c", "--", script]);
+        let request =
+            format!("launch {} {}\n", entry.name, shlex::try_join(words).map_err(io::Error::other)?);
+        mkfifoat(CWD, &entry.pipe, Mode::RUSR | Mode::WUSR)?;
+        let (sender, mut reports) = watch::channel(Reports::default());
+        self.shared.commands.lock().insert(entry.name.clone(), sender);
+        let output = OpenOptions::new().open_receiver(&entry.pipe)?;
+        let watchdog = self.own_proc.is_none().then(Watchdog::start).transpose()?;
         let starting = async {
-            self.requests.send(format!("launch {number} {arguments}\n")).await.ok()?;
-            command.reports.wait_for(|it| it.pid.is_some() && it.group.is_some()).await.ok().map(drop)
+            self.requests.send(request).await.ok()?;
+            reports.wait_for(|reports| reports.pid.is_some()).await.ok()?.pid
         };
-        if within(START_TIME, starting).await.flatten().is_none() {
+        let Some(pid) = within(START_TIME, starting).await.flatten() else {
             self.shared.has_failed.store(true, Relaxed);
             return Err(io::Error::other("the sandbox has stopped; the next command gets a new one"));
-        }
-        Ok((command, output))
+        };
+        let session = UnixSession::new(pid, self.own_proc.clone(), watchdog)?;
+        Ok((SandboxedCommand { session, reports, _entry: entry }, output))
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -188,45 +199,25 @@ async fn next_line(reader: &mut BufReader<OwnedReadHalf>) -> Option<String> {
 impl Shared {
     fn record(&self, report: &str) -> Option<()> {
         let mut words = report.split_whitespace();
-        let (number, kind, value) =
-            (words.next()?.parse().ok()?, words.next()?, words.next()?.parse::<u32>().ok()?);
-        let group = Pid::from_raw(value.try_into().ok()?).filter(|_| kind == "group");
-        match self.commands.lock().get(&number) {
-            Some(command) => command.send_modify(|reports| match kind {
-                "started" => reports.pid = Some(value),
-                "ended" => reports.exit_code = value.try_into().ok(),
-                _ => reports.group = reports.group.or(group),
-            }),
-            // The call was cancelled while the command was starting.
-            None => self.end_group(group?),
-        }
+        let (name, kind, value) = (words.next()?, words.next()?, words.next()?.parse::<u32>().ok()?);
+        self.commands.lock().get(name)?.send_modify(|reports| match kind {
+            "started" => reports.pid = reports.pid.or(Some(value)),
+            _ => reports.exit_code = value.try_into().ok(),
+        });
         Some(())
-    }
-
-    /// The test keeps an id that has passed to another process, or that a command has forged, from ending that one.
-    fn end_group(&self, group: Pid) {
-        if getsid(Some(group)) == Ok(self.shell) {
-            let _ = kill_process_group(group, Signal::KILL);
-        }
     }
 }
 
 impl SandboxedCommand {
-    pub(in crate::workspace) fn pid(&self) -> u32 {
-        self.reports.borrow().pid.unwrap_or_default()
-    }
-
     /// Waits for the command's exit code. Returns `None` if the sandbox ends first.
     pub(in crate::workspace) async fn wait(&mut self) -> Option<i32> {
         self.reports.wait_for(|reports| reports.exit_code.is_some()).await.ok()?.exit_code
     }
 }
 
-impl Drop for SandboxedCommand {
+impl Drop for Entry {
     fn drop(&mut self) {
-        self.shared.commands.lock().remove(&self.number);
-        let group = self.reports.borrow().group;
-        group.into_iter().for_each(|group| self.shared.end_group(group));
+        self.shared.commands.lock().remove(&self.name);
         let _ = std::fs::remove_file(&self.pipe);
     }
 }

@@ -10,9 +10,8 @@ mod namespaces;
 mod restrict;
 mod sockets;
 
-use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use enforcement::Enforcement;
@@ -29,7 +28,7 @@ use tokio::process::{Child, Command};
 use super::caches::Mirrors;
 use super::policy::{Access, real};
 use super::{Policy, Purpose};
-use crate::workspace::blocking;
+use crate::workspace::{blocking, private_folder};
 
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 /// Unless a sandbox has its own, one session could reach another through these.
@@ -42,6 +41,7 @@ pub(in crate::workspace) struct Sandbox {
     /// The namespaces, or why there are none.
     namespaces: Result<Namespaces, String>,
     enforcement: Enforcement,
+    git_folder: Option<PathBuf>,
     /// The paths that the rules were made from, as they were then.
     stamps: Vec<Stamp>,
     /// Holds the table of mounts and the pipes for commands' output.
@@ -97,6 +97,11 @@ impl Sandbox {
         self.launcher.has_commands() || self.namespaces.as_ref().is_ok_and(Namespaces::has_processes)
     }
 
+    /// The git folder of the workspace's repository, if commands may write to it.
+    pub(in crate::workspace) fn git_folder(&self) -> Option<&Path> {
+        self.git_folder.as_deref()
+    }
+
     /// The folder of git hooks that commands cannot change at all.
     pub(in crate::workspace) fn frozen_hooks(&self) -> Option<&Path> {
         self.namespaces.as_ref().ok()?.frozen_hooks()
@@ -113,10 +118,7 @@ impl Sandbox {
 
 impl Plan {
     fn new(policy: Policy) -> io::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("sedulo-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir()?;
+        let folder = private_folder()?;
         std::fs::create_dir(folder.path().join(launcher::PIPES))?;
         let (access, settings) = (policy.access(), policy.sandbox());
         let named =
@@ -133,22 +135,20 @@ impl Plan {
     fn launch(self, namespaces: Result<Namespaces, String>) -> io::Result<Sandbox> {
         let Self { policy, access, mut stamps, folder } = self;
         let (settings, inside) = (policy.sandbox(), namespaces.as_ref().ok());
-        let mirrors = match inside.is_some_and(Namespaces::has_all_layers) {
-            true => Mirrors::default(),
-            false => Mirrors::prepare(&policy, &access.closed)?,
-        };
+        let layered = Vec::from_iter(inside.into_iter().flat_map(Namespaces::layered_caches));
+        let mirrors = Mirrors::prepare(&policy, &access, &layered)?;
         // Making the sandbox may have added a missing cache to a folder that was stamped.
         stamps.iter_mut().for_each(Stamp::refresh);
-        let Access { mut writable, mut readable, .. } = access;
+        let Access { mut writable, mut readable, git_folder, .. } = access;
         writable.extend(DEVICES.map(PathBuf::from).into_iter().chain(mirrors.folder));
-        writable.extend(inside.into_iter().flat_map(Namespaces::layered_caches));
+        writable.extend(layered);
         if inside.is_some() || !settings.isolate {
             writable.extend(real(SHARED_DEVICES));
         }
         readable.extend(inside.map(|_| PathBuf::from("/proc")));
         let sockets = sockets::rule(&policy, &writable, inside.is_some());
         let enforcement = Enforcement::of(&policy, &namespaces, &sockets);
-        let pipes = folder.path().canonicalize()?.join(launcher::PIPES);
+        let pipes = folder.path().join(launcher::PIPES);
         let mut command = launcher::command(inside)?;
         command.env_clear().envs(policy.variables(true)).envs(mirrors.variables);
         Restriction {
@@ -163,9 +163,10 @@ impl Plan {
         }
         .apply()?;
         Ok(Sandbox {
-            launcher: Launcher::start(command, pipes)?,
+            launcher: Launcher::start(command, pipes, inside.map(|inside| inside.root().join("proc")))?,
             namespaces,
             enforcement,
+            git_folder,
             stamps,
             _folder: folder,
         })

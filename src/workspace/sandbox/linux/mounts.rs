@@ -62,10 +62,10 @@ impl Mounts {
         // Each writable path becomes a mount of its own, so that it stays writable when the one that holds it does not.
         let mut writable =
             Vec::from_iter(access.writable.iter().filter(|path| path.is_dir() || path.is_file()).cloned());
-        // The mirrors are needed if a layer turns out not to work on this file system.
+        // The mirrors serve the tools whose caches get no layer.
         writable.extend(
             Some(Mirrors::folder_of(policy))
-                .filter(|mirror| !layer.overlays.is_empty() && fs::create_dir_all(mirror).is_ok()),
+                .filter(|mirror| policy.has_caches() && fs::create_dir_all(mirror).is_ok()),
         );
         writable.sort();
         writable.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -78,12 +78,11 @@ impl Mounts {
             // `mount` skips a line for the root, unless it is spelt in another way.
             table.add("none", if path == Path::new("/") { Path::new("/.") } else { path }, "none", options);
         };
-        let (git, hooks) = (policy.workspace.join(".git"), policy.workspace.join(".git/hooks"));
-        let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|it| it.is_dir());
-        let frozen_hooks = Some(hooks).filter(|hooks| is_folder(&git) && is_folder(hooks));
-        if let Some(hooks) = &frozen_hooks {
+        let is_folder = |path: &PathBuf| path.symlink_metadata().is_ok_and(|it| it.is_dir());
+        let frozen_hooks = access.git_folder.as_ref().map(|git| git.join("hooks")).filter(is_folder);
+        if let Some((git, hooks)) = access.git_folder.as_ref().zip(frozen_hooks.as_ref()) {
             // A mount point cannot be renamed, so a command cannot put another `.git` in its place.
-            table.add(&git, &git, "none", "rbind");
+            table.add(git, git, "none", "rbind");
             table.add(hooks, hooks, "none", "bind");
             make_read_only(&mut table, hooks);
         }
