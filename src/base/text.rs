@@ -63,10 +63,20 @@ impl<'a> Decoded<'a> {
 
     /// Fails if any bytes were malformed or the text holds a NUL. The error names the first such line.
     fn require_text(&self) -> Result<(), String> {
-        let is_fault = |c| c == '\0' || (self.is_malformed && c == char::REPLACEMENT_CHARACTER);
-        let Some(at) = self.text.find(is_fault) else { return Ok(()) };
-        let line = normalize_line_endings(&self.text[..at]).matches('\n').count() + 1;
-        Err(format!("line {line} is not UTF-8 text; save the file as UTF-8"))
+        self.first_line_not_text()
+            .map_or(Ok(()), |line| Err(format!("line {line} is not UTF-8 text; save the file as UTF-8")))
+    }
+
+    /// The number of the first line that has a malformed byte or a NUL.
+    pub(crate) fn first_line_not_text(&self) -> Option<usize> {
+        let malformed = self.is_malformed.then(|| self.text.find(char::REPLACEMENT_CHARACTER)).flatten();
+        let at = malformed.into_iter().chain(self.text.find('\0')).min()?;
+        Some(normalize_line_endings(&self.text[..at]).matches('\n').count() + 1)
+    }
+
+    /// Takes the byte-order mark off a text that is meant for this file, if encoding it will add one.
+    pub(crate) fn without_mark<'b>(&self, text: &'b str) -> &'b str {
+        text.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.has_byte_order_mark).unwrap_or(text)
     }
 
     /// Encodes `text` with this file's encoding and byte-order mark.

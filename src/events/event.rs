@@ -213,7 +213,7 @@ pub(crate) fn announce(
     let mut parts = 0..;
     let mut emit = |event| emit(Cursor { record: position, part: parts.next().unwrap_or_default() }, event);
     match record {
-        Record::ReviewDue(_) | Record::Spent(_) | Record::Told(_) => {}
+        Record::ReviewDue(_) | Record::Saw(_) | Record::Spent(_) | Record::Told(_) => {}
         Record::LeftOut(Omission::Reasoning) => {}
         Record::LeftOut(Omission::Images) => emit(EventKind::Warning {
             message:

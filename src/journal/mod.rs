@@ -10,6 +10,7 @@ mod machine;
 mod properties;
 mod record;
 mod rules;
+mod seen_file;
 mod standing;
 mod state;
 
@@ -18,5 +19,6 @@ pub(crate) use job::{Generation, Job, JobResult, TurnEnd};
 pub(crate) use machine::{Effect, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal};
 pub(crate) use record::{Compaction, Focus, Record, UserMessage};
 pub(crate) use rules::{Notice, Rules};
+pub(crate) use seen_file::{FileStamp, SeenFile};
 pub(crate) use standing::{StandingText, StandingTexts, StandingUpdate};
 pub(crate) use state::{OpenCalls, SessionState};

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::seen_file::SeenFile;
 use super::standing::StandingTexts;
 use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
 use crate::goal::GoalRecord;
@@ -36,6 +37,8 @@ pub(crate) enum Record {
     /// The turn that has just finished made a review due.
     ReviewDue(Focus),
     Compacted(Box<Compaction>),
+    /// The model has read or written these versions of files.
+    Saw(Vec<SeenFile>),
     /// Tokens that belong to no reply of this session, such as those of a summary or of sub-agents.
     Spent(Usage),
     /// The model's server refused this part of the messages so far, so it is no longer sent.

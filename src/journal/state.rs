@@ -68,6 +68,7 @@ impl SessionState {
                 self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
             }
             Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) | Record::Told(_) => {}
+            Record::Saw(_) => {}
             Record::Spent(usage) => {
                 self.usage += *usage;
                 self.turn_usage += *usage;

@@ -1,10 +1,12 @@
 //! Stores sessions and what is learned. This file has the traits that each backend implements, and the data that they
 //! exchange.
 
+pub(crate) mod attributes;
 pub(crate) mod cluster;
 mod copy;
 pub(crate) mod folder;
 mod ledger;
+pub(crate) mod ordinary;
 mod portable;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -148,7 +150,7 @@ pub(crate) trait Journal: Send {
 /// Whether a record must be on the disk before anyone is told of it. The steps within a turn need not be, because a
 /// turn that loses some of them to a power cut is simply an interrupted one.
 pub(crate) fn needs_sync(record: &Record) -> bool {
-    !matches!(record, Record::Message(_) | Record::Spent(_) | Record::LeftOut(_))
+    !matches!(record, Record::Message(_) | Record::Saw(_) | Record::Spent(_) | Record::LeftOut(_))
 }
 
 /// The facts about a session that never change.

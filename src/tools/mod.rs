@@ -2,6 +2,8 @@
 
 mod approval;
 mod delegate_task;
+mod editing;
+mod known_files;
 mod mcp;
 mod memory;
 mod normalise;
@@ -18,6 +20,7 @@ mod skill_view;
 mod skills_list;
 mod stores;
 mod terminal;
+mod text_page;
 mod toolbox;
 mod whitelist;
 mod write_file;
@@ -38,6 +41,7 @@ use crate::workspace::{Commands, Confinement, EnvFiles, Workspace, blocking};
 pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Hook, RuntimeApprovals, SessionApprovals};
 pub(crate) use delegate_task::Delegate;
+pub(crate) use known_files::KnownFiles;
 pub(crate) use mcp::{Mcp, Spawner};
 pub(crate) use memory::memory_edit_of;
 pub(crate) use process::waits_for_a_process;
@@ -118,6 +122,9 @@ pub struct ToolContext {
     pub(crate) settings: Arc<Settings>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) env_files: Arc<EnvFiles>,
+    pub(crate) known_files: Arc<KnownFiles>,
+    /// Held while a large file is searched, because a search may hold a whole line of it in memory.
+    pub(crate) large_search: Arc<parking_lot::Mutex<()>>,
     pub(crate) stores: Arc<dyn Stores>,
     pub(crate) writer: Arc<Writer>,
     pub(crate) commands: Arc<Commands>,

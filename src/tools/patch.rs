@@ -1,15 +1,14 @@
 //! The tool `patch`, which replaces text in a file or applies a diff.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::editing::{changed_lines, editable, refuse_decoration, save};
 use super::{Tool, ToolContext, ToolError, given};
 use crate::base::edit::{self, Action, FilePatch, Summary};
-use crate::base::secrets::{Secrets, holds_marker};
-use crate::workspace::Workspace;
+use crate::base::secrets::holds_marker;
+use crate::base::text::Decoded;
+use crate::workspace::{FileChange, FileRead, NewFile, Workspace};
 
 /// The result shows the changed lines of only the first files of a patch.
 const MAX_SHOWN_FILES: usize = 4;
@@ -43,19 +42,20 @@ impl Tool for Patch {
     type Output = String;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
-        context.on_disk(move |context| Ok(edit(args, &context.workspace, &context.secrets)?)).await
+        context.on_disk(move |context| Ok(edit(args, context)?)).await
     }
 }
 
-/// Lets an edit quote a file as the model saw it, with markers in place of its secrets.
+/// Edits the texts of files for one call.
 #[derive(Clone, Copy)]
-struct Masking<'a> {
-    secrets: &'a Secrets,
-    /// An edit without markers is applied to the real text, where it cannot damage a marker.
+struct Editor<'a> {
+    context: &'a ToolContext,
+    /// Whether the call quotes files as the model saw them, with markers in place of their secrets. An edit without
+    /// markers is applied to the real text, where it cannot damage a marker.
     has_markers: bool,
 }
 
-impl Masking<'_> {
+impl Editor<'_> {
     /// Applies `change` to the text `old` of the file at `path`.
     fn edit(
         self,
@@ -63,29 +63,32 @@ impl Masking<'_> {
         old: &str,
         change: impl FnOnce(&str) -> Result<(String, Summary), String>,
     ) -> Result<(String, Summary), String> {
+        let secrets = &self.context.secrets;
         // Results and errors quote single lines of the file.
-        self.secrets.learn(path.as_ref(), old);
+        secrets.learn(path.as_ref(), old);
         if !self.has_markers {
             return change(old);
         }
-        let (edited, summary) = change(&self.secrets.redact(old.to_owned()))?;
-        Ok((self.secrets.restore(&edited, old)?, summary))
+        let (edited, summary) = change(&secrets.redact(old.to_owned()))?;
+        Ok((secrets.restore(&edited, old)?, summary))
     }
 }
 
-fn edit(args: Args, workspace: &Workspace, secrets: &Secrets) -> Result<String, String> {
+fn edit(args: Args, context: &ToolContext) -> Result<String, String> {
+    let (workspace, secrets) = (&context.workspace, &context.secrets);
     let texts = [&args.patch, &args.old_string, &args.new_string];
-    let masking =
-        Masking { secrets, has_markers: texts.into_iter().flatten().any(|text| holds_marker(text)) };
+    let editor = Editor { context, has_markers: texts.into_iter().flatten().any(|text| holds_marker(text)) };
     // A small model fills in every argument, so a `patch` that is no diff does not spoil a whole replacement.
     let is_no_diff = || args.patch.as_deref().is_some_and(|patch| edit::parse_patch(patch).is_err());
     let wants_replace = args.old_string.is_some()
         && (matches!(args.mode, Some(Mode::Replace)) || (args.new_string.is_some() && is_no_diff()));
     match (given(args.patch), given(args.path), args.old_string, args.new_string) {
-        (Some(patch), path, ..) if !wants_replace => apply(&patch, path.as_deref(), workspace, masking),
+        (Some(patch), path, ..) if !wants_replace => apply(&patch, path.as_deref(), editor),
         (_, Some(path), Some(old), Some(new)) => {
             let all = args.replace_all.unwrap_or(false);
-            let (text, summary) = masking.edit(&path, &read_text(&path, workspace)?, |text| {
+            let before = read(&path, workspace)?;
+            let file = editable(&before)?;
+            let (text, summary) = editor.edit(&path, &file.text, |text| {
                 let replaced = edit::replace(text, &old, &new, all)?;
                 if replaced.1.count > 1 && secrets.hide_part(text, &old) {
                     return Err(
@@ -96,10 +99,11 @@ fn edit(args: Args, workspace: &Workspace, secrets: &Secrets) -> Result<String, 
                 }
                 Ok(replaced)
             })?;
-            workspace.write(&path, text.as_bytes())?;
+            refuse_decoration(&path, &file.text, &text, context)?;
+            let after = workspace.new_file(&path, file.encode(&text))?;
+            save(&[FileChange { before: Some(before), after: Some(after) }], context)?;
             let noun = if summary.count == 1 { "match" } else { "matches" };
-            let heading = format!("Replaced {} {noun} in {path}", summary.count);
-            Ok(if summary.count == 1 { heading + &changed_lines(&text, &summary) } else { heading })
+            Ok(format!("Replaced {} {noun} in {path}{}", summary.count, changed_lines(&text, &summary)))
         }
         (_, path, old, new) => {
             let all = [("`path`", path), ("`old_string`", old), ("`new_string`", new)];
@@ -113,62 +117,32 @@ fn edit(args: Args, workspace: &Workspace, secrets: &Secrets) -> Result<String, 
     }
 }
 
-fn read_text(path: &str, workspace: &Workspace) -> Result<String, String> {
-    let bytes = workspace.read(path).map_err(|cause| workspace.with_likely_files(path, cause))?;
-    String::from_utf8(bytes).map_err(|_| format!("`{path}` is not UTF-8 text; use terminal to edit it"))
+fn read(path: &str, workspace: &Workspace) -> Result<FileRead, String> {
+    workspace.read(path).map_err(|cause| workspace.with_likely_files(path, cause))
 }
 
-fn changed_lines(text: &str, summary: &Summary) -> String {
-    let note = if summary.was_loose { ", allowing for differences in whitespace" } else { "" };
-    match summary.excerpt(text) {
-        lines if lines.is_empty() => format!("{note}. It is now empty."),
-        lines => format!("{note}. It now reads:\n{lines}"),
-    }
-}
-
-/// One write or deletion.
-struct Step {
-    path: String,
-    /// The file's new content, or `None` to delete the file.
-    content: Option<String>,
-    /// The permissions to set after the write, if the write alone would not give the right ones.
-    mode: Option<u32>,
-    /// What the result says after the path.
+/// What a diff does to one file, and what the result says about it.
+struct Planned {
+    change: FileChange,
+    heading: String,
+    /// The changed lines, which follow the heading.
     detail: String,
 }
 
 /// Applies a diff. It computes every file before it writes any, so a diff that does not fit changes nothing.
-fn apply(
-    patch: &str,
-    named: Option<&str>,
-    workspace: &Workspace,
-    masking: Masking<'_>,
-) -> Result<String, String> {
-    let (files, mut steps) = (edit::parse_patch(patch)?, Vec::new());
+fn apply(patch: &str, named: Option<&str>, editor: Editor<'_>) -> Result<String, String> {
+    let (files, mut changes, mut report) = (edit::parse_patch(patch)?, Vec::new(), Vec::new());
     for file in &files {
-        let path = target(file, named.filter(|_| files.len() == 1), workspace)?;
-        steps.extend(plan(file, path, workspace, masking)?);
-    }
-    let mut seen = std::collections::HashSet::new();
-    for Step { path, .. } in &steps {
-        if !seen.insert(workspace.resolve(path)?) {
-            return Err(format!("the patch names `{path}` twice; put all its changes under one heading"));
+        let path = target(file, named.filter(|_| files.len() == 1), &editor.context.workspace)?;
+        if let Some(Planned { change, heading, detail }) = plan(file, path, editor)? {
+            report.push(if changes.len() < MAX_SHOWN_FILES { heading + &detail } else { heading });
+            changes.push(change);
         }
     }
-    if steps.is_empty() {
+    if changes.is_empty() {
         return Err("the patch changes nothing; start old lines with `-` and new lines with `+`".to_owned());
     }
-    let (mut done, mut report) = (Vec::new(), Vec::new());
-    for Step { path, content, mode, detail } in steps {
-        let (outcome, verb) = match content {
-            Some(content) => (workspace.write(&path, content.as_bytes()), "Wrote"),
-            None => (workspace.remove(&path), "Deleted"),
-        };
-        let outcome = outcome.and_then(|()| mode.map_or(Ok(()), |mode| set_mode(&path, mode, workspace)));
-        outcome.map_err(|cause| format!("{cause}. Done before that: [{}]", done.join(", ")))?;
-        report.push(format!("{verb} {path}{}", if done.len() < MAX_SHOWN_FILES { &detail } else { "" }));
-        done.push(format!("{verb} {path}"));
-    }
+    save(&changes, editor.context)?;
     Ok(report.join("\n"))
 }
 
@@ -196,55 +170,56 @@ fn target<'a>(
     }
 }
 
-/// Computes the writes and deletions for one file of a diff.
-fn plan(
-    file: &FilePatch<'_>,
-    path: &str,
-    workspace: &Workspace,
-    masking: Masking<'_>,
-) -> Result<Vec<Step>, String> {
+/// Computes what a diff does to one file. It returns `None` if the file stays as it is.
+fn plan(file: &FilePatch<'_>, path: &str, editor: Editor<'_>) -> Result<Option<Planned>, String> {
+    let (context, workspace) = (editor.context, &editor.context.workspace);
     let exists = |path: &str| workspace.resolve(path).map(|real| real.exists());
     let taken = |path: &str| Err(format!("`{path}` already exists; update it instead"));
-    let deletion = Step { path: path.to_owned(), content: None, mode: None, detail: String::new() };
-    let is_new = file.action == Action::Add || (file.starts_from_nothing() && !exists(path)?);
-    let old = match &file.action {
+    let before = match &file.action {
         Action::Add if exists(path)? => return taken(path),
         Action::MoveTo(to) if exists(to)? => return taken(to),
-        Action::Delete if file.hunks.is_empty() => return workspace.read(path).map(|_| vec![deletion]),
-        _ if is_new => String::new(),
-        _ => read_text(path, workspace)?,
+        Action::Add => None,
+        Action::Update if file.starts_from_nothing() && !exists(path)? => None,
+        _ => Some(read(path, workspace)?),
     };
-    let (text, summary) = masking
-        .edit(path, &old, |text| edit::apply_hunks(text, &file.hunks))
-        .map_err(|cause| format!("nothing was changed: in `{path}`, {cause}"))?;
-    let old_mode = workspace.resolve(path)?.metadata().ok().map(|it| it.permissions().mode() & 0o777);
-    let mode = match (file.executable, old_mode) {
-        (Some(true), mode) => Some(mode.map_or(0o755, |mode| mode | ((mode & 0o444) >> 2))),
-        (Some(false), mode) => mode.map(|mode| mode & !0o111),
-        (None, mode) => mode.filter(|_| matches!(file.action, Action::MoveTo(_))),
+    let (bytes, detail) = match &before {
+        // A file need not be text to be moved or deleted, or to get another mode.
+        Some(old) if file.hunks.is_empty() => (old.bytes.clone(), String::new()),
+        _ => edit_text(file, path, before.as_ref(), editor)?,
     };
-    let (is_same, is_emptied) = (text == old, text.trim().is_empty());
-    let detail = if is_new || is_same { String::new() } else { changed_lines(&text, &summary) };
-    let write = |path: &str| Step { path: path.to_owned(), content: Some(text), mode, detail };
-    Ok(match &file.action {
-        Action::Delete if is_emptied => vec![deletion],
-        Action::Delete => {
-            return Err(format!("nothing was changed: `{path}` holds more than the patch deletes"));
+    let written = |path: &str, bytes| -> Result<Option<NewFile>, String> {
+        let mut new = workspace.new_file(path, bytes)?;
+        new.executable = file.executable;
+        Ok(Some(new))
+    };
+    let (after, heading, detail) = match (&file.action, &before) {
+        (Action::Delete, Some(old)) => {
+            if file.hunks.is_empty() {
+                context.known_files.require_current(workspace, old)?;
+            } else if !Decoded::new(&bytes).text.trim().is_empty() {
+                return Err(format!("nothing was changed: `{path}` holds more than the patch deletes"));
+            }
+            (None, format!("Deleted {path}"), String::new())
         }
-        Action::MoveTo(to) => vec![write(to), deletion],
-        Action::Update if is_same && mode.is_none() => Vec::new(),
-        Action::Update | Action::Add => vec![write(path)],
-    })
+        (Action::MoveTo(to), _) => (written(to, bytes)?, format!("Moved {path} to {to}"), detail),
+        (_, Some(old)) if old.bytes == bytes && file.executable.is_none() => return Ok(None),
+        _ => (written(path, bytes)?, format!("Wrote {path}"), detail),
+    };
+    Ok(Some(Planned { change: FileChange { before, after }, heading, detail }))
 }
 
-fn set_mode(path: &str, mode: u32, workspace: &Workspace) -> Result<(), String> {
-    if workspace.hold_mode(&workspace.resolve(path)?, mode) {
-        return Ok(());
-    }
-    let opened = workspace.open_file(&workspace.resolve(path)?);
-    let set = opened.and_then(|(file, _)| {
-        file.set_permissions(Permissions::from_mode(mode))?;
-        workspace.sync_file(&file)
-    });
-    set.map_err(|cause| format!("cannot set the permissions of `{path}`: {cause}"))
+/// Applies the hunks to a file, or to nothing if it is new. Returns the new content, and the changed lines to show.
+fn edit_text(
+    file: &FilePatch<'_>,
+    path: &str,
+    before: Option<&FileRead>,
+    editor: Editor<'_>,
+) -> Result<(Vec<u8>, String), String> {
+    let old = before.map_or_else(|| Ok(Decoded::new(&[])), editable)?;
+    let (text, summary) = editor
+        .edit(path, &old.text, |text| edit::apply_hunks(text, &file.hunks))
+        .map_err(|cause| format!("nothing was changed: in `{path}`, {cause}"))?;
+    refuse_decoration(path, &old.text, &text, editor.context)?;
+    let has_news = before.is_some() && text != old.text;
+    Ok((old.encode(&text), if has_news { changed_lines(&text, &summary) } else { String::new() }))
 }

@@ -1,16 +1,17 @@
 //! The `read_file` tool, which shows a page of a text file, a picture, or the entries of a folder.
 
-use std::borrow::Cow;
 use std::fmt::Write;
+use std::io::{self, Read};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::text_page::{PIECE_BYTES, TextPage};
 use super::toolbox::ToolOutput;
 use super::{Tool, ToolContext, ToolError};
-use crate::base::text::{Decoded, clip};
+use crate::base::edit::{EMPTY_FILE, MALFORMED_NOTE};
 use crate::transcript::Image;
-use crate::workspace::Listing;
+use crate::workspace::{FileRead, Listing};
 
 const DEFAULT_LINES: usize = 500;
 const MAX_LINES: usize = 2000;
@@ -38,7 +39,7 @@ impl Tool for ReadFile {
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         match context.workspace.read_cached(&args.path) {
-            Some(bytes) => page(&args, &bytes, context),
+            Some(file) => page(&args, file, io::empty(), context),
             None => context.on_disk(move |context| read(&args, context)).await,
         }
     }
@@ -47,8 +48,8 @@ impl Tool for ReadFile {
 /// Reads the file from disk, or lists the path if it is a folder. This blocks.
 fn read(args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     let workspace = &context.workspace;
-    match workspace.read(&args.path) {
-        Ok(bytes) => page(args, &bytes, context),
+    match workspace.read_start(&args.path, PIECE_BYTES as u64) {
+        Ok((file, rest)) => page(args, file, rest, context),
         Err(cause) => match workspace.resolve(&args.path) {
             Ok(real) if real.is_dir() => {
                 let listing = workspace.list(&real, MAX_ENTRIES);
@@ -80,43 +81,45 @@ fn folder_page(args: &Args, Listing { names, is_partial }: &Listing, max_bytes: 
 }
 
 /// Returns a picture whole, or the lines of a text file that `args` asks for, with their numbers.
-fn page(args: &Args, bytes: &[u8], context: &ToolContext) -> Result<ToolOutput, ToolError> {
-    if Image::media_type_of(bytes).is_some() {
-        let image = Image::new(&args.path, bytes)?;
+fn page(
+    args: &Args,
+    mut file: FileRead,
+    rest: impl Read,
+    context: &ToolContext,
+) -> Result<ToolOutput, ToolError> {
+    let path = &args.path;
+    let failed = |cause: io::Error| format!("cannot read `{path}`: {cause}");
+    if Image::media_type_of(&file.bytes).is_some() {
+        // That much is enough to refuse a picture that is too large.
+        rest.take(Image::MAX_BYTES as u64).read_to_end(&mut file.bytes).map_err(failed)?;
+        let image = Image::new(path, file.bytes)?;
         return Ok(ToolOutput { text: format!("The image {image}."), images: vec![image] });
     }
-    let text = Decoded::new(bytes).text;
-    if text.contains('\0') {
-        return Err(format!(
-            "`{}` is a binary file of {} bytes; use terminal for it",
-            args.path,
-            bytes.len()
-        )
-        .into());
-    } else if text.is_empty() {
-        return Ok("(empty file)".to_owned().into());
-    }
-    context.secrets.learn(args.path.as_ref(), &text);
     let first = args.offset.unwrap_or(1).max(1);
     let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES).min(MAX_LINES);
-    let mut page = String::with_capacity(text.len().min(context.max_output_bytes) * 9 / 8);
-    for (index, line) in text.lines().enumerate().skip(first - 1) {
-        let line = if line.len() > context.max_output_bytes {
-            Cow::Owned(clip(&context.secrets.redact(line.to_owned()), context.max_output_bytes).into_owned())
-        } else {
-            Cow::Borrowed(line)
-        };
-        let (number, shown) = (index + 1, index + 1 - first);
-        if shown == limit || (shown > 0 && page.len() + line.len() > context.max_output_bytes) {
-            write!(page, "[The file has {} lines. Continue with offset {number}.]", text.lines().count())?;
-            break;
-        }
-        writeln!(page, "{number}|{line}")?;
+    let wanted = first - 1..(first - 1).saturating_add(limit);
+    let mut page = TextPage::new(path.as_ref(), &context.secrets, wanted, context.max_output_bytes);
+    page.read(&file.bytes, rest).map_err(failed)?;
+    let TextPage { mut text, mut lines, count, is_binary, is_malformed, .. } = page;
+    if is_binary {
+        return Err(format!(
+            "`{path}` is a binary file of {} bytes; use terminal for it",
+            file.metadata.len()
+        )
+        .into());
+    } else if count == 0 {
+        (text, lines) = (EMPTY_FILE.to_owned(), 0..0);
+    } else if first > count {
+        return Err(format!("offset {first} is past the end: the file has {count} lines").into());
     }
-    if page.is_empty() {
-        return Err(
-            format!("offset {first} is past the end: the file has {} lines", text.lines().count()).into()
-        );
+    if is_malformed {
+        writeln!(text, "{MALFORMED_NOTE}")?;
     }
-    Ok(page.into())
+    if lines.end < count {
+        write!(text, "[The file has {count} lines. Continue with offset {}.]", lines.end + 1)?;
+    } else {
+        lines.end = usize::MAX;
+    }
+    context.known_files.note_read(&context.workspace, &file, lines, is_malformed);
+    Ok(text.into())
 }

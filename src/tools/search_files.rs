@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::text_page::LineEnds;
 use super::{Tool, ToolContext, ToolError};
 use crate::base::secrets::is_env_file;
 use crate::base::text::clip;
@@ -16,6 +17,8 @@ use crate::workspace::MAX_FILE_BYTES;
 
 const MAX_LINE_BYTES: usize = 400;
 const MAX_CONTEXT_LINES: usize = 20;
+/// A session searches only one file of this size at a time.
+const LARGE_FILE_BYTES: u64 = 4 << 20;
 
 pub(super) struct SearchFiles;
 
@@ -167,8 +170,13 @@ impl<'a> Hits<'a> {
             .before_context(self.around)
             .after_context(self.around)
             .build();
-        let searched =
-            workspace.open_file(real).and_then(|(file, _)| searcher.search_file(regex, &file, &mut *self));
+        let large_search = &self.context.large_search;
+        let searched = workspace.open_file(real).and_then(|(file, size)| {
+            let _turn = (size >= LARGE_FILE_BYTES).then(|| large_search.lock());
+            let searched = searcher.search_file(regex, &file, &mut *self);
+            drop(searcher);
+            searched
+        });
         self.unreadable += usize::from(searched.is_err());
         match self.mode {
             OutputMode::FilesOnly if self.in_file > 0 => self.add(&self.file.clone()),
@@ -195,8 +203,9 @@ impl<'a> Hits<'a> {
             self.context.workspace.learn_secrets(self.file.as_ref(), &self.context.secrets);
             self.knows_secrets = true;
         }
-        let text = self.context.secrets.redact(String::from_utf8_lossy(bytes).into_owned());
-        let text = clip(text.trim_end(), MAX_LINE_BYTES).replace('\n', " ");
+        let mut ends = LineEnds::new(MAX_LINE_BYTES);
+        ends.push(bytes.trim_ascii_end());
+        let text = self.context.secrets.redact(ends.show(&self.context.secrets).0.replace('\n', " "));
         format!("{}{mark}{}{mark}{text}", self.file, number.unwrap_or_default())
     }
 

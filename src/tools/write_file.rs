@@ -3,9 +3,12 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::editing::{changed_lines, editable, refuse_decoration, save};
 use super::{Tool, ToolContext, ToolError};
+use crate::base::edit::rewrite;
 use crate::base::secrets::holds_marker;
 use crate::base::text::Decoded;
+use crate::workspace::FileChange;
 
 pub(super) struct WriteFile;
 
@@ -23,22 +26,36 @@ impl Tool for WriteFile {
     type Output = String;
 
     async fn call(&self, Args { path, content }: Args, context: &ToolContext) -> Result<String, ToolError> {
-        let write = move |context: &ToolContext| {
-            let content = with_secrets(&path, content, context)?;
-            context.workspace.write(&path, content.as_bytes())?;
-            Ok(format!("Wrote {} bytes to {path}", content.len()))
-        };
-        context.on_disk(write).await
+        context.on_disk(move |context| Ok(write(&path, content, context)?)).await
     }
 }
 
-/// Puts the file's secrets back where the model has written their markers. This blocks.
-fn with_secrets(path: &str, content: String, context: &ToolContext) -> Result<String, String> {
-    if !holds_marker(&content) {
-        return Ok(content);
+/// Writes the content in the encoding and with the line endings of the file that it replaces. This blocks.
+fn write(path: &str, mut content: String, context: &ToolContext) -> Result<String, String> {
+    let workspace = &context.workspace;
+    let mut after = workspace.new_file(path, Vec::new())?;
+    let before = after.real.exists().then(|| workspace.read(path)).transpose()?;
+    before.iter().try_for_each(|file| context.known_files.require_current(workspace, file))?;
+    let old = before.as_ref().map_or_else(|| Ok(Decoded::new(&[])), editable)?;
+    context.secrets.learn(path.as_ref(), &old.text);
+    if holds_marker(&content) {
+        let restored = context.secrets.restore(&content, &old.text);
+        content = restored.map_err(|cause| format!("`{path}` was not written: {cause}"))?;
     }
-    let old = context.workspace.read(path).unwrap_or_default();
-    let old = Decoded::new(&old).text;
-    context.secrets.learn(path.as_ref(), &old);
-    context.secrets.restore(&content, &old).map_err(|cause| format!("`{path}` was not written: {cause}"))
+    let content = old.without_mark(&content);
+    refuse_decoration(path, &old.text, content, context)?;
+    let (text, summary) = rewrite(&old.text, content);
+    after.bytes = old.encode(&text);
+
+    let mut report = format!("Wrote {} bytes to {path}", after.bytes.len());
+    if text != content {
+        report += ", with the line endings that it had";
+    }
+    if before.is_some() && text == old.text {
+        report += ". Its content is the same as before.";
+    } else if before.is_some() && !summary.is_empty() {
+        report += &changed_lines(&text, &summary);
+    }
+    save(&[FileChange { before, after: Some(after) }], context)?;
+    Ok(report)
 }

@@ -4,17 +4,17 @@
 
 use std::path::Path;
 
-use super::Workspace;
+use super::{FileRead, Workspace};
 
 #[cfg(target_os = "linux")]
 mod linux {
     use std::io::IoSliceMut;
     use std::path::Component;
 
-    use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2, statfs};
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2, statfs};
     use rustix::io::{ReadWriteFlags, preadv2};
 
-    use super::{Path, Workspace};
+    use super::{FileRead, Path, Workspace};
 
     const MAX_BYTES: usize = 64 << 10;
     /// The magic numbers of ext4, XFS, Btrfs, tmpfs and overlayfs. On a network or FUSE mount, even opening a cached
@@ -28,7 +28,7 @@ mod linux {
     impl Workspace {
         /// Reads a small file that is in the page cache. Returns `None` in every other case, and the caller then uses
         /// [`Workspace::read`].
-        pub(crate) fn read_cached(&self, path: &str) -> Option<Vec<u8>> {
+        pub(crate) fn read_cached(&self, path: &str) -> Option<FileRead> {
             let full = self.root.join(path);
             // The root's path has no link in it, so a path with neither a link nor `..` cannot leave the root.
             let is_plain =
@@ -40,11 +40,12 @@ mod linux {
             let file =
                 openat2(CWD, &full, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED)
                     .ok()?;
-            let status =
-                fstat(&file).ok().filter(|status| FileType::from_raw_mode(status.st_mode).is_file())?;
-            let mut bytes = vec![0; usize::try_from(status.st_size).ok().filter(|size| *size <= MAX_BYTES)?];
+            let file = std::fs::File::from(file);
+            let metadata = file.metadata().ok().filter(|metadata| metadata.is_file())?;
+            let mut bytes = vec![0; usize::try_from(metadata.len()).ok().filter(|size| *size <= MAX_BYTES)?];
             let read = preadv2(&file, &mut [IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
-            (read == bytes.len()).then_some(bytes)
+            let real = full.components().collect();
+            (read == bytes.len()).then(|| FileRead { path: path.to_owned(), real, metadata, bytes })
         }
     }
 }
@@ -59,7 +60,7 @@ pub(super) fn is_local(_: &Path) -> bool {
 
 #[cfg(not(target_os = "linux"))]
 impl Workspace {
-    pub(crate) fn read_cached(&self, _: &str) -> Option<Vec<u8>> {
+    pub(crate) fn read_cached(&self, _: &str) -> Option<FileRead> {
         None
     }
 }

@@ -22,23 +22,12 @@ impl Workspace {
         Self { held: Some(held.clone()), ..self.clone() }
     }
 
-    /// Holds back a write to a resolved path, or its removal if there is no `content`. Returns `None` if this
-    /// workspace writes to the disk.
-    pub(super) fn hold(&self, real: &Path, content: Option<&[u8]>) -> Option<io::Result<()>> {
-        let held = self.held.as_ref()?;
-        Some(self.edit_of(real, content).map(|edit| held.lock().push(edit)))
+    pub(crate) fn holds_writes(&self) -> bool {
+        self.held.is_some()
     }
 
-    /// Sets the permissions of a file whose write is held. Returns false if this workspace writes to the disk.
-    pub(crate) fn hold_mode(&self, real: &Path, permissions: u32) -> bool {
-        let Some(held) = &self.held else { return false };
-        for edit in held.lock().iter_mut().filter(|edit| Path::new(&edit.path) == real) {
-            edit.after = edit.after.take().map(|file| Content::file(file.bytes, permissions));
-        }
-        true
-    }
-
-    fn edit_of(&self, real: &Path, content: Option<&[u8]>) -> io::Result<Edit> {
+    /// Holds back a write to a resolved path, or its removal if there is no `content`.
+    pub(super) fn hold(&self, real: &Path, content: Option<&[u8]>, mode: Option<u32>) -> io::Result<()> {
         let path = real.to_str().ok_or_else(|| io::Error::other("its path is not UTF-8"))?.to_owned();
         let before = match self.read_at_most(real, MAX_HELD_BYTES) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound && content.is_some() => None,
@@ -52,7 +41,11 @@ impl Workspace {
         // A new file is no more public than the folder that it goes into.
         let inherited =
             || real.ancestors().find_map(|it| it.metadata().ok()).map_or(0o600, |it| it.mode() & 0o644);
-        let permissions = before.as_ref().map_or_else(inherited, Content::permissions);
-        Ok(Edit { path, before, after: content.map(|bytes| Content::file(bytes, permissions)) })
+        let permissions = mode.unwrap_or_else(inherited);
+        let after = content.map(|bytes| Content::file(bytes, permissions));
+        if let Some(held) = &self.held {
+            held.lock().push(Edit { path, before, after });
+        }
+        Ok(())
     }
 }

@@ -10,10 +10,10 @@ mod files;
 mod git_guard;
 #[cfg(feature = "mcp")]
 mod group;
+mod hard_links;
 mod held;
 mod listing;
 mod name_search;
-mod ordinary;
 mod output;
 mod processes;
 mod programs;
@@ -22,10 +22,10 @@ mod repository;
 mod sandbox;
 mod scratch;
 mod shell;
-mod small_file;
 mod uncommitted;
 mod unix_session;
 mod walk;
+mod writing;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -33,7 +33,7 @@ use std::sync::Arc;
 pub(crate) use capture::lay_out;
 pub(crate) use commands::Commands;
 pub(crate) use env_files::EnvFiles;
-pub(crate) use files::MAX_FILE_BYTES;
+pub(crate) use files::{FileRead, MAX_FILE_BYTES};
 #[cfg(feature = "mcp")]
 pub(crate) use group::Group;
 pub(crate) use held::{HeldWrites, MAX_HELD_BYTES};
@@ -45,8 +45,10 @@ pub(crate) use sandbox::{Confinement, Purpose};
 pub(crate) use scratch::private_folder;
 pub(crate) use shell::Shell;
 pub(crate) use uncommitted::{GitStatus, Uncommitted};
+pub(crate) use writing::{FileChange, NewFile};
 
 use crate::config::SandboxSettings;
+use crate::storage::ordinary;
 
 /// A folder that file access cannot leave. The errors of its methods are sentences for the model or the user.
 #[derive(Clone, Debug)]

@@ -154,7 +154,7 @@ async fn a_replacement_must_be_unambiguous_and_keeps_line_ends() {
     }
     world.call("patch", replace("one\ntwo", false)).await;
     assert_eq!(world.read("f"), "1\r\n2\r\none\r\n");
-    assert_eq!(world.call("patch", replace("\r\n", true)).await.text, "Replaced 3 matches in f");
+    assert_has!(world.call("patch", replace("\r\n", true)).await.text, "Replaced 3 matches in f");
 }
 
 #[tokio::test]
@@ -174,8 +174,8 @@ async fn a_patch_over_several_files_applies_whole_or_not_at_all() {
     }
     assert!(!world.call("patch", patch("@@ fn b() @@\n-  x\n+  z\n }\n+end")).await.failed);
     assert_eq!(
-        world.read("moved") + &world.read("new/file"),
-        "fn a() {\n  x\n}\nfn b() {\n  z\n}\nend\nfresh\n"
+        ["moved", "new/file"].map(|path| world.read(path)),
+        ["fn a() {\n  x\n}\nfn b() {\n  z\n}\nend", "fresh\n"]
     );
     assert!(!world.workspace.join("old").exists() && !world.workspace.join("code").exists());
 }
@@ -217,4 +217,61 @@ async fn a_schema_lists_the_file_and_the_old_text_before_the_new_text() {
     let body = &world.server.seen("main")[0].body;
     assert_has!(body, r#"{"properties":{"path":{"type":"string"},"old_string":"#);
     assert_has!(body, r#"{"properties":{"path":{"type":"string"},"content":"#);
+}
+
+#[tokio::test]
+async fn an_ignore_file_above_the_workspace_hides_nothing() {
+    let world = World::new().await;
+    world.write("../.gitignore", "*\n");
+    world.write(".gitignore", "*.log\n");
+    ["src/a.py", "src/b.log"].iter().for_each(|path| world.write(path, "needle\n"));
+    for path in [".", "src"] {
+        let found = world.call("search_files", json!({"pattern": "needle", "path": path})).await;
+        assert_eq!(found.text, "src/a.py:1:needle\n");
+    }
+}
+
+#[tokio::test]
+async fn a_page_deep_in_a_large_file_is_whole_in_any_encoding() {
+    let world = World::new().await;
+    let agent = world.agent().await;
+    let text = String::from_iter((1..=30_000).map(|number| format!("é😀 {number}\r\n")));
+    let wide = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes));
+    // Each page spans the end of the first piece that is read.
+    for (bytes, first) in [(text.into_bytes(), 19_000), (wide, 12_500)] {
+        world.write("f", bytes);
+        let lines = String::from_iter((first..first + 1000).map(|number| format!("{number}|é😀 {number}\n")));
+        assert_eq!(
+            agent.ok("read_file", json!({"path": "f", "offset": first, "limit": 1000})).await,
+            format!("{lines}[The file has 30000 lines. Continue with offset {}.]", first + 1000)
+        );
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn sixteen_reads_of_one_huge_line_take_little_memory() {
+    let world = World::new().await;
+    world.write("f", vec![0xE9; 60 << 20]);
+    let call = |index: usize| {
+        let function = json!({"name": "read_file", "arguments": r#"{"path":"f"}"#});
+        json!({"index": index, "id": format!("c{index}"), "function": function})
+    };
+    let calls = json!({"tool_calls": Vec::from_iter((0..16).map(call))});
+    let mut tether = world.tether("pipe");
+    world.server.queue([
+        Answer::unfinished([calls]).finish("tool_calls"),
+        Answer::shell("exec 3> pipe; echo >&3; sleep 100"),
+    ]);
+    let mut command = world.command(&["ask", "read", "--json"]);
+    let mut process = crate::support::Process::spawn(command.env("SEDULO_COMPRESSION__ENABLED", "false"));
+    for _ in 0..16 {
+        assert_has!(process.until("tool_finished").await, "bytes left out", "not UTF-8");
+    }
+    tether.started().await;
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let kibibytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+    assert!(kibibytes < 150 << 10, "{peak}");
+    process.kill().await;
 }

@@ -1,5 +1,6 @@
 //! Tests the tools that a session offers.
 
+mod exact_edits;
 mod file_tools;
 mod malformed_calls;
 #[cfg(feature = "mcp")]

@@ -30,7 +30,7 @@ use crate::base::model_error::Repair;
 use crate::base::text::one_line;
 use crate::events::{EventKind, announce};
 use crate::goal::{GoalRecord, GoalStatus};
-use crate::journal::{Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SessionState};
+use crate::journal::{Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SeenFile, SessionState};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary, needs_sync};
@@ -398,6 +398,12 @@ impl History for Rc<LiveSession> {
         self.note(Record::Spent(usage));
         if self.entry.tree.depth > 0 {
             self.entry.tree.budget.lock().spent += usage;
+        }
+    }
+
+    fn keep_seen_files(&self, files: Vec<SeenFile>) {
+        if !files.is_empty() {
+            self.note(Record::Saw(files));
         }
     }
 

@@ -36,7 +36,7 @@ use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::prompts;
 use crate::storage::{Batch, Header, Journal, StoredSession};
-use crate::tools::ToolContext;
+use crate::tools::{KnownFiles, ToolContext};
 use crate::workspace::{Workspace, blocking};
 
 /// After this many crashes with no turn finished in between, the goal fails.
@@ -188,6 +188,7 @@ impl SessionSupervisor {
             let source = Source { session: Some(entry.id.clone()), ..Source::of(ChangeActor::Agent) };
             let writer = Writer::new(source, header.scope.thread.clone());
             let context = ToolContext {
+                known_files: Arc::new(KnownFiles::replay(&records)),
                 approvals: entry.tree.approvals.clone(),
                 delegate: Some(Arc::new(Parent { services: services.clone(), entry: entry.clone() })),
                 ..services.context(profile, entry.id.clone(), workspace, writer, endpoint.max_output_bytes())

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::background::TaskReport;
 use crate::base::error::Result;
 use crate::base::model_error::Repair;
-use crate::journal::OpenCalls;
+use crate::journal::{OpenCalls, SeenFile};
 use crate::model::Conversation;
 use crate::transcript::{Image, Message, Usage};
 
@@ -21,6 +21,8 @@ pub(crate) trait History {
     fn open_calls(&self) -> OpenCalls;
     /// Counts tokens that belong to no message, such as those of a summary or a discarded reply.
     fn spend(&self, usage: Usage);
+    /// Stores which versions of files the model knows, for when the session is loaded again.
+    fn keep_seen_files(&self, _files: Vec<SeenFile>) {}
     /// Stores the bytes of images. Call it before adding the message that holds them.
     async fn keep_images(&self, _images: &[Image]) -> Result<()> {
         Ok(())

@@ -126,6 +126,8 @@ impl Services {
             settings: profile.settings.clone(),
             secrets: Arc::new(self.secrets.for_session()),
             env_files: Arc::default(),
+            known_files: Arc::default(),
+            large_search: Arc::default(),
             stores: profile.clone(),
             writer: Arc::new(writer),
             delegate: None,

@@ -175,6 +175,7 @@ impl ToolLoop<'_> {
                 if !result.images.is_empty() {
                     history.keep_images(&result.images).await?;
                 }
+                history.keep_seen_files(context.known_files.take_unsaved());
                 history.add(Message::Tool(result));
             }
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::hunk::{Hunk, Role};
-use super::lines::{Lines, Tolerance, is_blank};
+use super::lines::{Lines, Tolerance, is_blank, split_ending};
 use super::place::{self, Misfit, Place, Progress};
 use super::{BYTE_ORDER_MARK, Summary, excerpt, indent};
 
@@ -120,13 +120,16 @@ impl<'a> Plan<'a> {
                 text.push_str(line_end);
             }
             text.extend(new.iter().flat_map(|line| [line, line_end]));
-            let ends_file = old.end == file.len() && !new.is_empty();
-            if ends_file && !final_newline.unwrap_or(old.is_empty() || file.text.ends_with('\n')) {
-                text.truncate(text.len() - line_end.len());
+            let has_final_newline = final_newline.unwrap_or(file.len() == 0 || file.text.ends_with('\n'));
+            if old.end == file.len() && !has_final_newline {
+                // Without its ending, an empty line that the change has kept would be gone.
+                let open = split_ending(&text).0;
+                let length = if new.is_empty() && open.ends_with('\n') { text.len() } else { open.len() };
+                text.truncate(length);
             }
             let first = written + old.start - done;
             (done, written) = (old.end, first + new.len());
-            self.summary.changed.push(first..written);
+            self.summary.add_changed(first..written);
         }
         text.extend(file.raw[done..].iter().copied());
         Ok((text, self.summary))

@@ -5,8 +5,10 @@ use std::ops::Range;
 use super::hunk::Hunk;
 use super::lines::{Lines, Tolerance, is_blank};
 
-const MAX_SHOWN_LINES: usize = 20;
-const MAX_LINE_BYTES: usize = 240;
+pub(super) const MAX_SHOWN_LINES: usize = 20;
+pub(super) const MAX_LINE_BYTES: usize = 240;
+/// Ends a line that is shown only in part.
+pub(super) const CUT_MARK: &str = " [...]";
 const MAX_LISTED_PLACES: usize = 10;
 const MAX_SHOWN_PLACES: usize = 4;
 /// The most bytes of the file that the search for similar lines may compare in total. It always makes one pass.
@@ -28,7 +30,7 @@ pub(super) fn numbered(text: &str, ranges: impl Iterator<Item = Range<usize>>) -
                 shown.push("...".to_owned());
             }
             shown.push(match line.len() > MAX_LINE_BYTES {
-                true => format!("{}|{} [...]", index + 1, whole_words(line)),
+                true => format!("{}|{}{CUT_MARK}", index + 1, whole_words(line)),
                 false => format!("{}|{line}", index + 1),
             });
             next = Some(index + 1);

@@ -1,7 +1,7 @@
 //! A hunk is one change to a run of lines. Every patch format is parsed into hunks.
 
 /// A text with more lines than this is replaced whole, because comparing the two sides can take quadratic time.
-const MAX_COMPARED_LINES: usize = 2000;
+pub(super) const MAX_COMPARED_LINES: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Hunk<'a> {
@@ -87,7 +87,7 @@ impl<'a> Hunk<'a> {
     }
 }
 
-fn split_number(line: &str) -> Option<(usize, &str)> {
+pub(super) fn split_number(line: &str) -> Option<(usize, &str)> {
     let (number, text) = line.split_once('|')?;
     Some((number.trim_start().parse().ok()?, text))
 }

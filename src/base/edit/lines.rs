@@ -5,7 +5,7 @@ use std::cell::{Cell, OnceCell};
 use std::hash::{BuildHasher, RandomState};
 
 /// The most lines that a file may have. Each line takes up to about 100 bytes of memory during an edit.
-const MAX_LINES: usize = 1_000_000;
+pub(super) const MAX_LINES: usize = 1_000_000;
 /// The most lines that all the searches of one edit may scan together.
 const MAX_LINES_SEARCHED: usize = 50_000_000;
 
@@ -95,6 +95,11 @@ impl<'a> Lines<'a> {
         let counts = |(_, line): &(usize, &str)| tolerance != Tolerance::BlankLines || !is_blank(line);
         lines.enumerate().filter(counts).map(|(index, line)| (index, hash(line))).collect()
     }
+}
+
+/// Splits a line into its text and its ending, which is empty if it has none.
+pub(super) fn split_ending(line: &str) -> (&str, &str) {
+    line.split_at(line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line).len())
 }
 
 pub(super) fn is_blank(line: &str) -> bool {

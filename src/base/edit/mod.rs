@@ -1,9 +1,11 @@
-//! Applies the edits that models write: one replacement, or a patch over several files. Nothing here does I/O.
+//! Applies the edits that models write: one replacement, a patch over several files, or a whole new text. Nothing here
+//! does I/O.
 //!
 //! An edit may get whitespace wrong, but it must match exactly one place. Lines that it does not change keep their
 //! bytes.
 
 mod apply;
+mod decoration;
 mod excerpt;
 mod hunk;
 mod indent;
@@ -13,12 +15,15 @@ mod place;
 #[cfg(test)]
 mod properties;
 mod replace;
+mod rewrite;
 
 use std::ops::Range;
 
 pub(crate) use apply::apply_hunks;
+pub(crate) use decoration::{EMPTY_FILE, MALFORMED_NOTE, Numbered, find_note};
 pub(crate) use parse::{Action, FilePatch, parse_patch};
 pub(crate) use replace::replace;
+pub(crate) use rewrite::rewrite;
 
 use super::text::BYTE_ORDER_MARK;
 
@@ -34,6 +39,21 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
+    /// Adds changed lines that start no earlier than those before. Places beyond what can be shown are not kept.
+    fn add_changed(&mut self, lines: Range<usize>) {
+        let is_full = self.changed.len() > excerpt::MAX_SHOWN_LINES;
+        match self.changed.last_mut() {
+            Some(last) if lines.start <= last.end => last.end = last.end.max(lines.end),
+            _ if is_full => {}
+            _ => self.changed.push(lines),
+        }
+    }
+
+    /// Whether no line has a new text.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.changed.is_empty()
+    }
+
     /// Shows the changed lines of the edited `text` with their numbers, and one line on each side of them.
     pub(crate) fn excerpt(&self, text: &str) -> String {
         let widened = self.changed.iter().map(|lines| lines.start.saturating_sub(1)..lines.end + 1);

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 
 use super::apply::Plan;
 use super::hunk::Hunk;
-use super::lines::{Lines, Tolerance, is_blank};
+use super::lines::{Lines, Tolerance, is_blank, split_ending};
 use super::place::{Misfit, Place};
+use super::rewrite::origins;
 use super::{BYTE_ORDER_MARK, Summary, excerpt};
 
 /// The most bytes of new text that one replacement may insert in total.
@@ -27,6 +28,15 @@ pub(crate) fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(St
     }
     let body =
         text.strip_prefix(BYTE_ORDER_MARK).filter(|_| !old.starts_with(BYTE_ORDER_MARK)).unwrap_or(text);
+    // A model sees the mark in the output of a command, but a decoded text has none.
+    let [old, new] = [old, new].map(|quoted| match old.strip_prefix(BYTE_ORDER_MARK) {
+        Some(rest)
+            if !rest.trim_start_matches(BYTE_ORDER_MARK).is_empty() && !text.contains(BYTE_ORDER_MARK) =>
+        {
+            quoted.trim_start_matches(BYTE_ORDER_MARK)
+        }
+        _ => quoted,
+    });
     // Models end their lines with LF even when the file uses CRLF, so the texts are compared with LF.
     let (plain, old, new) = (with_line_feeds(body), with_line_feeds(old), with_line_feeds(new));
     let (edited, summary) = match overlapping_matches(&plain, &old)[..] {
@@ -89,25 +99,40 @@ fn replace_exactly(text: &str, plain: &str, old: &str, new: &str) -> Result<(Str
         offset + passed
     };
     let mut line_ends = text.match_indices('\n').map(|(at, _)| at).peekable();
-    let (with_returns, mut uses_returns) = (new.replace('\n', "\r\n"), false);
-    let (mut edited, mut done) = (String::with_capacity(text.len()), 0);
+    let (old_lines, new_lines) = (Vec::from_iter(old.split('\n')), Vec::from_iter(new.split('\n')));
+    let origins = origins(&old_lines, &new_lines);
+    let (mut edited, mut done, mut endings) = (String::with_capacity(text.len()), 0, Vec::new());
+    let (mut summary, mut line) = (Summary { count, ..Summary::default() }, 0);
+    // This stands only for a text with no LF at all, whose lines may end in CR alone.
+    let mut last_ending = if text.contains('\r') { "\r" } else { "\n" };
     for (offset, _) in plain.match_indices(old) {
         let (start, end) = (in_text(offset), in_text(offset + old.len()));
-        // The new text takes the line ending of the line that it starts in, or of the previous line if that has none.
+        // Collect the ending of each line that the match touches. A last line with none counts as the one before it.
+        endings.clear();
         while let Some(at) = line_ends.peek().copied() {
-            uses_returns = text[..at].ends_with('\r');
-            if at >= start {
+            last_ending = split_ending(&text[..=at]).1;
+            endings.extend((at >= start).then_some(last_ending));
+            if at >= end {
                 break;
             }
             line_ends.next();
         }
-        edited.extend([&text[done..start], if uses_returns { &with_returns } else { new }]);
-        done = end;
+        edited.push_str(&text[done..start]);
+        for (index, (piece, origin)) in new_lines.iter().zip(&origins).enumerate() {
+            edited.push_str(piece);
+            if index + 1 < new_lines.len() {
+                // After a match of whole lines comes a line that the edit does not touch.
+                let own = origin.index.min(old_lines.len() - 1 - usize::from(old.ends_with('\n')));
+                edited.push_str(endings.get(own).unwrap_or(&last_ending));
+            }
+        }
+        line += line_feeds(&text[done..start]);
+        summary
+            .add_changed(line..line + new_lines.len() - usize::from(new.is_empty() || new.ends_with('\n')));
+        (line, done) = (line + new_lines.len() - 1, end);
     }
     edited.push_str(&text[done..]);
-    let first = plain.find(old).map(|offset| line_feeds(&plain[..offset]));
-    let changed = Vec::from_iter(first.map(|first| first..first + new.lines().count()));
-    Ok((edited, Summary { count, was_loose: false, changed }))
+    Ok((edited, summary))
 }
 
 /// Replaces `old` as whole lines, allowing for differences in whitespace.
@@ -132,11 +157,7 @@ fn replace_by_lines(text: &str, old: &str, new: &str, all: bool) -> Result<(Stri
         Misfit::Several(starts) => ambiguity_error(text, &starts),
         Misfit::Other(cause) => format!("`old_string` {cause}"),
     })?;
-    let (mut edited, summary) = plan.finish()?;
-    if !text.ends_with('\n') && !new.ends_with('\n') && !new.is_empty() && edited.ends_with('\n') {
-        edited.truncate(edited.len() - if edited.ends_with("\r\n") { 2 } else { 1 });
-    }
-    Ok((edited, summary))
+    plan.finish()
 }
 
 /// Plans the hunk at every place where it matches loosely, skipping places that overlap an earlier one.

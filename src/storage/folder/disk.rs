@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use super::{Root, outside};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{Content, Holds, holds, is_outside};
+use crate::storage::ordinary::read_ordinary;
 use crate::storage::sync;
 
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -22,19 +23,6 @@ const TEMPORARY_NAME: &str = ".sedulo-draft";
 /// Options with which opening a named pipe does not wait for its other end.
 pub(in crate::storage) fn nonblocking() -> OpenOptions {
     File::options().custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).clone()
-}
-
-/// Reads an ordinary file of at most `limit` bytes.
-pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let file = nonblocking().read(true).open(path)?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not an ordinary file"));
-    } else if metadata.len() > limit {
-        return Err(io::Error::other(format!("it is over the limit of {} KiB", limit >> 10)));
-    }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// Where `path` is on the disk. A person may keep memory or settings elsewhere and link to them, so such a link is
@@ -60,7 +48,7 @@ pub(super) fn load(root: &Root, path: &str) -> Result<Option<Content>> {
         } else if metadata.is_symlink() {
             Content::link(fs::read_link(&full)?.as_os_str().as_bytes())
         } else {
-            Content::file(read_file(&full, MAX_FILE_BYTES)?, metadata.mode())
+            Content::file(read_ordinary(&full, MAX_FILE_BYTES)?, metadata.mode())
         })
     };
     match read() {

@@ -25,8 +25,9 @@ use crate::learning::changes::{Change, ChangeId, Content, Edit, Layout, SHARED_S
 use lock::{Held, Lock};
 use mirror::Mirror;
 
+pub(crate) use super::ordinary::read_ordinary as read_file;
+pub(crate) use disk::MAX_FILE_BYTES;
 pub(super) use disk::nonblocking;
-pub(crate) use disk::{MAX_FILE_BYTES, read_file};
 pub(crate) use draft::Draft;
 
 /// How many times a change is planned, if a person keeps saving one of its files in the meantime.

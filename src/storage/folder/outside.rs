@@ -4,7 +4,7 @@
 //! the very place that the review was allowed to reach, whatever a command has put in the workspace since.
 
 use std::fs::{File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 
 use cap_std::fs::{Dir, MetadataExt};
@@ -13,7 +13,8 @@ use rustix::io::Errno;
 
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{Content, is_outside, stem};
-use crate::storage::sync;
+use crate::storage::ordinary::read_opened;
+use crate::storage::{attributes, sync};
 
 /// A review writes much smaller files, but a person may add to one before it is undone.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -68,11 +69,7 @@ fn read(folder: &Dir, name: &str) -> io::Result<Content> {
     } else if !metadata.is_file() {
         return Err(io::Error::other("it is a link or a special file"));
     }
-    let mut bytes = Vec::new();
-    open(folder, name, OFlags::RDONLY)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
-    }
+    let bytes = read_opened(&open(folder, name, OFlags::RDONLY)?, metadata.len(), MAX_FILE_BYTES)?;
     Ok(Content::file(bytes, metadata.mode()))
 }
 
@@ -123,9 +120,9 @@ fn replace(folder: &Dir, name: &str, new: &Content, fsync: bool) -> io::Result<(
     let _ = folder.remove_file(&temporary);
     let mut file = open(folder, &temporary, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
     file.write_all(&new.bytes)?;
-    if let Ok(old) = folder.symlink_metadata(name) {
+    if let Ok(old) = open(folder, name, OFlags::RDONLY) {
         // Only root may give a file to another user. Anyone else's file stays their own.
-        let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+        let _ = attributes::copy(&old, &file);
     }
     file.set_permissions(Permissions::from_mode(new.permissions()))?;
     if fsync {

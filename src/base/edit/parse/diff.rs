@@ -3,7 +3,7 @@
 use super::headers::{self, Counts};
 use super::{Action, FilePatch, Numbered};
 use crate::base::edit::hunk::{Hunk, Line, Role};
-use crate::base::text::one_line;
+use crate::base::text::{BYTE_ORDER_MARK, one_line};
 
 pub(super) const FORM: &str = "Write a unified diff: `--- PATH`, `+++ PATH`, then for each change `@@` and lines \
     that start with a space, `-` or `+`. Or use `old_string` and `new_string` instead";
@@ -184,9 +184,15 @@ impl<'a> Parser<'a> {
             return Err("belongs to a new file, so it must start with `+`".to_owned());
         }
         let blank = Line { role: if is_new_file { Role::Added } else { Role::Kept }, text: "" };
+        let starts_file = self.counts.is_some_and(|counts| counts.start == 0);
         let hunk = self.hunk.get_or_insert_default();
+        let is_first_on_its_side = || hunk.lines.iter().all(|it| it.role != role && it.role != Role::Kept);
+        let has_mark =
+            !is_new_file && starts_file && line[1..].starts_with(BYTE_ORDER_MARK) && is_first_on_its_side();
         hunk.lines.extend(std::iter::repeat_n(blank, std::mem::take(&mut self.held_blanks)));
-        hunk.lines.push(Line { role, text: &line[1..] });
+        // Git quotes a file's byte-order mark as part of its first line, but the mark is kept apart from the text.
+        let text = &line[1 + if has_mark { BYTE_ORDER_MARK.len() } else { 0 }..];
+        hunk.lines.push(Line { role, text });
         Ok(())
     }
 
