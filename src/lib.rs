@@ -68,8 +68,8 @@ mod workspace;
 
 pub use actors::shared::feed::Feed;
 pub use api::{
-    Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Redactor, Running, Runtime,
-    RuntimeBuilder, Session, Skills, Table, Trial,
+    Changes, Curator, CuratorStatus, Finding, McpListing, Memory, Profile, Proposals, Redactor, Running,
+    Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
 };
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};
@@ -98,6 +98,7 @@ pub use model::{Model, Request};
 pub use schemars;
 pub use storage::{GoalSummary, SessionInfo};
 pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
+pub use tools::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
 pub use transcript::{
     Author, Effort, Image, Message, Purpose, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn,
     TurnEnding, Usage,

@@ -216,14 +216,7 @@ fn find_secrets(settings: &Loaded, environments: [&Environment; 2]) -> Secrets {
         secrets.add_if_secret(name, value);
     }
     for server in profiles().flat_map(|settings| settings.mcp_servers.values()) {
-        for (name, value) in server.env.iter().chain(&server.headers) {
-            secrets.add_if_secret(name, value);
-        }
-        for name in &server.variables {
-            for value in environments.iter().filter_map(|environment| environment.get(name)) {
-                secrets.withhold(name, value);
-            }
-        }
+        server.add_secrets(environments, &mut secrets);
     }
     secrets
 }

@@ -10,7 +10,9 @@ mod session;
 mod table;
 
 pub use builder::RuntimeBuilder;
-pub use profile::{Changes, Curator, CuratorStatus, Finding, Memory, Profile, Proposals, Skills, Trial};
+pub use profile::{
+    Changes, Curator, CuratorStatus, Finding, McpListing, Memory, Profile, Proposals, Skills, Trial,
+};
 pub use redactor::Redactor;
 pub use runtime::Runtime;
 pub use session::{Running, Session};

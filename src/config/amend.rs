@@ -9,6 +9,7 @@ use toml_edit::{DocumentMut, Item, Table};
 use super::checker::valid;
 use super::file::NAMES;
 use super::layers::Layer;
+use super::mcp::McpSettings;
 use super::spelling::Keys;
 use super::syntax::Syntax;
 use super::variables::has_placeholder;
@@ -64,11 +65,7 @@ impl Amendment {
         if items.iter().filter_map(serde_json::Value::as_str).any(has_placeholder) {
             return Err(format!("it uses an environment variable; add `{full}` by hand"));
         }
-        let path = Vec::from_iter(full.split('.'));
-        let text = match self.syntax {
-            Syntax::Toml => with_toml_key(&self.text, &path, value),
-            Syntax::Yaml => Some(with_yaml_key(&self.text, &path, value)),
-        };
+        let text = self.with_key(&self.text, &Vec::from_iter(full.split('.')), value);
         let checked = text.and_then(|text| {
             let (before, mut after) = (self.keys(&self.text)?, self.keys(&text)?);
             let stored = after.remove(&full).filter(|_| before == after)?;
@@ -78,6 +75,48 @@ impl Amendment {
             format!("sedulo cannot add this key without disturbing the file's layout; add `{full}` by hand")
         })?;
         valid(key, stored).map(|_| self.text = text)
+    }
+
+    /// Adds a whole MCP server, or nothing. It may use variables, since one that is not set costs only that server.
+    pub(crate) fn add_mcp_server(
+        &mut self,
+        name: &str,
+        keys: &serde_json::Map<String, serde_json::Value>,
+    ) -> Result<(), String> {
+        let key = format!("mcp_servers.{name}");
+        if self.sets(&key) {
+            return Err("it is set here already".to_owned());
+        }
+        // The cause is not shown, because it may quote a secret.
+        let server = serde_json::from_value::<Value>(keys.clone().into()).ok();
+        let server = server.and_then(|server| server.try_deserialize::<McpSettings>().ok());
+        if server.ok_or("one of its values is invalid").map(|it| it.command.is_some() == it.url.is_some())? {
+            return Err("it needs either `command` or `url`".to_owned());
+        }
+        let full = if self.at_top { key } else { format!("{}{key}", self.section) };
+        let leaves = keys.iter().flat_map(|(key, value)| match value.as_object() {
+            Some(table) => Vec::from_iter(table.iter().map(|(name, it)| (vec![&**key, &**name], it))),
+            None => vec![(vec![&**key], value)],
+        });
+        let text = Vec::from_iter(leaves).into_iter().try_fold(self.text.clone(), |text, (path, value)| {
+            self.with_key(&text, &Vec::from_iter(full.split('.').chain(path)), value)
+        });
+        let checked = text.filter(|text| {
+            let Some(mut after) = self.keys(text) else { return false };
+            after.retain(|key, _| !key.starts_with(&format!("{full}.")));
+            self.keys(&self.text) == Some(after)
+        });
+        self.text = checked.ok_or_else(|| {
+            format!("sedulo cannot add it without disturbing the file's layout; add `{full}` by hand")
+        })?;
+        Ok(())
+    }
+
+    fn with_key(&self, text: &str, path: &[&str], value: &serde_json::Value) -> Option<String> {
+        match self.syntax {
+            Syntax::Toml => with_toml_key(text, path, value),
+            Syntax::Yaml => Some(with_yaml_key(text, path, value)),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use super::request_tables::TableKey;
 use super::servers::{self, Stack};
 use super::tool_names::mcp_prefix;
 use super::variables::variable;
-use super::{McpServers, Settings, mcp};
+use super::{McpServers, ProjectVariables, Settings, mcp};
 use crate::base::error::{Error, Result};
 use crate::transcript::ToolSpec;
 
@@ -63,8 +63,12 @@ pub(crate) fn load(
 
     // If HOME is not UTF-8, `home_dir` still has its bytes.
     let user = variable(environment, "HOME").ok().flatten().map(PathBuf::from).or_else(std::env::home_dir);
-    let merge =
-        |file, servers| merge(&Stack::new(file, &variables, &overrides), servers, home, user.as_deref());
+    // A server's users choose the files in their workspaces, and must not start programs outside the sandbox.
+    let project_variables = (!serving).then(|| ProjectVariables(Arc::new(environment.clone())));
+    let merge = |file, servers| {
+        let settings = merge(&Stack::new(file, &variables, &overrides), servers, home, user.as_deref())?;
+        Ok::<_, Error>(Arc::new(Settings { project_variables: project_variables.clone(), ..settings }))
+    };
     let mut profiles = HashMap::new();
     for (name, mut section) in sections {
         let prefix = format!("profiles.{name}.");
@@ -153,7 +157,7 @@ pub(super) fn deserialize(layers: &[Layer]) -> Result<Settings, ConfigError> {
     Ok(settings)
 }
 
-fn merge(stack: &Stack, servers: McpServers, home: &Path, user: Option<&Path>) -> Result<Arc<Settings>> {
+fn merge(stack: &Stack, servers: McpServers, home: &Path, user: Option<&Path>) -> Result<Settings> {
     let invalid = |cause: ConfigError| Error::Settings(format!("the settings are invalid: {cause}"));
     let mut settings = deserialize(&stack.layers).map_err(invalid)?;
     for keys in stack.left_out.chunks(1) {
@@ -177,5 +181,5 @@ fn merge(stack: &Stack, servers: McpServers, home: &Path, user: Option<&Path>) -
     }
     settings.sandbox.user_folder = user.map(Path::to_owned);
     settings.sandbox.readable.extend(settings.skills.external_dirs.clone());
-    Ok(Arc::new(settings))
+    Ok(settings)
 }

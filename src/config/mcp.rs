@@ -10,18 +10,23 @@ use super::Environment;
 use super::Seconds;
 use super::checker::{Checker, Origin};
 use super::layers::Layer;
+use super::mcp_tools::ToolChoice;
 use super::spelling::near_miss;
 use super::variables::{expand, expand_argument, variables_in};
 use crate::base::error::Result;
+use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::transcript::ToolSpec;
 
-const KEYS: [&str; 8] = ["command", "args", "env", "url", "headers", "enabled", "timeout", "connect_timeout"];
+const KEYS: [&str; 9] =
+    ["command", "args", "env", "url", "headers", "enabled", "timeout", "connect_timeout", "tools"];
+const MAX_NAME_BYTES: usize = 32;
 
 pub(crate) type McpServers = BTreeMap<String, McpSettings>;
 
-/// The settings of one MCP server.
-#[derive(Clone, Default, Deserialize)]
+/// The settings of one MCP server. With neither `command` nor `url`, they adjust or switch off a project's server of the
+/// same name.
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct McpSettings {
     pub(crate) command: Option<String>,
@@ -32,6 +37,7 @@ pub(crate) struct McpSettings {
     pub(crate) enabled: Option<bool>,
     pub(crate) timeout: Option<Seconds>,
     pub(crate) connect_timeout: Option<Seconds>,
+    pub(crate) tools: ToolChoice,
     /// The environment variables that these settings use, which are kept from commands.
     #[serde(skip)]
     pub(crate) variables: Vec<String>,
@@ -41,6 +47,57 @@ pub(crate) struct McpSettings {
 }
 
 impl McpSettings {
+    /// Whether these settings say how to reach a server.
+    pub(crate) fn is_defined(&self) -> bool {
+        self.command.is_some() || self.url.is_some()
+    }
+
+    /// Whether these settings only choose tools or set timeouts, for a server that is defined elsewhere.
+    pub(crate) fn only_adjusts(&self) -> bool {
+        let adjusts = self.tools.is_given() || self.timeout.or(self.connect_timeout).is_some();
+        let starts = !self.args.is_empty() || !self.env.is_empty() || !self.headers.is_empty();
+        adjusts && !starts && !self.is_defined() && self.enabled != Some(false)
+    }
+
+    pub(super) fn adjusted_by(self, other: &Self) -> Self {
+        Self {
+            tools: if other.tools.is_given() { other.tools.clone() } else { self.tools },
+            timeout: other.timeout.or(self.timeout),
+            connect_timeout: other.connect_timeout.or(self.connect_timeout),
+            ..self
+        }
+    }
+
+    /// Adds the secrets that the server is given, and keeps the variables that it uses from commands.
+    pub(crate) fn add_secrets<'a>(
+        &self,
+        environments: impl IntoIterator<Item = &'a Environment>,
+        secrets: &mut Secrets,
+    ) {
+        for (name, value) in self.env.iter().chain(&self.headers) {
+            secrets.add_if_secret(name, value);
+        }
+        for environment in environments {
+            for (name, value) in self.variables.iter().filter_map(|name| environment.get_key_value(name)) {
+                secrets.withhold(name, value);
+            }
+        }
+    }
+
+    /// Fills in every text with `expand`, which also returns the variables that it used.
+    pub(super) fn fill_with(
+        &mut self,
+        expand: impl Fn(&str) -> Result<(String, Vec<String>), String>,
+    ) -> Result<(), String> {
+        let values = self.env.values_mut().chain(self.headers.values_mut()).chain(&mut self.args);
+        for text in values.chain(&mut self.url).chain(&mut self.command) {
+            let (filled, used) = expand(text)?;
+            self.variables.extend(used);
+            *text = filled;
+        }
+        Ok(())
+    }
+
     /// Fills in the variables. The error is a clause that follows the server's name.
     fn fill(&mut self, environment: &Environment) -> Result<(), String> {
         let values = self.env.values_mut().chain(self.headers.values_mut());
@@ -56,6 +113,14 @@ impl McpSettings {
     }
 }
 
+/// Turns the name that another program has for a server into a valid one.
+pub(crate) fn mcp_name(theirs: &str) -> String {
+    let words = theirs.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|it| !it.is_empty());
+    let mut name = Vec::from_iter(words).join("_");
+    name.truncate(MAX_NAME_BYTES);
+    if name.is_empty() { "server".to_owned() } else { name }
+}
+
 /// Prints no field, because the variables and headers may hold secrets.
 impl fmt::Debug for McpSettings {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,7 +129,7 @@ impl fmt::Debug for McpSettings {
 }
 
 /// Removes the `mcp_servers` section from `table`, and returns its servers together with the `inherited` ones. A server
-/// replaces an inherited server of the same name, or removes it if `enabled` is false.
+/// replaces an inherited server of the same name, or switches it off if `enabled` is false.
 pub(super) fn take(
     table: &mut Map<String, Value>,
     inherited: &McpServers,
@@ -82,13 +147,17 @@ pub(super) fn take(
         checker.mcp_names.insert(name.clone());
         let mut server: McpSettings = value.try_deserialize().map_err(|why| invalid(&key, &why))?;
         if server.enabled == Some(false) {
-            servers.remove(&name);
+            servers.insert(name, McpSettings { enabled: Some(false), ..McpSettings::default() });
             continue;
-        } else if name.len() > 32 || name.contains("__") || !ToolSpec::is_valid_name(&name) {
+        } else if name.len() > MAX_NAME_BYTES || name.contains("__") || !ToolSpec::is_valid_name(&name) {
             return Err(invalid(
                 &key,
                 &"a server's name may have up to 32 letters, digits, `-` and `_`, but no `__`",
             ));
+        } else if server.only_adjusts() {
+            let adjusted = servers.remove(&name).unwrap_or_default().adjusted_by(&server);
+            servers.insert(name, adjusted);
+            continue;
         } else if server.command.is_some() == server.url.is_some() {
             return Err(invalid(&key, &"give it either `command` or `url`"));
         }

@@ -36,6 +36,8 @@ mod layers;
 mod learning;
 mod lists;
 mod mcp;
+mod mcp_project;
+mod mcp_tools;
 mod model;
 #[cfg(test)]
 mod reference;
@@ -59,11 +61,13 @@ use learning::{
 
 pub(crate) use amend::{Amendment, file_name, is_key};
 pub(crate) use layers::{Environment, Loaded, load};
-pub(crate) use mcp::{McpServers, McpSettings};
+pub(crate) use mcp::{McpServers, McpSettings, mcp_name};
+pub(crate) use mcp_project::{ProjectServer, ProjectVariables, project_servers};
 pub(crate) use model::{Format, MaxTokensField, ModelSettings, PriceSettings, Provider, ReasoningReplay};
 pub(crate) use sandbox::SandboxSettings;
 pub(crate) use seconds::Seconds;
 pub use seconds::parse_duration;
+pub(crate) use tool_names::mcp_prefix;
 pub(crate) use variables::{expand, process_environment, variable, variables_in};
 
 section!(Settings {
@@ -84,6 +88,9 @@ section!(Settings {
     delegation: DelegationSettings = DelegationSettings::default(),
     #[serde(skip)]
     mcp_servers: McpServers = McpServers::new(),
+    /// The variables for a project's `.mcp.json`. It is `None` where such a file must never be read.
+    #[serde(skip)]
+    project_variables: Option<ProjectVariables> = None,
     /// Model settings that were written for another server than the one in use.
     #[serde(skip)]
     unused_models: Vec<ModelSettings> = Vec::new(),
@@ -127,6 +134,12 @@ section!(AgentSettings {
     max_iterations: NonZeroU32 = positive!(90),
     /// How many seconds any one tool call may take.
     tool_timeout: Seconds = Seconds::new(3600),
+    /// The most tools of [MCP servers](mcp.md#choosing-tools) that a session is offered. A session never has more than
+    /// 128 tools in all.
+    max_mcp_tools: usize = 100,
+    /// The most bytes that the tools and instructions of MCP servers may add to each request. Unless set, it is 64 KiB,
+    /// or about a quarter of the model's context window if that is less.
+    max_mcp_bytes: Option<usize> = None,
 });
 
 section!(GoalSettings {

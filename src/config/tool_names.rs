@@ -10,7 +10,7 @@ use crate::transcript::ToolSpec;
 const CHECK: &str = "check";
 
 /// How the names of an MCP server's tools begin.
-pub(super) fn mcp_prefix(server: &str) -> String {
+pub(crate) fn mcp_prefix(server: &str) -> String {
     format!("mcp__{server}__")
 }
 
@@ -64,7 +64,6 @@ impl Loaded {
 impl McpSettings {
     /// Checks that the server offers each of its tools that `approvals.ask` names. If it does not, the server must not
     /// be used, because the tool that was meant would run with nobody asked.
-    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub(crate) fn check_offered<'a>(
         &self,
         offered: impl Iterator<Item = &'a str> + Clone,

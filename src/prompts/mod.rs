@@ -4,6 +4,7 @@ pub(crate) mod compaction;
 pub(crate) mod curator;
 mod date;
 mod goal;
+mod mcp;
 mod review;
 pub(crate) mod standing;
 mod system;
@@ -11,6 +12,7 @@ mod system_facts;
 
 pub(crate) use date::opening_day;
 pub(crate) use goal::{DRAFT_SYSTEM, JUDGE_SYSTEM, drafted_goal, goal_draft, judge_request, notice};
+pub(crate) use mcp::mcp_instructions;
 pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 pub(crate) use system_facts::{Checkout, Names};

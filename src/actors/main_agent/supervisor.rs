@@ -187,6 +187,8 @@ impl SessionSupervisor {
                 .get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
             let source = Source { session: Some(entry.id.clone()), ..Source::of(ChangeActor::Agent) };
             let writer = Writer::new(source, header.scope.thread.clone());
+            // This comes before the context, which must know the secrets of the project's MCP servers.
+            let tools = profile.tools_for(&header).await?;
             let context = ToolContext {
                 known_files: Arc::new(KnownFiles::replay(&records)),
                 approvals: entry.tree.approvals.clone(),
@@ -196,7 +198,6 @@ impl SessionSupervisor {
             let (messages, view) = Record::history(&records);
             let conversation =
                 stored_conversation::conversation(services, endpoint, &header, &messages, &view).await?;
-            let tools = profile.tools_for(&header.prefix.tools)?;
             let review_context = ReviewContext {
                 tools: tools.clone(),
                 workspace: context.workspace().to_owned(),

@@ -151,7 +151,7 @@ impl Assignment {
         }
         let StoredSession { header, records, .. } =
             services.storage.read(&self.profile.name, &self.session).await?;
-        let tools = self.profile.tools_for(&header.prefix.tools)?;
+        let tools = self.profile.tools_for(&header).await?;
         let mut turn = 0;
         let end = records.iter().position(|record| {
             turn += u32::from(matches!(record, Record::TurnStarted { .. }));

@@ -57,13 +57,10 @@ pub(crate) async fn header(
     let confinement = Confinement::of(&settings.sandbox, workspace.root(), &services.home);
     warnings.extend(confinement.warning());
     let mut tools = profile.tools.specs().clone();
-    for (name, listed) in profile.mcp.list().await {
-        match listed {
-            Ok(specs) => tools = tools.iter().cloned().chain(specs).collect(),
-            Err(why) => {
-                warnings.push(services.secrets.redact(format!("the MCP server `{name}` is left out: {why}")))
-            }
-        }
+    let mcp = profile.mcp_offer(services, workspace.root()).await;
+    warnings.extend(mcp.all_warnings().map(|warning| services.secrets.redact(warning)));
+    if !mcp.tools.is_empty() {
+        tools = tools.iter().cloned().chain(mcp.tools).collect();
     }
     if let waiting @ 1.. = proposals.await?.len() {
         warnings.push(format!("proposals wait for your approval ({waiting}); see `sedulo proposals list`"));
@@ -82,6 +79,7 @@ pub(crate) async fn header(
         memory_instruction: scope.instruction.as_deref(),
         skills_index: &skills_index,
     });
+    let system = mcp.instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
     let system = instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
     let header = Header {
         id: entry.id.clone(),

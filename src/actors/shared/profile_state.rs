@@ -1,7 +1,7 @@
 //! The state of a loaded profile: its settings, its tools, and the recipients that reach its stores and its Curator.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -29,9 +29,9 @@ use crate::learning::{MemoryTarget, Operation};
 use crate::library::changes::FileEdits;
 use crate::library::skills::{Catalog, Page, SkillEdit};
 use crate::library::{MemoryOutcome, MemorySnapshot, Saved, SearchQuery, Writer};
-use crate::storage::Pending;
-use crate::tools::{Mcp, Stores, Toolbox};
-use crate::transcript::{Purpose, ToolSpec};
+use crate::storage::{Header, Pending};
+use crate::tools::{Mcp, Offer, Stores, Toolbox};
+use crate::transcript::Purpose;
 
 /// The value of `active_minute` before the profile's first turn has finished.
 const NEVER: i64 = i64::MIN;
@@ -56,12 +56,12 @@ impl ProfileRegistry {
         known.upgrade().unwrap_or_else(|| {
             let StartedProfile { recipients, skill_folders } =
                 services.launcher.start_profile(services, &name, settings, worker);
-            let (tools, mcp_folder) = (&services.tools, services.home.join("mcp").join(&*name));
+            let (tools, mcp) = (&services.tools, Mcp::new(settings, &services.home, &name, worker.spawner()));
             let profile = Arc::new(ProfileState {
                 name,
                 settings: settings.clone(),
                 tools: if settings.memory.is_on() { tools.clone() } else { tools.without("memory") },
-                mcp: Mcp::new(&settings.mcp_servers, &mcp_folder, &worker.spawner()),
+                mcp,
                 skill_folders,
                 worker: worker.clone(),
                 dropped: CancellationToken::new(),
@@ -114,8 +114,15 @@ impl ProfileState {
     }
 
     /// Rebuilds a session's toolbox from the tools that it was offered when it opened.
-    pub(crate) fn tools_for(&self, offered: &[ToolSpec]) -> Result<Toolbox> {
-        self.tools.offered_in(offered).with(self.mcp.tools(offered))
+    pub(crate) async fn tools_for(&self, header: &Header) -> Result<Toolbox> {
+        let (offered, workspace) = (&header.prefix.tools, Path::new(&header.workspace));
+        self.tools.offered_in(offered).with(self.mcp.tools(workspace, offered, self.tools.specs()).await)
+    }
+
+    /// Returns what a new session in `workspace` gets from the MCP servers.
+    pub(crate) async fn mcp_offer(&self, services: &Services, workspace: &Path) -> Offer {
+        let model = services.models.endpoint(&self.settings, services.purpose, None);
+        self.mcp.offer(workspace, self.tools.specs(), model.ok().map(|model| model.window())).await
     }
 
     /// Tells the Curator that a turn has finished, at most once a minute. The first call also starts the reviews that

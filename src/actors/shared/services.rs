@@ -124,7 +124,7 @@ impl Services {
             )),
             approvals: SessionApprovals::new(session.clone(), self.runtime_approvals.clone()),
             settings: profile.settings.clone(),
-            secrets: Arc::new(self.secrets.for_session()),
+            secrets: Arc::new(profile.mcp.secrets_in(workspace.root(), &self.secrets)),
             env_files: Arc::default(),
             known_files: Arc::default(),
             large_search: Arc::default(),

@@ -59,13 +59,17 @@ impl Profile {
             ),
             ("skills".to_owned(), skills.await),
         ];
-        for (name, tools) in self.state.mcp.list().await {
-            let failed = |why| Error::Settings(format!("{why}; check `mcp_servers.{name}`"));
-            checks.push((
-                format!("mcp {name}"),
-                tools.map(|tools| format!("{} tools", tools.len())).map_err(failed),
-            ));
+        let mcp = self.mcp_servers(workspace).await;
+        for server in mcp.servers {
+            let source =
+                server.file.map_or(format!("`mcp_servers.{}`", server.name), |it| it.display().to_string());
+            let outcome = match server.error {
+                Some(why) => Err(Error::Settings(format!("{why}; check {source}"))),
+                None => Ok(format!("{} tools", server.tools.len())),
+            };
+            checks.push((format!("mcp {}", server.name), outcome));
         }
+        checks.extend(mcp.warnings.into_iter().map(|it| ("mcp".to_owned(), Err(Error::Settings(it)))));
         let finding = |(check, outcome): (String, Result<String>)| {
             let ok = outcome.is_ok();
             let detail = outcome.unwrap_or_else(|error| error.to_string());

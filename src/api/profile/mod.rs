@@ -3,6 +3,7 @@
 mod changes;
 mod curator;
 mod doctor;
+mod mcp;
 mod memory;
 mod proposals;
 mod reviews;
@@ -38,6 +39,7 @@ use crate::workspace::Confinement;
 pub use changes::Changes;
 pub use curator::{Curator, CuratorStatus};
 pub use doctor::Finding;
+pub use mcp::McpListing;
 pub use memory::Memory;
 pub use proposals::Proposals;
 pub use skills::Skills;

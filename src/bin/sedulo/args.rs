@@ -9,6 +9,7 @@ use crate::commands::demo::DemoArgs;
 use crate::commands::doctor::DoctorArgs;
 use crate::commands::goal::GoalArgs;
 use crate::commands::import::ImportCommand;
+use crate::commands::mcp::McpArgs;
 use crate::commands::memory::MemoryCommand;
 use crate::commands::proposals::ProposalsCommand;
 use crate::commands::review::ReviewArgs;
@@ -53,6 +54,8 @@ pub enum Command {
     Memory(MemoryCommand),
     /// Read and manage the skills
     Skills(SkillsArgs),
+    /// List the MCP servers and their tools, and agree to a project's servers
+    Mcp(McpArgs),
     /// See and undo changes to memory and skills
     #[command(subcommand)]
     Changes(ChangesCommand),

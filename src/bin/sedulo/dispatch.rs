@@ -4,8 +4,8 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::commands::{
-    ask, changes, chat, curator, demo, doctor, goal, import, memory, proposals, review, sessions, skills,
-    storage,
+    ask, changes, chat, curator, demo, doctor, goal, import, mcp, memory, proposals, review, sessions,
+    skills, storage,
 };
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::Global;
@@ -25,6 +25,7 @@ pub async fn run(global: &Global, command: Command) -> Outcome {
         Command::Sessions(args) => with_profile(global, builder, args, sessions::run).await,
         Command::Memory(args) => with_profile(global, builder, args, memory::run).await,
         Command::Skills(args) => with_profile(global, builder, args, skills::run).await,
+        Command::Mcp(args) => with_profile(global, builder, args, mcp::run).await,
         Command::Changes(args) => with_profile(global, builder, args, changes::run).await,
         Command::Review(args) => with_profile(global, builder, args, review::run).await,
         Command::Proposals(args) => with_profile(global, builder, args, proposals::run).await,

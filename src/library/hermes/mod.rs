@@ -1,5 +1,6 @@
 //! Imports a home folder of Hermes Agent. The source is only read, and everything that is imported is one change.
 
+mod mcp;
 mod settings;
 mod skills;
 

@@ -32,6 +32,7 @@ impl Importer<'_> {
         for (key, days) in THEIR_DEFAULTS {
             theirs.entry(key.to_owned()).or_insert(days.into());
         }
+        theirs.retain(|key, _| !key.starts_with("mcp_servers."));
         self.adapt(&mut theirs);
         let name = config::file_name(self.library.folder.settings_home());
         let mut file =
@@ -49,11 +50,6 @@ impl Importer<'_> {
                     self.report_skipped(
                         &their_key,
                         "keys are not copied; put it in a variable named by `api_key_env`",
-                    );
-                } else if their_key.starts_with("mcp_servers.") {
-                    self.report_skipped(
-                        &their_key,
-                        "it starts a program or may hold a key, so copy it yourself",
                     );
                 } else {
                     foreign.push(their_key);
@@ -82,7 +78,7 @@ impl Importer<'_> {
                 "sedulo has no such settings",
             );
         }
-        if !added.is_empty() {
+        if self.mcp_servers(&mut file) || !added.is_empty() {
             self.draft.write(name, file.text())?;
         }
         let memory = &self.library.settings.memory;

@@ -1,21 +1,26 @@
 //! Replaces the MCP client in a build without the feature `mcp`.
 
-use std::path::Path;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::{Map, Value};
 
-use crate::config::McpSettings;
-use crate::transcript::ToolSpec;
+use super::catalog::Catalog;
+use super::server::Server;
+use crate::tools::toolbox::ToolOutput;
 
 pub(super) enum Connection {}
 
 impl Connection {
-    pub(super) async fn open(_: &str, _: &McpSettings, _: &Path, _: Duration) -> Result<Self, String> {
+    pub(super) async fn open(_: &Server) -> Result<Self, String> {
         Err("this build has no MCP client; build sedulo with the feature `mcp`".to_owned())
     }
 
-    pub(super) fn specs(&self) -> std::iter::Empty<&ToolSpec> {
+    pub(super) fn catalog(&self) -> Arc<Catalog> {
+        match *self {}
+    }
+
+    pub(super) async fn catalog_since(&self, _: Instant) -> Arc<Catalog> {
         match *self {}
     }
 
@@ -23,7 +28,7 @@ impl Connection {
         match *self {}
     }
 
-    pub(super) async fn call(&self, _: &str, _: Map<String, Value>) -> Result<String, String> {
+    pub(super) async fn call(&self, _: &str, _: Map<String, Value>) -> Result<ToolOutput, String> {
         match *self {}
     }
 }

@@ -3,6 +3,7 @@
 mod chat;
 mod messages;
 mod responses;
+mod tools;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -61,6 +62,7 @@ impl Api {
             Self::Responses => responses::check(&seen.json),
             Self::Messages => messages::check(&seen.json),
         }
+        .and_then(|()| tools::check(&seen.json))
         .err()
     }
 

@@ -296,5 +296,6 @@ fn confined(settings: &Settings, real_home: &Path, site: &TrialSite) -> Settings
     sandbox.caches.clear();
     sandbox.writable.clear();
     mcp_servers.clear();
+    settings.project_variables = None;
     settings
 }

@@ -24,6 +24,7 @@ pub struct AskArgs {
 
 pub async fn run(global: &Global, profile: &Profile, args: AskArgs) -> Outcome {
     let (text, images) = (text_or_input(&args.text)?, read_images(&args.image)?);
+    super::mcp::ask_for_consent(profile, &args.place).await?;
     let session = args.place.session(profile).await?;
     let (mut screen, mut events) = (Screen::for_answer(global.json), session.events());
     let turn =

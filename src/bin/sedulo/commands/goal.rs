@@ -33,6 +33,9 @@ pub async fn run(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome 
         .transpose()?
         .map(|text| args.contract.goal(&text))
         .transpose()?;
+    if args.resume.is_none() {
+        super::mcp::ask_for_consent(profile, &args.place).await?;
+    }
     let session = match &args.resume {
         Some(id) => profile.resume_session(id.as_str()).await?,
         None => args.place.session(profile).await?,

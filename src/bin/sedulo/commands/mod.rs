@@ -8,6 +8,7 @@ pub mod demo;
 pub mod doctor;
 pub mod goal;
 pub mod import;
+pub mod mcp;
 pub mod memory;
 pub mod proposals;
 pub mod review;

@@ -25,6 +25,7 @@ use input::{Input, Typed};
 const HISTORY_SESSIONS: usize = 5;
 
 pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
+    super::mcp::ask_for_consent(profile, &place).await?;
     let (mut signals, session) = (Interrupts::catch()?, place.session(profile).await?);
     let mut events = session.events();
     let mut input = Input::start(history(profile).await?)?;

@@ -1,4 +1,4 @@
-//! Tests the tools of MCP servers. The servers that work are real ones, built on the protocol's Python SDK.
+//! Tests starting, reaching and losing servers. The servers that work are real ones, built on the protocol's Python SDK.
 
 use sedulo::{Purpose, Reply};
 use serde_json::json;
@@ -18,6 +18,22 @@ async fn save_tool(agent: &crate::support::Agent) -> String {
     agent.prompt().await;
     let tools = agent.model.requests(Purpose::Main).pop().unwrap().tools;
     tools.into_iter().find(|tool| tool.name.contains("notes_save")).unwrap().name
+}
+
+async fn assert_speaks_the_current_version(agent: &crate::support::Agent, server: &str) {
+    let listing = agent.profile.mcp_servers(agent.session.workspace()).await;
+    assert_eq!(listing.servers[0].protocol.as_deref(), Some("2026-07-28"));
+    assert_has!(agent.prompt().await, "| Save each note once.");
+    agent.ok(&format!("mcp__{server}__grow"), json!({})).await;
+    assert_eq!(agent.next_session().await.ok(&format!("mcp__{server}__grown"), json!({})).await, "new");
+}
+
+#[tokio::test]
+#[ignore = "needs the Python package mcp; .ci/run installs it"]
+async fn the_current_version_is_spoken_over_standard_streams() {
+    let world = World::new().await;
+    world.put("config.toml", vault_settings("vault"));
+    assert_speaks_the_current_version(&world.agent().await, "vault").await;
 }
 
 #[tokio::test]
@@ -111,6 +127,7 @@ async fn a_server_is_reached_over_streamable_http() {
     let agent = world.agent().await;
     let save = save_tool(&agent).await;
     agent.ok(&save, json!({"text": "over http"})).await;
+    assert_speaks_the_current_version(&agent, "web").await;
     assert_eq!(world.read("note.txt"), "over http");
     server.kill().await;
     agent.refused(&save, json!({"text": "gone"})).await;
