@@ -91,8 +91,8 @@ pub use learning::{
     CuratorAction, CuratorActionKind, CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, SearchHit, Speaker,
     Spending, Work,
 };
-pub use library::Import;
 pub use library::skills::{Drift, Installation};
+pub use library::{Import, ProfileImport};
 pub use model::{Model, Request};
 /// The crate whose `JsonSchema` derive describes the arguments of a [`Tool`].
 pub use schemars;

@@ -15,6 +15,7 @@ mod model;
 mod postgres;
 #[cfg(target_os = "linux")]
 mod power_cuts;
+mod project;
 mod released;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -32,12 +32,25 @@ pub(crate) struct Amendment {
     section: String,
     /// Whether new keys go to the top level, as those of the default profile do.
     at_top: bool,
+    /// Whether a key at the top level counts as set for the profile.
+    inherits: bool,
 }
 
 impl Amendment {
     pub(crate) fn new(name: &str, text: String, profile: &str) -> Self {
         let syntax = if name.ends_with(".toml") { Syntax::Toml } else { Syntax::Yaml };
-        Self { syntax, text, section: format!("profiles.{profile}."), at_top: profile == "default" }
+        Self {
+            syntax,
+            text,
+            section: format!("profiles.{profile}."),
+            at_top: profile == "default",
+            inherits: true,
+        }
+    }
+
+    /// Lets a profile's own section get keys that the top level also sets.
+    pub(crate) fn disregard_top_level(&mut self) {
+        self.inherits = self.at_top;
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -52,7 +65,8 @@ impl Amendment {
     /// Whether the file sets `key`, or any key beneath it, at the top level or in the profile's section.
     pub(crate) fn sets(&self, key: &str) -> bool {
         self.keys(&self.text).unwrap_or_default().keys().any(|set| {
-            let rest = set.strip_prefix(&self.section).unwrap_or(set).strip_prefix(key);
+            let rest = set.strip_prefix(&self.section).or(self.inherits.then_some(set.as_str()));
+            let rest = rest.and_then(|own| own.strip_prefix(key));
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         })
     }

@@ -9,10 +9,7 @@ use crate::base::text::{self, clip, one_line};
 use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::{MemoryEntry, MemoryTarget, Operation, hygiene, memory};
 use crate::storage::folder::{Draft, read_file};
-use crate::workspace::Workspace;
 
-/// The name of the workspace's own instructions.
-pub(crate) const PROJECT_INSTRUCTIONS: &str = "AGENTS.md";
 const MAX_FILE_BYTES: u64 = 4 << 20;
 pub(super) const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
 const NOTES_PART_BYTES: usize = 16 << 10;
@@ -203,19 +200,13 @@ fn decoded(path: &Path, read: io::Result<Vec<u8>>) -> Result<Option<String>, Str
     text.map(Some).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
-/// Reads the workspace's `AGENTS.md` for a prompt.
-pub(crate) fn read_project_instructions(workspace: &Workspace, warnings: &mut Vec<String>) -> Option<String> {
-    let path = workspace.root().join(PROJECT_INSTRUCTIONS);
-    let read = || {
-        let real = workspace.resolve(PROJECT_INSTRUCTIONS).map_err(io::Error::other)?;
-        workspace.read_at_most(&real, MAX_FILE_BYTES).map(|file| file.bytes.to_vec())
-    };
-    read_instructions(&path, path.symlink_metadata().and_then(|_| read()), warnings)
-}
-
 /// Prepares an `AGENT.md` or `AGENTS.md` for a prompt. It removes hidden characters and cuts a long file, with a
 /// warning for each.
-fn read_instructions(path: &Path, read: io::Result<Vec<u8>>, warnings: &mut Vec<String>) -> Option<String> {
+pub(super) fn read_instructions(
+    path: &Path,
+    read: io::Result<Vec<u8>>,
+    warnings: &mut Vec<String>,
+) -> Option<String> {
     let text = decoded(path, read).map_err(|cause| warnings.push(cause)).ok()??;
     if let Err(fault) = hygiene::check(&text) {
         warnings.push(format!("{}: {fault}. Such characters are kept out of prompts", path.display()));

@@ -1,18 +1,20 @@
 //! Reads one profile's memory and skills on disk, and drafts every change to them. All of this code blocks.
 //!
 //! Each subfolder adds methods to [`Library`]. `skills` uses no other subfolder, `changes`, `trials` and `hermes`
-//! build on it, and `curator` builds on `skills` and `trials`.
+//! build on it, and `curator` builds on `skills` and `trials`. `project` reads the workspace's own files instead.
 
 pub(crate) mod changes;
 pub(crate) mod curator;
 mod hermes;
 mod memory;
+pub(crate) mod project;
 mod search;
 pub(crate) mod skills;
 pub(crate) mod trials;
 
-pub use hermes::Import;
-pub(crate) use memory::{MemoryOutcome, MemorySnapshot, PROJECT_INSTRUCTIONS, read_project_instructions};
+pub(crate) use hermes::{HermesProfile, hermes_profiles};
+pub use hermes::{Import, ProfileImport};
+pub(crate) use memory::{MemoryOutcome, MemorySnapshot};
 pub(crate) use search::SearchQuery;
 
 use std::sync::Arc;

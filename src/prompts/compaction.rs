@@ -37,25 +37,37 @@ pub(crate) fn request(earlier: &str, messages: &str, bytes: usize) -> String {
     )
 }
 
+/// Where a session's latest goal stands among its messages. Each number counts the messages before that moment.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct GoalPlace {
+    pub(crate) started: usize,
+    /// When the user last started or resumed it.
+    pub(crate) ordered: usize,
+}
+
 /// Builds the message that replaces the messages before `from`. After the summary, it repeats the user's first
-/// message, the goal and the user's latest message word for word. Only the first message is shortened, to
-/// `max_first_bytes`.
+/// message, the active goal and the user's latest message word for word, in the order in which the user gave them.
+/// Only a message that is not the present task is shortened, to `max_old_bytes`.
 pub(crate) fn opening(
     summary: &str,
     messages: &[&Message],
     from: usize,
-    goal: Option<&Goal>,
-    max_first_bytes: usize,
+    (goal, place): (Option<&Goal>, GoalPlace),
+    max_old_bytes: usize,
 ) -> String {
     let by_user = |message: &&Message| matches!(message, Message::User { author: Author::User, .. });
     let (first, latest) = (messages.iter().position(by_user), messages.iter().rposition(by_user));
-    let left_out =
-        |position: Option<usize>| position.filter(|position| *position < from).map(|at| messages[at].text());
+    let left_out = |position: Option<usize>| position.filter(|position| *position < from);
+    let old = |label: &str, at: usize| format!("\n{label}:\n{}\n", clip(messages[at].text(), max_old_bytes));
+    let is_before_goal = |at: &usize| *at < place.ordered;
     let verbatim = [
-        left_out(first.filter(|_| first != latest))
-            .map(|text| format!("\nThe user's first message:\n{}\n", clip(text, max_first_bytes))),
-        goal.map(|goal| format!("\n{}\n", goal::contract(goal))),
-        left_out(latest).map(|text| format!("\nThe user's latest message:\n{text}\n")),
+        left_out(first.filter(|_| first != latest)).map(|at| old("The user's first message", at)),
+        left_out(latest.filter(is_before_goal))
+            .map(|at| old("An earlier message, from before the user's goal", at)),
+        // A goal that began among the messages that are kept is stated there, after those that came before it.
+        goal.filter(|_| place.started < from).map(|goal| format!("\n{}\n", goal::contract(goal))),
+        left_out(latest.filter(|at| !is_before_goal(at)))
+            .map(|at| format!("\nThe user's latest message:\n{}\n", messages[at].text())),
     ];
     let verbatim: String = verbatim.into_iter().flatten().collect();
     fill(include_str!("compaction_opening.md"), &[("summary", summary), ("verbatim", &verbatim)])

@@ -93,8 +93,11 @@ fn describe(check: &CheckResult, limit: usize) -> String {
     format!("Check `{}` {outcome}:\n{}", check.check, quote(&clip(&check.output, limit)))
 }
 
-pub(crate) fn goal_draft(wish: &str, files: &str) -> String {
-    fill(include_str!("goal_draft.md"), &[("wish", wish), ("files", &quote(files))])
+/// Asks for a goal's contract. `excerpts` has the name and the text of each file that shows how the project is tested.
+pub(crate) fn goal_draft(wish: &str, files: &str, excerpts: &[(String, String)]) -> String {
+    let excerpts =
+        String::from_iter(excerpts.iter().map(|(name, text)| format!("\n{name}:\n{}\n", quote(text))));
+    fill(include_str!("goal_draft.md"), &[("wish", wish), ("files", &quote(files)), ("excerpts", &excerpts)])
 }
 
 /// Parses the model's answer to [`goal_draft`].

@@ -3,6 +3,7 @@
 pub(crate) mod compaction;
 pub(crate) mod curator;
 mod date;
+pub(crate) mod folder_instructions;
 mod goal;
 mod mcp;
 mod review;

@@ -1,6 +1,6 @@
 //! Builds a session's system prompt, which is fixed when the session opens.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -14,6 +14,7 @@ use crate::learning::{MemoryEntry, MemoryTarget};
 /// The facts that go into a system prompt.
 pub(crate) struct Briefing<'a> {
     pub(crate) workspace: &'a Path,
+    pub(crate) added_folders: &'a [PathBuf],
     pub(crate) now: Timestamp,
     /// The name of the shell that runs commands.
     pub(crate) shell: &'a str,
@@ -23,7 +24,7 @@ pub(crate) struct Briefing<'a> {
     pub(crate) checkout: Option<Checkout<'a>>,
     /// The profile's `AGENT.md`.
     pub(crate) instructions: Option<&'a str>,
-    /// The workspace's `AGENTS.md`.
+    /// The project's instructions, from its top folder down to the workspace.
     pub(crate) project: Option<&'a str>,
     /// The memory entries, or `None` if memory is switched off.
     pub(crate) memory: Option<&'a [MemoryEntry]>,
@@ -51,10 +52,19 @@ pub(crate) fn system(briefing: &Briefing<'_>) -> String {
             ("platform", &facts::platform(briefing.shell)),
             ("sandbox", &facts::sandbox(briefing.sandbox)),
             ("workspace", &briefing.workspace.to_string_lossy()),
+            ("folders", &added_folders(briefing.added_folders)),
             ("repository", &facts::repository(briefing.checkout.as_ref())),
             ("date", &date::describe(&briefing.now.to_zoned_datetime(TimeZone::system()))),
         ],
     )
+}
+
+fn added_folders(folders: &[PathBuf]) -> String {
+    let line = |folder: &PathBuf| {
+        let path = folder.to_string_lossy().replace(char::is_control, "?");
+        format!("\nAlso open to your file tools and commands, by its full path: {path}")
+    };
+    folders.iter().map(line).collect()
 }
 
 /// Renders the entries that are not excluded from prompts, under one heading for each memory that has any.

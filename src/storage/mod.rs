@@ -17,6 +17,7 @@ mod tables;
 mod trials;
 mod upkeep;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -159,6 +160,8 @@ pub(crate) struct Header {
     pub(crate) id: SessionId,
     pub(crate) profile: String,
     pub(crate) workspace: String,
+    /// The further folders that the session's tools may use. Each path is canonical and UTF-8.
+    pub(crate) folders: Vec<PathBuf>,
     pub(crate) created: Timestamp,
     pub(crate) prefix: Prefix,
     pub(crate) scope: MemoryScope,
@@ -250,6 +253,9 @@ pub struct SessionInfo {
     pub goal: Option<GoalSummary>,
     /// The path of the session's workspace.
     pub workspace: String,
+    /// The further folders that the session may work in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folders: Vec<String>,
     /// Whether a running process has the session loaded.
     pub live: bool,
     /// When the session was opened.

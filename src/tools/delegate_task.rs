@@ -1,12 +1,13 @@
 //! The tool `delegate_task`, which gives work to sub-agents.
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Tool, ToolContext, ToolError, given};
 use crate::base::id::SessionId;
 use crate::base::text::clip;
+use crate::base::timeout::Timer;
 use crate::storage::Pending;
 use crate::transcript::{Turn, TurnEnding};
 
@@ -60,23 +61,40 @@ impl Tool for DelegateTask {
                     .join("\n\n")
             })
             .collect();
-        let running = stream::iter(briefs).map(|brief| delegate.run(brief));
-        let outcomes: Vec<_> =
-            running.buffered(context.settings.delegation.max_concurrent_children.get()).collect().await;
-        let report = |(number, outcome): (u32, crate::base::error::Result<(SessionId, Turn)>)| match outcome {
-            Ok((id, Turn { ending: TurnEnding::Answered, text, .. })) => {
-                format!("Task {number} (session {id}):\n{}", clip(&text, max_bytes))
-            }
-            Ok((id, turn)) => {
-                let cause =
-                    turn.error.map_or_else(|| format!("{:?}", turn.ending), |error| error.to_string());
-                format!(
-                    "Task {number} (session {id}) did not finish: {cause}\n{}",
-                    clip(&turn.text, max_bytes)
-                )
-            }
-            Err(error) => format!("Task {number} failed: {error}"),
-        };
-        Ok(Vec::from_iter((1..).zip(outcomes).map(report)).join("\n\n"))
+        let limit = context.settings.agent.tool_timeout.0;
+        let mut reports = Vec::from_iter((1..=briefs.len()).map(|number| {
+            format!("Task {number} was not started, because the time ran out (`agent.tool_timeout`).")
+        }));
+        let mut started = 0;
+        let running = stream::iter(briefs).enumerate().map(|(index, brief)| {
+            started += 1;
+            delegate.run(brief).map(move |outcome| (index, outcome))
+        });
+        let finished = running.buffer_unordered(context.settings.delegation.max_concurrent_children.get());
+        // Dropping the stream stops the sub-agents that still run, and the answers so far are kept.
+        let finished: Vec<_> = finished.take_until(Timer::after(limit)).collect().await;
+        for (number, report) in (1..).zip(&mut reports[..started]) {
+            *report = format!(
+                "Task {number} was stopped after {limit:?} (`agent.tool_timeout`); it may have done part of its work."
+            );
+        }
+        let has_outcome = !finished.is_empty();
+        for (index, outcome) in finished {
+            reports[index] = report(index + 1, outcome, max_bytes);
+        }
+        if has_outcome { Ok(reports.join("\n\n")) } else { Err(reports.join("\n\n").into()) }
+    }
+}
+
+fn report(number: usize, outcome: crate::base::error::Result<(SessionId, Turn)>, max_bytes: usize) -> String {
+    match outcome {
+        Ok((id, Turn { ending: TurnEnding::Answered, text, .. })) => {
+            format!("Task {number} (session {id}):\n{}", clip(&text, max_bytes))
+        }
+        Ok((id, turn)) => {
+            let cause = turn.error.map_or_else(|| format!("{:?}", turn.ending), |error| error.to_string());
+            format!("Task {number} (session {id}) did not finish: {cause}\n{}", clip(&turn.text, max_bytes))
+        }
+        Err(error) => format!("Task {number} failed: {error}"),
     }
 }

@@ -33,7 +33,7 @@ impl Tool for SkillsList {
             let own = skill.category.as_deref().unwrap_or_default();
             category.as_ref().is_none_or(|wanted| own == wanted || own.split('/').any(|part| part == wanted))
         };
-        let mut skills: Vec<_> = catalog.offered().filter(is_filed).collect();
+        let mut skills: Vec<_> = catalog.for_model().filter(is_filed).collect();
         if let Some(query) = given(args.query) {
             skills = index::search(skills, &query);
         }
@@ -49,7 +49,7 @@ impl Tool for SkillsList {
             page += &line;
         }
         Ok(if page.is_empty() {
-            format!("None found; the library has {}.", catalog.offered().count())
+            format!("None found; the library has {}.", catalog.for_model().count())
         } else {
             page
         })

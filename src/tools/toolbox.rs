@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tracing::Instrument;
 
+use super::delegate_task::DelegateTask;
 use super::normalise::{self, Offered, Shapes};
 use super::{Tool, ToolContext, ToolError, Whitelist, schema, secret_guard};
 use crate::base::error::{Error, Result};
@@ -250,6 +251,8 @@ impl Toolbox {
                 return Ok(Some(Err(refusal.into())));
             }
             match context.approve(&call.name, &call.arguments, call.name == "terminal").await {
+                // This tool keeps to the limit itself, so that it can give the answers that it has by then.
+                Ok(()) if call.name == DelegateTask::NAME => Ok(Some(running.await)),
                 Ok(()) => Ok(within(limit, running).await),
                 Err(refusal) => Ok(Some(Err(refusal.into()))),
             }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Message, Reasoning, Unseen};
+use super::{Author, Message, Reasoning, Unseen};
 use crate::base::model_error::Omission;
 use crate::base::text::clip;
 
@@ -125,7 +125,7 @@ impl View {
         let (mut start, mut size, mut clipped) = (messages.len(), 0, self.clipped);
         for (position, message) in messages.iter().enumerate().skip(self.from).rev() {
             size += bytes(message);
-            if matches!(message, Message::Tool(_)) {
+            if belongs_to_results(&messages[..=position]) {
                 continue;
             } else if size > max_bytes && start == messages.len() {
                 clipped = (start, (max_bytes / (start - position)).max(STUB_BYTES));
@@ -136,6 +136,13 @@ impl View {
         }
         Self { pruned: self.pruned.max(start), clipped, compacted_at: messages.len(), ..self.clone() }
     }
+}
+
+/// Whether the last message is a tool's result, or a note of the runtime that follows one. Such a note must not take the
+/// place of the latest call, whose results the model has not read yet.
+fn belongs_to_results(messages: &[&Message]) -> bool {
+    let is_note = |message: &Message| matches!(message, Message::User { author: Author::Runtime, .. });
+    matches!(messages.iter().rfind(|message| !is_note(message)), Some(Message::Tool(_)))
 }
 
 /// Cuts a tool's output, or each long string in a reply's call arguments, to about `limit` bytes.
@@ -168,7 +175,7 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::transcript::{Author, Reply, ToolResult};
+    use crate::transcript::{Reply, ToolResult};
 
     /// Builds a user's message if `results` is `None`, and otherwise a reply and its tool results of the given sizes.
     fn exchange(number: usize, results: Option<&[usize]>) -> Vec<Message> {

@@ -28,7 +28,7 @@ impl Workspace {
             let unreadable = |cause: io::Error| format!("{} cannot be read: {cause}", path.display());
             let name = path.to_str().ok_or_else(|| unreadable(io::Error::other("its name is not UTF-8")))?;
             let metadata = entry.path().symlink_metadata().map_err(unreadable)?;
-            let content = if is_within(name, WORKSPACE_SKILLS) {
+            let content = if WORKSPACE_SKILLS.iter().any(|skills| is_within(name, skills)) {
                 // Skills are left out, or the side of a trial that must run without a skill could load it from here.
                 continue;
             } else if metadata.is_dir() {

@@ -22,8 +22,8 @@ const MAX_BYTES: u64 = 1 << 20;
 pub(crate) struct EnvFiles {
     has_checked_root: AtomicBool,
     has_searched: AtomicBool,
-    /// The search, and the stamp that each file had when it was last read.
-    found: Mutex<(NameSearch, HashMap<PathBuf, Stamp>)>,
+    /// The search of each allowed folder, and the stamp that each file had when it was last read.
+    found: Mutex<(Vec<NameSearch>, HashMap<PathBuf, Stamp>)>,
 }
 
 impl EnvFiles {
@@ -45,11 +45,13 @@ impl EnvFiles {
 
     /// Has `secrets` learn from every `.env` file that is new or has changed. This blocks.
     pub(crate) fn search(&self, workspace: &Workspace, secrets: &Secrets) {
-        let (search, stamps) = &mut *self.found.lock();
+        let (searches, stamps) = &mut *self.found.lock();
         let before = std::mem::take(stamps);
-        for file in
-            search.run(workspace.root(), |name| is_env_file(name.as_ref())).into_iter().take(MAX_FILES)
-        {
+        searches.resize_with(workspace.roots().count(), NameSearch::default);
+        let found = searches.iter_mut().zip(workspace.roots()).flat_map(|(search, root)| {
+            search.run(root, |name| is_env_file(name.as_ref())).into_iter().take(MAX_FILES)
+        });
+        for file in found {
             let stamp = file.metadata().ok().as_ref().and_then(Stamp::of);
             if stamp.is_none() || stamp.as_ref() != before.get(&file) {
                 workspace.learn_secrets(&file, secrets);

@@ -2,6 +2,7 @@
 //!
 //! File access here blocks, so callers run it through [`blocking`].
 
+mod added_folders;
 mod cached;
 mod capture;
 mod commands;
@@ -17,6 +18,7 @@ mod name_search;
 mod output;
 mod processes;
 mod programs;
+mod project;
 mod protect;
 mod repository;
 mod sandbox;
@@ -39,6 +41,7 @@ pub(crate) use group::Group;
 pub(crate) use held::{HeldWrites, MAX_HELD_BYTES};
 pub(crate) use listing::Listing;
 pub(crate) use programs::SHELL;
+pub(crate) use project::Project;
 pub(crate) use repository::{Head, Repository};
 use sandbox::UserFiles;
 pub(crate) use sandbox::{Confinement, Purpose};
@@ -58,10 +61,12 @@ pub(crate) struct Workspace {
     home: Arc<Path>,
     /// Further folders that absolute paths may reach.
     extra: Arc<[PathBuf]>,
+    /// Whether commands may write to those folders too. A session's may, and a review's may not.
+    is_extra_for_commands: bool,
     /// Whether the root is on a local file system, where cached files can be read without blocking.
     is_local: bool,
-    /// The user's private files, if the root contains any.
-    user_files: Option<Arc<UserFiles>>,
+    /// The user's private files, for each allowed folder that may contain some.
+    user_files: Arc<[(PathBuf, UserFiles)]>,
     /// Whether edits are synced to the disk.
     fsync: bool,
     /// If this is set, writes go here and not to the disk.
@@ -91,7 +96,8 @@ impl Workspace {
                 root: root.into(),
                 home,
                 extra: Arc::default(),
-                user_files: None,
+                is_extra_for_commands: false,
+                user_files: Arc::default(),
                 fsync: true,
                 held: None,
                 scratch: Arc::default(),
@@ -107,7 +113,8 @@ impl Workspace {
             home,
             extra: extra.iter().flat_map(|folder| folder.canonicalize()).collect(),
             is_local: false,
-            user_files: None,
+            is_extra_for_commands: false,
+            user_files: Arc::default(),
             fsync: true,
             held: None,
             scratch: Arc::default(),
@@ -116,13 +123,23 @@ impl Workspace {
 
     /// Closes the user's credentials and start-up files, if the workspace contains them.
     pub(crate) fn without_user_files(self, settings: &SandboxSettings) -> Self {
-        let user_files = self.roots().find_map(|root| UserFiles::within(root, settings)).map(Arc::new);
-        Self { is_local: self.is_local && user_files.is_none(), user_files, ..self }
+        let in_root = UserFiles::within(&self.root, settings).map(|files| (self.root.to_path_buf(), files));
+        let is_local = self.is_local && in_root.is_none();
+        let in_extra =
+            self.extra.iter().filter_map(|root| Some((root.clone(), UserFiles::of(root, settings)?)));
+        let user_files = in_root.into_iter().chain(in_extra).collect();
+        Self { is_local, user_files, ..self }
+    }
+
+    /// The user's private files in the allowed folder that holds a resolved path.
+    fn user_files_at(&self, real: &Path) -> Option<&UserFiles> {
+        let mut all = self.user_files.iter();
+        all.find(|(root, _)| self.root_of(real) == Some(root.as_path())).map(|(_, files)| files)
     }
 
     /// Whether a resolved path is one that tools may not even read.
     fn is_closed(&self, real: &Path) -> bool {
-        real.starts_with(&self.home) || self.user_files.as_ref().is_some_and(|files| !files.may_read(real))
+        real.starts_with(&self.home) || self.user_files_at(real).is_some_and(|files| !files.may_read(real))
     }
 
     fn roots(&self) -> impl Iterator<Item = &Path> {
@@ -130,7 +147,7 @@ impl Workspace {
     }
 
     /// The allowed folder that holds a resolved path.
-    fn root_of(&self, real: &Path) -> Option<&Path> {
+    pub(crate) fn root_of(&self, real: &Path) -> Option<&Path> {
         self.roots().find(|root| real.starts_with(root))
     }
 
@@ -141,8 +158,10 @@ impl Workspace {
     /// Resolves `path` through any symbolic links, and fails if it leads outside the workspace. The last parts of the
     /// path need not exist.
     pub(crate) fn resolve(&self, path: &str) -> Result<PathBuf, String> {
-        let outside =
-            || format!("`{path}` is outside the workspace; use a path within {}", self.root.display());
+        let outside = || {
+            let roots = Vec::from_iter(self.roots().map(Path::to_string_lossy)).join(" or ");
+            format!("`{path}` is outside the workspace; use a path within {roots}")
+        };
         if path.starts_with("~/") {
             return Err(outside());
         }
@@ -191,7 +210,7 @@ impl Workspace {
             Err(format!(
                 "`{path}` is one of git's own files, which can make git run programs; use git commands instead"
             ))
-        } else if self.user_files.as_ref().is_some_and(|files| !files.may_write(&real)) {
+        } else if self.user_files_at(&real).is_some_and(|files| !files.may_write(&real)) {
             Err(format!(
                 "`{path}` is one of the user's settings, which can start programs; `sandbox.writable` opens it"
             ))

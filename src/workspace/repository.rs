@@ -38,11 +38,17 @@ pub(crate) enum Head {
 }
 
 impl Workspace {
+    /// Finds the top of the checkout that holds the workspace, and its git folder. A worktree and a submodule each have
+    /// a top of their own.
+    pub(super) fn checkout_top(&self, isolated: bool) -> Option<(&Path, PathBuf)> {
+        let mut tops = self.root.ancestors().take(if isolated { 1 } else { usize::MAX });
+        tops.find_map(|top| Some((top, git_folder(top)?)))
+    }
+
     /// Describes the repository, if there is one. With `isolated`, nothing outside the workspace is read, since it may
     /// belong to another user.
     pub(crate) fn repository(&self, isolated: bool) -> Option<Repository> {
-        let mut tops = self.root.ancestors().take(if isolated { 1 } else { usize::MAX });
-        let (top, git) = tops.find_map(|top| Some((top, git_folder(top)?)))?;
+        let (top, git) = self.checkout_top(isolated)?;
         let head = git.join("HEAD").canonicalize().ok();
         let head =
             head.filter(|head| !head.starts_with(&self.home) && (!isolated || head.starts_with(&self.root)));

@@ -140,3 +140,33 @@ async fn a_second_import_restores_nothing_removed_and_another_profile_gets_the_s
         [&json!("outside"), &json!("shared"), &json!(7), &json!(true)]
     );
 }
+
+#[tokio::test]
+async fn named_profiles_arrive_with_their_own_memory_skills_and_model() {
+    let world = World::new().await;
+    world.write("hermes/active_profile", "work\r\n");
+    world.write("hermes/profiles/not valid/memories/USER.md", "Lost.");
+    for (folder, name, model) in [("hermes", "top", "4.10"), ("hermes/profiles/work", "work", "007")] {
+        world.write(&format!("{folder}/config.yaml"), format!("model:\n  default: {model}\n"));
+        world.write(&format!("{folder}/memories/USER.md"), format!("Fact of {name}."));
+        for (skill, body) in [(name, "Own."), ("bundled", "Same."), ("edited", name)] {
+            world.write(&format!("{folder}/skills/{skill}/SKILL.md"), skill_text(skill, "Theirs.", body));
+        }
+    }
+    let ran = world.run(&["import", "hermes", "hermes"]).await.exited(0);
+    assert_has!(ran.out, "Profile work", "sedulo chat --profile work", "profile not valid: ");
+    let settings = std::fs::read_to_string(world.home.join("config.toml")).unwrap();
+    assert_has!(settings, "[model]\nname = \"4.10\"", "[profiles.work.model]\nname = \"007\"");
+    for (profile, name, other) in [("default", "top", "work"), ("work", "work", "top")] {
+        let memory = world.run(&["memory", "list", "--profile", profile]).await.out;
+        assert!(memory.contains(&format!("of {name}")) && !memory.contains(&format!("of {other}")));
+        let edited = world.run(&["skills", "show", "edited", "--profile", profile]).await.out;
+        assert_has!(edited, &format!("\n{name}\n"));
+        world.run(&["skills", "show", name, "--profile", profile]).await.exited(0);
+    }
+    assert_ne!(world.run(&["skills", "show", "work"]).await.code, Some(0));
+    assert!(!world.files().join("profiles/work/learned/bundled").exists());
+    let again = world.run(&["import", "hermes", "hermes", "--json"]).await.json();
+    assert_eq!([&again["change"], &again["profiles"][0]["change"]], [&Value::Null; 2]);
+    assert_eq!(again["profiles"][0]["is_active"], true);
+}

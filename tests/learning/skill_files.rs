@@ -105,7 +105,7 @@ async fn odd_skills_load_broken_ones_are_named_and_check_explains_each() {
 #[tokio::test]
 async fn list_prompt_and_loader_agree_on_a_name_that_several_sources_have() {
     let world = World::new().await;
-    let sources = ["../home/profiles/default/learned", "../home/skills", "../external", ".agents/skills"];
+    let sources = ["../home/profiles/default/learned", ".agents/skills", "../home/skills", "../external"];
     for source in sources {
         world.write(
             &format!("{source}/twin/SKILL.md"),

@@ -266,3 +266,26 @@ async fn without_isolation_only_the_owner_runs_sessions() {
         ann.get(&session).await.is(200);
     }
 }
+
+#[tokio::test]
+async fn further_folders_are_allowed_only_where_a_workspace_would_be() {
+    let world = World::new().await;
+    let server = world.serve(&[]).await;
+    let (ann, path) = (server.member("ann").await, "/v1/profiles/ann/sessions");
+    server.open().await;
+    ann.post(path, json!({"folders": [world.served_folder("default/default")]})).await.is(403);
+    server.post(path, json!({"folders": [world.workspace]})).await.is(403);
+
+    let opened = ann.post(path, json!({"folders": ["notes"]})).await.is(201);
+    assert_eq!(opened["folders"], json!([world.served_folder("ann/notes")]));
+    world.server.queue([Answer::shell("touch ../notes/a ../../default/default/a"), Answer::text("So.")]);
+    ann.ask(&format!("{path}/{}", opened["id"].as_str().unwrap()), "go").await;
+    assert!(
+        world.served_folder("ann/notes/a").exists() && !world.served_folder("default/default/a").exists()
+    );
+
+    let owners =
+        server.post(path, json!({"folders": [world.served_folder("default/default")]})).await.is(201);
+    let messages = format!("{path}/{}/messages", owners["id"].as_str().unwrap());
+    ann.post(&messages, json!({"text": "x"})).await.is(403);
+}

@@ -164,3 +164,18 @@ async fn a_review_that_is_due_sees_what_was_compacted_away() {
     runtime.profile("default").unwrap().finish_reviews().await.unwrap();
     assert_has!(world.server.seen("review")[0].body, "I dislike type hints.");
 }
+
+#[tokio::test]
+async fn a_message_from_before_the_goal_stands_before_it_in_every_request() {
+    let world = World::new().await;
+    let session = world.open(small(&world)).await;
+    reader(&world, 0, || Answer::text("NOTES"));
+    soon(session.ask("OLD")).await.unwrap();
+    reader(&world, 30, || Answer::text("NOTES"));
+    soon(session.run_goal(Goal::new("PRESENT"))).await.unwrap();
+    let requests = world.server.seen("main");
+    assert_has!(requests.last().unwrap().body, "NOTES", "from before the user's goal");
+    for Seen { body, .. } in &requests[1..] {
+        assert!(body.rfind("OLD") < body.find("PRESENT") && !body.contains("latest message"), "{body}");
+    }
+}

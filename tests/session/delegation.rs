@@ -116,3 +116,21 @@ async fn children_are_limited_in_number_and_may_do_no_more_than_their_parent() {
     assert_eq!(&soon(approvals.next()).await.unwrap().request.session, session.id());
     assert_has!(world.server.next("main").await.last_text(), "denied");
 }
+
+#[tokio::test]
+async fn finished_answers_are_delivered_when_a_sibling_outlasts_the_timeout() {
+    let world = World::new().await;
+    parent_delegates(&world, 4);
+    let builder = world.builder().set("agent.tool_timeout", 2).set("delegation.max_concurrent_children", 2);
+    let running = world.open(builder).await.send("go").await.unwrap();
+    let mut both = [world.server.next("main").await, world.server.next("main").await];
+    both.sort_by_key(|child| child.last_text().to_owned());
+    let [slow, quick] = both;
+    quick.answer(Answer::text("The ANSWER.")).await;
+    // The second task's place is free for the third, although the first has not ended.
+    let third = world.server.next("main").await;
+    let text = soon(running).await.unwrap().text;
+    assert_has!(text, "Task 1 was stopped", "The ANSWER.", "Task 3 was stopped", "Task 4 was not started");
+    slow.abandoned().await;
+    third.abandoned().await;
+}

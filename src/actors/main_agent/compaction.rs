@@ -11,9 +11,10 @@ use crate::actors::shared::history::History;
 use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::clip;
+use crate::goal::GoalRecord;
 use crate::journal::{Compaction, Record};
 use crate::model::{Call, Conversation};
-use crate::prompts::compaction as prompts;
+use crate::prompts::compaction::{self as prompts, GoalPlace};
 use crate::transcript::{BYTES_PER_TOKEN, Message, Prefix, Purpose};
 
 const MAX_SUMMARY_BYTES: usize = 16 << 10;
@@ -56,8 +57,8 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
         view.summary =
             summarise(session, old.summary.clone(), &messages[old.from..view.pruned], max_bytes).await?;
         let goal = session.machine().state().active_goal().map(|progress| progress.goal.clone());
-        view.opening =
-            prompts::opening(&view.summary, &messages, view.pruned, goal.as_deref(), target_bytes / 4);
+        let goal = (goal.as_deref(), goal_place(&stored.records));
+        view.opening = prompts::opening(&view.summary, &messages, view.pruned, goal, target_bytes / 4);
         view.opening +=
             &standing_watch::recap(&stored.header, &stored.records, view.pruned, target_bytes / 4);
         view.from = view.pruned;
@@ -80,6 +81,21 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
     session.conversation(|current| *current = conversation);
     session.note(Record::Compacted(Box::new(compaction)));
     session.commit().await
+}
+
+fn goal_place(records: &[Record]) -> GoalPlace {
+    let (mut place, mut messages) = (GoalPlace::default(), 0);
+    for record in records {
+        match record {
+            Record::Message(_) => messages += 1,
+            Record::Goal(GoalRecord::Started { .. }) => {
+                place = GoalPlace { started: messages, ordered: messages }
+            }
+            Record::Goal(GoalRecord::Resumed { .. }) => place.ordered = messages,
+            _ => {}
+        }
+    }
+    place
 }
 
 /// Extends `summary` to cover `messages`, in about `max_bytes`.

@@ -16,6 +16,7 @@ use futures_util::future::Shared;
 
 use super::command_writes::{self, CommandWrites};
 use super::compaction::{self, Cause};
+use super::folder_watch::{self, FolderWatch};
 use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
 use crate::actors::shared::history::History;
@@ -35,7 +36,7 @@ use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary, needs_sync};
 use crate::tools::ToolContext;
-use crate::transcript::{Author, Image, Message, TurnEnding, Usage};
+use crate::transcript::{Author, Image, Message, ToolCall, TurnEnding, Usage};
 
 const TITLE_CHARACTERS: usize = 80;
 
@@ -54,6 +55,7 @@ struct Log {
     conversation: Conversation,
     trigger: ReviewTrigger,
     skills: SkillWatch,
+    folders: FolderWatch,
     command_writes: CommandWrites,
     title: String,
     /// The records that have not been handed to the journal yet, as lines of JSON.
@@ -110,6 +112,7 @@ impl LiveSession {
             conversation,
             trigger,
             skills: SkillWatch::default(),
+            folders: FolderWatch::default(),
             command_writes: CommandWrites::default(),
             title: first_words.unwrap_or_default(),
             staged: Vec::new(),
@@ -143,6 +146,10 @@ impl LiveSession {
 
     pub(crate) fn machine(&self) -> Ref<'_, Machine> {
         self.machine.borrow()
+    }
+
+    pub(super) fn folder_watch<T>(&self, with: impl FnOnce(&mut FolderWatch) -> T) -> T {
+        with(&mut self.log.borrow_mut().folders)
     }
 
     pub(crate) fn lease(&self) -> Option<Arc<dyn Lease>> {
@@ -346,6 +353,7 @@ impl Log {
     fn track(&mut self, record: Record, state: &SessionState) {
         self.length += 1;
         self.trigger.apply(&record);
+        self.folders.apply(&record);
         self.skills.apply(&record, state, self.length > self.flushed);
         self.command_writes.apply(&record, self.length > self.flushed);
         match &record {
@@ -404,6 +412,13 @@ impl History for Rc<LiveSession> {
     fn keep_seen_files(&self, files: Vec<SeenFile>) {
         if !files.is_empty() {
             self.note(Record::Saw(files));
+        }
+    }
+
+    async fn after_calls(&self, calls: &[ToolCall], context: &ToolContext) {
+        let folders = self.folder_watch(|watch| watch.unchecked(calls));
+        if !folders.is_empty() {
+            Box::pin(folder_watch::give_instructions(self, folders, context)).await;
         }
     }
 

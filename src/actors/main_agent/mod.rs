@@ -4,6 +4,7 @@
 mod command_writes;
 mod compaction;
 mod delegation;
+mod folder_watch;
 mod live_session;
 mod review_trigger;
 mod skill_watch;

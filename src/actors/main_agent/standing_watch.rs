@@ -4,45 +4,52 @@
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::live_session::LiveSession;
 use crate::actors::shared::history::History;
 use crate::actors::shared::messages::Request;
 use crate::actors::shared::services::Services;
+use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::text::clip;
 use crate::base::timeout::within;
+use crate::config::Settings;
 use crate::events::EventKind;
 use crate::journal::{Input, Record, StandingTexts, StandingUpdate};
 use crate::learning::changes::Layout;
 use crate::learning::{MemoryTarget, memory};
-use crate::library::{PROJECT_INSTRUCTIONS, read_project_instructions};
+use crate::library::project::read_project_instructions;
 use crate::prompts::standing;
 use crate::storage::Header;
 use crate::tools::{ToolContext, memory_edit_of};
 use crate::transcript::Message;
-use crate::workspace::blocking;
+use crate::workspace::{Workspace, blocking};
 
 /// How long a message may wait for the files. After that it goes on without them, and the next one tries again.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Holds only hashes, so that a loaded session stays small.
 pub(crate) struct StandingWatch {
-    /// The files' [`stamp`] when they were last read. It is `None` until a stored session has read them.
+    /// The [`Sources::stamp`] of the files when they were last read. It is `None` until a stored session has read them.
     stamp: Cell<Option<u64>>,
     /// The hash of the texts that a stored session's model knew when the session was loaded.
     known_at_load: Cell<Option<u64>>,
 }
 
 impl StandingWatch {
-    /// Returns the files of a session that has only just read them, which need no second reading until their
-    /// [`stamp`] changes. A sub-agent's prompt is its parent's, so it may be old.
-    pub(super) fn files_just_read(services: &Services, new: Option<&Header>) -> Option<Vec<PathBuf>> {
+    /// Returns the sources of a session that has only just read them, which need no second reading until their stamp
+    /// changes. A sub-agent's prompt is its parent's, so it may be old.
+    pub(super) fn just_read(
+        services: &Services,
+        entry: &SessionEntry,
+        new: Option<&Header>,
+    ) -> Option<Sources> {
         let header = new.filter(|header| header.scope.parent.is_none())?;
-        Some(files(services, &header.profile, header.scope.thread.as_deref(), header.workspace.as_ref()))
+        Some(Sources::of(services, entry, header.scope.thread.as_deref()))
     }
 
     pub(super) fn new(stamp: Option<u64>, header: &Header, records: &[Record]) -> Rc<Self> {
@@ -61,11 +68,12 @@ impl StandingWatch {
         let request = if let Request::Forwarded(_, request) = request { &**request } else { request };
         matches!(request, Request::UserMessage(..) | Request::RunGoal(..)).then_some(())?;
         let thread = context.writer.thread.as_deref();
-        let files = files(&session.services, &context.profile, thread, context.workspace());
+        let (sources, workspace) =
+            (Sources::of(&session.services, &session.entry, thread), context.workspace.clone());
         let (watch, session, context) = (self.clone(), session.clone(), context.clone());
         Some(async move {
             let checking = async {
-                let stamp = Some(blocking(move || stamp(&files)).await);
+                let stamp = Some(blocking(move || sources.stamp(&workspace)).await);
                 if stamp == watch.stamp.get() {
                     return Ok(None);
                 }
@@ -87,10 +95,11 @@ impl StandingWatch {
         context: &ToolContext,
     ) -> Result<Option<StandingUpdate>> {
         let (entry, workspace) = (&session.entry, context.workspace.clone());
+        let settings = context.settings.clone();
         let memory = entry.profile.read_memory(context.writer.thread.clone()).await?;
         let (project, warnings) = blocking(move || {
             let mut warnings = Vec::new();
-            (read_project_instructions(&workspace, &mut warnings), warnings)
+            (read_project_instructions(&workspace.project(&settings.sandbox), &mut warnings), warnings)
         })
         .await;
         let texts = standing::current(&memory.entries, memory.instructions.as_deref(), project.as_deref());
@@ -149,23 +158,35 @@ fn known(header: &Header, records: &[Record]) -> StandingTexts {
     texts
 }
 
-fn files(services: &Services, profile: &str, thread: Option<&str>, workspace: &Path) -> Vec<PathBuf> {
-    let (layout, home) = (Layout::of(profile), services.folder.home());
-    let mut files = vec![workspace.join(PROJECT_INSTRUCTIONS), home.join(layout.instructions())];
-    for thread in [None].into_iter().chain(thread.map(Some)) {
-        files.extend(MemoryTarget::BOTH.map(|target| home.join(layout.memory(target, thread))));
+/// Where a session's texts come from.
+pub(super) struct Sources {
+    /// The files of memory and of the profile's instructions.
+    files: Vec<PathBuf>,
+    settings: Arc<Settings>,
+}
+
+impl Sources {
+    fn of(services: &Services, entry: &SessionEntry, thread: Option<&str>) -> Self {
+        let (layout, home) = (Layout::of(&entry.profile.name), services.folder.home());
+        let mut files = vec![home.join(layout.instructions())];
+        for thread in [None].into_iter().chain(thread.map(Some)) {
+            files.extend(MemoryTarget::BOTH.map(|target| home.join(layout.memory(target, thread))));
+        }
+        Self { files, settings: entry.profile.settings.clone() }
     }
-    files
+
+    /// Returns a number that changes when one of the texts may have. The project's instructions are read for it, because
+    /// only they say which other files they import. This blocks.
+    pub(super) fn stamp(&self, workspace: &Workspace) -> u64 {
+        let of = |file: &PathBuf| {
+            file.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
+        };
+        let project = read_project_instructions(&workspace.project(&self.settings.sandbox), &mut Vec::new());
+        hash(&(Vec::from_iter(self.files.iter().map(of)), project))
+    }
 }
 
-/// Returns a number that changes when one of the files is written, made or removed. It reads none of them, and blocks.
-pub(super) fn stamp(files: &[PathBuf]) -> u64 {
-    let of =
-        |file: &PathBuf| file.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()));
-    hash(&Vec::from_iter(files.iter().map(of)))
-}
-
-fn hash(value: &impl Hash) -> u64 {
+pub(super) fn hash(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

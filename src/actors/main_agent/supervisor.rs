@@ -19,7 +19,7 @@ use tokio::task::JoinHandle;
 use super::delegation::Parent;
 use super::live_session::LiveSession;
 use super::review_trigger::ReviewTrigger;
-use super::standing_watch::{StandingWatch, stamp};
+use super::standing_watch::StandingWatch;
 use super::workspace_missing::end_without_workspace;
 use super::{Exit, MainAgent};
 use crate::actors::shared::delivery::send;
@@ -162,18 +162,20 @@ impl SessionSupervisor {
         let (services, entry) = (&self.services, &self.entry);
         let loading = async {
             let (profile, settings) = (&entry.profile, &entry.profile.settings);
-            let just_read = StandingWatch::files_just_read(services, new.as_ref());
+            let just_read = StandingWatch::just_read(services, entry, new.as_ref());
             let StoredSession { header, records, empty_reviews } = match new {
                 Some(header) => StoredSession { header, records: Vec::new(), empty_reviews: 0 },
                 None => services.storage.read(&profile.name, &entry.id).await?,
             };
             entry.empty_reviews.store(empty_reviews, Relaxed);
             let (folder, home) = (header.workspace.clone(), services.home.clone());
-            let open = move || (Workspace::open(Path::new(&folder), home), just_read.as_deref().map(stamp));
-            let (workspace, stamp) = blocking(open).await;
-            let standing = StandingWatch::new(stamp, &header, &records);
-            let workspace = match workspace {
-                Ok(workspace) => workspace,
+            let added = header.folders.clone();
+            let open = move || {
+                let (workspace, warnings) = Workspace::open(Path::new(&folder), home)?.adding_stored(added);
+                Ok((just_read.map(|sources| sources.stamp(&workspace)), workspace, warnings))
+            };
+            let (stamp, workspace, warnings) = match blocking(open).await {
+                Ok(opened) => opened,
                 Err(cause) => {
                     if recovery == Recovery::Adopt {
                         end_without_workspace(&**journal, &records, services.clock.read()).await?;
@@ -181,6 +183,8 @@ impl SessionSupervisor {
                     return Err(Error::InvalidInput(cause));
                 }
             };
+            let standing = StandingWatch::new(stamp, &header, &records);
+            entry.warnings.get_or_init(|| warnings);
             let endpoint = services.models.endpoint(settings, services.purpose, None)?;
             entry
                 .workspace_and_model

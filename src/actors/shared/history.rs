@@ -10,7 +10,8 @@ use crate::base::error::Result;
 use crate::base::model_error::Repair;
 use crate::journal::{OpenCalls, SeenFile};
 use crate::model::Conversation;
-use crate::transcript::{Image, Message, Usage};
+use crate::tools::ToolContext;
+use crate::transcript::{Image, Message, ToolCall, Usage};
 
 /// The tool loop's view of a conversation: it reads the conversation and adds a turn's messages through this trait.
 pub(crate) trait History {
@@ -23,6 +24,8 @@ pub(crate) trait History {
     fn spend(&self, usage: Usage);
     /// Stores which versions of files the model knows, for when the session is loaded again.
     fn keep_seen_files(&self, _files: Vec<SeenFile>) {}
+    /// Adds what the model should be told once all of a reply's calls have their results.
+    async fn after_calls(&self, _calls: &[ToolCall], _context: &ToolContext) {}
     /// Stores the bytes of images. Call it before adding the message that holds them.
     async fn keep_images(&self, _images: &[Image]) -> Result<()> {
         Ok(())

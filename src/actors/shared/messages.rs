@@ -565,6 +565,8 @@ pub(crate) struct RestoreSnapshot {
 pub(crate) struct ImportHermes {
     pub(crate) writer: Writer,
     pub(crate) folder: PathBuf,
+    /// Whether the folder is one of a home's named profiles.
+    pub(crate) is_named_profile: bool,
 }
 
 /// Waits until any change that is being written has been stored or rolled back.

@@ -1,6 +1,6 @@
 //! Builds a new session's system prompt and list of tools from its profile and its workspace.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -11,7 +11,7 @@ use super::services::Services;
 use super::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::learning::skills::index;
-use crate::library::read_project_instructions;
+use crate::library::project::read_project_instructions;
 use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};
 use crate::transcript::Prefix;
@@ -19,12 +19,13 @@ use crate::workspace::{Commands, Confinement, Head, Repository, SHELL, Uncommitt
 
 const MAX_SKILL_WARNINGS: usize = 5;
 
-/// Returns a new session's header, and warnings for the user about anything that was left out of it. `instructions` are
-/// the host's additions to the system prompt.
+/// Returns a new session's header, and warnings for the user about anything that was left out of it. `added` are
+/// the session's further folders, and `instructions` are the host's additions to the system prompt.
 pub(crate) async fn header(
     services: &Services,
     entry: &SessionEntry,
     folder: &Path,
+    added: &[PathBuf],
     scope: &MemoryScope,
     instructions: Option<&str>,
 ) -> Result<(Header, Vec<String>)> {
@@ -35,19 +36,23 @@ pub(crate) async fn header(
     let proposals = services.storage.proposals(&profile.name);
     let isolated = settings.sandbox.enabled && settings.sandbox.isolate;
     let catalog = profile.ask(ReadCatalog { workspace: Some(folder.clone()) }).await?;
+    let (added, own_settings) = (added.to_vec(), settings.clone());
     let reading = profile.worker.blocking(move || {
-        let workspace = Workspace::open(&folder, home).map_err(Error::InvalidInput)?;
+        let workspace =
+            Workspace::open(&folder, home).and_then(|it| it.adding(&added, &own_settings.sandbox));
+        let workspace = workspace.map_err(Error::InvalidInput)?;
         let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
         let mut warnings: Vec<_> = fatal.iter().take(MAX_SKILL_WARNINGS).map(ToString::to_string).collect();
         if let more @ 1.. = fatal.len() - warnings.len() {
             warnings.push(format!("{more} more skills cannot be loaded; `sedulo skills check` says why"));
         }
-        let project = read_project_instructions(&workspace, &mut warnings);
+        let project = read_project_instructions(&workspace.project(&own_settings.sandbox), &mut warnings);
         let repository = workspace.repository(isolated);
-        let skills_index = index::render(catalog.offered().collect(), max_index_chars);
-        Ok::<_, Error>((workspace, repository, project, skills_index, warnings))
+        let skills_index = index::render(catalog.for_model().collect(), max_index_chars);
+        let for_commands = workspace.settings_for_commands(&own_settings);
+        Ok::<_, Error>((workspace, for_commands, repository, project, skills_index, warnings))
     });
-    let (workspace, repository, project, skills_index, mut warnings) = reading.await??;
+    let (workspace, for_commands, repository, project, skills_index, mut warnings) = reading.await??;
     let memory = memory.await?;
     warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
     let uncommitted = match repository {
@@ -69,9 +74,10 @@ pub(crate) async fn header(
     let created = services.clock.now();
     let system = prompts::system(&Briefing {
         workspace: workspace.root(),
+        added_folders: workspace.added_folders(),
         now: created,
         shell: SHELL.rsplit('/').next().unwrap_or_default(),
-        sandbox: (confinement == Confinement::Sandbox).then_some(&settings.sandbox),
+        sandbox: (confinement == Confinement::Sandbox).then_some(&for_commands.sandbox),
         checkout: repository.as_ref().map(|repository| checkout(repository, uncommitted.as_deref())),
         instructions: memory.instructions.as_deref(),
         project: project.as_deref(),
@@ -85,6 +91,7 @@ pub(crate) async fn header(
         id: entry.id.clone(),
         profile: profile.name.to_string(),
         workspace: workspace.root().to_string_lossy().into_owned(),
+        folders: workspace.added_folders().to_vec(),
         created,
         prefix: Prefix { system: services.secrets.redact(system), tools },
         scope: scope.clone(),

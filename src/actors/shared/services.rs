@@ -119,7 +119,7 @@ impl Services {
             commands: Arc::new(Commands::new(
                 profile.name.clone(),
                 profile.skill_folders.clone(),
-                profile.settings.clone(),
+                workspace.settings_for_commands(&profile.settings),
                 workspace.clone(),
             )),
             approvals: SessionApprovals::new(session.clone(), self.runtime_approvals.clone()),

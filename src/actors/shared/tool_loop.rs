@@ -86,6 +86,7 @@ impl ToolLoop<'_> {
         if let Some(call) = cut_off {
             history.add(Message::Tool(Outcome::not_run(&call, context, CUT_OFF.to_owned()).result));
         }
+        history.after_calls(calls.make_contiguous(), context).await;
         if written_calls::has_many_copies(calls.make_contiguous()) {
             let support = history.conversation(|conversation| conversation.endpoint().call_support());
             written_calls::require_json_replies(history, support);

@@ -97,10 +97,10 @@ impl Handler<ImportHermes> for SkillStore {
 
     fn handle(
         &mut self,
-        ImportHermes { writer, folder }: ImportHermes,
+        ImportHermes { writer, folder, is_named_profile }: ImportHermes,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        self.concurrently(move |library| library.import_hermes(&writer, &folder))
+        self.concurrently(move |library| library.import_hermes(&writer, &folder, is_named_profile))
     }
 }
 

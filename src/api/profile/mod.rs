@@ -4,6 +4,7 @@ mod changes;
 mod curator;
 mod doctor;
 mod mcp;
+mod import;
 mod memory;
 mod proposals;
 mod reviews;
@@ -11,7 +12,7 @@ mod skills;
 mod trial;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::SignedDuration;
@@ -19,7 +20,7 @@ use jiff::SignedDuration;
 use super::core::{Core, store_usage};
 use super::session::Session;
 use crate::actors::shared::feed::Feed;
-use crate::actors::shared::messages::{CurationOptions, ImportHermes, Search};
+use crate::actors::shared::messages::{CurationOptions, Search};
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::{delivery, opening};
@@ -31,7 +32,7 @@ use crate::goal::{GoalState, GoalStatus};
 use crate::journal::{PROCESS_STOPPED, Record, SessionState};
 use crate::learning::SearchHit;
 use crate::learning::changes::{ChangeActor, Source};
-use crate::library::{Import, Writer};
+use crate::library::Writer;
 use crate::storage::{GoalSummary, Listing, MemoryScope, SessionInfo};
 use crate::transcript::{Message, Purpose, ToolSpec};
 use crate::workspace::Confinement;
@@ -52,6 +53,7 @@ pub struct Profile {
     state: Arc<ProfileState>,
     scope: MemoryScope,
     instructions: Option<Arc<str>>,
+    folders: Vec<PathBuf>,
 }
 
 impl Profile {
@@ -72,7 +74,7 @@ impl Profile {
         let settings = core.settings.profiles.get(name).unwrap_or(&core.settings.base);
         let state =
             core.services.profiles.get_or_start(&core.services, name, settings, core.threads.next_worker());
-        Ok(Self { core, state, scope: MemoryScope::default(), instructions: None })
+        Ok(Self { core, state, scope: MemoryScope::default(), instructions: None, folders: Vec::new() })
     }
 
     /// Returns the profile's name.
@@ -104,6 +106,14 @@ impl Profile {
         self
     }
 
+    /// Gives the sessions opened through this handle further folders, which their file tools and commands may read and
+    /// write. A session keeps the folders that it was opened with.
+    #[must_use]
+    pub fn with_folders(mut self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.folders.extend(folders.into_iter().map(Into::into));
+        self
+    }
+
     /// Returns whether `sandbox.isolate` is in force, so that a session's commands can read no private files outside
     /// its workspace.
     pub fn is_isolated(&self) -> bool {
@@ -116,9 +126,15 @@ impl Profile {
         // The model is checked before anything is stored, so that a missing model leaves no empty session behind.
         services.models.endpoint(&self.state.settings, Purpose::Main, None)?;
         let entry = self.entry(SessionId::random());
-        let (header, warnings) =
-            opening::header(services, &entry, workspace.as_ref(), &self.scope, self.instructions.as_deref())
-                .await?;
+        let (header, warnings) = opening::header(
+            services,
+            &entry,
+            workspace.as_ref(),
+            &self.folders,
+            &self.scope,
+            self.instructions.as_deref(),
+        )
+        .await?;
         entry.warnings.get_or_init(|| warnings);
         delivery::open(services, &entry, header).await?;
         Ok(Session::new(self.core.clone(), entry))
@@ -217,15 +233,6 @@ impl Profile {
     /// Returns the handle to the proposed changes that wait for approval.
     pub fn proposals(&self) -> Proposals {
         Proposals(self.clone())
-    }
-
-    /// Imports memory, skills and matching settings from a home of Hermes Agent, as one change.
-    ///
-    /// It changes nothing in that folder, overwrites no setting that was made here, and is safe to repeat. The imported
-    /// settings apply from the next start.
-    pub async fn import_hermes(&self, folder: impl AsRef<Path>) -> Result<Import> {
-        let (writer, folder) = (self.writer(ChangeActor::Import), folder.as_ref().to_owned());
-        self.state.ask(ImportHermes { writer, folder }).await
     }
 
     fn writer(&self, actor: ChangeActor) -> Writer {

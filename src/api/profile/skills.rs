@@ -7,10 +7,11 @@ use super::trial::Trial;
 use crate::actors::shared::messages::{
     CheckSkills, InstallSkills, ListSkills, ReadDrift, ReadSkill, ResolveFork, SetSkillState, SkillSelection,
 };
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeActor, ChangeId};
-use crate::learning::skills::{Skill, SkillProblem};
+use crate::learning::skills::{Skill, SkillProblem, invocation};
 use crate::library::skills::{Drift, Installation, SkillStateChange};
+use crate::storage::Tally;
 
 /// The skills that a profile's sessions can load. [`Profile::skills`] returns them.
 ///
@@ -49,6 +50,20 @@ impl Skills {
         let (name, file) = (name.to_owned(), file.map(str::to_owned));
         let (services, workspace) = (self.profile.core.services.clone(), self.workspace.clone());
         self.profile.state.ask(ReadSkill { services, workspace, name, file }).await
+    }
+
+    /// Turns a user's line such as `/deploy staging` into the message that starts that skill with those arguments. It
+    /// returns `None` if the line names no skill, and fails if the skill has `user-invocable: false`.
+    pub async fn invocation(&self, line: &str) -> Result<Option<String>> {
+        let Some((name, _)) = invocation::split(line) else { return Ok(None) };
+        let (skill, text) = match self.read(name, None).await {
+            Err(Error::NotFound(_)) => return Ok(None),
+            read => read?,
+        };
+        let message = invocation::message(line, &text, &skill.path).map_err(Error::InvalidInput)?;
+        let services = &self.profile.core.services;
+        services.storage.count(self.profile.name(), &skill.name, Tally::Used(services.clock.now())).await?;
+        Ok(Some(message))
     }
 
     /// Prepares a trial, which measures whether the skill helps.

@@ -8,8 +8,8 @@ use crate::learning::memory::MemoryTarget;
 
 /// The folder of the skills that people installed, which all profiles share.
 pub(crate) const SHARED_SKILLS: &str = "skills";
-/// The folder of a project's own skills. This path is relative to the workspace.
-pub(crate) const WORKSPACE_SKILLS: &str = ".agents/skills";
+/// The folders of a project's own skills, relative to the workspace or to a folder above it in its repository.
+pub(crate) const WORKSPACE_SKILLS: [&str; 2] = [".agents/skills", ".claude/skills"];
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
 #[derive(Clone, Debug)]

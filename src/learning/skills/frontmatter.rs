@@ -18,6 +18,8 @@ const MAX_HEAD_BYTES: usize = 256 << 10;
 /// Headings after this many are not noted, since forks compare them with one another.
 const MAX_HEADINGS: usize = 1000;
 const MAX_WARNINGS: usize = 10;
+/// Other agents obey these keys. Here the settings alone decide which model works and which programs run.
+const IGNORED_KEYS: [&str; 4] = ["hooks", "model", "effort", "disallowed-tools"];
 
 const EXAMPLE: &str = "---\nname: NAME\ndescription: What it does and when to use it.\n---\n\nThe steps.";
 
@@ -35,6 +37,8 @@ pub(crate) struct Document<'a> {
 pub(crate) struct Heading {
     pub(crate) name: String,
     pub(crate) description: String,
+    /// Whether only the user may start the skill, so that the model is not offered it.
+    pub(crate) is_manual: bool,
     pub(crate) sections: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
@@ -73,6 +77,20 @@ impl<'a> Document<'a> {
     fn text_of(&self, key: &str) -> Option<String> {
         let text = self.keys.get(key).map(|value| one_line(&flat(value, ", "), usize::MAX));
         text.filter(|text| !text.is_empty())
+    }
+
+    /// Returns a key that the Agent Skills format does not define. [`Document::canonical`] moves those to `metadata`.
+    pub(super) fn option(&self, key: &str) -> Option<String> {
+        let value = self.keys.get(key).or_else(|| self.keys.get("metadata")?.get(key))?;
+        Some(one_line(&flat(value, ", "), MAX_DESCRIPTION)).filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn flag(&self, key: &str) -> Option<bool> {
+        match self.option(key)?.to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
+        }
     }
 
     pub(crate) fn name(&self) -> Option<String> {
@@ -151,8 +169,14 @@ impl<'a> Document<'a> {
         if description.chars().count() > MAX_DESCRIPTION {
             warnings.push(format!("its description is cut at {MAX_DESCRIPTION} characters; shorten it"));
         }
+        let when = self.option("when_to_use").or_else(|| self.option("when-to-use"));
+        let paths = self.option("paths").map(|paths| format!("For work on {paths}."));
+        let description = Vec::from_iter([Some(description), when, paths].into_iter().flatten()).join(" ");
         let description = one_line(&hygiene::strip(&description), MAX_DESCRIPTION);
-        Ok(Heading { name, description, sections: self.headings(), warnings })
+        let ignored = IGNORED_KEYS.iter().filter(|key| self.keys.contains_key(**key));
+        warnings.extend(ignored.map(|key| format!("its `{key}` has no effect in sedulo")));
+        let is_manual = self.flag("disable-model-invocation") == Some(true);
+        Ok(Heading { name, description, is_manual, sections: self.headings(), warnings })
     }
 
     /// Returns the file in the strict Agent Skills format. Keys that the format does not define are moved into

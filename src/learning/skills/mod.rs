@@ -3,6 +3,7 @@
 pub(crate) mod fork;
 mod frontmatter;
 pub(crate) mod index;
+pub(crate) mod invocation;
 pub(crate) mod lifecycle;
 pub(crate) mod merge;
 pub(crate) mod names;

@@ -17,7 +17,7 @@ pub(crate) fn bounded_options(text: &str) -> serde_saphyr::Options {
 }
 
 /// Parses a YAML mapping. It returns `None` if the text is not one.
-pub(super) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
+pub(crate) fn as_written(text: &str) -> Option<BTreeMap<String, Value>> {
     let typed: Value = serde_saphyr::from_str_with_options(text, bounded_options(text)).ok()?;
     // The parser keeps a scalar's text only when it is asked for a string. So the text is parsed again, using the
     // shape from the first pass to know where the scalars are.

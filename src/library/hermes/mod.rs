@@ -1,6 +1,7 @@
 //! Imports a home folder of Hermes Agent. The source is only read, and everything that is imported is one change.
 
 mod mcp;
+mod profiles;
 mod settings;
 mod skills;
 
@@ -17,10 +18,12 @@ use crate::base::text::{self, one_line};
 use crate::learning::changes::ChangeId;
 use crate::learning::{MemoryTarget, Operation, memory};
 use crate::storage::folder::{Draft, read_file};
+use profiles::{ACTIVE_PROFILE, PROFILES};
+pub(crate) use profiles::{HermesProfile, hermes_profiles};
 
 /// The largest memory file or settings file that is imported.
 const MAX_TEXT_BYTES: u64 = 256 << 10;
-const IMPORTED: [&str; 3] = ["memories", "skills", "config.yaml"];
+const IMPORTED: [&str; 5] = ["memories", "skills", "config.yaml", PROFILES, ACTIVE_PROFILE];
 
 /// What an import did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -32,11 +35,28 @@ pub struct Import {
     pub imported: Vec<String>,
     /// A line for each thing that was not imported, with the reason.
     pub left: Vec<String>,
+    /// What was imported from each of the home's named profiles.
+    pub profiles: Vec<ProfileImport>,
+}
+
+/// What an import did with one named profile of Hermes Agent.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ProfileImport {
+    /// The profile in sedulo that it went to.
+    pub name: String,
+    /// Whether Hermes Agent starts with this profile.
+    pub is_active: bool,
+    /// What was imported. Its change is in that profile's ledger.
+    #[serde(flatten)]
+    pub import: Import,
 }
 
 struct Importer<'a> {
     library: &'a Library,
     source: &'a Path,
+    /// Whether the source is one of a home's named profiles, whose skills and settings are not for the other profiles.
+    is_named_profile: bool,
     draft: &'a mut Draft,
     report: Import,
     /// The names of the skills that are switched off in Hermes Agent.
@@ -45,7 +65,12 @@ struct Importer<'a> {
 }
 
 impl Library {
-    pub(crate) fn import_hermes(&self, writer: &Writer, source: &Path) -> Result<Import> {
+    pub(crate) fn import_hermes(
+        &self,
+        writer: &Writer,
+        source: &Path,
+        is_named_profile: bool,
+    ) -> Result<Import> {
         let wrong = |why: &str| Error::InvalidInput(format!("cannot import {}: {why}", source.display()));
         let source =
             &source.canonicalize().ok().filter(|real| IMPORTED.iter().any(|name| real.join(name).exists()));
@@ -63,6 +88,7 @@ impl Library {
             let mut importer = Importer {
                 library: self,
                 source,
+                is_named_profile,
                 draft,
                 report: Import::default(),
                 disabled: Vec::new(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Importer, MAX_TEXT_BYTES};
 use crate::base::error::Result;
 use crate::config::{self, Amendment, Provider};
-use crate::learning::skills::yaml::bounded_options;
+use crate::learning::skills::yaml::{as_written, bounded_options};
 
 /// No setting has a longer dotted key. Each key repeats those above it, so longer ones could take much memory.
 const MAX_KEY_BYTES: usize = 200;
@@ -37,6 +37,9 @@ impl Importer<'_> {
         let name = config::file_name(self.library.folder.settings_home());
         let mut file =
             Amendment::new(name, self.draft.text(name)?.unwrap_or_default(), &self.library.profile);
+        if self.is_named_profile {
+            file.disregard_top_level();
+        }
         // A model that is already configured is left alone, because a mix of two servers' settings would work for
         // neither.
         let has_model = file.sets("model");
@@ -160,7 +163,20 @@ fn flat(yaml: &str) -> Result<BTreeMap<String, Value>, String> {
                 cause.location().map_or(1, |at| at.line())
             )
         })?;
-    let (mut pending, mut keys) = (Vec::from_iter(parsed.unwrap_or_default()), BTreeMap::new());
+    let (mut keys, written) =
+        (dotted(parsed.unwrap_or_default()), dotted(as_written(yaml).unwrap_or_default()));
+    // Names are text even if they look like numbers, as in `default: 4.10`. Every list is one of names.
+    for (key, text) in written {
+        let is_name = matches!(key.rsplit('.').next(), Some("default" | "model" | "provider"));
+        if let Some(value) = keys.get_mut(&key).filter(|value| is_name || value.is_array()) {
+            *value = text;
+        }
+    }
+    Ok(keys)
+}
+
+fn dotted(table: BTreeMap<String, Value>) -> BTreeMap<String, Value> {
+    let (mut pending, mut keys) = (Vec::from_iter(table), BTreeMap::new());
     while let Some((key, value)) = pending.pop() {
         match value {
             Value::Object(inner) if key.len() <= MAX_KEY_BYTES => {
@@ -174,5 +190,5 @@ fn flat(yaml: &str) -> Result<BTreeMap<String, Value>, String> {
             _ => drop(keys.insert(key, value)),
         }
     }
-    Ok(keys)
+    keys
 }

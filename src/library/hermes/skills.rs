@@ -1,17 +1,17 @@
 //! Imports the skills of Hermes Agent, with their archive, pins and usage.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Importer;
 use crate::base::error::Result;
-use crate::learning::changes::{ChangeActor, SHARED_SKILLS, stem};
+use crate::learning::changes::{ChangeActor, SHARED_SKILLS, hashes, stem};
 use crate::learning::skills::{ArchiveLabel, SkillOrigin, SkillRecord, SkillUsage};
 use crate::library::pretty_json;
-use crate::library::skills::{Found, Headings, Search};
+use crate::library::skills::{Found, Headings, Search, tree};
 use crate::storage::Tally;
 use crate::storage::folder::wait;
 
@@ -45,6 +45,10 @@ fn time(text: &Option<String>) -> Option<Timestamp> {
     text.parse().or_else(|_| format!("{text}Z").parse()).ok()
 }
 
+fn have_same_files(one: &Path, other: &Path) -> bool {
+    matches!([one, other].map(tree::read), [Ok(one), Ok(other)] if hashes(&one) == hashes(&other))
+}
+
 impl Importer<'_> {
     pub(super) fn skills(&mut self) -> Result<()> {
         let records = self.read("skills/.usage.json", MAX_USAGE_BYTES).and_then(|text| {
@@ -62,7 +66,10 @@ impl Importer<'_> {
         };
         let catalog = self.library.scan()?;
         let labels = self.library.labels(&mut Vec::new()).into_iter().map(|(_, label)| label.name);
-        let mut known: Vec<_> = catalog.all().map(|skill| skill.name.clone()).chain(labels).collect();
+        // A named profile's own version of an installed skill takes that one's place for this profile only.
+        let in_the_way =
+            catalog.all().filter(|it| !self.is_named_profile || it.origin != SkillOrigin::Installed);
+        let mut known: Vec<_> = in_the_way.map(|skill| skill.name.clone()).chain(labels).collect();
         let mut copied: Vec<PathBuf> = Vec::new();
         for (root, archived) in [("skills", false), ("skills/.archive", true)] {
             let (root, mut problems) = (self.source.join(root), Vec::new());
@@ -76,6 +83,7 @@ impl Importer<'_> {
                 let is_shared = catalog.get(name).is_some_and(|ours| {
                     ours.skill.origin == SkillOrigin::Installed
                         && ours.skill.description == found.heading.description
+                        && (!self.is_named_profile || have_same_files(&ours.skill.path, &found.folder))
                 });
                 if copied.iter().any(|outer| found.folder.starts_with(outer)) {
                     continue;
@@ -86,7 +94,9 @@ impl Importer<'_> {
                     let record = SkillRecord { made_by: None, ..self.import_record(&found, theirs)? };
                     self.draft.write(&self.library.layout.record(name), pretty_json(&record))?;
                     self.report.imported.push(format!("the pin and usage of skill {name}"));
-                } else if known.iter().any(|known| known.to_lowercase() == name.to_lowercase()) {
+                } else if (is_shared && !archived)
+                    || known.iter().any(|known| known.to_lowercase() == name.to_lowercase())
+                {
                     self.report_skipped(format_args!("skill {name}"), "one with that name is here already");
                 } else if self.skill(&found, theirs, archived)? {
                     known.push(name.clone());
@@ -102,7 +112,7 @@ impl Importer<'_> {
         let (library, name) = (self.library, &found.heading.name);
         let folder = found.folder.file_name().and_then(|folder| folder.to_str()).filter(|_| !archived);
         let folder = folder.map_or_else(|| stem(name), str::to_owned);
-        let mut place = match (&found.category, theirs.is_by_agent()) {
+        let mut place = match (&found.category, theirs.is_by_agent() || self.is_named_profile) {
             (_, true) => format!("{}/{folder}", library.layout.learned()),
             (Some(category), false) => format!("{SHARED_SKILLS}/{category}/{folder}"),
             (None, false) => format!("{SHARED_SKILLS}/{folder}"),

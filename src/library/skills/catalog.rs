@@ -1,6 +1,6 @@
 //! The catalog of a profile's skills. Names are resolved only here, so that lists, prompts and loading always agree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,12 +15,14 @@ use crate::learning::skills::{
 };
 use crate::library::Library;
 use crate::storage::folder::{Draft, read_file, wait};
+use crate::workspace::{Project, Workspace};
 
 const MAX_RECORD_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
-    /// The skills, by name in lower case. If several sources have the same name, the first one wins.
+    /// The skills, by name in lower case. If several sources have the same name, the first one wins, except that a
+    /// project's skill wins over an installed one.
     entries: BTreeMap<String, Entry>,
     /// The forks that failed the preservation check. They are not offered to sessions.
     pub(crate) quarantined: Vec<Skill>,
@@ -33,16 +35,20 @@ pub(crate) struct Entry {
     pub(in crate::library) file: PathBuf,
     pub(in crate::library) record: SkillRecord,
     pub(in crate::library) usage: SkillUsage,
+    /// Whether only the user may start the skill.
+    pub(super) is_manual: bool,
+    /// Whether the project has a skill of this name.
+    is_in_project: bool,
 }
 
 impl Entry {
-    /// Whether this is a fork of one project's skill, and `file` is another project's skill with the same name.
-    fn is_of_other_workspace(&self, file: &Path) -> bool {
-        let in_workspace = |path: &Path| path.ancestors().any(|folder| folder.ends_with(WORKSPACE_SKILLS));
-        let Some(fork) =
-            self.record.fork.as_ref().filter(|fork| in_workspace(fork.from.as_ref()) && in_workspace(file))
-        else {
-            return false;
+    /// Whether a project's skill of the same name, at `file`, takes this one's place. It does so for an installed skill,
+    /// and for a fork of any skill but itself.
+    fn yields_to_project(&self, file: &Path) -> bool {
+        let fork = match &self.record.fork {
+            _ if self.is_in_project => return false,
+            Some(fork) if self.skill.origin == SkillOrigin::Fork => fork,
+            _ => return self.skill.origin == SkillOrigin::Installed,
         };
         let is_original = |bytes: Vec<u8>| {
             let own = hex::encode(Sha256::digest(bytes));
@@ -70,6 +76,12 @@ impl Catalog {
     /// Returns the skills that are offered to sessions.
     pub(crate) fn offered(&self) -> impl Iterator<Item = &Skill> {
         self.all().filter(|skill| skill.state != SkillState::Archived)
+    }
+
+    /// Returns the offered skills that a model may choose by itself.
+    pub(crate) fn for_model(&self) -> impl Iterator<Item = &Skill> {
+        let skills = self.entries().filter(|entry| !entry.is_manual).map(|entry| &entry.skill);
+        skills.filter(|skill| skill.state != SkillState::Archived)
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -129,12 +141,13 @@ impl Library {
             sources.push((folder.clone(), SkillOrigin::Installed));
         }
         for (root, origin) in sources {
-            self.add_source(&mut catalog, &root, origin, &|_| true)?;
+            self.add_source(&mut catalog, &root, origin, None)?;
         }
         Ok(catalog)
     }
 
-    /// Adds the workspace's own skills to the catalog. Links that lead out of the workspace are not followed.
+    /// Adds the project's own skills to the catalog, those nearest to the workspace first. Links that lead out of the
+    /// project are not followed.
     pub(crate) fn with_workspace(
         &self,
         mut catalog: Arc<Catalog>,
@@ -142,23 +155,31 @@ impl Library {
     ) -> Result<Arc<Catalog>> {
         // Under `sandbox.isolate` they are not loaded at all. They are read by path, so a command could swap in a
         // link after the check.
-        let workspace = workspace.filter(|_| !self.settings.sandbox.isolate);
-        let root = workspace.map(|workspace| (workspace, workspace.join(WORKSPACE_SKILLS)));
-        if let Some((workspace, root)) = root.filter(|(_, root)| root.symlink_metadata().is_ok()) {
-            let may_reach =
-                |real: &Path| real.starts_with(workspace) && !real.starts_with(self.folder.settings_home());
-            self.add_source(Arc::make_mut(&mut catalog), &root, SkillOrigin::Installed, &may_reach)?;
+        let Some(workspace) = workspace.filter(|_| !self.settings.sandbox.isolate) else {
+            return Ok(catalog);
+        };
+        let project = Workspace::reopen(workspace, self.folder.settings_home().into(), &[])
+            .project(&self.settings.sandbox);
+        let roots = project.folders().flat_map(|folder| WORKSPACE_SKILLS.map(|skills| folder.join(skills)));
+        // People link one of these folders to the other, so that several agents find the same skills.
+        let mut seen = HashSet::new();
+        for root in roots.filter(|root| root.symlink_metadata().is_ok()) {
+            if seen.insert(root.canonicalize().unwrap_or_else(|_| root.clone())) {
+                self.add_source(Arc::make_mut(&mut catalog), &root, SkillOrigin::Installed, Some(&project))?;
+            }
         }
         Ok(catalog)
     }
 
+    /// Adds the skills under `root`, which is one of the folders of `project` if that is given.
     fn add_source(
         &self,
         catalog: &mut Catalog,
         root: &Path,
         origin: SkillOrigin,
-        may_reach: &dyn Fn(&Path) -> bool,
+        project: Option<&Project>,
     ) -> Result<()> {
+        let may_reach = &|real: &Path| project.is_none_or(|project| project.may_read(real));
         let found = {
             let mut headings = self.headings.lock();
             let mut search = Search::new(root, may_reach, &mut headings, &mut catalog.problems);
@@ -168,19 +189,30 @@ impl Library {
         let usage = if found.is_empty() { HashMap::new() } else { wait(self.storage.usage(&self.profile))? };
         for Found { folder, file, category, heading } in found {
             let (key, problems) = (heading.name.to_lowercase(), &mut catalog.problems);
-            let replaces_fork =
-                catalog.entries.get(&key).is_some_and(|first| first.is_of_other_workspace(&file));
-            if replaces_fork {
-                let (record, usage) = Default::default();
-                let skill = describe(&heading.name, &heading.description, folder, origin, &record, &usage);
-                catalog.entries.insert(key, Entry { skill, file, record, usage });
-                continue;
-            } else if let Some(Entry { skill: first, .. }) = catalog.entries.get_mut(&key) {
-                if first.path != folder && first.origin != SkillOrigin::Fork {
+            let (is_manual, is_in_project) = (heading.is_manual, project.is_some());
+            if let Some(first) = catalog.entries.get_mut(&key) {
+                if is_in_project && first.yields_to_project(&file) {
+                    // A fork's record and counts are about another skill.
+                    let is_fork = first.skill.origin == SkillOrigin::Fork;
+                    let (record, usage) =
+                        if is_fork { Default::default() } else { (first.record.clone(), first.usage) };
+                    let record = SkillRecord { category, ..record };
+                    let mut skill =
+                        describe(&heading.name, &heading.description, folder, origin, &record, &usage);
+                    skill.shadows =
+                        [&first.skill.path].into_iter().chain(&first.skill.shadows).cloned().collect();
+                    *first = Entry { skill, file, record, usage, is_manual, is_in_project };
+                    continue;
+                }
+                first.is_in_project |= is_in_project;
+                let first = &mut first.skill;
+                if first.path.canonicalize().ok() == folder.canonicalize().ok() {
+                    continue;
+                } else if first.origin != SkillOrigin::Fork {
                     let message = format!("is shadowed by {}, which has the same name", first.path.display());
                     problems.push(SkillProblem { path: folder.clone(), message, fatal: false });
                 }
-                first.shadows.extend(Some(folder).filter(|folder| *folder != first.path));
+                first.shadows.push(folder);
                 continue;
             }
             let reported = problems.len();
@@ -191,7 +223,7 @@ impl Library {
             if problems.len() > reported && origin == SkillOrigin::Learned && self.was_forked(&key) {
                 catalog.quarantine(skill, "its record, which is needed to check its content, cannot be read");
             } else if let Some(skill) = self.check_fork(catalog, skill, &record, &heading.sections) {
-                catalog.entries.insert(key, Entry { skill, file, record, usage });
+                catalog.entries.insert(key, Entry { skill, file, record, usage, is_manual, is_in_project });
             }
         }
         Ok(())
@@ -213,9 +245,9 @@ impl Library {
         let (record, usage) = (self.record(draft, name)?, SkillUsage::default());
         let origin = if record.fork.is_some() { SkillOrigin::Fork } else { SkillOrigin::Learned };
         let skill = describe(&heading.name, &heading.description, home.join(folder), origin, &record, &usage);
-        catalog
-            .entries
-            .insert(heading.name.to_lowercase(), Entry { skill, file: home.join(file), record, usage });
+        let (file, is_manual) = (home.join(file), heading.is_manual);
+        let entry = Entry { skill, file, record, usage, is_manual, is_in_project: false };
+        catalog.entries.insert(heading.name.to_lowercase(), entry);
         Ok(())
     }
 

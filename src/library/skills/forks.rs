@@ -7,7 +7,7 @@ use super::tree;
 use crate::base::error::{Error, Result};
 use crate::base::id::random_name;
 use crate::base::text::one_line;
-use crate::learning::changes::{Files, hashes, stem};
+use crate::learning::changes::{Files, WORKSPACE_SKILLS, hashes, stem};
 use crate::learning::skills::{Baseline, Fork, Skill, SkillOrigin, SkillProblem, SkillRecord, fork};
 use crate::library::{Library, Writer, pretty_json};
 use crate::storage::folder::Draft;
@@ -63,7 +63,8 @@ impl Library {
         let (home, full) = (self.folder.home(), original.to_string_lossy());
         let below = |base: &Path| original.strip_prefix(base).ok().map(Path::to_string_lossy);
         let in_user = std::env::home_dir().and_then(|user| below(&user));
-        let relative = [below(home), full.find("/.agents/skills/").map(|at| full[at + 1..].into())];
+        let in_project = WORKSPACE_SKILLS.iter().find_map(|skills| full.find(&format!("/{skills}/")));
+        let relative = [below(home), in_project.map(|at| full[at + 1..].into())];
         let spellings = (["~", "$HOME", "${HOME}"].iter())
             .filter_map(|user| Some(format!("{user}/{}", in_user.as_ref()?)))
             .chain(relative.into_iter().flatten().flat_map(|path| [format!("./{path}"), path.into_owned()]))

@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text::{self, one_line};
 use crate::learning::changes::{ChangeActor, SKILL_FILE};
 use crate::learning::hygiene;
-use crate::learning::skills::{Skill, SkillOrigin};
+use crate::learning::skills::{Skill, SkillOrigin, invocation};
 use crate::library::{Library, Writer};
 use crate::storage::Tally;
 use crate::storage::folder::{Draft, read_file, wait};
@@ -101,6 +101,13 @@ impl Library {
     ) -> Result<String> {
         let entry = self.find(catalog, &page.skill)?;
         let (path, bytes) = self.load(entry, draft, page.file.as_deref())?;
+        // Its other files stay open, because the model needs them once the user has started the skill.
+        if entry.is_manual && path == entry.file && writer.source.actor == ChangeActor::Agent {
+            return Err(Error::InvalidInput(format!(
+                "only the user may start the skill `{0}`, by typing /{0}; do not carry it out unasked",
+                entry.skill.name
+            )));
+        }
         if writer.source.actor == ChangeActor::Agent && page.offset == 0 {
             wait(self.storage.count(&self.profile, &entry.skill.name, Tally::Used(self.clock.now())))?;
         }
@@ -158,10 +165,9 @@ fn introduction(Entry { skill, .. }: &Entry, text: &str, max_listing_bytes: usiz
     } else {
         "learned"
     };
-    let variable =
-        if text.contains("${HERMES_SKILL_DIR}") { ", which ${HERMES_SKILL_DIR} stands for" } else { "" };
+    let advice = invocation::advice(text);
     let files = tree::listing(&skill.path, max_listing_bytes);
-    format!("[Skill {} ({access}), in {}{variable}. Files: {files}]\n", skill.name, skill.path.display())
+    format!("[Skill {} ({access}), in {}.{advice} Files: {files}]\n", skill.name, skill.path.display())
 }
 
 /// Checks that a path stays within a skill. It returns `None` if the path means the skill's `SKILL.md`.

@@ -24,3 +24,5 @@ CREATE TABLE days_of_use (
 ALTER TABLE trials ADD COLUMN model TEXT;
 UPDATE trials SET model = CAST(log AS JSON) -> 'subject' ->> 'model';
 ALTER TABLE trials DROP CONSTRAINT trials_pkey, ADD PRIMARY KEY (profile, skill, of_edits, model);
+
+ALTER TABLE sessions ADD COLUMN folders TEXT NOT NULL DEFAULT '[]';

@@ -25,7 +25,7 @@ pub(in crate::storage) const TABLES: [Table; 25] = {
     [
         table(
             "sessions",
-            "key, id, profile, workspace, created, thread, parent, served, updated, turns, finished, unfinished, title, goal",
+            "key, id, profile, workspace, created, thread, parent, served, updated, turns, finished, unfinished, title, goal, folders",
         ),
         table("tool_lists", "hash, json"),
         table("prefixes", "session, system, tools, memory_instruction"),

@@ -74,12 +74,12 @@ impl<B: Backend> Sessions for B {
 }
 
 pub(in crate::storage) fn create(db: &mut dyn Db, header: &Header) -> Outcome<Claim> {
-    let Header { id, profile, workspace, created, prefix, scope } = header;
+    let Header { id, profile, workspace, folders, created, prefix, scope } = header;
     let (me, serving) = (db.announced_name()?, db.is_serving());
     let key = db.one(
-        "INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent, served)
-         VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8) RETURNING key",
-        cells![id, profile, workspace, *created, me, scope.thread.as_deref(), scope.parent.as_ref(), serving],
+        "INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent, served, folders)
+         VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8, ?9) RETURNING key",
+        cells![id, profile, workspace, *created, me, scope.thread.as_deref(), scope.parent.as_ref(), serving, Json(folders)],
     )?;
     let tools = serde_json::to_string(&prefix.tools).map_err(std::io::Error::from)?;
     let hash = Sha256::digest(&tools).to_vec();
@@ -106,12 +106,12 @@ pub(in crate::storage) fn claim(db: &mut dyn Db, profile: &str, id: &SessionId) 
 
 columns!(MemoryScope { thread, instruction, parent });
 columns!(Prefix { system, tools: Json });
-columns!(Header { id, profile, workspace, created, prefix, scope });
-columns!(SessionInfo { id, turns, title, goal: Json, workspace, created, updated } and { live: false });
+columns!(Header { id, profile, workspace, folders: Json, created, prefix, scope });
+columns!(SessionInfo { id, turns, title, goal: Json, workspace, folders: Json, created, updated } and { live: false });
 
 fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
     let found = db.first(
-        "SELECT key, id, profile, workspace, created, system, json, thread, memory_instruction, parent, empty_reviews
+        "SELECT key, id, profile, workspace, folders, created, system, json, thread, memory_instruction, parent, empty_reviews
          FROM sessions JOIN prefixes ON prefixes.session = key JOIN tool_lists ON hash = tools
          LEFT JOIN reviews ON reviews.session = key WHERE id = ?1 AND profile = ?2",
         cells![id, profile],
@@ -159,7 +159,7 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
         Listing::Page { before: None, limit } => (i64::MAX, *limit),
     };
     let rows: Vec<(SessionInfo, Option<String>, bool)> = db.all(
-        "SELECT id, turns, title, goal, workspace, created, updated, owner, served FROM sessions
+        "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
          WHERE profile = ?1 AND key <= ?2 AND (parent IS NULL OR ?4 = 1) ORDER BY key DESC LIMIT ?3",
         cells![profile, newest, limit, matches!(listing, Listing::One(_))],
     )?;

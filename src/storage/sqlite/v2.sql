@@ -33,3 +33,6 @@ CREATE TABLE trials (
 ) STRICT;
 INSERT INTO trials SELECT profile, skill, of_edits, log, json_extract(log, '$.subject.model') FROM trials_of_format_1;
 DROP TABLE trials_of_format_1;
+
+-- The further folders that a session may work in, as a JSON list.
+ALTER TABLE sessions ADD COLUMN folders TEXT NOT NULL DEFAULT '[]';

@@ -29,7 +29,8 @@ pub(super) struct GitGuard {
     roots: Vec<PathBuf>,
     /// Hooks that commands cannot change, so that any change there is the user's.
     frozen_hooks: Option<PathBuf>,
-    search: NameSearch,
+    /// One search for each root.
+    searches: Vec<NameSearch>,
     before: WatchedFiles,
     /// Commands cannot have written a file that last changed before this time.
     began: SystemTime,
@@ -38,7 +39,8 @@ pub(super) struct GitGuard {
 impl GitGuard {
     pub(super) fn new(roots: Vec<PathBuf>, frozen_hooks: Option<PathBuf>) -> Self {
         let began = SystemTime::now() - CLOCK_GRAIN;
-        Self { roots, frozen_hooks, search: NameSearch::default(), before: WatchedFiles::new(), began }
+        let searches = roots.iter().map(|_| NameSearch::default()).collect();
+        Self { roots, frozen_hooks, searches, before: WatchedFiles::new(), began }
     }
 
     /// Accepts the files as they are now. Call it only while no command can have changed them.
@@ -80,7 +82,9 @@ impl GitGuard {
     }
 
     fn look(&mut self) -> WatchedFiles {
-        let named = self.search.run(&self.roots[0], |name| name == ".git" || name == "HEAD").into_iter();
+        let named = self.searches.iter_mut().zip(&self.roots);
+        let named =
+            named.flat_map(|(search, root)| search.run(root, |name| name == ".git" || name == "HEAD"));
         let found = named.filter_map(|path| match path.ends_with("HEAD") {
             true => path.parent().filter(|folder| is_git_folder(folder)).map(Path::to_owned),
             false => Some(path),

@@ -137,6 +137,11 @@ impl UserFiles {
     /// Returns `None` for an ordinary workspace, which contains none.
     pub(in crate::workspace) fn within(workspace: &Path, settings: &SandboxSettings) -> Option<Self> {
         first_within(workspace, settings)?;
+        Self::of(workspace, settings)
+    }
+
+    /// Like [`UserFiles::within`], but also for a folder that holds only a moved store or one of the system's.
+    pub(in crate::workspace) fn of(workspace: &Path, settings: &SandboxSettings) -> Option<Self> {
         let folder = settings.user_folder.clone()?;
         let named = IN_USER_FOLDER.iter().chain(START_UP_FILES).map(|path| folder.join(path));
         let real = |paths: &[PathBuf]| Vec::from_iter(paths.iter().flat_map(|path| path.canonicalize()));

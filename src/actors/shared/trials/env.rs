@@ -193,7 +193,8 @@ impl TrialEnv {
         let session = self.prepare_session(case, budget).await?;
         let (services, entry) = (&self.services, &session.entry);
         let (workspace, goal) = (session.workspace.clone(), session.goal.clone());
-        let (header, _) = header(services, entry, workspace.root(), &MemoryScope::default(), None).await?;
+        let (header, _) =
+            header(services, entry, workspace.root(), &[], &MemoryScope::default(), None).await?;
         open(services, entry, header).await?;
         let patterns = goal.protect.clone();
         let (protected, _) =

@@ -19,7 +19,7 @@ use crate::library::trials::Comparison;
 const PREFIX: &str = "sedulo-trial-";
 /// The folders in which sedulo and other agents look for skills, within a project or the user's home.
 const SKILL_FOLDERS: [&str; 5] =
-    [WORKSPACE_SKILLS, ".claude/skills", ".codex/skills", ".cursor/skills", ".hermes/skills"];
+    [WORKSPACE_SKILLS[0], WORKSPACE_SKILLS[1], ".codex/skills", ".cursor/skills", ".hermes/skills"];
 
 /// Holds the homes and the workspaces of both sides. It is removed when this is dropped.
 pub(super) struct TrialSite {

@@ -12,7 +12,7 @@ use crate::common::screen::Screen;
 
 #[derive(Args)]
 pub struct AskArgs {
-    /// The message to send; `-` reads it from standard input
+    /// The message to send, or `/SKILL ARGUMENTS`; `-` reads it from standard input
     #[arg(value_parser = words)]
     pub text: String,
     /// A PNG, JPEG, GIF or WebP picture to send with the message
@@ -26,6 +26,7 @@ pub async fn run(global: &Global, profile: &Profile, args: AskArgs) -> Outcome {
     let (text, images) = (text_or_input(&args.text)?, read_images(&args.image)?);
     super::mcp::ask_for_consent(profile, &args.place).await?;
     let session = args.place.session(profile).await?;
+    let text = profile.skills().in_workspace(session.workspace()).invocation(&text).await?.unwrap_or(text);
     let (mut screen, mut events) = (Screen::for_answer(global.json), session.events());
     let turn =
         follow(&session, &mut events, &mut screen, async || session.send_with_images(text, images).await)

@@ -37,7 +37,11 @@ pub async fn run(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome 
         super::mcp::ask_for_consent(profile, &args.place).await?;
     }
     let session = match &args.resume {
-        Some(id) => profile.resume_session(id.as_str()).await?,
+        Some(id) => {
+            let session = profile.resume_session(id.as_str()).await?;
+            args.place.check_folders(profile, &session).await?;
+            session
+        }
         None => args.place.session(profile).await?,
     };
     let mut screen = Screen::for_goal(global.json);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use sedulo::{ChangeId, Profile};
+use sedulo::{ChangeId, Import, Profile, ProfileImport};
 
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::Global;
@@ -28,15 +28,28 @@ pub async fn run(
         output::json(&import);
         return Ok(Exit::Done);
     }
+    show(&import, |id| global.command_line(&["changes", "undo", id]));
+    for ProfileImport { name, is_active, import, .. } in &import.profiles {
+        let global = Global { profile: name.clone(), thread: None, ..global.clone() };
+        Stream::Out.line(BOLD, &format!("Profile {name}"));
+        show(import, |id| global.command_line(&["changes", "undo", id]));
+        if *is_active {
+            let chat = global.command_line(&["chat"]);
+            Stream::Out
+                .line(BOLD, &format!("This is your active profile in Hermes Agent. To use it: {chat}"));
+        }
+    }
+    Ok(Exit::Done)
+}
+
+/// Prints one profile's import. `undo` gives the command that undoes the change with an id.
+fn show(import: &Import, undo: impl Fn(&str) -> String) {
     for (heading, style, items) in [("Imported", PLAIN, &import.imported), ("Left", ODD, &import.left)] {
         if !items.is_empty() {
             Stream::Out.line(BOLD, heading);
             items.iter().for_each(|item| Stream::Out.line(style, &format!("- {item}")));
         }
     }
-    let undo = |id: ChangeId| {
-        format!("To take it back: {}", global.command_line(&["changes", "undo", &id.to_string()]))
-    };
+    let undo = |id: ChangeId| format!("To take it back: {}", undo(&id.to_string()));
     Stream::Out.line(PLAIN, &import.change.map_or_else(|| "There was nothing new.".to_owned(), undo));
-    Ok(Exit::Done)
 }

@@ -15,7 +15,7 @@ use crate::common::output::{self, BAD, BOLD, DIM, ODD, PLAIN, Stream, brief, cou
 pub struct SkillsArgs {
     #[command(subcommand)]
     command: SkillsCommand,
-    /// Also use the skills in this folder's .agents/skills
+    /// Also use the skills of this folder's project
     #[arg(long, global = true, value_name = "DIR", default_value = ".")]
     workspace: PathBuf,
 }

@@ -15,7 +15,7 @@ use super::exit::Failure;
 const MAX_INPUT_BYTES: u64 = 8 << 20;
 
 /// The flags that every command takes.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The folder for settings, sessions, memory and skills [default: SEDULO_HOME, else ~/.sedulo]
@@ -159,6 +159,9 @@ pub struct Place {
     /// The folder to work in [default: the current one, or the session's]
     #[arg(long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
+    /// A further folder that the session's file tools and commands may read and write
+    #[arg(long, value_name = "FOLDER")]
+    pub add_dir: Vec<PathBuf>,
     /// Continue this session
     #[arg(long, value_name = "SESSION")]
     pub session: Option<String>,
@@ -168,9 +171,11 @@ impl Place {
     /// Resumes the session that `--session` names, or else opens a new one in the workspace.
     pub async fn session(&self, profile: &Profile) -> Result<Session, Failure> {
         let Some(id) = &self.session else {
+            let profile = profile.clone().with_folders(&self.add_dir);
             return Ok(profile.open_session(self.workspace.as_deref().unwrap_or(Path::new("."))).await?);
         };
         let session = profile.resume_session(id.as_str()).await?;
+        self.check_folders(profile, &session).await?;
         match &self.workspace {
             Some(folder) if folder.canonicalize().ok().as_deref() != Some(session.workspace()) => {
                 Err(Failure::usage(format!(
@@ -179,6 +184,25 @@ impl Place {
                 )))
             }
             _ => Ok(session),
+        }
+    }
+
+    /// Refuses a folder of `--add-dir` that a resumed session does not have already.
+    pub async fn check_folders(&self, profile: &Profile, session: &Session) -> Result<(), Failure> {
+        if self.add_dir.is_empty() {
+            return Ok(());
+        }
+        let info = profile.session_info(session.id()).await?;
+        let is_open =
+            |real: PathBuf| info.folders.iter().chain([&info.workspace]).any(|it| real.starts_with(it));
+        match self.add_dir.iter().find(|folder| !folder.canonicalize().is_ok_and(is_open)) {
+            None => Ok(()),
+            Some(folder) => Err(Failure::usage(format!(
+                "{} cannot be added to session {}, because a session's folders are fixed with its prompt when it \
+                 opens; leave out --add-dir, or start a new session with it",
+                folder.display(),
+                info.id
+            ))),
         }
     }
 }

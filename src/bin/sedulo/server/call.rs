@@ -55,7 +55,7 @@ impl Call {
 
     /// Loads a session, after checking that the caller may work in its workspace.
     pub async fn resume_session(&self, profile: &Profile, id: SessionId) -> Answer<Session> {
-        self.app.roots.admit(&self.caller, profile, profile.session_info(&id).await?.workspace.as_ref())?;
+        self.app.roots.admit_session(&self.caller, profile, &profile.session_info(&id).await?)?;
         Ok(profile.resume_session(id).await?)
     }
 }

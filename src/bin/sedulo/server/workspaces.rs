@@ -6,7 +6,7 @@ use std::fmt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use sedulo::Profile;
+use sedulo::{Profile, SessionInfo};
 
 use super::problem::Problem;
 use super::tokens::Caller;
@@ -83,8 +83,19 @@ impl Roots {
         self.admit(caller, profile, &real).map(|()| real)
     }
 
+    /// Fails unless the caller may work in the session's workspace and in each of its further folders.
+    pub fn admit_session(
+        &self,
+        caller: &Caller,
+        profile: &Profile,
+        session: &SessionInfo,
+    ) -> Result<(), Problem> {
+        let mut folders = [&session.workspace].into_iter().chain(&session.folders);
+        folders.try_for_each(|folder| self.admit(caller, profile, folder.as_ref()))
+    }
+
     /// Fails unless the caller may run a session in this folder.
-    pub fn admit(&self, caller: &Caller, profile: &Profile, folder: &Path) -> Result<(), Problem> {
+    fn admit(&self, caller: &Caller, profile: &Profile, folder: &Path) -> Result<(), Problem> {
         must_be_isolated(caller, profile)?;
         let is_own = |root: &PathBuf| {
             folder.file_name().is_some() && folder.parent() == Some(&root.join(profile.name()))

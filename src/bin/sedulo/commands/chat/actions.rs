@@ -63,12 +63,23 @@ impl Chat {
                 return self.screen.note(DIM, "declined");
             }
             _ if line.trim().is_empty() => return,
-            _ => match command::parse(line) {
+            _ => match self.command_or_skill(line).await {
                 Ok(command) => self.run_command(command).await.map_err(|error| error.to_string()),
                 Err(message) => Err(message),
             },
         };
         outcome.unwrap_or_else(|message| self.fail(&message));
+    }
+
+    /// Parses a line. One that starts with a skill's name starts that skill, unless a command has the same name.
+    async fn command_or_skill(&self, line: &str) -> Result<Command, String> {
+        let parsed = command::parse(line);
+        if !matches!(parsed, Ok(Command::Say(_)) | Err(_)) {
+            return parsed;
+        }
+        let skills = self.profile.skills().in_workspace(self.session.workspace());
+        let message = skills.invocation(line).await.map_err(|error| error.to_string())?;
+        message.map(Command::Say).map_or(parsed, Ok)
     }
 
     pub fn job_ended(&mut self, outcome: Result<Then>) {

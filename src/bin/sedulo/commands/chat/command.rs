@@ -12,6 +12,7 @@ pub const HELP: &str = "\
 /goal status | pause | resume | clear
 /subgoal TEXT      add a criterion to the goal
 /memory  /skills   list what has been learned
+/SKILL [ARGUMENTS] start a skill
 /review            learn from this session now
 /undo [ID]         undo the latest thing that was learned, or the change with this id
 /compact           summarise the conversation, to free space in the context window

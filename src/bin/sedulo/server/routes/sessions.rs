@@ -19,6 +19,7 @@ use crate::server::problem::{Answer, Cause, Problem};
 /// The most results that a search gives over all its pages. Each page runs the search again from the start, so this
 /// limits the cost of one page.
 const MAX_HITS: usize = 1000;
+const MAX_FOLDERS: usize = 16;
 
 pub fn add(api: &mut Api) {
     api.add("GET /v1/profiles/{profile}/sessions", "list_sessions: List the sessions, newest first", list);
@@ -69,12 +70,26 @@ struct NewSession {
     /// The name of one of the profile's workspaces, which is created if it is missing. The default is `default`.
     /// The owner may also give an absolute path under a workspace root.
     workspace: Option<String>,
+    /// Further folders that the session may work in, at most 16. Each is given in the same way as `workspace`.
+    #[serde(default)]
+    folders: Vec<String>,
     /// Keeps what the session remembers within this thread of the profile.
     thread: Option<String>,
 }
 
-async fn open(call: Call, NewSession { workspace, thread }: NewSession) -> Answer<Created<SessionInfo>> {
-    let profile = in_thread(&call, thread)?;
+async fn open(
+    call: Call,
+    NewSession { workspace, folders, thread }: NewSession,
+) -> Answer<Created<SessionInfo>> {
+    let mut profile = in_thread(&call, thread)?;
+    // Resolving a name creates its folder, so the number is checked first.
+    if folders.len() > MAX_FOLDERS {
+        return Err(Problem::invalid(format!("a session may add {MAX_FOLDERS} folders; name fewer")));
+    }
+    for folder in folders {
+        let folder = call.app.roots.resolve(&call.caller, &profile, Some(folder)).await?;
+        profile = profile.with_folders([folder]);
+    }
     let session =
         profile.open_session(call.app.roots.resolve(&call.caller, &profile, workspace).await?).await?;
     Ok(Created(profile.session_info(session.id()).await?))
@@ -187,11 +202,7 @@ async fn decide(call: Call, Decision { allow }: Decision) -> Answer<NoContent> {
         .ok_or_else(gone)?;
     if call.caller.own_profile().is_some() {
         let profile = call.profile()?;
-        call.app.roots.admit(
-            &call.caller,
-            &profile,
-            profile.session_info(&found.session).await?.workspace.as_ref(),
-        )?;
+        call.app.roots.admit_session(&call.caller, &profile, &profile.session_info(&found.session).await?)?;
     }
     call.app.approvals.decide(found, allow).await?.then_some(NoContent).ok_or_else(gone)
 }
