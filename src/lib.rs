@@ -100,8 +100,8 @@ pub use storage::{GoalSummary, SessionInfo};
 pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
 pub use tools::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
 pub use transcript::{
-    Author, Effort, Image, Message, Purpose, Reply, SessionUsage, ToolCall, ToolResult, ToolSpec, Turn,
-    TurnEnding, Usage,
+    Author, Effort, Image, Message, ModelChoice, Purpose, Reply, SessionUsage, ToolCall, ToolResult,
+    ToolSpec, Turn, TurnEnding, Usage,
 };
 
 /// Stand-ins for the model and the clock, with which a program that embeds sedulo can test its own code.

@@ -1,5 +1,6 @@
 //! `Redactor`, with which a host masks secrets in its own logs.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::runtime::Runtime;
@@ -18,6 +19,14 @@ use crate::base::secrets::Secrets;
 pub struct Redactor(Arc<Secrets>);
 
 impl Redactor {
+    /// Masks the text of the file at `path` as the tool `read_file` does. That includes the secrets that an environment
+    /// file such as `.env` assigns.
+    pub fn redact_file(&self, path: &Path, text: impl Into<String>) -> String {
+        let (secrets, text) = (self.0.for_session(), text.into());
+        secrets.learn(path, &text);
+        secrets.redact(text)
+    }
+
     /// Returns the text with a marker in place of each secret.
     pub fn redact(&self, text: impl Into<String>) -> String {
         self.0.redact(text.into())

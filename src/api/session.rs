@@ -1,5 +1,7 @@
 //! `Session`, the handle through which a host sends messages and runs goals.
 
+mod model;
+
 use std::fmt;
 use std::path::Path;
 use std::pin::Pin;
@@ -246,7 +248,7 @@ impl Session {
 
     /// Validates a goal, notes the state of its protected files, and starts it.
     async fn begin_goal(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
-        let (services, settings) = (&self.core.services, &self.entry.profile.settings);
+        let (services, settings) = (&self.core.services, &self.entry.settings());
         goal.validate().map_err(Error::InvalidInput)?;
         if goal.checks.iter().any(|check| services.secrets.appear_in(check)) {
             return Err(Error::InvalidInput(

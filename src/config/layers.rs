@@ -8,6 +8,7 @@ use std::sync::Arc;
 use config::{Config, ConfigError, Map, Source, Value, ValueKind};
 
 use super::checker::{Checker, Origin, variable_for};
+use super::chosen_model::Sources;
 use super::file::SettingsFile;
 use super::request_tables::TableKey;
 use super::servers::{self, Stack};
@@ -66,7 +67,8 @@ pub(crate) fn load(
     // A server's users choose the files in their workspaces, and must not start programs outside the sandbox.
     let project_variables = (!serving).then(|| ProjectVariables(Arc::new(environment.clone())));
     let merge = |file, servers| {
-        let settings = merge(&Stack::new(file, &variables, &overrides), servers, home, user.as_deref())?;
+        let sources = Sources { file, variables: variables.clone(), overrides: overrides.clone() };
+        let settings = merge(sources, servers, home, user.as_deref())?;
         Ok::<_, Error>(Arc::new(Settings { project_variables: project_variables.clone(), ..settings }))
     };
     let mut profiles = HashMap::new();
@@ -157,13 +159,15 @@ pub(super) fn deserialize(layers: &[Layer]) -> Result<Settings, ConfigError> {
     Ok(settings)
 }
 
-fn merge(stack: &Stack, servers: McpServers, home: &Path, user: Option<&Path>) -> Result<Settings> {
+fn merge(sources: Sources, servers: McpServers, home: &Path, user: Option<&Path>) -> Result<Settings> {
+    let stack = Stack::new(sources.file.clone(), &[sources.variables.clone(), sources.overrides.clone()]);
     let invalid = |cause: ConfigError| Error::Settings(format!("the settings are invalid: {cause}"));
     let mut settings = deserialize(&stack.layers).map_err(invalid)?;
     for keys in stack.left_out.chunks(1) {
         settings.unused_models.extend(deserialize(keys).map_err(invalid)?.models().cloned());
     }
     settings.mcp_servers = servers;
+    settings.sources = Arc::new(sources);
     let user = user.map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.to_owned()));
     let user = user.as_deref();
     for (name, server) in &mut settings.mcp_servers {

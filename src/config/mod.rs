@@ -31,6 +31,7 @@ macro_rules! positive {
 
 mod amend;
 mod checker;
+mod chosen_model;
 mod file;
 mod layers;
 mod learning;
@@ -52,6 +53,7 @@ mod variables;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +96,8 @@ section!(Settings {
     /// Model settings that were written for another server than the one in use.
     #[serde(skip)]
     unused_models: Vec<ModelSettings> = Vec::new(),
+    #[serde(skip)]
+    sources: Arc<chosen_model::Sources> = Arc::default(),
     runtime: RuntimeSettings = RuntimeSettings::default(),
     storage: StorageSettings = StorageSettings::default(),
     server: ServerSettings = ServerSettings::default(),

@@ -22,16 +22,17 @@ pub(super) struct Stack {
 }
 
 impl Stack {
-    /// `file` is the file's top level, and then the profile's section if it has one.
-    pub(super) fn new(file: Vec<Layer>, variables: &Layer, overrides: &Layer) -> Self {
+    /// `file` is the file's top level, and then the profile's section if it has one. `above` is the variables, the
+    /// overrides, and then a session's choice of model if it has one.
+    pub(super) fn new(file: Vec<Layer>, above: &[Layer]) -> Self {
         let file_layers = file.len();
-        let written = [file, vec![variables.clone(), overrides.clone()]].concat();
+        let written = [file, above.to_vec()].concat();
         // A profile's keys may belong to the address at the file's top level. Keys in variables never do.
         let source_of =
             |index: usize| -> Range<usize> { (if index < file_layers { 0 } else { index })..index + 1 };
         let (mut layers, mut left_out) = (written.clone(), Vec::new());
         let places =
-            || (0..=file_layers).flat_map(|index| MODEL_SECTIONS.map(|(section, _)| (index, section)));
+            || (0..written.len() - 1).flat_map(|index| MODEL_SECTIONS.map(|(section, _)| (index, section)));
 
         for (index, section) in places() {
             let (own, stronger) =

@@ -214,7 +214,7 @@ pub(crate) fn announce(
     let mut emit = |event| emit(Cursor { record: position, part: parts.next().unwrap_or_default() }, event);
     match record {
         Record::ReviewDue(_) | Record::Saw(_) | Record::Spent(_) | Record::Told(_) => {}
-        Record::LeftOut(Omission::Reasoning) => {}
+        Record::LeftOut(Omission::Reasoning) | Record::ModelChosen(_) => {}
         Record::LeftOut(Omission::Images) => emit(EventKind::Warning {
             message:
                 "the model's server refused a picture, so the pictures sent so far are now replaced by notes"

@@ -10,7 +10,7 @@ use super::seen_file::SeenFile;
 use super::standing::StandingTexts;
 use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
 use crate::goal::GoalRecord;
-use crate::transcript::{Author, Image, Message, TurnEnding, Usage, View};
+use crate::transcript::{Author, Image, Message, ModelChoice, TurnEnding, Usage, View};
 
 /// One line of a session's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,8 @@ pub(crate) enum Record {
         error: Option<ModelError>,
     },
     Goal(GoalRecord),
+    /// The session uses this model from now on, in place of the one in the settings.
+    ModelChosen(Box<ModelChoice>),
     /// The turn that has just finished made a review due.
     ReviewDue(Focus),
     Compacted(Box<Compaction>),

@@ -77,6 +77,7 @@ impl SessionState {
                     .filter(|goal| goal.phase == Phase::Working)
                     .for_each(|goal| goal.usage += *usage);
             }
+            Record::ModelChosen(_) => {}
             Record::Goal(GoalRecord::Cleared { .. }) => self.goal = None,
             Record::Goal(record) => {
                 if let GoalRecord::Judged(assessment) = record {

@@ -135,6 +135,13 @@ impl Conversation {
         &self.endpoint
     }
 
+    /// Sends later requests to another model, for which the conversation is first encoded again.
+    pub(crate) fn move_to(&mut self, endpoint: Arc<Endpoint>) {
+        if !Arc::ptr_eq(&self.endpoint, &endpoint) {
+            (self.endpoint, self.is_outdated, self.needs_json_replies) = (endpoint, true, false);
+        }
+    }
+
     /// Makes the next request fail with [`Repair::EncodeAgain`]. Call it when a message has changed since it was added.
     pub(crate) fn mark_outdated(&mut self) {
         self.is_outdated = true;

@@ -63,6 +63,11 @@ impl Models {
         Self { hosted: hosted.collect(), environment, common, remote: Mutex::default() }
     }
 
+    /// Whether the agent's model is the host's own, which no setting can replace.
+    pub(crate) fn is_hosted(&self) -> bool {
+        self.hosted.contains_key(&Purpose::Main)
+    }
+
     /// The endpoint for `purpose`. If `name` is given, it is the endpoint of that model on the same server.
     pub(crate) fn endpoint(
         &self,

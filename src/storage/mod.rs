@@ -110,7 +110,17 @@ pub(crate) trait Storage:
 #[derive(Clone, Debug)]
 pub(crate) enum Listing {
     One(SessionId),
-    Page { before: Option<SessionId>, limit: usize },
+    Page {
+        before: Option<SessionId>,
+        limit: usize,
+    },
+    /// The sessions whose ids begin with `prefix`, including those of sub-agents.
+    Prefix {
+        prefix: String,
+        limit: usize,
+    },
+    /// The session that had a turn most recently in this workspace.
+    LastUsedIn(String),
 }
 
 /// A full-text search of one profile's sessions.

@@ -1,11 +1,13 @@
 //! Decides whether a tool call may run. The host's hook is asked first, and then whoever listens for the session's
 //! approvals.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::base::id::SessionId;
@@ -25,6 +27,42 @@ pub struct ApprovalRequest {
     pub arguments: String,
     /// If the call is a command that would run without a sandbox, the reason why there is none.
     pub unsandboxed: Option<String>,
+}
+
+impl ApprovalRequest {
+    /// Returns the shell command, if the call is to the tool `terminal` or is a goal's check.
+    pub fn command(&self) -> Option<String> {
+        let arguments: Value = serde_json::from_str(&self.arguments).ok()?;
+        let is_command = matches!(self.tool.as_str(), "terminal" | "check");
+        arguments["command"].as_str().filter(|_| is_command).map(str::to_owned)
+    }
+
+    fn kind(&self) -> CallKind {
+        let arguments = matches!(self.tool.as_str(), "terminal" | "check").then(|| {
+            let Ok(Value::Object(mut arguments)) = serde_json::from_str(&self.arguments) else {
+                return self.arguments.clone();
+            };
+            arguments.remove("timeout");
+            Value::Object(arguments).to_string()
+        });
+        CallKind { tool: self.tool.clone(), arguments, is_unsandboxed: self.unsandboxed.is_some() }
+    }
+}
+
+/// The calls that one answer of "always" covers.
+#[derive(PartialEq, Eq, Hash)]
+struct CallKind {
+    tool: String,
+    /// A command's arguments. One command says nothing about what another may do, so each is allowed by itself.
+    arguments: Option<String>,
+    is_unsandboxed: bool,
+}
+
+/// For how long a person has allowed a call.
+#[derive(Debug, PartialEq, Eq)]
+enum Consent {
+    Once,
+    Always,
 }
 
 /// What a host's hook says about a call.
@@ -59,13 +97,21 @@ impl Approvals {
 pub struct Approval {
     /// The call that needs approval.
     pub request: ApprovalRequest,
-    answer: oneshot::Sender<()>,
+    answer: oneshot::Sender<Consent>,
 }
 
 impl Approval {
     /// Lets the call run.
     pub fn allow(self) {
-        let _ = self.answer.send(());
+        let _ = self.answer.send(Consent::Once);
+    }
+
+    /// Lets the call run, and later calls like it in this session and its sub-agents, without asking again. For a
+    /// [command](ApprovalRequest::command) those are calls of the same command, and otherwise all calls of the tool.
+    ///
+    /// This is not stored: it lasts while the session is loaded or has a handle. The host's hook can still deny a call.
+    pub fn allow_always(self) {
+        let _ = self.answer.send(Consent::Always);
     }
 
     /// Whether the call is still waiting. It stops waiting when its turn is cancelled or `approvals.timeout` has
@@ -105,11 +151,17 @@ pub(crate) struct SessionApprovals {
     session: SessionId,
     runtime_approvals: Arc<RuntimeApprovals>,
     pub(crate) own: ApprovalListener,
+    always_allowed: Mutex<HashSet<CallKind>>,
 }
 
 impl SessionApprovals {
     pub(crate) fn new(session: SessionId, runtime_approvals: Arc<RuntimeApprovals>) -> Arc<Self> {
-        Arc::new(Self { session, runtime_approvals, own: ApprovalListener::default() })
+        Arc::new(Self {
+            session,
+            runtime_approvals,
+            own: ApprovalListener::default(),
+            always_allowed: Mutex::default(),
+        })
     }
 
     pub(crate) fn has_hook(&self) -> bool {
@@ -143,16 +195,25 @@ impl SessionApprovals {
             Decision::Deny(reason) => return Err(format!("denied, and not run: {reason}")),
             Decision::Allow | Decision::AllowUnsandboxed | Decision::Ask => {}
         }
+        let kind = request.kind();
+        if self.always_allowed.lock().contains(&kind) {
+            return Ok(());
+        }
         let listener = self.listener().ok_or_else(|| match &request.unsandboxed {
             Some(reason) => format!("refused: {}", Self::unattended(reason)),
             None => "refused: this call needs approval, and nobody is there to give it".to_owned(),
         })?;
         let (answer, approval) = oneshot::channel();
-        let asking =
-            async { listener.send(Approval { request, answer }).await.is_ok() && approval.await.is_ok() };
+        let asking = async {
+            listener.send(Approval { request, answer }).await.ok()?;
+            approval.await.ok()
+        };
         match within(timeout, asking).await {
-            Some(true) => Ok(()),
-            Some(false) => {
+            Some(Some(consent)) => {
+                self.always_allowed.lock().extend((consent == Consent::Always).then_some(kind));
+                Ok(())
+            }
+            Some(None) => {
                 Err("denied by the user, and not run. Do not try it another way; ask them".to_owned())
             }
             None => Err(format!("refused: nobody approved it within {timeout:?} (`approvals.timeout`)")),

@@ -4,6 +4,7 @@
 mod effort;
 mod image;
 mod message;
+mod model_choice;
 mod purpose;
 mod reasoning;
 mod turn;
@@ -15,6 +16,7 @@ pub use image::Image;
 pub(crate) use image::Unseen;
 pub use message::{Author, Message, Reply, ToolCall, ToolResult, ToolSpec};
 pub(crate) use message::{BYTES_PER_TOKEN, Prefix};
+pub use model_choice::ModelChoice;
 pub use purpose::Purpose;
 pub(crate) use reasoning::{OutputItem, Reasoning, ReasoningField};
 pub(crate) use turn::seconds;

@@ -22,7 +22,7 @@ pub(crate) async fn draft_goal(
     entry: Arc<SessionEntry>,
     wish: String,
 ) -> Result<Goal> {
-    let settings = &entry.profile.settings;
+    let settings = &entry.settings();
     let workspace = Workspace::reopen(entry.workspace(), services.home.clone(), &[]);
     let endpoint = services.models.endpoint(settings, Purpose::Judge, None)?;
     endpoint.learn_window().await;

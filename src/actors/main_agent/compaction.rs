@@ -108,8 +108,7 @@ async fn summarise(
     messages: &[&Message],
     max_bytes: usize,
 ) -> Result<String> {
-    let endpoint =
-        session.services.models.endpoint(&session.entry.profile.settings, Purpose::Compression, None)?;
+    let endpoint = session.services.models.endpoint(&session.entry.settings(), Purpose::Compression, None)?;
     endpoint.learn_window().await;
     let window_bytes = endpoint.window() as usize * BYTES_PER_TOKEN;
     let max_bytes = max_bytes.min(window_bytes / 8);

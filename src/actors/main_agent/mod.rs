@@ -6,6 +6,7 @@ mod compaction;
 mod delegation;
 mod folder_watch;
 mod live_session;
+mod model_change;
 mod review_trigger;
 mod skill_watch;
 mod standing_watch;
@@ -134,6 +135,7 @@ impl MainAgent {
             }
             (Request::RunGoal(input, waiter), None) => self.run_goal(*input, waiter, ctx),
             (Request::Compact(waiter), None) => self.compact(waiter, ctx),
+            (Request::ChooseModel(choice), None) => self.choose_model(*choice),
             (Request::Forwarded(..), None) => Err(Error::Crashed),
             (Request::AddHistory(messages), None) => self.add_history(messages),
             (Request::Drain(waiter), None) => {
@@ -352,7 +354,8 @@ impl MainAgent {
         let turn = self.session.machine().state().turns;
         let mut writer = Writer::clone(&self.context.writer);
         writer.source.turns = Some((turn, turn));
-        ToolContext { max_output_bytes, writer: Arc::new(writer), ..self.context.clone() }
+        let settings = self.session.entry.settings();
+        ToolContext { max_output_bytes, settings, writer: Arc::new(writer), ..self.context.clone() }
     }
 
     /// Makes the job that runs the open turn.

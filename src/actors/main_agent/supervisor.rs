@@ -185,7 +185,7 @@ impl SessionSupervisor {
             };
             let standing = StandingWatch::new(stamp, &header, &records);
             entry.warnings.get_or_init(|| warnings);
-            let endpoint = services.models.endpoint(settings, services.purpose, None)?;
+            let endpoint = entry.load_model(services, &records)?;
             entry
                 .workspace_and_model
                 .get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));

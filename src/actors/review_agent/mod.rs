@@ -21,6 +21,7 @@ use crate::actors::shared::tool_loop::ToolLoop;
 use crate::base::error::{Error, Result};
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::base::text;
+use crate::config::Settings;
 use crate::journal::{Record, TurnEnd};
 use crate::learning::changes::{ChangeActor, Source};
 use crate::learning::reviews::digest;
@@ -57,6 +58,11 @@ impl Handler<RunReview> for ReviewAgent {
 }
 
 impl Assignment {
+    /// Returns the profile's settings, with the session's own model if this runtime has worked with it.
+    fn session_settings(&self) -> Arc<Settings> {
+        self.services.sessions.entry(&self.profile, self.session.clone(), &self.profile.worker).settings()
+    }
+
     /// Runs the review's turn. The model saves what it learns through its tools.
     async fn review(self, TaskLimits { deadline, cancel }: TaskLimits) -> Result<()> {
         if self.profile.settings.learning.approval
@@ -66,7 +72,7 @@ impl Assignment {
                 "{MAX_PROPOSALS} proposals wait; decide some with `sedulo proposals`"
             )));
         }
-        let (services, settings) = (&self.services, &self.profile.settings);
+        let (services, settings) = (&self.services, &self.session_settings());
         let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
         endpoint.learn_window().await;
         let permissions = ReviewPermissions::new(self.profile.clone(), services.home.clone()).await?;
@@ -140,7 +146,7 @@ impl Assignment {
     ) -> Result<Snapshot> {
         let services = &self.services;
         let (first_turn, last_turn) = self.due_review.turns();
-        let main = services.models.endpoint(&self.profile.settings, Purpose::Main, None);
+        let main = services.models.endpoint(&self.session_settings(), Purpose::Main, None);
         let reads_whole = !self.digest_only && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
         if let Some(snapshot) = self
             .snapshot

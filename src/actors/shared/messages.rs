@@ -68,6 +68,8 @@ pub(crate) enum Request {
     ControlGoal(Box<Input>),
     /// Compacts the conversation now. The waiter is told when that has ended.
     Compact(Waiter<()>),
+    /// Moves the session to another model.
+    ChooseModel(Box<transcript::ModelChoice>),
     /// Adds messages from elsewhere to a session that has had no turn.
     AddHistory(Vec<transcript::Message>),
     /// Brings the work to a point from which another runtime can go on. The sender is dropped at that point.

@@ -18,6 +18,7 @@ pub(crate) mod repeats;
 pub(crate) mod services;
 pub(crate) mod session_entry;
 pub(crate) mod session_limiter;
+mod session_model;
 pub(crate) mod session_tree;
 pub(crate) mod stored_conversation;
 pub(crate) mod tool_loop;

@@ -126,7 +126,7 @@ impl SessionEntry {
         let greeting = EventKind::SessionStarted {
             profile: self.profile.name.to_string(),
             workspace: self.workspace().to_string_lossy().into_owned(),
-            model: self.workspace_and_model.get().map(|(_, model)| model.clone()).unwrap_or_default(),
+            model: self.model_name(),
         };
         let limits =
             QueueLimits { events: self.profile.settings.runtime.event_buffer.get(), bytes: MAX_QUEUED_BYTES };

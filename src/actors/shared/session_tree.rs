@@ -1,9 +1,10 @@
-//! What a session shares with its sub-agents: approvals and a token budget.
+//! What a session shares with its sub-agents: approvals, a token budget and a model.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::session_model::SessionModel;
 use crate::base::id::SessionId;
 use crate::tools::{RuntimeApprovals, SessionApprovals};
 use crate::transcript::Usage;
@@ -15,6 +16,7 @@ pub(crate) struct SessionTree {
     pub(crate) depth: u32,
     pub(crate) approvals: Arc<SessionApprovals>,
     pub(crate) budget: Arc<Mutex<SharedBudget>>,
+    pub(crate) model: Arc<Mutex<Option<Box<SessionModel>>>>,
 }
 
 impl SessionTree {
@@ -23,6 +25,7 @@ impl SessionTree {
             depth: 0,
             approvals: SessionApprovals::new(session.clone(), runtime_approvals),
             budget: Arc::default(),
+            model: Arc::default(),
         }
     }
 }

@@ -8,6 +8,7 @@ mod import;
 mod memory;
 mod proposals;
 mod reviews;
+mod session_names;
 mod skills;
 mod trial;
 
@@ -34,7 +35,7 @@ use crate::learning::SearchHit;
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::storage::{GoalSummary, Listing, MemoryScope, SessionInfo};
-use crate::transcript::{Message, Purpose, ToolSpec};
+use crate::transcript::{Message, ModelChoice, Purpose, ToolSpec};
 use crate::workspace::Confinement;
 
 pub use changes::Changes;
@@ -54,6 +55,7 @@ pub struct Profile {
     scope: MemoryScope,
     instructions: Option<Arc<str>>,
     folders: Vec<PathBuf>,
+    model: Option<ModelChoice>,
 }
 
 impl Profile {
@@ -74,7 +76,7 @@ impl Profile {
         let settings = core.settings.profiles.get(name).unwrap_or(&core.settings.base);
         let state =
             core.services.profiles.get_or_start(&core.services, name, settings, core.threads.next_worker());
-        Ok(Self { core, state, scope: MemoryScope::default(), instructions: None, folders: Vec::new() })
+        Ok(Self { core, state, scope: MemoryScope::default(), instructions: None, folders: Vec::new(), model: None })
     }
 
     /// Returns the profile's name.
@@ -114,6 +116,15 @@ impl Profile {
         self
     }
 
+    /// Gives this model to the sessions that are opened or resumed through this handle, as [`Session::set_model`] does.
+    /// It has no effect if the runtime uses the host's own model.
+    #[must_use]
+    pub fn with_model(mut self, choice: ModelChoice) -> Self {
+        let is_hosted = self.core.services.models.is_hosted();
+        self.model = Some(choice).filter(|choice| *choice != ModelChoice::new() && !is_hosted);
+        self
+    }
+
     /// Returns whether `sandbox.isolate` is in force, so that a session's commands can read no private files outside
     /// its workspace.
     pub fn is_isolated(&self) -> bool {
@@ -124,8 +135,14 @@ impl Profile {
     pub async fn open_session(&self, workspace: impl AsRef<Path>) -> Result<Session> {
         let services = &self.core.services;
         // The model is checked before anything is stored, so that a missing model leaves no empty session behind.
-        services.models.endpoint(&self.state.settings, Purpose::Main, None)?;
         let entry = self.entry(SessionId::random());
+        match &self.model {
+            Some(choice) => {
+                entry.resolve_model(services, choice)?;
+                entry.expect_model(Some(choice.clone()));
+            }
+            None => drop(services.models.endpoint(&self.state.settings, Purpose::Main, None)?),
+        }
         let (header, warnings) = opening::header(
             services,
             &entry,
@@ -137,12 +154,23 @@ impl Profile {
         .await?;
         entry.warnings.get_or_init(|| warnings);
         delivery::open(services, &entry, header).await?;
-        Ok(Session::new(self.core.clone(), entry))
+        let session = Session::new(self.core.clone(), entry);
+        if let Some(choice) = &self.model {
+            session.set_model(choice.clone()).await?;
+        }
+        Ok(session)
     }
 
     /// Loads a stored session. Loading starts no work: a goal that was running when its process stopped is now paused.
     pub async fn resume_session(&self, id: impl Into<SessionId>) -> Result<Session> {
         let session = Session::new(self.core.clone(), self.entry(id.into()));
+        if let Some(choice) = &self.model {
+            match session.set_model(choice.clone()).await {
+                // In a cluster, a session that another node runs goes on with the model that it has there.
+                Ok(()) | Err(Error::SessionInUse(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
         session.goal().await?;
         Ok(session)
     }

@@ -19,7 +19,7 @@ impl Profile {
     pub async fn review(&self, session: impl Into<SessionId>) -> Result<Option<Review>> {
         let (services, id) = (&self.core.services, session.into());
         let focus = self.focus()?;
-        services.models.endpoint(&self.state.settings, Purpose::Review, None)?;
+        services.models.endpoint(&self.entry(id.clone()).settings(), Purpose::Review, None)?;
         // The supervisor knows a review only by its session's id, so this checks that the session is this profile's.
         self.session_info(&id).await?;
         self.state.review_now(services, id, focus, false).await

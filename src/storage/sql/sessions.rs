@@ -153,16 +153,29 @@ fn records(
 }
 
 fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<SessionInfo>> {
-    let (newest, limit) = match listing {
-        Listing::One(id) => (key_of(db, profile, id)?, 1),
-        Listing::Page { before: Some(id), limit } => (key_of(db, profile, id)? - 1, *limit),
-        Listing::Page { before: None, limit } => (i64::MAX, *limit),
+    let mut page = |newest: Option<&SessionId>, skipped: i64, limit: usize| {
+        let newest = newest.map_or(Ok(i64::MAX), |id| key_of(db, profile, id))? - skipped;
+        db.all(
+            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+             WHERE profile = ?1 AND key <= ?2 AND (parent IS NULL OR ?4 = 1) ORDER BY key DESC LIMIT ?3",
+            cells![profile, newest, limit, matches!(listing, Listing::One(_))],
+        )
     };
-    let rows: Vec<(SessionInfo, Option<String>, bool)> = db.all(
-        "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
-         WHERE profile = ?1 AND key <= ?2 AND (parent IS NULL OR ?4 = 1) ORDER BY key DESC LIMIT ?3",
-        cells![profile, newest, limit, matches!(listing, Listing::One(_))],
-    )?;
+    let rows: Vec<(SessionInfo, Option<String>, bool)> = match listing {
+        Listing::One(id) => page(Some(id), 0, 1)?,
+        Listing::Page { before, limit } => page(before.as_ref(), 1, *limit)?,
+        Listing::Prefix { prefix, limit } => db.all(
+            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+             WHERE profile = ?1 AND substr(id, 1, length(CAST(?2 AS TEXT))) = ?2 ORDER BY key DESC LIMIT ?3",
+            cells![profile, prefix, *limit],
+        )?,
+        Listing::LastUsedIn(folder) => db.all(
+            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+             WHERE profile = ?1 AND workspace = ?2 AND parent IS NULL AND turns > 0
+             ORDER BY updated DESC, key DESC LIMIT 1",
+            cells![profile, folder],
+        )?,
+    };
     let describe = |(mut session, owner, served): (SessionInfo, Option<String>, bool)| {
         session.live = owner.map_or(Ok(false), |owner| db.is_alive(&owner))?;
         if session.goal == Some(GoalSummary::Active) && !session.live && !served {

@@ -4,7 +4,7 @@ use clap::Args;
 use sedulo::{Error, GoalOutcome, GoalStatus, Profile, Running, Session};
 
 use crate::common::exit::{Failure, Outcome};
-use crate::common::flags::{Contract, Global, Place, text_or_input, words};
+use crate::common::flags::{Contract, Global, Place, named_session, text_or_input, words};
 use crate::common::follow::{finish_reviews, follow};
 use crate::common::output::{self, PLAIN};
 use crate::common::screen::Screen;
@@ -38,7 +38,7 @@ pub async fn run(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome 
     }
     let session = match &args.resume {
         Some(id) => {
-            let session = profile.resume_session(id.as_str()).await?;
+            let session = profile.resume_session(named_session(profile, id).await?).await?;
             args.place.check_folders(profile, &session).await?;
             session
         }

@@ -4,11 +4,11 @@ use clap::Args;
 use sedulo::{Error, Profile, Review, ReviewOutcome, SessionId};
 use serde::Serialize;
 
+use crate::common::describe;
 use crate::common::exit::{Exit, Outcome};
-use crate::common::flags::Global;
+use crate::common::flags::{Global, named_session};
 use crate::common::interrupt::Interrupts;
 use crate::common::output::{self, DIM, PLAIN, Stream, count};
-use crate::common::screen::describe_review;
 
 /// The command stops after this many reviews fail in a row, because the model is then probably down and the rest
 /// would fail too.
@@ -30,7 +30,7 @@ struct Listed {
 /// Reviews the sessions one after another, so that each review sees what the one before it saved.
 pub async fn run(global: &Global, profile: &Profile, ReviewArgs { session }: ReviewArgs) -> Outcome {
     let sessions = match session {
-        Some(id) => vec![id.as_str().into()],
+        Some(id) => vec![named_session(profile, &id).await?],
         None => profile.unreviewed_sessions().await?,
     };
     if sessions.len() > 1 {
@@ -57,7 +57,7 @@ pub async fn run(global: &Global, profile: &Profile, ReviewArgs { session }: Rev
         };
         let Some(review) = review else { continue };
         review.warning.iter().for_each(|warning| output::warn(warning));
-        let (style, line) = describe_review(&review);
+        let (style, line) = describe::review(&review);
         if global.json { Stream::Err } else { Stream::Out }.line(style, &format!("{session}: {line}"));
         failures = if review.outcome == ReviewOutcome::Finished { 0 } else { failures + 1 };
         exit = if failures > 0 { Exit::Failed } else { exit };

@@ -5,7 +5,7 @@ use sedulo::{Author, Message, Profile, SearchHit, SessionInfo};
 use serde::Serialize;
 
 use crate::common::exit::{Exit, Outcome};
-use crate::common::flags::Global;
+use crate::common::flags::{Global, named_session};
 use crate::common::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, local_time, word};
 
 #[derive(Subcommand)]
@@ -70,6 +70,7 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
             if global.json { output::json(&hits) } else { list_hits(&hits) }
         }
         SessionsCommand::Export { id, format } => {
+            let id = named_session(profile, &id).await?;
             let (info, messages) =
                 (profile.session_info(id.as_str()).await?, profile.transcript(id.as_str()).await?);
             match format.unwrap_or(if global.json { Format::Jsonl } else { Format::Markdown }) {
@@ -78,6 +79,7 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
             }
         }
         SessionsCommand::Delete { id } => {
+            let id = named_session(profile, &id).await?;
             profile.delete_session(id.as_str()).await?;
             if global.json {
                 output::json(&serde_json::json!({"deleted": id}))
@@ -86,6 +88,7 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
             }
         }
         SessionsCommand::Show { id } => {
+            let id = named_session(profile, &id).await?;
             let info = profile.session_info(id.as_str()).await?;
             let shown = Shown { messages: profile.transcript(&info.id).await?, info };
             if global.json { output::json(&shown) } else { show(&shown) }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use sedulo::{Budget, Error, Goal, Image, Profile, Runtime, RuntimeBuilder, Session};
+use sedulo::{Budget, Error, Goal, Image, ModelChoice, Profile, Runtime, RuntimeBuilder, Session, SessionId};
 
 use super::exit::Failure;
 
@@ -67,6 +67,16 @@ impl Global {
         if self.no_sandbox { builder.set("sandbox.enabled", false) } else { builder }
     }
 
+    /// Returns the model that these flags choose, which a session then keeps.
+    pub fn model_choice(&self) -> ModelChoice {
+        model_choice(&self.provider, &self.model, &self.base_url, self.effort)
+    }
+
+    /// Returns these flags without those that a session stores. Given again, they would undo a later `/model`.
+    pub fn without_stored_flags(&self) -> Self {
+        Self { provider: None, model: None, base_url: None, effort: None, ..self.clone() }
+    }
+
     fn effort_word(&self) -> Option<String> {
         self.effort.map(|effort| effort.as_str().to_owned())
     }
@@ -92,6 +102,20 @@ impl Global {
         let flags = flags.chain(self.no_sandbox.then_some("--no-sandbox"));
         shlex::try_join(["sedulo"].into_iter().chain(words.iter().copied()).chain(flags)).unwrap_or_default()
     }
+}
+
+/// Makes a choice of model from the values of flags. An empty value counts as not given.
+pub fn model_choice(
+    provider: &Option<String>,
+    name: &Option<String>,
+    base_url: &Option<String>,
+    effort: Option<sedulo::Effort>,
+) -> ModelChoice {
+    let given = |value: &Option<String>| value.clone().filter(|value| !value.trim().is_empty()).into_iter();
+    let mut choice = given(provider).fold(ModelChoice::new(), ModelChoice::provider);
+    choice = given(name).fold(choice, ModelChoice::name);
+    choice = given(base_url).fold(choice, ModelChoice::base_url);
+    effort.into_iter().fold(choice, ModelChoice::effort)
 }
 
 /// The flags that say when a goal is done and how much it may spend. `goal` and the chat's `/goal` share them.
@@ -162,7 +186,7 @@ pub struct Place {
     /// A further folder that the session's file tools and commands may read and write
     #[arg(long, value_name = "FOLDER")]
     pub add_dir: Vec<PathBuf>,
-    /// Continue this session
+    /// Continue this session: its id, the start of its id, or `last`
     #[arg(long, value_name = "SESSION")]
     pub session: Option<String>,
 }
@@ -174,7 +198,8 @@ impl Place {
             let profile = profile.clone().with_folders(&self.add_dir);
             return Ok(profile.open_session(self.workspace.as_deref().unwrap_or(Path::new("."))).await?);
         };
-        let session = profile.resume_session(id.as_str()).await?;
+        let id = profile.find_session(id, self.workspace.as_deref().unwrap_or(Path::new("."))).await?;
+        let session = profile.resume_session(&id).await?;
         self.check_folders(profile, &session).await?;
         match &self.workspace {
             Some(folder) if folder.canonicalize().ok().as_deref() != Some(session.workspace()) => {
@@ -205,6 +230,11 @@ impl Place {
             ))),
         }
     }
+}
+
+/// Finds the session that a command names by its id, by the start of its id, or as `last` in the current folder.
+pub async fn named_session(profile: &Profile, name: &str) -> sedulo::Result<SessionId> {
+    profile.find_session(name, ".").await
 }
 
 /// Parses a flag's value, and refuses one that is empty or only white space.

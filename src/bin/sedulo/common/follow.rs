@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use sedulo::{Error, Events, Profile, Running, Session};
+use futures_util::future::OptionFuture;
+use sedulo::{Approval, Error, EventKind, Events, Profile, Running, Session};
 
-use super::approve;
+use super::approve::{self, Answer};
+use super::describe;
 use super::exit::Exit;
 use super::interrupt::Interrupts;
 use super::output::DIM;
-use super::screen::{Screen, describe_review};
+use super::screen::{Footer, Screen};
 
 /// How long to wait for reviews before telling the user what the wait is for.
 const SILENT_WAIT: Duration = Duration::from_secs(1);
@@ -26,15 +28,36 @@ pub async fn follow<T>(
     let mut approvals = approve::listen_on_terminal(session);
     let mut running = start().await?;
     let _cancel_on_signal = interrupts.cancel_on_signal(session.clone());
+    // The read of an answer outlasts a question that times out, and then serves the next question.
+    let (mut asked, mut answer): (Option<Approval>, _) = (None, None);
+    screen.show_footer_if_possible(session);
     let outcome = loop {
         tokio::select! {
             biased;
             outcome = &mut running => break outcome,
-            Some(event) = events.next() => screen.show(&event),
-            Some(approval) = approve::next(&mut approvals) => approve::ask(approval),
+            () = screen.changed() => {}
+            Some(event) = events.next() => {
+                screen.show(&event);
+                if matches!(event.kind, EventKind::Text { .. }) {
+                    continue;
+                }
+            }
+            Some(approval) = approve::next(&mut approvals), if asked.is_none() => {
+                screen.ask(&approval.request);
+                asked = Some(approval);
+                answer.get_or_insert_with(approve::read_answer);
+            }
+            Some(given) = OptionFuture::from(answer.as_mut()) => {
+                answer = None;
+                asked.take().into_iter().for_each(|approval| given.clone().unwrap_or(Answer::No).give(approval));
+            }
         }
+        asked.take_if(|approval| !approval.is_waiting());
+        // The terminal itself shows what is typed, so nothing may be drawn where the answer goes.
+        screen.draw(if asked.is_some() { Footer::Nothing } else { Footer::Status });
     };
     screen.show_queued(events);
+    screen.hide_footer();
     outcome
 }
 
@@ -72,7 +95,7 @@ pub async fn finish_reviews(
     match ended {
         Ok(reviews) => {
             for review in reviews.iter().filter(|review| review.session != *session.id()) {
-                let (style, line) = describe_review(review);
+                let (style, line) = describe::review(review);
                 screen.note(style, &format!("session {}: {line}", review.session));
             }
         }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use parking_lot::RwLock;
@@ -24,6 +25,11 @@ static REDACTOR: LazyLock<RwLock<Redactor>> = LazyLock::new(RwLock::default);
 /// Masks a runtime's keys and secret variables in all later log lines.
 pub fn mask_secrets_of(runtime: &Runtime) {
     *REDACTOR.write() = runtime.redactor();
+}
+
+/// Masks the secrets in the text of a file that the command has read for itself.
+pub fn mask_file(path: &Path, text: String) -> String {
+    REDACTOR.read().redact_file(path, text)
 }
 
 /// Writes log lines to standard error, without secrets or control characters. Each write is one whole event.

@@ -1,6 +1,7 @@
 //! Code that several commands share: flags, printing, exit codes, signals and starting the runtime.
 
 pub mod approve;
+pub mod describe;
 pub mod exit;
 pub mod flags;
 pub mod follow;
@@ -11,3 +12,5 @@ pub mod output;
 pub mod runtime;
 pub mod screen;
 pub mod stdout;
+pub mod terminal;
+pub mod workspace_file;

@@ -5,15 +5,15 @@ use std::io::{IsTerminal, Write};
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use parking_lot::Mutex;
-use rustyline::ExternalPrinter;
 use serde::Serialize;
 
 use super::stdout;
+use super::terminal::{Line, live};
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dimmed();
 pub const BOLD: Style = Style::new().bold();
+pub const ACCENT: Style = AnsiColor::Cyan.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const ODD: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -28,60 +28,45 @@ pub enum Stream {
 
 impl Stream {
     pub fn write(self, style: Style, text: &str) {
-        if let Some(above) = ABOVE_INPUT.lock().as_mut() {
-            return above.write(style, &harmless(text));
-        }
-        let styled = |style: Style| format!("{style}{}{style:#}", harmless(text));
-        match self {
-            Self::Out => stdout::write(&styled(on_stdout(style))),
-            // There is nowhere to report that an error could not be printed.
-            Self::Err => drop(anstream::stderr().write_all(styled(style).as_bytes())),
-        }
+        let (style, text) = (if self.has_colours() { style } else { PLAIN }, harmless(text));
+        // A style ends before the line does, so that it cannot spill into what is drawn below.
+        let body = text.trim_end_matches('\n');
+        self.send(&format!("{style}{body}{style:#}{}", &text[body.len()..]));
     }
 
     pub fn line(self, style: Style, text: &str) {
-        self.write(style, &format!("{text}\n"));
+        self.write(style, &format!("{}\n", harmless(text)));
     }
-}
 
-/// Returns the style itself if standard output shows styles, and otherwise the plain one.
-fn on_stdout(style: Style) -> Style {
-    if anstream::stdout().current_choice() == anstream::ColorChoice::Never { PLAIN } else { style }
-}
-
-/// Holds the line editor's printer while the editor controls the terminal. All output then appears above the line
-/// that is being typed, and not inside it.
-static ABOVE_INPUT: Mutex<Option<AboveInput>> = Mutex::new(None);
-
-struct AboveInput {
-    printer: Box<dyn ExternalPrinter + Send>,
-    /// The editor prints only whole lines, so streamed text collects here until it fills one.
-    line: String,
-}
-
-impl AboveInput {
-    fn write(&mut self, style: Style, text: &str) {
-        let width =
-            rustix::termios::tcgetwinsize(std::io::stdout()).map_or(0, |size| usize::from(size.ws_col));
-        self.line += text;
-        let is_full = self.line.chars().count() >= if width == 0 { 80 } else { width };
-        let space = || self.line[..self.line.len() - text.len()].rfind(' ').filter(|_| is_full);
-        let Some(end) = self.line.rfind('\n').or_else(space) else { return };
-        let style = on_stdout(style);
-        let _ = self.printer.print(format!("{style}{}{style:#}\n", &self.line[..end]));
-        self.line.drain(..=end);
+    pub fn lines(self, lines: impl IntoIterator<Item = Line>) {
+        let has_colours = self.has_colours();
+        self.send(&String::from_iter(lines.into_iter().map(|line| line.encode(has_colours) + "\n")));
     }
-}
 
-/// Sends all later output through a line editor's printer, or straight to the terminal again if given `None`.
-pub fn print_above_input(printer: Option<Box<dyn ExternalPrinter + Send>>) {
-    *ABOVE_INPUT.lock() = printer.map(|printer| AboveInput { printer, line: String::new() });
-}
+    fn send(self, text: &str) {
+        match self {
+            _ if live::print_above(text) => {}
+            Self::Out => stdout::write(text),
+            // There is nowhere to report that an error could not be printed.
+            Self::Err => drop(std::io::stderr().write_all(text.as_bytes())),
+        }
+    }
 
-/// Switches off the terminal's bracketed paste mode, which the line editor leaves on if the chat ends in the middle
-/// of a line.
-pub fn leave_input() {
-    let _ = std::io::stdout().write_all(b"\x1b[?2004l\r").and_then(|()| std::io::stdout().flush());
+    pub fn is_terminal(self) -> bool {
+        match self {
+            Self::Out => std::io::stdout().is_terminal(),
+            Self::Err => std::io::stderr().is_terminal(),
+        }
+    }
+
+    /// Whether styles are shown. That takes a terminal, and no `NO_COLOR`.
+    pub fn has_colours(self) -> bool {
+        let choice = match self {
+            Self::Out => anstream::stdout().current_choice(),
+            Self::Err => anstream::stderr().current_choice(),
+        };
+        choice != anstream::ColorChoice::Never
+    }
 }
 
 /// Prints a document. A file or a pipe gets it unchanged, and a terminal gets it without control sequences.
@@ -109,7 +94,7 @@ pub fn json(value: &impl Serialize) {
 /// Prints the help or the version that the command line asked for.
 pub fn help(help: &clap::Error) {
     let text = help.render();
-    stdout::write(&if on_stdout(BOLD) == BOLD { text.ansi().to_string() } else { text.to_string() });
+    stdout::write(&if Stream::Out.has_colours() { text.ansi().to_string() } else { text.to_string() });
 }
 
 /// Removes escape sequences, and then any control or direction-changing character that is left. Newlines and tabs

@@ -23,7 +23,7 @@ pub async fn with_profile<Args>(
             .thread
             .iter()
             .fold(runtime.profile(&global.profile)?, |profile, key| profile.in_thread(key));
-        command(global, &profile, args).await
+        command(global, &profile.with_model(global.model_choice()), args).await
     };
     with_runtime(builder, run).await
 }

@@ -1,209 +1,228 @@
-//! The state of a chat, and what each typed line does. Slow work runs as a job, so the prompt stays open.
+//! The state of a chat, and what each typed line does. All work runs as jobs, so the keys are always read.
 
-use futures_util::future::LocalBoxFuture;
+use std::collections::VecDeque;
+
+use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
-use sedulo::{
-    Approval, Budget, ChangeActor, ChangeId, Error, Goal, GoalOutcome, Profile, Result, Running, Session,
-};
+use sedulo::{Approval, Error, Goal, Image, Profile, Result, Running, Session, Turn};
 
-use super::command::{self, Command, HELP};
-use crate::commands::{memory, skills};
-use crate::common::approve;
-use crate::common::output::{BAD, BOLD, DIM, PLAIN, word};
-use crate::common::screen::{self, Screen};
+use super::attachments::Attached;
+use super::commands::{self, Call, Job, Then};
+use super::input::Entered;
+use super::{goals, shell};
+use crate::common::approve::Answer;
+use crate::common::output::{BAD, BOLD, DIM, ODD, PLAIN, Stream, brief};
+use crate::common::screen::Screen;
 
-/// How many of the newest changes `/undo` searches for the latest thing that was learned.
-const RECENT_CHANGES: usize = 100;
+/// How many `!` commands the next message tells the model about.
+const MAX_ATTACHED_COMMANDS: usize = 8;
 
-/// Work that runs while the prompt stays open.
-type Job = LocalBoxFuture<'static, Result<Then>>;
+/// The work that is under way.
+#[derive(Default)]
+pub struct Jobs {
+    /// One job for each line that has been entered. They run one after another, so lines take effect in their order.
+    lines: VecDeque<Job>,
+    /// The waits for the session's turns and goal.
+    followed: FuturesUnordered<Job>,
+    /// The chat's own slow work, and the name of the latest.
+    own: FuturesUnordered<Job>,
+    own_name: String,
+}
 
-/// What the chat does when a job has ended.
-pub enum Then {
-    Nothing,
-    Say(String),
-    Confirm(Box<Goal>),
+impl Jobs {
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty() && self.followed.is_empty() && self.own.is_empty()
+    }
+
+    /// Waits for any job to end. Returns `None` at once if there is none.
+    pub async fn next(&mut self) -> Option<Result<Then>> {
+        tokio::select! {
+            biased;
+            Some(ended) = OptionFuture::from(self.lines.front_mut()) => {
+                self.lines.pop_front();
+                Some(ended)
+            }
+            Some(ended) = self.followed.next() => Some(ended),
+            Some(ended) = self.own.next() => Some(ended),
+            else => None,
+        }
+    }
 }
 
 pub struct Chat {
     profile: Profile,
     pub session: Session,
     pub screen: Screen,
-    pub jobs: FuturesUnordered<Job>,
-    /// The call that waits for the user's next `y` or `n`.
+    pub jobs: Jobs,
+    /// The call that waits for the user's answer.
     pub approval: Option<Approval>,
     /// The drafted goal that waits for the user's next `y` or `n`.
     draft: Option<Goal>,
+    /// The output of the `!` commands since the last message.
+    attachments: VecDeque<String>,
+    /// Where that output is printed.
+    shell_output: Stream,
     /// Whether any line has led to an error. A chat that reads from a pipe then exits with 1.
     pub failed: bool,
+    pub has_quit: bool,
 }
 
 impl Chat {
-    pub fn new(profile: Profile, session: Session, screen: Screen) -> Self {
+    pub fn new(profile: Profile, session: Session, json: bool) -> Self {
         Self {
             profile,
             session,
-            screen,
-            jobs: FuturesUnordered::new(),
+            screen: Screen::for_chat(json),
+            jobs: Jobs::default(),
             approval: None,
             draft: None,
+            attachments: VecDeque::new(),
+            shell_output: if json { Stream::Err } else { Stream::Out },
             failed: false,
+            has_quit: false,
         }
     }
 
-    /// Takes a line as the answer to an open question, or else as a command or a message. Any line but a yes
-    /// declines the question.
-    pub async fn handle_line(&mut self, line: &str) {
-        let answer = approve::answer(line);
-        let (approval, draft) = (self.approval.take().filter(Approval::is_waiting), self.draft.take());
-        let outcome = match (answer, approval, draft) {
-            (Some(true), Some(approval), _) => return approval.allow(),
-            (Some(true), None, Some(goal)) => self.start_goal(goal).await.map_err(|error| error.to_string()),
-            (Some(false), Some(_), _) | (Some(false), _, Some(_)) => {
-                return self.screen.note(DIM, "declined");
-            }
-            _ if line.trim().is_empty() => return,
-            _ => match self.command_or_skill(line).await {
-                Ok(command) => self.run_command(command).await.map_err(|error| error.to_string()),
-                Err(message) => Err(message),
-            },
-        };
-        outcome.unwrap_or_else(|message| self.fail(&message));
+    /// Returns what the chat itself is doing or waiting for.
+    pub fn task(&self) -> Option<String> {
+        match &self.approval {
+            Some(_) => Some("waiting for y, a or n".to_owned()),
+            None => (!self.jobs.own.is_empty()).then(|| self.jobs.own_name.clone()),
+        }
     }
 
-    /// Parses a line. One that starts with a skill's name starts that skill, unless a command has the same name.
-    async fn command_or_skill(&self, line: &str) -> Result<Command, String> {
-        let parsed = command::parse(line);
-        if !matches!(parsed, Ok(Command::Say(_)) | Err(_)) {
-            return parsed;
+    /// Takes a line as the answer to an open question, or else as a command or a message.
+    pub fn handle_line(&mut self, line: Entered) {
+        match (Answer::read(&line.text), self.draft.take()) {
+            (Some(answer), _) if let Some(approval) = self.approval.take() => return answer.give(approval),
+            (Some(Answer::Yes), Some(goal)) => return self.queue(goals::start(self.session.clone(), goal)),
+            (Some(Answer::No), Some(_)) => return self.screen.note(DIM, "declined"),
+            _ if line.text.trim().is_empty() => return,
+            _ => {}
+        }
+        // A line that starts like a Markdown picture is a message.
+        if let Some(command) = line.text.strip_prefix('!').filter(|rest| !rest.starts_with('[')) {
+            return self.run_shell(command.trim().to_owned());
+        }
+        match commands::find(&line.text) {
+            Ok(Some((command, text))) => {
+                let (profile, session) = (self.profile.clone(), self.session.clone());
+                self.jobs.lines.push_back((command.run)(Call { profile, session, text: text.to_owned() }));
+            }
+            Ok(None) => self.say(line, None),
+            Err(error) => self.say(line, Some(error)),
+        }
+    }
+
+    fn queue(&mut self, job: impl Future<Output = Result<Then>> + 'static) {
+        self.jobs.lines.push_back(Box::pin(job));
+    }
+
+    /// Sends a message with its attachments, or starts the skill that it names. A call that waits for approval is
+    /// declined, so that the agent reads the message. `unless_skill` is the error for a line that only a skill can explain.
+    fn say(&mut self, Entered { text, shown }: Entered, unless_skill: Option<Error>) {
+        if unless_skill.is_none() {
+            self.approval = None;
         }
         let skills = self.profile.skills().in_workspace(self.session.workspace());
-        let message = skills.invocation(line).await.map_err(|error| error.to_string())?;
-        message.map(Command::Say).map_or(parsed, Ok)
+        let (session, is_working) = (self.session.clone(), !self.jobs.followed.is_empty());
+        let commands = unless_skill.is_none().then(|| String::from_iter(std::mem::take(&mut self.attachments)));
+        self.queue(async move {
+            let text = match (skills.invocation(&text).await?, unless_skill) {
+                (Some(invocation), _) => invocation,
+                (None, Some(error)) => return Err(error),
+                (None, None) => text,
+            };
+            let workspace = session.workspace().to_owned();
+            let reading = tokio::task::spawn_blocking(move || Attached::mentioned_in(&shown, &workspace));
+            let Attached { text: files, images, notes } =
+                reading.await.map_err(|cause| Error::System(format!("cannot read the files: {cause}")))?;
+            for note in notes {
+                let (style, note) = note.map_or_else(|problem| (ODD, problem), |note| (DIM, note));
+                Stream::Err.line(style, &format!("  {note}"));
+            }
+            let text = text + &commands.unwrap_or_default() + &files;
+            let turn = if is_working {
+                send_while_working(&session, text, images).await?
+            } else {
+                session.send_with_images(text, images).await?
+            };
+            Ok(Then::Follow(Box::pin(async {
+                turn.await?.error.map_or(Ok(Then::Nothing), |error| Err(error.into()))
+            })))
+        });
+    }
+
+    fn run_shell(&mut self, command: String) {
+        if command.is_empty() {
+            return self.fail(&Error::InvalidInput("! needs a command after it".to_owned()));
+        }
+        let (workspace, stream) = (self.session.workspace().to_owned(), self.shell_output);
+        self.jobs.lines.push_back(commands::ready(Then::run(&brief(&command, 120), async move {
+            let ran = shell::run(&command, &workspace, stream).await;
+            ran.map(Then::Attach).map_err(|cause| Error::System(format!("cannot run the command: {cause}")))
+        })));
     }
 
     pub fn job_ended(&mut self, outcome: Result<Then>) {
         match outcome {
             Ok(Then::Nothing) | Err(Error::GoalCleared) => {}
-            Ok(Then::Say(text)) => self.screen.note(PLAIN, &text),
+            Ok(Then::Say(text)) => {
+                self.screen.note(PLAIN, &text);
+                self.screen.refresh_status();
+            }
+            Ok(Then::Follow(job)) => self.jobs.followed.push(job),
+            Ok(Then::Run(name, job)) => {
+                self.jobs.own_name = name;
+                self.jobs.own.push(job);
+            }
             Ok(Then::Confirm(goal)) => {
-                self.screen.note(PLAIN, &describe(&goal));
+                self.screen.note(PLAIN, &goals::describe(&goal));
                 self.screen.note(BOLD, "Start this goal? [y/N]");
                 self.draft = Some(*goal);
             }
-            Err(error) => self.fail(&error.to_string()),
+            Ok(Then::Attach(text)) => {
+                self.attachments.push_back(text);
+                self.attachments.drain(..self.attachments.len().saturating_sub(MAX_ATTACHED_COMMANDS));
+            }
+            Ok(Then::Quit) => self.has_quit = true,
+            Err(error) => self.fail(&error),
         }
     }
 
-    /// Handles Ctrl-C: drops the jobs and any open question, and cancels the session's work.
-    pub async fn interrupt(&mut self) {
-        let was_busy = !self.jobs.is_empty();
-        (self.jobs, self.approval, self.draft) = Default::default();
-        match self.session.cancel().await {
-            Err(error) => self.fail(&error.to_string()),
-            Ok(()) if was_busy => {}
-            Ok(()) => self.screen.note(DIM, "nothing is running; /quit or Ctrl-D leaves"),
+    /// Handles Esc and Ctrl-C: drops the chat's own work and any open question, and cancels the session's work. Returns
+    /// whether there was anything to stop.
+    pub fn interrupt(&mut self) -> bool {
+        let was_busy = !self.jobs.is_empty() || self.draft.is_some();
+        if !self.jobs.own.is_empty() || self.draft.take().is_some() {
+            self.screen.note(ODD, "  stopped");
         }
+        self.jobs.own.clear();
+        self.jobs.lines.clear();
+        // If the question were dropped first, the model would take that for a denial and go on.
+        let (session, approval) = (self.session.clone(), self.approval.take());
+        self.queue(async move {
+            session.cancel().await?;
+            drop(approval);
+            Ok(Then::Nothing)
+        });
+        was_busy
     }
 
-    fn fail(&mut self, message: &str) {
+    /// Leaves once the lines that have been entered have taken effect, or at once if the user asks twice.
+    pub fn quit(&mut self, is_repeated: bool) {
+        self.has_quit = is_repeated;
+        self.jobs.lines.push_back(commands::ready(Then::Quit));
+    }
+
+    fn fail(&mut self, error: &Error) {
         self.failed = true;
-        self.screen.note(BAD, &format!("error: {message}"));
-    }
-
-    async fn run_command(&mut self, command: Command) -> Result<()> {
-        let (session, profile) = (self.session.clone(), self.profile.clone());
-        match command {
-            Command::Say(text) => {
-                let running = session.send(text).await?;
-                self.start_job(async {
-                    running.await?.error.map_or(Ok(Then::Nothing), |error| Err(error.into()))
-                });
-            }
-            Command::Goal(goal) => self.start_goal(*goal).await?,
-            Command::Draft(text) => {
-                self.start_job(async move { Ok(Then::Confirm(Box::new(session.draft_goal(text).await?))) })
-            }
-            Command::GoalStatus => self.goal_status().await?,
-            Command::Pause => session.pause_goal().await?,
-            Command::Resume => self.follow(session.resume_goal(Budget::new()).await?),
-            Command::Clear => session.clear_goal().await?,
-            Command::Subgoal(text) => session.add_criterion(text).await?,
-            Command::Memory => memory::list(&profile.memory().list().await?),
-            Command::Skills => {
-                skills::list(&profile.skills().in_workspace(session.workspace()).list().await?)
-            }
-            Command::Review => self.start_job(async move {
-                let reviewed = profile.review(session.id()).await?;
-                Ok(reviewed
-                    .map_or(Then::Say("Nothing is waiting for a review.".to_owned()), |_| Then::Nothing))
-            }),
-            Command::Undo(id) => self.undo(id).await?,
-            Command::Compact => {
-                self.start_job(async move { session.compact().await.map(|()| Then::Nothing) })
-            }
-            Command::Usage => {
-                let usage = session.usage().await?;
-                let window = format!("about {} of {} tokens", usage.context_tokens, usage.window_tokens);
-                self.screen
-                    .note(PLAIN, &format!("Spent: {}\nWindow: {window}", screen::tokens(&usage.spent)));
-            }
-            Command::Help => self.screen.note(PLAIN, HELP),
-        }
-        Ok(())
-    }
-
-    fn start_job(&mut self, job: impl Future<Output = Result<Then>> + 'static) {
-        self.jobs.push(Box::pin(job));
-    }
-
-    /// Waits for a goal as a job. Its outcome is not printed here, because the goal's events already show it.
-    fn follow(&mut self, running: Running<GoalOutcome>) {
-        self.start_job(async { running.await.map(|_| Then::Nothing) });
-    }
-
-    async fn start_goal(&mut self, goal: Goal) -> Result<()> {
-        match self.session.start_goal(goal).await {
-            Err(Error::GoalExists(_)) => {
-                Err(Error::Conflict("a goal is unfinished; /goal resume or /goal clear it first".into()))
-            }
-            running => running.map(|running| self.follow(running)),
-        }
-    }
-
-    async fn goal_status(&mut self) -> Result<()> {
-        let text = self.session.goal().await?.map_or(
-            "There is no goal. Start one with /goal TEXT.".to_owned(),
-            |state| {
-                let status = state
-                    .outcome
-                    .map_or("active".to_owned(), |end| format!("{}: {}", word(&end.status), end.reason));
-                format!("{}\nturn {}/{}, {status}", describe(&state.goal), state.turns, state.max_turns)
-            },
-        );
-        self.screen.note(PLAIN, &text);
-        Ok(())
-    }
-
-    /// Undoes the given change, or else the latest one that neither the user nor an import made.
-    async fn undo(&mut self, id: Option<ChangeId>) -> Result<()> {
-        let changes = self.profile.changes();
-        let recent = changes.list(None, RECENT_CHANGES).await?.into_iter();
-        let mut learned =
-            recent.filter(|it| !it.undone && !matches!(it.actor, ChangeActor::User | ChangeActor::Import));
-        let id = id.or_else(|| learned.next().map(|change| change.id));
-        let undo = changes
-            .undo(id.ok_or(Error::NotFound("nothing has been learned that could be undone".into()))?)
-            .await?;
-        self.screen.note(PLAIN, &changes.show(undo).await?.info.summary);
-        Ok(())
+        self.screen.note(BAD, &format!("error: {error}"));
     }
 }
 
-fn describe(goal: &Goal) -> String {
-    let parts = [("check", goal.checks()), ("done when", goal.criteria()), ("protect", goal.protected())];
-    let lines = parts
-        .into_iter()
-        .flat_map(|(label, items)| items.iter().map(move |item| format!("\n  {label}: {item}")));
-    format!("Goal: {}{}", goal.text(), lines.collect::<String>())
+/// Hands the session a message that was entered while the agent works. It runs after the present turn.
+async fn send_while_working(session: &Session, text: String, images: Vec<Image>) -> Result<Running<Turn>> {
+    session.send_with_images(text, images).await
 }

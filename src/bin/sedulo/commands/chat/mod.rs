@@ -4,75 +4,136 @@
 //! for the line before it has ended.
 
 mod actions;
-mod command;
+mod attachments;
+mod commands;
+mod completion;
+mod editor;
+mod goals;
+mod history;
 mod input;
+mod keys;
+mod prompt;
+mod shell;
 
-use futures_util::StreamExt;
-use sedulo::{Author, Message, Profile};
+use std::io::IsTerminal;
+
+use sedulo::{Approvals, EventKind, Events, Profile};
 
 use crate::common::approve;
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::{Global, Place};
 use crate::common::follow::finish_reviews;
 use crate::common::interrupt::{Interrupts, Signalled};
-use crate::common::output::{self, BOLD, DIM};
-use crate::common::screen::Screen;
+use crate::common::output::{DIM, Stream};
+use crate::common::screen::Footer;
+use crate::common::terminal::{Size, is_dumb};
 use actions::Chat;
 use input::{Input, Typed};
-
-/// How many recent sessions supply the lines that the arrow keys recall. No history file is kept, so deleting a
-/// session also removes its lines.
-const HISTORY_SESSIONS: usize = 5;
+use prompt::Prompt;
 
 pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
     super::mcp::ask_for_consent(profile, &place).await?;
     let (mut signals, session) = (Interrupts::catch()?, place.session(profile).await?);
     let mut events = session.events();
-    let mut input = Input::start(history(profile).await?)?;
-    let interactive = input.is_interactive();
-    let mut approvals = interactive.then(|| session.approvals());
-    let mut chat = Chat::new(profile.clone(), session, Screen::for_chat(global.json));
-    let mut exit = Exit::Done;
-    loop {
-        chat.approval.take_if(|approval| !approval.is_waiting());
-        tokio::select! {
-            biased;
-            signal = signals.next() => if signal == Signalled::Interrupt && !chat.jobs.is_empty() {
-                chat.interrupt().await;
-            } else {
-                exit = Exit::Interrupted;
-                break;
-            },
-            Some(event) = events.next() => chat.screen.show(&event),
-            Some(ended) = chat.jobs.next() => chat.job_ended(ended),
-            Some(approval) = approve::next(&mut approvals), if chat.approval.is_none() => {
-                chat.screen.note(BOLD, &approve::question(&approval));
-                chat.approval = Some(approval);
-            }
-            typed = input.next(), if interactive || chat.jobs.is_empty() => match typed {
-                Some(Typed::Line(line)) => chat.handle_line(&line).await,
-                Some(Typed::Interrupt) => chat.interrupt().await,
-                None => break,
-            },
-        }
-    }
-    drop((input, signals));
-    chat.session.close().await?;
+    let is_interactive = std::io::stdin().is_terminal() && Stream::Out.is_terminal();
+    let approvals = is_interactive.then(|| session.approvals());
+    let earlier = if is_interactive { profile.transcript(session.id()).await? } else { Vec::new() };
+    let mut chat = Chat::new(profile.clone(), session.clone(), global.json);
+    let input = if is_interactive && !global.json && !is_dumb() {
+        let input =
+            Input::keys(Prompt::new(history::recallable(profile, &earlier).await?, session.workspace()))?;
+        chat.screen.show_footer(&session);
+        input
+    } else {
+        Input::lines()?
+    };
     chat.screen.show_queued(&mut events);
-    finish_reviews(exit, profile, &chat.session, &mut events, &mut chat.screen).await;
-    let again = global.command_line(&["chat", "--session", chat.session.id().as_str()]);
+    if is_interactive && !global.json {
+        chat.screen.note(DIM, "/help lists the commands and keys");
+        history::show_recent(&mut chat.screen, &earlier);
+    }
+    drop(earlier);
+
+    let exit = converse(&mut chat, input, approvals, &mut events, &mut signals).await;
+    chat.screen.hide_footer();
+    // A job that is no longer polled could hold the session's lock.
+    chat.jobs = Default::default();
+    tokio::select! {
+        closed = session.close() => closed?,
+        _ = signals.next() => return Ok(Exit::Interrupted),
+    }
+    drop(signals);
+    chat.screen.show_queued(&mut events);
+    finish_reviews(exit, profile, &session, &mut events, &mut chat.screen).await;
+    let again = global.without_stored_flags().command_line(&["chat", "--session", session.id().as_str()]);
     chat.screen.note(DIM, &format!("To go on: {again}"));
-    Ok(if chat.failed && !interactive && exit == Exit::Done { Exit::Failed } else { exit })
+    Ok(if chat.failed && !is_interactive && exit == Exit::Done { Exit::Failed } else { exit })
 }
 
-/// Returns the user's messages from the most recent sessions, oldest first.
-async fn history(profile: &Profile) -> sedulo::Result<Vec<String>> {
-    let mut lines = Vec::new();
-    for session in profile.sessions(None, HISTORY_SESSIONS + 1).await?.iter().rev() {
-        // A session that cannot be read only makes the history shorter.
-        let messages = profile.transcript(&session.id).await.unwrap_or_default().into_iter();
-        let typed = messages.filter(|message| matches!(message, Message::User { author: Author::User, .. }));
-        lines.extend(typed.map(|message| output::harmless(message.text())).filter(|text| text.len() < 4096));
+/// Runs the chat until the user leaves. Only an interactive chat has `approvals`.
+async fn converse(
+    chat: &mut Chat,
+    mut input: Input,
+    mut approvals: Option<Approvals>,
+    events: &mut Events,
+    signals: &mut Interrupts,
+) -> Exit {
+    let is_interactive = approvals.is_some();
+    // Whether the last key asked to leave, so that the same key leaves now.
+    let (mut wants_to_leave, mut must_draw) = (false, true);
+    while !chat.has_quit {
+        chat.approval.take_if(|approval| !approval.is_waiting());
+        if let Some(prompt) = input.prompt().filter(|_| std::mem::replace(&mut must_draw, true)) {
+            chat.screen.draw(Footer::Prompt { task: chat.task().as_deref(), prompt: prompt.frame() });
+        }
+        tokio::select! {
+            biased;
+            signal = signals.next() => {
+                if signal == Signalled::Terminate || chat.jobs.is_empty() {
+                    return Exit::Interrupted;
+                }
+                chat.interrupt();
+            }
+            typed = input.next(), if is_interactive || chat.jobs.is_empty() => {
+                wants_to_leave = handle(chat, &mut input, typed, wants_to_leave);
+            }
+            () = chat.screen.changed() => {}
+            Some(event) = events.next() => {
+                chat.screen.show(&event);
+                // The status's next tick draws the text.
+                must_draw = !matches!(event.kind, EventKind::Text { .. });
+            }
+            Some(ended) = chat.jobs.next() => chat.job_ended(ended),
+            Some(approval) = approve::next(&mut approvals), if chat.approval.is_none() => {
+                chat.screen.ask(&approval.request);
+                chat.approval = Some(approval);
+            }
+        }
     }
-    Ok(lines)
+    Exit::Done
+}
+
+/// Acts on what the user did, and returns whether that asked to leave.
+fn handle(chat: &mut Chat, input: &mut Input, typed: Typed, wanted_to_leave: bool) -> bool {
+    match typed {
+        Typed::Edit => {}
+        Typed::Line(line) => {
+            if input.prompt().is_some() && !line.shown.trim().is_empty() {
+                chat.screen.print(editor::echo(&line.shown, Size::now().width()));
+            }
+            chat.handle_line(line);
+        }
+        Typed::Escape => drop(chat.interrupt()),
+        Typed::Interrupt if !wanted_to_leave => {
+            if !chat.interrupt() && !input.prompt().is_some_and(Prompt::clear) {
+                chat.screen.note(DIM, "nothing is running; Ctrl-C again, Ctrl-D or /quit leaves");
+                return true;
+            }
+        }
+        Typed::Interrupt | Typed::End => {
+            chat.quit(wanted_to_leave);
+            return true;
+        }
+    }
+    false
 }

@@ -1,21 +1,29 @@
 //! Shows a session's events to a person, or prints them as JSON.
 
-use std::collections::HashMap;
-use std::io::IsTerminal;
+mod footer;
+
+use std::path::Path;
 
 use anstyle::Style;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use sedulo::{
-    CheckResult, Event, EventKind, Events, GoalOutcome, GoalStatus, Review, ToolCall, ToolResult, Turn,
-    TurnEnding, Usage, Verdict, WaitCause,
+    ApprovalRequest, CheckResult, Event, EventKind, Events, GoalOutcome, GoalStatus, ToolCall, ToolResult,
+    Turn, TurnEnding, Verdict,
 };
-use serde_json::Value;
 
 use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, brief, count, word};
+use super::terminal::edits::Edits;
+use super::terminal::reply::Reply;
+use super::terminal::status::Status;
+use super::terminal::{Line, Size, diff};
+use super::{approve, describe};
+pub use footer::Footer;
 
 /// How many of the last lines of a failed check's output to show.
 const CHECK_LINES_SHOWN: usize = 6;
+/// How many of the last lines of a command's output a terminal shows.
+const OUTPUT_LINES_SHOWN: usize = 4;
+/// How many rows of an edit's diff a terminal shows. An approval shows them all.
+const DIFF_ROWS_SHOWN: usize = 40;
 
 /// Prints events, and remembers enough about the last output to keep the lines in order.
 pub struct Screen {
@@ -29,14 +37,22 @@ pub struct Screen {
     mid_line: bool,
     /// Whether the current reply has arrived in pieces, so that it must not be printed again when it ends.
     streamed: bool,
-    /// The descriptions of the tool calls that have started and not finished, by call id.
-    running_calls: HashMap<String, String>,
+    /// The tool calls that have started and not finished, oldest first.
+    running_calls: Vec<ToolCall>,
     /// The id of the tool call that the last printed line announced, if that line announced one.
     call_on_last_line: Option<String>,
+    /// The arguments of the call that was last asked about, whose diff has therefore been shown.
+    asked_about: Option<String>,
+    edits: Edits,
+    /// The reply that is arriving. Without this, its text goes straight to standard output.
+    reply: Option<Reply>,
+    /// Set while the rows at the bottom of the terminal are shown.
+    status: Option<Status>,
 }
 
 impl Screen {
     pub fn for_goal(json: bool) -> Self {
+        let is_styled = Stream::Out.is_terminal() && Stream::Out.has_colours();
         Self {
             json,
             progress: Stream::Err,
@@ -44,15 +60,19 @@ impl Screen {
             in_goal: true,
             mid_line: false,
             streamed: false,
-            running_calls: HashMap::new(),
+            running_calls: Vec::new(),
             call_on_last_line: None,
+            asked_about: None,
+            edits: Edits::new(Path::new("")),
+            reply: is_styled.then(|| Reply::new(true)),
+            status: None,
         }
     }
 
     /// Makes the screen for `ask`. A pipe gets only the final answer, because streamed text may belong to an
     /// attempt that is then retried.
     pub fn for_answer(json: bool) -> Self {
-        Self { streams: std::io::stdout().is_terminal(), in_goal: false, ..Self::for_goal(json) }
+        Self { streams: Stream::Out.is_terminal(), in_goal: false, ..Self::for_goal(json) }
     }
 
     pub fn for_chat(json: bool) -> Self {
@@ -66,9 +86,30 @@ impl Screen {
 
     /// Prints a progress line, after ending any line that streamed text has left open.
     pub fn note(&mut self, style: Style, text: &str) {
+        if self.status.is_some() {
+            return self.print(Line::paragraphs(style, text, Size::now().width()));
+        }
         self.end_line();
         self.progress.line(style, text);
         self.call_on_last_line = None;
+    }
+
+    /// Prints lines that are already laid out, in the place of a progress line.
+    pub fn print(&mut self, lines: Vec<Line>) {
+        self.end_line();
+        self.progress.lines(lines);
+        self.call_on_last_line = None;
+    }
+
+    /// Prints a whole answer, as it would have looked when it arrived.
+    pub fn answer(&mut self, text: &str) {
+        self.stream(text);
+        self.end_reply();
+    }
+
+    fn end_reply(&mut self) {
+        self.reply.iter_mut().for_each(|reply| Stream::Out.lines(reply.finish()));
+        self.end_line();
     }
 
     fn end_line(&mut self) {
@@ -78,10 +119,18 @@ impl Screen {
     }
 
     fn stream(&mut self, text: &str) {
-        if self.streams && !text.is_empty() {
-            Stream::Out.write(PLAIN, text);
+        if !self.streams || text.is_empty() {
+            return;
+        }
+        self.call_on_last_line = None;
+        let Some(reply) = &mut self.reply else {
             self.mid_line = !text.ends_with('\n');
-            self.call_on_last_line = None;
+            return Stream::Out.write(PLAIN, text);
+        };
+        reply.push(text);
+        // While the status is shown, its ticks do this, so that a fast model does not cause a redraw for each word.
+        if self.status.is_none() && text.contains('\n') {
+            Stream::Out.lines(reply.take_settled());
         }
     }
 
@@ -93,6 +142,10 @@ impl Screen {
     }
 
     pub fn show(&mut self, event: &Event) {
+        if let EventKind::SessionStarted { workspace, .. } = &event.kind {
+            self.edits = Edits::new(Path::new(workspace));
+        }
+        self.status.iter_mut().for_each(|status| status.apply(&event.kind));
         if self.json {
             output::json(event);
             return warning_in(&event.kind).into_iter().for_each(|warning| output::warn(&warning));
@@ -115,12 +168,13 @@ impl Screen {
                 if !std::mem::take(&mut self.streamed) {
                     self.stream(text);
                 }
-                self.end_line();
+                self.end_reply();
             }
             EventKind::ToolStarted(call) => self.tool_started(call),
             EventKind::ToolFinished(result) => self.tool_finished(result),
             EventKind::Retrying { delay, reason, .. } => {
                 self.streamed = false;
+                self.end_reply();
                 self.note(ODD, &format!("retrying in {:.1}s: {reason}", delay.as_secs_f64()));
             }
             EventKind::TurnFinished(turn) => self.turn_finished(turn),
@@ -131,11 +185,11 @@ impl Screen {
                 self.note(style, &format!("  verdict: {} · {reason}", word(verdict)));
             }
             EventKind::GoalWaiting { until, cause, reason, .. } => {
-                self.note(ODD, &format!("  {}: {reason}", describe_wait(*cause, *until)))
+                self.note(ODD, &format!("  {}: {reason}", describe::wait(*cause, *until)))
             }
             EventKind::GoalFinished(outcome) => self.goal_finished(outcome),
             EventKind::ReviewFinished(review) => {
-                let (style, line) = describe_review(review);
+                let (style, line) = describe::review(review);
                 self.note(style, &line);
             }
             EventKind::Compacted { tokens_before, tokens_after, .. } => self.note(
@@ -143,6 +197,9 @@ impl Screen {
                 &format!("  made room by compacting: about {tokens_before} → {tokens_after} tokens"),
             ),
             EventKind::CriterionAdded { text, .. } => self.note(DIM, &format!("criterion added: {text}")),
+            EventKind::MessageQueued { .. } if self.status.is_some() => {
+                self.note(DIM, "  queued for the next turn")
+            }
             EventKind::GoalCleared { .. } => self.note(DIM, "goal cleared"),
             EventKind::Lagged { missed, .. } => {
                 self.note(DIM, &format!("({} not shown)", count(*missed, "event")))
@@ -152,31 +209,72 @@ impl Screen {
     }
 
     fn tool_started(&mut self, call: &ToolCall) {
-        let description = describe_call(call);
-        self.note(DIM, &format!("  → {description}"));
-        self.running_calls.insert(call.id.clone(), description);
+        self.note(DIM, &format!("  → {}", describe::call(call)));
+        if self.progress.is_terminal() {
+            self.edits.started(call);
+        }
+        self.running_calls.push(call.clone());
         self.call_on_last_line = Some(call.id.clone());
     }
 
-    /// Prints a failed call's error. Calls that run together are all announced before any of them finishes, so the
-    /// error names its call unless it comes directly under that call's line.
+    /// Prints a failed call's error, and on a terminal also an edit's diff and the end of a command's output.
+    ///
+    /// Calls that run together are all announced before any of them finishes, so the error names its call unless it
+    /// comes directly under that call's line.
     fn tool_finished(&mut self, result: &ToolResult) {
-        let description = self.running_calls.remove(&result.call_id);
-        if !result.failed {
-            return;
+        let index = self.running_calls.iter().position(|call| call.id == result.call_id);
+        let call = index.map(|index| self.running_calls.remove(index));
+        let is_terminal = self.progress.is_terminal();
+        let text = result.text.split(". The session was interrupted").next().unwrap_or_default();
+        match call {
+            Some(call) if is_terminal && call.name == "terminal" => self.command_output(text, result.failed),
+            Some(call) if is_terminal && !result.failed => self.changes(&call),
+            _ if !result.failed => {}
+            _ if self.call_on_last_line.as_ref() == Some(&result.call_id) => {
+                self.note(ODD, &format!("    {}", brief(text, 160)))
+            }
+            _ => {
+                let call = call.as_ref().map_or_else(|| brief(&result.name, 64), describe::call);
+                self.note(ODD, &format!("  ✗ {call}: {}", brief(text, 160)));
+            }
         }
-        let error = brief(result.text.split(". The session was interrupted").next().unwrap_or_default(), 160);
-        if self.call_on_last_line.as_ref() == Some(&result.call_id) {
-            self.note(ODD, &format!("    {error}"));
-        } else {
-            let call = description.unwrap_or_else(|| brief(&result.name, 64));
-            self.note(ODD, &format!("  ✗ {call}: {error}"));
+    }
+
+    /// Shows the end of a command's result. Its first line says how the command ended, which matters only if it failed.
+    fn command_output(&mut self, text: &str, has_failed: bool) {
+        let (ending, output) = text.split_once('\n').unwrap_or((text, ""));
+        let lines = Vec::from_iter(output.lines().filter(|line| !line.trim().is_empty()));
+        let (hidden, shown) = lines.split_at(lines.len().saturating_sub(OUTPUT_LINES_SHOWN));
+        if !hidden.is_empty() {
+            self.note(DIM, &format!("    … {}", count(hidden.len() as u64, "earlier line")));
         }
+        let width = Size::now().width();
+        self.print(shown.iter().map(|line| Line::spaces(4).with(DIM, line).clip(width)).collect());
+        if has_failed {
+            self.note(ODD, &format!("    {}", brief(ending, 300)));
+        }
+    }
+
+    fn changes(&mut self, call: &ToolCall) {
+        let is_shown = self.asked_about.take().is_some_and(|arguments| arguments == call.arguments);
+        let Some(changes) = self.edits.finished(call).filter(|_| !is_shown) else { return };
+        let mut rows = diff::rows(&changes, Size::now().width());
+        self.print(rows.by_ref().take(DIFF_ROWS_SHOWN).collect());
+        if let more @ 1.. = rows.count() {
+            self.note(DIM, &format!("    … {}", count(more as u64, "more line")));
+        }
+    }
+
+    /// Shows what a call would do, and asks whether it may.
+    pub fn ask(&mut self, request: &ApprovalRequest) {
+        self.print(approve::question(request, &self.edits));
+        self.asked_about = Some(request.arguments.clone());
     }
 
     fn turn_finished(&mut self, turn: &Turn) {
         self.running_calls.clear();
         self.streamed = false;
+        self.end_reply();
         if !self.streams && turn.ending != TurnEnding::Failed && !turn.text.is_empty() {
             Stream::Out.line(PLAIN, turn.text.trim_end());
         }
@@ -200,7 +298,7 @@ impl Screen {
             self.note(ODD, &format!("  {remark}"));
         }
         if turn.usage.total() > 0 {
-            self.note(DIM, &format!("  {}", tokens(&turn.usage)));
+            self.note(DIM, &format!("  {}", describe::tokens(&turn.usage)));
         }
     }
 
@@ -226,19 +324,7 @@ impl Screen {
                 outcome.reason.trim_start_matches("paused because ").trim_start_matches("paused ")
             ),
         );
-        self.note(DIM, &format!("in all, {}", tokens(&outcome.usage)));
-    }
-}
-
-/// Says what the goal waits for and until when, in local time. The date is left out if it is today's.
-fn describe_wait(cause: WaitCause, until: Timestamp) -> String {
-    let until = until.to_zoned_datetime(TimeZone::system());
-    let is_today = until.date() == until.time_zone().to_datetime(Timestamp::now()).date();
-    let until = until.strftime(if is_today { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" });
-    match cause {
-        WaitCause::Outage => format!("waiting for the model, to try again at {until}"),
-        WaitCause::Process => format!("waiting for a background process, until {until} at the latest"),
-        _ => format!("waiting until {until}"),
+        self.note(DIM, &format!("in all, {}", describe::tokens(&outcome.usage)));
     }
 }
 
@@ -251,73 +337,4 @@ fn warning_in(event: &EventKind) -> Option<String> {
         EventKind::ReviewFinished(review) => review.warning.clone(),
         _ => None,
     }
-}
-
-pub fn describe_review(review: &Review) -> (Style, String) {
-    let saved = review.change.map(|id| format!("{} (change {id})", review.summary));
-    match (&review.reason, saved) {
-        (None, Some(saved)) => (GOOD, format!("learned: {saved}")),
-        (None, None) if !review.proposals.is_empty() => {
-            (ODD, format!("{}; see `sedulo proposals list`", review.summary))
-        }
-        (None, None) => (DIM, "reviewed: nothing to save".to_owned()),
-        (Some(reason), saved) => {
-            let saved = saved.map(|saved| format!(". Saved before that: {saved}")).unwrap_or_default();
-            (ODD, format!("a review did not finish, and stays due: {reason}{saved}"))
-        }
-    }
-}
-
-pub fn tokens(usage: &Usage) -> String {
-    let about = if usage.estimated { "about " } else { "" };
-    let cached =
-        if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
-    let cost = usage.cost_usd().map(|cost| format!(" · {about}{}", dollars(cost))).unwrap_or_default();
-    format!("{about}{} tokens in{cached}, {} out{cost}", usage.input_tokens, usage.output_tokens)
-}
-
-/// Formats a cost with enough digits that a small one does not read as zero.
-fn dollars(cost: f64) -> String {
-    let digits = if cost >= 1.0 || cost == 0.0 {
-        2
-    } else if cost >= 0.001 {
-        4
-    } else {
-        6
-    };
-    format!("${cost:.digits$}")
-}
-
-/// Describes a call by its tool and the argument that says most about it.
-fn describe_call(call: &ToolCall) -> String {
-    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let text = |key: &str| arguments[key].as_str().filter(|text| !text.is_empty());
-    let files = text("patch").map(|patch| patched_files(patch).join(", ")).filter(|files| !files.is_empty());
-    let main = ["command", "pattern", "path", "name", "query", "goal", "content"].into_iter().find_map(text);
-    format!("{} {}", brief(&call.name, 64), brief(main.or(files.as_deref()).unwrap_or(&call.arguments), 120))
-}
-
-/// Returns the files that a patch's headers name. It reads unified diffs and the `*** Begin Patch` format.
-fn patched_files(patch: &str) -> Vec<&str> {
-    let lines = Vec::from_iter(patch.lines());
-    let file_named_at = |index: usize| match lines[index..] {
-        // Without the `@@` line, these could be a removed and an added line of the file's own text.
-        [old, new, hunk, ..]
-            if old.starts_with("--- ") && new.starts_with("+++ ") && hunk.starts_with("@@") =>
-        {
-            path_in_header(new, "b/").or_else(|| path_in_header(old, "a/"))
-        }
-        [line, ..] => Some(line.strip_prefix("*** ")?.split_once(" File:")?.1.trim()),
-        [] => None,
-    };
-    let mut files = Vec::from_iter((0..lines.len()).filter_map(file_named_at));
-    files.dedup();
-    files
-}
-
-/// Returns the path in a `---` or `+++` line, without git's prefix or a timestamp. Returns `None` for `/dev/null`,
-/// which stands for a file that does not exist on that side of the diff.
-fn path_in_header<'a>(line: &'a str, git_prefix: &str) -> Option<&'a str> {
-    let path = line.split_once(' ')?.1.split('\t').next()?.trim();
-    (path != "/dev/null").then(|| path.strip_prefix(git_prefix).unwrap_or(path))
 }

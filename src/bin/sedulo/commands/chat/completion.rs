@@ -1,0 +1,112 @@
+//! Suggests commands after `/` and the workspace's paths after `@`.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::attachments::mentions;
+use super::commands::COMMANDS;
+use crate::common::output::harmless;
+
+/// The keys wait while the workspace is listed, so a large one is listed only in part.
+const MAX_LISTING_TIME: Duration = Duration::from_millis(150);
+const MAX_LISTED_PATHS: usize = 50_000;
+const MAX_SUGGESTIONS: usize = 50;
+
+pub struct Suggestion {
+    /// The text that replaces the word at the cursor.
+    pub text: String,
+    pub about: &'static str,
+}
+
+pub struct Completer {
+    workspace: PathBuf,
+    /// The paths that no ignore file hides. They are listed again for each message.
+    paths: Option<Vec<String>>,
+}
+
+impl Completer {
+    pub fn new(workspace: &Path) -> Self {
+        Self { workspace: workspace.to_owned(), paths: None }
+    }
+
+    pub fn forget_paths(&mut self) {
+        self.paths = None;
+    }
+
+    /// Returns where the last word of the text starts, and what may replace it, best first.
+    pub fn suggest(&mut self, text: &str) -> (usize, Vec<Suggestion>) {
+        if let Some(typed) = text.strip_prefix('/').filter(|typed| !typed.contains(char::is_whitespace)) {
+            let commands = COMMANDS.iter().filter(|command| command.name.starts_with(typed));
+            let suggestions = commands
+                .map(|command| Suggestion { text: format!("/{} ", command.name), about: command.forms[0].1 });
+            return (0, suggestions.collect());
+        }
+        match mentions(text)
+            .last()
+            .filter(|mention| text.ends_with(mention.path) && mention.end == text.len())
+        {
+            Some(mention) => (mention.start, self.paths_like(mention.path)),
+            None => (0, Vec::new()),
+        }
+    }
+
+    /// Returns what the typed folder holds, and then the paths whose name or folders contain the typed text.
+    fn paths_like(&mut self, typed: &str) -> Vec<Suggestion> {
+        let folder = &typed[..typed.rfind('/').map_or(0, |slash| slash + 1)];
+        let mut found = list(&self.workspace, folder, Some(1));
+        let shows_hidden = typed[folder.len()..].starts_with('.');
+        found.retain(|path| {
+            path.starts_with(typed) && (shows_hidden || !path[folder.len()..].starts_with('.'))
+        });
+        found.sort();
+        if folder.len() < typed.len() {
+            let (paths, typed) =
+                (self.paths.get_or_insert_with(|| list(&self.workspace, "", None)), typed.to_lowercase());
+            let ranked = paths.iter().filter_map(|path| {
+                let lower = path.to_lowercase();
+                let name = lower.trim_end_matches('/').rsplit('/').next()?;
+                lower
+                    .contains(&typed)
+                    .then(|| (!name.starts_with(&typed), !name.contains(&typed), path.len(), path))
+            });
+            let mut ranked = Vec::from_iter(ranked);
+            ranked.sort();
+            found.truncate(MAX_SUGGESTIONS);
+            let others = ranked.into_iter().map(|(.., path)| path).filter(|path| !found.contains(path));
+            found.extend(Vec::from_iter(others.take(MAX_SUGGESTIONS).cloned()));
+        }
+        let written = |path: String| match (path.contains(char::is_whitespace), path.ends_with('/')) {
+            (false, true) => format!("@{path}"),
+            (false, false) => format!("@{path} "),
+            (true, true) => format!("@\"{path}"),
+            (true, false) => format!("@\"{path}\" "),
+        };
+        found
+            .into_iter()
+            .take(MAX_SUGGESTIONS)
+            .map(|path| Suggestion { text: written(path), about: "" })
+            .collect()
+    }
+}
+
+/// Lists a folder of the workspace. A folder's path ends with a slash.
+fn list(workspace: &Path, folder: &str, max_depth: Option<usize>) -> Vec<String> {
+    let (began, root) = (Instant::now(), workspace.join(folder));
+    let mut walk = ignore::WalkBuilder::new(&root);
+    // A folder that the user has typed is listed whole, even if it is ignored.
+    walk.standard_filters(max_depth.is_none())
+        .hidden(false)
+        .parents(false)
+        .require_git(false)
+        .max_depth(max_depth);
+    let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().skip(1);
+    let paths = entries.take(MAX_LISTED_PATHS).take_while(|_| began.elapsed() < MAX_LISTING_TIME).filter_map(
+        |entry| {
+            let entry = entry.ok()?;
+            let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
+            let path = format!("{folder}{}{slash}", entry.path().strip_prefix(&root).ok()?.to_str()?);
+            (harmless(&path) == path && !path.contains(['\n', '"'])).then_some(path)
+        },
+    );
+    paths.collect()
+}

@@ -1,0 +1,89 @@
+//! The chat's `/goal` command.
+
+use clap::Parser;
+use sedulo::{Budget, Error, Goal, GoalOutcome, Result, Running, Session};
+
+use super::commands::{Then, first_word, parse_flags};
+use crate::common::flags::Contract;
+use crate::common::output::word;
+
+#[derive(Parser)]
+#[command(name = "/goal TEXT", no_binary_name = true, disable_help_flag = true)]
+struct GoalFlags {
+    #[command(flatten)]
+    contract: Contract,
+    #[arg(long)]
+    effort: Option<sedulo::Effort>,
+}
+
+pub async fn run(session: Session, text: String) -> Result<Then> {
+    match first_word(&text) {
+        ("" | "status", "") => status(&session).await.map(Then::Say),
+        ("pause", "") => session.pause_goal().await.map(|()| Then::Nothing),
+        ("resume", "") => session.resume_goal(Budget::new()).await.map(follow),
+        ("clear", "") => session.clear_goal().await.map(|()| Then::Nothing),
+        ("draft", "") => Err(Error::InvalidInput("/goal draft needs some text after it".to_owned())),
+        ("draft", wish) => {
+            let wish = wish.to_owned();
+            Ok(Then::run("drafting a goal", async move {
+                Ok(Then::Confirm(Box::new(session.draft_goal(wish).await?)))
+            }))
+        }
+        _ => start(session, parse(&text).map_err(Error::InvalidInput)?).await,
+    }
+}
+
+pub async fn start(session: Session, goal: Goal) -> Result<Then> {
+    match session.start_goal(goal).await {
+        Err(Error::GoalExists(_)) => {
+            Err(Error::Conflict("a goal is unfinished; /goal resume or /goal clear it first".into()))
+        }
+        running => running.map(follow),
+    }
+}
+
+/// Waits for a goal. Its outcome is not printed here, because the goal's events already show it.
+fn follow(running: Running<GoalOutcome>) -> Then {
+    Then::Follow(Box::pin(async { running.await.map(|_| Then::Nothing) }))
+}
+
+async fn status(session: &Session) -> Result<String> {
+    let Some(state) = session.goal().await? else {
+        return Ok("There is no goal. Start one with /goal TEXT.".to_owned());
+    };
+    let status =
+        state.outcome.map_or("active".to_owned(), |end| format!("{}: {}", word(&end.status), end.reason));
+    Ok(format!("{}\nturn {}/{}, {status}", describe(&state.goal), state.turns, state.max_turns))
+}
+
+pub fn describe(goal: &Goal) -> String {
+    let parts = [("check", goal.checks()), ("done when", goal.criteria()), ("protect", goal.protected())];
+    let lines = parts
+        .into_iter()
+        .flat_map(|(label, items)| items.iter().map(move |item| format!("\n  {label}: {item}")));
+    format!("Goal: {}{}", goal.text(), lines.collect::<String>())
+}
+
+/// Parses what follows `/goal`. The goal's text ends at the first flag that a goal accepts, so it needs no quotes
+/// and may mention other flags.
+fn parse(line: &str) -> std::result::Result<Goal, String> {
+    let known = <GoalFlags as clap::CommandFactory>::command();
+    let is_flag = |at: &usize| {
+        let name = line[at + 2..].split([' ', '=', '\n']).next();
+        line[..*at].chars().next_back().is_none_or(char::is_whitespace)
+            && known.get_arguments().any(|flag| flag.get_long() == name)
+    };
+    let (text, flags) =
+        line.split_at(line.match_indices("--").map(|(at, _)| at).find(is_flag).unwrap_or(line.len()));
+    let names = || known.get_arguments().filter_map(|flag| flag.get_long());
+    for word in text.split_whitespace().filter_map(|word| word.strip_prefix("--")?.split('=').next()) {
+        if let Some(meant) = names().find(|name| strsim::damerau_levenshtein(name, word) == 1) {
+            return Err(format!(
+                "`--{word}` is not a flag of a goal; write --{meant}, or put it in backticks to keep it as text"
+            ));
+        }
+    }
+    let flags: GoalFlags = parse_flags(flags)?;
+    let goal = flags.contract.goal(text.trim()).map_err(|error| error.to_string())?;
+    Ok(flags.effort.into_iter().fold(goal, Goal::effort))
+}
