@@ -68,7 +68,7 @@ mod workspace;
 
 pub use actors::shared::feed::Feed;
 pub use api::{
-    Changes, Curator, CuratorStatus, Finding, McpListing, Memory, Profile, Proposals, Redactor, Running,
+    Changes, Curator, CuratorStatus, Diff, Rewind, Finding, McpListing, Memory, Profile, Proposals, Redactor, Running,
     Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
 };
 pub use base::error::{Error, Result};
@@ -77,10 +77,12 @@ pub use base::model_error::{ModelError, ModelErrorKind};
 pub use config::parse_duration;
 pub use events::{DailyUsage, Event, EventKind, Events, Stats};
 pub use goal::{
-    Budget, CheckResult, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict, WaitCause,
+    Budget, CheckResult, FileChange, FileChangeKind, Goal, GoalOutcome, GoalState, GoalStatus, JudgeFailure,
+    Verdict, WaitCause,
 };
 /// The crate that defines `Timestamp`, the type of the times in this API.
 pub use jiff;
+pub use journal::RewindTo;
 pub use learning::changes::{
     ChangeActor, ChangeDetail, ChangeId, ChangeInfo, ChangeStep, Citation, Proposal, ProposalId,
 };

@@ -1,5 +1,6 @@
 //! `RuntimeBuilder`, which reads the settings, opens the storage and starts a runtime.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -151,6 +152,10 @@ impl RuntimeBuilder {
         {
             settings.warnings.push(format!("the memory and skills in {} are not used with `storage.url`; `sedulo storage copy` moves them", home.display()));
         }
+        // The sandbox can close only a folder that exists. If this fails, the first checkpoint reports why.
+        if let Some(folder) = &settings.base.sandbox.checkpoints {
+            let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        }
         let secrets = Arc::new(find_secrets(&settings, [&environment, &process_variables]));
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
         settings.check_tool_names(tools.specs(), &tools.toolsets())?;
@@ -175,6 +180,7 @@ impl RuntimeBuilder {
             forwarded_requests: Default::default(),
             launcher: &ActorLauncher,
             git_status: Arc::default(),
+            checkpoint_stores: Arc::default(),
             file_systems: Arc::default(),
             closing: CancellationToken::new(),
         };

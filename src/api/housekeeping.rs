@@ -1,5 +1,5 @@
-//! The runtime's periodic tasks. It stores its token counts, answers the requests that other nodes have forwarded, and,
-//! if it is serving, adopts the work that other runtimes have left.
+//! The runtime's periodic tasks. It stores its token counts, sweeps old checkpoints, answers the requests that other
+//! nodes have forwarded, and, if it is serving, adopts the work that other runtimes have left.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -14,8 +14,10 @@ use crate::actors::shared::forwarding;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::storage::cluster::{Hint, InboxRow, Topic};
+use crate::workspace::checkpoint::Checkpoints;
 
 const USAGE_INTERVAL: Duration = Duration::from_secs(10);
+const CHECKPOINT_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 const INBOX_INTERVAL: Duration = Duration::from_millis(500);
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(2);
 /// How long to wait before trying again to adopt a session that could not be loaded, for example because its model is
@@ -35,6 +37,10 @@ pub(crate) fn start(core: &Arc<Core>) {
         let core = Arc::downgrade(core);
         worker.spawn(|| keep_answering(core));
     }
+    let (weak, closing) = (Arc::downgrade(core), services.closing.clone());
+    worker.spawn(async move || {
+        closing.run_until_cancelled(keep_sweeping(weak)).await;
+    });
     worker.spawn(async move || {
         while services.closing.run_until_cancelled(tokio::time::sleep(USAGE_INTERVAL)).await.is_some() {
             let _ = store_usage(&services)
@@ -42,6 +48,20 @@ pub(crate) fn start(core: &Arc<Core>) {
                 .inspect_err(|error| tracing::warn!(%error, "token counts are lost"));
         }
     });
+}
+
+/// Removes the expired checkpoints of profiles that take no new ones. Taking one sweeps its own profile.
+async fn keep_sweeping(core: Weak<Core>) -> Option<()> {
+    loop {
+        tokio::time::sleep(CHECKPOINT_SWEEP_INTERVAL).await;
+        let services = core.upgrade()?.services.clone();
+        for profile in services.storage.profiles().await.unwrap_or_default() {
+            let settings = core
+                .upgrade()
+                .map(|core| core.settings.profiles.get(&profile).unwrap_or(&core.settings.base).clone())?;
+            Checkpoints::sweep_profile(&profile, settings, &services.clock).await;
+        }
+    }
 }
 
 /// Subscribes to the cluster's hints on a topic. Outside a cluster no hint ever comes.

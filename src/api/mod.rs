@@ -1,6 +1,7 @@
 //! The public handles: `Runtime`, `Profile`, `Session` and `Table`.
 
 mod builder;
+mod checkpoints;
 mod core;
 mod housekeeping;
 mod profile;
@@ -10,6 +11,7 @@ mod session;
 mod table;
 
 pub use builder::RuntimeBuilder;
+pub use checkpoints::{Diff, Rewind};
 pub use profile::{
     Changes, Curator, CuratorStatus, Finding, McpListing, Memory, Profile, Proposals, Skills, Trial,
 };

@@ -11,6 +11,7 @@ use std::task::{Context, Poll};
 use tokio::sync::oneshot;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
+use super::checkpoints::{Diff, Rewind, SessionFiles};
 use super::core::Core;
 use crate::actors::shared::forwarding;
 use crate::actors::shared::messages::{DraftGoal, Receipt, Request};
@@ -19,7 +20,7 @@ use crate::base::error::{Error, Result};
 use crate::base::id::{GoalId, SessionId};
 use crate::events::{EventKind, Events};
 use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Limits, ProtectedFiles};
-use crate::journal::{Input, UserMessage};
+use crate::journal::{Input, RewindTo, UserMessage};
 use crate::learning::trials::Case;
 use crate::tools::{Approvals, SessionApprovals};
 use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Purpose, Reply, SessionUsage, Turn};
@@ -225,6 +226,25 @@ impl Session {
     /// Returns what the session has cost, and how full its context window is.
     pub async fn usage(&self) -> Result<SessionUsage> {
         Ok(self.control_goal(Input::Tick).await?.usage)
+    }
+
+    /// Returns what the session's work has changed in the workspace, or what one turn changed. What anyone changed
+    /// between turns is left out. It also works during a turn.
+    pub async fn diff(&self, turn: Option<u32>) -> Result<Diff> {
+        self.files().diff(turn).await
+    }
+
+    /// Puts the workspace's files back as they were at an earlier moment. It first saves what is there, so
+    /// [`RewindTo::Undo`] takes it back. The conversation stays, and the agent is told on its next turn.
+    ///
+    /// It fails with [`Error::Conflict`] while this session or another works in the workspace. Once it has begun, it
+    /// runs to its end even if the future is dropped.
+    pub async fn rewind(&self, to: RewindTo) -> Result<Rewind> {
+        self.files().rewind(to).await
+    }
+
+    pub(super) fn files(&self) -> SessionFiles {
+        SessionFiles { core: self.core.clone(), entry: self.entry.clone() }
     }
 
     /// Listens for the tool calls that need approval in this session and in its sub-agents.

@@ -1,4 +1,4 @@
-//! The ids of sessions, goals and stored events, and random names.
+//! The ids of sessions, goals, checkpoints and stored events, and random names.
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -57,6 +57,25 @@ pub struct GoalId(pub(crate) u32);
 impl fmt::Display for GoalId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
+    }
+}
+
+/// Names a checkpoint of a workspace. It is the hash of all that the checkpoint holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct CheckpointId(pub(crate) [u8; 32]);
+
+impl From<CheckpointId> for String {
+    fn from(id: CheckpointId) -> Self {
+        hex::encode(id.0)
+    }
+}
+
+impl TryFrom<String> for CheckpointId {
+    type Error = hex::FromHexError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        hex::FromHex::from_hex(text).map(Self)
     }
 }
 

@@ -76,7 +76,9 @@ impl<'a> Checker<'a> {
                     Some(meant) => return Err(origin.near_miss(&key, &meant)),
                     None => self.ignore(&key, origin, |keys| keys.nearest(&key).to_owned())?,
                 }
-            } else if !origin.prefix.is_empty() && Settings::RUNTIME_WIDE.contains(&section) {
+            } else if !origin.prefix.is_empty()
+                && (Settings::RUNTIME_WIDE.contains(&section) || key == "checkpoints.dir")
+            {
                 return Err(origin.error(&key, "applies to all profiles; move it to the top level"));
             } else {
                 let value = self.filled(&key, value).map_err(|fault| origin.error(&key, fault))?;

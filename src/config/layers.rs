@@ -183,6 +183,9 @@ fn merge(sources: Sources, servers: McpServers, home: &Path, user: Option<&Path>
     if settings.sandbox.isolate {
         settings.sandbox.hidden.clone_from(&settings.server.workspace_roots);
     }
+    super::lists::anchor(&mut settings.checkpoints.dir, home, user);
+    settings.sandbox.checkpoints =
+        Some(super::lists::real(&settings.checkpoints.dir)).filter(|dir| !dir.starts_with(home));
     settings.sandbox.user_folder = user.map(Path::to_owned);
     settings.sandbox.readable.extend(settings.skills.external_dirs.clone());
     Ok(settings)

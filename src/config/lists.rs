@@ -28,3 +28,11 @@ pub(super) fn anchor(path: &mut PathBuf, home: &Path, user: Option<&Path>) {
         _ => home.join(&*path),
     };
 }
+
+/// Resolves the links in as much of a path as exists.
+pub(super) fn real(path: &Path) -> PathBuf {
+    let resolve = |part: &Path| {
+        Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?).components().collect())
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+}

@@ -32,6 +32,7 @@ macro_rules! positive {
 mod amend;
 mod checker;
 mod chosen_model;
+mod checkpoints;
 mod file;
 mod layers;
 mod learning;
@@ -57,6 +58,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use checkpoints::CheckpointSettings;
 use learning::{
     CuratorSettings, LearningSettings, MemorySettings, ReviewSettings, SkillSettings, TrialSettings,
 };
@@ -77,6 +79,7 @@ section!(Settings {
     auxiliary: AuxiliarySettings = AuxiliarySettings::default(),
     agent: AgentSettings = AgentSettings::default(),
     goals: GoalSettings = GoalSettings::default(),
+    checkpoints: CheckpointSettings = CheckpointSettings::default(),
     memory: MemorySettings = MemorySettings::default(),
     skills: SkillSettings = SkillSettings::default(),
     review: ReviewSettings = ReviewSettings::default(),

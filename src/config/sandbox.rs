@@ -27,6 +27,9 @@ section!(SandboxSettings {
     /// setting.
     #[serde(skip)]
     hidden: Vec<PathBuf> = Vec::new(),
+    /// The real path of `checkpoints.dir`, if that lies outside the home. This is not a setting.
+    #[serde(skip)]
+    checkpoints: Option<PathBuf> = None,
     /// The user's own folder, which `~` stands for. This is not a setting.
     #[serde(skip)]
     user_folder: Option<PathBuf> = None,

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::base::id::{Cursor, GoalId, SessionId};
 use crate::base::model_error::Omission;
 use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Verdict, WaitCause};
-use crate::journal::{Record, SessionState};
+use crate::journal::{CheckpointRecord, Record, SessionState};
 use crate::learning::reviews::Review;
 use crate::transcript::{Author, Image, Message, ToolCall, ToolResult, Turn, Usage, seconds};
 
@@ -121,6 +121,14 @@ pub enum EventKind {
         /// The cause and the remedy.
         reason: String,
     },
+    /// A rewind of the workspace's files has ended.
+    #[non_exhaustive]
+    RewindFinished {
+        /// Why it stopped short, if it did.
+        error: Option<String>,
+        /// What it left as it was.
+        warnings: Vec<String>,
+    },
     /// A turn has ended.
     TurnFinished(Turn),
     /// A run of a goal has begun.
@@ -215,6 +223,10 @@ pub(crate) fn announce(
     match record {
         Record::ReviewDue(_) | Record::Saw(_) | Record::Spent(_) | Record::Told(_) => {}
         Record::LeftOut(Omission::Reasoning) | Record::ModelChosen(_) => {}
+        Record::Checkpoint(CheckpointRecord::RewindFinished(end)) => {
+            emit(EventKind::RewindFinished { error: end.error, warnings: end.warnings })
+        }
+        Record::Checkpoint(_) => {}
         Record::LeftOut(Omission::Images) => emit(EventKind::Warning {
             message:
                 "the model's server refused a picture, so the pictures sent so far are now replaced by notes"

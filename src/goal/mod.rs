@@ -4,6 +4,7 @@
 
 mod contract;
 mod decision;
+mod files;
 mod progress;
 mod verdict;
 mod wait;
@@ -11,6 +12,7 @@ mod wait;
 pub(crate) use contract::{Allowance, Limits, ProtectedFiles};
 pub use contract::{Budget, Goal};
 pub(crate) use decision::{Observations, Opinion, decide};
+pub use files::{FileChange, FileChangeKind};
 pub use progress::{GoalOutcome, GoalState, GoalStatus};
 pub(crate) use progress::{GoalProgress, GoalRecord, Phase, Prompt};
 pub(crate) use verdict::{Assessment, parse_verdict};

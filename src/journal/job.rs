@@ -1,5 +1,7 @@
 //! The asynchronous work that a session does. One job runs at a time.
 
+use super::timeline::RewindEnd;
+use crate::base::id::CheckpointId;
 use crate::base::model_error::ModelError;
 use crate::goal::Observations;
 use crate::transcript::TurnEnding;
@@ -15,13 +17,15 @@ pub(crate) enum TurnEnd {
     Failed(ModelError),
 }
 
-/// The work that the journal's state calls for. It holds no data, since all that it needs is in that state.
+/// The work that the journal's state calls for. All that it needs is in that state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Job {
     /// Runs the tool loop from wherever the open turn stands.
     Turn,
     /// Has GoalJudge observe the turn that has just ended. It is safe to run again, so a reload does that.
     Assess,
+    /// Saves the workspace, and then makes it equal this checkpoint. It is safe to run again, and is never cancelled.
+    Restore(CheckpointId),
 }
 
 /// The result of a [`Job`].
@@ -29,4 +33,5 @@ pub(crate) enum Job {
 pub(crate) enum JobResult {
     Turn(TurnEnd),
     Assess(Observations),
+    Restore(RewindEnd),
 }

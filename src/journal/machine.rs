@@ -11,6 +11,7 @@ use super::record::{Record, UserMessage};
 use super::rules::{Notice, Rules};
 use super::standing::StandingUpdate;
 use super::state::SessionState;
+use super::timeline::{CheckpointRecord, RewindEnd, RewindTo};
 use crate::base::clock::{Elapsed, Now, later};
 use crate::base::error::Result;
 use crate::base::id::GoalId;
@@ -25,6 +26,8 @@ pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
 
 /// The reason of a goal that was found active with no process running it.
 pub(crate) const PROCESS_STOPPED: &str = "paused because its process stopped";
+const REWIND_CUT_OFF: &str =
+    "the rewind was cut off when its process stopped; repeat it to finish, or undo it";
 /// The result that the model gets for a call that was interrupted.
 const OUTCOME_UNKNOWN: &str = "error: outcome unknown. The session was interrupted before this call returned, so it \
     may have run fully, partly or not at all. It was not run again. Look at the current state before repeating it.";
@@ -43,6 +46,8 @@ pub(crate) enum Input {
     Pause,
     Resume(Budget),
     Clear,
+    /// Puts the workspace's files back. It is refused while the session works.
+    Rewind(RewindTo),
     /// Stops the running turn, and the goal with it.
     Cancel,
     /// Starts nothing more, and leaves the goal active for the next runtime.
@@ -91,6 +96,8 @@ pub(crate) enum Effect {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Refusal {
     QueueFull,
+    /// The input needs an idle session.
+    Working,
     NoGoal,
     /// The session has an active or paused goal, and the input did not name it.
     GoalExists(GoalId),
@@ -181,6 +188,7 @@ impl Machine {
             }
             Input::Resume(budget) => self.resume(budget, now, effects)?,
             Input::Clear => self.clear_goal(effects)?,
+            Input::Rewind(to) => self.rewind(to, effects)?,
             Input::Cancel if self.busy => {
                 self.stop_everything("paused because its turn was cancelled", effects)
             }
@@ -202,6 +210,7 @@ impl Machine {
             Input::Done(generation, result) if self.take_result(generation) => match result {
                 JobResult::Turn(end) => self.turn_ended(end, now, effects),
                 JobResult::Assess(observations) => self.assessed(observations, now, effects),
+                JobResult::Restore(end) => self.finish_rewind(end, effects),
             },
             Input::Wake(process) if self.state.awaited_process() == Some(&process) => {
                 self.record_goal(GoalRecord::Woken, effects)
@@ -278,6 +287,22 @@ impl Machine {
         Ok(())
     }
 
+    /// Records the intent to rewind, from which the job `Restore` follows. If the session has changed nothing since
+    /// that moment, nothing is recorded.
+    fn rewind(&mut self, to: RewindTo, effects: &mut impl Effects) -> Result<(), Refusal> {
+        if !self.is_idle() || self.draining {
+            return Err(Refusal::Working);
+        }
+        if let Some(target) = self.state.timeline.target_of(to, self.state.turns).map_err(Refusal::Invalid)? {
+            self.record(Record::Checkpoint(CheckpointRecord::RewindStarted { to, target }), effects);
+        }
+        Ok(())
+    }
+
+    fn finish_rewind(&mut self, end: RewindEnd, effects: &mut impl Effects) {
+        self.record(Record::Checkpoint(CheckpointRecord::RewindFinished(end)), effects);
+    }
+
     fn stop_everything(&mut self, reason: &str, effects: &mut impl Effects) {
         self.cancel_job(TurnEnding::Cancelled, effects);
         self.end_goal(GoalStatus::Paused, reason, effects);
@@ -294,6 +319,13 @@ impl Machine {
 
     fn recover(&mut self, recovery: Recovery, now: Now, effects: &mut impl Effects) {
         self.timers = self.state.active_goal().map(|goal| Timers::restored(goal, now)).unwrap_or_default();
+        // The user may have edited files since, so merely loading a session must not finish its rewind.
+        if self.state.is_rewinding() && !matches!(recovery, Recovery::CarryOn | Recovery::Adopt) {
+            self.finish_rewind(
+                RewindEnd { error: Some(REWIND_CUT_OFF.to_owned()), warnings: Vec::new() },
+                effects,
+            );
+        }
         if recovery == Recovery::Adopt {
             self.hand_over(effects);
         }
@@ -461,8 +493,10 @@ impl Machine {
         let wording = self.rules.wording;
         let known = self.state.calendar.date_told().or(self.rules.opening_day);
         let date = Some(today.date()).filter(|date| opening.is_some() && known != Some(*date));
+        let rewound = self.state.timeline.untold.map(Notice::Rewound);
         self.record(Record::TurnStarted { author, at: now.time, date }, effects);
-        let notices = [date.map(|_| Notice::Today(&today)), must_drop_goal.then_some(Notice::GoalDropped)];
+        let notices =
+            [date.map(|_| Notice::Today(&today)), rewound, must_drop_goal.then_some(Notice::GoalDropped)];
         for notice in notices.into_iter().flatten() {
             self.record(Record::Message(Message::from_runtime(wording(notice))), effects);
         }
@@ -491,6 +525,10 @@ impl Machine {
     }
 
     fn cancel_job(&mut self, ending: TurnEnding, effects: &mut impl Effects) {
+        // A workspace that is half rewound is of no use to anyone, so a rewind runs to its end.
+        if self.state.is_rewinding() {
+            return;
+        }
         if std::mem::take(&mut self.busy) {
             effects(Effect::CancelJob, &self.state);
         }

@@ -13,6 +13,7 @@ mod rules;
 mod seen_file;
 mod standing;
 mod state;
+mod timeline;
 
 pub(crate) use evidence::Evidence;
 pub(crate) use job::{Generation, Job, JobResult, TurnEnd};
@@ -22,3 +23,5 @@ pub(crate) use rules::{Notice, Rules};
 pub(crate) use seen_file::{FileStamp, SeenFile};
 pub(crate) use standing::{StandingText, StandingTexts, StandingUpdate};
 pub(crate) use state::{OpenCalls, SessionState};
+pub use timeline::RewindTo;
+pub(crate) use timeline::{CheckpointRecord, RewindEnd, Rewound, Step, no_such_turn, not_saved};

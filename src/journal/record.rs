@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::seen_file::SeenFile;
 use super::standing::StandingTexts;
+use super::timeline::CheckpointRecord;
 use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
 use crate::goal::GoalRecord;
 use crate::transcript::{Author, Image, Message, ModelChoice, TurnEnding, Usage, View};
@@ -47,6 +48,7 @@ pub(crate) enum Record {
     LeftOut(Omission),
     /// The next message tells the model that these texts of its system prompt now read like this.
     Told(StandingTexts),
+    Checkpoint(CheckpointRecord),
 }
 
 /// What a user or a host sends to a session.

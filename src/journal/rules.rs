@@ -6,6 +6,7 @@ use jiff::ZonedDateTime;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
+use super::timeline::Rewound;
 use crate::goal::{GoalProgress, Prompt};
 
 #[derive(Debug)]
@@ -29,6 +30,8 @@ pub(crate) enum Notice<'a> {
     Goal(Prompt, &'a GoalProgress),
     /// Tells the model to stop working on a goal that has been stopped.
     GoalDropped,
+    /// Says that the workspace's files have been rewound.
+    Rewound(Rewound),
     /// Gives the date, the weekday and the time zone.
     Today(&'a ZonedDateTime),
 }

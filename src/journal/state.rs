@@ -10,9 +10,14 @@ use super::calendar::Calendar;
 use super::evidence::Evidence;
 use super::job::Job;
 use super::record::{Record, UserMessage};
+use super::timeline::Timeline;
+use crate::base::id::CheckpointId;
 use crate::base::model_error::ModelError;
 use crate::goal::{GoalProgress, GoalRecord, Phase};
 use crate::transcript::{Author, Message, Reply, ToolCall, Turn, TurnEnding, Usage};
+
+/// The built-in tools whose success may mean that files have changed.
+const WRITING_TOOLS: [&str; 3] = ["patch", "terminal", "write_file"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionState {
@@ -35,6 +40,7 @@ pub(crate) struct SessionState {
     /// The turn that has started and not finished.
     pub(super) turn: Option<OpenTurn>,
     pub(super) calendar: Calendar,
+    pub(crate) timeline: Timeline,
     /// The evidence for the judge. Only `evidence_in` gathers it, since a loaded session would hold it in memory all
     /// the time.
     evidence: Option<Box<Evidence>>,
@@ -64,11 +70,13 @@ impl SessionState {
             Record::TurnFinished { ending, .. } => self.finish_turn(*ending),
             Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
                 self.goals_started = id.0;
+                self.timeline.goal_start = None;
                 self.evidence = self.evidence.take().map(|_| Box::default());
                 self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
             }
             Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) | Record::Told(_) => {}
             Record::Saw(_) => {}
+            Record::Checkpoint(record) => self.timeline.apply(record, self.turns),
             Record::Spent(usage) => {
                 self.usage += *usage;
                 self.turn_usage += *usage;
@@ -93,6 +101,7 @@ impl SessionState {
     fn start_turn(&mut self, author: Author, at: Timestamp) {
         self.turns += 1;
         self.answer.clear();
+        self.timeline.untold = None;
         self.earlier_turn_used_tools = self.turn_results > 0;
         (self.turn_usage, self.turn_replies, self.turn_results) = Default::default();
         self.turn = Some(OpenTurn { author, open: OpenCalls::default() });
@@ -137,6 +146,9 @@ impl SessionState {
             }
             Message::Tool(result) => {
                 self.turn_results += 1;
+                if !result.failed && WRITING_TOOLS.contains(&result.name.as_str()) {
+                    self.timeline.note_write(self.turns);
+                }
                 if let (Some(call), Some(goal)) = (turn.open.calls.pop_front(), goal) {
                     goal.tally.add((&call.name, &call.arguments, &result.text));
                     self.evidence
@@ -178,6 +190,8 @@ impl SessionState {
     pub(super) fn next_job(&self) -> Option<Job> {
         if self.turn.is_some() {
             return Some(Job::Turn);
+        } else if let Some(rewind) = &self.timeline.rewind {
+            return Some(Job::Restore(rewind.target));
         }
         self.active_goal().filter(|goal| goal.phase == Phase::Unjudged).map(|_| Job::Assess)
     }
@@ -191,9 +205,24 @@ impl SessionState {
         self.turn.is_some()
     }
 
+    pub(crate) fn is_rewinding(&self) -> bool {
+        self.timeline.rewind.is_some()
+    }
+
+    /// Whether the session has a turn, a goal or a rewind under way.
+    pub(crate) fn is_working(&self) -> bool {
+        self.in_turn() || self.active_goal().is_some() || self.is_rewinding()
+    }
+
+    /// The checkpoint whose ignore rules hold for new checkpoints. A goal keeps to those of its start, so that the
+    /// agent cannot hide a file by ignoring it.
+    pub(crate) fn frozen_rules(&self) -> Option<CheckpointId> {
+        self.timeline.goal_start.filter(|_| self.active_goal().is_some())
+    }
+
     /// Whether a runtime that loads the session would have something to do.
     pub(crate) fn has_work(&self) -> bool {
-        self.in_turn() || self.active_goal().is_some() || !self.queue.is_empty()
+        self.is_working() || !self.queue.is_empty()
     }
 
     /// Replays a journal.

@@ -15,6 +15,7 @@ pub(crate) fn notice(notice: Notice<'_>) -> String {
     let (prompt, progress) = match notice {
         Notice::Goal(prompt, progress) => (prompt, progress),
         Notice::GoalDropped => return include_str!("goal_dropped.md").trim_end().to_owned(),
+        Notice::Rewound(rewound) => return super::rewind::rewound(rewound),
         Notice::Today(now) => return date::today(now),
     };
     let template = match prompt {

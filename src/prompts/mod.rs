@@ -7,6 +7,7 @@ pub(crate) mod folder_instructions;
 mod goal;
 mod mcp;
 mod review;
+mod rewind;
 pub(crate) mod standing;
 mod system;
 mod system_facts;

@@ -2,6 +2,7 @@
 //! exchange.
 
 pub(crate) mod attributes;
+pub(crate) mod checkpoints;
 pub(crate) mod cluster;
 mod copy;
 pub(crate) mod folder;

@@ -224,6 +224,12 @@ impl Toolbox {
         self.find(&call.name).is_some_and(|offered| offered.tool.read_only())
     }
 
+    /// Whether a call may change the workspace's files. Memory and skills are kept elsewhere.
+    pub(crate) fn can_write_files(&self, call: &ToolCall) -> bool {
+        self.find(&call.name)
+            .is_some_and(|it| !it.tool.read_only() && !matches!(it.tool.toolset(), "memory" | "skills"))
+    }
+
     pub(crate) async fn run(&self, call: &ToolCall, context: &ToolContext) -> Outcome {
         let Some(offered @ Offered { tool, .. }) = self.find(&call.name) else {
             return Outcome::not_run(call, context, self.unknown(&call.name));

@@ -5,6 +5,7 @@
 mod added_folders;
 mod cached;
 mod capture;
+pub(crate) mod checkpoint;
 mod commands;
 mod env_files;
 mod files;
@@ -59,6 +60,8 @@ pub(crate) struct Workspace {
     root: Arc<Path>,
     /// sedulo's home, which cannot be accessed even if it lies inside the root.
     home: Arc<Path>,
+    /// The folder of checkpoints, if it lies outside the home. It cannot be accessed either.
+    checkpoints: Option<Arc<Path>>,
     /// Further folders that absolute paths may reach.
     extra: Arc<[PathBuf]>,
     /// Whether commands may write to those folders too. A session's may, and a review's may not.
@@ -98,6 +101,7 @@ impl Workspace {
                 extra: Arc::default(),
                 is_extra_for_commands: false,
                 user_files: Arc::default(),
+                checkpoints: None,
                 fsync: true,
                 held: None,
                 scratch: Arc::default(),
@@ -115,20 +119,24 @@ impl Workspace {
             is_local: false,
             is_extra_for_commands: false,
             user_files: Arc::default(),
+            checkpoints: None,
             fsync: true,
             held: None,
             scratch: Arc::default(),
         }
     }
 
-    /// Closes the user's credentials and start-up files, if the workspace contains them.
+    /// Closes the user's credentials and start-up files, and the checkpoints, if the workspace contains them.
     pub(crate) fn without_user_files(self, settings: &SandboxSettings) -> Self {
         let in_root = UserFiles::within(&self.root, settings).map(|files| (self.root.to_path_buf(), files));
-        let is_local = self.is_local && in_root.is_none();
+        let overlaps =
+            |folder: &&Path| self.roots().any(|root| folder.starts_with(root) || root.starts_with(folder));
+        let checkpoints = settings.checkpoints.as_deref().filter(overlaps).map(Arc::from);
+        let is_local = self.is_local && in_root.is_none() && checkpoints.is_none();
         let in_extra =
             self.extra.iter().filter_map(|root| Some((root.clone(), UserFiles::of(root, settings)?)));
         let user_files = in_root.into_iter().chain(in_extra).collect();
-        Self { is_local, user_files, ..self }
+        Self { is_local, user_files, checkpoints, ..self }
     }
 
     /// The user's private files in the allowed folder that holds a resolved path.
@@ -137,9 +145,19 @@ impl Workspace {
         all.find(|(root, _)| self.root_of(real) == Some(root.as_path())).map(|(_, files)| files)
     }
 
+    fn has_closed_paths(&self) -> bool {
+        self.home.starts_with(&self.root) || !self.user_files.is_empty() || self.checkpoints.is_some()
+    }
+
+    fn is_among_checkpoints(&self, real: &Path) -> bool {
+        self.checkpoints.as_ref().is_some_and(|folder| real.starts_with(folder))
+    }
+
     /// Whether a resolved path is one that tools may not even read.
     fn is_closed(&self, real: &Path) -> bool {
-        real.starts_with(&self.home) || self.user_files_at(real).is_some_and(|files| !files.may_read(real))
+        real.starts_with(&self.home)
+            || self.is_among_checkpoints(real)
+            || self.user_files_at(real).is_some_and(|files| !files.may_read(real))
     }
 
     fn roots(&self) -> impl Iterator<Item = &Path> {
@@ -186,6 +204,8 @@ impl Workspace {
             Err(outside())
         } else if real.starts_with(&self.home) {
             Err(format!("`{path}` is in sedulo's home, which tools may not touch"))
+        } else if self.is_among_checkpoints(&real) {
+            Err(format!("`{path}` is in the folder of sedulo's checkpoints, which tools may not touch"))
         } else if self.is_closed(&real) {
             Err(format!(
                 "`{path}` is closed, because it may hold the user's credentials; `sandbox.readable` opens it"

@@ -72,7 +72,7 @@ impl Workspace {
 }
 
 /// Finds the git folder of a checkout. In a worktree or a submodule, `.git` is a file that names the folder.
-fn git_folder(top: &Path) -> Option<PathBuf> {
+pub(super) fn git_folder(top: &Path) -> Option<PathBuf> {
     let git = top.join(".git");
     let folder = match git.metadata().ok()?.is_dir() {
         true => git,
@@ -81,7 +81,7 @@ fn git_folder(top: &Path) -> Option<PathBuf> {
     folder.join("HEAD").is_file().then_some(folder)
 }
 
-fn first_line(path: &Path) -> Option<String> {
+pub(super) fn first_line(path: &Path) -> Option<String> {
     let bytes = read_ordinary(path, MAX_FILE_BYTES).ok()?;
     Some(String::from_utf8_lossy(&bytes).lines().next()?.trim_end().to_owned())
 }

@@ -40,7 +40,7 @@ pub(super) async fn sync(services: &Services, workspace: &Workspace) -> Result<(
         None => format!("the disk is still busy after {LONGEST_WAIT:?}"),
     };
     Err(format!(
-        "cannot sync {}: {cause}; a power cut may lose what this turn's commands wrote there, so check the disk",
+        "cannot sync {}: {cause}; a power cut may lose what was just written there, so check the disk",
         workspace.root().display()
     ))
 }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
+use super::checkpointing::Checkpointing;
 use super::command_writes::{self, CommandWrites};
 use super::compaction::{self, Cause};
 use super::folder_watch::{self, FolderWatch};
@@ -31,7 +32,7 @@ use crate::base::model_error::Repair;
 use crate::base::text::one_line;
 use crate::events::{EventKind, announce};
 use crate::goal::{GoalRecord, GoalStatus};
-use crate::journal::{Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SeenFile, SessionState};
+use crate::journal::{CheckpointRecord, Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SeenFile, SessionState};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary, needs_sync};
@@ -46,6 +47,7 @@ pub(crate) struct LiveSession {
     pub(crate) services: Arc<Services>,
     /// After an attempt to compact, no other is made until the conversation has more tokens than this.
     compaction_floor: Cell<u64>,
+    pub(super) checkpointing: Checkpointing,
     machine: RefCell<Machine>,
     log: RefCell<Log>,
 }
@@ -139,6 +141,7 @@ impl LiveSession {
             journal,
             services,
             compaction_floor: Cell::new(0),
+            checkpointing: Checkpointing::default(),
             machine: machine.into(),
             log: log.into(),
         }
@@ -329,6 +332,12 @@ impl Log {
         let _ = serde_json::to_writer(&mut self.staged, &record);
         self.staged.push(b'\n');
         self.summary_is_stale |= matches!(record, Record::TurnStarted { .. } | Record::TurnFinished { .. })
+            || matches!(
+                record,
+                Record::Checkpoint(
+                    CheckpointRecord::RewindStarted { .. } | CheckpointRecord::RewindFinished(_)
+                )
+            )
             || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
         self.has_finished_a_turn |=
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
@@ -490,6 +499,12 @@ impl History for Rc<LiveSession> {
         let length = self.length();
         self.log.borrow_mut().to_sync = length;
         self.flush().await
+    }
+
+    async fn checkpoint(&self, context: &ToolContext) {
+        if self.needs_checkpoint() {
+            Box::pin(self.take_first_checkpoint(context)).await;
+        }
     }
 
     fn works_on_goal(&self) -> bool {

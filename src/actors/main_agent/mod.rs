@@ -1,6 +1,7 @@
 //! MainAgent: one for each loaded session. It gives requests and results to the goal machine, and runs the jobs that
 //! the machine starts.
 
+mod checkpointing;
 mod command_writes;
 mod compaction;
 mod delegation;
@@ -16,6 +17,7 @@ mod workspace_missing;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use futures_util::FutureExt;
@@ -30,6 +32,8 @@ use crate::actors::shared::session_limiter::Eviction;
 use crate::actors::shared::tool_loop::ToolLoop;
 use crate::base::clock::Elapsed;
 use crate::base::error::{Error, Result};
+use crate::base::id::CheckpointId;
+use crate::base::timeout::within;
 use crate::events::EventKind;
 use crate::goal::{GoalOutcome, GoalProgress};
 use crate::journal::{
@@ -43,6 +47,9 @@ use crate::transcript::{Message, SessionUsage, ToolCall};
 use compaction::Cause;
 use live_session::LiveSession;
 use standing_watch::StandingWatch;
+
+/// How long closing a session waits for the checkpoint that ends a cancelled turn. Ctrl-C must not feel slow.
+const LAST_CHECKPOINT_WAIT: Duration = Duration::from_secs(1);
 
 /// What the actor sends to its supervisor when it stops on purpose. A crashed actor sends nothing.
 pub(super) struct Exit {
@@ -244,10 +251,26 @@ impl MainAgent {
             self.work = match effect {
                 Effect::Run(generation, Job::Turn) => Some(self.start_job(generation, self.turn(), ctx)),
                 Effect::Run(generation, Job::Assess) => Some(self.start_job(generation, self.assess(), ctx)),
-                Effect::CancelJob | Effect::Record(_) => None,
+                Effect::Run(generation, Job::Restore(id)) => {
+                    Some(self.start_job(generation, self.restore(id), ctx))
+                }
+                Effect::CancelJob => {
+                    self.end_cancelled_turn(ctx);
+                    None
+                }
+                Effect::Record(_) => None,
             };
         }
         Ok(())
+    }
+
+    /// Takes the last checkpoint of a turn that was cancelled, so that the user's later changes are not taken for its own.
+    fn end_cancelled_turn(&self, ctx: &mut Context<Self>) {
+        if self.session.owes_last_checkpoint() {
+            let (session, context) = (self.session.clone(), self.context.clone());
+            let taking = async move { session.take_last_checkpoint(&context).await };
+            ctx.spawn(taking.into_actor(self).map(|(), agent, ctx| agent.advance(Input::Tick, ctx)));
+        }
     }
 
     /// Stores and announces what the last step did, and sets the timer that it needs.
@@ -384,10 +407,23 @@ impl MainAgent {
                 },
             };
             let end = tool_loop.run(&session).await?;
+            if session.owes_last_checkpoint() {
+                Box::pin(session.take_last_checkpoint(&context)).await;
+            }
             Box::pin(session.sync_command_writes(&context)).await;
             Ok(JobResult::Turn(end))
         };
         turn.instrument(span)
+    }
+
+    /// Makes the job that puts the workspace's files back.
+    fn restore(&self, target: CheckpointId) -> impl Future<Output = Result<JobResult>> + use<> {
+        let (session, context) = (self.session.clone(), self.context.clone());
+        let restoring = session.checkpointing.restoring.clone().try_lock_owned();
+        async move {
+            let _restoring = restoring;
+            session.restore(&context, target).await.map(JobResult::Restore)
+        }
     }
 
     /// Makes the job that asks GoalJudge about the turn that has just ended.
@@ -432,7 +468,15 @@ impl MainAgent {
     fn close(&mut self, permit: Permit, done: Waiter<Receipt>, ctx: &mut Context<Self>) {
         self.advance(Input::ShutDown, ctx);
         self.timer = None;
-        ctx.spawn(self.session.flush().into_actor(self).map(|stored, agent, ctx| {
+        let (session, context) = (self.session.clone(), self.context.clone());
+        let finishing = async move {
+            drop(session.checkpointing.restoring.lock().await);
+            if session.owes_last_checkpoint() {
+                within(LAST_CHECKPOINT_WAIT, session.take_last_checkpoint(&context)).await;
+            }
+            session.flush().await
+        };
+        ctx.spawn(finishing.into_actor(self).map(|stored, agent, ctx| {
             agent.failure = agent.failure.take().or(stored.err());
             agent.unload(permit, Some(done), ctx);
         }));
@@ -458,6 +502,9 @@ fn refusal(refusal: Refusal) -> Error {
         Refusal::QueueFull => Error::Busy(format!(
             "{MAX_QUEUED_MESSAGES} messages already wait in this session; send more when a turn has ended"
         )),
+        Refusal::Working => Error::Conflict(
+            "the session is at work; wait for it, or cancel its turn, and then rewind".to_owned(),
+        ),
         Refusal::NoGoal => Error::NoGoal,
         Refusal::GoalExists(id) => Error::GoalExists(id),
         Refusal::Invalid(cause) => Error::InvalidInput(cause),

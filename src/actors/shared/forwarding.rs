@@ -25,6 +25,8 @@ use crate::transcript::Turn;
 
 /// How often to look for a reply in the inbox, and how soon to try again after a storage error.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Outside a cluster, how long to wait for an event before checking that the session is still loaded.
+const MAX_LOCAL_SILENCE: Duration = Duration::from_secs(2);
 
 /// Hands a request to the session's actor on whichever node runs it. If no node does, the session is loaded here.
 pub(crate) async fn submit(
@@ -132,14 +134,14 @@ impl<T> Relay<T> {
 
 /// Follows the journal from the position `from` until `pick` finds the outcome. This node's subscribers get the events
 /// on the way.
-async fn follow_to_outcome<T>(
+pub(crate) async fn follow_to_outcome<T>(
     services: Arc<Services>,
     entry: Arc<SessionEntry>,
     from: u64,
     pick: impl Fn(EventKind) -> Option<Result<T>>,
 ) -> Result<T> {
     let mut feed = Feed::start(services.clone(), entry.clone(), None).await?;
-    let max_silence = services.storage.cluster().map_or(Duration::MAX, Cluster::lease_time);
+    let max_silence = services.storage.cluster().map_or(MAX_LOCAL_SILENCE, Cluster::lease_time);
     loop {
         let event = match tokio::time::timeout(max_silence, feed.next()).await {
             Ok(Ok(event)) => event.ok_or(Error::ShutDown)?,

@@ -46,6 +46,8 @@ pub(crate) trait History {
     async fn commit_to_disk(&self) -> Result<()> {
         self.commit().await
     }
+    /// Saves the workspace's files, unless this turn has done so already. Call it before a call that can write them.
+    async fn checkpoint(&self, _context: &ToolContext) {}
     /// Whether the turn works on a goal, and so is more than a chat.
     fn works_on_goal(&self) -> bool {
         false

@@ -9,7 +9,7 @@ use super::messages::{Receipt, Request};
 use crate::base::error::{Error, Result};
 use crate::base::id::GoalId;
 use crate::goal::{Allowance, Budget, Goal, GoalState, Limits, ProtectedFiles};
-use crate::journal::{Input, UserMessage};
+use crate::journal::{Input, RewindTo, UserMessage};
 use crate::transcript::SessionUsage;
 
 /// A request without its channels, so that it can be stored in the inbox.
@@ -28,6 +28,7 @@ pub(crate) enum ForwardedRequest {
     Pause,
     Clear,
     Cancel,
+    Rewind(RewindTo),
     /// Changes nothing, and only asks for a receipt.
     Look,
     Close,
@@ -51,6 +52,7 @@ impl ForwardedRequest {
                 Input::Pause => Self::Pause,
                 Input::Clear => Self::Clear,
                 Input::Cancel => Self::Cancel,
+                Input::Rewind(to) => Self::Rewind(*to),
                 Input::Tick => Self::Look,
                 _ => return None,
             },
@@ -73,6 +75,7 @@ impl ForwardedRequest {
             Self::Pause => control(Input::Pause),
             Self::Clear => control(Input::Clear),
             Self::Cancel => control(Input::Cancel),
+            Self::Rewind(to) => control(Input::Rewind(to)),
             Self::Look => control(Input::Tick),
             Self::Close => return Request::Close,
         };
@@ -95,6 +98,7 @@ pub(crate) enum ForwardedReply {
     NoGoal,
     GoalExists(GoalId),
     Busy(String),
+    Conflict(String),
     Invalid(String),
     Settings(String),
     Failed(String),
@@ -117,6 +121,7 @@ impl ForwardedReply {
             Err(Error::NoGoal) => Self::NoGoal,
             Err(Error::GoalExists(id)) => Self::GoalExists(*id),
             Err(Error::Busy(cause)) => Self::Busy(cause.clone()),
+            Err(Error::Conflict(cause)) => Self::Conflict(cause.clone()),
             Err(Error::InvalidInput(cause)) => Self::Invalid(cause.clone()),
             Err(Error::Settings(cause)) => Self::Settings(cause.clone()),
             Err(other) => Self::Failed(other.to_string()),
@@ -139,6 +144,7 @@ impl ForwardedReply {
             Self::NoGoal => Error::NoGoal,
             Self::GoalExists(id) => Error::GoalExists(id),
             Self::Busy(cause) => Error::Busy(cause),
+            Self::Conflict(cause) => Error::Conflict(cause),
             Self::Invalid(cause) => Error::InvalidInput(cause),
             Self::Settings(cause) => Error::Settings(cause),
             Self::Failed(cause) => Error::System(format!("the node that has the session failed: {cause}")),

@@ -64,7 +64,7 @@ pub(crate) enum Request {
     UserMessage(UserMessage, Waiter<Turn>),
     /// Starts or resumes a goal. The waiter gets its outcome.
     RunGoal(Box<Input>, Waiter<GoalOutcome>),
-    /// Pauses, clears, cancels or amends the goal, or only reads it.
+    /// Pauses, clears, cancels or amends the goal, or only reads it. It also starts a rewind.
     ControlGoal(Box<Input>),
     /// Compacts the conversation now. The waiter is told when that has ended.
     Compact(Waiter<()>),

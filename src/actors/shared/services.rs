@@ -27,6 +27,7 @@ use crate::storage::sync::FileSystems;
 use crate::storage::{Header, Storage, StoredSession};
 use crate::tools::{RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
+use crate::workspace::checkpoint::{CheckpointStores, Checkpoints};
 use crate::workspace::{Commands, GitStatus, Workspace};
 
 /// The storage, models, tools and registries of one runtime. Each side of a trial has its own.
@@ -48,6 +49,7 @@ pub(crate) struct Services {
     pub(crate) limiter: SessionLimiter,
     pub(crate) git_status: Arc<GitStatus>,
     pub(crate) file_systems: Arc<FileSystems>,
+    pub(crate) checkpoint_stores: Arc<CheckpointStores>,
     pub(crate) meter: Arc<Meter>,
     /// Counts the requests that wait for another node, so that shutdown can wait for them all.
     pub(crate) forwarded_requests: TaskTracker,
@@ -102,6 +104,13 @@ impl Services {
             .sleep(tokio::time::sleep)
             .when(|error| matches!(error, Error::Storage(_)))
             .await
+    }
+
+    /// Returns the checkpoints of the session that a context belongs to. They work even if `checkpoints.enabled` is off.
+    pub(crate) fn checkpoints_of(&self, context: &ToolContext) -> Checkpoints {
+        let ToolContext { profile, session, workspace, settings, .. } = context;
+        let (stores, clock) = (self.checkpoint_stores.clone(), self.clock.clone());
+        Checkpoints::new(stores, profile, session.clone(), workspace.clone(), settings.clone(), clock)
     }
 
     /// Makes the context for tool calls that have no approval listener of their own and cannot start sub-agents.

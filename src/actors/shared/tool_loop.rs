@@ -163,6 +163,9 @@ impl ToolLoop<'_> {
         {
             // A call is on the disk before it runs, so that a crash can never lead to it being run twice unseen.
             if !group.iter().all(|call| self.tools.is_read_only(call)) {
+                if group.iter().any(|call| self.tools.can_write_files(call)) {
+                    history.checkpoint(context).await;
+                }
                 history.commit_to_disk().await?;
             }
             let running = group.iter().map(|call| {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
+use super::checkpoints::Diff;
 use super::core::{Core, store_usage};
 use super::session::Session;
 use crate::actors::shared::feed::Feed;
@@ -193,6 +194,11 @@ impl Profile {
         Ok(stored.records.into_iter().filter_map(Record::into_message).collect())
     }
 
+    /// Works like [`Session::diff`], without loading the session. It works even while another process runs it.
+    pub async fn diff(&self, id: impl Into<SessionId>, turn: Option<u32>) -> Result<Diff> {
+        Session::new(self.core.clone(), self.entry(id.into())).diff(turn).await
+    }
+
     /// Returns a stored session's goal, without loading the session.
     pub async fn goal(&self, id: impl Into<SessionId>) -> Result<Option<GoalState>> {
         let listed = self.session_info(id).await?;
@@ -231,11 +237,13 @@ impl Profile {
         self.state.ask(Search { writer, query, limit }).await
     }
 
-    /// Stops a session and deletes it, together with its sub-agents' sessions. What was learned from it stays.
+    /// Stops a session and deletes it, with its checkpoints and its sub-agents' sessions. What was learned from it stays.
     pub async fn delete_session(&self, id: impl Into<SessionId>) -> Result<()> {
         let session = Session::new(self.core.clone(), self.entry(id.into()));
         session.close().await?;
-        self.core.services.storage.delete(self.name(), session.id()).await
+        let workspace = self.session_info(session.id()).await?.workspace;
+        self.core.services.storage.delete(self.name(), session.id()).await?;
+        session.files().forget(workspace).await
     }
 
     /// Returns the handle to the profile's memory and instructions.

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 
 use crate::base::clock::{Elapsed, Now, later};
+use crate::base::id::CheckpointId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::goal::{
     Assessment, Budget, Cause, CheckResult, Goal, GoalProgress, GoalRecord, GoalStatus, Limits, Observations,
@@ -17,6 +18,7 @@ use crate::journal::machine::{Effect, Input, Machine, Recovery};
 use crate::journal::record::Record;
 use crate::journal::rules::{Notice, Rules};
 use crate::journal::state::SessionState;
+use crate::journal::timeline::{CheckpointRecord, RewindEnd, RewindTo};
 use crate::transcript::{Author, Message, Reply, ToolResult, TurnEnding};
 
 /// Stands for `goals.outage_patience`.
@@ -41,6 +43,7 @@ pub(super) enum Action {
     Resume,
     Clear,
     Cancel,
+    Rewind(RewindTo),
     /// The work in flight takes its next step.
     Work {
         choice: u8,
@@ -80,6 +83,7 @@ pub(super) fn action() -> impl Strategy<Value = Action> {
         3 => Just(Action::Resume),
         1 => Just(Action::Clear),
         1 => Just(Action::Cancel),
+        6 => prop_oneof![(0..3u32).prop_map(RewindTo::Turn), Just(RewindTo::Undo)].prop_map(Action::Rewind),
         36 => (0..CHOICES, any::<bool>()).prop_map(|(choice, check_fails)| Action::Work { choice, check_fails }),
         2 => Just(Action::StaleResult),
         6 => (1..90u64).prop_map(Action::Advance),
@@ -123,6 +127,7 @@ pub(super) fn machine_from(batches: &[Vec<Record>]) -> Machine {
         wording: |notice| match notice {
             Notice::Goal(prompt, _) => format!("{prompt:?}"),
             Notice::GoalDropped => "Dropped".to_owned(),
+            Notice::Rewound(_) => "Rewound".to_owned(),
             Notice::Today(now) => now.date().to_string(),
         },
     };
@@ -197,8 +202,16 @@ impl World {
                 self.now.elapsed.plus(goal.wait.as_ref().map_or(Duration::ZERO, |wait| wait.length));
         }
         let was_assessing = self.machine.state().next_job() == Some(Job::Assess);
+        let restore = self.machine.state().next_job().filter(|job| matches!(job, Job::Restore(_)));
         let started = self.step(Input::Recover(recovery));
         let goes_on = matches!(recovery, Recovery::CarryOn | Recovery::Adopt);
+        if restore.is_some() {
+            assert_eq!(
+                started.map(|(_, job)| job),
+                restore.filter(|_| goes_on),
+                "a takeover finishes a rewind"
+            );
+        }
         if was_assessing && self.goal_is_active() {
             assert!(matches!(started, Some((_, Job::Assess))), "a reload derives the unfinished job again");
         }
@@ -216,6 +229,7 @@ impl World {
         let outcome = self.machine.step(input, self.now, &mut |effect, _: &SessionState| match effect {
             Effect::Record(record) => batch.push(record),
             Effect::CancelJob => {
+                assert!(!matches!(self.work, Some((_, Job::Restore(_)))), "a rewind is never cancelled");
                 self.cancelled.push(self.work.take().expect("only work in flight is cancelled"))
             }
             Effect::Run(generation, job) => assert_eq!(started.replace((generation, job)), None),
@@ -231,8 +245,33 @@ impl World {
     }
 
     fn add(&mut self, message: Message) {
-        self.batches.push(vec![Record::Message(message.clone())]);
-        self.machine.note(Record::Message(message), &mut |_, _: &SessionState| {});
+        self.note(Record::Message(message));
+    }
+
+    fn note(&mut self, record: Record) {
+        self.batches.push(vec![record.clone()]);
+        self.machine.note(record, &mut |_, _: &SessionState| {});
+    }
+
+    /// Notes a checkpoint with an id that no other has.
+    fn note_checkpoint(&mut self, record: impl FnOnce(CheckpointId) -> CheckpointRecord) {
+        let id = CheckpointId(std::array::from_fn(|at| (self.batches.len() >> (at % 2 * 8)) as u8));
+        self.note(Record::Checkpoint(record(id)));
+    }
+
+    fn is_restoring(&self) -> bool {
+        matches!(self.work, Some((_, Job::Restore(_))))
+    }
+
+    /// Saves the workspace, or ends the rewind. One choice stands for a failure.
+    fn work_on_restore(&mut self, generation: Generation, choice: u8) {
+        let last = self.batches.iter().flatten().rfind(|record| matches!(record, Record::Checkpoint(_)));
+        if choice > 1 && !matches!(last, Some(Record::Checkpoint(CheckpointRecord::Saved(_)))) {
+            return self.note_checkpoint(CheckpointRecord::Saved);
+        }
+        let error = choice.is_multiple_of(4).then(|| "e".to_owned());
+        self.work = None;
+        self.step(Input::Done(generation, JobResult::Restore(RewindEnd { error, warnings: Vec::new() })));
     }
 
     fn goal_is_active(&self) -> bool {
@@ -263,6 +302,14 @@ impl World {
             Action::Pause => self.stop(Input::Pause),
             Action::Clear => self.stop(Input::Clear),
             Action::Cancel => self.stop(Input::Cancel),
+            Action::Rewind(to) => {
+                let (was_idle, state) = (self.machine.is_idle(), self.machine.state());
+                let target = state.timeline.target_of(to, state.turns).ok().flatten().filter(|_| was_idle);
+                match target {
+                    Some(target) => assert_eq!(self.step(Input::Rewind(to)).unwrap().1, Job::Restore(target)),
+                    None => self.assert_changes_nothing(Input::Rewind(to)),
+                }
+            }
             Action::Resume => {
                 let (was_active, was_busy) = (self.goal_is_active(), self.work.is_some());
                 let started = self.step(Input::Resume(Budget::new()));
@@ -284,7 +331,7 @@ impl World {
                         old,
                         JobResult::Assess(observed(true, Some(Assessment::new(Verdict::Done, "late")))),
                     )),
-                    None => None,
+                    Some((_, Job::Restore(_))) | None => None,
                 };
                 assert_eq!(
                     (started, self.machine.state()),
@@ -320,6 +367,10 @@ impl World {
                 self.step(Input::Drain);
                 (0..steps_before_shutdown).for_each(|step| self.work_on(CHOICES - 1 - step, true));
                 self.step(Input::ShutDown);
+                if self.is_restoring() {
+                    assert!(!self.machine.is_drained(), "shutdown waits for a rewind");
+                    self.work_on(1, true);
+                }
                 assert!(self.machine.is_drained());
                 assert!(wait.is_none() || self.parked_on() == wait, "a parked goal is handed over parked");
                 self.reload(Recovery::Adopt);
@@ -335,13 +386,15 @@ impl World {
         self.step(input);
         let author = self.machine.state().turn.as_ref().map(|turn| turn.author);
         assert!(!self.goal_is_active());
-        assert!(self.work.is_none() || author == Some(Author::User), "only the user's own turn goes on");
+        let may_go_on = author == Some(Author::User) || self.is_restoring();
+        assert!(self.work.is_none() || may_go_on, "only the user's own turn, or a rewind, goes on");
     }
 
     fn work_on(&mut self, choice: u8, check_fails: bool) {
         match self.work {
             None => {}
             Some((generation, Job::Turn)) => self.work_on_turn(generation, choice),
+            Some((generation, Job::Restore(_))) => self.work_on_restore(generation, choice),
             Some((generation, Job::Assess)) => {
                 let verdict = match choice {
                     0 | 1 => Verdict::Done,
@@ -365,6 +418,10 @@ impl World {
     }
 
     fn work_on_turn(&mut self, generation: Generation, choice: u8) {
+        let state = self.machine.state();
+        if !state.open_calls().calls.is_empty() && !state.timeline.has_step_in(state.turns) {
+            self.note_checkpoint(|id| CheckpointRecord::Before(Some(id).filter(|_| choice > 0)));
+        }
         if let Some(call) = self.machine.state().turn.as_ref().and_then(|turn| turn.open.calls.front()) {
             return self.add(Message::Tool(ToolResult::of(call, choice.to_string(), false)));
         }
@@ -389,6 +446,9 @@ impl World {
                 TurnEnd::Ended(TurnEnding::Answered)
             }
         };
+        if self.machine.state().timeline.unended_turn().is_some() {
+            self.note_checkpoint(CheckpointRecord::After);
+        }
         let before = self.machine.state().goal_at_work().cloned();
         let failure = if let TurnEnd::Failed(error) = &end { Some(error.clone()) } else { None };
         self.work = None;
@@ -483,6 +543,30 @@ impl World {
         }
     }
 
+    /// Checks that nothing else runs during a rewind, and that the next turn tells of it exactly if it changed files.
+    fn check_rewinds(&self) {
+        let (records, told) =
+            (self.batches.concat(), Record::Message(Message::from_runtime("Rewound".into())));
+        let (mut is_open, mut must_tell) = (false, false);
+        for (position, record) in records.iter().enumerate() {
+            match record {
+                Record::Checkpoint(CheckpointRecord::RewindStarted { .. }) => {
+                    assert!(!std::mem::replace(&mut is_open, true))
+                }
+                Record::Checkpoint(CheckpointRecord::RewindFinished(_)) => {
+                    assert!(std::mem::take(&mut is_open))
+                }
+                Record::Checkpoint(CheckpointRecord::Saved(_)) => must_tell = true,
+                Record::TurnStarted { .. } => {
+                    let mut opening = records[position + 1..].iter().take_while(|record| record.is_message());
+                    assert!(!is_open);
+                    assert_eq!(opening.any(|record| *record == told), std::mem::take(&mut must_tell));
+                }
+                _ => {}
+            }
+        }
+    }
+
     pub(super) fn check_journal(&self) {
         assert_eq!(
             machine_from(&self.batches).state(),
@@ -490,6 +574,7 @@ impl World {
             "a reload equals the live state"
         );
         self.check_messages();
+        self.check_rewinds();
         let mut state = SessionState::default();
         for record in self.batches.iter().flatten() {
             // A turn can resume from any point of the journal, since its open calls are known there.

@@ -55,6 +55,8 @@ impl Confinement {
             Self::Off
         } else if home.starts_with(workspace) {
             contains("sedulo's home", home)
+        } else if let Some(path) = settings.checkpoints.as_ref().filter(|path| path.starts_with(workspace)) {
+            contains("sedulo's checkpoints", path)
         } else if let Some(path) = credentials::first_within(workspace, settings) {
             contains("your credentials or start-up files", &path)
         } else {

@@ -87,13 +87,17 @@ impl Policy {
 
     pub(super) fn access(&self) -> Access {
         let settings = self.sandbox();
-        let is_outside_home = |path: &PathBuf| !path.starts_with(&self.home);
+        let is_outside_home = |path: &PathBuf| {
+            !path.starts_with(&self.home)
+                && !settings.checkpoints.iter().any(|folder| path.starts_with(folder))
+        };
         let granted_writes = Vec::from_iter(real(&settings.writable).filter(is_outside_home));
         let granted_reads = Vec::from_iter(real(&settings.readable));
 
         // The workspace is open as a whole, whatever it holds.
         let is_outside_workspace = |path: &PathBuf| !path.starts_with(&self.workspace);
-        let private = real(&settings.hidden).chain([self.home.to_path_buf()]);
+        let private =
+            real(settings.hidden.iter().chain(&settings.checkpoints)).chain([self.home.to_path_buf()]);
         let private = Vec::from_iter(private.filter(is_outside_workspace));
         let stores = credentials::all(settings, &self.secrets).into_iter();
         let stores = stores.map(|path| path.canonicalize().unwrap_or(path)).chain(raw_devices());

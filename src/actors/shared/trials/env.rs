@@ -111,6 +111,7 @@ impl TrialEnv {
             forwarded_requests: Default::default(),
             launcher: real.launcher,
             git_status: real.git_status.clone(),
+            checkpoint_stores: real.checkpoint_stores.clone(),
             file_systems: real.file_systems.clone(),
             closing: real.closing.child_token(),
         });

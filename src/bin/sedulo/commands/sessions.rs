@@ -1,9 +1,12 @@
-//! `sedulo sessions`: lists, shows, searches, exports and deletes stored sessions.
+//! `sedulo sessions`: lists, shows, searches, exports and deletes stored sessions, and shows or rewinds what they
+//! changed.
 
 use clap::Subcommand;
-use sedulo::{Author, Message, Profile, SearchHit, SessionInfo};
+use sedulo::testing::ScriptedModel;
+use sedulo::{Author, Message, Profile, RewindTo, RuntimeBuilder, SearchHit, SessionInfo};
 use serde::Serialize;
 
+use crate::common::changed_files::{print_diff, print_rewind};
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::{Global, named_session};
 use crate::common::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, local_time, word};
@@ -38,11 +41,43 @@ pub enum SessionsCommand {
         #[arg(long, value_enum)]
         format: Option<Format>,
     },
+    /// Print what a session's work changed in its workspace, as a unified diff
+    Diff {
+        /// The session's id
+        id: String,
+        /// Print only what this turn changed
+        #[arg(long, value_name = "N")]
+        turn: Option<u32>,
+    },
+    /// Put the workspace's files back as they were, after saving what is there now
+    Rewind {
+        /// The session's id
+        id: String,
+        /// Go back to the end of this turn [default: 0, which is before the first]
+        #[arg(long, value_name = "N", group = "moment")]
+        to: Option<u32>,
+        /// Take back the latest rewind
+        #[arg(long, group = "moment")]
+        undo: bool,
+        /// Go back to the files that an earlier rewind saved under this number
+        #[arg(long, value_name = "N", group = "moment")]
+        saved: Option<u32>,
+    },
     /// Delete a session, but keep what was learned from it
     Delete {
         /// The session's id
         id: String,
     },
+}
+
+impl SessionsCommand {
+    /// A rewind loads its session but asks no model, so it must work where none is set up.
+    pub fn prepare(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
+        match self {
+            Self::Rewind { .. } => builder.model(ScriptedModel::new()).set("learning.enabled", false),
+            _ => builder,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -76,6 +111,24 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
             match format.unwrap_or(if global.json { Format::Jsonl } else { Format::Markdown }) {
                 Format::Jsonl => messages.iter().for_each(output::json),
                 Format::Markdown => output::verbatim(&markdown(&info, &messages)),
+            }
+        }
+        SessionsCommand::Diff { id, turn } => {
+            let diff = profile.diff(id.as_str(), turn).await?;
+            if global.json { output::json(&diff) } else { print_diff(&diff) }
+        }
+        SessionsCommand::Rewind { id, to, undo, saved } => {
+            let to = if undo {
+                RewindTo::Undo
+            } else {
+                saved.map_or(RewindTo::Turn(to.unwrap_or(0)), RewindTo::Saved)
+            };
+            let session = profile.resume_session(id.as_str()).await?;
+            let rewind = session.rewind(to).await?;
+            if global.json {
+                output::json(&rewind)
+            } else {
+                print_rewind(&rewind, &format!("sedulo sessions rewind {}", session.id()))
             }
         }
         SessionsCommand::Delete { id } => {

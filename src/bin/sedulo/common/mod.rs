@@ -2,6 +2,7 @@
 
 pub mod approve;
 pub mod describe;
+pub mod changed_files;
 pub mod exit;
 pub mod flags;
 pub mod follow;

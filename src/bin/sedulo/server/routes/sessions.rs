@@ -1,10 +1,10 @@
-//! The routes for sessions, their messages, the calls that wait for approval, and search.
+//! The routes for sessions, their messages, their changes to files, the calls that wait for approval, and search.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
-use sedulo::{Message, SearchHit, SessionId, SessionInfo, Turn};
+use sedulo::{Diff, Message, Rewind, RewindTo, SearchHit, SessionId, SessionInfo, Turn};
 use serde::{Deserialize, Serialize};
 
 use super::images::{self, NewImage};
@@ -40,6 +40,16 @@ pub fn add(api: &mut Api) {
         "POST /v1/profiles/{profile}/sessions/{session}/cancel",
         "cancel_turn: Stop the turn, and pause the goal",
         cancel,
+    );
+    api.add(
+        "GET /v1/profiles/{profile}/sessions/{session}/diff",
+        "get_diff: Get what the session's work changed in its workspace",
+        diff,
+    );
+    api.add(
+        "POST /v1/profiles/{profile}/sessions/{session}/rewind",
+        "rewind_session: Save the workspace's files, and put them back as they were earlier",
+        rewind,
     );
     api.add(
         "GET /v1/profiles/{profile}/approvals",
@@ -175,6 +185,43 @@ async fn send(call: Call, NewMessage { text, images, wait }: NewMessage) -> Answ
 
 async fn cancel(call: Call, _: Nothing) -> Answer<NoContent> {
     Ok(call.session().await?.cancel().await.map(|()| NoContent)?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WhichTurn {
+    /// Give only what this turn changed.
+    turn: Option<u32>,
+}
+
+async fn diff(call: Call, WhichTurn { turn }: WhichTurn) -> Answer<Json<Diff>> {
+    let profile = call.profile()?;
+    let info = profile.session_info(call.session_id()).await?;
+    call.app.roots.admit(&call.caller, &profile, info.workspace.as_ref())?;
+    Ok(Json(profile.diff(info.id, turn).await?))
+}
+
+/// The moment to go back to. Give at most one of the fields.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Moment {
+    /// Go back to the end of this turn. The default is 0, which is before the first.
+    to: Option<u32>,
+    /// Take back the latest rewind.
+    #[serde(default)]
+    undo: bool,
+    /// Go back to the files that an earlier rewind saved under this number.
+    saved: Option<u32>,
+}
+
+async fn rewind(call: Call, Moment { to, undo, saved }: Moment) -> Answer<Json<Rewind>> {
+    let to = match (to, undo, saved) {
+        (turn, false, None) => RewindTo::Turn(turn.unwrap_or(0)),
+        (None, true, None) => RewindTo::Undo,
+        (None, false, Some(number)) => RewindTo::Saved(number),
+        _ => return Err(Problem::invalid("give only one of `to`, `undo` and `saved`")),
+    };
+    Ok(Json(call.session().await?.rewind(to).await?))
 }
 
 async fn waiting(call: &Call) -> Answer<Vec<WaitingCall>> {

@@ -1,0 +1,26 @@
+//! What some work did to the files of a workspace.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One file that was added, modified or deleted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FileChange {
+    /// The file's path within the workspace.
+    pub path: String,
+    /// What happened to the file.
+    pub change: FileChangeKind,
+}
+
+/// What happened to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FileChangeKind {
+    /// The file is new.
+    Added,
+    /// The file has other contents or permissions.
+    Modified,
+    /// The file is gone.
+    Deleted,
+}
