@@ -31,8 +31,8 @@ macro_rules! positive {
 
 mod amend;
 mod checker;
-mod chosen_model;
 mod checkpoints;
+mod chosen_model;
 mod file;
 mod layers;
 mod learning;

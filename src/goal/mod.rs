@@ -2,6 +2,7 @@
 //!
 //! Everything here is pure: it does no I/O and never reads the clock.
 
+pub(crate) mod audit;
 mod contract;
 mod decision;
 mod files;
@@ -9,6 +10,7 @@ mod progress;
 mod verdict;
 mod wait;
 
+pub use audit::{AuditFinding, FindingKind};
 pub(crate) use contract::{Allowance, Limits, ProtectedFiles};
 pub use contract::{Budget, Goal};
 pub(crate) use decision::{Observations, Opinion, decide};

@@ -1,5 +1,6 @@
 //! Tests the goal loop.
 
+mod audit;
 mod liveness;
 mod outages;
 mod stopping;

@@ -32,7 +32,9 @@ use crate::base::model_error::Repair;
 use crate::base::text::one_line;
 use crate::events::{EventKind, announce};
 use crate::goal::{GoalRecord, GoalStatus};
-use crate::journal::{CheckpointRecord, Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SeenFile, SessionState};
+use crate::journal::{
+    CheckpointRecord, Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SeenFile, SessionState,
+};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary, needs_sync};

@@ -3,8 +3,8 @@
 mod changes;
 mod curator;
 mod doctor;
-mod mcp;
 mod import;
+mod mcp;
 mod memory;
 mod proposals;
 mod reviews;
@@ -77,7 +77,14 @@ impl Profile {
         let settings = core.settings.profiles.get(name).unwrap_or(&core.settings.base);
         let state =
             core.services.profiles.get_or_start(&core.services, name, settings, core.threads.next_worker());
-        Ok(Self { core, state, scope: MemoryScope::default(), instructions: None, folders: Vec::new(), model: None })
+        Ok(Self {
+            core,
+            state,
+            scope: MemoryScope::default(),
+            instructions: None,
+            folders: Vec::new(),
+            model: None,
+        })
     }
 
     /// Returns the profile's name.

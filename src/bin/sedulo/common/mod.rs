@@ -1,8 +1,8 @@
 //! Code that several commands share: flags, printing, exit codes, signals and starting the runtime.
 
 pub mod approve;
-pub mod describe;
 pub mod changed_files;
+pub mod describe;
 pub mod exit;
 pub mod flags;
 pub mod follow;

@@ -127,7 +127,8 @@ impl Chat {
         }
         let skills = self.profile.skills().in_workspace(self.session.workspace());
         let (session, is_working) = (self.session.clone(), !self.jobs.followed.is_empty());
-        let commands = unless_skill.is_none().then(|| String::from_iter(std::mem::take(&mut self.attachments)));
+        let commands =
+            unless_skill.is_none().then(|| String::from_iter(std::mem::take(&mut self.attachments)));
         self.queue(async move {
             let text = match (skills.invocation(&text).await?, unless_skill) {
                 (Some(invocation), _) => invocation,
