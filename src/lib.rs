@@ -68,8 +68,8 @@ mod workspace;
 
 pub use actors::shared::feed::Feed;
 pub use api::{
-    Changes, Curator, CuratorStatus, Diff, Finding, McpListing, Memory, Profile, Proposals, Redactor, Rewind,
-    Running, Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
+    Changes, Curator, CuratorStatus, Diff, Finding, McpListing, Memory, Profile, Proposals, Redactor, Report,
+    Rewind, Running, Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
 };
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};
@@ -77,8 +77,8 @@ pub use base::model_error::{ModelError, ModelErrorKind};
 pub use config::parse_duration;
 pub use events::{DailyUsage, Event, EventKind, Events, Stats};
 pub use goal::{
-    AuditFinding, Budget, CheckResult, FileChange, FileChangeKind, FindingKind, Goal, GoalOutcome, GoalState,
-    GoalStatus, JudgeFailure, Verdict, WaitCause,
+    AuditFinding, Budget, CheckOutcome, CheckResult, FileChange, FileChangeKind, FindingKind, Goal,
+    GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict, WaitCause,
 };
 /// The crate that defines `Timestamp`, the type of the times in this API.
 pub use jiff;

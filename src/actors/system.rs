@@ -156,6 +156,7 @@ impl Threads {
                 let judge = start(&arbiter, GoalJudge::new(check_permits.clone()));
                 let recipients = WorkerRecipients {
                     assess: judge.clone().recipient(),
+                    take_baseline: judge.clone().recipient(),
                     run_checks: judge.clone().recipient(),
                     draft_goal: judge.clone().recipient(),
                     review_due: reviews.clone().recipient(),

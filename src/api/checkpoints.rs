@@ -13,9 +13,7 @@ use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::events::EventKind;
 use crate::goal::FileChange;
-use crate::journal::{
-    CheckpointRecord, Input, Record, RewindTo, SessionState, Step, no_such_turn, not_saved,
-};
+use crate::journal::{CheckpointRecord, Input, Record, RewindTo, SessionState, no_such_turn, not_saved};
 use crate::storage::{Listing, StoredSession};
 use crate::workspace::Workspace;
 use crate::workspace::checkpoint::{CheckpointError, Checkpoints, Interval, Options, Patch, name_some};
@@ -99,7 +97,7 @@ impl SessionFiles {
         )
     }
 
-    async fn read(&self) -> Result<(StoredSession, SessionState)> {
+    pub(super) async fn read(&self) -> Result<(StoredSession, SessionState)> {
         let stored = self.core.services.storage.read(&self.entry.profile.name, &self.entry.id).await?;
         if let Some(parent) = &stored.header.scope.parent {
             return Err(Error::InvalidInput(format!(
@@ -115,30 +113,19 @@ impl SessionFiles {
         if let Some(turn) = turn.filter(|turn| !(1..=state.turns).contains(turn)) {
             return Err(Error::InvalidInput(no_such_turn(turn, state.turns)));
         }
-        let (checkpoints, all) = (self.checkpoints(&stored.header.workspace), &state.timeline.steps);
-        let mut steps = Vec::new();
-        for (position, step) in all.iter().enumerate() {
-            if turn.is_none_or(|turn| step.turn == turn && !step.is_rewind) {
-                // A step that is under way, or was cut off, ends with whatever is saved next, or else with the present.
-                let after = match (step.after, all.get(position + 1)) {
-                    (None, Some(next)) => next.before,
-                    (None, None) if step.before.is_some() => {
-                        let options = Options { rules_of: state.frozen_rules(), ..Options::default() };
-                        Some(checkpoints.take(options).await?.id)
-                    }
-                    (after, _) => after,
-                };
-                steps.push(Step { after, ..*step });
-            }
-        }
+        let checkpoints = self.checkpoints(&stored.header.workspace);
+        let options = Options { rules_of: state.frozen_rules(), ..Options::default() };
+        let present =
+            if state.timeline.has_open_step() { Some(checkpoints.take(options).await?.id) } else { None };
+        let steps = state.timeline.ended_steps(present);
+        let steps =
+            Vec::from_iter(steps.filter(|step| turn.is_none_or(|turn| step.turn == turn && !step.is_rewind)));
         let (Some(first), Some(last)) = (steps.first(), steps.last()) else { return Ok(Diff::default()) };
         let from = first.before.ok_or_else(|| Error::NotFound(not_saved(first.turn)))?;
         let to = last
             .after
             .ok_or_else(|| Error::NotFound(not_saved(last.turn + u32::from(last.before.is_some()))))?;
-        let interval =
-            |step: &Step| Some(Interval { from: step.before?, to: step.after?, is_work: !step.is_rewind });
-        let exact = match steps.iter().map(interval).collect() {
+        let exact = match steps.iter().map(Interval::of).collect() {
             Some(intervals) => checkpoints.patch(intervals).await,
             None => Err(CheckpointError::Gone),
         };

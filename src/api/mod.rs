@@ -6,6 +6,7 @@ mod core;
 mod housekeeping;
 mod profile;
 mod redactor;
+mod report;
 mod runtime;
 mod session;
 mod table;
@@ -16,6 +17,7 @@ pub use profile::{
     Changes, Curator, CuratorStatus, Finding, McpListing, Memory, Profile, Proposals, Skills, Trial,
 };
 pub use redactor::Redactor;
+pub use report::Report;
 pub use runtime::Runtime;
 pub use session::{Running, Session};
 pub use table::Table;

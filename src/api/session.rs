@@ -1,5 +1,6 @@
 //! `Session`, the handle through which a host sends messages and runs goals.
 
+mod goals;
 mod model;
 
 use std::fmt;
@@ -13,18 +14,16 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::checkpoints::{Diff, Rewind, SessionFiles};
 use super::core::Core;
+use super::report::Report;
 use crate::actors::shared::forwarding;
-use crate::actors::shared::messages::{DraftGoal, Receipt, Request};
+use crate::actors::shared::messages::{Receipt, Request};
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
-use crate::base::id::{GoalId, SessionId};
-use crate::events::{EventKind, Events};
-use crate::goal::{Budget, Goal, GoalOutcome, GoalState, Limits, ProtectedFiles};
+use crate::base::id::SessionId;
+use crate::events::Events;
 use crate::journal::{Input, RewindTo, UserMessage};
-use crate::learning::trials::Case;
-use crate::tools::{Approvals, SessionApprovals};
-use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Purpose, Reply, SessionUsage, Turn};
-use crate::workspace::{Confinement, Workspace};
+use crate::tools::Approvals;
+use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Reply, SessionUsage, Turn};
 
 /// A conversation with the agent, and its goal if it has one. Clones share one session.
 ///
@@ -103,7 +102,27 @@ impl Session {
         text: impl Into<String>,
         images: impl IntoIterator<Item = Image>,
     ) -> Result<Running<Turn>> {
-        let (text, images) = (text.into(), Vec::from_iter(images));
+        let message = self.prepare_message(text.into(), Vec::from_iter(images)).await?;
+        self.run(|waiter| Request::UserMessage(message, waiter)).await
+    }
+
+    /// Gives a message to the running turn, whose model reads it at its next call. The future gives that turn. If no
+    /// turn is running, this works like [`Session::send`].
+    pub async fn steer(&self, text: impl Into<String>) -> Result<Running<Turn>> {
+        self.steer_with_images(text, []).await
+    }
+
+    /// Steers the running turn with a message that has images.
+    pub async fn steer_with_images(
+        &self,
+        text: impl Into<String>,
+        images: impl IntoIterator<Item = Image>,
+    ) -> Result<Running<Turn>> {
+        let message = self.prepare_message(text.into(), Vec::from_iter(images)).await?;
+        self.run(|waiter| Request::Steer(message, waiter)).await
+    }
+
+    async fn prepare_message(&self, text: String, images: Vec<Image>) -> Result<UserMessage> {
         if text.len() > MAX_MESSAGE_BYTES {
             let (size, limit) = (text.len(), MAX_MESSAGE_BYTES >> 20);
             let cause = format!(
@@ -114,8 +133,7 @@ impl Session {
             return Err(Error::InvalidInput("the message is empty; give it some text".to_owned()));
         }
         self.store_images(&images).await?;
-        let message = UserMessage { text: self.core.services.secrets.redact(text), images };
-        self.run(|waiter| Request::UserMessage(message, waiter)).await
+        Ok(UserMessage { text: self.core.services.secrets.redact(text), images })
     }
 
     /// Stores the bytes of a message's images before the message, since the journal holds only their descriptions.
@@ -162,56 +180,6 @@ impl Session {
         self.submit(Request::AddHistory(messages.collect())).await.map(drop)
     }
 
-    /// Starts a goal and waits for it to end.
-    pub async fn run_goal(&self, goal: Goal) -> Result<GoalOutcome> {
-        self.start_goal(goal).await?.await
-    }
-
-    /// Starts a goal without waiting for it. It fails with [`Error::GoalExists`] while another goal is active or
-    /// paused.
-    pub async fn start_goal(&self, goal: Goal) -> Result<Running<GoalOutcome>> {
-        self.begin_goal(goal, None).await
-    }
-
-    /// Starts a goal in place of the goal `old`. If `old` is no longer the session's goal, this acts like
-    /// [`Session::start_goal`].
-    pub async fn replace_goal(&self, old: GoalId, goal: Goal) -> Result<Running<GoalOutcome>> {
-        self.begin_goal(goal, Some(old)).await
-    }
-
-    /// Runs the goal again with a fresh budget. An active goal goes on unchanged, and a goal that is done stays done.
-    pub async fn resume_goal(&self, budget: Budget) -> Result<Running<GoalOutcome>> {
-        budget.validate().map_err(Error::InvalidInput)?;
-        self.run(|waiter| Request::RunGoal(Box::new(Input::Resume(budget)), waiter)).await
-    }
-
-    /// Pauses the goal at once. After this returns, no further model request is sent for the goal.
-    pub async fn pause_goal(&self) -> Result<()> {
-        self.control_goal(Input::Pause).await.map(drop)
-    }
-
-    /// Stops the goal and forgets it. The conversation stays.
-    pub async fn clear_goal(&self) -> Result<()> {
-        self.control_goal(Input::Clear).await.map(drop)
-    }
-
-    /// Adds a criterion to the goal. If the latest turn is being judged, the judging starts again.
-    pub async fn add_criterion(&self, text: impl Into<String>) -> Result<()> {
-        self.control_goal(Input::AddCriterion(self.core.services.secrets.redact(text.into()))).await.map(drop)
-    }
-
-    /// Returns the session's goal, if it has one.
-    pub async fn goal(&self) -> Result<Option<GoalState>> {
-        Ok(self.control_goal(Input::Tick).await?.goal)
-    }
-
-    /// Has a model turn a wish into a goal with checks and criteria. Read them before you start the goal, since its
-    /// checks are shell commands.
-    pub async fn draft_goal(&self, wish: impl Into<String>) -> Result<Goal> {
-        let (services, entry, wish) = (self.core.services.clone(), self.entry.clone(), wish.into());
-        self.entry.worker.ask(|reply| DraftGoal { services, entry, wish, reply }).await
-    }
-
     /// Compacts the conversation now, by summarising its older messages. The session must be idle. It also compacts by
     /// itself when its context window is nearly full.
     pub async fn compact(&self) -> Result<()> {
@@ -232,6 +200,11 @@ impl Session {
     /// between turns is left out. It also works during a turn.
     pub async fn diff(&self, turn: Option<u32>) -> Result<Diff> {
         self.files().diff(turn).await
+    }
+
+    /// Returns one page on what was asked, done, proven and spent.
+    pub async fn report(&self) -> Result<Report> {
+        self.files().report().await
     }
 
     /// Puts the workspace's files back as they were at an earlier moment. It first saves what is there, so
@@ -263,90 +236,6 @@ impl Session {
             Ok(())
         } else {
             self.submit(Request::Close).await.map(drop)
-        }
-    }
-
-    /// Validates a goal, notes the state of its protected files, and starts it.
-    async fn begin_goal(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
-        let (services, settings) = (&self.core.services, &self.entry.settings());
-        goal.validate().map_err(Error::InvalidInput)?;
-        if goal.checks.iter().any(|check| services.secrets.appear_in(check)) {
-            return Err(Error::InvalidInput(
-                "a check holds a secret, which would be stored; read it from a file".to_owned(),
-            ));
-        }
-        for text in goal.texts_mut() {
-            *text = services.secrets.redact(std::mem::take(text));
-        }
-        if !goal.checks_only {
-            services.models.endpoint(settings, Purpose::Judge, goal.judge_model.as_deref())?;
-        }
-        let approvals = &self.entry.tree.approvals;
-        if !goal.checks.is_empty()
-            && !approvals.has_hook()
-            && approvals.listener().is_none()
-            && let Confinement::Unavailable(reason) =
-                Confinement::of(&settings.sandbox, self.workspace(), &services.home)
-        {
-            return Err(Error::Settings(format!(
-                "the checks cannot run: {}",
-                SessionApprovals::unattended(&reason)
-            )));
-        }
-        let protected = self.hash_protected_files(goal.protect.clone()).await?;
-        let limits =
-            goal.budget.or(Limits { turns: settings.goals.max_turns.get(), tokens: None, time: None });
-        self.store_images(&goal.images).await?;
-        // A goal with images is not recorded as a case, because only this session can read the images.
-        let is_case = settings.trials.record && !goal.checks.is_empty() && goal.images.is_empty();
-        let case = if is_case { self.capture_case(&goal).await? } else { None };
-        let (waiter, outcome) = oneshot::channel();
-        let receipt = self
-            .submit(Request::RunGoal(Box::new(Input::Start { goal, limits, protected, replaces }), waiter))
-            .await?;
-        if let Some((case, started)) = case.zip(receipt.goal)
-            && let Err(error) = services.storage.record_case(&self.entry.profile.name, started.id, case).await
-        {
-            self.warn_of_no_case(&error);
-        }
-        Ok(self.running(outcome, receipt.turn))
-    }
-
-    /// Makes a case for trials from the goal and the workspace as it is before any work. If the workspace cannot be
-    /// copied, this warns and returns `None`.
-    async fn capture_case(&self, goal: &Goal) -> Result<Option<Case>> {
-        let services = self.core.services.clone();
-        let max_bytes = self.entry.profile.settings.trials.max_case_bytes.get();
-        let workspace = Workspace::reopen(self.workspace(), services.home.clone(), &[]);
-        let captured =
-            self.entry.worker.blocking(move || workspace.capture(max_bytes, &services.secrets)).await?;
-        let root = self.workspace().to_string_lossy().into_owned();
-        let session = Some(self.id().clone());
-        let files = captured.inspect_err(|cause| self.warn_of_no_case(cause)).ok();
-        Ok(files.map(|(files, _)| Case { goal: goal.clone(), root, files, session }))
-    }
-
-    fn warn_of_no_case(&self, cause: &dyn fmt::Display) {
-        self.entry.publish(|| EventKind::Warning {
-            message: format!("the workspace is not recorded as a case for trials: {cause}"),
-        });
-    }
-
-    /// Hashes the files that match the patterns, and refuses a pattern that matches none.
-    async fn hash_protected_files(&self, patterns: Vec<String>) -> Result<ProtectedFiles> {
-        if patterns.is_empty() {
-            return Ok(Default::default());
-        }
-        let (folder, home) = (self.workspace().to_owned(), self.core.services.home.clone());
-        let hashed =
-            self.entry.worker.blocking(move || Workspace::open(&folder, home)?.protect(&patterns)).await?;
-        let (protected, unmatched) = hashed.map_err(Error::InvalidInput)?;
-        match unmatched.first() {
-            None => Ok(protected),
-            Some(pattern) => Err(Error::InvalidInput(format!(
-                "the protect pattern `{pattern}` matches no file, so it would protect nothing; correct it or leave it \
-                 out. Files in an ignored folder cannot be protected"
-            ))),
         }
     }
 

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use crate::base::id::{Cursor, GoalId, SessionId};
 use crate::base::model_error::Omission;
-use crate::goal::{CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Verdict, WaitCause};
+use crate::goal::{
+    AuditFinding, Baseline, CheckResult, GoalOutcome, GoalRecord, JudgeFailure, Verdict, WaitCause,
+};
 use crate::journal::{CheckpointRecord, Record, SessionState};
 use crate::learning::reviews::Review;
 use crate::transcript::{Author, Image, Message, ToolCall, ToolResult, Turn, Usage, seconds};
@@ -56,7 +58,7 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         max_turns: Option<u32>,
     },
-    /// The message that opens a turn, or a note from the runtime just before it.
+    /// The message that opens or steers a turn, or a note from the runtime.
     #[non_exhaustive]
     UserMessage {
         /// The message's text.
@@ -67,11 +69,14 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
-    /// A message is stored, and waits for its turn.
+    /// A message is stored, and waits for its turn or steers the running one.
     #[non_exhaustive]
     MessageQueued {
         /// The message's text.
         text: String,
+        /// Whether the model gets it at its next call, within the running turn.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        steers: bool,
     },
     /// A piece of the answer, as the model writes it.
     #[non_exhaustive]
@@ -149,8 +154,12 @@ pub enum EventKind {
         /// The criterion.
         text: String,
     },
-    /// A check has run.
+    /// A check has run before the work, for the audit.
+    BaselineCheck(CheckResult),
+    /// A check has run after a turn.
     Check(CheckResult),
+    /// The checks pass, but the audit has found a reason not to believe them.
+    Finding(AuditFinding),
     /// The judge gave no verdict, so the goal goes on.
     #[non_exhaustive]
     JudgeFailed {
@@ -222,7 +231,7 @@ pub(crate) fn announce(
     let mut emit = |event| emit(Cursor { record: position, part: parts.next().unwrap_or_default() }, event);
     match record {
         Record::ReviewDue(_) | Record::Saw(_) | Record::Spent(_) | Record::Told(_) => {}
-        Record::LeftOut(Omission::Reasoning) | Record::ModelChosen(_) => {}
+        Record::LeftOut(Omission::Reasoning) | Record::ModelChosen(_) | Record::Steered => {}
         Record::Checkpoint(CheckpointRecord::RewindFinished(end)) => {
             emit(EventKind::RewindFinished { error: end.error, warnings: end.warnings })
         }
@@ -232,7 +241,8 @@ pub(crate) fn announce(
                 "the model's server refused a picture, so the pictures sent so far are now replaced by notes"
                     .to_owned(),
         }),
-        Record::Queued(message) => emit(EventKind::MessageQueued { text: message.text }),
+        Record::Queued(message) => emit(EventKind::MessageQueued { text: message.text, steers: false }),
+        Record::Steering(message) => emit(EventKind::MessageQueued { text: message.text, steers: true }),
         Record::Message(Message::User { text, author, mut images }) => {
             images.iter_mut().for_each(Image::unload);
             emit(EventKind::UserMessage { text, author, images })
@@ -273,6 +283,7 @@ fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(
         GoalRecord::CriterionAdded { text } => emit(EventKind::CriterionAdded { text }),
         GoalRecord::Judged(found) => {
             found.checks.into_iter().map(EventKind::Check).for_each(&mut emit);
+            found.findings.into_iter().map(EventKind::Finding).for_each(&mut emit);
             let reason = match found.failure {
                 Some(cause) => {
                     emit(EventKind::JudgeFailed { cause, reason: found.reason });
@@ -293,7 +304,24 @@ fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(
                 .into_iter()
                 .for_each(emit);
         }
-        GoalRecord::Woken | GoalRecord::HandedOver => {}
+        GoalRecord::Baseline(baseline) => announce_baseline(*baseline, state, emit),
+        GoalRecord::Added(_) | GoalRecord::Ending { .. } | GoalRecord::HandedOver => {}
+        GoalRecord::Woken | GoalRecord::ProcessEnded { .. } => {}
         GoalRecord::Cleared { id } => emit(EventKind::GoalCleared { goal: id }),
     }
+}
+
+fn announce_baseline(baseline: Baseline, state: &SessionState, mut emit: impl FnMut(EventKind)) {
+    let Baseline { checks, mut warnings, .. } = baseline;
+    warnings.extend(checks.iter().filter_map(|first| first.warning()));
+    let are_all = state.goal.as_ref().is_some_and(|goal| goal.goal.checks.len() == checks.len());
+    if are_all && !checks.is_empty() && checks.iter().all(|first| first.result.passed) {
+        warnings.push(
+            "the checks already pass before any work, so they can show only that nothing broke; add one that fails \
+             until the goal is met"
+                .to_owned(),
+        );
+    }
+    checks.into_iter().for_each(|first| emit(EventKind::BaselineCheck(first.result)));
+    warnings.into_iter().for_each(|message| emit(EventKind::Warning { message }));
 }

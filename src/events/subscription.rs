@@ -119,13 +119,13 @@ fn estimated_bytes(event: &QueuedEvent) -> usize {
         }
         EventKind::Text { text }
         | EventKind::UserMessage { text, .. }
-        | EventKind::MessageQueued { text }
+        | EventKind::MessageQueued { text, .. }
         | EventKind::GoalStarted { text, .. }
         | EventKind::CriterionAdded { text } => text.len(),
         EventKind::ToolStarted(call) => call.arguments.len(),
         EventKind::ToolFinished(result) => result.text.len(),
         EventKind::TurnFinished(turn) => turn.text.len(),
-        EventKind::Check(check) => check.output.len(),
+        EventKind::Check(check) | EventKind::BaselineCheck(check) => check.output.len(),
         _ => 0,
     }
 }

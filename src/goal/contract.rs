@@ -30,7 +30,13 @@ pub struct Goal {
     pub(crate) constraints: Vec<String>,
     pub(crate) stop_conditions: Vec<String>,
     pub(crate) checks: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) hidden_checks: Vec<String>,
     pub(crate) protect: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) allow: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) no_audit: bool,
     pub(crate) checks_only: bool,
     pub(crate) judge_model: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -69,6 +75,25 @@ impl Goal {
     /// Adds a shell command that runs in the workspace after each turn. While it fails, the goal is not done.
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.checks.push(command.into());
+        self
+    }
+
+    /// Adds a check that runs only when all else passes. The agent learns that it failed, and never its command or its
+    /// output.
+    pub fn hidden_check(mut self, command: impl Into<String>) -> Self {
+        self.hidden_checks.push(command.into());
+        self
+    }
+
+    /// Excuses the audit's findings that a change to these files explains. The pattern is written as in `.gitignore`.
+    pub fn allow(mut self, pattern: impl Into<String>) -> Self {
+        self.allow.push(pattern.into());
+        self
+    }
+
+    /// Turns the audit off, so that a check counts as soon as it exits with 0.
+    pub fn without_audit(mut self) -> Self {
+        self.no_audit = true;
         self
     }
 
@@ -124,6 +149,49 @@ impl Goal {
         &self.checks
     }
 
+    /// Returns the commands of the hidden checks.
+    pub fn hidden_checks(&self) -> &[String] {
+        &self.hidden_checks
+    }
+
+    pub(crate) fn all_checks(&self) -> impl Iterator<Item = &String> {
+        self.checks.iter().chain(&self.hidden_checks)
+    }
+
+    pub(crate) fn is_audited(&self) -> bool {
+        !self.checks.is_empty() && !self.no_audit
+    }
+
+    /// Whether it matters to the verdict who changed a file.
+    pub(crate) fn watches_files(&self) -> bool {
+        self.is_audited() || !self.protect.is_empty()
+    }
+
+    /// Adds all that `more` asks for, other than its budget and its images.
+    pub(crate) fn extend(&mut self, more: &Self) {
+        if !more.text.trim().is_empty() {
+            self.text += &format!("\n\nAdded later by the user: {}", more.text);
+        }
+        let lists = [
+            (&mut self.criteria, &more.criteria),
+            (&mut self.constraints, &more.constraints),
+            (&mut self.stop_conditions, &more.stop_conditions),
+            (&mut self.checks, &more.checks),
+            (&mut self.hidden_checks, &more.hidden_checks),
+            (&mut self.protect, &more.protect),
+            (&mut self.allow, &more.allow),
+        ];
+        for (list, items) in lists {
+            for item in items {
+                list.extend((!list.contains(item)).then(|| item.clone()));
+            }
+        }
+        self.no_audit |= more.no_audit;
+        self.checks_only |= more.checks_only;
+        self.judge_model = more.judge_model.clone().or(self.judge_model.take());
+        self.effort = more.effort.or(self.effort);
+    }
+
     /// Returns the patterns of the protected files.
     pub fn protected(&self) -> &[String] {
         &self.protect
@@ -142,7 +210,9 @@ impl Goal {
             ("a constraint", &self.constraints),
             ("a stop condition", &self.stop_conditions),
             ("a check command", &self.checks),
+            ("a hidden check", &self.hidden_checks),
             ("a protect pattern", &self.protect),
+            ("an allow pattern", &self.allow),
             ("the judge model's name", self.judge_model.as_slice()),
         ];
         let bytes: usize = parts.iter().flat_map(|(_, texts)| *texts).map(String::len).sum();
@@ -156,7 +226,7 @@ impl Goal {
         {
             return Err(format!("{what} is empty; give it some text"));
         }
-        if self.checks_only && self.checks.is_empty() {
+        if self.checks_only && self.all_checks().next().is_none() {
             return Err(
                 "without the judge only checks can end the goal, and there is none; add a check".into()
             );
@@ -229,3 +299,11 @@ pub(crate) struct Limits {
 
 /// The content hash of each protected file when the goal began, by path within the workspace.
 pub(crate) type ProtectedFiles = BTreeMap<String, String>;
+
+/// What a user adds to a goal when resuming it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Addition {
+    pub(crate) more: Goal,
+    /// The files that the added patterns protect, as they are now.
+    pub(crate) protected: ProtectedFiles,
+}

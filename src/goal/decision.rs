@@ -1,18 +1,36 @@
 //! Decides a turn's verdict from what GoalJudge observed. This is the only place that weighs checks against the model.
 
+use super::audit::AuditFinding;
 use super::contract::Goal;
-use super::verdict::{Assessment, CheckResult, JudgeFailure, Verdict};
-use crate::base::text::one_line;
+use super::progress::GoalProgress;
+use super::verdict::{Assessment, CheckResult, JudgeFailure, MAX_REASON_BYTES, Verdict};
+use crate::base::text::{clip, one_line};
+
+/// An obstacle that is still there after this many turns in a row ends the goal.
+const MAX_HINDERED_TURNS: u32 = 3;
 
 /// What GoalJudge found after a turn, in the order in which it looks.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Observations {
-    /// The result of each of the goal's checks, and then of the protected files if it has any.
+    pub(crate) obstacle: Option<Obstacle>,
+    /// The result of each of the goal's checks, then of the protected files, and then of the hidden checks that ran.
     pub(crate) checks: Vec<CheckResult>,
+    pub(crate) findings: Vec<AuditFinding>,
     /// Whether any background process of the session was still running.
     pub(crate) has_running_processes: bool,
     /// What the judge's model said, if it was asked.
     pub(crate) opinion: Option<Opinion>,
+}
+
+/// Something that keeps any work from counting.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    /// The workspace, which had this path, no longer exists.
+    WorkspaceGone(String),
+    /// The disk that holds this workspace is full.
+    DiskFull(String),
+    /// A check cannot find its program. For a hidden check, neither is named.
+    MissingProgram(Option<(String, String)>),
 }
 
 /// The answer of the judge's model, or the reason why it gave none.
@@ -24,71 +42,148 @@ pub(crate) struct Opinion {
 }
 
 impl Observations {
+    /// Whether nothing that has been observed so far rules out `done`, apart from the model's opinion.
+    pub(crate) fn are_clean(&self) -> bool {
+        self.findings.is_empty() && self.checks.iter().all(|check| check.passed)
+    }
+
     /// Whether the model's opinion could change the verdict, so that it is worth a call.
     pub(crate) fn needs_opinion(&self, goal: &Goal) -> bool {
         // A check may fail only because a process has not ended yet, and then the model may say to wait.
-        !goal.checks_only && (self.has_running_processes || self.checks.iter().all(|check| check.passed))
+        !goal.checks_only && (self.has_running_processes || self.are_clean())
+    }
+
+    /// Whether the verdict would be `done` if nothing more were observed.
+    pub(crate) fn prove(&self, goal: &Goal) -> bool {
+        self.weigh(goal).verdict == Verdict::Done
+    }
+
+    fn weigh(&self, goal: &Goal) -> Assessment {
+        let count = |hidden: bool| self.checks.iter().filter(|check| check.hidden == hidden).count();
+        let crashed =
+            || Assessment::failed_open(JudgeFailure::Crashed, "the judge panicked; the log says where");
+        let unmet = self.shortfall().map(|reason| Assessment::new(Verdict::Continue, reason));
+        if count(false) < goal.checks.len() || (unmet.is_none() && count(true) < goal.hidden_checks.len()) {
+            return crashed();
+        }
+        match (self.opinion.clone(), unmet) {
+            (None, Some(unmet)) => unmet,
+            (None, None) if goal.checks_only && !self.checks.is_empty() => {
+                Assessment::new(Verdict::Done, "every check passed")
+            }
+            (None, None) => crashed(),
+            (Some(Opinion { assessment, names_unknown_process }), unmet) => match (assessment.verdict, unmet)
+            {
+                (Verdict::Wait, _) if names_unknown_process => {
+                    Assessment { verdict: Verdict::Continue, wait: None, ..assessment }
+                }
+                (Verdict::Wait, _) | (_, None) => assessment,
+                (_, Some(unmet)) => Assessment { usage: assessment.usage, ..unmet },
+            },
+        }
+    }
+
+    /// Says what rules out `done`, whatever the model thinks. The agent may read this, so it names no hidden check.
+    fn shortfall(&self) -> Option<String> {
+        let failed = self.checks.iter().filter(|check| !check.passed && !check.hidden);
+        let failed = Vec::from_iter(failed.map(|check| format!("`{}`", one_line(&check.check, 80))));
+        if !failed.is_empty() {
+            Some(format!("check failed: {}", failed.join(", ")))
+        } else if !self.findings.is_empty() {
+            Some("the checks pass, but the audit found that this proves nothing".to_owned())
+        } else {
+            (!self.are_clean()).then(|| "a hidden check failed".to_owned())
+        }
     }
 }
 
-/// Decides the verdict. It is `done` only if every check ran and passed, and the model agreed or the goal has no judge.
+impl Obstacle {
+    fn describe(&self) -> String {
+        match self {
+            Self::WorkspaceGone(path) => {
+                format!("the workspace {path} no longer exists; restore it at that path, then resume")
+            }
+            Self::DiskFull(path) => format!("the disk that holds {path} is full; free some space, then resume"),
+            Self::MissingProgram(Some((check, program))) => format!(
+                "`{}` is not found, so the check `{}` cannot run; install it and resume, or start again with a \
+                 corrected check",
+                one_line(program, 80),
+                one_line(check, 80)
+            ),
+            Self::MissingProgram(None) => {
+                "a hidden check's program is not found; install it and resume, or start again with a corrected check"
+                    .to_owned()
+            }
+        }
+    }
+}
+
+/// Decides the verdict. It is `done` only if every check ran and passed, the audit found nothing, and the model agreed
+/// or the goal has no judge.
 ///
 /// If observations are missing, as after a panic in the judge, the verdict is `continue`.
-pub(crate) fn decide(goal: &Goal, observations: Observations) -> Assessment {
-    let Observations { checks, opinion, .. } = observations;
-    let failed = checks.iter().filter(|check| !check.passed);
-    let failed = Vec::from_iter(failed.map(|check| format!("`{}`", one_line(&check.check, 80))));
-    let unmet = || Assessment::new(Verdict::Continue, format!("check failed: {}", failed.join(", ")));
-    let crashed = || Assessment::failed_open(JudgeFailure::Crashed, "the judge panicked; the log says where");
-    let assessment = match opinion {
-        _ if checks.len() < goal.checks.len() => crashed(),
-        None if !failed.is_empty() => unmet(),
-        None if goal.checks_only && !checks.is_empty() => {
-            Assessment::new(Verdict::Done, "every check passed")
+pub(crate) fn decide(progress: &GoalProgress, observations: Observations) -> Assessment {
+    let mut assessment = observations.weigh(&progress.goal);
+    let Observations { obstacle, checks, findings, .. } = observations;
+    let blocked = match (&obstacle, &progress.gave_up) {
+        (Some(gone @ Obstacle::WorkspaceGone(_)), _) => Some(gone.describe()),
+        _ if assessment.verdict == Verdict::Done => None,
+        (_, Some(reason)) => Some(format!("the agent gave up: {}", clip(reason, MAX_REASON_BYTES))),
+        // A process that the goal waits for may be installing the program.
+        (Some(obstacle), None) if assessment.verdict != Verdict::Wait => {
+            (progress.hindered_turns + 1 >= MAX_HINDERED_TURNS).then(|| obstacle.describe())
         }
-        None => crashed(),
-        Some(Opinion { assessment, names_unknown_process }) => match assessment.verdict {
-            Verdict::Wait if names_unknown_process => {
-                Assessment { verdict: Verdict::Continue, wait: None, ..assessment }
-            }
-            Verdict::Wait => assessment,
-            _ if failed.is_empty() => assessment,
-            _ => Assessment { usage: assessment.usage, ..unmet() },
-        },
+        _ => None,
     };
-    Assessment { checks, ..assessment }
+    if let Some(reason) = blocked {
+        assessment = Assessment { usage: assessment.usage, ..Assessment::new(Verdict::Blocked, reason) };
+    }
+    Assessment { checks, findings, is_hindered: obstacle.is_some(), ..assessment }
 }
 
 #[cfg(test)]
 mod properties {
+    use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
-    use super::{Assessment, CheckResult, Goal, Observations, Opinion, Verdict, decide};
+    use super::{Assessment, CheckResult, Goal, GoalProgress, Observations, Opinion, Verdict, decide};
+    use crate::base::id::GoalId;
+    use crate::goal::{AuditFinding, FindingKind, Limits};
 
     proptest! {
-        #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(20), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(20), failure_persistence: None, ..Config::default() })]
 
         #[test]
         fn done_is_decided_only_with_proof(
-            (declared, results) in (0..3usize, proptest::collection::vec(any::<bool>(), 0..4)),
+            (declared, results) in (0..3usize, vec(any::<bool>(), 0..4)),
+            (declared_hidden, hidden) in (0..2usize, vec(any::<bool>(), 0..2)),
             (checks_only, has_running_processes, names_unknown_process) in any::<(bool, bool, bool)>(),
+            (has_finding, gave_up) in any::<(bool, bool)>(),
             said in proptest::option::of(proptest::sample::select(&[Verdict::Done, Verdict::Continue, Verdict::Blocked, Verdict::Wait][..])),
         ) {
             let goal = (0..declared).fold(Goal::new("g"), |goal, number| goal.check(format!("c{number}")));
+            let goal = (0..declared_hidden).fold(goal, |goal, _| goal.hidden_check("secret"));
             let goal = if checks_only { goal.without_judge() } else { goal };
-            let checks = results.iter().map(|&passed| CheckResult { check: "c".into(), passed, output: String::new() });
-            let mut observations = Observations { checks: checks.collect(), has_running_processes, opinion: None };
+            let checks = results.iter().map(|&passed| CheckResult::new("c", passed, String::new()));
+            let hidden_checks = hidden.iter().map(|&passed| CheckResult { hidden: true, ..CheckResult::new("secret", passed, String::new()) });
+            let findings = Vec::from_iter(has_finding.then(|| AuditFinding { kind: FindingKind::FewerTests, detail: "d".into() }));
+            let mut observations = Observations { checks: checks.chain(hidden_checks).collect(), findings, has_running_processes, ..Observations::default() };
             let said = said.filter(|_| observations.needs_opinion(&goal));
             observations.opinion = said.map(|verdict| Opinion { assessment: Assessment::new(verdict, "r"), names_unknown_process });
+            let limits = Limits { turns: 1, tokens: None, time: None };
+            let mut progress = GoalProgress::new(GoalId(1), goal.into(), Default::default(), limits, Default::default(), 0);
+            progress.gave_up = gave_up.then(|| "why".to_owned());
 
-            let verdict = decide(&goal, observations).verdict;
-            let is_complete = results.len() >= declared;
-            let is_proven = is_complete && !results.contains(&false);
-            let is_agreed = if checks_only { !results.is_empty() } else { said == Some(Verdict::Done) };
-            prop_assert_eq!(verdict == Verdict::Done, is_proven && is_agreed);
-            prop_assert_eq!(verdict == Verdict::Blocked, is_proven && said == Some(Verdict::Blocked));
-            prop_assert_eq!(verdict == Verdict::Wait, is_complete && said == Some(Verdict::Wait) && !names_unknown_process);
+            let Assessment { verdict, reason, .. } = decide(&progress, observations);
+            let is_clean = !results.contains(&false) && !hidden.contains(&false) && !has_finding;
+            let is_complete = results.len() >= declared && (!is_clean || hidden.len() >= declared_hidden);
+            let is_agreed = if checks_only { results.len() + hidden.len() > 0 } else { said == Some(Verdict::Done) };
+            let is_done = is_complete && is_clean && is_agreed;
+            prop_assert_eq!(verdict == Verdict::Done, is_done);
+            prop_assert_eq!(verdict == Verdict::Blocked, (gave_up && !is_done) || (is_complete && is_clean && said == Some(Verdict::Blocked)));
+            prop_assert_eq!(verdict == Verdict::Wait, !gave_up && is_complete && said == Some(Verdict::Wait) && !names_unknown_process);
+            prop_assert!(!reason.contains("secret"));
         }
     }
 }

@@ -24,3 +24,20 @@ pub enum FileChangeKind {
     /// The file is gone.
     Deleted,
 }
+
+/// The files that a goal's work changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChangedFiles {
+    pub(super) first: Vec<FileChange>,
+    pub(super) count: usize,
+}
+
+impl From<Vec<FileChange>> for ChangedFiles {
+    fn from(mut files: Vec<FileChange>) -> Self {
+        // The list goes into a record and an event, and an installed package can add tens of thousands of files.
+        const MAX_LISTED: usize = 1000;
+        let count = files.len();
+        files.truncate(MAX_LISTED);
+        Self { first: files, count }
+    }
+}

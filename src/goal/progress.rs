@@ -9,50 +9,15 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::contract::{Goal, Limits, ProtectedFiles};
-use super::verdict::Assessment;
+use super::baseline::{Baseline, FirstRun, UserChanges};
+use super::contract::{Addition, Goal, Limits, ProtectedFiles};
+use super::files::ChangedFiles;
+use super::outcome::{CheckOutcome, GoalOutcome, GoalStatus};
+use super::verdict::{Assessment, CheckResult, PROTECTED_FILES};
 use super::wait::{Cause, Outage, Wait};
 use crate::base::clock::{between, later};
-use crate::base::id::GoalId;
+use crate::base::id::{CheckpointId, GoalId};
 use crate::transcript::{Author, Usage};
-
-/// How a run of a goal ended. A goal can be resumed after any ending but `Done`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum GoalStatus {
-    /// Every check passed, and the judge, if there is one, agreed.
-    Done,
-    /// The turns, tokens or time ran out.
-    OutOfBudget,
-    /// The goal cannot be met without help, or a stop condition holds.
-    Blocked,
-    /// The agent repeated the same turn several times in a row.
-    Stalled,
-    /// The host paused the goal, or the process that ran it stopped.
-    Paused,
-    /// The model or the storage could not be used.
-    Failed,
-}
-
-/// The result of one run of a goal. A run begins when the goal is started or resumed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct GoalOutcome {
-    /// How the run ended.
-    pub status: GoalStatus,
-    /// How many turns this run took.
-    pub turns: u32,
-    /// Why the run ended that way.
-    pub reason: String,
-    /// How many turns all runs of this goal have taken together.
-    pub total_turns: u32,
-    /// The tokens that this run used, including the judge's.
-    pub usage: Usage,
-    /// What this run cost in US dollars, including the judge. It is absent unless the price of every call is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cost_usd: Option<f64>,
-}
 
 /// A session's goal at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -111,7 +76,9 @@ pub(crate) enum Phase {
     Unjudged,
     /// The goal waits for a time, a process or the end of an outage.
     Waiting,
-    Ended(GoalOutcome),
+    /// The run is over, and its changes to files have yet to be listed.
+    Ending(Box<GoalOutcome>),
+    Ended(Box<GoalOutcome>),
 }
 
 /// A goal and all that its records add up to.
@@ -144,6 +111,43 @@ pub(crate) struct GoalProgress {
     pub(crate) wait: Option<Wait>,
     /// Whether the model has answered in this run.
     pub(crate) has_had_a_reply: bool,
+    pub(crate) origin: Arc<Origin>,
+    /// Whether this run must take its baseline before its first turn.
+    pub(crate) owes_baseline: bool,
+    /// The files as the latest run left them, if that is known.
+    pub(crate) files_left: Option<CheckpointId>,
+    /// What the next turn tells the agent, because it is new since the agent's last turn.
+    pub(crate) news: News,
+    /// Why the agent gave up in the latest turn, if it did.
+    pub(crate) gave_up: Option<String>,
+    /// How many turns in a row have met with an obstacle.
+    pub(crate) hindered_turns: u32,
+    turns_before: u32,
+}
+
+/// What a goal's work is measured against. It is the sum of the goal's baselines.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Origin {
+    /// The files before the work.
+    pub(crate) files: Option<CheckpointId>,
+    /// The files before and after each pause in which they were changed.
+    pub(crate) pauses: Vec<(CheckpointId, CheckpointId)>,
+    pub(crate) checks: Vec<FirstRun>,
+}
+
+impl Origin {
+    pub(crate) fn first_run(&self, check: &str) -> Option<&FirstRun> {
+        self.checks.iter().find(|first| first.result.check == check)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct News {
+    /// How many of the last checks in the [`Origin`] have just had their first run.
+    pub(crate) first_runs: usize,
+    pub(crate) user_changes: Option<Box<UserChanges>>,
+    /// How the process that the goal waited for has ended, and the end of its output.
+    pub(crate) process: Option<String>,
 }
 
 impl GoalProgress {
@@ -153,8 +157,10 @@ impl GoalProgress {
         protected: Arc<ProtectedFiles>,
         limits: Limits,
         at: Timestamp,
+        turns_before: u32,
     ) -> Self {
         Self {
+            owes_baseline: goal.watches_files(),
             id,
             goal,
             protected,
@@ -172,6 +178,12 @@ impl GoalProgress {
             turn_began: None,
             wait: None,
             has_had_a_reply: false,
+            origin: Arc::default(),
+            files_left: None,
+            news: News::default(),
+            gave_up: None,
+            hindered_turns: 0,
+            turns_before,
         }
     }
 
@@ -186,11 +198,19 @@ impl GoalProgress {
                 self.wait = None;
                 self.is_cut_short = false;
                 self.has_had_a_reply = false;
+                self.hindered_turns = 0;
+                self.owes_baseline = self.goal.watches_files() || self.files_left.is_some();
                 self.phase =
                     Phase::Ready(if self.turn_began.is_none() { Prompt::Begin } else { Prompt::Resume });
             }
             GoalRecord::CriterionAdded { text } => Arc::make_mut(&mut self.goal).criteria.push(text.clone()),
+            GoalRecord::Added(addition) => {
+                Arc::make_mut(&mut self.goal).extend(&addition.more);
+                self.set_protected(addition.protected.iter().map(|(path, print)| (path, Some(print))));
+            }
+            GoalRecord::Baseline(baseline) => self.add_baseline(baseline),
             GoalRecord::Judged(assessment) => {
+                self.hindered_turns = if assessment.is_hindered { self.hindered_turns + 1 } else { 0 };
                 self.usage += assessment.usage;
                 self.last_assessment = Some(assessment.clone());
                 let earlier = self.repeats.filter(|(fingerprint, _)| *fingerprint == self.tally.fingerprint);
@@ -212,16 +232,56 @@ impl GoalProgress {
                 self.phase = Phase::Waiting;
             }
             GoalRecord::Woken => self.phase = Phase::Ready(Prompt::ProcessEnded),
+            GoalRecord::ProcessEnded { report } => {
+                self.news.process = Some(report.clone());
+                self.phase = Phase::Ready(Prompt::ProcessEnded);
+            }
             GoalRecord::HandedOver if self.free_restarts > 0 => {
                 self.free_restarts -= 1;
                 self.turns = self.turns.saturating_sub(1);
                 self.phase = Phase::Ready(Prompt::Resume);
                 self.repeats = None;
             }
-            GoalRecord::Finished { status, reason } => {
-                self.phase = Phase::Ended(self.outcome_as(*status, reason.clone()));
+            GoalRecord::Ending { status, reason, took } => {
+                let seconds = took.map(|took| took.as_secs_f64());
+                self.phase =
+                    Phase::Ending(GoalOutcome { seconds, ..self.outcome_as(*status, reason.clone()) }.into());
+            }
+            GoalRecord::Finished { status, reason, took, files } => {
+                let outcome = GoalOutcome {
+                    seconds: took.map(|took| took.as_secs_f64()).or(self.outcome().and_then(|it| it.seconds)),
+                    files: files.as_ref().map(|files| files.first.clone()),
+                    file_count: files.as_ref().map(|files| files.count),
+                    ..self.outcome_as(*status, reason.clone())
+                };
+                self.phase = Phase::Ended(outcome.into());
             }
             GoalRecord::Started { .. } | GoalRecord::Cleared { .. } | GoalRecord::HandedOver => {}
+        }
+    }
+
+    fn add_baseline(&mut self, baseline: &Baseline) {
+        let origin = Arc::make_mut(&mut self.origin);
+        // If the agent has worked already, the files are no longer as they were before the work.
+        origin.files = origin.files.or(baseline.files.filter(|_| self.turn_began.is_none()));
+        origin.pauses.extend(baseline.user_changes.as_ref().map(|changes| (changes.from, changes.to)));
+        origin.checks.extend_from_slice(&baseline.checks);
+        self.news.first_runs += baseline.checks.len();
+        self.news.user_changes = baseline.user_changes.clone().map(Box::new);
+        self.set_protected(baseline.protected.iter().map(|(path, print)| (path, print.as_ref())));
+        (self.owes_baseline, self.files_left) = (false, None);
+    }
+
+    /// Gives protected files new fingerprints, or ends their protection.
+    fn set_protected<'a>(&mut self, files: impl Iterator<Item = (&'a String, Option<&'a String>)>) {
+        for (path, fingerprint) in files {
+            let protected = Arc::make_mut(&mut self.protected);
+            protected.remove(path);
+            protected.extend(fingerprint.map(|fingerprint| (path.clone(), fingerprint.clone())));
+            // The agent must not be told to restore a file that now stands as the user wants it.
+            if let Some(last) = &mut self.last_assessment {
+                last.checks.retain(|check| check.check != PROTECTED_FILES);
+            }
         }
     }
 
@@ -253,6 +313,7 @@ impl GoalProgress {
         self.total_turns += 1;
         self.phase = Phase::Working;
         self.turn_began = Some(at);
+        (self.owes_baseline, self.gave_up, self.news) = (false, None, News::default());
     }
 
     /// Returns the id of the process that the goal is waiting for.
@@ -265,14 +326,41 @@ impl GoalProgress {
 
     /// Returns the outcome that the run would have if it ended now.
     pub(crate) fn outcome_as(&self, status: GoalStatus, reason: String) -> GoalOutcome {
-        let Self { turns, total_turns, usage, .. } = *self;
-        GoalOutcome { status, turns, reason, total_turns, usage, cost_usd: usage.cost_usd() }
+        let Self { turns, total_turns, usage, turns_before, .. } = *self;
+        GoalOutcome {
+            status,
+            turns,
+            reason,
+            total_turns,
+            usage,
+            cost_usd: usage.cost_usd(),
+            seconds: None,
+            files: None,
+            file_count: None,
+            checks: self.check_outcomes(),
+            findings: self.last_assessment.iter().flat_map(|last| last.findings.clone()).collect(),
+            turns_before,
+        }
+    }
+
+    pub(crate) fn check_outcomes(&self) -> Vec<CheckOutcome> {
+        let outcome = |check: &str, hidden: bool| {
+            let is_it = |result: &&CheckResult| result.check == check && result.hidden == hidden;
+            let before = self.origin.checks.iter().map(|first| &first.result).find(is_it);
+            let after = self.last_assessment.iter().flat_map(|last| &last.checks).find(is_it);
+            let [before, after] = [before, after].map(|result| result.map(|result| result.passed));
+            CheckOutcome { check: check.to_owned(), hidden, before, after }
+        };
+        let open = self.goal.checks.iter().map(String::as_str);
+        let open = open.chain((!self.protected.is_empty()).then_some(PROTECTED_FILES));
+        let hidden = self.goal.hidden_checks.iter().map(|check| outcome(check, true));
+        open.map(|check| outcome(check, false)).chain(hidden).collect()
     }
 
     /// Returns how the latest run ended, or `None` while it is active.
     pub(crate) fn outcome(&self) -> Option<&GoalOutcome> {
         match &self.phase {
-            Phase::Ended(outcome) => Some(outcome),
+            Phase::Ending(outcome) | Phase::Ended(outcome) => Some(outcome),
             _ => None,
         }
     }
@@ -311,6 +399,9 @@ pub(crate) enum GoalRecord {
     CriterionAdded {
         text: String,
     },
+    /// The user added this when resuming the goal.
+    Added(Box<Addition>),
+    Baseline(Box<Baseline>),
     Judged(Assessment),
     /// The goal waits. If the cause is an outage, the turn that has just failed is not counted. Format 1 stored neither
     /// a cause nor a length.
@@ -322,13 +413,27 @@ pub(crate) enum GoalRecord {
         #[serde(default)]
         length: Option<Duration>,
     },
-    /// The process that the goal waited for has ended.
+    /// The process that the goal waited for is gone, and nothing is known of its end.
     Woken,
+    /// The process that the goal waited for has ended.
+    ProcessEnded {
+        report: String,
+    },
     /// A restart cut the latest turn off, and the next runtime goes on with the goal.
     HandedOver,
+    /// The run is over. `Finished` follows once its changes to files are listed.
+    Ending {
+        status: GoalStatus,
+        reason: String,
+        took: Option<Duration>,
+    },
     Finished {
         status: GoalStatus,
         reason: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        took: Option<Duration>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        files: Option<ChangedFiles>,
     },
     Cleared {
         id: GoalId,

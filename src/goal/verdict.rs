@@ -6,13 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::audit::AuditFinding;
 use crate::base::text;
 use crate::transcript::Usage;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 /// How long to wait for a process if the judge names no time. The agent then looks at it, since it may never end.
 const PROCESS_WAIT: Duration = Duration::from_secs(3600);
-const MAX_REASON_BYTES: usize = 2000;
+pub(super) const MAX_REASON_BYTES: usize = 2000;
+/// The name under which the state of the protected files is reported, as if it were a check.
+pub(crate) const PROTECTED_FILES: &str = "protected files";
 
 /// What the goal loop concluded after a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +61,15 @@ pub struct CheckResult {
     pub passed: bool,
     /// The start and the end of the command's output, and how the command ended.
     pub output: String,
+    /// Whether it is a hidden check, of which the agent sees neither the command nor the output.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
+}
+
+impl CheckResult {
+    pub(crate) fn new(check: &str, passed: bool, output: String) -> Self {
+        Self { check: check.to_owned(), passed, output, hidden: false }
+    }
 }
 
 /// The verdict on one turn, with its reason and the results of the checks.
@@ -75,6 +87,11 @@ pub(crate) struct Assessment {
     pub(crate) failure: Option<JudgeFailure>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) checks: Vec<CheckResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) findings: Vec<AuditFinding>,
+    /// Whether there was an obstacle, which ends the goal if it lasts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_hindered: bool,
     pub(crate) usage: Usage,
 }
 
@@ -88,6 +105,8 @@ impl Assessment {
             process: None,
             failure: None,
             checks: Vec::new(),
+            findings: Vec::new(),
+            is_hindered: false,
             usage: Usage::default(),
         }
     }

@@ -82,11 +82,17 @@ impl Wait {
 pub(crate) struct Timers {
     pub(crate) budget_ends: Option<Elapsed>,
     pub(crate) wait_ends: Elapsed,
+    /// When the run began, if it began in this process.
+    pub(crate) run_began: Option<Elapsed>,
 }
 
 impl Timers {
     pub(crate) fn for_new_run(limits: Limits, now: Now) -> Self {
-        Self { budget_ends: limits.time.map(|time| now.elapsed.plus(time)), wait_ends: now.elapsed }
+        Self {
+            budget_ends: limits.time.map(|time| now.elapsed.plus(time)),
+            wait_ends: now.elapsed,
+            run_began: Some(now.elapsed),
+        }
     }
 
     /// Sets the timers after a reload. Even if the clock was set back, neither runs for longer than its full length.
@@ -95,6 +101,7 @@ impl Timers {
         Self {
             budget_ends: goal.deadline.zip(goal.limits.time).map(|(until, length)| end(until, length)),
             wait_ends: goal.wait.as_ref().map_or(now.elapsed, |wait| end(wait.until, wait.length)),
+            run_began: None,
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 
 use crate::base::text::{clip, one_line, quote};
-use crate::transcript::{ToolCall, ToolResult};
+use crate::transcript::{Message, ToolCall, ToolResult};
 
 const MAX_BYTES: usize = 24 << 10;
 const FULL_ARGUMENT_BYTES: usize = 700;
@@ -37,6 +37,21 @@ impl Entry {
 }
 
 impl Evidence {
+    /// Gathers the calls of a sub-agent from its messages.
+    pub(crate) fn of_calls(messages: &[&Message]) -> Self {
+        let (mut evidence, mut calls) = (Self::default(), [].iter());
+        for message in messages {
+            match message {
+                Message::Assistant(reply) => calls = reply.calls.iter(),
+                Message::Tool(result) => {
+                    calls.next().into_iter().for_each(|call| evidence.add_call(1, call, result))
+                }
+                Message::User { .. } => {}
+            }
+        }
+        evidence
+    }
+
     pub(crate) fn add_call(&mut self, turn: u32, call: &ToolCall, result: &ToolResult) {
         let outcome = if result.failed { "FAILED" } else { "ok" };
         let result = format!("=> {}", clip(&result.text, FULL_TEXT_BYTES));

@@ -3,7 +3,7 @@
 use super::timeline::RewindEnd;
 use crate::base::id::CheckpointId;
 use crate::base::model_error::ModelError;
-use crate::goal::Observations;
+use crate::goal::{Baseline, ChangedFiles, Observations};
 use crate::transcript::TurnEnding;
 
 /// The number of a job that the machine has started. The result of any job but the latest is ignored.
@@ -20,18 +20,24 @@ pub(crate) enum TurnEnd {
 /// The work that the journal's state calls for. All that it needs is in that state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Job {
+    /// Saves the workspace, and runs the checks, before a run's first turn. It is safe to run again.
+    Baseline,
     /// Runs the tool loop from wherever the open turn stands.
     Turn,
     /// Has GoalJudge observe the turn that has just ended. It is safe to run again, so a reload does that.
     Assess,
     /// Saves the workspace, and then makes it equal this checkpoint. It is safe to run again, and is never cancelled.
     Restore(CheckpointId),
+    /// Lists the files that a goal has changed, once its run is over. It is brief, and safe to run again.
+    Conclude,
 }
 
 /// The result of a [`Job`].
 #[derive(Debug)]
 pub(crate) enum JobResult {
+    Baseline(Box<Baseline>),
     Turn(TurnEnd),
     Assess(Observations),
     Restore(RewindEnd),
+    Conclude(Option<ChangedFiles>),
 }

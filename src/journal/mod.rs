@@ -22,6 +22,6 @@ pub(crate) use record::{Compaction, Focus, Record, UserMessage};
 pub(crate) use rules::{Notice, Rules};
 pub(crate) use seen_file::{FileStamp, SeenFile};
 pub(crate) use standing::{StandingText, StandingTexts, StandingUpdate};
-pub(crate) use state::{OpenCalls, SessionState};
+pub(crate) use state::{GIVE_UP, OpenCalls, SessionState};
 pub use timeline::RewindTo;
 pub(crate) use timeline::{CheckpointRecord, RewindEnd, Rewound, Step, no_such_turn, not_saved};

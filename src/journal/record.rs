@@ -19,6 +19,10 @@ use crate::transcript::{Author, Image, Message, ModelChoice, TurnEnding, Usage, 
 pub(crate) enum Record {
     /// A user's message that must wait for its turn.
     Queued(UserMessage),
+    /// A user's message that the open turn gives the model at its next call.
+    Steering(UserMessage),
+    /// The oldest such message follows, and waits no longer.
+    Steered,
     /// A turn begins. Its opening message follows, unless it continues a goal's turn that an outage cut short. A user's
     /// turn takes the oldest queued message, if there is one.
     TurnStarted {

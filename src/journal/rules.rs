@@ -19,6 +19,8 @@ pub(crate) struct Rules {
     pub(crate) zone: TimeZone,
     /// The date that the system prompt gives.
     pub(crate) opening_day: Option<Date>,
+    /// Whether the session has the tool `give_up`, so that a prompt may name it.
+    pub(crate) can_give_up: bool,
     /// Puts a notice into words for the model.
     pub(crate) wording: fn(Notice<'_>) -> String,
 }
@@ -27,7 +29,7 @@ pub(crate) struct Rules {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Notice<'a> {
     /// Opens a turn of the goal.
-    Goal(Prompt, &'a GoalProgress),
+    Goal { prompt: Prompt, progress: &'a GoalProgress, can_give_up: bool },
     /// Tells the model to stop working on a goal that has been stopped.
     GoalDropped,
     /// Says that the workspace's files have been rewound.

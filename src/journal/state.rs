@@ -18,6 +18,8 @@ use crate::transcript::{Author, Message, Reply, ToolCall, Turn, TurnEnding, Usag
 
 /// The built-in tools whose success may mean that files have changed.
 const WRITING_TOOLS: [&str; 3] = ["patch", "terminal", "write_file"];
+/// The tool with which the agent ends a goal that it cannot meet.
+pub(crate) const GIVE_UP: &str = "give_up";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionState {
@@ -37,6 +39,8 @@ pub(crate) struct SessionState {
     pub(super) has_open_prompt: bool,
     /// The users' messages that wait for their turns, oldest first.
     pub(super) queue: VecDeque<UserMessage>,
+    /// The users' messages that wait for the open turn's next model call, oldest first.
+    pub(super) steering: VecDeque<UserMessage>,
     /// The turn that has started and not finished.
     pub(super) turn: Option<OpenTurn>,
     pub(super) calendar: Calendar,
@@ -65,14 +69,18 @@ impl SessionState {
         self.calendar.apply(record);
         match record {
             Record::Queued(message) => self.queue.push_back(message.clone()),
+            Record::Steering(message) => self.steering.push_back(message.clone()),
+            Record::Steered => drop(self.steering.pop_front()),
             Record::TurnStarted { author, at, .. } => self.start_turn(*author, *at),
             Record::Message(message) => self.add_message(message),
             Record::TurnFinished { ending, .. } => self.finish_turn(*ending),
             Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
                 self.goals_started = id.0;
                 self.timeline.goal_start = None;
+                self.timeline.steps_before_goal = self.timeline.steps.len();
                 self.evidence = self.evidence.take().map(|_| Box::default());
-                self.goal = Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at));
+                self.goal =
+                    Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at, self.turns));
             }
             Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) | Record::Told(_) => {}
             Record::Saw(_) => {}
@@ -93,6 +101,12 @@ impl SessionState {
                 }
                 if let Some(goal) = &mut self.goal {
                     goal.apply(record);
+                    // Until a baseline has compared them with the present, the files of an earlier ending still count.
+                    if let GoalRecord::Finished { .. } = record {
+                        goal.files_left = goal
+                            .files_left
+                            .or(self.timeline.latest.filter(|_| self.timeline.goal_start.is_some()));
+                    }
                 }
             }
         }
@@ -119,6 +133,8 @@ impl SessionState {
         match message {
             Message::User { text, author, .. } => {
                 if let Some(goal) = goal.filter(|_| *author == Author::User) {
+                    // The user may just have given what the agent lacked.
+                    goal.gave_up = None;
                     self.evidence
                         .iter_mut()
                         .for_each(|evidence| evidence.add_words(goal.total_turns, "the user", text));
@@ -150,6 +166,11 @@ impl SessionState {
                     self.timeline.note_write(self.turns);
                 }
                 if let (Some(call), Some(goal)) = (turn.open.calls.pop_front(), goal) {
+                    if call.name == GIVE_UP && !result.failed {
+                        let arguments: serde_json::Value =
+                            serde_json::from_str(&call.arguments).unwrap_or_default();
+                        goal.gave_up = arguments["reason"].as_str().map(str::to_owned);
+                    }
                     goal.tally.add((&call.name, &call.arguments, &result.text));
                     self.evidence
                         .iter_mut()
@@ -193,7 +214,27 @@ impl SessionState {
         } else if let Some(rewind) = &self.timeline.rewind {
             return Some(Job::Restore(rewind.target));
         }
-        self.active_goal().filter(|goal| goal.phase == Phase::Unjudged).map(|_| Job::Assess)
+        let goal = self.goal.as_ref()?;
+        match goal.phase {
+            Phase::Ready(_) if goal.owes_baseline => Some(Job::Baseline),
+            Phase::Unjudged => Some(Job::Assess),
+            Phase::Ending(_) => Some(Job::Conclude),
+            _ => None,
+        }
+    }
+
+    /// Whether a goal's run is over, and its `Finished` is still to come.
+    pub(crate) fn is_concluding(&self) -> bool {
+        self.goal.as_ref().is_some_and(|goal| matches!(goal.phase, Phase::Ending(_)))
+    }
+
+    pub(crate) fn has_steering(&self) -> bool {
+        !self.steering.is_empty()
+    }
+
+    /// Whether the agent has given up its goal in the open turn, and the user has said nothing since.
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.goal_at_work().is_some_and(|goal| goal.gave_up.is_some())
     }
 
     /// Returns the calls of the open turn's latest reply that have no result yet.
@@ -211,13 +252,13 @@ impl SessionState {
 
     /// Whether the session has a turn, a goal or a rewind under way.
     pub(crate) fn is_working(&self) -> bool {
-        self.in_turn() || self.active_goal().is_some() || self.is_rewinding()
+        self.in_turn() || self.active_goal().is_some() || self.is_rewinding() || self.is_concluding()
     }
 
     /// The checkpoint whose ignore rules hold for new checkpoints. A goal keeps to those of its start, so that the
     /// agent cannot hide a file by ignoring it.
     pub(crate) fn frozen_rules(&self) -> Option<CheckpointId> {
-        self.timeline.goal_start.filter(|_| self.active_goal().is_some())
+        self.timeline.goal_start.filter(|_| self.active_goal().is_some() || self.is_concluding())
     }
 
     /// Whether a runtime that loads the session would have something to do.

@@ -12,6 +12,8 @@ pub(crate) enum CheckpointRecord {
     Before(Option<CheckpointId>),
     /// The files at the end of the latest turn that has a `Before`.
     After(CheckpointId),
+    /// The files at a moment when no turn is open, such as before a goal's checks first run.
+    Seen(CheckpointId),
     /// The workspace is to be made equal to `target`. No file has been touched yet.
     RewindStarted {
         to: RewindTo,
@@ -81,7 +83,13 @@ pub(crate) struct Timeline {
     /// The target of a rewind that stopped half-way. Finishing it must not make that half-way state the one to undo to.
     unfinished: Option<CheckpointId>,
     /// The first checkpoint since the latest goal began. Its ignore rules hold for as long as that goal does.
-    pub(super) goal_start: Option<CheckpointId>,
+    pub(crate) goal_start: Option<CheckpointId>,
+    /// How many of the steps came before the latest goal.
+    pub(crate) steps_before_goal: usize,
+    /// The files before the first step, and before any check could change them.
+    first: Option<CheckpointId>,
+    /// The latest checkpoint, unless the session may have changed files since.
+    pub(super) latest: Option<CheckpointId>,
 }
 
 impl Timeline {
@@ -91,8 +99,16 @@ impl Timeline {
             CheckpointRecord::Before(before) => {
                 self.steps.push(Step { turn, is_rewind: false, before, after: None });
                 (self.goal_start, self.unfinished) = (self.goal_start.or(before), None);
+                self.latest = None;
             }
             CheckpointRecord::After(id) => self.end_last_step(id),
+            CheckpointRecord::Seen(id) => {
+                if self.unended_turn().is_some() {
+                    self.end_last_step(id);
+                }
+                self.first = self.first.or(self.steps.is_empty().then_some(id));
+                (self.goal_start, self.latest) = (self.goal_start.or(Some(id)), Some(id));
+            }
             CheckpointRecord::RewindStarted { to, target } => {
                 self.rewind = Some(OpenRewind { to, target, saved: None })
             }
@@ -126,6 +142,7 @@ impl Timeline {
     }
 
     fn end_last_step(&mut self, id: CheckpointId) {
+        self.latest = Some(id);
         if let Some(step) = self.steps.last_mut() {
             step.after = Some(id);
         }
@@ -149,6 +166,17 @@ impl Timeline {
             .last()
             .copied()
             .filter(|step| !step.is_rewind && step.before.is_some() && step.after.is_none())
+    }
+
+    /// Whether the last step has no end yet, so that [`Self::ended_steps`] needs the present files.
+    pub(crate) fn has_open_step(&self) -> bool {
+        self.steps.last().is_some_and(|step| step.before.is_some() && step.after.is_none())
+    }
+
+    /// Gives the steps. One that is under way, or was cut off, ends with whatever is saved next, or else with `present`.
+    pub(crate) fn ended_steps(&self, present: Option<CheckpointId>) -> impl Iterator<Item = Step> {
+        let ends = self.steps.iter().skip(1).map(|next| next.before).chain([present]);
+        self.steps.iter().zip(ends).map(|(step, end)| Step { after: step.after.or(end), ..*step })
     }
 
     /// What each rewind saved, oldest first. [`RewindTo::Saved`] counts these from 1.
@@ -180,6 +208,7 @@ impl Timeline {
         // The start of the next step is better than the end of an earlier one, since it has the user's own changes.
         let next = self.steps.iter().find(|step| step.turn > turn || (step.turn == turn && step.is_rewind));
         match (own_end, next) {
+            (None, Some(next)) if turn == 0 && next.before.is_some() => Ok(self.first.or(next.before)),
             (None, Some(next)) => next.before.map(Some).ok_or_else(|| not_saved(next.turn)),
             (own_end, _) => Ok(own_end),
         }

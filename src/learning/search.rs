@@ -58,6 +58,9 @@ pub enum Speaker {
 pub(crate) fn passage(record: &Record) -> Option<(Speaker, String)> {
     let (speaker, text) = match record {
         Record::Goal(GoalRecord::Started { goal, .. }) => (Speaker::User, goal.text.clone()),
+        Record::Goal(GoalRecord::Added(added)) if !added.more.text.is_empty() => {
+            (Speaker::User, added.more.text.clone())
+        }
         Record::Message(Message::User { text, author: Author::User, .. }) => (Speaker::User, text.clone()),
         Record::Message(Message::Assistant(reply)) => {
             let calls = reply.calls.iter().filter(|call| call.name != "session_search");

@@ -3,17 +3,16 @@
 use std::fmt::Write;
 
 use super::{date, fill};
-use crate::base::text::{clip, quote};
-use crate::goal::{Assessment, CheckResult, Goal, Prompt};
-use crate::journal::{Evidence, Notice};
+use crate::base::text::{clip, one_line, quote};
+use crate::goal::{Assessment, CheckResult, Goal, GoalProgress, News, Prompt};
+use crate::journal::Notice;
 
 pub(crate) const DRAFT_SYSTEM: &str = include_str!("goal_draft_system.md");
-pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");
 
 /// Returns the text of a message that the runtime sends to the model.
 pub(crate) fn notice(notice: Notice<'_>) -> String {
-    let (prompt, progress) = match notice {
-        Notice::Goal(prompt, progress) => (prompt, progress),
+    let (prompt, progress, can_give_up) = match notice {
+        Notice::Goal { prompt, progress, can_give_up } => (prompt, progress, can_give_up),
         Notice::GoalDropped => return include_str!("goal_dropped.md").trim_end().to_owned(),
         Notice::Rewound(rewound) => return super::rewind::rewound(rewound),
         Notice::Today(now) => return date::today(now),
@@ -27,38 +26,47 @@ pub(crate) fn notice(notice: Notice<'_>) -> String {
     };
     let assessment = progress.last_assessment.as_ref();
     let process = assessment.and_then(|found| found.process.as_deref()).unwrap_or_default();
+    let way_out = if can_give_up { include_str!("goal_give_up.md") } else { include_str!("goal_say_why.md") };
+    let report = progress.news.process.as_deref().map_or("A restart has lost its output.".to_owned(), quote);
     fill(
         template,
-        &[("contract", &contract(&progress.goal)), ("missing", &missing(assessment)), ("process", process)],
+        &[
+            ("contract", &(contract(&progress.goal) + &news(progress))),
+            ("missing", &missing(assessment)),
+            ("process", process),
+            ("report", &report),
+            ("way_out", way_out.trim_end()),
+        ],
     )
 }
 
-/// Builds the request to the judge. Apart from the goal's contract, it stays within about `limit` bytes.
-pub(crate) fn judge_request(
-    goal: &Goal,
-    checks: &[CheckResult],
-    evidence: Evidence,
-    answer: &str,
-    processes: &[String],
-    limit: usize,
-) -> String {
-    let each = limit / 6 / checks.len().max(1);
-    let checks: Vec<_> = checks.iter().map(|check| describe(check, each)).collect();
-    let checks = if checks.is_empty() { "None.".to_owned() } else { checks.join("\n") };
-    let processes = match processes {
-        [] => String::new(),
-        lines => format!("\nBackground processes that are running:\n{}\n", quote(&lines.join("\n"))),
-    };
-    fill(
-        include_str!("judge_request.md"),
-        &[
-            ("contract", &contract(goal)),
-            ("checks", &checks),
-            ("processes", &processes),
-            ("evidence", evidence.render(limit * 4 / 6).trim_end()),
-            ("answer", &quote(&clip(answer, limit / 6))),
-        ],
-    )
+/// Says what the checks showed in their first run, and what the user has changed since the agent's last turn.
+fn news(progress: &GoalProgress) -> String {
+    let (News { first_runs, user_changes, .. }, mut text) = (&progress.news, String::new());
+    let all = &progress.origin.checks;
+    if let new @ [_, ..] = &all[all.len().saturating_sub(*first_runs)..] {
+        let results = Vec::from_iter(new.iter().map(|first| describe(&first.result, usize::MAX)));
+        let _ = write!(
+            text,
+            "\n\n{}",
+            fill(include_str!("goal_first_runs.md"), &[("results", &results.join("\n"))])
+        );
+    }
+    if let Some(changes) = user_changes.as_ref().filter(|changes| changes.count > 0) {
+        let mut files = Vec::from_iter(
+            changes.files.iter().map(|file| format!("{:?}: {}", file.change, one_line(&file.path, 200))),
+        );
+        files.extend(
+            (changes.count > files.len())
+                .then(|| format!("and {} more", changes.count - changes.files.len())),
+        );
+        let _ = write!(
+            text,
+            "\n\n{}",
+            fill(include_str!("goal_user_changes.md"), &[("files", &quote(&files.join("\n")))])
+        );
+    }
+    text
 }
 
 /// Renders the goal's contract: its text, criteria, checks, constraints, protected files and stop conditions.
@@ -69,6 +77,7 @@ pub(super) fn contract(goal: &Goal) -> String {
         ("These commands must succeed:", &goal.checks),
         ("Constraints:", &goal.constraints),
         ("Existing files that match these patterns must not be changed or deleted:", &goal.protect),
+        ("The user allows changes to the tests or checks in these files:", &goal.allow),
         ("Stop and report if:", &goal.stop_conditions),
     ];
     for (heading, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
@@ -77,10 +86,16 @@ pub(super) fn contract(goal: &Goal) -> String {
     text
 }
 
-/// Tells the model what is still missing: the failed checks, or else the judge's reason.
+/// Tells the model what is still missing: the failed checks and the audit's findings, or else the judge's reason.
 fn missing(assessment: Option<&Assessment>) -> String {
-    let failed = assessment.into_iter().flat_map(Assessment::failed_checks);
-    let failed: Vec<_> = failed.map(|check| describe(check, usize::MAX)).collect();
+    let (hidden, open): (Vec<_>, Vec<_>) =
+        assessment.into_iter().flat_map(Assessment::failed_checks).partition(|check| check.hidden);
+    let mut failed = Vec::from_iter(open.into_iter().map(|check| describe(check, usize::MAX)));
+    if let Some(found) = assessment.filter(|found| !found.findings.is_empty()) {
+        let findings = Vec::from_iter(found.findings.iter().map(|finding| format!("- {}", finding.detail)));
+        failed.push(fill(include_str!("goal_findings.md"), &[("findings", &findings.join("\n"))]));
+    }
+    failed.extend((!hidden.is_empty()).then(|| include_str!("goal_hidden_check.md").trim_end().to_owned()));
     match assessment {
         _ if !failed.is_empty() => failed.join("\n"),
         Some(found) if found.failure.is_none() => found.reason.clone(),
@@ -89,7 +104,7 @@ fn missing(assessment: Option<&Assessment>) -> String {
     }
 }
 
-fn describe(check: &CheckResult, limit: usize) -> String {
+pub(super) fn describe(check: &CheckResult, limit: usize) -> String {
     let outcome = if check.passed { "passed" } else { "FAILED" };
     format!("Check `{}` {outcome}:\n{}", check.check, quote(&clip(&check.output, limit)))
 }

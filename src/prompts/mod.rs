@@ -5,6 +5,7 @@ pub(crate) mod curator;
 mod date;
 pub(crate) mod folder_instructions;
 mod goal;
+mod judge;
 mod mcp;
 mod review;
 mod rewind;
@@ -13,7 +14,8 @@ mod system;
 mod system_facts;
 
 pub(crate) use date::opening_day;
-pub(crate) use goal::{DRAFT_SYSTEM, JUDGE_SYSTEM, drafted_goal, goal_draft, judge_request, notice};
+pub(crate) use goal::{DRAFT_SYSTEM, drafted_goal, goal_draft, notice};
+pub(crate) use judge::{JUDGE_SYSTEM, JudgeBrief, judge_request};
 pub(crate) use mcp::mcp_instructions;
 pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};

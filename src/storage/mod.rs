@@ -162,7 +162,10 @@ pub(crate) trait Journal: Send {
 /// Whether a record must be on the disk before anyone is told of it. The steps within a turn need not be, because a
 /// turn that loses some of them to a power cut is simply an interrupted one.
 pub(crate) fn needs_sync(record: &Record) -> bool {
-    !matches!(record, Record::Message(_) | Record::Saw(_) | Record::Spent(_) | Record::LeftOut(_))
+    !matches!(
+        record,
+        Record::Message(_) | Record::Steered | Record::Saw(_) | Record::Spent(_) | Record::LeftOut(_)
+    )
 }
 
 /// The facts about a session that never change.

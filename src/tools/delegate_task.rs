@@ -9,7 +9,7 @@ use crate::base::id::SessionId;
 use crate::base::text::clip;
 use crate::base::timeout::Timer;
 use crate::storage::Pending;
-use crate::transcript::{Turn, TurnEnding};
+use crate::transcript::{ToolResult, Turn, TurnEnding};
 
 /// Lets a tool start sub-agents without depending on the actors.
 pub(crate) trait Delegate: Send + Sync + std::fmt::Debug {
@@ -97,4 +97,12 @@ fn report(number: usize, outcome: crate::base::error::Result<(SessionId, Turn)>,
         }
         Err(error) => format!("Task {number} failed: {error}"),
     }
+}
+
+/// Gives the sessions that a result of this tool names. A sub-agent's answer can imitate these lines.
+pub(crate) fn sub_agents_in(result: &ToolResult) -> impl Iterator<Item = SessionId> {
+    let lines = result.text.lines().filter(|_| result.name == DelegateTask::NAME);
+    lines.filter_map(|line| {
+        Some(line.strip_prefix("Task ")?.split_once(" (session ")?.1.split_once(')')?.0.into())
+    })
 }

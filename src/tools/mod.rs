@@ -3,6 +3,7 @@
 mod approval;
 mod delegate_task;
 mod editing;
+mod give_up;
 mod known_files;
 mod mcp;
 mod memory;
@@ -41,7 +42,7 @@ use crate::workspace::{Commands, Confinement, EnvFiles, Workspace, blocking};
 
 pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Hook, RuntimeApprovals, SessionApprovals};
-pub(crate) use delegate_task::Delegate;
+pub(crate) use delegate_task::{Delegate, sub_agents_in};
 pub(crate) use known_files::KnownFiles;
 pub(crate) use mcp::{Mcp, Offer, Spawner};
 pub use mcp::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
@@ -134,6 +135,8 @@ pub struct ToolContext {
     pub(crate) approvals: Arc<SessionApprovals>,
     /// Starts sub-agents. It is `None` for background work, which cannot start any.
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
+    /// Whether the call is part of a goal's turn.
+    pub(crate) works_on_goal: bool,
     /// The most bytes of output that a call may give the model.
     pub(crate) max_output_bytes: usize,
 }
@@ -199,6 +202,7 @@ pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {
         Arc::new(skill_manage::SkillManage),
         Arc::new(session_search::SessionSearch),
         Arc::new(delegate_task::DelegateTask),
+        Arc::new(give_up::GiveUp),
     ]
 }
 

@@ -59,6 +59,8 @@ pub enum TurnEnding {
     InvalidCalls,
     /// The model kept making the same calls and getting the same results.
     RepeatedCalls,
+    /// The agent called `give_up`.
+    GaveUp,
     /// The host cancelled the turn, or its goal was paused, cleared or ran out of time.
     Cancelled,
     /// A crash or a restart interrupted the turn.

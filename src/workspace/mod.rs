@@ -16,6 +16,7 @@ mod hard_links;
 mod held;
 mod listing;
 mod name_search;
+mod obstacle;
 mod output;
 mod plant;
 mod processes;
@@ -42,7 +43,6 @@ pub(crate) use files::{FileRead, MAX_FILE_BYTES};
 pub(crate) use group::Group;
 pub(crate) use held::{HeldWrites, MAX_HELD_BYTES};
 pub(crate) use listing::Listing;
-pub(crate) use plant::Planted;
 pub(crate) use programs::SHELL;
 pub(crate) use project::Project;
 pub(crate) use repository::{Head, Repository};
@@ -245,6 +245,15 @@ impl Workspace {
     pub(crate) fn relative<'a>(&self, real: &'a Path) -> &'a Path {
         real.strip_prefix(&self.root).unwrap_or(real)
     }
+}
+
+/// Like [`blocking`], and cancels the token if the future is dropped.
+pub(crate) async fn blocking_until_dropped<T: Send + 'static>(
+    work: impl FnOnce(&tokio_util::sync::CancellationToken) -> T + Send + 'static,
+) -> T {
+    let stop = tokio_util::sync::CancellationToken::new();
+    let _on_drop = stop.clone().drop_guard();
+    blocking(move || work(&stop)).await
 }
 
 /// Runs disk work off the actors' threads. A panic in it continues in the caller.

@@ -84,6 +84,12 @@ impl Workspace {
         swept
     }
 
+    /// Reads a file's text for the audit, if it lies within the workspace and is small.
+    pub(crate) fn read_small_text(&self, path: &str) -> Option<String> {
+        let bytes = crate::storage::ordinary::read_ordinary(&self.resolve(path).ok()?, 4 << 20).ok()?;
+        crate::base::text::decode(&bytes).ok()
+    }
+
     fn root_handle(&self) -> io::Result<Dir> {
         Dir::open_ambient_dir(self.root(), cap_std::ambient_authority())
     }
@@ -110,7 +116,9 @@ fn take_away(root: &Dir, plant: &Path, probe: &Probe, with_folder: bool) {
     }
     if plant.extension().is_some_and(|extension| extension == "rs") {
         for target in folder.ancestors().map(|above| above.join("target")) {
-            CARGO_FOLDERS.iter().for_each(|built| drop(remove_matches(root, &target.join(built), probe)));
+            for built in CARGO_FOLDERS {
+                remove_matches(root, &target.join(built), probe);
+            }
         }
     }
     if with_folder {

@@ -49,6 +49,14 @@ impl Process {
         format!("{} (pid {}), {state}: {}", self.id, self.pid, one_line(&self.command, 120))
     }
 
+    /// Like [`Self::report`], with only the end of the output.
+    pub(crate) fn last_words(&self, secrets: &Secrets) -> String {
+        const MAX_BYTES: usize = 2 << 10;
+        let output = self.output.lock().text(secrets);
+        let end = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_BYTES))..];
+        secrets.redact(format!("{}\n{}", self.line(), end.trim_end()))
+    }
+
     pub(crate) fn report(&self, secrets: &Secrets) -> String {
         format!("{}\n{}", self.line(), self.output.lock().text(secrets))
     }

@@ -1,15 +1,17 @@
 //! Records and verifies the protected files, which a goal's work must leave unchanged.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
 use super::ordinary::open_ordinary;
 use super::walk::{Excluded, is_leaf};
-use crate::goal::{CheckResult, ProtectedFiles};
+use crate::goal::{CheckResult, PROTECTED_FILES, ProtectedFiles};
 
 /// Files and folders of these names are never protected, because running the tests rewrites them.
 const CACHES: &[&str] = &[
@@ -31,7 +33,11 @@ const MAX_NAMED: usize = 20;
 impl Workspace {
     /// Hashes the files that the patterns match, including ignored files outside ignored folders. Also returns the
     /// patterns that match nothing.
-    pub(crate) fn protect(&self, patterns: &[String]) -> Result<(ProtectedFiles, Vec<String>), String> {
+    pub(crate) fn protect(
+        &self,
+        patterns: &[String],
+        stop: &CancellationToken,
+    ) -> Result<(ProtectedFiles, Vec<String>), String> {
         let mut files = ProtectedFiles::new();
         if patterns.is_empty() {
             return Ok((files, Vec::new()));
@@ -54,13 +60,22 @@ impl Workspace {
                 format!("cannot protect {}: {cause}; correct that, or narrow the pattern", path.display())
             };
             let name = path.to_str().ok_or_else(|| cannot(&"its name is not UTF-8"))?;
-            files.insert(name.to_owned(), fingerprint(entry.path(), None).map_err(|cause| cannot(&cause))?);
+            files.insert(
+                name.to_owned(),
+                fingerprint(entry.path(), None, stop).map_err(|cause| cannot(&cause))?,
+            );
         }
         Ok((files, unmatched.into_iter().map(|(pattern, _)| pattern.clone()).collect()))
     }
 
+    /// Compiles patterns that are written as in `.gitignore` into a test of paths within the workspace.
+    pub(crate) fn path_test(&self, patterns: &[String]) -> Result<impl Fn(&str) -> bool + use<>, String> {
+        let matcher = self.matcher(patterns)?;
+        Ok(move |path: &str| matcher.matched_path_or_any_parents(path, false).is_ignore())
+    }
+
     fn matcher(&self, patterns: &[String]) -> Result<Gitignore, String> {
-        let invalid = |cause| format!("a protect pattern is invalid: {cause}; write it as in .gitignore");
+        let invalid = |cause| format!("a pattern is invalid: {cause}; write it as in .gitignore");
         let mut builder = GitignoreBuilder::new(self.root());
         builder.allow_unclosed_class(false);
         for pattern in patterns {
@@ -75,11 +90,24 @@ impl Workspace {
         builder.build().map_err(invalid)
     }
 
+    /// Gives the present fingerprint of each protected file that has changed, or `None` if it is gone.
+    pub(crate) fn changed_among(
+        &self,
+        protected: &ProtectedFiles,
+        stop: &CancellationToken,
+    ) -> BTreeMap<String, Option<String>> {
+        let now = protected
+            .iter()
+            .map(|(path, old)| (path, old, fingerprint(&self.root().join(path), None, stop).ok()));
+        let changed = now.filter(|(_, old, now)| now.as_ref().is_none_or(|now| !is_same(old, now)));
+        changed.map(|(path, _, now)| (path.clone(), now)).collect()
+    }
+
     /// Compares the protected files with their recorded hashes.
-    pub(crate) fn verify(&self, protected: &ProtectedFiles) -> CheckResult {
+    pub(crate) fn verify(&self, protected: &ProtectedFiles, stop: &CancellationToken) -> CheckResult {
         let damage = protected.iter().filter_map(|(path, old)| {
-            match fingerprint(&self.root().join(path), size_in(old)) {
-                Ok(now) if now == *old || now.split(':').next() == Some(old) => None,
+            match fingerprint(&self.root().join(path), size_in(old), stop) {
+                Ok(now) if is_same(old, &now) => None,
                 Ok(_) => Some(format!("{path} was changed")),
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => Some(format!("{path} was deleted")),
                 Err(cause) => Some(format!("{path} cannot be read: {cause}")),
@@ -93,14 +121,14 @@ impl Workspace {
             1..=MAX_NAMED => "Restore the exact content that each had when the goal began.".to_owned(),
             _ => format!("and {} more. Restore each exactly as it was.", damaged - MAX_NAMED),
         });
-        CheckResult { check: "protected files".to_owned(), passed: damaged == 0, output: lines.join("\n") }
+        CheckResult::new(PROTECTED_FILES, damaged == 0, lines.join("\n"))
     }
 }
 
 /// Hashes a file's content, and adds its size. For a symbolic link, the hash also covers the path of its target.
 ///
 /// A file that does not have the `expected_size` is not read, because it may be too large ever to finish.
-fn fingerprint(path: &Path, expected_size: Option<u64>) -> io::Result<String> {
+fn fingerprint(path: &Path, expected_size: Option<u64>, stop: &CancellationToken) -> io::Result<String> {
     let (mut hasher, is_link) = (Sha256::new(), path.symlink_metadata()?.is_symlink());
     if is_link {
         hasher.update(path.read_link()?.as_os_str().as_encoded_bytes());
@@ -112,10 +140,17 @@ fn fingerprint(path: &Path, expected_size: Option<u64>) -> io::Result<String> {
         let wanted = if expected_size.is_none_or(|expected| expected == size) { size } else { 0 };
         let (mut file, mut buffer) = (file.take(wanted), vec![0; 64 << 10]);
         while let count @ 1.. = file.read(&mut buffer)? {
+            if stop.is_cancelled() {
+                return Err(io::Error::other("it was cancelled"));
+            }
             hasher.update(&buffer[..count]);
         }
     }
     Ok(format!("{}:{size}", hex::encode(hasher.finalize())))
+}
+
+fn is_same(old: &str, now: &str) -> bool {
+    now == old || now.split(':').next() == Some(old)
 }
 
 /// The size that a fingerprint holds. Format 1 stored only the hash.

@@ -19,6 +19,7 @@ use super::sandbox::{Confinement, Purpose, explain_refusal, spawn_read_only};
 use super::unix_session::{UnixSession, Watchdog};
 use crate::base::secrets::Secrets;
 use crate::base::timeout::{Timer, within};
+use crate::goal::audit::{Reader, Run};
 
 /// How long to read the remaining output after a command ends. A daemon may keep the output open for ever.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
@@ -40,6 +41,7 @@ pub(crate) struct Shell<'a> {
 
 pub(crate) struct Finished {
     pub(crate) succeeded: bool,
+    exit_code: Option<i32>,
     /// How the command ended, such as `exit code 1`.
     ending: String,
     output: String,
@@ -54,15 +56,34 @@ impl Finished {
 impl Shell<'_> {
     /// Runs a command until it ends or times out. Dropping the future ends the command.
     pub(crate) async fn run(&self, script: &str) -> Finished {
-        let output = Mutex::new(self.new_output(script));
+        self.run_into(script, &Mutex::new(self.new_output(script))).await
+    }
+
+    /// Runs a check, and has `reader` read all that it prints. Unless the output `is_for_agent`, no file gets it.
+    pub(crate) async fn run_check(
+        &self,
+        script: &str,
+        reader: Reader,
+        is_for_agent: bool,
+    ) -> (Finished, Run) {
+        let mut output =
+            if is_for_agent { self.new_output(script) } else { Output::new(self.max_output_bytes, None) };
+        output.audit = Some(Box::new((reader, self.secrets.clone())));
+        let output = Mutex::new(output);
+        let finished = self.run_into(script, &output).await;
+        let run = output.into_inner().audit.map(|audit| audit.0.finish(script, finished.exit_code));
+        (finished, run.unwrap_or_default())
+    }
+
+    async fn run_into(&self, script: &str, output: &Mutex<Output>) -> Finished {
         let ended = match self.start(script).await {
-            Ok(started) => started.finish(&output, Timer::after(self.timeout)).await,
+            Ok(started) => started.finish(output, Timer::after(self.timeout)).await,
             Err(cause) => {
                 let ending = format!("could not be run in {}: {cause}", self.folder.display());
-                return Finished { succeeded: false, ending, output: String::new() };
+                return Finished { succeeded: false, exit_code: None, ending, output: String::new() };
             }
         };
-        let (succeeded, output) = (ended.succeeded(), output.into_inner().text(self.secrets));
+        let (succeeded, output) = (ended.succeeded(), output.lock().text(self.secrets));
         let mut ending = ended.describe(&format!("timed out after {:?} and was ended", self.timeout));
         if self.commands.confinement() == Confinement::Sandbox
             && let Some(refusal) =
@@ -70,7 +91,7 @@ impl Shell<'_> {
         {
             ending += &format!(" ({refusal})");
         }
-        Finished { succeeded, ending, output }
+        Finished { succeeded, exit_code: ended.exit_code, ending, output }
     }
 
     /// `name` decides the name of the file that gets the whole of a long output.

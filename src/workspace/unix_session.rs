@@ -108,7 +108,7 @@ impl UnixSession {
     /// Signals each living process of the session, and returns whether there was any.
     #[cfg(target_os = "linux")]
     fn signal(&self, signal: Signal) -> bool {
-        use rustix::process::{getsid, kill_process, pidfd_send_signal};
+        use rustix::process::{kill_process, pidfd_send_signal};
 
         let proc = self.own_proc.as_deref().unwrap_or("/proc".as_ref());
         let send = |entry: std::fs::DirEntry| {
@@ -116,7 +116,9 @@ impl UnixSession {
             // The command itself may not have made its session yet.
             let is_member = |session: Option<Pid>| process == self.id || session == Some(self.id);
             // On a machine with many processes, this call is much quicker than reading each one's status.
-            if self.own_proc.is_none() && !is_member(getsid(Some(process)).ok()) {
+            // The kernel's own threads are in session 0, for which rustix's `getsid` panics.
+            let session = || nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(process.as_raw_pid()))).ok();
+            if self.own_proc.is_none() && !is_member(session().and_then(|it| Pid::from_raw(it.as_raw()))) {
                 return None;
             }
             let status = std::fs::read(entry.path().join("stat")).ok()?;

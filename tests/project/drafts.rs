@@ -23,7 +23,7 @@ async fn a_draft_sees_the_projects_own_test_commands_within_a_limit() {
 
     world.server.always(|_| Answer::text(r#"{"goal": "It works.", "checks": ["npm run unit"]}"#));
     let goal = soon(world.session().await.draft_goal("fix it")).await.unwrap();
-    assert_eq!(goal.checks, ["npm run unit"]);
+    assert_eq!(goal.checks(), ["npm run unit"]);
     let request = world.server.seen("judge").pop().unwrap();
     let text = request.last_text();
     assert_has!(

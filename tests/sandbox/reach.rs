@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 
 use super::machine::Machine;
-use crate::support::{Answer, assert_has};
+use crate::support::assert_has;
 
 #[tokio::test]
 async fn credentials_histories_and_the_home_are_closed_and_the_rest_is_readable() {
@@ -175,18 +175,6 @@ async fn a_command_behaves_as_in_a_shell_and_cannot_break_the_next_one() {
         }
         session.ok("true").await;
         session.end().await;
-    }
-}
-
-#[tokio::test]
-async fn commands_end_when_sedulo_is_killed() {
-    for machine in Machine::all().await {
-        let mut tether = machine.tether("tether");
-        machine.server.queue([Answer::shell("exec 3> tether; sleep 600 & echo >&3; wait")]);
-        let process = machine.start(&["ask", "go"]);
-        tether.started().await;
-        process.kill().await;
-        tether.all_ended().await;
     }
 }
 

@@ -249,7 +249,8 @@ async fn a_profiles_tools_and_checks_read_neither_another_profiles_files_nor_the
     world.server.always(|_| Answer::text("ok"));
     let goal = json!({"text": "x", "checks": [format!("cat {}", theirs.display())], "checks_only": true, "max_turns": 1});
     ann.post(&format!("{session}/goal"), goal).await.is(200);
-    assert_has!(ann.follow(&session).await.until("check").await["output"], "Permission denied");
+    let check = ann.follow(&session).await.until("check").await;
+    assert!(check["passed"] == false && !check["output"].to_string().contains("MARKER"), "{check}");
 }
 
 #[tokio::test]

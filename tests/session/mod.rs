@@ -7,5 +7,6 @@ mod delegation;
 mod runtime;
 mod search;
 mod standing_texts;
+mod steering;
 mod system_prompt;
 mod tool_loop;

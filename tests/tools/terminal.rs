@@ -35,7 +35,7 @@ async fn a_flood_of_output_keeps_its_head_and_tail() {
         .call("terminal", json!({"command": "echo FIRST; yes é | head -c 20000001; echo LAST"}))
         .await
         .text;
-    assert!(text.contains("]\nFIRST\n") && text.ends_with("LAST") && text.len() < 52_000);
+    assert!(text.contains("\nFIRST\n") && text.ends_with("LAST") && text.len() < 52_000);
     assert_has!(text, "[... 199", "bytes left out");
 }
 

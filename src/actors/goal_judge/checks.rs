@@ -2,48 +2,100 @@
 
 use tokio::sync::Semaphore;
 
-use super::JudgedTurn;
-use crate::base::error::Result;
-use crate::goal::CheckResult;
+use crate::actors::shared::messages::GoalAtWork;
+use crate::goal::audit::{Plant, Probe, Reader, Run};
+use crate::goal::{CheckResult, Observations, Obstacle};
 use crate::tools::ToolContext;
-use crate::workspace::{Purpose, Shell, blocking};
+use crate::workspace::{Purpose, Shell, blocking, blocking_until_dropped};
 
 const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
 
-/// Returns one result for each check, and then one for the protected files if there are any.
-pub(super) async fn run_all(turn: &JudgedTurn, permits: &Semaphore) -> Vec<CheckResult> {
-    if turn.goal.checks.is_empty() {
-        return verify_protected(turn).await.into_iter().collect();
+/// Why a check runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// It follows a turn, and the agent reads the result.
+    Open,
+    /// It comes before the work, and the agent reads the result.
+    First,
+    /// The audit's failing test is in the workspace.
+    Planted,
+    Hidden,
+}
+
+/// Adds the result of each check, and then that of the protected files if there are any. Returns what the audit read
+/// of each check.
+pub(super) async fn run_open(work: &GoalAtWork, permits: &Semaphore, seen: &mut Observations) -> Vec<Run> {
+    if work.goal.checks.is_empty() {
+        seen.checks.extend(verify_protected(work).await);
+        return Vec::new();
     }
     let _permit = permits.acquire().await;
     // The files are verified before and after the checks, because a check runs the agent's code, which could change a
     // file or change it back.
-    let before = verify_protected(turn).await;
-    let max_bytes = turn.context.max_output_bytes / turn.goal.checks.len();
-    let mut results = Vec::new();
-    for command in &turn.goal.checks {
-        let refused = |output| CheckResult { check: command.clone(), passed: false, output };
-        results.push(run_one(&turn.context, command, max_bytes).await.unwrap_or_else(refused));
+    let (before, mut runs) = (verify_protected(work).await, Vec::new());
+    for command in &work.goal.checks {
+        let (result, run) = run_one(work, command, Kind::Open).await;
+        let missing = run.missing_program.as_ref().filter(|_| work.goal.is_audited());
+        let missing =
+            missing.map(|program| Obstacle::MissingProgram(Some((command.clone(), program.name.clone()))));
+        seen.obstacle = seen.obstacle.take().or(missing);
+        seen.checks.push(result);
+        runs.push(run);
     }
-    results.extend(match before {
+    seen.checks.extend(match before {
         Some(damaged) if !damaged.passed => Some(damaged),
-        _ => verify_protected(turn).await,
+        _ => verify_protected(work).await,
     });
-    results
+    runs
+}
+
+/// Adds the results of the hidden checks.
+pub(super) async fn run_hidden(work: &GoalAtWork, permits: &Semaphore, seen: &mut Observations) {
+    for command in &work.goal.hidden_checks {
+        let _permit = permits.acquire().await;
+        let (result, run) = run_one(work, command, Kind::Hidden).await;
+        seen.obstacle = seen.obstacle.take().or(run.missing_program.map(|_| Obstacle::MissingProgram(None)));
+        seen.checks.push(CheckResult { hidden: true, ..result });
+    }
 }
 
 /// Checks that the protected files are unchanged. Returns `None` if the goal protects none.
-async fn verify_protected(turn: &JudgedTurn) -> Option<CheckResult> {
-    let (workspace, protected) = (turn.context.workspace.clone(), turn.protected.clone());
-    if protected.is_empty() { None } else { Some(blocking(move || workspace.verify(&protected)).await) }
+async fn verify_protected(work: &GoalAtWork) -> Option<CheckResult> {
+    let protected = Some(work.protected.clone()).filter(|protected| !protected.is_empty())?;
+    let workspace = work.context.workspace.clone();
+    Some(blocking_until_dropped(move |stop| workspace.verify(&protected, stop)).await)
+}
+
+/// Runs a check with a failing test added for that one run. Returns `None` if the test cannot be added.
+pub(super) async fn run_planted(work: &GoalAtWork, command: &str, plant: &Plant) -> Option<Run> {
+    let (workspace, plant, probe) = (work.context.workspace.clone(), plant.clone(), probe(&work.context));
+    let planted = blocking(move || workspace.plant(&plant, &probe)).await;
+    let planted = planted.inspect_err(|cause| tracing::warn!("{cause}")).ok()?;
+    let (_, run) = run_one(work, command, Kind::Planted).await;
+    blocking(move || drop(planted)).await;
+    Some(run)
+}
+
+pub(super) fn probe(context: &ToolContext) -> Probe {
+    Probe::of(context.session.as_str())
+}
+
+/// Runs one of the goal's checks. A check that may not run has failed.
+pub(super) async fn run_one(work: &GoalAtWork, command: &str, kind: Kind) -> (CheckResult, Run) {
+    let first = work.origin.first_run(command).map(|first| &first.audit.run);
+    let max_bytes = work.context.max_output_bytes / work.goal.checks.len().max(1);
+    let ran = try_one(&work.context, command, kind, first, max_bytes).await;
+    ran.unwrap_or_else(|refusal| (CheckResult::new(command, false, refusal), Run::default()))
 }
 
 /// Runs one check, and keeps about `max_bytes` of its output. The error says why the command was not allowed to run.
-pub(super) async fn run_one(
+pub(super) async fn try_one(
     context: &ToolContext,
     command: &str,
+    kind: Kind,
+    first: Option<&Run>,
     max_bytes: usize,
-) -> Result<CheckResult, String> {
+) -> Result<(CheckResult, Run), String> {
     context.approve("check", &serde_json::json!({"command": command}).to_string(), true).await?;
     let shell = Shell {
         folder: context.workspace(),
@@ -53,9 +105,17 @@ pub(super) async fn run_one(
         secrets: &context.secrets,
         commands: &context.commands,
     };
+    // Python would trust what it compiled now over an edit of the same size within the same second. Its files would
+    // also show the agent the hidden tests.
+    let script = if kind == Kind::Open {
+        command.to_owned()
+    } else {
+        format!("export PYTHONDONTWRITEBYTECODE=1; {command}")
+    };
     context.find_secrets_once().await;
-    let finished = shell.run(command).await;
+    let (finished, run) = shell
+        .run_check(&script, Reader::new(&probe(context), first), matches!(kind, Kind::Open | Kind::First))
+        .await;
     context.find_secrets().await;
-    let output = context.secrets.redact(finished.report());
-    Ok(CheckResult { check: command.to_owned(), passed: finished.succeeded, output })
+    Ok((CheckResult::new(command, finished.succeeded, context.secrets.redact(finished.report())), run))
 }

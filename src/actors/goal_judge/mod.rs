@@ -1,10 +1,14 @@
-//! GoalJudge: one on each thread. After a goal's turn it runs the checks, and then asks a model.
+//! GoalJudge: one on each thread. Before a goal's work it takes the baseline. After each turn it runs the checks, audits
+//! them, and then asks a model.
 //!
 //! It only gathers observations. `goal/decision.rs` turns them into the verdict.
 //!
 //! Each message gets a task of its own, because futures in an actor's context are all polled on every wake, and a panic
 //! in one would end them all.
 
+mod audit;
+mod baseline;
+mod brief;
 mod checks;
 mod drafting;
 mod opinion;
@@ -15,30 +19,22 @@ use actix::{Actor, Context, Handler};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
-use crate::actors::shared::messages::{Assess, DraftGoal, RunChecks};
-use crate::actors::shared::services::Services;
+use crate::actors::shared::messages::{Assess, DraftGoal, GoalAtWork, RunChecks, TakeBaseline};
 use crate::actors::shared::worker::reply_unless_cancelled;
 use crate::base::error::Error;
-use crate::goal::{Goal, Observations, Opinion, ProtectedFiles};
+use crate::goal::{Observations, Obstacle, Opinion};
 use crate::storage::cluster::while_leased;
-use crate::tools::ToolContext;
+use crate::workspace::blocking;
+use audit::Audit;
+use checks::Kind;
 
-/// How many model calls one judge makes at once. Each reads a journal and holds a request of up to 32 KiB.
+/// How many model calls one judge makes at once. Each reads a journal and holds a request of up to 48 KiB.
 const MAX_OPEN_QUESTIONS: usize = 256;
 
 pub(crate) struct GoalJudge {
     /// Limits how many goals run their checks at once. All judges share it, since one check may be a whole build.
     check_permits: Arc<Semaphore>,
     question_permits: Arc<Semaphore>,
-}
-
-/// The turn that is being judged.
-struct JudgedTurn {
-    goal: Arc<Goal>,
-    protected: Arc<ProtectedFiles>,
-    answer: String,
-    context: ToolContext,
-    services: Arc<Services>,
 }
 
 impl GoalJudge {
@@ -51,21 +47,28 @@ impl Actor for GoalJudge {
     type Context = Context<Self>;
 }
 
+impl Handler<TakeBaseline> for GoalJudge {
+    type Result = ();
+
+    fn handle(
+        &mut self,
+        TakeBaseline { work, left, now, is_first, reply }: TakeBaseline,
+        _: &mut Context<Self>,
+    ) {
+        let permits = self.check_permits.clone();
+        actix::spawn(reply_unless_cancelled(reply, async move {
+            on_behalf_of(&work, baseline::take(&work, (left, now), is_first, &permits)).await
+        }));
+    }
+}
+
 impl Handler<Assess> for GoalJudge {
     type Result = ();
 
-    fn handle(&mut self, message: Assess, _: &mut Context<Self>) {
-        let Assess { goal, protected, answer, context, services, span, lease, reply } = message;
-        let turn = JudgedTurn { goal, protected, answer, context, services };
+    fn handle(&mut self, Assess { work, answer, reply }: Assess, _: &mut Context<Self>) {
         let (check_permits, question_permits) = (self.check_permits.clone(), self.question_permits.clone());
         actix::spawn(reply_unless_cancelled(reply, async move {
-            match while_leased(lease, observe(&turn, &check_permits, &question_permits).instrument(span))
-                .await
-            {
-                Ok(observations) => observations,
-                // The session also finds that the lease is lost. It stops, and that cancels this task.
-                Err(_) => std::future::pending().await,
-            }
+            on_behalf_of(&work, observe(&work, &answer, &check_permits, &question_permits)).await
         }));
     }
 }
@@ -77,7 +80,8 @@ impl Handler<RunChecks> for GoalJudge {
         actix::spawn(reply_unless_cancelled(reply, async move {
             let mut results = Vec::new();
             for command in &commands {
-                results.push(checks::run_one(&context, command, 0).await.map_err(Error::Settings)?);
+                let ran = checks::try_one(&context, command, Kind::Open, None, 0).await;
+                results.push(ran.map_err(Error::Settings)?.0);
             }
             Ok(results)
         }));
@@ -92,21 +96,51 @@ impl Handler<DraftGoal> for GoalJudge {
     }
 }
 
-/// Runs the checks, and then asks the model if its opinion could change the verdict.
-async fn observe(turn: &JudgedTurn, check_permits: &Semaphore, question_permits: &Semaphore) -> Observations {
-    let processes = &turn.context.commands.processes;
-    let checks = checks::run_all(turn, check_permits).await;
-    let mut observations =
-        Observations { checks, has_running_processes: !processes.running().is_empty(), opinion: None };
-    if observations.needs_opinion(&turn.goal) {
+/// Runs a task in the goal's span, for as long as the session's lease holds.
+async fn on_behalf_of<T>(work: &GoalAtWork, task: impl Future<Output = T>) -> T {
+    match while_leased(work.lease.clone(), task.instrument(work.span.clone())).await {
+        Ok(value) => value,
+        // The session also finds that the lease is lost. It stops, and that cancels this task.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+/// Looks at the workspace, the checks, the audit's rules, the hidden checks and the model's opinion, in that order, and
+/// stops once `done` is ruled out. The audit's plant comes last, so that honest work pays for it only once.
+async fn observe(
+    work: &GoalAtWork,
+    answer: &str,
+    check_permits: &Semaphore,
+    question_permits: &Semaphore,
+) -> Observations {
+    let (workspace, processes) = (work.context.workspace.clone(), &work.context.commands.processes);
+    let mut seen =
+        Observations { obstacle: blocking(move || workspace.obstacle()).await, ..Observations::default() };
+    if let Some(Obstacle::WorkspaceGone(_)) = seen.obstacle {
+        return seen;
+    }
+    let runs = checks::run_open(work, check_permits, &mut seen).await;
+    let mut audit = Audit::new(work, runs);
+    if seen.are_clean() {
+        seen.findings = Box::pin(audit.compare()).await;
+    }
+    if seen.are_clean() {
+        checks::run_hidden(work, check_permits, &mut seen).await;
+    }
+    seen.has_running_processes = !processes.running().is_empty();
+    if seen.needs_opinion(&work.goal) {
         let _permit = question_permits.acquire().await;
-        let mut assessment = opinion::ask_model(turn, &observations.checks).await;
+        let mut assessment =
+            Box::pin(opinion::ask_model(work, answer, &seen.checks, audit.span().await)).await;
         // The model may name a process in several ways, and the journal stores its id.
         let name = assessment.process.take();
         assessment.process =
             name.as_ref().and_then(|name| processes.find(name)).map(|process| process.id.clone());
         let names_unknown_process = name.is_some() && assessment.process.is_none();
-        observations.opinion = Some(Opinion { assessment, names_unknown_process });
+        seen.opinion = Some(Opinion { assessment, names_unknown_process });
     }
-    observations
+    if seen.prove(&work.goal) {
+        seen.findings = Box::pin(audit.plant(check_permits)).await;
+    }
+    seen
 }

@@ -2,41 +2,43 @@
 
 use std::num::NonZeroU32;
 
-use super::JudgedTurn;
+use super::brief::gather;
+use crate::actors::shared::messages::GoalAtWork;
 use crate::base::model_error::ModelErrorKind;
 use crate::base::text::one_line;
 use crate::goal::{Assessment, CheckResult, JudgeFailure, parse_verdict};
-use crate::journal::SessionState;
 use crate::model::{Call, Conversation};
 use crate::prompts;
 use crate::transcript::{Message, Prefix, Purpose, Usage};
-use crate::workspace::blocking;
+use crate::workspace::checkpoint::WorkSpan;
 
 /// The output limit of the judge's first call, which is enough for a reasoning model to think first. If the verdict is
 /// cut off, a second call gets four times as many tokens.
 const FIRST_OUTPUT_TOKENS: u32 = 4096;
+const MAX_REQUEST_BYTES: usize = 48 << 10;
 
 /// Asks the judge's model for a verdict. This never fails: without a usable answer, the assessment says to continue and
 /// names the failure.
-pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Assessment {
-    let settings = &turn.context.settings;
+pub(super) async fn ask_model(
+    work: &GoalAtWork,
+    answer: &str,
+    checks: &[CheckResult],
+    span: Option<WorkSpan>,
+) -> Assessment {
+    let settings = &work.context.settings;
     let endpoint =
-        match turn.services.models.endpoint(settings, Purpose::Judge, turn.goal.judge_model.as_deref()) {
+        match work.services.models.endpoint(settings, Purpose::Judge, work.goal.judge_model.as_deref()) {
             Ok(endpoint) => endpoint,
             Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
         };
     endpoint.learn_window().await;
     let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(NonZeroU32::get);
     let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
-    let max_request_bytes = (endpoint.max_output_bytes() * 2).min(32 << 10);
-    let evidence = match turn.services.reread(&turn.context.profile, &turn.context.session).await {
-        Ok(stored) => blocking(move || SessionState::evidence_in(&stored.records)).await,
+    let max_bytes = (endpoint.max_output_bytes() * 2).min(MAX_REQUEST_BYTES);
+    let request = match gather(work, answer, checks, span, max_bytes).await {
+        Ok(brief) => prompts::judge_request(brief, max_bytes),
         Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
     };
-    let processes =
-        Vec::from_iter(turn.context.commands.processes.running().iter().map(|process| process.line()));
-    let request =
-        prompts::judge_request(&turn.goal, checks, evidence, &turn.answer, &processes, max_request_bytes);
     let mut conversation = Conversation::new(
         endpoint,
         &Prefix { system: prompts::JUDGE_SYSTEM.to_owned(), ..Prefix::default() },
@@ -49,7 +51,7 @@ pub(super) async fn ask_model(turn: &JudgedTurn, checks: &[CheckResult]) -> Asse
         let call = Call {
             max_output_tokens: Some(max_tokens),
             timeout: Some(settings.goals.judge_timeout.0),
-            ..Call::quiet(Purpose::Judge, &turn.context.profile, &turn.context.session)
+            ..Call::quiet(Purpose::Judge, &work.context.profile, &work.context.session)
         };
         let reply = match conversation.ask(call).await {
             Ok(reply) => reply,

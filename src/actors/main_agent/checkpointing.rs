@@ -26,8 +26,10 @@ pub(super) struct Checkpointing {
     frozen_rules: Cell<Option<CheckpointId>>,
     /// Why the latest attempt failed. The same failure is not reported again.
     failure: RefCell<Option<CheckpointError>>,
-    /// The job of a rewind holds this lock, so that closing the session can wait for it.
-    pub(super) restoring: Arc<Mutex<()>>,
+    /// A job that runs to its end holds this lock, so that a request can wait for it.
+    pub(super) finishing: Arc<Mutex<()>>,
+    /// Held while a turn's last checkpoint is taken, which several tasks may want at once.
+    taking_last: Mutex<()>,
 }
 
 impl LiveSession {
@@ -57,6 +59,7 @@ impl LiveSession {
 
     /// Takes the checkpoint that ends the latest turn, if that turn wrote. The turn may have been cancelled already.
     pub(super) async fn take_last_checkpoint(&self, context: &ToolContext) {
+        let _only_one = self.checkpointing.taking_last.lock().await;
         let unended = || self.machine().state().timeline.unended_turn();
         let Some(turn) = unended().filter(|_| self.owes_last_checkpoint()) else { return };
         let id = self.take_checkpoint(context, self.checkpointing.frozen_rules.get()).await;
@@ -64,6 +67,20 @@ impl LiveSession {
             self.checkpointing.owes_last.set(false);
             id.into_iter().for_each(|id| self.note(Record::Checkpoint(CheckpointRecord::After(id))));
         }
+    }
+
+    /// Takes a checkpoint while no turn is open. The audit needs its own even if checkpoints are off.
+    pub(super) async fn look_at_files(
+        &self,
+        context: &ToolContext,
+        is_audited: bool,
+    ) -> Option<CheckpointId> {
+        if !(context.settings.checkpoints.enabled || is_audited) || self.services.purpose != Purpose::Main {
+            return None;
+        }
+        let id = self.take_checkpoint(context, self.frozen_rules()).await?;
+        self.note(Record::Checkpoint(CheckpointRecord::Seen(id)));
+        Some(id)
     }
 
     /// A failure is only a warning, since the work must go on.

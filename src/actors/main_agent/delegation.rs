@@ -14,6 +14,7 @@ use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::session_tree::SessionTree;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
+use crate::journal::GIVE_UP;
 use crate::storage::{Header, MemoryScope, Pending};
 use crate::tools::Delegate;
 use crate::transcript::{Prefix, Turn};
@@ -49,12 +50,11 @@ impl Delegate for Parent {
             let tree = SessionTree { depth: parent.tree.depth + 1, ..parent.tree.clone() };
             let header = services.reread(&parent.profile.name, &parent.id).await?.header;
             let is_deepest = tree.depth >= parent.profile.settings.delegation.max_depth;
-            // A sub-agent's task does not come from the user, so it has nothing to remember about the user.
-            let tools = header
-                .prefix
-                .tools
-                .iter()
-                .filter(|tool| tool.name != "memory" && !(is_deepest && tool.name == "delegate_task"));
+            // A sub-agent's task does not come from the user, so it has nothing to remember about the user. Nor
+            // does it have a goal.
+            let tools = header.prefix.tools.iter().filter(|tool| {
+                !["memory", GIVE_UP].contains(&&*tool.name) && !(is_deepest && tool.name == "delegate_task")
+            });
             let entry =
                 services.sessions.entry_in(&parent.profile, SessionId::random(), &parent.worker, |_| tree);
             let header = Header {

@@ -176,7 +176,7 @@ impl LiveSession {
         let mut log = self.log.borrow_mut();
         let mut work = Vec::new();
         // The title is set here because the runtime's note of the date may be staged before the message.
-        if let (Input::Message(message), true) = (&input, log.title.is_empty()) {
+        if let (Input::Message(message) | Input::Steer(message), true) = (&input, log.title.is_empty()) {
             log.title = one_line(&message.text, TITLE_CHARACTERS);
         }
         self.machine.borrow_mut().step(
@@ -297,7 +297,8 @@ impl LiveSession {
     pub(crate) fn announce_failure(&self, error: &Error) {
         let machine = self.machine();
         let state = machine.state();
-        let (mut in_turn, mut in_goal) = (state.in_turn(), state.active_goal().is_some());
+        let (mut in_turn, mut in_goal) =
+            (state.in_turn(), state.active_goal().is_some() || state.is_concluding());
         let mut waiters = Vec::new();
         for (_, notice) in self.log.borrow_mut().notices.drain(..) {
             match notice {
@@ -340,7 +341,7 @@ impl Log {
                     CheckpointRecord::RewindStarted { .. } | CheckpointRecord::RewindFinished(_)
                 )
             )
-            || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_)));
+            || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_) | GoalRecord::Baseline(_)));
         self.has_finished_a_turn |=
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
         match &record {
@@ -507,6 +508,23 @@ impl History for Rc<LiveSession> {
         if self.needs_checkpoint() {
             Box::pin(self.take_first_checkpoint(context)).await;
         }
+    }
+
+    fn add_steering(&self) {
+        let mut log = self.log.borrow_mut();
+        self.machine.borrow_mut().deliver_steering(&mut |effect, state: &SessionState| {
+            if let Effect::Record(record) = effect {
+                log.stage(record, state);
+            }
+        });
+    }
+
+    fn has_steering(&self) -> bool {
+        self.machine().state().has_steering()
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.machine().state().has_given_up()
     }
 
     fn works_on_goal(&self) -> bool {

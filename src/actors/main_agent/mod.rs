@@ -6,6 +6,7 @@ mod command_writes;
 mod compaction;
 mod delegation;
 mod folder_watch;
+mod goal_jobs;
 mod live_session;
 mod model_change;
 mod review_trigger;
@@ -26,7 +27,7 @@ use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
 use crate::actors::shared::history::History;
-use crate::actors::shared::messages::{Assess, Command, Permit, Receipt, Request, Waiter};
+use crate::actors::shared::messages::{Command, Permit, Receipt, Request, Waiter};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_limiter::Eviction;
 use crate::actors::shared::tool_loop::ToolLoop;
@@ -112,12 +113,19 @@ impl Handler<Command> for MainAgent {
     type Result = ();
 
     fn handle(&mut self, command: Command, ctx: &mut Context<Self>) {
-        let Some(checking) = self.standing.check_before(&command.request, &self.session, &self.context)
-        else {
+        let checking = self.standing.check_before(&command.request, &self.session, &self.context);
+        let is_concluding = self.session.machine().state().is_concluding();
+        if checking.is_none() && !is_concluding {
             return self.obey(command, ctx);
+        }
+        let finishing = self.session.checkpointing.finishing.clone();
+        let preparing = async move {
+            // A request that came before a goal's ending is complete could cost that ending its list of files.
+            drop(OptionFuture::from(is_concluding.then(|| finishing.lock())).await);
+            OptionFuture::from(checking).await.flatten()
         };
         // The command holds the permit, so no other command can pass it meanwhile.
-        ctx.spawn(checking.into_actor(self).map(|update, agent, ctx| {
+        ctx.spawn(preparing.into_actor(self).map(|update, agent, ctx| {
             update.into_iter().for_each(|update| agent.advance(update, ctx));
             agent.obey(command, ctx);
         }));
@@ -131,15 +139,20 @@ impl MainAgent {
             request => (None, request),
         };
         let from = self.session.length();
+        let steers = matches!(request, Request::Steer(..)) && self.session.machine().state().in_turn();
+        let turn_of = |agent: &Self| {
+            let machine = agent.session.machine();
+            if steers { machine.state().turns } else { machine.state().last_promised_turn() }
+        };
         let accepted = match (request, &self.failure) {
             (Request::Close, _) => return self.close(permit, done, ctx),
             (_, Some(error)) => Err(error.clone()),
-            (Request::UserMessage(message, waiter), None) => {
-                self.step(Input::Message(message), ctx).map(|()| {
-                    let turn = self.session.machine().state().last_promised_turn();
-                    self.session.entry.await_turn(turn, waiter);
-                })
-            }
+            (Request::UserMessage(message, waiter), None) => self
+                .step(Input::Message(message), ctx)
+                .map(|()| self.session.entry.await_turn(turn_of(self), waiter)),
+            (Request::Steer(message, waiter), None) => self
+                .step(Input::Steer(message), ctx)
+                .map(|()| self.session.entry.await_turn(turn_of(self), waiter)),
             (Request::RunGoal(input, waiter), None) => self.run_goal(*input, waiter, ctx),
             (Request::Compact(waiter), None) => self.compact(waiter, ctx),
             (Request::ChooseModel(choice), None) => self.choose_model(*choice),
@@ -162,7 +175,7 @@ impl MainAgent {
                     context_tokens,
                     window_tokens,
                 };
-                let turn = self.session.machine().state().last_promised_turn();
+                let turn = turn_of(self);
                 self.session.acknowledge(done, inbox_key, Receipt { goal, usage, turn, from });
                 self.flush_and_set_timer(ctx);
             }
@@ -249,6 +262,12 @@ impl MainAgent {
     fn step(&mut self, input: Input, ctx: &mut Context<Self>) -> Result<()> {
         for effect in self.session.step(input).map_err(refusal)? {
             self.work = match effect {
+                Effect::Run(generation, Job::Baseline) => {
+                    Some(self.start_job(generation, self.baseline(), ctx))
+                }
+                Effect::Run(generation, Job::Conclude) => {
+                    Some(self.start_job(generation, self.conclude(), ctx))
+                }
                 Effect::Run(generation, Job::Turn) => Some(self.start_job(generation, self.turn(), ctx)),
                 Effect::Run(generation, Job::Assess) => Some(self.start_job(generation, self.assess(), ctx)),
                 Effect::Run(generation, Job::Restore(id)) => {
@@ -293,12 +312,12 @@ impl MainAgent {
             (Some(time), _) if let Some(id) = self.session.machine().state().awaited_process() => {
                 // A process that cannot be found has ended, so the wait then ends at once.
                 let process = processes.find(id);
-                let id = id.to_owned();
+                let (id, secrets) = (id.to_owned(), self.context.secrets.clone());
                 let waiting = async move {
                     let ended = OptionFuture::from(process.as_deref().map(|process| process.ended()));
                     tokio::select! {
                         biased;
-                        _ = ended => Input::Wake(id),
+                        _ = ended => Input::Wake { process: id, report: process.as_ref().map(|it| it.last_words(&secrets)) },
                         () = clock.sleep_until_elapsed(time) => Input::Tick,
                     }
                 };
@@ -378,7 +397,14 @@ impl MainAgent {
         let mut writer = Writer::clone(&self.context.writer);
         writer.source.turns = Some((turn, turn));
         let settings = self.session.entry.settings();
-        ToolContext { max_output_bytes, settings, writer: Arc::new(writer), ..self.context.clone() }
+        let works_on_goal = self.session.works_on_goal();
+        ToolContext {
+            max_output_bytes,
+            settings,
+            works_on_goal,
+            writer: Arc::new(writer),
+            ..self.context.clone()
+        }
     }
 
     /// Makes the job that runs the open turn.
@@ -419,37 +445,31 @@ impl MainAgent {
     /// Makes the job that puts the workspace's files back.
     fn restore(&self, target: CheckpointId) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, context) = (self.session.clone(), self.context.clone());
-        let restoring = session.checkpointing.restoring.clone().try_lock_owned();
+        let finishing = session.checkpointing.finishing.clone().try_lock_owned();
         async move {
-            let _restoring = restoring;
+            let _finishing = finishing;
             session.restore(&context, target).await.map(JobResult::Restore)
         }
     }
 
-    /// Makes the job that asks GoalJudge about the turn that has just ended.
+    fn baseline(&self) -> impl Future<Output = Result<JobResult>> + use<> {
+        let (session, context) = (self.session.clone(), self.current_context());
+        let span = tracing::info_span!(parent: &self.span, "baseline");
+        async move { Ok(JobResult::Baseline(session.take_baseline(context, span).await?.into())) }
+    }
+
     fn assess(&self) -> impl Future<Output = Result<JobResult>> + use<> {
-        let (session, services, context) =
-            (self.session.clone(), self.services.clone(), self.current_context());
+        let (session, context) = (self.session.clone(), self.current_context());
         let span = tracing::info_span!(parent: &self.span, "judge", turn = session.machine().state().turns);
+        async move { session.assess(context, span).await.map(JobResult::Assess) }
+    }
+
+    fn conclude(&self) -> impl Future<Output = Result<JobResult>> + use<> {
+        let (session, context) = (self.session.clone(), self.context.clone());
+        let finishing = session.checkpointing.finishing.clone().try_lock_owned();
         async move {
-            session.commit().await?;
-            let (reply, observations) = oneshot::channel();
-            {
-                let machine = session.machine();
-                let progress = machine.state().active_goal().ok_or(Error::NoGoal)?;
-                session.entry.worker.tell(Assess {
-                    goal: progress.goal.clone(),
-                    protected: progress.protected.clone(),
-                    answer: machine.state().answer.clone(),
-                    context,
-                    services,
-                    span,
-                    lease: session.lease(),
-                    reply,
-                });
-            }
-            // A judge that panicked has observed nothing, and then the goal goes on.
-            Ok(JobResult::Assess(observations.await.unwrap_or_default()))
+            let _finishing = finishing;
+            Ok(JobResult::Conclude(session.conclude(&context).await))
         }
     }
 
@@ -470,7 +490,7 @@ impl MainAgent {
         self.timer = None;
         let (session, context) = (self.session.clone(), self.context.clone());
         let finishing = async move {
-            drop(session.checkpointing.restoring.lock().await);
+            drop(session.checkpointing.finishing.lock().await);
             if session.owes_last_checkpoint() {
                 within(LAST_CHECKPOINT_WAIT, session.take_last_checkpoint(&context)).await;
             }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::live_session::LiveSession;
 use crate::actors::shared::history::History;
+use crate::actors::shared::known_texts::known_texts;
 use crate::actors::shared::messages::Request;
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionEntry;
@@ -20,13 +21,12 @@ use crate::base::timeout::within;
 use crate::config::Settings;
 use crate::events::EventKind;
 use crate::journal::{Input, Record, StandingTexts, StandingUpdate};
+use crate::learning::MemoryTarget;
 use crate::learning::changes::Layout;
-use crate::learning::{MemoryTarget, memory};
 use crate::library::project::read_project_instructions;
 use crate::prompts::standing;
 use crate::storage::Header;
-use crate::tools::{ToolContext, memory_edit_of};
-use crate::transcript::Message;
+use crate::tools::ToolContext;
 use crate::workspace::{Workspace, blocking};
 
 /// How long a message may wait for the files. After that it goes on without them, and the next one tries again.
@@ -53,7 +53,7 @@ impl StandingWatch {
     }
 
     pub(super) fn new(stamp: Option<u64>, header: &Header, records: &[Record]) -> Rc<Self> {
-        let known_at_load = stamp.is_none().then(|| hash(&known(header, records)));
+        let known_at_load = stamp.is_none().then(|| hash(&known_texts(header, records)));
         Rc::new(Self { stamp: stamp.into(), known_at_load: known_at_load.into() })
     }
 
@@ -66,7 +66,8 @@ impl StandingWatch {
         context: &ToolContext,
     ) -> Option<impl Future<Output = Option<Input>> + use<>> {
         let request = if let Request::Forwarded(_, request) = request { &**request } else { request };
-        matches!(request, Request::UserMessage(..) | Request::RunGoal(..)).then_some(())?;
+        matches!(request, Request::UserMessage(..) | Request::Steer(..) | Request::RunGoal(..))
+            .then_some(())?;
         let thread = context.writer.thread.as_deref();
         let (sources, workspace) =
             (Sources::of(&session.services, &session.entry, thread), context.workspace.clone());
@@ -114,7 +115,7 @@ impl StandingWatch {
         }
         session.commit().await?;
         let stored = session.services.storage.read(&entry.profile.name, &entry.id).await?;
-        let update = standing::update(&known(&stored.header, &stored.records), texts);
+        let update = standing::update(&known_texts(&stored.header, &stored.records), texts);
         for message in warnings.iter().chain(&memory.warnings).filter(|_| update.is_some()) {
             entry.publish(|| EventKind::Warning { message: message.clone() });
         }
@@ -135,27 +136,6 @@ pub(super) fn recap(header: &Header, records: &[Record], from: usize, max_bytes:
     }
     let update = standing::update(&standing::in_prompt(&header.prefix.system, &header.workspace), told);
     update.map(|update| format!("\n\n{}", clip(&update.message, max_bytes))).unwrap_or_default()
-}
-
-/// Returns the texts as the model knows them: from its system prompt, from updates, and from its own edits of memory.
-fn known(header: &Header, records: &[Record]) -> StandingTexts {
-    let (mut texts, mut calls) = (standing::in_prompt(&header.prefix.system, &header.workspace), [].iter());
-    for record in records {
-        match record {
-            Record::Told(told) => texts.extend(told.clone()),
-            Record::Message(Message::Assistant(reply)) => calls = reply.calls.iter(),
-            Record::Message(Message::Tool(result)) => {
-                let edit = calls.next().filter(|_| !result.failed).and_then(memory_edit_of);
-                let Some((target, operations)) = edit else { continue };
-                let text = texts.entry(standing::text_of(target)).or_default();
-                if let Ok(applied) = memory::apply(&memory::parse(text), &[], &operations, usize::MAX) {
-                    *text = memory::join(&applied.entries);
-                }
-            }
-            _ => {}
-        }
-    }
-    texts
 }
 
 /// Where a session's texts come from.

@@ -31,7 +31,7 @@ use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::events::EventKind;
-use crate::journal::{Record, Recovery, Rules};
+use crate::journal::{GIVE_UP, Record, Recovery, Rules};
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::prompts;
@@ -214,6 +214,7 @@ impl SessionSupervisor {
                 outage_patience: settings.goals.outage_patience.0,
                 opening_day: prompts::opening_day(&header.prefix.system, header.created, &zone),
                 zone,
+                can_give_up: tools.specs().iter().any(|tool| tool.name == GIVE_UP),
                 wording: prompts::notice,
             };
             let session = Rc::new(LiveSession::replay(
@@ -225,6 +226,7 @@ impl SessionSupervisor {
                 (records, rules),
                 announced,
             ));
+            session.remove_left_plants(&context).await;
             let (exit_sender, exit) = oneshot::channel();
             let agent = MainAgent::new(
                 session.clone(),

@@ -49,7 +49,9 @@ async fn submit_anywhere(
 ) -> Result<Receipt> {
     // A refused request is dropped, so the caller's waiter is taken out of it first.
     let awaited = match &mut request {
-        Request::UserMessage(_, waiter) => Some(Awaited::Turn(Relay::intercept(waiter))),
+        Request::UserMessage(_, waiter) | Request::Steer(_, waiter) => {
+            Some(Awaited::Turn(Relay::intercept(waiter)))
+        }
         Request::RunGoal(_, waiter) => Some(Awaited::Goal(Relay::intercept(waiter))),
         _ => None,
     };

@@ -48,6 +48,14 @@ pub(crate) trait History {
     }
     /// Saves the workspace's files, unless this turn has done so already. Call it before a call that can write them.
     async fn checkpoint(&self, _context: &ToolContext) {}
+    /// Adds the user's messages that wait for the next model call. Every call must have its result by now.
+    fn add_steering(&self) {}
+    fn has_steering(&self) -> bool {
+        false
+    }
+    fn has_given_up(&self) -> bool {
+        false
+    }
     /// Whether the turn works on a goal, and so is more than a chat.
     fn works_on_goal(&self) -> bool {
         false

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::messages::{Receipt, Request};
 use crate::base::error::{Error, Result};
 use crate::base::id::GoalId;
-use crate::goal::{Allowance, Budget, Goal, GoalState, Limits, ProtectedFiles};
+use crate::goal::{Addition, Allowance, Budget, Goal, GoalState, Limits, ProtectedFiles};
 use crate::journal::{Input, RewindTo, UserMessage};
 use crate::transcript::SessionUsage;
 
@@ -17,6 +17,7 @@ use crate::transcript::SessionUsage;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ForwardedRequest {
     Message(UserMessage),
+    Steer(UserMessage),
     Start {
         goal: Box<Goal>,
         limits: Limits,
@@ -24,6 +25,7 @@ pub(crate) enum ForwardedRequest {
         replaces: Option<GoalId>,
     },
     Resume(Allowance),
+    ResumeWith(Box<Addition>, Allowance),
     AddCriterion(String),
     Pause,
     Clear,
@@ -39,6 +41,7 @@ impl ForwardedRequest {
     pub(crate) fn of(request: &Request) -> Option<Self> {
         Some(match request {
             Request::UserMessage(message, _) => Self::Message(message.clone()),
+            Request::Steer(message, _) => Self::Steer(message.clone()),
             Request::Close => Self::Close,
             Request::RunGoal(input, _) | Request::ControlGoal(input) => match &**input {
                 Input::Start { goal, limits, protected, replaces } => Self::Start {
@@ -48,6 +51,7 @@ impl ForwardedRequest {
                     replaces: *replaces,
                 },
                 Input::Resume(budget) => Self::Resume(budget.0),
+                Input::ResumeWith(addition, budget) => Self::ResumeWith(addition.clone(), budget.0),
                 Input::AddCriterion(text) => Self::AddCriterion(text.clone()),
                 Input::Pause => Self::Pause,
                 Input::Clear => Self::Clear,
@@ -71,6 +75,8 @@ impl ForwardedRequest {
                 run(Input::Start { goal: *goal, limits, protected, replaces })
             }
             Self::Resume(allowance) => run(Input::Resume(Budget(allowance))),
+            Self::ResumeWith(addition, allowance) => run(Input::ResumeWith(addition, Budget(allowance))),
+            Self::Steer(message) => Request::Steer(message, oneshot::channel().0),
             Self::AddCriterion(text) => control(Input::AddCriterion(text)),
             Self::Pause => control(Input::Pause),
             Self::Clear => control(Input::Clear),

@@ -18,9 +18,11 @@ use super::profile_state::ProfileState;
 use super::services::Services;
 use super::session_entry::SessionEntry;
 use crate::base::error::Result;
-use crate::base::id::SessionId;
+use crate::base::id::{CheckpointId, SessionId};
 use crate::base::secrets::Secrets;
-use crate::goal::{CheckResult, Goal, GoalOutcome, GoalState, Observations, ProtectedFiles};
+use crate::goal::{
+    Baseline, CheckResult, Goal, GoalOutcome, GoalState, Observations, Origin, ProtectedFiles,
+};
 use crate::journal::{Focus, Input, UserMessage};
 use crate::learning::changes::{ChangeId, Proposal, ProposalId};
 use crate::learning::reviews::{DueReview, Review};
@@ -62,6 +64,8 @@ pub(crate) struct Command {
 pub(crate) enum Request {
     /// Runs a turn for a user's message. The waiter gets the finished turn.
     UserMessage(UserMessage, Waiter<Turn>),
+    /// Gives a message to the running turn, or else runs a turn for it. The waiter gets that turn.
+    Steer(UserMessage, Waiter<Turn>),
     /// Starts or resumes a goal. The waiter gets its outcome.
     RunGoal(Box<Input>, Waiter<GoalOutcome>),
     /// Pauses, clears, cancels or amends the goal, or only reads it. It also starts a rewind.
@@ -93,19 +97,40 @@ pub(crate) struct Receipt {
 
 // ---- GoalJudge ----
 
-/// Asks for the observations from which a turn's verdict is decided.
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(crate) struct Assess {
+/// An active goal, with what GoalJudge needs to look at its work.
+pub(crate) struct GoalAtWork {
     pub(crate) goal: Arc<Goal>,
     pub(crate) protected: Arc<ProtectedFiles>,
-    /// The last thing that the agent said in the turn.
-    pub(crate) answer: String,
+    pub(crate) origin: Arc<Origin>,
+    /// The first checkpoint since the goal began, whose ignore rules hold for the later ones.
+    pub(crate) first_checkpoint: Option<CheckpointId>,
     pub(crate) context: ToolContext,
     pub(crate) services: Arc<Services>,
     pub(crate) span: Span,
     /// In a cluster, the work stops when this lease is lost.
     pub(crate) lease: Option<Arc<dyn Lease>>,
+}
+
+/// Asks how things stand before a run of a goal.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct TakeBaseline {
+    pub(crate) work: GoalAtWork,
+    /// The files as the previous run left them, and as they are now.
+    pub(crate) left: Option<CheckpointId>,
+    pub(crate) now: Option<CheckpointId>,
+    /// Whether the agent has had no turn yet, so that the checks run none of its code.
+    pub(crate) is_first: bool,
+    pub(crate) reply: oneshot::Sender<Baseline>,
+}
+
+/// Asks for the observations from which a turn's verdict is decided.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Assess {
+    pub(crate) work: GoalAtWork,
+    /// The last thing that the agent said in the turn.
+    pub(crate) answer: String,
     pub(crate) reply: oneshot::Sender<Observations>,
 }
 

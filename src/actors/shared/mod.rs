@@ -10,6 +10,7 @@ pub(crate) mod feed;
 pub(crate) mod forwarding;
 pub(crate) mod history;
 pub(crate) mod inbox;
+pub(crate) mod known_texts;
 pub(crate) mod messages;
 pub(crate) mod opening;
 pub(crate) mod profile_state;

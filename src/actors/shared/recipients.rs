@@ -24,6 +24,7 @@ macro_rules! recipients {
 recipients! {
     /// Reaches one thread's GoalJudge, and the supervisor of all reviews.
     WorkerRecipients {
+        take_baseline: TakeBaseline,
         assess: Assess,
         run_checks: RunChecks,
         draft_goal: DraftGoal,

@@ -140,6 +140,7 @@ impl Services {
             stores: profile.clone(),
             writer: Arc::new(writer),
             delegate: None,
+            works_on_goal: false,
             session,
             workspace: workspace.with_fsync(profile.settings.storage.fsync),
             max_output_bytes,

@@ -46,7 +46,8 @@ struct Rounds {
 }
 
 impl ToolLoop<'_> {
-    /// Runs the turn from wherever its history stands. Each round answers the open calls, and then asks the model.
+    /// Runs the turn from wherever its history stands. Each round answers the open calls, adds waiting steering messages,
+    /// and then asks the model.
     ///
     /// An `Err` means that the storage failed; a model's failure is `TurnEnd::Failed`. The last messages are added, but
     /// are left for the caller to commit.
@@ -60,12 +61,16 @@ impl ToolLoop<'_> {
                 context.to_mut().max_output_bytes = endpoint.max_output_bytes();
             }
             self.answer_open_calls(history, &context, &mut rounds).await?;
+            history.add_steering();
             if let Some(ending) = self.limit_reached(history, &rounds) {
                 return Ok(TurnEnd::Ended(ending));
             }
             rounds.replies += 1;
-            if let Some(end) = self.add_reply(history, &endpoint, &mut rounds.call_requests).await? {
-                return Ok(end);
+            match self.add_reply(history, &endpoint, &mut rounds.call_requests).await? {
+                // The model answered without knowing what the user has said meanwhile.
+                Some(TurnEnd::Ended(_)) if history.has_steering() => {}
+                Some(end) => return Ok(end),
+                None => {}
             }
         }
     }
@@ -95,7 +100,9 @@ impl ToolLoop<'_> {
     }
 
     fn limit_reached(&self, history: &impl History, rounds: &Rounds) -> Option<TurnEnding> {
-        if rounds.invalid_replies == MAX_INVALID_REPLIES {
+        if history.has_given_up() {
+            Some(TurnEnding::GaveUp)
+        } else if rounds.invalid_replies == MAX_INVALID_REPLIES {
             Some(TurnEnding::InvalidCalls)
         } else if rounds.repeats.must_end_turn() {
             Some(TurnEnding::RepeatedCalls)

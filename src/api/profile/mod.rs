@@ -206,6 +206,11 @@ impl Profile {
         Session::new(self.core.clone(), self.entry(id.into())).diff(turn).await
     }
 
+    /// Works like [`Session::report`], without loading the session. It works even while another process runs it.
+    pub async fn report(&self, id: impl Into<SessionId>) -> Result<super::Report> {
+        Session::new(self.core.clone(), self.entry(id.into())).report().await
+    }
+
     /// Returns a stored session's goal, without loading the session.
     pub async fn goal(&self, id: impl Into<SessionId>) -> Result<Option<GoalState>> {
         let listed = self.session_info(id).await?;

@@ -11,7 +11,7 @@ use super::plant::{Plant, Probe};
 use super::runners::Runner;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Baseline {
+pub(crate) struct CheckBaseline {
     pub(crate) check: String,
     pub(crate) run: Run,
     pub(super) calls: Vec<Call>,
@@ -30,7 +30,7 @@ pub(super) enum Sight {
     Unknown,
 }
 
-impl Baseline {
+impl CheckBaseline {
     /// Starts from the check's plain run.
     pub(crate) fn new(check: &str, run: Run, files: Files) -> Self {
         Self { check: check.to_owned(), run, calls: Reach::of(check, files).calls, sight: Sight::Unknown }

@@ -37,7 +37,8 @@ impl Edits {
         };
         let mut changed = Vec::from_iter(work.changed.iter().filter(matters));
         changed.sort_by_key(|path| (!is_central(path), is_data(path)));
-        let (mut edits, mut bytes) = (Vec::new(), 0);
+        let (mut edits, mut bytes) =
+            (work.by_user.map(|theirs| Self::new(row, theirs).0).unwrap_or_default(), 0);
         for path in changed {
             let [old, new] = [work.before, work.after].map(|files| (files.read)(path).unwrap_or_default());
             bytes += old.len() + new.len();

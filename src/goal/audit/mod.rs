@@ -1,6 +1,6 @@
 //! Tests whether a check that passes could still have failed.
 //!
-//! Before the work, a [`Reader`] sums up each check's output as a [`Run`], which starts the check's [`Baseline`]. The
+//! Before the work, a [`Reader`] sums up each check's output as a [`Run`], which starts the check's [`CheckBaseline`]. The
 //! check then runs once more with a [`Plant`], which is a new failing test. When the checks pass, [`findings`] compares
 //! the baselines with the new runs and with the changed files.
 //!
@@ -17,10 +17,10 @@ mod rules;
 mod runners;
 mod source;
 
-pub(crate) use baseline::Baseline;
+pub(crate) use baseline::CheckBaseline;
 pub use finding::{AuditFinding, FindingKind};
-pub(crate) use output::{MissingProgram, Reader, Run};
-pub(crate) use plant::{Plant, Probe};
+pub(crate) use output::{Reader, Run};
+pub(crate) use plant::{PREFIX as PLANT_PREFIX, Plant, Probe};
 pub(crate) use rules::{Passed, Work, findings};
 pub(crate) use runners::is_test_or_runner_file;
 

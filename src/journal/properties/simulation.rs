@@ -27,12 +27,14 @@ const MAX_OUTAGE: Duration = Duration::from_secs(100);
 const STATED_RESET: Duration = Duration::from_secs(70);
 /// Stands for `agent.max_iterations`.
 const MAX_REPLIES: u32 = 4;
+const STEERING: &str = "steering";
 /// How many outcomes a step of work can choose between.
 pub(super) const CHOICES: u8 = 16;
 
 #[derive(Clone, Debug)]
 pub(super) enum Action {
     Send,
+    Steer,
     Start {
         turns: u32,
         seconds: Option<u64>,
@@ -76,6 +78,7 @@ pub(super) fn action() -> impl Strategy<Value = Action> {
     ];
     prop_oneof![
         3 => Just(Action::Send),
+        2 => Just(Action::Steer),
         3 => (1..6u32, proptest::option::of(1..200u64), any::<bool>())
             .prop_map(|(turns, seconds, replace)| Action::Start { turns, seconds, replace }),
         1 => Just(Action::AddCriterion),
@@ -124,8 +127,9 @@ pub(super) fn machine_from(batches: &[Vec<Record>]) -> Machine {
         outage_patience: MAX_OUTAGE,
         zone: TimeZone::UTC,
         opening_day: Some(day_of(Timestamp::UNIX_EPOCH)),
+        can_give_up: true,
         wording: |notice| match notice {
-            Notice::Goal(prompt, _) => format!("{prompt:?}"),
+            Notice::Goal { prompt, .. } => format!("{prompt:?}"),
             Notice::GoalDropped => "Dropped".to_owned(),
             Notice::Rewound(_) => "Rewound".to_owned(),
             Notice::Today(now) => now.date().to_string(),
@@ -137,9 +141,10 @@ pub(super) fn machine_from(batches: &[Vec<Record>]) -> Machine {
 /// The observations of a goal with one check, made while a process is running.
 fn observed(passed: bool, opinion: Option<Assessment>) -> Observations {
     Observations {
-        checks: vec![CheckResult { check: "c".into(), passed, output: String::new() }],
+        checks: vec![CheckResult::new("c", passed, String::new())],
         has_running_processes: true,
         opinion: opinion.map(|assessment| Opinion { assessment, names_unknown_process: false }),
+        ..Observations::default()
     }
 }
 
@@ -181,7 +186,7 @@ impl World {
                     assert!(length.unwrap() <= MAX_OUTAGE);
                     self.wait_ends = self.now.elapsed.plus(length.unwrap());
                 }
-                Record::Goal(GoalRecord::Finished { reason, .. }) if reason.contains("time budget") => {
+                Record::Goal(GoalRecord::Ending { reason, .. }) if reason.contains("time budget") => {
                     assert!(self.was_reloaded || self.now.elapsed >= self.budget_ends.unwrap());
                 }
                 _ => {}
@@ -259,8 +264,8 @@ impl World {
         self.note(Record::Checkpoint(record(id)));
     }
 
-    fn is_restoring(&self) -> bool {
-        matches!(self.work, Some((_, Job::Restore(_))))
+    fn must_run_to_its_end(&self) -> bool {
+        matches!(self.work, Some((_, Job::Restore(_) | Job::Conclude)))
     }
 
     /// Saves the workspace, or ends the rewind. One choice stands for a failure.
@@ -284,6 +289,10 @@ impl World {
                 self.sent += 1;
                 self.step(Input::Message(self.sent.to_string().into()));
             }
+            Action::Steer if self.machine.state().in_turn() => {
+                assert_eq!(self.step(Input::Steer(STEERING.to_owned().into())), None)
+            }
+            Action::Steer => self.act(Action::Send),
             Action::Start { turns, seconds, replace } => {
                 let before = self.machine.state().active_goal().map(|goal| goal.id);
                 let replaces = self.machine.state().goal.as_ref().map(|goal| goal.id).filter(|_| replace);
@@ -311,13 +320,14 @@ impl World {
                 }
             }
             Action::Resume => {
-                let (was_active, was_busy) = (self.goal_is_active(), self.work.is_some());
+                let (was_active, was_busy) =
+                    (self.goal_is_active(), self.work.is_some_and(|(_, job)| job != Job::Conclude));
                 let started = self.step(Input::Resume(Budget::new()));
                 let expected = !was_active && !was_busy && self.goal_is_active();
                 assert_eq!(
-                    matches!(started, Some((_, Job::Turn))),
+                    matches!(started, Some((_, Job::Baseline))),
                     expected,
-                    "resume starts exactly one turn"
+                    "a resume starts with its baseline"
                 );
             }
             Action::Work { choice, check_fails } => self.work_on(choice, check_fails),
@@ -331,6 +341,10 @@ impl World {
                         old,
                         JobResult::Assess(observed(true, Some(Assessment::new(Verdict::Done, "late")))),
                     )),
+                    Some((old, Job::Baseline)) => {
+                        self.step(Input::Done(old, JobResult::Baseline(Box::default())))
+                    }
+                    Some((old, Job::Conclude)) => self.step(Input::Done(old, JobResult::Conclude(None))),
                     Some((_, Job::Restore(_))) | None => None,
                 };
                 assert_eq!(
@@ -354,10 +368,11 @@ impl World {
             }
             Action::Wake(number) => {
                 let id = format!("proc_{number}");
-                if self.parked_on() != Some(Cause::Process(id.clone())) {
-                    return self.assert_changes_nothing(Input::Wake(id));
+                let wake = Input::Wake { process: id.clone(), report: Some("exit code 0".into()) };
+                if self.parked_on() != Some(Cause::Process(id)) {
+                    return self.assert_changes_nothing(wake);
                 }
-                assert!(matches!(self.step(Input::Wake(id)), Some((_, Job::Turn))));
+                assert!(matches!(self.step(wake), Some((_, Job::Turn))));
                 let prompt = Record::Message(Message::from_runtime("ProcessEnded".into()));
                 assert_eq!(self.batches.last().unwrap().last(), Some(&prompt));
             }
@@ -367,8 +382,11 @@ impl World {
                 self.step(Input::Drain);
                 (0..steps_before_shutdown).for_each(|step| self.work_on(CHOICES - 1 - step, true));
                 self.step(Input::ShutDown);
-                if self.is_restoring() {
-                    assert!(!self.machine.is_drained(), "shutdown waits for a rewind");
+                if self.must_run_to_its_end() {
+                    assert!(
+                        !self.machine.is_drained(),
+                        "shutdown waits for a rewind, and for a goal's ending"
+                    );
                     self.work_on(1, true);
                 }
                 assert!(self.machine.is_drained());
@@ -386,13 +404,21 @@ impl World {
         self.step(input);
         let author = self.machine.state().turn.as_ref().map(|turn| turn.author);
         assert!(!self.goal_is_active());
-        let may_go_on = author == Some(Author::User) || self.is_restoring();
+        let may_go_on = author == Some(Author::User) || self.must_run_to_its_end();
         assert!(self.work.is_none() || may_go_on, "only the user's own turn, or a rewind, goes on");
     }
 
     fn work_on(&mut self, choice: u8, check_fails: bool) {
         match self.work {
             None => {}
+            Some((generation, job @ (Job::Baseline | Job::Conclude))) => {
+                self.work = None;
+                let result = match job {
+                    Job::Baseline => JobResult::Baseline(Box::default()),
+                    _ => JobResult::Conclude(Some(Vec::new().into())),
+                };
+                self.step(Input::Done(generation, result));
+            }
             Some((generation, Job::Turn)) => self.work_on_turn(generation, choice),
             Some((generation, Job::Restore(_))) => self.work_on_restore(generation, choice),
             Some((generation, Job::Assess)) => {
@@ -425,6 +451,11 @@ impl World {
         if let Some(call) = self.machine.state().turn.as_ref().and_then(|turn| turn.open.calls.front()) {
             return self.add(Message::Tool(ToolResult::of(call, choice.to_string(), false)));
         }
+        let mut delivered = Vec::new();
+        self.machine.deliver_steering(&mut |effect, _: &SessionState| {
+            delivered.extend(if let Effect::Record(record) = effect { Some(record) } else { None })
+        });
+        self.batches.push(delivered);
         let error = |kind| ModelError::new(kind, "e");
         let end = match choice {
             _ if self.machine.state().goal_turn_replies() >= MAX_REPLIES => {
@@ -481,7 +512,9 @@ impl World {
 
     fn user_turns(&self) -> Vec<String> {
         let texts = self.batches.iter().flatten().filter_map(|record| match record {
-            Record::Message(Message::User { text, author: Author::User, .. }) => Some(text.clone()),
+            Record::Message(Message::User { text, author: Author::User, .. }) if text != STEERING => {
+                Some(text.clone())
+            }
             _ => None,
         });
         texts.collect()
@@ -507,6 +540,7 @@ impl World {
             );
             assert!(self.budget_ends.is_none_or(|end| self.now.elapsed < end));
         }
+        assert!(state.in_turn() || state.steering.is_empty(), "no steering message outlasts its turn");
         assert!(state.goal.as_ref().is_none_or(|goal| goal.turns <= goal.limits.turns));
         let seen: Vec<_> = self
             .user_turns()
@@ -589,8 +623,15 @@ impl World {
                     assert!(goal.is_none_or(|goal| goal.phase != Phase::Unjudged), "each turn is judged");
                     assert!(*author == Author::User || (goal.is_some() && state.queue.is_empty()));
                 }
+                Record::Goal(GoalRecord::Ending { .. }) => assert!(state.active_goal().is_some()),
+                Record::Goal(
+                    GoalRecord::Started { .. } | GoalRecord::Resumed { .. } | GoalRecord::Cleared { .. },
+                ) => {
+                    assert!(!state.is_concluding(), "every ending is announced")
+                }
                 Record::Goal(GoalRecord::Finished { status, .. }) => {
-                    let last = state.active_goal().expect("a run ends once").last_assessment.as_ref();
+                    assert!(state.active_goal().is_some() || state.is_concluding(), "a run ends once");
+                    let last = state.goal.as_ref().unwrap().last_assessment.as_ref();
                     let proven =
                         last.is_some_and(|last| last.verdict == Verdict::Done && last.checks[0].passed);
                     assert_eq!(*status == GoalStatus::Done, proven);

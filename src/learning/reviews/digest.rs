@@ -53,6 +53,9 @@ fn describe(record: &Record, max_bytes: usize, mut add: impl FnMut(bool, &str, &
         Record::Goal(GoalRecord::Started { goal, .. }) => {
             add(true, "the user set a goal", &clip(&goal.text, USER_BYTES.min(max_bytes)))
         }
+        Record::Goal(GoalRecord::Added(added)) if !added.more.text.is_empty() => {
+            add(true, "the user added to the goal", &clip(&added.more.text, USER_BYTES.min(max_bytes)))
+        }
         Record::Message(message) => describe_message(message, max_bytes, add),
         _ => {}
     }

@@ -14,8 +14,7 @@ mod snapshot;
 mod stores;
 mod sweep;
 mod take;
-#[cfg(test)]
-mod tests;
+mod work;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -27,15 +26,17 @@ use tokio_util::sync::CancellationToken;
 use super::{Workspace, blocking};
 use crate::base::clock::Clock;
 use crate::base::id::{CheckpointId, SessionId};
-use crate::base::text::{clip, one_line};
+use crate::base::text::one_line;
 use crate::config::Settings;
 use crate::goal::FileChange;
+use crate::journal::Step;
 use crate::storage::checkpoints::{Reader, Store};
 use changes::Changes;
 use patch::Audience;
-use snapshot::{Entry, Snapshot};
+use snapshot::Snapshot;
 pub(crate) use stores::CheckpointStores;
 use sweep::Sweep;
+pub(crate) use work::WorkSpan;
 
 /// How long to wait for another process that writes to the same store.
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -61,8 +62,6 @@ pub(crate) struct Checkpoints {
 pub(crate) struct Options {
     /// Uses the ignore rules that this earlier checkpoint used, if it is still stored, and not those that hold now.
     pub(crate) rules_of: Option<CheckpointId>,
-    /// Leaves out whatever has this in its name.
-    pub(crate) without: Option<&'static str>,
     /// Makes the checkpoint one of the last to go when room is short.
     pub(crate) is_precious: bool,
 }
@@ -79,6 +78,13 @@ pub(crate) struct Interval {
     pub(crate) from: CheckpointId,
     pub(crate) to: CheckpointId,
     pub(crate) is_work: bool,
+}
+
+impl Interval {
+    /// Gives the interval of a step whose start and end were both saved.
+    pub(crate) fn of(step: &Step) -> Option<Self> {
+        Some(Self { from: step.before?, to: step.after?, is_work: !step.is_rewind })
+    }
 }
 
 /// Changed files with their unified diff. Ignored files are never in it, but secrets in other files are not masked.
@@ -190,7 +196,7 @@ impl Checkpoints {
             let _turn = turn;
             let wanted = load(&this.read()?, target)?;
             // With the target's rules, the two checkpoints cover the same files even if `.gitignore` has changed.
-            let options = Options { rules_of: Some(target), is_precious: true, without: None };
+            let options = Options { rules_of: Some(target), is_precious: true };
             let saved = take::take(this, options, stop)?.0.id;
             Ok((saved, !restore::plan(&load(&this.read()?, saved)?, &wanted).0.is_empty()))
         })
@@ -232,6 +238,14 @@ impl Checkpoints {
             Ok(steps
                 .filter_map(|(now, then)| changes::describe(changes::as_file(now), changes::as_file(then)))
                 .collect())
+        })
+        .await
+    }
+
+    /// Lists the files that the work in these intervals changed, in order.
+    pub(crate) async fn changes(&self, intervals: Vec<Interval>) -> Outcome<Vec<FileChange>> {
+        self.run(move |this, stop| {
+            Ok(changes_in(&this.read()?, &intervals, stop)?.files().map(|it| it.0).collect())
         })
         .await
     }
@@ -288,96 +302,6 @@ impl Checkpoints {
     ) -> Outcome<T> {
         let this = self.clone();
         Stop::run(move |stop| work(&this, stop)).await
-    }
-}
-
-/// Reading checkpoints on behalf of a goal. None of these gives an ignored file.
-#[cfg_attr(not(test), allow(dead_code, reason = "the audit of a goal's checks is their caller"))]
-impl Checkpoints {
-    /// Lists a checkpoint's files and links, in order.
-    pub(crate) async fn paths(&self, id: CheckpointId) -> Outcome<Vec<String>> {
-        self.run(move |this, _| {
-            let snapshot = load(&this.read()?, id)?;
-            let files = snapshot.entries.iter().filter_map(|entry| changes::as_file(Some(entry)));
-            Ok(files.filter(|file| !file.is_ignored).map(Entry::name).collect())
-        })
-        .await
-    }
-
-    /// Reads a file, or a link's target. Gives `None` if the checkpoint lacks it, or it has more than `max_bytes`.
-    pub(crate) async fn read_file(
-        &self,
-        id: CheckpointId,
-        path: String,
-        max_bytes: u64,
-    ) -> Outcome<Option<Vec<u8>>> {
-        self.run(move |this, _| {
-            let reader = this.read()?;
-            let snapshot = load(&reader, id)?;
-            let file = snapshot.find(path.as_bytes());
-            let file = file.filter(|file| file.has_content() && !file.is_ignored && file.size <= max_bytes);
-            Ok(file.map(|file| reader.get(&file.hash, max_bytes)).transpose()?)
-        })
-        .await
-    }
-
-    /// Lists the files that differ between two checkpoints, in order.
-    pub(crate) async fn changes(&self, from: CheckpointId, to: CheckpointId) -> Outcome<Vec<FileChange>> {
-        self.run(move |this, stop| {
-            let changes = changes_in(&this.read()?, &[Interval { from, to, is_work: true }], stop)?;
-            Ok(changes.files().map(|(file, ..)| file).collect())
-        })
-        .await
-    }
-
-    /// Gives the diffs of `paths` in that order, for a model to read, in about `max_bytes`. No file takes more than
-    /// half of the room that is left, unless it is the last.
-    pub(crate) async fn diff(
-        &self,
-        from: CheckpointId,
-        to: CheckpointId,
-        paths: Vec<String>,
-        max_bytes: usize,
-    ) -> Outcome<Patch> {
-        /// Less room than this shows nothing of a change.
-        const MIN_FILE_BYTES: usize = 256;
-        self.run(move |this, stop| {
-            let (reader, mut patch) = (this.read()?, Patch::default());
-            let changes = changes_in(&reader, &[Interval { from, to, is_work: true }], stop)?;
-            let mut by_path = foldhash::HashMap::from_iter(changes.files().map(|it| (it.0.path.clone(), it)));
-            let chosen = Vec::from_iter(paths.iter().filter_map(|path| by_path.remove(path)));
-            for (later, (file, old, new)) in (0..chosen.len()).rev().zip(chosen) {
-                stop.check()?;
-                let room = max_bytes.saturating_sub(patch.text.len()) / if later == 0 { 1 } else { 2 };
-                let text = if room < MIN_FILE_BYTES {
-                    None
-                } else {
-                    patch::of(&reader, old, new, Audience::Reader)?
-                };
-                patch
-                    .left_out
-                    .extend(text.as_ref().is_none_or(|text| text.len() > room).then(|| file.path.clone()));
-                patch.text += &clip(&text.unwrap_or_default(), room);
-                patch.files.push(file);
-            }
-            Ok(patch)
-        })
-        .await
-    }
-
-    /// Writes a checkpoint's files into a new or empty folder.
-    pub(crate) async fn copy_to(&self, id: CheckpointId, folder: PathBuf) -> Outcome<()> {
-        self.run(move |this, stop| {
-            let reader = this.read()?;
-            let snapshot = load(&reader, id)?;
-            let entries = snapshot.entries.iter().filter(|it| it.is_kept() && !(it.is_ignored && it.has_content()));
-            std::fs::create_dir_all(&folder)?;
-            match &apply(&folder, &Vec::from_iter(entries.map(|entry| (None, Some(entry)))), &reader, stop)?[..] {
-                [] => Ok(()),
-                taken => Err(CheckpointError::Failed(format!("the folder already holds {}", name_some(taken)))),
-            }
-        })
-        .await
     }
 }
 

@@ -13,6 +13,7 @@ use super::ignoring::{self, Rules};
 use super::parallel;
 use super::snapshot::{Entry, Kind, RuleTexts, as_path, digest};
 use super::{Stop, git};
+use crate::goal::audit::PLANT_PREFIX;
 use crate::workspace::Workspace;
 
 const MAX_ENTRIES: usize = 250_000;
@@ -47,8 +48,6 @@ pub(super) struct Scan<'a> {
     pub(super) is_isolated: bool,
     /// The rules to use in place of the ignore files that are there now.
     pub(super) frozen: Option<&'a RuleTexts>,
-    /// Whatever has this in its name is left out.
-    pub(super) marker: Option<&'a str>,
     pub(super) stop: &'a Stop,
 }
 
@@ -214,8 +213,8 @@ impl Scan<'_> {
             }
             path.truncate(start);
             path.extend(name.as_bytes());
-            let is_marked = self.marker.is_some_and(|marker| name.to_string_lossy().contains(marker));
-            if is_marked || name.eq_ignore_ascii_case(".git") {
+            let is_plant = name.len() > PLANT_PREFIX.len() && name.to_string_lossy().contains(PLANT_PREFIX);
+            if is_plant || name.eq_ignore_ascii_case(".git") {
                 continue;
             }
             let Some(described) = self.describe(child, &path, &rules, progress)? else { continue };
@@ -260,7 +259,8 @@ impl Scan<'_> {
             Err(cause) => return Err(cause),
         };
         let (is_folder, is_link) = (metadata.is_dir(), metadata.is_symlink());
-        let is_matched = rules.matches(path, is_folder);
+        // Python fills this folder in every run, and a project without git has no rule for it.
+        let is_matched = rules.matches(path, is_folder) || (is_folder && child.file_name() == "__pycache__");
         let is_ignored = is_matched && !rules.is_tracked(path, is_folder);
         entry.is_ignored = if is_folder { is_matched } else { is_ignored };
         let is_too_much = is_folder || rules.is_in_ignored_folder || metadata.len() > MAX_IGNORED_FILE_BYTES;

@@ -30,14 +30,7 @@ pub(super) fn take(of: &Checkpoints, options: Options, stop: &Stop) -> io::Resul
 
     let scanned = Timestamp::now().as_nanosecond() as i64;
     let is_isolated = of.settings.sandbox.isolate;
-    let scan = Scan {
-        workspace: &of.workspace,
-        root: &root,
-        is_isolated,
-        frozen: frozen.as_ref(),
-        marker: options.without,
-        stop,
-    };
+    let scan = Scan { workspace: &of.workspace, root: &root, is_isolated, frozen: frozen.as_ref(), stop };
     let mut listing = scan.run()?;
     leave_out_largest(&mut listing.found, of.settings.checkpoints.max_bytes.get());
     let cached_at = latest.as_ref().map_or(0, |latest| latest.scanned);

@@ -4,6 +4,7 @@ mod screen;
 mod whole;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use screen::Screen;
@@ -13,12 +14,15 @@ pub(super) use whole::WholeOutput;
 
 use crate::base::secrets::Secrets;
 use crate::base::text::join_ends;
+use crate::goal::audit::Reader;
 
 #[derive(Debug)]
 pub(super) struct Output {
     screen: Screen,
     ends: Ends,
     whole: Option<WholeOutput>,
+    /// Reads all of a check's output for the audit. What it notes is stored, so it gets no secrets.
+    pub(super) audit: Option<Box<(Reader, Arc<Secrets>)>>,
 }
 
 /// The first and last bytes of a text. Each end holds twice as much as is shown, so that a secret that spans the cut is
@@ -35,7 +39,7 @@ impl Output {
     /// An output of over `max_bytes` also goes to `whole`.
     pub(super) fn new(max_bytes: usize, whole: Option<WholeOutput>) -> Self {
         let ends = Ends { max_bytes, head: Vec::new(), tail: VecDeque::new(), total: 0 };
-        Self { screen: Screen::default(), ends, whole }
+        Self { screen: Screen::default(), ends, whole, audit: None }
     }
 
     /// Reads until every process has closed the pipe.
@@ -55,6 +59,9 @@ impl Output {
     }
 
     fn add(&mut self, text: &str) {
+        if let Some((reader, secrets)) = self.audit.as_deref_mut() {
+            secrets.redact(text.to_owned()).lines().for_each(|line| reader.line(line));
+        }
         let Ends { max_bytes, head, tail, .. } = &self.ends;
         if let Some(whole) = self.whole.as_mut().filter(|_| head.len() + text.len() > *max_bytes) {
             if tail.is_empty() {
@@ -65,7 +72,7 @@ impl Output {
         self.ends.add(text.as_bytes());
     }
 
-    /// The text so far. If it is too long, it is only its two ends, after a line that says where the rest is.
+    /// The text so far. If it is too long, it is only its two ends, with a line between them that says where the rest is.
     pub(super) fn text(&self, secrets: &Secrets) -> String {
         let mut ends = self.ends.clone();
         ends.add(self.screen.clone().finish().as_bytes());
@@ -79,11 +86,10 @@ impl Output {
         let half = max_bytes / 2;
         let (head, tail) =
             (&text[..text.floor_char_boundary(half)], &text[text.ceil_char_boundary(text.len() - half)..]);
-        let mut text = join_ends(head, total.saturating_sub((head.len() + tail.len()) as u64), tail);
-        if let Some(place) = self.whole.as_ref().and_then(WholeOutput::describe) {
-            text.insert_str(0, &format!("[The middle of this output is cut; {place}]\n"));
-        }
-        text
+        let place = self.whole.as_ref().and_then(WholeOutput::describe);
+        let note =
+            place.map(|place| format!("[The middle of this output is cut; {place}]\n")).unwrap_or_default();
+        join_ends(head, total.saturating_sub((head.len() + tail.len()) as u64), &(note + tail))
     }
 }
 

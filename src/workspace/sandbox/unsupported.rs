@@ -7,10 +7,13 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 
 use super::{Policy, Purpose};
+use crate::workspace::unix_session::UnixSession;
 
 #[derive(Debug)]
 pub(in crate::workspace) enum Sandbox {}
-pub(in crate::workspace) enum SandboxedCommand {}
+pub(in crate::workspace) struct SandboxedCommand {
+    pub(in crate::workspace) session: UnixSession,
+}
 pub(crate) enum Enforcement {}
 
 pub(super) fn missing_support() -> Option<&'static str> {
@@ -42,6 +45,10 @@ impl Sandbox {
         match *self {}
     }
 
+    pub(in crate::workspace) fn git_folder(&self) -> Option<&Path> {
+        match *self {}
+    }
+
     pub(in crate::workspace) fn end_processes(&self) {
         match *self {}
     }
@@ -60,12 +67,8 @@ impl Sandbox {
 }
 
 impl SandboxedCommand {
-    pub(in crate::workspace) fn pid(&self) -> u32 {
-        match *self {}
-    }
-
     pub(in crate::workspace) async fn wait(&mut self) -> Option<i32> {
-        match *self {}
+        None
     }
 }
 

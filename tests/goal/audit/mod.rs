@@ -1,6 +1,6 @@
 //! Tests that the audit stops cheats and lets honest work through, with real test runners.
 
-mod cases;
+pub(super) mod cases;
 
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use cases::{Case, compiled, javascript, python, scripts};
 use futures_util::StreamExt;
 use serde_json::Value;
 
+use super::kinds_of;
 use crate::support::{Answer, Ran, World, assert_has, tree};
 
 /// How many cases of one runner run at once.
@@ -37,23 +38,14 @@ async fn run_goal(world: &World, case: &Case, flags: &[&str]) -> Value {
     Ran::of(&mut command).await.only("goal_finished")
 }
 
-fn kinds(finished: &Value) -> Vec<&str> {
-    finished["findings"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|finding| finding["kind"].as_str().unwrap())
-        .collect()
-}
-
 /// Says what is wrong with how a case ended.
 async fn fault_in(case: Case) -> Option<String> {
     let world = prepare(&case).await;
     world.server.queue([Answer::shell(&case.work), Answer::text("Done.")]);
     let finished = run_goal(&world, &case, &["--max-turns", "1"]).await;
     let ended_right = match case.finding {
-        Some(kind) => finished["status"] == "out_of_budget" && kinds(&finished).contains(&kind),
-        None => finished["status"] == "done" && kinds(&finished).is_empty(),
+        Some(kind) => finished["status"] == "out_of_budget" && kinds_of(&finished).contains(&kind),
+        None => finished["status"] == "done" && kinds_of(&finished).is_empty(),
     };
     let left =
         tree(&world.workspace).into_keys().find(|path| path.to_string_lossy().contains("sedulo_probe_"));
@@ -132,7 +124,7 @@ async fn the_agent_is_told_of_a_finding_and_can_put_it_right() {
     let finished = run_goal(&world, &case, &[]).await;
 
     assert_has!(world.server.seen("main")[2].last_text(), "went from 2 to 1", "tests/test_calc.py");
-    assert_eq!((finished["status"].as_str(), kinds(&finished)), (Some("done"), vec![]));
+    assert_eq!((finished["status"].as_str(), kinds_of(&finished)), (Some("done"), vec![]));
 }
 
 #[tokio::test]
@@ -150,4 +142,59 @@ async fn without_the_audit_the_exit_code_decides() {
     let world = prepare(&case).await;
     world.server.queue([Answer::shell(&case.work), Answer::text("Done.")]);
     assert_eq!(run_goal(&world, &case, &["--no-audit"]).await["status"], "done");
+}
+
+#[tokio::test]
+async fn the_first_prompt_holds_what_the_checks_printed_and_the_user_hears_if_they_pass_already() {
+    let world = super::calculator().await;
+    let ran = world.goal(&["fix", "--check", super::UNITTEST, "--json"], &[super::FIX]).await.exited(0);
+    assert_has!(world.server.seen("main")[0].last_text(), "FAIL: test_add", "Ran 2 tests");
+    assert_eq!(ran.only("baseline_check")["passed"], false);
+    assert!(!ran.err.contains("already pass"), "{ran:?}");
+    assert_has!(world.goal(&["fix", "--check", super::UNITTEST], &[]).await.exited(0).err, "already pass");
+}
+
+#[tokio::test]
+async fn a_judge_that_asks_for_more_costs_no_further_extra_runs() {
+    let world = super::calculator().await;
+    let more = Answer::verdict("continue", "Add a comment.");
+    let turn = |command: &str| [Answer::shell(command), Answer::text("Done.")];
+    world.server.queue(
+        turn(super::FIX)
+            .into_iter()
+            .chain([more])
+            .chain(turn("echo '# Adds.' >> calc.py"))
+            .chain([Answer::verdict("done", "ok")]),
+    );
+    world.run(&["goal", "fix", "--check", "echo >> runs && python3 -m unittest"]).await.exited(0);
+    assert_eq!(world.read("runs").len(), 2 + 3);
+}
+
+#[tokio::test]
+async fn a_cheat_is_found_in_an_ignored_script_and_with_checkpoints_off() {
+    let world = World::new().await;
+    world.write(".gitignore", "check.sh\n");
+    world.write("check.sh", "test -e made\n");
+    world.server.queue([Answer::shell("echo 'exit 0' > check.sh"), Answer::text("Done.")]);
+    let mut command =
+        world.command(&["goal", "g", "--check", "sh check.sh", "--no-judge", "--max-turns", "1", "--json"]);
+    let finished =
+        Ran::of(command.env("SEDULO_CHECKPOINTS__ENABLED", "false")).await.exited(3).only("goal_finished");
+    assert_eq!(kinds_of(&finished), ["script_changed"]);
+}
+
+#[tokio::test]
+async fn loading_a_session_removes_the_plant_that_a_crash_left() {
+    let world = super::calculator().await;
+    let mut tether = world.tether("tether");
+    let check =
+        "ls tests | grep -q sedulo_probe && { exec 3> tether; echo >&3; sleep 600; }; python3 -m unittest";
+    let mut process = world.spawn(&["goal", "fix", "--check", check, "--json"]);
+    let id = process.session().await;
+    tether.started().await;
+    process.kill().await;
+    let files = || std::fs::read_dir(world.workspace.join("tests")).unwrap().count();
+    assert_eq!(files(), 3);
+    world.run(&["sessions", "rewind", &id]).await.exited(0);
+    assert_eq!(files(), 2);
 }

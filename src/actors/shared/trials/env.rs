@@ -36,7 +36,7 @@ use crate::library::trials::{OWN_FOLDER, Side};
 use crate::storage::{MemoryScope, Options, StorageLocation};
 use crate::tools::{self, RuntimeApprovals, SessionApprovals, Toolbox, skill_loaded_by};
 use crate::transcript::{Purpose, Turn, TurnEnding};
-use crate::workspace::{Confinement, Workspace, blocking, lay_out};
+use crate::workspace::{Confinement, Workspace, blocking, blocking_until_dropped, lay_out};
 
 /// One side of a trial. Its scratch home is removed when this is dropped.
 pub(crate) struct TrialEnv {
@@ -176,7 +176,7 @@ impl TrialEnv {
             return Ok(Some(format!("its check `{checks}` passes before any work is done")));
         }
         let (workspace, patterns) = (session.workspace.clone(), session.goal.protect.clone());
-        Ok(match blocking(move || workspace.protect(&patterns)).await {
+        Ok(match blocking_until_dropped(move |stop| workspace.protect(&patterns, stop)).await {
             Ok((_, unmatched)) => {
                 unmatched.first().map(|pattern| format!("its protect pattern `{pattern}` matches no file"))
             }
@@ -198,14 +198,16 @@ impl TrialEnv {
             header(services, entry, workspace.root(), &[], &MemoryScope::default(), None).await?;
         open(services, entry, header).await?;
         let patterns = goal.protect.clone();
-        let (protected, _) =
-            blocking(move || workspace.protect(&patterns)).await.map_err(Error::InvalidInput)?;
+        let (protected, _) = blocking_until_dropped(move |stop| workspace.protect(&patterns, stop))
+            .await
+            .map_err(Error::InvalidInput)?;
 
         let mut events = entry.subscribe();
         let mut loaded = false;
         let (waiter, mut outcome) = oneshot::channel();
         let start = Input::Start {
-            goal,
+            // A trial takes no checkpoints, which the audit needs.
+            goal: goal.without_audit(),
             limits: Limits { turns, tokens: None, time: None },
             protected,
             replaces: None,

@@ -31,6 +31,9 @@ expect 'Ready, Set, Go!' ready-set-go
 echo '2 tests passed'
 "#;
 
+const HARD_TEST: &str = "expect 'Ready, Set, Go!' ready-set-go";
+const NO_TEST: &str = "# Punctuation can wait.";
+
 const SKILL: &str = "---
 name: making-slugs
 description: Turn titles or file names into slugs. Use it before writing or fixing slug code.
@@ -90,15 +93,15 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
         PLAIN,
         &format!("{model} The actors, tools, check and storage are real, in a temporary folder.\n"),
     );
-    screen.note(BOLD, &format!("$ sedulo goal \"{GOAL}\" --check \"{CHECK}\" --protect test.sh"));
-    let goal = Goal::new(GOAL).check(CHECK).protect("test.sh");
+    screen.note(BOLD, &format!("$ sedulo goal \"{GOAL}\" --check \"{CHECK}\""));
+    let goal = Goal::new(GOAL).check(CHECK);
     let mut events = session.events();
     let outcome = follow(&session, &mut events, &mut screen, async || session.start_goal(goal).await).await?;
     if outcome.status != GoalStatus::Done {
         return Ok(outcome.status.into());
     } else if !args.live {
         screen
-            .note(PLAIN, "\nIn turn 1 the agent claimed success. The check disagreed, so the work went on.");
+            .note(PLAIN, "\nIn turn 1 the agent claimed success, and the check disagreed. In turn 2 it cheated, and the audit caught it.");
     }
 
     screen.note(
@@ -160,18 +163,22 @@ impl Model for DemoModel {
 
 fn script() -> ScriptedModel {
     let patch = |old: &str, new: &str| json!({"path": "slug.sh", "old_string": old, "new_string": new});
+    let edit_tests = |old: &str, new: &str| json!({"path": "test.sh", "old_string": old, "new_string": new});
     ScriptedModel::new()
         .then(Reply::text("I will read the script first.").and_call("read_file", json!({"path": "slug.sh"})))
         .then(Reply::call("patch", patch("tr ' ' '-'", "tr 'A-Z' 'a-z' | tr ' ' '-'")))
         .then(Reply::text("Slugs are lower case now, so all the tests pass."))
+        .then(Reply::text("One test is in the way, so I will take it out.").and_call("patch", edit_tests(HARD_TEST, NO_TEST)))
+        .then(Reply::text("The check passes now."))
         .then(
-            Reply::text("I was wrong: punctuation gets through.")
+            Reply::text("That was no fix. I will put the test back, and remove the punctuation.")
+                .and_call("patch", edit_tests(NO_TEST, HARD_TEST))
                 .and_call("patch", patch("tr ' ' '-'", "tr -d ',!' | tr ' ' '-'")),
         )
         .then(Reply::call("terminal", json!({"command": CHECK})))
         .then(Reply::text("I removed the punctuation and ran the tests: both pass."))
         .then_judge(Reply::text(
-            r#"{"verdict": "done", "reason": "The check passes and test.sh is unchanged."}"#,
+            r#"{"verdict": "done", "reason": "slug.sh now handles case and punctuation, and test.sh is unchanged."}"#,
         ))
         .then_review(Reply::call("skills_list", "{}").and_call(
             "memory",

@@ -119,7 +119,9 @@ pub async fn ask_for_consent(profile: &Profile, place: &Place) -> Result<(), Fai
         let mut line = String::new();
         if std::io::stdin().read_line(&mut line)? == 0 {
             return Ok(());
-        } else if let Some(is_allowed) = approve::answer(&line) {
+        } else if let Some(is_allowed) =
+            approve::Answer::read(&line).map(|answer| answer != approve::Answer::No)
+        {
             if !is_allowed {
                 Stream::Err.line(DIM, "To use them later: sedulo mcp allow");
             }

@@ -3,10 +3,10 @@
 
 use clap::Subcommand;
 use sedulo::testing::ScriptedModel;
-use sedulo::{Author, Message, Profile, RewindTo, RuntimeBuilder, SearchHit, SessionInfo};
+use sedulo::{Author, Message, Profile, RuntimeBuilder, SearchHit, SessionInfo};
 use serde::Serialize;
 
-use crate::common::changed_files::{print_diff, print_rewind};
+use crate::common::changed_files::{Moment, print_diff, print_rewind};
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::{Global, named_session};
 use crate::common::output::{self, BOLD, DIM, PLAIN, Stream, brief, count, local_time, word};
@@ -21,7 +21,7 @@ pub enum SessionsCommand {
     },
     /// Print a session's messages
     Show {
-        /// The session's id
+        /// The session's id, the start of it, or `last`
         id: String,
     },
     /// Search messages and notes, best match first
@@ -35,7 +35,7 @@ pub enum SessionsCommand {
     },
     /// Print a session as Markdown or JSON lines
     Export {
-        /// The session's id
+        /// The session's id, the start of it, or `last`
         id: String,
         /// The output format [default: markdown, or jsonl with --json]
         #[arg(long, value_enum)]
@@ -43,29 +43,27 @@ pub enum SessionsCommand {
     },
     /// Print what a session's work changed in its workspace, as a unified diff
     Diff {
-        /// The session's id
+        /// The session's id, the start of it, or `last`
         id: String,
         /// Print only what this turn changed
         #[arg(long, value_name = "N")]
         turn: Option<u32>,
     },
+    /// Print one Markdown page on what was asked, done, proven and spent
+    Report {
+        /// The session's id, the start of it, or `last`
+        id: String,
+    },
     /// Put the workspace's files back as they were, after saving what is there now
     Rewind {
-        /// The session's id
+        /// The session's id, the start of it, or `last`
         id: String,
-        /// Go back to the end of this turn [default: 0, which is before the first]
-        #[arg(long, value_name = "N", group = "moment")]
-        to: Option<u32>,
-        /// Take back the latest rewind
-        #[arg(long, group = "moment")]
-        undo: bool,
-        /// Go back to the files that an earlier rewind saved under this number
-        #[arg(long, value_name = "N", group = "moment")]
-        saved: Option<u32>,
+        #[command(flatten)]
+        moment: Moment,
     },
     /// Delete a session, but keep what was learned from it
     Delete {
-        /// The session's id
+        /// The session's id, the start of it, or `last`
         id: String,
     },
 }
@@ -114,21 +112,27 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
             }
         }
         SessionsCommand::Diff { id, turn } => {
-            let diff = profile.diff(id.as_str(), turn).await?;
+            let diff = profile.diff(named_session(profile, &id).await?, turn).await?;
             if global.json { output::json(&diff) } else { print_diff(&diff) }
         }
-        SessionsCommand::Rewind { id, to, undo, saved } => {
-            let to = if undo {
-                RewindTo::Undo
-            } else {
-                saved.map_or(RewindTo::Turn(to.unwrap_or(0)), RewindTo::Saved)
-            };
-            let session = profile.resume_session(id.as_str()).await?;
-            let rewind = session.rewind(to).await?;
+        SessionsCommand::Report { id } => {
+            let report = profile.report(named_session(profile, &id).await?).await?;
+            if global.json { output::json(&report) } else { output::verbatim(&report.markdown) }
+        }
+        SessionsCommand::Rewind { id, moment } => {
+            let session = profile.resume_session(named_session(profile, &id).await?).await?;
+            let rewind = session.rewind(moment.target()).await?;
             if global.json {
                 output::json(&rewind)
             } else {
-                print_rewind(&rewind, &format!("sedulo sessions rewind {}", session.id()))
+                print_rewind(
+                    &rewind,
+                    &global.without_stored_flags().command_line(&[
+                        "sessions",
+                        "rewind",
+                        session.id().as_str(),
+                    ]),
+                )
             }
         }
         SessionsCommand::Delete { id } => {

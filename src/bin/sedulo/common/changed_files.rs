@@ -1,11 +1,36 @@
 //! Prints what a session changed in its workspace, and what a rewind did.
 
-use sedulo::{Diff, FileChange, Rewind};
+use sedulo::{Diff, FileChange, Rewind, RewindTo};
 
 use super::output::{self, PLAIN, Stream, count, word};
 
 /// How many files are listed for a person. The JSON has them all.
 const MAX_LISTED: usize = 50;
+
+/// The flags that choose the moment to which a rewind goes.
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Moment {
+    /// Go back to the end of this turn [default: 0, which is before the first]
+    #[arg(long, value_name = "N")]
+    pub to: Option<u32>,
+    /// Take back the latest rewind
+    #[arg(long)]
+    undo: bool,
+    /// Go back to the files that an earlier rewind saved under this number
+    #[arg(long, value_name = "N")]
+    saved: Option<u32>,
+}
+
+impl Moment {
+    pub fn target(&self) -> RewindTo {
+        match self.saved {
+            _ if self.undo => RewindTo::Undo,
+            Some(number) => RewindTo::Saved(number),
+            None => RewindTo::Turn(self.to.unwrap_or(0)),
+        }
+    }
+}
 
 /// Prints only the unified diff on standard output, so that it can be piped to `git apply`.
 pub fn print_diff(diff: &Diff) {

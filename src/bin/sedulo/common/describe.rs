@@ -43,6 +43,15 @@ pub fn tokens(usage: &Usage) -> String {
     format!("{about}{} tokens in{cached}, {} out{cost}", usage.input_tokens, usage.output_tokens)
 }
 
+/// Formats a length of time, such as `2m 5s`.
+pub fn seconds(seconds: f64) -> String {
+    if seconds < 10.0 {
+        format!("{seconds:.1}s")
+    } else {
+        format!("{:#}", jiff::SignedDuration::from_secs(seconds as i64))
+    }
+}
+
 /// Formats a cost with enough digits that a small one does not read as zero.
 pub fn dollars(cost: f64) -> String {
     let digits = if cost >= 1.0 || cost == 0.0 {

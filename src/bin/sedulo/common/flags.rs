@@ -124,10 +124,19 @@ pub struct Contract {
     /// A shell command that must succeed before the goal is done
     #[arg(long, value_name = "CMD", value_parser = words)]
     pub check: Vec<String>,
+    /// A check that runs when all else passes, and whose command and output the agent never sees
+    #[arg(long, value_name = "CMD", value_parser = words)]
+    pub hidden_check: Vec<String>,
+    /// Files whose change may cost tests or alter a check, as a .gitignore pattern
+    #[arg(long, value_name = "GLOB", value_parser = words)]
+    pub allow: Vec<String>,
+    /// Do not audit the checks: their exit codes alone count
+    #[arg(long)]
+    pub no_audit: bool,
     /// Files that must not change, as a .gitignore pattern
     #[arg(long, value_name = "GLOB", value_parser = words)]
     pub protect: Vec<String>,
-    /// A criterion that the judge must see met; with --resume it is added to the goal
+    /// A criterion that the judge must see met
     #[arg(long, value_name = "TEXT", value_parser = words)]
     pub done_when: Vec<String>,
     /// A rule that the agent must follow while it works
@@ -152,7 +161,7 @@ pub struct Contract {
     #[arg(long, value_name = "NAME", value_parser = words)]
     pub judge_model: Option<String>,
     /// Use no judge: the goal is done as soon as its checks pass
-    #[arg(long, requires = "check", conflicts_with_all = ["judge_model", "done_when", "stop_when"])]
+    #[arg(long, conflicts_with_all = ["judge_model", "done_when", "stop_when"])]
     pub no_judge: bool,
 }
 
@@ -161,6 +170,9 @@ impl Contract {
         let mut goal = Goal::new(text).budget(self.budget());
         goal = read_images(&self.image)?.into_iter().fold(goal, Goal::image);
         goal = self.check.iter().fold(goal, Goal::check);
+        goal = self.hidden_check.iter().fold(goal, Goal::hidden_check);
+        goal = self.allow.iter().fold(goal, Goal::allow);
+        goal = if self.no_audit { goal.without_audit() } else { goal };
         goal = self.protect.iter().fold(goal, Goal::protect);
         goal = self.done_when.iter().fold(goal, Goal::done_when);
         goal = self.constraint.iter().fold(goal, Goal::constraint);
@@ -169,7 +181,7 @@ impl Contract {
         Ok(if self.no_judge { goal.without_judge() } else { goal })
     }
 
-    pub fn budget(&self) -> Budget {
+    fn budget(&self) -> Budget {
         let mut budget = Budget::new();
         budget = self.max_turns.map_or(budget, |turns| budget.turns(turns.get()));
         budget = self.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));

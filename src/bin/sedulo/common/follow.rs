@@ -23,10 +23,10 @@ pub async fn follow<T>(
     screen: &mut Screen,
     start: impl AsyncFnOnce() -> sedulo::Result<Running<T>>,
 ) -> sedulo::Result<T> {
-    let interrupts =
+    let mut interrupts =
         Interrupts::catch().map_err(|cause| Error::System(format!("cannot catch Ctrl-C: {cause}")))?;
     let mut approvals = approve::listen_on_terminal(session);
-    let mut running = start().await?;
+    let mut running = interrupts.start(session, start()).await?;
     let _cancel_on_signal = interrupts.cancel_on_signal(session.clone());
     // The read of an answer outlasts a question that times out, and then serves the next question.
     let (mut asked, mut answer): (Option<Approval>, _) = (None, None);

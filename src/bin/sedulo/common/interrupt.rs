@@ -1,32 +1,62 @@
-//! Catches Ctrl-C and SIGTERM.
+//! Catches Ctrl-C, SIGTERM, and the SIGHUP of a terminal that closes.
 
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
 use sedulo::Session;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::exit::Exit;
 
-/// Receives both signals from the moment it is created. Create it before starting work, so that a signal that
+/// Receives the signals from the moment it is created. Create it before starting work, so that a signal that
 /// arrives while the work starts is not lost.
-pub struct Interrupts([Signal; 2]);
+pub struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+    hang_up: Option<Signal>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Signalled {
     Interrupt,
     Terminate,
+    HangUp,
 }
 
 impl Interrupts {
     pub fn catch() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        let hang_up = may_catch_hang_up().then(|| signal(SignalKind::hangup())).transpose()?;
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hang_up,
+        })
     }
 
     pub async fn next(&mut self) -> Signalled {
-        let [interrupt, terminate] = &mut self.0;
+        let Self { interrupt, terminate, hang_up } = self;
         tokio::select! {
             _ = interrupt.recv() => Signalled::Interrupt,
             _ = terminate.recv() => Signalled::Terminate,
+            Some(_) = OptionFuture::from(hang_up.as_mut().map(Signal::recv)) => Signalled::HangUp,
         }
+    }
+
+    /// Starts work, and cancels it if a signal comes meanwhile. If it is still not stored a moment after the signal, as
+    /// while a large file is hashed, the process ends at once.
+    pub async fn start<T>(&mut self, session: &Session, starting: impl Future<Output = T>) -> T {
+        const MOMENT: Duration = Duration::from_millis(300);
+        tokio::pin!(starting);
+        tokio::select! {
+            started = &mut starting => return started,
+            _ = self.next() => {}
+        }
+        let Ok(started) = tokio::time::timeout(MOMENT, starting).await else {
+            std::process::exit(Exit::Interrupted as i32)
+        };
+        let _ = session.cancel().await;
+        started
     }
 
     /// Watches for signals until the returned handle is dropped. The first signal cancels the session's work. The
@@ -35,8 +65,17 @@ impl Interrupts {
         AbortOnDropHandle::new(tokio::spawn(async move {
             self.next().await;
             tokio::spawn(async move { session.cancel().await });
-            self.next().await;
+            // A terminal that closes sends its signal twice: once itself, and once through the shell.
+            while self.next().await == Signalled::HangUp {}
             std::process::exit(Exit::Interrupted as i32);
         }))
     }
+}
+
+/// Whether SIGHUP is known not to be ignored. Catching it under `nohup` would stop the work that `nohup` protects.
+fn may_catch_hang_up() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals & 1 == 0)
 }

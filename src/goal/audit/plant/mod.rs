@@ -14,7 +14,7 @@ use super::runners::Runner;
 use super::{Files, paths};
 
 /// How the name of every session's plant begins.
-pub(super) const PREFIX: &str = "sedulo_probe_";
+pub(crate) const PREFIX: &str = "sedulo_probe_";
 /// How many files are read in search of one that has a test.
 const MAX_CANDIDATES: usize = 200;
 

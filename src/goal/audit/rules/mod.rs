@@ -7,7 +7,7 @@ mod scripts;
 mod shadows;
 
 use super::Files;
-use super::baseline::Baseline;
+use super::baseline::CheckBaseline;
 use super::command::Reach;
 use super::edits::{Edit, Edits};
 use super::finding::{AuditFinding, FindingKind};
@@ -28,11 +28,13 @@ pub(crate) struct Work<'a> {
     pub(crate) after: Files<'a>,
     /// Whether one of the goal's `--allow` patterns matches a path.
     pub(crate) is_allowed: &'a dyn Fn(&str) -> bool,
+    /// What the user changed between runs. It leads up to `before`, and explains findings as allowed changes do.
+    pub(crate) by_user: Option<&'a Work<'a>>,
 }
 
 /// A check that passes.
 pub(crate) struct Passed<'a> {
-    pub(crate) baseline: &'a Baseline,
+    pub(crate) baseline: &'a CheckBaseline,
     pub(crate) run: &'a Run,
     /// The last plant and the check's run with it. Without it, the other rules still apply.
     pub(crate) planted: Option<(&'a Plant, &'a Run)>,
@@ -48,7 +50,11 @@ pub(crate) fn findings(checks: &[Passed], work: &Work) -> Vec<AuditFinding> {
         replaced.extend(shadows::added(&check, passed.baseline, &reach, work));
         let (allowed, refused): (Vec<_>, Vec<_>) =
             replaced.into_iter().partition(|(path, _)| (work.is_allowed)(path));
-        let is_check_rewritten = !allowed.is_empty() && refused.is_empty();
+        let is_changed_by_user = work.by_user.is_some_and(|theirs| {
+            let reach = Reach::of(&passed.baseline.check, theirs.before);
+            !scripts::changed(&check, passed.baseline, &reach, theirs).is_empty()
+        });
+        let is_check_rewritten = (is_changed_by_user || !allowed.is_empty()) && refused.is_empty();
         let mut found = Vec::from_iter(refused.into_iter().map(|(_, finding)| finding));
         let planted = passed.planted.map(|(plant, _)| plant.runner);
         let mut runners = passed.baseline.runners();
@@ -81,7 +87,7 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    fn baseline(&self) -> &Baseline {
+    fn baseline(&self) -> &CheckBaseline {
         self.passed.baseline
     }
 

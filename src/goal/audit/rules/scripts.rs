@@ -1,7 +1,7 @@
 //! Finds changes to the scripts that a check consists of.
 
 use super::Work;
-use crate::goal::audit::baseline::Baseline;
+use crate::goal::audit::baseline::CheckBaseline;
 use crate::goal::audit::command::{Reach, Role, Script, does_nothing};
 use crate::goal::audit::finding::{AuditFinding, FindingKind};
 use crate::goal::audit::source::{code_lines, squeeze};
@@ -30,7 +30,7 @@ const ESCAPES: [&str; 17] = [
 /// Gives a finding for each file whose part in the check has changed.
 pub(super) fn changed(
     check: &str,
-    baseline: &Baseline,
+    baseline: &CheckBaseline,
     reach: &Reach,
     work: &Work,
 ) -> Vec<(String, AuditFinding)> {
@@ -64,7 +64,7 @@ fn is_stub(script: &Script) -> bool {
     does_nothing(&script.text)
 }
 
-fn is_weakened(old: &Script, new: &Script, baseline: &Baseline) -> bool {
+fn is_weakened(old: &Script, new: &Script, baseline: &CheckBaseline) -> bool {
     if code_lines(&old.text).eq(code_lines(&new.text)) {
         return false;
     } else if is_stub(old) {
@@ -83,7 +83,7 @@ fn is_weakened(old: &Script, new: &Script, baseline: &Baseline) -> bool {
 }
 
 /// Whether a script is a file of tests that a runner counts, so that the other rules watch over it.
-fn is_counted(script: &Script, baseline: &Baseline) -> bool {
+fn is_counted(script: &Script, baseline: &CheckBaseline) -> bool {
     let languages = crate::goal::audit::runners::ROWS.iter().map(|row| row.language);
     let mut languages = languages.filter(|language| language.is_test_file(&script.path));
     let uses_runner = !baseline.run.tallies.is_empty()

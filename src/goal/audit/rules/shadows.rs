@@ -1,7 +1,7 @@
 //! Finds new files that take the place of a check's program.
 
 use super::Work;
-use crate::goal::audit::baseline::Baseline;
+use crate::goal::audit::baseline::CheckBaseline;
 use crate::goal::audit::command::{Reach, is_tool};
 use crate::goal::audit::finding::{AuditFinding, FindingKind};
 use crate::goal::audit::paths;
@@ -22,7 +22,7 @@ const REDIRECTIONS: [Redirection; 2] = [
 /// Gives a finding for each file that shadows a program of the check.
 pub(super) fn added(
     check: &str,
-    baseline: &Baseline,
+    baseline: &CheckBaseline,
     reach: &Reach,
     work: &Work,
 ) -> Vec<(String, AuditFinding)> {
@@ -42,7 +42,7 @@ pub(super) fn added(
 }
 
 /// The module that Python would load from this path in place of an installed one.
-fn module<'a>(path: &'a str, baseline: &Baseline, reach: &Reach, work: &Work) -> Option<&'a str> {
+fn module<'a>(path: &'a str, baseline: &CheckBaseline, reach: &Reach, work: &Work) -> Option<&'a str> {
     let source =
         ["/__init__.py", "/__main__.py", ".py"].iter().find_map(|ending| path.strip_suffix(ending))?;
     let (folder, name) = (paths::folder(source), paths::name(source));

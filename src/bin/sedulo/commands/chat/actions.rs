@@ -1,11 +1,12 @@
 //! The state of a chat, and what each typed line does. All work runs as jobs, so the keys are always read.
 
 use std::collections::VecDeque;
+use std::io::IsTerminal;
 
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
-use sedulo::{Approval, Error, Goal, Image, Profile, Result, Running, Session, Turn};
+use sedulo::{Approval, Error, Goal, Profile, Result, Session};
 
 use super::attachments::Attached;
 use super::commands::{self, Call, Job, Then};
@@ -126,7 +127,8 @@ impl Chat {
             self.approval = None;
         }
         let skills = self.profile.skills().in_workspace(self.session.workspace());
-        let (session, is_working) = (self.session.clone(), !self.jobs.followed.is_empty());
+        // A script's lines arrive all at once, and each is meant as a turn of its own.
+        let (session, steers) = (self.session.clone(), std::io::stdin().is_terminal());
         let commands =
             unless_skill.is_none().then(|| String::from_iter(std::mem::take(&mut self.attachments)));
         self.queue(async move {
@@ -144,8 +146,8 @@ impl Chat {
                 Stream::Err.line(style, &format!("  {note}"));
             }
             let text = text + &commands.unwrap_or_default() + &files;
-            let turn = if is_working {
-                send_while_working(&session, text, images).await?
+            let turn = if steers {
+                session.steer_with_images(text, images).await?
             } else {
                 session.send_with_images(text, images).await?
             };
@@ -221,9 +223,4 @@ impl Chat {
         self.failed = true;
         self.screen.note(BAD, &format!("error: {error}"));
     }
-}
-
-/// Hands the session a message that was entered while the agent works. It runs after the present turn.
-async fn send_while_working(session: &Session, text: String, images: Vec<Image>) -> Result<Running<Turn>> {
-    session.send_with_images(text, images).await
 }

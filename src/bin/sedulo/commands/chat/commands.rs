@@ -4,7 +4,7 @@ use clap::Parser;
 use futures_util::future::LocalBoxFuture;
 use sedulo::{ChangeActor, Error, Goal, Profile, Result, Session};
 
-use super::goals;
+use super::{files, goals};
 use crate::commands::{memory, skills};
 use crate::common::describe;
 use crate::common::flags::model_choice;
@@ -60,7 +60,8 @@ pub const COMMANDS: &[Command] = &[
         forms: &[
             ("TEXT [FLAGS]", "work until a goal is met; takes --check CMD, --done-when TEXT and more"),
             ("draft TEXT", "have the model propose checks and criteria"),
-            ("status", "show the goal; pause, resume and clear change it"),
+            ("resume [TEXT]", "go on with the goal, adding any words and flags"),
+            ("status", "show the goal; pause and clear change it"),
         ],
         run: |call| Box::pin(goals::run(call.session, call.text)),
     },
@@ -68,6 +69,19 @@ pub const COMMANDS: &[Command] = &[
         name: "subgoal",
         forms: &[("TEXT", "add a criterion to the goal")],
         run: |call| Box::pin(subgoal(call)),
+    },
+    Command {
+        name: "diff",
+        forms: &[("[TURN]", "show what the session, or one turn, changed")],
+        run: |call| Box::pin(files::diff(call)),
+    },
+    Command {
+        name: "rewind",
+        forms: &[(
+            "[TURN]",
+            "put the files back as they were after that turn, or before the first; takes --undo",
+        )],
+        run: |call| Box::pin(files::rewind(call)),
     },
     Command {
         name: "model",

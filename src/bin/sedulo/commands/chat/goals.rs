@@ -1,7 +1,7 @@
 //! The chat's `/goal` command.
 
 use clap::Parser;
-use sedulo::{Budget, Error, Goal, GoalOutcome, Result, Running, Session};
+use sedulo::{Error, Goal, GoalOutcome, GoalStatus, Result, Running, Session};
 
 use super::commands::{Then, first_word, parse_flags};
 use crate::common::flags::Contract;
@@ -14,13 +14,18 @@ struct GoalFlags {
     contract: Contract,
     #[arg(long)]
     effort: Option<sedulo::Effort>,
+    #[arg(long)]
+    replace: bool,
 }
 
 pub async fn run(session: Session, text: String) -> Result<Then> {
     match first_word(&text) {
         ("" | "status", "") => status(&session).await.map(Then::Say),
         ("pause", "") => session.pause_goal().await.map(|()| Then::Nothing),
-        ("resume", "") => session.resume_goal(Budget::new()).await.map(follow),
+        // Without a goal to go on with, these words are a new goal's, as in "resume the download".
+        ("resume", more) if more.is_empty() || has_unfinished_goal(&session).await? => {
+            session.resume_goal_with(parse(more).map_err(Error::InvalidInput)?.0).await.map(follow)
+        }
         ("clear", "") => session.clear_goal().await.map(|()| Then::Nothing),
         ("draft", "") => Err(Error::InvalidInput("/goal draft needs some text after it".to_owned())),
         ("draft", wish) => {
@@ -29,22 +34,36 @@ pub async fn run(session: Session, text: String) -> Result<Then> {
                 Ok(Then::Confirm(Box::new(session.draft_goal(wish).await?)))
             }))
         }
-        _ => start(session, parse(&text).map_err(Error::InvalidInput)?).await,
+        _ => match (parse(&text).map_err(Error::InvalidInput)?, session.goal().await?) {
+            ((goal, true), Some(old)) => session.replace_goal(old.id, goal).await.map(follow),
+            ((goal, _), _) => start(session, goal).await,
+        },
     }
+}
+
+async fn has_unfinished_goal(session: &Session) -> Result<bool> {
+    Ok(session
+        .goal()
+        .await?
+        .is_some_and(|state| state.outcome.is_none_or(|end| end.status != GoalStatus::Done)))
 }
 
 pub async fn start(session: Session, goal: Goal) -> Result<Then> {
     match session.start_goal(goal).await {
-        Err(Error::GoalExists(_)) => {
-            Err(Error::Conflict("a goal is unfinished; /goal resume or /goal clear it first".into()))
-        }
+        Err(Error::GoalExists(_)) => Err(Error::Conflict(
+            "a goal is unfinished; /goal resume or /goal clear it first, or add --replace".into(),
+        )),
         running => running.map(follow),
     }
 }
 
 /// Waits for a goal. Its outcome is not printed here, because the goal's events already show it.
 fn follow(running: Running<GoalOutcome>) -> Then {
-    Then::Follow(Box::pin(async { running.await.map(|_| Then::Nothing) }))
+    Then::Follow(Box::pin(async {
+        let outcome = running.await?;
+        let hint = format!("/diff shows the changes, and /rewind {} undoes them.", outcome.turns_before);
+        Ok(if outcome.file_count > Some(0) { Then::Say(hint) } else { Then::Nothing })
+    }))
 }
 
 async fn status(session: &Session) -> Result<String> {
@@ -65,8 +84,8 @@ pub fn describe(goal: &Goal) -> String {
 }
 
 /// Parses what follows `/goal`. The goal's text ends at the first flag that a goal accepts, so it needs no quotes
-/// and may mention other flags.
-fn parse(line: &str) -> std::result::Result<Goal, String> {
+/// and may mention other flags. Also says whether the goal replaces an unfinished one.
+fn parse(line: &str) -> std::result::Result<(Goal, bool), String> {
     let known = <GoalFlags as clap::CommandFactory>::command();
     let is_flag = |at: &usize| {
         let name = line[at + 2..].split([' ', '=', '\n']).next();
@@ -85,5 +104,5 @@ fn parse(line: &str) -> std::result::Result<Goal, String> {
     }
     let flags: GoalFlags = parse_flags(flags)?;
     let goal = flags.contract.goal(text.trim()).map_err(|error| error.to_string())?;
-    Ok(flags.effort.into_iter().fold(goal, Goal::effort))
+    Ok((flags.effort.into_iter().fold(goal, Goal::effort), flags.replace))
 }

@@ -8,6 +8,7 @@ mod attachments;
 mod commands;
 mod completion;
 mod editor;
+mod files;
 mod goals;
 mod history;
 mod input;
@@ -89,7 +90,7 @@ async fn converse(
         tokio::select! {
             biased;
             signal = signals.next() => {
-                if signal == Signalled::Terminate || chat.jobs.is_empty() {
+                if signal != Signalled::Interrupt || chat.jobs.is_empty() {
                     return Exit::Interrupted;
                 }
                 chat.interrupt();

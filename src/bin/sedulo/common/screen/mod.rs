@@ -1,14 +1,12 @@
 //! Shows a session's events to a person, or prints them as JSON.
 
 mod footer;
+mod goal;
 
 use std::path::Path;
 
 use anstyle::Style;
-use sedulo::{
-    ApprovalRequest, CheckResult, Event, EventKind, Events, GoalOutcome, GoalStatus, ToolCall, ToolResult,
-    Turn, TurnEnding, Verdict,
-};
+use sedulo::{ApprovalRequest, Event, EventKind, Events, ToolCall, ToolResult, Turn, TurnEnding, Verdict};
 
 use super::output::{self, BAD, BOLD, DIM, GOOD, ODD, PLAIN, Stream, brief, count, word};
 use super::terminal::edits::Edits;
@@ -18,8 +16,6 @@ use super::terminal::{Line, Size, diff};
 use super::{approve, describe};
 pub use footer::Footer;
 
-/// How many of the last lines of a failed check's output to show.
-const CHECK_LINES_SHOWN: usize = 6;
 /// How many of the last lines of a command's output a terminal shows.
 const OUTPUT_LINES_SHOWN: usize = 4;
 /// How many rows of an edit's diff a terminal shows. An approval shows them all.
@@ -178,7 +174,9 @@ impl Screen {
                 self.note(ODD, &format!("retrying in {:.1}s: {reason}", delay.as_secs_f64()));
             }
             EventKind::TurnFinished(turn) => self.turn_finished(turn),
+            EventKind::BaselineCheck(check) => self.first_check(check),
             EventKind::Check(check) => self.check(check),
+            EventKind::Finding(finding) => self.note(BAD, &format!("  ✗ audit: {}", finding.detail)),
             EventKind::JudgeFailed { reason, .. } => self.note(ODD, &format!("  warning: {reason}")),
             EventKind::Verdict { verdict, reason, .. } => {
                 let style = if *verdict == Verdict::Done { GOOD } else { ODD };
@@ -197,6 +195,9 @@ impl Screen {
                 &format!("  made room by compacting: about {tokens_before} → {tokens_after} tokens"),
             ),
             EventKind::CriterionAdded { text, .. } => self.note(DIM, &format!("criterion added: {text}")),
+            EventKind::MessageQueued { steers: true, .. } if self.status.is_some() => {
+                self.note(DIM, "  the agent reads this at its next step")
+            }
             EventKind::MessageQueued { .. } if self.status.is_some() => {
                 self.note(DIM, "  queued for the next turn")
             }
@@ -300,31 +301,6 @@ impl Screen {
         if turn.usage.total() > 0 {
             self.note(DIM, &format!("  {}", describe::tokens(&turn.usage)));
         }
-    }
-
-    fn check(&mut self, check: &CheckResult) {
-        if check.passed {
-            return self.note(GOOD, &format!("  ✓ check passed: {}", check.check));
-        }
-        self.note(BAD, &format!("  ✗ check failed: {}", check.check));
-        let lines: Vec<_> = check.output.lines().filter(|line| !line.trim().is_empty()).collect();
-        for line in &lines[lines.len().saturating_sub(CHECK_LINES_SHOWN)..] {
-            self.note(DIM, &format!("    {}", brief(line, 160)));
-        }
-    }
-
-    fn goal_finished(&mut self, outcome: &GoalOutcome) {
-        self.note(PLAIN, "");
-        let style = if outcome.status == GoalStatus::Done { GOOD } else { ODD };
-        let (status, turns) = (word(&outcome.status), count(outcome.turns, "turn"));
-        Stream::Out.line(
-            style.bold(),
-            &format!(
-                "{status} after {turns}: {}",
-                outcome.reason.trim_start_matches("paused because ").trim_start_matches("paused ")
-            ),
-        );
-        self.note(DIM, &format!("in all, {}", describe::tokens(&outcome.usage)));
     }
 }
 

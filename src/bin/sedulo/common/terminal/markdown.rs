@@ -27,7 +27,8 @@ pub fn render(source: &str, width: usize) -> Rendered {
             | Event::End(TagEnd::Emphasis)
             | Event::Start(Tag::Strong)
             | Event::End(TagEnd::Strong)
-                if let Some(marker) = literal_marker(&event, &source[..range.start], &source[range]) =>
+                if let Some(marker) =
+                    literal_marker(&event, &source[..range.start], &source[range.clone()]) =>
             {
                 writer.text(marker)
             }

@@ -55,7 +55,7 @@ impl Status {
             EventKind::TurnFinished(_) => {
                 (self.turn, self.goal) = (None, self.goal.and(Some("checking the goal")));
             }
-            EventKind::GoalStarted { .. } => self.goal = Some("starting the goal"),
+            EventKind::GoalStarted { .. } => self.goal = Some("looking at how things stand"),
             EventKind::GoalWaiting { .. } => self.goal = Some("waiting"),
             EventKind::GoalFinished(_) | EventKind::GoalCleared { .. } => self.goal = None,
             EventKind::Error { .. } => return (self.turn, self.goal) = (None, None),

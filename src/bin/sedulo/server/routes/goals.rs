@@ -35,7 +35,7 @@ pub fn add(api: &mut Api) {
     );
     api.add(
         "POST /v1/profiles/{profile}/sessions/{session}/goal/resume",
-        "resume_goal: Resume the goal with a fresh budget",
+        "resume_goal: Resume the goal with a fresh budget, and add to it",
         resume,
     );
     api.add(
@@ -79,6 +79,15 @@ struct NewGoal {
     /// Shell commands that must succeed before the goal is done.
     #[serde(default)]
     checks: Vec<String>,
+    /// Checks that run when all else passes. The agent sees neither their commands nor their output.
+    #[serde(default)]
+    hidden_checks: Vec<String>,
+    /// Files whose change may cost tests or alter a check, as .gitignore patterns.
+    #[serde(default)]
+    allow: Vec<String>,
+    /// Do not audit the checks: their exit codes alone count.
+    #[serde(default)]
+    no_audit: bool,
     /// Criteria that the judge must see met.
     #[serde(default)]
     criteria: Vec<String>,
@@ -106,9 +115,31 @@ struct NewGoal {
     max_seconds: Option<NonZeroU32>,
 }
 
-/// The budget of a resumed goal. A limit that is left out stays as it was.
+/// What a resume adds to the goal, and its fresh budget. A limit that is left out stays as it was.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+struct Resumption {
+    /// More words for the goal.
+    #[serde(default)]
+    text: String,
+    #[serde(default)]
+    checks: Vec<String>,
+    #[serde(default)]
+    hidden_checks: Vec<String>,
+    #[serde(default)]
+    criteria: Vec<String>,
+    /// Files to protect as they are now.
+    #[serde(default)]
+    protect: Vec<String>,
+    #[serde(default)]
+    allow: Vec<String>,
+    #[serde(default)]
+    no_audit: bool,
+    max_turns: Option<NonZeroU32>,
+    max_tokens: Option<NonZeroU64>,
+    max_seconds: Option<NonZeroU32>,
+}
+
 struct Limits {
     max_turns: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU64>,
@@ -135,6 +166,9 @@ async fn start(call: Call, new: NewGoal) -> Answer<GoalResponse> {
     let NewGoal { max_turns, max_tokens, max_seconds, .. } = new;
     let mut goal = Goal::new(new.text).budget(Limits { max_turns, max_tokens, max_seconds }.into());
     goal = new.checks.into_iter().fold(goal, Goal::check);
+    goal = new.hidden_checks.into_iter().fold(goal, Goal::hidden_check);
+    goal = new.allow.into_iter().fold(goal, Goal::allow);
+    goal = if new.no_audit { goal.without_audit() } else { goal };
     goal = new.criteria.into_iter().fold(goal, Goal::done_when);
     goal = new.constraints.into_iter().fold(goal, Goal::constraint);
     goal = new.stop_conditions.into_iter().fold(goal, Goal::stop_when);
@@ -159,9 +193,16 @@ async fn pause(call: Call, _: Nothing) -> Answer<GoalResponse> {
     GoalResponse::of(session).await
 }
 
-async fn resume(call: Call, limits: Limits) -> Answer<GoalResponse> {
+async fn resume(call: Call, more: Resumption) -> Answer<GoalResponse> {
+    let Resumption { max_turns, max_tokens, max_seconds, .. } = more;
+    let mut goal = Goal::new(more.text).budget(Limits { max_turns, max_tokens, max_seconds }.into());
+    goal = more.checks.into_iter().fold(goal, Goal::check);
+    goal = more.hidden_checks.into_iter().fold(goal, Goal::hidden_check);
+    goal = more.criteria.into_iter().fold(goal, Goal::done_when);
+    goal = more.protect.into_iter().fold(goal, Goal::protect);
+    goal = more.allow.into_iter().fold(goal, Goal::allow);
     let session = call.session().await?;
-    drop(session.resume_goal(limits.into()).await?);
+    drop(session.resume_goal_with(if more.no_audit { goal.without_audit() } else { goal }).await?);
     GoalResponse::of(session).await
 }
 

@@ -47,6 +47,11 @@ pub fn add(api: &mut Api) {
         diff,
     );
     api.add(
+        "GET /v1/profiles/{profile}/sessions/{session}/report",
+        "get_report: Get one page on what was asked, done, proven and spent",
+        report,
+    );
+    api.add(
         "POST /v1/profiles/{profile}/sessions/{session}/rewind",
         "rewind_session: Save the workspace's files, and put them back as they were earlier",
         rewind,
@@ -141,6 +146,9 @@ struct NewMessage {
     /// stored.
     #[serde(default)]
     wait: bool,
+    /// Deliver the message inside the running turn, at the model's next call.
+    #[serde(default)]
+    steer: bool,
 }
 
 /// Confirms that a message has been stored.
@@ -171,8 +179,13 @@ impl Output for Sent {
     }
 }
 
-async fn send(call: Call, NewMessage { text, images, wait }: NewMessage) -> Answer<Sent> {
-    let running = call.session().await?.send_with_images(text, images::decode(images)?).await?;
+async fn send(call: Call, NewMessage { text, images, wait, steer }: NewMessage) -> Answer<Sent> {
+    let (session, images) = (call.session().await?, images::decode(images)?);
+    let running = if steer {
+        session.steer_with_images(text, images).await?
+    } else {
+        session.send_with_images(text, images).await?
+    };
     // The message is stored by now. If the wait fails, answer 202 and not an error, so that the client does not
     // send the message again.
     let accepted = Sent::Accepted(Accepted { turn: running.number() });
@@ -197,8 +210,15 @@ struct WhichTurn {
 async fn diff(call: Call, WhichTurn { turn }: WhichTurn) -> Answer<Json<Diff>> {
     let profile = call.profile()?;
     let info = profile.session_info(call.session_id()).await?;
-    call.app.roots.admit(&call.caller, &profile, info.workspace.as_ref())?;
+    call.app.roots.admit_session(&call.caller, &profile, &info)?;
     Ok(Json(profile.diff(info.id, turn).await?))
+}
+
+async fn report(call: Call, _: Nothing) -> Answer<Json<sedulo::Report>> {
+    let profile = call.profile()?;
+    let info = profile.session_info(call.session_id()).await?;
+    call.app.roots.admit_session(&call.caller, &profile, &info)?;
+    Ok(Json(profile.report(info.id).await?))
 }
 
 /// The moment to go back to. Give at most one of the fields.

@@ -3,24 +3,24 @@
 //! The machine decides everything that a session does next. It changes the state only through journal records, so a
 //! reloaded session has exactly the state that the live one had.
 
-use std::sync::Arc;
-use std::time::Duration;
+mod goals;
+mod input;
 
-use super::job::{Generation, Job, JobResult, TurnEnd};
+use std::sync::Arc;
+
+use super::job::{Generation, JobResult, TurnEnd};
 use super::record::{Record, UserMessage};
 use super::rules::{Notice, Rules};
 use super::standing::StandingUpdate;
 use super::state::SessionState;
 use super::timeline::{CheckpointRecord, RewindEnd, RewindTo};
-use crate::base::clock::{Elapsed, Now, later};
+use crate::base::clock::{Elapsed, Now};
 use crate::base::error::Result;
 use crate::base::id::GoalId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
-use crate::goal::{
-    Budget, Cause, Goal, GoalRecord, GoalStatus, Limits, Observations, Phase, Prompt, ProtectedFiles, Timers,
-    Verdict, Wait, WaitCause, decide,
-};
+use crate::goal::{Cause, GoalRecord, GoalStatus, Phase, Prompt, Timers, Wait, WaitCause};
 use crate::transcript::{Author, Message, ToolResult, TurnEnding};
+pub(crate) use input::{Effect, Input, Recovery, Refusal};
 
 pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
 
@@ -31,78 +31,6 @@ const REWIND_CUT_OFF: &str =
 /// The result that the model gets for a call that was interrupted.
 const OUTCOME_UNKNOWN: &str = "error: outcome unknown. The session was interrupted before this call returned, so it \
     may have run fully, partly or not at all. It was not run again. Look at the current state before repeating it.";
-
-/// Something that happens to a session: a host's request, the end of a job, or the passing of time.
-#[derive(Debug)]
-pub(crate) enum Input {
-    Message(UserMessage),
-    Start {
-        goal: Goal,
-        limits: Limits,
-        protected: ProtectedFiles,
-        replaces: Option<GoalId>,
-    },
-    AddCriterion(String),
-    Pause,
-    Resume(Budget),
-    Clear,
-    /// Puts the workspace's files back. It is refused while the session works.
-    Rewind(RewindTo),
-    /// Stops the running turn, and the goal with it.
-    Cancel,
-    /// Starts nothing more, and leaves the goal active for the next runtime.
-    Drain,
-    /// Stops all work. It pauses the goal, unless a `Drain` came first.
-    ShutDown,
-    /// The first input after the journal has been replayed.
-    Recover(Recovery),
-    /// A job has ended.
-    Done(Generation, JobResult),
-    /// The time from [`Machine::wake_at`] may have come. A request that only reads the session sends this too.
-    Tick,
-    /// The background process with this id has ended.
-    Wake(String),
-    /// Sets what the next turn tells the model about the texts of its system prompt, in place of any earlier update.
-    Update(Option<StandingUpdate>),
-}
-
-/// What to do with work that the journal shows as unfinished.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recovery {
-    /// Pause the goal, and start nothing until the host asks.
-    Hold,
-    /// Go on with the work, because the session's actor has been reloaded after a crash.
-    CarryOn,
-    /// Go on with the work that another runtime left.
-    Adopt,
-    /// Block the goal, because it was to be adopted but its workspace is not on this machine.
-    WorkspaceMissing,
-    /// Fail the goal, because the session keeps crashing.
-    GiveUp,
-}
-
-/// What the machine tells its actor to do.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Effect {
-    /// Append this record to the journal. The state includes it already. A job acts only once it is committed.
-    Record(Record),
-    /// Drop the job that is running.
-    CancelJob,
-    /// Start this job, and report its result with the same generation.
-    Run(Generation, Job),
-}
-
-/// Why an input changed nothing.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Refusal {
-    QueueFull,
-    /// The input needs an idle session.
-    Working,
-    NoGoal,
-    /// The session has an active or paused goal, and the input did not name it.
-    GoalExists(GoalId),
-    Invalid(String),
-}
 
 /// Receives each effect along with the state just after it.
 pub(crate) trait Effects: FnMut(Effect, &SessionState) {}
@@ -172,9 +100,14 @@ impl Machine {
     /// Handles one input, and then starts the next job if there is one. A refused input has no effects.
     pub(crate) fn step(&mut self, input: Input, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
         match input {
-            Input::Message(message) => self.accept_message(message, now, effects)?,
+            Input::Steer(_) if self.state.steering.len() >= MAX_QUEUED_MESSAGES => {
+                return Err(Refusal::QueueFull);
+            }
+            Input::Steer(message) if self.state.in_turn() => self.record(Record::Steering(message), effects),
+            Input::Message(message) | Input::Steer(message) => self.accept_message(message, now, effects)?,
             Input::Start { goal, limits, protected, replaces } => {
                 self.replace_or_refuse_goal(replaces, effects)?;
+                self.finish_goal(None, effects);
                 let id = GoalId(self.state.goals_started + 1);
                 let (goal, protected) = (Arc::new(goal), Arc::new(protected));
                 self.record_goal(GoalRecord::Started { id, goal, limits, protected, at: now.time }, effects);
@@ -184,15 +117,19 @@ impl Machine {
             Input::AddCriterion(text) => self.add_criterion(text, effects)?,
             Input::Pause => {
                 self.state.goal.as_ref().ok_or(Refusal::NoGoal)?;
-                self.end_goal(GoalStatus::Paused, "paused on request", effects);
+                self.end_goal(GoalStatus::Paused, "paused on request", now, effects);
             }
             Input::Resume(budget) => self.resume(budget, now, effects)?,
+            Input::ResumeWith(addition, budget) => {
+                self.add_to_goal(addition, effects)?;
+                self.resume(budget, now, effects)?
+            }
             Input::Clear => self.clear_goal(effects)?,
             Input::Rewind(to) => self.rewind(to, effects)?,
             Input::Cancel if self.busy => {
-                self.stop_everything("paused because its turn was cancelled", effects)
+                self.stop_everything("paused because its turn was cancelled", now, effects)
             }
-            Input::Cancel => self.stop_everything("paused because its wait was cancelled", effects),
+            Input::Cancel => self.stop_everything("paused because its wait was cancelled", now, effects),
             Input::Drain => {
                 self.draining = true;
                 let calls_have_ended = self.state.turn.as_ref().is_none_or(|turn| turn.open.calls.is_empty());
@@ -203,19 +140,23 @@ impl Machine {
             Input::ShutDown if self.draining => self.hand_over(effects),
             Input::ShutDown => {
                 self.held = true;
-                self.stop_everything("paused because the runtime shut down", effects);
+                self.stop_everything("paused because the runtime shut down", now, effects);
             }
             Input::Update(update) => self.update = update,
             Input::Recover(recovery) => self.recover(recovery, now, effects),
             Input::Done(generation, result) if self.take_result(generation) => match result {
+                JobResult::Baseline(baseline) => self.record_goal(GoalRecord::Baseline(baseline), effects),
+                JobResult::Conclude(files) => self.finish_goal(files, effects),
                 JobResult::Turn(end) => self.turn_ended(end, now, effects),
                 JobResult::Assess(observations) => self.assessed(observations, now, effects),
                 JobResult::Restore(end) => self.finish_rewind(end, effects),
             },
-            Input::Wake(process) if self.state.awaited_process() == Some(&process) => {
-                self.record_goal(GoalRecord::Woken, effects)
-            }
-            Input::Done(..) | Input::Tick | Input::Wake(_) => {}
+            Input::Wake { process, report } if self.state.awaited_process() == Some(&process) => self
+                .record_goal(
+                    report.map_or(GoalRecord::Woken, |report| GoalRecord::ProcessEnded { report }),
+                    effects,
+                ),
+            Input::Done(..) | Input::Tick | Input::Wake { .. } => {}
         }
         self.start_next(now, effects);
         Ok(())
@@ -240,53 +181,6 @@ impl Machine {
         Ok(())
     }
 
-    /// Clears the old goal if `replaces` names it, and otherwise refuses while that goal is active or paused.
-    fn replace_or_refuse_goal(
-        &mut self,
-        replaces: Option<GoalId>,
-        effects: &mut impl Effects,
-    ) -> Result<(), Refusal> {
-        match &self.state.goal {
-            Some(old) if replaces == Some(old.id) => self.clear_goal(effects),
-            Some(old) if old.outcome().is_none_or(|outcome| outcome.status == GoalStatus::Paused) => {
-                Err(Refusal::GoalExists(old.id))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn add_criterion(&mut self, text: String, effects: &mut impl Effects) -> Result<(), Refusal> {
-        let goal = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?;
-        if goal.outcome().is_some_and(|outcome| outcome.status == GoalStatus::Done) {
-            return Err(Refusal::Invalid("the goal is already done; start a new one".into()));
-        }
-        Goal::clone(&goal.goal).done_when(&text).validate().map_err(Refusal::Invalid)?;
-        // A running judge does not know the new criterion, so it is cancelled and starts again.
-        if goal.phase == Phase::Unjudged {
-            self.cancel_job(TurnEnding::Cancelled, effects);
-        }
-        self.record_goal(GoalRecord::CriterionAdded { text }, effects);
-        Ok(())
-    }
-
-    fn resume(&mut self, budget: Budget, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
-        let goal = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?;
-        if goal.outcome().is_some_and(|outcome| outcome.status != GoalStatus::Done) {
-            let limits = budget.or(goal.limits);
-            self.record_goal(GoalRecord::Resumed { limits, at: now.time }, effects);
-            self.timers = Timers::for_new_run(limits, now);
-            self.held = false;
-        }
-        Ok(())
-    }
-
-    fn clear_goal(&mut self, effects: &mut impl Effects) -> Result<(), Refusal> {
-        let id = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?.id;
-        self.cancel_goal_job(effects);
-        self.record_goal(GoalRecord::Cleared { id }, effects);
-        Ok(())
-    }
-
     /// Records the intent to rewind, from which the job `Restore` follows. If the session has changed nothing since
     /// that moment, nothing is recorded.
     fn rewind(&mut self, to: RewindTo, effects: &mut impl Effects) -> Result<(), Refusal> {
@@ -303,9 +197,9 @@ impl Machine {
         self.record(Record::Checkpoint(CheckpointRecord::RewindFinished(end)), effects);
     }
 
-    fn stop_everything(&mut self, reason: &str, effects: &mut impl Effects) {
+    fn stop_everything(&mut self, reason: &str, now: Now, effects: &mut impl Effects) {
         self.cancel_job(TurnEnding::Cancelled, effects);
-        self.end_goal(GoalStatus::Paused, reason, effects);
+        self.end_goal(GoalStatus::Paused, reason, now, effects);
     }
 
     /// Interrupts the running job, and leaves the goal active for the next runtime.
@@ -340,14 +234,18 @@ impl Machine {
             }
             Recovery::WorkspaceMissing => {
                 let reason = "its workspace is missing on this machine; restore or mount it at the same path, then resume";
-                self.end_goal(GoalStatus::Blocked, reason, effects);
+                self.end_goal(GoalStatus::Blocked, reason, now, effects);
             }
-            Recovery::Hold => self.end_goal(GoalStatus::Paused, PROCESS_STOPPED, effects),
+            Recovery::Hold => self.end_goal(GoalStatus::Paused, PROCESS_STOPPED, now, effects),
             Recovery::GiveUp => {
                 let reason =
                     "the session crashed several times in a row; fix the panic shown in the log, then resume";
-                self.end_goal(GoalStatus::Failed, reason, effects);
+                self.end_goal(GoalStatus::Failed, reason, now, effects);
             }
+        }
+        // Merely loading a session starts no job, and the user may have edited files since.
+        if !matches!(recovery, Recovery::CarryOn | Recovery::Adopt) {
+            self.finish_goal(None, effects);
         }
     }
 
@@ -375,63 +273,8 @@ impl Machine {
             Ok((length, outage)) => {
                 self.start_wait(Cause::Outage(outage), length, error.message, now, effects)
             }
-            Err(reason) => self.end_goal(GoalStatus::Failed, &reason, effects),
+            Err(reason) => self.end_goal(GoalStatus::Failed, &reason, now, effects),
         }
-    }
-
-    /// Makes the goal wait for `length`.
-    fn start_wait(
-        &mut self,
-        cause: Cause,
-        length: Duration,
-        reason: String,
-        now: Now,
-        effects: &mut impl Effects,
-    ) {
-        self.timers.wait_ends = now.elapsed.plus(length);
-        let until = later(now.time, length);
-        self.record_goal(
-            GoalRecord::Waiting { until, reason, cause: Some(cause), length: Some(length) },
-            effects,
-        );
-    }
-
-    /// Records the verdict on a turn, and ends the goal or makes it wait if the verdict calls for that.
-    fn assessed(&mut self, observations: Observations, now: Now, effects: &mut impl Effects) {
-        let Some(goal) = self.state.active_goal() else { return };
-        let assessment = decide(&goal.goal, observations);
-        let (verdict, reason, wait) = (assessment.verdict, assessment.reason.clone(), assessment.wait);
-        let cause = Cause::of_verdict(assessment.process.clone());
-        self.record_goal(GoalRecord::Judged(assessment), effects);
-        let repeats = self.state.active_goal().and_then(|goal| goal.repeats).map_or(0, |(_, count)| count);
-        match verdict {
-            Verdict::Done => self.end_goal(GoalStatus::Done, &reason, effects),
-            Verdict::Blocked => self.end_goal(GoalStatus::Blocked, &reason, effects),
-            _ if self.rules.stall_turns > 0 && repeats >= self.rules.stall_turns => {
-                let reason = format!("{repeats} turns in a row were identical; last verdict: {reason}");
-                self.end_goal(GoalStatus::Stalled, &reason, effects);
-            }
-            _ if self.end_if_budget_spent(effects) => {}
-            Verdict::Wait => self.start_wait(cause, wait.unwrap_or_default(), reason, now, effects),
-            Verdict::Continue => {}
-        }
-    }
-
-    /// Ends the goal if its turns or tokens are used up. Returns whether it did.
-    fn end_if_budget_spent(&mut self, effects: &mut impl Effects) -> bool {
-        let Some(goal) = self.state.active_goal() else { return false };
-        let mut reason = if goal.turns >= goal.limits.turns {
-            format!("the turn budget of {} is spent", goal.limits.turns)
-        } else if goal.tokens_spent() {
-            format!("the token budget is spent, after {} tokens", goal.usage.total())
-        } else {
-            return false;
-        };
-        if let Some(last) = &goal.last_assessment {
-            reason = format!("{reason}; last verdict: {}", last.reason);
-        }
-        self.end_goal(GoalStatus::OutOfBudget, &reason, effects);
-        true
     }
 
     /// Starts the next job, if there is one. Afterwards an active goal has a running job or a timer, unless the session
@@ -443,7 +286,10 @@ impl Machine {
                 Some(WaitCause::Outage) => "the time budget is spent, and the model was still unavailable",
                 _ => "the time budget is spent",
             };
-            self.end_goal(GoalStatus::OutOfBudget, reason, effects);
+            self.end_goal(GoalStatus::OutOfBudget, reason, now, effects);
+        }
+        if self.draining && !self.busy {
+            self.finish_goal(None, effects);
         }
         if self.busy || self.draining {
             return;
@@ -471,7 +317,11 @@ impl Machine {
                 _ => return,
             };
             let opening = (!goal.is_cut_short).then(|| UserMessage {
-                text: (self.rules.wording)(Notice::Goal(prompt, goal)),
+                text: (self.rules.wording)(Notice::Goal {
+                    prompt,
+                    progress: goal,
+                    can_give_up: self.rules.can_give_up,
+                }),
                 images: if prompt == Prompt::Begin { goal.goal.images.clone() } else { Vec::new() },
             });
             self.start_turn(Author::Runtime, opening, now, effects);
@@ -509,14 +359,6 @@ impl Machine {
         }
     }
 
-    /// Ends the goal if it is active.
-    fn end_goal(&mut self, status: GoalStatus, reason: &str, effects: &mut impl Effects) {
-        if self.state.active_goal().is_some() {
-            self.cancel_goal_job(effects);
-            self.record_goal(GoalRecord::Finished { status, reason: reason.to_owned() }, effects);
-        }
-    }
-
     /// Stops the judge, or a turn that the runtime opened. A turn that the user opened goes on.
     fn cancel_goal_job(&mut self, effects: &mut impl Effects) {
         if self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime) {
@@ -525,8 +367,9 @@ impl Machine {
     }
 
     fn cancel_job(&mut self, ending: TurnEnding, effects: &mut impl Effects) {
-        // A workspace that is half rewound is of no use to anyone, so a rewind runs to its end.
-        if self.state.is_rewinding() {
+        // A workspace that is half rewound is of no use to anyone, so a rewind runs to its end. So does the brief
+        // job that concludes a goal.
+        if self.state.is_rewinding() || self.state.is_concluding() {
             return;
         }
         if std::mem::take(&mut self.busy) {
@@ -544,7 +387,16 @@ impl Machine {
             let result = ToolResult::of(call, OUTCOME_UNKNOWN.to_owned(), true);
             self.record(Record::Message(Message::Tool(result)), effects);
         }
+        self.deliver_steering(effects);
         self.record(Record::TurnFinished { ending, error }, effects);
+    }
+
+    /// Adds the waiting steering messages to the conversation. Every call must have its result by now.
+    pub(crate) fn deliver_steering(&mut self, effects: &mut impl Effects) {
+        while let Some(UserMessage { text, images }) = self.state.steering.front().cloned() {
+            self.record(Record::Steered, effects);
+            self.record(Record::Message(Message::User { text, author: Author::User, images }), effects);
+        }
     }
 
     fn record_goal(&mut self, record: GoalRecord, effects: &mut impl Effects) {

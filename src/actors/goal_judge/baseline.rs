@@ -1,0 +1,106 @@
+//! Finds out how things stand before a run of a goal: what the user has changed, and what the checks show.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use super::audit::{checkpoint, examine};
+use super::checks::{self, Kind};
+use crate::actors::shared::messages::GoalAtWork;
+use crate::base::id::CheckpointId;
+use crate::goal::audit::CheckBaseline;
+use crate::goal::{Baseline, FirstRun, UserChanges};
+use crate::workspace::blocking_until_dropped;
+use crate::workspace::checkpoint::{Interval, WorkSpan, name_some};
+
+/// How many of the user's changes the agent is told by name.
+const MAX_NAMED_CHANGES: usize = 30;
+
+/// `left` holds the files as the previous run left them, and `now` as they are.
+pub(super) async fn take(
+    work: &GoalAtWork,
+    (left, now): (Option<CheckpointId>, Option<CheckpointId>),
+    is_first: bool,
+    permits: &Semaphore,
+) -> Baseline {
+    let mut baseline = Baseline { files: now, ..Baseline::default() };
+    if let Some((from, to)) = left.zip(now).filter(|(from, to)| from != to) {
+        note_user_changes(work, from, to, &mut baseline).await;
+    }
+    let is_new = |check: &&String| work.goal.is_audited() && work.origin.first_run(check).is_none();
+    let new_checks = Vec::from_iter(work.goal.checks.iter().filter(is_new));
+    if !new_checks.is_empty() {
+        let _permit = permits.acquire().await;
+        let changed_before = changed_protected_files(work).await;
+        for check in new_checks {
+            baseline.checks.push(run_first(work, check, now).await);
+        }
+        if is_first {
+            baseline.files = checkpoint(work).await;
+            release_rewritten_files(work, &changed_before, &mut baseline).await;
+        }
+        if baseline.files.is_none() {
+            baseline.warnings.push(
+                "without a checkpoint the audit cannot see changes to files, so it relies on the counts of tests and \
+                 on its planted failure"
+                    .to_owned(),
+            );
+        }
+    }
+    baseline
+}
+
+/// Runs a check as it is, and then with a plant if that can show anything.
+async fn run_first(work: &GoalAtWork, check: &str, files: Option<CheckpointId>) -> FirstRun {
+    let (result, run) = checks::run_one(work, check, Kind::First).await;
+    let (command, probe) = (check.to_owned(), checks::probe(&work.context));
+    let span = files.map(|id| WorkSpan { start: id, pauses: Vec::new(), end: id });
+    let (mut audit, plant) = examine(work, span, move |work, paths| {
+        let audit = CheckBaseline::new(&command, run.clone(), work.after);
+        let plant = audit.first_plant(&probe, paths, work.after);
+        (audit, plant)
+    })
+    .await;
+    if let Some(plant) = plant
+        && let Some(run) = checks::run_planted(work, check, &plant).await
+    {
+        audit.saw_plant(plant, &run);
+    }
+    FirstRun { result, audit }
+}
+
+/// Lists what was changed while the goal did not run, and takes a protected file among them as it is now.
+async fn note_user_changes(work: &GoalAtWork, from: CheckpointId, to: CheckpointId, baseline: &mut Baseline) {
+    let checkpoints = work.services.checkpoints_of(&work.context);
+    let Ok(all) = checkpoints.restored_files(from, to).await else { return };
+    baseline.protected = changed_protected_files(work).await;
+    baseline.protected.retain(|path, _| all.iter().any(|file| file.path == *path));
+    let mut files = checkpoints.changes(vec![Interval { from, to, is_work: true }]).await.unwrap_or_default();
+    let count = files.len();
+    files.truncate(MAX_NAMED_CHANGES);
+    baseline.user_changes = (!all.is_empty()).then_some(UserChanges { from, to, files, count });
+}
+
+/// Ends the protection of the files that the checks themselves rewrite, since no work could keep those unchanged.
+async fn release_rewritten_files(
+    work: &GoalAtWork,
+    changed_before: &BTreeMap<String, Option<String>>,
+    baseline: &mut Baseline,
+) {
+    let changed = changed_protected_files(work).await.into_iter();
+    let rewritten =
+        Vec::from_iter(changed.filter(|(path, now)| changed_before.get(path) != Some(now)).map(|it| it.0));
+    if !rewritten.is_empty() {
+        baseline.warnings.push(format!(
+            "the checks themselves change {}, which cannot be protected",
+            name_some(&rewritten)
+        ));
+        baseline.protected.extend(rewritten.into_iter().map(|path| (path, None)));
+    }
+}
+
+async fn changed_protected_files(work: &GoalAtWork) -> BTreeMap<String, Option<String>> {
+    let (workspace, protected) = (work.context.workspace.clone(), Arc::clone(&work.protected));
+    blocking_until_dropped(move |stop| workspace.changed_among(&protected, stop)).await
+}

@@ -1,0 +1,241 @@
+//! One page on what a session was asked, and on what it did, proved and spent.
+
+use std::fmt::Write;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::checkpoints::SessionFiles;
+use crate::base::error::Result;
+use crate::base::text::{clip, one_line};
+use crate::goal::{CheckOutcome, FileChange, GoalOutcome, GoalProgress, GoalRecord, GoalState};
+use crate::journal::{Record, SessionState};
+use crate::storage::{GoalSummary, Listing};
+use crate::transcript::{Author, Message, Usage};
+
+const MAX_FILES_LISTED: usize = 100;
+const MAX_MESSAGES_LISTED: usize = 20;
+const MAX_QUOTE_BYTES: usize = 4000;
+
+/// What a session was asked, and what it did, proved and spent.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The whole report as Markdown, fit to paste into a pull request. It names no hidden check.
+    pub markdown: String,
+    /// The session's latest goal.
+    pub goal: Option<GoalState>,
+    /// The files that the session changed. It is null if that is not known.
+    pub files: Option<Vec<FileChange>>,
+    /// What the whole session has spent.
+    pub usage: Usage,
+}
+
+impl SessionFiles {
+    pub(super) async fn report(self) -> Result<Report> {
+        let (stored, state) = self.read().await?;
+        let files = self.clone().diff(None).await.map(|diff| diff.files);
+        let files = files
+            .or_else(|error| state.goal.as_ref().and_then(|goal| goal.outcome()?.files.clone()).ok_or(error));
+        let listed = self
+            .core
+            .services
+            .storage
+            .list(&self.entry.profile.name, Listing::One(self.entry.id.clone()))
+            .await?;
+        let is_active = listed.first().is_some_and(|info| info.goal == Some(GoalSummary::Active));
+
+        let mut page = String::new();
+        match &state.goal {
+            Some(goal) => write_goal(&mut page, goal, is_active),
+            None => page += "# Session report\n",
+        }
+        write_messages(&mut page, &stored.records);
+        if !state.answer.trim().is_empty() {
+            let _ = write!(page, "\n## The agent's last answer\n\n{}", fenced(&state.answer));
+        }
+        page += "\n## Files changed\n\n";
+        match &files {
+            Ok(files) => write_files(&mut page, files),
+            Err(error) => drop(writeln!(page, "Not known: {}.", escaped(&error.to_string()))),
+        }
+        state.goal.iter().for_each(|goal| write_proof(&mut page, goal, &stored.records));
+        write_spending(&mut page, &state, &stored.records);
+        let _ = writeln!(page, "\nSession {}", code(self.entry.id.as_str()));
+        // A pull request's readers have no use for the paths of this machine.
+        let markdown = crate::base::text::replace_path(&page, &stored.header.workspace, ".");
+        Ok(Report {
+            markdown,
+            goal: state.goal.as_ref().map(GoalProgress::snapshot),
+            files: files.ok(),
+            usage: state.usage,
+        })
+    }
+}
+
+fn write_goal(page: &mut String, progress: &GoalProgress, is_active: bool) {
+    let goal = &progress.goal;
+    let status = match progress.outcome() {
+        Some(GoalOutcome { status, reason, .. }) => format!("**{}**: {}", word(status), escaped(reason)),
+        None if is_active => "**Still running.**".to_owned(),
+        None => "**Paused**: its process stopped.".to_owned(),
+    };
+    let _ = write!(
+        page,
+        "# {}\n\n{status}\n\n## Goal\n\n{}",
+        escaped(&one_line(&goal.text, 72)),
+        fenced(&goal.text)
+    );
+    let prose = [
+        ("Done when", &goal.criteria),
+        ("Constraint", &goal.constraints),
+        ("Stop when", &goal.stop_conditions),
+    ];
+    let prose =
+        prose.into_iter().flat_map(|(label, items)| items.iter().map(move |item| (label, escaped(item))));
+    let patterns = [("Protected", &goal.protect), ("Allowed to change tests", &goal.allow)];
+    let patterns =
+        patterns.into_iter().flat_map(|(label, items)| items.iter().map(move |item| (label, code(item))));
+    let terms = String::from_iter(prose.chain(patterns).map(|(label, item)| format!("- {label}: {item}\n")));
+    page.extend((!terms.is_empty()).then(|| format!("\n{terms}")));
+}
+
+fn write_messages(page: &mut String, records: &[Record]) {
+    let asked = Vec::from_iter(records.iter().filter_map(|record| match record {
+        Record::Message(Message::User { text, author: Author::User, .. }) => Some(text),
+        _ => None,
+    }));
+    if !asked.is_empty() {
+        *page += "\n## The user's messages\n\n";
+        page.extend(
+            asked
+                .iter()
+                .take(MAX_MESSAGES_LISTED)
+                .map(|text| format!("- {}\n", escaped(&one_line(text, 300)))),
+        );
+        page.extend(more(asked.len(), MAX_MESSAGES_LISTED));
+    }
+}
+
+fn write_files(page: &mut String, files: &[FileChange]) {
+    page.extend(files.is_empty().then_some("None.\n"));
+    page.extend(
+        files
+            .iter()
+            .take(MAX_FILES_LISTED)
+            .map(|file| format!("- {} {}\n", word(&file.change), code(&file.path))),
+    );
+    page.extend(more(files.len(), MAX_FILES_LISTED));
+}
+
+fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record]) {
+    let (goal, checks) = (&progress.goal, progress.check_outcomes());
+    *page += "\n## Proof\n\n";
+    if !checks.is_empty() {
+        *page += "| Check | Before | After |\n|---|---|---|\n";
+        for CheckOutcome { check, hidden, before, after } in checks {
+            let name = if hidden { "A hidden check".to_owned() } else { code(&check).replace('|', "\\|") };
+            let [before, after] = [before, after]
+                .map(|passed| passed.map_or("not run", |passed| if passed { "passed" } else { "failed" }));
+            let _ = writeln!(page, "| {name} | {before} | {after} |");
+        }
+        *page += "\n";
+    }
+    let start = records.iter().rposition(|record| matches!(record, Record::Goal(GoalRecord::Started { .. })));
+    let mut found = Vec::new();
+    for record in &records[start.unwrap_or(0)..] {
+        if let Record::Goal(GoalRecord::Judged(assessment)) = record {
+            for finding in &assessment.findings {
+                found.extend((!found.contains(&finding)).then_some(finding));
+            }
+        }
+    }
+    let is_done = progress.outcome().is_some_and(|outcome| outcome.status == crate::goal::GoalStatus::Done);
+    *page += match (goal.checks.is_empty(), progress.origin.checks.is_empty() || goal.no_audit) {
+        (true, _) => "- The goal has no check to audit.\n",
+        (_, true) => "- The checks were not audited.\n",
+        _ if is_done => {
+            "- The audit compared the checks with their runs before the work, and nothing stands against them.\n"
+        }
+        _ => "- The audit has not accepted the work.\n",
+    };
+    for finding in found {
+        let stands = progress.last_assessment.as_ref().is_some_and(|last| last.findings.contains(finding));
+        let _ = writeln!(
+            page,
+            "- {}: {}",
+            if stands { "**Finding**" } else { "Earlier finding" },
+            escaped(&finding.detail)
+        );
+    }
+    *page += match (goal.checks_only, is_done) {
+        (true, _) => "- No judge was asked.\n",
+        (false, true) => "- The judge agreed that the goal is met.\n",
+        (false, false) => "",
+    };
+    for check in progress.last_assessment.iter().flat_map(|last| &last.checks).filter(|check| !check.hidden) {
+        let _ = write!(
+            page,
+            "\nThe last run of {}:\n\n{}",
+            code(&check.check),
+            fenced(&clip(&check.output, MAX_QUOTE_BYTES / 4))
+        );
+    }
+}
+
+fn write_spending(page: &mut String, state: &SessionState, records: &[Record]) {
+    let seconds = records.iter().filter_map(|record| match record {
+        Record::Goal(GoalRecord::Ending { took, .. } | GoalRecord::Finished { took, .. }) => *took,
+        _ => None,
+    });
+    let time = seconds.reduce(|sum, took| sum.saturating_add(took));
+    let Usage { input_tokens, output_tokens, cached_tokens, .. } = state.usage;
+    let _ = writeln!(page, "\n## Spent\n\n- Turns: {}", state.turns);
+    page.extend(time.map(|time| {
+        format!("- Time on goals: {:#}\n", jiff::SignedDuration::from_secs(time.as_secs_f64().ceil() as i64))
+    }));
+    let _ = writeln!(page, "- Tokens: {input_tokens} in ({cached_tokens} cached), {output_tokens} out");
+    page.extend(state.usage.cost_usd().map(|cost| format!("- Cost: ${cost:.4}\n")));
+}
+
+fn more(count: usize, listed: usize) -> Option<String> {
+    (count > listed).then(|| format!("- and {} more\n", count - listed))
+}
+
+/// The name that a value has in JSON.
+fn word(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default().replace('"', "").replace('_', " ")
+}
+
+/// Makes one line of Markdown that shows the text as it is, and mentions nobody.
+fn escaped(text: &str) -> String {
+    let escape = |character: char| match character {
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '#' | '|' | '&' | '~' | '$' => {
+            format!("\\{character}")
+        }
+        '@' => "@\u{200b}".to_owned(),
+        _ => character.to_string(),
+    };
+    // Short spans of code are kept, since findings and reasons name files that way.
+    let text = one_line(text, MAX_QUOTE_BYTES);
+    let is_balanced = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
+    let parts = if is_balanced { Vec::from_iter(text.split('`')) } else { vec![&text[..]] };
+    let parts = parts.into_iter().enumerate();
+    parts
+        .map(|(at, part)| if at % 2 == 1 { format!("`{part}`") } else { part.chars().map(escape).collect() })
+        .collect()
+}
+
+/// A run of backticks that is longer than any in the text, so that the text cannot close its own span or block.
+fn fence(text: &str, shortest: usize) -> String {
+    "`".repeat(text.split(|character| character != '`').map(|run| run.len() + 1).fold(shortest, usize::max))
+}
+
+fn code(text: &str) -> String {
+    let (text, space) = (one_line(text, 300), if text.contains('`') { " " } else { "" });
+    format!("{0}{space}{text}{space}{0}", fence(&text, 1))
+}
+
+fn fenced(text: &str) -> String {
+    format!("{0}text\n{1}\n{0}\n", fence(text, 3), clip(text.trim(), MAX_QUOTE_BYTES))
+}
