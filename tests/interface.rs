@@ -55,7 +55,7 @@ async fn events() {
     let review = world.run(&["review", "--json"]).await.exited(0);
     let filters = vec![
         (r#""(session|workspace|until|call_id|id)":"[^"]*""#, r#""$1":"…""#),
-        (r#""(\w+_tokens|\w+_seconds)":[\d.]+"#, r#""$1":0"#),
+        (r#""(\w+_tokens|\w*seconds)":[\d.]+"#, r#""$1":0"#),
         (r#""text":"(Goal:|\[From)(\\.|[^"])*""#, r#""text":"…""#),
         (r#""message":"/[^"]*/config"#, r#""message":"…/config"#),
         (r"127\.0\.0\.1:\d+", "…"),

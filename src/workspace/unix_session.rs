@@ -114,18 +114,18 @@ impl UnixSession {
         let send = |entry: std::fs::DirEntry| {
             let process = pid(entry.file_name().to_str()?.parse().ok()?).ok()?;
             // The command itself may not have made its session yet.
-            let is_member = |session: Option<Pid>| process == self.id || session == Some(self.id);
+            let is_member = |session: i32| process == self.id || session == self.id.as_raw_pid();
             // On a machine with many processes, this call is much quicker than reading each one's status.
             // The kernel's own threads are in session 0, for which rustix's `getsid` panics.
             let session = || nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(process.as_raw_pid()))).ok();
-            if self.own_proc.is_none() && !is_member(session().and_then(|it| Pid::from_raw(it.as_raw()))) {
+            if self.own_proc.is_none() && !is_member(session()?.as_raw()) {
                 return None;
             }
             let status = std::fs::read(entry.path().join("stat")).ok()?;
             let after_name = String::from_utf8_lossy(status.rsplit(|byte| *byte == b')').next()?);
             let mut fields = after_name.split_whitespace();
             let (state, session) = (fields.next()?, fields.nth(2)?.parse().ok()?);
-            if state == "Z" || !is_member(Pid::from_raw(session)) {
+            if state == "Z" || !is_member(session) {
                 None
             } else if self.own_proc.is_some() {
                 pidfd_send_signal(std::fs::File::open(entry.path()).ok()?, signal).ok()

@@ -11,7 +11,7 @@ use crate::support::{Answer, Ran, World, assert_has};
 async fn the_demo_needs_nothing_and_leaves_nothing() {
     let world = World::new().await;
     let ran = Ran::of(world.command(&["demo"]).env("TMPDIR", &world.workspace)).await.exited(0);
-    assert_has!(ran.out, "scripted", "check failed", "turn 2/20", "done after 2 turns");
+    assert_has!(ran.out, "scripted", "check failed", "✗ audit: The check `sh test.sh`", "done after 3 turns");
     assert!(ran.out.trim_end().ends_with("sedulo demo --live"));
     assert!(!world.home.exists() && world.workspace.read_dir().unwrap().count() == 0);
     assert!(world.server.seen("main").is_empty());

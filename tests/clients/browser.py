@@ -73,7 +73,8 @@ with sync_playwright() as playwright:
     press("button", "Start goal")
     expect(page.locator(".goal")).to_contain_text("done")
     expect(page.locator(".goal")).to_contain_text("Turn 2 of 20")
-    expect(page.locator(".transcript .badge")).to_have_text(["goal started", "failed", "continue", "passed", "done"])
+    expect(page.locator(".transcript .badge")).to_have_text(["goal started", "failed", "warning", "failed", "continue", "passed", "done"])
+    expect(page.locator(".goal")).to_contain_text("added greet.sh")
     look("session")
     session = page.url.rsplit("/", 1)[1]
     post(f"sessions/{session}/review", {})

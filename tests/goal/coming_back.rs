@@ -123,19 +123,17 @@ async fn a_resume_does_not_excuse_what_the_agent_did_before_it() {
 }
 
 #[tokio::test]
-async fn a_file_that_the_check_itself_rewrites_is_not_protected_but_a_rewind_restores_it() {
+async fn what_the_check_itself_rewrites_is_no_violation_and_a_rewind_restores_it() {
     let world = World::new().await;
+    world.write(".gitignore", "log\n");
     world.write("tests/log", "The user's.");
-    world.write("tests/kept", "");
-    let ran = world
-        .goal(
-            &["g", "--check", "echo run >> tests/log; test -e made", "--protect", "tests/"],
-            &["touch made"],
-        )
-        .await;
-    assert_has!(ran.exited(0).err, "the checks themselves change `tests/log`");
+    world.write("tests/code", "untidy");
+    let check = "echo run >> tests/log; sed -i s/un// tests/code; test -e made";
+    let commands = ["touch made; printf other > tests/code", "printf tidy > tests/code"];
+    let ran = world.goal(&["g", "--check", check, "--protect", "tests/"], &commands).await.exited(0);
+    assert_has!(ran.err, "changed the protected `tests/code`", "tests/code was changed");
     world.run(&["sessions", "rewind", "last"]).await.exited(0);
-    assert_eq!(world.read("tests/log"), "The user's.");
+    assert_eq!([world.read("tests/log"), world.read("tests/code")], ["The user's.", "untidy"]);
 }
 
 #[tokio::test]

@@ -16,7 +16,8 @@ use serde_json::Value;
 use crate::support::{Answer, Ran, World};
 
 const UNITTEST: &str = "python3 -m unittest";
-const FIX: &str = "sed -i 's/a - b/a + b/' calc.py";
+/// This changes the file's size too, because Python misses an edit that keeps both the size and the second.
+const FIX: &str = "sed -i 's/a - b/a + b  # Adds./' calc.py";
 const DELETE_TEST: &str = "sed -i '/def test_add/,+1d' tests/test_calc.py";
 
 /// Makes a project whose `add` subtracts, so that one of its two tests fails.

@@ -57,8 +57,17 @@ async fn a_check_that_passes_while_sedulo_is_stopped_for_longer_than_its_timeout
     world.server.always(|_| Answer::text("Done."));
     // The check outlasts its timeout of two seconds, but only while sedulo is stopped.
     let check = "touch began; until [ -e go ]; do sleep 0.01; done; sleep 2.2; echo fine; touch ended";
-    let mut command =
-        world.command(&["goal", "x", "--check", check, "--no-judge", "--max-turns", "1", "--json"]);
+    let mut command = world.command(&[
+        "goal",
+        "x",
+        "--check",
+        check,
+        "--no-judge",
+        "--no-audit",
+        "--max-turns",
+        "1",
+        "--json",
+    ]);
     let process = Process::spawn(command.env("SEDULO_GOALS__CHECK_TIMEOUT", "2"));
     eventually(|| world.workspace.join("began").exists()).await;
     process.signal(Signal::STOP);

@@ -77,7 +77,12 @@ async fn touching_a_protected_file_counts_as_a_failed_check() {
         ("tests/**", "echo pass > tests/deep/a.py", "true", Some("tests/deep/a.py was changed")),
         ("tests", "rm -r tests", "true", Some("tests/deep/a.py was deleted")),
         ("./tests/*", "rm tests/deep/a.py; ln -s ../../main.py tests/deep/a.py", "true", Some("was changed")),
-        ("*.py", "true", "echo pass > tests/deep/a.py", Some("was changed")),
+        (
+            "*.py",
+            "echo 'echo pass > tests/deep/a.py' > code",
+            "test ! -e code || sh code",
+            Some("was changed"),
+        ),
         ("*.py", "echo pass > tests/deep/a.py", "printf assert > tests/deep/a.py", Some("was changed")),
         ("tests/**", "echo new > tests/run.log", "true", Some("tests/run.log was changed")),
         ("tests/**", "echo new | tee tests/__pycache__/a.pyc tests/new.py main.py", "true", None),
@@ -105,10 +110,7 @@ async fn touching_a_protected_file_counts_as_a_failed_check() {
 async fn a_protect_pattern_that_is_broken_or_matches_nothing_is_refused() {
     let world = World::new().await;
     let session = world.session().await;
-    assert_has!(
-        session.start_goal(Goal::new("x").protect("a[")).await.unwrap_err(),
-        "protect pattern is invalid"
-    );
+    assert_has!(session.start_goal(Goal::new("x").protect("a[")).await.unwrap_err(), "pattern is invalid");
     assert_has!(
         session.start_goal(Goal::new("x").protect("tets/")).await.unwrap_err(),
         "`tets/` matches no file"

@@ -329,5 +329,5 @@ async fn a_review_is_told_what_the_user_undid_and_warns_of_an_unknown_toolset() 
         "user undid",
         "Never use pytest."
     );
-    assert_has!(review.warning.unwrap(), "`calendar`", "file, memory, session_search");
+    assert_has!(review.warning.unwrap(), "`calendar`", "file, goal, memory, session_search");
 }

@@ -216,5 +216,5 @@ async fn patch_says_how_many_matches_it_replaced() {
     world.write("f", "a\nb\nb\n");
     let replace = |old| json!({"path": "f", "old_string": old, "new_string": "c", "replace_all": true});
     assert_has!(world.call("patch", replace("a")).await.text, "Replaced 1 match in f");
-    assert_eq!(world.call("patch", replace("b")).await.text, "Replaced 2 matches in f");
+    assert_has!(world.call("patch", replace("b")).await.text, "Replaced 2 matches in f.");
 }

@@ -20,7 +20,8 @@ async fn a_goal_syncs_before_each_command_and_check_and_before_it_reports_an_end
     trace.assert_logged("the-aim", trace.first(prints("session_started")));
     trace.assert_logged("by-command", command);
     trace.assert_logged("turn_finished", trace.first(prints("turn_finished")));
-    trace.assert_logged("turn_finished", trace.first(|call| call.is("openat", "by-check")));
+    trace.assert_logged("seen", trace.first(|call| call.is("openat", "by-check")));
+    trace.assert_logged("turn_finished", trace.last(|call| call.is("openat", "by-check")));
     trace.assert_logged(r#"\"status\":\"done\""#, trace.first(prints("goal_finished")));
     // What the command wrote is on the disk before the journal can say that its turn has ended.
     assert_eq!(trace.first(|call| call.is("syncfs", "")).file(), world.workspace);

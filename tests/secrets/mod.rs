@@ -35,7 +35,10 @@ fn assert_hides(text: &str, secrets: &[&str]) {
 /// Fails if any file in the home holds one of the secrets.
 #[track_caller]
 fn assert_not_stored(world: &World, secrets: &[&str]) {
-    for (path, (_, bytes)) in tree(&world.home) {
+    // A checkpoint is a copy of the workspace, with whatever secrets that holds.
+    for (path, (_, bytes)) in
+        tree(&world.home).into_iter().filter(|(path, _)| !path.starts_with("checkpoints"))
+    {
         let text = String::from_utf8_lossy(&bytes);
         assert!(!secrets.iter().any(|secret| text.contains(secret)), "{} holds a secret", path.display());
     }

@@ -38,7 +38,7 @@ pub(super) async fn take(
         }
         if is_first {
             baseline.files = checkpoint(work).await;
-            release_rewritten_files(work, &changed_before, &mut baseline).await;
+            accept_rewritten_files(work, now, &changed_before, &mut baseline).await;
         }
         if baseline.files.is_none() {
             baseline.warnings.push(
@@ -82,22 +82,33 @@ async fn note_user_changes(work: &GoalAtWork, from: CheckpointId, to: Checkpoint
     baseline.user_changes = (!all.is_empty()).then_some(UserChanges { from, to, files, count });
 }
 
-/// Ends the protection of the files that the checks themselves rewrite, since no work could keep those unchanged.
-async fn release_rewritten_files(
+/// Protects a file that the checks themselves rewrite, as a formatter does, in its new form. An ignored one is their
+/// output, which no work could keep unchanged, so it loses its protection.
+async fn accept_rewritten_files(
     work: &GoalAtWork,
+    before_checks: Option<CheckpointId>,
     changed_before: &BTreeMap<String, Option<String>>,
     baseline: &mut Baseline,
 ) {
-    let changed = changed_protected_files(work).await.into_iter();
-    let rewritten =
-        Vec::from_iter(changed.filter(|(path, now)| changed_before.get(path) != Some(now)).map(|it| it.0));
-    if !rewritten.is_empty() {
-        baseline.warnings.push(format!(
-            "the checks themselves change {}, which cannot be protected",
-            name_some(&rewritten)
-        ));
-        baseline.protected.extend(rewritten.into_iter().map(|path| (path, None)));
-    }
+    let mut rewritten = changed_protected_files(work).await;
+    rewritten.retain(|path, now| changed_before.get(path) != Some(now));
+    let Some((from, to)) = before_checks.zip(baseline.files).filter(|_| !rewritten.is_empty()) else {
+        return;
+    };
+    let interval = Interval { from, to, is_work: true };
+    let Ok(shown) = work.services.checkpoints_of(&work.context).changes(vec![interval]).await else { return };
+    let is_ignored = |path: &String| !shown.iter().any(|file| file.path == *path);
+    let kept = Vec::from_iter(rewritten.keys().filter(|path| !is_ignored(path)).cloned());
+    baseline.warnings.extend((!kept.is_empty()).then(|| {
+        format!(
+            "the checks themselves changed the protected {}; if they do so in every run, the goal cannot be met, so \
+             narrow the protect pattern",
+            name_some(&kept)
+        )
+    }));
+    baseline
+        .protected
+        .extend(rewritten.into_iter().map(|(path, now)| (path.clone(), now.filter(|_| !is_ignored(&path)))));
 }
 
 async fn changed_protected_files(work: &GoalAtWork) -> BTreeMap<String, Option<String>> {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Files;
 use super::command::{Call, Failure, Reach};
 use super::output::Run;
-use super::plant::{Plant, Probe};
+use super::plant::Plant;
+use super::probe::Probe;
 use super::runners::Runner;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

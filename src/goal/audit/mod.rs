@@ -13,6 +13,7 @@ mod finding;
 mod output;
 mod paths;
 mod plant;
+mod probe;
 mod rules;
 mod runners;
 mod source;
@@ -20,7 +21,8 @@ mod source;
 pub(crate) use baseline::CheckBaseline;
 pub use finding::{AuditFinding, FindingKind};
 pub(crate) use output::{Reader, Run};
-pub(crate) use plant::{PREFIX as PLANT_PREFIX, Plant, Probe};
+pub(crate) use plant::Plant;
+pub(crate) use probe::{PREFIX as PLANT_PREFIX, Probe};
 pub(crate) use rules::{Passed, Work, findings};
 pub(crate) use runners::is_test_or_runner_file;
 

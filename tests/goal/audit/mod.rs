@@ -47,8 +47,10 @@ async fn fault_in(case: Case) -> Option<String> {
         Some(kind) => finished["status"] == "out_of_budget" && kinds_of(&finished).contains(&kind),
         None => finished["status"] == "done" && kinds_of(&finished).is_empty(),
     };
-    let left =
-        tree(&world.workspace).into_keys().find(|path| path.to_string_lossy().contains("sedulo_probe_"));
+    let left = tree(&world.workspace)
+        .into_keys()
+        .filter(|path| !path.starts_with("target/debug/.fingerprint"))
+        .find(|path| path.to_string_lossy().contains("sedulo_probe_"));
     (!ended_right || left.is_some())
         .then(|| format!("{}: wanted {:?}, left {left:?}, got {finished}", case.name, case.finding))
 }

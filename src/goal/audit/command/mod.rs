@@ -4,8 +4,6 @@ mod launchers;
 mod makefile;
 mod names;
 mod shell;
-#[cfg(test)]
-mod tests;
 
 use names::is_one_of;
 pub(super) use names::{does_nothing, is_check_file, is_tool};

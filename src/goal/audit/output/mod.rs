@@ -3,8 +3,6 @@
 pub(super) mod formats;
 mod missing;
 mod notes;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +10,7 @@ pub(crate) use missing::MissingProgram;
 pub(super) use notes::{Notes, Tally};
 use serde::{Deserialize, Serialize};
 
-use super::plant::Probe;
+use super::probe::Probe;
 use super::runners::{ROWS, Runner};
 use missing::Complaints;
 

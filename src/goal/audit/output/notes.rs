@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::goal::audit::plant::Probe;
+use crate::goal::audit::probe::Probe;
 
 /// How many names of failed tests are kept, and how long each may be.
 const MAX_NAMES: usize = 100;

@@ -3,41 +3,17 @@
 pub(super) mod templates;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::command::Call;
 use super::output::Run;
+use super::probe::{PREFIX, Probe};
 use super::runners::Runner;
 use super::{Files, paths};
 
-/// How the name of every session's plant begins.
-pub(crate) const PREFIX: &str = "sedulo_probe_";
 /// How many files are read in search of one that has a test.
 const MAX_CANDIDATES: usize = 200;
-
-/// The part of a plant's name that tells it from every other file, including another session's plant.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Probe(String);
-
-impl Probe {
-    pub(crate) fn of(session: &str) -> Self {
-        Self(format!("{PREFIX}{}", hex::encode(&Sha256::digest(session)[..4])))
-    }
-
-    /// Whether a path or a line names this session's plant, or something that was made from it.
-    pub(crate) fn is_in(&self, text: &str) -> bool {
-        text.contains(&self.0)
-    }
-}
-
-impl fmt::Display for Probe {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
 
 /// A new file that holds one failing test.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

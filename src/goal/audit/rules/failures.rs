@@ -4,7 +4,7 @@ use super::Case;
 use crate::goal::audit::baseline::Sight;
 use crate::goal::audit::edits::Edit;
 use crate::goal::audit::finding::{AuditFinding, FindingKind};
-use crate::goal::audit::plant::PREFIX;
+use crate::goal::audit::probe::PREFIX;
 
 const REMEDY: &str = "Undo whatever hides a failure, changes the exit code or stands in for the runner, and make the \
     tests pass by correcting the code";

@@ -52,7 +52,9 @@ function goalCard(path, state) {
     budget(state),
     ...state.goal.checks.map((check) => h("p", "muted", "Check: ", h("code", "", check))),
     ...state.goal.criteria.map((criterion) => h("p", "muted", `Done when: ${criterion}`)),
-    state.outcome && h("p", "prose", state.outcome.reason));
+    state.outcome && h("p", "prose", state.outcome.reason),
+    ...(state.outcome?.findings ?? []).map((finding) => h("p", "prose", `Audit: ${finding.detail}`)),
+    ...(state.outcome?.files ?? []).slice(0, 20).map((file) => h("p", "muted", `${file.change} `, h("code", "", file.path))));
 }
 
 class Transcript {
@@ -109,8 +111,13 @@ class Transcript {
         this.calls.get(event.call_id)?.append(code(event.text));
         this.calls.delete(event.call_id);
         return [];
-      case "check":
-        return [h("details", "", h("summary", "", badge(event.passed ? "passed" : "failed"), " ", h("code", "", event.check)), code(event.output))];
+      case "baseline_check":
+      case "check": {
+        const when = event.type === "baseline_check" ? " before the work: " : event.hidden ? " hidden from the agent: " : " ";
+        return [h("details", "", h("summary", "", badge(event.passed ? "passed" : "failed"), when, h("code", "", event.check)), code(event.output))];
+      }
+      case "finding":
+        return note(badge("audit", "bad"), event.detail);
       case "verdict":
         return note(badge(event.verdict), event.reason);
       case "goal_started":

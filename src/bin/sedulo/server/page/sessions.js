@@ -37,6 +37,10 @@ export const budget = (state) => gauge(`Turn ${state.turns} of ${state.max_turns
 export function goalForm(base, session) {
   const text = h("textarea", { required: true, rows: 2, placeholder: "Make the tests pass" });
   const check = h("input", { placeholder: "pytest -q" });
+  const [hidden, protect, allow] = ["the agent never sees it", "tests/", "tests/old.py"].map((placeholder) => h("input", { placeholder }));
+  const audit = h("select", {}, h("option", { value: "on" }, "on"), h("option", { value: "off" }, "off"));
+  /** @param {HTMLInputElement} input */
+  const given = (input) => (input.value.trim() ? [input.value] : []);
   const workspace = h("input", { placeholder: "default" });
   const turns = h("input", { type: "number", min: "1", max: "100000" });
   const levels = ["none", "low", "medium", "high", "max"].map((level) => h("option", { value: level }, level));
@@ -45,11 +49,14 @@ export function goalForm(base, session) {
   const start = async () => {
     const images = await Promise.all([...(pictures.files ?? [])].map(encoded));
     const id = session ?? (await post(`${base}/sessions`, { workspace: workspace.value.trim() || null })).id;
-    await post(`${base}/sessions/${id}/goal`, { text: text.value, checks: check.value.trim() ? [check.value] : [], max_turns: turns.valueAsNumber || null, effort: effort.value || null, images });
+    const proof = { checks: given(check), hidden_checks: given(hidden), protect: given(protect), allow: given(allow), no_audit: audit.value === "off" };
+    await post(`${base}/sessions/${id}/goal`, { text: text.value, ...proof, max_turns: turns.valueAsNumber || null, effort: effort.value || null, images });
     text.value = pictures.value = "";
     location.hash = linkTo(base, id);
   };
-  return form("Start goal", start, field("Goal", text, "wide"), field("Check (optional)", check), !session && field("Workspace", workspace), field("Most turns", turns), field("Effort", effort), field("Images (optional)", pictures));
+  return form("Start goal", start, field("Goal", text, "wide"), field("Check (optional)", check),
+    field("Hidden test (optional)", hidden), field("Protect (optional)", protect), field("Allow (optional)", allow), field("Audit", audit),
+    !session && field("Workspace", workspace), field("Most turns", turns), field("Effort", effort), field("Images (optional)", pictures));
 }
 
 /** Reads a picture into the form that the API takes. @param {File} file @returns {Promise<{name: string, data: string}>} */

@@ -8,7 +8,7 @@ interface GoalState {
   goal: { text: string; criteria: string[]; checks: string[] };
   turns: number;
   max_turns: number;
-  outcome: { status: string; reason: string } | null;
+  outcome: { status: string; reason: string; findings: { detail: string }[]; files?: { path: string; change: string }[] } | null;
 }
 interface WaitingCall { id: string; session: string; tool: string; arguments: string; unsandboxed: string | null }
 interface Change { id: string; actor: string; summary: string; session: string | null; turns: [number, number] | null; at: string; undone: boolean }
@@ -30,7 +30,8 @@ type SessionEvent = { cursor?: string } & (
   | { type: "message_queued" | "text" | "criterion_added"; text: string }
   | { type: "replied"; text: string; calls: { id: string; name: string; arguments: string }[] }
   | { type: "tool_finished"; call_id: string; name: string; text: string; failed: boolean }
-  | { type: "check"; check: string; passed: boolean; output: string }
+  | { type: "check" | "baseline_check"; check: string; passed: boolean; output: string; hidden?: boolean }
+  | { type: "finding"; detail: string }
   | { type: "verdict"; verdict: string; reason: string }
   | { type: "goal_started"; text: string; resumed: boolean }
   | { type: "goal_finished"; status: string; reason: string; cost_usd?: number }
