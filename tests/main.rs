@@ -1,5 +1,6 @@
 //! Every integration test, in one binary. Only the model is scripted: files, processes, HTTP and SQLite are real.
 
+mod chat;
 mod checkpoints;
 mod cli;
 mod curator;

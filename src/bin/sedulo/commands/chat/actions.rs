@@ -22,6 +22,8 @@ const MAX_ATTACHED_COMMANDS: usize = 8;
 /// The work that is under way.
 #[derive(Default)]
 pub struct Jobs {
+    /// The requests to cancel the session's work. The lines wait for them, and a further Esc does not drop them.
+    cancels: FuturesUnordered<Job>,
     /// One job for each line that has been entered. They run one after another, so lines take effect in their order.
     lines: VecDeque<Job>,
     /// The waits for the session's turns and goal.
@@ -33,11 +35,14 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn is_empty(&self) -> bool {
-        self.lines.is_empty() && self.followed.is_empty() && self.own.is_empty()
+        self.cancels.is_empty() && self.lines.is_empty() && self.followed.is_empty() && self.own.is_empty()
     }
 
     /// Waits for any job to end. Returns `None` at once if there is none.
     pub async fn next(&mut self) -> Option<Result<Then>> {
+        if let Some(ended) = self.cancels.next().await {
+            return Some(ended);
+        }
         tokio::select! {
             biased;
             Some(ended) = OptionFuture::from(self.lines.front_mut()) => {
@@ -66,6 +71,8 @@ pub struct Chat {
     shell_output: Stream,
     /// Whether any line has led to an error. A chat that reads from a pipe then exits with 1.
     pub failed: bool,
+    /// The turn whose error was shown last. Every line that steered a turn ends with that turn's error.
+    failed_turn: Option<u32>,
     pub has_quit: bool,
 }
 
@@ -81,6 +88,7 @@ impl Chat {
             attachments: VecDeque::new(),
             shell_output: if json { Stream::Err } else { Stream::Out },
             failed: false,
+            failed_turn: None,
             has_quit: false,
         }
     }
@@ -152,7 +160,8 @@ impl Chat {
                 session.send_with_images(text, images).await?
             };
             Ok(Then::Follow(Box::pin(async {
-                turn.await?.error.map_or(Ok(Then::Nothing), |error| Err(error.into()))
+                let turn = turn.await?;
+                Ok(turn.error.map_or(Then::Nothing, |error| Then::FailTurn(turn.number, error.into())))
             })))
         });
     }
@@ -189,6 +198,11 @@ impl Chat {
                 self.attachments.push_back(text);
                 self.attachments.drain(..self.attachments.len().saturating_sub(MAX_ATTACHED_COMMANDS));
             }
+            Ok(Then::FailTurn(number, error)) => {
+                if self.failed_turn.replace(number) != Some(number) {
+                    self.fail(&error);
+                }
+            }
             Ok(Then::Quit) => self.has_quit = true,
             Err(error) => self.fail(&error),
         }
@@ -198,18 +212,18 @@ impl Chat {
     /// whether there was anything to stop.
     pub fn interrupt(&mut self) -> bool {
         let was_busy = !self.jobs.is_empty() || self.draft.is_some();
-        if !self.jobs.own.is_empty() || self.draft.take().is_some() {
+        if self.draft.take().is_some() || !self.jobs.own.is_empty() {
             self.screen.note(ODD, "  stopped");
         }
         self.jobs.own.clear();
         self.jobs.lines.clear();
         // If the question were dropped first, the model would take that for a denial and go on.
         let (session, approval) = (self.session.clone(), self.approval.take());
-        self.queue(async move {
+        self.jobs.cancels.push(Box::pin(async move {
             session.cancel().await?;
             drop(approval);
             Ok(Then::Nothing)
-        });
+        }));
         was_busy
     }
 

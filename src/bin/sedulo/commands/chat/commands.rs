@@ -29,6 +29,8 @@ pub enum Then {
     Confirm(Box<Goal>),
     /// Adds this text to the next message.
     Attach(String),
+    /// Reports the error that ended the turn with this number.
+    FailTurn(u32, Error),
     Quit,
 }
 
@@ -61,7 +63,8 @@ pub const COMMANDS: &[Command] = &[
             ("TEXT [FLAGS]", "work until a goal is met; takes --check CMD, --done-when TEXT and more"),
             ("draft TEXT", "have the model propose checks and criteria"),
             ("resume [TEXT]", "go on with the goal, adding any words and flags"),
-            ("status", "show the goal; pause and clear change it"),
+            ("status", "show the goal"),
+            ("pause|clear", "pause the goal, or remove it"),
         ],
         run: |call| Box::pin(goals::run(call.session, call.text)),
     },
@@ -77,10 +80,7 @@ pub const COMMANDS: &[Command] = &[
     },
     Command {
         name: "rewind",
-        forms: &[(
-            "[TURN]",
-            "put the files back as they were after that turn, or before the first; takes --undo",
-        )],
+        forms: &[("[TURN]", "put the files back to after that turn, or to the start; takes --undo")],
         run: |call| Box::pin(files::rewind(call)),
     },
     Command {
@@ -127,7 +127,7 @@ const KEYS: &[(&str, &str)] = &[
     ("/SKILL [ARGUMENTS]", "start a skill"),
     ("@PATH", "attach a file, a folder's listing or a picture; Tab completes"),
     ("!COMMAND", "run it yourself; your next message carries its output"),
-    ("Alt-Enter", "start a new line, as \\ and Enter do"),
+    ("Alt-Enter", "start a new line; so does Enter after \\"),
     ("Esc, Ctrl-C", "stop the turn, and pause the goal"),
 ];
 
@@ -171,7 +171,7 @@ fn help() -> String {
         command.forms.iter().map(|(form, about)| (format!("/{} {form}", command.name), *about))
     });
     let rows = commands.chain(KEYS.iter().map(|(key, about)| ((*key).to_owned(), *about)));
-    let (indent, width) = (20, Size::now().width());
+    let (indent, width) = (21, Size::now().width());
     let row = |(usage, about): (String, &str)| {
         if width < 60 {
             return format!("{}\n  {about}", usage.trim_end());

@@ -1,32 +1,45 @@
-//! Suggests commands after `/` and the workspace's paths after `@`.
+//! Suggests commands and skills after `/` and the workspace's paths after `@`.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use sedulo::{Skill, SkillState};
+
 use super::attachments::mentions;
 use super::commands::COMMANDS;
-use crate::common::output::harmless;
+use crate::common::output::{brief, harmless};
 
 /// The keys wait while the workspace is listed, so a large one is listed only in part.
 const MAX_LISTING_TIME: Duration = Duration::from_millis(150);
 const MAX_LISTED_PATHS: usize = 50_000;
 const MAX_SUGGESTIONS: usize = 50;
 
+#[derive(Clone)]
 pub struct Suggestion {
     /// The text that replaces the word at the cursor.
     pub text: String,
-    pub about: &'static str,
+    pub about: String,
 }
 
 pub struct Completer {
     workspace: PathBuf,
+    /// The commands, and then the skills whose names no command has.
+    commands: Vec<Suggestion>,
     /// The paths that no ignore file hides. They are listed again for each message.
     paths: Option<Vec<String>>,
 }
 
 impl Completer {
-    pub fn new(workspace: &Path) -> Self {
-        Self { workspace: workspace.to_owned(), paths: None }
+    pub fn new(workspace: &Path, skills: &[Skill]) -> Self {
+        let can_start = |skill: &&Skill| {
+            skill.state != SkillState::Quarantined
+                && COMMANDS.iter().all(|command| command.name != skill.name)
+        };
+        let skills = skills.iter().filter(can_start).map(|skill| (&*skill.name, &*skill.description));
+        let commands = COMMANDS.iter().map(|command| (command.name, command.forms[0].1)).chain(skills);
+        let commands =
+            commands.map(|(name, about)| Suggestion { text: format!("/{name} "), about: brief(about, 200) });
+        Self { workspace: workspace.to_owned(), commands: commands.collect(), paths: None }
     }
 
     pub fn forget_paths(&mut self) {
@@ -35,11 +48,11 @@ impl Completer {
 
     /// Returns where the last word of the text starts, and what may replace it, best first.
     pub fn suggest(&mut self, text: &str) -> (usize, Vec<Suggestion>) {
-        if let Some(typed) = text.strip_prefix('/').filter(|typed| !typed.contains(char::is_whitespace)) {
-            let commands = COMMANDS.iter().filter(|command| command.name.starts_with(typed));
-            let suggestions = commands
-                .map(|command| Suggestion { text: format!("/{} ", command.name), about: command.forms[0].1 });
-            return (0, suggestions.collect());
+        if text.starts_with('/') && !text.contains(char::is_whitespace) {
+            let mut found =
+                Vec::from_iter(self.commands.iter().filter(|it| it.text.starts_with(text)).cloned());
+            found.sort_by_key(|it| it.text.trim_end() != text);
+            return (0, found);
         }
         match mentions(text)
             .last()
@@ -84,7 +97,7 @@ impl Completer {
         found
             .into_iter()
             .take(MAX_SUGGESTIONS)
-            .map(|path| Suggestion { text: written(path), about: "" })
+            .map(|path| Suggestion { text: written(path), about: String::new() })
             .collect()
     }
 }

@@ -5,7 +5,9 @@ use sedulo::{Error, Goal, GoalOutcome, GoalStatus, Result, Running, Session};
 
 use super::commands::{Then, first_word, parse_flags};
 use crate::common::flags::Contract;
-use crate::common::output::word;
+use crate::common::output::{brief, word};
+
+const RESUME_HINT: &str = "/goal resume goes on with the goal.";
 
 #[derive(Parser)]
 #[command(name = "/goal TEXT", no_binary_name = true, disable_help_flag = true)]
@@ -61,8 +63,23 @@ pub async fn start(session: Session, goal: Goal) -> Result<Then> {
 fn follow(running: Running<GoalOutcome>) -> Then {
     Then::Follow(Box::pin(async {
         let outcome = running.await?;
-        let hint = format!("/diff shows the changes, and /rewind {} undoes them.", outcome.turns_before);
-        Ok(if outcome.file_count > Some(0) { Then::Say(hint) } else { Then::Nothing })
+        let changes = (outcome.file_count > Some(0))
+            .then(|| format!("/diff shows the changes, and /rewind {} undoes them.", outcome.turns_before));
+        let resuming = (outcome.status != GoalStatus::Done).then(|| RESUME_HINT.to_owned());
+        let hints = Vec::from_iter(resuming.into_iter().chain(changes));
+        Ok(if hints.is_empty() { Then::Nothing } else { Then::Say(hints.join(" ")) })
+    }))
+}
+
+/// Returns what a reopened chat says about a goal that stopped before it was done.
+pub async fn reminder(session: &Session) -> Result<Option<String>> {
+    Ok(session.goal().await?.and_then(|state| {
+        let status = state.outcome.map(|end| end.status).filter(|status| *status != GoalStatus::Done)?;
+        Some(format!(
+            "\nUnfinished goal ({}): {}\n{RESUME_HINT}",
+            word(&status),
+            brief(state.goal.text(), 200)
+        ))
     }))
 }
 
@@ -70,8 +87,10 @@ async fn status(session: &Session) -> Result<String> {
     let Some(state) = session.goal().await? else {
         return Ok("There is no goal. Start one with /goal TEXT.".to_owned());
     };
-    let status =
-        state.outcome.map_or("active".to_owned(), |end| format!("{}: {}", word(&end.status), end.reason));
+    let status = state.outcome.map_or("active".to_owned(), |end| match word(&end.status) {
+        status if end.status == GoalStatus::Paused && end.reason.starts_with(&status) => end.reason,
+        status => format!("{status}: {}", end.reason),
+    });
     Ok(format!("{}\nturn {}/{}, {status}", describe(&state.goal), state.turns, state.max_turns))
 }
 

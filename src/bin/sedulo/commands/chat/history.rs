@@ -20,8 +20,23 @@ const MAX_SHOWN_MESSAGES: usize = 30;
 const MAX_SHOWN_TYPED_LINES: usize = 10;
 const MAX_SHOWN_ANSWER_LINES: usize = 80;
 
+/// What stands between the line that started a skill and the skill's text.
+const SKILL_OPENING: &str = "\n\n[Follow this skill";
+
+/// Returns what the user typed, if the message is the user's.
 fn typed(message: &Message) -> Option<&str> {
-    matches!(message, Message::User { author: Author::User, .. }).then(|| without_attachments(message.text()))
+    let Message::User { author: Author::User, .. } = message else { return None };
+    without_attachments(message.text()).split(SKILL_OPENING).next()
+}
+
+/// Returns the user's words that a message stands for. The runtime writes the message that starts a goal.
+fn request(message: &Message) -> Option<String> {
+    match message {
+        Message::User { author: Author::Runtime, .. } => {
+            Some(format!("/goal {}", message.text().strip_prefix("Goal: ")?.split("\n\n").next()?))
+        }
+        _ => typed(message).map(str::to_owned),
+    }
 }
 
 /// Returns the user's messages from the most recent sessions, oldest first, and then those of this session.
@@ -41,9 +56,10 @@ pub async fn recallable(profile: &Profile, own: &[Message]) -> sedulo::Result<Ve
 
 /// Shows the end of a session's conversation.
 pub fn show_recent(screen: &mut Screen, messages: &[Message]) {
-    let is_shown = |message: &&Message| typed(message).is_some() || matches!(message, Message::Assistant(_));
+    let is_shown =
+        |message: &&Message| request(message).is_some() || matches!(message, Message::Assistant(_));
     let messages = Vec::from_iter(messages.iter().filter(is_shown));
-    let starts = messages.iter().enumerate().rev().filter(|(_, message)| typed(message).is_some());
+    let starts = messages.iter().enumerate().rev().filter(|(_, message)| request(message).is_some());
     let start = starts.map(|(index, _)| index).nth(SHOWN_EXCHANGES - 1).unwrap_or(0);
     let start = start.max(messages.len().saturating_sub(MAX_SHOWN_MESSAGES));
     if start > 0 {
@@ -54,9 +70,8 @@ pub fn show_recent(screen: &mut Screen, messages: &[Message]) {
         if let Message::Assistant(reply) = message {
             screen.answer(&start_of(message.text(), MAX_SHOWN_ANSWER_LINES));
             reply.calls.iter().for_each(|call| screen.note(DIM, &format!("  → {}", describe::call(call))));
-        } else {
-            let text = start_of(without_attachments(message.text()), MAX_SHOWN_TYPED_LINES);
-            screen.print(echo(&text, Size::now().width()));
+        } else if let Some(text) = request(message) {
+            screen.print(echo(&start_of(&text, MAX_SHOWN_TYPED_LINES), Size::now().width()));
         }
     }
 }

@@ -25,10 +25,11 @@ use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::{Global, Place};
 use crate::common::follow::finish_reviews;
 use crate::common::interrupt::{Interrupts, Signalled};
-use crate::common::output::{DIM, Stream};
+use crate::common::output::{DIM, ODD, Stream};
 use crate::common::screen::Footer;
 use crate::common::terminal::{Size, is_dumb};
 use actions::Chat;
+use completion::Completer;
 use input::{Input, Typed};
 use prompt::Prompt;
 
@@ -41,8 +42,10 @@ pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
     let earlier = if is_interactive { profile.transcript(session.id()).await? } else { Vec::new() };
     let mut chat = Chat::new(profile.clone(), session.clone(), global.json);
     let input = if is_interactive && !global.json && !is_dumb() {
-        let input =
-            Input::keys(Prompt::new(history::recallable(profile, &earlier).await?, session.workspace()))?;
+        // Skills that cannot be listed only make the menu shorter.
+        let skills = profile.skills().in_workspace(session.workspace()).list().await.unwrap_or_default();
+        let completer = Completer::new(session.workspace(), &skills);
+        let input = Input::keys(Prompt::new(history::recallable(profile, &earlier).await?, completer))?;
         chat.screen.show_footer(&session);
         input
     } else {
@@ -52,6 +55,9 @@ pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
     if is_interactive && !global.json {
         chat.screen.note(DIM, "/help lists the commands and keys");
         history::show_recent(&mut chat.screen, &earlier);
+        if let Ok(Some(reminder)) = goals::reminder(&session).await {
+            chat.screen.note(ODD, &reminder);
+        }
     }
     drop(earlier);
 

@@ -1,7 +1,5 @@
 //! The chat's prompt: the editor, and the menu of suggestions below it.
 
-use std::path::Path;
-
 use super::completion::{Completer, Suggestion};
 use super::editor::Editor;
 use super::input::{Entered, Typed};
@@ -24,13 +22,13 @@ struct Menu {
     /// Where the word starts that a suggestion replaces.
     start: usize,
     suggestions: Vec<Suggestion>,
-    /// The suggestion that the user has moved to. Without one, Tab takes the first and Enter sends the text as it is.
+    /// The suggestion that the user has moved to. Without one, Tab takes the first.
     chosen: Option<usize>,
 }
 
 impl Prompt {
-    pub fn new(history: Vec<String>, workspace: &Path) -> Self {
-        Self { editor: Editor::new(history), completer: Completer::new(workspace), menu: Menu::default() }
+    pub fn new(history: Vec<String>, completer: Completer) -> Self {
+        Self { editor: Editor::new(history), completer, menu: Menu::default() }
     }
 
     /// Handles a key. Returns something only if the chat must act on it.
@@ -46,7 +44,7 @@ impl Prompt {
                 let step = if key == Key::Up { count - 1 } else { 1 };
                 self.menu = Menu { chosen: Some((menu.chosen.unwrap_or(0) + step) % count), ..menu };
             }
-            Key::Tab | Key::Enter if count > 0 && (key == Key::Tab || menu.chosen.is_some()) => {
+            Key::Tab | Key::Enter if count > 0 && (key == Key::Tab || self.enter_completes(&menu)) => {
                 self.editor.replace_from(menu.start, &menu.suggestions[menu.chosen.unwrap_or(0)].text);
                 self.suggest();
             }
@@ -65,6 +63,14 @@ impl Prompt {
             _ => self.editor.press(key),
         }
         None
+    }
+
+    /// Whether Enter takes a suggestion. The start of a command's name is of no use by itself, but any word may follow `@`.
+    fn enter_completes(&self, menu: &Menu) -> bool {
+        let typed = self.editor.before_cursor();
+        let is_unfinished =
+            |first: &Suggestion| first.text.starts_with('/') && first.text.trim_end() != typed;
+        menu.chosen.is_some() || menu.suggestions.first().is_some_and(is_unfinished)
     }
 
     fn suggest(&mut self) {

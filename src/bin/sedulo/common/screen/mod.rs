@@ -226,7 +226,9 @@ impl Screen {
         let index = self.running_calls.iter().position(|call| call.id == result.call_id);
         let call = index.map(|index| self.running_calls.remove(index));
         let is_terminal = self.progress.is_terminal();
-        let text = result.text.split(". The session was interrupted").next().unwrap_or_default();
+        // The rest of an interrupted call's result is advice for the model.
+        let text =
+            if result.text.starts_with("error: outcome unknown.") { "interrupted" } else { &result.text };
         match call {
             Some(call) if is_terminal && call.name == "terminal" => self.command_output(text, result.failed),
             Some(call) if is_terminal && !result.failed => self.changes(&call),

@@ -45,7 +45,12 @@ impl Edits {
         let arguments = arguments_of(&call.arguments);
         let now = self.read(&arguments);
         let old = self.known.iter().find(|(known, _)| now.as_ref().is_some_and(|(path, _)| path == known));
-        let diff = diff_of(&call.name, &arguments, old.map(|(_, text)| text.as_str()));
+        let inferred = now.as_ref().and_then(|(_, text)| before_replacement(text, &arguments));
+        let diff = diff_of(
+            &call.name,
+            &arguments,
+            inferred.as_ref().or(old.map(|(_, text)| text)).map(String::as_str),
+        );
         now.into_iter().for_each(|(path, text)| self.keep(path, text));
         diff
     }
@@ -71,6 +76,13 @@ impl Edits {
 
 fn arguments_of(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_default()
+}
+
+/// Works out a file's text from before a `patch`, if the new text is in only one place.
+fn before_replacement(file: &str, arguments: &Value) -> Option<String> {
+    let (old, new) = (arguments["old_string"].as_str()?, arguments["new_string"].as_str()?);
+    let before = (!new.is_empty() && file.matches(new).count() == 1).then(|| file.replacen(new, old, 1))?;
+    (before.matches(old).count() == 1).then_some(before)
 }
 
 fn diff_of(tool: &str, arguments: &Value, old_file: Option<&str>) -> Option<String> {
