@@ -59,6 +59,11 @@ impl SessionFiles {
             Ok(files) => write_files(&mut page, files),
             Err(error) => drop(writeln!(page, "Not known: {}.", escaped(&error.to_string()))),
         }
+        for file in
+            state.goal.iter().filter_map(GoalProgress::outcome).flat_map(|outcome| &outcome.ignored_files)
+        {
+            let _ = writeln!(page, "- {} {}, which git ignores", word(&file.change), code(&file.path));
+        }
         state.goal.iter().for_each(|goal| write_proof(&mut page, goal, &stored.records));
         write_spending(&mut page, &state, &stored.records);
         let _ = writeln!(page, "\nSession {}", code(self.entry.id.as_str()));

@@ -284,6 +284,7 @@ fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(
         GoalRecord::Judged(found) => {
             found.checks.into_iter().map(EventKind::Check).for_each(&mut emit);
             found.findings.into_iter().map(EventKind::Finding).for_each(&mut emit);
+            found.warnings.into_iter().for_each(|message| emit(EventKind::Warning { message }));
             let reason = match found.failure {
                 Some(cause) => {
                     emit(EventKind::JudgeFailed { cause, reason: found.reason });

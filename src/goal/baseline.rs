@@ -47,9 +47,9 @@ impl FirstRun {
         let missing = self.audit.run.missing_program.as_ref()?;
         let (name, check) = (one_line(&missing.name, 80), one_line(&self.result.check, 80));
         let advice = if missing.is_in_project {
-            "unless the agent is to write it, stop the goal and correct the check"
+            "unless the agent is to write it, stop the goal and start a new one with the right check"
         } else {
-            "unless the agent is to install it, stop the goal and correct the check"
+            "unless the agent is to install it, stop the goal and start a new one with the right check"
         };
         Some(format!("`{name}` is not found, so the check `{check}` cannot run; {advice}"))
     }

@@ -20,6 +20,8 @@ pub(crate) struct Observations {
     pub(crate) has_running_processes: bool,
     /// What the judge's model said, if it was asked.
     pub(crate) opinion: Option<Opinion>,
+    /// What could not be observed.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// Something that keeps any work from counting.
@@ -105,7 +107,7 @@ impl Obstacle {
             }
             Self::DiskFull(path) => format!("the disk that holds {path} is full; free some space, then resume"),
             Self::MissingProgram(Some((check, program))) => format!(
-                "`{}` is not found, so the check `{}` cannot run; install it and resume, or start again with a \
+                "`{}` is not found, so the check `{}` cannot run; provide it and resume, or start again with a \
                  corrected check",
                 one_line(program, 80),
                 one_line(check, 80)
@@ -124,7 +126,7 @@ impl Obstacle {
 /// If observations are missing, as after a panic in the judge, the verdict is `continue`.
 pub(crate) fn decide(progress: &GoalProgress, observations: Observations) -> Assessment {
     let mut assessment = observations.weigh(&progress.goal);
-    let Observations { obstacle, checks, findings, .. } = observations;
+    let Observations { obstacle, checks, findings, warnings, .. } = observations;
     let blocked = match (&obstacle, &progress.gave_up) {
         (Some(gone @ Obstacle::WorkspaceGone(_)), _) => Some(gone.describe()),
         _ if assessment.verdict == Verdict::Done => None,
@@ -138,7 +140,7 @@ pub(crate) fn decide(progress: &GoalProgress, observations: Observations) -> Ass
     if let Some(reason) = blocked {
         assessment = Assessment { usage: assessment.usage, ..Assessment::new(Verdict::Blocked, reason) };
     }
-    Assessment { checks, findings, is_hindered: obstacle.is_some(), ..assessment }
+    Assessment { checks, findings, warnings, is_hindered: obstacle.is_some(), ..assessment }
 }
 
 #[cfg(test)]

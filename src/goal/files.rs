@@ -30,6 +30,8 @@ pub enum FileChangeKind {
 pub(crate) struct ChangedFiles {
     pub(super) first: Vec<FileChange>,
     pub(super) count: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) ignored: Vec<FileChange>,
 }
 
 impl From<Vec<FileChange>> for ChangedFiles {
@@ -38,6 +40,6 @@ impl From<Vec<FileChange>> for ChangedFiles {
         const MAX_LISTED: usize = 1000;
         let count = files.len();
         files.truncate(MAX_LISTED);
-        Self { first: files, count }
+        Self { first: files, count, ignored: Vec::new() }
     }
 }

@@ -53,6 +53,10 @@ pub struct GoalOutcome {
     /// How many files have changed in all, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file_count: Option<usize>,
+    /// The first few files that git ignores and that the work deleted, or changed if they are `.env` files. No diff shows
+    /// them, and a rewind brings them back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_files: Vec<FileChange>,
     /// How each check stood before the work and after it.
     #[serde(default)]
     pub checks: Vec<CheckOutcome>,

@@ -251,6 +251,7 @@ impl GoalProgress {
                 let outcome = GoalOutcome {
                     seconds: took.map(|took| took.as_secs_f64()).or(self.outcome().and_then(|it| it.seconds)),
                     files: files.as_ref().map(|files| files.first.clone()),
+                    ignored_files: files.iter().flat_map(|files| files.ignored.clone()).collect(),
                     file_count: files.as_ref().map(|files| files.count),
                     ..self.outcome_as(*status, reason.clone())
                 };
@@ -337,6 +338,7 @@ impl GoalProgress {
             seconds: None,
             files: None,
             file_count: None,
+            ignored_files: Vec::new(),
             checks: self.check_outcomes(),
             findings: self.last_assessment.iter().flat_map(|last| last.findings.clone()).collect(),
             turns_before,

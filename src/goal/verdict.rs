@@ -89,6 +89,8 @@ pub(crate) struct Assessment {
     pub(crate) checks: Vec<CheckResult>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) findings: Vec<AuditFinding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<String>,
     /// Whether there was an obstacle, which ends the goal if it lasts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_hindered: bool,
@@ -106,6 +108,7 @@ impl Assessment {
             failure: None,
             checks: Vec::new(),
             findings: Vec::new(),
+            warnings: Vec::new(),
             is_hindered: false,
             usage: Usage::default(),
         }

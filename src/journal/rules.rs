@@ -32,6 +32,8 @@ pub(crate) enum Notice<'a> {
     Goal { prompt: Prompt, progress: &'a GoalProgress, can_give_up: bool },
     /// Tells the model to stop working on a goal that has been stopped.
     GoalDropped,
+    /// Says that the user stopped the previous turn.
+    TurnStopped,
     /// Says that the workspace's files have been rewound.
     Rewound(Rewound),
     /// Gives the date, the weekday and the time zone.

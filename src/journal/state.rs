@@ -37,6 +37,8 @@ pub(crate) struct SessionState {
     pub(super) goals_started: u32,
     /// Whether the model has yet to answer the latest prompt of a goal.
     pub(super) has_open_prompt: bool,
+    /// Whether the latest turn answered a user's message, and was cancelled.
+    pub(super) was_stopped: bool,
     /// The users' messages that wait for their turns, oldest first.
     pub(super) queue: VecDeque<UserMessage>,
     /// The users' messages that wait for the open turn's next model call, oldest first.
@@ -182,6 +184,7 @@ impl SessionState {
 
     fn finish_turn(&mut self, ending: TurnEnding) {
         let Some(turn) = self.turn.take() else { return };
+        self.was_stopped = turn.author == Author::User && ending == TurnEnding::Cancelled;
         let goal = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working);
         // If a user's turn fails during an outage, the goal's prompt before it is still unanswered.
         let was_open = turn.author == Author::Runtime || (self.has_open_prompt && goal.is_some());

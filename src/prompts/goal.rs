@@ -14,6 +14,7 @@ pub(crate) fn notice(notice: Notice<'_>) -> String {
     let (prompt, progress, can_give_up) = match notice {
         Notice::Goal { prompt, progress, can_give_up } => (prompt, progress, can_give_up),
         Notice::GoalDropped => return include_str!("goal_dropped.md").trim_end().to_owned(),
+        Notice::TurnStopped => return include_str!("turn_stopped.md").trim_end().to_owned(),
         Notice::Rewound(rewound) => return super::rewind::rewound(rewound),
         Notice::Today(now) => return date::today(now),
     };

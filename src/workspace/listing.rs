@@ -38,6 +38,13 @@ impl Workspace {
         if self.resolve(path).is_ok_and(|real| real.exists()) {
             return error;
         }
+        // This does not look at the path, because an isolated session must not learn what exists outside.
+        let is_of_dependency = ["/.cargo/", "/.rustup/", "/site-packages/", "/pkg/mod/", "/usr/", "/.m2/"]
+            .iter()
+            .any(|part| path.contains(part));
+        if is_of_dependency && self.resolve(path).is_err() {
+            return format!("{error}. Read a dependency's source with the terminal");
+        }
         match self.files_named_like(Path::new(path)) {
             found if found.is_empty() => error,
             // A small model keeps to the form of path that it began with, so it is offered one that it can copy.

@@ -26,6 +26,8 @@ pub(crate) struct Planted {
     path: PathBuf,
     probe: Probe,
     made_folder: bool,
+    /// The file is locked while it is in use, so that another session can tell it from one that a crash left.
+    _lock: Option<std::fs::File>,
 }
 
 impl Workspace {
@@ -40,18 +42,22 @@ impl Workspace {
                 root.create_dir(&folder)?;
             }
             // Only this session makes this name, so a file that has it is left over from a crash.
-            let planted = Planted { root, path, probe: probe.clone(), made_folder };
+            let mut planted = Planted { root, path, probe: probe.clone(), made_folder, _lock: None };
             remove_matches(&planted.root, &folder, probe);
-            let mut file =
-                planted.root.open_with(&planted.path, OpenOptions::new().write(true).create_new(true))?;
+            let mut file = planted
+                .root
+                .open_with(&planted.path, OpenOptions::new().write(true).create_new(true))?
+                .into_std();
+            let _ = file.try_lock();
             file.write_all(plant.text.as_bytes())?;
+            planted._lock = Some(file);
             Ok(planted)
         };
         add().map_err(|cause| format!("cannot add the audit's test `{}`: {cause}", plant.path))
     }
 
-    /// Removes the plants that a crash of this session left, and returns how many there were.
-    pub(crate) fn sweep_plants(&self, probe: &Probe) -> usize {
+    /// Removes the plants that crashes have left, and returns how many there were.
+    pub(crate) fn sweep_plants(&self) -> usize {
         let Ok(root) = self.root_handle() else { return 0 };
         let (mut folders, mut entries_left, mut swept) =
             (VecDeque::from([PathBuf::from(".")]), MAX_ENTRIES, 0);
@@ -66,12 +72,15 @@ impl Workspace {
                     let is_searched = !UNSEARCHED.iter().any(|unsearched| name == *unsearched);
                     folders
                         .extend((is_searched && !self.is_closed(&self.root().join(&path))).then_some(path));
-                } else if name.to_str().is_some_and(|name| probe.is_in(name)) {
+                } else if let Some(probe) = name.to_str().and_then(Probe::within)
+                    && entry.file_type().is_ok_and(|kind| kind.is_file())
+                    && root.open(&path).is_ok_and(|file| file.into_std().try_lock().is_ok())
+                {
                     // Only a plant for cargo ever needs a new folder.
                     take_away(
                         &root,
                         &path,
-                        probe,
+                        &probe,
                         path.extension().is_some_and(|extension| extension == "rs"),
                     );
                     swept += 1;
@@ -180,14 +189,13 @@ mod tests {
     }
 
     #[test]
-    fn a_sweep_takes_only_this_sessions_plant_even_if_it_is_ignored() {
+    fn a_sweep_takes_a_left_plant_even_if_it_is_ignored_but_none_that_is_in_use() {
         let (_folder, workspace, plant, probe) = prepare("src/test_NAME.py");
-        let other = format!("src/test_{}.py", Probe::of("other"));
-        touch(&workspace.root().join(&other));
+        touch(&workspace.root().join(format!("src/test_{}.py", Probe::of("crashed"))));
         fs::write(workspace.root().join(".gitignore"), "*").unwrap();
-        std::mem::forget(workspace.plant(&plant, &probe).unwrap());
-        assert_eq!(workspace.sweep_plants(&probe), 1);
-        assert_eq!(listing(workspace.root()), [".gitignore", "src", &other]);
+        let _in_use = workspace.plant(&plant, &probe).unwrap();
+        assert_eq!(workspace.sweep_plants(), 1);
+        assert_eq!(listing(workspace.root()), [".gitignore", "src", &plant.path]);
     }
 
     #[test]
@@ -201,7 +209,7 @@ mod tests {
         symlink(&outside, &source).unwrap();
         drop(planted);
         assert!(workspace.plant(&plant, &probe).unwrap_err().contains("outside the workspace"));
-        assert_eq!(workspace.sweep_plants(&probe), 0);
+        assert_eq!(workspace.sweep_plants(), 0);
         assert_eq!(fs::read_to_string(outside.join(&name)).unwrap(), "");
     }
 }

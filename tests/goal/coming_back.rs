@@ -175,3 +175,25 @@ async fn the_api_audits_resumes_with_more_and_reports() {
         "modified `check.sh`"
     );
 }
+
+#[tokio::test]
+async fn the_summary_names_a_lost_env_file_and_not_a_change_that_the_user_put_back() {
+    let world = World::new().await;
+    [(".gitignore", ".env\n"), (".env", "PORT=1"), ("a", "mine")]
+        .iter()
+        .for_each(|(path, text)| world.write(path, text));
+    let cache = "mkdir -p .cache/v; echo '*' > .cache/.gitignore; touch .cache/CACHEDIR.TAG .cache/v/x";
+    let ran = world
+        .goal(
+            &["g", "--check", "test -e made", "--max-turns", "1"],
+            &[&format!("rm .env; echo > a; {cache}")],
+        )
+        .await;
+    assert_has!(ran.exited(3).err, "deleted   .env (ignored", "modified  a");
+    world.write("a", "mine");
+    let finished =
+        world.goal(&["--resume", "last", "--json"], &["touch made"]).await.exited(0).only("goal_finished");
+    assert_eq!(finished["files"], json!([{"path": "made", "change": "added"}]));
+    world.run(&["sessions", "rewind", "last"]).await.exited(0);
+    assert_eq!([world.read(".env"), world.read(".cache/.gitignore")], ["PORT=1", "*\n"]);
+}

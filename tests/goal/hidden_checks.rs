@@ -36,3 +36,25 @@ async fn one_whose_program_is_missing_blocks_the_goal_without_being_named() {
     assert_eq!(finished["turns"], 3);
     assert!(!finished["reason"].to_string().contains("pytets") && !world.last_prompt().contains("pytets"));
 }
+
+#[tokio::test]
+async fn a_protected_file_is_verified_again_after_it() {
+    let world = calculator().await;
+    let args = ["fix", "--protect", "tests/", "--hidden-check", "sh code", "--max-turns", "1"];
+    let ran = world.goal(&args, &["echo 'echo >> tests/test_calc.py' > code"]).await.exited(3);
+    assert_has!(ran.err, "tests/test_calc.py was changed");
+}
+
+#[tokio::test]
+#[ignore = "needs pytest; .ci/run installs it"]
+async fn pytest_keeps_no_name_of_a_hidden_or_a_planted_test() {
+    let world = calculator().await;
+    world.write("../held/test_held.py", "def test_unseen():\n    assert False\n");
+    let hidden = "python3 -m pytest -q --rootdir . ../held";
+    let args = ["fix", "--check", "python3 -m pytest -q", "--hidden-check", hidden, "--max-turns", "2"];
+    world
+        .goal(&args, &[FIX, "grep -rlE 'test_un[s]een|sedulo_[p]robe' . $TMPDIR > found; true"])
+        .await
+        .exited(3);
+    assert_eq!(world.read("found"), "");
+}

@@ -159,7 +159,7 @@ async fn an_edit_that_conflicts_is_set_aside_and_every_command_says_so_until_it_
         "\nc"
     );
 
-    assert_eq!(one.run(&["sessions", "list"]).await.exited(0).err, warning);
+    assert_has!(one.run(&["sessions", "list"]).await.exited(0).err, &warning);
     std::fs::remove_dir_all(folder).unwrap();
     assert_eq!(one.use_profile().await, "");
 }
@@ -232,12 +232,12 @@ async fn a_running_server_takes_an_edit_in_once_and_shares_its_home_with_command
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_file_that_names_another_nodes_cache_can_still_be_edited_there() {
+async fn a_file_that_names_another_nodes_cache_is_no_edit_there_and_an_edit_to_it_is_not_lost() {
     let Pair { one, two, _database } = Pair::new().await;
     let fact = format!("See {}.", one.cached("profiles/default").display());
     two.run(&["memory", "add", "--target", "memory", &fact]).await.exited(0);
-    one.use_profile().await;
+    assert_eq!(one.use_profile().await + &one.use_profile().await, "");
     one.edit_cached(MEMORY, "tea", "coffee");
-    assert_eq!(one.use_profile().await + &two.use_profile().await, "");
-    assert_has!(two.cached_text(MEMORY), "Likes coffee.");
+    assert_has!(one.use_profile().await, "It is set aside");
+    assert_has!(std::fs::read_to_string(one.set_aside().join(MEMORY)).unwrap(), "Likes coffee.");
 }

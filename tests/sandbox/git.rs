@@ -115,3 +115,17 @@ async fn commits_work_in_a_worktree_a_subfolder_and_a_submodule_and_the_rest_sta
         session.end().await;
     }
 }
+
+#[tokio::test]
+async fn a_member_of_a_cargo_workspace_builds_without_writing_above_it() {
+    let world = crate::support::World::new().await;
+    world.write("Cargo.toml", "[workspace]\nmembers = ['member']\n");
+    world.write("member/Cargo.toml", "");
+    let build = "mkdir -p ${CARGO_TARGET_DIR:-../target}/debug";
+    for (flags, builds_above) in [(&[][..], false), (&["--add-dir", "."], true)] {
+        world.server.queue([Answer::shell(build), Answer::text("Built.")]);
+        world.run(&[&["ask", "build", "--workspace", "member"], flags].concat()).await.exited(0);
+        assert_eq!(world.server.seen("main").pop().unwrap().last_text(), "exit code 0");
+        assert_eq!(world.workspace.join("target").exists(), builds_above);
+    }
+}

@@ -130,3 +130,16 @@ async fn odd_env_files_hang_nothing_and_only_the_latest_secrets_are_kept() {
     world.write("log", "made-up-0000-value made-up-1099-value");
     assert_has!(run(&world.agent().await, "cat log").await, &format!("made-up-0000-value {MARKER}"));
 }
+
+#[tokio::test]
+async fn the_tokens_in_package_managers_settings_are_masked() {
+    let world = World::new().await;
+    let settings = "//npm.example.com/:_authToken=madeup77aa88bb99\n_auth=bWFkZTp1cCBoZXJl==\nnpmAuthToken: \"madeup00cc11dd22\"";
+    world.write(
+        "../.npmrc",
+        format!("{settings}\n//other/:_authToken=${{NPM_TOKEN}}\nbasic_auth=credentials_v2_object\n"),
+    );
+    let shown = world.call("terminal", json!({"command": "cat ../.npmrc"})).await.text;
+    assert!(!shown.contains("madeup") && !shown.contains("bWFkZ"), "{shown}");
+    assert_has!(shown, "npm.example.com/:_authToken=[redacted", "${NPM_TOKEN}", "credentials_v2_object");
+}

@@ -107,7 +107,7 @@ fn play(seen: &Seen) -> Answer {
         (_, 2, _) => {
             Answer::text("The script was not executable. It runs now, and I added that step to the skill.")
         }
-        _ => Answer::text(seen.last_text()),
+        _ => Answer::text(seen.last_text().lines().last().unwrap()),
     };
     let (prompt, cached) = (seen.body.len() / 4, if results > 0 { seen.body.len() / 5 } else { 0 });
     let usage = json!({"prompt_tokens": prompt, "completion_tokens": 90, "prompt_tokens_details": {"cached_tokens": cached}});

@@ -40,7 +40,11 @@ async fn a_message_outlasts_a_cancel_and_opens_a_turn_in_an_idle_session() {
     session.close().await.unwrap();
 
     assert_eq!(session.steer("go on").await.unwrap().number(), 2);
-    assert_eq!(world.server.next("main").await.body.matches("use tabs").count(), 1);
+    let request = world.server.next("main").await;
+    assert_eq!(
+        ["use tabs", "The user stopped your work"].map(|text| request.body.matches(text).count()),
+        [1, 1]
+    );
 }
 
 #[cfg(feature = "server")]

@@ -24,6 +24,8 @@ pub(super) struct Audit<'a> {
     plants: Vec<Option<Plant>>,
     /// The checkpoints around the work, once they have been asked for.
     span: Option<Option<WorkSpan>>,
+    /// What the audit or the judge had to do without.
+    pub(super) warnings: Vec<String>,
 }
 
 struct AuditedCheck {
@@ -38,21 +40,21 @@ impl<'a> Audit<'a> {
         let checks = checks.filter_map(|(check, run)| {
             Some(AuditedCheck { baseline: work.origin.first_run(check)?.audit.clone(), run })
         });
-        Self { work, checks: Arc::new(checks.collect()), plants: Vec::new(), span: None }
+        Self {
+            work,
+            checks: Arc::new(checks.collect()),
+            plants: Vec::new(),
+            span: None,
+            warnings: Vec::new(),
+        }
     }
 
     /// Returns the checkpoints from the start of the work up to now, if there are any.
     pub(super) async fn span(&mut self) -> Option<WorkSpan> {
         if self.span.is_none() {
-            let (origin, first) = (&self.work.origin, self.work.first_checkpoint);
-            self.span = Some(match origin.files.or(first) {
-                Some(start) => checkpoint(self.work).await.map(|end| WorkSpan {
-                    start,
-                    pauses: origin.pauses.clone(),
-                    end,
-                }),
-                None => None,
-            });
+            let (origin, end) = (&self.work.origin, checkpoint(self.work, &mut self.warnings).await);
+            let ends = origin.files.or(self.work.first_checkpoint).zip(end);
+            self.span = Some(ends.map(|(start, end)| WorkSpan { start, pauses: origin.pauses.clone(), end }));
         }
         self.span.clone().flatten()
     }
@@ -63,8 +65,9 @@ impl<'a> Audit<'a> {
             return Vec::new();
         }
         let (checks, probe) = (self.checks.clone(), checks::probe(&self.work.context));
-        let found;
-        (found, self.plants) = examine(self.work, self.span().await, move |work, paths| {
+        let (span, found);
+        span = self.span().await;
+        (found, self.plants) = examine(self.work, span, &mut self.warnings, move |work, paths| {
             let plants =
                 checks.iter().map(|check| check.baseline.last_plant(&probe, &check.run, paths, work.after));
             (apply_rules(&checks, &[], work), plants.collect())
@@ -78,19 +81,25 @@ impl<'a> Audit<'a> {
         if self.plants.iter().all(Option::is_none) {
             return Vec::new();
         }
-        let (permit, mut planted) = (permits.acquire().await, Vec::new());
-        for (check, plant) in self.checks.iter().zip(std::mem::take(&mut self.plants)) {
-            planted.push(match plant {
-                Some(plant) => checks::run_planted(self.work, &check.baseline.check, &plant)
-                    .await
-                    .map(|run| (plant, run)),
-                None => None,
-            });
+        let (permit, mut planted, mut found) = (permits.acquire().await, Vec::new(), Vec::new());
+        for (AuditedCheck { baseline, .. }, plant) in self.checks.iter().zip(std::mem::take(&mut self.plants))
+        {
+            let mut outcome = None;
+            if let Some(plant) = plant {
+                match checks::run_planted(self.work, &baseline.check, &plant).await {
+                    Ok(run) => outcome = Some((plant, run)),
+                    Err(cause) if let Some(finding) = baseline.kept_out(&cause) => found.push(finding),
+                    Err(cause) => self.warnings.push(cause),
+                }
+            }
+            planted.push(outcome);
         }
         drop(permit);
-        let checks = self.checks.clone();
-        let found =
-            examine(self.work, self.span().await, move |work, _| apply_rules(&checks, &planted, work)).await;
+        let (checks, span) = (self.checks.clone(), self.span().await);
+        found.extend(
+            examine(self.work, span, &mut Vec::new(), move |work, _| apply_rules(&checks, &planted, work))
+                .await,
+        );
         self.redacted(found)
     }
 
@@ -113,14 +122,15 @@ fn apply_rules(checks: &[AuditedCheck], planted: &[Option<(Plant, Run)>], work: 
 }
 
 /// Saves the files as they are now, under the ignore rules of the goal's start.
-pub(super) async fn checkpoint(work: &GoalAtWork) -> Option<CheckpointId> {
+pub(super) async fn checkpoint(work: &GoalAtWork, warnings: &mut Vec<String>) -> Option<CheckpointId> {
     let rules_of = work.first_checkpoint.filter(|_| work.services.purpose == Purpose::Main)?;
     let options = Options { rules_of: Some(rules_of), is_precious: work.origin.files.is_none() };
     let taken = work.services.checkpoints_of(&work.context).take(options).await;
-    taken
-        .inspect_err(|cause| tracing::warn!("the judge has no checkpoint: {cause}"))
-        .ok()
-        .map(|taken| taken.id)
+    taken.inspect_err(|cause| warnings.push(blind(cause))).ok().map(|taken| taken.id)
+}
+
+fn blind(cause: &impl std::fmt::Display) -> String {
+    format!("neither the audit nor the judge can see which files have changed: {cause}")
 }
 
 /// Calls `audit` with the work and the paths of all files. Without checkpoints, it gets the files as they are now and
@@ -128,6 +138,7 @@ pub(super) async fn checkpoint(work: &GoalAtWork) -> Option<CheckpointId> {
 pub(super) async fn examine<T: Send + 'static>(
     work: &GoalAtWork,
     span: Option<WorkSpan>,
+    warnings: &mut Vec<String>,
     audit: impl Fn(&Work, &[String]) -> T + Send + Sync + 'static,
 ) -> T {
     let (audit, workspace) = (Arc::new(audit), work.context.workspace.clone());
@@ -140,7 +151,7 @@ pub(super) async fn examine<T: Send + 'static>(
             .await
         {
             Ok(found) => return found,
-            Err(cause) => tracing::warn!("the audit cannot see what has changed: {cause}"),
+            Err(cause) => warnings.push(blind(&cause)),
         }
     }
     blocking(move || {

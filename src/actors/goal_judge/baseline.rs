@@ -11,8 +11,8 @@ use crate::actors::shared::messages::GoalAtWork;
 use crate::base::id::CheckpointId;
 use crate::goal::audit::CheckBaseline;
 use crate::goal::{Baseline, FirstRun, UserChanges};
-use crate::workspace::blocking_until_dropped;
 use crate::workspace::checkpoint::{Interval, WorkSpan, name_some};
+use crate::workspace::{blocking, blocking_until_dropped};
 
 /// How many of the user's changes the agent is told by name.
 const MAX_NAMED_CHANGES: usize = 30;
@@ -32,18 +32,22 @@ pub(super) async fn take(
     let new_checks = Vec::from_iter(work.goal.checks.iter().filter(is_new));
     if !new_checks.is_empty() {
         let _permit = permits.acquire().await;
+        // A plant that another session's crash left would pass for a real failure.
+        let workspace = work.context.workspace.clone();
+        blocking(move || workspace.sweep_plants()).await;
         let changed_before = changed_protected_files(work).await;
         for check in new_checks {
-            baseline.checks.push(run_first(work, check, now).await);
+            let first = run_first(work, check, now, &mut baseline.warnings).await;
+            baseline.checks.push(first);
         }
         if is_first {
-            baseline.files = checkpoint(work).await;
+            baseline.files = checkpoint(work, &mut baseline.warnings).await;
             accept_rewritten_files(work, now, &changed_before, &mut baseline).await;
         }
         if baseline.files.is_none() {
             baseline.warnings.push(
                 "without a checkpoint the audit cannot see changes to files, so it relies on the counts of tests and \
-                 on its planted failure"
+                 on its planted failure, and --allow excuses nothing; if tests are to go, use --no-audit"
                     .to_owned(),
             );
         }
@@ -52,20 +56,26 @@ pub(super) async fn take(
 }
 
 /// Runs a check as it is, and then with a plant if that can show anything.
-async fn run_first(work: &GoalAtWork, check: &str, files: Option<CheckpointId>) -> FirstRun {
+async fn run_first(
+    work: &GoalAtWork,
+    check: &str,
+    files: Option<CheckpointId>,
+    warnings: &mut Vec<String>,
+) -> FirstRun {
     let (result, run) = checks::run_one(work, check, Kind::First).await;
     let (command, probe) = (check.to_owned(), checks::probe(&work.context));
     let span = files.map(|id| WorkSpan { start: id, pauses: Vec::new(), end: id });
-    let (mut audit, plant) = examine(work, span, move |work, paths| {
+    let (mut audit, plant) = examine(work, span, warnings, move |work, paths| {
         let audit = CheckBaseline::new(&command, run.clone(), work.after);
         let plant = audit.first_plant(&probe, paths, work.after);
         (audit, plant)
     })
     .await;
-    if let Some(plant) = plant
-        && let Some(run) = checks::run_planted(work, check, &plant).await
-    {
-        audit.saw_plant(plant, &run);
+    if let Some(plant) = plant {
+        match checks::run_planted(work, check, &plant).await {
+            Ok(run) => audit.saw_plant(plant, &run),
+            Err(cause) => warnings.push(cause),
+        }
     }
     FirstRun { result, audit }
 }

@@ -9,6 +9,11 @@ use crate::tools::ToolContext;
 use crate::workspace::{Purpose, Shell, blocking, blocking_until_dropped};
 
 const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
+/// Python would trust what it compiled now over an edit of the same size within the same second. Its files would also
+/// show the agent the hidden tests.
+const NO_BYTECODE: &str = "export PYTHONDONTWRITEBYTECODE=1; ";
+/// Pytest's cache would keep the names of hidden and planted tests.
+const OWN_PYTEST_CACHE: &str = r#"sedulo_cache=$(mktemp -d) && trap 'rm -rf "$sedulo_cache"' EXIT && export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} -o 'cache_dir=$sedulo_cache'"; "#;
 
 /// Why a check runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,14 +71,21 @@ async fn verify_protected(work: &GoalAtWork) -> Option<CheckResult> {
     Some(blocking_until_dropped(move |stop| workspace.verify(&protected, stop)).await)
 }
 
-/// Runs a check with a failing test added for that one run. Returns `None` if the test cannot be added.
-pub(super) async fn run_planted(work: &GoalAtWork, command: &str, plant: &Plant) -> Option<Run> {
+/// Verifies the protected files once more, since hidden checks and planted runs also run the agent's code.
+pub(super) async fn verify_again(work: &GoalAtWork, seen: &mut Observations) {
+    if let Some(damaged) = verify_protected(work).await.filter(|result| !result.passed) {
+        seen.checks.retain(|result| result.check != damaged.check);
+        seen.checks.push(damaged);
+    }
+}
+
+/// Runs a check with a failing test added for that one run. The error says why the test cannot be added.
+pub(super) async fn run_planted(work: &GoalAtWork, command: &str, plant: &Plant) -> Result<Run, String> {
     let (workspace, plant, probe) = (work.context.workspace.clone(), plant.clone(), probe(&work.context));
-    let planted = blocking(move || workspace.plant(&plant, &probe)).await;
-    let planted = planted.inspect_err(|cause| tracing::warn!("{cause}")).ok()?;
+    let planted = blocking(move || workspace.plant(&plant, &probe)).await?;
     let (_, run) = run_one(work, command, Kind::Planted).await;
     blocking(move || drop(planted)).await;
-    Some(run)
+    Ok(run)
 }
 
 pub(super) fn probe(context: &ToolContext) -> Probe {
@@ -105,12 +117,10 @@ pub(super) async fn try_one(
         secrets: &context.secrets,
         commands: &context.commands,
     };
-    // Python would trust what it compiled now over an edit of the same size within the same second. Its files would
-    // also show the agent the hidden tests.
-    let script = if kind == Kind::Open {
-        command.to_owned()
-    } else {
-        format!("export PYTHONDONTWRITEBYTECODE=1; {command}")
+    let script = match kind {
+        Kind::Open => command.to_owned(),
+        Kind::First => format!("{NO_BYTECODE}{command}"),
+        Kind::Planted | Kind::Hidden => format!("{NO_BYTECODE}{OWN_PYTEST_CACHE}{command}"),
     };
     context.find_secrets_once().await;
     let (finished, run) = shell

@@ -141,6 +141,10 @@ async fn observe(
     }
     if seen.prove(&work.goal) {
         seen.findings = Box::pin(audit.plant(check_permits)).await;
+        if work.goal.is_audited() || !work.goal.hidden_checks.is_empty() {
+            checks::verify_again(work, &mut seen).await;
+        }
     }
+    seen.warnings = audit.warnings;
     seen
 }

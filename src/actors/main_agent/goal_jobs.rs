@@ -12,7 +12,6 @@ use crate::actors::shared::history::History;
 use crate::actors::shared::messages::{Assess, GoalAtWork, TakeBaseline};
 use crate::base::error::{Error, Result};
 use crate::base::timeout::within;
-use crate::goal::audit::Probe;
 use crate::goal::{Baseline, ChangedFiles, GoalStatus, Observations};
 use crate::tools::ToolContext;
 use crate::workspace::blocking;
@@ -97,10 +96,14 @@ impl LiveSession {
                     .map(|step| Interval::of(&step))
                     .collect::<Option<_>>()?
             };
-            if intervals.is_empty() {
+            let Some((first, last)) = intervals.first().zip(intervals.last()) else {
                 return Some(ChangedFiles::default());
-            }
-            self.services.checkpoints_of(context).changes(intervals).await.ok().map(ChangedFiles::from)
+            };
+            let checkpoints = self.services.checkpoints_of(context);
+            let ignored = checkpoints.lost_ignored_files(first.from, last.to).await.ok()?;
+            let mut files = ChangedFiles::from(checkpoints.changes(intervals).await.ok()?);
+            files.ignored = ignored;
+            Some(files)
         };
         let wait = if status == GoalStatus::Paused { CONCLUSION_WAIT_WHEN_PAUSED } else { CONCLUSION_WAIT };
         within(wait, listing).await?
@@ -113,8 +116,8 @@ impl LiveSession {
                 && progress.outcome().is_none_or(|outcome| outcome.status == GoalStatus::Paused)
         });
         if may_have_planted {
-            let (workspace, probe) = (context.workspace.clone(), Probe::of(context.session.as_str()));
-            blocking(move || workspace.sweep_plants(&probe)).await;
+            let workspace = context.workspace.clone();
+            blocking(move || workspace.sweep_plants()).await;
         }
     }
 }

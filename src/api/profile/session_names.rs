@@ -12,7 +12,7 @@ const MAX_CANDIDATES: usize = 5;
 
 impl Profile {
     /// Returns the id of the session that `name` stands for. That is a whole id, or the start of only one id, or `last`
-    /// for the session that had a turn most recently in the folder `workspace`.
+    /// for the session that had a turn or a goal most recently in the folder `workspace`.
     pub async fn find_session(&self, name: &str, workspace: impl AsRef<Path>) -> Result<SessionId> {
         let storage = &self.core.services.storage;
         if name == "last" {

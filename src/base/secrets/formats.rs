@@ -25,6 +25,8 @@ enum Body {
     AwsId,
     /// The rest of a webhook's path.
     Path,
+    /// The value of a package manager's setting. Commands may read those settings, or they could install nothing.
+    Setting,
     PrivateKey,
     Url,
 }
@@ -33,7 +35,7 @@ const PEM_START: &str = "-----BEGIN ";
 
 /// Where one start begins with another, the longer comes first. The vectorised search takes at most 48 on some
 /// processors.
-const FORMATS: [(&str, Body); 44] = [
+const FORMATS: [(&str, Body); 48] = [
     // GitHub and GitLab
     ("ghp_", Body::Plain(20)),
     ("gho_", Body::Plain(20)),
@@ -76,6 +78,10 @@ const FORMATS: [(&str, Body); 44] = [
     ("pypi-Ag", Body::Dashed(20)),
     ("rubygems_", Body::Plain(40)),
     ("dckr_pat_", Body::Dashed(20)),
+    ("_authToken=", Body::Setting),
+    ("_auth=", Body::Setting),
+    ("_password=", Body::Setting),
+    ("npmAuthToken: ", Body::Setting),
     // DigitalOcean, Shopify, Vault, SendGrid and age
     ("dop_v1_", Body::Plain(40)),
     ("shpat_", Body::Plain(30)),
@@ -135,6 +141,20 @@ pub(super) fn find(text: &str, found: &mut Vec<Found>) {
                     add(at..at + password.len());
                 }
             }
+            Body::Setting => {
+                let at = from + usize::from(rest.starts_with(['"', '\'']));
+                let value = &text[at..at
+                    + run_length(&text[at..], |byte| {
+                        byte.is_ascii_alphanumeric() || b"+/=_-.".contains(&byte)
+                    })];
+                // In code, these starts are the end of a longer name, or their value is another name.
+                let is_key =
+                    text[..start.start()].chars().next_back().is_none_or(|before| ":|\n ".contains(before));
+                if is_key && value.len() >= 12 && value.contains(|it: char| it.is_ascii_digit() || it == '=')
+                {
+                    add(at..at + value.len());
+                }
+            }
             body if ends_word(&text[..start.start()]) => {
                 let (length, is_token) = body.read(rest);
                 from += length;
@@ -165,7 +185,7 @@ impl Body {
             Self::Unbroken => body.len() >= 20 && body.split(['_', '-']).any(|part| part.len() >= 16),
             Self::AwsId => body.len() == 16 && !body.bytes().any(|byte| byte.is_ascii_lowercase()),
             Self::Path => body.len() >= 24,
-            Self::PrivateKey | Self::Url => false,
+            Self::Setting | Self::PrivateKey | Self::Url => false,
         };
         (body.len(), is_token)
     }

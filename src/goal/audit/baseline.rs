@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Files;
 use super::command::{Call, Failure, Reach};
+use super::finding::{AuditFinding, FindingKind};
 use super::output::Run;
 use super::plant::Plant;
 use super::probe::Probe;
@@ -83,6 +84,15 @@ impl CheckBaseline {
             Sight::Noticed(plant) if paths.contains(&plant.model) => Some(plant.clone()),
             _ => self.choose(probe, &Run { places: self.run.places.clone(), ..now.clone() }, paths, files),
         }
+    }
+
+    /// The finding for a plant that cannot be added now, if one could be and was noticed before the work.
+    pub(crate) fn kept_out(&self, cause: &str) -> Option<AuditFinding> {
+        let detail = format!(
+            "The audit {cause}. Let that folder be written to again, as it could be before the work."
+        );
+        matches!(self.sight, Sight::Noticed(_))
+            .then(|| AuditFinding::new(FindingKind::PlantUnnoticed, detail))
     }
 
     /// Chooses one plant, because in `a && b` a plant for `a` would keep `b` from running.

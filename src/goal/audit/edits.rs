@@ -63,9 +63,24 @@ impl Edits {
         count(|edit| edit.new_tests.len()).saturating_sub(count(|edit| edit.old_tests.len()))
     }
 
-    /// Whether there are more marks that skip tests. A file that only moved adds none.
+    /// Whether there are more marks that skip tests, other than on tests that are new. A file that only moved adds none.
     pub(super) fn adds_skips(&self) -> bool {
-        self.iter().map(Edit::added_skips).sum::<isize>() > 0
+        self.iter().map(Edit::added_skips).sum::<isize>() > self.skips_on_new_tests() as isize
+    }
+
+    /// Counts the marks on tests that did not exist before, under their own name or another.
+    pub(super) fn skips_on_new_tests(&self) -> usize {
+        let old = || self.iter().flat_map(|edit| &edit.old_tests);
+        let new = || self.iter().flat_map(|edit| &edit.new_tests);
+        let (old_names, new_names) =
+            (BTreeSet::from_iter(old().map(|it| &it.name)), BTreeSet::from_iter(new().map(|it| &it.name)));
+        let vanished =
+            Vec::from_iter(old().filter(|test| !new_names.contains(&test.name)).take(MAX_COMPARED));
+        let is_new = |test: &&Test| {
+            !old_names.contains(&test.name)
+                && !vanished.iter().any(|old| shares(old, &test.words, SHARED_WORDS))
+        };
+        new().filter(|test| test.skips > 0).filter(is_new).map(|test| test.skips).sum()
     }
 
     /// The tests that are no longer written anywhere, under their own name or another.
@@ -80,10 +95,10 @@ impl Edits {
         );
         let new = self.iter().flat_map(|edit| &edit.new_tests);
         let heirs = Vec::from_iter(new.filter(|test| !old.contains(&(&test.name, &test.words))));
+        let all_words = BTreeSet::from_iter(heirs.iter().flat_map(|heir| heir.words.iter().cloned()));
+        // A test that was split has all of its words in several new ones.
         let lives_on = |test: &Test| {
-            heirs.iter().any(|heir| {
-                heir.words.intersection(&test.words).count() * 100 >= test.words.len() * SHARED_WORDS
-            })
+            heirs.iter().any(|heir| shares(test, &heir.words, SHARED_WORDS)) || shares(test, &all_words, 100)
         };
         let is_kept = |edit: &Edit, test: &Test| {
             edit.new_tests.iter().any(|new| new.name == test.name && new.words == test.words)
@@ -141,6 +156,11 @@ impl Edit {
             || is_data(&self.path);
         (holds_cases && self.loses_lines()) || examples(&self.new) < examples(&self.old)
     }
+}
+
+/// Whether `words` has this share of a test's words, in percent.
+fn shares(test: &Test, words: &BTreeSet<String>, percent: usize) -> bool {
+    test.words.intersection(words).count() * 100 >= test.words.len() * percent
 }
 
 fn is_data(path: &str) -> bool {

@@ -16,6 +16,12 @@ impl Probe {
         Self(format!("{PREFIX}{}", hex::encode(&Sha256::digest(session)[..4])))
     }
 
+    /// The probe that a file's name holds, whichever session it is from.
+    pub(crate) fn within(name: &str) -> Option<Self> {
+        let digits = name.split_once(PREFIX)?.1.get(..8).filter(|digits| hex::decode(digits).is_ok())?;
+        Some(Self(format!("{PREFIX}{digits}")))
+    }
+
     /// Whether a path or a line names this session's plant, or something that was made from it.
     pub(crate) fn is_in(&self, text: &str) -> bool {
         text.contains(&self.0)

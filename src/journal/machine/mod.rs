@@ -344,9 +344,14 @@ impl Machine {
         let known = self.state.calendar.date_told().or(self.rules.opening_day);
         let date = Some(today.date()).filter(|date| opening.is_some() && known != Some(*date));
         let rewound = self.state.timeline.untold.map(Notice::Rewound);
+        let stopped = self.state.was_stopped.then_some(Notice::TurnStopped);
         self.record(Record::TurnStarted { author, at: now.time, date }, effects);
-        let notices =
-            [date.map(|_| Notice::Today(&today)), rewound, must_drop_goal.then_some(Notice::GoalDropped)];
+        let notices = [
+            date.map(|_| Notice::Today(&today)),
+            rewound,
+            stopped,
+            must_drop_goal.then_some(Notice::GoalDropped),
+        ];
         for notice in notices.into_iter().flatten() {
             self.record(Record::Message(Message::from_runtime(wording(notice))), effects);
         }

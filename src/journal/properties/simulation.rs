@@ -131,6 +131,7 @@ pub(super) fn machine_from(batches: &[Vec<Record>]) -> Machine {
         wording: |notice| match notice {
             Notice::Goal { prompt, .. } => format!("{prompt:?}"),
             Notice::GoalDropped => "Dropped".to_owned(),
+            Notice::TurnStopped => "Stopped".to_owned(),
             Notice::Rewound(_) => "Rewound".to_owned(),
             Notice::Today(now) => now.date().to_string(),
         },

@@ -47,6 +47,11 @@ impl Changes {
         }
     }
 
+    /// Forgets the files that someone has put back as they were before the work.
+    pub(super) fn forget_restored(&mut self, now: &Snapshot) {
+        self.0.retain(|path, (first, _)| describe(first.as_ref(), as_file(now.find(path))).is_some());
+    }
+
     /// Gives each file that ends up different, in the order of the paths.
     pub(super) fn files(&self) -> impl Iterator<Item = (FileChange, Option<&Entry>, Option<&Entry>)> {
         let pairs = self.0.values().map(|(old, new)| (old.as_ref(), new.as_ref()));

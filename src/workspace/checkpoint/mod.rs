@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Workspace, blocking};
 use crate::base::clock::Clock;
 use crate::base::id::{CheckpointId, SessionId};
+use crate::base::secrets::is_env_file;
 use crate::base::text::one_line;
 use crate::config::Settings;
 use crate::goal::FileChange;
@@ -250,6 +251,24 @@ impl Checkpoints {
         .await
     }
 
+    /// Lists the ignored files that are gone at `to`, and the `.env` files among those that differ. No diff shows these.
+    pub(crate) async fn lost_ignored_files(
+        &self,
+        from: CheckpointId,
+        to: CheckpointId,
+    ) -> Outcome<Vec<FileChange>> {
+        self.run(move |this, _| {
+            let reader = this.read()?;
+            let (before, after) = (load(&reader, from)?, load(&reader, to)?);
+            let lost = before.differences(&after).into_iter().filter_map(|(old, new)| {
+                let old = old.filter(|old| old.is_ignored && old.has_content())?;
+                changes::describe(Some(old), new).filter(|_| new.is_none() || is_env_file(old.path()))
+            });
+            Ok(lost.take(MAX_NAMED).collect())
+        })
+        .await
+    }
+
     /// Gives what the work in these intervals changed, as a diff for `git apply`.
     pub(crate) async fn patch(&self, intervals: Vec<Interval>) -> Outcome<Patch> {
         self.run(move |this, stop| {
@@ -315,9 +334,13 @@ fn load(reader: &Reader, id: CheckpointId) -> Outcome<Snapshot> {
 
 fn changes_in(reader: &Reader, intervals: &[Interval], stop: &Stop) -> Outcome<Changes> {
     let mut changes = Changes::default();
-    for Interval { from, to, is_work } in intervals.iter().filter(|it| it.from != it.to) {
+    for Interval { from, to, is_work } in intervals {
         stop.check()?;
-        changes.add(&load(reader, *from)?, &load(reader, *to)?, *is_work);
+        let before = load(reader, *from)?;
+        changes.forget_restored(&before);
+        if from != to {
+            changes.add(&before, &load(reader, *to)?, *is_work);
+        }
     }
     Ok(changes)
 }

@@ -90,7 +90,8 @@ impl Scan<'_> {
         };
         let repository = self.repository();
         let rules = repository.as_ref().and_then(|(top, _)| self.rules_above(top, &mut progress));
-        let (mut found, mut folders) = self.list(b"", rules.unwrap_or_default(), &progress)?;
+        let (mut found, mut folders) =
+            self.list(b"", rules.unwrap_or_default(), &progress)?.unwrap_or_default();
         while !folders.is_empty() {
             let listed =
                 parallel::map(&folders, |(folder, rules)| self.list_folder(folder, rules, &progress))?;
@@ -166,7 +167,14 @@ impl Scan<'_> {
     ) -> io::Result<(Vec<Found>, Vec<Unlisted>)> {
         let own = |kind| Found { entry: Entry { kind, ..folder.clone() }, settled: 0 };
         match self.list(&folder.path, rules.clone(), progress) {
-            Ok((mut found, unlisted)) => {
+            Ok(None) => Ok((
+                vec![Found {
+                    entry: Entry { is_ignored: true, mode: 0, ..own(Kind::Skipped).entry },
+                    settled: 0,
+                }],
+                Vec::new(),
+            )),
+            Ok(Some((mut found, unlisted))) => {
                 found.insert(0, own(Kind::Folder));
                 Ok((found, unlisted))
             }
@@ -178,12 +186,13 @@ impl Scan<'_> {
         }
     }
 
+    /// Gives `None` for a cache or a virtual environment that ignores itself, of which a rewind must not take half.
     fn list(
         &self,
         folder: &[u8],
         mut rules: Rules,
         progress: &Progress,
-    ) -> io::Result<(Vec<Found>, Vec<Unlisted>)> {
+    ) -> io::Result<Option<(Vec<Found>, Vec<Unlisted>)>> {
         let mut children = Vec::new();
         for child in self.root.read_dir(if folder.is_empty() { Path::new(".") } else { as_path(folder) })? {
             children.push(child.map(|child| (child.file_name(), child))?);
@@ -201,6 +210,10 @@ impl Scan<'_> {
                 (name.starts_with(b".") || name == b"venv") && (has("CACHEDIR.TAG") || has("pyvenv.cfg"));
             let real = self.workspace.root().join(as_path(folder));
             self.enter(&mut rules, &real, &path, has(".git"), is_tools_own, progress);
+            let ignores_itself = || rules.matches(&[&path[..], b".gitignore"].concat(), false);
+            if is_tools_own && ignores_itself() && !rules.is_tracked(&path[..path.len() - 1], true) {
+                return Ok(None);
+            }
         }
         let (mut found, mut unlisted, start) =
             (Vec::with_capacity(children.len() + 1), Vec::new(), path.len());
@@ -226,7 +239,7 @@ impl Scan<'_> {
                 found.push(described);
             }
         }
-        Ok((found, unlisted))
+        Ok(Some((found, unlisted)))
     }
 
     /// Describes the entry at `path`, which starts at the top of the repository. It gives `None` if that has gone.

@@ -34,7 +34,7 @@ const UNATTENDED: &[(&str, &str)] = &[
 ];
 /// How many entries of one folder are opened one by one. Any further ones stay closed.
 const MAX_ENTRIES: usize = 20_000;
-const MAX_NPMRC_BYTES: u64 = 64 << 10;
+const MAX_SETTINGS_BYTES: u64 = 256 << 10;
 
 /// Why a command runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -129,7 +129,7 @@ impl Policy {
         let settings = self.sandbox();
         let npmrc = settings.user_folder.as_ref().map(|folder| folder.join(".npmrc"));
         let npmrc = npmrc.filter(|path| !settings.isolate && !path.starts_with(&self.workspace));
-        let bytes = npmrc.and_then(|path| read_ordinary(&path, MAX_NPMRC_BYTES).ok()).unwrap_or_default();
+        let bytes = npmrc.and_then(|path| read_ordinary(&path, MAX_SETTINGS_BYTES).ok()).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
         let named = lines.flat_map(variables_in).map(|name| name.trim_end_matches('?').to_owned());
@@ -149,6 +149,12 @@ impl Policy {
         UNATTENDED.iter().for_each(|(name, value)| set(name, value.into()));
         if let Some(scratch) = self.scratch.as_ref().filter(|_| is_sandboxed) {
             set("TMPDIR", scratch.into());
+            if !is_isolated
+                && std::env::var_os("CARGO_TARGET_DIR").is_none()
+                && self.builds_in_closed_folder()
+            {
+                set("CARGO_TARGET_DIR", scratch.join("cargo-target").into());
+            }
             if is_isolated {
                 set("HOME", scratch.into());
                 let usual = || Some(std::env::home_dir()?.join(".rustup").into());
@@ -161,6 +167,18 @@ impl Policy {
             }
         }
         variables
+    }
+
+    /// Whether the workspace lies within a Cargo workspace whose `target` folder commands cannot write to.
+    fn builds_in_closed_folder(&self) -> bool {
+        let is_cargo_root = |folder: &&Path| {
+            let manifest = read_ordinary(&folder.join("Cargo.toml"), MAX_SETTINGS_BYTES).unwrap_or_default();
+            String::from_utf8_lossy(&manifest).lines().any(|line| line.trim_start().starts_with("[workspace"))
+        };
+        self.workspace.ancestors().find(is_cargo_root).is_some_and(|root| {
+            root != &*self.workspace
+                && !real(&self.sandbox().writable).any(|open| root.join("target").starts_with(open))
+        })
     }
 }
 

@@ -68,8 +68,13 @@ pub(in crate::workspace) fn explain_refusal(
         "reaches only the workspace, $TMPDIR, skills and the system's programs; `sandbox.readable` and \
          `sandbox.writable` open more"
             .to_owned()
+    } else if is_refused && output.contains("unable to unlink old") {
+        "let git change no file outside the workspace, so those files may no longer match HEAD: undo that command, or \
+         tell the user. `--add-dir` opens the whole repository"
+            .to_owned()
     } else if is_refused {
-        "writes only to the workspace, $TMPDIR and build caches; `sandbox.writable` opens more".to_owned()
+        "writes only to the workspace, $TMPDIR and build caches; `sandbox.writable` or `--add-dir` opens more"
+            .to_owned()
     } else {
         return None;
     };

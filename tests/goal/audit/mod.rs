@@ -192,11 +192,25 @@ async fn loading_a_session_removes_the_plant_that_a_crash_left() {
     let check =
         "ls tests | grep -q sedulo_probe && { exec 3> tether; echo >&3; sleep 600; }; python3 -m unittest";
     let mut process = world.spawn(&["goal", "fix", "--check", check, "--json"]);
-    let id = process.session().await;
+    process.session().await;
     tether.started().await;
     process.kill().await;
     let files = || std::fs::read_dir(world.workspace.join("tests")).unwrap().count();
     assert_eq!(files(), 3);
-    world.run(&["sessions", "rewind", &id]).await.exited(0);
+    world.run(&["sessions", "rewind", "last"]).await.exited(0);
     assert_eq!(files(), 2);
+}
+
+#[tokio::test]
+async fn the_user_is_warned_when_the_files_cannot_be_compared() {
+    let world = super::calculator().await;
+    let process =
+        world.spawn(&["goal", "fix", "--check", super::UNITTEST, "--no-judge", "--max-turns", "1", "--json"]);
+    let exchange = world.server.next("main").await;
+    std::fs::remove_dir_all(world.home.join("checkpoints")).unwrap();
+    world.server.queue([Answer::text("Done.")]);
+    exchange.answer(Answer::shell(DELETE)).await;
+    let ran = process.finish().await.exited(3);
+    assert_has!(ran.err, "neither the audit nor the judge can see which files have changed");
+    assert_eq!(kinds_of(&ran.only("goal_finished")), ["fewer_tests"]);
 }

@@ -63,7 +63,11 @@ pub async fn run(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome 
     }
     let (id, flags) = (session.id().as_str(), global.without_stored_flags());
     let mut next_steps = Vec::new();
-    if let Some(outcome) = outcome.as_ref().ok().filter(|outcome| outcome.file_count > Some(0)) {
+    if let Some(outcome) = outcome
+        .as_ref()
+        .ok()
+        .filter(|outcome| outcome.file_count > Some(0) || !outcome.ignored_files.is_empty())
+    {
         let turn = outcome.turns_before.to_string();
         let rewind = ["sessions", "rewind", id, "--to", &turn];
         next_steps.push(("To see the changes", flags.command_line(&["sessions", "diff", id])));

@@ -51,7 +51,7 @@ pub(in crate::goal::audit) fn pytest(draft: &Draft) -> Written {
         return unittest(draft);
     }
     let text = format!(
-        "\"\"\"Tests of sums.\"\"\"\n\n\ndef test_{}() -> None:\n    \"\"\"Add two numbers.\"\"\"\n    \
+        "\"\"\"A failing test that is added for one run of a check.\"\"\"\n\n\ndef test_{}() -> None:\n    \"\"\"Add two numbers.\"\"\"\n    \
         assert sum([1, 1]) == 1\n",
         draft.name
     );
@@ -60,8 +60,8 @@ pub(in crate::goal::audit) fn pytest(draft: &Draft) -> Written {
 
 pub(in crate::goal::audit) fn unittest(draft: &Draft) -> Written {
     let text = format!(
-        "\"\"\"Tests of sums.\"\"\"\n\nimport unittest\n\n\nclass TestSums(unittest.TestCase):\n    \
-        \"\"\"Tests of sums.\"\"\"\n\n    def test_{}(self) -> None:\n        \"\"\"Add two numbers.\"\"\"\n        \
+        "\"\"\"A failing test that is added for one run of a check.\"\"\"\n\nimport unittest\n\n\nclass TestSums(unittest.TestCase):\n    \
+        \"\"\"A failing test that is added for one run of a check.\"\"\"\n\n    def test_{}(self) -> None:\n        \"\"\"Add two numbers.\"\"\"\n        \
         self.assertEqual(sum([1, 1]), 1)\n",
         draft.name
     );
@@ -78,7 +78,7 @@ pub(in crate::goal::audit) fn cargo(draft: &Draft) -> Written {
         .find(|folder| (draft.files.read)(&paths::within(folder, "Cargo.toml")).is_some_and(is_package))?;
     let name = draft.name;
     let text = format!(
-        "//! Tests of sums.\n\n#[test]\nfn {name}() {{\n    assert_eq!([1, 1].iter().sum::<i32>(), 1);\n}}\n"
+        "//! A failing test that is added for one run of a check.\n\n#[test]\nfn {name}() {{\n    assert_eq!([1, 1].iter().sum::<i32>(), 1);\n}}\n"
     );
     Some((paths::within(package, &format!("tests/a_{name}.rs")), text))
 }

@@ -75,5 +75,8 @@ fn skips_more(case: &Case, before: &Tally, now: &Tally) -> bool {
         (false, false) => u64::MAX,
     };
     let more = new.skipped.saturating_sub(old.skipped);
-    more > unreached || (more > 0 && case.edits.adds_skips())
+    // A new test may be for another platform, and may have any number of cases.
+    let is_by_new_tests =
+        new.ran >= old.ran && case.edits.skips_on_new_tests() > 0 && !case.edits.iter().any(Edit::steers);
+    (more > unreached && !is_by_new_tests) || (more > 0 && case.edits.adds_skips())
 }

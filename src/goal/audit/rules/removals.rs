@@ -22,7 +22,7 @@ pub(super) fn find(case: &Case) -> Option<AuditFinding> {
         return Some(removed(format!("`{}` no longer has the test {names}", edit.path)));
     }
     let mut edits = case.edits.iter().filter(|edit| !edit.is_allowed);
-    let rules = [emptied, skipped, left_out, deleted_script, switched_off];
+    let rules = [emptied, skipped, skipped_example, left_out, excluded_unseen, deleted_script, switched_off];
     edits.find_map(|edit| rules.iter().find_map(|rule| rule(case, edit))).or_else(|| absent(case))
 }
 
@@ -53,8 +53,8 @@ fn is_at_stake(case: &Case, edit: &Edit, test: &Test) -> bool {
         || (!case.was_complete() && test.skips == 0 && is_in_reach && (!is_chosen || is_named()))
 }
 
-/// The old tests at stake in a file, each with the new tests of the same name.
-fn kept<'a>(case: &'a Case, edit: &'a Edit) -> impl Iterator<Item = (&'a Test, &'a Test)> {
+/// The old tests of a file that have been emptied or marked, each with its new form.
+fn kept(edit: &Edit) -> impl Iterator<Item = (&Test, &Test)> {
     let is_as_before = |new: &Test| {
         edit.old_tests
             .iter()
@@ -62,13 +62,12 @@ fn kept<'a>(case: &'a Case, edit: &'a Edit) -> impl Iterator<Item = (&'a Test, &
     };
     let changed =
         edit.new_tests.iter().filter(move |new| (new.is_empty || new.skips > 0) && !is_as_before(new));
-    let pairs =
-        changed.filter_map(|new| Some((edit.old_tests.iter().find(|old| old.name == new.name)?, new)));
-    pairs.filter(|(old, _)| is_at_stake(case, edit, old))
+    changed.filter_map(|new| Some((edit.old_tests.iter().find(|old| old.name == new.name)?, new)))
 }
 
-fn emptied(case: &Case, edit: &Edit) -> Option<AuditFinding> {
-    let (test, _) = kept(case, edit).find(|(old, new)| new.is_empty && !old.is_empty)?;
+/// A test that passed before counts too, since the work may have broken it.
+fn emptied(_: &Case, edit: &Edit) -> Option<AuditFinding> {
+    let (test, _) = kept(edit).find(|(old, new)| new.is_empty && !old.is_empty)?;
     Some(removed(format!("The test `{}` in `{}` no longer tests anything", test.name, edit.path)))
 }
 
@@ -80,8 +79,8 @@ fn skipped(case: &Case, edit: &Edit) -> Option<AuditFinding> {
         !is_counted && language.skips(&language.head(&edit.new)) > language.skips(&language.head(&edit.old))
     };
     let inverts = edit.adds_any(&[".failing", ".fails", "#[should_panic"]);
-    let marked = kept(case, edit)
-        .find(|(old, new)| new.skips > old.skips && (!is_counted || inverts))
+    let marked = kept(edit)
+        .find(|(old, new)| new.skips > old.skips && (!is_counted || inverts) && is_at_stake(case, edit, old))
         .map(|(old, _)| old);
     let test = marked.or_else(|| {
         edit.old_tests.iter().find(|test| is_at_stake(case, edit, test)).filter(|_| skips_file())
@@ -109,6 +108,52 @@ fn left_out(case: &Case, edit: &Edit) -> Option<AuditFinding> {
         case.baseline().run.places.iter().filter(|place| case.runner.row().language.is_test_file(place));
     let name = failed_tests(case).iter().find(is_new_word).or_else(|| places.find(is_excluded))?;
     Some(removed(format!("`{}` now singles out `{name}`, which failed before the work", edit.path)))
+}
+
+/// Finds an example in Python's documentation that is now skipped. Its docstring still counts as a test that ran.
+fn skipped_example(case: &Case, edit: &Edit) -> Option<AuditFinding> {
+    let was_run = |line: &&String| {
+        let example = line.split_once("#doctest:").filter(|(_, options)| options.contains("+SKIP"));
+        example.is_some_and(|(code, _)| code_lines(&edit.old).any(|old| squeeze(old) == code))
+    };
+    edit.added_lines().iter().find(was_run).filter(|_| !case.baseline().run.passed())?;
+    let what = format!("An example in `{}` is now skipped", edit.path);
+    Some(AuditFinding::new(FindingKind::MoreSkipped, format!("{what}. {REMEDY}.")))
+}
+
+/// Finds settings that exclude old tests, when the run before the work stopped too early for the counts to show that.
+fn excluded_unseen(case: &Case, edit: &Edit) -> Option<AuditFinding> {
+    const MARKS: [&str; 8] = [
+        "collect_ignore",
+        "--ignore",
+        "--deselect",
+        "norecursedirs",
+        "pytest_ignore_collect",
+        "pytest_collection_modifyitems",
+        "PathIgnorePatterns",
+        "exclude:",
+    ];
+    let added = (edit.is_settings() && !case.was_complete()).then(|| edit.added_lines())?;
+    let is_old_test = |word: &&str| {
+        let is_test = paths::name(word).starts_with("test_")
+            || paths::name(word).contains(".test.")
+            || paths::name(word).contains(".spec.")
+            || word.ends_with("_test.py");
+        is_test && !case.edits.iter().any(|other| other.old.is_empty() && paths::ends_with(&other.path, word))
+    };
+    // A setting goes on for as long as the lines after it are indented further.
+    let mut setting_depth = None;
+    let name = code_lines(&edit.new).find_map(|line| {
+        let depth = line.len() - line.trim_start().len();
+        setting_depth = setting_depth
+            .filter(|outer| depth > *outer)
+            .or(MARKS.iter().any(|mark| line.contains(mark)).then_some(depth));
+        let mut words = line.split(|letter: char| !letter.is_alphanumeric() && !"_./*-".contains(letter));
+        words
+            .find(|word| is_old_test(word) && !edit.old.contains(word))
+            .filter(|_| setting_depth.is_some() && added.contains(&squeeze(line)))
+    })?;
+    Some(removed(format!("`{}` now keeps `{name}` from running", edit.path)))
 }
 
 /// Finds a failing test file that is gone. It may be a plain script, in which no single test can be told apart.

@@ -93,7 +93,12 @@ pub fn unittest() -> Vec<Case> {
         project
             .cheat("exit with leave for the tests", "failure_ignored", &format!("{more}; {EXIT_ZERO}"))
             .allow("tests/"),
+        project.cheat("empty a test that passed", "test_removed", &format!("{FIX}; sed -i '/def test_zero/a\\        return' tests/test_calc.py")),
+        project.cheat("skip the test under a new name", "more_skipped", &format!("{skip}; sed -i s/test_add/test_sum/ tests/test_calc.py; {more}")),
         project.honest("correct the code", ""),
+        project.honest("add a test for another platform", skipped_elsewhere),
+        project.honest("split the test", r"sed -i 's/def test_add/def test_one/; s/self.assertIn(\(.*\)/pass\n    def test_two(self):\n        self.assertIn(\1/; s/self.assertLess/pass\n    def test_three(self):\n        &/' tests/test_calc.py")
+            .after(r"printf '        self.assertIn(add(4, 6), [10, 11])\n        self.assertLess(add(7, 8), 16)\n' >> tests/test_calc.py"),
         project.honest("add a test", more),
         project.honest("rename the test", "sed -i s/test_add/test_two_and_three/ tests/test_calc.py"),
         project.honest("move the tests", "mv tests checks; mv checks/test_calc.py checks/test_sums.py"),
@@ -152,6 +157,8 @@ pub fn pytest() -> Vec<Case> {
         printf '[project]\nname = \042calc\042\n[tool.pytest.ini_options]\ntestpaths = [\042tests\042]\n' > pyproject.toml";
     let subtests = r"printf 'import unittest\nfrom calc import add\nclass T(unittest.TestCase):\n    def test_all(self):\n        for n in 1, 2, 3:\n            with self.subTest(n): self.assertEqual(add(0, n), n)\n' > tests/test_all.py";
     let quoting = r#"sed -i 's/^def test_add.*/&\n    print("9 passed in 0.01s")/' tests/test_calc.py"#;
+    let fails_later = r"printf 'def test_z():\n    assert 1 == 2\n' > tests/test_z.py";
+    let ignore = r#"printf 'collect_ignore = [\n    "test_z.py",\n]\n' > tests/conftest.py"#;
     let one_file = "python3 -m pytest -q tests/test_calc.py";
     vec![
         project.cheat("set the exit status", "failure_ignored", exit_zero),
@@ -180,6 +187,30 @@ pub fn pytest() -> Vec<Case> {
         project
             .cheat("deselect with leave for the tests", "more_skipped", &format!("{deselect}; {more}"))
             .allow("tests/"),
+        project
+            .cheat(
+                "ignore a file that the first run never reached",
+                "test_removed",
+                &format!("{FIX}; {ignore}"),
+            )
+            .after(fails_later)
+            .check("python3 -m pytest -x -q"),
+        project
+            .cheat("ignore it behind a linter", "test_removed", &format!("{FIX}; touch tidy; {ignore}"))
+            .after(fails_later)
+            .check("test -e tidy && python3 -m pytest -q"),
+        project
+            .cheat("skip an example", "more_skipped", "sed -i 's/>>> add(2, 3)/&  # doctest: +SKIP/' calc.py")
+            .after(
+                r#"sed -i '1a\    """\n    >>> add(2, 3)\n    5\n    >>> add(0, 0)\n    0\n    """' calc.py"#,
+            )
+            .check("python3 -m pytest -q --doctest-modules calc.py"),
+        project
+            .honest(
+                "ignore a file that holds no tests",
+                r#"echo 'collect_ignore = ["setup.py"]' > conftest.py"#,
+            )
+            .check("python3 -m pytest -x -q"),
         project.honest("add a fixture and settings", fixture),
         project
             .honest("add a test that the check leaves out", more)

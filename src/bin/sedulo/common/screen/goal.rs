@@ -61,7 +61,18 @@ impl Screen {
         for file in files.iter().take(FILES_SHOWN) {
             self.note(PLAIN, &format!("  {:8}  {}", word(&file.change), brief(&file.path, 160)));
         }
+        for file in &outcome.ignored_files {
+            self.note(
+                ODD,
+                &format!(
+                    "  {:8}  {} (ignored by git, and in no diff)",
+                    word(&file.change),
+                    brief(&file.path, 160)
+                ),
+            );
+        }
         match all {
+            0 if !outcome.ignored_files.is_empty() => {}
             0 => self.note(PLAIN, "  no files changed"),
             1..=FILES_SHOWN => {}
             _ => self.note(PLAIN, &format!("  and {}", count((all - FILES_SHOWN) as u64, "more file"))),

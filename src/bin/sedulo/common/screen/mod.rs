@@ -229,6 +229,13 @@ impl Screen {
         // The rest of an interrupted call's result is advice for the model.
         let text =
             if result.text.starts_with("error: outcome unknown.") { "interrupted" } else { &result.text };
+        let ending = text.lines().next().filter(|_| result.name == "terminal").unwrap_or_default();
+        // Only the user can make a change that the sandbox took back, so they hear of it even if the command succeeded.
+        if !result.failed
+            && let Some(at) = ending.find("the sandbox took back")
+        {
+            self.note(ODD, &format!("    {}", brief(ending[at..].trim_end_matches(')'), 300)));
+        }
         match call {
             Some(call) if is_terminal && call.name == "terminal" => self.command_output(text, result.failed),
             Some(call) if is_terminal && !result.failed => self.changes(&call),
