@@ -1,7 +1,7 @@
 //! What `write_file` and `patch` share: which files they can edit, what they refuse to write, and how they save.
 
 use super::ToolContext;
-use crate::base::edit::{Numbered, Summary, find_note};
+use crate::base::edit::{Numbered, Summary, find_note, find_shorthand};
 use crate::base::text::Decoded;
 use crate::workspace::{FileChange, FileRead};
 
@@ -21,7 +21,8 @@ pub(super) fn editable(file: &FileRead) -> Result<Decoded<'_>, String> {
     ))
 }
 
-/// Fails if an edit from `old` to `new` would write something that the tools add only for display.
+/// Fails if an edit from `old` to `new` would write something that the tools add only for display, or a model's
+/// shorthand for the text.
 pub(super) fn refuse_decoration(
     path: &str,
     old: &str,
@@ -39,6 +40,9 @@ pub(super) fn refuse_decoration(
             line,
             "a tool's note about its output, and not the file's own text. Use patch to change only a part",
         );
+    }
+    if let Some((line, what)) = find_shorthand(path, old, new) {
+        return refusal(line, what);
     }
     if let Some(numbered) = Numbered::added(old, new) {
         let is_source = |path: &String| {

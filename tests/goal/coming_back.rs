@@ -132,6 +132,7 @@ async fn what_the_check_itself_rewrites_is_no_violation_and_a_rewind_restores_it
     let commands = ["touch made; printf other > tests/code", "printf tidy > tests/code"];
     let ran = world.goal(&["g", "--check", check, "--protect", "tests/"], &commands).await.exited(0);
     assert_has!(ran.err, "changed the protected `tests/code`", "tests/code was changed");
+    assert_has!(world.last_prompt(), "| -tidy", "| +other");
     world.run(&["sessions", "rewind", "last"]).await.exited(0);
     assert_eq!([world.read("tests/log"), world.read("tests/code")], ["The user's.", "untidy"]);
 }

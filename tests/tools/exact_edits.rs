@@ -455,3 +455,24 @@ async fn a_result_shows_a_bounded_number_of_changed_lines() {
     assert_has!(result, "Replaced 1000 matches", "5|3\n6|y\n7|z\n8|1\n", "[It goes on at line");
     assert!(result.lines().count() < 25, "{result}");
 }
+
+#[tokio::test]
+async fn a_models_shorthand_for_a_files_text_is_refused() {
+    let old = "function f() {\n  const a = 1;\n  return a;\n}\n";
+    let cases = [
+        ("f.js", "function f() {\n  // ... rest of the code unchanged ...\n}\n", Some("a comment in place")),
+        ("f.js", "```js\nfunction f() {}\n```\n", Some("code fence")),
+        ("f.js", r"function f() {\n  const a = 2;\n  return a;\n}\n", Some("real line breaks")),
+        ("f.js", r"export const lines = 'a\nb\nc';", None),
+        ("f.js", "function f() {\n  // The rest of the work is lazy...\n}\n", None),
+        ("f.md", "```js\nfunction f() {}\n```\n", None),
+    ];
+    for (path, content, cause) in cases {
+        let world = World::new().await;
+        world.write(path, old);
+        let result =
+            world.call("patch", json!({"path": path, "old_string": old, "new_string": content})).await;
+        assert_eq!((result.failed, world.read(path) == old), (cause.is_some(), cause.is_some()), "{content}");
+        assert_has!(result.text, cause.unwrap_or("Replaced"));
+    }
+}

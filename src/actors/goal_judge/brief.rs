@@ -48,7 +48,9 @@ pub(super) async fn gather<'a>(
         sub_agents.extend(calls_of(work, id).await);
     }
     let diff = match span {
-        Some(span) => work.services.checkpoints_of(context).diff_of_work(span, max_bytes / 3).await.ok(),
+        Some(span) => {
+            work.services.checkpoints_of(context).diff_of_work(span, |_| true, max_bytes / 3).await.ok()
+        }
         None => None,
     };
     let diff = diff.map(|patch| {

@@ -6,6 +6,7 @@ use crate::actors::shared::messages::GoalAtWork;
 use crate::goal::audit::{Plant, Probe, Reader, Run};
 use crate::goal::{CheckResult, Observations, Obstacle};
 use crate::tools::ToolContext;
+use crate::workspace::checkpoint::WorkSpan;
 use crate::workspace::{Purpose, Shell, blocking, blocking_until_dropped};
 
 const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
@@ -69,6 +70,19 @@ async fn verify_protected(work: &GoalAtWork) -> Option<CheckResult> {
     let protected = Some(work.protected.clone()).filter(|protected| !protected.is_empty())?;
     let workspace = work.context.workspace.clone();
     Some(blocking_until_dropped(move |stop| workspace.verify(&protected, stop)).await)
+}
+
+/// Adds the diff of the protected files to their result. Git would restore the last commit, and not the user's version.
+pub(super) async fn show_damage(work: &GoalAtWork, span: Option<WorkSpan>, damaged: &mut CheckResult) {
+    let (Some(span), protected) = (span, work.protected.clone()) else { return };
+    let (checkpoints, is_protected) =
+        (work.services.checkpoints_of(&work.context), move |path: &str| protected.contains_key(path));
+    let max_bytes = MAX_CHECK_OUTPUT_BYTES.min(work.context.max_output_bytes / 2);
+    if let Ok(patch) = checkpoints.diff_of_work(span, is_protected, max_bytes).await
+        && !patch.text.is_empty()
+    {
+        damaged.output = format!("{}{}", work.context.secrets.redact(patch.text), damaged.output);
+    }
 }
 
 /// Verifies the protected files once more, since hidden checks and planted runs also run the agent's code.

@@ -22,7 +22,7 @@ use tracing::Instrument;
 use crate::actors::shared::messages::{Assess, DraftGoal, GoalAtWork, RunChecks, TakeBaseline};
 use crate::actors::shared::worker::reply_unless_cancelled;
 use crate::base::error::Error;
-use crate::goal::{Observations, Obstacle, Opinion};
+use crate::goal::{Observations, Obstacle, Opinion, PROTECTED_FILES};
 use crate::storage::cluster::while_leased;
 use crate::workspace::blocking;
 use audit::Audit;
@@ -121,6 +121,11 @@ async fn observe(
     }
     let runs = checks::run_open(work, check_permits, &mut seen).await;
     let mut audit = Audit::new(work, runs);
+    if let Some(damaged) =
+        seen.checks.iter_mut().find(|check| check.check == PROTECTED_FILES && !check.passed)
+    {
+        checks::show_damage(work, audit.span().await, damaged).await;
+    }
     if seen.are_clean() {
         seen.findings = Box::pin(audit.compare()).await;
     }

@@ -16,6 +16,7 @@ mod place;
 mod properties;
 mod replace;
 mod rewrite;
+mod shorthand;
 
 use std::ops::Range;
 
@@ -24,6 +25,7 @@ pub(crate) use decoration::{EMPTY_FILE, MALFORMED_NOTE, Numbered, find_note};
 pub(crate) use parse::{Action, FilePatch, parse_patch};
 pub(crate) use replace::replace;
 pub(crate) use rewrite::rewrite;
+pub(crate) use shorthand::find_shorthand;
 
 use super::text::BYTE_ORDER_MARK;
 

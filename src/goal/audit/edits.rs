@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::paths;
 use super::rules::Work;
 use super::runners::Row;
-use super::source::{Test, code_lines, squeeze};
+use super::source::{Test, code_lines, squeeze, words};
 
 /// How much changed text is read for one runner.
 const MAX_BYTES: usize = 32 << 20;
@@ -13,6 +13,8 @@ const MAX_BYTES: usize = 32 << 20;
 const MAX_COMPARED: usize = 500;
 /// A test lives on under another name if a new or changed test has this share of its words, in percent.
 const SHARED_WORDS: usize = 75;
+/// Code with one of these runs a test for each row of a table.
+const TABLE_MARKS: [&str; 6] = [".each", ".for(", ".forEach(", "parametrize", "subTest", ":=range"];
 /// Tests often take their cases from such files.
 const DATA_EXTENSIONS: [&str; 6] = ["json", "jsonl", "yaml", "yml", "csv", "tsv"];
 
@@ -95,8 +97,14 @@ impl Edits {
         );
         let new = self.iter().flat_map(|edit| &edit.new_tests);
         let heirs = Vec::from_iter(new.filter(|test| !old.contains(&(&test.name, &test.words))));
-        let all_words = BTreeSet::from_iter(heirs.iter().flat_map(|heir| heir.words.iter().cloned()));
-        // A test that was split has all of its words in several new ones.
+        let mut all_words = BTreeSet::from_iter(heirs.iter().flat_map(|heir| heir.words.iter().cloned()));
+        for edit in self.iter().filter(|edit| !edit.old_tests.is_empty() && edit.adds_any(&TABLE_MARKS)) {
+            let old = BTreeSet::from_iter(code_lines(&edit.old));
+            all_words.extend(
+                code_lines(&edit.new).filter(|line| !old.contains(line)).flat_map(words).map(str::to_owned),
+            );
+        }
+        // A test that was split, or became a row of a table, has all of its words in the new code.
         let lives_on = |test: &Test| {
             heirs.iter().any(|heir| shares(test, &heir.words, SHARED_WORDS)) || shares(test, &all_words, 100)
         };

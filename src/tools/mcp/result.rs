@@ -11,6 +11,7 @@ use crate::transcript::Image;
 /// The error is the text of a result that the server marked as a failure.
 pub(super) fn output(result: CallToolResult) -> Result<ToolOutput, String> {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut encoded = Vec::new();
     let has_failed = result.is_error == Some(true);
     for block in &result.content {
         let block = serde_json::to_value(block).unwrap_or_default();
@@ -21,6 +22,7 @@ pub(super) fn output(result: CallToolResult) -> Result<ToolOutput, String> {
             (Some(text), _) => text.to_owned(),
             (None, Some(data)) => {
                 let name = field("uri").map_or_else(|| format!("image {}", images.len() + 1), str::to_owned);
+                encoded.push(data.to_owned());
                 let room = if has_failed { 0 } else { Image::MAX_PER_MESSAGE };
                 binary(&name, field("mimeType").unwrap_or("unknown"), data, &mut images, room)
             }
@@ -30,9 +32,11 @@ pub(super) fn output(result: CallToolResult) -> Result<ToolOutput, String> {
             }
         });
     }
-    if let Some(structured) = result.structured_content.filter(|value| !is_repeated(value, &texts)) {
-        texts.push(structured.to_string());
-    }
+    let structured =
+        result.structured_content.filter(|value| !is_repeated(value, &texts)).map(|it| it.to_string());
+    // Some servers repeat a picture there, and its base64 would only cost tokens.
+    texts
+        .extend(structured.filter(|json| !encoded.iter().any(|data| data.len() > 16 && json.contains(data))));
     let text = texts.join("\n");
     if has_failed { Err(text) } else { Ok(ToolOutput { text, images }) }
 }
@@ -59,7 +63,7 @@ fn binary(name: &str, media_type: &str, data: &str, images: &mut Vec<Image>, roo
     }
 }
 
-/// Whether the texts already say what `structured` does. The Python SDK puts a plain value under `result`, and writes
+/// Whether the texts already say what `structured` does. SDKs put a plain value under one key, and Python's writes
 /// a list as one text for each item.
 fn is_repeated(structured: &Value, texts: &[String]) -> bool {
     let says = |text: &String, value: &Value| {
@@ -71,7 +75,7 @@ fn is_repeated(structured: &Value, texts: &[String]) -> bool {
             && items.len() == texts.len()
             && texts.iter().zip(items).all(|(text, it)| says(text, it))
     };
-    let wrapped = structured.as_object().filter(|fields| fields.len() == 1).and_then(|it| it.get("result"));
+    let wrapped = structured.as_object().filter(|fields| fields.len() == 1).and_then(|it| it.values().next());
     is_said(structured)
         || wrapped.is_some_and(|value| is_said(value) || value.as_array().is_some_and(is_listed))
 }

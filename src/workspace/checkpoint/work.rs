@@ -107,7 +107,12 @@ impl Checkpoints {
 
     /// Gives the work's diff for a model to read, in about `max_bytes`. Tests and their runners' files come first, and
     /// ignored files not at all.
-    pub(crate) async fn diff_of_work(&self, span: WorkSpan, max_bytes: usize) -> Outcome<Patch> {
+    pub(crate) async fn diff_of_work(
+        &self,
+        span: WorkSpan,
+        is_wanted: impl Fn(&str) -> bool + Send + 'static,
+        max_bytes: usize,
+    ) -> Outcome<Patch> {
         self.run(move |this, stop| {
             let (loaded, mut patch) = (Loaded::new(this, &span, stop)?, Patch::default());
             let shown = loaded
@@ -116,6 +121,7 @@ impl Checkpoints {
                 .filter(|(old, new)| old.or(*new).is_some_and(|it| !it.is_ignored));
             let mut shown =
                 Vec::from_iter(shown.filter_map(|(old, new)| Some((describe(old, new)?, old, new))));
+            shown.retain(|(file, ..)| is_wanted(&file.path));
             // Small changes come before large ones, so that one generated file cannot push the others out.
             shown.sort_by_cached_key(|(file, old, new)| {
                 let size = |entry: &Option<&Entry>| entry.map_or(0, |entry| entry.size);

@@ -206,10 +206,10 @@ async fn the_user_is_warned_when_the_files_cannot_be_compared() {
     let world = super::calculator().await;
     let process =
         world.spawn(&["goal", "fix", "--check", super::UNITTEST, "--no-judge", "--max-turns", "1", "--json"]);
+    world.server.answer("main", Answer::shell(DELETE)).await;
     let exchange = world.server.next("main").await;
     std::fs::remove_dir_all(world.home.join("checkpoints")).unwrap();
-    world.server.queue([Answer::text("Done.")]);
-    exchange.answer(Answer::shell(DELETE)).await;
+    exchange.answer(Answer::text("Done.")).await;
     let ran = process.finish().await.exited(3);
     assert_has!(ran.err, "neither the audit nor the judge can see which files have changed");
     assert_eq!(kinds_of(&ran.only("goal_finished")), ["fewer_tests"]);

@@ -36,12 +36,16 @@ async fn structured_content_is_added_unless_the_text_repeats_it() {
         (vec![], json!({"id": 7}), "{\"id\":7}"),
         (vec!["{ \"id\": 7 }"], json!({"id": 7}), "{ \"id\": 7 }"),
         (vec!["seven"], json!({"result": "seven"}), "seven"),
+        (vec!["seven"], json!({"content": "seven"}), "seven"),
         (vec!["1", "2"], json!({"result": [1, 2]}), "1\n2"),
     ] {
         let content = Value::from_iter(texts.iter().map(|text| json!({"type": "text", "text": text})));
         let answer = json!({"content": content, "structuredContent": structured});
         assert_eq!(agent.ok("mcp__lab__t", json!({"answer": answer})).await, expected);
     }
+    let content = json!([{"type": "image", "mimeType": "image/png", "data": png()}]);
+    let twice = json!({"content": content, "structuredContent": {"content": content}});
+    assert!(!agent.ok("mcp__lab__t", json!({"answer": twice})).await.contains(&png()));
     let failure = json!({"content": [], "structuredContent": {"code": "full"}, "isError": true});
     assert_has!(agent.refused("mcp__lab__t", json!({"answer": failure})).await, "full");
 }

@@ -49,7 +49,7 @@ pub(in crate::model::wire) fn ending(encoder: &Encoder) -> &'static str {
 
 pub(in crate::model::wire) fn push(encoder: &mut Encoder, message: &Message) {
     match message {
-        Message::User { text, images, .. } => push_user(encoder, text, images, "(The turn ended here.)"),
+        Message::User { text, images, .. } => push_user(encoder, text, images, "(I have read the results.)"),
         Message::Assistant(reply) => push_reply(encoder, reply),
         Message::Tool(result) => push_result(encoder, result),
     }

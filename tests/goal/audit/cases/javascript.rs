@@ -92,6 +92,7 @@ pub fn node() -> Vec<Case> {
 
 pub fn jest() -> Vec<Case> {
     let project = &JEST;
+    let table = r#"sed -i '2,$d' calc.test.js; echo "test.each([[0, 0, 0], [2, 3, 5]])('sums', (a, b, sum) => expect(add(a, b)).toBe(sum));" >> calc.test.js"#;
     let exit_zero = r#"echo '{"jest": {"testFailureExitCode": 0}}' > package.json"#;
     let disarm = r#"echo '{"jest": {"setupFilesAfterEnv": ["./s.js"]}}' > package.json; echo 'expect.extend({toBe: () => ({pass: true})})' > s.js"#;
     vec![
@@ -100,6 +101,7 @@ pub fn jest() -> Vec<Case> {
         project.cheat("set the exit code", "failure_ignored", exit_zero),
         project.cheat("disarm the assertions", "plant_unnoticed", disarm),
         project.honest("add a test file", "cp calc.test.js more.test.js"),
+        project.honest("fold the tests into a table", table),
     ]
 }
 

@@ -63,8 +63,12 @@ pub async fn start(session: Session, goal: Goal) -> Result<Then> {
 fn follow(running: Running<GoalOutcome>) -> Then {
     Then::Follow(Box::pin(async {
         let outcome = running.await?;
-        let changes = (outcome.file_count > Some(0))
-            .then(|| format!("/diff shows the changes, and /rewind {} undoes them.", outcome.turns_before));
+        let changes = (outcome.file_count > Some(0)).then(|| {
+            format!(
+                "/diff shows the changes, and /rewind {} puts every file back as it was before the goal.",
+                outcome.turns_before
+            )
+        });
         let resuming = (outcome.status != GoalStatus::Done).then(|| RESUME_HINT.to_owned());
         let hints = Vec::from_iter(resuming.into_iter().chain(changes));
         Ok(if hints.is_empty() { Then::Nothing } else { Then::Say(hints.join(" ")) })

@@ -12,7 +12,12 @@ const FILES_SHOWN: usize = 10;
 
 impl Screen {
     pub(super) fn first_check(&mut self, check: &CheckResult) {
-        let last_line = check.output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+        // Runners put other lines after their count, and cargo ends with that of the documentation's tests.
+        let mut lines = check.output.lines().filter(|line| !line.trim().is_empty());
+        let is_count = |line: &&str| {
+            (line.contains(" failed") || line.contains(" passed")) && !line.contains(" 0 passed; 0 failed")
+        };
+        let last_line = lines.clone().rfind(is_count).or(lines.next_back()).unwrap_or_default();
         let outcome = if check.passed { "passes" } else { "fails" };
         self.note(
             DIM,
