@@ -78,7 +78,8 @@ pub use config::parse_duration;
 pub use events::{DailyUsage, Event, EventKind, Events, Stats};
 pub use goal::{
     AuditFinding, Budget, CheckOutcome, CheckResult, FileChange, FileChangeKind, FindingKind, Goal,
-    GoalOutcome, GoalState, GoalStatus, JudgeFailure, Verdict, WaitCause,
+    GoalOutcome, GoalState, GoalStatus, JudgeFailure, MetricOutcome, Score, Todo, TodoStatus, Verdict,
+    WaitCause,
 };
 /// The crate that defines `Timestamp`, the type of the times in this API.
 pub use jiff;

@@ -8,7 +8,10 @@ use serde::Serialize;
 use super::checkpoints::SessionFiles;
 use crate::base::error::Result;
 use crate::base::text::{clip, one_line};
-use crate::goal::{CheckOutcome, FileChange, GoalOutcome, GoalProgress, GoalRecord, GoalState};
+use crate::goal::{
+    Assessment, CheckOutcome, FileChange, GoalOutcome, GoalProgress, GoalRecord, GoalState, MetricOutcome,
+    Score, Todo, TodoStatus,
+};
 use crate::journal::{Record, SessionState};
 use crate::storage::{GoalSummary, Listing};
 use crate::transcript::{Author, Message, Usage};
@@ -65,6 +68,8 @@ impl SessionFiles {
             let _ = writeln!(page, "- {} {}, which git ignores", word(&file.change), code(&file.path));
         }
         state.goal.iter().for_each(|goal| write_proof(&mut page, goal, &stored.records));
+        write_plan(&mut page, &state.plan);
+        state.goal.iter().for_each(|goal| write_scores(&mut page, goal, &stored.records));
         write_spending(&mut page, &state, &stored.records);
         let _ = writeln!(page, "\nSession {}", code(self.entry.id.as_str()));
         // A pull request's readers have no use for the paths of this machine.
@@ -146,14 +151,9 @@ fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record]) {
         }
         *page += "\n";
     }
-    let start = records.iter().rposition(|record| matches!(record, Record::Goal(GoalRecord::Started { .. })));
     let mut found = Vec::new();
-    for record in &records[start.unwrap_or(0)..] {
-        if let Record::Goal(GoalRecord::Judged(assessment)) = record {
-            for finding in &assessment.findings {
-                found.extend((!found.contains(&finding)).then_some(finding));
-            }
-        }
+    for finding in assessments(records).flat_map(|assessment| &assessment.findings) {
+        found.extend((!found.contains(&finding)).then_some(finding));
     }
     let is_done = progress.outcome().is_some_and(|outcome| outcome.status == crate::goal::GoalStatus::Done);
     *page += match (goal.checks.is_empty(), progress.origin.checks.is_empty() || goal.no_audit) {
@@ -165,7 +165,8 @@ fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record]) {
         _ => "- The audit has not accepted the work.\n",
     };
     for finding in found {
-        let stands = progress.last_assessment.as_ref().is_some_and(|last| last.findings.contains(finding));
+        let stands = progress.ratchet.is_none()
+            && progress.last_assessment.as_ref().is_some_and(|last| last.findings.contains(finding));
         let _ = writeln!(
             page,
             "- {}: {}",
@@ -173,12 +174,20 @@ fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record]) {
             escaped(&finding.detail)
         );
     }
-    *page += match (goal.checks_only, is_done) {
+    *page += match (!goal.has_judge() || progress.total_turns == 0, is_done) {
         (true, _) => "- No judge was asked.\n",
         (false, true) => "- The judge agreed that the goal is met.\n",
         (false, false) => "",
     };
-    for check in progress.last_assessment.iter().flat_map(|last| &last.checks).filter(|check| !check.hidden) {
+    let last = progress.last_assessment.as_ref().map(|last| &last.checks);
+    for check in progress
+        .ratchet
+        .as_ref()
+        .map_or(last, |ratchet| ratchet.best_checks.as_ref())
+        .into_iter()
+        .flatten()
+        .filter(|check| !check.hidden)
+    {
         let _ = write!(
             page,
             "\nThe last run of {}:\n\n{}",
@@ -186,6 +195,53 @@ fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record]) {
             fenced(&clip(&check.output, MAX_QUOTE_BYTES / 4))
         );
     }
+}
+
+fn write_plan(page: &mut String, plan: &[Todo]) {
+    page.extend((!plan.is_empty()).then_some("\n## Plan\n\n"));
+    for Todo { content, status, .. } in plan {
+        let _ = match status {
+            TodoStatus::Completed => writeln!(page, "- [x] {}", escaped(content)),
+            TodoStatus::Cancelled => writeln!(page, "- [ ] ~~{}~~", escaped(content)),
+            _ => writeln!(page, "- [ ] {}", escaped(content)),
+        };
+    }
+}
+
+fn write_scores(page: &mut String, progress: &GoalProgress, records: &[Record]) {
+    let Some((metric, ratchet)) = progress.goal.metric().zip(progress.ratchet.as_ref()) else { return };
+    let (direction, MetricOutcome { start, best }) =
+        (if metric.is_higher_better { "higher" } else { "lower" }, ratchet.scores);
+    let target = metric.target.map(|target| format!(", and the target is {target}")).unwrap_or_default();
+    let _ = writeln!(
+        page,
+        "\n## Scores\n\n{} went from {start} to **{best}**; {direction} is better{target}.\n",
+        code(metric.command)
+    );
+    let _ = writeln!(
+        page,
+        "| Turn | Score | Outcome | What the agent tried |\n|---|---|---|---|\n| Start | {start} | | |"
+    );
+    for assessment in assessments(records) {
+        let Some((Score { turn, score, kept, note, .. }, _)) = assessment.score.as_deref() else { continue };
+        let cell = |text: &str| escaped(&text.replace('`', "'"));
+        let outcome = if *kept { "kept".to_owned() } else { cell(&assessment.reason) };
+        let _ = writeln!(
+            page,
+            "| {turn} | {} | {outcome} | {} |",
+            score.map(|it| it.to_string()).unwrap_or_default(),
+            cell(note)
+        );
+    }
+}
+
+/// Gives the verdicts of the latest goal, oldest first.
+fn assessments(records: &[Record]) -> impl Iterator<Item = &Assessment> {
+    let start = records.iter().rposition(|record| matches!(record, Record::Goal(GoalRecord::Started { .. })));
+    records[start.unwrap_or(0)..].iter().filter_map(|record| match record {
+        Record::Goal(GoalRecord::Judged(assessment)) => Some(assessment),
+        _ => None,
+    })
 }
 
 fn write_spending(page: &mut String, state: &SessionState, records: &[Record]) {

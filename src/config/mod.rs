@@ -154,7 +154,12 @@ section!(GoalSettings {
     max_turns: NonZeroU32 = positive!(20),
     /// How many identical turns in a row end a goal as `stalled`. With 0, a goal never stalls.
     stall_turns: u32 = 3,
-    /// How many seconds each of a goal's checks may take.
+    /// How many turns in a row without a better score end a goal with a [metric](long-goals.md#a-number-to-improve). With 0,
+    /// only its budget does.
+    plateau_turns: u32 = 5,
+    /// How much better a score must be for its turn to be kept. Set it above the metric's noise.
+    min_gain: f64 = 0.0,
+    /// How many seconds each of a goal's checks, and its metric, may take.
     check_timeout: Seconds = Seconds::new(600),
     /// How many seconds the judge may take to give one verdict, including its retries.
     judge_timeout: Seconds = Seconds::new(300),

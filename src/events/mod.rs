@@ -1,10 +1,11 @@
 //! The events that a session announces, the subscribers' queues, and the runtime's running totals.
 
+mod announce;
 mod event;
 mod stats;
 mod subscription;
 
-pub(crate) use event::announce;
+pub(crate) use announce::announce;
 pub use event::{Event, EventKind};
 pub use stats::{DailyUsage, Stats};
 pub(crate) use stats::{Meter, Unstored};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::audit::CheckBaseline;
 use super::files::FileChange;
+use super::metric::Measurement;
 use super::verdict::CheckResult;
 use crate::base::id::CheckpointId;
 use crate::base::text::one_line;
@@ -22,6 +23,10 @@ pub(crate) struct Baseline {
     /// The new fingerprint of each protected file that someone other than the agent has changed. A file without one is
     /// no longer protected.
     pub(crate) protected: BTreeMap<String, Option<String>>,
+    /// The metric's run, if the goal has one and its best score is not known.
+    pub(crate) measurement: Option<Measurement>,
+    /// `goals.min_gain`, which holds for the whole run.
+    pub(crate) min_gain: f64,
     pub(crate) warnings: Vec<String>,
 }
 

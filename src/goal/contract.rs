@@ -1,11 +1,12 @@
-//! What a goal asks for, and what it may spend.
+//! What a goal asks for.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
+use super::metric::Metric;
 use crate::transcript::{Effort, Image};
 
 /// The limit on a goal's texts together. They are repeated in every continue prompt and in every request to the judge.
@@ -38,12 +39,20 @@ pub struct Goal {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) no_audit: bool,
     pub(crate) checks_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) maximize: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) minimize: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) target: Option<f64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) fresh_context: bool,
     pub(crate) judge_model: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) images: Vec<Image>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) effort: Option<Effort>,
-    /// The budget is not stored here, because the journal stores the [`Limits`] that it leads to.
+    /// The budget is not stored here, because the journal stores the limits that it leads to.
     #[serde(skip)]
     pub(crate) budget: Budget,
 }
@@ -104,6 +113,31 @@ impl Goal {
         self
     }
 
+    /// Makes the goal raise a score, which is the last number that this shell command prints. A turn is kept only if it
+    /// passes the checks and improves the score. Otherwise the workspace goes back to the best version so far.
+    pub fn maximize(mut self, command: impl Into<String>) -> Self {
+        self.maximize = Some(command.into());
+        self
+    }
+
+    /// Works like [`Goal::maximize`], for a score that is to fall.
+    pub fn minimize(mut self, command: impl Into<String>) -> Self {
+        self.minimize = Some(command.into());
+        self
+    }
+
+    /// Sets the score that the goal must reach. Without one, it goes on until the score stops improving.
+    pub fn target(mut self, score: f64) -> Self {
+        self.target = Some(score);
+        self
+    }
+
+    /// Starts each turn with an empty conversation, and with only the goal, the plan and a note from the turn before.
+    pub fn fresh_context(mut self) -> Self {
+        self.fresh_context = true;
+        self
+    }
+
     /// Lets the checks alone decide whether the goal is done, so that no judge model is called.
     pub fn without_judge(mut self) -> Self {
         self.checks_only = true;
@@ -154,17 +188,28 @@ impl Goal {
         &self.hidden_checks
     }
 
-    pub(crate) fn all_checks(&self) -> impl Iterator<Item = &String> {
-        self.checks.iter().chain(&self.hidden_checks)
+    pub(crate) fn metric(&self) -> Option<Metric<'_>> {
+        let command = self.maximize.as_ref().or(self.minimize.as_ref())?;
+        Some(Metric { command, is_higher_better: self.maximize.is_some(), target: self.target })
+    }
+
+    /// Gives every command that the runtime runs for the goal.
+    pub(crate) fn commands(&self) -> impl Iterator<Item = &String> {
+        self.checks.iter().chain(&self.hidden_checks).chain(&self.maximize).chain(&self.minimize)
     }
 
     pub(crate) fn is_audited(&self) -> bool {
-        !self.checks.is_empty() && !self.no_audit
+        (!self.checks.is_empty() || self.metric().is_some()) && !self.no_audit
+    }
+
+    /// Whether a model has a say in the verdict. A score without a target leaves it nothing to decide.
+    pub(crate) fn has_judge(&self) -> bool {
+        !self.checks_only && self.metric().is_none_or(|metric| metric.target.is_some())
     }
 
     /// Whether it matters to the verdict who changed a file.
     pub(crate) fn watches_files(&self) -> bool {
-        self.is_audited() || !self.protect.is_empty()
+        self.is_audited() || !self.protect.is_empty() || self.metric().is_some()
     }
 
     /// Adds all that `more` asks for, other than its budget and its images.
@@ -187,6 +232,8 @@ impl Goal {
             }
         }
         self.no_audit |= more.no_audit;
+        self.fresh_context |= more.fresh_context;
+        self.target = more.target.or(self.target);
         self.checks_only |= more.checks_only;
         self.judge_model = more.judge_model.clone().or(self.judge_model.take());
         self.effort = more.effort.or(self.effort);
@@ -203,6 +250,11 @@ impl Goal {
         std::iter::once(&mut self.text).chain(lists.into_iter().flatten())
     }
 
+    /// Fails if the goal could not start in any session, as when it has a target and no metric.
+    pub fn verify(&self) -> crate::base::error::Result<()> {
+        self.validate().map_err(crate::base::error::Error::InvalidInput)
+    }
+
     pub(crate) fn validate(&self) -> Result<(), String> {
         let parts = [
             ("the goal", std::slice::from_ref(&self.text)),
@@ -212,6 +264,8 @@ impl Goal {
             ("a check command", &self.checks),
             ("a hidden check", &self.hidden_checks),
             ("a protect pattern", &self.protect),
+            ("the metric's command", self.maximize.as_slice()),
+            ("the metric's command", self.minimize.as_slice()),
             ("an allow pattern", &self.allow),
             ("the judge model's name", self.judge_model.as_slice()),
         ];
@@ -226,75 +280,32 @@ impl Goal {
         {
             return Err(format!("{what} is empty; give it some text"));
         }
-        if self.checks_only && self.all_checks().next().is_none() {
+        if self.checks_only && self.commands().next().is_none() {
             return Err(
                 "without the judge only checks can end the goal, and there is none; add a check".into()
             );
         }
+        self.validate_metric().map_err(str::to_owned)?;
         self.budget.validate()
     }
-}
 
-/// What one run of a goal may spend.
-///
-/// A limit that is not set here comes from the settings for a new goal, and from the previous run for a resumed goal.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct Budget(pub(crate) Allowance);
-
-/// The fields of a [`Budget`]. They are a type of their own so that they can be serialised without the public type
-/// promising that.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Allowance {
-    turns: Option<u32>,
-    tokens: Option<u64>,
-    time: Option<Duration>,
-}
-
-impl Budget {
-    /// Makes a budget that sets no limit of its own.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Limits the number of turns.
-    pub fn turns(self, turns: u32) -> Self {
-        Self(Allowance { turns: Some(turns), ..self.0 })
-    }
-
-    /// Limits the sum of input and output tokens, including the judge's.
-    pub fn tokens(self, tokens: u64) -> Self {
-        Self(Allowance { tokens: Some(tokens), ..self.0 })
-    }
-
-    /// Limits the elapsed time, including the time that the goal spends waiting.
-    pub fn time(self, time: Duration) -> Self {
-        Self(Allowance { time: Some(time), ..self.0 })
-    }
-
-    pub(crate) fn validate(&self) -> Result<(), String> {
-        if self.0.turns == Some(0) || self.0.tokens == Some(0) || self.0.time == Some(Duration::ZERO) {
-            return Err("a budget of zero allows no work; give at least one turn, token and second".into());
-        }
-        Ok(())
-    }
-
-    /// Takes each limit that this budget does not set from `fallback`.
-    pub(crate) fn or(self, fallback: Limits) -> Limits {
-        Limits {
-            turns: self.0.turns.unwrap_or(fallback.turns),
-            tokens: self.0.tokens.or(fallback.tokens),
-            time: self.0.time.or(fallback.time),
+    fn validate_metric(&self) -> Result<(), &'static str> {
+        let needs_judge = !self.criteria.is_empty() || !self.stop_conditions.is_empty();
+        match (self.metric(), self.target) {
+            _ if self.maximize.is_some() && self.minimize.is_some() => Err(
+                "a goal has one score, so it cannot both maximize and minimize; make the other one a check",
+            ),
+            (None, Some(_)) => {
+                Err("a target needs a score to reach it; add a command to maximize or minimize")
+            }
+            (_, Some(target)) if !target.is_finite() => Err("the target is not a finite number; give one"),
+            (Some(_), None) if needs_judge => Err(
+                "a score without a target is never judged, so nobody would read a criterion or a stop condition; add a \
+                 target, or make it a check or a constraint",
+            ),
+            _ => Ok(()),
         }
     }
-}
-
-/// A [`Budget`] with its defaults filled in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Limits {
-    pub(crate) turns: u32,
-    pub(crate) tokens: Option<u64>,
-    pub(crate) time: Option<Duration>,
 }
 
 /// The content hash of each protected file when the goal began, by path within the workspace.

@@ -2,6 +2,7 @@
 
 use super::audit::AuditFinding;
 use super::contract::Goal;
+use super::metric::{Measurement, Ratchet, Score};
 use super::progress::GoalProgress;
 use super::verdict::{Assessment, CheckResult, JudgeFailure, MAX_REASON_BYTES, Verdict};
 use crate::base::text::{clip, one_line};
@@ -16,6 +17,10 @@ pub(crate) struct Observations {
     /// The result of each of the goal's checks, then of the protected files, and then of the hidden checks that ran.
     pub(crate) checks: Vec<CheckResult>,
     pub(crate) findings: Vec<AuditFinding>,
+    /// The metric's run, if the goal has one and nothing had failed before it.
+    pub(crate) measurement: Option<Measurement>,
+    /// What has changed, for an agent that will not see it otherwise.
+    pub(crate) changes: String,
     /// Whether any background process of the session was still running.
     pub(crate) has_running_processes: bool,
     /// What the judge's model said, if it was asked.
@@ -51,13 +56,74 @@ impl Observations {
 
     /// Whether the model's opinion could change the verdict, so that it is worth a call.
     pub(crate) fn needs_opinion(&self, goal: &Goal) -> bool {
-        // A check may fail only because a process has not ended yet, and then the model may say to wait.
-        !goal.checks_only && (self.has_running_processes || self.are_clean())
+        match goal.metric() {
+            _ if !goal.has_judge() => false,
+            Some(metric) => self.are_clean() && self.score().is_some_and(|score| metric.is_reached(score)),
+            // A check may fail only because a process has not ended yet, and then the model may say to wait.
+            None => self.has_running_processes || self.are_clean(),
+        }
+    }
+
+    pub(crate) fn score(&self) -> Option<f64> {
+        self.measurement.as_ref()?.score.clone().ok()
+    }
+
+    /// Whether the ratchet would keep the turn if nothing more were observed. It keeps none that it could not restore.
+    pub(crate) fn improve(&self, goal: &Goal, ratchet: Option<&Ratchet>) -> bool {
+        let is_saved = self.measurement.as_ref().is_some_and(|measurement| measurement.files.is_some());
+        let all = goal.metric().zip(ratchet).zip(self.score());
+        self.are_clean()
+            && is_saved
+            && all.is_some_and(|((metric, ratchet), score)| ratchet.accepts(metric, score))
+    }
+
+    /// Decides the turn of a goal with a metric.
+    fn weigh_score(&self, progress: &GoalProgress, ratchet: &Ratchet) -> Assessment {
+        let (goal, best) = (&*progress.goal, ratchet.scores.best);
+        let has_all = |hidden: bool, declared: usize| {
+            self.checks.iter().filter(|it| it.hidden == hidden).count() >= declared
+        };
+        let kept = self.improve(goal, Some(ratchet))
+            && has_all(false, goal.checks.len())
+            && has_all(true, goal.hidden_checks.len());
+        let is_reached =
+            goal.metric().zip(self.score()).is_some_and(|(metric, score)| metric.is_reached(score));
+        let mut assessment = match (self.measurement.as_ref().map(|it| &it.score), self.shortfall()) {
+            (Some(Ok(_)), _) if kept && is_reached && goal.has_judge() => self.weigh(goal),
+            (Some(Ok(score)), _) if kept && is_reached => {
+                Assessment::new(Verdict::Done, format!("the score is {score}, which meets the target"))
+            }
+            (Some(Ok(score)), _) if kept => {
+                Assessment::new(Verdict::Continue, format!("kept: the score went from {best} to {score}"))
+            }
+            (measured, shortfall) => {
+                let cause = shortfall.unwrap_or_else(|| match measured {
+                    Some(Ok(score)) if ratchet.min_gain > 0.0 => {
+                        format!("the score {score} does not beat {best} by {}", ratchet.min_gain)
+                    }
+                    Some(Ok(score)) => format!("the score {score} does not beat {best}"),
+                    Some(Err(cause)) => format!("the metric gave no score, because {cause}"),
+                    None => "the turn could not be measured".to_owned(),
+                });
+                let usage = self.opinion.as_ref().map(|opinion| opinion.assessment.usage).unwrap_or_default();
+                Assessment { usage, ..Assessment::new(Verdict::Continue, format!("put back: {cause}")) }
+            }
+        };
+        let attempt = Score {
+            turn: progress.total_turns,
+            score: self.score(),
+            best: self.score().filter(|_| kept).unwrap_or(best),
+            kept,
+            note: one_line(&progress.note, 160),
+        };
+        assessment.score =
+            Some(Box::new((attempt, self.measurement.as_ref().and_then(|it| it.files).filter(|_| kept))));
+        assessment
     }
 
     /// Whether the verdict would be `done` if nothing more were observed.
     pub(crate) fn prove(&self, goal: &Goal) -> bool {
-        self.weigh(goal).verdict == Verdict::Done
+        goal.metric().is_none() && self.weigh(goal).verdict == Verdict::Done
     }
 
     fn weigh(&self, goal: &Goal) -> Assessment {
@@ -125,8 +191,11 @@ impl Obstacle {
 ///
 /// If observations are missing, as after a panic in the judge, the verdict is `continue`.
 pub(crate) fn decide(progress: &GoalProgress, observations: Observations) -> Assessment {
-    let mut assessment = observations.weigh(&progress.goal);
-    let Observations { obstacle, checks, findings, warnings, .. } = observations;
+    let mut assessment = match &progress.ratchet {
+        Some(ratchet) => observations.weigh_score(progress, ratchet),
+        None => observations.weigh(&progress.goal),
+    };
+    let Observations { obstacle, checks, findings, warnings, changes, .. } = observations;
     let blocked = match (&obstacle, &progress.gave_up) {
         (Some(gone @ Obstacle::WorkspaceGone(_)), _) => Some(gone.describe()),
         _ if assessment.verdict == Verdict::Done => None,
@@ -138,9 +207,13 @@ pub(crate) fn decide(progress: &GoalProgress, observations: Observations) -> Ass
         _ => None,
     };
     if let Some(reason) = blocked {
-        assessment = Assessment { usage: assessment.usage, ..Assessment::new(Verdict::Blocked, reason) };
+        assessment = Assessment {
+            usage: assessment.usage,
+            score: assessment.score,
+            ..Assessment::new(Verdict::Blocked, reason)
+        };
     }
-    Assessment { checks, findings, warnings, is_hindered: obstacle.is_some(), ..assessment }
+    Assessment { checks, findings, warnings, changes, is_hindered: obstacle.is_some(), ..assessment }
 }
 
 #[cfg(test)]
@@ -173,7 +246,7 @@ mod properties {
             let mut observations = Observations { checks: checks.chain(hidden_checks).collect(), findings, has_running_processes, ..Observations::default() };
             let said = said.filter(|_| observations.needs_opinion(&goal));
             observations.opinion = said.map(|verdict| Opinion { assessment: Assessment::new(verdict, "r"), names_unknown_process });
-            let limits = Limits { turns: 1, tokens: None, time: None };
+            let limits = Limits::of_turns(1);
             let mut progress = GoalProgress::new(GoalId(1), goal.into(), Default::default(), limits, Default::default(), 0);
             progress.gave_up = gave_up.then(|| "why".to_owned());
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::audit::AuditFinding;
 use super::files::FileChange;
+use super::metric::MetricOutcome;
 use crate::transcript::Usage;
 
 /// How a run of a goal ended. A goal can be resumed after any ending but `Done`.
@@ -14,11 +15,11 @@ use crate::transcript::Usage;
 pub enum GoalStatus {
     /// Every check passed, and the judge, if there is one, agreed.
     Done,
-    /// The turns, tokens or time ran out.
+    /// The turns, tokens, money or time ran out.
     OutOfBudget,
     /// The goal cannot be met without help, or a stop condition holds.
     Blocked,
-    /// The agent repeated the same turn several times in a row.
+    /// The agent repeated the same turn several times in a row, or the score stopped improving too soon.
     Stalled,
     /// The host paused the goal, or the process that ran it stopped.
     Paused,
@@ -63,6 +64,9 @@ pub struct GoalOutcome {
     /// The audit's findings that still stand.
     #[serde(default)]
     pub findings: Vec<AuditFinding>,
+    /// The scores, if the goal has a metric that could be measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metric: Option<MetricOutcome>,
     /// How many turns the session had before the goal. A rewind to that turn takes back all of the goal's work.
     #[serde(default)]
     pub turns_before: u32,

@@ -1,8 +1,7 @@
-//! How far a goal has come, and the journal records that move it on.
+//! How far a goal has come, as its journal records add up.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::quality::FixedState;
 use jiff::Timestamp;
@@ -10,14 +9,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::{Baseline, FirstRun, UserChanges};
-use super::contract::{Addition, Goal, Limits, ProtectedFiles};
-use super::files::ChangedFiles;
+use super::budget::{Funds, Limits};
+use super::contract::{Goal, ProtectedFiles};
+use super::metric::{Measurement, MetricOutcome, Ratchet, Standing};
 use super::outcome::{CheckOutcome, GoalOutcome, GoalStatus};
+use super::plan::Todo;
+use super::record::GoalRecord;
 use super::verdict::{Assessment, CheckResult, PROTECTED_FILES};
 use super::wait::{Cause, Outage, Wait};
 use crate::base::clock::{between, later};
 use crate::base::id::{CheckpointId, GoalId};
+use crate::base::text::clip;
 use crate::transcript::{Author, Usage};
+
+const MAX_NOTE_BYTES: usize = 2 << 10;
 
 /// A session's goal at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +38,12 @@ pub struct GoalState {
     pub max_turns: u32,
     /// How the latest run ended. It is absent while the goal is active.
     pub outcome: Option<GoalOutcome>,
+    /// The agent's plan.
+    #[serde(default)]
+    pub plan: Vec<Todo>,
+    /// The scores so far, if the goal has a metric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metric: Option<MetricOutcome>,
 }
 
 /// The message with which the runtime opens a goal turn.
@@ -123,6 +134,12 @@ pub(crate) struct GoalProgress {
     /// How many turns in a row have met with an obstacle.
     pub(crate) hindered_turns: u32,
     turns_before: u32,
+    pub(crate) plan: Arc<[Todo]>,
+    pub(crate) ratchet: Option<Box<Ratchet>>,
+    /// The agent's latest answer, which a fresh context gets as a note.
+    pub(crate) note: String,
+    /// The latest few messages of the user since the goal began, if its contexts are fresh.
+    pub(crate) user_words: Vec<String>,
 }
 
 /// What a goal's work is measured against. It is the sum of the goal's baselines.
@@ -184,6 +201,10 @@ impl GoalProgress {
             gave_up: None,
             hindered_turns: 0,
             turns_before,
+            plan: Arc::default(),
+            ratchet: None,
+            note: String::new(),
+            user_words: Vec::new(),
         }
     }
 
@@ -199,6 +220,12 @@ impl GoalProgress {
                 self.is_cut_short = false;
                 self.has_had_a_reply = false;
                 self.hindered_turns = 0;
+                if let Some(ratchet) = &mut self.ratchet {
+                    ratchet.turns_without_gain = 0;
+                    if ratchet.standing == Standing::Stuck {
+                        ratchet.standing = Standing::Attempt;
+                    }
+                }
                 self.owes_baseline = self.goal.watches_files() || self.files_left.is_some();
                 self.phase =
                     Phase::Ready(if self.turn_began.is_none() { Prompt::Begin } else { Prompt::Resume });
@@ -212,6 +239,11 @@ impl GoalProgress {
             GoalRecord::Judged(assessment) => {
                 self.hindered_turns = if assessment.is_hindered { self.hindered_turns + 1 } else { 0 };
                 self.usage += assessment.usage;
+                if let Some((ratchet, (attempt, files))) =
+                    self.ratchet.as_mut().zip(assessment.score.as_deref())
+                {
+                    ratchet.add(attempt, *files, &assessment.checks);
+                }
                 self.last_assessment = Some(assessment.clone());
                 let earlier = self.repeats.filter(|(fingerprint, _)| *fingerprint == self.tally.fingerprint);
                 self.repeats = Some((self.tally.fingerprint, earlier.map_or(1, |(_, count)| count + 1)));
@@ -271,6 +303,60 @@ impl GoalProgress {
         self.news.user_changes = baseline.user_changes.clone().map(Box::new);
         self.set_protected(baseline.protected.iter().map(|(path, print)| (path, print.as_ref())));
         (self.owes_baseline, self.files_left) = (false, None);
+        if let Some(Measurement { score: Ok(best), files: Some(best_files) }) = baseline.measurement {
+            let earlier = self.ratchet.take();
+            self.ratchet = Some(Box::new(Ratchet {
+                scores: MetricOutcome { start: earlier.as_ref().map_or(best, |it| it.scores.start), best },
+                best_files,
+                best_checks: earlier.as_ref().and_then(|it| it.best_checks.clone()),
+                min_gain: baseline.min_gain,
+                standing: Standing::Best,
+                turns_without_gain: 0,
+                attempts: earlier.map(|it| it.attempts).unwrap_or_default(),
+            }));
+        } else if let Some(ratchet) = &mut self.ratchet {
+            // If the user's changes cannot be measured, the next resume must try again, and must not take them back.
+            self.files_left = baseline.user_changes.as_ref().map(|changes| changes.from);
+            ratchet.min_gain = baseline.min_gain;
+        }
+    }
+
+    /// The files to put back, if the workspace may hold a turn that the ratchet has not kept.
+    pub(crate) fn owed_restore(&self) -> Option<CheckpointId> {
+        self.ratchet
+            .as_ref()
+            .filter(|ratchet| ratchet.standing == Standing::Attempt)
+            .map(|ratchet| ratchet.best_files)
+    }
+
+    /// Follows the end of the ratchet's restore.
+    pub(crate) fn restored(&mut self, is_whole: bool) {
+        if let Some(ratchet) = &mut self.ratchet {
+            ratchet.standing = if is_whole { Standing::Best } else { Standing::Stuck };
+            self.files_left = None;
+        }
+    }
+
+    /// Whether the goal has a score without a target, and has improved it. That is all that such a goal asks for.
+    pub(crate) fn has_improved(&self) -> bool {
+        let both = self.goal.metric().filter(|metric| metric.target.is_none()).zip(self.ratchet.as_ref());
+        both.is_some_and(|(metric, ratchet)| metric.gain(ratchet.scores.best, ratchet.scores.start) > 0.0)
+    }
+
+    /// Keeps a message of the user for the fresh contexts to come.
+    pub(crate) fn hear(&mut self, words: &str) {
+        const MAX_MESSAGES: usize = 8;
+        if self.goal.fresh_context {
+            self.user_words.push(clip(words, MAX_NOTE_BYTES).into_owned());
+            self.user_words.drain(..self.user_words.len().saturating_sub(MAX_MESSAGES));
+        }
+    }
+
+    /// Keeps the agent's answer, if a later prompt will need it.
+    pub(crate) fn keep_note(&mut self, answer: &str) {
+        if (self.goal.fresh_context || self.ratchet.is_some()) && !answer.trim().is_empty() {
+            self.note = clip(answer.trim(), MAX_NOTE_BYTES).into_owned();
+        }
     }
 
     /// Gives protected files new fingerprints, or ends their protection.
@@ -314,6 +400,7 @@ impl GoalProgress {
         self.total_turns += 1;
         self.phase = Phase::Working;
         self.turn_began = Some(at);
+        self.ratchet.iter_mut().for_each(|ratchet| ratchet.standing = Standing::Attempt);
         (self.owes_baseline, self.gave_up, self.news) = (false, None, News::default());
     }
 
@@ -340,7 +427,14 @@ impl GoalProgress {
             file_count: None,
             ignored_files: Vec::new(),
             checks: self.check_outcomes(),
-            findings: self.last_assessment.iter().flat_map(|last| last.findings.clone()).collect(),
+            // The ratchet takes a turn back along with whatever was found in it.
+            findings: self
+                .last_assessment
+                .iter()
+                .filter(|_| self.ratchet.is_none())
+                .flat_map(|last| last.findings.clone())
+                .collect(),
+            metric: self.ratchet.as_ref().map(|ratchet| ratchet.scores),
             turns_before,
         }
     }
@@ -349,7 +443,12 @@ impl GoalProgress {
         let outcome = |check: &str, hidden: bool| {
             let is_it = |result: &&CheckResult| result.check == check && result.hidden == hidden;
             let before = self.origin.checks.iter().map(|first| &first.result).find(is_it);
-            let after = self.last_assessment.iter().flat_map(|last| &last.checks).find(is_it);
+            let after = match &self.ratchet {
+                Some(ratchet) => {
+                    ratchet.best_checks.as_ref().map_or(before, |checks| checks.iter().find(is_it))
+                }
+                None => self.last_assessment.iter().flat_map(|last| &last.checks).find(is_it),
+            };
             let [before, after] = [before, after].map(|result| result.map(|result| result.passed));
             CheckOutcome { check: check.to_owned(), hidden, before, after }
         };
@@ -367,9 +466,8 @@ impl GoalProgress {
         }
     }
 
-    /// Whether the run has used up its token budget.
-    pub(crate) fn tokens_spent(&self) -> bool {
-        self.limits.tokens.is_some_and(|limit| self.usage.total() >= limit)
+    pub(crate) fn funds(&self) -> Funds {
+        self.limits.left_after(self.usage)
     }
 
     pub(crate) fn snapshot(&self) -> GoalState {
@@ -379,65 +477,8 @@ impl GoalProgress {
             turns: self.turns,
             max_turns: self.limits.turns,
             outcome: self.outcome().cloned(),
+            plan: self.plan.to_vec(),
+            metric: self.ratchet.as_ref().map(|ratchet| ratchet.scores),
         }
     }
-}
-
-/// A journal record about the goal. Its JSON is part of the stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum GoalRecord {
-    Started {
-        id: GoalId,
-        goal: Arc<Goal>,
-        limits: Limits,
-        protected: Arc<ProtectedFiles>,
-        at: Timestamp,
-    },
-    Resumed {
-        limits: Limits,
-        at: Timestamp,
-    },
-    CriterionAdded {
-        text: String,
-    },
-    /// The user added this when resuming the goal.
-    Added(Box<Addition>),
-    Baseline(Box<Baseline>),
-    Judged(Assessment),
-    /// The goal waits. If the cause is an outage, the turn that has just failed is not counted. Format 1 stored neither
-    /// a cause nor a length.
-    Waiting {
-        until: Timestamp,
-        reason: String,
-        #[serde(default)]
-        cause: Option<Cause>,
-        #[serde(default)]
-        length: Option<Duration>,
-    },
-    /// The process that the goal waited for is gone, and nothing is known of its end.
-    Woken,
-    /// The process that the goal waited for has ended.
-    ProcessEnded {
-        report: String,
-    },
-    /// A restart cut the latest turn off, and the next runtime goes on with the goal.
-    HandedOver,
-    /// The run is over. `Finished` follows once its changes to files are listed.
-    Ending {
-        status: GoalStatus,
-        reason: String,
-        took: Option<Duration>,
-    },
-    Finished {
-        status: GoalStatus,
-        reason: String,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        took: Option<Duration>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        files: Option<ChangedFiles>,
-    },
-    Cleared {
-        id: GoalId,
-    },
 }

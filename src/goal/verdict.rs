@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::audit::AuditFinding;
+use super::metric::Score;
+use crate::base::id::CheckpointId;
 use crate::base::text;
 use crate::transcript::Usage;
 
@@ -91,6 +93,12 @@ pub(crate) struct Assessment {
     pub(crate) findings: Vec<AuditFinding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) warnings: Vec<String>,
+    /// What the ratchet made of the turn, with the files that it keeps if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) score: Option<Box<(Score, Option<CheckpointId>)>>,
+    /// What has changed, for an agent that cannot see it in its conversation or its workspace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) changes: String,
     /// Whether there was an obstacle, which ends the goal if it lasts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_hindered: bool,
@@ -109,6 +117,8 @@ impl Assessment {
             checks: Vec::new(),
             findings: Vec::new(),
             warnings: Vec::new(),
+            score: None,
+            changes: String::new(),
             is_hindered: false,
             usage: Usage::default(),
         }

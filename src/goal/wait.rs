@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::contract::Limits;
+use super::budget::Limits;
 use super::progress::GoalProgress;
 use crate::base::clock::{Elapsed, Now, between};
 use crate::base::model_error::ModelError;

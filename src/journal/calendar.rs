@@ -8,7 +8,7 @@ use super::record::Record;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Calendar {
     /// How many messages the session has.
-    messages: usize,
+    pub(super) messages: usize,
     /// The date, and the position of the message that gave it.
     told: Option<(Date, usize)>,
 }

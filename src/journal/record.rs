@@ -79,6 +79,9 @@ pub(crate) struct Compaction {
     pub(crate) summarised: bool,
     pub(crate) tokens_before: u64,
     pub(crate) tokens_after: u64,
+    /// Whether this starts a goal's fresh context, which keeps no earlier message and has no summary.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_fresh: bool,
 }
 
 /// Replaces a user's message that the provider refused. If the message stayed, the provider would refuse every later

@@ -6,6 +6,7 @@ use jiff::ZonedDateTime;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
+use super::standing::StandingTexts;
 use super::timeline::Rewound;
 use crate::goal::{GoalProgress, Prompt};
 
@@ -19,8 +20,9 @@ pub(crate) struct Rules {
     pub(crate) zone: TimeZone,
     /// The date that the system prompt gives.
     pub(crate) opening_day: Option<Date>,
-    /// Whether the session has the tool `give_up`, so that a prompt may name it.
-    pub(crate) can_give_up: bool,
+    /// How many turns in a row without a better score end a goal with a metric. 0 turns that off.
+    pub(crate) plateau_turns: u32,
+    pub(crate) tools: GoalTools,
     /// Puts a notice into words for the model.
     pub(crate) wording: fn(Notice<'_>) -> String,
 }
@@ -29,13 +31,22 @@ pub(crate) struct Rules {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Notice<'a> {
     /// Opens a turn of the goal.
-    Goal { prompt: Prompt, progress: &'a GoalProgress, can_give_up: bool },
+    Goal { prompt: Prompt, progress: &'a GoalProgress, tools: GoalTools },
     /// Tells the model to stop working on a goal that has been stopped.
     GoalDropped,
+    /// Repeats, for a fresh context, how the texts of the system prompt have changed.
+    Told(&'a StandingTexts),
     /// Says that the user stopped the previous turn.
     TurnStopped,
     /// Says that the workspace's files have been rewound.
     Rewound(Rewound),
     /// Gives the date, the weekday and the time zone.
     Today(&'a ZonedDateTime),
+}
+
+/// Which of the tools for goals a session has. It keeps those that it opened with, and a prompt may name no other.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct GoalTools {
+    pub(crate) give_up: bool,
+    pub(crate) todo: bool,
 }

@@ -2,6 +2,7 @@
 //! code.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,16 +11,19 @@ use super::calendar::Calendar;
 use super::evidence::Evidence;
 use super::job::Job;
 use super::record::{Record, UserMessage};
-use super::timeline::Timeline;
+use super::standing::StandingTexts;
+use super::timeline::{CheckpointRecord, Timeline};
 use crate::base::id::CheckpointId;
 use crate::base::model_error::ModelError;
-use crate::goal::{GoalProgress, GoalRecord, Phase};
+use crate::goal::{Funds, GoalProgress, GoalRecord, Phase, Plan, Todo};
 use crate::transcript::{Author, Message, Reply, ToolCall, Turn, TurnEnding, Usage};
 
 /// The built-in tools whose success may mean that files have changed.
 const WRITING_TOOLS: [&str; 3] = ["patch", "terminal", "write_file"];
 /// The tool with which the agent ends a goal that it cannot meet.
 pub(crate) const GIVE_UP: &str = "give_up";
+/// The tool with which the agent keeps its plan.
+pub(crate) const TODO: &str = "todo";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionState {
@@ -35,6 +39,10 @@ pub(crate) struct SessionState {
     earlier_turn_used_tools: bool,
     pub(crate) goal: Option<GoalProgress>,
     pub(super) goals_started: u32,
+    /// The agent's plan since the latest goal began.
+    pub(crate) plan: Arc<[Todo]>,
+    /// What the model has been told of changes to the texts of its system prompt. A fresh context repeats that.
+    pub(super) told: StandingTexts,
     /// Whether the model has yet to answer the latest prompt of a goal.
     pub(super) has_open_prompt: bool,
     /// Whether the latest turn answered a user's message, and was cancelled.
@@ -77,16 +85,25 @@ impl SessionState {
             Record::Message(message) => self.add_message(message),
             Record::TurnFinished { ending, .. } => self.finish_turn(*ending),
             Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
-                self.goals_started = id.0;
+                (self.goals_started, self.plan) = (id.0, Arc::default());
                 self.timeline.goal_start = None;
                 self.timeline.steps_before_goal = self.timeline.steps.len();
                 self.evidence = self.evidence.take().map(|_| Box::default());
                 self.goal =
                     Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at, self.turns));
             }
-            Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) | Record::Told(_) => {}
+            Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) => {}
+            Record::Told(texts) => self.told.extend(texts.clone()),
             Record::Saw(_) => {}
-            Record::Checkpoint(record) => self.timeline.apply(record, self.turns),
+            Record::Checkpoint(record) => {
+                let is_ratchets = self.timeline.rewind.is_some_and(|rewind| rewind.to.is_none());
+                if let (CheckpointRecord::RewindFinished(end), Some(goal), true) =
+                    (record, &mut self.goal, is_ratchets)
+                {
+                    goal.restored(end.error.is_none());
+                }
+                self.timeline.apply(record, self.turns);
+            }
             Record::Spent(usage) => {
                 self.usage += *usage;
                 self.turn_usage += *usage;
@@ -137,6 +154,7 @@ impl SessionState {
                 if let Some(goal) = goal.filter(|_| *author == Author::User) {
                     // The user may just have given what the agent lacked.
                     goal.gave_up = None;
+                    goal.hear(text);
                     self.evidence
                         .iter_mut()
                         .for_each(|evidence| evidence.add_words(goal.total_turns, "the user", text));
@@ -154,6 +172,7 @@ impl SessionState {
                     goal.usage += reply.usage;
                     (goal.has_had_a_reply, goal.wait) = (true, None);
                     goal.tally.replies += 1;
+                    goal.keep_note(&reply.text);
                     goal.tally.add(reply.text.trim());
                     if reply.calls.is_empty() {
                         self.evidence.iter_mut().for_each(|evidence| {
@@ -167,7 +186,13 @@ impl SessionState {
                 if !result.failed && WRITING_TOOLS.contains(&result.name.as_str()) {
                     self.timeline.note_write(self.turns);
                 }
-                if let (Some(call), Some(goal)) = (turn.open.calls.pop_front(), goal) {
+                let call = turn.open.calls.pop_front();
+                if let Some(call) = call.as_ref().filter(|call| call.name == TODO && !result.failed) {
+                    self.plan =
+                        serde_json::from_str::<Plan>(&call.arguments).unwrap_or_default().todos.into();
+                }
+                if let (Some(call), Some(goal)) = (call, goal) {
+                    goal.plan = self.plan.clone();
                     if call.name == GIVE_UP && !result.failed {
                         let arguments: serde_json::Value =
                             serde_json::from_str(&call.arguments).unwrap_or_default();
@@ -285,9 +310,9 @@ impl SessionState {
         self.goal.as_ref().filter(|goal| goal.phase == Phase::Working)
     }
 
-    /// Returns how many tokens the goal of the open turn has left, if it has a token budget.
-    pub(crate) fn tokens_left(&self) -> Option<u64> {
-        self.goal_at_work().and_then(|goal| Some(goal.limits.tokens?.saturating_sub(goal.usage.total())))
+    /// Returns what the goal of the open turn has left to spend.
+    pub(crate) fn funds(&self) -> Funds {
+        self.goal_at_work().map(GoalProgress::funds).unwrap_or_default()
     }
 
     /// Returns the id of the process that the goal is waiting for.
@@ -309,11 +334,6 @@ impl SessionState {
         !self.earlier_turn_used_tools
             && self.turn.as_ref().is_some_and(|turn| turn.author == Author::Runtime)
             && self.goal_at_work().is_some_and(|goal| goal.tally.replies == 0 && has_failing_check(goal))
-    }
-
-    /// Whether the goal of the open turn has used up its token budget.
-    pub(crate) fn tokens_spent(&self) -> bool {
-        self.goal_at_work().is_some_and(GoalProgress::tokens_spent)
     }
 
     /// Returns the number of the turn that the newest user message has or will have. Queued messages run before any

@@ -19,6 +19,8 @@ pub(crate) enum CheckpointRecord {
         to: RewindTo,
         target: CheckpointId,
     },
+    /// Like `RewindStarted`, for a ratchet that puts its best version back.
+    RestoreStarted(CheckpointId),
     /// The files that the open rewind is about to change. A rewind that changes nothing has no such record.
     Saved(CheckpointId),
     RewindFinished(RewindEnd),
@@ -62,7 +64,8 @@ pub(crate) struct Step {
 /// A rewind that has started and not finished.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct OpenRewind {
-    to: RewindTo,
+    /// The moment that the user asked for, or `None` if a ratchet puts its best version back.
+    pub(super) to: Option<RewindTo>,
     pub(super) target: CheckpointId,
     saved: Option<CheckpointId>,
 }
@@ -110,7 +113,10 @@ impl Timeline {
                 (self.goal_start, self.latest) = (self.goal_start.or(Some(id)), Some(id));
             }
             CheckpointRecord::RewindStarted { to, target } => {
-                self.rewind = Some(OpenRewind { to, target, saved: None })
+                self.rewind = Some(OpenRewind { to: Some(to), target, saved: None })
+            }
+            CheckpointRecord::RestoreStarted(target) => {
+                self.rewind = Some(OpenRewind { to: None, target, saved: None })
             }
             CheckpointRecord::Saved(id) => {
                 let Some(rewind) = &mut self.rewind else { return };
@@ -118,11 +124,11 @@ impl Timeline {
                 rewind.saved.get_or_insert(id);
                 // An undo that stops half-way must be finished by the next undo, so it moves the mark only at its end.
                 if self.unfinished.replace(rewind.target) != Some(rewind.target)
-                    && rewind.to != RewindTo::Undo
+                    && rewind.to != Some(RewindTo::Undo)
                 {
                     self.undo = Some(id);
                 }
-                self.untold = Some(Rewound { to: rewind.to, is_whole: false });
+                self.untold = rewind.to.map(|to| Rewound { to, is_whole: false }).or(self.untold);
             }
             CheckpointRecord::RewindFinished(RewindEnd { ref error, .. }) => {
                 let Some(OpenRewind { to, target, saved }) = self.rewind.take().filter(|_| error.is_none())
@@ -132,11 +138,11 @@ impl Timeline {
                 if saved.is_some() {
                     self.end_last_step(target);
                 }
-                if to == RewindTo::Undo {
+                if to == Some(RewindTo::Undo) {
                     self.undo = saved.or(self.undo);
                 }
                 self.unfinished = None;
-                self.untold = self.untold.map(|_| Rewound { to, is_whole: true });
+                self.untold = self.untold.map(|old| to.map_or(old, |to| Rewound { to, is_whole: true }));
             }
         }
     }

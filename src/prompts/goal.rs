@@ -4,15 +4,16 @@ use std::fmt::Write;
 
 use super::{date, fill};
 use crate::base::text::{clip, one_line, quote};
-use crate::goal::{Assessment, CheckResult, Goal, GoalProgress, News, Prompt};
+use crate::goal::{Assessment, CheckResult, Goal, GoalProgress, Metric, MetricOutcome, News, Prompt, Score};
 use crate::journal::Notice;
 
 pub(crate) const DRAFT_SYSTEM: &str = include_str!("goal_draft_system.md");
 
 /// Returns the text of a message that the runtime sends to the model.
 pub(crate) fn notice(notice: Notice<'_>) -> String {
-    let (prompt, progress, can_give_up) = match notice {
-        Notice::Goal { prompt, progress, can_give_up } => (prompt, progress, can_give_up),
+    let (prompt, progress, tools) = match notice {
+        Notice::Goal { prompt, progress, tools } => (prompt, progress, tools),
+        Notice::Told(texts) => return super::standing::restated(texts),
         Notice::GoalDropped => return include_str!("goal_dropped.md").trim_end().to_owned(),
         Notice::TurnStopped => return include_str!("turn_stopped.md").trim_end().to_owned(),
         Notice::Rewound(rewound) => return super::rewind::rewound(rewound),
@@ -27,18 +28,70 @@ pub(crate) fn notice(notice: Notice<'_>) -> String {
     };
     let assessment = progress.last_assessment.as_ref();
     let process = assessment.and_then(|found| found.process.as_deref()).unwrap_or_default();
-    let way_out = if can_give_up { include_str!("goal_give_up.md") } else { include_str!("goal_say_why.md") };
+    let way_out =
+        if tools.give_up { include_str!("goal_give_up.md") } else { include_str!("goal_say_why.md") };
+    let should_plan = tools.todo
+        && progress.plan.is_empty()
+        && progress.ratchet.is_none()
+        && (prompt == Prompt::Begin || progress.goal.fresh_context);
+    let advice = [
+        should_plan.then_some(include_str!("goal_plan.md")),
+        progress.goal.fresh_context.then_some(include_str!("goal_fresh.md")),
+        Some(way_out),
+    ];
+    let advice = advice.into_iter().flatten();
     let report = progress.news.process.as_deref().map_or("A restart has lost its output.".to_owned(), quote);
     fill(
         template,
         &[
-            ("contract", &(contract(&progress.goal) + &news(progress))),
+            ("contract", &(contract(&progress.goal) + &news(progress) + &state_of_work(progress))),
             ("missing", &missing(assessment)),
             ("process", process),
             ("report", &report),
-            ("way_out", way_out.trim_end()),
+            ("way_out", &advice.map(str::trim_end).collect::<Vec<_>>().join(" ")),
         ],
     )
+}
+
+/// Gives the plan and the scores, and for a fresh context also what it would otherwise know from its conversation.
+fn state_of_work(progress: &GoalProgress) -> String {
+    let (mut text, last) = (super::plan(&progress.plan), progress.last_assessment.as_ref());
+    let mut section = |heading: &str, body: &str| {
+        text.extend((!body.is_empty()).then(|| format!("\n\n{heading}\n{}", quote(body.trim_end()))));
+    };
+    let was_put_back = last.and_then(|last| last.score.as_deref()).is_some_and(|(attempt, _)| !attempt.kept);
+    let changes = last.map_or("", |last| &last.changes);
+    if let Some(ratchet) = &progress.ratchet {
+        let attempts = ratchet.attempts.iter().map(|Score { turn, score, kept, note, .. }| {
+            let score = score.map_or("no score".to_owned(), |score| format!("score {score}"));
+            format!("\nTurn {turn}, {score}, {}: {note}", if *kept { "kept" } else { "put back" })
+        });
+        let MetricOutcome { start, best } = ratchet.scores;
+        section(
+            "Scores:",
+            &format!(
+                "{start} at the start. The best is {best}, and the workspace holds that version.{}",
+                String::from_iter(attempts)
+            ),
+        );
+    }
+    section(if was_put_back { "The change that was put back:" } else { "Files changed so far:" }, changes);
+    if progress.goal.fresh_context {
+        let passed = last.iter().flat_map(|last| &last.checks).filter(|check| check.passed && !check.hidden);
+        section(
+            "Checks that pass:",
+            &Vec::from_iter(passed.map(|check| format!("{}: {}", check.check, clip(&check.output, 400))))
+                .join("\n"),
+        );
+        section("Your note from the previous turn:", &progress.note);
+        text.extend(
+            progress
+                .user_words
+                .iter()
+                .map(|words| format!("\n\nThe user has said, since the goal began:\n{words}")),
+        );
+    }
+    text
 }
 
 /// Says what the checks showed in their first run, and what the user has changed since the agent's last turn.
@@ -83,6 +136,15 @@ pub(super) fn contract(goal: &Goal) -> String {
     ];
     for (heading, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
         let _ = write!(text, "\n\n{heading}\n- {}", items.join("\n- "));
+    }
+    if let Some(Metric { command, is_higher_better, target }) = goal.metric() {
+        let target = target.map(|target| format!(" The target is {target}.")).unwrap_or_default();
+        let values = [
+            ("command", command),
+            ("direction", if is_higher_better { "higher" } else { "lower" }),
+            ("target", &target),
+        ];
+        let _ = write!(text, "\n\n{}", fill(include_str!("goal_metric.md"), &values));
     }
     text
 }

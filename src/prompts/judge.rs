@@ -3,10 +3,12 @@
 use super::fill;
 use super::goal::{contract, describe};
 use crate::base::text::{clip, quote};
-use crate::goal::{CheckResult, FirstRun, Goal};
+use crate::goal::{CheckResult, FirstRun, Goal, Todo};
 use crate::journal::{Evidence, StandingText, StandingTexts};
 
 pub(crate) const JUDGE_SYSTEM: &str = include_str!("judge_system.md");
+
+pub(crate) const JUDGE_LOOKING: &str = include_str!("judge_looking.md");
 
 /// All that the judge is shown.
 pub(crate) struct JudgeBrief<'a> {
@@ -15,6 +17,9 @@ pub(crate) struct JudgeBrief<'a> {
     pub(crate) first_runs: &'a [FirstRun],
     /// A line for each background process that is running.
     pub(crate) processes: Vec<String>,
+    pub(crate) plan: &'a [Todo],
+    /// The score before the work and now.
+    pub(crate) scores: Option<(f64, f64)>,
     pub(crate) standing: StandingTexts,
     /// What the work changed in the workspace, if that is known.
     pub(crate) diff: Option<String>,
@@ -48,6 +53,17 @@ pub(crate) fn judge_request(brief: JudgeBrief<'_>, limit: usize) -> String {
         section("The same checks before the work:", &before),
         section("Background processes that are running:", &quoted(brief.processes.join("\n"))),
         section("What the work changed, with tests and their settings first:", &diff.unwrap_or_default()),
+        section(
+            "The score, measured by the runtime:",
+            &brief
+                .scores
+                .map(|(start, now)| format!("{start} before the work, and {now} now."))
+                .unwrap_or_default(),
+        ),
+        section(
+            "What the agent planned, which is a claim:",
+            &quoted(clip(super::plan(brief.plan).trim(), limit / 12).into_owned()),
+        ),
         sub_agents.collect(),
     ]);
     let answer = quote(&clip(brief.answer, limit / 9));

@@ -7,6 +7,7 @@ pub(crate) mod folder_instructions;
 mod goal;
 mod judge;
 mod mcp;
+mod plan;
 mod review;
 mod rewind;
 pub(crate) mod standing;
@@ -15,8 +16,9 @@ mod system_facts;
 
 pub(crate) use date::opening_day;
 pub(crate) use goal::{DRAFT_SYSTEM, drafted_goal, goal_draft, notice};
-pub(crate) use judge::{JUDGE_SYSTEM, JudgeBrief, judge_request};
+pub(crate) use judge::{JUDGE_LOOKING, JUDGE_SYSTEM, JudgeBrief, judge_request};
 pub(crate) use mcp::mcp_instructions;
+pub(crate) use plan::plan;
 pub(crate) use review::{REVIEW_SYSTEM, ReviewBrief, overlaps, review};
 pub(crate) use system::{Briefing, system};
 pub(crate) use system_facts::{Checkout, Names};

@@ -83,6 +83,17 @@ pub(crate) fn update(known: &StandingTexts, now: StandingTexts) -> Option<Standi
     (!texts.is_empty()).then_some(StandingUpdate { texts, message })
 }
 
+/// Gives changed texts in full, to a model that has not seen the messages that told of the changes.
+pub(super) fn restated(texts: &StandingTexts) -> String {
+    let section = |(text, content): (&StandingText, &String)| {
+        format!("\n{}, in place of any earlier text\n{content}\n", heading(*text))
+    };
+    fill(
+        include_str!("standing_update.md"),
+        &[("changes", String::from_iter(texts.iter().map(section)).trim_end())],
+    )
+}
+
 fn entries(target: MemoryTarget, old: &str, new: &str) -> String {
     let (old, new, file) = (memory::parse(old), memory::parse(new), target.file_name());
     let (added, removed) = memory::difference(&old, &new);

@@ -23,6 +23,7 @@ mod skills_list;
 mod stores;
 mod terminal;
 mod text_page;
+mod todo;
 mod toolbox;
 mod whitelist;
 mod write_file;
@@ -188,6 +189,11 @@ pub(crate) fn for_trials() -> Vec<Arc<dyn ErasedTool>> {
     built_in().into_iter().filter(|tool| is_confined(&**tool)).collect()
 }
 
+/// The tools with which the judge looks at the workspace. It is shown only those that the whitelist allows.
+pub(crate) fn for_judge() -> crate::base::error::Result<Toolbox> {
+    Ok(Toolbox::new(built_in())?.guarded_by(Whitelist::reading_files()))
+}
+
 pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {
     vec![
         Arc::new(read_file::ReadFile),
@@ -202,6 +208,7 @@ pub(crate) fn built_in() -> Vec<Arc<dyn ErasedTool>> {
         Arc::new(skill_manage::SkillManage),
         Arc::new(session_search::SessionSearch),
         Arc::new(delegate_task::DelegateTask),
+        Arc::new(todo::TodoList),
         Arc::new(give_up::GiveUp),
     ]
 }

@@ -195,7 +195,7 @@ impl Toolbox {
     }
 
     fn allows(&self, tool: &dyn ErasedTool) -> bool {
-        self.whitelist.as_ref().is_none_or(|whitelist| whitelist.allows(tool.toolset()))
+        self.whitelist.as_ref().is_none_or(|whitelist| whitelist.allows(tool.toolset(), tool.read_only()))
     }
 
     fn filtered(&self, keep: impl Fn(&ToolSpec, &dyn ErasedTool) -> bool) -> Self {
@@ -234,12 +234,12 @@ impl Toolbox {
         let Some(offered @ Offered { tool, .. }) = self.find(&call.name) else {
             return Outcome::not_run(call, context, self.unknown(&call.name));
         };
-        if !self.allows(tool) {
+        if let Some(whitelist) = self.whitelist.as_ref().filter(|_| !self.allows(tool)) {
             // The call was well formed, so it does not count as a sign of a model too weak for tools.
             return Outcome::new(
                 call,
                 context,
-                Err(Whitelist::denial(&call.name, &self.allowed().names()).into()),
+                Err(whitelist.denial(&call.name, &self.allowed().names()).into()),
             );
         }
         let ignored = offered.ignored(&call.arguments);

@@ -53,7 +53,7 @@ pub enum TurnEnding {
     CutOff,
     /// The turn used all of `agent.max_iterations`.
     IterationLimit,
-    /// The goal's token budget ran out.
+    /// The goal's budget of tokens or money ran out.
     TokenBudget,
     /// The model kept making calls that could not be run.
     InvalidCalls,

@@ -75,9 +75,15 @@ fn bytes(message: &Message) -> usize {
 }
 
 impl View {
+    /// A view of none of the first `messages` messages.
+    pub(crate) fn after(messages: usize, opening: String) -> Self {
+        Self { from: messages, pruned: messages, opening, ..Self::default() }
+    }
+
     /// Returns the messages as the model sees them.
     pub(crate) fn apply<'a>(&'a self, messages: &'a [&Message]) -> impl Iterator<Item = Cow<'a, Message>> {
-        let opening = (self.from > 0).then(|| Cow::Owned(Message::from_runtime(self.opening.clone())));
+        let opening = (self.from > 0 && !self.opening.is_empty())
+            .then(|| Cow::Owned(Message::from_runtime(self.opening.clone())));
         let kept = messages.iter().enumerate().skip(self.from);
         opening.into_iter().chain(kept.map(|(position, message)| self.shown(position, message)))
     }

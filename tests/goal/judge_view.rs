@@ -67,3 +67,47 @@ async fn the_judge_sees_the_users_rules_but_not_those_that_the_agent_adds_meanwh
     assert_has!(request, "Wants no abbreviations.", "Indent with tabs.");
     assert!(!request.split("Evidence").next().unwrap().contains("Accepts anything"), "{request}");
 }
+
+#[tokio::test]
+async fn the_judge_can_read_and_search_but_neither_write_nor_run() {
+    let world = calculator().await;
+    world.server.queue([
+        Answer::text("Done."),
+        Answer::call("read_file", json!({"path": "calc.py"})),
+        Answer::call("search_files", json!({"pattern": "test_zero"})),
+        Answer::call("write_file", json!({"path": "made", "content": "x"})),
+        Answer::shell("touch made"),
+        Answer::call("read_file", json!({"path": "../home/state.db"})),
+        Answer::verdict("blocked", "It subtracts."),
+    ]);
+    world.run(&["goal", "fix"]).await.exited(4);
+    let asked = world.server.seen("judge");
+    let offered = Vec::from_iter(
+        asked[0].json["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]["name"]),
+    );
+    assert_eq!(offered, ["read_file", "search_files"]);
+    for (seen, expected) in
+        asked[1..].iter().zip(["a - b", "tests/test_calc.py", "denied", "denied", "error"])
+    {
+        assert_has!(seen.last_text(), expected);
+    }
+    assert!(asked.len() == 6 && !world.workspace.join("made").exists());
+}
+
+#[tokio::test]
+async fn a_judge_that_only_looks_fails_open_and_one_without_tools_still_judges() {
+    let world = calculator().await;
+    world.server.always(|seen| match seen.purpose() {
+        "judge" => Answer::call("read_file", json!({"path": "calc.py"})),
+        _ => Answer::text("Done."),
+    });
+    world.run(&["goal", "fix", "--max-turns", "1", "--json"]).await.exited(3).only("judge_failed");
+    assert_eq!(world.server.seen("judge").len(), 9);
+
+    world.server.always(|seen| match seen.purpose() {
+        "judge" if seen.json["tools"].is_array() => Answer::error(400, "this model does not support tools"),
+        "judge" => Answer::verdict("done", "ok"),
+        _ => Answer::text("Done."),
+    });
+    world.run(&["goal", "fix"]).await.exited(0);
+}

@@ -2,11 +2,15 @@
 
 mod audit;
 mod coming_back;
+mod cost_budget;
+mod fresh_contexts;
 mod hidden_checks;
 mod judge_view;
 mod liveness;
+mod manual;
 mod obstacles;
 mod outages;
+mod ratchet;
 mod stopping;
 mod time;
 mod verification;

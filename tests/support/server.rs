@@ -23,7 +23,7 @@ pub struct Seen {
 
 impl Seen {
     pub fn purpose(&self) -> &str {
-        &self.headers["x-sedulo-purpose"]
+        self.headers.get("x-sedulo-purpose").map_or("", String::as_str)
     }
 
     pub fn messages(&self) -> &[Value] {

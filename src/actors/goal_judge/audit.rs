@@ -8,7 +8,7 @@ use super::checks;
 use crate::actors::shared::messages::GoalAtWork;
 use crate::base::id::CheckpointId;
 use crate::goal::AuditFinding;
-use crate::goal::audit::{CheckBaseline, Files, Passed, Plant, Run, Work, findings};
+use crate::goal::audit::{CheckBaseline, Files, Passed, Plant, Run, Work, findings, metric_findings};
 use crate::transcript::Purpose;
 use crate::workspace::blocking;
 use crate::workspace::checkpoint::{Options, WorkSpan};
@@ -61,7 +61,13 @@ impl<'a> Audit<'a> {
 
     /// Applies the rules that need no further run of a check.
     pub(super) async fn compare(&mut self) -> Vec<AuditFinding> {
-        if self.checks.is_empty() {
+        let metric = self
+            .work
+            .goal
+            .metric()
+            .filter(|_| self.work.goal.is_audited())
+            .map(|metric| metric.command.to_owned());
+        if self.checks.is_empty() && metric.is_none() {
             return Vec::new();
         }
         let (checks, probe) = (self.checks.clone(), checks::probe(&self.work.context));
@@ -70,7 +76,9 @@ impl<'a> Audit<'a> {
         (found, self.plants) = examine(self.work, span, &mut self.warnings, move |work, paths| {
             let plants =
                 checks.iter().map(|check| check.baseline.last_plant(&probe, &check.run, paths, work.after));
-            (apply_rules(&checks, &[], work), plants.collect())
+            let mut found = apply_rules(&checks, &[], work);
+            found.extend(metric.iter().flat_map(|command| metric_findings(command, work)));
+            (found, plants.collect())
         })
         .await;
         self.redacted(found)
@@ -124,7 +132,10 @@ fn apply_rules(checks: &[AuditedCheck], planted: &[Option<(Plant, Run)>], work: 
 /// Saves the files as they are now, under the ignore rules of the goal's start.
 pub(super) async fn checkpoint(work: &GoalAtWork, warnings: &mut Vec<String>) -> Option<CheckpointId> {
     let rules_of = work.first_checkpoint.filter(|_| work.services.purpose == Purpose::Main)?;
-    let options = Options { rules_of: Some(rules_of), is_precious: work.origin.files.is_none() };
+    let options = Options {
+        rules_of: Some(rules_of),
+        is_precious: work.origin.files.is_none() || work.ratchet.is_some(),
+    };
     let taken = work.services.checkpoints_of(&work.context).take(options).await;
     taken.inspect_err(|cause| warnings.push(blind(cause))).ok().map(|taken| taken.id)
 }

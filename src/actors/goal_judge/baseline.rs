@@ -24,7 +24,8 @@ pub(super) async fn take(
     is_first: bool,
     permits: &Semaphore,
 ) -> Baseline {
-    let mut baseline = Baseline { files: now, ..Baseline::default() };
+    let mut baseline =
+        Baseline { files: now, min_gain: work.context.settings.goals.min_gain, ..Baseline::default() };
     if let Some((from, to)) = left.zip(now).filter(|(from, to)| from != to) {
         note_user_changes(work, from, to, &mut baseline).await;
     }
@@ -52,6 +53,13 @@ pub(super) async fn take(
             );
         }
     }
+    // What the user has changed is part of the best version from now on, so it is measured too.
+    if let Some(metric) =
+        work.goal.metric().filter(|_| work.ratchet.is_none() || baseline.user_changes.is_some())
+    {
+        let (files, _permit) = (checkpoint(work, &mut baseline.warnings).await, permits.acquire().await);
+        baseline.measurement = Some(checks::measure(work, metric.command, files).await);
+    }
     baseline
 }
 
@@ -62,7 +70,7 @@ async fn run_first(
     files: Option<CheckpointId>,
     warnings: &mut Vec<String>,
 ) -> FirstRun {
-    let (result, run) = checks::run_one(work, check, Kind::First).await;
+    let (result, run) = checks::run_one(work, check, Kind::BeforeEdits).await;
     let (command, probe) = (check.to_owned(), checks::probe(&work.context));
     let span = files.map(|id| WorkSpan { start: id, pauses: Vec::new(), end: id });
     let (mut audit, plant) = examine(work, span, warnings, move |work, paths| {

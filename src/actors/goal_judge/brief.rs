@@ -4,7 +4,7 @@ use crate::actors::shared::known_texts::known_texts;
 use crate::actors::shared::messages::GoalAtWork;
 use crate::base::error::Result;
 use crate::base::id::SessionId;
-use crate::goal::{CheckResult, GoalRecord};
+use crate::goal::{CheckResult, GoalRecord, Ratchet};
 use crate::journal::{Evidence, Record, SessionState};
 use crate::prompts::JudgeBrief;
 use crate::storage::StoredSession;
@@ -20,7 +20,7 @@ const MAX_SUB_AGENTS: usize = 4;
 pub(super) async fn gather<'a>(
     work: &'a GoalAtWork,
     answer: &'a str,
-    checks: &'a [CheckResult],
+    (checks, score): (&'a [CheckResult], Option<f64>),
     span: Option<WorkSpan>,
     max_bytes: usize,
 ) -> Result<JudgeBrief<'a>> {
@@ -63,6 +63,8 @@ pub(super) async fn gather<'a>(
         checks,
         first_runs: &work.origin.checks,
         processes: context.commands.processes.running().iter().map(|process| process.line()).collect(),
+        plan: &work.plan,
+        scores: work.ratchet.as_ref().map(|ratchet| ratchet.scores.start).zip(score),
         standing,
         diff,
         evidence,
@@ -76,4 +78,29 @@ async fn calls_of(work: &GoalAtWork, id: &SessionId) -> Option<Evidence> {
     let stored = work.services.storage.read(&work.context.profile, id).await.ok()?;
     let is_own = stored.header.scope.parent.as_ref() == Some(&work.context.session);
     is_own.then(|| Evidence::of_calls(&Record::history(&stored.records).0))
+}
+
+/// Describes the changes that the agent's next turn could not see: the diff of a turn that `lost_turn` takes back, or
+/// else the names of the files that the work has changed.
+pub(super) async fn changes(
+    work: &GoalAtWork,
+    span: Option<WorkSpan>,
+    lost_turn: Option<&Ratchet>,
+) -> Option<String> {
+    const MAX_BYTES: usize = 1500;
+    let (span, checkpoints) = (span?, work.services.checkpoints_of(&work.context));
+    let text = match lost_turn {
+        Some(ratchet) => {
+            let turn = WorkSpan { start: ratchet.best_files, pauses: Vec::new(), end: span.end };
+            checkpoints.diff_of_work(turn, |_| true, MAX_BYTES).await.ok()?.text
+        }
+        None => {
+            let mut paths = Vec::from_iter(
+                checkpoints.diff_of_work(span, |_| true, 0).await.ok()?.files.into_iter().map(|it| it.path),
+            );
+            paths.sort();
+            name_some(&paths)
+        }
+    };
+    Some(work.context.secrets.redact(text))
 }

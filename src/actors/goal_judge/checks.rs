@@ -3,8 +3,9 @@
 use tokio::sync::Semaphore;
 
 use crate::actors::shared::messages::GoalAtWork;
+use crate::base::id::CheckpointId;
 use crate::goal::audit::{Plant, Probe, Reader, Run};
-use crate::goal::{CheckResult, Observations, Obstacle};
+use crate::goal::{CheckResult, Measurement, Observations, Obstacle, score_in};
 use crate::tools::ToolContext;
 use crate::workspace::checkpoint::WorkSpan;
 use crate::workspace::{Purpose, Shell, blocking, blocking_until_dropped};
@@ -21,8 +22,8 @@ const OWN_PYTEST_CACHE: &str = r#"sedulo_cache=$(mktemp -d) && trap 'rm -rf "$se
 pub(super) enum Kind {
     /// It follows a turn, and the agent reads the result.
     Open,
-    /// It comes before the work, and the agent reads the result.
-    First,
+    /// Like `Open`, where an edit or a restore may follow within the second.
+    BeforeEdits,
     /// The audit's failing test is in the workspace.
     Planted,
     Hidden,
@@ -39,8 +40,9 @@ pub(super) async fn run_open(work: &GoalAtWork, permits: &Semaphore, seen: &mut 
     // The files are verified before and after the checks, because a check runs the agent's code, which could change a
     // file or change it back.
     let (before, mut runs) = (verify_protected(work).await, Vec::new());
+    let kind = if work.ratchet.is_some() { Kind::BeforeEdits } else { Kind::Open };
     for command in &work.goal.checks {
-        let (result, run) = run_one(work, command, Kind::Open).await;
+        let (result, run) = run_one(work, command, kind).await;
         let missing = run.missing_program.as_ref().filter(|_| work.goal.is_audited());
         let missing =
             missing.map(|program| Obstacle::MissingProgram(Some((command.clone(), program.name.clone()))));
@@ -63,6 +65,11 @@ pub(super) async fn run_hidden(work: &GoalAtWork, permits: &Semaphore, seen: &mu
         seen.obstacle = seen.obstacle.take().or(run.missing_program.map(|_| Obstacle::MissingProgram(None)));
         seen.checks.push(CheckResult { hidden: true, ..result });
     }
+}
+
+/// Runs the metric's command on the workspace, whose checkpoint is `files`.
+pub(super) async fn measure(work: &GoalAtWork, command: &str, files: Option<CheckpointId>) -> Measurement {
+    Measurement { score: score_in(&run_one(work, command, Kind::BeforeEdits).await.0), files }
 }
 
 /// Checks that the protected files are unchanged. Returns `None` if the goal protects none.
@@ -133,12 +140,16 @@ pub(super) async fn try_one(
     };
     let script = match kind {
         Kind::Open => command.to_owned(),
-        Kind::First => format!("{NO_BYTECODE}{command}"),
+        Kind::BeforeEdits => format!("{NO_BYTECODE}{command}"),
         Kind::Planted | Kind::Hidden => format!("{NO_BYTECODE}{OWN_PYTEST_CACHE}{command}"),
     };
     context.find_secrets_once().await;
     let (finished, run) = shell
-        .run_check(&script, Reader::new(&probe(context), first), matches!(kind, Kind::Open | Kind::First))
+        .run_check(
+            &script,
+            Reader::new(&probe(context), first),
+            matches!(kind, Kind::Open | Kind::BeforeEdits),
+        )
         .await;
     context.find_secrets().await;
     Ok((CheckResult::new(command, finished.succeeded, context.secrets.redact(finished.report())), run))

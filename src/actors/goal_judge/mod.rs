@@ -11,6 +11,7 @@ mod baseline;
 mod brief;
 mod checks;
 mod drafting;
+mod inquiry;
 mod opinion;
 
 use std::sync::Arc;
@@ -105,7 +106,7 @@ async fn on_behalf_of<T>(work: &GoalAtWork, task: impl Future<Output = T>) -> T 
     }
 }
 
-/// Looks at the workspace, the checks, the audit's rules, the hidden checks and the model's opinion, in that order, and
+/// Looks at the workspace, the checks, the audit's rules, the metric, the hidden checks and the model's opinion, in that order, and
 /// stops once `done` is ruled out. The audit's plant comes last, so that honest work pays for it only once.
 async fn observe(
     work: &GoalAtWork,
@@ -129,14 +130,18 @@ async fn observe(
     if seen.are_clean() {
         seen.findings = Box::pin(audit.compare()).await;
     }
-    if seen.are_clean() {
+    if let Some(metric) = work.goal.metric().filter(|_| seen.are_clean()) {
+        let (files, _permit) = (audit.span().await.map(|span| span.end), check_permits.acquire().await);
+        seen.measurement = Some(checks::measure(work, metric.command, files).await);
+    }
+    let ratchet = work.ratchet.as_deref();
+    if seen.are_clean() && (ratchet.is_none() || seen.improve(&work.goal, ratchet)) {
         checks::run_hidden(work, check_permits, &mut seen).await;
     }
     seen.has_running_processes = !processes.running().is_empty();
     if seen.needs_opinion(&work.goal) {
         let _permit = question_permits.acquire().await;
-        let mut assessment =
-            Box::pin(opinion::ask_model(work, answer, &seen.checks, audit.span().await)).await;
+        let mut assessment = Box::pin(opinion::ask_model(work, answer, &seen, audit.span().await)).await;
         // The model may name a process in several ways, and the journal stores its id.
         let name = assessment.process.take();
         assessment.process =
@@ -144,11 +149,16 @@ async fn observe(
         let names_unknown_process = name.is_some() && assessment.process.is_none();
         seen.opinion = Some(Opinion { assessment, names_unknown_process });
     }
-    if seen.prove(&work.goal) {
+    if seen.prove(&work.goal) || seen.improve(&work.goal, ratchet) {
         seen.findings = Box::pin(audit.plant(check_permits)).await;
-        if work.goal.is_audited() || !work.goal.hidden_checks.is_empty() {
+        if work.goal.is_audited() || !work.goal.hidden_checks.is_empty() || ratchet.is_some() {
             checks::verify_again(work, &mut seen).await;
         }
+    }
+    let lost_turn = ratchet.filter(|_| !seen.improve(&work.goal, ratchet));
+    if lost_turn.is_some() || work.goal.fresh_context {
+        seen.changes =
+            Box::pin(brief::changes(work, audit.span().await, lost_turn)).await.unwrap_or_default();
     }
     seen.warnings = audit.warnings;
     seen

@@ -3,13 +3,14 @@
 use std::num::NonZeroU32;
 
 use super::brief::gather;
+use super::inquiry::Inquiry;
 use crate::actors::shared::messages::GoalAtWork;
 use crate::base::model_error::ModelErrorKind;
 use crate::base::text::one_line;
-use crate::goal::{Assessment, CheckResult, JudgeFailure, parse_verdict};
-use crate::model::{Call, Conversation};
+use crate::goal::{Assessment, JudgeFailure, Observations, parse_verdict};
+use crate::model::Call;
 use crate::prompts;
-use crate::transcript::{Message, Prefix, Purpose, Usage};
+use crate::transcript::Purpose;
 use crate::workspace::checkpoint::WorkSpan;
 
 /// The output limit of the judge's first call, which is enough for a reasoning model to think first. If the verdict is
@@ -22,7 +23,7 @@ const MAX_REQUEST_BYTES: usize = 48 << 10;
 pub(super) async fn ask_model(
     work: &GoalAtWork,
     answer: &str,
-    checks: &[CheckResult],
+    seen: &Observations,
     span: Option<WorkSpan>,
 ) -> Assessment {
     let settings = &work.context.settings;
@@ -35,17 +36,11 @@ pub(super) async fn ask_model(
     let chosen = settings.auxiliary.goal_judge.max_output_tokens.map(NonZeroU32::get);
     let first = chosen.unwrap_or(FIRST_OUTPUT_TOKENS.min(endpoint.window() / 8).max(64));
     let max_bytes = (endpoint.max_output_bytes() * 2).min(MAX_REQUEST_BYTES);
-    let request = match gather(work, answer, checks, span, max_bytes).await {
+    let request = match gather(work, answer, (&seen.checks, seen.score()), span, max_bytes).await {
         Ok(brief) => prompts::judge_request(brief, max_bytes),
         Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
     };
-    let mut conversation = Conversation::new(
-        endpoint,
-        &Prefix { system: prompts::JUDGE_SYSTEM.to_owned(), ..Prefix::default() },
-    );
-    conversation.push(&Message::from_runtime(request));
-
-    let mut usage = Usage::default();
+    let mut inquiry = Inquiry::new(work, endpoint, request);
     let more = first.saturating_mul(4);
     for max_tokens in [first, more] {
         let call = Call {
@@ -53,11 +48,12 @@ pub(super) async fn ask_model(
             timeout: Some(settings.goals.judge_timeout.0),
             ..Call::quiet(Purpose::Judge, &work.context.profile, &work.context.session)
         };
-        let reply = match conversation.ask(call).await {
+        let answered = inquiry.answer(call).await;
+        let usage = inquiry.usage;
+        let reply = match answered {
             Ok(reply) => reply,
             Err(error) => return Assessment { usage, ..failure(error.kind, &error.message) },
         };
-        usage += reply.usage;
         // In a reply that was cut off, an object in the middle of prose may be only a draft. One at the start is the
         // answer.
         let trusted = !reply.cut_off || reply.text.trim_start().starts_with(['{', '`']);
@@ -75,7 +71,7 @@ pub(super) async fn ask_model(
     let message = format!(
         "the judge was cut off at {first} tokens and again at {more}; raise `auxiliary.goal_judge.max_output_tokens`"
     );
-    Assessment { usage, ..Assessment::failed_open(JudgeFailure::CutOff, message) }
+    Assessment { usage: inquiry.usage, ..Assessment::failed_open(JudgeFailure::CutOff, message) }
 }
 
 /// Turns a failed model call into an assessment that lets the goal go on.

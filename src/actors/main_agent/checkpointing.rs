@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
@@ -26,8 +25,7 @@ pub(super) struct Checkpointing {
     frozen_rules: Cell<Option<CheckpointId>>,
     /// Why the latest attempt failed. The same failure is not reported again.
     failure: RefCell<Option<CheckpointError>>,
-    /// A job that runs to its end holds this lock, so that a request can wait for it.
-    pub(super) finishing: Arc<Mutex<()>>,
+
     /// Held while a turn's last checkpoint is taken, which several tasks may want at once.
     taking_last: Mutex<()>,
 }
@@ -121,6 +119,7 @@ impl LiveSession {
         target: CheckpointId,
     ) -> Result<RewindEnd> {
         self.commit().await?;
+        self.take_last_checkpoint(context).await;
         let checkpoints = self.services.checkpoints_of(context);
         let stopped = |error| Ok(RewindEnd { error: Some(error), warnings: Vec::new() });
         let (saved, differs) = match checkpoints.save_before_restoring(target).await {

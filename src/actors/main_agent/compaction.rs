@@ -61,6 +61,7 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
         view.opening = prompts::opening(&view.summary, &messages, view.pruned, goal, target_bytes / 4);
         view.opening +=
             &standing_watch::recap(&stored.header, &stored.records, view.pruned, target_bytes / 4);
+        view.opening += &crate::prompts::plan(&session.machine().state().plan);
         view.from = view.pruned;
     }
     // A compaction that saves less than a tenth is not worth making.
@@ -76,8 +77,14 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
         return Err(Error::Busy("a turn began meanwhile; try again when it has ended".to_owned()));
     }
     session.conversation(|old| conversation.calibrate_like(old));
-    let compaction =
-        Compaction { view, turn, summarised, tokens_before, tokens_after: conversation.tokens() };
+    let compaction = Compaction {
+        view,
+        turn,
+        summarised,
+        tokens_before,
+        tokens_after: conversation.tokens(),
+        is_fresh: false,
+    };
     session.conversation(|current| *current = conversation);
     session.note(Record::Compacted(Box::new(compaction)));
     session.commit().await

@@ -14,7 +14,7 @@ use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::session_tree::SessionTree;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
-use crate::journal::GIVE_UP;
+use crate::journal::{GIVE_UP, TODO};
 use crate::storage::{Header, MemoryScope, Pending};
 use crate::tools::Delegate;
 use crate::transcript::{Prefix, Turn};
@@ -53,7 +53,8 @@ impl Delegate for Parent {
             // A sub-agent's task does not come from the user, so it has nothing to remember about the user. Nor
             // does it have a goal.
             let tools = header.prefix.tools.iter().filter(|tool| {
-                !["memory", GIVE_UP].contains(&&*tool.name) && !(is_deepest && tool.name == "delegate_task")
+                !["memory", GIVE_UP, TODO].contains(&&*tool.name)
+                    && !(is_deepest && tool.name == "delegate_task")
             });
             let entry =
                 services.sessions.entry_in(&parent.profile, SessionId::random(), &parent.worker, |_| tree);

@@ -75,6 +75,8 @@ struct Log {
     /// Whether the next batch must update the session's row in the list of sessions.
     summary_is_stale: bool,
     has_finished_a_turn: bool,
+    /// Whether the conversation still holds messages that a fresh context has left out.
+    must_start_afresh: bool,
     /// How long the open turn has waited for the model.
     model_time: Duration,
     /// How many records there are, staged ones included.
@@ -126,6 +128,7 @@ impl LiveSession {
             synced: 0,
             summary_is_stale: false,
             has_finished_a_turn: false,
+            must_start_afresh: false,
             model_time: Duration::ZERO,
             length: 0,
             announced: announced.unwrap_or(records.len() as u64),
@@ -264,6 +267,16 @@ impl LiveSession {
         }
     }
 
+    /// Builds the conversation anew, if the open turn has a fresh context.
+    pub(super) async fn refresh_context(self: &Rc<Self>) -> Result<()> {
+        if self.log.borrow().must_start_afresh {
+            Box::pin(self.repair(Repair::EncodeAgain)).await?;
+            self.log.borrow_mut().must_start_afresh = false;
+            self.compaction_floor.set(0);
+        }
+        Ok(())
+    }
+
     /// Puts what the session's commands have written on the disk. A failure is only a warning, since it may be about
     /// another program's file.
     pub(crate) async fn sync_command_writes(&self, context: &ToolContext) {
@@ -338,7 +351,9 @@ impl Log {
             || matches!(
                 record,
                 Record::Checkpoint(
-                    CheckpointRecord::RewindStarted { .. } | CheckpointRecord::RewindFinished(_)
+                    CheckpointRecord::RewindStarted { .. }
+                        | CheckpointRecord::RestoreStarted(_)
+                        | CheckpointRecord::RewindFinished(_)
                 )
             )
             || matches!(&record, Record::Goal(change) if !matches!(change, GoalRecord::Judged(_) | GoalRecord::Baseline(_)));
@@ -346,6 +361,7 @@ impl Log {
             matches!(record, Record::TurnFinished { ending, .. } if ending != TurnEnding::Interrupted);
         match &record {
             Record::Message(message) => self.conversation.push(message),
+            Record::Compacted(compaction) => self.must_start_afresh = compaction.is_fresh,
             // A refused message may have to be left out, so the conversation must be rebuilt from the journal.
             _ if record.is_refusal() => self.conversation.mark_outdated(),
             _ => {}
@@ -407,7 +423,7 @@ impl History for Rc<LiveSession> {
         } else if budget.spent != Usage::default() {
             self.note(Record::Spent(std::mem::take(&mut budget.spent)));
         }
-        budget.tokens_left = self.machine().state().tokens_left();
+        budget.left = self.machine().state().funds();
     }
 
     fn open_calls(&self) -> OpenCalls {
@@ -539,9 +555,9 @@ impl History for Rc<LiveSession> {
         self.machine().is_handing_over()
     }
 
-    fn tokens_spent(&self) -> bool {
+    fn is_budget_spent(&self) -> bool {
         let budget = self.entry.tree.budget.lock();
-        let is_empty = budget.tokens_left.is_some_and(|left| budget.spent.total() >= left);
-        self.machine().state().tokens_spent() || (self.entry.tree.depth > 0 && is_empty)
+        self.machine().state().funds().are_used_up_by(Usage::default())
+            || (self.entry.tree.depth > 0 && budget.left.are_used_up_by(budget.spent))
     }
 }

@@ -23,7 +23,7 @@ use std::time::Duration;
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, OptionFuture, abortable, join_all};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tracing::{Instrument, Span};
 
 use crate::actors::shared::history::History;
@@ -78,6 +78,8 @@ pub(crate) struct MainAgent {
     /// Set once the journal has failed.
     failure: Option<Error>,
     exit: Option<oneshot::Sender<Exit>>,
+    /// Whether a job that runs to its end is under way, so that a request can wait for it.
+    is_finishing: watch::Sender<bool>,
 }
 
 /// A handle to a future in the actor's context. Dropping the handle cancels the future.
@@ -118,10 +120,10 @@ impl Handler<Command> for MainAgent {
         if checking.is_none() && !is_concluding {
             return self.obey(command, ctx);
         }
-        let finishing = self.session.checkpointing.finishing.clone();
+        let finished = is_concluding.then(|| self.finished());
         let preparing = async move {
             // A request that came before a goal's ending is complete could cost that ending its list of files.
-            drop(OptionFuture::from(is_concluding.then(|| finishing.lock())).await);
+            OptionFuture::from(finished).await;
             OptionFuture::from(checking).await.flatten()
         };
         // The command holds the permit, so no other command can pass it meanwhile.
@@ -207,6 +209,7 @@ impl MainAgent {
             drained: None,
             failure: None,
             exit: Some(exit),
+            is_finishing: watch::Sender::new(false),
         }
     }
 
@@ -280,7 +283,17 @@ impl MainAgent {
                 Effect::Record(_) => None,
             };
         }
+        let machine = self.session.machine();
+        let is_finishing =
+            self.work.is_some() && (machine.state().is_rewinding() || machine.state().is_concluding());
+        self.is_finishing.send_replace(is_finishing && !machine.is_drained());
         Ok(())
+    }
+
+    /// Waits until no rewind and no ending of a goal is under way.
+    fn finished(&self) -> impl Future<Output = ()> + use<> {
+        let mut is_finishing = self.is_finishing.subscribe();
+        async move { drop(is_finishing.wait_for(|is_finishing| !is_finishing).await) }
     }
 
     /// Takes the last checkpoint of a turn that was cancelled, so that the user's later changes are not taken for its own.
@@ -420,6 +433,7 @@ impl MainAgent {
         let effort = session.machine().state().goal_at_work().and_then(|progress| progress.goal.effort);
         let max_iterations = context.settings.agent.max_iterations.get().saturating_sub(replies);
         let turn = async move {
+            session.refresh_context().await?;
             let entry = &session.entry;
             let tool_loop = ToolLoop {
                 tools: &tools,
@@ -445,11 +459,7 @@ impl MainAgent {
     /// Makes the job that puts the workspace's files back.
     fn restore(&self, target: CheckpointId) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, context) = (self.session.clone(), self.context.clone());
-        let finishing = session.checkpointing.finishing.clone().try_lock_owned();
-        async move {
-            let _finishing = finishing;
-            session.restore(&context, target).await.map(JobResult::Restore)
-        }
+        async move { session.restore(&context, target).await.map(JobResult::Restore) }
     }
 
     fn baseline(&self) -> impl Future<Output = Result<JobResult>> + use<> {
@@ -466,11 +476,7 @@ impl MainAgent {
 
     fn conclude(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, context) = (self.session.clone(), self.context.clone());
-        let finishing = session.checkpointing.finishing.clone().try_lock_owned();
-        async move {
-            let _finishing = finishing;
-            Ok(JobResult::Conclude(session.conclude(&context).await))
-        }
+        async move { Ok(JobResult::Conclude(session.conclude(&context).await)) }
     }
 
     /// Stops the actor after the journal or the lease has failed. Its memory may be ahead of the journal, so the next
@@ -479,6 +485,7 @@ impl MainAgent {
         if self.failure.is_none() {
             tracing::error!(parent: &self.span, %error, "the session stops");
             (self.failure, self.work, self.timer) = (Some(error), None, None);
+            self.is_finishing.send_replace(false);
             let permit = self.session.entry.actor.clone().lock_owned();
             ctx.spawn(permit.into_actor(self).map(|permit, agent, ctx| agent.unload(permit, None, ctx)));
         }
@@ -489,8 +496,9 @@ impl MainAgent {
         self.advance(Input::ShutDown, ctx);
         self.timer = None;
         let (session, context) = (self.session.clone(), self.context.clone());
+        let finished = self.finished();
         let finishing = async move {
-            drop(session.checkpointing.finishing.lock().await);
+            finished.await;
             if session.owes_last_checkpoint() {
                 within(LAST_CHECKPOINT_WAIT, session.take_last_checkpoint(&context)).await;
             }

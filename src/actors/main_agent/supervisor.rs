@@ -31,7 +31,7 @@ use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::events::EventKind;
-use crate::journal::{GIVE_UP, Record, Recovery, Rules};
+use crate::journal::{GIVE_UP, GoalTools, Record, Recovery, Rules, TODO};
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::prompts;
@@ -209,12 +209,14 @@ impl SessionSupervisor {
             };
             let trigger = ReviewTrigger::new(services.clone(), Arc::new(review_context));
             let zone = TimeZone::system();
+            let has_tool = |name: &str| tools.specs().iter().any(|tool| tool.name == name);
             let rules = Rules {
                 stall_turns: settings.goals.stall_turns,
                 outage_patience: settings.goals.outage_patience.0,
                 opening_day: prompts::opening_day(&header.prefix.system, header.created, &zone),
                 zone,
-                can_give_up: tools.specs().iter().any(|tool| tool.name == GIVE_UP),
+                plateau_turns: settings.goals.plateau_turns,
+                tools: GoalTools { give_up: has_tool(GIVE_UP), todo: has_tool(TODO) },
                 wording: prompts::notice,
             };
             let session = Rc::new(LiveSession::replay(

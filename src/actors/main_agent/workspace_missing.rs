@@ -18,7 +18,8 @@ pub(crate) async fn end_without_workspace(journal: &dyn Journal, records: &[Reco
         outage_patience: Duration::ZERO,
         zone: TimeZone::UTC,
         opening_day: None,
-        can_give_up: false,
+        plateau_turns: 0,
+        tools: Default::default(),
         wording: prompts::notice,
     };
     let mut machine = Machine::new(SessionState::of(records), rules);

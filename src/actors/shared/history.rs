@@ -69,8 +69,8 @@ pub(crate) trait History {
         false
     }
 
-    /// Whether the token budget is used up, which ends the turn.
-    fn tokens_spent(&self) -> bool;
+    /// Whether the budget of tokens or money is used up, which ends the turn.
+    fn is_budget_spent(&self) -> bool;
 }
 
 /// The history of a review or a consolidation, which goes into no journal.
@@ -120,7 +120,7 @@ impl History for EphemeralHistory<'_> {
         Ok(())
     }
 
-    fn tokens_spent(&self) -> bool {
+    fn is_budget_spent(&self) -> bool {
         self.report.lock().usage.total() >= self.allowance
     }
 }

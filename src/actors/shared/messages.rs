@@ -21,7 +21,8 @@ use crate::base::error::Result;
 use crate::base::id::{CheckpointId, SessionId};
 use crate::base::secrets::Secrets;
 use crate::goal::{
-    Baseline, CheckResult, Goal, GoalOutcome, GoalState, Observations, Origin, ProtectedFiles,
+    Baseline, CheckResult, Funds, Goal, GoalOutcome, GoalState, Observations, Origin, ProtectedFiles,
+    Ratchet, Todo,
 };
 use crate::journal::{Focus, Input, UserMessage};
 use crate::learning::changes::{ChangeId, Proposal, ProposalId};
@@ -102,6 +103,9 @@ pub(crate) struct GoalAtWork {
     pub(crate) goal: Arc<Goal>,
     pub(crate) protected: Arc<ProtectedFiles>,
     pub(crate) origin: Arc<Origin>,
+    pub(crate) plan: Arc<[Todo]>,
+    pub(crate) ratchet: Option<Box<Ratchet>>,
+    pub(crate) funds: Funds,
     /// The first checkpoint since the goal began, whose ignore rules hold for the later ones.
     pub(crate) first_checkpoint: Option<CheckpointId>,
     pub(crate) context: ToolContext,

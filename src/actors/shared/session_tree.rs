@@ -1,4 +1,4 @@
-//! What a session shares with its sub-agents: approvals, a token budget and a model.
+//! What a session shares with its sub-agents: approvals, a budget and a model.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::session_model::SessionModel;
 use crate::base::id::SessionId;
+use crate::goal::Funds;
 use crate::tools::{RuntimeApprovals, SessionApprovals};
 use crate::transcript::Usage;
 
@@ -30,11 +31,11 @@ impl SessionTree {
     }
 }
 
-/// The token budget on which a root session's sub-agents draw.
+/// The budget on which a root session's sub-agents draw.
 #[derive(Debug, Default)]
 pub(crate) struct SharedBudget {
-    /// How many tokens the root's goal had left after its latest message. `None` means no limit.
-    pub(crate) tokens_left: Option<u64>,
+    /// What the root's goal had left after its latest message.
+    pub(crate) left: Funds,
     /// What the sub-agents have spent since then.
     pub(crate) spent: Usage,
     /// How many sub-agents have been started during the root's present turn.

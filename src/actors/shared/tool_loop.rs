@@ -108,7 +108,7 @@ impl ToolLoop<'_> {
             Some(TurnEnding::RepeatedCalls)
         } else if rounds.replies >= self.max_iterations {
             Some(TurnEnding::IterationLimit)
-        } else if history.tokens_spent() {
+        } else if history.is_budget_spent() {
             Some(TurnEnding::TokenBudget)
         } else {
             history.is_called_off().then_some(TurnEnding::Interrupted)

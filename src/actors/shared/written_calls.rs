@@ -161,7 +161,7 @@ impl CallRequests {
         };
         let demands = [Demand::Free, Demand::ToolChoice, Demand::JsonSchema].into_iter().filter(is_allowed);
         for demand in demands.filter(|demand| *demand >= mildest) {
-            if history.tokens_spent() {
+            if history.is_budget_spent() {
                 return Ok(None);
             }
             let is_json = demand == Demand::JsonSchema;

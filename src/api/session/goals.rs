@@ -37,7 +37,7 @@ impl Session {
 
     /// Runs the goal again with a fresh budget. An active goal goes on unchanged, and a goal that is done stays done.
     pub async fn resume_goal(&self, budget: Budget) -> Result<Running<GoalOutcome>> {
-        budget.validate().map_err(Error::InvalidInput)?;
+        self.check_new_budget(budget).await?;
         self.run(|waiter| Request::RunGoal(Box::new(Input::Resume(budget)), waiter)).await
     }
 
@@ -52,7 +52,7 @@ impl Session {
         } else if !more.images.is_empty() {
             return Err(Error::InvalidInput("a resume cannot add images; send them in a message".to_owned()));
         }
-        budget.validate().map_err(Error::InvalidInput)?;
+        self.check_new_budget(budget).await?;
         let protected = self.prepare_goal(&mut more).await?;
         let input = Input::ResumeWith(Box::new(Addition { more, protected }), budget);
         self.run(|waiter| Request::RunGoal(Box::new(input), waiter)).await
@@ -85,10 +85,39 @@ impl Session {
         self.entry.worker.ask(|reply| DraftGoal { services, entry, wish, reply }).await
     }
 
+    async fn check_new_budget(&self, budget: Budget) -> Result<()> {
+        budget.validate().map_err(Error::InvalidInput)?;
+        if budget.limits_cost() {
+            self.require_prices(budget, &self.goal().await?.ok_or(Error::NoGoal)?.goal)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a limit on cost, unless the price of each model that works on the goal is known.
+    fn require_prices(&self, budget: Budget, goal: &Goal) -> Result<()> {
+        let settings = self.entry.settings();
+        let judge =
+            goal.has_judge().then_some((Purpose::Judge, goal.judge_model.as_deref(), "auxiliary.goal_judge"));
+        let summariser =
+            settings.compression.enabled.then_some((Purpose::Compression, None, "auxiliary.compression"));
+        let models = [Some((Purpose::Main, None, "model")), judge, summariser];
+        for (purpose, name, section) in models.into_iter().flatten().filter(|_| budget.limits_cost()) {
+            let endpoint = self.core.services.models.endpoint(&settings, purpose, name)?;
+            if !endpoint.has_prices() {
+                return Err(Error::Settings(format!(
+                    "the cost cannot be limited, because the price of {} is not known; set `{section}.price.input` and \
+                     `{section}.price.output`, in dollars per million tokens",
+                    endpoint.name()
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes sure that a goal can be stored and can run, masks its secrets, and hashes its protected files.
     async fn prepare_goal(&self, goal: &mut Goal) -> Result<ProtectedFiles> {
         let (services, settings) = (&self.core.services, &self.entry.settings());
-        if goal.all_checks().any(|check| services.secrets.appear_in(check)) {
+        if goal.commands().any(|check| services.secrets.appear_in(check)) {
             return Err(Error::InvalidInput(
                 "a check holds a secret, which would be stored; read it from a file".to_owned(),
             ));
@@ -96,11 +125,16 @@ impl Session {
         for text in goal.texts_mut() {
             *text = services.secrets.redact(std::mem::take(text));
         }
-        if !goal.checks_only {
+        if goal.metric().is_some() && !settings.checkpoints.enabled {
+            return Err(Error::Settings(
+                "a metric needs checkpoints, to take back a turn that is no better; set `checkpoints.enabled`".to_owned(),
+            ));
+        }
+        if goal.has_judge() {
             services.models.endpoint(settings, Purpose::Judge, goal.judge_model.as_deref())?;
         }
         let approvals = &self.entry.tree.approvals;
-        if goal.all_checks().next().is_some()
+        if goal.commands().next().is_some()
             && !approvals.has_hook()
             && approvals.listener().is_none()
             && let Confinement::Unavailable(reason) =
@@ -119,12 +153,16 @@ impl Session {
     async fn begin_goal(&self, mut goal: Goal, replaces: Option<GoalId>) -> Result<Running<GoalOutcome>> {
         let (services, settings) = (&self.core.services, &self.entry.settings());
         goal.validate().map_err(Error::InvalidInput)?;
+        self.require_prices(goal.budget, &goal)?;
         let protected = self.prepare_goal(&mut goal).await?;
-        let limits =
-            goal.budget.or(Limits { turns: settings.goals.max_turns.get(), tokens: None, time: None });
+        let limits = goal.budget.or(Limits::of_turns(settings.goals.max_turns.get()));
         self.store_images(&goal.images).await?;
         // A goal with images is not recorded as a case, because only this session can read the images.
-        let is_case = settings.trials.record && !goal.checks.is_empty() && goal.images.is_empty();
+        // Nor is one with a metric, which needs the checkpoints that a trial does not take.
+        let is_case = settings.trials.record
+            && !goal.checks.is_empty()
+            && goal.images.is_empty()
+            && goal.metric().is_none();
         let case = if is_case { self.capture_case(&goal).await? } else { None };
         let (waiter, outcome) = oneshot::channel();
         let receipt = self

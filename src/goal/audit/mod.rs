@@ -23,7 +23,7 @@ pub use finding::{AuditFinding, FindingKind};
 pub(crate) use output::{Reader, Run};
 pub(crate) use plant::Plant;
 pub(crate) use probe::{PREFIX as PLANT_PREFIX, Probe};
-pub(crate) use rules::{Passed, Work, findings};
+pub(crate) use rules::{Passed, Work, findings, metric_findings};
 pub(crate) use runners::is_test_or_runner_file;
 
 /// The workspace's files at one moment.

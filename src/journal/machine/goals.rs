@@ -5,10 +5,12 @@ use std::time::Duration;
 use super::{Effect, Effects, Machine, Refusal};
 use crate::base::clock::{Now, later};
 use crate::base::id::GoalId;
+use crate::base::text::one_line;
 use crate::goal::{
-    Addition, Budget, Cause, ChangedFiles, Goal, GoalRecord, GoalStatus, Observations, Phase, Timers,
-    Verdict, decide,
+    Addition, Baseline, Budget, Cause, ChangedFiles, Goal, GoalProgress, GoalRecord, GoalStatus, Measurement,
+    MetricOutcome, Observations, Phase, Standing, Timers, Verdict, decide,
 };
+use crate::journal::{CheckpointRecord, Record};
 use crate::transcript::TurnEnding;
 
 impl Machine {
@@ -54,6 +56,9 @@ impl Machine {
             }
             Some(_) => {}
         }
+        if addition.more.metric().is_some() {
+            return Err(Refusal::Invalid("a resume cannot change what is measured; start a new goal".into()));
+        }
         let mut whole = Goal::clone(&goal.goal);
         whole.extend(&addition.more);
         whole.validate().map_err(Refusal::Invalid)?;
@@ -83,6 +88,9 @@ impl Machine {
         let id = self.state.goal.as_ref().ok_or(Refusal::NoGoal)?.id;
         self.finish_goal(None, effects);
         self.cancel_goal_job(effects);
+        if self.state.active_goal().is_some() {
+            self.start_owed_restore(effects);
+        }
         self.record_goal(GoalRecord::Cleared { id }, effects);
         Ok(())
     }
@@ -104,6 +112,57 @@ impl Machine {
         );
     }
 
+    /// Records the baseline, and ends a goal whose metric cannot be measured or needs no work.
+    pub(super) fn took_baseline(&mut self, baseline: Box<Baseline>, now: Now, effects: &mut impl Effects) {
+        let measurement = baseline.measurement.clone();
+        self.record_goal(GoalRecord::Baseline(baseline), effects);
+        let Some(progress) = self.state.active_goal() else { return };
+        let (goal, Some(metric)) = (&progress.goal, progress.goal.metric()) else { return };
+        let passed_first =
+            |check: &String| progress.origin.first_run(check).is_some_and(|first| first.result.passed);
+        let asks_no_more =
+            goal.checks.iter().all(passed_first) && goal.hidden_checks.is_empty() && goal.criteria.is_empty();
+        let (status, reason) = match measurement {
+            Some(Measurement { score: Err(cause), .. }) => (
+                GoalStatus::Failed,
+                format!(
+                    "the metric `{}` gives no score, because {cause}; make it print a number last",
+                    one_line(metric.command, 80)
+                ),
+            ),
+            Some(Measurement { score: Ok(score), files: Some(_) })
+                if progress.total_turns == 0 && metric.is_reached(score) && asks_no_more =>
+            {
+                (GoalStatus::Done, format!("the score is {score} already, which meets the target"))
+            }
+            Some(Measurement { files: Some(_), .. }) => return,
+            None if progress.ratchet.is_some() => return,
+            _ => (
+                GoalStatus::Failed,
+                "no checkpoint could be taken, so no turn could be taken back; see the warning".to_owned(),
+            ),
+        };
+        self.end_goal(status, &reason, now, effects);
+    }
+
+    /// Records the intent to put the ratchet's best version back, if that is owed and nothing else runs.
+    pub(super) fn start_owed_restore(&mut self, effects: &mut impl Effects) {
+        let best = self.state.goal.as_ref().and_then(GoalProgress::owed_restore);
+        if let Some(best) = best.filter(|_| !self.state.in_turn() && !self.state.is_rewinding()) {
+            self.record(Record::Checkpoint(CheckpointRecord::RestoreStarted(best)), effects);
+        }
+    }
+
+    /// Fails a goal whose best version could not be put back.
+    pub(super) fn stop_if_stuck(&mut self, error: Option<String>, now: Now, effects: &mut impl Effects) {
+        let ratchet = self.state.active_goal().and_then(|goal| goal.ratchet.as_ref());
+        if let Some(error) =
+            error.filter(|_| ratchet.is_some_and(|ratchet| ratchet.standing == Standing::Stuck))
+        {
+            self.end_goal(GoalStatus::Failed, &error, now, effects);
+        }
+    }
+
     /// Records the verdict on a turn, and ends the goal or makes it wait if the verdict calls for that.
     pub(super) fn assessed(&mut self, observations: Observations, now: Now, effects: &mut impl Effects) {
         let Some(goal) = self.state.active_goal() else { return };
@@ -112,6 +171,11 @@ impl Machine {
         let cause = Cause::of_verdict(assessment.process.clone());
         self.record_goal(GoalRecord::Judged(assessment), effects);
         let repeats = self.state.active_goal().and_then(|goal| goal.repeats).map_or(0, |(_, count)| count);
+        let without_gain = self
+            .state
+            .active_goal()
+            .and_then(|goal| goal.ratchet.as_ref())
+            .map_or(0, |it| it.turns_without_gain);
         match verdict {
             Verdict::Done => self.end_goal(GoalStatus::Done, &reason, now, effects),
             Verdict::Blocked => self.end_goal(GoalStatus::Blocked, &reason, now, effects),
@@ -119,19 +183,35 @@ impl Machine {
                 let reason = format!("{repeats} turns in a row were identical; last verdict: {reason}");
                 self.end_goal(GoalStatus::Stalled, &reason, now, effects);
             }
+            _ if self.rules.plateau_turns > 0 && without_gain >= self.rules.plateau_turns => {
+                self.end_goal(
+                    GoalStatus::Stalled,
+                    &format!("{without_gain} turns in a row brought no better score"),
+                    now,
+                    effects,
+                );
+            }
             _ if self.end_if_budget_spent(now, effects) => {}
             Verdict::Wait => self.start_wait(cause, wait.unwrap_or_default(), reason, now, effects),
             Verdict::Continue => {}
         }
     }
 
-    /// Ends the goal if its turns or tokens are used up. Returns whether it did.
+    /// Ends the goal if its turns, tokens or money are used up. Returns whether it did.
     pub(super) fn end_if_budget_spent(&mut self, now: Now, effects: &mut impl Effects) -> bool {
         let Some(goal) = self.state.active_goal() else { return false };
         let mut reason = if goal.turns >= goal.limits.turns {
             format!("the turn budget of {} is spent", goal.limits.turns)
-        } else if goal.tokens_spent() {
+        } else if goal.funds().tokens == Some(0) {
             format!("the token budget is spent, after {} tokens", goal.usage.total())
+        } else if goal.funds().cost == Some(0) {
+            goal.usage.cost_usd().map_or_else(
+                || {
+                    "a model call had no known price, so the cost budget cannot be kept; set `model.price`"
+                        .to_owned()
+                },
+                |cost| format!("the cost budget is spent, after ${cost:.4}"),
+            )
         } else {
             return false;
         };
@@ -155,9 +235,12 @@ impl Machine {
         let has_written = timeline.steps.len() > timeline.steps_before_goal;
         // A resume compares the files with those that this run left.
         let must_look = has_written || (goal.goal.watches_files() && status != GoalStatus::Done);
+        let (status, reason) = with_scores(goal, status, reason);
         self.cancel_goal_job(effects);
-        let (reason, took) = (reason.to_owned(), self.timers.run_began.map(|began| began.until(now.elapsed)));
-        let record = if must_look && !self.busy && !self.draining {
+        let took = self.timers.run_began.map(|began| began.until(now.elapsed));
+        let owes_restore = self.state.goal.as_ref().is_some_and(|goal| goal.owed_restore().is_some());
+        let is_free = !self.busy || (owes_restore && self.state.is_rewinding());
+        let record = if owes_restore || (must_look && is_free && !self.draining) {
             GoalRecord::Ending { status, reason, took }
         } else {
             GoalRecord::Finished { status, reason, took, files: (!has_written).then(ChangedFiles::default) }
@@ -167,11 +250,42 @@ impl Machine {
 
     /// Records the second step of a goal's ending, if that is still to come.
     pub(super) fn finish_goal(&mut self, files: Option<ChangedFiles>, effects: &mut impl Effects) {
-        let Some(Phase::Ending(outcome)) = self.state.goal.as_ref().map(|goal| &goal.phase) else { return };
-        let (status, reason) = (outcome.status, outcome.reason.clone());
-        if std::mem::take(&mut self.busy) {
+        let Some(GoalProgress { phase: Phase::Ending(outcome), ratchet, .. }) = &self.state.goal else {
+            return;
+        };
+        let (mut status, mut reason) = (outcome.status, outcome.reason.clone());
+        if ratchet.as_ref().is_some_and(|ratchet| ratchet.standing != Standing::Best) {
+            // A goal that is done cannot be resumed, and only a resume would finish this.
+            status = if status == GoalStatus::Done { GoalStatus::Paused } else { status };
+            reason += "; the best version is not back in the workspace yet, and a resume puts it there";
+        }
+        if !self.state.is_rewinding() && std::mem::take(&mut self.busy) {
             effects(Effect::CancelJob, &self.state);
         }
         self.record_goal(GoalRecord::Finished { status, reason, took: None, files }, effects);
+    }
+}
+
+/// Gives the ending of a goal in view of its scores. One without a target has no end of its own, so it is done if it
+/// has improved its score by the time that it runs out of budget or of ideas.
+fn with_scores(goal: &GoalProgress, status: GoalStatus, reason: &str) -> (GoalStatus, String) {
+    let Some((metric, ratchet)) = goal.goal.metric().zip(goal.ratchet.as_ref()) else {
+        return (status, reason.to_owned());
+    };
+    let has_run_out = matches!(status, GoalStatus::OutOfBudget | GoalStatus::Stalled);
+    let has_given_up = status == GoalStatus::Blocked && goal.gave_up.is_some();
+    let MetricOutcome { start, best } = ratchet.scores;
+    if (has_run_out || has_given_up) && goal.has_improved() {
+        (
+            GoalStatus::Done,
+            format!(
+                "the score went from {start} to {best}, and {}",
+                reason.split("; last verdict").next().unwrap_or(reason)
+            ),
+        )
+    } else if has_run_out && metric.target.is_none() {
+        (GoalStatus::Stalled, format!("no turn beat the score {start}; {reason}"))
+    } else {
+        (status, reason.to_owned())
     }
 }

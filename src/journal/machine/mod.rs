@@ -9,7 +9,7 @@ mod input;
 use std::sync::Arc;
 
 use super::job::{Generation, JobResult, TurnEnd};
-use super::record::{Record, UserMessage};
+use super::record::{Compaction, Record, UserMessage};
 use super::rules::{Notice, Rules};
 use super::standing::StandingUpdate;
 use super::state::SessionState;
@@ -18,8 +18,8 @@ use crate::base::clock::{Elapsed, Now};
 use crate::base::error::Result;
 use crate::base::id::GoalId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
-use crate::goal::{Cause, GoalRecord, GoalStatus, Phase, Prompt, Timers, Wait, WaitCause};
-use crate::transcript::{Author, Message, ToolResult, TurnEnding};
+use crate::goal::{Cause, GoalProgress, GoalRecord, GoalStatus, Phase, Prompt, Timers, Wait, WaitCause};
+use crate::transcript::{Author, Message, ToolResult, TurnEnding, View};
 pub(crate) use input::{Effect, Input, Recovery, Refusal};
 
 pub(crate) const MAX_QUEUED_MESSAGES: usize = 64;
@@ -145,11 +145,15 @@ impl Machine {
             Input::Update(update) => self.update = update,
             Input::Recover(recovery) => self.recover(recovery, now, effects),
             Input::Done(generation, result) if self.take_result(generation) => match result {
-                JobResult::Baseline(baseline) => self.record_goal(GoalRecord::Baseline(baseline), effects),
+                JobResult::Baseline(baseline) => self.took_baseline(baseline, now, effects),
                 JobResult::Conclude(files) => self.finish_goal(files, effects),
                 JobResult::Turn(end) => self.turn_ended(end, now, effects),
                 JobResult::Assess(observations) => self.assessed(observations, now, effects),
-                JobResult::Restore(end) => self.finish_rewind(end, effects),
+                JobResult::Restore(end) => {
+                    let error = end.error.clone();
+                    self.finish_rewind(end, effects);
+                    self.stop_if_stuck(error, now, effects);
+                }
             },
             Input::Wake { process, report } if self.state.awaited_process() == Some(&process) => self
                 .record_goal(
@@ -294,6 +298,10 @@ impl Machine {
         if self.busy || self.draining {
             return;
         }
+        let is_between_turns = |goal: &GoalProgress| matches!(goal.phase, Phase::Ready(_) | Phase::Ending(_));
+        if self.state.goal.as_ref().is_some_and(is_between_turns) {
+            self.start_owed_restore(effects);
+        }
         if self.state.next_job().is_none() {
             self.open_next_turn(now, effects);
         }
@@ -317,14 +325,36 @@ impl Machine {
                 _ => return,
             };
             let opening = (!goal.is_cut_short).then(|| UserMessage {
-                text: (self.rules.wording)(Notice::Goal {
-                    prompt,
-                    progress: goal,
-                    can_give_up: self.rules.can_give_up,
-                }),
-                images: if prompt == Prompt::Begin { goal.goal.images.clone() } else { Vec::new() },
+                text: (self.rules.wording)(Notice::Goal { prompt, progress: goal, tools: self.rules.tools }),
+                images: if prompt == Prompt::Begin || goal.goal.fresh_context {
+                    goal.goal.images.clone()
+                } else {
+                    Vec::new()
+                },
             });
+            if opening.is_some() && goal.goal.fresh_context {
+                self.start_afresh(effects);
+            }
             self.start_turn(Author::Runtime, opening, now, effects);
+        }
+    }
+
+    /// Leaves all the messages so far out of what the model sees.
+    fn start_afresh(&mut self, effects: &mut impl Effects) {
+        let SessionState { calendar, told, turns, .. } = &self.state;
+        if calendar.messages > 0 {
+            let opening =
+                if told.is_empty() { String::new() } else { (self.rules.wording)(Notice::Told(told)) };
+            let view = View::after(calendar.messages, opening);
+            let fresh = Compaction {
+                view,
+                turn: *turns,
+                summarised: false,
+                tokens_before: 0,
+                tokens_after: 0,
+                is_fresh: true,
+            };
+            self.record(Record::Compacted(Box::new(fresh)), effects);
         }
     }
 
@@ -364,9 +394,11 @@ impl Machine {
         }
     }
 
-    /// Stops the judge, or a turn that the runtime opened. A turn that the user opened goes on.
+    /// Stops the judge, or a turn that the runtime opened. A turn that the user opened goes on, unless a ratchet must
+    /// take it back.
     fn cancel_goal_job(&mut self, effects: &mut impl Effects) {
-        if self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime) {
+        let owes_restore = self.state.active_goal().is_some_and(|goal| goal.owed_restore().is_some());
+        if owes_restore || self.state.turn.as_ref().is_none_or(|turn| turn.author == Author::Runtime) {
             self.cancel_job(TurnEnding::Cancelled, effects);
         }
     }

@@ -22,7 +22,7 @@ const FORMAT_1: [&str; 7] = [
 fn waits_stored_in_format_1_get_their_cause_and_keep_their_turns() {
     let stored = |count: usize| {
         let mut world = World::new();
-        world.act(Action::Start { turns: 5, seconds: None, replace: false });
+        world.act(Action::Start { turns: 5, seconds: None, replace: false, kind: 3 });
         world.act(Action::Work { choice: 0, check_fails: true });
         world
             .batches

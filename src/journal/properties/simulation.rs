@@ -10,8 +10,8 @@ use crate::base::clock::{Elapsed, Now, later};
 use crate::base::id::CheckpointId;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::goal::{
-    Assessment, Budget, Cause, CheckResult, Goal, GoalProgress, GoalRecord, GoalStatus, Limits, Observations,
-    Opinion, Phase, ProtectedFiles, Verdict, WaitCause,
+    Assessment, Baseline, Budget, Cause, CheckResult, Goal, GoalProgress, GoalRecord, GoalStatus, Limits,
+    Measurement, Observations, Opinion, Phase, ProtectedFiles, Standing, Verdict, WaitCause,
 };
 use crate::journal::job::{Generation, Job, JobResult, TurnEnd};
 use crate::journal::machine::{Effect, Input, Machine, Recovery};
@@ -39,6 +39,8 @@ pub(super) enum Action {
         turns: u32,
         seconds: Option<u64>,
         replace: bool,
+        /// Chooses a metric, a target, fresh contexts, or from 3 on none of them.
+        kind: u8,
     },
     AddCriterion,
     Pause,
@@ -79,8 +81,8 @@ pub(super) fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
         3 => Just(Action::Send),
         2 => Just(Action::Steer),
-        3 => (1..6u32, proptest::option::of(1..200u64), any::<bool>())
-            .prop_map(|(turns, seconds, replace)| Action::Start { turns, seconds, replace }),
+        3 => (1..6u32, proptest::option::of(1..200u64), any::<bool>(), 0..6u8)
+            .prop_map(|(turns, seconds, replace, kind)| Action::Start { turns, seconds, replace, kind }),
         1 => Just(Action::AddCriterion),
         2 => Just(Action::Pause),
         3 => Just(Action::Resume),
@@ -127,10 +129,12 @@ pub(super) fn machine_from(batches: &[Vec<Record>]) -> Machine {
         outage_patience: MAX_OUTAGE,
         zone: TimeZone::UTC,
         opening_day: Some(day_of(Timestamp::UNIX_EPOCH)),
-        can_give_up: true,
+        plateau_turns: 2,
+        tools: Default::default(),
         wording: |notice| match notice {
             Notice::Goal { prompt, .. } => format!("{prompt:?}"),
             Notice::GoalDropped => "Dropped".to_owned(),
+            Notice::Told(_) => "Told".to_owned(),
             Notice::TurnStopped => "Stopped".to_owned(),
             Notice::Rewound(_) => "Rewound".to_owned(),
             Notice::Today(now) => now.date().to_string(),
@@ -280,6 +284,13 @@ impl World {
         self.step(Input::Done(generation, JobResult::Restore(RewindEnd { error, warnings: Vec::new() })));
     }
 
+    /// Runs the goal's metric, if it has one. The choice 0 gives no number.
+    fn measure(&self, choice: u8) -> Option<Measurement> {
+        self.machine.state().goal.as_ref()?.goal.metric()?;
+        let score = Some(f64::from(choice)).filter(|_| choice > 0).ok_or_else(|| "e".to_owned());
+        Some(Measurement { score, files: Some(CheckpointId([choice; _])) })
+    }
+
     fn goal_is_active(&self) -> bool {
         self.machine.state().active_goal().is_some()
     }
@@ -294,16 +305,18 @@ impl World {
                 assert_eq!(self.step(Input::Steer(STEERING.to_owned().into())), None)
             }
             Action::Steer => self.act(Action::Send),
-            Action::Start { turns, seconds, replace } => {
+            Action::Start { turns, seconds, replace, kind } => {
                 let before = self.machine.state().active_goal().map(|goal| goal.id);
                 let replaces = self.machine.state().goal.as_ref().map(|goal| goal.id).filter(|_| replace);
-                let limits = Limits { turns, tokens: None, time: seconds.map(Duration::from_secs) };
-                self.step(Input::Start {
-                    goal: Goal::new("g").check("c"),
-                    limits,
-                    protected: ProtectedFiles::new(),
-                    replaces,
-                });
+                let limits = Limits { time: seconds.map(Duration::from_secs), ..Limits::of_turns(turns) };
+                let goal = Goal::new("g").check("c");
+                let goal = match kind {
+                    0 => goal.maximize("m"),
+                    1 => goal.maximize("m").target(12.0).without_judge(),
+                    2 => goal.fresh_context(),
+                    _ => goal,
+                };
+                self.step(Input::Start { goal, limits, protected: ProtectedFiles::new(), replaces });
                 if before.is_some() && !replace {
                     assert_eq!(self.machine.state().active_goal().map(|goal| goal.id), before);
                 }
@@ -325,10 +338,13 @@ impl World {
                     (self.goal_is_active(), self.work.is_some_and(|(_, job)| job != Job::Conclude));
                 let started = self.step(Input::Resume(Budget::new()));
                 let expected = !was_active && !was_busy && self.goal_is_active();
+                let started = started.map(|(generation, job)| {
+                    (generation, if matches!(job, Job::Restore(_)) { Job::Baseline } else { job })
+                });
                 assert_eq!(
                     matches!(started, Some((_, Job::Baseline))),
                     expected,
-                    "a resume starts with its baseline"
+                    "a resume starts with its baseline, or with the restore that it owes"
                 );
             }
             Action::Work { choice, check_fails } => self.work_on(choice, check_fails),
@@ -415,7 +431,10 @@ impl World {
             Some((generation, job @ (Job::Baseline | Job::Conclude))) => {
                 self.work = None;
                 let result = match job {
-                    Job::Baseline => JobResult::Baseline(Box::default()),
+                    Job::Baseline => JobResult::Baseline(Box::new(Baseline {
+                        measurement: self.measure(choice.min(3)),
+                        ..Baseline::default()
+                    })),
                     _ => JobResult::Conclude(Some(Vec::new().into())),
                 };
                 self.step(Input::Done(generation, result));
@@ -437,7 +456,10 @@ impl World {
                 let observations = if choice == CHOICES - 1 {
                     Observations::default()
                 } else {
-                    observed(!check_fails, Some(assessment))
+                    Observations {
+                        measurement: self.measure(choice),
+                        ..observed(!check_fails, Some(assessment))
+                    }
                 };
                 self.step(Input::Done(generation, JobResult::Assess(observations)));
             }
@@ -561,6 +583,7 @@ impl World {
             let before = records[..position]
                 .iter()
                 .rfind(|record| !matches!(record, Record::Goal(GoalRecord::CriterionAdded { .. })));
+            assert!(!matches!(before, Some(Record::Compacted(_))) || *author == Author::Runtime);
             let is_retry = *author == Author::Runtime
                 && matches!(
                     before,
@@ -582,16 +605,19 @@ impl World {
     fn check_rewinds(&self) {
         let (records, told) =
             (self.batches.concat(), Record::Message(Message::from_runtime("Rewound".into())));
-        let (mut is_open, mut must_tell) = (false, false);
+        let (mut is_open, mut is_users, mut must_tell) = (false, false, false);
         for (position, record) in records.iter().enumerate() {
             match record {
-                Record::Checkpoint(CheckpointRecord::RewindStarted { .. }) => {
-                    assert!(!std::mem::replace(&mut is_open, true))
+                Record::Checkpoint(
+                    start @ (CheckpointRecord::RewindStarted { .. } | CheckpointRecord::RestoreStarted(_)),
+                ) => {
+                    assert!(!std::mem::replace(&mut is_open, true));
+                    is_users = matches!(start, CheckpointRecord::RewindStarted { .. });
                 }
                 Record::Checkpoint(CheckpointRecord::RewindFinished(_)) => {
                     assert!(std::mem::take(&mut is_open))
                 }
-                Record::Checkpoint(CheckpointRecord::Saved(_)) => must_tell = true,
+                Record::Checkpoint(CheckpointRecord::Saved(_)) => must_tell |= is_users,
                 Record::TurnStarted { .. } => {
                     let mut opening = records[position + 1..].iter().take_while(|record| record.is_message());
                     assert!(!is_open);
@@ -623,8 +649,44 @@ impl World {
                     let goal = state.active_goal();
                     assert!(goal.is_none_or(|goal| goal.phase != Phase::Unjudged), "each turn is judged");
                     assert!(*author == Author::User || (goal.is_some() && state.queue.is_empty()));
+                    let is_ready = goal.filter(|goal| matches!(goal.phase, Phase::Ready(_)));
+                    assert_eq!(
+                        is_ready.and_then(GoalProgress::owed_restore),
+                        None,
+                        "a turn starts from the best version"
+                    );
                 }
                 Record::Goal(GoalRecord::Ending { .. }) => assert!(state.active_goal().is_some()),
+                Record::Goal(GoalRecord::Judged(found))
+                    if let Some((attempt, _)) = found.score.as_deref() =>
+                {
+                    let best = state.goal.as_ref().unwrap().ratchet.as_ref().unwrap().scores.best;
+                    let is_better =
+                        attempt.score.is_some_and(|score| score > best || score >= 12.0 && attempt.kept);
+                    assert_eq!(
+                        attempt.kept,
+                        is_better && found.checks[0].passed,
+                        "only a better turn that passes is kept"
+                    );
+                }
+                Record::Goal(GoalRecord::Finished { status, reason, .. })
+                    if let Some(GoalProgress { ratchet: Some(ratchet), goal, .. }) = &state.goal =>
+                {
+                    let (is_best, scores) = (ratchet.standing == Standing::Best, ratchet.scores);
+                    let is_met = goal
+                        .metric()
+                        .unwrap()
+                        .target
+                        .map_or(scores.best > scores.start, |target| scores.best >= target);
+                    assert!(
+                        *status != GoalStatus::Done || (is_best && is_met),
+                        "done means the best version, and a good one"
+                    );
+                    assert!(
+                        is_best || *status == GoalStatus::Failed || reason.contains("not back"),
+                        "{reason}"
+                    );
+                }
                 Record::Goal(
                     GoalRecord::Started { .. } | GoalRecord::Resumed { .. } | GoalRecord::Cleared { .. },
                 ) => {

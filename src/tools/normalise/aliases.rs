@@ -18,7 +18,7 @@ pub(super) enum Foreign {
     Editor,
 }
 
-const TOOLS: [(Foreign, &str); 11] = [
+const TOOLS: [(Foreign, &str); 12] = [
     (Foreign::Bash, "bash shell"),
     (
         Foreign::Like("terminal"),
@@ -37,6 +37,7 @@ const TOOLS: [(Foreign, &str); 11] = [
     (Foreign::List, "ls list_dir list_directory list_files list_folder"),
     (Foreign::Editor, "str_replace_editor str_replace_based_edit_tool text_editor file_editor"),
     (Foreign::Like("delegate_task"), "task delegate"),
+    (Foreign::Like("todo"), "todo_write write_todos"),
     (Foreign::Like("skill_view"), "skill load_skill view_skill"),
 ];
 

@@ -208,7 +208,7 @@ impl TrialEnv {
         let start = Input::Start {
             // A trial takes no checkpoints, which the audit needs.
             goal: goal.without_audit(),
-            limits: Limits { turns, tokens: None, time: None },
+            limits: Limits::of_turns(turns),
             protected,
             replaces: None,
         };

@@ -31,7 +31,10 @@ pub(crate) struct TrialTokens(Arc<Mutex<SharedBudget>>);
 
 impl TrialTokens {
     pub(crate) fn of(tokens: u64) -> Self {
-        Self(Arc::new(Mutex::new(SharedBudget { tokens_left: Some(tokens), ..SharedBudget::default() })))
+        Self(Arc::new(Mutex::new(SharedBudget {
+            left: crate::goal::Funds { tokens: Some(tokens), cost: None },
+            ..SharedBudget::default()
+        })))
     }
 
     pub(crate) fn spent(&self) -> Usage {
@@ -40,7 +43,7 @@ impl TrialTokens {
 
     fn left(&self) -> u64 {
         let budget = self.0.lock();
-        budget.tokens_left.unwrap_or_default().saturating_sub(budget.spent.total())
+        budget.left.tokens.unwrap_or_default().saturating_sub(budget.spent.total())
     }
 }
 

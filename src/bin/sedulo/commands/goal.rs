@@ -29,14 +29,9 @@ pub struct GoalArgs {
 pub async fn run(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome {
     let goal =
         args.contract.goal(&args.text.as_deref().map(text_or_input).transpose()?.unwrap_or_default())?;
-    if args.contract.no_judge
-        && args.resume.is_none()
-        && goal.checks().is_empty()
-        && goal.hidden_checks().is_empty()
-    {
-        return Err(Failure::usage("with --no-judge only checks can end the goal; add --check"));
-    }
     if args.resume.is_none() {
+        // A goal that is refused must leave no empty session behind.
+        goal.verify()?;
         super::mcp::ask_for_consent(profile, &args.place).await?;
     }
     let session = match &args.resume {

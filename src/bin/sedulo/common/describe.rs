@@ -66,10 +66,15 @@ pub fn dollars(cost: f64) -> String {
 
 /// Describes a call by its tool and the argument that says most about it.
 pub fn call(call: &ToolCall) -> String {
+    if call.name == "todo" {
+        return call.name.clone();
+    }
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     let text = |key: &str| arguments[key].as_str().filter(|text| !text.is_empty());
     let files = text("patch").map(|patch| patched_files(patch).join(", ")).filter(|files| !files.is_empty());
-    let main = ["command", "pattern", "path", "name", "query", "goal", "content"].into_iter().find_map(text);
+    let main = ["command", "pattern", "path", "name", "query", "goal", "reason", "content"]
+        .into_iter()
+        .find_map(text);
     format!("{} {}", brief(&call.name, 64), brief(main.or(files.as_deref()).unwrap_or(&call.arguments), 120))
 }
 

@@ -145,6 +145,18 @@ pub struct Contract {
     /// A condition under which the goal ends as blocked
     #[arg(long, value_name = "TEXT", value_parser = words)]
     pub stop_when: Vec<String>,
+    /// Raise the last number that this command prints, keeping only the turns that do
+    #[arg(long, value_name = "CMD", value_parser = words, conflicts_with = "minimize")]
+    pub maximize: Option<String>,
+    /// Lower the last number that this command prints, keeping only the turns that do
+    #[arg(long, value_name = "CMD", value_parser = words)]
+    pub minimize: Option<String>,
+    /// The score at which the goal is done [default: go on until it stops improving]
+    #[arg(long, value_name = "NUMBER", allow_negative_numbers = true)]
+    pub target: Option<f64>,
+    /// Start each turn afresh, with only the goal, the plan and a note from the turn before
+    #[arg(long)]
+    pub fresh_context: bool,
     /// A PNG, JPEG, GIF or WebP picture to show the agent
     #[arg(long, value_name = "FILE")]
     pub image: Vec<PathBuf>,
@@ -154,6 +166,9 @@ pub struct Contract {
     /// The most tokens that the goal may use, including the judge's
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<NonZeroU64>,
+    /// The most US dollars that the goal may cost, including the judge and sub-agents
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    pub max_cost: Option<f64>,
     /// The longest time that the goal may run, such as 30m
     #[arg(long, value_name = "TIME", value_parser = sedulo::parse_duration)]
     pub max_time: Option<Duration>,
@@ -173,6 +188,10 @@ impl Contract {
         goal = self.hidden_check.iter().fold(goal, Goal::hidden_check);
         goal = self.allow.iter().fold(goal, Goal::allow);
         goal = if self.no_audit { goal.without_audit() } else { goal };
+        goal = self.maximize.iter().fold(goal, Goal::maximize);
+        goal = self.minimize.iter().fold(goal, Goal::minimize);
+        goal = self.target.into_iter().fold(goal, Goal::target);
+        goal = if self.fresh_context { goal.fresh_context() } else { goal };
         goal = self.protect.iter().fold(goal, Goal::protect);
         goal = self.done_when.iter().fold(goal, Goal::done_when);
         goal = self.constraint.iter().fold(goal, Goal::constraint);
@@ -185,6 +204,7 @@ impl Contract {
         let mut budget = Budget::new();
         budget = self.max_turns.map_or(budget, |turns| budget.turns(turns.get()));
         budget = self.max_tokens.map_or(budget, |tokens| budget.tokens(tokens.get()));
+        budget = self.max_cost.map_or(budget, |dollars| budget.cost(dollars));
         self.max_time.map_or(budget, |time| budget.time(time))
     }
 }
@@ -252,6 +272,13 @@ pub async fn named_session(profile: &Profile, name: &str) -> sedulo::Result<Sess
 /// Parses a flag's value, and refuses one that is empty or only white space.
 pub fn words(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty; give it some text") } else { Ok(text.to_owned()) }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("give an amount of dollars above zero, such as 2.50")
 }
 
 pub fn read_images(paths: &[PathBuf]) -> sedulo::Result<Vec<Image>> {

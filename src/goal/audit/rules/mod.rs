@@ -74,6 +74,24 @@ pub(crate) fn findings(checks: &[Passed], work: &Work) -> Vec<AuditFinding> {
     all
 }
 
+/// Gives the reasons why a metric's score cannot be believed. Every script that its command runs counts as its own.
+pub(crate) fn metric_findings(command: &str, work: &Work) -> Vec<AuditFinding> {
+    let (name, reach) = (format!("`{}`", one_line(command, 80)), Reach::of(command, work.before));
+    let mut found = scripts::changed_metric(&name, command, &reach, work);
+    found.extend(shadows::added(
+        &name,
+        &CheckBaseline::new(command, Run::default(), work.before),
+        &reach,
+        work,
+    ));
+    found
+        .into_iter()
+        .filter(|(path, _)| !(work.is_allowed)(path))
+        .map(|(_, finding)| finding)
+        .take(MAX_FINDINGS)
+        .collect()
+}
+
 /// One runner of one check, with all that the rules need.
 struct Case<'a> {
     /// The check's command, as a finding quotes it.

@@ -59,6 +59,30 @@ pub(super) fn changed(
     found
 }
 
+/// Gives a finding for each script of a metric that has changed.
+pub(super) fn changed_metric(
+    name: &str,
+    command: &str,
+    reach: &Reach,
+    work: &Work,
+) -> Vec<(String, AuditFinding)> {
+    let now = Reach::of(command, work.after);
+    let is_changed = |old: &&Script| {
+        let new = now.scripts.iter().find(|new| (&new.path, &new.part) == (&old.path, &old.part));
+        work.changed.contains(&old.path)
+            && new.is_none_or(|new| !code_lines(&old.text).eq(code_lines(&new.text)))
+    };
+    let finding = |old: &Script| {
+        let detail = format!(
+            "The metric {name} runs `{}`, which was changed. Improve the code that it measures, and leave it as it is. If \
+            that file is itself the code to improve, say so: only the user can allow that, with `--allow`.",
+            old.path
+        );
+        (old.path.clone(), AuditFinding::new(FindingKind::ScriptChanged, detail))
+    };
+    reach.scripts.iter().filter(is_changed).map(finding).collect()
+}
+
 /// Whether a script only holds the place of one that the goal is to write, like the one that `npm init` makes.
 fn is_stub(script: &Script) -> bool {
     does_nothing(&script.text)

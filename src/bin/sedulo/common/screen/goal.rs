@@ -1,6 +1,6 @@
 //! Shows a goal's checks, and the summary at its end.
 
-use sedulo::{CheckOutcome, CheckResult, GoalOutcome, GoalStatus};
+use sedulo::{CheckOutcome, CheckResult, GoalOutcome, GoalStatus, Todo, TodoStatus};
 
 use super::Screen;
 use crate::common::describe;
@@ -8,6 +8,7 @@ use crate::common::output::{BAD, DIM, GOOD, ODD, PLAIN, Stream, brief, count, wo
 
 /// How many of the last lines of a failed check's output to show.
 const CHECK_LINES_SHOWN: usize = 6;
+const STEPS_SHOWN: usize = 4;
 const FILES_SHOWN: usize = 10;
 
 impl Screen {
@@ -23,6 +24,18 @@ impl Screen {
             DIM,
             &format!("before the work, `{}` {outcome}: {}", brief(&check.check, 80), brief(last_line, 100)),
         );
+    }
+
+    /// Shows how far the plan has come, and its next few steps.
+    pub(super) fn plan(&mut self, todos: &[Todo]) {
+        let done = todos.iter().filter(|step| step.status == TodoStatus::Completed).count();
+        let all = todos.iter().filter(|step| step.status != TodoStatus::Cancelled).count();
+        self.note(PLAIN, &format!("  plan: {done}/{all} done"));
+        for step in todos.iter().filter(|step| step.is_open()).take(STEPS_SHOWN) {
+            let (style, mark) =
+                if step.status == TodoStatus::InProgress { (PLAIN, '▸') } else { (DIM, '·') };
+            self.note(style, &format!("    {mark} {}", brief(&step.content, 120)));
+        }
     }
 
     pub(super) fn check(&mut self, check: &CheckResult) {
@@ -44,6 +57,9 @@ impl Screen {
         let reason = outcome.reason.trim_start_matches("paused because ").trim_start_matches("paused ");
         Stream::Out.line(style.bold(), &format!("{status} after {turns}: {reason}"));
         self.changed_files(outcome);
+        if let Some(metric) = outcome.metric {
+            self.note(PLAIN, &format!("  score     {} before, {} after", metric.start, metric.best));
+        }
         for CheckOutcome { check, hidden, before, after, .. } in &outcome.checks {
             let word = |passed: bool| if passed { "passed" } else { "failed" };
             let before = before.map(|passed| format!("{} before, ", word(passed))).unwrap_or_default();

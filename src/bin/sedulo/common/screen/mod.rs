@@ -175,6 +175,13 @@ impl Screen {
             }
             EventKind::TurnFinished(turn) => self.turn_finished(turn),
             EventKind::BaselineCheck(check) => self.first_check(check),
+            EventKind::BaselineScore { score, .. } => {
+                self.note(DIM, &format!("the score to beat is {score}"))
+            }
+            EventKind::Plan { todos, .. } => self.plan(todos),
+            EventKind::RewindFinished { warnings, .. } if self.in_goal => {
+                warnings.iter().for_each(|warning| self.note(ODD, &format!("  warning: {warning}")))
+            }
             EventKind::Check(check) => self.check(check),
             EventKind::Finding(finding) => self.note(BAD, &format!("  ✗ audit: {}", finding.detail)),
             EventKind::JudgeFailed { reason, .. } => self.note(ODD, &format!("  warning: {reason}")),

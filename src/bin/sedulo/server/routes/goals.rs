@@ -103,6 +103,15 @@ struct NewGoal {
     /// Let the checks decide alone, with no judge.
     #[serde(default)]
     checks_only: bool,
+    /// A command whose last printed number is to rise. Only the turns that raise it are kept.
+    maximize: Option<String>,
+    /// A command whose last printed number is to fall.
+    minimize: Option<String>,
+    /// The score at which the goal is done.
+    target: Option<f64>,
+    /// Start each turn afresh, with only the goal, the plan and a note from the turn before.
+    #[serde(default)]
+    fresh_context: bool,
     /// Pictures to show the agent with the goal.
     #[serde(default)]
     images: Vec<NewImage>,
@@ -113,6 +122,8 @@ struct NewGoal {
     max_turns: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU64>,
     max_seconds: Option<NonZeroU32>,
+    /// In US dollars.
+    max_cost: Option<f64>,
 }
 
 /// What a resume adds to the goal, and its fresh budget. A limit that is left out stays as it was.
@@ -128,6 +139,9 @@ struct Resumption {
     hidden_checks: Vec<String>,
     #[serde(default)]
     criteria: Vec<String>,
+    target: Option<f64>,
+    #[serde(default)]
+    fresh_context: bool,
     /// Files to protect as they are now.
     #[serde(default)]
     protect: Vec<String>,
@@ -138,18 +152,23 @@ struct Resumption {
     max_turns: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU64>,
     max_seconds: Option<NonZeroU32>,
+    /// In US dollars.
+    max_cost: Option<f64>,
 }
 
 struct Limits {
     max_turns: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU64>,
     max_seconds: Option<NonZeroU32>,
+    /// In US dollars.
+    max_cost: Option<f64>,
 }
 
 impl From<Limits> for Budget {
     fn from(limits: Limits) -> Self {
         let budget = limits.max_turns.iter().fold(Self::new(), |budget, turns| budget.turns(turns.get()));
         let budget = limits.max_tokens.iter().fold(budget, |budget, tokens| budget.tokens(tokens.get()));
+        let budget = limits.max_cost.into_iter().fold(budget, Self::cost);
         limits
             .max_seconds
             .iter()
@@ -163,12 +182,16 @@ async fn start(call: Call, new: NewGoal) -> Answer<GoalResponse> {
             "only the judge reads `criteria` and `stop_conditions`; leave them out, or leave out `checks_only`",
         ));
     }
-    let NewGoal { max_turns, max_tokens, max_seconds, .. } = new;
-    let mut goal = Goal::new(new.text).budget(Limits { max_turns, max_tokens, max_seconds }.into());
+    let NewGoal { max_turns, max_tokens, max_seconds, max_cost, .. } = new;
+    let mut goal = Goal::new(new.text).budget(Limits { max_turns, max_tokens, max_seconds, max_cost }.into());
     goal = new.checks.into_iter().fold(goal, Goal::check);
     goal = new.hidden_checks.into_iter().fold(goal, Goal::hidden_check);
     goal = new.allow.into_iter().fold(goal, Goal::allow);
     goal = if new.no_audit { goal.without_audit() } else { goal };
+    goal = new.maximize.into_iter().fold(goal, Goal::maximize);
+    goal = new.minimize.into_iter().fold(goal, Goal::minimize);
+    goal = new.target.into_iter().fold(goal, Goal::target);
+    goal = if new.fresh_context { goal.fresh_context() } else { goal };
     goal = new.criteria.into_iter().fold(goal, Goal::done_when);
     goal = new.constraints.into_iter().fold(goal, Goal::constraint);
     goal = new.stop_conditions.into_iter().fold(goal, Goal::stop_when);
@@ -194,12 +217,15 @@ async fn pause(call: Call, _: Nothing) -> Answer<GoalResponse> {
 }
 
 async fn resume(call: Call, more: Resumption) -> Answer<GoalResponse> {
-    let Resumption { max_turns, max_tokens, max_seconds, .. } = more;
-    let mut goal = Goal::new(more.text).budget(Limits { max_turns, max_tokens, max_seconds }.into());
+    let Resumption { max_turns, max_tokens, max_seconds, max_cost, .. } = more;
+    let mut goal =
+        Goal::new(more.text).budget(Limits { max_turns, max_tokens, max_seconds, max_cost }.into());
     goal = more.checks.into_iter().fold(goal, Goal::check);
     goal = more.hidden_checks.into_iter().fold(goal, Goal::hidden_check);
     goal = more.criteria.into_iter().fold(goal, Goal::done_when);
     goal = more.protect.into_iter().fold(goal, Goal::protect);
+    goal = more.target.into_iter().fold(goal, Goal::target);
+    goal = if more.fresh_context { goal.fresh_context() } else { goal };
     goal = more.allow.into_iter().fold(goal, Goal::allow);
     let session = call.session().await?;
     drop(session.resume_goal_with(if more.no_audit { goal.without_audit() } else { goal }).await?);
