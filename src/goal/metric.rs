@@ -113,7 +113,7 @@ impl Ratchet {
 pub(crate) fn score_in(run: &CheckResult) -> Result<f64, String> {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         let number = r"-?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?\b|\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?";
-        Regex::new(&format!(r"(?:^|[^\w.]|\.\.)({number}|(?i:nan|-?inf(?:inity)?)\b)"))
+        Regex::new(&format!(r"(?:^|[^\w.]|\.\.+)({number}|(?i:nan|-?inf(?:inity)?)\b)"))
             .expect("the pattern is valid")
     });
     let (ending, output) = run.output.split_once('\n').unwrap_or((&run.output, ""));

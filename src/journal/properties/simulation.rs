@@ -579,6 +579,9 @@ impl World {
     fn check_messages(&self) {
         let (records, mut known) = (self.batches.concat(), day_of(Timestamp::UNIX_EPOCH));
         for (position, record) in records.iter().enumerate() {
+            if let Record::Compacted(_) = record {
+                known = day_of(Timestamp::UNIX_EPOCH);
+            }
             let Record::TurnStarted { author, at, .. } = record else { continue };
             let before = records[..position]
                 .iter()
