@@ -9,8 +9,8 @@ use super::checkpoints::SessionFiles;
 use crate::base::error::Result;
 use crate::base::text::{clip, one_line};
 use crate::goal::{
-    Assessment, CheckOutcome, FileChange, GoalOutcome, GoalProgress, GoalRecord, GoalState, MetricOutcome,
-    Score, Todo, TodoStatus,
+    Assessment, CheckOutcome, FileChange, GoalOutcome, GoalProgress, GoalRecord, GoalState, Measurement,
+    MetricOutcome, Score, Todo, TodoStatus,
 };
 use crate::journal::{Record, SessionState};
 use crate::storage::{GoalSummary, Listing};
@@ -55,7 +55,13 @@ impl SessionFiles {
         }
         write_messages(&mut page, &stored.records);
         if !state.answer.trim().is_empty() {
-            let _ = write!(page, "\n## The agent's last answer\n\n{}", fenced(&state.answer));
+            let last = state.goal.as_ref().and_then(|goal| goal.last_assessment.as_ref()?.score.as_deref());
+            let label = if last.is_some_and(|(attempt, _)| !attempt.kept) {
+                ", on a turn that was put back"
+            } else {
+                ""
+            };
+            let _ = write!(page, "\n## The agent's last answer{label}\n\n{}", fenced(&state.answer));
         }
         page += "\n## Files changed\n\n";
         match &files {
@@ -175,6 +181,9 @@ fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record]) {
         );
     }
     *page += match (!goal.has_judge() || progress.total_turns == 0, is_done) {
+        (true, _) if progress.ratchet.is_some() => {
+            "- No judge was asked. Code can also improve a score by fooling the measurement, so read the diff.\n"
+        }
         (true, _) => "- No judge was asked.\n",
         (false, true) => "- The judge agreed that the goal is met.\n",
         (false, false) => "",
@@ -222,7 +231,14 @@ fn write_scores(page: &mut String, progress: &GoalProgress, records: &[Record]) 
         page,
         "| Turn | Score | Outcome | What the agent tried |\n|---|---|---|---|\n| Start | {start} | | |"
     );
-    for assessment in assessments(records) {
+    for record in of_latest_goal(records) {
+        if let GoalRecord::Baseline(baseline) = record
+            && baseline.checks_of_user_changes.is_some()
+            && let Some(Measurement { score: Ok(score), .. }) = baseline.measurement
+        {
+            let _ = writeln!(page, "| | {score} | kept: the user's edits between two runs | |");
+        }
+        let GoalRecord::Judged(assessment) = record else { continue };
         let Some((Score { turn, score, kept, note, .. }, _)) = assessment.score.as_deref() else { continue };
         let cell = |text: &str| escaped(&text.replace('`', "'"));
         let outcome = if *kept { "kept".to_owned() } else { cell(&assessment.reason) };
@@ -235,11 +251,18 @@ fn write_scores(page: &mut String, progress: &GoalProgress, records: &[Record]) 
     }
 }
 
-/// Gives the verdicts of the latest goal, oldest first.
-fn assessments(records: &[Record]) -> impl Iterator<Item = &Assessment> {
+fn of_latest_goal(records: &[Record]) -> impl Iterator<Item = &GoalRecord> {
     let start = records.iter().rposition(|record| matches!(record, Record::Goal(GoalRecord::Started { .. })));
     records[start.unwrap_or(0)..].iter().filter_map(|record| match record {
-        Record::Goal(GoalRecord::Judged(assessment)) => Some(assessment),
+        Record::Goal(record) => Some(record),
+        _ => None,
+    })
+}
+
+/// Gives the verdicts of the latest goal, oldest first.
+fn assessments(records: &[Record]) -> impl Iterator<Item = &Assessment> {
+    of_latest_goal(records).filter_map(|record| match record {
+        GoalRecord::Judged(assessment) => Some(assessment),
         _ => None,
     })
 }

@@ -3,7 +3,7 @@
 use super::event::EventKind;
 use crate::base::id::Cursor;
 use crate::base::model_error::Omission;
-use crate::goal::{Baseline, GoalRecord, Measurement};
+use crate::goal::{Baseline, GoalProgress, GoalRecord, Measurement};
 use crate::journal::{CheckpointRecord, Record, SessionState, TODO};
 use crate::transcript::{Image, Message, ToolCall};
 
@@ -107,7 +107,7 @@ fn announce_goal(record: GoalRecord, state: &SessionState, mut emit: impl FnMut(
 }
 
 fn announce_baseline(baseline: Baseline, state: &SessionState, mut emit: impl FnMut(EventKind)) {
-    let Baseline { checks, measurement, mut warnings, .. } = baseline;
+    let Baseline { checks, checks_of_user_changes, measurement, mut warnings, .. } = baseline;
     warnings.extend(checks.iter().filter_map(|first| first.warning()));
     let are_all = state
         .goal
@@ -120,8 +120,16 @@ fn announce_baseline(baseline: Baseline, state: &SessionState, mut emit: impl Fn
                 .to_owned(),
         );
     }
-    if measurement.is_some() && checks.iter().any(|first| !first.result.passed) {
+    let mut results = checks.iter().map(|first| &first.result).chain(checks_of_user_changes.iter().flatten());
+    if measurement.is_some() && results.any(|result| !result.passed) {
         warnings.push("a check fails before the work, so no turn is kept until one both mends it and improves the score".to_owned());
+    }
+    let is_unjudged = |goal: &GoalProgress| !goal.goal.has_judge() && !goal.goal.constraints.is_empty();
+    if measurement.is_some() && state.goal.as_ref().is_some_and(is_unjudged) {
+        warnings.push(
+            "no judge reads this goal's work, so nothing enforces its constraints; make them checks"
+                .to_owned(),
+        );
     }
     checks.into_iter().for_each(|first| emit(EventKind::BaselineCheck(first.result)));
     if let Some(Measurement { score: Ok(score), .. }) = measurement {

@@ -25,6 +25,8 @@ pub(crate) struct Baseline {
     pub(crate) protected: BTreeMap<String, Option<String>>,
     /// The metric's run, if the goal has one and its best score is not known.
     pub(crate) measurement: Option<Measurement>,
+    /// The results of all checks, if the goal has a metric and the user has changed its best version.
+    pub(crate) checks_of_user_changes: Option<Vec<CheckResult>>,
     /// `goals.min_gain`, which holds for the whole run.
     pub(crate) min_gain: f64,
     pub(crate) warnings: Vec<String>,

@@ -74,7 +74,12 @@ impl Observations {
         let all = goal.metric().zip(ratchet).zip(self.score());
         self.are_clean()
             && is_saved
-            && all.is_some_and(|((metric, ratchet), score)| ratchet.accepts(metric, score))
+            && all
+                .is_some_and(|((metric, ratchet), score)| ratchet.accepts(metric, score, self.is_unchanged()))
+    }
+
+    fn is_unchanged(&self) -> bool {
+        self.measurement.as_ref().is_some_and(|measurement| measurement.is_unchanged)
     }
 
     /// Decides the turn of a goal with a metric.
@@ -98,6 +103,7 @@ impl Observations {
             }
             (measured, shortfall) => {
                 let cause = shortfall.unwrap_or_else(|| match measured {
+                    Some(Ok(_)) if self.is_unchanged() => "the turn changed no file".to_owned(),
                     Some(Ok(score)) if ratchet.min_gain > 0.0 => {
                         format!("the score {score} does not beat {best} by {}", ratchet.min_gain)
                     }

@@ -303,12 +303,14 @@ impl GoalProgress {
         self.news.user_changes = baseline.user_changes.clone().map(Box::new);
         self.set_protected(baseline.protected.iter().map(|(path, print)| (path, print.as_ref())));
         (self.owes_baseline, self.files_left) = (false, None);
-        if let Some(Measurement { score: Ok(best), files: Some(best_files) }) = baseline.measurement {
+        if let Some(Measurement { score: Ok(best), files: Some(best_files), unit, .. }) = baseline.measurement
+        {
             let earlier = self.ratchet.take();
             self.ratchet = Some(Box::new(Ratchet {
                 scores: MetricOutcome { start: earlier.as_ref().map_or(best, |it| it.scores.start), best },
                 best_files,
-                best_checks: earlier.as_ref().and_then(|it| it.best_checks.clone()),
+                unit,
+                best_checks: baseline.checks_of_user_changes.clone(),
                 min_gain: baseline.min_gain,
                 standing: Standing::Best,
                 turns_without_gain: 0,
@@ -340,7 +342,9 @@ impl GoalProgress {
     /// Whether the goal has a score without a target, and has improved it. That is all that such a goal asks for.
     pub(crate) fn has_improved(&self) -> bool {
         let both = self.goal.metric().filter(|metric| metric.target.is_none()).zip(self.ratchet.as_ref());
-        both.is_some_and(|(metric, ratchet)| metric.gain(ratchet.scores.best, ratchet.scores.start) > 0.0)
+        both.is_some_and(|(metric, ratchet)| {
+            metric.gain(ratchet.scores.best, ratchet.scores.start) > 0.0 && !ratchet.fails_a_check()
+        })
     }
 
     /// Keeps a message of the user for the fresh contexts to come.

@@ -174,6 +174,11 @@ impl Timeline {
             .filter(|step| !step.is_rewind && step.before.is_some() && step.after.is_none())
     }
 
+    /// Whether a ratchet is taking back a turn that a crash cut off, and with it whatever the user has changed since.
+    pub(crate) fn takes_back_a_crash(&self) -> bool {
+        self.rewind.is_some_and(|rewind| rewind.to.is_none()) && self.unended_turn().is_some()
+    }
+
     /// Whether the last step has no end yet, so that [`Self::ended_steps`] needs the present files.
     pub(crate) fn has_open_step(&self) -> bool {
         self.steps.last().is_some_and(|step| step.before.is_some() && step.after.is_none())

@@ -161,6 +161,12 @@ fn missing(assessment: Option<&Assessment>) -> String {
     failed.extend((!hidden.is_empty()).then(|| include_str!("goal_hidden_check.md").trim_end().to_owned()));
     match assessment {
         _ if !failed.is_empty() => failed.join("\n"),
+        Some(found)
+            if found.score.as_deref().is_some_and(|(attempt, _)| attempt.kept)
+                && found.usage == Default::default() =>
+        {
+            "A better score than the best so far.".to_owned()
+        }
         Some(found) if found.failure.is_none() => found.reason.clone(),
         _ => "Not known: there is no verdict. Verify each part of the goal, and finish what is left."
             .to_owned(),

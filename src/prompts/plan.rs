@@ -16,7 +16,8 @@ pub(crate) fn plan(todos: &[Todo]) -> String {
             TodoStatus::Completed => "completed",
             TodoStatus::Cancelled => "cancelled",
         };
-        format!("\n- [{status}] {}: {}", one_line(&step.id, 40), one_line(&step.content, 1000))
+        let colon = if step.id.is_empty() { "" } else { ": " };
+        format!("\n- [{status}] {}{colon}{}", one_line(&step.id, 40), one_line(&step.content, 1000))
     };
     let whole = String::from_iter(todos.iter().map(line));
     if whole.is_empty() {

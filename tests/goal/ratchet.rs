@@ -128,6 +128,7 @@ async fn ctrl_c_leaves_the_best_version_and_after_a_kill_a_resume_restores_it() 
         process.signal(signal);
         process.finish().await;
         assert_eq!(world.read("n"), if signal == Signal::INT { "8\n" } else { "99\n" });
+        world.write("notes", "mine");
 
         let resumed = world
             .goal(&["--resume", "last", "--max-turns", "1", "--json"], &["cp n seen; echo 7 > n"])
@@ -137,6 +138,12 @@ async fn ctrl_c_leaves_the_best_version_and_after_a_kill_a_resume_restores_it() 
             (&*world.read("seen"), &resumed.only("goal_finished")["metric"]),
             ("8\n", &json!({"start": 10.0, "best": 7.0}))
         );
+        if signal == Signal::KILL {
+            let warning = resumed.only("warning")["message"].to_string();
+            assert_has!(warning, "notes", "--saved 1");
+            world.run(&["sessions", "rewind", "last", "--saved", "1"]).await.exited(0);
+            assert_eq!(world.read("notes"), "mine");
+        }
     }
 }
 
@@ -147,6 +154,35 @@ async fn what_the_user_changes_between_runs_becomes_the_best_version() {
     world.write("n", "5\n");
     world.goal(&["--resume", "last"], &["echo 6 > n"]).await;
     assert_eq!(world.read("n"), "5\n");
+}
+
+#[tokio::test]
+async fn a_goal_is_not_done_on_a_version_that_the_user_broke_between_runs() {
+    let world = counter().await;
+    lower(&world, &["--max-turns", "1", "--check", "test ! -e bad"], &[]).await.exited(5);
+    world.write("n", "1\n");
+    world.write("bad", "");
+    let resumed = world.goal(&["--resume", "last", "--json"], &["rm bad; echo 5 > n"]).await.exited(5);
+    let finished = resumed.only("goal_finished");
+    assert_has!(finished["reason"].to_string(), "fails a check");
+    assert_eq!(finished["checks"][0]["after"], false);
+    let report = world.run(&["sessions", "report", "last"]).await.exited(0);
+    assert_has!(report.out, "| 1 | kept: the user's edits", "on a turn that was put back");
+}
+
+#[tokio::test]
+async fn neither_a_warning_nor_another_unit_nor_drift_passes_for_a_gain() {
+    let world = counter().await;
+    world.write("n", "900 msec\n");
+    world.write("score.sh", "cat n; echo 'removed in version 3' >&2\n");
+    let ran = lower(&world, &["--max-turns", "2"], &["echo 1.2 sec > n", "echo 0.5 sec > n"]).await.exited(0);
+    assert_eq!(scores(&ran), [json!([1200.0, false]), json!([500.0, true])]);
+
+    let world = counter().await;
+    world.write("score.sh", "date +%s%N | cut -c5-16 >&2\n");
+    let ran =
+        world.goal(&["raise it", "--maximize", "sh score.sh", "--max-turns", "1", "--json"], &["true"]).await;
+    assert_has!(ran.exited(5).only("verdict")["reason"].to_string(), "changed no file");
 }
 
 #[tokio::test]

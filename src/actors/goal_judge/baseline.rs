@@ -10,7 +10,7 @@ use super::checks::{self, Kind};
 use crate::actors::shared::messages::GoalAtWork;
 use crate::base::id::CheckpointId;
 use crate::goal::audit::CheckBaseline;
-use crate::goal::{Baseline, FirstRun, UserChanges};
+use crate::goal::{Baseline, FirstRun, Observations, PROTECTED_FILES, UserChanges};
 use crate::workspace::checkpoint::{Interval, WorkSpan, name_some};
 use crate::workspace::{blocking, blocking_until_dropped};
 
@@ -53,10 +53,18 @@ pub(super) async fn take(
             );
         }
     }
-    // What the user has changed is part of the best version from now on, so it is measured too.
+    // What the user has changed is part of the best version from now on, so it is checked and measured too.
     if let Some(metric) =
         work.goal.metric().filter(|_| work.ratchet.is_none() || baseline.user_changes.is_some())
     {
+        if work.ratchet.is_some() {
+            let mut seen = Observations::default();
+            checks::run_open(work, permits, &mut seen).await;
+            checks::run_hidden(work, permits, &mut seen).await;
+            // The protected files that the user changed are accepted with this baseline.
+            seen.checks.retain(|check| check.check != PROTECTED_FILES);
+            baseline.checks_of_user_changes = Some(seen.checks);
+        }
         let (files, _permit) = (checkpoint(work, &mut baseline.warnings).await, permits.acquire().await);
         baseline.measurement = Some(checks::measure(work, metric.command, files).await);
     }

@@ -5,7 +5,7 @@ use tokio::sync::Semaphore;
 use crate::actors::shared::messages::GoalAtWork;
 use crate::base::id::CheckpointId;
 use crate::goal::audit::{Plant, Probe, Reader, Run};
-use crate::goal::{CheckResult, Measurement, Observations, Obstacle, score_in};
+use crate::goal::{CheckResult, Measurement, Observations, Obstacle, Reading};
 use crate::tools::ToolContext;
 use crate::workspace::checkpoint::WorkSpan;
 use crate::workspace::{Purpose, Shell, blocking, blocking_until_dropped};
@@ -16,6 +16,9 @@ const MAX_CHECK_OUTPUT_BYTES: usize = 8 << 10;
 const NO_BYTECODE: &str = "export PYTHONDONTWRITEBYTECODE=1; ";
 /// Pytest's cache would keep the names of hidden and planted tests.
 const OWN_PYTEST_CACHE: &str = r#"sedulo_cache=$(mktemp -d) && trap 'rm -rf "$sedulo_cache"' EXIT && export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} -o 'cache_dir=$sedulo_cache'"; "#;
+/// Prints the two streams one after the other. The score is on standard output if that has a number, so a warning cannot
+/// pass for it. After a failure the errors come last, since they say what went wrong.
+const STREAMS_APART: &str = r#"sedulo_code=$?; cd "$sedulo_streams" && if [ $sedulo_code = 0 ]; then cat err; echo; cat out; else cat out; echo; cat err; fi; exit $sedulo_code"#;
 
 /// Why a check runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +30,8 @@ pub(super) enum Kind {
     /// The audit's failing test is in the workspace.
     Planted,
     Hidden,
+    /// It gives a score.
+    Metric,
 }
 
 /// Adds the result of each check, and then that of the protected files if there are any. Returns what the audit read
@@ -69,7 +74,24 @@ pub(super) async fn run_hidden(work: &GoalAtWork, permits: &Semaphore, seen: &mu
 
 /// Runs the metric's command on the workspace, whose checkpoint is `files`.
 pub(super) async fn measure(work: &GoalAtWork, command: &str, files: Option<CheckpointId>) -> Measurement {
-    Measurement { score: score_in(&run_one(work, command, Kind::BeforeEdits).await.0), files }
+    let reading = Reading::of(&run_one(work, command, Kind::Metric).await.0);
+    let Some(ratchet) = &work.ratchet else {
+        let unit = reading.as_ref().ok().and_then(|reading| reading.unit);
+        return Measurement {
+            score: reading.map(|reading| reading.number),
+            files,
+            unit,
+            is_unchanged: false,
+        };
+    };
+    let mut is_unchanged = false;
+    if let Some(files) = files {
+        let changed =
+            work.services.checkpoints_of(&work.context).restored_files(ratchet.best_files, files).await;
+        is_unchanged = changed.is_ok_and(|changed| changed.is_empty());
+    }
+    let score = reading.and_then(|reading| reading.in_unit(ratchet.unit));
+    Measurement { score, files, unit: ratchet.unit, is_unchanged }
 }
 
 /// Checks that the protected files are unchanged. Returns `None` if the goal protects none.
@@ -142,6 +164,10 @@ pub(super) async fn try_one(
         Kind::Open => command.to_owned(),
         Kind::BeforeEdits => format!("{NO_BYTECODE}{command}"),
         Kind::Planted | Kind::Hidden => format!("{NO_BYTECODE}{OWN_PYTEST_CACHE}{command}"),
+        Kind::Metric => format!(
+            "{NO_BYTECODE}sedulo_streams=$(mktemp -d) || exit; trap 'rm -rf \"$sedulo_streams\"' EXIT; ( {command}\n) \
+             >\"$sedulo_streams/out\" 2>\"$sedulo_streams/err\"; {STREAMS_APART}"
+        ),
     };
     context.find_secrets_once().await;
     let (finished, run) = shell

@@ -14,7 +14,7 @@ use crate::events::EventKind;
 use crate::journal::{CheckpointRecord, Record, RewindEnd};
 use crate::tools::ToolContext;
 use crate::transcript::Purpose;
-use crate::workspace::checkpoint::{CheckpointError, Options, Taken};
+use crate::workspace::checkpoint::{CheckpointError, Options, Taken, name_some};
 
 /// What a loaded session knows about its checkpoints beyond what the journal says.
 #[derive(Default)]
@@ -120,6 +120,7 @@ impl LiveSession {
     ) -> Result<RewindEnd> {
         self.commit().await?;
         self.take_last_checkpoint(context).await;
+        let takes_back_a_crash = self.machine().state().timeline.takes_back_a_crash();
         let checkpoints = self.services.checkpoints_of(context);
         let stopped = |error| Ok(RewindEnd { error: Some(error), warnings: Vec::new() });
         let (saved, differs) = match checkpoints.save_before_restoring(target).await {
@@ -139,6 +140,17 @@ impl LiveSession {
                 ));
             }
         };
+        if differs && takes_back_a_crash {
+            let files = checkpoints.restored_files(saved, target).await.unwrap_or_default();
+            let message = format!(
+                "putting the best version back after the crash changed {}; if you had edited any of that since, \
+                 `sedulo sessions rewind {} --saved {}` brings it back",
+                name_some(&Vec::from_iter(files.into_iter().map(|file| file.path))),
+                self.entry.id,
+                self.machine().state().timeline.saves().count()
+            );
+            self.entry.publish_some(|| Some(EventKind::Warning { message }));
+        }
         if differs && context.settings.storage.fsync {
             warnings.extend(command_writes::sync(&self.services, &context.workspace).await.err());
         }

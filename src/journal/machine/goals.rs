@@ -126,11 +126,11 @@ impl Machine {
             Some(Measurement { score: Err(cause), .. }) => (
                 GoalStatus::Failed,
                 format!(
-                    "the metric `{}` gives no score, because {cause}; make it print a number last",
+                    "the metric `{}` gives no score, because {cause}; make it print a plain number last",
                     one_line(metric.command, 80)
                 ),
             ),
-            Some(Measurement { score: Ok(score), files: Some(_) })
+            Some(Measurement { score: Ok(score), files: Some(_), .. })
                 if progress.total_turns == 0 && metric.is_reached(score) && asks_no_more =>
             {
                 (GoalStatus::Done, format!("the score is {score} already, which meets the target"))
@@ -284,7 +284,14 @@ fn with_scores(goal: &GoalProgress, status: GoalStatus, reason: &str) -> (GoalSt
             ),
         )
     } else if has_run_out && metric.target.is_none() {
-        (GoalStatus::Stalled, format!("no turn beat the score {start}; {reason}"))
+        let cause = if ratchet.fails_a_check() {
+            "the workspace fails a check since it was edited between two runs".to_owned()
+        } else if best == start {
+            format!("no turn beat the score {start}")
+        } else {
+            format!("after the edits between two runs, the score {best} does not beat the first, {start}")
+        };
+        (GoalStatus::Stalled, format!("{cause}; {reason}"))
     } else {
         (status, reason.to_owned())
     }

@@ -288,7 +288,7 @@ impl World {
     fn measure(&self, choice: u8) -> Option<Measurement> {
         self.machine.state().goal.as_ref()?.goal.metric()?;
         let score = Some(f64::from(choice)).filter(|_| choice > 0).ok_or_else(|| "e".to_owned());
-        Some(Measurement { score, files: Some(CheckpointId([choice; _])) })
+        Some(Measurement { score, files: Some(CheckpointId([choice; _])), unit: None, is_unchanged: false })
     }
 
     fn goal_is_active(&self) -> bool {
