@@ -27,6 +27,8 @@ mod server;
 mod session;
 #[cfg(feature = "server")]
 mod sqlite_only;
+#[cfg(all(target_os = "linux", feature = "server"))]
+mod storage;
 mod support;
 mod tools;
 mod trials;

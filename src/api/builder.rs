@@ -193,6 +193,7 @@ impl RuntimeBuilder {
             stopped: Default::default(),
         });
         housekeeping::start(&core);
+        super::retention::start(&core);
         Ok(Runtime(core))
     }
 }

@@ -7,6 +7,7 @@ mod housekeeping;
 mod profile;
 mod redactor;
 mod report;
+mod retention;
 mod runtime;
 mod session;
 mod table;

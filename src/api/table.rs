@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::core::Core;
+use super::profile::Profile;
 use crate::base::clock::later;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
@@ -25,12 +26,13 @@ pub struct Table<T> {
     name: String,
     lifetime: Option<Duration>,
     session: Option<SessionId>,
+    profile: Option<String>,
     values: PhantomData<fn() -> T>,
 }
 
 impl<T: Serialize + DeserializeOwned> Table<T> {
     pub(crate) fn new(core: Arc<Core>, name: String) -> Self {
-        Self { core, name, lifetime: None, session: None, values: PhantomData }
+        Self { core, name, lifetime: None, session: None, profile: None, values: PhantomData }
     }
 
     /// Makes the values that are set through this handle expire after `lifetime`.
@@ -43,6 +45,12 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
     #[must_use]
     pub fn tied_to(self, session: SessionId) -> Self {
         Self { session: Some(session), ..self }
+    }
+
+    /// Makes the values that are set through this handle be deleted when `profile` is [erased](Profile::erase).
+    #[must_use]
+    pub fn erased_with(self, profile: &Profile) -> Self {
+        Self { profile: Some(profile.name().to_owned()), ..self }
     }
 
     /// Returns the value of a key, if it has one.
@@ -73,6 +81,7 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
             now,
             expires: self.lifetime.map(|lifetime| later(now, lifetime)),
             session: self.session.clone(),
+            profile: self.profile.clone(),
         };
         services.storage.swap(swap).await
     }
@@ -97,6 +106,14 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
                 "a key has at most {MAX_KEY_BYTES} bytes, and no NUL; use a shorter, plain one"
             ))),
         }
+    }
+}
+
+impl<T> Clone for Table<T> {
+    fn clone(&self) -> Self {
+        let (core, name) = (self.core.clone(), self.name.clone());
+        let (session, profile) = (self.session.clone(), self.profile.clone());
+        Self { core, name, lifetime: self.lifetime, session, profile, values: PhantomData }
     }
 }
 

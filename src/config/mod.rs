@@ -79,6 +79,7 @@ section!(Settings {
     auxiliary: AuxiliarySettings = AuxiliarySettings::default(),
     agent: AgentSettings = AgentSettings::default(),
     goals: GoalSettings = GoalSettings::default(),
+    sessions: SessionSettings = SessionSettings::default(),
     checkpoints: CheckpointSettings = CheckpointSettings::default(),
     memory: MemorySettings = MemorySettings::default(),
     skills: SkillSettings = SkillSettings::default(),
@@ -230,6 +231,12 @@ section!(RuntimeSettings {
     max_concurrent_checks: NonZeroUsize = positive!(16),
     /// How many reviews may run at the same time. Other reviews stay due, and wait.
     max_concurrent_reviews: NonZeroUsize = positive!(16),
+});
+
+section!(SessionSettings {
+    /// How many days a session is kept after its last turn, before it is [deleted](storage.md#old-sessions). Unless set,
+    /// sessions are kept for ever.
+    keep_days: Option<NonZeroU32> = None,
 });
 
 section!(StorageSettings {

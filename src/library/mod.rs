@@ -117,9 +117,10 @@ impl Library {
         }
     }
 
-    /// Returns the home's two folders of skills: the profile's own, and then the shared one.
-    pub(crate) fn skill_folders(&self) -> [std::path::PathBuf; 2] {
-        [&self.layout.learned(), SHARED_SKILLS].map(|folder| self.folder.home().join(folder))
+    /// Returns the home's folders of skills: the profile's own two, and then the shared one.
+    pub(crate) fn skill_folders(&self) -> [std::path::PathBuf; 3] {
+        [&self.layout.learned(), &self.layout.installed(), SHARED_SKILLS]
+            .map(|folder| self.folder.home().join(folder))
     }
 
     /// Waits until any change that is being written has been completed or rolled back.

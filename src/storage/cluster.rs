@@ -14,6 +14,10 @@ use crate::base::error::Result;
 use crate::base::id::SessionId;
 use crate::learning::changes::{Change, ChangeId, Content};
 
+/// A scope with no files, whose version counts the profiles that have been erased. An erased profile's version starts
+/// again from 0, so a node must not trust what it knows of any scope once this has risen.
+pub(crate) const ERASURES: &str = "erasures";
+
 /// A backend that several nodes share. A node is one runtime.
 ///
 /// Files are grouped into scopes: one for each profile, and one for the shared skills. Each scope has a version, which

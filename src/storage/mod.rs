@@ -7,10 +7,12 @@ pub(crate) mod cluster;
 mod copy;
 pub(crate) mod folder;
 mod ledger;
+mod maintenance;
 pub(crate) mod ordinary;
 mod portable;
 #[cfg(feature = "postgres")]
 mod postgres;
+pub(crate) mod removal;
 mod sql;
 mod sqlite;
 pub(crate) mod sync;
@@ -37,6 +39,7 @@ use sql::dump::Bulk;
 
 pub(crate) use copy::{StorageLocation, copy};
 pub(crate) use ledger::{Ledger, ReviewEnding, Reviews, Step, Tally, Touch, Unreviewed};
+pub(crate) use maintenance::{Maintenance, Rewrite};
 pub(crate) use tables::{Swap, Tables};
 pub(crate) use trials::{GoalEnding, Trials};
 pub(crate) use upkeep::{About, Mark, Upkeep};
@@ -77,7 +80,7 @@ pub(crate) trait Sessions {
 
 /// Everything that a backend provides.
 pub(crate) trait Storage:
-    Bulk + Sessions + Ledger + Reviews + Tables + Trials + Upkeep + Send + Sync
+    Bulk + Sessions + Ledger + Maintenance + Reviews + Tables + Trials + Upkeep + Send + Sync
 {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
@@ -91,9 +94,17 @@ pub(crate) trait Storage:
     /// Searches the text of sessions, including everything that was committed before this call.
     fn search(&self, search: Search) -> Pending<Vec<SearchHit>>;
 
-    /// Removes a session and those of its sub-agents, so that their text cannot be recovered. Fails if any of them is
-    /// loaded.
+    /// Removes a session and those of its sub-agents, and fails if any of them is loaded. Their text is gone from the disk
+    /// only after [`Storage::scrub`].
     fn delete(&self, profile: &str, id: &SessionId) -> Pending<()>;
+
+    /// Removes every row of a profile. Fails if the profile still has a session.
+    fn erase(&self, profile: &str, now: Timestamp) -> Pending<()>;
+
+    /// Removes the traces of deleted rows from the database's files. A database server sees to its own files.
+    fn scrub(&self, _: Rewrite) -> Pending<()> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Checks that the storage is undamaged and can be written to.
     fn verify(&self) -> Pending<()>;

@@ -23,4 +23,6 @@ pub(crate) struct Swap {
     pub(crate) expires: Option<Timestamp>,
     /// The value is removed when this session is deleted.
     pub(crate) session: Option<SessionId>,
+    /// The value is removed when this profile is erased.
+    pub(crate) profile: Option<String>,
 }

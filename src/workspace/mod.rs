@@ -48,7 +48,7 @@ pub(crate) use project::Project;
 pub(crate) use repository::{Head, Repository};
 use sandbox::UserFiles;
 pub(crate) use sandbox::{Confinement, Purpose};
-pub(crate) use scratch::private_folder;
+pub(crate) use scratch::{ScratchFolder, private_folder, sweep_scratch_folders};
 pub(crate) use shell::Shell;
 pub(crate) use uncommitted::{GitStatus, Uncommitted};
 pub(crate) use writing::{FileChange, NewFile};

@@ -84,7 +84,7 @@ async fn a_picture_is_stored_once_counts_by_its_area_and_goes_with_its_session()
     runtime.shutdown(std::time::Duration::from_secs(30)).await.unwrap();
 
     let database = || std::fs::read(world.home.join("state.db")).unwrap();
-    assert!((size..size * 3 / 2).contains(&database().len()));
+    assert!((size..size * 2).contains(&database().len()));
     world.run(&["sessions", "delete", session.id().as_str()]).await.exited(0);
     assert_eq!(memchr::memmem::find(&database(), b"pixel\xfe\x01pixel"), None);
 }

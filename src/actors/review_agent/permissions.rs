@@ -6,14 +6,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
 use crate::actors::shared::profile_state::ProfileState;
 use crate::base::error::{Error, Result};
 use crate::config::Settings;
 use crate::tools::{Toolbox, Whitelist, with_recorded_writes};
 use crate::transcript::ToolCall;
-use crate::workspace::{Commands, Confinement, Workspace, blocking, private_folder};
+use crate::workspace::{Commands, Confinement, ScratchFolder, Workspace, blocking, private_folder};
 
 const FILE: &str = "file";
 const TERMINAL: &str = "terminal";
@@ -24,7 +22,7 @@ pub(super) struct ReviewPermissions {
     profile: Arc<ProfileState>,
     /// The folder that the sandbox takes for the workspace, so that the real one is read-only. It is `None` if the
     /// review runs no commands, or there is no sandbox.
-    scratch: Option<(TempDir, Workspace)>,
+    scratch: Option<(ScratchFolder, Workspace)>,
 }
 
 impl ReviewPermissions {

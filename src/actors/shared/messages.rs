@@ -543,6 +543,7 @@ pub(crate) struct InstallSkills {
     pub(crate) source: String,
     /// The name of the one skill to install. `None` installs all.
     pub(crate) only: Option<String>,
+    pub(crate) install_for: crate::library::skills::InstallFor,
 }
 
 /// Resolves a fork's conflicts with its original by keeping the fork's files.

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -66,6 +66,7 @@ impl ProfileRegistry {
                 worker: worker.clone(),
                 dropped: CancellationToken::new(),
                 active_minute: AtomicI64::new(NEVER),
+                is_erased: AtomicBool::new(false),
                 recipients,
                 registry: self.0.clone(),
             });
@@ -90,6 +91,8 @@ pub(crate) struct ProfileState {
     pub(crate) dropped: CancellationToken,
     /// The minute, counted from 1970, in which the Curator was last told of activity.
     active_minute: AtomicI64,
+    /// Whether the profile has been erased, and has had no turn since.
+    is_erased: AtomicBool,
     recipients: ProfileRecipients,
     registry: Arc<Profiles>,
 }
@@ -143,8 +146,19 @@ impl ProfileState {
         self.check_schedule(services.clone(), Some(now));
     }
 
+    /// Keeps the Curator's timer from storing anything about the profile, until it is used again.
+    pub(crate) fn note_erasure(&self) {
+        self.is_erased.store(true, Relaxed);
+        self.active_minute.store(NEVER, Relaxed);
+    }
+
     /// Has the Curator do whatever is due. `turn_ended` is set if a turn has just finished.
     pub(crate) fn check_schedule(self: &Arc<Self>, services: Arc<Services>, turn_ended: Option<Timestamp>) {
+        if turn_ended.is_some() {
+            self.is_erased.store(false, Relaxed);
+        } else if self.is_erased.load(Relaxed) {
+            return;
+        }
         self.recipients.check_schedule.do_send(CheckSchedule { services, profile: self.clone(), turn_ended });
     }
 

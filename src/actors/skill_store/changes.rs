@@ -27,10 +27,10 @@ impl Handler<InstallSkills> for SkillStore {
 
     fn handle(
         &mut self,
-        InstallSkills { writer, source, only }: InstallSkills,
+        InstallSkills { writer, source, only, install_for }: InstallSkills,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        self.concurrently(move |library| library.install(&writer, &source, only.as_deref()))
+        self.concurrently(move |library| library.install(&writer, &source, only.as_deref(), install_for))
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Finding {
 }
 
 impl Profile {
-    /// Checks the model, the storage, the sandbox, memory, skills and the MCP servers, and returns a finding for each.
+    /// Checks the model, the storage and its sessions, the sandbox, memory, skills and the MCP servers, and returns a finding for each.
     /// It makes one small model call, which asks for a tool call.
     pub async fn diagnose(&self, workspace: impl AsRef<Path>) -> Vec<Finding> {
         let (services, worker) = (&self.core.services, &self.state.worker);
@@ -45,13 +45,7 @@ impl Profile {
         };
         let mut checks = vec![
             ("model".to_owned(), worker.run(async move || for_model.try_model().await).await),
-            (
-                "storage".to_owned(),
-                services.storage.verify().await.map(|()| match services.storage.cluster() {
-                    Some(_) => "PostgreSQL answers, and can be written".to_owned(),
-                    None => format!("{} is sound", services.home.display()),
-                }),
-            ),
+            ("storage".to_owned(), self.try_storage().await),
             ("sandbox".to_owned(), worker.run(async move || for_sandbox.try_sandbox(&folder).await).await),
             (
                 "memory".to_owned(),
@@ -75,7 +69,7 @@ impl Profile {
             let detail = outcome.unwrap_or_else(|error| error.to_string());
             Finding { check, ok, detail: services.secrets.redact(detail) }
         };
-        checks.into_iter().map(finding).collect()
+        checks.into_iter().map(finding).chain(self.diagnose_sessions().await).collect()
     }
 
     /// Checks that every purpose has a model, and that the main model can call a tool.

@@ -2,6 +2,8 @@
 
 mod changes;
 mod curator;
+mod damage;
+mod deletion;
 mod doctor;
 mod import;
 mod mcp;
@@ -247,15 +249,6 @@ impl Profile {
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
         let (writer, query) = (self.writer(ChangeActor::User), query.to_owned());
         self.state.ask(Search { writer, query, limit }).await
-    }
-
-    /// Stops a session and deletes it, with its checkpoints and its sub-agents' sessions. What was learned from it stays.
-    pub async fn delete_session(&self, id: impl Into<SessionId>) -> Result<()> {
-        let session = Session::new(self.core.clone(), self.entry(id.into()));
-        session.close().await?;
-        let workspace = self.session_info(session.id()).await?.workspace;
-        self.core.services.storage.delete(self.name(), session.id()).await?;
-        session.files().forget(workspace).await
     }
 
     /// Returns the handle to the profile's memory and instructions.

@@ -10,7 +10,7 @@ use crate::actors::shared::messages::{
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeActor, ChangeId};
 use crate::learning::skills::{Skill, SkillProblem, invocation};
-use crate::library::skills::{Drift, Installation, SkillStateChange};
+use crate::library::skills::{Drift, InstallFor, Installation, SkillStateChange};
 use crate::storage::Tally;
 
 /// The skills that a profile's sessions can load. [`Profile::skills`] returns them.
@@ -102,9 +102,13 @@ impl Skills {
     ///
     /// A skill that is installed already is updated, and the curator merges the update into any fork of it.
     pub async fn install(&self, source: &str, only: Option<&str>) -> Result<Installation> {
-        let writer = self.profile.writer(ChangeActor::User);
-        let (source, only) = (source.to_owned(), only.map(str::to_owned));
-        self.profile.state.ask(InstallSkills { writer, source, only }).await
+        self.install_for(InstallFor::AllProfiles, source, only).await
+    }
+
+    /// Works like [`Skills::install`], but no other profile can see or load the skills. For this profile, they take the
+    /// place of shared skills with the same names.
+    pub async fn install_for_profile(&self, source: &str, only: Option<&str>) -> Result<Installation> {
+        self.install_for(InstallFor::ThisProfile, source, only).await
     }
 
     /// Resolves the conflicts between a fork and an update of its original, by keeping the fork's files as they are
@@ -112,6 +116,17 @@ impl Skills {
     pub async fn resolve(&self, name: &str) -> Result<Option<ChangeId>> {
         let (writer, name) = (self.profile.writer(ChangeActor::User), name.to_owned());
         self.profile.state.ask(ResolveFork { writer, name }).await
+    }
+
+    async fn install_for(
+        &self,
+        install_for: InstallFor,
+        source: &str,
+        only: Option<&str>,
+    ) -> Result<Installation> {
+        let writer = self.profile.writer(ChangeActor::User);
+        let (source, only) = (source.to_owned(), only.map(str::to_owned));
+        self.profile.state.ask(InstallSkills { writer, source, only, install_for }).await
     }
 
     async fn select(&self, selection: SkillSelection) -> Result<Vec<Skill>> {

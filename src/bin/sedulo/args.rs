@@ -11,6 +11,7 @@ use crate::commands::goal::GoalArgs;
 use crate::commands::import::ImportCommand;
 use crate::commands::mcp::McpArgs;
 use crate::commands::memory::MemoryCommand;
+use crate::commands::profiles::ProfilesCommand;
 use crate::commands::proposals::ProposalsCommand;
 use crate::commands::review::ReviewArgs;
 use crate::commands::sessions::SessionsCommand;
@@ -79,6 +80,9 @@ pub enum Command {
     #[cfg(feature = "server")]
     #[command(subcommand)]
     Tokens(TokensCommand),
+    /// List the profiles, and erase one
+    #[command(subcommand)]
+    Profiles(ProfilesCommand),
     /// Move or back up the stored sessions, memory and skills
     #[command(subcommand)]
     Storage(StorageCommand),

@@ -4,8 +4,8 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::commands::{
-    ask, changes, chat, curator, demo, doctor, goal, import, mcp, memory, proposals, review, sessions,
-    skills, storage,
+    ask, changes, chat, curator, demo, doctor, goal, import, mcp, memory, profiles, proposals, review,
+    sessions, skills, storage,
 };
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::Global;
@@ -37,6 +37,9 @@ pub async fn run(global: &Global, command: Command) -> Outcome {
         #[cfg(feature = "server")]
         Command::Tokens(args) => {
             with_runtime(builder, async |runtime| tokens::run(global, runtime, args).await).await
+        }
+        Command::Profiles(args) => {
+            with_runtime(builder, async |runtime| profiles::run(global, runtime, args).await).await
         }
         Command::Storage(args) => {
             with_runtime(builder, async |runtime| storage::run(global, runtime, args).await).await

@@ -37,6 +37,16 @@ impl Layout {
         self.root.replacen("profiles", "snapshots", 1)
     }
 
+    /// How the name of a snapshot's file starts while it is being written, at the top of the home.
+    pub(crate) fn unfinished_snapshot_prefix(&self) -> String {
+        format!(".{}.", self.snapshots().replace('/', "."))
+    }
+
+    /// The folder of the skills that a person installed for this profile alone.
+    pub(crate) fn installed(&self) -> String {
+        format!("{}/skills", self.root)
+    }
+
     pub(crate) fn instructions(&self) -> String {
         format!("{}/AGENT.md", self.root)
     }
@@ -137,7 +147,9 @@ pub(crate) enum Holds {
 
 pub(crate) fn holds(path: &str) -> Holds {
     match path.split('/').collect::<Vec<_>>()[..] {
-        [SHARED_SKILLS, _, ..] | ["profiles", _, "learned" | "archive" | "upstream", _, ..] => Holds::Skill,
+        [SHARED_SKILLS, _, ..] | ["profiles", _, "learned" | "skills" | "archive" | "upstream", _, ..] => {
+            Holds::Skill
+        }
         ["profiles", .., "memories", _] => Holds::Memory,
         ["profiles", .., "notes", _] => Holds::Notes,
         _ => Holds::Other,

@@ -47,7 +47,10 @@ impl Library {
         let next = self.folder.read(|| self.stored_snapshots().last().map_or(1, |(last, _)| last + 1))?;
         let (place, path) = (self.snapshot_place(next), self.folder.home().join(self.snapshot_place(next)));
         let write = || {
-            let file = tempfile::NamedTempFile::new_in(self.folder.home())?;
+            let file = tempfile::NamedTempFile::with_prefix_in(
+                self.layout.unfinished_snapshot_prefix(),
+                self.folder.home(),
+            )?;
             let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
             let mut bytes_left = MAX_BYTES;
             for name in

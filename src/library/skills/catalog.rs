@@ -131,6 +131,7 @@ impl Library {
         let (home, mut catalog) = (self.folder.home(), Catalog::default());
         let mut sources = vec![
             (home.join(self.layout.learned()), SkillOrigin::Learned),
+            (home.join(self.layout.installed()), SkillOrigin::Installed),
             (home.join(SHARED_SKILLS), SkillOrigin::Installed),
         ];
         for folder in &self.settings.skills.external_dirs {

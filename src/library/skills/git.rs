@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
 use crate::base::text::one_line;
 use crate::learning::changes::stem;
+use crate::workspace::{ScratchFolder, private_folder};
 
 const LONGEST_CLONE: Duration = Duration::from_secs(300);
 
@@ -17,10 +16,10 @@ pub(super) fn is_url(source: &str) -> bool {
         || source.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
 }
 
-/// Clones a repository into a folder that is named after it. The clone is deleted when the returned `TempDir` is
+/// Clones a repository into a folder that is named after it. The clone is deleted when the returned folder is
 /// dropped.
-pub(super) fn clone(url: &str) -> io::Result<(TempDir, PathBuf)> {
-    let (scratch, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
+pub(super) fn clone(url: &str) -> io::Result<(ScratchFolder, PathBuf)> {
+    let (scratch, mut log) = (private_folder()?, tempfile::tempfile()?);
     let name =
         url.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");
     let folder = scratch.path().join(stem(&name.to_lowercase()));

@@ -1,7 +1,8 @@
-//! Installs skills into `skills/`. Installing a skill again updates it.
+//! Installs skills into the shared `skills/` or a profile's own. Installing a skill again updates it.
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::discover::{Headings, Search};
@@ -13,7 +14,7 @@ use crate::library::{Library, Writer};
 use crate::storage::folder::Draft;
 
 /// What an installation did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Installation {
     /// The change that installed the skills. It is `None` if they were all up to date.
@@ -22,6 +23,13 @@ pub struct Installation {
     pub skills: Vec<String>,
     /// What was left out or replaced, and why.
     pub warnings: Vec<String>,
+}
+
+/// Whose sessions are offered an installed skill.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum InstallFor {
+    AllProfiles,
+    ThisProfile,
 }
 
 impl Library {
@@ -37,7 +45,17 @@ impl Library {
 
     /// Installs every skill under `source`, which is a folder or a git URL, or just the skill named by `only`. Links
     /// that lead out of a skill are left out.
-    pub(crate) fn install(&self, writer: &Writer, source: &str, only: Option<&str>) -> Result<Installation> {
+    pub(crate) fn install(
+        &self,
+        writer: &Writer,
+        source: &str,
+        only: Option<&str>,
+        install_for: InstallFor,
+    ) -> Result<Installation> {
+        let destination = match install_for {
+            InstallFor::AllProfiles => SHARED_SKILLS.to_owned(),
+            InstallFor::ThisProfile => self.layout.installed(),
+        };
         let clone =
             (!Path::new(source).exists() && git::is_url(source)).then(|| git::clone(source)).transpose();
         let clone =
@@ -83,16 +101,16 @@ impl Library {
         report.skills = chosen.iter().map(|(_, name, _)| name.to_string()).collect();
         let (replaced, change) = self.change(writer, |draft| {
             let mut replaced = Vec::new();
-            let (catalog, shared) = (self.scan()?, self.folder.home().join(SHARED_SKILLS));
+            let (catalog, installed) = (self.scan()?, self.folder.home().join(&destination));
             for (source, name, files) in &chosen {
                 let same = catalog
                     .named(name)
                     .into_iter()
                     .flat_map(|entry| [&entry.skill.path].into_iter().chain(&entry.skill.shadows));
                 let present = same
-                    .filter_map(|path| path.strip_prefix(&shared).ok()?.to_str())
+                    .filter_map(|path| path.strip_prefix(&installed).ok()?.to_str())
                     .find(|path| !path.is_empty());
-                let folder = format!("{SHARED_SKILLS}/{}", present.map_or_else(|| stem(name), str::to_owned));
+                let folder = format!("{destination}/{}", present.map_or_else(|| stem(name), str::to_owned));
                 if present.is_none() && !draft.is_hollow(&folder)? {
                     return Err(Error::Conflict(format!(
                         "{folder} holds something other than `{name}`; move it away"

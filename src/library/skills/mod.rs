@@ -18,6 +18,7 @@ pub(crate) use catalog::{Catalog, Entry};
 pub(super) use discover::{Found, Headings, Search};
 pub use drift::Drift;
 pub(super) use harms::{Harm, LESSON_CHARACTERS};
+pub(crate) use install::InstallFor;
 pub use install::Installation;
 pub(crate) use manage::SkillEdit;
 pub(crate) use state::SkillStateChange;

@@ -56,6 +56,10 @@ impl Store {
         entries.filter(is_ours).map(|entry| Self(entry.path())).collect()
     }
 
+    pub(crate) fn into_folder(self) -> PathBuf {
+        self.0
+    }
+
     pub(crate) fn exists(&self) -> bool {
         self.0.is_dir()
     }

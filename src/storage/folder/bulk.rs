@@ -36,9 +36,19 @@ impl Folder {
 
     /// Reads every file in portable form, for a copy of the storage.
     pub(in crate::storage) fn all_files(&self, db: &mut dyn Db) -> Result<AllFiles, Failure> {
-        if let Some(cluster) = self.shared.storage.cluster() {
-            return cluster.all_files(db);
-        }
+        let mut files = match self.shared.storage.cluster() {
+            Some(cluster) => cluster.all_files(db)?,
+            None => self.all_local_files(db)?,
+        };
+        // The folders of a read-only home could not be filled, nor used afterwards, if the copy kept their permissions.
+        files
+            .iter_mut()
+            .filter(|(_, content)| content.is_folder())
+            .for_each(|(_, folder)| folder.mode |= 0o700);
+        Ok(files)
+    }
+
+    fn all_local_files(&self, db: &dyn Db) -> Result<AllFiles, Failure> {
         let (mut draft, mut files) = (Draft::new(self.shared.root.clone()), AllFiles::new());
         for folder in TOP_FOLDERS {
             let own = draft.tree(folder)?.into_iter().filter(|(path, _)| scope_of(path).is_some());

@@ -43,16 +43,40 @@ impl Lock {
 
     pub(super) fn shared(&self) -> Result<Held<'_>> {
         let guard = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held { file: self.take(File::try_lock_shared)?, lock: self, _thread_guard: (Some(guard), None) })
+        Ok(Held {
+            file: self.take(self.open_to_read(), File::try_lock_shared)?,
+            lock: self,
+            _thread_guard: (Some(guard), None),
+        })
     }
 
     pub(super) fn exclusive(&self) -> Result<Held<'_>> {
         let guard = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held { file: self.take(File::try_lock)?, lock: self, _thread_guard: (None, Some(guard)) })
+        Ok(Held {
+            file: self.take(self.open(), File::try_lock)?,
+            lock: self,
+            _thread_guard: (None, Some(guard)),
+        })
     }
 
-    fn take(&self, try_lock: fn(&File) -> Result<(), TryLockError>) -> Result<File> {
-        let file = nonblocking().create(true).write(true).open(&self.path);
+    /// Opens the file, and makes its folder again if someone has removed that.
+    fn open(&self) -> io::Result<File> {
+        let open = || nonblocking().create(true).write(true).open(&self.path);
+        open().or_else(|cause| {
+            std::fs::create_dir(self.path.with_file_name("")).map_err(|_| cause).and_then(|()| open())
+        })
+    }
+
+    /// A reader may be unable to write to the home. If there is no lock file either, no change is being written, and
+    /// any empty file can stand in.
+    fn open_to_read(&self) -> io::Result<File> {
+        self.open().or_else(|_| match nonblocking().read(true).open(&self.path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => File::open("/dev/null"),
+            opened => opened,
+        })
+    }
+
+    fn take(&self, file: io::Result<File>, try_lock: fn(&File) -> Result<(), TryLockError>) -> Result<File> {
         let (file, started) = (file.map_err(|cause| failed(&self.path, &cause))?, Instant::now());
         loop {
             match try_lock(&file) {

@@ -8,6 +8,7 @@
 mod bulk;
 mod disk;
 mod draft;
+mod erasure;
 mod lock;
 mod mirror;
 mod outside;

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::base::error::Error;
 use crate::learning::changes::{Change, ChangeActor, ChangeId, Content, Layout, scope_of};
-use crate::storage::cluster::Listed;
+use crate::storage::cluster::{ERASURES, Listed};
 use crate::storage::sql::{self, Db, Outcome, cells};
 
 /// Lists the paths in a scope that have changed after `version`, and returns the scope's current version.
@@ -57,6 +57,17 @@ pub(super) fn commit(db: &mut dyn Db, change: &Change, seen: &[(String, i64)]) -
     let id = sql::prepare(db, change)?;
     sql::confirm(db, id)?;
     put(db, change.edits.iter().map(|edit| (edit.path.as_str(), edit.after.as_ref()))).map(|()| Some(id))
+}
+
+/// Removes a profile's files and its scope, and counts the erasure.
+pub(super) fn erase(db: &mut dyn Db, profile: &str) -> Outcome<()> {
+    let layout = Layout::of(profile);
+    db.run("DELETE FROM scopes WHERE scope = ?1", cells![layout.root()])?;
+    db.run("DELETE FROM files WHERE scope = ?1", cells![layout.root()])?;
+    db.run(
+        "INSERT INTO scopes AS old VALUES (?1, 1) ON CONFLICT (scope) DO UPDATE SET version = old.version + 1",
+        cells![ERASURES],
+    )
 }
 
 fn own_scope(change: &Change) -> String {

@@ -318,7 +318,23 @@ impl Storage for Postgres {
             "DELETE FROM passages WHERE session = ?1",
             "DELETE FROM indexed WHERE session = ?1",
         ];
-        self.write(Box::new(move |db| sessions::delete(db, &profile, &id, &own_rows)))
+        self.write(Box::new(move |db| {
+            sessions::delete(db, &profile, &id, |db, key| {
+                own_rows.iter().try_for_each(|statement| db.run(statement, cells![key]))
+            })
+        }))
+    }
+
+    fn erase(&self, profile: &str, now: jiff::Timestamp) -> Pending<()> {
+        let profile = profile.to_owned();
+        let tables = "SELECT CAST(table_name AS TEXT) FROM information_schema.columns
+            WHERE table_schema = 'sedulo' AND column_name = 'profile'";
+        self.write(Box::new(move |db| {
+            files::erase(db, &profile)?;
+            // Without this, another profile could start to use a shared content just as it is removed.
+            db.run("LOCK blobs, tool_lists IN SHARE ROW EXCLUSIVE MODE", cells![])?;
+            super::sql::erasure::erase(db, &profile, tables, now)
+        }))
     }
 
     fn verify(&self) -> Pending<()> {

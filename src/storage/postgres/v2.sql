@@ -14,6 +14,9 @@ ALTER TABLE token_usage
     ADD COLUMN estimated BIGINT NOT NULL DEFAULT 0,
     ADD COLUMN cost BIGINT;
 
+ALTER TABLE host_values ADD COLUMN profile TEXT COLLATE "C";
+UPDATE host_values SET profile = CAST(value AS JSON) -> 'about' ->> 'profile' WHERE name = 'host sedulo tokens';
+
 CREATE TABLE days_of_use (
     profile TEXT COLLATE "C" NOT NULL,
     day BIGINT NOT NULL,

@@ -47,7 +47,7 @@ pub(in crate::storage) const TABLES: [Table; 25] = {
         table("proposals", "key, profile, target, about"),
         table("proposed_edits", "proposal, path, before, before_mode, after, after_mode"),
         table("token_usage", "profile, day, purpose, input, cached, output, cache_write, estimated, cost"),
-        table("host_values", "name, key, value, expires, session"),
+        table("host_values", "name, key, value, expires, session, profile"),
         table("skill_goals", "profile, session, goal, skill, done, turns"),
         table("cases", "key, profile, skill, session, goal, contract, root"),
         table("case_files", "trial_case, path, mode, hash"),
@@ -99,7 +99,8 @@ pub(in crate::storage) fn read(
     let mut inventory = Inventory::new();
     for table @ Table { name, columns } in TABLES {
         let (mut rows, mut size) = (Rows::new(), 0);
-        let order = if name == "records" { "ORDER BY session, position" } else { "" };
+        // In SQLite, the emptied rows of deleted sessions have the session 0.
+        let order = if name == "records" { "WHERE session != 0 ORDER BY session, position" } else { "" };
         db.each(&format!("SELECT {columns} FROM {name} {order}"), cells![], &mut |row| {
             size += tally(&mut inventory, name, &row);
             rows.push(row);

@@ -4,7 +4,9 @@
 //! comment of the form `/*pg …*/`.
 
 pub(super) mod dump;
+pub(super) mod erasure;
 mod ledger;
+mod maintenance;
 mod reviews;
 pub(super) mod sessions;
 mod tables;

@@ -19,7 +19,6 @@ use crate::transcript::{Image, Prefix};
 #[derive(Clone, Copy, Debug)]
 pub(in crate::storage) struct Claim {
     pub(in crate::storage) key: i64,
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "a file lock cannot lapse"))]
     pub(in crate::storage) epoch: i64,
     pub(in crate::storage) was_served: bool,
 }
@@ -109,7 +108,7 @@ columns!(Prefix { system, tools: Json });
 columns!(Header { id, profile, workspace, folders: Json, created, prefix, scope });
 columns!(SessionInfo { id, turns, title, goal: Json, workspace, folders: Json, created, updated } and { live: false });
 
-fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
+pub(super) fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
     let found = db.first(
         "SELECT key, id, profile, workspace, folders, created, system, json, thread, memory_instruction, parent, empty_reviews
          FROM sessions JOIN prefixes ON prefixes.session = key JOIN tool_lists ON hash = tools
@@ -135,10 +134,14 @@ fn records(
 ) -> Outcome<Vec<Record>> {
     let mut records = Vec::new();
     let damaged = |count: usize, how: &str| {
-        Failure::Damaged(format!("record {} of session {id} is {how}", from + count as u64))
+        Failure::Refused(Error::Storage(format!(
+            "record {} of session {id} is {how}; restore it from a backup, or save its other messages with \
+             `sedulo sessions export {id} --salvage`",
+            from + count as u64
+        )))
     };
     // The limit on rows only saves the server from sending many rows that will not be read.
-    db.each(db.journal_query(), cells![key, from as i64, bytes_left / 256 + 1], &mut |row| {
+    let read = db.each(db.journal_query(), cells![key, from as i64, bytes_left / 256 + 1], &mut |row| {
         let (position, lines) = <(i64, String)>::from_row(&mut row.into_iter())?;
         if position as u64 != from + records.len() as u64 {
             return Err(damaged(records.len(), "missing"));
@@ -148,8 +151,11 @@ fn records(
         }
         bytes_left = bytes_left.saturating_sub(lines.len());
         Ok(bytes_left > 0)
-    })?;
-    Ok(records)
+    });
+    match read {
+        Err(Failure::Damaged(why)) => Err(damaged(records.len(), &format!("damaged ({why})"))),
+        read => read.map(|()| records),
+    }
 }
 
 fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<SessionInfo>> {
@@ -187,18 +193,18 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
     rows.into_iter().map(describe).collect()
 }
 
-fn key_of(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<i64> {
+pub(super) fn key_of(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<i64> {
     let key = db.first("SELECT key FROM sessions WHERE id = ?1 AND profile = ?2", cells![id, profile])?;
     Ok(key.ok_or_else(|| Error::SessionNotFound(id.clone()))?)
 }
 
-/// Removes a session and those of its sub-agents. The statements in `own_rows` remove what only this backend stores
-/// about the session whose key is `?1`.
+/// Removes a session and those of its sub-agents. `own_rows` removes what only this backend stores about the session
+/// with a given key.
 pub(in crate::storage) fn delete(
     db: &mut dyn Db,
     profile: &str,
     id: &SessionId,
-    own_rows: &[&str],
+    mut own_rows: impl FnMut(&mut dyn Db, i64) -> Outcome<()>,
 ) -> Outcome<()> {
     let root = key_of(db, profile, id)?;
     super::trials::remove_cases(db, "DELETE FROM cases WHERE session = ?1 RETURNING key", cells![id])?;
@@ -223,7 +229,8 @@ pub(in crate::storage) fn delete(
             "DELETE FROM reviews WHERE session = ?1",
             "DELETE FROM sessions WHERE key = ?1",
         ];
-        own_rows.iter().chain(&shared_rows).try_for_each(|statement| db.run(statement, cells![key]))?;
+        own_rows(db, key)?;
+        shared_rows.iter().try_for_each(|statement| db.run(statement, cells![key]))?;
     }
     Ok(())
 }

@@ -19,7 +19,10 @@ impl<B: Backend> Tables for B {
         }
     }
 
-    fn swap(&self, Swap { table, key, expected, value, now, expires, session }: Swap) -> Pending<bool> {
+    fn swap(
+        &self,
+        Swap { table, key, expected, value, now, expires, session, profile }: Swap,
+    ) -> Pending<bool> {
         self.write(Box::new(move |db| {
             db.run(
                 "DELETE FROM host_values WHERE (name, key) IN
@@ -31,13 +34,13 @@ impl<B: Backend> Tables for B {
             match (expected, value) {
                 (None, None) => touch("SELECT key FROM host_values WHERE name = ?1 AND key = ?2", cells![table, key]).map(|found: bool| !found),
                 (None, Some(value)) => touch(
-                    "INSERT INTO host_values VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING RETURNING key",
-                    cells![table, key, value, expires, session.as_ref()],
+                    "INSERT INTO host_values VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING RETURNING key",
+                    cells![table, key, value, expires, session.as_ref(), profile],
                 ),
                 (Some(old), None) => touch("DELETE FROM host_values WHERE name = ?1 AND key = ?2 AND value = ?3 RETURNING key", cells![table, key, old]),
                 (Some(old), Some(value)) => touch(
-                    "UPDATE host_values SET value = ?3, expires = ?4, session = ?5 WHERE name = ?1 AND key = ?2 AND value = ?6 RETURNING key",
-                    cells![table, key, value, expires, session.as_ref(), old],
+                    "UPDATE host_values SET value = ?3, expires = ?4, session = ?5, profile = ?7 WHERE name = ?1 AND key = ?2 AND value = ?6 RETURNING key",
+                    cells![table, key, value, expires, session.as_ref(), old, profile],
                 ),
             }
         }))

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Connection, ErrorCode, ToSql};
+use rusqlite::types::{Value, ValueRef};
+use rusqlite::{Connection, ErrorCode};
 
 use super::owners::Owners;
 use crate::base::error::Error;
@@ -25,14 +25,13 @@ impl<'a> Link<'a> {
     }
 }
 
-impl ToSql for Cell {
-    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
-        match self {
-            Self::Null => parameter.assign_null(),
-            Self::Int(number) => parameter.assign_int(*number),
-            Self::Text(text) => parameter.assign_transient_text(text),
-            Self::Bytes(bytes) => parameter.assign_transient_blob(bytes),
-        }
+/// `Cell` does not implement `ToSql`, because that trait differs between the versions of rusqlite that sedulo accepts.
+pub(super) fn parameter(cell: Cell) -> Value {
+    match cell {
+        Cell::Null => Value::Null,
+        Cell::Int(number) => Value::Integer(number),
+        Cell::Text(text) => Value::Text(text),
+        Cell::Bytes(bytes) => Value::Blob(bytes),
     }
 }
 
@@ -40,13 +39,16 @@ impl Db for Link<'_> {
     fn each(&mut self, sql: &str, values: Vec<Cell>, sink: Sink<'_>) -> Outcome<()> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let width = statement.column_count();
-        let mut rows = statement.query(rusqlite::params_from_iter(values))?;
+        let mut rows = statement.query(rusqlite::params_from_iter(values.into_iter().map(parameter)))?;
         while let Some(row) = rows.next()? {
             let cell = |column| {
                 Ok(match row.get_ref(column)? {
                     ValueRef::Null | ValueRef::Real(_) => Cell::Null,
                     ValueRef::Integer(number) => Cell::Int(number),
-                    ValueRef::Text(_) => Cell::Text(row.get(column)?),
+                    ValueRef::Text(bytes) => match str::from_utf8(bytes) {
+                        Ok(text) => Cell::Text(text.to_owned()),
+                        Err(_) => return Err(Failure::Damaged("a stored text is not UTF-8".to_owned())),
+                    },
                     ValueRef::Blob(bytes) => Cell::Bytes(bytes.to_vec()),
                 })
             };
@@ -84,29 +86,47 @@ impl Db for Link<'_> {
     }
 }
 
+/// Why the database cannot be written, although it may be sound.
+#[derive(Clone, Copy)]
+pub(super) enum Obstacle {
+    FullDisk,
+    Permissions,
+}
+
+pub(super) fn obstacle(failure: &Failure) -> Option<Obstacle> {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    match failure {
+        Failure::Io(cause) if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
+            Some(Obstacle::FullDisk)
+        }
+        Failure::Io(_) => Some(Obstacle::Permissions),
+        Failure::Sqlite(cause) => match cause.sqlite_error_code()? {
+            ErrorCode::DiskFull | ErrorCode::SystemIoFailure => Some(Obstacle::FullDisk),
+            ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied => {
+                Some(Obstacle::Permissions)
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 /// Turns a failure into an error that names the database's file and says what to do.
 pub(super) fn explain(failure: Failure, database: &Path) -> Error {
-    const FREE_SPACE: &str = "the disk may be full: free some space and try again. What was saved is intact";
-    const PERMISSIONS: &str = "check that you can write to it and to its folder";
-    const RESTORE: &str = "restore it from a backup, or move it away to start afresh. It was left as it is";
-    let remedy = match &failure {
-        Failure::Refused(error) => return error.clone(),
-        Failure::Newer { .. } => "upgrade sedulo. The file was left as it is",
-        Failure::Io(cause) => match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
-                FREE_SPACE
-            }
-            _ => PERMISSIONS,
-        },
-        Failure::Sqlite(cause) => match cause.sqlite_error_code() {
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => FREE_SPACE,
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-                "another program is holding it; stop that program and try again"
-            }
-            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => PERMISSIONS,
-            _ => RESTORE,
-        },
-        _ => RESTORE,
+    let is_held = |cause: &rusqlite::Error| {
+        matches!(cause.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked))
+    };
+    let remedy = match (&failure, obstacle(&failure)) {
+        (Failure::Refused(error), _) => return error.clone(),
+        (Failure::Newer { .. }, _) => "upgrade sedulo. The file was left as it is",
+        (_, Some(Obstacle::FullDisk)) => {
+            "the disk may be full: free some space and try again. What was saved is intact"
+        }
+        (_, Some(Obstacle::Permissions)) => "check that you can write to it and to its folder",
+        (Failure::Sqlite(cause), _) if is_held(cause) => {
+            "another program is holding it; stop that program and try again"
+        }
+        _ => "restore it from a backup, or move it away to start afresh. It was left as it is",
     };
     Error::Storage(format!("cannot use {}: {failure}; {remedy}", database.display()))
 }

@@ -5,21 +5,30 @@
 
 use rusqlite::{Connection, params};
 
+use super::connection::parameter;
+use crate::storage::sql::sessions::Claim;
 use crate::storage::sql::{Cell, Json, MAKE_DUE, Outcome};
 use crate::storage::{Batch, Summary};
 
 /// How many rows `recent` may hold. Each read of a session scans all of them.
 const MAX_RECENT: i64 = 2048;
 
+/// Commits the batches whose claims still hold, and returns for each batch whether it was one of those.
 pub(super) fn append<'a>(
     connection: &mut Connection,
-    batches: impl Iterator<Item = (i64, &'a Batch)>,
-) -> Outcome<()> {
+    batches: impl Iterator<Item = (Claim, &'a Batch)>,
+) -> Outcome<Vec<bool>> {
     let transaction = connection.transaction()?;
     let mut insert = transaction.prepare_cached("INSERT INTO records VALUES (NULL, ?1, ?2, ?3)")?;
     let mut list = transaction.prepare_cached("INSERT INTO recent VALUES (last_insert_rowid(), ?1)")?;
-    let mut is_full = false;
-    for (session, batch) in batches {
+    let mut holds = transaction.prepare_cached("SELECT 1 FROM sessions WHERE key = ?1 AND epoch = ?2")?;
+    let (mut is_full, mut stored) = (false, Vec::new());
+    for (Claim { key: session, epoch, .. }, batch) in batches {
+        let is_held = holds.exists([session, epoch])?;
+        stored.push(is_held);
+        if !is_held {
+            continue;
+        }
         if !batch.lines.is_empty() && insert.execute(params![session, batch.first as i64, batch.lines])? == 1
         {
             is_full |= list.insert([session])? % MAX_RECENT == 0;
@@ -34,7 +43,7 @@ pub(super) fn append<'a>(
                 turns,
                 finished,
                 title,
-                Cell::from(Json(goal)),
+                parameter(Cell::from(Json(goal))),
                 updated.as_millisecond(),
                 unfinished
             ])?;
@@ -48,6 +57,6 @@ pub(super) fn append<'a>(
             "INSERT INTO placed SELECT session, record FROM recent ORDER BY session, record; DELETE FROM recent",
         )?;
     }
-    drop((insert, list));
-    Ok(transaction.commit()?)
+    drop((insert, list, holds));
+    Ok(transaction.commit().map(|()| stored)?)
 }

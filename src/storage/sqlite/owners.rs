@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::presence::Presence;
 use crate::base::id::random_name;
 use crate::storage::folder::nonblocking;
 use crate::storage::portable::Portable;
@@ -16,17 +17,19 @@ const EXTENSION: &str = "owner";
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Owners {
+    home: PathBuf,
     folder: PathBuf,
     name: String,
     pub(super) serving: bool,
     pub(super) portable: Portable,
     /// This runtime's locked file. It is created at the first claim, so that a command that only reads leaves no file.
-    lock: Mutex<Option<File>>,
+    lock: Mutex<Option<(File, Option<Presence>)>>,
 }
 
 impl Owners {
     pub(super) fn new(home: &std::path::Path, serving: bool) -> Self {
         Self {
+            home: home.to_owned(),
             folder: home.join("run"),
             portable: Portable::under(home),
             serving,
@@ -71,13 +74,13 @@ impl Owners {
             }
             let file = File::create(self.path(&self.name))?;
             file.lock()?;
-            *lock = Some(file);
+            *lock = Some((file, Presence::show(&self.home, &self.name)));
         }
         Ok(())
     }
 
     pub(super) fn is_alive(&self, name: &str) -> bool {
-        is_locked(&self.path(name))
+        is_locked(&self.path(name)) || Presence::is_shown(&self.home, name)
     }
 
     pub(super) fn resign(&self) {

@@ -1,12 +1,15 @@
 //! Opens the SQLite database, and brings its schema up to date.
 
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
+use crate::base::error::Error;
 use crate::storage::sql::{Failure, Outcome};
 
 /// The database's `user_version` counts how many of these migrations it has had. Never edit a released one; add
@@ -24,15 +27,7 @@ pub(super) fn connect(path: &Path) -> Outcome<Connection> {
         std::fs::File::options().create(true).append(true).mode(0o600).open(path)?;
     }
     let mut connection = Connection::open(path)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_transaction_behavior(TransactionBehavior::Immediate);
-    connection.set_prepared_statement_cache_capacity(96);
-    // The shared queries use these two functions of PostgreSQL's, which ignore a null argument.
-    for (name, pick) in [("greatest", i64::max as fn(i64, i64) -> i64), ("least", i64::min)] {
-        connection.create_scalar_function(name, 2, FunctionFlags::SQLITE_DETERMINISTIC, move |values| {
-            Ok([values.get::<Option<i64>>(0)?, values.get(1)?].into_iter().flatten().reduce(pick))
-        })?;
-    }
+    configure(&mut connection)?;
     let outdated = version(&connection)? < MIGRATIONS.len();
     // The page size takes effect only in a new file. A typical batch would leave a third of a 4 KiB page empty.
     connection.pragma_update(None, "page_size", 16 << 10)?;
@@ -50,6 +45,57 @@ pub(super) fn connect(path: &Path) -> Outcome<Connection> {
         transaction.commit()?;
     }
     Ok(connection)
+}
+
+/// Opens a database that cannot be written, as in a read-only home or on a full disk. It changes no file.
+pub(super) fn connect_read_only(path: &Path) -> Outcome<Connection> {
+    let path = path.canonicalize()?;
+    let beside = |suffix: &str| {
+        let mut name = path.clone().into_os_string();
+        name.push(suffix);
+        std::fs::metadata(name).is_ok_and(|file| file.len() > 0)
+    };
+    let escaped = String::from_iter(path.as_os_str().as_bytes().iter().map(|byte| match byte {
+        b'/' => "/".to_owned(),
+        _ => format!("%{byte:02X}"),
+    }));
+    let open = |options: &str, locking: &str| -> Outcome<(Connection, usize)> {
+        let flags =
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(format!("file://{escaped}?{options}"), flags)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.pragma_update(None, "locking_mode", locking)?;
+        configure(&mut connection)?;
+        version(&connection).map(|found| (connection, found))
+    };
+    // A process that has the database open shares its index of the log. Without one, that index is made in memory,
+    // which SQLite does only in exclusive mode. That mode's lock needs a handle that can write, so locking is off.
+    let (connection, found) = match beside("-shm").then(|| open("readonly_shm=1", "NORMAL")) {
+        Some(Ok(opened)) => opened,
+        _ if beside("-wal") => open("vfs=unix-none", "EXCLUSIVE")?,
+        _ => open("immutable=1", "NORMAL")?,
+    };
+    if found < MIGRATIONS.len() {
+        return Err(Error::Storage(format!(
+            "{} has an older format, and cannot be converted where it is; copy the home to a disk that you can write to",
+            path.display()
+        ))
+        .into());
+    }
+    Ok(connection)
+}
+
+fn configure(connection: &mut Connection) -> Outcome<()> {
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_transaction_behavior(TransactionBehavior::Immediate);
+    connection.set_prepared_statement_cache_capacity(96);
+    // The shared queries use these two functions of PostgreSQL's, which ignore a null argument.
+    for (name, pick) in [("greatest", i64::max as fn(i64, i64) -> i64), ("least", i64::min)] {
+        connection.create_scalar_function(name, 2, FunctionFlags::SQLITE_DETERMINISTIC, move |values| {
+            Ok([values.get::<Option<i64>>(0)?, values.get(1)?].into_iter().flatten().reduce(pick))
+        })?;
+    }
+    Ok(())
 }
 
 fn version(connection: &Connection) -> Outcome<usize> {

@@ -13,6 +13,26 @@ ALTER TABLE token_usage ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0;
 -- In millionths of a dollar. It is null if the price of any of the day's calls is unknown, as in all of format 1.
 ALTER TABLE token_usage ADD COLUMN cost INTEGER;
 
+-- The profile with which a host's value is erased.
+ALTER TABLE host_values ADD COLUMN profile TEXT;
+UPDATE host_values SET profile = json_extract(value, '$.about.profile') WHERE name = 'host sedulo tokens';
+
+-- The index is made again in a form from which words can be erased in place. That takes the exact text that was
+-- indexed, which `digest` identifies.
+DROP TABLE words;
+CREATE VIRTUAL TABLE words USING fts5(text, content = '', tokenize = 'porter ascii');
+INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
+CREATE VIRTUAL TABLE words_in_order USING fts5vocab(words, instance);
+DELETE FROM passages;
+ALTER TABLE passages ADD COLUMN digest BLOB;
+CREATE INDEX passages_by_session ON passages (session);
+UPDATE indexed SET through = 0;
+UPDATE sessions SET indexed_turns = 0;
+
+-- How many bytes have been deleted since the file was last rewritten.
+CREATE TABLE deleted (bytes INTEGER NOT NULL) STRICT;
+INSERT INTO deleted VALUES (0);
+
 -- The days on which a profile was used. Skills age by these.
 CREATE TABLE days_of_use (
     profile TEXT NOT NULL,

@@ -13,7 +13,9 @@ use tokio::sync::oneshot;
 use super::connection::explain;
 use super::journal;
 use crate::base::error::{Error, Result};
+use crate::base::id::SessionId;
 use crate::storage::sql::Outcome;
+use crate::storage::sql::sessions::Claim;
 use crate::storage::sync::GroupSync;
 use crate::storage::{Batch, Pending};
 
@@ -25,18 +27,24 @@ const MAX_APPENDS_PER_COMMIT: usize = 512;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) struct Append {
-    pub(super) session: i64,
+    pub(super) claim: Claim,
     pub(super) batch: Batch,
     pub(super) journal: Arc<JournalState>,
 }
 
 /// What the thread has done for one journal.
-#[derive(Default)]
 pub(super) struct JournalState {
+    session: SessionId,
     /// Set once an append has failed.
     broken: AtomicBool,
     /// The number that the log's [`GroupSync`] gave to the latest commit.
     pub(super) last_commit: AtomicU64,
+}
+
+impl JournalState {
+    pub(super) fn new(session: SessionId, last_commit: u64) -> Self {
+        Self { session, broken: AtomicBool::new(false), last_commit: last_commit.into() }
+    }
 }
 
 type Done = oneshot::Sender<Result<()>>;
@@ -114,8 +122,8 @@ fn serve(
         let sole = || {
             group
                 .first()
-                .map(|(first, _)| first.session)
-                .filter(|one| group.iter().all(|(other, _)| other.session == *one))
+                .map(|(first, _)| first.claim.key)
+                .filter(|one| group.iter().all(|(other, _)| other.claim.key == *one))
         };
         if operation.is_none() && !idle && sole().is_none_or(|session| last.1 != Some(session)) {
             // The thread sleeps instead of waiting on the queue, so that no sender has to wake it.
@@ -151,12 +159,17 @@ fn commit(
     path: &Path,
     log: Option<&GroupSync>,
 ) {
-    let batches = group.iter().map(|(append, _)| (append.session, &append.batch));
+    let batches = group.iter().map(|(append, _)| (append.claim, &append.batch));
     let outcome = journal::append(connection, batches).map_err(|failure| explain(failure, path));
     let number = log.map_or(0, GroupSync::count_write);
-    for (append, done) in group.drain(..) {
+    for (index, (append, done)) in group.drain(..).enumerate() {
         append.journal.broken.store(outcome.is_err(), Relaxed);
         append.journal.last_commit.store(number, Relaxed);
-        let _ = done.send(outcome.clone());
+        let _ = done.send(match &outcome {
+            Ok(stored) if stored[index] => Ok(()),
+            // A session's epoch only rises, so every later batch of this journal is refused too.
+            Ok(_) => Err(Error::SessionInUse(append.journal.session.clone())),
+            Err(error) => Err(error.clone()),
+        });
     }
 }

@@ -15,6 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::learning::changes::WORKSPACE_SKILLS;
 use crate::learning::trials::Case;
 use crate::library::trials::Comparison;
+use crate::workspace::ScratchFolder;
 
 const PREFIX: &str = "sedulo-trial-";
 /// The folders in which sedulo and other agents look for skills, within a project or the user's home.
@@ -23,7 +24,7 @@ const SKILL_FOLDERS: [&str; 5] =
 
 /// Holds the homes and the workspaces of both sides. It is removed when this is dropped.
 pub(super) struct TrialSite {
-    folder: TempDir,
+    folder: ScratchFolder,
     /// The paths that are closed to commands. They include the site, so a session can reach only its own folders in it.
     pub(super) hidden: Vec<PathBuf>,
 }
@@ -32,7 +33,7 @@ impl TrialSite {
     /// Makes the site, and takes the skill's copies out of the cases' files.
     pub(super) fn prepare(comparison: &Comparison, cases: Cases) -> Result<(Arc<Self>, Cases)> {
         let temporary = std::env::temp_dir().canonicalize().map_err(scratch_error)?;
-        let folder = private_folder(&temporary, PREFIX)?;
+        let folder = ScratchFolder::new(PREFIX).map_err(scratch_error)?;
 
         // Trials that run at the same time, or that were killed, hold copies too.
         let is_site = |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with(PREFIX);
@@ -75,7 +76,7 @@ impl TrialSite {
     /// Makes a folder in the site, and returns it with its path. Its name does not tell the model which side of the
     /// trial it is on.
     pub(super) fn new_folder(&self) -> Result<(TempDir, PathBuf)> {
-        let folder = private_folder(self.folder.path(), "")?;
+        let folder = private_folder(self.folder.path())?;
         let path = folder.path().to_owned();
         Ok((folder, path))
     }
@@ -92,9 +93,9 @@ fn apart_from(place: &Path, programs: &[PathBuf]) -> Vec<PathBuf> {
     entries.filter(|path| !holds_programs(path) && !path.is_symlink()).collect()
 }
 
-fn private_folder(within: &Path, prefix: &str) -> Result<TempDir> {
+fn private_folder(within: &Path) -> Result<TempDir> {
     let private = Permissions::from_mode(0o700);
-    tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(within).map_err(scratch_error)
+    tempfile::Builder::new().prefix("").permissions(private).tempdir_in(within).map_err(scratch_error)
 }
 
 pub(super) fn scratch_error(cause: io::Error) -> Error {

@@ -33,7 +33,13 @@ pub async fn run(global: &Global, DoctorArgs { workspace }: DoctorArgs) -> Outco
         Ok(runtime) => {
             rows.extend(runtime.warnings().iter().map(|warning| row("settings", false, warning)));
             rows.extend(runtime.warnings().is_empty().then(|| row("settings", true, "they are valid")));
-            let findings = runtime.profile(&global.profile)?.diagnose(&workspace).await;
+            let mut findings = runtime.profile(&global.profile)?.diagnose(&workspace).await;
+            // If the profiles cannot be listed, the finding on the storage says why.
+            for other in
+                runtime.profiles().await.unwrap_or_default().iter().filter(|name| **name != global.profile)
+            {
+                findings.extend(runtime.profile(other)?.diagnose_sessions().await);
+            }
             rows.extend(findings.iter().map(|found| row(&found.check, found.ok, &found.detail)));
             runtime.shutdown(SHUTDOWN_DEADLINE).await?;
         }

@@ -10,6 +10,7 @@ pub mod goal;
 pub mod import;
 pub mod mcp;
 pub mod memory;
+pub mod profiles;
 pub mod proposals;
 pub mod review;
 pub mod sessions;

@@ -1,6 +1,8 @@
 //! `sedulo sessions`: lists, shows, searches, exports and deletes stored sessions, and shows or rewinds what they
 //! changed.
 
+use std::time::Duration;
+
 use clap::Subcommand;
 use sedulo::testing::ScriptedModel;
 use sedulo::{Author, Message, Profile, RuntimeBuilder, SearchHit, SessionInfo};
@@ -40,6 +42,9 @@ pub enum SessionsCommand {
         /// The output format [default: markdown, or jsonl with --json]
         #[arg(long, value_enum)]
         format: Option<Format>,
+        /// Print what can still be read of a damaged session
+        #[arg(long)]
+        salvage: bool,
     },
     /// Print what a session's work changed in its workspace, as a unified diff
     Diff {
@@ -66,6 +71,23 @@ pub enum SessionsCommand {
         /// The session's id, the start of it, or `last`
         id: String,
     },
+    /// Delete the sessions that have not been used for a time, and shrink the database
+    Prune {
+        /// How long ago a session's last turn must be, such as 30d or 12h
+        #[arg(long, value_name = "TIME", value_parser = age)]
+        older_than: Duration,
+        /// List those sessions, and delete nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+/// A bare number would be read as seconds, and someone who meant days would lose nearly every session.
+fn age(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<f64>() {
+        Ok(_) => Err("give a unit, as in 30d or 12h".to_owned()),
+        Err(_) => sedulo::parse_duration(text).map_err(|error| error.to_string()),
+    }
 }
 
 impl SessionsCommand {
@@ -102,10 +124,11 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
             let hits = profile.search(&query, limit).await?;
             if global.json { output::json(&hits) } else { list_hits(&hits) }
         }
-        SessionsCommand::Export { id, format } => {
+        SessionsCommand::Export { id, format, salvage } => {
             let id = named_session(profile, &id).await?;
-            let (info, messages) =
-                (profile.session_info(id.as_str()).await?, profile.transcript(id.as_str()).await?);
+            let info = profile.session_info(id.as_str()).await?;
+            let messages =
+                if salvage { profile.salvage(&info.id).await? } else { profile.transcript(&info.id).await? };
             match format.unwrap_or(if global.json { Format::Jsonl } else { Format::Markdown }) {
                 Format::Jsonl => messages.iter().for_each(output::json),
                 Format::Markdown => output::verbatim(&markdown(&info, &messages)),
@@ -142,6 +165,20 @@ pub async fn run(global: &Global, profile: &Profile, command: SessionsCommand) -
                 output::json(&serde_json::json!({"deleted": id}))
             } else {
                 Stream::Out.line(PLAIN, "Deleted.")
+            }
+        }
+        SessionsCommand::Prune { older_than, dry_run } => {
+            let (sessions, verb) = match dry_run {
+                true => (profile.prunable_sessions(older_than).await?, "Would delete"),
+                false => (profile.prune_sessions(older_than).await?, "Deleted"),
+            };
+            if global.json {
+                output::json(&serde_json::json!({"dry_run": dry_run, "sessions": sessions}));
+            } else {
+                if dry_run && !sessions.is_empty() {
+                    list(&sessions);
+                }
+                Stream::Out.line(PLAIN, &format!("{verb} {}.", count(sessions.len() as u64, "session")));
             }
         }
         SessionsCommand::Show { id } => {

@@ -54,6 +54,9 @@ enum SkillsCommand {
         /// Install only the skill of this name
         #[arg(long, value_name = "NAME")]
         skill: Option<String>,
+        /// Install for this profile alone, and not for all profiles
+        #[arg(long)]
+        profile_only: bool,
     },
     /// Resolve a fork's conflicts with its original by keeping the fork's files
     Resolve(Named),
@@ -111,8 +114,11 @@ pub async fn run(global: &Global, profile: &Profile, args: SkillsArgs) -> Outcom
         }
         SkillsCommand::Check => return Ok(check(global, &skills.check().await?, skills.list().await?.len())),
         SkillsCommand::Trial(args) => return trial::run(global, &skills, args).await,
-        SkillsCommand::Install { source, skill } => {
-            let installed = skills.install(&source, skill.as_deref()).await?;
+        SkillsCommand::Install { source, skill, profile_only } => {
+            let installed = match profile_only {
+                true => skills.install_for_profile(&source, skill.as_deref()).await?,
+                false => skills.install(&source, skill.as_deref()).await?,
+            };
             installed.warnings.iter().for_each(|warning| output::warn(warning));
             installed.change
         }

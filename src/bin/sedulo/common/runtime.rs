@@ -37,6 +37,12 @@ pub async fn with_runtime(
     logging::mask_secrets_of(&runtime);
     runtime.warnings().iter().for_each(|warning| output::warn(warning));
     let outcome = command(&runtime).await;
+    // A command that only reads deletes nothing.
+    if runtime.stats().model_calls > 0
+        && let Err(error) = runtime.apply_retention().await
+    {
+        output::warn(&format!("cannot delete old sessions: {error}"));
+    }
     runtime.set_aside_edits().iter().for_each(|warning| output::warn(warning));
     if let Err(error) = runtime.shutdown(SHUTDOWN_DEADLINE).await {
         output::warn(&error.to_string());

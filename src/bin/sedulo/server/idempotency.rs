@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::BoxFuture;
-use sedulo::{SessionId, Table};
+use sedulo::{Profile, SessionId, Table};
 use serde::{Deserialize, Serialize};
 
 use super::app::App;
@@ -48,6 +48,8 @@ struct Stored {
 /// A request that has an idempotency key.
 pub struct Receipt {
     app: Arc<App>,
+    /// The profile whose text the answer may hold.
+    profile: Option<Profile>,
     key: String,
     request: String,
 }
@@ -60,7 +62,14 @@ impl Receipt {
             return Err(Problem::invalid("the Idempotency-Key must have 1 to 255 bytes; a UUID will do"));
         }
         let key = format!("{} {}", call.caller.own_profile().unwrap_or_default(), digest(key));
-        Ok(Some(Self { app: call.app.clone(), key, request: format!("{} {}", digest(path), digest(body)) }))
+        let name = call.caller.own_profile().unwrap_or(call.text("profile"));
+        let profile = call.app.runtime.profile(name).ok();
+        Ok(Some(Self {
+            app: call.app.clone(),
+            profile,
+            key,
+            request: format!("{} {}", digest(path), digest(body)),
+        }))
     }
 
     /// Runs the handler unless the key has been used, and otherwise repeats the first answer. This happens in a
@@ -73,6 +82,7 @@ impl Receipt {
 
     async fn answer_and_store(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
         let table: Table<Entry> = self.app.runtime.table("sedulo idempotency").expiring_after(LIFETIME);
+        let table = self.profile.iter().fold(table, Table::erased_with);
         let begun = Entry { request: self.request.clone(), answer: None };
         if !table.swap(&self.key, None, Some(&begun)).await? {
             return self.repeat(table.get(&self.key).await?);

@@ -88,7 +88,8 @@ impl Tokens {
             created: Timestamp::now(),
         };
         let token = format!("{PREFIX}{}_{}", about.id, random::<32>()?);
-        self.0.swap(&about.id, None, Some(&Stored { about: about.clone(), sha256: digest(&token) })).await?;
+        let table = self.0.clone().erased_with(profile);
+        table.swap(&about.id, None, Some(&Stored { about: about.clone(), sha256: digest(&token) })).await?;
         Ok(IssuedToken { about, token })
     }
 

@@ -40,9 +40,7 @@ pub(super) struct Baseline {
 impl Baseline {
     /// Makes an empty baseline, and reads nothing.
     pub(super) fn new(root: &Root, scope: &str) -> Self {
-        // The name comes from the full path, because files that hold that path are out of date once the home has moved.
-        let path = root.files.join("baselines").join(stem(&root.of(scope).to_string_lossy()));
-        Self { version: 0, files: Tree::new(), stamp: None, lines: 0, path }
+        Self { version: 0, files: Tree::new(), stamp: None, lines: 0, path: path(root, scope) }
     }
 
     /// Whether there is a record. Without one, an edit cannot be told from a file that is out of date.
@@ -96,7 +94,9 @@ impl Baseline {
     }
 
     pub(super) fn record(&mut self, update: Update) -> Result<()> {
-        let appends = self.lines < MAX_LINES && self.is_unchanged();
+        // The file is rewritten when a path goes, so that it keeps no name from an erased profile.
+        let removes = update.paths.values().any(Option::is_none);
+        let appends = self.lines < MAX_LINES && !removes && self.is_unchanged();
         if appends && update.paths.is_empty() && update.version == self.version {
             return Ok(());
         }
@@ -117,6 +117,11 @@ impl Baseline {
         self.lines = 1;
         Ok(())
     }
+}
+
+/// The name comes from the scope's full path, because files that hold that path are out of date once the home has moved.
+pub(super) fn path(root: &Root, scope: &str) -> PathBuf {
+    root.files.join("baselines").join(stem(&root.of(scope).to_string_lossy()))
 }
 
 fn write_line(mut file: &File, update: &Update) -> io::Result<()> {

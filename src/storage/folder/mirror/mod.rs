@@ -13,32 +13,48 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
 use super::{Folder, Root, wait};
 use crate::base::error::{Error, Result};
-use crate::storage::cluster::Cluster;
+use crate::storage::cluster::{Cluster, ERASURES};
 use scope::LocalScope;
 
 /// What this process knows of each scope's local files.
 #[derive(Default)]
-pub(super) struct Mirror(Mutex<HashMap<String, Arc<Mutex<LocalScope>>>>);
+pub(super) struct Mirror {
+    scopes: Mutex<HashMap<String, Arc<Mutex<LocalScope>>>>,
+    /// The version of [`ERASURES`] for which `scopes` holds.
+    erasures: AtomicI64,
+}
 
 impl Mirror {
     fn scope(&self, root: &Root, name: &str) -> Arc<Mutex<LocalScope>> {
         let new = || Arc::new(Mutex::new(LocalScope::new(root, name)));
-        self.0.lock().entry(name.to_owned()).or_insert_with(new).clone()
+        self.scopes.lock().entry(name.to_owned()).or_insert_with(new).clone()
+    }
+
+    /// Asks for the scopes' versions, and forgets what is known of all scopes if a profile has been erased.
+    fn versions(&self, cluster: &dyn Cluster, scopes: &[String]) -> Result<Vec<i64>> {
+        let mut versions = wait(cluster.versions([scopes, &[ERASURES.to_owned()]].concat()))?;
+        let (erasures, mut known) = (versions.pop().unwrap_or_default(), self.scopes.lock());
+        if self.erasures.swap(erasures, Relaxed) != erasures {
+            known.clear();
+        }
+        Ok(versions)
     }
 
     pub(super) fn is_current(&self, cluster: &dyn Cluster, root: &Root, scopes: &[String]) -> Result<bool> {
-        let versions = wait(cluster.versions(scopes.to_vec()))?;
+        let versions = self.versions(cluster, scopes)?;
         Ok(scopes.iter().zip(versions).all(|(name, latest)| self.scope(root, name).lock().is_current(latest)))
     }
 
     /// Makes the next refresh of these scopes check every file.
     pub(super) fn forget_versions(&self, scopes: &[String]) {
-        let known = Vec::from_iter(scopes.iter().filter_map(|name| self.0.lock().get(name).cloned()));
+        let known = Vec::from_iter(scopes.iter().filter_map(|name| self.scopes.lock().get(name).cloned()));
         known.iter().for_each(|scope| scope.lock().distrust());
     }
 
@@ -53,7 +69,7 @@ impl Mirror {
         let refresh = |(name, latest): (&String, i64)| {
             self.scope(root, name).lock().refresh(cluster, latest).map(|version| (name.clone(), version))
         };
-        scopes.iter().zip(wait(cluster.versions(scopes.to_vec()))?).map(refresh).collect()
+        scopes.iter().zip(self.versions(cluster, scopes)?).map(refresh).collect()
     }
 }
 
@@ -62,6 +78,13 @@ impl Folder {
     pub(crate) fn set_aside_edits(&self) -> Vec<String> {
         self.shared.storage.cluster().map_or(Vec::new(), |_| set_aside::warnings(&self.shared.root))
     }
+}
+
+/// Lists the files and folders in which a cache keeps its own records of a scope.
+pub(super) fn records_of(root: &Root, scope: &str) -> Vec<std::path::PathBuf> {
+    let mut paths = set_aside::folders_about(root, scope);
+    paths.push(baseline::path(root, scope));
+    paths
 }
 
 fn unwritable(path: &Path, cause: &io::Error) -> Error {

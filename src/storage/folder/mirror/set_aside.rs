@@ -10,6 +10,7 @@ use super::unwritable;
 use crate::base::error::Result;
 use crate::base::id::random_name;
 use crate::base::text::one_line;
+use crate::learning::changes::folders_of;
 use crate::storage::folder::{Root, read_file};
 
 const FOLDER: &str = "set-aside";
@@ -51,6 +52,17 @@ pub(super) fn keep(root: &Root, refusals: &[Refusal]) -> Result<()> {
     let first = one_line(&lines[0], 400);
     tracing::warn!(folder = %folder.display(), first, "edits made by hand could not be shared, and were set aside");
     Ok(())
+}
+
+/// Lists the folders that hold edits to this scope. The edits in one folder are all of one scope.
+pub(super) fn folders_about(root: &Root, scope: &str) -> Vec<PathBuf> {
+    let starts = Vec::from_iter(folders_of(scope).into_iter().map(|folder| folder + "/"));
+    let is_about = |folder: &PathBuf| {
+        read_file(&folder.join(NOTE), MAX_NOTE_BYTES)
+            .is_ok_and(|note| starts.iter().any(|start| note.starts_with(start.as_bytes())))
+    };
+    let found = root.files.join(FOLDER).read_dir().into_iter().flatten().flatten();
+    found.map(|entry| entry.path()).filter(is_about).collect()
 }
 
 /// Returns a warning for each of the latest folders of edits that were set aside.

@@ -21,14 +21,13 @@ pub(in crate::workspace) use launcher::SandboxedCommand;
 use mounts::Mounts;
 use namespaces::Namespaces;
 use restrict::{Restriction, Sockets};
-use tempfile::TempDir;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 
 use super::caches::Mirrors;
 use super::policy::{Access, real};
 use super::{Policy, Purpose};
-use crate::workspace::{blocking, private_folder};
+use crate::workspace::{ScratchFolder, blocking, private_folder};
 
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 /// Unless a sandbox has its own, one session could reach another through these.
@@ -45,7 +44,7 @@ pub(in crate::workspace) struct Sandbox {
     /// The paths that the rules were made from, as they were then.
     stamps: Vec<Stamp>,
     /// Holds the table of mounts and the pipes for commands' output.
-    _folder: TempDir,
+    _folder: ScratchFolder,
 }
 
 /// What is worked out before any process starts.
@@ -53,7 +52,7 @@ struct Plan {
     policy: Policy,
     access: Access,
     stamps: Vec<Stamp>,
-    folder: TempDir,
+    folder: ScratchFolder,
 }
 
 impl Sandbox {

@@ -11,6 +11,7 @@ mod images;
 mod learning;
 pub mod metrics;
 mod people;
+mod provisioning;
 mod sessions;
 
 use super::api::Api;
@@ -21,5 +22,6 @@ pub fn all() -> Api {
     {
         add(&mut api);
     }
+    provisioning::add(&mut api);
     api
 }
