@@ -42,6 +42,10 @@ impl DiskWork for MemoryStore {
     fn files(&self) -> Arc<Library> {
         self.library.clone()
     }
+
+    fn profile(&self) -> Arc<str> {
+        self.library.profile.clone()
+    }
 }
 
 impl Actor for MemoryStore {

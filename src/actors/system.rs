@@ -13,7 +13,7 @@ use std::sync::mpsc;
 use actix::{Actor, Addr, Arbiter, ArbiterHandle, Context, System};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::curator::Curator;
@@ -27,14 +27,14 @@ use super::shared::services::{Launcher, Services, StartedProfile};
 use super::shared::session_entry::SessionEntry;
 use super::shared::worker::Worker;
 use super::skill_store::SkillStore;
+use crate::base::disk_threads::{POOL_THREADS, for_profile};
 use crate::base::error::{Error, Result};
+use crate::base::fair_semaphore::{FairSemaphore, Reserve};
 use crate::config::{RuntimeSettings, Settings};
 use crate::library::Library;
 use crate::storage::Header;
 
 const MAX_THREADS: usize = 256;
-/// The most threads that each actor thread's pool may use for disk work.
-const BLOCKING_THREADS: usize = 32;
 
 /// Starts the actors of a profile or a session when shared code asks for them.
 pub(crate) struct ActorLauncher;
@@ -104,7 +104,8 @@ impl Launcher for ActorLauncher {
         new: Option<Header>,
     ) {
         let supervisor = SessionSupervisor { services, entry: entry.clone() };
-        entry.worker.spawn(move || supervisor.run(first, new));
+        let profile = entry.profile.name.clone();
+        entry.worker.spawn(move || for_profile(profile, supervisor.run(first, new)));
     }
 }
 
@@ -127,8 +128,7 @@ impl Threads {
     pub(crate) fn start(settings: &RuntimeSettings) -> Result<Self> {
         let worker_count =
             settings.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let check_permits =
-            Arc::new(Semaphore::new(settings.max_concurrent_checks.get().min(Semaphore::MAX_PERMITS)));
+        let check_permits = FairSemaphore::new(settings.max_concurrent_checks.get(), Reserve::AboveLimit);
         // The executors are made here, where running out of file descriptors is an error and not a panic in actix. The
         // two beyond the workers' are for the system's own thread and the background thread.
         let executors: io::Result<Vec<_>> =
@@ -210,5 +210,5 @@ impl Drop for Threads {
 
 fn executor() -> io::Result<Runtime> {
     let mut builder = Builder::new_current_thread();
-    builder.enable_all().max_blocking_threads(BLOCKING_THREADS).thread_name("sedulo-disk").build()
+    builder.enable_all().max_blocking_threads(POOL_THREADS).thread_name("sedulo-disk").build()
 }

@@ -1,8 +1,10 @@
 //! Errors, ids, the clock, secrets and text helpers. This folder imports nothing else of ours.
 
 pub(crate) mod clock;
+pub(crate) mod disk_threads;
 pub(crate) mod edit;
 pub(crate) mod error;
+pub(crate) mod fair_semaphore;
 pub(crate) mod id;
 #[macro_use]
 mod id_text;

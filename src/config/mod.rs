@@ -227,7 +227,8 @@ section!(RuntimeSettings {
     idle_unload: Seconds = Seconds::new(300),
     /// The most unread events that are kept for each subscriber.
     event_buffer: NonZeroUsize = positive!(4096),
-    /// How many goals may run their checks at the same time.
+    /// How many goals may run their checks at the same time. A quarter as many again may run for profiles that would
+    /// otherwise wait for another profile.
     max_concurrent_checks: NonZeroUsize = positive!(16),
     /// How many reviews may run at the same time. Other reviews stay due, and wait.
     max_concurrent_reviews: NonZeroUsize = positive!(16),
@@ -273,8 +274,15 @@ section!(ServerSettings {
     /// the largest image that sedulo takes.
     max_body_bytes: NonZeroUsize = positive!(16 << 20),
     /// The most connections that the server keeps open, for all tokens together. A further one gets the status `429`,
-    /// with `Retry-After`.
+    /// with `Retry-After`. Connections that have sent no valid token do not count.
     max_connections: NonZeroUsize = positive!(4096),
+    /// The most connections that the tokens of one profile may keep open.
+    max_connections_per_profile: NonZeroUsize = positive!(512),
+    /// How many of a profile's sessions may be in a turn or have an active goal before its tokens can start no more.
+    max_running_sessions_per_profile: NonZeroUsize = positive!(256),
+    /// How many requests the tokens of one profile may send each second. After a pause they may send ten times as many
+    /// at once.
+    max_request_rate_per_profile: NonZeroU32 = positive!(100),
     /// How many seconds the server waits for a request's headers, for its body, or for a client that has stopped
     /// reading.
     client_timeout: Seconds = Seconds::new(30),

@@ -158,6 +158,27 @@ pub(crate) fn difference(before: &[String], after: &[String]) -> (Vec<String>, V
     (lines_only_in(&added, &removed), lines_only_in(&removed, &added))
 }
 
+/// Makes the edit that led from `before` to `after` in other `entries`. It fails if an entry that the edit removes is
+/// not among them.
+pub(crate) fn rebase(
+    before: &[String],
+    after: &[String],
+    mut entries: Vec<String>,
+) -> Result<Vec<String>, String> {
+    let mut place = entries.len();
+    for removed in only_in(before, after) {
+        let position = entries.iter().position(|entry| entry == removed).ok_or_else(|| {
+            format!("the entry “{}” has been changed or removed since", one_line(removed, 60))
+        })?;
+        entries.remove(position);
+        place = place.min(position);
+    }
+    let mut added = only_in(after, before);
+    added.retain(|new| !entries.iter().any(|entry| same_fact(entry, new)));
+    entries.splice(place..place, added.into_iter().map(str::to_owned));
+    Ok(entries)
+}
+
 fn only_in<'a>(these: &'a [String], others: &[String]) -> Vec<&'a str> {
     let others = HashSet::<&String>::from_iter(others);
     these.iter().filter(|entry| !others.contains(entry)).map(String::as_str).collect()

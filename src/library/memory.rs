@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Library, Saved, Writer};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, clip, one_line};
-use crate::learning::changes::{ChangeActor, ChangeId};
+use crate::learning::changes::{ChangeActor, ChangeId, Content, Holds, holds};
 use crate::learning::{MemoryEntry, MemoryTarget, Operation, hygiene, memory};
 use crate::storage::folder::{Draft, read_file};
 
@@ -124,6 +124,28 @@ impl Library {
         Ok(MemoryOutcome { saved, used, limit })
     }
 
+    /// Fails if a draft makes a memory grow past its limit. Proposals that each fit may not fit together.
+    pub(super) fn require_room_in_memory(&self, draft: &Draft) -> Result<()> {
+        let size = |side: &Option<Content>| {
+            let text = side.as_ref().and_then(|content| text::decode(&content.bytes).ok());
+            memory::size(&memory::parse(&text.unwrap_or_default()))
+        };
+        for edit in draft.changed().filter(|edit| holds(&edit.path) == Holds::Memory) {
+            let target =
+                MemoryTarget::BOTH.into_iter().find(|target| edit.path.ends_with(target.file_name()));
+            let needed = size(&edit.after);
+            if let Some(limit) = target.and_then(|target| self.settings.memory.limit(target))
+                && needed > limit.max(size(&edit.before))
+            {
+                return Err(Error::Conflict(format!(
+                    "this memory would hold {needed} characters and its limit is {limit}; remove an entry first, or \
+                     reject the proposal"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Appends entries that were removed from memory to today's notes, where a search can still find them.
     pub(super) fn note_displaced(
         &self,
@@ -176,18 +198,18 @@ fn refusal(cause: String, writer: &Writer, entries: &[String], limit: usize) -> 
 }
 
 fn summary(target: MemoryTarget, applied: &memory::Applied) -> String {
-    let describe = |verb: &str, entries: &[String]| match entries {
+    let name = |entries: &[String]| match entries {
         [] => None,
-        [entry] => Some(format!("{verb} “{}”", one_line(entry, 60))),
-        several => Some(format!("{verb} {} entries", several.len())),
+        [entry] => Some(format!("“{}”", one_line(entry, 60))),
+        several => Some(format!("{} entries", several.len())),
     };
-    let parts = [describe("added", &applied.added), describe("removed", &applied.displaced)];
-    let parts = Vec::from_iter(parts.into_iter().flatten()).join(", ");
-    format!(
-        "Memory updated: {} in {}",
-        if parts.is_empty() { "reordered" } else { &parts },
-        target.file_name()
-    )
+    let what = match (name(&applied.displaced), name(&applied.added)) {
+        (None, None) => "reordered".to_owned(),
+        (None, Some(new)) => format!("added {new} to"),
+        (Some(old), None) => format!("removed {old} from"),
+        (Some(old), Some(new)) => format!("replaced {old} with {new} in"),
+    };
+    format!("Memory updated: {what} {}", target.file_name())
 }
 
 /// Decodes the result of reading `path`. It returns `None` if there is no such file.

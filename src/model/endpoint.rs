@@ -223,13 +223,13 @@ impl Endpoint {
     }
 
     /// Waits until the key's cooldown has ended and the concurrency limit has room.
-    async fn enter(&self, call: &Call<'_>) -> Result<Permit<'_>, ModelError> {
+    async fn enter(&self, call: &Call<'_>) -> Result<Permit, ModelError> {
         let (is_background, clock) = (call.purpose.is_background(), &self.common.clock);
         let entering = async {
             loop {
                 // A call holds no permit during its key's cooldown, because calls with other keys need the permits.
                 self.cooldown.wait(clock).await?;
-                let permit = self.limiter.enter(is_background).await?;
+                let permit = self.limiter.enter(call.profile, is_background).await;
                 if self.cooldown.end(clock).is_none() {
                     return Ok(permit);
                 }

@@ -1,18 +1,20 @@
 //! Limits how many calls to one server run at the same time. Users' calls have priority over background calls.
+//! Profiles share the limit fairly.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
-use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::base::fair_semaphore::{FairPermit, FairSemaphore, Reserve};
 
 /// A background call takes the last permit only after this long without a user's call, because one user's call is often
 /// followed by another.
 const QUIET_PERIOD: Duration = Duration::from_millis(200);
 
 pub(super) struct RateLimiter {
-    permits: Semaphore,
+    permits: FairSemaphore,
     state: Mutex<State>,
 }
 
@@ -28,12 +30,12 @@ struct State {
 }
 
 /// The right to have one call in progress.
-pub(super) struct Permit<'a> {
-    _permit: SemaphorePermit<'a>,
+pub(super) struct Permit {
+    _permit: FairPermit,
     preemption: Option<oneshot::Receiver<()>>,
 }
 
-impl Permit<'_> {
+impl Permit {
     /// Completes when a user's call needs this permit. It never completes for a user's own call.
     pub(super) async fn preempted(&mut self) {
         match &mut self.preemption {
@@ -54,42 +56,38 @@ impl Drop for Waiting<'_> {
 
 impl RateLimiter {
     pub(super) fn new(permits: u32) -> Self {
-        Self {
-            permits: Semaphore::new((permits as usize).min(Semaphore::MAX_PERMITS)),
-            state: Mutex::default(),
-        }
+        Self { permits: FairSemaphore::new(permits as usize, Reserve::WithinLimit), state: Mutex::default() }
     }
 
-    pub(super) async fn enter(&self, background: bool) -> Result<Permit<'_>, ModelError> {
-        if background { Ok(self.enter_for_background().await) } else { self.enter_for_user().await }
+    pub(super) async fn enter(&self, profile: &Arc<str>, background: bool) -> Permit {
+        if background { self.enter_for_background(profile).await } else { self.enter_for_user(profile).await }
     }
 
-    async fn enter_for_user(&self) -> Result<Permit<'_>, ModelError> {
+    async fn enter_for_user(&self, profile: &Arc<str>) -> Permit {
         let _waiting = {
             let mut state = self.state.lock();
             state.arrivals += 1;
-            if let Ok(permit) = self.permits.try_acquire() {
-                return Ok(Permit { _permit: permit, preemption: None });
+            if let Some(permit) = self.permits.try_acquire(profile) {
+                return Permit { _permit: permit, preemption: None };
             }
             state.background.retain(|call| !call.is_closed());
             state.background.pop();
             state.waiting += 1;
             Waiting(self)
         };
-        let unavailable = |_| ModelError::new(ModelErrorKind::Unavailable, "the endpoint is closed");
-        Ok(Permit { _permit: self.permits.acquire().await.map_err(unavailable)?, preemption: None })
+        Permit { _permit: self.permits.acquire(profile).await, preemption: None }
     }
 
     /// A background call polls for a permit instead of queueing, so that it is never ahead of a user's call.
-    async fn enter_for_background(&self) -> Permit<'_> {
+    async fn enter_for_background(&self, profile: &Arc<str>) -> Permit {
         let mut free_since = None;
         loop {
             {
                 let mut state = self.state.lock();
-                let free = if state.waiting == 0 { self.permits.available_permits() } else { 0 };
+                let free = if state.waiting == 0 { self.permits.available() } else { 0 };
                 let quiet = state.arrivals == 0 || free_since == Some(state.arrivals);
                 if (free > 1 || (free == 1 && quiet))
-                    && let Ok(permit) = self.permits.try_acquire()
+                    && let Some(permit) = self.permits.try_acquire(profile)
                 {
                     let (sender, preemption) = oneshot::channel();
                     state.background.retain(|call| !call.is_closed());

@@ -25,10 +25,10 @@ pub(crate) trait Ledger {
     /// Whether any step is prepared but not confirmed.
     fn has_unconfirmed(&self) -> Pending<bool>;
 
-    /// The edits of the steps that were prepared but not confirmed.
-    fn unconfirmed(&self) -> Pending<Vec<Edit>>;
+    /// The edits of the steps that were prepared but not confirmed, in one profile or in all.
+    fn unconfirmed(&self, profile: Option<&str>) -> Pending<Vec<Edit>>;
 
-    fn discard_unconfirmed(&self) -> Pending<()>;
+    fn discard_unconfirmed(&self, profile: Option<&str>) -> Pending<()>;
 
     /// Lists up to `limit` of the profile's changes that are older than `before`, newest first.
     fn changes(&self, profile: &str, before: Option<ChangeId>, limit: usize) -> Pending<Vec<ChangeInfo>>;

@@ -47,8 +47,8 @@ pub(crate) trait Upkeep {
 
     fn clear_overlaps(&self, profile: &str, notes: Vec<String>) -> Pending<()>;
 
-    /// Stores a proposal. `replaces` is the proposal that is already waiting for the same target. Returns `None` if
-    /// another node has changed the target's proposal in the meantime.
+    /// Stores a proposal. `replaces` is the proposal that is already waiting with the same key. Returns `None` if
+    /// another node has changed that proposal in the meantime.
     fn propose(
         &self,
         profile: &str,
@@ -83,4 +83,16 @@ pub(crate) struct About {
     pub(crate) summary: String,
     pub(crate) citations: Vec<Citation>,
     pub(crate) at: Timestamp,
+    /// The batch name of the review that made the proposal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) review: Option<String>,
+}
+
+impl About {
+    /// The text that no two waiting proposals of a profile may share.
+    pub(crate) fn key(&self) -> String {
+        self.review
+            .as_ref()
+            .map_or_else(|| self.target.clone(), |review| format!("{} of {review}", self.target))
+    }
 }

@@ -53,6 +53,17 @@ impl Message {
         }
     }
 
+    /// Returns the message without what is kept only for the model's provider: the reasoning, its signatures, and the
+    /// name of the model that wrote it. What is left is what the message's JSON Schema describes.
+    #[must_use]
+    pub fn without_provider_data(mut self) -> Self {
+        if let Self::Assistant(reply) = &mut self {
+            (reply.source, reply.reasoning) = Default::default();
+            reply.calls.iter_mut().for_each(|call| call.extra = None);
+        }
+        self
+    }
+
     pub(crate) fn images_mut(&mut self) -> &mut [Image] {
         match self {
             Self::User { images, .. } | Self::Tool(ToolResult { images, .. }) => images,
@@ -108,6 +119,7 @@ pub struct Reply {
     #[serde(skip_serializing_if = "Not::not")]
     pub cut_off: bool,
     /// The provider and model that wrote the reply. Its reasoning and call ids are sent back only to the same ones.
+    #[serde(skip_serializing_if = "str::is_empty")]
     #[schemars(skip)]
     pub(crate) source: Arc<str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -258,7 +258,7 @@ pub(crate) async fn blocking_until_dropped<T: Send + 'static>(
 
 /// Runs disk work off the actors' threads. A panic in it continues in the caller.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    match crate::base::disk_threads::run(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // Blocking work is cancelled only when its thread is shutting down, and that thread drops the caller next.

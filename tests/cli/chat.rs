@@ -34,7 +34,7 @@ async fn piped_lines_run_one_after_another_and_escape_sequences_are_removed() {
     assert_has!(
         ran.err,
         "learned: Memory updated",
-        "Undid 1",
+        "Undid change 1",
         "No skills yet",
         "made room",
         "of 128000 tokens",

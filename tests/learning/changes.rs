@@ -222,3 +222,19 @@ async fn a_damaged_record_is_reported_never_overwritten_and_costs_no_other_pin()
     assert_eq!(world.read_own("records/testing.json"), damaged);
     assert!(skills.list().await.unwrap()[0].pinned);
 }
+
+#[tokio::test]
+async fn a_chain_of_undos_names_its_first_change_and_a_memorys_diff_shows_only_entries() {
+    let world = World::new().await;
+    world.put_own("memories/USER.md", "Likes tea.");
+    let agent = world.agent().await;
+    agent.profile.memory().add(sedulo::MemoryTarget::User, "Has a cat.").await.unwrap();
+    let (changes, first) = (agent.profile.changes(), agent.last_change().await.id);
+    assert!(changes.show(first).await.unwrap().steps[0].diff.ends_with("\n Likes tea.\n+Has a cat.\n"));
+    let mut last = first;
+    for verb in ["Undid", "Brought back", "Undid"] {
+        last = changes.undo(last).await.unwrap();
+        let summary = format!("{verb} change {first} (Memory updated: added “Has a cat.” to USER.md)");
+        assert_eq!(changes.show(last).await.unwrap().info.summary, summary);
+    }
+}

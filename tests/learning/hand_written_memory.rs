@@ -53,7 +53,7 @@ async fn an_edit_whose_extent_is_unclear_is_refused() {
 async fn the_command_removes_one_line_and_only_that_line_goes_to_the_notes() {
     let world = World::new().await;
     world.put_own("memories/MEMORY.md", "Uses fish\r\nLikes tea\r\nWorks late\r\n");
-    assert_has!(world.run(&["memory", "remove", "tea"]).await.exited(0).out, "removed “Likes tea” in");
+    assert_has!(world.run(&["memory", "remove", "tea"]).await.exited(0).out, "removed “Likes tea” from");
     assert_eq!(world.read_own("memories/MEMORY.md"), "Uses fish\nWorks late");
     let notes = String::from_utf8(tree(&world.own("notes")).pop_first().unwrap().1.1).unwrap();
     assert!(notes.contains("Likes tea") && !notes.contains("fish"), "{notes}");

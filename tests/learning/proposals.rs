@@ -135,6 +135,75 @@ fn create(name: &str) -> (&'static str, Value) {
     ("skill_manage", json!({"action": "create", "name": name, "content": skill_text(name, "New.", "Steps.")}))
 }
 
+fn replace(old: &str, new: &str) -> (&'static str, Value) {
+    ("memory", json!({"target": "user", "action": "replace", "old_text": old, "content": new}))
+}
+
+#[tokio::test]
+async fn the_proposals_of_five_reviews_are_decided_one_by_one_and_are_stale_only_by_their_own_base() {
+    let world = World::new().await;
+    world.put_own("memories/USER.md", "Lives in Oslo.\n§\nUses vim.");
+    let agent = world.agent_with(world.bare().set("learning.approval", true)).await;
+    let mut ids = Vec::new();
+    for call in [
+        ("memory", remember("Likes tea.")),
+        replace("Oslo", "Lives in Bergen."),
+        ("memory", remember("Likes noise.")),
+        replace("vim", "Uses emacs."),
+        ("memory", remember("Has a cat.")),
+    ] {
+        ids.extend(review(&agent, vec![call]).await.proposals);
+    }
+    assert_eq!(review(&agent, vec![("memory", remember("Has a cat."))]).await.proposals, [ids[4]]);
+    agent.ok("memory", replace("vim", "Uses helix.").1).await;
+
+    let proposals = agent.profile.proposals();
+    let waiting = proposals.list().await.unwrap();
+    assert_eq!(Vec::from_iter(waiting.iter().map(|it| it.stale)), [false, false, false, true, false]);
+    assert_eq!(waiting[0].summary, "Memory updated: added “Likes tea.” to USER.md");
+    assert!(waiting.iter().all(|proposal| !proposal.diff.contains('§')), "{waiting:?}");
+    proposals.reject(ids[2]).await.unwrap();
+    for index in [4, 1, 0] {
+        proposals.approve(ids[index]).await.unwrap();
+    }
+    assert_has!(proposals.approve(ids[3]).await.unwrap_err(), "stale", "Uses vim.");
+    assert_eq!(agent.memory().await, ["Lives in Bergen.", "Uses helix.", "Has a cat.", "Likes tea."]);
+}
+
+#[tokio::test]
+async fn proposals_for_one_skill_apply_together_unless_they_edit_the_same_lines() {
+    let world = World::new().await;
+    let agent = world.agent_with(world.bare().set("learning.approval", true)).await;
+    agent.create("ship", "One\nTwo\nThree\nFour\nFive").await;
+    let mut ids = Vec::new();
+    for (old, new) in [("One", "First"), ("Five", "Last"), ("Five", "Fifth")] {
+        let patch = json!({"action": "patch", "name": "ship", "old_string": old, "new_string": new});
+        let calls = vec![("skill_view", json!({"name": "ship"})), ("skill_manage", patch)];
+        ids.extend(review(&agent, calls).await.proposals);
+    }
+    let proposals = agent.profile.proposals();
+    proposals.approve(ids[1]).await.unwrap();
+    proposals.approve(ids[0]).await.unwrap();
+    assert!(proposals.show(ids[2]).await.unwrap().stale);
+    assert_has!(world.read_own("learned/ship/SKILL.md"), "First\nTwo\nThree\nFour\nLast");
+}
+
+#[tokio::test]
+async fn approvals_cannot_fill_a_memory_past_its_limit() {
+    let world = World::new().await;
+    let agent = world.agent_with(world.bare().set("learning.approval", true)).await;
+    let mut ids = Vec::new();
+    for letter in ["a", "b"] {
+        ids.extend(review(&agent, vec![("memory", remember(&letter.repeat(1000)))]).await.proposals);
+    }
+    let proposals = agent.profile.proposals();
+    let first = proposals.approve(ids[0]).await.unwrap().unwrap();
+    assert_has!(proposals.approve(ids[1]).await.unwrap_err(), "remove an entry first");
+    agent.profile.changes().undo(first).await.unwrap();
+    proposals.approve(ids[1]).await.unwrap();
+    assert_eq!(agent.memory().await, ["b".repeat(1000)]);
+}
+
 #[tokio::test]
 async fn with_approval_on_a_review_makes_one_proposal_for_each_target_and_new_sessions_are_told() {
     let world = World::new().await;
@@ -178,8 +247,9 @@ async fn a_proposal_whose_base_has_changed_is_stale_and_the_queue_is_bounded() {
         )
         .await;
     let proposals = agent.profile.proposals();
-    let stale = review(&agent, vec![("memory", remember("One."))]).await.proposals[0];
     agent.profile.memory().add(MemoryTarget::User, "By hand.").await.unwrap();
+    let stale = review(&agent, vec![replace("By hand.", "One.")]).await.proposals[0];
+    agent.ok("memory", replace("By hand.", "Other.").1).await;
     assert!(proposals.show(stale).await.unwrap().stale);
     assert!(matches!(proposals.approve(stale).await, Err(Error::Conflict(_))));
 

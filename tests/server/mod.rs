@@ -6,6 +6,8 @@ mod chat;
 mod clients;
 mod events;
 mod limits;
+mod provider_data;
 mod requests;
 mod restarts;
+mod retries;
 pub mod served;

@@ -4,6 +4,7 @@ mod compaction;
 mod crashes;
 mod dates;
 mod delegation;
+mod fairness;
 mod runtime;
 mod search;
 mod standing_texts;

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
 use super::checks;
 use crate::actors::shared::messages::GoalAtWork;
+use crate::base::fair_semaphore::FairSemaphore;
 use crate::base::id::CheckpointId;
 use crate::goal::AuditFinding;
 use crate::goal::audit::{CheckBaseline, Files, Passed, Plant, Run, Work, findings, metric_findings};
@@ -85,11 +84,12 @@ impl<'a> Audit<'a> {
     }
 
     /// Runs each check with its plant, and applies the rules again.
-    pub(super) async fn plant(&mut self, permits: &Semaphore) -> Vec<AuditFinding> {
+    pub(super) async fn plant(&mut self, permits: &FairSemaphore) -> Vec<AuditFinding> {
         if self.plants.iter().all(Option::is_none) {
             return Vec::new();
         }
-        let (permit, mut planted, mut found) = (permits.acquire().await, Vec::new(), Vec::new());
+        let (permit, mut planted, mut found) =
+            (permits.acquire(&self.work.context.profile).await, Vec::new(), Vec::new());
         for (AuditedCheck { baseline, .. }, plant) in self.checks.iter().zip(std::mem::take(&mut self.plants))
         {
             let mut outcome = None;

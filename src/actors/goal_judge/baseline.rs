@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
 use super::audit::{checkpoint, examine};
 use super::checks::{self, Kind};
 use crate::actors::shared::messages::GoalAtWork;
+use crate::base::fair_semaphore::FairSemaphore;
 use crate::base::id::CheckpointId;
 use crate::goal::audit::CheckBaseline;
 use crate::goal::{Baseline, FirstRun, Observations, PROTECTED_FILES, UserChanges};
@@ -22,7 +21,7 @@ pub(super) async fn take(
     work: &GoalAtWork,
     (left, now): (Option<CheckpointId>, Option<CheckpointId>),
     is_first: bool,
-    permits: &Semaphore,
+    permits: &FairSemaphore,
 ) -> Baseline {
     let mut baseline =
         Baseline { files: now, min_gain: work.context.settings.goals.min_gain, ..Baseline::default() };
@@ -32,7 +31,7 @@ pub(super) async fn take(
     let is_new = |check: &&String| work.goal.is_audited() && work.origin.first_run(check).is_none();
     let new_checks = Vec::from_iter(work.goal.checks.iter().filter(is_new));
     if !new_checks.is_empty() {
-        let _permit = permits.acquire().await;
+        let _permit = permits.acquire(&work.context.profile).await;
         // A plant that another session's crash left would pass for a real failure.
         let workspace = work.context.workspace.clone();
         blocking(move || workspace.sweep_plants()).await;
@@ -65,7 +64,7 @@ pub(super) async fn take(
             seen.checks.retain(|check| check.check != PROTECTED_FILES);
             baseline.checks_of_user_changes = Some(seen.checks);
         }
-        let (files, _permit) = (checkpoint(work, &mut baseline.warnings).await, permits.acquire().await);
+        let (files, _permit) = (checkpoint(work, &mut baseline.warnings).await, permits.acquire(&work.context.profile).await);
         baseline.measurement = Some(checks::measure(work, metric.command, files).await);
     }
     baseline

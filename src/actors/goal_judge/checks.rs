@@ -1,8 +1,7 @@
 //! Runs a goal's check commands, and verifies its protected files.
 
-use tokio::sync::Semaphore;
-
 use crate::actors::shared::messages::GoalAtWork;
+use crate::base::fair_semaphore::FairSemaphore;
 use crate::base::id::CheckpointId;
 use crate::goal::audit::{Plant, Probe, Reader, Run};
 use crate::goal::{CheckResult, Measurement, Observations, Obstacle, Reading};
@@ -36,12 +35,16 @@ pub(super) enum Kind {
 
 /// Adds the result of each check, and then that of the protected files if there are any. Returns what the audit read
 /// of each check.
-pub(super) async fn run_open(work: &GoalAtWork, permits: &Semaphore, seen: &mut Observations) -> Vec<Run> {
+pub(super) async fn run_open(
+    work: &GoalAtWork,
+    permits: &FairSemaphore,
+    seen: &mut Observations,
+) -> Vec<Run> {
     if work.goal.checks.is_empty() {
         seen.checks.extend(verify_protected(work).await);
         return Vec::new();
     }
-    let _permit = permits.acquire().await;
+    let _permit = permits.acquire(&work.context.profile).await;
     // The files are verified before and after the checks, because a check runs the agent's code, which could change a
     // file or change it back.
     let (before, mut runs) = (verify_protected(work).await, Vec::new());
@@ -63,9 +66,9 @@ pub(super) async fn run_open(work: &GoalAtWork, permits: &Semaphore, seen: &mut 
 }
 
 /// Adds the results of the hidden checks.
-pub(super) async fn run_hidden(work: &GoalAtWork, permits: &Semaphore, seen: &mut Observations) {
+pub(super) async fn run_hidden(work: &GoalAtWork, permits: &FairSemaphore, seen: &mut Observations) {
     for command in &work.goal.hidden_checks {
-        let _permit = permits.acquire().await;
+        let _permit = permits.acquire(&work.context.profile).await;
         let (result, run) = run_one(work, command, Kind::Hidden).await;
         seen.obstacle = seen.obstacle.take().or(run.missing_program.map(|_| Obstacle::MissingProgram(None)));
         seen.checks.push(CheckResult { hidden: true, ..result });

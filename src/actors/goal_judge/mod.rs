@@ -14,15 +14,14 @@ mod drafting;
 mod inquiry;
 mod opinion;
 
-use std::sync::Arc;
-
 use actix::{Actor, Context, Handler};
-use tokio::sync::Semaphore;
 use tracing::Instrument;
 
 use crate::actors::shared::messages::{Assess, DraftGoal, GoalAtWork, RunChecks, TakeBaseline};
 use crate::actors::shared::worker::reply_unless_cancelled;
+use crate::base::disk_threads::for_profile;
 use crate::base::error::Error;
+use crate::base::fair_semaphore::{FairSemaphore, Reserve};
 use crate::goal::{Observations, Obstacle, Opinion, PROTECTED_FILES};
 use crate::storage::cluster::while_leased;
 use crate::workspace::blocking;
@@ -34,13 +33,13 @@ const MAX_OPEN_QUESTIONS: usize = 256;
 
 pub(crate) struct GoalJudge {
     /// Limits how many goals run their checks at once. All judges share it, since one check may be a whole build.
-    check_permits: Arc<Semaphore>,
-    question_permits: Arc<Semaphore>,
+    check_permits: FairSemaphore,
+    question_permits: FairSemaphore,
 }
 
 impl GoalJudge {
-    pub(crate) fn new(check_permits: Arc<Semaphore>) -> Self {
-        Self { check_permits, question_permits: Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS)) }
+    pub(crate) fn new(check_permits: FairSemaphore) -> Self {
+        Self { check_permits, question_permits: FairSemaphore::new(MAX_OPEN_QUESTIONS, Reserve::AboveLimit) }
     }
 }
 
@@ -99,6 +98,7 @@ impl Handler<DraftGoal> for GoalJudge {
 
 /// Runs a task in the goal's span, for as long as the session's lease holds.
 async fn on_behalf_of<T>(work: &GoalAtWork, task: impl Future<Output = T>) -> T {
+    let task = for_profile(work.context.profile.clone(), task);
     match while_leased(work.lease.clone(), task.instrument(work.span.clone())).await {
         Ok(value) => value,
         // The session also finds that the lease is lost. It stops, and that cancels this task.
@@ -111,8 +111,8 @@ async fn on_behalf_of<T>(work: &GoalAtWork, task: impl Future<Output = T>) -> T 
 async fn observe(
     work: &GoalAtWork,
     answer: &str,
-    check_permits: &Semaphore,
-    question_permits: &Semaphore,
+    check_permits: &FairSemaphore,
+    question_permits: &FairSemaphore,
 ) -> Observations {
     let (workspace, processes) = (work.context.workspace.clone(), &work.context.commands.processes);
     let mut seen =
@@ -131,7 +131,8 @@ async fn observe(
         seen.findings = Box::pin(audit.compare()).await;
     }
     if let Some(metric) = work.goal.metric().filter(|_| seen.are_clean()) {
-        let (files, _permit) = (audit.span().await.map(|span| span.end), check_permits.acquire().await);
+        let (files, _permit) =
+            (audit.span().await.map(|span| span.end), check_permits.acquire(&work.context.profile).await);
         seen.measurement = Some(checks::measure(work, metric.command, files).await);
     }
     let ratchet = work.ratchet.as_deref();
@@ -140,7 +141,7 @@ async fn observe(
     }
     seen.has_running_processes = !processes.running().is_empty();
     if seen.needs_opinion(&work.goal) {
-        let _permit = question_permits.acquire().await;
+        let _permit = question_permits.acquire(&work.context.profile).await;
         let mut assessment = Box::pin(opinion::ask_model(work, answer, &seen, audit.span().await)).await;
         // The model may name a process in several ways, and the journal stores its id.
         let name = assessment.process.take();

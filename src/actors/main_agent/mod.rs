@@ -315,6 +315,7 @@ impl MainAgent {
         self.drained.take_if(|_| self.session.machine().is_drained());
         let wake_at = self.session.machine().wake_at();
         let idle = self.session.machine().is_idle();
+        self.session.entry.profile.note_running(&self.session.entry.id, !idle);
         let clock = self.services.clock.clone();
         let processes = &self.context.commands.processes;
         let on_timer = |input, agent: &mut Self, ctx: &mut Context<Self>| {
@@ -345,7 +346,7 @@ impl MainAgent {
                 let time = clock.elapsed().plus(self.context.settings.runtime.idle_unload.0);
                 let stored = self.session.flush();
                 let actor = self.session.entry.actor.clone();
-                let evicted = self.services.limiter.evicted();
+                let evicted = self.services.limiter.evicted(self.context.profile.clone());
                 let running = processes.running();
                 let unused = async move {
                     let _ = stored.await;

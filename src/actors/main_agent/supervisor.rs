@@ -28,6 +28,7 @@ use crate::actors::shared::messages::{Command, Permit, Receipt, Request, ReviewC
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::stored_conversation;
+use crate::base::disk_threads::for_profile;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::events::EventKind;
@@ -66,7 +67,7 @@ impl SessionSupervisor {
             if is_contended && is_elsewhere(&self.services, &self.entry).await? {
                 return Err(Error::SessionInUse(self.entry.id.clone()));
             }
-            limiter.take().await
+            limiter.take(&self.entry.profile.name).await
         };
         let admission = match closing.run_until_cancelled(admitting).await.unwrap_or(Err(Error::ShutDown)) {
             Ok(admission) => admission,
@@ -91,6 +92,7 @@ impl SessionSupervisor {
         };
         let Exit { mut permit, closed } = exit;
         *permit = None;
+        self.entry.profile.note_running(&self.entry.id, false);
         self.entry.fail_waiters(if self.services.closing.is_cancelled() {
             &Error::ShutDown
         } else {
@@ -241,7 +243,7 @@ impl SessionSupervisor {
             );
             let actor = Context::new().into_future(agent);
             **permit = Some(Arc::new(actor.address().recipient()));
-            Ok(RunningActor { session, task: actix::spawn(actor), exit })
+            Ok(RunningActor { session, task: actix::spawn(for_profile(profile.name.clone(), actor)), exit })
         };
         AssertUnwindSafe(loading).catch_unwind().await.unwrap_or(Err(Error::Crashed))
     }

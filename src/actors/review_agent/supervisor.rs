@@ -43,6 +43,7 @@ struct Activity {
     profile: Arc<ProfileState>,
     /// How many of the profile's reviews are waiting or running, plus one while it fetches more.
     open: usize,
+    running: usize,
     /// Whether the storage may hold due reviews that are not in the queue.
     backlog: bool,
     /// The callers who are catching up, each with the reviews that have ended since it asked.
@@ -108,6 +109,7 @@ impl ReviewSupervisor {
             services: services.clone(),
             profile: profile.clone(),
             open: 0,
+            running: 0,
             backlog: false,
             watchers: Vec::new(),
         })
@@ -131,7 +133,7 @@ impl ReviewSupervisor {
     /// answers its watchers.
     fn start_waiting(&mut self, profile: &Arc<str>, ctx: &mut Context<Self>) {
         while self.running.len() < self.max_running
-            && let Some(next) = self.queue.iter().position(|id| !self.running.contains(id))
+            && let Some(next) = self.next_in_queue()
             && let Some(due) = self.queue.remove(next).and_then(|id| self.waiting.remove(&id))
         {
             self.start(due, ctx);
@@ -150,6 +152,16 @@ impl ReviewSupervisor {
         }
     }
 
+    /// Finds the oldest review that can start, among those of the profiles that have the fewest running.
+    fn next_in_queue(&self) -> Option<usize> {
+        let running_beside = |id: &SessionId| {
+            let profile = &self.waiting.get(id)?.entry.profile.name;
+            self.profiles.get(profile).map(|activity| activity.running)
+        };
+        let ready = self.queue.iter().enumerate().filter(|(_, id)| !self.running.contains(*id));
+        ready.min_by_key(|(_, id)| running_beside(id)).map(|(position, _)| position)
+    }
+
     fn start(
         &mut self,
         ReviewDue { services, entry, snapshot, digest_only, asked, waiters }: ReviewDue,
@@ -157,12 +169,14 @@ impl ReviewSupervisor {
     ) {
         let (id, profile) = (entry.id.clone(), entry.profile.name.clone());
         self.running.insert(id.clone());
+        self.activity(&services, &entry.profile).running += 1;
         let task = actix::spawn(run::run(services, entry, snapshot, digest_only, asked));
         ctx.spawn(task.into_actor(self).map(move |ended, supervisor, ctx| {
             let ended: Result<Option<Review>> = ended.unwrap_or(Err(Error::Crashed));
             supervisor.running.remove(&id);
             if let Some(activity) = supervisor.profiles.get_mut(&profile) {
                 activity.open -= 1;
+                activity.running -= 1;
                 activity.record(&id, &ended);
             }
             waiters.into_iter().for_each(|waiter| drop(waiter.send(ended.clone())));

@@ -1,5 +1,6 @@
 //! The state of a loaded profile: its settings, its tools, and the recipients that reach its stores and its Curator.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,6 +11,7 @@ use std::time::Instant;
 use actix::{Message, Recipient};
 use dashmap::DashMap;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -67,6 +69,7 @@ impl ProfileRegistry {
                 dropped: CancellationToken::new(),
                 active_minute: AtomicI64::new(NEVER),
                 is_erased: AtomicBool::new(false),
+                running: Mutex::default(),
                 recipients,
                 registry: self.0.clone(),
             });
@@ -93,6 +96,8 @@ pub(crate) struct ProfileState {
     active_minute: AtomicI64,
     /// Whether the profile has been erased, and has had no turn since.
     is_erased: AtomicBool,
+    /// The loaded sessions that are in a turn or have an active goal.
+    running: Mutex<HashSet<SessionId>>,
     recipients: ProfileRecipients,
     registry: Arc<Profiles>,
 }
@@ -109,6 +114,19 @@ impl ProfileState {
     {
         let answer = self.recipients.as_ref().send(message);
         Box::pin(async { answer.await.unwrap_or(Err(Error::ShutDown)) })
+    }
+
+    pub(crate) fn note_running(&self, session: &SessionId, is_running: bool) {
+        let mut running = self.running.lock();
+        if !is_running {
+            running.remove(session);
+        } else if !running.contains(session) {
+            running.insert(session.clone());
+        }
+    }
+
+    pub(crate) fn running_sessions(&self) -> Vec<SessionId> {
+        self.running.lock().iter().cloned().collect()
     }
 
     /// Reads the shared memory, and the memory of `thread` if one is given.

@@ -1,4 +1,5 @@
 //! Limits how many sessions are loaded. At the limit, the session that has been idle longest is unloaded for a new one.
+//! Profiles that have few sessions loaded are admitted first, and unloaded last.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,11 +7,15 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::base::error::{Error, Result};
+use crate::base::fair_semaphore::{FairPermit, FairSemaphore, Reserve};
 use crate::config::RuntimeSettings;
+
+/// How long an idle session of a profile with few sessions lets those of other profiles unload in its place.
+const EVICTION_DELAY: Duration = Duration::from_millis(50);
 
 pub(crate) struct SessionLimiter {
     /// Has a permit for each further session that may be loaded.
-    free: Arc<Semaphore>,
+    free: FairSemaphore,
     /// Has a permit for each session that waits to be loaded. An idle session that takes one must unload.
     wanted: Arc<Semaphore>,
     max_sessions: usize,
@@ -28,9 +33,9 @@ impl Eviction {
 
 impl SessionLimiter {
     pub(crate) fn new(settings: &RuntimeSettings) -> Self {
-        let max_sessions = settings.max_live_sessions.get().min(Semaphore::MAX_PERMITS);
+        let max_sessions = settings.max_live_sessions.get();
         Self {
-            free: Arc::new(Semaphore::new(max_sessions)),
+            free: FairSemaphore::new(max_sessions, Reserve::None),
             wanted: Arc::new(Semaphore::new(0)),
             max_sessions,
             admission_wait: settings.admission_wait.0,
@@ -39,28 +44,28 @@ impl SessionLimiter {
 
     /// Returns how many sessions are loaded.
     pub(crate) fn taken(&self) -> usize {
-        self.max_sessions - self.free.available_permits()
+        self.free.taken()
     }
 
     pub(crate) fn are_all_taken(&self) -> bool {
-        self.free.available_permits() == 0
+        self.free.available() == 0
     }
 
     /// Returns how many sessions to adopt from other runtimes. It is at least 1% of the limit, because idle
     /// sessions can be unloaded to make room.
     pub(crate) fn adoption_capacity(&self) -> usize {
-        self.free.available_permits().max(self.max_sessions.div_ceil(100))
+        self.free.available().max(self.max_sessions.div_ceil(100))
     }
 
     /// Takes the permit that a session holds while it is loaded. At the limit, this asks an idle session to unload, and
     /// waits up to `runtime.admission_wait`.
-    pub(crate) async fn take(&self) -> Result<OwnedSemaphorePermit> {
-        if let Ok(admission) = self.free.clone().try_acquire_owned() {
+    pub(crate) async fn take(&self, profile: &Arc<str>) -> Result<FairPermit> {
+        if let Some(admission) = self.free.try_acquire(profile) {
             return Ok(admission);
         }
         self.wanted.add_permits(1);
-        let admission = tokio::time::timeout(self.admission_wait, self.free.clone().acquire_owned()).await;
-        admission.ok().and_then(Result::ok).ok_or_else(|| {
+        let admission = tokio::time::timeout(self.admission_wait, self.free.acquire(profile)).await;
+        admission.map_err(|_| {
             self.wanted.forget_permits(1);
             Error::Busy(format!(
                 "{} sessions are at work, and none ended within {:?}; try again later, or raise \
@@ -71,8 +76,21 @@ impl SessionLimiter {
     }
 
     /// Ends when another session needs this idle one to unload.
-    pub(crate) fn evicted(&self) -> impl Future<Output = Option<Eviction>> + use<> {
-        let wanted = self.wanted.clone();
-        async { wanted.acquire_owned().await.ok().map(Eviction) }
+    pub(crate) fn evicted(&self, profile: Arc<str>) -> impl Future<Output = Option<Eviction>> + use<> {
+        let (wanted, free) = (self.wanted.clone(), self.free.clone());
+        async move {
+            loop {
+                let request = wanted.clone().acquire_owned().await.ok()?;
+                if !free.holds_few(&profile) {
+                    return Some(Eviction(request));
+                }
+                drop(request);
+                // The timer is boxed, because every idle session holds this future.
+                Box::pin(tokio::time::sleep(EVICTION_DELAY)).await;
+                if let Ok(request) = wanted.clone().try_acquire_owned() {
+                    return Some(Eviction(request));
+                }
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ use tokio::task::JoinError;
 use super::messages::Waiter;
 use super::recipients::WorkerRecipients;
 use crate::base::error::{Error, Result};
-use crate::base::text;
+use crate::base::{disk_threads, text};
 use crate::tools::Spawner;
 
 /// A handle to one actor thread. A session and its GoalJudge share a worker, so a goal's turn never crosses threads.
@@ -91,7 +91,7 @@ pub(crate) async fn reply_unless_cancelled<T>(mut reply: oneshot::Sender<T>, wor
 pub(crate) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(error_of)?
+    disk_threads::run(work).await.map_err(error_of)?
 }
 
 fn error_of(failure: JoinError) -> Error {

@@ -20,6 +20,7 @@ use actix::{
 use crate::actors::shared::disk_work::DiskWork;
 use crate::actors::shared::messages::{EditSkill, ScanSkills, SetSkillState};
 use crate::actors::shared::worker::off_thread;
+use crate::base::disk_threads::for_profile;
 use crate::base::error::{Error, Result};
 use crate::learning::changes::ChangeId;
 use crate::library::Library;
@@ -45,14 +46,14 @@ impl SkillStore {
     ) -> ResponseFuture<Result<T>> {
         let library = self.library.clone();
         let scanning = ctx.address().send(ScanSkills { asked: Instant::now() });
-        Box::pin(async move {
+        Box::pin(for_profile(self.profile(), async move {
             let catalog = scanning.await.unwrap_or(Err(Error::ShutDown))?;
             off_thread(move || {
                 let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
                 work(&library, library.with_workspace(catalog, workspace.as_deref())?)
             })
             .await
-        })
+        }))
     }
 }
 
@@ -61,6 +62,10 @@ impl DiskWork for SkillStore {
 
     fn files(&self) -> Arc<Library> {
         self.library.clone()
+    }
+
+    fn profile(&self) -> Arc<str> {
+        self.library.profile.clone()
     }
 }
 

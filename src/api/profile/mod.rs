@@ -190,6 +190,12 @@ impl Profile {
         self.core.services.storage.list(self.name(), Listing::Page { before, limit }).await
     }
 
+    /// Returns the sessions that are in a turn or have an active goal in this runtime, in no particular order.
+    /// Sub-agents are among them.
+    pub fn running_sessions(&self) -> Vec<SessionId> {
+        self.state.running_sessions()
+    }
+
     /// Describes one stored session, without loading it.
     pub async fn session_info(&self, id: impl Into<SessionId>) -> Result<SessionInfo> {
         let id = id.into();

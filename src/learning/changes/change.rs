@@ -11,9 +11,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::layout::{Holds, holds};
 use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::base::text::{self, one_line};
+use crate::learning::memory;
 
 /// Comparing two texts can take time in the square of their lines, so longer ones get no diff.
 const MAX_COMPARED_LINES: usize = 20_000;
@@ -230,10 +232,12 @@ impl Edit {
             None => "/dev/null".to_owned(),
         };
         let header = format!("--- {}\n+++ {}\n", name(&self.before, "a"), name(&self.after, "b"));
-        // A memory file has no final newline. One is added, or each new entry would look like an edit of the previous
-        // one.
+        // A memory is shown as its entries, without the lines between them. A final newline is added, or each new entry
+        // would look like an edit of the previous one.
         let lines = |side: &Option<Content>| {
             let text = text::decode(side.as_ref().map_or(&[], |content| &content.bytes)).ok()?;
+            let text =
+                if holds(&self.path) == Holds::Memory { memory::parse(&text).join("\n") } else { text };
             Some(if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" })
         };
         let mode = match (&self.before, &self.after) {

@@ -11,4 +11,5 @@ pub(crate) use layout::{
     Holds, Layout, SHARED_SKILLS, SKILL_FILE, TOP_FOLDERS, WORKSPACE_SKILLS, folders_of, holds, is_outside,
     is_within, parent, scope_of, stem,
 };
+pub(crate) use proposal::rebase;
 pub use proposal::{Citation, Proposal, ProposalId};

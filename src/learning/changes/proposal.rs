@@ -7,10 +7,13 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::change::ChangeActor;
+use super::change::{ChangeActor, Content, Edit};
+use super::layout::{Holds, holds};
+use super::undo;
 use crate::base::error::Error;
 use crate::base::id::SessionId;
-use crate::base::text::one_line;
+use crate::base::text::{self, one_line};
+use crate::learning::memory;
 
 /// Names a proposal. A proposal gets a new id when it is extended, so an approval covers exactly what the owner saw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +49,7 @@ pub struct Proposal {
     pub id: ProposalId,
     /// Who made the proposal.
     pub actor: ChangeActor,
-    /// What the proposal would change. There is at most one proposal for each target.
+    /// What the proposal would change. Several reviews may each have a proposal for the same target.
     pub target: String,
     /// What the proposal would do, and why.
     pub summary: String,
@@ -57,7 +60,7 @@ pub struct Proposal {
     /// When the proposal was made.
     #[schemars(with = "String")]
     pub at: Timestamp,
-    /// Whether one of those files has changed since the proposal was made. If so, it can only be rejected.
+    /// Whether an entry or a line that the proposal edits has changed since it was made. If so, it can only be rejected.
     pub stale: bool,
     /// The proposed edits, as a unified diff.
     pub diff: String,
@@ -71,4 +74,20 @@ pub struct Citation {
     pub session: SessionId,
     /// The first and the last turn.
     pub turns: (u32, u32),
+}
+
+/// Returns what the path should hold after a proposed edit, given that it now holds `current`. The error says what
+/// has made the edit stale.
+pub(crate) fn rebase(edit: &Edit, current: Option<&Content>) -> Result<Option<Content>, String> {
+    if current == edit.before.as_ref() {
+        return Ok(edit.after.clone());
+    } else if holds(&edit.path) != Holds::Memory {
+        return undo::revert(&edit.inverse(), current);
+    }
+    let entries = |side: Option<&Content>| {
+        text::decode(side.map_or(&[], |content| &content.bytes)).map(|text| memory::parse(&text))
+    };
+    let merged =
+        memory::rebase(&entries(edit.before.as_ref())?, &entries(edit.after.as_ref())?, entries(current)?)?;
+    Ok(Some(Content::file(memory::join(&merged).into_bytes(), current.map_or(0o600, Content::permissions))))
 }

@@ -1,9 +1,27 @@
 //! Reverts one edit in a file that may have changed again since the edit was made.
 
-use super::change::{Content, Edit};
+use super::change::{ChangeId, Content, Edit};
 use super::layout::{Holds, holds};
 use crate::base::text::{self, one_line};
 use crate::learning::memory;
+
+const UNDID: &str = "Undid change ";
+const BROUGHT_BACK: &str = "Brought back change ";
+
+/// Describes the undoing of change `id`, whose own summary is `undone`. The undoing of an undo names the change that
+/// began the chain.
+pub(crate) fn summary(id: ChangeId, undone: &str) -> String {
+    if let Some(first) = undone.strip_prefix(UNDID) {
+        format!("{BROUGHT_BACK}{first}")
+    } else if let Some(first) = undone.strip_prefix(BROUGHT_BACK) {
+        format!("{UNDID}{first}")
+    } else if let Some((first, what)) = undone.strip_prefix("Undid ").and_then(|rest| rest.split_once(": ")) {
+        // Format 1 stored an undo as `Undid 8: …`.
+        format!("{BROUGHT_BACK}{first} ({what})")
+    } else {
+        format!("{UNDID}{id} ({})", one_line(undone, 200))
+    }
+}
 
 /// Returns what the path should hold after `edit` is reverted, given that it now holds `current`. The error says what
 /// prevents that.

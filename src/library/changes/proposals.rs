@@ -1,10 +1,12 @@
-//! The queue of changes that wait for the owner's approval. Its length is limited, and it holds one proposal for each
-//! target.
+//! The queue of changes that wait for the owner's approval. Its length is limited. Each review has at most one
+//! proposal for a target, and so has the curator.
 
 use super::files::require_folders;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
-use crate::learning::changes::{ChangeActor, ChangeId, Citation, Edit, Proposal, ProposalId, Source};
+use crate::learning::changes::{
+    ChangeActor, ChangeId, Citation, Edit, Holds, Proposal, ProposalId, Source, holds, parent, rebase,
+};
 use crate::library::{Library, Writer};
 use crate::storage::About;
 use crate::storage::folder::{Draft, wait};
@@ -14,7 +16,7 @@ pub(crate) const MAX_PROPOSALS: usize = 50;
 const MAX_ATTEMPTS: usize = 50;
 
 impl Library {
-    /// Queues the edits that `plan` drafts as a proposal. If one is already waiting for `target`, a review adds to
+    /// Queues the edits that `plan` drafts as a proposal. If the writer already has one for `target`, a review adds to
     /// it, whereas the curator replaces it.
     pub(in crate::library) fn propose<T>(
         &self,
@@ -31,12 +33,13 @@ impl Library {
                 .zip(writer.source.turns)
                 .map(|(session, turns)| Citation { session, turns }),
         );
-        // This runs as a change only in order to hold the home's lock. It edits copies of the draft, so no file is
+        let review = writer.source.batch.clone().filter(|_| writer.source.actor == ChangeActor::Review);
+        // This runs as a change only in order to hold the profile's lock. It edits copies of the draft, so no file is
         // written.
         let queue = |untouched: &mut Draft| {
             for _ in 0..MAX_ATTEMPTS {
                 let (waiting, mut draft) = (wait(self.storage.proposals(&self.profile))?, untouched.clone());
-                let same = waiting.iter().find(|(_, about)| about.target == target);
+                let same = waiting.iter().find(|(_, about)| about.target == target && about.review == review);
                 let base = match same.filter(|_| writer.source.actor == ChangeActor::Review) {
                     Some((id, about)) => self.draft_proposal(&mut draft, *id)?.ok().map(|()| about),
                     None => None,
@@ -48,6 +51,11 @@ impl Library {
                     return Ok((value, None));
                 } else if writer.cancel.is_cancelled() {
                     return Err(Error::ShutDown);
+                } else if review.is_some()
+                    && same.is_none()
+                    && let Some(id) = self.proposal_with(&waiting, target, &edits)?
+                {
+                    return Ok((value, Some(id)));
                 } else if same.is_none() && waiting.len() >= MAX_PROPOSALS {
                     self.withdraw_stale_proposal(untouched, &waiting)?;
                 }
@@ -57,6 +65,7 @@ impl Library {
                     summary: draft.summary,
                     citations: citations.clone(),
                     at: self.clock.now(),
+                    review: review.clone(),
                 };
                 if let Some(base) = base {
                     writer.trace.lock().proposed.retain(|id| same.is_none_or(|(old, _)| old != id));
@@ -74,8 +83,25 @@ impl Library {
             Err(Error::Busy("other nodes keep changing this proposal; try again".to_owned()))
         };
         let ((value, id), _) = self.change(writer, queue)?;
-        writer.trace.lock().proposed.extend(id);
+        let mut trace = writer.trace.lock();
+        trace.proposed.retain(|known| Some(*known) != id);
+        trace.proposed.extend(id);
         Ok((value, id))
+    }
+
+    /// Finds a waiting proposal with exactly these edits, so that the owner is not asked the same thing twice.
+    fn proposal_with(
+        &self,
+        waiting: &[(ProposalId, About)],
+        target: &str,
+        edits: &[Edit],
+    ) -> Result<Option<ProposalId>> {
+        for (id, _) in waiting.iter().filter(|(_, about)| about.target == target) {
+            if wait(self.storage.proposed_edits(*id))? == edits {
+                return Ok(Some(*id));
+            }
+        }
+        Ok(None)
     }
 
     /// Frees a place in a full queue by withdrawing its oldest stale proposal. It fails if none is stale.
@@ -112,7 +138,7 @@ impl Library {
     fn describe(
         &self,
         id: ProposalId,
-        About { target, actor, summary, citations, at }: About,
+        About { target, actor, summary, citations, at, .. }: About,
     ) -> Result<Proposal> {
         let edits = wait(self.storage.proposed_edits(id))?;
         let stale = self.folder.rehearse(|draft| Ok(adopt(draft, &edits).is_err()))?.0;
@@ -144,7 +170,8 @@ impl Library {
         let ((), change) = self.change(&writer, |draft| {
             draft.summary = format!("{} (approved)", self.about(id)?.summary);
             self.draft_proposal(draft, id)?
-                .map_err(|cause| Error::Conflict(format!("proposal {id} is stale: {cause}. Reject it")))
+                .map_err(|cause| Error::Conflict(format!("proposal {id} is stale: {cause}. Reject it")))?;
+            self.require_room_in_memory(draft)
         })?;
         wait(self.storage.withdraw(id)).map(|()| change)
     }
@@ -154,7 +181,22 @@ impl Library {
     }
 }
 
-/// Puts proposed edits in the draft, and fails if they are stale.
+/// Puts proposed edits in the draft, and fails if they are stale. Changes to other entries of a memory, or to other
+/// lines of a file, do not make them stale.
 fn adopt(draft: &mut Draft, edits: &[Edit]) -> Result<()> {
-    require_folders(draft, edits).and_then(|()| draft.adopt(edits))
+    require_folders(draft, edits)?;
+    for edit in edits {
+        let stale = |cause: &str| Error::Conflict(format!("in {}, {cause}", edit.path));
+        let skill_folder = parent(&edit.path).filter(|folder| holds(folder) == Holds::Skill);
+        if let Some(folder) = skill_folder.filter(|_| edit.after.is_some())
+            && draft.get(folder)?.is_none()
+        {
+            return Err(stale("its folder has been moved or removed since"));
+        }
+        let current = draft.get(&edit.path)?;
+        if current == edit.before || !edit.is_of_folder() {
+            draft.put(&edit.path, rebase(edit, current.as_ref()).map_err(|cause| stale(&cause))?)?;
+        }
+    }
+    Ok(())
 }

@@ -2,7 +2,6 @@
 
 use super::files::require_folders;
 use crate::base::error::{Error, Result};
-use crate::base::text::one_line;
 use crate::learning::changes::{ChangeId, Edit, Holds, SKILL_FILE, holds, is_outside, parent, undo};
 use crate::library::{Library, Writer};
 use crate::storage::folder::{Draft, wait};
@@ -31,7 +30,7 @@ impl Library {
                 })?;
             }
             let summaries = Vec::from_iter(steps.iter().map(|step| step.summary.as_str())).join(" · ");
-            draft.summary = format!("Undid {id}: {}", one_line(&summaries, 200));
+            draft.summary = undo::summary(id, &summaries);
             draft.undoes = steps.iter().map(|step| step.id).collect();
             Ok(())
         };

@@ -17,7 +17,7 @@ use crate::storage::sync;
 pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The name of the temporary file that is written and then renamed. One name is enough, because only one change is
-/// written at a time.
+/// written to a folder at a time.
 const TEMPORARY_NAME: &str = ".sedulo-draft";
 
 /// Options with which opening a named pipe does not wait for its other end.

@@ -59,6 +59,17 @@ impl Lock {
         })
     }
 
+    /// Takes the exclusive lock unless anyone holds the lock.
+    pub(super) fn exclusive_if_free(&self) -> Result<Option<Held<'_>>> {
+        let file = self.open().map_err(|cause| failed(&self.path, &cause))?;
+        let Some(guard) = self.threads.try_write() else { return Ok(None) };
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Held { file, lock: self, _thread_guard: (None, Some(guard)) })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(failed(&self.path, &cause)),
+        }
+    }
+
     /// Opens the file, and makes its folder again if someone has removed that.
     fn open(&self) -> io::Result<File> {
         let open = || nonblocking().create(true).write(true).open(&self.path);

@@ -10,6 +10,7 @@ mod disk;
 mod draft;
 mod erasure;
 mod lock;
+mod locking;
 mod mirror;
 mod outside;
 
@@ -23,7 +24,8 @@ use super::cluster::Cluster;
 use super::{Pending, Storage};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{Change, ChangeId, Content, Edit, Layout, SHARED_SKILLS, Source, scope_of};
-use lock::{Held, Lock};
+use lock::Lock;
+use locking::{ProfileLock, Versions, WriteAccess};
 use mirror::Mirror;
 
 pub(crate) use super::ordinary::read_ordinary as read_file;
@@ -41,6 +43,8 @@ pub(crate) struct Folder {
     shared: Arc<Shared>,
     /// In a cluster, the scopes whose local files must be up to date before they are read.
     scopes: Vec<String>,
+    /// The profile's lock. It is `None` for the home as a whole.
+    own: Option<ProfileLock>,
 }
 
 /// What the `Folder`s of all profiles share.
@@ -89,6 +93,7 @@ impl Folder {
         Self {
             shared: Arc::new(Shared { root, storage, lock, mirror: Mirror::default(), fsync }),
             scopes: Vec::new(),
+            own: None,
         }
     }
 
@@ -96,6 +101,7 @@ impl Folder {
         Self {
             shared: self.shared.clone(),
             scopes: vec![Layout::of(profile).root().to_owned(), SHARED_SKILLS.to_owned()],
+            own: Some(ProfileLock::new(self.settings_home(), profile)),
         }
     }
 
@@ -110,28 +116,15 @@ impl Folder {
         &self.shared.root.home
     }
 
-    /// Rolls back a change that a crash or a power cut interrupted. Returns whether there may have been such a change.
-    pub(crate) fn recover(&self) -> Result<bool> {
-        let Shared { storage, lock, .. } = &*self.shared;
-        if !lock.looks_dirty() && (storage.cluster().is_some() || !wait(storage.has_unconfirmed())?) {
-            return Ok(false);
-        }
-        let held = lock.exclusive()?;
-        self.roll_back(&held, &wait(storage.unconfirmed())?).map(|()| true)
-    }
-
     /// Runs `read` while the files are up to date and no change is being written.
     pub(crate) fn read<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
-        let Shared { storage, lock, mirror, root, .. } = &*self.shared;
+        let Shared { storage, mirror, root, .. } = &*self.shared;
         let is_current =
             storage.cluster().map_or(Ok(true), |cluster| mirror.is_current(cluster, root, &self.scopes))?;
-        let shared = lock.shared()?;
-        if is_current && !shared.is_dirty()? {
+        if is_current && let Some(_shared) = self.lock_for_reading()? {
             return Ok(read());
         }
-        drop(shared);
-        let _exclusive = self.lock_exclusively()?;
-        self.refresh()?;
+        let _access = self.refresh(self.lock_for_writing()?)?;
         Ok(read())
     }
 
@@ -148,10 +141,11 @@ impl Folder {
         context: &ChangeContext<'_>,
         mut plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
-        let held = self.lock_exclusively()?;
+        let mut access = self.lock_for_writing()?;
         let cluster = self.shared.storage.cluster();
         for attempt in 0..cluster.map_or(MAX_PLANS, |_| MAX_PLANS_IN_CLUSTER) {
-            let seen = self.refresh()?;
+            let seen;
+            (access, seen) = self.refresh(access)?;
             let mut draft = Draft::new(self.shared.root.clone());
             let value = plan(&mut draft)?;
             let change = draft.into_change(context);
@@ -165,10 +159,13 @@ impl Folder {
                 return Ok((value, None));
             } else if context.cancel.is_cancelled() {
                 return Err(Error::ShutDown);
+            } else if !change.edits.iter().all(|edit| self.covers(&access, &edit.path)) {
+                access = self.widen(access)?;
+                continue;
             }
             let change = Arc::new(change);
             if let Some(cluster) = cluster {
-                match self.commit_to(cluster, &change, seen)? {
+                match self.commit_to(cluster, &access, &change, seen)? {
                     Some(id) => return Ok((value, Some(id))),
                     None => std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(
                         ..=u64::from(attempt.min(20)),
@@ -176,19 +173,19 @@ impl Folder {
                 }
                 continue;
             }
-            held.mark(true)?;
+            access.held.mark(true)?;
             match self.commit(&change) {
                 Ok(Some(id)) => {
                     // If the mark cannot be cleared, the next reader simply finds nothing to roll back.
-                    let _ = held.mark(false);
+                    let _ = access.held.mark(false);
                     return Ok((value, Some(id)));
                 }
-                Ok(None) => self.roll_back(&held, &[])?,
+                Ok(None) => self.roll_back(&access, &[])?,
                 Err(error) => {
                     // If only the last sync failed, the ledger lists the change, and so its files must stay.
-                    let unconfirmed = wait(self.shared.storage.unconfirmed());
+                    let unconfirmed = wait(self.shared.storage.unconfirmed(access.profile));
                     // If the rollback fails, the lock stays marked, and its next holder tries again.
-                    let _ = self.roll_back(&held, unconfirmed.as_ref().unwrap_or(&change.edits));
+                    let _ = self.roll_back(&access, unconfirmed.as_ref().unwrap_or(&change.edits));
                     return Err(error);
                 }
             }
@@ -198,29 +195,24 @@ impl Folder {
         ))
     }
 
-    /// In a cluster, updates the local files and returns each scope's version.
-    fn refresh(&self) -> Result<Vec<(String, i64)>> {
-        let Shared { storage, mirror, root, .. } = &*self.shared;
-        storage.cluster().map_or(Ok(Vec::new()), |cluster| mirror.refresh(cluster, root, &self.scopes))
-    }
-
     /// Commits a change to the cluster's database. Returns `None` if the change was planned on files that differ from
     /// the database's current ones.
     fn commit_to(
         &self,
         cluster: &dyn Cluster,
+        access: &WriteAccess<'_>,
         change: &Arc<Change>,
-        seen: Vec<(String, i64)>,
+        seen: Versions,
     ) -> Result<Option<ChangeId>> {
         let Some(id) = wait(cluster.commit(change.clone(), seen.clone()))? else {
             // If no other node has committed in the meantime, someone must have edited the local files.
-            if self.refresh()? == seen {
+            if self.refresh_within(access)? == Some(seen) {
                 self.shared.mirror.forget_versions(&self.scopes);
             }
             return Ok(None);
         };
         // The change is committed. If this refresh fails, the next reader updates the local files.
-        let _ = self.refresh();
+        let _ = self.refresh_within(access);
         let settings = change.edits.iter().filter(|edit| scope_of(&edit.path).is_none());
         let steps =
             Vec::from_iter(settings.map(|edit| (&*edit.path, edit.before.as_ref(), edit.after.as_ref())));
@@ -240,18 +232,9 @@ impl Folder {
         wait(self.shared.storage.confirm(id)).map(|()| Some(id))
     }
 
-    /// Takes the exclusive lock, and first rolls back any change that was left unconfirmed.
-    fn lock_exclusively(&self) -> Result<Held<'_>> {
-        let held = self.shared.lock.exclusive()?;
-        if held.is_dirty()? {
-            self.roll_back(&held, &wait(self.shared.storage.unconfirmed())?)?;
-        }
-        Ok(held)
-    }
-
     /// Undoes the edits of an unconfirmed change. A file that does not hold what the change wrote is left alone,
     /// because a person may have edited it since.
-    fn roll_back(&self, held: &Held<'_>, edits: &[Edit]) -> Result<()> {
+    fn roll_back(&self, access: &WriteAccess<'_>, edits: &[Edit]) -> Result<()> {
         let mut steps = Vec::new();
         for edit in edits {
             disk::remove_temporary_file(&self.shared.root, &edit.path);
@@ -266,7 +249,7 @@ impl Folder {
             }
         }
         disk::apply(&self.shared.root, &steps, self.shared.fsync)?;
-        wait(self.shared.storage.discard_unconfirmed())?;
-        held.mark(false)
+        wait(self.shared.storage.discard_unconfirmed(access.profile))?;
+        access.held.mark(false)
     }
 }

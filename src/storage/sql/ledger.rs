@@ -30,9 +30,10 @@ impl<B: Backend> Ledger for B {
         }))
     }
 
-    fn unconfirmed(&self) -> Pending<Vec<Edit>> {
-        self.write_unsynced(Box::new(|db| {
-            let steps = db.all("SELECT change, step FROM steps WHERE confirmed = 0", cells![])?;
+    fn unconfirmed(&self, profile: Option<&str>) -> Pending<Vec<Edit>> {
+        let profile = profile.map(str::to_owned);
+        self.write_unsynced(Box::new(move |db| {
+            let steps = unconfirmed_steps(db, profile.as_deref())?;
             Ok(steps
                 .into_iter()
                 .map(|(change, step)| edits(db, change, step))
@@ -41,14 +42,17 @@ impl<B: Backend> Ledger for B {
         }))
     }
 
-    fn discard_unconfirmed(&self) -> Pending<()> {
-        let statements = [
-            "DELETE FROM edits WHERE (change, step) IN (SELECT change, step FROM steps WHERE confirmed = 0)",
-            "DELETE FROM changes WHERE key IN (SELECT change FROM steps WHERE confirmed = 0 AND step = 1)",
-            "DELETE FROM steps WHERE confirmed = 0",
-        ];
+    fn discard_unconfirmed(&self, profile: Option<&str>) -> Pending<()> {
+        let profile = profile.map(str::to_owned);
         self.write_unsynced(Box::new(move |db| {
-            statements.iter().try_for_each(|statement| db.run(statement, cells![]))
+            for (change, step) in unconfirmed_steps(db, profile.as_deref())? {
+                db.run("DELETE FROM edits WHERE change = ?1 AND step = ?2", cells![change, step])?;
+                db.run("DELETE FROM steps WHERE change = ?1 AND step = ?2", cells![change, step])?;
+                if step == 1 {
+                    db.run("DELETE FROM changes WHERE key = ?1", cells![change])?;
+                }
+            }
+            Ok(())
         }))
     }
 
@@ -121,6 +125,15 @@ impl<B: Backend> Ledger for B {
             cells![profile, skill.to_lowercase(), usage.uses, usage.edits, usage.last_used, usage.last_edited, adds],
         )
     }
+}
+
+/// Lists the steps that are prepared but not confirmed, in one profile or in all.
+fn unconfirmed_steps(db: &mut dyn Db, profile: Option<&str>) -> Outcome<Vec<(i64, u32)>> {
+    let query =
+        "SELECT change, step, profile FROM steps CROSS JOIN changes WHERE confirmed = 0 AND key = change";
+    let steps = db.all::<(i64, u32, String)>(query, cells![])?.into_iter();
+    let wanted = steps.filter(|(.., owner)| profile.is_none_or(|profile| profile == owner));
+    Ok(wanted.map(|(change, step, _)| (change, step)).collect())
 }
 
 /// Stores a content under its hash, and returns that hash and the content's mode.

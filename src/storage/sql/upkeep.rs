@@ -177,7 +177,7 @@ impl<B: Backend> Upkeep for B {
                 return Ok(None);
             }
             let insert = "INSERT INTO proposals (profile, target, about) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING RETURNING key";
-            let Some(key) = db.first(insert, cells![profile, &about.target, Json(&about)])? else { return Ok(None) };
+            let Some(key) = db.first(insert, cells![profile, about.key(), Json(&about)])? else { return Ok(None) };
             for Edit { path, before, after } in &edits {
                 let side = |side: &Option<Content>| side.as_ref().map(|it| (db.portable().encode(&it.bytes), it.mode)).unzip();
                 let (before, after) = (side(before), side(after));

@@ -30,6 +30,7 @@ use super::sql::{Backend, Cell, Failure, Outcome, Work, cells, erasure};
 use super::sync::GroupSync;
 use super::{Batch, Header, Journal, Options, Pending, Rewrite, Search, Storage};
 use crate::base::error::Result;
+use crate::base::fair_semaphore::{FairSemaphore, Reserve};
 use crate::base::id::SessionId;
 use crate::learning::SearchHit;
 use connection::{Link, explain, obstacle};
@@ -41,6 +42,8 @@ pub(super) struct Sqlite {
     /// The error is what every write gets, if the database could be opened only for reading.
     writer: Result<ConnectionThread>,
     reader: ConnectionThread,
+    /// Lets each profile run one search at a time, since a search also indexes on the writer's thread.
+    searches: FairSemaphore,
     owners: Arc<Owners>,
     /// Syncs the write-ahead log, unless `storage.fsync` is off.
     log: Option<Arc<GroupSync>>,
@@ -82,7 +85,8 @@ impl Sqlite {
             }
         };
         let reader = ConnectionThread::start("sedulo-reader", reader, path.clone(), None)?;
-        Ok(Self { writer, reader, owners, log, unreleased: Arc::default() })
+        let searches = FairSemaphore::new(1, Reserve::AboveLimit);
+Ok(Self { writer, reader, searches, owners, log, unreleased: Arc::default() })
     }
 
     /// Hands work to the writer's thread, or fails with the reason why there is none.
@@ -208,9 +212,14 @@ impl Storage for Sqlite {
     fn search(&self, search: Search) -> Pending<Vec<SearchHit>> {
         let storage = self.clone();
         Box::pin(async move {
+            let _permit = storage.searches.acquire(&search.profile).await;
             let last = storage.write_unsynced(Box::new(search::last_record)).await?;
             while storage.write_unsynced(Box::new(move |db| search::index_some(db, last))).await? {}
-            storage.look(Box::new(move |db| search::search(db, &search))).await
+            // Ranking a common word can take seconds, for which no other read should wait.
+            let thread = storage.reader.start_another("sedulo-search").await?;
+            let ranking: Work<Vec<SearchHit>> = Box::new(move |db| search::search(db, &search));
+            let hits = storage.transact(&thread, TransactionBehavior::Deferred, ranking).await;
+            thread.close().await.and(hits)
         })
     }
 

@@ -9,7 +9,7 @@ use crate::storage::Search;
 use crate::storage::sql::{Db, Outcome, cells, sessions};
 
 /// How many rows one transaction indexes. Waiting appends are committed between those transactions.
-const ROWS_AT_ONCE: u32 = 128;
+const ROWS_AT_ONCE: u32 = 64;
 
 pub(super) fn last_record(db: &mut dyn Db) -> Outcome<i64> {
     db.one("SELECT coalesce(max(key), 0) FROM records", cells![])

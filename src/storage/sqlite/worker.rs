@@ -77,6 +77,13 @@ impl ConnectionThread {
         spawned.map(|_| handle).map_err(Error::no_thread)
     }
 
+    /// Starts another thread, with a connection of its own to the same database.
+    pub(super) async fn start_another(&self, name: &str) -> Result<Self> {
+        let path = self.path.clone();
+        let connection = self.run(move |_| super::schema::connect(&path)).await?;
+        Self::start(name, connection, self.path.clone(), None)
+    }
+
     pub(super) fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> Outcome<T> + Send + 'static,

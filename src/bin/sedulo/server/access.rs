@@ -1,22 +1,26 @@
-//! Decides which requests are let in, by their `Host` header, `Origin` header and token.
+//! Decides which requests are let in, by their `Host` header, `Origin` header and token, and by the limits of
+//! the token's profile.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, header, uri::Authority};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 
 use super::app::{App, Settings};
-use super::problem::{Cause, Problem};
+use super::limits::connections::Connection;
+use super::problem::{Cause, Problem, SHOULD_RETRY};
 use super::tokens::{Caller, secrets_match};
 use crate::common::exit::Failure;
 
-/// Middleware that checks the bearer token, and attaches its [`Caller`] to the request.
+/// Middleware that checks the bearer token and its limits, and attaches its [`Caller`] to the request.
 pub async fn authenticate(
     State(app): State<Arc<App>>,
+    Extension(connection): Extension<Arc<Connection>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
@@ -24,17 +28,51 @@ pub async fn authenticate(
         request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let given =
         given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    let refusal =
-        |why: &str| Problem::new(Cause::Unauthorized, format!("{why}; send `Authorization: Bearer TOKEN`"));
-    let given = given.ok_or_else(|| refusal("there is no token"))?;
-    let caller = match secrets_match(given, &app.owner_token) {
-        true => Caller::Owner,
-        false => {
-            app.tokens.caller_of(given).await?.ok_or_else(|| refusal("the token is wrong or revoked"))?
-        }
+    let given = given.ok_or_else(|| unauthorized("there is no token"))?.to_owned();
+    let profile = match secrets_match(&given, &app.owner_token) {
+        true => None,
+        false => Some(profile_of(&app, &given).await?),
     };
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    let response = match connection.assign_to(profile.as_deref()) {
+        Err(full) => ([(header::CONNECTION, "close")], full).into_response(),
+        Ok(()) => match admit(&app, profile.as_deref(), &given).await {
+            Ok(caller) => {
+                request.extensions_mut().insert(caller);
+                next.run(request).await
+            }
+            Err(problem) => problem.into_response(),
+        },
+    };
+    if let Some(profile) = profile.filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS) {
+        app.limits.pace_refusal(&profile).await;
+    }
+    Ok(response)
+}
+
+/// Finds the profile that a token was issued for. It reads the storage only for a token that it has not seen, so a
+/// request over a limit is refused at almost no cost.
+async fn profile_of(app: &App, given: &str) -> Result<String, Problem> {
+    if let Some(profile) = app.tokens.remembered_profile(given) {
+        return Ok(profile);
+    }
+    let _permit = app.limits.anonymous_reads.acquire().await;
+    let caller = app.tokens.caller_of(given).await?;
+    caller.as_ref().and_then(Caller::own_profile).map(str::to_owned).ok_or_else(wrong_token)
+}
+
+/// Counts a request against its profile's rate, and checks that its token still holds. The owner has no profile.
+async fn admit(app: &App, profile: Option<&str>, given: &str) -> Result<Caller, Problem> {
+    let Some(profile) = profile else { return Ok(Caller::Owner) };
+    app.limits.admit_request(profile)?;
+    app.tokens.caller_of(given).await?.ok_or_else(wrong_token)
+}
+
+fn wrong_token() -> Problem {
+    unauthorized("the token is wrong or revoked")
+}
+
+fn unauthorized(why: &str) -> Problem {
+    Problem::new(Cause::Unauthorized, format!("{why}; send `Authorization: Bearer TOKEN`"))
 }
 
 /// Middleware that refuses requests from other sites, and all requests during shutdown. It also tells browsers not
@@ -94,7 +132,8 @@ pub fn cors(origins: &[String]) -> Result<Option<CorsLayer>, Failure> {
     };
     let layer = CorsLayer::new()
         .allow_methods(AllowMethods::mirror_request())
-        .allow_headers(AllowHeaders::mirror_request());
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([SHOULD_RETRY, header::RETRY_AFTER]);
     let layer = layer.allow_origin(origins.iter().map(parse).collect::<Result<Vec<_>, _>>()?);
     Ok(Some(layer).filter(|_| !origins.is_empty()))
 }

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::app::App;
 use super::call::Call;
 use super::idempotency;
+use super::limits::SMALL_BODY_BYTES;
 use super::openapi::{Document, Responses};
 use super::problem::{Answer, Cause, Problem};
 use super::tokens::Caller;
@@ -94,6 +95,8 @@ impl Api {
             if head.method != Method::POST {
                 let Query(input) =
                     Query::try_from_uri(&head.uri).map_err(|cause| Problem::invalid(cause.body_text()))?;
+                let reader = call.caller.own_profile().filter(|_| head.method == Method::GET);
+                let _permit = call.app.limits.reads.admit(reader).await;
                 return Ok(handler(call, input).await.into_response());
             }
             let (input, receipt) =
@@ -141,7 +144,15 @@ async fn admit(
     if http_body::Body::size_hint(&body).lower() > max_bytes as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(timeout, Limited::new(body, max_bytes).collect()).await {
+    let (uploads, profile) = (&call.app.limits.uploads, call.caller.own_profile());
+    let reading = async move {
+        let size = http_body::Body::size_hint(&body).exact();
+        let _permit =
+            uploads.admit(profile.filter(|_| size.is_none_or(|size| size > SMALL_BODY_BYTES))).await;
+        Limited::new(body, max_bytes).collect().await
+    };
+    let read = tokio::time::timeout(timeout, reading).await;
+    match read {
         Ok(Ok(body)) => Ok((call, head, body.to_bytes())),
         Ok(Err(cause)) if cause.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(cause)) => Err(Problem::invalid(format!("the body broke off ({cause}); send it again"))),

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::approvals::PendingApprovals;
+use super::limits::Limits;
 use super::metrics::Metrics;
 use super::tokens::{Tokens, owner_token};
 use super::workspaces::Roots;
@@ -23,6 +24,10 @@ pub struct Settings {
     pub allowed_origins: Vec<String>,
     pub max_body_bytes: usize,
     pub max_connections: usize,
+    pub max_connections_per_profile: usize,
+    pub max_running_sessions_per_profile: usize,
+    /// In requests for each second.
+    pub max_request_rate_per_profile: u32,
     /// How long a client may take to send a request or to accept more of a response, in seconds.
     pub client_timeout: f64,
     /// How long the server waits for running work when it shuts down, in seconds.
@@ -43,6 +48,7 @@ pub struct App {
     pub owner_token: String,
     pub roots: Roots,
     pub approvals: Arc<PendingApprovals>,
+    pub limits: Limits,
     pub metrics: Metrics,
     /// Cancelled when the server begins to shut down.
     pub draining: CancellationToken,
@@ -57,6 +63,7 @@ impl App {
             approvals: PendingApprovals::start(&runtime),
             owner_token: owner_token(&runtime, settings.token.clone()).await?,
             roots: Roots::open(&settings.workspace_roots, runtime.home())?,
+            limits: Limits::new(&settings),
             metrics: Metrics::new(&runtime),
             draining: CancellationToken::new(),
             tokens: Tokens::of(&runtime),

@@ -8,6 +8,7 @@ use axum::http::HeaderMap;
 use sedulo::{Profile, Session, SessionId};
 
 use super::app::App;
+use super::limits::running::Starting;
 use super::problem::{Answer, Problem};
 use super::tokens::Caller;
 
@@ -46,6 +47,14 @@ impl Call {
 
     pub fn session_id(&self) -> SessionId {
         self.text("session").into()
+    }
+
+    /// Fails if the caller's profile may run no further session. Call it before starting a turn or a goal, and keep the
+    /// result until that has started. If the path names no session, this makes room for a new one.
+    pub fn admit_run(&self) -> Answer<Option<Starting>> {
+        let Some(name) = self.caller.own_profile() else { return Ok(None) };
+        let session = self.parameters.get("session").map(|id| SessionId::from(id.as_str()));
+        self.app.limits.running.admit(&self.profile_named(name)?, session).map(Some)
     }
 
     /// Loads the session that the path names, if the caller may run it.

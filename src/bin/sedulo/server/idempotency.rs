@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::app::App;
 use super::call::Call;
-use super::problem::{Answer, Cause, Problem};
+use super::problem::{Answer, Cause, Problem, SHOULD_RETRY};
 use super::tokens::digest;
 
 /// How long a key and its answer are kept.
@@ -76,8 +76,9 @@ impl Receipt {
     /// separate task, so a client that disconnects still finds the answer when it asks again.
     pub async fn answer_once(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
         let task = tokio::spawn(self.answer_and_store(answering));
-        task.await
-            .unwrap_or_else(|_| Err(Problem::new(Cause::Internal, "the request crashed; the log says why")))
+        task.await.unwrap_or_else(|_| {
+            Err(Problem::new(Cause::Internal, "the request crashed; the log says why").without_retry())
+        })
     }
 
     async fn answer_and_store(self, answering: BoxFuture<'static, Response>) -> Answer<Response> {
@@ -89,8 +90,9 @@ impl Receipt {
         }
         let (mut head, body) = answering.await.into_parts();
         let body = axum::body::to_bytes(body, MAX_ANSWER_BYTES).await;
-        let body = body
-            .map_err(|cause| Problem::new(Cause::Internal, format!("the answer cannot be kept: {cause}")))?;
+        let body = body.map_err(|cause| {
+            Problem::new(Cause::Internal, format!("the answer cannot be kept: {cause}")).without_retry()
+        })?;
         let headers = head
             .headers
             .iter()
@@ -109,7 +111,11 @@ impl Receipt {
             .fold(table, |table, Quotes(session)| table.tied_to(session));
         let ended = match head.status {
             // Nothing was done and the client is told to try again, so the key is freed.
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => None,
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+                if !head.headers.contains_key(SHOULD_RETRY) =>
+            {
+                None
+            }
             _ if head.extensions.get::<ShownOnce>().is_some() => {
                 return Ok(Response::from_parts(head, body.into()));
             }

@@ -6,6 +6,7 @@ mod app;
 mod approvals;
 mod call;
 mod idempotency;
+mod limits;
 mod listen;
 mod metrics;
 mod openapi;
@@ -90,6 +91,7 @@ fn router(app: &Arc<App>) -> Result<Router, Failure> {
         .layer(axum::middleware::from_fn_with_state(app.clone(), access::authenticate));
     // The health check needs no token, so its answer gives no details.
     let health = get(async |State(app): State<Arc<App>>| {
+        let _permit = app.limits.anonymous_reads.acquire().await;
         match app.runtime.table::<()>("sedulo health").get("").await {
             Ok(_) => Ok(axum::Json(serde_json::json!({"status": "ok"}))),
             Err(_) => Err(Problem::new(Cause::Unavailable, "the storage cannot be used; the log says why")),

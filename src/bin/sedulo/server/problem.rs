@@ -1,10 +1,13 @@
 //! Turns errors into `application/problem+json` responses (RFC 9457).
 
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use sedulo::Error;
 use serde::Serialize;
+
+/// OpenAI's clients repeat a request that failed with 408, 409, 429 or any 5xx, unless this header is `false`.
+pub const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
 /// The result of a request's handler.
 pub type Answer<T> = Result<T, Problem>;
@@ -22,6 +25,8 @@ pub struct Problem {
     detail: String,
     /// The detail and the cause again, in the place where an OpenAI client looks for them.
     error: Restated,
+    #[serde(skip)]
+    may_retry: bool,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -60,11 +65,20 @@ impl Problem {
             status.canonical_reason().unwrap_or_default(),
             Restated { message: detail.clone(), code: cause },
         );
-        Self { status: status.as_u16(), title, cause, detail, error }
+        Self { status: status.as_u16(), title, cause, detail, error, may_retry: true }
+    }
+
+    /// Tells clients not to repeat the request by themselves, because it may already have run commands.
+    pub fn without_retry(self) -> Self {
+        Self { may_retry: false, ..self }
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
         Self::new(Cause::InvalidInput, detail)
+    }
+
+    pub fn busy(detail: impl Into<String>) -> Self {
+        Self::new(Cause::Busy, detail)
     }
 
     pub fn forbidden(detail: impl Into<String>) -> Self {
@@ -117,6 +131,7 @@ impl From<Error> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let advice = match self.cause {
+            _ if !self.may_retry => Some((SHOULD_RETRY, "false")),
             Cause::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),
             Cause::Busy | Cause::Unavailable => Some((header::RETRY_AFTER, "2")),
             _ => None,

@@ -1,9 +1,11 @@
 //! The server's tokens. The owner's token reaches everything. Any other token reaches one profile, can be revoked,
 //! and is stored only as a hash.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use sedulo::{Error, Profile, Result, Runtime, Table};
 use serde::{Deserialize, Serialize};
@@ -70,11 +72,15 @@ struct Stored {
     sha256: String,
 }
 
-pub struct Tokens(Table<Stored>);
+pub struct Tokens {
+    table: Table<Stored>,
+    /// The profile of each token that was valid when it was last checked, by the token's hash.
+    remembered: Mutex<HashMap<String, String>>,
+}
 
 impl Tokens {
     pub fn of(runtime: &Runtime) -> Self {
-        Self(runtime.table("sedulo tokens"))
+        Self { table: runtime.table("sedulo tokens"), remembered: Mutex::default() }
     }
 
     pub async fn issue(&self, profile: &Profile, label: String) -> Result<IssuedToken> {
@@ -88,13 +94,13 @@ impl Tokens {
             created: Timestamp::now(),
         };
         let token = format!("{PREFIX}{}_{}", about.id, random::<32>()?);
-        let table = self.0.clone().erased_with(profile);
+        let table = self.table.clone().erased_with(profile);
         table.swap(&about.id, None, Some(&Stored { about: about.clone(), sha256: digest(&token) })).await?;
         Ok(IssuedToken { about, token })
     }
 
     pub async fn list(&self) -> Result<Vec<Token>> {
-        let mut tokens = Vec::from_iter(self.0.all().await?.into_iter().map(|(_, stored)| stored.about));
+        let mut tokens = Vec::from_iter(self.table.all().await?.into_iter().map(|(_, stored)| stored.about));
         tokens.sort_by_key(|token| token.created);
         Ok(tokens)
     }
@@ -102,20 +108,31 @@ impl Tokens {
     pub async fn revoke(&self, id: &str) -> Result<()> {
         let missing =
             || Error::NotFound("there is no token with this id; `sedulo tokens list` shows them".to_owned());
-        self.0.swap(id, Some(&self.0.get(id).await?.ok_or_else(missing)?), None).await.map(drop)
+        self.table.swap(id, Some(&self.table.get(id).await?.ok_or_else(missing)?), None).await.map(drop)
     }
 
     /// Finds who holds a profile's token. Returns `None` if the token is wrong or revoked.
     pub(super) async fn caller_of(&self, given: &str) -> Result<Option<Caller>> {
         let Some(id) = given.strip_prefix(PREFIX).and_then(|rest| rest.get(..16)) else { return Ok(None) };
-        let stored = self.0.get(id).await?.filter(|stored| secrets_match(&stored.sha256, &digest(given)));
+        let hash = digest(given);
+        let stored = self.table.get(id).await?.filter(|stored| secrets_match(&stored.sha256, &hash));
+        match &stored {
+            Some(stored) => self.remembered.lock().insert(hash, stored.about.profile.clone()),
+            None => self.remembered.lock().remove(&hash),
+        };
         Ok(stored.map(|Stored { about, .. }| Caller::Member { profile: about.profile, token: about.id }))
+    }
+
+    /// The profile of a token that has been seen before. The token may have been revoked since.
+    pub(super) fn remembered_profile(&self, given: &str) -> Option<String> {
+        let hash = digest(given);
+        self.remembered.lock().get(&hash).cloned()
     }
 
     pub(super) async fn is_revoked(&self, caller: &Caller) -> Result<bool> {
         match caller {
             Caller::Owner => Ok(false),
-            Caller::Member { token, .. } => Ok(self.0.get(token).await?.is_none()),
+            Caller::Member { token, .. } => Ok(self.table.get(token).await?.is_none()),
         }
     }
 }

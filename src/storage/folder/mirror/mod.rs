@@ -58,18 +58,25 @@ impl Mirror {
         known.iter().for_each(|scope| scope.lock().distrust());
     }
 
-    /// Brings these scopes in step with the database, and returns each scope's version. The caller must hold the
-    /// exclusive lock.
+    /// Brings these scopes in step with the database, and returns each scope's version. `may_write` says which scopes
+    /// the caller has locked. Returns `None` if any other is out of date.
     pub(super) fn refresh(
         &self,
         cluster: &dyn Cluster,
         root: &Root,
         scopes: &[String],
-    ) -> Result<Vec<(String, i64)>> {
-        let refresh = |(name, latest): (&String, i64)| {
-            self.scope(root, name).lock().refresh(cluster, latest).map(|version| (name.clone(), version))
-        };
-        scopes.iter().zip(self.versions(cluster, scopes)?).map(refresh).collect()
+        may_write: impl Fn(&str) -> bool,
+    ) -> Result<Option<Vec<(String, i64)>>> {
+        let mut versions = Vec::new();
+        for (name, latest) in scopes.iter().zip(self.versions(cluster, scopes)?) {
+            let scope = self.scope(root, name);
+            if may_write(name) {
+                versions.push((name.clone(), scope.lock().refresh(cluster, latest)?));
+            } else if scope.lock().is_current(latest) {
+                versions.push((name.clone(), latest));
+            }
+        }
+        Ok((versions.len() == scopes.len()).then_some(versions))
     }
 }
 

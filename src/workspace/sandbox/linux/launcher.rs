@@ -48,6 +48,7 @@ pub(super) struct Launcher {
     pipes: PathBuf,
     /// The `/proc` of the sandbox's PID namespace, if it has one.
     own_proc: Option<PathBuf>,
+    has_low_priority: bool,
 }
 
 #[derive(Debug)]
@@ -111,7 +112,13 @@ impl Launcher {
             }),
             pipes,
             own_proc,
+            has_low_priority: false,
         })
+    }
+
+    pub(super) fn with_low_priority(mut self, has_low_priority: bool) -> Self {
+        self.has_low_priority = has_low_priority;
+        self
     }
 
     /// Sends the shell its script, and waits until it can start commands.
@@ -132,6 +139,9 @@ impl Launcher {
         };
         if within(START_TIME, starting).await != Some(true) {
             return Err(io::Error::other(format!("the sandbox's shell did not start: {}", said.trim_end())));
+        }
+        if self.has_low_priority {
+            super::priority::lower(self.shared.shell);
         }
         // A task writes the requests, so that a cancelled call never leaves half of one in the socket.
         tokio::spawn(async move {

@@ -7,6 +7,7 @@ mod enforcement;
 mod launcher;
 mod mounts;
 mod namespaces;
+mod priority;
 mod restrict;
 mod sockets;
 
@@ -162,7 +163,8 @@ impl Plan {
         }
         .apply()?;
         Ok(Sandbox {
-            launcher: Launcher::start(command, pipes, inside.map(|inside| inside.root().join("proc")))?,
+            launcher: Launcher::start(command, pipes, inside.map(|inside| inside.root().join("proc")))?
+                .with_low_priority(settings.isolate),
             namespaces,
             enforcement,
             git_folder,

@@ -104,17 +104,19 @@ async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
     let unused = (!unused.is_empty()).then(|| [("x-sedulo-unused", unused.join(", "))]);
     let (profile, (before, asked)) = (known_profile(&call, &request.model).await?, request.conversation()?);
     let table = call.app.runtime.table("sedulo conversations").expiring_after(LIFETIME);
+    let starting = call.admit_run()?;
     let session = session_for(&call, &profile, &table, &before).await?;
     let (id, events) = (session.id().clone(), session.events());
     let table = table.tied_to(id.clone());
     // If the client disconnects, this handler is dropped at any await. Sending in a separate task means that a turn
     // that has begun always gets an `Exchange`, which cancels the turn when dropped.
     let sending = tokio::spawn(async move {
-        let running = session.send(&asked).await?;
+        let running = session.send(&asked).await.map_err(unsent)?;
+        drop(starting);
         let id = session.id().clone();
-        Ok::<_, Error>((running, Exchange { table, session: id, before, asked, unanswered: Some(session) }))
+        Ok::<_, Problem>((running, Exchange { table, session: id, before, asked, unanswered: Some(session) }))
     });
-    let stopped = |_| Problem::new(Cause::Unavailable, "the server is stopping; try again");
+    let stopped = |_| Problem::new(Cause::Unavailable, "the server is stopping; try again").without_retry();
     let (running, exchange) = sending.await.map_err(stopped)??;
     let head = Completion::head(format!("chatcmpl-{id}-{}", running.number()), request.model);
     let response = if request.stream == Some(true) {
@@ -126,7 +128,7 @@ async fn complete(call: Call, request: CompletionRequest) -> Answer<Completed> {
         respond(stream::poll_fn(move |context| frames.poll_recv(context)).boxed())
     } else {
         drop(events);
-        let turn = answered(running.await)?;
+        let turn = answered(running.await).map_err(Problem::without_retry)?;
         exchange.remember(&turn.text).await;
         Json(head.whole(&turn)).into_response()
     };
@@ -158,6 +160,14 @@ async fn session_for(
     let session = instructed.open_session(workspace).await?;
     session.add_history(before.exchanges.clone()).await?;
     Ok(session)
+}
+
+/// Turns a failure to send a message into an error response. After some failures the turn may have begun all the same.
+fn unsent(error: Error) -> Problem {
+    match error {
+        Error::Busy(_) | Error::InvalidInput(_) => error.into(),
+        _ => Problem::from(error).without_retry(),
+    }
 }
 
 /// Turns a turn that failed or was interrupted into an error response.

@@ -177,6 +177,7 @@ impl From<Limits> for Budget {
 }
 
 async fn start(call: Call, new: NewGoal) -> Answer<GoalResponse> {
+    let _starting = call.admit_run()?;
     if new.checks_only && !(new.criteria.is_empty() && new.stop_conditions.is_empty()) {
         return Err(Problem::invalid(
             "only the judge reads `criteria` and `stop_conditions`; leave them out, or leave out `checks_only`",
@@ -217,6 +218,7 @@ async fn pause(call: Call, _: Nothing) -> Answer<GoalResponse> {
 }
 
 async fn resume(call: Call, more: Resumption) -> Answer<GoalResponse> {
+    let _starting = call.admit_run()?;
     let Resumption { max_turns, max_tokens, max_seconds, max_cost, .. } = more;
     let mut goal =
         Goal::new(more.text).budget(Limits { max_turns, max_tokens, max_seconds, max_cost }.into());

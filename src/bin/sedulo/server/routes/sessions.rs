@@ -132,7 +132,8 @@ async fn delete(call: Call, _: Nothing) -> Answer<NoContent> {
 }
 
 async fn messages(call: Call, paging: Paging) -> Paged<Message> {
-    paging.by_offset(call.profile()?.transcript(call.session_id()).await?)
+    let messages = call.profile()?.transcript(call.session_id()).await?;
+    paging.by_offset(messages.into_iter().map(Message::without_provider_data).collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -180,6 +181,7 @@ impl Output for Sent {
 }
 
 async fn send(call: Call, NewMessage { text, images, wait, steer }: NewMessage) -> Answer<Sent> {
+    let _starting = call.admit_run()?;
     let (session, images) = (call.session().await?, images::decode(images)?);
     let running = if steer {
         session.steer_with_images(text, images).await?
