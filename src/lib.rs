@@ -91,8 +91,8 @@ pub use learning::reviews::{Review, ReviewOutcome};
 pub use learning::skills::{Skill, SkillOrigin, SkillProblem, SkillState};
 pub use learning::trials::{TrackRecord, TrialArm, TrialBaseline, TrialReport, TrialVerdict};
 pub use learning::{
-    CuratorAction, CuratorActionKind, CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, SearchHit, Speaker,
-    Spending, Work,
+    CuratorAction, CuratorActionKind, CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, Note, SearchHit,
+    Speaker, Spending, Work,
 };
 pub use library::skills::{Drift, Installation};
 pub use library::{Import, ProfileImport};

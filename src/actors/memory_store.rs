@@ -8,12 +8,12 @@ use std::time::Instant;
 use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, ResponseFuture, WrapFuture, fut};
 
 use super::shared::messages::{
-    EditMemory, LookUp, ReadInstructions, ReadMemory, ReadTidyFiles, Search, SetInstructions,
+    EditMemory, LookUp, ReadInstructions, ReadMemory, ReadNotes, ReadTidyFiles, Search, SetInstructions,
 };
 use crate::actors::shared::disk_work::DiskWork;
 use crate::base::error::Result;
-use crate::learning::SearchHit;
 use crate::learning::changes::ChangeId;
+use crate::learning::{Note, SearchHit};
 use crate::library::curator::TidyFiles;
 use crate::library::{Library, MemoryOutcome, MemorySnapshot};
 
@@ -99,6 +99,14 @@ impl Handler<ReadInstructions> for MemoryStore {
 
     fn handle(&mut self, _: ReadInstructions, _: &mut Context<Self>) -> Self::Result {
         self.concurrently(Library::instructions)
+    }
+}
+
+impl Handler<ReadNotes> for MemoryStore {
+    type Result = ResponseFuture<Result<Vec<Note>>>;
+
+    fn handle(&mut self, ReadNotes { thread, limit }: ReadNotes, _: &mut Context<Self>) -> Self::Result {
+        self.concurrently(move |library| library.notes(thread.as_ref(), limit))
     }
 }
 

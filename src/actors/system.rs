@@ -62,6 +62,7 @@ impl Launcher for ActorLauncher {
             edit_memory: memory.clone().recipient(),
             set_instructions: memory.clone().recipient(),
             read_instructions: memory.clone().recipient(),
+            read_notes: memory.clone().recipient(),
             search: memory.clone().recipient(),
             look_up: memory.clone().recipient(),
             read_tidy_files: memory.clone().recipient(),

@@ -55,6 +55,16 @@ pub struct MemoryEntry {
     pub excluded: Option<String>,
 }
 
+/// One paragraph of the dated notes, which a search finds but no prompt holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Note {
+    /// The day on which the note was written, as in `2026-01-31`.
+    pub day: String,
+    /// The note's text.
+    pub text: String,
+}
+
 /// How full one memory is. Sizes are counted in Unicode code points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]

@@ -15,6 +15,6 @@ pub(crate) mod trials;
 pub(crate) use curation::{Cadence, Timetable};
 pub use curation::{CuratorAction, CuratorActionKind, CuratorRun, Spending, Work};
 pub(crate) use hygiene::strip;
-pub use memory::{MemoryEntry, MemoryFill, MemoryTarget};
+pub use memory::{MemoryEntry, MemoryFill, MemoryTarget, Note};
 pub(crate) use memory::{Operation, size};
 pub use search::{SearchHit, Speaker};

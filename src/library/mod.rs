@@ -7,6 +7,7 @@ pub(crate) mod changes;
 pub(crate) mod curator;
 mod hermes;
 mod memory;
+mod notes;
 pub(crate) mod project;
 mod search;
 pub(crate) mod skills;

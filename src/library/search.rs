@@ -5,16 +5,12 @@ use std::sync::Arc;
 use super::{Library, Writer};
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
-use crate::base::text::{self, quote};
+use crate::base::text::quote;
 use crate::journal::Record;
-use crate::learning::changes::layout;
 use crate::learning::reviews::digest;
 use crate::learning::{SearchHit, Speaker, search};
 use crate::storage::Search;
-use crate::storage::folder::{read_file, wait};
-
-/// The most bytes of notes that one search reads, newest first. Notes are few, so they have no index.
-const MAX_NOTES_BYTES: usize = 32 << 20;
+use crate::storage::folder::wait;
 
 pub(crate) enum SearchQuery {
     /// Search for this text, and return at most this many hits.
@@ -47,20 +43,8 @@ impl Library {
     }
 
     fn search_notes(&self, thread: Option<&Arc<str>>, terms: &[String], limit: usize) -> Vec<SearchHit> {
-        let folders = [None]
-            .into_iter()
-            .chain(thread.map(|key| Some(&**key)))
-            .map(|thread| self.layout.notes("", 1, thread));
-        let folders =
-            folders.filter_map(|file| self.folder.home().join(layout::parent(&file)?).read_dir().ok());
-        let mut files =
-            Vec::from_iter(folders.flatten().flatten().map(|file| (file.file_name(), file.path())));
-        files.sort();
-        let (mut hits, mut bytes_left) = (Vec::new(), MAX_NOTES_BYTES);
-        for (_, path) in files.into_iter().rev() {
-            let Ok(bytes) = read_file(&path, bytes_left as u64) else { continue };
-            bytes_left = bytes_left.saturating_sub(bytes.len());
-            let Ok(text) = text::decode(&bytes) else { continue };
+        let mut hits = Vec::new();
+        for (path, text) in self.note_files(thread) {
             let at =
                 path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
             let holds_all = |note: &&str| {

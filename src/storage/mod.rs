@@ -133,6 +133,8 @@ pub(crate) enum Listing {
     },
     /// The session that had a turn most recently in this workspace.
     LastUsedIn(String),
+    /// At most this many sessions, the one that was used last first.
+    ByLastUse(usize),
 }
 
 /// A full-text search of one profile's sessions.

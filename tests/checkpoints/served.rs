@@ -24,6 +24,7 @@ async fn the_api_shows_rewinds_and_undoes() {
     events.until("rewind_finished").await;
     server.post(&rewind, json!({"undo": true})).await.is(200);
     assert!(file.exists());
+    assert_has!(server.get(&format!("{session}/diff")).await.is(200)["diff"], "+x");
     server.post(&format!("{session}/messages"), json!({"text": "more"})).await.is(202);
     server.post(&rewind, json!({})).await.is(409);
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::served::{OWNER, P, until_true};
-use crate::support::{Answer, Seen, World, assert_has, remember, skill_text};
+use crate::support::{Answer, World, assert_has, remember, skill_text};
 
 async fn run(command: &mut Command) {
     let output = command.env("NO_PROXY", "127.0.0.1").kill_on_drop(true).output();
@@ -85,63 +85,36 @@ async fn schemathesis_finds_no_server_error_and_no_answer_outside_the_schema() {
     assert_has!(server.get("/metrics").await.text, r#"{session}/goal",status="200""#);
 }
 
-/// Scripts a model that takes two turns to mend a script, improves an installed skill, and proposes a memory entry in
-/// its review.
-fn play(seen: &Seen) -> Answer {
-    let (turns, results) = ["user", "tool"]
-        .map(|role| seen.messages().iter().filter(|message| message["role"] == role).count())
-        .into();
-    let patch = json!({"action": "patch", "name": "shell-scripts", "old_string": "Quote variables.", "new_string": "Quote variables.\nMake a new script executable before you run it."});
-    let mut answer = match (seen.purpose(), turns, results) {
-        ("judge", ..) => Answer::verdict("done", "The script runs, and its output is the greeting."),
-        ("review", ..) if seen.follows_tool() => Answer::text("Saved."),
-        ("review", ..) => {
-            Answer::call("memory", remember("Prefers plain shell scripts to Python for small jobs."))
-        }
-        (_, 1, 0) => {
-            Answer::call("write_file", json!({"path": "greet.sh", "content": "#!/bin/sh\necho hello\n"}))
-        }
-        (_, 1, _) => Answer::text("I wrote greet.sh."),
-        (_, 2, 1) => Answer::shell("chmod +x greet.sh && ./greet.sh"),
-        (_, 2, 2) => Answer::call("skill_manage", patch),
-        (_, 2, _) => {
-            Answer::text("The script was not executable. It runs now, and I added that step to the skill.")
-        }
-        _ => Answer::text(seen.last_text().lines().last().unwrap()),
-    };
-    let (prompt, cached) = (seen.body.len() / 4, if results > 0 { seen.body.len() / 5 } else { 0 });
-    let usage = json!({"prompt_tokens": prompt, "completion_tokens": 90, "prompt_tokens_details": {"cached_tokens": cached}});
-    answer.body.splice(0..0, format!("data: {}\n\n", json!({"choices": [], "usage": usage})).into_bytes());
-    answer
+/// Runs one file of the page's tests. Each file has a test of its own here, so that they run side by side.
+async fn in_a_browser(file: &str) {
+    let mut pytest = Command::new("pytest");
+    let path = format!("{}/tests/clients/page/{file}", env!("CARGO_MANIFEST_DIR"));
+    pytest.args(["-q", "-p", "no:cacheprovider", &path]);
+    run(pytest.env("SEDULO_BINARY", env!("CARGO_BIN_EXE_sedulo")).env("PYTHONDONTWRITEBYTECODE", "1")).await;
 }
 
 #[tokio::test]
-#[ignore = "needs Chromium and playwright; .ci/run installs them"]
-async fn in_a_browser_a_goal_is_started_and_watched_a_change_undone_and_a_proposal_approved() {
-    let world = World::new().await;
-    world.put(
-        "skills/shell-scripts/SKILL.md",
-        skill_text(
-            "shell-scripts",
-            "Write small, portable shell scripts.",
-            "Start with #!/bin/sh.\nQuote variables.",
-        ),
-    );
-    world.write("cases.toml", "[[case]]\ngoal = 'Write a script'\ncheck = 'test -e never'");
-    world.server.sometimes(|seen| match seen.purpose() {
-        "trial" => Some(Answer::text("No.")),
-        _ => Some(play(seen)).filter(|_| !seen.body.contains("Wait for ever")),
-    });
-    world
-        .run(&["skills", "trial", "shell-scripts", "--cases", "cases.toml", "--max-pairs", "1"])
-        .await
-        .exited(0);
-    // The second profile has no data, so the page shows its empty views.
-    world.put("profiles/unused/AGENT.md", "Be brief.");
-    let server = world.serve(&["learning.approval=true"]).await;
-    python("browser.py", &server.url).await;
-    assert_has!(server.get(&format!("{P}/memory")).await.text, "Prefers plain shell scripts");
-    assert_eq!(server.items(&format!("{P}/skills")).await[0]["origin"], "installed");
+#[ignore = "needs Chromium, playwright, pytest and axe-core; .ci/run installs them"]
+async fn the_page_holds_a_chat() {
+    in_a_browser("test_chat.py").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, playwright, pytest and axe-core; .ci/run installs them"]
+async fn the_page_runs_goals() {
+    in_a_browser("test_goals.py").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, playwright, pytest and axe-core; .ci/run installs them"]
+async fn the_page_decides_approvals() {
+    in_a_browser("test_approvals.py").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, playwright, pytest and axe-core; .ci/run installs them"]
+async fn the_page_shows_sessions_and_what_was_learned() {
+    in_a_browser("test_views.py").await;
 }
 
 #[cfg(feature = "otlp")]

@@ -6,6 +6,7 @@ mod chat;
 mod clients;
 mod events;
 mod limits;
+mod page;
 mod provider_data;
 mod requests;
 mod restarts;

@@ -110,6 +110,17 @@ impl Feed {
         }
     }
 
+    /// Returns the next event that is stored already, or `None` if there is none yet. It never waits for a new one.
+    pub async fn next_stored(&mut self) -> Result<Option<Event>> {
+        while self.backlog.is_empty() {
+            self.read_journal().await?;
+            if !self.is_behind {
+                break;
+            }
+        }
+        Ok(self.backlog.pop_front().map(|queued| self.live.event(queued)))
+    }
+
     /// Adds a live event to the backlog, unless it is a duplicate or shows that earlier events were missed.
     fn take_live_event(&mut self, queued: QueuedEvent) {
         let is_next_in_order = queued.follows.is_some() && queued.follows == self.last;

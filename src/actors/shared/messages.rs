@@ -29,7 +29,7 @@ use crate::learning::changes::{ChangeId, Proposal, ProposalId};
 use crate::learning::reviews::{DueReview, Review};
 use crate::learning::skills::{Skill, SkillProblem};
 use crate::learning::trials::{Case, StepKey};
-use crate::learning::{CuratorRun, MemoryTarget, Operation, SearchHit};
+use crate::learning::{CuratorRun, MemoryTarget, Note, Operation, SearchHit};
 use crate::library::changes::FileEdits;
 use crate::library::curator::{CurationStep, Staging, TidyFiles, TidyScope};
 use crate::library::skills::{Catalog, Drift, Installation, ModelMerges, Page, SkillEdit, SkillStateChange};
@@ -307,6 +307,14 @@ pub(crate) struct SetInstructions {
 #[rtype(result = "Result<String>")]
 pub(crate) struct ReadInstructions;
 
+/// Reads the newest of the dated notes.
+#[derive(Message)]
+#[rtype(result = "Result<Vec<Note>>")]
+pub(crate) struct ReadNotes {
+    pub(crate) thread: Option<Arc<str>>,
+    pub(crate) limit: usize,
+}
+
 /// Searches past messages and notes for a host.
 #[derive(Message)]
 #[rtype(result = "Result<Vec<SearchHit>>")]
@@ -404,6 +412,8 @@ pub(crate) struct ReadSkill {
     pub(crate) name: String,
     /// The file to read. `None` reads `SKILL.md`.
     pub(crate) file: Option<String>,
+    /// Whether to read the quarantined or archived skill of this name.
+    pub(crate) is_withheld: bool,
 }
 
 /// Reads a page of a skill for a model. This counts as a use of the skill.

@@ -44,6 +44,7 @@ recipients! {
         edit_memory: EditMemory,
         set_instructions: SetInstructions,
         read_instructions: ReadInstructions,
+        read_notes: ReadNotes,
         search: Search,
         look_up: LookUp,
         read_tidy_files: ReadTidyFiles,

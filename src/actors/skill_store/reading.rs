@@ -61,10 +61,13 @@ impl Handler<ReadSkill> for SkillStore {
 
     fn handle(
         &mut self,
-        ReadSkill { services, workspace, name, file }: ReadSkill,
+        ReadSkill { services, workspace, name, file, is_withheld }: ReadSkill,
         ctx: &mut Context<Self>,
     ) -> Self::Result {
         self.after_scan(workspace, ctx, move |library, catalog| {
+            if is_withheld {
+                return library.read_withheld_skill(&catalog, &name, file.as_deref());
+            }
             let (skill, text) = library.read_skill(&catalog, &name, file.as_deref())?;
             let mut skills =
                 library.with_standing(&catalog, vec![skill], || services.trial_model(&library.settings))?;

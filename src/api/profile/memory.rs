@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Profile;
-use crate::actors::shared::messages::{ReadInstructions, SetInstructions};
+use crate::actors::shared::messages::{ReadInstructions, ReadNotes, SetInstructions};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{ChangeActor, ChangeId};
-use crate::learning::{MemoryEntry, MemoryFill, MemoryTarget, Operation, size};
+use crate::learning::{MemoryEntry, MemoryFill, MemoryTarget, Note, Operation, size};
 use crate::library::Saved;
 use crate::tools::Stores;
 
@@ -48,6 +48,23 @@ impl Memory {
     /// removes only the statement that contains `text`, unless `text` is the whole entry. Returns the id of the change.
     pub async fn remove(&self, target: MemoryTarget, text: impl Into<String>) -> Result<Option<ChangeId>> {
         self.edit(target, Operation::Remove(text.into())).await
+    }
+
+    /// Puts `text` in the place of the one entry that contains `old`, and keeps the old entry in the dated notes. It
+    /// treats an entry of several lines as [`Memory::remove`] does. Returns the id of the change.
+    pub async fn replace(
+        &self,
+        target: MemoryTarget,
+        old: impl Into<String>,
+        text: impl Into<String>,
+    ) -> Result<Option<ChangeId>> {
+        let new = self.without_secrets(text.into())?;
+        self.edit(target, Operation::Replace { old: old.into(), new }).await
+    }
+
+    /// Returns up to `limit` of the dated notes, newest first. They hold what has left memory.
+    pub async fn notes(&self, limit: usize) -> Result<Vec<Note>> {
+        self.0.state.ask(ReadNotes { thread: self.0.scope.thread.clone(), limit }).await
     }
 
     /// Returns the profile's instructions, which are the text of its `AGENT.md`.

@@ -196,6 +196,11 @@ impl Profile {
         self.state.running_sessions()
     }
 
+    /// Returns up to `limit` stored sessions, in the order of their last use, latest first.
+    pub async fn sessions_by_last_use(&self, limit: usize) -> Result<Vec<SessionInfo>> {
+        self.core.services.storage.list(self.name(), Listing::ByLastUse(limit)).await
+    }
+
     /// Describes one stored session, without loading it.
     pub async fn session_info(&self, id: impl Into<SessionId>) -> Result<SessionInfo> {
         let id = id.into();

@@ -47,9 +47,18 @@ impl Skills {
     /// Returns a skill and the text of its `SKILL.md`, or of `file` if one is named. This does not count as a use of
     /// the skill.
     pub async fn read(&self, name: &str, file: Option<&str>) -> Result<(Skill, String)> {
+        self.read_file(name, file, false).await
+    }
+
+    /// Works like [`Skills::read`], for a skill that sessions are not offered because it is quarantined or archived.
+    pub async fn read_withheld(&self, name: &str, file: Option<&str>) -> Result<(Skill, String)> {
+        self.read_file(name, file, true).await
+    }
+
+    async fn read_file(&self, name: &str, file: Option<&str>, is_withheld: bool) -> Result<(Skill, String)> {
         let (name, file) = (name.to_owned(), file.map(str::to_owned));
         let (services, workspace) = (self.profile.core.services.clone(), self.workspace.clone());
-        self.profile.state.ask(ReadSkill { services, workspace, name, file }).await
+        self.profile.state.ask(ReadSkill { services, workspace, name, file, is_withheld }).await
     }
 
     /// Turns a user's line such as `/deploy staging` into the message that starts that skill with those arguments. It

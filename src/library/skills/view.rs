@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text::{self, one_line};
 use crate::learning::changes::{ChangeActor, SKILL_FILE};
 use crate::learning::hygiene;
-use crate::learning::skills::{Skill, SkillOrigin, invocation};
+use crate::learning::skills::{Skill, SkillOrigin, SkillState, invocation};
 use crate::library::{Library, Writer};
 use crate::storage::Tally;
 use crate::storage::folder::{Draft, read_file, wait};
@@ -81,10 +81,30 @@ impl Library {
         file: Option<&str>,
     ) -> Result<(Skill, String)> {
         let entry = self.find(catalog, name)?;
-        let (path, bytes) = self.load(entry, None, file)?;
+        let (path, bytes) = self.load(&entry.skill, &entry.file, None, file)?;
         let text = text::decode(&bytes)
             .map_err(|cause| Error::InvalidInput(format!("{}: {cause}", path.display())))?;
         Ok((entry.skill.clone(), text))
+    }
+
+    /// Works like [`Library::read_skill`], for a quarantined fork or an archived skill.
+    pub(crate) fn read_withheld_skill(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        file: Option<&str>,
+    ) -> Result<(Skill, String)> {
+        let hidden = catalog.all().filter(|skill| skill.state == SkillState::Archived);
+        let mut withheld = catalog.quarantined.iter().chain(hidden).cloned().chain(self.archived()?.0);
+        let skill = withheld.find(|skill| skill.name == name).ok_or_else(|| {
+            Error::NotFound(format!("no skill `{}` is archived or quarantined", one_line(name, 80)))
+        })?;
+        let lower_case = skill.path.join(SKILL_FILE.to_lowercase());
+        let main_file = if lower_case.is_file() { lower_case } else { skill.path.join(SKILL_FILE) };
+        let (path, bytes) = self.load(&skill, &main_file, None, file)?;
+        let text = text::decode(&bytes)
+            .map_err(|cause| Error::InvalidInput(format!("{}: {cause}", path.display())))?;
+        Ok((skill, text))
     }
 
     /// Returns one page of a skill's file for a model.
@@ -100,7 +120,7 @@ impl Library {
         page: &Page,
     ) -> Result<String> {
         let entry = self.find(catalog, &page.skill)?;
-        let (path, bytes) = self.load(entry, draft, page.file.as_deref())?;
+        let (path, bytes) = self.load(&entry.skill, &entry.file, draft, page.file.as_deref())?;
         // Its other files stay open, because the model needs them once the user has started the skill.
         if entry.is_manual && path == entry.file && writer.source.actor == ChangeActor::Agent {
             return Err(Error::InvalidInput(format!(
@@ -130,9 +150,15 @@ impl Library {
         Ok(shown)
     }
 
-    fn load(&self, entry: &Entry, draft: Option<&Draft>, file: Option<&str>) -> Result<(PathBuf, Vec<u8>)> {
-        let (folder, support) = (&entry.skill.path, support_path(file)?);
-        let path = support.map_or_else(|| entry.file.clone(), |file| folder.join(file));
+    fn load(
+        &self,
+        skill: &Skill,
+        main_file: &Path,
+        draft: Option<&Draft>,
+        file: Option<&str>,
+    ) -> Result<(PathBuf, Vec<u8>)> {
+        let (folder, support) = (&skill.path, support_path(file)?);
+        let path = support.map_or_else(|| main_file.to_owned(), |file| folder.join(file));
         let drafted = draft
             .into_iter()
             .flat_map(Draft::changed)
@@ -153,7 +179,7 @@ impl Library {
         };
         let bytes = self.folder.read(read)?.map_err(|cause| {
             let (file, files) = (support.unwrap_or(SKILL_FILE), tree::listing(folder, 1000));
-            Error::NotFound(format!("cannot read {file} of `{}`: {cause}. It has: {files}", entry.skill.name))
+            Error::NotFound(format!("cannot read {file} of `{}`: {cause}. It has: {files}", skill.name))
         })?;
         Ok((path, bytes))
     }

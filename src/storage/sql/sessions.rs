@@ -175,6 +175,11 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
              WHERE profile = ?1 AND substr(id, 1, length(CAST(?2 AS TEXT))) = ?2 ORDER BY key DESC LIMIT ?3",
             cells![profile, prefix, *limit],
         )?,
+        Listing::ByLastUse(limit) => db.all(
+            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+             WHERE profile = ?1 AND parent IS NULL ORDER BY updated DESC, key DESC LIMIT ?2",
+            cells![profile, *limit],
+        )?,
         Listing::LastUsedIn(folder) => db.all(
             "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
              WHERE profile = ?1 AND workspace = ?2 AND parent IS NULL AND (turns > 0 OR goal IS NOT NULL)

@@ -47,9 +47,16 @@ impl Changes {
         }
     }
 
-    /// Forgets the files that someone has put back as they were before the work.
-    pub(super) fn forget_restored(&mut self, now: &Snapshot) {
-        self.0.retain(|path, (first, _)| describe(first.as_ref(), as_file(now.find(path))).is_some());
+    /// Notes the files that someone has put back as they were before the work. Only further work forgets them, since a
+    /// rewind may bring their changes back.
+    pub(super) fn note_restored(&mut self, now: &Snapshot, is_work_next: bool) {
+        self.0.retain(|path, (first, latest)| {
+            let is_restored = describe(first.as_ref(), as_file(now.find(path))).is_none();
+            if is_restored {
+                latest.clone_from(first);
+            }
+            !(is_restored && is_work_next)
+        });
     }
 
     /// Gives each file that ends up different, in the order of the paths.

@@ -337,7 +337,7 @@ fn changes_in(reader: &Reader, intervals: &[Interval], stop: &Stop) -> Outcome<C
     for Interval { from, to, is_work } in intervals {
         stop.check()?;
         let before = load(reader, *from)?;
-        changes.forget_restored(&before);
+        changes.note_restored(&before, *is_work);
         if from != to {
             changes.add(&before, &load(reader, *to)?, *is_work);
         }

@@ -1,85 +1,85 @@
-// The page's entry point. It signs the user in, draws the navigation, and shows the view that the address names.
+// The page's entry point. It shows the view that the address names, in the form `#/PROFILE/VIEW/…`.
 
-import { list, token } from "./api.js";
-import { button, empty, failure, field, fill, form, h, heading } from "./dom.js";
-import { learned, proposals } from "./learned.js";
-import { memory } from "./memory.js";
-import { session } from "./session.js";
-import { sessions } from "./sessions.js";
-import { skills } from "./skills.js";
-import { usage } from "./usage.js";
+import { announcement, failure, notice } from "./lib/actions.js";
+import { isOffline, list, token } from "./lib/api.js";
+import { keepFocus, restorePosition } from "./lib/focus.js";
+import { useLoad } from "./lib/loading.js";
+import { Store, useStore } from "./lib/store.js";
+import { h, render, useLayoutEffect } from "./lib/view.js";
+import { Approvals, useApprovals } from "./parts/approvals.js";
+import { heading, problem, whenLoaded } from "./parts/controls.js";
+import { Links, Sidebar } from "./parts/navigation.js";
+import { Learned, Proposals } from "./views/learned.js";
+import { Memory } from "./views/memory.js";
+import { Search } from "./views/search.js";
+import { Session, sessionTitle } from "./views/session.js";
+import { Sessions } from "./views/sessions.js";
+import { SignIn } from "./views/sign-in.js";
+import { Skills } from "./views/skills.js";
+import { UsageView } from "./views/usage.js";
 
-/** @type {Map<string, (place: Place) => Child[]>} */
-const VIEWS = new Map([
-  ["Sessions", (/** @type {Place} */ place) => (place.parts[0] ? session(place) : sessions(place))],
-  ["Learned", learned],
-  ["Proposals", proposals],
-  ["Skills", skills],
-  ["Memory", memory],
-  ["Usage", usage],
-]);
+/** @type {Record<string, (place: Place) => Child>} */
+const VIEWS = { Sessions, Search, Proposals, Learned, Memory, Skills, Usage: UsageView };
 
-const [header, main] = ["header", "main"].map((tag) => /** @type {HTMLElement} */ (document.querySelector(tag)));
-const brand = () => h("span", "brand", h("img", { src: "page/icon.svg", alt: "" }), "sedulo");
-let leaving = new AbortController();
+const address = new Store(location.hash);
+addEventListener("hashchange", () => address.set(location.hash));
 
-/** Stops the current view's requests and timers, and returns the signal for the next view. @returns {AbortSignal} */
-function leave() {
-  leaving.abort();
-  leaving = new AbortController();
-  return leaving.signal;
+function App() {
+  return [useStore(token) ? h(SignedIn, {}) : h(SignIn, {}), h(Notices, {})];
 }
 
-/** @param {string} [complaint] */
-function signIn(complaint) {
-  leave();
-  token.set(null);
-  const input = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "current-password" });
-  const enter = async () => {
-    token.set(input.value.trim());
-    await show();
-  };
-  fill(header, brand());
-  fill(main, h("div", "card narrow",
-    heading("Sign in", "The owner's token is in the file that sedulo serve named when it started. A profile's token works too."),
-    complaint && h("p", { className: "failure", role: "alert" }, complaint),
-    form("Sign in", enter, field("Token", input, "wide"))));
-  input.focus();
+function SignedIn() {
+  const [, wanted, view = "sessions", ...parts] = useStore(address).split("/");
+  /** @type {Loaded<Page<{name: string}>>} */
+  const loaded = useLoad("profiles", () => list("v1/profiles"));
+  if (!loaded.data) return h("main", "", whenLoaded(loaded, () => null));
+
+  const profiles = loaded.data.items.map(({ name }) => name);
+  const profile = wanted || (profiles.includes("default") ? "default" : profiles[0]);
+  if (profiles.includes(profile)) return h(Profile, { profiles, profile, view: view || "sessions", parts });
+  document.title = "Not found · sedulo";
+  return h("div", "shell",
+    h(Sidebar, { profiles, profile, view: "sessions" }),
+    h("main", { tabIndex: -1 }, heading("There is no such profile", `This token reaches no profile named “${profile}”. Choose another.`)));
 }
 
-async function show() {
-  if (!token.get()) return signIn();
-  const signal = leave();
-  if (!header.querySelector("nav")) fill(main, h("p", "loading", "Loading…"));
-  try {
-    /** @type {Page<{name: string}>} */
-    const { items } = await list("v1/profiles");
-    if (!signal.aborted) showView(items.map(({ name }) => name), signal);
-  } catch (error) {
-    if (signal.aborted) return;
-    fill(main, failure(error));
-    addEventListener("changed", show, { signal });
-  }
+/** @param {{profiles: string[], profile: string, view: string, parts: string[]}} props */
+function Profile({ profiles, profile, view, parts }) {
+  const place = { api: `v1/profiles/${profile}`, home: `#/${profile}`, parts };
+  const calls = useApprovals(place.api);
+  const titles = Object.keys(VIEWS);
+  const title = titles.find((title) => title.toLowerCase() === view);
+  const isSession = view === "sessions" && Boolean(parts[0]);
+  const ownTitle = useStore(sessionTitle);
+
+  const waiting = calls.length ? `(${calls.length}) Approval needed · ` : "";
+  document.title = `${waiting}${(isSession && ownTitle) || title || "Not found"} · sedulo`;
+  useLayoutEffect(restorePosition, [address.value]);
+  useLayoutEffect(() => {
+    // The arrow keys change the profile, so its list keeps the focus.
+    if (!(document.activeElement instanceof HTMLSelectElement)) document.querySelector("main")?.focus({ preventScroll: true });
+  }, [profile, view, isSession && parts[0]]);
+
+  const content = isSession
+    ? h(Session, { key: `${profile}/${parts[0]}`, ...place, isAsking: calls.some((call) => call.session === parts[0]) })
+    : title ? h(VIEWS[title], { key: profile, ...place }) : heading("There is no such page", "Choose a view from the list.");
+  return h("div", "shell",
+    h(Sidebar, { profiles, profile, view }, h(Links, { place, titles, view })),
+    h("div", "column",
+      calls.length > 0 && h(Approvals, { place, calls }),
+      h("main", { class: isSession ? "full" : undefined, tabIndex: -1 }, content)));
 }
 
-/** Shows the view that the address names, in the form `#/PROFILE/VIEW/…`. @param {string[]} profiles @param {AbortSignal} signal */
-function showView(profiles, signal) {
-  const [, wanted, view = "sessions", ...parts] = location.hash.split("/");
-  const profile = [wanted, "default", ...profiles].find((name) => profiles.includes(name));
-  const title = [...VIEWS.keys()].find((name) => name.toLowerCase() === view) ?? "";
-  const links = [...VIEWS.keys()].map((name) =>
-    h("a", { href: `#/${profile}/${name.toLowerCase()}`, ariaCurrent: name === title ? "page" : null }, name));
-  const picker = h("select", { ariaLabel: "Profile" }, ...profiles.map((name) => h("option", { selected: name === profile }, name)));
-  picker.onchange = () => (location.hash = `#/${picker.value}/${view}`);
-  const wasPicking = document.activeElement?.ariaLabel === "Profile";
-  fill(header, brand(), h("nav", { ariaLabel: "Views" }, ...links), h("div", "line", picker, button("Sign out", async () => signIn())));
-  document.title = `${title || "Not found"} · sedulo`;
-  const place = { base: `v1/profiles/${profile}`, parts, signal };
-  fill(main, ...(VIEWS.get(title)?.(place) ?? [empty("There is no such page", "Choose a view above.")]));
-  (wasPicking ? picker : main).focus({ preventScroll: true });
-  scrollTo(0, 0);
+function Notices() {
+  const [failed, said] = [useStore(failure), useStore(notice)];
+  return h("div", { class: "notices", role: "status" },
+    useStore(isOffline) && h("p", "problem", "The server cannot be reached. The page keeps trying."),
+    failed && !failed.form && h("div", "row", problem(failed.error), h("button", { onClick: () => failure.set(null) }, "Dismiss")),
+    said && h("p", "", said),
+    h("span", "unseen", useStore(announcement)));
 }
 
-addEventListener("hashchange", show);
-addEventListener("unauthorized", () => token.get() && signIn("That token is wrong or revoked."));
-show();
+// A key that is held down would press whichever button gets the focus next.
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.target instanceof HTMLButtonElement && event.preventDefault());
+keepFocus();
+render(h(App, {}), document.body);

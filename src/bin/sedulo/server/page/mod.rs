@@ -14,7 +14,15 @@ pub fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
         ($kind:literal: $($name:literal),+) => { [$((concat!("/page/", $name), $kind, include_str!($name))),+] };
     }
     let scripts = files!("text/javascript; charset=utf-8":
-        "api.js", "app.js", "dom.js", "learned.js", "memory.js", "session.js", "sessions.js", "skills.js", "usage.js");
+        "app.js",
+        "lib/actions.js", "lib/api.js", "lib/focus.js", "lib/format.js", "lib/history.js", "lib/loading.js",
+        "lib/store.js", "lib/stream.js", "lib/tabs.js", "lib/view.js",
+        "parts/approvals.js", "parts/calls.js", "parts/composer.js", "parts/controls.js", "parts/diff.js",
+        "parts/files.js", "parts/forms.js", "parts/goal-form.js", "parts/goal.js", "parts/markdown.js",
+        "parts/navigation.js", "parts/plot.js", "parts/transcript.js",
+        "views/learned.js", "views/memory.js", "views/search.js", "views/session.js", "views/sessions.js",
+        "views/sign-in.js", "views/skills.js", "views/usage.js",
+        "vendor/hooks.js", "vendor/marked.js", "vendor/preact.js");
     let files = [("/", "text/html; charset=utf-8", include_str!("index.html"))].into_iter();
     let files = files
         .chain(scripts)

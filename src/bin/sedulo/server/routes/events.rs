@@ -36,6 +36,9 @@ pub fn add(api: &mut Api) {
 struct Start {
     /// Begin after the event with this cursor. A `Last-Event-ID` header overrides this.
     after: Option<String>,
+    /// End the stream after the events that are stored already, and do not wait for new ones.
+    #[serde(default)]
+    stored_only: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -75,11 +78,22 @@ pub fn frame(data: &impl Serialize) -> sse::Event {
     sse::Event::default().data(serde_json::to_string(data).unwrap_or_default())
 }
 
-async fn follow(call: Call, Start { after }: Start) -> Answer<Events> {
+/// Makes an event's frame, whose id is the event's cursor if it has one.
+fn numbered(event: Event) -> sse::Event {
+    let cursor = event.cursor;
+    let frame = frame(&StreamEvent::Session(event.into()));
+    cursor.iter().fold(frame, |frame, cursor| frame.id(cursor.to_string()))
+}
+
+async fn follow(call: Call, Start { after, stored_only }: Start) -> Answer<Events> {
     let resumed =
         call.headers.get("last-event-id").map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let after = resumed.filter(|id| !id.is_empty()).or(after).map(|id| id.parse::<Cursor>()).transpose()?;
     let feed = call.profile()?.follow(call.session_id(), after).await?;
+    if stored_only {
+        let next = async |mut feed: Feed| Some((numbered(feed.next_stored().await.ok()??), feed));
+        return Ok(Events(stream::unfold(feed, next).boxed()));
+    }
     let (approvals, mut token_check) =
         (call.app.approvals.watch().await?, tokio::time::interval(TOKEN_CHECK));
     token_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -122,12 +136,7 @@ impl Follower {
                 _ = self.token_check.tick(), if self.call.caller.own_profile().is_some() => {
                     self.call.app.tokens.is_revoked(&self.call.caller).await.ok().filter(|revoked| !revoked)?;
                 }
-                event = self.feed.next() => {
-                    let event = event.ok()??;
-                    let cursor = event.cursor;
-                    let frame = frame(&StreamEvent::Session(event.into()));
-                    return Some(cursor.iter().fold(frame, |frame, cursor| frame.id(cursor.to_string())));
-                }
+                event = self.feed.next() => return Some(numbered(event.ok()??)),
                 Ok(()) = self.approvals.changed() => self.note_approvals(),
             }
         }

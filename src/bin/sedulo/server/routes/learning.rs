@@ -3,7 +3,7 @@
 use axum::Json;
 use schemars::JsonSchema;
 use sedulo::{
-    ChangeDetail, ChangeId, ChangeInfo, Drift, MemoryEntry, MemoryFill, MemoryTarget, Review, Skill,
+    ChangeDetail, ChangeId, ChangeInfo, Drift, MemoryEntry, MemoryFill, MemoryTarget, Note, Review, Skill,
     SkillOrigin, Trial, TrialReport,
 };
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,12 @@ pub fn add(api: &mut Api) {
         "remove_memory: Move the entry that contains the text to the dated notes",
         forget,
     );
+    api.add(
+        "POST /v1/profiles/{profile}/memory/replace",
+        "replace_memory: Replace the entry that contains a text, and keep the old one in the dated notes",
+        replace,
+    );
+    api.add("GET /v1/profiles/{profile}/notes", "list_notes: List the dated notes, newest first", notes);
     api.add("GET /v1/profiles/{profile}/skills", "list_skills: List the skills by name", skills);
     api.add(
         "GET /v1/profiles/{profile}/skills/{skill}",
@@ -129,6 +135,28 @@ async fn forget(call: Call, Entry { target, text, thread }: Entry) -> Answer<Jso
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+struct Replacement {
+    target: MemoryTarget,
+    /// The entry to replace, or a part of it that no other entry contains.
+    old: String,
+    text: String,
+    thread: Option<String>,
+}
+
+async fn replace(
+    call: Call,
+    Replacement { target, old, text, thread }: Replacement,
+) -> Answer<Json<Changed>> {
+    changed(in_thread(&call, thread)?.memory().replace(target, old, text).await)
+}
+
+async fn notes(call: Call, paging: Paging) -> Paged<Note> {
+    let count = paging.offset()? + paging.fetched();
+    paging.by_offset(call.profile()?.memory().notes(count).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct SkillQuery {
     /// Also list the archived skills, at the end.
     #[serde(default)]
@@ -148,6 +176,9 @@ async fn skills(call: Call, SkillQuery { all, limit, after }: SkillQuery) -> Pag
 struct FileQuery {
     /// The path of a file within the skill. The default is `SKILL.md`.
     file: Option<String>,
+    /// Read the quarantined or archived skill of this name, and not the one that sessions are offered.
+    #[serde(default)]
+    withheld: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -157,8 +188,12 @@ struct SkillText {
     text: String,
 }
 
-async fn skill(call: Call, FileQuery { file }: FileQuery) -> Answer<Json<SkillText>> {
-    let (skill, text) = call.profile()?.skills().read(call.text("skill"), file.as_deref()).await?;
+async fn skill(call: Call, FileQuery { file, withheld }: FileQuery) -> Answer<Json<SkillText>> {
+    let (skills, name) = (call.profile()?.skills(), call.text("skill"));
+    let (skill, text) = match withheld {
+        true => skills.read_withheld(name, file.as_deref()).await?,
+        false => skills.read(name, file.as_deref()).await?,
+    };
     Ok(Json(SkillText { skill, text }))
 }
 

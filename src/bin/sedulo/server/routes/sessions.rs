@@ -73,10 +73,58 @@ pub fn add(api: &mut Api) {
     );
 }
 
-async fn list(call: Call, paging: Paging) -> Paged<SessionInfo> {
-    let sessions =
-        call.profile()?.sessions(paging.after.as_deref().map(SessionId::from), paging.fetched()).await?;
-    paging.by_key(sessions, |session| session.id.to_string())
+/// A session, and what the caller may do with it.
+#[derive(Serialize, JsonSchema)]
+struct ServedSession {
+    #[serde(flatten)]
+    info: SessionInfo,
+    /// Whether the caller may only read and delete the session, because the server lets it do no work in the session's
+    /// folders.
+    read_only: bool,
+}
+
+impl ServedSession {
+    fn new(call: &Call, profile: &sedulo::Profile, info: SessionInfo) -> Self {
+        Self { read_only: call.app.roots.admit_session(&call.caller, profile, &info).is_err(), info }
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SessionOrder {
+    #[default]
+    Created,
+    Updated,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SessionQuery {
+    /// The time by which the sessions are ordered, latest first. The default is `created`.
+    #[serde(default)]
+    order: SessionOrder,
+    /// The most items to return. The default is 50, and no page has more than 500.
+    limit: Option<std::num::NonZeroUsize>,
+    /// The `next` value of the previous page.
+    after: Option<String>,
+}
+
+async fn list(call: Call, SessionQuery { order, limit, after }: SessionQuery) -> Paged<ServedSession> {
+    let (profile, paging) = (call.profile()?, Paging { limit, after });
+    let served = |sessions: Vec<SessionInfo>| {
+        Vec::from_iter(sessions.into_iter().map(|info| ServedSession::new(&call, &profile, info)))
+    };
+    match order {
+        SessionOrder::Created => {
+            let sessions =
+                profile.sessions(paging.after.as_deref().map(SessionId::from), paging.fetched()).await?;
+            paging.by_key(served(sessions), |session| session.info.id.to_string())
+        }
+        SessionOrder::Updated => {
+            let count = paging.offset()? + paging.fetched();
+            paging.by_offset(served(profile.sessions_by_last_use(count).await?))
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -95,7 +143,7 @@ struct NewSession {
 async fn open(
     call: Call,
     NewSession { workspace, folders, thread }: NewSession,
-) -> Answer<Created<SessionInfo>> {
+) -> Answer<Created<ServedSession>> {
     let mut profile = in_thread(&call, thread)?;
     // Resolving a name creates its folder, so the number is checked first.
     if folders.len() > MAX_FOLDERS {
@@ -107,7 +155,8 @@ async fn open(
     }
     let session =
         profile.open_session(call.app.roots.resolve(&call.caller, &profile, workspace).await?).await?;
-    Ok(Created(profile.session_info(session.id()).await?))
+    let info = profile.session_info(session.id()).await?;
+    Ok(Created(ServedSession::new(&call, &profile, info)))
 }
 
 /// Returns the profile that the path names, within the given thread if there is one.
@@ -123,8 +172,10 @@ pub fn in_thread(call: &Call, thread: Option<String>) -> Answer<sedulo::Profile>
     }
 }
 
-async fn show(call: Call, _: Nothing) -> Answer<Json<SessionInfo>> {
-    Ok(Json(call.profile()?.session_info(call.session_id()).await?))
+async fn show(call: Call, _: Nothing) -> Answer<Json<ServedSession>> {
+    let profile = call.profile()?;
+    let info = profile.session_info(call.session_id()).await?;
+    Ok(Json(ServedSession::new(&call, &profile, info)))
 }
 
 async fn delete(call: Call, _: Nothing) -> Answer<NoContent> {
