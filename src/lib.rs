@@ -40,7 +40,7 @@
 //! |---|---|---|
 //! | `mcp` | on | Tools that MCP servers provide |
 //! | `postgres` | on | Storage in PostgreSQL, which several machines can share |
-//! | `cli`, `server` | on | The `sedulo` command and `sedulo serve`. A host needs neither feature |
+//! | `cli`, `server`, `acp` | on | The `sedulo` command, `sedulo serve` and `sedulo acp`. A host needs none of them |
 //! | `otlp` | off | Export of the command's tracing spans to an OpenTelemetry collector |
 
 #[cfg(not(unix))]
@@ -74,7 +74,7 @@ pub use api::{
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};
 pub use base::model_error::{ModelError, ModelErrorKind};
-pub use config::parse_duration;
+pub use config::{McpServerSpec, parse_duration};
 pub use events::{DailyUsage, Event, EventKind, Events, Stats};
 pub use goal::{
     AuditFinding, Budget, CheckOutcome, CheckResult, FileChange, FileChangeKind, FindingKind, Goal,

@@ -42,7 +42,7 @@ const LAYERS: &[&[&str]] = &[
     &["fuzzing"],
     &["lib"],
     &["bin/sedulo/common"],
-    &["bin/sedulo/load", "bin/sedulo/server"],
+    &["bin/sedulo/acp", "bin/sedulo/load", "bin/sedulo/server"],
     &["bin/sedulo/commands"],
     &["bin/sedulo/args"],
     &["bin/sedulo/dispatch"],
@@ -71,7 +71,8 @@ const MESSAGES_FILE: &str = "actors/shared/messages.rs";
 const LIBRARY_OWNERS: [&str; 3] = ["actors/memory_store", "actors/skill_store", "actors/system"];
 
 /// Each of these crates may be named in one folder only.
-const RESTRICTED_CRATES: [(&str, &str); 4] = [
+const RESTRICTED_CRATES: [(&str, &str); 5] = [
+    ("agent_client_protocol", "bin/sedulo/acp"),
     ("actix", "actors"),
     ("rusqlite", "storage"),
     ("tokio_postgres", "storage"),

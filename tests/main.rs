@@ -1,5 +1,7 @@
 //! Every integration test, in one binary. Only the model is scripted: files, processes, HTTP and SQLite are real.
 
+#[cfg(feature = "acp")]
+mod acp;
 mod chat;
 mod checkpoints;
 mod cli;

@@ -39,6 +39,7 @@ mod learning;
 mod lists;
 mod mcp;
 mod mcp_project;
+mod mcp_session;
 mod mcp_tools;
 mod model;
 #[cfg(test)]
@@ -67,6 +68,7 @@ pub(crate) use amend::{Amendment, file_name, is_key};
 pub(crate) use layers::{Environment, Loaded, load};
 pub(crate) use mcp::{McpServers, McpSettings, mcp_name};
 pub(crate) use mcp_project::{ProjectServer, ProjectVariables, project_servers};
+pub use mcp_session::McpServerSpec;
 pub(crate) use model::{Format, MaxTokensField, ModelSettings, PriceSettings, Provider, ReasoningReplay};
 pub(crate) use sandbox::SandboxSettings;
 pub(crate) use seconds::Seconds;

@@ -43,6 +43,7 @@ impl ApprovalRequest {
                 return self.arguments.clone();
             };
             arguments.remove("timeout");
+            arguments.sort_keys();
             Value::Object(arguments).to_string()
         });
         CallKind { tool: self.tool.clone(), arguments, is_unsandboxed: self.unsandboxed.is_some() }

@@ -45,7 +45,7 @@ pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
 pub(crate) use approval::{Hook, RuntimeApprovals, SessionApprovals};
 pub(crate) use delegate_task::{Delegate, sub_agents_in};
 pub(crate) use known_files::KnownFiles;
-pub(crate) use mcp::{Mcp, Offer, Spawner};
+pub(crate) use mcp::{Mcp, Offer, SessionServers, Spawner};
 pub use mcp::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
 pub(crate) use memory::memory_edit_of;
 pub(crate) use places::folders_of;

@@ -25,12 +25,14 @@ pub(super) fn canonical<Args: JsonSchema>() -> Option<String> {
 fn in_writing_order(mut schema: Value) -> Option<String> {
     const LEADING: [&str; 3] = ["path", "old_string", "new_string"];
     let Value::Object(properties) = schema.as_object_mut()?.remove("properties")? else { return None };
+    // Where maps keep their order, the removal has moved another key.
+    schema.sort_all_objects();
     let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let first = Vec::from_iter(required.chain(LEADING));
     let mut properties = Vec::from_iter(properties);
     properties.sort_by_key(|(name, _)| first.iter().position(|early| early == name).unwrap_or(first.len()));
     let properties = properties.iter().map(|(name, value)| format!("{}:{value}", Value::from(name.as_str())));
-    // A JSON map would sort its keys again, so the text is joined here. The rest always holds `type`.
+    // A JSON map may sort its keys again, so the text is joined here. The rest always holds `type`.
     Some(format!(
         r#"{{"properties":{{{}}},{}"#,
         Vec::from_iter(properties).join(","),

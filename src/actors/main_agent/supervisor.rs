@@ -194,13 +194,15 @@ impl SessionSupervisor {
             let source = Source { session: Some(entry.id.clone()), ..Source::of(ChangeActor::Agent) };
             let writer = Writer::new(source, header.scope.thread.clone());
             // This comes before the context, which must know the secrets of the project's MCP servers.
-            let tools = profile.tools_for(&header).await?;
+            let tools = profile.tools_for(&header, &entry.tree.mcp_servers).await?;
             let context = ToolContext {
                 known_files: Arc::new(KnownFiles::replay(&records)),
                 approvals: entry.tree.approvals.clone(),
                 delegate: Some(Arc::new(Parent { services: services.clone(), entry: entry.clone() })),
                 ..services.context(profile, entry.id.clone(), workspace, writer, endpoint.max_output_bytes())
             };
+            let context =
+                ToolContext { secrets: entry.tree.mcp_servers.add_secrets(&context.secrets), ..context };
             let (messages, view) = Record::history(&records);
             let conversation =
                 stored_conversation::conversation(services, endpoint, &header, &messages, &view).await?;

@@ -157,7 +157,7 @@ impl Assignment {
         }
         let StoredSession { header, records, .. } =
             services.storage.read(&self.profile.name, &self.session).await?;
-        let tools = self.profile.tools_for(&header).await?;
+        let tools = self.profile.tools_for(&header, &Default::default()).await?;
         let mut turn = 0;
         let end = records.iter().position(|record| {
             turn += u32::from(matches!(record, Record::TurnStarted { .. }));

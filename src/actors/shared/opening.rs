@@ -62,7 +62,7 @@ pub(crate) async fn header(
     let confinement = Confinement::of(&settings.sandbox, workspace.root(), &services.home);
     warnings.extend(confinement.warning());
     let mut tools = profile.tools.specs().clone();
-    let mcp = profile.mcp_offer(services, workspace.root()).await;
+    let mcp = profile.mcp_offer(services, workspace.root(), &entry.tree.mcp_servers).await;
     warnings.extend(mcp.all_warnings().map(|warning| services.secrets.redact(warning)));
     if !mcp.tools.is_empty() {
         tools = tools.iter().cloned().chain(mcp.tools).collect();

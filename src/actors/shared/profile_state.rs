@@ -32,7 +32,7 @@ use crate::library::changes::FileEdits;
 use crate::library::skills::{Catalog, Page, SkillEdit};
 use crate::library::{MemoryOutcome, MemorySnapshot, Saved, SearchQuery, Writer};
 use crate::storage::{Header, Pending};
-use crate::tools::{Mcp, Offer, Stores, Toolbox};
+use crate::tools::{Mcp, Offer, SessionServers, Stores, Toolbox};
 use crate::transcript::Purpose;
 
 /// The value of `active_minute` before the profile's first turn has finished.
@@ -135,15 +135,23 @@ impl ProfileState {
     }
 
     /// Rebuilds a session's toolbox from the tools that it was offered when it opened.
-    pub(crate) async fn tools_for(&self, header: &Header) -> Result<Toolbox> {
+    pub(crate) async fn tools_for(&self, header: &Header, added: &SessionServers) -> Result<Toolbox> {
         let (offered, workspace) = (&header.prefix.tools, Path::new(&header.workspace));
-        self.tools.offered_in(offered).with(self.mcp.tools(workspace, offered, self.tools.specs()).await)
+        self.tools
+            .offered_in(offered)
+            .with(self.mcp.tools(workspace, added, offered, self.tools.specs()).await)
     }
 
     /// Returns what a new session in `workspace` gets from the MCP servers.
-    pub(crate) async fn mcp_offer(&self, services: &Services, workspace: &Path) -> Offer {
+    pub(crate) async fn mcp_offer(
+        &self,
+        services: &Services,
+        workspace: &Path,
+        added: &SessionServers,
+    ) -> Offer {
         let model = services.models.endpoint(&self.settings, services.purpose, None);
-        self.mcp.offer(workspace, self.tools.specs(), model.ok().map(|model| model.window())).await
+        let window = model.ok().map(|model| model.window());
+        added.mask(self.mcp.offer(workspace, added, self.tools.specs(), window).await, &services.secrets)
     }
 
     /// Tells the Curator that a turn has finished, at most once a minute. The first call also starts the reviews that

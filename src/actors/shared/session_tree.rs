@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::session_model::SessionModel;
 use crate::base::id::SessionId;
 use crate::goal::Funds;
-use crate::tools::{RuntimeApprovals, SessionApprovals};
+use crate::tools::{RuntimeApprovals, SessionApprovals, SessionServers};
 use crate::transcript::Usage;
 
 /// What a session shares with all its descendants.
@@ -15,6 +15,7 @@ use crate::transcript::Usage;
 pub(crate) struct SessionTree {
     /// How many parents are above the session. It is 0 for the root, which the host opened.
     pub(crate) depth: u32,
+    pub(crate) mcp_servers: SessionServers,
     pub(crate) approvals: Arc<SessionApprovals>,
     pub(crate) budget: Arc<Mutex<SharedBudget>>,
     pub(crate) model: Arc<Mutex<Option<Box<SessionModel>>>>,
@@ -24,6 +25,7 @@ impl SessionTree {
     pub(crate) fn rooted_at(session: &SessionId, runtime_approvals: Arc<RuntimeApprovals>) -> Self {
         Self {
             depth: 0,
+            mcp_servers: SessionServers::default(),
             approvals: SessionApprovals::new(session.clone(), runtime_approvals),
             budget: Arc::default(),
             model: Arc::default(),

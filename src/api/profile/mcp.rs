@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::Profile;
 use crate::base::error::Result;
-use crate::tools::{McpProject, McpServer};
+use crate::config::McpServerSpec;
+use crate::tools::{McpProject, McpServer, SessionServers};
 
 /// What a new session would get from the MCP servers.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,9 +20,22 @@ pub struct McpListing {
 }
 
 impl Profile {
+    /// Gives further MCP servers to the sessions that are opened or resumed through this handle. Each session has its
+    /// own connections, which it shares with its sub-agents. A server of the same name in the settings comes first.
+    ///
+    /// A session stores the tools that it opened with, but never how to reach these servers. So give them again to
+    /// resume it, before it is loaded in any other way.
+    #[must_use]
+    pub fn with_mcp_servers(mut self, servers: impl IntoIterator<Item = McpServerSpec>) -> Self {
+        self.mcp_servers.extend(servers);
+        self
+    }
+
     /// Connects to the MCP servers that a session in `workspace` would use, and lists their tools.
     pub async fn mcp_servers(&self, workspace: impl AsRef<Path>) -> McpListing {
-        let offer = self.state.mcp_offer(&self.core.services, workspace.as_ref()).await;
+        let added = SessionServers::default();
+        added.set(&self.mcp_servers, &self.state.mcp);
+        let offer = self.state.mcp_offer(&self.core.services, workspace.as_ref(), &added).await;
         let redact = |text: &mut String| *text = self.core.services.secrets.redact(std::mem::take(text));
         let mut listing = McpListing { servers: offer.servers, warnings: offer.warnings };
         listing.servers.iter_mut().flat_map(|server| &mut server.error).for_each(redact);

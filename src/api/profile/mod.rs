@@ -55,6 +55,7 @@ pub use trial::Trial;
 pub struct Profile {
     core: Arc<Core>,
     state: Arc<ProfileState>,
+    mcp_servers: Vec<crate::config::McpServerSpec>,
     scope: MemoryScope,
     instructions: Option<Arc<str>>,
     folders: Vec<PathBuf>,
@@ -82,6 +83,7 @@ impl Profile {
         Ok(Self {
             core,
             state,
+            mcp_servers: Vec::new(),
             scope: MemoryScope::default(),
             instructions: None,
             folders: Vec::new(),
@@ -292,7 +294,9 @@ impl Profile {
     }
 
     pub(crate) fn entry(&self, id: SessionId) -> Arc<SessionEntry> {
-        self.core.services.sessions.entry(&self.state, id, self.core.threads.next_worker())
+        let entry = self.core.services.sessions.entry(&self.state, id, self.core.threads.next_worker());
+        entry.tree.mcp_servers.set(&self.mcp_servers, &self.state.mcp);
+        entry
     }
 }
 

@@ -47,6 +47,9 @@ pub enum Command {
     Ask(AskArgs),
     /// Talk with the agent, and give it goals
     Chat(Place),
+    /// Work for an editor, over the Agent Client Protocol on standard input and output
+    #[cfg(feature = "acp")]
+    Acp,
     /// Read, search, export and delete stored sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),

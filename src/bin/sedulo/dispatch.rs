@@ -22,6 +22,8 @@ pub async fn run(global: &Global, command: Command) -> Outcome {
         Command::Goal(args) => with_profile(global, builder, *args, goal::run).await,
         Command::Ask(args) => with_profile(global, builder, args, ask::run).await,
         Command::Chat(args) => with_profile(global, builder, args, chat::run).await,
+        #[cfg(feature = "acp")]
+        Command::Acp => crate::acp::run(global).await,
         Command::Sessions(args) => with_profile(global, args.prepare(builder), args, sessions::run).await,
         Command::Memory(args) => with_profile(global, builder, args, memory::run).await,
         Command::Skills(args) => with_profile(global, builder, args, skills::run).await,

@@ -1,8 +1,10 @@
 //! The `sedulo` command. It uses only the library's public API.
 //!
-//! Imports point one way. `common` is at the bottom, `load` and `server` build on it and not on each other,
+//! Imports point one way. `common` is at the bottom, `acp`, `load` and `server` build on it and not on each other,
 //! `commands` comes next, and `args` and `dispatch` are at the top.
 
+#[cfg(feature = "acp")]
+mod acp;
 mod args;
 mod commands;
 mod common;

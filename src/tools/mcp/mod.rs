@@ -19,6 +19,7 @@ mod result;
 mod schema;
 #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
 mod server;
+mod session;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -39,6 +40,7 @@ use project::Projects;
 pub use project::{McpConsent, McpProject};
 use remote::Remote;
 use server::Server;
+pub(crate) use session::SessionServers;
 
 /// How many projects' servers are kept running for later sessions. An open session keeps its own in any case.
 const MAX_PROJECTS: usize = 16;
@@ -105,7 +107,13 @@ impl Mcp {
 
     /// Asks the servers for their tools, and chooses those that a new session in `workspace` gets beside the tools in
     /// `others`. `window` is the model's context window in tokens.
-    pub(crate) async fn offer(&self, workspace: &Path, others: &[ToolSpec], window: Option<u32>) -> Offer {
+    pub(crate) async fn offer(
+        &self,
+        workspace: &Path,
+        added: &SessionServers,
+        others: &[ToolSpec],
+        window: Option<u32>,
+    ) -> Offer {
         let (mut servers, mut warnings) = (self.own.clone(), Vec::new());
         match self.project(workspace).await {
             Ok(Some(project)) => {
@@ -117,6 +125,7 @@ impl Mcp {
             Ok(None) => {}
             Err(fault) => warnings.push(fault.to_string()),
         }
+        servers.extend_from_slice(added.all());
         let catalogs = join_all(servers.iter().map(Server::catalog)).await;
         Offer::new(&servers, &catalogs, others, &self.settings, window, warnings)
     }
@@ -126,6 +135,7 @@ impl Mcp {
     pub(crate) async fn tools(
         &self,
         workspace: &Path,
+        added: &SessionServers,
         offered: &[ToolSpec],
         others: &[ToolSpec],
     ) -> Vec<Arc<dyn ErasedTool>> {
@@ -139,6 +149,7 @@ impl Mcp {
         {
             servers.extend(self.servers_of(project));
         }
+        servers.extend_from_slice(added.all());
         let tool = |spec: &ToolSpec| -> Option<Arc<dyn ErasedTool>> {
             let server = Server::owner(&servers, &spec.name)?.clone();
             Some(Arc::new(Remote { server, spec: spec.clone() }))

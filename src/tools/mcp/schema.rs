@@ -359,6 +359,8 @@ fn any_value() -> Value {
 fn rename_arguments(root: &mut Value) -> BTreeMap<String, String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
     let mut members = into_object(root["properties"].take());
+    // The new names must not depend on the order in which the server lists the arguments.
+    members.sort_keys();
     let is_odd = |name: &&String| !(1..=MAX_KEY_BYTES).contains(&name.len()) || !name.chars().all(is_plain);
     let mut renamed = BTreeMap::new();
     for (number, odd) in Vec::from_iter(members.keys().filter(is_odd).cloned()).into_iter().enumerate() {

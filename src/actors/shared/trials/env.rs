@@ -254,6 +254,7 @@ impl TrialEnv {
         .await?;
         // A depth of 1 makes the session draw on the shared budget, as a sub-agent does.
         let tree = |id: &SessionId| SessionTree {
+            mcp_servers: Default::default(),
             model: Arc::default(),
             depth: 1,
             approvals: SessionApprovals::new(id.clone(), self.services.runtime_approvals.clone()),

@@ -73,7 +73,7 @@ fn quoted(mark: &str, text: &str, width: usize) -> Vec<Line> {
     rows.map(|row| Line::new(DIM, "  │ ").then(&row)).collect()
 }
 
-fn visible(text: &str) -> String {
+pub fn visible(text: &str) -> String {
     let is_shown = |c: char| c.is_ascii_graphic() || c.is_alphanumeric() || c == ' ' || c == '\n';
     text.chars().map(|c| if is_shown(c) { c.to_string() } else { c.escape_default().to_string() }).collect()
 }

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use sedulo::{Review, ToolCall, Usage, WaitCause};
+use sedulo::{Review, ToolCall, TurnEnding, Usage, WaitCause};
 use serde_json::Value;
 
 use super::output::{DIM, GOOD, ODD, brief};
@@ -32,6 +32,23 @@ pub fn review(review: &Review) -> (Style, String) {
             let saved = saved.map(|saved| format!(". Saved before that: {saved}")).unwrap_or_default();
             (ODD, format!("a review did not finish, and stays due: {reason}{saved}"))
         }
+    }
+}
+
+/// Says why a turn stopped short. It is empty for an ending that needs no remark.
+pub fn ending(ending: TurnEnding) -> &'static str {
+    match ending {
+        TurnEnding::CutOff => "the answer was cut off at the output limit; raise `model.max_output_tokens`",
+        TurnEnding::IterationLimit => {
+            "the turn used all its model calls; `agent.max_iterations` sets how many"
+        }
+        TurnEnding::InvalidCalls => {
+            "the model kept making calls that cannot be run; it may be too weak for tools"
+        }
+        TurnEnding::RepeatedCalls => {
+            "the model kept making the same calls with the same results, so the turn was ended"
+        }
+        _ => "",
     }
 }
 
@@ -66,20 +83,24 @@ pub fn dollars(cost: f64) -> String {
 
 /// Describes a call by its tool and the argument that says most about it.
 pub fn call(call: &ToolCall) -> String {
-    if call.name == "todo" {
-        return call.name.clone();
+    call_of(&call.name, &call.arguments)
+}
+
+pub fn call_of(tool: &str, json: &str) -> String {
+    if tool == "todo" {
+        return tool.to_owned();
     }
-    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let arguments: Value = serde_json::from_str(json).unwrap_or_default();
     let text = |key: &str| arguments[key].as_str().filter(|text| !text.is_empty());
     let files = text("patch").map(|patch| patched_files(patch).join(", ")).filter(|files| !files.is_empty());
     let main = ["command", "pattern", "path", "name", "query", "goal", "reason", "content"]
         .into_iter()
         .find_map(text);
-    format!("{} {}", brief(&call.name, 64), brief(main.or(files.as_deref()).unwrap_or(&call.arguments), 120))
+    format!("{} {}", brief(tool, 64), brief(main.or(files.as_deref()).unwrap_or(json), 120))
 }
 
 /// Returns the files that a patch's headers name. It reads unified diffs and the `*** Begin Patch` format.
-fn patched_files(patch: &str) -> Vec<&str> {
+pub fn patched_files(patch: &str) -> Vec<&str> {
     let lines = Vec::from_iter(patch.lines());
     let file_named_at = |index: usize| match lines[index..] {
         // Without the `@@` line, these could be a removed and an added line of the file's own text.

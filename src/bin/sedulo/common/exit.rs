@@ -54,6 +54,11 @@ impl Failure {
         Self { exit: Exit::Usage, message: message.into() }
     }
 
+    #[cfg(feature = "acp")]
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     /// Prints the error, and returns its exit code.
     pub fn report(self) -> Exit {
         output::error(&self.message);

@@ -1,11 +1,14 @@
 //! Code that several commands share: flags, printing, exit codes, signals and starting the runtime.
 
 pub mod approve;
+pub mod attachments;
 pub mod changed_files;
 pub mod describe;
 pub mod exit;
 pub mod flags;
 pub mod follow;
+pub mod goal_command;
+pub mod goal_summary;
 pub mod interrupt;
 pub mod limits;
 pub mod logging;
@@ -14,4 +17,5 @@ pub mod runtime;
 pub mod screen;
 pub mod stdout;
 pub mod terminal;
+pub mod typed;
 pub mod workspace_file;

@@ -74,7 +74,8 @@ impl Document {
             .to_value();
         let is_required =
             |name: &String| input["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
-        let fields = input["properties"].as_object().cloned().unwrap_or_else(Map::new);
+        let mut fields = input["properties"].as_object().cloned().unwrap_or_else(Map::new);
+        fields.sort_keys();
         if method == Method::POST {
             parameters.push(text("header", "Idempotency-Key"));
             if !fields.is_empty() {

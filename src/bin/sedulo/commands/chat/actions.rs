@@ -8,11 +8,12 @@ use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
 use sedulo::{Approval, Error, Goal, Profile, Result, Session};
 
-use super::attachments::Attached;
 use super::commands::{self, Call, Job, Then};
 use super::input::Entered;
 use super::{goals, shell};
 use crate::common::approve::Answer;
+use crate::common::attachments::Attached;
+use crate::common::goal_command;
 use crate::common::output::{BAD, BOLD, DIM, ODD, PLAIN, Stream, brief};
 use crate::common::screen::Screen;
 
@@ -190,7 +191,7 @@ impl Chat {
                 self.jobs.own.push(job);
             }
             Ok(Then::Confirm(goal)) => {
-                self.screen.note(PLAIN, &goals::describe(&goal));
+                self.screen.note(PLAIN, &goal_command::describe(&goal));
                 self.screen.note(BOLD, "Start this goal? [y/N]");
                 self.draft = Some(*goal);
             }

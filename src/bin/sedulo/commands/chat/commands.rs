@@ -10,6 +10,7 @@ use crate::common::describe;
 use crate::common::flags::model_choice;
 use crate::common::output::{PLAIN, brief};
 use crate::common::terminal::{Line, Size};
+use crate::common::typed::{command_in, parse_flags};
 
 /// How many of the newest changes `/undo` searches for the latest thing that was learned.
 const RECENT_CHANGES: usize = 100;
@@ -135,18 +136,9 @@ pub fn ready(then: Then) -> Job {
     Box::pin(async { Ok(then) })
 }
 
-pub fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
-}
-
 /// Returns the command that a line names and the text after its name, or `None` if the line is a message.
 pub fn find(line: &str) -> Result<Option<(&'static Command, &str)>> {
-    let (word, text) = first_word(line.trim());
-    // A line that starts with a path, such as /etc/hosts, is a message and not a command.
-    let Some(name) = word.strip_prefix('/').filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
-    else {
-        return Ok(None);
-    };
+    let Some((name, text)) = command_in(line) else { return Ok(None) };
     let name = if name == "exit" { "quit" } else { name };
     let takes_text =
         |command: &Command| name == "help" || command.forms.iter().any(|(form, _)| !form.is_empty());
@@ -154,16 +146,6 @@ pub fn find(line: &str) -> Result<Option<(&'static Command, &str)>> {
         Some(command) => Ok(Some((command, text))),
         None => Err(Error::InvalidInput(format!("`{}` is not a command; /help lists them", brief(line, 40)))),
     }
-}
-
-/// Parses a command's flags, which are quoted as in a shell.
-pub fn parse_flags<Flags: Parser>(text: &str) -> std::result::Result<Flags, String> {
-    let words = shlex::split(text).ok_or("a quote in the flags is not closed")?;
-    Flags::try_parse_from(words).map_err(|error| {
-        let message = error.to_string();
-        let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        format!("{cause}; quote a value that has spaces")
-    })
 }
 
 fn help() -> String {

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use sedulo::{Skill, SkillState};
 
-use super::attachments::mentions;
 use super::commands::COMMANDS;
+use crate::common::attachments::mentions;
 use crate::common::output::{brief, harmless};
 
 /// The keys wait while the workspace is listed, so a large one is listed only in part.

@@ -1,13 +1,13 @@
 //! What a chat shows and recalls of earlier conversations.
 
-use sedulo::{Author, Message, Profile};
+use sedulo::{Message, Profile};
 
-use super::attachments::without_attachments;
 use super::editor::echo;
 use crate::common::describe;
 use crate::common::output::{self, DIM, count};
 use crate::common::screen::Screen;
 use crate::common::terminal::Size;
+use crate::common::typed::{request, typed};
 
 /// How many recent sessions supply the lines that the arrow keys recall. No history file is kept, so deleting a
 /// session also removes its lines.
@@ -19,25 +19,6 @@ const SHOWN_EXCHANGES: usize = 3;
 const MAX_SHOWN_MESSAGES: usize = 30;
 const MAX_SHOWN_TYPED_LINES: usize = 10;
 const MAX_SHOWN_ANSWER_LINES: usize = 80;
-
-/// What stands between the line that started a skill and the skill's text.
-const SKILL_OPENING: &str = "\n\n[Follow this skill";
-
-/// Returns what the user typed, if the message is the user's.
-fn typed(message: &Message) -> Option<&str> {
-    let Message::User { author: Author::User, .. } = message else { return None };
-    without_attachments(message.text()).split(SKILL_OPENING).next()
-}
-
-/// Returns the user's words that a message stands for. The runtime writes the message that starts a goal.
-fn request(message: &Message) -> Option<String> {
-    match message {
-        Message::User { author: Author::Runtime, .. } => {
-            Some(format!("/goal {}", message.text().strip_prefix("Goal: ")?.split("\n\n").next()?))
-        }
-        _ => typed(message).map(str::to_owned),
-    }
-}
 
 /// Returns the user's messages from the most recent sessions, oldest first, and then those of this session.
 pub async fn recallable(profile: &Profile, own: &[Message]) -> sedulo::Result<Vec<String>> {

@@ -4,7 +4,6 @@
 //! for the line before it has ended.
 
 mod actions;
-mod attachments;
 mod commands;
 mod completion;
 mod editor;
@@ -20,7 +19,6 @@ use std::io::IsTerminal;
 
 use sedulo::{Approvals, EventKind, Events, Profile};
 
-use crate::common::approve;
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::{Global, Place};
 use crate::common::follow::finish_reviews;
@@ -28,6 +26,7 @@ use crate::common::interrupt::{Interrupts, Signalled};
 use crate::common::output::{DIM, ODD, Stream};
 use crate::common::screen::Footer;
 use crate::common::terminal::{Size, is_dumb};
+use crate::common::{approve, goal_command};
 use actions::Chat;
 use completion::Completer;
 use input::{Input, Typed};
@@ -55,7 +54,7 @@ pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
     if is_interactive && !global.json {
         chat.screen.note(DIM, "/help lists the commands and keys");
         history::show_recent(&mut chat.screen, &earlier);
-        if let Ok(Some(reminder)) = goals::reminder(&session).await {
+        if let Ok(Some(reminder)) = goal_command::reminder(&session).await {
             chat.screen.note(ODD, &reminder);
         }
     }

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 
-use super::attachments::attachment;
+use crate::common::attachments::attachment;
 use crate::common::output::{ODD, PLAIN, Stream, count, harmless};
 
 /// How much of the end of the output the model gets.

@@ -295,22 +295,8 @@ impl Screen {
         if !self.streams && turn.ending != TurnEnding::Failed && !turn.text.is_empty() {
             Stream::Out.line(PLAIN, turn.text.trim_end());
         }
-        let remark = match turn.ending {
-            TurnEnding::CutOff => {
-                "the answer was cut off at the output limit; raise `model.max_output_tokens`"
-            }
-            TurnEnding::IterationLimit => {
-                "the turn used all its model calls; `agent.max_iterations` sets how many"
-            }
-            TurnEnding::InvalidCalls => {
-                "the model kept making calls that cannot be run; it may be too weak for tools"
-            }
-            TurnEnding::RepeatedCalls => {
-                "the model kept making the same calls with the same results, so the turn was ended"
-            }
-            TurnEnding::Cancelled if !self.in_goal => "the turn was cancelled",
-            _ => "",
-        };
+        let is_cancelled = turn.ending == TurnEnding::Cancelled && !self.in_goal;
+        let remark = if is_cancelled { "the turn was cancelled" } else { describe::ending(turn.ending) };
         if !remark.is_empty() {
             self.note(ODD, &format!("  {remark}"));
         }
@@ -320,7 +306,7 @@ impl Screen {
     }
 }
 
-fn warning_in(event: &EventKind) -> Option<String> {
+pub fn warning_in(event: &EventKind) -> Option<String> {
     match event {
         EventKind::Warning { message, .. } => Some(message.clone()),
         EventKind::CompactionFailed { reason, .. } => {

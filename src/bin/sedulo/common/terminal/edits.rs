@@ -60,8 +60,32 @@ impl Edits {
         diff_of(tool, arguments, self.read(arguments).as_ref().map(|(_, text)| text.as_str()))
     }
 
+    /// Returns the whole old and new text of the file that a call writes, or in which it replaces a string. The old text
+    /// is `None` for a new file. For a call that has run, ask before calling [`Self::finished`].
+    #[cfg(feature = "acp")]
+    pub fn texts(&self, tool: &str, arguments: &Value, has_run: bool) -> Option<(Option<String>, String)> {
+        let (file, text) = (self.read(arguments), |key: &str| arguments[key].as_str());
+        if tool == "write_file" {
+            let known =
+                |path: PathBuf| self.known.iter().find(|(known, _)| *known == path).map(|it| it.1.clone());
+            let old = file.and_then(|(path, now)| if has_run { known(path) } else { Some(now) });
+            return Some((old, text("content")?.to_owned()));
+        }
+        let (_, now) = file?;
+        if has_run {
+            return Some((Some(before_replacement(&now, arguments)?), now));
+        }
+        let new = replaced(&now, text("old_string")?, text("new_string")?, arguments["replace_all"] == true)?;
+        Some((Some(now), new))
+    }
+
     fn read(&self, arguments: &Value) -> Option<(PathBuf, String)> {
-        let path = workspace_file::locate(&self.workspace, arguments["path"].as_str()?).ok()?;
+        self.read_path(arguments["path"].as_str()?)
+    }
+
+    /// Returns a file's real path, and its text with the secrets masked.
+    pub fn read_path(&self, path: &str) -> Option<(PathBuf, String)> {
+        let path = workspace_file::locate(&self.workspace, path).ok()?;
         let bytes = workspace_file::read(&path, MAX_FILE_BYTES).ok()?;
         let text = mask_file(&path, workspace_file::text(&bytes).ok()?);
         Some((path, text))
@@ -85,6 +109,13 @@ fn before_replacement(file: &str, arguments: &Value) -> Option<String> {
     (before.matches(old).count() == 1).then_some(before)
 }
 
+/// Works out a file's text after a `patch`, if the old text is in it exactly and the result is not too large.
+fn replaced(file: &str, old: &str, new: &str, is_everywhere: bool) -> Option<String> {
+    let found = if old.is_empty() { 0 } else { file.matches(old).count() };
+    (found > 0 && found * new.len() <= MAX_FILE_BYTES as usize)
+        .then(|| file.replacen(old, new, if is_everywhere { usize::MAX } else { 1 }))
+}
+
 fn diff_of(tool: &str, arguments: &Value, old_file: Option<&str>) -> Option<String> {
     let text = |key: &str| arguments[key].as_str();
     match tool {
@@ -92,11 +123,8 @@ fn diff_of(tool: &str, arguments: &Value, old_file: Option<&str>) -> Option<Stri
         "patch" => {
             let replacement = text("old_string").zip(text("new_string")).map(|(old, new)| {
                 let is_everywhere = arguments["replace_all"] == true;
-                match old_file.filter(|file| !old.is_empty() && file.contains(old)) {
-                    Some(file) if file.matches(old).count() * new.len() <= MAX_FILE_BYTES as usize => {
-                        let count = if is_everywhere { usize::MAX } else { 1 };
-                        diff::between(file, &file.replacen(old, new, count), true)
-                    }
+                match old_file.and_then(|file| Some((file, replaced(file, old, new, is_everywhere)?))) {
+                    Some((file, changed)) => diff::between(file, &changed, true),
                     _ if is_everywhere => {
                         format!("@@ everywhere in the file\n{}", diff::between(old, new, false))
                     }
