@@ -96,11 +96,13 @@ pub use learning::{
 };
 pub use library::skills::{Drift, Installation};
 pub use library::{Import, ProfileImport};
-pub use model::{Model, Request};
+pub use model::{Model, ModelCall, Request};
 /// The crate whose `JsonSchema` derive describes the arguments of a [`Tool`].
 pub use schemars;
-pub use storage::{GoalSummary, SessionInfo};
-pub use tools::{Approval, ApprovalRequest, Approvals, Decision, Tool, ToolContext, ToolError};
+pub use storage::{GoalSummary, SessionInfo, WaitingCall};
+pub use tools::{
+    Approval, ApprovalRequest, Approvals, Decision, Hook, HookError, Tool, ToolContext, ToolError,
+};
 pub use tools::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
 pub use transcript::{
     Author, Effort, Image, Message, ModelChoice, Purpose, Reply, SessionUsage, ToolCall, ToolResult,
@@ -118,6 +120,9 @@ pub mod testing {
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+
+    #[doc = include_str!("../docs/approvals.md")]
+    struct Approvals;
 
     #[doc = include_str!("../docs/embedding.md")]
     struct Embedding;

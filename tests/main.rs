@@ -2,6 +2,7 @@
 
 #[cfg(feature = "acp")]
 mod acp;
+mod approvals;
 mod chat;
 mod checkpoints;
 mod cli;

@@ -23,11 +23,12 @@ use crate::config::{self, Environment, Loaded};
 use crate::events::Meter;
 use crate::learning::changes::TOP_FOLDERS;
 use crate::model::{
-    Common, HostModels, Model, Models, add_header_secrets, add_variable_secrets, usual_key_variables,
+    Common, DailyBudgets, HostModels, Model, ModelHook, Models, add_header_secrets, add_variable_secrets,
+    usual_key_variables,
 };
 use crate::storage::folder::wait;
 use crate::storage::{Options, StorageLocation};
-use crate::tools::{self, ApprovalRequest, Decision, ErasedTool, Hook, RuntimeApprovals, Tool, Toolbox};
+use crate::tools::{self, ErasedHook, ErasedTool, Hook, HookRunner, RuntimeApprovals, Tool, Toolbox};
 use crate::transcript::Purpose;
 
 /// The range to which `storage.lease_seconds` is limited.
@@ -43,7 +44,7 @@ pub struct RuntimeBuilder {
     overrides: Vec<(String, String)>,
     models: HostModels,
     tools: Vec<Arc<dyn ErasedTool>>,
-    hook: Option<Hook>,
+    hook: Option<Box<dyn ErasedHook>>,
     clock: Clock,
     serving: bool,
 }
@@ -96,20 +97,21 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Calls `hook` before every tool call and check, to decide whether it may run. The hook must not block.
+    /// Sets the hook that is called before and after every model call and tool call. A runtime has one, so this replaces
+    /// any earlier one.
     ///
     /// Without a hook, approval is needed only for the tools in `approvals.ask` and for commands that cannot be
     /// sandboxed.
-    pub fn approvals(mut self, hook: impl Fn(&ApprovalRequest) -> Decision + Send + Sync + 'static) -> Self {
-        self.hook = Some(Arc::new(hook));
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hook = Some(Box::new(hook));
         self
     }
 
     /// Makes the runtime suit a long-running host, such as a server.
     ///
     /// A serving runtime leaves its goals active when it shuts down. It also continues the goals, messages and reviews
-    /// that another serving runtime left, whether that one shut down or crashed. `sandbox.isolate` is on unless the
-    /// settings turn it off.
+    /// that another serving runtime left, whether that one shut down or crashed. `sandbox.isolate` and `approvals.wait`
+    /// are on unless the settings turn them off.
     pub fn serving(mut self) -> Self {
         self.serving = true;
         self
@@ -160,8 +162,17 @@ impl RuntimeBuilder {
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
         settings.check_tool_names(tools.specs(), &tools.toolsets())?;
         let meter = Arc::new(Meter::default());
-        let common = Common { secrets: secrets.clone(), clock: self.clock.clone(), meter: meter.clone() };
-        let runtime_approvals = Arc::new(RuntimeApprovals { hook: self.hook, listener: Default::default() });
+        let hook_timeout = settings.base.runtime.hook_timeout.0;
+        let hook = self.hook.map(|hook| Arc::new(HookRunner::new(hook, hook_timeout, secrets.clone())));
+        let common = Common {
+            secrets: secrets.clone(),
+            clock: self.clock.clone(),
+            meter: meter.clone(),
+            budgets: Arc::new(DailyBudgets::new(&settings, storage.clone())),
+            hook: hook.clone().map(|hook| hook as Arc<dyn ModelHook>),
+        };
+        let runtime_approvals =
+            RuntimeApprovals::new(hook, storage.clone(), self.clock.clone(), self.serving);
         let services = Services {
             folder,
             storage,

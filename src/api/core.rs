@@ -10,6 +10,7 @@ use crate::actors::shared::services::Services;
 use crate::actors::system::Threads;
 use crate::base::error::{Error, Result};
 use crate::config::{Environment, Loaded, variable};
+use crate::events::Spent;
 
 pub(crate) struct Core {
     pub(crate) services: Arc<Services>,
@@ -44,8 +45,8 @@ pub(crate) fn make_home(chosen: Option<PathBuf>, environment: &Environment) -> R
     })
 }
 
-/// Writes the token counts that have gathered in memory to the storage.
-pub(crate) async fn store_usage(services: &Services) -> Result<()> {
-    let usage = services.meter.take_unstored();
-    if usage.is_empty() { Ok(()) } else { services.storage.add_usage(usage, services.clock.now()).await }
+/// Writes those token counts to the storage that no journal's commit has taken, and that `is_due` picks.
+pub(crate) async fn store_usage(services: &Services, is_due: impl Fn(&Spent) -> bool) -> Result<()> {
+    let spent = services.meter.take_unstored(is_due);
+    if spent.is_empty() { Ok(()) } else { services.storage.add_usage(spent).await }
 }

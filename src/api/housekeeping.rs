@@ -11,6 +11,7 @@ use futures_util::{StreamExt, stream};
 use super::core::{Core, store_usage};
 use super::profile::Profile;
 use crate::actors::shared::forwarding;
+use crate::actors::shared::services::Services;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::storage::cluster::{Hint, InboxRow, Topic};
@@ -41,13 +42,27 @@ pub(crate) fn start(core: &Arc<Core>) {
     worker.spawn(async move || {
         closing.run_until_cancelled(keep_sweeping(weak)).await;
     });
+    let (approvals, closing) = (services.runtime_approvals.clone(), services.closing.clone());
     worker.spawn(async move || {
-        while services.closing.run_until_cancelled(tokio::time::sleep(USAGE_INTERVAL)).await.is_some() {
-            let _ = store_usage(&services)
-                .await
-                .inspect_err(|error| tracing::warn!(%error, "token counts are lost"));
-        }
+        closing.run_until_cancelled(approvals.waiting.keep_polling()).await;
     });
+    worker.spawn(move || keep_storing_usage(services));
+}
+
+/// Stores the usage that is committed with no journal's records. That of background work is stored at once.
+async fn keep_storing_usage(services: Arc<Services>) {
+    let mut interval = tokio::time::interval_at(tokio::time::Instant::now() + USAGE_INTERVAL, USAGE_INTERVAL);
+    interval.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        let takes_all = tokio::select! {
+            () = services.closing.cancelled() => return,
+            _ = interval.tick() => true,
+            () = services.meter.background_call.notified() => false,
+        };
+        if let Err(error) = store_usage(&services, |call| takes_all || call.purpose.is_background()).await {
+            tracing::warn!(%error, "token counts are lost");
+        }
+    }
 }
 
 /// Removes the expired checkpoints of profiles that take no new ones. Taking one sweeps its own profile.
@@ -123,7 +138,7 @@ async fn adopt(core: &Arc<Core>, failed_at: &mut HashMap<SessionId, Instant>) ->
     let max_sessions = services.limiter.adoption_capacity().min(LOADED_AT_ONCE);
     let mut took_any = false;
     failed_at.retain(|_, since| since.elapsed() < ADOPTION_RETRY_DELAY);
-    let mut orphans = services.storage.orphans(max_sessions + failed_at.len()).await?;
+    let mut orphans = services.storage.orphans(max_sessions + failed_at.len(), services.clock.now()).await?;
     orphans.retain(|(_, id)| !failed_at.contains_key(id));
     let load = async |(profile, id): (String, SessionId)| {
         let loading = async {

@@ -22,7 +22,7 @@ use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::events::Stats;
 use crate::storage::folder::wait;
-use crate::storage::{self, Options, StorageLocation};
+use crate::storage::{self, Options, StorageLocation, WaitingCall};
 use crate::tools::Approvals;
 
 /// Runs sessions on threads of its own, and works from any tokio program. Clones share one runtime.
@@ -142,7 +142,19 @@ impl Runtime {
 
     /// Listens for the tool calls that need approval, in every session that has no listener of its own.
     pub fn approvals(&self) -> Approvals {
-        self.0.services.runtime_approvals.listener.attend()
+        self.0.services.runtime_approvals.attend()
+    }
+
+    /// Works like [`Profile::waiting_calls`], for all profiles.
+    pub async fn waiting_calls(&self) -> Result<Vec<WaitingCall>> {
+        self.0.services.runtime_approvals.waiting.calls(None).await
+    }
+
+    /// Returns a future that ends once this runtime has added, answered or removed a waiting call since this method was
+    /// called. What other processes do shows only in [`Runtime::waiting_calls`].
+    pub fn waiting_calls_changed(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut changes = self.0.services.runtime_approvals.waiting.changes();
+        async move { changes.changed().await.unwrap_or_default() }
     }
 
     /// Returns the runtime's running totals, for monitoring.
@@ -150,7 +162,8 @@ impl Runtime {
         self.0.services.meter.read(self.0.services.limiter.taken())
     }
 
-    /// Cancels running turns and reviews, pauses goals, finishes every write and stops the threads.
+    /// Cancels running turns and reviews, pauses goals, finishes every write and stops the threads. A call that waits
+    /// for approval goes on waiting in the storage.
     ///
     /// A [serving](crate::RuntimeBuilder::serving) runtime leaves its goals active for the next runtime instead. It
     /// also gives running tools and users' turns most of the deadline to finish.
@@ -187,7 +200,7 @@ impl Runtime {
                 let _ =
                     timeout(grace.saturating_sub(began.elapsed()), services.forwarded_requests.wait()).await;
                 threads.drain_reviews().await;
-                let _ = store_usage(services).await;
+                let _ = store_usage(services, |_| true).await;
                 outcome = failure.map_or(Ok(()), Err).and(services.storage.close().await);
                 threads.stop();
             }

@@ -123,6 +123,7 @@ impl Session {
     }
 
     async fn prepare_message(&self, text: String, images: Vec<Image>) -> Result<UserMessage> {
+        let text = self.show_to_hook(text).await?;
         if text.len() > MAX_MESSAGE_BYTES {
             let (size, limit) = (text.len(), MAX_MESSAGE_BYTES >> 20);
             let cause = format!(
@@ -134,6 +135,17 @@ impl Session {
         }
         self.store_images(&images).await?;
         Ok(UserMessage { text: self.core.services.secrets.redact(text), images })
+    }
+
+    /// Lets the host's hook rewrite or refuse a message. That runs on the runtime's thread, which has a timer.
+    async fn show_to_hook(&self, text: String) -> Result<String> {
+        let Some(hook) = self.entry.tree.approvals.hook().cloned() else { return Ok(text) };
+        let entry = self.entry.clone();
+        let showing = async move || {
+            let shown = hook.before_message(&entry.profile.name, &entry.id, text).await;
+            shown.map_err(|reason| Error::InvalidInput(format!("the host refused the message: {reason}")))
+        };
+        self.entry.worker.run(showing).await
     }
 
     /// Stores the bytes of a message's images before the message, since the journal holds only their descriptions.
@@ -222,15 +234,25 @@ impl Session {
 
     /// Listens for the tool calls that need approval in this session and in its sub-agents.
     pub fn approvals(&self) -> Approvals {
-        self.entry.tree.approvals.own.attend()
+        self.entry.tree.approvals.attend()
     }
 
-    /// Stops the running turn, whether a user or the goal began it, and pauses the goal.
+    /// Stops the running turn, whether a user or the goal began it, and pauses the goal. Queued messages still run;
+    /// [`Session::cancel_all`] stops those too.
+    ///
+    /// It returns when the turn's writes have landed and its sub-agents have stopped.
     pub async fn cancel(&self) -> Result<()> {
         self.control_goal(Input::Cancel).await.map(drop)
     }
 
-    /// Cancels all work and unloads the session now, so that another process can take it.
+    /// Works like [`Session::cancel`], and also stops the queued messages. Each one's turn ends as cancelled, with no
+    /// model call.
+    pub async fn cancel_all(&self) -> Result<()> {
+        self.control_goal(Input::CancelAll).await.map(drop)
+    }
+
+    /// Cancels all work and unloads the session now, so that another process can take it. A call that waits for
+    /// approval goes on waiting in the storage.
     pub async fn close(&self) -> Result<()> {
         if self.core.services.closing.is_cancelled() {
             Ok(())

@@ -75,6 +75,10 @@ pub enum ModelErrorKind {
     ContextOverflow,
     /// The response exceeded a size limit.
     TooLarge,
+    /// The host's hook refused the call or its reply.
+    Refused,
+    /// The profile has spent its daily budget.
+    OverBudget,
     /// The server is getting too many requests. The runtime retries the call.
     RateLimited,
     /// The server reported a fault of its own. The runtime retries the call.
@@ -101,6 +105,8 @@ impl ModelErrorKind {
                 | Self::Rejected
                 | Self::ContextOverflow
                 | Self::TooLarge
+                | Self::Refused
+                | Self::OverBudget
         )
     }
 }

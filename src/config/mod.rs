@@ -30,6 +30,7 @@ macro_rules! positive {
 }
 
 mod amend;
+mod budget;
 mod checker;
 mod checkpoints;
 mod chosen_model;
@@ -65,6 +66,7 @@ use learning::{
 };
 
 pub(crate) use amend::{Amendment, file_name, is_key};
+pub(crate) use budget::BudgetSettings;
 pub(crate) use layers::{Environment, Loaded, load};
 pub(crate) use mcp::{McpServers, McpSettings, mcp_name};
 pub(crate) use mcp_project::{ProjectServer, ProjectVariables, project_servers};
@@ -81,6 +83,7 @@ section!(Settings {
     auxiliary: AuxiliarySettings = AuxiliarySettings::default(),
     agent: AgentSettings = AgentSettings::default(),
     goals: GoalSettings = GoalSettings::default(),
+    budget: BudgetSettings = BudgetSettings::default(),
     sessions: SessionSettings = SessionSettings::default(),
     checkpoints: CheckpointSettings = CheckpointSettings::default(),
     memory: MemorySettings = MemorySettings::default(),
@@ -204,6 +207,9 @@ section!(ApprovalSettings {
     ask: Vec<String> = Vec::new(),
     /// How many seconds a call waits for approval before it is refused.
     timeout: Seconds = Seconds::new(600),
+    /// Whether a call [waits for approval](approvals.md#who-answers) when there is no terminal or listener to ask, instead
+    /// of being refused. Unless set, it does so only in a server.
+    wait: Option<bool> = None,
 });
 
 section!(DelegationSettings {
@@ -227,6 +233,8 @@ section!(RuntimeSettings {
     admission_wait: Seconds = Seconds::new(30),
     /// How many seconds an idle session stays loaded.
     idle_unload: Seconds = Seconds::new(300),
+    /// How many seconds one call of a host's [hook](approvals.md#hooks) may take. After that, the hook has refused.
+    hook_timeout: Seconds = Seconds::new(30),
     /// The most unread events that are kept for each subscriber.
     event_buffer: NonZeroUsize = positive!(4096),
     /// How many goals may run their checks at the same time. A quarter as many again may run for profiles that would

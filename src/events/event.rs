@@ -90,7 +90,7 @@ pub enum EventKind {
         /// What the model call cost.
         usage: Usage,
     },
-    /// A tool call is about to run.
+    /// A tool call is about to run, or to wait for approval.
     ToolStarted(ToolCall),
     /// A tool call has its result.
     ToolFinished(ToolResult),

@@ -8,6 +8,6 @@ mod subscription;
 pub(crate) use announce::announce;
 pub use event::{Event, EventKind};
 pub use stats::{DailyUsage, Stats};
-pub(crate) use stats::{Meter, Unstored};
+pub(crate) use stats::{Meter, Spent};
 pub use subscription::Events;
 pub(crate) use subscription::{QueueLimits, QueuedEvent, Subscriber, subscribe};

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
+use tokio::sync::Notify;
 
+use crate::base::id::SessionId;
 use crate::transcript::{Purpose, Usage};
 
 /// What a runtime has done since it was built.
@@ -25,7 +29,7 @@ pub struct Stats {
     pub reviews_finished: u64,
     /// How many reviews failed, leaving their turns due for review.
     pub reviews_failed: u64,
-    /// The token usage of the answered calls, by purpose.
+    /// The token usage of all calls, by purpose. It includes those that were cut off.
     pub tokens: BTreeMap<Purpose, Usage>,
 }
 
@@ -42,15 +46,26 @@ pub struct DailyUsage {
     pub usage: Usage,
 }
 
-/// Token usage that has not been written to the storage yet, by profile and purpose.
-pub(crate) type Unstored = HashMap<(Arc<str>, Purpose), Usage>;
+/// What one model call has used.
+#[derive(Clone, Debug)]
+pub(crate) struct Spent {
+    pub(crate) profile: Arc<str>,
+    pub(crate) at: Timestamp,
+    pub(crate) purpose: Purpose,
+    pub(crate) usage: Usage,
+}
+
+/// The usage that has not been written to the storage yet, by session.
+type Unstored = HashMap<SessionId, Vec<Spent>>;
 
 /// The counters from which [`Stats`] is read. All of a runtime's threads share them.
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
-    model_calls: Counter,
+    pub(crate) model_calls: Counter,
     /// All usage since the runtime was built, and the part of it that is not stored yet.
     tokens: Mutex<(BTreeMap<Purpose, Usage>, Unstored)>,
+    /// Notified of each call of background work, since no journal's commit will store its usage.
+    pub(crate) background_call: Notify,
     pub(crate) model_retries: Counter,
     pub(crate) reviews_finished: Counter,
     pub(crate) reviews_failed: Counter,
@@ -66,15 +81,50 @@ impl Counter {
 }
 
 impl Meter {
-    pub(crate) fn count_call(&self, profile: &Arc<str>, purpose: Purpose, usage: Usage) {
-        self.model_calls.add_one();
+    pub(crate) fn count(
+        &self,
+        profile: &Arc<str>,
+        session: &SessionId,
+        purpose: Purpose,
+        usage: Usage,
+        at: Timestamp,
+    ) {
         let (all, unstored) = &mut *self.tokens.lock();
         *all.entry(purpose).or_default() += usage;
-        *unstored.entry((profile.clone(), purpose)).or_default() += usage;
+        unstored.entry(session.clone()).or_default().push(Spent {
+            profile: profile.clone(),
+            at,
+            purpose,
+            usage,
+        });
+        if purpose.is_background() {
+            self.background_call.notify_one();
+        }
     }
 
-    pub(crate) fn take_unstored(&self) -> Unstored {
-        std::mem::take(&mut self.tokens.lock().1)
+    /// Takes the usage that is to be committed with a session's next records.
+    pub(crate) fn take_unstored_of(&self, session: &SessionId) -> Vec<Spent> {
+        self.tokens.lock().1.remove(session).unwrap_or_default()
+    }
+
+    pub(crate) fn take_unstored(&self, is_wanted: impl Fn(&Spent) -> bool) -> Vec<Spent> {
+        let mut taken = Vec::new();
+        self.tokens.lock().1.retain(|_, calls| {
+            taken.extend(calls.extract_if(.., |call| is_wanted(call)));
+            !calls.is_empty()
+        });
+        taken
+    }
+
+    /// Sums up a profile's unstored usage on the UTC day of `now`.
+    pub(crate) fn unstored_today(&self, profile: &str, now: Timestamp) -> Usage {
+        let (day, mut sum) = (|time| TimeZone::UTC.to_datetime(time).date(), Usage::default());
+        let tokens = self.tokens.lock();
+        let calls = tokens.1.values().flatten();
+        calls
+            .filter(|call| &*call.profile == profile && day(call.at) == day(now))
+            .for_each(|call| sum += call.usage);
+        sum
     }
 
     pub(crate) fn read(&self, live_sessions: usize) -> Stats {

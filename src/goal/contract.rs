@@ -282,7 +282,7 @@ impl Goal {
         }
         if self.checks_only && self.commands().next().is_none() {
             return Err(
-                "without the judge only checks can end the goal, and there is none; add a check".into()
+                "without the judge only checks can end the goal, and there is none; add one with --check".into()
             );
         }
         self.validate_metric().map_err(str::to_owned)?;

@@ -1,5 +1,6 @@
 //! The asynchronous work that a session does. One job runs at a time.
 
+use super::approval::Question;
 use super::timeline::RewindEnd;
 use crate::base::id::CheckpointId;
 use crate::base::model_error::ModelError;
@@ -15,6 +16,8 @@ pub(crate) struct Generation(pub(super) u64);
 pub(crate) enum TurnEnd {
     Ended(TurnEnding),
     Failed(ModelError),
+    /// The turn stays open, and goes on when this question about its next call is answered.
+    Asking(Box<Question>),
 }
 
 /// The work that the journal's state calls for. All that it needs is in that state.

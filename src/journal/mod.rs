@@ -2,6 +2,7 @@
 //!
 //! Everything here is pure: it does no I/O and never reads the clock.
 
+mod approval;
 mod calendar;
 mod evidence;
 mod job;
@@ -15,6 +16,7 @@ mod standing;
 mod state;
 mod timeline;
 
+pub(crate) use approval::{Answer, ApprovalRecord, Question};
 pub(crate) use evidence::Evidence;
 pub(crate) use job::{Generation, Job, JobResult, TurnEnd};
 pub(crate) use machine::{Effect, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal};

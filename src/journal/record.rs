@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::approval::ApprovalRecord;
 use super::seen_file::SeenFile;
 use super::standing::StandingTexts;
 use super::timeline::CheckpointRecord;
@@ -53,6 +54,9 @@ pub(crate) enum Record {
     /// The next message tells the model that these texts of its system prompt now read like this.
     Told(StandingTexts),
     Checkpoint(CheckpointRecord),
+    Approval(ApprovalRecord),
+    /// The messages that are queued now must not run.
+    Withdrawn,
 }
 
 /// What a user or a host sends to a session.
@@ -91,9 +95,9 @@ static WITHDRAWN: LazyLock<Message> = LazyLock::new(|| {
 });
 
 impl Record {
-    /// Whether this record ends a turn whose request the provider refused.
+    /// Whether this record ends a turn whose request the provider or the host's hook refused.
     pub(crate) fn is_refusal(&self) -> bool {
-        matches!(self, Self::TurnFinished { error: Some(error), .. } if error.kind == ModelErrorKind::Rejected)
+        matches!(self, Self::TurnFinished { error: Some(error), .. } if matches!(error.kind, ModelErrorKind::Rejected | ModelErrorKind::Refused))
     }
 
     /// Returns all the messages, and the view of them that the model has.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::approval::{Answer, OpenApproval, Question};
 use super::calendar::Calendar;
 use super::evidence::Evidence;
 use super::job::Job;
@@ -49,6 +50,8 @@ pub(crate) struct SessionState {
     pub(super) was_stopped: bool,
     /// The users' messages that wait for their turns, oldest first.
     pub(super) queue: VecDeque<UserMessage>,
+    /// How many of the oldest queued messages must not run.
+    pub(super) withdrawn: usize,
     /// The users' messages that wait for the open turn's next model call, oldest first.
     pub(super) steering: VecDeque<UserMessage>,
     /// The turn that has started and not finished.
@@ -65,6 +68,8 @@ pub(crate) struct SessionState {
 pub(super) struct OpenTurn {
     pub(super) author: Author,
     pub(super) open: OpenCalls,
+    /// The approval of the first open call, if that needs one.
+    pub(super) approval: Option<Box<OpenApproval>>,
 }
 
 impl SessionState {
@@ -95,6 +100,10 @@ impl SessionState {
             Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) => {}
             Record::Told(texts) => self.told.extend(texts.clone()),
             Record::Saw(_) => {}
+            Record::Approval(record) => {
+                self.turn.iter_mut().for_each(|turn| OpenApproval::apply(&mut turn.approval, record))
+            }
+            Record::Withdrawn => self.withdrawn = self.queue.len(),
             Record::Checkpoint(record) => {
                 let is_ratchets = self.timeline.rewind.is_some_and(|rewind| rewind.to.is_none());
                 if let (CheckpointRecord::RewindFinished(end), Some(goal), true) =
@@ -109,7 +118,7 @@ impl SessionState {
                 self.turn_usage += *usage;
                 self.goal
                     .iter_mut()
-                    .filter(|goal| goal.phase == Phase::Working)
+                    .filter(|goal| matches!(goal.phase, Phase::Working | Phase::Unjudged))
                     .for_each(|goal| goal.usage += *usage);
             }
             Record::ModelChosen(_) => {}
@@ -137,9 +146,10 @@ impl SessionState {
         self.timeline.untold = None;
         self.earlier_turn_used_tools = self.turn_results > 0;
         (self.turn_usage, self.turn_replies, self.turn_results) = Default::default();
-        self.turn = Some(OpenTurn { author, open: OpenCalls::default() });
+        self.turn = Some(OpenTurn { author, open: OpenCalls::default(), approval: None });
         if author == Author::User {
             self.queue.pop_front();
+            self.withdrawn = self.withdrawn.saturating_sub(1);
         }
         if let Some(goal) = &mut self.goal {
             goal.start_turn(author, at);
@@ -186,6 +196,7 @@ impl SessionState {
                 if !result.failed && WRITING_TOOLS.contains(&result.name.as_str()) {
                     self.timeline.note_write(self.turns);
                 }
+                turn.approval = None;
                 let call = turn.open.calls.pop_front();
                 if let Some(call) = call.as_ref().filter(|call| call.name == TODO && !result.failed) {
                     self.plan =
@@ -238,7 +249,7 @@ impl SessionState {
     /// Returns the job that this state calls for. If there is none, the machine opens a turn or waits.
     pub(super) fn next_job(&self) -> Option<Job> {
         if self.turn.is_some() {
-            return Some(Job::Turn);
+            return self.waiting_call().is_none().then_some(Job::Turn);
         } else if let Some(rewind) = &self.timeline.rewind {
             return Some(Job::Restore(rewind.target));
         }
@@ -268,6 +279,30 @@ impl SessionState {
     /// Returns the calls of the open turn's latest reply that have no result yet.
     pub(crate) fn open_calls(&self) -> OpenCalls {
         self.turn.as_ref().map(|turn| turn.open.clone()).unwrap_or_default()
+    }
+
+    /// Returns the call that waits for approval, with the question about it.
+    pub(crate) fn waiting_call(&self) -> Option<(&Question, &ToolCall)> {
+        let turn = self.turn.as_ref()?;
+        let approval = turn.approval.as_ref().filter(|approval| approval.answer.is_none())?;
+        Some((&approval.question, turn.open.calls.front()?))
+    }
+
+    /// Returns the question about the first open call, if that call has been allowed and has not started.
+    pub(crate) fn allowed_question(&self) -> Option<&Question> {
+        let approval = self.turn.as_ref()?.approval.as_ref()?;
+        (approval.answer == Some(Answer::Allowed) && !approval.has_started).then_some(&approval.question)
+    }
+
+    /// Whether the open turn stands before a call that has been asked about. Nothing of it is under way then, so any
+    /// runtime can go on with it.
+    pub(crate) fn is_resumable(&self) -> bool {
+        self.waiting_call().is_some() || self.allowed_question().is_some()
+    }
+
+    /// Returns how many replies count against the open turn's limit.
+    pub(crate) fn replies_so_far(&self) -> u32 {
+        self.goal_turn_replies().max(self.turn_replies)
     }
 
     pub(crate) fn in_turn(&self) -> bool {

@@ -32,6 +32,8 @@ pub(crate) struct Conversation {
     needs_json_replies: bool,
     /// Whether a user's message or a tool's result holds something like a tool call, which the model could quote.
     has_quotable_call: bool,
+    /// The messages since the model's latest reply. They are kept only if a host's hook is there to see them.
+    unanswered: Vec<Arc<Message>>,
 }
 
 #[derive(Clone)]
@@ -101,6 +103,7 @@ impl Conversation {
             has_new_images: false,
             needs_json_replies: false,
             has_quotable_call: false,
+            unanswered: Vec::new(),
         }
     }
 
@@ -169,6 +172,11 @@ impl Conversation {
             }
             Message::User { author: Author::Runtime, .. } => {}
             _ => self.has_quotable_call |= wire::text_calls::may_hold_a_call(message.text()),
+        }
+        match message {
+            Message::Assistant(_) => self.unanswered.clear(),
+            _ if self.endpoint.has_hook() => self.unanswered.push(Arc::new(message.clone())),
+            _ => {}
         }
         // A message that was read from the journal may lack the bytes of its images.
         self.is_outdated |= !message.images().iter().all(Image::is_loaded);
@@ -257,8 +265,13 @@ impl Conversation {
             );
             (call.observer)(Progress::Warning(warning));
         }
+        let unanswered = self.unanswered.clone();
         async move {
-            if is_current { endpoint.ask(&prepared, weight, call).await } else { Err(ModelError::outdated()) }
+            if is_current {
+                endpoint.ask(&prepared, weight, &unanswered, call).await
+            } else {
+                Err(ModelError::outdated())
+            }
         }
     }
 }

@@ -116,6 +116,22 @@ impl HttpModel {
         &self.server.model
     }
 
+    pub(super) fn host(&self) -> &str {
+        self.server.host()
+    }
+
+    /// The provider's name in OpenTelemetry's conventions.
+    pub(super) fn provider_name(&self) -> &'static str {
+        match self.server.provider {
+            Provider::OpenAi => "openai",
+            Provider::Anthropic => "anthropic",
+            Provider::Azure => "azure.ai.openai",
+            Provider::OpenRouter => "openrouter",
+            Provider::Ollama => "ollama",
+            Provider::Custom => "custom",
+        }
+    }
+
     /// The model's name, or "the model" if it has only the placeholder for a name.
     pub(super) fn name_in_messages(&self) -> &str {
         if self.name() == PLACEHOLDER_NAME { "the model" } else { self.name() }

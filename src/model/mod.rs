@@ -5,9 +5,11 @@ mod call_support;
 mod catalog;
 mod conversation;
 mod cooldown;
+mod daily_budget;
 mod discovery;
 mod endpoint;
 mod headers;
+mod hook;
 mod http;
 mod provider;
 mod rate_limiter;
@@ -23,12 +25,15 @@ use futures_util::future::BoxFuture;
 
 use crate::base::id::SessionId;
 use crate::base::model_error::ModelError;
-use crate::transcript::{Effort, Message, Prefix, Purpose, Reply, ToolSpec};
+use crate::transcript::{Effort, Message, Prefix, Purpose, Reply, ToolSpec, Usage};
 
 pub(crate) use call_support::CallSupport;
 pub(crate) use conversation::{Conversation, MAX_REPAIRS};
+pub(crate) use daily_budget::DailyBudgets;
 pub(crate) use endpoint::{Common, Endpoint};
 pub(crate) use headers::{add_header_secrets, add_variable_secrets};
+pub use hook::ModelCall;
+pub(crate) use hook::ModelHook;
 pub(crate) use provider::usual_key_variables;
 pub(crate) use registry::{HostModels, Models};
 pub use scripted::{RecordedRequest, ScriptedModel};
@@ -178,6 +183,10 @@ pub(crate) enum Progress<'a> {
         error: &'a ModelError,
     },
     Warning(String),
+    /// This many bytes of text, reasoning and arguments have arrived so far.
+    Received(usize),
+    /// A request has used this much, and the caller gets no reply that says so.
+    Lost(Usage),
     /// A background call has begun to wait for the concurrency limit.
     Queued,
     /// A background call has stopped waiting.

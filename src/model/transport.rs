@@ -111,6 +111,7 @@ impl Transport {
                 }
                 Activity::Progress => {
                     held_back_since = None;
+                    (call.observer)(Progress::Received(decoder.output_bytes()));
                     true
                 }
             };

@@ -1,6 +1,7 @@
 //! Stores sessions and what is learned. This file has the traits that each backend implements, and the data that they
 //! exchange.
 
+mod approvals;
 pub(crate) mod attributes;
 pub(crate) mod checkpoints;
 pub(crate) mod cluster;
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
 use crate::base::id::SessionId;
+use crate::events::Spent;
 use crate::goal::GoalStatus;
 use crate::journal::{Record, SessionState};
 use crate::learning::SearchHit;
@@ -37,6 +39,8 @@ use crate::learning::reviews::Cursors;
 use crate::transcript::{Image, Prefix};
 use sql::dump::Bulk;
 
+pub use approvals::WaitingCall;
+pub(crate) use approvals::WaitingCalls;
 pub(crate) use copy::{StorageLocation, copy};
 pub(crate) use ledger::{Ledger, ReviewEnding, Reviews, Step, Tally, Touch, Unreviewed};
 pub(crate) use maintenance::{Maintenance, Rewrite};
@@ -80,7 +84,7 @@ pub(crate) trait Sessions {
 
 /// Everything that a backend provides.
 pub(crate) trait Storage:
-    Bulk + Sessions + Ledger + Maintenance + Reviews + Tables + Trials + Upkeep + Send + Sync
+    Bulk + Sessions + Ledger + Maintenance + Reviews + Tables + Trials + Upkeep + WaitingCalls + Send + Sync
 {
     /// Stores a new session, owned by this runtime.
     fn create(&self, header: &Header) -> Pending<Box<dyn Journal>>;
@@ -88,8 +92,9 @@ pub(crate) trait Storage:
     /// Makes this runtime the session's only writer. Fails if another running runtime owns the session.
     fn claim(&self, profile: &str, id: &SessionId) -> Pending<Box<dyn Journal>>;
 
-    /// Lists the sessions that a serving runtime left with unfinished work, each with its profile.
-    fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>>;
+    /// Lists the sessions that a serving runtime left with unfinished work, each with its profile. A session whose
+    /// call waits for approval at `now` is left out while a running runtime attends to that call.
+    fn orphans(&self, limit: usize, now: Timestamp) -> Pending<Vec<(String, SessionId)>>;
 
     /// Searches the text of sessions, including everything that was committed before this call.
     fn search(&self, search: Search) -> Pending<Vec<SearchHit>>;
@@ -224,6 +229,8 @@ pub(crate) struct Batch {
     pub(crate) review: Option<Cursors>,
     /// The replies to the inbox requests that the records carry out, each with the key of its row.
     pub(crate) replies: Vec<(i64, String)>,
+    /// What to add to the profile's daily usage. Only a batch with records may have any.
+    pub(crate) spent: Vec<Spent>,
 }
 
 /// What a list shows of a session. It is stored beside the journal, so that listing sessions reads no records.

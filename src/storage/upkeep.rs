@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Pending;
-use crate::events::{DailyUsage, Unstored};
+use crate::events::{DailyUsage, Spent};
 use crate::learning::changes::{ChangeActor, Citation, Edit, ProposalId};
 use crate::learning::{CuratorRun, Spending, Timetable, Work};
 
@@ -31,7 +31,7 @@ pub(crate) trait Upkeep {
 
     fn spending(&self, profile: &str, now: Timestamp) -> Pending<Vec<Spending>>;
 
-    fn add_usage(&self, usage: Unstored, now: Timestamp) -> Pending<()>;
+    fn add_usage(&self, spent: Vec<Spent>) -> Pending<()>;
 
     /// The profile's usage for each day from the day of `since`, oldest first.
     fn daily_usage(&self, profile: &str, since: Timestamp) -> Pending<Vec<DailyUsage>>;

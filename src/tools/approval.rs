@@ -1,17 +1,21 @@
-//! Decides whether a tool call may run. The host's hook is asked first, and then whoever listens for the session's
-//! approvals.
+//! Asks a person about a tool call: whoever listens for the session's approvals, or anyone who reads the storage.
 
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
-use crate::base::id::SessionId;
-use crate::base::timeout::within;
+use super::hook::HookRunner;
+use super::waiting_list::WaitingList;
+use crate::base::clock::{Clock, between};
+use crate::base::id::{SessionId, random_name};
+use crate::config::Settings;
+use crate::journal::{Answer, Question};
+use crate::storage::Storage;
+use crate::transcript::ToolCall;
 
 /// A call that is about to run.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +27,8 @@ pub struct ApprovalRequest {
     pub profile: String,
     /// The tool's name, or `check` for a goal's check.
     pub tool: String,
+    /// The id that the model's call has in events. A goal's check has none.
+    pub call_id: Option<String>,
     /// The arguments, as JSON.
     pub arguments: String,
     /// If the call is a command that would run without a sandbox, the reason why there is none.
@@ -66,20 +72,6 @@ enum Consent {
     Always,
 }
 
-/// What a host's hook says about a call.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Decision {
-    /// Run the call. If the request says that it has no sandbox, this counts as [`Decision::Ask`].
-    Allow,
-    /// Run the call, even if the request says that it has no sandbox.
-    AllowUnsandboxed,
-    /// Refuse the call, and give the model this reason.
-    Deny(String),
-    /// Ask whoever holds the session's [`Approvals`]. If nobody does, the call is refused.
-    Ask,
-}
-
 /// The calls that wait for approval, in one session or in a whole runtime. Calls are sent here for as long as this is
 /// held.
 #[derive(Debug)]
@@ -115,22 +107,20 @@ impl Approval {
         let _ = self.answer.send(Consent::Always);
     }
 
-    /// Whether the call is still waiting. It stops waiting when its turn is cancelled or `approvals.timeout` has
-    /// passed.
+    /// Whether the call is still waiting. It stops waiting when it is answered elsewhere, its turn is cancelled, or
+    /// `approvals.timeout` has passed.
     pub fn is_waiting(&self) -> bool {
         !self.answer.is_closed()
     }
 }
 
-pub(crate) type Hook = Arc<dyn Fn(&ApprovalRequest) -> Decision + Send + Sync>;
-
 /// The channel to whoever holds the latest [`Approvals`].
 #[derive(Default)]
-pub(crate) struct ApprovalListener(Mutex<Option<mpsc::Sender<Approval>>>);
+struct ApprovalListener(Mutex<Option<mpsc::Sender<Approval>>>);
 
 impl ApprovalListener {
     /// Makes a new [`Approvals`], which replaces any earlier one.
-    pub(crate) fn attend(&self) -> Approvals {
+    fn attend(&self) -> Approvals {
         let (sender, receiver) = mpsc::channel(1);
         *self.0.lock() = Some(sender);
         Approvals(receiver)
@@ -141,17 +131,45 @@ impl ApprovalListener {
     }
 }
 
-/// The host's hook and the runtime-wide listener, which all sessions share.
+/// The host's hook, the runtime-wide listener and the list of waiting calls, which all sessions share.
 pub(crate) struct RuntimeApprovals {
-    pub(crate) hook: Option<Hook>,
-    pub(crate) listener: ApprovalListener,
+    pub(crate) hook: Option<Arc<HookRunner>>,
+    pub(crate) waiting: WaitingList,
+    listener: ApprovalListener,
+    /// Notified of each new listener, so that it is offered the calls that have had none.
+    has_new_listener: Notify,
+    is_serving: bool,
+}
+
+impl RuntimeApprovals {
+    pub(crate) fn new(
+        hook: Option<Arc<HookRunner>>,
+        storage: Arc<dyn Storage>,
+        clock: Clock,
+        is_serving: bool,
+    ) -> Arc<Self> {
+        let (listener, has_new_listener) = Default::default();
+        Arc::new(Self {
+            hook,
+            waiting: WaitingList::new(storage, clock),
+            listener,
+            has_new_listener,
+            is_serving,
+        })
+    }
+
+    pub(crate) fn attend(&self) -> Approvals {
+        let approvals = self.listener.attend();
+        self.has_new_listener.notify_waiters();
+        approvals
+    }
 }
 
 /// Decides on the calls of one session and of its sub-agents.
 pub(crate) struct SessionApprovals {
     session: SessionId,
     runtime_approvals: Arc<RuntimeApprovals>,
-    pub(crate) own: ApprovalListener,
+    own: ApprovalListener,
     always_allowed: Mutex<HashSet<CallKind>>,
 }
 
@@ -165,8 +183,19 @@ impl SessionApprovals {
         })
     }
 
-    pub(crate) fn has_hook(&self) -> bool {
-        self.runtime_approvals.hook.is_some()
+    pub(crate) fn hook(&self) -> Option<&Arc<HookRunner>> {
+        self.runtime_approvals.hook.as_ref()
+    }
+
+    pub(crate) fn attend(&self) -> Approvals {
+        let approvals = self.own.attend();
+        self.runtime_approvals.has_new_listener.notify_waiters();
+        approvals
+    }
+
+    /// Whether an answer to a question can be expected.
+    pub(crate) fn is_attended(&self, settings: &Settings) -> bool {
+        settings.approvals.wait.unwrap_or(self.runtime_approvals.is_serving) || self.listener().is_some()
     }
 
     /// The session's own listener, or else the runtime's.
@@ -182,42 +211,90 @@ impl SessionApprovals {
         )
     }
 
-    /// Asks the hook, and then a person if the hook says so or `must_ask` is set. The error is what to tell the model.
-    pub(super) async fn decide(
+    pub(crate) fn request(
         &self,
-        request: impl FnOnce(SessionId) -> ApprovalRequest,
-        must_ask: bool,
-        timeout: Duration,
+        profile: &str,
+        call: &ToolCall,
+        unsandboxed: Option<String>,
+    ) -> ApprovalRequest {
+        ApprovalRequest {
+            session: self.session.clone(),
+            profile: profile.to_owned(),
+            tool: call.name.clone(),
+            call_id: Some(call.id.clone()).filter(|id| !id.is_empty()),
+            arguments: call.arguments.clone(),
+            unsandboxed,
+        }
+    }
+
+    pub(super) fn question(&self, unsandboxed: Option<String>, settings: &Settings) -> Question {
+        let at = self.runtime_approvals.waiting.clock.now();
+        Question { id: random_name(), unsandboxed, at, timeout: settings.approvals.timeout.0 }
+    }
+
+    pub(super) fn always_allows(&self, request: &ApprovalRequest) -> bool {
+        self.always_allowed.lock().contains(&request.kind())
+    }
+
+    /// Lists a call that is in no journal, for as long as this waits for its answer. The error is what to tell the model.
+    pub(super) async fn ask_in_passing(
+        &self,
+        question: &Question,
+        request: &ApprovalRequest,
     ) -> Result<(), String> {
-        let request = request(self.session.clone());
-        match self.runtime_approvals.hook.as_ref().map_or(Decision::Ask, |hook| hook(&request)) {
-            Decision::Allow if !must_ask && request.unsandboxed.is_none() => return Ok(()),
-            Decision::AllowUnsandboxed if !must_ask => return Ok(()),
-            Decision::Deny(reason) => return Err(format!("denied, and not run: {reason}")),
-            Decision::Allow | Decision::AllowUnsandboxed | Decision::Ask => {}
+        let _unlist = UnlistOnDrop(self.runtime_approvals.clone(), question.id.clone());
+        let listed = self.runtime_approvals.waiting.add(question, request, false).await;
+        listed.map_err(|error| format!("not run, because its approval could not be asked for: {error}"))?;
+        let answer = self.answer_to(question, request).await.unwrap_or(Answer::Denied);
+        question.refusal(answer).map_or(Ok(()), Err)
+    }
+
+    /// Waits for the first answer to a listed call: from the listener, through the storage, or from its timeout. Returns
+    /// `None` if the call is no longer listed as this runtime's.
+    pub(crate) async fn answer_to(&self, question: &Question, request: &ApprovalRequest) -> Option<Answer> {
+        let list = &self.runtime_approvals.waiting;
+        let time_left = between(list.clock.now(), question.expires_at()).min(question.timeout);
+        let (deadline, mut stored) = (list.clock.elapsed().plus(time_left), list.expect(&question.id));
+        if let Ok(Some(answer)) = list.storage.answer_of(&question.id).await {
+            return Some(answer);
         }
-        let kind = request.kind();
-        if self.always_allowed.lock().contains(&kind) {
-            return Ok(());
-        }
-        let listener = self.listener().ok_or_else(|| match &request.unsandboxed {
-            Some(reason) => format!("refused: {}", Self::unattended(reason)),
-            None => "refused: this call needs approval, and nobody is there to give it".to_owned(),
-        })?;
-        let (answer, approval) = oneshot::channel();
-        let asking = async {
-            listener.send(Approval { request, answer }).await.ok()?;
-            approval.await.ok()
+        let (answer, consent) = tokio::select! {
+            biased;
+            answer = &mut stored.answer => return answer.ok(),
+            () = list.clock.sleep_until_elapsed(deadline) => (Answer::TimedOut, None),
+            consent = self.offer(request) => (if consent.is_some() { Answer::Allowed } else { Answer::Denied }, consent),
         };
-        match within(timeout, asking).await {
-            Some(Some(consent)) => {
-                self.always_allowed.lock().extend((consent == Consent::Always).then_some(kind));
-                Ok(())
+        let answer = list.storage.propose_answer(&question.id, answer).await.ok().flatten().unwrap_or(answer);
+        if answer == Answer::Allowed && consent == Some(Consent::Always) {
+            self.always_allowed.lock().insert(request.kind());
+        }
+        Some(answer)
+    }
+
+    /// Offers a call to the listener, as soon as there is one. Returns `None` if that refuses it.
+    async fn offer(&self, request: &ApprovalRequest) -> Option<Consent> {
+        let listener = loop {
+            let has_new_listener = self.runtime_approvals.has_new_listener.notified();
+            match self.listener() {
+                Some(listener) => break listener,
+                None => has_new_listener.await,
             }
-            Some(None) => {
-                Err("denied by the user, and not run. Do not try it another way; ask them".to_owned())
-            }
-            None => Err(format!("refused: nobody approved it within {timeout:?} (`approvals.timeout`)")),
+        };
+        let (answer, consent) = oneshot::channel();
+        listener.send(Approval { request: request.clone(), answer }).await.ok()?;
+        drop(listener);
+        consent.await.ok()
+    }
+}
+
+/// Takes the call with this id off the list.
+struct UnlistOnDrop(Arc<RuntimeApprovals>, String);
+
+impl Drop for UnlistOnDrop {
+    fn drop(&mut self) {
+        let (approvals, id) = (self.0.clone(), std::mem::take(&mut self.1));
+        if let Ok(executor) = tokio::runtime::Handle::try_current() {
+            executor.spawn(async move { approvals.waiting.remove(&id).await });
         }
     }
 }

@@ -4,7 +4,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolContext, ToolError, given};
+use super::{Tool, ToolContext, ToolError, Writes, given};
 use crate::base::id::SessionId;
 use crate::base::text::clip;
 use crate::base::timeout::Timer;
@@ -16,8 +16,9 @@ pub(crate) trait Delegate: Send + Sync + std::fmt::Debug {
     /// Reserves this many sub-agents from the turn's allowance. If there are not enough left, it reserves none.
     fn reserve(&self, children: usize) -> Result<(), String>;
 
-    /// Runs one sub-agent to the end of its turn. Dropping the future stops the sub-agent.
-    fn run(&self, task: String) -> Pending<(SessionId, Turn)>;
+    /// Runs one sub-agent to the end of its turn. Dropping the future stops the sub-agent, which counts
+    /// among `writes` until it has stopped.
+    fn run(&self, task: String, writes: &Writes) -> Pending<(SessionId, Turn)>;
 }
 
 pub(super) struct DelegateTask;
@@ -68,7 +69,7 @@ impl Tool for DelegateTask {
         let mut started = 0;
         let running = stream::iter(briefs).enumerate().map(|(index, brief)| {
             started += 1;
-            delegate.run(brief).map(move |outcome| (index, outcome))
+            delegate.run(brief, &context.writes).map(move |outcome| (index, outcome))
         });
         let finished = running.buffer_unordered(context.settings.delegation.max_concurrent_children.get());
         // Dropping the stream stops the sub-agents that still run, and the answers so far are kept.

@@ -49,7 +49,9 @@ impl Tool for Memory {
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
         let (target, operations) = args.edit()?;
-        let outcome = context.stores.edit_memory(context.writer.clone(), target, operations).await?;
+        let outcome = context
+            .run_to_end(context.stores.edit_memory(context.writer.clone(), target, operations))
+            .await?;
         let verdict = match outcome.saved {
             Saved::Change(_) => "Saved",
             Saved::Nothing => "Already there, so nothing changed",

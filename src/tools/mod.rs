@@ -1,9 +1,11 @@
 //! Tools: the trait that hosts implement, the toolbox that runs calls, and one file for each built-in tool.
 
 mod approval;
+mod clearance;
 mod delegate_task;
 mod editing;
 mod give_up;
+mod hook;
 mod known_files;
 mod mcp;
 mod memory;
@@ -25,8 +27,10 @@ mod terminal;
 mod text_page;
 mod todo;
 mod toolbox;
+mod waiting_list;
 mod whitelist;
 mod write_file;
+mod writes;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -39,11 +43,14 @@ use crate::base::id::SessionId;
 use crate::base::secrets::Secrets;
 use crate::config::Settings;
 use crate::library::Writer;
-use crate::workspace::{Commands, Confinement, EnvFiles, Workspace, blocking};
+use crate::workspace::{Commands, EnvFiles, Workspace, blocking};
 
-pub use approval::{Approval, ApprovalRequest, Approvals, Decision};
-pub(crate) use approval::{Hook, RuntimeApprovals, SessionApprovals};
+pub use approval::{Approval, ApprovalRequest, Approvals};
+pub(crate) use approval::{RuntimeApprovals, SessionApprovals};
+pub(crate) use clearance::Clearance;
 pub(crate) use delegate_task::{Delegate, sub_agents_in};
+pub use hook::{Decision, Hook, HookError};
+pub(crate) use hook::{ErasedHook, HookRunner};
 pub(crate) use known_files::KnownFiles;
 pub(crate) use mcp::{Mcp, Offer, SessionServers, Spawner};
 pub use mcp::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
@@ -55,6 +62,7 @@ pub(crate) use skill_view::skill_loaded_by;
 pub(crate) use stores::Stores;
 pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};
 pub(crate) use whitelist::Whitelist;
+pub(crate) use writes::Writes;
 
 /// Something that the model can call. The schema that the model sees is derived from [`Tool::Args`].
 ///
@@ -134,6 +142,7 @@ pub struct ToolContext {
     pub(crate) writer: Arc<Writer>,
     pub(crate) commands: Arc<Commands>,
     pub(crate) approvals: Arc<SessionApprovals>,
+    pub(crate) writes: Writes,
     /// Starts sub-agents. It is `None` for background work, which cannot start any.
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
     /// Whether the call is part of a goal's turn.
@@ -156,19 +165,6 @@ impl ToolContext {
     /// The session's workspace.
     pub fn workspace(&self) -> &Path {
         self.workspace.root()
-    }
-
-    /// Asks the host's hook or the user about a call, if either has to be asked. The error is what to tell the model.
-    pub(crate) async fn approve(&self, tool: &str, arguments: &str, is_command: bool) -> Result<(), String> {
-        let must_ask = self.settings.approvals.ask.iter().any(|listed| listed == tool);
-        let unsandboxed = match is_command.then(|| self.commands.confinement()) {
-            Some(Confinement::Unavailable(reason)) => Some(reason),
-            _ if must_ask || self.approvals.has_hook() => None,
-            _ => return Ok(()),
-        };
-        let (profile, tool, arguments) = (self.profile.to_string(), tool.to_owned(), arguments.to_owned());
-        let request = |session| ApprovalRequest { session, profile, tool, arguments, unsandboxed };
-        Box::pin(self.approvals.decide(request, must_ask, self.settings.approvals.timeout.0)).await
     }
 
     /// Runs disk work for this call off the session's thread.

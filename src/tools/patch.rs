@@ -42,7 +42,7 @@ impl Tool for Patch {
     type Output = String;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<String, ToolError> {
-        context.on_disk(move |context| Ok(edit(args, context)?)).await
+        context.write_on_disk(move |context| Ok(edit(args, context)?)).await
     }
 }
 

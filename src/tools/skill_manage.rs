@@ -67,9 +67,12 @@ impl Tool for SkillManage {
             Action::RemoveFile => SkillEdit::Remove { file: file.ok_or("remove_file needs `file_path`")? },
             Action::Delete => SkillEdit::Archive { absorbed_into: given(args.absorbed_into) },
         };
-        Ok(context
-            .stores
-            .edit_skill(context.writer.clone(), context.workspace().to_owned(), args.name, edit)
-            .await?)
+        let editing = context.stores.edit_skill(
+            context.writer.clone(),
+            context.workspace().to_owned(),
+            args.name,
+            edit,
+        );
+        Ok(context.run_to_end(editing).await?)
     }
 }

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::delegate_task::DelegateTask;
 use super::normalise::{self, Offered, Shapes};
-use super::{Tool, ToolContext, ToolError, Whitelist, schema, secret_guard};
+use super::{Clearance, Tool, ToolContext, ToolError, Whitelist, schema, secret_guard};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, clip, one_line};
 use crate::base::timeout::within;
@@ -230,7 +230,30 @@ impl Toolbox {
             .is_some_and(|it| !it.tool.read_only() && !matches!(it.tool.toolset(), "memory" | "skills"))
     }
 
-    pub(crate) async fn run(&self, call: &ToolCall, context: &ToolContext) -> Outcome {
+    /// Finds out whether a call may run. Returns `None` for one that cannot run anyway, so that nobody is asked about it.
+    pub(crate) async fn clearance(&self, call: &ToolCall, context: &ToolContext) -> Option<Clearance> {
+        if !context.vets(&call.name) {
+            return Some(Clearance::Granted);
+        }
+        let offered = self.find(&call.name).filter(|offered| self.allows(offered.tool))?;
+        let is_object = call.arguments.trim_start().starts_with('{');
+        if !is_object
+            || offered.needs_any(&offered.ignored(&call.arguments))
+            || !offered.tool.accepts(&call.arguments)
+        {
+            return None;
+        }
+        Box::pin(secret_guard::before_call(offered.tool, call, context)).await.ok()?;
+        Some(Box::pin(context.clearance(call)).await)
+    }
+
+    /// Runs a call. If it comes without a clearance, this gets one first.
+    pub(crate) async fn run(
+        &self,
+        call: &ToolCall,
+        context: &ToolContext,
+        clearance: Option<Clearance>,
+    ) -> Outcome {
         let Some(offered @ Offered { tool, .. }) = self.find(&call.name) else {
             return Outcome::not_run(call, context, self.unknown(&call.name));
         };
@@ -251,16 +274,20 @@ impl Toolbox {
             );
         }
         let limit = context.settings.agent.tool_timeout.0;
+        let mut is_denied = false;
         let running = async {
             let running = tool.start(&call.arguments, context)?;
             if let Err(refusal) = secret_guard::before_call(tool, call, context).await {
                 return Ok(Some(Err(refusal.into())));
             }
-            match context.approve(&call.name, &call.arguments, call.name == "terminal").await {
+            match context.clear(call, clearance).await {
                 // This tool keeps to the limit itself, so that it can give the answers that it has by then.
                 Ok(()) if call.name == DelegateTask::NAME => Ok(Some(running.await)),
                 Ok(()) => Ok(within(limit, running).await),
-                Err(refusal) => Ok(Some(Err(refusal.into()))),
+                Err(refusal) => {
+                    is_denied = true;
+                    Ok(Some(Err(refusal.into())))
+                }
             }
         };
         let span = tracing::info_span!("tool", name = call.name);
@@ -281,7 +308,12 @@ impl Toolbox {
             }
         };
         secret_guard::after_call(tool, context).await;
-        Outcome::new(call, context, output)
+        let mut outcome = Outcome::new(call, context, output);
+        outcome.result.denied = is_denied;
+        if !is_denied {
+            context.review_result(call, &mut outcome.result).await;
+        }
+        outcome
     }
 
     fn names(&self) -> Vec<&str> {

@@ -26,7 +26,7 @@ impl Tool for WriteFile {
     type Output = String;
 
     async fn call(&self, Args { path, content }: Args, context: &ToolContext) -> Result<String, ToolError> {
-        context.on_disk(move |context| Ok(write(&path, content, context)?)).await
+        context.write_on_disk(move |context| Ok(write(&path, content, context)?)).await
     }
 }
 

@@ -239,6 +239,9 @@ pub struct ToolResult {
     /// Whether the call failed, or its outcome is unknown.
     #[serde(default)]
     pub failed: bool,
+    /// Whether the call was not run because it was not approved. Such a call has also `failed`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub denied: bool,
     /// The pictures that the tool returned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
@@ -247,7 +250,14 @@ pub struct ToolResult {
 impl ToolResult {
     /// Creates the result of `call`, with no pictures.
     pub(crate) fn of(call: &ToolCall, text: String, failed: bool) -> Self {
-        Self { call_id: call.id.clone(), name: call.name.clone(), text, failed, images: Vec::new() }
+        Self {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            text,
+            failed,
+            denied: false,
+            images: Vec::new(),
+        }
     }
 }
 

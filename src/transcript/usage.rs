@@ -21,7 +21,7 @@ pub struct Usage {
     pub cache_write_tokens: u64,
     /// The tokens that the model generated, including its reasoning.
     pub output_tokens: u64,
-    /// Whether any part is an estimate, made because the server gave no count.
+    /// Whether any part is an estimate, made because the server gave no count or a call was cut off.
     #[serde(skip_serializing_if = "Not::not")]
     pub estimated: bool,
     /// The cost, in millionths of a US dollar. In JSON it is `cost_usd`, in dollars. It is absent unless the price of

@@ -198,6 +198,7 @@ mod tests {
             name: "tool".into(),
             text: "é".repeat(*size),
             failed: false,
+            denied: false,
             images: Vec::new(),
         };
         [Message::Assistant(reply)]

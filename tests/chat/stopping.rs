@@ -68,7 +68,7 @@ async fn stopping_at_a_question_is_not_a_denial_that_the_model_works_around() {
     world.server.answer("main", Answer::call("write_file", json!({"path": "a", "content": "x"}))).await;
     terminal.shows("[y/N]").await;
     terminal.press("\x1b\x03");
-    terminal.shows("write_file a: interrupted\n  the turn was cancelled").await;
+    terminal.shows("write_file a: not run\n  the turn was cancelled").await;
     terminal.leave().await;
     assert_eq!(world.server.seen("main").len(), 1);
     assert!(!world.workspace.join("a").exists());

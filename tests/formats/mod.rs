@@ -13,6 +13,8 @@ use crate::support::{Answer, Ran, World, assert_has, remember, skill_text};
 
 /// The workspace of the stored sessions. Its path is part of each fixture, so every machine must have this folder.
 const WORKSPACE: &str = "/usr/share";
+/// Keeps checkpoints from copying that folder, which may hold a gigabyte.
+const SMALL_CHECKPOINTS: (&str, &str) = ("SEDULO_CHECKPOINTS__MAX_BYTES", "100000");
 
 fn fixtures() -> Vec<PathBuf> {
     let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").read_dir().unwrap();

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{WORKSPACE, assert_keeps, run, shell};
+use super::{SMALL_CHECKPOINTS, WORKSPACE, assert_keeps, run, shell};
 use crate::server::served::{P, Served};
 use crate::support::{Answer, Ran, Seen, World, assert_has};
 
@@ -33,7 +33,8 @@ struct Restored {
 }
 
 impl Restored {
-    fn new(world: World, expected: &str) -> Self {
+    fn new(mut world: World, expected: &str) -> Self {
+        world.variables.push(SMALL_CHECKPOINTS);
         world.server.always(|seen| match seen.purpose() {
             "judge" => say(seen, r#"{"verdict": "done", "reason": "Yes."}"#),
             _ => say(seen, "So."),

@@ -24,7 +24,8 @@ async fn the_judge_sees_the_failed_call_behind_a_claim() {
         "outside the workspace",
         "report is written"
     );
-    assert!(judged.json.get("tools").is_none());
+    let tools = judged.json["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]["name"]);
+    assert_eq!(Vec::from_iter(tools), ["read_file", "search_files"]);
 }
 
 #[tokio::test]

@@ -172,7 +172,13 @@ async fn only_an_answer_that_says_so_lets_a_hook_run_a_command_without_a_sandbox
         let world = World::new().await;
         let model =
             ScriptedModel::new().then(Reply::call("terminal", shell("touch ran"))).then(Reply::text("ok"));
-        let runtime = world.bare().model(model).approvals(move |_| decision.clone()).build().await.unwrap();
+        let runtime = world
+            .bare()
+            .model(model)
+            .hook(crate::support::deciding(move |_| decision.clone()))
+            .build()
+            .await
+            .unwrap();
         soon(runtime.open_session(&world.root).await.unwrap().ask("go")).await.unwrap();
         assert_eq!(world.root.join("ran").exists(), runs);
     }
@@ -182,15 +188,16 @@ async fn only_an_answer_that_says_so_lets_a_hook_run_a_command_without_a_sandbox
 async fn a_hosts_hook_allows_denies_or_asks_for_each_session_and_call() {
     let (world, asked) = (World::new().await, Arc::new(Mutex::new(Vec::new())));
     let log = asked.clone();
-    let builder = world.bare().set("approvals.timeout", "10ms").approvals(move |request| {
-        log.lock().push(request.session.clone());
-        match request.tool.as_str() {
-            "terminal" => Decision::Deny("not on Fridays".to_owned()),
-            "write_file" => Decision::Ask,
-            "patch" => panic!("the hook broke"),
-            _ => Decision::Allow,
-        }
-    });
+    let builder =
+        world.bare().set("approvals.timeout", "10ms").hook(crate::support::deciding(move |request| {
+            log.lock().push(request.session.clone());
+            match request.tool.as_str() {
+                "terminal" => Decision::Deny("not on Fridays".to_owned()),
+                "write_file" => Decision::Ask,
+                "patch" => panic!("the hook broke"),
+                _ => Decision::Allow,
+            }
+        }));
     let (agent, write) = (world.agent_with(builder).await, json!({"path": "a", "content": "a"}));
     agent.ok("skills_list", json!({})).await;
     assert_has!(agent.refused("terminal", shell("touch a")).await, "not on Fridays");

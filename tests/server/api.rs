@@ -54,7 +54,8 @@ async fn messages_are_sent_cancelled_read_found_and_erased() {
     world.server.always(|_| Answer::text("A zebra."));
     let keyed = server.with("idempotency-key", "k");
     assert_eq!(keyed.ask(&session, "name an animal").await["text"], "A zebra.");
-    assert_eq!(server.items(&format!("{session}/messages")).await.len(), 3);
+    // The second message is the runtime's note that the user stopped the first turn.
+    assert_eq!(server.items(&format!("{session}/messages")).await.len(), 4);
     assert_eq!(server.items(&format!("{P}/search?q=zebra")).await[0]["turn"], 2);
     let usage = server.get(&format!("{P}/usage")).await.is(200);
     assert!(

@@ -130,7 +130,7 @@ async fn spans_are_exported_over_otlp() {
         world.command(&["ask", "hi"]).env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint),
     );
     let (mut stream, mut bytes) = (crate::support::soon(collector.accept()).await.unwrap().0, Vec::new());
-    while !["POST /v1/traces", "model_call", "turn"]
+    while !["POST /v1/traces", "gen_ai.usage.input_tokens", "turn"]
         .iter()
         .all(|part| String::from_utf8_lossy(&bytes).contains(part))
     {

@@ -221,5 +221,6 @@ async fn a_queued_message_survives_a_restart() {
     world.server.always(|seen| Answer::text(&format!("You said {}", seen.last_text())));
     let resumed = world.builder().build().await.unwrap().resume_session(session.id()).await.unwrap();
     assert_eq!(soon(resumed.ask("third")).await.unwrap().text, "You said third");
-    assert_eq!(world.server.seen("main")[1].last_text(), "first\n\nsecond");
+    let continued = world.server.seen("main")[1].last_text().to_owned();
+    assert!(continued.starts_with("first\n\n") && continued.ends_with("\n\nsecond"), "{continued}");
 }

@@ -107,9 +107,9 @@ async fn children_are_limited_in_number_and_may_do_no_more_than_their_parent() {
     assert_has!(soon(world.session().await.ask("go")).await.unwrap().text, "may start 16");
 
     parent_delegates(&world, 1);
-    let builder = world
-        .builder()
-        .approvals(|call| if call.tool == "terminal" { Decision::Ask } else { Decision::Allow });
+    let builder = world.builder().hook(crate::support::deciding(|call| {
+        if call.tool == "terminal" { Decision::Ask } else { Decision::Allow }
+    }));
     let session = world.open(builder).await;
     let (mut approvals, _running) = (session.approvals(), session.send("go").await.unwrap());
     world.server.answer("main", Answer::shell("touch ran")).await;

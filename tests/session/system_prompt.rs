@@ -67,7 +67,10 @@ async fn git_runs_only_in_the_sandbox_and_never_where_commands_are_vetted() {
     sh(&world, FILTER).await;
     let (home, index) = (world.home.clone(), std::fs::read(world.workspace.join(".git/index")).unwrap());
     let unconfined = || world.bare().set("sandbox.enabled", false);
-    let vetted = [unconfined().set("approvals.ask", "terminal"), unconfined().approvals(|_| Decision::Ask)];
+    let vetted = [
+        unconfined().set("approvals.ask", "terminal"),
+        unconfined().hook(crate::support::deciding(|_| Decision::Ask)),
+    ];
     world.home = world.workspace.join(".sedulo");
     for builder in vetted.into_iter().chain([world.bare()]) {
         let prompt = prompt(&world, builder).await;

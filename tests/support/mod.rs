@@ -1,6 +1,7 @@
 //! What the tests share: a model server that each test scripts, and a temporary home and workspace.
 
 mod answer;
+mod hook;
 mod learning;
 pub mod postgres;
 mod process;
@@ -12,6 +13,7 @@ mod world;
 use std::time::Duration;
 
 pub use answer::Answer;
+pub use hook::deciding;
 pub use learning::{Agent, DAY, remember, skill_text, tree};
 pub use process::{Process, Ran};
 use sedulo::{EventKind, Events};

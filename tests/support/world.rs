@@ -25,6 +25,8 @@ pub struct World {
     pub workspace: PathBuf,
     /// The URL of this test's own database, when the test runs on PostgreSQL.
     pub database: Option<String>,
+    /// Further variables for every command.
+    pub variables: Vec<(&'static str, &'static str)>,
     _own_database: Option<Database>,
     _folder: tempfile::TempDir,
 }
@@ -48,6 +50,7 @@ impl World {
             home,
             workspace,
             database,
+            variables: Vec::new(),
             _own_database: None,
             _folder: folder,
         }
@@ -146,7 +149,7 @@ impl World {
         command
             .envs(self.database.iter().map(|url| ("SEDULO_STORAGE__URL", url)))
             .env("SEDULO_STORAGE__LEASE_SECONDS", LEASE_SECONDS);
-        command.current_dir(&self.workspace).stdin(Stdio::null());
+        command.envs(self.variables.clone()).current_dir(&self.workspace).stdin(Stdio::null());
         command
     }
 

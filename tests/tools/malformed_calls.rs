@@ -229,10 +229,15 @@ async fn an_argument_that_matters_is_never_dropped_in_silence() {
 async fn approvals_see_the_call_that_would_really_run() {
     let (world, asked) = (World::new().await, Arc::new(Mutex::new(Vec::new())));
     let log = asked.clone();
-    let builder = world.bare().set("approvals.ask", "write_file").approvals(move |request| {
-        log.lock().push(format!("{} {}", request.tool, request.arguments));
-        if request.tool == "terminal" { Decision::Deny("no commands".to_owned()) } else { Decision::Allow }
-    });
+    let builder =
+        world.bare().set("approvals.ask", "write_file").hook(crate::support::deciding(move |request| {
+            log.lock().push(format!("{} {}", request.tool, request.arguments));
+            if request.tool == "terminal" {
+                Decision::Deny("no commands".to_owned())
+            } else {
+                Decision::Allow
+            }
+        }));
     let agent = world.agent_with(builder).await;
     assert_has!(agent.refused("bash", json!({"cmd": ["touch", "a"]})).await, "no commands");
     assert_has!(agent.refused("Write", json!({"file": "a", "text": ""})).await, "needs approval");

@@ -31,6 +31,7 @@ pub(super) async fn take(
     let is_new = |check: &&String| work.goal.is_audited() && work.origin.first_run(check).is_none();
     let new_checks = Vec::from_iter(work.goal.checks.iter().filter(is_new));
     if !new_checks.is_empty() {
+        checks::approve(work, &new_checks).await;
         let _permit = permits.acquire(&work.context.profile).await;
         // A plant that another session's crash left would pass for a real failure.
         let workspace = work.context.workspace.clone();
@@ -64,6 +65,7 @@ pub(super) async fn take(
             seen.checks.retain(|check| check.check != PROTECTED_FILES);
             baseline.checks_of_user_changes = Some(seen.checks);
         }
+        checks::approve(work, [metric.command]).await;
         let (files, _permit) = (checkpoint(work, &mut baseline.warnings).await, permits.acquire(&work.context.profile).await);
         baseline.measurement = Some(checks::measure(work, metric.command, files).await);
     }

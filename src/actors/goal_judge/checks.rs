@@ -44,6 +44,7 @@ pub(super) async fn run_open(
         seen.checks.extend(verify_protected(work).await);
         return Vec::new();
     }
+    approve(work, &work.goal.checks).await;
     let _permit = permits.acquire(&work.context.profile).await;
     // The files are verified before and after the checks, because a check runs the agent's code, which could change a
     // file or change it back.
@@ -67,6 +68,7 @@ pub(super) async fn run_open(
 
 /// Adds the results of the hidden checks.
 pub(super) async fn run_hidden(work: &GoalAtWork, permits: &FairSemaphore, seen: &mut Observations) {
+    approve(work, &work.goal.hidden_checks).await;
     for command in &work.goal.hidden_checks {
         let _permit = permits.acquire(&work.context.profile).await;
         let (result, run) = run_one(work, command, Kind::Hidden).await;
@@ -138,23 +140,42 @@ pub(super) fn probe(context: &ToolContext) -> Probe {
     Probe::of(context.session.as_str())
 }
 
+/// Gets these commands approved for the rest of the job. Call it before taking a permit, because a person may take long.
+pub(super) async fn approve(work: &GoalAtWork, commands: impl IntoIterator<Item = impl AsRef<str>>) {
+    for command in commands {
+        let _ = approval(work, command.as_ref()).await;
+    }
+}
+
+async fn approval(work: &GoalAtWork, command: &str) -> Result<(), String> {
+    let known =
+        work.approved.lock().iter().find(|(asked, _)| asked == command).map(|(_, answer)| answer.clone());
+    if let Some(answer) = known {
+        return answer;
+    }
+    let answer = work.context.approve_check(command).await;
+    work.approved.lock().push((command.to_owned(), answer.clone()));
+    answer
+}
+
 /// Runs one of the goal's checks. A check that may not run has failed.
 pub(super) async fn run_one(work: &GoalAtWork, command: &str, kind: Kind) -> (CheckResult, Run) {
     let first = work.origin.first_run(command).map(|first| &first.audit.run);
     let max_bytes = work.context.max_output_bytes / work.goal.checks.len().max(1);
-    let ran = try_one(&work.context, command, kind, first, max_bytes).await;
-    ran.unwrap_or_else(|refusal| (CheckResult::new(command, false, refusal), Run::default()))
+    match approval(work, command).await {
+        Ok(()) => run_approved(&work.context, command, kind, first, max_bytes).await,
+        Err(refusal) => (CheckResult::new(command, false, refusal), Run::default()),
+    }
 }
 
-/// Runs one check, and keeps about `max_bytes` of its output. The error says why the command was not allowed to run.
-pub(super) async fn try_one(
+/// Runs one check, and keeps about `max_bytes` of its output.
+pub(super) async fn run_approved(
     context: &ToolContext,
     command: &str,
     kind: Kind,
     first: Option<&Run>,
     max_bytes: usize,
-) -> Result<(CheckResult, Run), String> {
-    context.approve("check", &serde_json::json!({"command": command}).to_string(), true).await?;
+) -> (CheckResult, Run) {
     let shell = Shell {
         folder: context.workspace(),
         purpose: Purpose::Check,
@@ -181,5 +202,5 @@ pub(super) async fn try_one(
         )
         .await;
     context.find_secrets().await;
-    Ok((CheckResult::new(command, finished.succeeded, context.secrets.redact(finished.report())), run))
+    (CheckResult::new(command, finished.succeeded, context.secrets.redact(finished.report())), run)
 }

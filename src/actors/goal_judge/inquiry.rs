@@ -100,7 +100,7 @@ impl<'a> Inquiry<'a> {
         for (number, call) in (1..).zip(calls) {
             let Outcome { mut result, .. } = match self.looks_left {
                 0 => Outcome::not_run(call, &context, "it was not run".to_owned()),
-                _ => tools.run(call, &context).await,
+                _ => tools.run(call, &context, None).await,
             };
             self.looks_left = self.looks_left.saturating_sub(1);
             if self.looks_left == 0 && number == calls.len() {

@@ -80,8 +80,8 @@ impl Handler<RunChecks> for GoalJudge {
         actix::spawn(reply_unless_cancelled(reply, async move {
             let mut results = Vec::new();
             for command in &commands {
-                let ran = checks::try_one(&context, command, Kind::Open, None, 0).await;
-                results.push(ran.map_err(Error::Settings)?.0);
+                context.approve_check(command).await.map_err(Error::Settings)?;
+                results.push(checks::run_approved(&context, command, Kind::Open, None, 0).await.0);
             }
             Ok(results)
         }));
@@ -131,6 +131,7 @@ async fn observe(
         seen.findings = Box::pin(audit.compare()).await;
     }
     if let Some(metric) = work.goal.metric().filter(|_| seen.are_clean()) {
+        checks::approve(work, [metric.command]).await;
         let (files, _permit) =
             (audit.span().await.map(|span| span.end), check_permits.acquire(&work.context.profile).await);
         seen.measurement = Some(checks::measure(work, metric.command, files).await);

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use super::brief::gather;
 use super::inquiry::Inquiry;
 use crate::actors::shared::messages::GoalAtWork;
+use crate::actors::shared::session_tree::SharedBudget;
 use crate::base::model_error::ModelErrorKind;
 use crate::base::text::one_line;
 use crate::goal::{Assessment, JudgeFailure, Observations, parse_verdict};
@@ -41,9 +42,11 @@ pub(super) async fn ask_model(
         Err(error) => return Assessment::failed_open(JudgeFailure::Unavailable, error.to_string()),
     };
     let mut inquiry = Inquiry::new(work, endpoint, request);
+    let budget = &work.budget;
     let more = first.saturating_mul(4);
     for max_tokens in [first, more] {
         let call = Call {
+            observer: &|progress| SharedBudget::observe(budget, &progress),
             max_output_tokens: Some(max_tokens),
             timeout: Some(settings.goals.judge_timeout.0),
             ..Call::quiet(Purpose::Judge, &work.context.profile, &work.context.session)

@@ -47,6 +47,16 @@ impl LiveSession {
         self.checkpointing.frozen_rules.set(self.frozen_rules());
     }
 
+    /// Takes over the last checkpoint of a turn that stopped for an approval before the session was loaded.
+    pub(super) fn resume_checkpointing(&self) {
+        let machine = self.machine();
+        let state = machine.state();
+        if state.is_resumable() && state.timeline.has_step_in(state.turns) {
+            self.checkpointing.owes_last.set(state.timeline.unended_turn().is_some());
+            self.checkpointing.frozen_rules.set(state.frozen_rules());
+        }
+    }
+
     fn frozen_rules(&self) -> Option<CheckpointId> {
         self.machine().state().frozen_rules()
     }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::live_session::LiveSession;
 use super::standing_watch;
 use crate::actors::shared::history::History;
+use crate::actors::shared::session_tree::SharedBudget;
 use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::clip;
@@ -123,9 +124,12 @@ async fn summarise(
     for part in prompts::parts(messages, window_bytes * 2 / 5, MAX_SUMMARY_CALLS) {
         let mut conversation = Conversation::new(endpoint.clone(), &prefix);
         conversation.push(&Message::from_runtime(prompts::request(&summary, &part, max_bytes)));
-        let reply = conversation
-            .ask(Call::quiet(Purpose::Compression, &session.entry.profile.name, &session.entry.id))
-            .await?;
+        let entry = &session.entry;
+        let call = Call {
+            observer: &|progress| SharedBudget::observe(&entry.tree.budget, &progress),
+            ..Call::quiet(Purpose::Compression, &entry.profile.name, &entry.id)
+        };
+        let reply = conversation.ask(call).await?;
         session.spend(reply.usage);
         if reply.text.trim().is_empty() {
             return Err(Error::InvalidInput(

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::actors::shared::delivery::open;
 use crate::actors::shared::forwarding::submit;
@@ -16,7 +17,7 @@ use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::journal::{GIVE_UP, TODO};
 use crate::storage::{Header, MemoryScope, Pending};
-use crate::tools::Delegate;
+use crate::tools::{Delegate, Writes};
 use crate::transcript::{Prefix, Turn};
 
 /// A session in its role as the parent of sub-agents. The `delegate_task` tool calls it.
@@ -44,7 +45,8 @@ impl Delegate for Parent {
         Ok(())
     }
 
-    fn run(&self, task: String) -> Pending<(SessionId, Turn)> {
+    fn run(&self, task: String, writes: &Writes) -> Pending<(SessionId, Turn)> {
+        let under_way = writes.begin();
         let (services, parent) = (self.services.clone(), self.entry.clone());
         Box::pin(async move {
             let tree = SessionTree { depth: parent.tree.depth + 1, ..parent.tree.clone() };
@@ -65,7 +67,7 @@ impl Delegate for Parent {
                 scope: MemoryScope { parent: Some(parent.id.clone()), ..header.scope },
                 ..header
             };
-            let _close_on_drop = CloseOnDrop { services: services.clone(), entry: entry.clone() };
+            let _close_on_drop = CloseOnDrop { services: services.clone(), entry: entry.clone(), under_way };
             open(&services, &entry, header).await?;
             let (waiter, turn) = oneshot::channel();
             submit(&services, &entry, Request::UserMessage(task.into(), waiter)).await?;
@@ -84,11 +86,16 @@ impl fmt::Debug for Parent {
 struct CloseOnDrop {
     services: Arc<Services>,
     entry: Arc<SessionEntry>,
+    under_way: TaskTrackerToken,
 }
 
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
-        let (services, entry) = (self.services.clone(), self.entry.clone());
-        self.entry.worker.spawn(async move || drop(submit(&services, &entry, Request::Close).await));
+        let (services, entry, under_way) =
+            (self.services.clone(), self.entry.clone(), self.under_way.clone());
+        self.entry.worker.spawn(async move || {
+            let _ = submit(&services, &entry, Request::Close).await;
+            drop(under_way);
+        });
     }
 }

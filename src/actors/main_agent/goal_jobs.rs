@@ -32,6 +32,8 @@ impl LiveSession {
             plan: progress.plan.clone(),
             ratchet: progress.ratchet.clone(),
             funds: progress.funds(),
+            budget: self.entry.tree.budget.clone(),
+            approved: Default::default(),
             first_checkpoint: machine.state().timeline.goal_start,
             context,
             services: self.services.clone(),

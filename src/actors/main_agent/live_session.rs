@@ -20,6 +20,7 @@ use super::compaction::{self, Cause};
 use super::folder_watch::{self, FolderWatch};
 use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
+use super::waiting_call::ListedCall;
 use crate::actors::shared::history::History;
 use crate::actors::shared::inbox::ForwardedReply;
 use crate::actors::shared::messages::{Receipt, Waiter};
@@ -33,13 +34,14 @@ use crate::base::text::one_line;
 use crate::events::{EventKind, announce};
 use crate::goal::{GoalRecord, GoalStatus};
 use crate::journal::{
-    CheckpointRecord, Effect, Input, Machine, OpenCalls, Record, Refusal, Rules, SeenFile, SessionState,
+    ApprovalRecord, CheckpointRecord, Effect, Input, Machine, OpenCalls, Question, Record, Refusal, Rules,
+    SeenFile, SessionState,
 };
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{Batch, Journal, Pending, Summary, needs_sync};
 use crate::tools::ToolContext;
-use crate::transcript::{Author, Image, Message, ToolCall, TurnEnding, Usage};
+use crate::transcript::{Author, Image, Message, Purpose, ToolCall, TurnEnding, Usage};
 
 const TITLE_CHARACTERS: usize = 80;
 
@@ -50,6 +52,7 @@ pub(crate) struct LiveSession {
     /// After an attempt to compact, no other is made until the conversation has more tokens than this.
     compaction_floor: Cell<u64>,
     pub(super) checkpointing: Checkpointing,
+    listed_call: ListedCall,
     machine: RefCell<Machine>,
     log: RefCell<Log>,
 }
@@ -140,6 +143,7 @@ impl LiveSession {
             state.apply(&record);
             log.track(record, &state);
         }
+        let listed_call = ListedCall::replayed(&state, &entry);
         let machine = Machine::new(state, rules);
         Self {
             entry,
@@ -147,6 +151,7 @@ impl LiveSession {
             services,
             compaction_floor: Cell::new(0),
             checkpointing: Checkpointing::default(),
+            listed_call,
             machine: machine.into(),
             log: log.into(),
         }
@@ -207,6 +212,18 @@ impl LiveSession {
         });
     }
 
+    /// Moves what sub-agents and calls that were cut off have spent into the journal, if this is the root session.
+    pub(super) fn collect_spent(&self) {
+        if self.entry.tree.depth > 0 {
+            return;
+        }
+        let mut budget = self.entry.tree.budget.lock();
+        if budget.spent != Usage::default() {
+            self.note(Record::Spent(std::mem::take(&mut budget.spent)));
+        }
+        budget.left = self.machine().state().funds();
+    }
+
     /// Answers a command once everything before it is stored. A forwarded command's reply goes into the row
     /// `inbox_key`, in the same batch as its records.
     pub(crate) fn acknowledge(&self, waiter: Waiter<Receipt>, inbox_key: Option<i64>, receipt: Receipt) {
@@ -236,13 +253,21 @@ impl LiveSession {
     /// need be.
     pub(crate) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
         let mut log = self.log.borrow_mut();
+        let earlier = log.last_commit.clone();
         if !log.staged.is_empty() || !log.replies.is_empty() {
             let length = log.length;
             let lines = String::from_utf8(std::mem::take(&mut log.staged)).unwrap_or_default();
             let summary = std::mem::take(&mut log.summary_is_stale).then(|| {
                 Summary::of(self.machine().state(), Some(log.title.clone()), self.services.clock.now())
             });
+            // The usage is committed with the replies, so a crash loses both or neither. A trial has a storage of its own.
+            let counts_usage = !lines.is_empty() && self.services.purpose == Purpose::Main;
             let batch = Batch {
+                spent: if counts_usage {
+                    self.services.meter.take_unstored_of(&self.entry.id)
+                } else {
+                    Vec::new()
+                },
                 first: std::mem::replace(&mut log.flushed, length),
                 lines,
                 summary,
@@ -251,6 +276,12 @@ impl LiveSession {
             };
             let appended = self.journal.append(batch);
             log.last_commit = log.skills.observe_after(appended, &self.entry).shared();
+        }
+        let owners = (&self.services, &self.entry);
+        if let Some(listed) =
+            self.listed_call.update(self.machine().state(), owners, earlier, &log.last_commit)
+        {
+            log.last_commit = listed;
         }
         let (session, commit) = (self.clone(), log.last_commit.clone());
         // A later flush sends the notices of an earlier one too, so it also waits for a sync that is still under way.
@@ -417,13 +448,22 @@ impl History for Rc<LiveSession> {
     fn add(&self, message: Message) {
         let usage = if let Message::Assistant(reply) = &message { reply.usage } else { Usage::default() };
         self.note(Record::Message(message));
-        let mut budget = self.entry.tree.budget.lock();
         if self.entry.tree.depth > 0 {
-            return budget.spent += usage;
-        } else if budget.spent != Usage::default() {
-            self.note(Record::Spent(std::mem::take(&mut budget.spent)));
+            self.entry.tree.budget.lock().spent += usage;
         }
-        budget.left = self.machine().state().funds();
+        self.collect_spent();
+    }
+
+    fn is_resumable(&self) -> bool {
+        true
+    }
+
+    fn allowed_question(&self) -> Option<Question> {
+        self.machine().state().allowed_question().cloned()
+    }
+
+    fn start_allowed_call(&self) {
+        self.note(Record::Approval(ApprovalRecord::Started));
     }
 
     fn open_calls(&self) -> OpenCalls {

@@ -11,8 +11,11 @@ mod live_session;
 mod model_change;
 mod review_trigger;
 mod skill_watch;
+mod spans;
 mod standing_watch;
+mod stopping;
 pub(super) mod supervisor;
+mod waiting_call;
 mod workspace_missing;
 
 use std::convert::Infallible;
@@ -24,12 +27,12 @@ use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler,
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, OptionFuture, abortable, join_all};
 use tokio::sync::{oneshot, watch};
-use tracing::{Instrument, Span};
 
 use crate::actors::shared::history::History;
 use crate::actors::shared::messages::{Command, Permit, Receipt, Request, Waiter};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_limiter::Eviction;
+use crate::actors::shared::session_tree::SharedBudget;
 use crate::actors::shared::tool_loop::ToolLoop;
 use crate::base::clock::Elapsed;
 use crate::base::error::{Error, Result};
@@ -38,7 +41,7 @@ use crate::base::timeout::within;
 use crate::events::EventKind;
 use crate::goal::{GoalOutcome, GoalProgress};
 use crate::journal::{
-    Effect, Generation, Input, Job, JobResult, MAX_QUEUED_MESSAGES, Record, Recovery, Refusal,
+    Effect, Generation, Input, Job, JobResult, MAX_QUEUED_MESSAGES, Record, Recovery, Refusal, TurnEnd,
 };
 use crate::library::Writer;
 use crate::model::Progress;
@@ -47,6 +50,7 @@ use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{Message, SessionUsage, ToolCall};
 use compaction::Cause;
 use live_session::LiveSession;
+use spans::Spans;
 use standing_watch::StandingWatch;
 
 /// How long closing a session waits for the checkpoint that ends a cancelled turn. Ctrl-C must not feel slow.
@@ -66,7 +70,7 @@ pub(crate) struct MainAgent {
     tools: Toolbox,
     context: ToolContext,
     standing: Rc<StandingWatch>,
-    span: Span,
+    spans: Spans,
     recovery: Recovery,
     /// The running job or compaction. Replacing it cancels that.
     work: Option<Task>,
@@ -95,6 +99,7 @@ impl Actor for MainAgent {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
+        self.session.resume_checkpointing();
         self.advance(Input::Recover(self.recovery), ctx);
         if let Some(lease) = self.session.lease() {
             // Even an idle session must find out that another node has taken it.
@@ -118,7 +123,7 @@ impl Handler<Command> for MainAgent {
         let checking = self.standing.check_before(&command.request, &self.session, &self.context);
         let is_concluding = self.session.machine().state().is_concluding();
         if checking.is_none() && !is_concluding {
-            return self.obey(command, ctx);
+            return self.stop_and_obey(command, ctx);
         }
         let finished = is_concluding.then(|| self.finished());
         let preparing = async move {
@@ -129,17 +134,19 @@ impl Handler<Command> for MainAgent {
         // The command holds the permit, so no other command can pass it meanwhile.
         ctx.spawn(preparing.into_actor(self).map(|update, agent, ctx| {
             update.into_iter().for_each(|update| agent.advance(update, ctx));
-            agent.obey(command, ctx);
+            agent.stop_and_obey(command, ctx);
         }));
     }
 }
 
 impl MainAgent {
-    fn obey(&mut self, Command { request, done, permit }: Command, ctx: &mut Context<Self>) {
+    fn obey(&mut self, Command { request, done, permit, caller }: Command, ctx: &mut Context<Self>) {
         let (inbox_key, request) = match request {
             Request::Forwarded(inbox_key, request) => (Some(inbox_key), *request),
             request => (None, request),
         };
+        self.spans.keep(caller, &request, self.session.machine().state());
+        self.session.collect_spent();
         let from = self.session.length();
         let steers = matches!(request, Request::Steer(..)) && self.session.machine().state().in_turn();
         let turn_of = |agent: &Self| {
@@ -202,7 +209,7 @@ impl MainAgent {
             tools,
             context,
             standing,
-            span,
+            spans: Spans::new(span),
             recovery,
             work: None,
             timer: None,
@@ -256,6 +263,7 @@ impl MainAgent {
 
     /// Steps the machine with one of the actor's own inputs, which it never refuses, and stores the result.
     fn advance(&mut self, input: Input, ctx: &mut Context<Self>) {
+        self.session.collect_spent();
         if self.failure.is_none() && self.step(input, ctx).is_ok() {
             self.flush_and_set_timer(ctx);
         }
@@ -263,6 +271,8 @@ impl MainAgent {
 
     /// Gives an input to the machine, and starts or cancels a job if the machine says so.
     fn step(&mut self, input: Input, ctx: &mut Context<Self>) -> Result<()> {
+        let waiting_turn =
+            self.open_turn().filter(|_| self.session.machine().state().waiting_call().is_some());
         for effect in self.session.step(input).map_err(refusal)? {
             self.work = match effect {
                 Effect::Run(generation, Job::Baseline) => {
@@ -283,11 +293,21 @@ impl MainAgent {
                 Effect::Record(_) => None,
             };
         }
+        if waiting_turn.is_some() && waiting_turn != self.open_turn() {
+            self.end_cancelled_turn(ctx);
+        }
         let machine = self.session.machine();
+        self.spans.release_ended(machine.state());
         let is_finishing =
             self.work.is_some() && (machine.state().is_rewinding() || machine.state().is_concluding());
         self.is_finishing.send_replace(is_finishing && !machine.is_drained());
         Ok(())
+    }
+
+    /// Returns the number of the turn that has started and not finished.
+    fn open_turn(&self) -> Option<u32> {
+        let machine = self.session.machine();
+        machine.state().in_turn().then_some(machine.state().turns)
     }
 
     /// Waits until no rewind and no ending of a goal is under way.
@@ -298,7 +318,7 @@ impl MainAgent {
 
     /// Takes the last checkpoint of a turn that was cancelled, so that the user's later changes are not taken for its own.
     fn end_cancelled_turn(&self, ctx: &mut Context<Self>) {
-        if self.session.owes_last_checkpoint() {
+        if self.session.owes_last_checkpoint() && !self.session.machine().state().is_resumable() {
             let (session, context) = (self.session.clone(), self.context.clone());
             let taking = async move { session.take_last_checkpoint(&context).await };
             ctx.spawn(taking.into_actor(self).map(|(), agent, ctx| agent.advance(Input::Tick, ctx)));
@@ -313,14 +333,19 @@ impl MainAgent {
             }
         }));
         self.drained.take_if(|_| self.session.machine().is_drained());
-        let wake_at = self.session.machine().wake_at();
-        let idle = self.session.machine().is_idle();
+        // A session whose call waits for approval may unload like an idle one, even if its goal has a time budget.
+        let is_asking = self.session.machine().state().waiting_call().is_some();
+        let (wake_at, budget_ends) = match self.session.machine().wake_at() {
+            time if is_asking => (None, time),
+            time => (time, None),
+        };
+        let idle = self.session.machine().is_idle() || is_asking;
         self.session.entry.profile.note_running(&self.session.entry.id, !idle);
         let clock = self.services.clock.clone();
         let processes = &self.context.commands.processes;
         let on_timer = |input, agent: &mut Self, ctx: &mut Context<Self>| {
             agent.timer = None;
-            agent.advance(input, ctx);
+            agent.stop_and_advance(input, ctx);
         };
         self.timer = match (wake_at, self.timer.take()) {
             (Some(time), _) if let Some(id) = self.session.machine().state().awaited_process() => {
@@ -355,17 +380,22 @@ impl MainAgent {
                         join_all(running.iter().map(|process| process.ended())).await;
                         clock.sleep_until_elapsed(time).await;
                     };
+                    let out_of_time =
+                        OptionFuture::from(budget_ends.map(|end| clock.sleep_until_elapsed(end)));
                     let eviction = tokio::select! {
+                        Some(()) = out_of_time => return None,
                         () = unneeded => None,
                         eviction = evicted => eviction,
                     };
-                    (actor.lock_owned().await, eviction)
+                    Some((actor.lock_owned().await, eviction))
                 };
-                let unload =
-                    |(permit, eviction): (_, Option<Eviction>), agent: &mut Self, ctx: &mut Context<Self>| {
-                        eviction.into_iter().for_each(Eviction::accept);
-                        agent.unload(permit, None, ctx);
-                    };
+                let unload = move |unused: Option<(_, Option<Eviction>)>,
+                                   agent: &mut Self,
+                                   ctx: &mut Context<Self>| {
+                    let Some((permit, eviction)) = unused else { return on_timer(Input::Tick, agent, ctx) };
+                    eviction.into_iter().for_each(Eviction::accept);
+                    agent.unload(permit, None, ctx);
+                };
                 Some((None, self.launch(unused, unload, ctx)))
             }
             (None, _) => None,
@@ -424,16 +454,19 @@ impl MainAgent {
     /// Makes the job that runs the open turn.
     fn turn(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, tools, context) = (self.session.clone(), self.tools.clone(), self.current_context());
-        let span = tracing::info_span!(parent: &self.span, "turn", number = session.machine().state().turns);
-        if session.entry.tree.depth == 0 {
+        let number = session.machine().state().turns;
+        let span =
+            self.spans.child(Some(number), |parent| tracing::info_span!(parent: parent, "turn", number));
+        let replies = session.machine().state().replies_so_far();
+        if session.entry.tree.depth == 0 && replies == 0 {
             session.entry.tree.budget.lock().children = 0;
         }
-        // A turn that goes on after an outage keeps its count of replies. Otherwise a server that fails after each
-        // reply would make the turn endless.
-        let replies = session.machine().state().goal_turn_replies();
         let effort = session.machine().state().goal_at_work().and_then(|progress| progress.goal.effort);
+        // A turn that goes on after an outage or an approval keeps its count of replies. Otherwise it could be endless.
         let max_iterations = context.settings.agent.max_iterations.get().saturating_sub(replies);
+        let under_way = context.writes.begin();
         let turn = async move {
+            let _under_way = under_way;
             session.refresh_context().await?;
             let entry = &session.entry;
             let tool_loop = ToolLoop {
@@ -442,19 +475,22 @@ impl MainAgent {
                 purpose: session.services.purpose,
                 effort,
                 max_iterations,
-                observer: &|progress| entry.publish_some(|| event_of(&progress)),
+                observer: &|progress| {
+                    SharedBudget::observe(&entry.tree.budget, &progress);
+                    entry.publish_some(|| event_of(&progress))
+                },
                 on_call: &|call| {
                     entry.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
                 },
             };
             let end = tool_loop.run(&session).await?;
-            if session.owes_last_checkpoint() {
+            if session.owes_last_checkpoint() && !matches!(end, TurnEnd::Asking(_)) {
                 Box::pin(session.take_last_checkpoint(&context)).await;
             }
             Box::pin(session.sync_command_writes(&context)).await;
             Ok(JobResult::Turn(end))
         };
-        turn.instrument(span)
+        spans::in_span(turn, span)
     }
 
     /// Makes the job that puts the workspace's files back.
@@ -465,13 +501,14 @@ impl MainAgent {
 
     fn baseline(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, context) = (self.session.clone(), self.current_context());
-        let span = tracing::info_span!(parent: &self.span, "baseline");
+        let span = self.spans.child(None, |parent| tracing::info_span!(parent: parent, "baseline"));
         async move { Ok(JobResult::Baseline(session.take_baseline(context, span).await?.into())) }
     }
 
     fn assess(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, context) = (self.session.clone(), self.current_context());
-        let span = tracing::info_span!(parent: &self.span, "judge", turn = session.machine().state().turns);
+        let turn = session.machine().state().turns;
+        let span = self.spans.child(None, |parent| tracing::info_span!(parent: parent, "judge", turn));
         async move { session.assess(context, span).await.map(JobResult::Assess) }
     }
 
@@ -484,7 +521,7 @@ impl MainAgent {
     /// request reloads what was stored.
     fn fail(&mut self, error: Error, ctx: &mut Context<Self>) {
         if self.failure.is_none() {
-            tracing::error!(parent: &self.span, %error, "the session stops");
+            tracing::error!(parent: &self.spans.session, %error, "the session stops");
             (self.failure, self.work, self.timer) = (Some(error), None, None);
             self.is_finishing.send_replace(false);
             let permit = self.session.entry.actor.clone().lock_owned();
@@ -494,13 +531,17 @@ impl MainAgent {
 
     /// Stops all work, stores the last records, and then stops the actor.
     fn close(&mut self, permit: Permit, done: Waiter<Receipt>, ctx: &mut Context<Self>) {
+        if self.session.entry.tree.depth > 0 {
+            // Nothing resumes a sub-agent, so its call must not go on waiting for approval.
+            self.advance(Input::Cancel, ctx);
+        }
         self.advance(Input::ShutDown, ctx);
         self.timer = None;
         let (session, context) = (self.session.clone(), self.context.clone());
         let finished = self.finished();
         let finishing = async move {
             finished.await;
-            if session.owes_last_checkpoint() {
+            if session.owes_last_checkpoint() && !session.machine().state().is_resumable() {
                 within(LAST_CHECKPOINT_WAIT, session.take_last_checkpoint(&context)).await;
             }
             session.flush().await
@@ -548,6 +589,6 @@ fn event_of(progress: &Progress<'_>) -> Option<EventKind> {
             EventKind::Retrying { attempt, delay, reason: error.to_string() }
         }
         Progress::Warning(ref message) => EventKind::Warning { message: message.clone() },
-        Progress::Queued | Progress::Admitted => return None,
+        Progress::Queued | Progress::Admitted | Progress::Received(_) | Progress::Lost(_) => return None,
     })
 }

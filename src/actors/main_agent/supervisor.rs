@@ -93,11 +93,11 @@ impl SessionSupervisor {
         let Exit { mut permit, closed } = exit;
         *permit = None;
         self.entry.profile.note_running(&self.entry.id, false);
-        self.entry.fail_waiters(if self.services.closing.is_cancelled() {
-            &Error::ShutDown
-        } else {
-            &Error::Closed
-        });
+        if self.services.closing.is_cancelled() {
+            self.entry.fail_waiters(&Error::ShutDown);
+        } else if closed.is_some() || !self.entry.unload_until_answered() {
+            self.entry.fail_waiters(&Error::Closed);
+        }
         // If releasing fails, the claim ends with this runtime, which can still claim the session again.
         let _ = journal.release().await;
         drop((admission, permit));
@@ -147,7 +147,12 @@ impl SessionSupervisor {
                 }
             }
             if recovery == Recovery::GiveUp {
-                send(Command { request: Request::Close, done: oneshot::channel().0, permit });
+                send(Command {
+                    request: Request::Close,
+                    done: oneshot::channel().0,
+                    permit,
+                    caller: tracing::Span::none(),
+                });
             }
         }
     }

@@ -35,13 +35,14 @@ pub(crate) async fn deliver(
         permit = permit(entry) => permit,
     };
     let (done, receipt) = oneshot::channel();
+    let caller = tracing::Span::current();
     match *permit {
-        Some(_) => send(Command { request, done, permit }),
+        Some(_) => send(Command { request, done, permit, caller }),
         None if closes => return Ok(Receipt::default()),
         None => services.launcher.load_session(
             services.clone(),
             entry.clone(),
-            Command { request, done, permit },
+            Command { request, done, permit, caller },
             new,
         ),
     }

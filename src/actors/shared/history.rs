@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::background::TaskReport;
 use crate::base::error::Result;
 use crate::base::model_error::Repair;
-use crate::journal::{OpenCalls, SeenFile};
+use crate::journal::{OpenCalls, Question, SeenFile};
 use crate::model::Conversation;
 use crate::tools::ToolContext;
 use crate::transcript::{Image, Message, ToolCall, Usage};
@@ -20,6 +20,16 @@ pub(crate) trait History {
     fn add(&self, message: Message);
     /// The calls of the latest reply that have no result yet.
     fn open_calls(&self) -> OpenCalls;
+    /// Whether the turn can stop at a call that needs approval, and go on later. Otherwise it waits where it is.
+    fn is_resumable(&self) -> bool {
+        false
+    }
+    /// The question about the first open call, if that call has been allowed and has not started.
+    fn allowed_question(&self) -> Option<Question> {
+        None
+    }
+    /// Notes that the allowed call is about to run.
+    fn start_allowed_call(&self) {}
     /// Counts tokens that belong to no message, such as those of a summary or a discarded reply.
     fn spend(&self, usage: Usage);
     /// Stores which versions of files the model knows, for when the session is loaded again.

@@ -30,6 +30,7 @@ pub(crate) enum ForwardedRequest {
     Pause,
     Clear,
     Cancel,
+    CancelAll,
     Rewind(RewindTo),
     /// Changes nothing, and only asks for a receipt.
     Look,
@@ -56,6 +57,7 @@ impl ForwardedRequest {
                 Input::Pause => Self::Pause,
                 Input::Clear => Self::Clear,
                 Input::Cancel => Self::Cancel,
+                Input::CancelAll => Self::CancelAll,
                 Input::Rewind(to) => Self::Rewind(*to),
                 Input::Tick => Self::Look,
                 _ => return None,
@@ -81,6 +83,7 @@ impl ForwardedRequest {
             Self::Pause => control(Input::Pause),
             Self::Clear => control(Input::Clear),
             Self::Cancel => control(Input::Cancel),
+            Self::CancelAll => control(Input::CancelAll),
             Self::Rewind(to) => control(Input::Rewind(to)),
             Self::Look => control(Input::Tick),
             Self::Close => return Request::Close,

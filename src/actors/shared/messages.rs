@@ -17,6 +17,7 @@ use super::background::{TaskLimits, TaskReport};
 use super::profile_state::ProfileState;
 use super::services::Services;
 use super::session_entry::SessionEntry;
+use super::session_tree::SharedBudget;
 use crate::base::error::Result;
 use crate::base::id::{CheckpointId, SessionId};
 use crate::base::secrets::Secrets;
@@ -60,6 +61,8 @@ pub(crate) struct Command {
     pub(crate) request: Request,
     pub(crate) done: Waiter<Receipt>,
     pub(crate) permit: Permit,
+    /// The span in which the request was made.
+    pub(crate) caller: Span,
 }
 
 pub(crate) enum Request {
@@ -106,6 +109,10 @@ pub(crate) struct GoalAtWork {
     pub(crate) plan: Arc<[Todo]>,
     pub(crate) ratchet: Option<Box<Ratchet>>,
     pub(crate) funds: Funds,
+    /// Gets the usage of the model calls that are cut off.
+    pub(crate) budget: Arc<Mutex<SharedBudget>>,
+    /// The commands that have been asked about in this job, each with the refusal if it may not run.
+    pub(crate) approved: Mutex<Vec<(String, Result<(), String>)>>,
     /// The first checkpoint since the goal began, whose ignore rules hold for the later ones.
     pub(crate) first_checkpoint: Option<CheckpointId>,
     pub(crate) context: ToolContext,

@@ -132,6 +132,7 @@ impl Services {
                 workspace.clone(),
             )),
             approvals: SessionApprovals::new(session.clone(), self.runtime_approvals.clone()),
+            writes: Default::default(),
             settings: profile.settings.clone(),
             secrets: Arc::new(profile.mcp.secrets_in(workspace.root(), &self.secrets)),
             env_files: Arc::default(),

@@ -9,6 +9,7 @@ use actix::Recipient;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::messages::{Command, Waiter};
 use super::profile_state::ProfileState;
@@ -109,6 +110,8 @@ struct Listeners {
     turns: Vec<(u32, Waiter<Turn>)>,
     /// The callers who wait for a goal. Each gets the first ending at or after its position in the journal.
     goals: Vec<(GoalId, u64, Waiter<GoalOutcome>)>,
+    /// The id of the question whose answer a task waits for. Dropping the guard stops that task.
+    question: Option<Box<(String, DropGuard)>>,
     /// The cursor of the latest stored event since the session was loaded.
     last: Option<Cursor>,
     /// Whether the runtime has shut down, so that no new subscriber is kept.
@@ -161,6 +164,32 @@ impl SessionEntry {
         goals.push((id, from, waiter));
     }
 
+    /// Says which question the session waits on, if any, and stops the task that attends to any other. If no task attends
+    /// to this one yet, it returns the token that will stop a new one.
+    pub(crate) fn await_answer_to(&self, id: Option<&str>) -> Option<CancellationToken> {
+        let question = &mut self.listeners.lock().question;
+        if question.as_ref().map(|question| question.0.as_str()) == id {
+            return None;
+        }
+        *question = None;
+        let stop = CancellationToken::new();
+        *question = Some(Box::new((id?.to_owned(), stop.clone().drop_guard())));
+        Some(stop)
+    }
+
+    /// Whether a task waits for the answer to a question other than this one.
+    pub(crate) fn awaits_other_answer(&self, id: Option<&str>) -> bool {
+        self.listeners.lock().question.as_ref().is_some_and(|question| Some(question.0.as_str()) != id)
+    }
+
+    /// Notes that the session is unloading by itself. Returns whether an answer will load it again, in which case its
+    /// callers go on waiting.
+    pub(crate) fn unload_until_answered(&self) -> bool {
+        let mut listeners = self.listeners.lock();
+        listeners.last = None;
+        listeners.question.is_some()
+    }
+
     /// Sends an event that is not stored. The event is built only if there is a subscriber.
     pub(crate) fn publish(&self, event: impl FnOnce() -> EventKind) {
         self.publish_some(|| Some(event()));
@@ -207,7 +236,7 @@ impl SessionEntry {
     /// Sends `error` to every caller who still waits for a turn or a goal, because the session is being unloaded.
     pub(crate) fn fail_waiters(&self, error: &Error) {
         let mut listeners = self.listeners.lock();
-        listeners.last = None;
+        (listeners.last, listeners.question) = (None, None);
         listeners.turns.drain(..).for_each(|(_, waiter)| drop(waiter.send(Err(error.clone()))));
         listeners.goals.drain(..).for_each(|(.., waiter)| drop(waiter.send(Err(error.clone()))));
     }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::session_model::SessionModel;
 use crate::base::id::SessionId;
 use crate::goal::Funds;
+use crate::model::Progress;
 use crate::tools::{RuntimeApprovals, SessionApprovals, SessionServers};
 use crate::transcript::Usage;
 
@@ -38,8 +39,17 @@ impl SessionTree {
 pub(crate) struct SharedBudget {
     /// What the root's goal had left after its latest message.
     pub(crate) left: Funds,
-    /// What the sub-agents have spent since then.
+    /// What sub-agents, and model calls that were cut off, have spent since then.
     pub(crate) spent: Usage,
     /// How many sub-agents have been started during the root's present turn.
     pub(crate) children: usize,
+}
+
+impl SharedBudget {
+    /// Adds the usage of a model call that gives no reply, if that is what `progress` reports.
+    pub(crate) fn observe(budget: &Mutex<Self>, progress: &Progress<'_>) {
+        if let Progress::Lost(usage) = progress {
+            budget.lock().spent += *usage;
+        }
+    }
 }

@@ -10,9 +10,9 @@ use super::repeats::Repeats;
 use super::written_calls::{self, CallRequests, Demands};
 use crate::base::error::Result;
 use crate::base::model_error::{ModelError, ModelErrorKind};
-use crate::journal::{OpenCalls, TurnEnd};
+use crate::journal::{OpenCalls, Question, TurnEnd};
 use crate::model::{Call, Endpoint, MAX_REPAIRS, Progress};
-use crate::tools::{Outcome, ToolContext, Toolbox};
+use crate::tools::{Clearance, Outcome, ToolContext, Toolbox};
 use crate::transcript::{Effort, Message, Purpose, Reply, ToolCall, TurnEnding};
 
 /// The turn ends after this many replies in a row with no call that can be run. Such a model seldom learns by trying again.
@@ -31,7 +31,7 @@ pub(crate) struct ToolLoop<'a> {
     pub(crate) effort: Option<Effort>,
     pub(crate) max_iterations: u32,
     pub(crate) observer: &'a (dyn Fn(Progress<'_>) + Sync),
-    /// This is called just before each tool call runs.
+    /// This is called just before each tool call runs or waits for approval.
     pub(crate) on_call: &'a dyn Fn(&ToolCall),
 }
 
@@ -60,7 +60,9 @@ impl ToolLoop<'_> {
             if context.max_output_bytes != endpoint.max_output_bytes() {
                 context.to_mut().max_output_bytes = endpoint.max_output_bytes();
             }
-            self.answer_open_calls(history, &context, &mut rounds).await?;
+            if let Some(question) = self.answer_open_calls(history, &context, &mut rounds).await? {
+                return Ok(TurnEnd::Asking(question));
+            }
             history.add_steering();
             if let Some(ending) = self.limit_reached(history, &rounds) {
                 return Ok(TurnEnd::Ended(ending));
@@ -75,18 +77,23 @@ impl ToolLoop<'_> {
         }
     }
 
+    /// Gives each open call its result, or stops at one that must wait for approval and returns the question about it.
     async fn answer_open_calls(
         &self,
         history: &impl History,
         context: &ToolContext,
         rounds: &mut Rounds,
-    ) -> Result<()> {
+    ) -> Result<Option<Box<Question>>> {
         let OpenCalls { mut calls, last_is_cut_off } = history.open_calls();
         if calls.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let cut_off = calls.pop_back_if(|_| last_is_cut_off);
-        let any_ran = self.run_calls(calls.make_contiguous(), context, &mut rounds.repeats, history).await?;
+        let (any_ran, question) =
+            self.run_calls(calls.make_contiguous(), context, &mut rounds.repeats, history).await?;
+        if question.is_some() {
+            return Ok(question);
+        }
         rounds.invalid_replies = if any_ran { 0 } else { rounds.invalid_replies + 1 };
         if let Some(call) = cut_off {
             history.add(Message::Tool(Outcome::not_run(&call, context, CUT_OFF.to_owned()).result));
@@ -96,7 +103,7 @@ impl ToolLoop<'_> {
             let support = history.conversation(|conversation| conversation.endpoint().call_support());
             written_calls::require_json_replies(history, support);
         }
-        Ok(())
+        Ok(None)
     }
 
     fn limit_reached(&self, history: &impl History, rounds: &Rounds) -> Option<TurnEnding> {
@@ -157,27 +164,39 @@ impl ToolLoop<'_> {
         Ok(end)
     }
 
-    /// Neighbouring read-only calls run together; any other runs alone. Returns whether any tool ran.
+    /// Neighbouring read-only calls run together; any other runs alone, and so does one that has been asked about.
+    /// Returns whether any tool ran, and the question if a call must wait for approval.
     async fn run_calls(
         &self,
         calls: &[ToolCall],
         context: &ToolContext,
         repeats: &mut Repeats,
         history: &impl History,
-    ) -> Result<bool> {
+    ) -> Result<(bool, Option<Box<Question>>)> {
         let (mut any_ran, mut calls_left) = (false, calls.len());
-        for group in calls.chunk_by(|one, next| self.tools.is_read_only(one) && self.tools.is_read_only(next))
-        {
+        let mut allowed = history.allowed_question();
+        let (asked, others) = calls.split_at(usize::from(allowed.is_some()).min(calls.len()));
+        let run_together =
+            |one: &ToolCall, next: &ToolCall| self.tools.is_read_only(one) && self.tools.is_read_only(next);
+        for group in asked.chunks(1).chain(others.chunk_by(run_together)) {
+            let (clearances, question) = self.clear(group, allowed.as_ref(), context, history).await;
+            let ((group, waiting), was_asked) = (group.split_at(clearances.len()), allowed.take().is_some());
+            let is_refused = matches!(clearances[..], [Some(Clearance::Refused(_))]);
             // A call is on the disk before it runs, so that a crash can never lead to it being run twice unseen.
-            if !group.iter().all(|call| self.tools.is_read_only(call)) {
+            if !is_refused && group.iter().any(|call| was_asked || !self.tools.is_read_only(call)) {
                 if group.iter().any(|call| self.tools.can_write_files(call)) {
                     history.checkpoint(context).await;
                 }
+                if was_asked {
+                    history.start_allowed_call();
+                }
                 history.commit_to_disk().await?;
             }
-            let running = group.iter().map(|call| {
-                (self.on_call)(call);
-                self.tools.run(call, context)
+            let running = group.iter().zip(clearances).map(|(call, clearance)| {
+                if !was_asked {
+                    (self.on_call)(call);
+                }
+                self.tools.run(call, context, clearance)
             });
             let mut outcomes = stream::iter(running).buffered(MAX_CONCURRENT_CALLS).zip(stream::iter(group));
             while let Some((Outcome { mut result, ran }, call)) = outcomes.next().await {
@@ -189,8 +208,42 @@ impl ToolLoop<'_> {
                 history.keep_seen_files(context.known_files.take_unsaved());
                 history.add(Message::Tool(result));
             }
+            if let Some((question, call)) = question.zip(waiting.first()) {
+                if !was_asked {
+                    (self.on_call)(call);
+                }
+                return Ok((any_ran, Some(question)));
+            }
         }
-        Ok(any_ran)
+        Ok((any_ran, None))
+    }
+
+    /// Gets the clearance of each call in turn. If the turn must stop at one, that call's question comes instead.
+    async fn clear(
+        &self,
+        group: &[ToolCall],
+        allowed: Option<&Question>,
+        context: &ToolContext,
+        history: &impl History,
+    ) -> (Vec<Option<Clearance>>, Option<Box<Question>>) {
+        let mut clearances = Vec::with_capacity(group.len());
+        for call in group {
+            // A command that was allowed to run in a sandbox must be asked about again where there is none.
+            let covers = |question: &Question| {
+                question.unsandboxed.is_some() || context.missing_sandbox(&call.name).is_none()
+            };
+            let clearance = match allowed.is_some_and(covers) {
+                true => Some(Clearance::Granted),
+                false => self.tools.clearance(call, context).await,
+            };
+            match clearance {
+                Some(Clearance::Ask(question)) if history.is_resumable() => {
+                    return (clearances, Some(question));
+                }
+                clearance => clearances.push(clearance),
+            }
+        }
+        (clearances, None)
     }
 }
 

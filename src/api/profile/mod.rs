@@ -1,5 +1,6 @@
 //! `Profile`, the handle to one user's sessions, memory and skills.
 
+mod approvals;
 mod changes;
 mod curator;
 mod damage;
@@ -174,6 +175,7 @@ impl Profile {
     }
 
     /// Loads a stored session. Loading starts no work: a goal that was running when its process stopped is now paused.
+    /// Only a turn that waited for approval goes on, as soon as it has its answer.
     pub async fn resume_session(&self, id: impl Into<SessionId>) -> Result<Session> {
         let session = Session::new(self.core.clone(), self.entry(id.into()));
         if let Some(choice) = &self.model {
@@ -233,7 +235,9 @@ impl Profile {
         // A goal whose process died is still active in its journal. Loading would pause it, so it is reported as
         // paused.
         let is_abandoned = !listed.live && listed.goal == Some(GoalSummary::Ended(GoalStatus::Paused));
-        Ok(SessionState::of(&stored.records).goal.map(|goal| {
+        let state = SessionState::of(&stored.records);
+        let is_abandoned = is_abandoned && !state.is_resumable();
+        Ok(state.goal.map(|goal| {
             let paused =
                 is_abandoned.then(|| goal.outcome_as(GoalStatus::Paused, PROCESS_STOPPED.to_owned()));
             GoalState { outcome: goal.outcome().cloned().or(paused), ..goal.snapshot() }
@@ -246,11 +250,11 @@ impl Profile {
         Feed::start(self.core.services.clone(), self.entry(id.into()), after).await
     }
 
-    /// Returns the token usage of the last `days` days, today included, oldest first. A crash loses the counts of the
-    /// last few seconds.
+    /// Returns the token usage of the last `days` days, today included, oldest first. It includes sub-agents, and
+    /// estimates for the calls that were cut off.
     pub async fn usage(&self, days: u32) -> Result<Vec<DailyUsage>> {
         let services = &self.core.services;
-        store_usage(services).await?;
+        store_usage(services, |call| call.profile == self.state.name).await?;
         let earlier = SignedDuration::from_hours(24 * i64::from(days.clamp(1, 36_500) - 1));
         services
             .storage

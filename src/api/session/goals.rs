@@ -135,8 +135,8 @@ impl Session {
         }
         let approvals = &self.entry.tree.approvals;
         if goal.commands().next().is_some()
-            && !approvals.has_hook()
-            && approvals.listener().is_none()
+            && approvals.hook().is_none()
+            && !approvals.is_attended(settings)
             && let Confinement::Unavailable(reason) =
                 Confinement::of(&settings.sandbox, self.workspace(), &services.home)
         {

@@ -2,6 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
+use crate::commands::approvals::ApprovalsCommand;
 use crate::commands::ask::AskArgs;
 use crate::commands::changes::ChangesCommand;
 use crate::commands::curator::CuratorCommand;
@@ -53,6 +54,9 @@ pub enum Command {
     /// Read, search, export and delete stored sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
+    /// Allow or deny the tool calls that wait for approval
+    #[command(subcommand)]
+    Approvals(ApprovalsCommand),
     /// Read and edit what the agent remembers
     #[command(subcommand)]
     Memory(MemoryCommand),

@@ -4,6 +4,7 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::commands::{
+    approvals,
     ask, changes, chat, curator, demo, doctor, goal, import, mcp, memory, profiles, proposals, review,
     sessions, skills, storage,
 };
@@ -25,6 +26,7 @@ pub async fn run(global: &Global, command: Command) -> Outcome {
         #[cfg(feature = "acp")]
         Command::Acp => crate::acp::run(global).await,
         Command::Sessions(args) => with_profile(global, args.prepare(builder), args, sessions::run).await,
+        Command::Approvals(args) => with_profile(global, builder, args, approvals::run).await,
         Command::Memory(args) => with_profile(global, builder, args, memory::run).await,
         Command::Skills(args) => with_profile(global, builder, args, skills::run).await,
         Command::Mcp(args) => with_profile(global, builder, args, mcp::run).await,

@@ -239,7 +239,7 @@ impl Machine {
         self.cancel_goal_job(effects);
         let took = self.timers.run_began.map(|began| began.until(now.elapsed));
         let owes_restore = self.state.goal.as_ref().is_some_and(|goal| goal.owed_restore().is_some());
-        let is_free = !self.busy || (owes_restore && self.state.is_rewinding());
+        let is_free = !(self.busy || self.state.in_turn()) || (owes_restore && self.state.is_rewinding());
         let record = if owes_restore || (must_look && is_free && !self.draining) {
             GoalRecord::Ending { status, reason, took }
         } else {

@@ -2,6 +2,7 @@
 
 use crate::base::id::GoalId;
 use crate::goal::{Addition, Budget, Goal, Limits, ProtectedFiles};
+use crate::journal::approval::Answer;
 use crate::journal::job::{Generation, Job, JobResult};
 use crate::journal::record::{Record, UserMessage};
 use crate::journal::standing::StandingUpdate;
@@ -29,9 +30,16 @@ pub(crate) enum Input {
     Rewind(RewindTo),
     /// Stops the running turn, and the goal with it.
     Cancel,
+    /// Like `Cancel`, and also withdraws the queued messages.
+    CancelAll,
+    /// Answers the question with this id, if its call still waits.
+    Answer {
+        id: String,
+        answer: Answer,
+    },
     /// Starts nothing more, and leaves the goal active for the next runtime.
     Drain,
-    /// Stops all work. It pauses the goal, unless a `Drain` came first.
+    /// Stops all work. It pauses the goal, unless a `Drain` came first or a call waits for approval.
     ShutDown,
     /// The first input after the journal has been replayed.
     Recover(Recovery),

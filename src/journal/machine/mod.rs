@@ -5,9 +5,11 @@
 
 mod goals;
 mod input;
+mod stopping;
 
 use std::sync::Arc;
 
+use super::approval::ApprovalRecord;
 use super::job::{Generation, JobResult, TurnEnd};
 use super::record::{Compaction, Record, UserMessage};
 use super::rules::{Notice, Rules};
@@ -31,6 +33,8 @@ const REWIND_CUT_OFF: &str =
 /// The result that the model gets for a call that was interrupted.
 const OUTCOME_UNKNOWN: &str = "error: outcome unknown. The session was interrupted before this call returned, so it \
     may have run fully, partly or not at all. It was not run again. Look at the current state before repeating it.";
+/// The result for a call that is known not to have begun, because it or an earlier one waited for approval.
+const NOT_RUN: &str = "error: not run. The turn was stopped before this call could begin.";
 
 /// Receives each effect along with the state just after it.
 pub(crate) trait Effects: FnMut(Effect, &SessionState) {}
@@ -76,9 +80,9 @@ impl Machine {
         self.record(record, effects);
     }
 
-    /// Whether the session has neither a running job nor an active goal.
+    /// Whether the session has no running job, no open turn and no active goal.
     pub(crate) fn is_idle(&self) -> bool {
-        !self.busy && self.state.active_goal().is_none()
+        !self.busy && !self.state.in_turn() && self.state.active_goal().is_none()
     }
 
     pub(crate) fn is_drained(&self) -> bool {
@@ -126,10 +130,14 @@ impl Machine {
             }
             Input::Clear => self.clear_goal(effects)?,
             Input::Rewind(to) => self.rewind(to, effects)?,
-            Input::Cancel if self.busy => {
-                self.stop_everything("paused because its turn was cancelled", now, effects)
+            Input::Cancel => self.cancel(now, effects),
+            Input::CancelAll => {
+                if self.state.queue.len() > self.state.withdrawn {
+                    self.record(Record::Withdrawn, effects);
+                }
+                self.cancel(now, effects);
             }
-            Input::Cancel => self.stop_everything("paused because its wait was cancelled", now, effects),
+            Input::Answer { id, answer } => self.answer(&id, answer, effects),
             Input::Drain => {
                 self.draining = true;
                 let calls_have_ended = self.state.turn.as_ref().is_none_or(|turn| turn.open.calls.is_empty());
@@ -137,7 +145,10 @@ impl Machine {
                     self.hand_over(effects);
                 }
             }
-            Input::ShutDown if self.draining => self.hand_over(effects),
+            Input::ShutDown if self.draining || self.state.is_resumable() => {
+                self.draining = true;
+                self.hand_over(effects);
+            }
             Input::ShutDown => {
                 self.held = true;
                 self.stop_everything("paused because the runtime shut down", now, effects);
@@ -201,6 +212,11 @@ impl Machine {
         self.record(Record::Checkpoint(CheckpointRecord::RewindFinished(end)), effects);
     }
 
+    fn cancel(&mut self, now: Now, effects: &mut impl Effects) {
+        let stopped = if self.busy || self.state.in_turn() { "turn" } else { "wait" };
+        self.stop_everything(&format!("paused because its {stopped} was cancelled"), now, effects);
+    }
+
     fn stop_everything(&mut self, reason: &str, now: Now, effects: &mut impl Effects) {
         self.cancel_job(TurnEnding::Cancelled, effects);
         self.end_goal(GoalStatus::Paused, reason, now, effects);
@@ -208,6 +224,12 @@ impl Machine {
 
     /// Interrupts the running job, and leaves the goal active for the next runtime.
     fn hand_over(&mut self, effects: &mut impl Effects) {
+        if self.state.is_resumable() {
+            if std::mem::take(&mut self.busy) {
+                effects(Effect::CancelJob, &self.state);
+            }
+            return;
+        }
         let was_at_work = self.state.goal_at_work().is_some();
         self.cancel_job(TurnEnding::Interrupted, effects);
         if was_at_work {
@@ -217,6 +239,10 @@ impl Machine {
 
     fn recover(&mut self, recovery: Recovery, now: Now, effects: &mut impl Effects) {
         self.timers = self.state.active_goal().map(|goal| Timers::restored(goal, now)).unwrap_or_default();
+        if self.state.is_resumable() && !matches!(recovery, Recovery::WorkspaceMissing | Recovery::GiveUp) {
+            self.held &= self.state.waiting_call().is_some() && recovery == Recovery::Hold;
+            return;
+        }
         // The user may have edited files since, so merely loading a session must not finish its rewind.
         if self.state.is_rewinding() && !matches!(recovery, Recovery::CarryOn | Recovery::Adopt) {
             self.finish_rewind(
@@ -264,6 +290,9 @@ impl Machine {
         let error = match end {
             TurnEnd::Ended(TurnEnding::Interrupted) => return self.hand_over(effects),
             TurnEnd::Ended(ending) => return self.finish_turn(ending, None, effects),
+            TurnEnd::Asking(question) => {
+                return self.record(Record::Approval(ApprovalRecord::Asked(question)), effects);
+            }
             TurnEnd::Failed(error) => error,
         };
         let counted = self.state.goal_at_work().is_some();
@@ -271,6 +300,9 @@ impl Machine {
         // A model that gives an empty answer may well have finished, so that turn is judged like any other.
         if !counted || error.kind == ModelErrorKind::EmptyAnswer {
             return;
+        }
+        if error.kind == ModelErrorKind::OverBudget {
+            return self.end_goal(GoalStatus::OutOfBudget, &error.message, now, effects);
         }
         let Some(goal) = self.state.active_goal() else { return };
         match self.timers.after_failure(goal, &error, self.rules.outage_patience, now.elapsed) {
@@ -282,7 +314,7 @@ impl Machine {
     }
 
     /// Starts the next job, if there is one. Afterwards an active goal has a running job or a timer, unless the session
-    /// is draining.
+    /// is draining or a call waits for approval.
     fn start_next(&mut self, now: Now, effects: &mut impl Effects) {
         if self.timers.budget_ends.is_some_and(|end| now.elapsed >= end) {
             let wait = self.state.active_goal().and_then(|goal| goal.wait.as_ref());
@@ -295,13 +327,14 @@ impl Machine {
         if self.draining && !self.busy {
             self.finish_goal(None, effects);
         }
-        if self.busy || self.draining {
+        if self.busy || self.draining || self.state.waiting_call().is_some() {
             return;
         }
         let is_between_turns = |goal: &GoalProgress| matches!(goal.phase, Phase::Ready(_) | Phase::Ending(_));
         if self.state.goal.as_ref().is_some_and(is_between_turns) {
             self.start_owed_restore(effects);
         }
+        self.end_withdrawn_turns(now, effects);
         if self.state.next_job().is_none() {
             self.open_next_turn(now, effects);
         }
@@ -420,8 +453,13 @@ impl Machine {
     /// Records the end of the turn. Each open call gets a result first, since providers refuse a history in which a
     /// call has none.
     fn finish_turn(&mut self, ending: TurnEnding, error: Option<ModelError>, effects: &mut impl Effects) {
+        // A call that has been asked about runs alone, so none after it has begun.
+        let was_asked = self.state.turn.as_ref().is_some_and(|turn| turn.approval.is_some());
+        let mut may_have_run = !self.state.is_resumable();
         while let Some(call) = self.state.turn.as_ref().and_then(|turn| turn.open.calls.front()) {
-            let result = ToolResult::of(call, OUTCOME_UNKNOWN.to_owned(), true);
+            let result =
+                ToolResult::of(call, if may_have_run { OUTCOME_UNKNOWN } else { NOT_RUN }.to_owned(), true);
+            may_have_run = !was_asked;
             self.record(Record::Message(Message::Tool(result)), effects);
         }
         self.deliver_steering(effects);

@@ -1,11 +1,13 @@
 //! Seeded property tests: the machine's invariants hold under any interleaving of inputs and crashes.
 
+mod approvals;
 mod format_1;
 mod simulation;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::Answer;
 use simulation::{Action, CHOICES, World, action};
 
 proptest! {
@@ -31,6 +33,7 @@ proptest! {
             }
             // The goal must end whatever the server does, even if it fails after each reply.
             world.act(Action::Work { choice: choice % CHOICES, check_fails: true });
+            world.act(Action::Answer(if choice % 2 == 0 { Answer::Allowed } else { Answer::TimedOut }));
             world.act(Action::Advance(30));
         }
         prop_assert!(world.machine.is_idle());

@@ -13,6 +13,7 @@ use crate::goal::{
     Assessment, Baseline, Budget, Cause, CheckResult, Goal, GoalProgress, GoalRecord, GoalStatus, Limits,
     Measurement, Observations, Opinion, Phase, ProtectedFiles, Standing, Verdict, WaitCause,
 };
+use crate::journal::approval::{Answer, ApprovalRecord, Question};
 use crate::journal::job::{Generation, Job, JobResult, TurnEnd};
 use crate::journal::machine::{Effect, Input, Machine, Recovery};
 use crate::journal::record::Record;
@@ -47,6 +48,9 @@ pub(super) enum Action {
     Resume,
     Clear,
     Cancel,
+    CancelAll,
+    /// Someone answers the waiting call, and then someone else does.
+    Answer(Answer),
     Rewind(RewindTo),
     /// The work in flight takes its next step.
     Work {
@@ -88,6 +92,8 @@ pub(super) fn action() -> impl Strategy<Value = Action> {
         3 => Just(Action::Resume),
         1 => Just(Action::Clear),
         1 => Just(Action::Cancel),
+        1 => Just(Action::CancelAll),
+        8 => prop_oneof![3 => Just(Answer::Allowed), 1 => Just(Answer::Denied), 1 => Just(Answer::TimedOut)].prop_map(Action::Answer),
         6 => prop_oneof![(0..3u32).prop_map(RewindTo::Turn), Just(RewindTo::Undo)].prop_map(Action::Rewind),
         36 => (0..CHOICES, any::<bool>()).prop_map(|(choice, check_fails)| Action::Work { choice, check_fails }),
         2 => Just(Action::StaleResult),
@@ -213,7 +219,14 @@ impl World {
         }
         let was_assessing = self.machine.state().next_job() == Some(Job::Assess);
         let restore = self.machine.state().next_job().filter(|job| matches!(job, Job::Restore(_)));
+        let (before, had_goal) = (self.machine.state().clone(), self.goal_is_active());
         let started = self.step(Input::Recover(recovery));
+        if before.is_resumable() && recovery != Recovery::GiveUp && had_goal == self.goal_is_active() {
+            assert_eq!(self.machine.state(), &before, "a call that was asked about outlasts a reload");
+            return assert_eq!(started.is_some(), before.allowed_question().is_some());
+        } else if before.is_resumable() && recovery != Recovery::GiveUp {
+            return assert_eq!(self.machine.state().goal.as_ref().unwrap().limits.time.map(drop), Some(()));
+        }
         let goes_on = matches!(recovery, Recovery::CarryOn | Recovery::Adopt);
         if restore.is_some() {
             assert_eq!(
@@ -236,6 +249,7 @@ impl World {
     /// Gives an input to the machine, and returns the job that it started.
     fn step(&mut self, input: Input) -> Option<Started> {
         let (mut batch, mut started) = (Vec::new(), None);
+        let doomed = self.work.filter(|_| self.machine.would_stop_turn(&input, self.now));
         let outcome = self.machine.step(input, self.now, &mut |effect, _: &SessionState| match effect {
             Effect::Record(record) => batch.push(record),
             Effect::CancelJob => {
@@ -245,6 +259,7 @@ impl World {
             Effect::Run(generation, job) => assert_eq!(started.replace((generation, job)), None),
         });
         assert!(outcome.is_ok() || (batch.is_empty() && started.is_none()), "a refusal changes nothing");
+        assert!(doomed.is_none() || self.work.is_none(), "a turn that was said to stop is cancelled");
         if started.is_some() {
             assert_eq!(std::mem::replace(&mut self.work, started), None, "one piece of work at a time");
         }
@@ -325,6 +340,21 @@ impl World {
             Action::Pause => self.stop(Input::Pause),
             Action::Clear => self.stop(Input::Clear),
             Action::Cancel => self.stop(Input::Cancel),
+            Action::CancelAll => {
+                self.stop(Input::CancelAll);
+                assert!(!self.machine.state().in_turn(), "no queued message starts");
+            }
+            Action::Answer(answer) => {
+                let waiting = self.machine.state().waiting_call().map(|(question, _)| question.id.clone());
+                self.assert_changes_nothing(Input::Answer { id: "another".to_owned(), answer });
+                if let Some(id) = waiting {
+                    assert!(matches!(
+                        self.step(Input::Answer { id: id.clone(), answer }),
+                        Some((_, Job::Turn))
+                    ));
+                    self.assert_changes_nothing(Input::Answer { id, answer: Answer::Allowed });
+                }
+            }
             Action::Rewind(to) => {
                 let (was_idle, state) = (self.machine.is_idle(), self.machine.state());
                 let target = state.timeline.target_of(to, state.turns).ok().flatten().filter(|_| was_idle);
@@ -336,6 +366,7 @@ impl World {
             Action::Resume => {
                 let (was_active, was_busy) =
                     (self.goal_is_active(), self.work.is_some_and(|(_, job)| job != Job::Conclude));
+                let was_busy = was_busy || self.machine.state().in_turn();
                 let started = self.step(Input::Resume(Budget::new()));
                 let expected = !was_active && !was_busy && self.goal_is_active();
                 let started = started.map(|(generation, job)| {
@@ -398,7 +429,9 @@ impl World {
                 self.is_draining = true;
                 self.step(Input::Drain);
                 (0..steps_before_shutdown).for_each(|step| self.work_on(CHOICES - 1 - step, true));
+                let was_resumable = self.machine.state().is_resumable();
                 self.step(Input::ShutDown);
+                assert_eq!(self.machine.state().is_resumable(), was_resumable);
                 if self.must_run_to_its_end() {
                     assert!(
                         !self.machine.is_drained(),
@@ -471,6 +504,20 @@ impl World {
         if !state.open_calls().calls.is_empty() && !state.timeline.has_step_in(state.turns) {
             self.note_checkpoint(|id| CheckpointRecord::Before(Some(id).filter(|_| choice > 0)));
         }
+        let state = self.machine.state();
+        if state.allowed_question().is_some() {
+            return self.note(Record::Approval(ApprovalRecord::Started));
+        } else if choice.is_multiple_of(2)
+            && state.turn.as_ref().is_some_and(|turn| !turn.open.calls.is_empty() && turn.approval.is_none())
+        {
+            let (id, at) = (self.batches.len().to_string(), self.now.time);
+            let question = Box::new(Question { id, unsandboxed: None, at, timeout: MAX_OUTAGE });
+            self.work = None;
+            return assert_eq!(
+                self.step(Input::Done(generation, JobResult::Turn(TurnEnd::Asking(question)))),
+                None
+            );
+        }
         if let Some(call) = self.machine.state().turn.as_ref().and_then(|turn| turn.open.calls.front()) {
             return self.add(Message::Tool(ToolResult::of(call, choice.to_string(), false)));
         }
@@ -481,7 +528,7 @@ impl World {
         self.batches.push(delivered);
         let error = |kind| ModelError::new(kind, "e");
         let end = match choice {
-            _ if self.machine.state().goal_turn_replies() >= MAX_REPLIES => {
+            _ if self.machine.state().replies_so_far() >= MAX_REPLIES => {
                 TurnEnd::Ended(TurnEnding::IterationLimit)
             }
             0..3 => {
@@ -553,8 +600,8 @@ impl World {
         if let Some(goal) = state.active_goal() {
             let parked = goal.phase == Phase::Waiting;
             assert!(
-                self.work.is_some() != parked,
-                "an active goal has work in flight or is parked, never both"
+                (self.work.is_some() || state.waiting_call().is_some()) != parked,
+                "an active goal has work in flight, waits for approval or is parked"
             );
             let is_in_time = |when| self.now.elapsed < when && when <= self.wait_ends;
             assert!(!parked || self.machine.wake_at().is_some_and(is_in_time));
@@ -639,6 +686,7 @@ impl World {
         );
         self.check_messages();
         self.check_rewinds();
+        super::approvals::check(&self.batches.concat());
         let mut state = SessionState::default();
         for record in self.batches.iter().flatten() {
             // A turn can resume from any point of the journal, since its open calls are known there.

@@ -60,6 +60,10 @@ impl Decoder {
         self.assembly.tally.stage
     }
 
+    pub(in crate::model) fn output_bytes(&self) -> usize {
+        self.assembly.tally.bytes
+    }
+
     pub(in crate::model) fn feed(&mut self, bytes: &[u8], on_text: OnText<'_>) -> Result<Activity, Fault> {
         self.received += bytes.len();
         if self.received > MAX_STREAM_BYTES {

@@ -19,7 +19,7 @@ use crate::base::id::SessionId;
 use crate::learning::reviews::Cursors;
 use crate::storage::cluster::Lease;
 use crate::storage::sql::sessions::Claim;
-use crate::storage::sql::{Cell, Json, Outcome, cells};
+use crate::storage::sql::{Cell, Json, Outcome, cells, usage_rows};
 use crate::storage::{Batch, Journal, Pending};
 
 const MAX_APPENDS: usize = 1024;
@@ -29,6 +29,8 @@ const MAX_BYTES: usize = 8 << 20;
 const INTERVAL: Duration = Duration::from_millis(10);
 /// How many of the parameters of [`APPEND`] describe batches. Two more hold the inbox's replies.
 const COLUMNS: usize = 14;
+/// How many parameters follow those, and describe the usage.
+const USAGE_COLUMNS: usize = 10;
 
 const APPEND: &str = "WITH batch AS (
         SELECT * FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::int8[], $5::text[], $6::int8[], $7::int8[], $8::int8[],
@@ -48,6 +50,15 @@ const APPEND: &str = "WITH batch AS (
     ), replied AS (
         UPDATE inbox SET reply = given.reply FROM unnest($15::int8[], $16::text[]) AS given (key, reply)
         WHERE inbox.key = given.key AND inbox.session IN (SELECT key FROM owned)
+    ), counted AS (
+        INSERT INTO token_usage AS old SELECT profile, day, purpose, sum(input), sum(cached), sum(output), sum(written), max(estimated),
+            CASE WHEN count(cost) = count(*) THEN sum(cost) END
+        FROM unnest($17::text[], $18::int8[], $19::text[], $20::int8[], $21::int8[], $22::int8[], $23::int8[], $24::int8[], $25::int8[], $26::int8[])
+            AS spent (profile, day, purpose, input, cached, output, written, estimated, cost, session)
+        WHERE session IN (SELECT key FROM owned) GROUP BY profile, day, purpose ORDER BY profile COLLATE \"C\", day, purpose COLLATE \"C\"
+        ON CONFLICT (profile, day, purpose) DO UPDATE SET input = old.input + excluded.input, cached = old.cached + excluded.cached,
+            output = old.output + excluded.output, cache_write = old.cache_write + excluded.cache_write,
+            estimated = greatest(old.estimated, excluded.estimated), cost = old.cost + excluded.cost
     ) SELECT key FROM owned";
 
 /// Finds the batches that an earlier attempt stored before its answer was lost.
@@ -198,12 +209,16 @@ pub(super) async fn keep_writing(node: &Node, mut appends: mpsc::UnboundedReceiv
 }
 
 async fn commit(node: &Node, mut group: Vec<Append>) {
-    let mut columns: [Vec<Cell>; COLUMNS + 2] = Default::default();
+    let mut columns: [Vec<Cell>; COLUMNS + 2 + USAGE_COLUMNS] = Default::default();
     for append in &mut group {
         columns.iter_mut().zip(append.row()).for_each(|(column, cell)| column.push(cell));
         for (inbox_key, reply) in append.batch.replies.drain(..) {
             columns[COLUMNS].push(inbox_key.into());
             columns[COLUMNS + 1].push(reply.into());
+        }
+        for row in usage_rows(&append.batch.spent) {
+            let cells = row.into_iter().chain([append.holder.claim.key.into()]);
+            columns[COLUMNS + 2..].iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell));
         }
     }
     let outcome = node
@@ -248,12 +263,13 @@ async fn attempt(node: &Node, columns: &[Vec<Cell>]) -> Outcome<HashSet<i64>> {
 impl Append {
     /// Adds a later append of the same session to this one.
     fn merge(&mut self, later: Self) {
-        let (own, Batch { first, lines, summary, review, replies }) = (&mut self.batch, later.batch);
+        let (own, Batch { first, lines, summary, review, replies, spent }) = (&mut self.batch, later.batch);
         own.first = if own.lines.is_empty() { first } else { own.first };
         own.lines += &lines;
         own.summary = summary.or(own.summary.take());
         own.review = [own.review, review].into_iter().flatten().reduce(Cursors::furthest);
         own.replies.extend(replies);
+        own.spent.extend(spent);
         self.leaves |= later.leaves;
         self.done.extend(later.done);
     }

@@ -282,7 +282,7 @@ impl Storage for Postgres {
     }
 
     /// The sessions are reserved for two seconds, so that nodes that look at the same time get different ones.
-    fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
+    fn orphans(&self, limit: usize, now: jiff::Timestamp) -> Pending<Vec<(String, SessionId)>> {
         let node = self.node.clone();
         self.look(Box::new(move |db| {
             if !node.lease_state.is_past_grace_period(node.options.lease) {
@@ -299,9 +299,11 @@ impl Storage for Postgres {
             let reserve = "UPDATE sessions SET reserved = now() + interval '2 seconds' WHERE key IN (
                     SELECT key FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL
                     AND (owner IS NULL OR owner NOT IN (SELECT name FROM nodes WHERE expires > now()))
+                    AND NOT EXISTS (SELECT 1 FROM approvals WHERE session_key = sessions.key AND durable = 1 AND answer IS NULL AND expires > ?2
+                        AND approvals.owner IN (SELECT name FROM nodes WHERE nodes.expires > now()))
                     AND (reserved IS NULL OR reserved < now()) ORDER BY reserved NULLS FIRST LIMIT ?1 FOR UPDATE SKIP LOCKED
                 ) RETURNING profile, id";
-            orphans.extend(db.all::<(String, SessionId)>(reserve, cells![limit - orphans.len()])?);
+            orphans.extend(db.all::<(String, SessionId)>(reserve, cells![limit - orphans.len(), now])?);
             Ok(orphans)
         }))
     }

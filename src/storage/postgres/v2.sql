@@ -29,3 +29,19 @@ UPDATE trials SET model = CAST(log AS JSON) -> 'subject' ->> 'model';
 ALTER TABLE trials DROP CONSTRAINT trials_pkey, ADD PRIMARY KEY (profile, skill, of_edits, model);
 
 ALTER TABLE sessions ADD COLUMN folders TEXT NOT NULL DEFAULT '[]';
+
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY,
+    profile TEXT COLLATE "C" NOT NULL,
+    session TEXT NOT NULL,
+    session_key BIGINT REFERENCES sessions (key) ON DELETE CASCADE,
+    tool TEXT NOT NULL,
+    arguments TEXT NOT NULL,
+    unsandboxed TEXT,
+    asked BIGINT NOT NULL,
+    expires BIGINT NOT NULL,
+    durable BIGINT NOT NULL,
+    owner TEXT,
+    answer TEXT
+);
+CREATE INDEX approvals_by_session ON approvals (session_key);

@@ -18,7 +18,7 @@ pub(in crate::storage) struct Table {
     columns: &'static str,
 }
 
-pub(in crate::storage) const TABLES: [Table; 25] = {
+pub(in crate::storage) const TABLES: [Table; 26] = {
     const fn table(name: &'static str, columns: &'static str) -> Table {
         Table { name, columns }
     }
@@ -26,6 +26,10 @@ pub(in crate::storage) const TABLES: [Table; 25] = {
         table(
             "sessions",
             "key, id, profile, workspace, created, thread, parent, served, updated, turns, finished, unfinished, title, goal, folders",
+        ),
+        table(
+            "approvals",
+            "id, profile, session, session_key, tool, arguments, unsandboxed, asked, expires, durable, answer",
         ),
         table("tool_lists", "hash, json"),
         table("prefixes", "session, system, tools, memory_instruction"),

@@ -3,6 +3,7 @@
 //! Parameters are written `?1`, `?2` and so on. A boolean is stored as 0 or 1. Only PostgreSQL runs the text within a
 //! comment of the form `/*pg …*/`.
 
+mod approvals;
 pub(super) mod dump;
 pub(super) mod erasure;
 mod ledger;
@@ -12,6 +13,7 @@ pub(super) mod sessions;
 mod tables;
 mod trials;
 mod upkeep;
+mod usage;
 mod value;
 
 use std::io;
@@ -23,6 +25,7 @@ use crate::base::error::Error;
 #[cfg(feature = "postgres")]
 pub(super) use ledger::{confirm, prepare};
 pub(super) use reviews::MAKE_DUE;
+pub(super) use usage::{ADD_USAGE, usage_rows};
 pub(super) use value::{Cell, FromRow, Json, cells};
 
 pub(super) type Outcome<T> = Result<T, Failure>;

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::ledger::edits_in;
 use super::value::columns;
-use super::{Backend, Db, Json, Outcome, cells};
+use super::{ADD_USAGE, Backend, Db, Json, Outcome, cells, usage_rows};
 use crate::base::error::Error;
-use crate::events::{DailyUsage, Unstored};
+use crate::events::{DailyUsage, Spent};
 use crate::learning::changes::{ChangeId, Content, Edit, ProposalId};
 use crate::learning::{CuratorRun, Spending, Timetable, Work};
 use crate::storage::{About, Mark, Pending, Upkeep};
@@ -20,12 +20,12 @@ columns!(Usage { input_tokens, cached_tokens, output_tokens, cache_write_tokens,
 columns!(DailyUsage { day, purpose: Json, usage });
 
 /// The start of the UTC day that holds `time`, in Unix milliseconds.
-fn day_of(time: Timestamp) -> i64 {
+pub(super) fn day_of(time: Timestamp) -> i64 {
     time.as_millisecond() - time.as_millisecond().rem_euclid(24 * 3600 * 1000)
 }
 
 /// Limits a count, so that an absurd figure from a model's server cannot overflow a sum.
-fn capped(tokens: u64) -> i64 {
+pub(super) fn capped(tokens: u64) -> i64 {
     tokens.min(1 << 40) as i64
 }
 
@@ -103,23 +103,9 @@ impl<B: Backend> Upkeep for B {
         self.select(query, cells![profile, day_of(now)])
     }
 
-    fn add_usage(&self, usage: Unstored, now: Timestamp) -> Pending<()> {
-        // The rows are updated in sorted order, so that two nodes cannot deadlock.
-        let usage = std::collections::BTreeMap::from_iter(usage);
-        self.write_unsynced(Box::new(move |db| {
-            usage.into_iter().try_for_each(|((profile, purpose), usage)| {
-                let counts = [usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cache_write_tokens];
-                let ([input, cached, output, written], cost) = (counts.map(capped), usage.cost_micro_usd.map(capped));
-                // An unknown cost is null, which makes the sum null too.
-                db.run(
-                    "INSERT INTO token_usage AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-                     ON CONFLICT (profile, day, purpose) DO UPDATE SET input = old.input + ?4, cached = old.cached + ?5,
-                        output = old.output + ?6, cache_write = old.cache_write + ?7,
-                        estimated = greatest(old.estimated, ?8), cost = old.cost + ?9",
-                    cells![&*profile, day_of(now), Json(purpose), input, cached, output, written, usage.estimated, cost],
-                )
-            })
-        }))
+    fn add_usage(&self, spent: Vec<Spent>) -> Pending<()> {
+        let rows = usage_rows(&spent);
+        self.write_unsynced(Box::new(move |db| rows.into_iter().try_for_each(|row| db.run(ADD_USAGE, row))))
     }
 
     fn daily_usage(&self, profile: &str, since: Timestamp) -> Pending<Vec<DailyUsage>> {

@@ -3,11 +3,11 @@
 //! An index by session would make every append write one more page. So new rows are listed in the table `recent`, which
 //! grows only at its end, and are later moved to the index `placed` many at a time.
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, params, params_from_iter};
 
 use super::connection::parameter;
 use crate::storage::sql::sessions::Claim;
-use crate::storage::sql::{Cell, Json, MAKE_DUE, Outcome};
+use crate::storage::sql::{ADD_USAGE, Cell, Json, MAKE_DUE, Outcome, usage_rows};
 use crate::storage::{Batch, Summary};
 
 /// How many rows `recent` may hold. Each read of a session scans all of them.
@@ -22,13 +22,14 @@ pub(super) fn append<'a>(
     let mut insert = transaction.prepare_cached("INSERT INTO records VALUES (NULL, ?1, ?2, ?3)")?;
     let mut list = transaction.prepare_cached("INSERT INTO recent VALUES (last_insert_rowid(), ?1)")?;
     let mut holds = transaction.prepare_cached("SELECT 1 FROM sessions WHERE key = ?1 AND epoch = ?2")?;
-    let (mut is_full, mut stored) = (false, Vec::new());
+    let (mut is_full, mut stored, mut spent) = (false, Vec::new(), Vec::new());
     for (Claim { key: session, epoch, .. }, batch) in batches {
         let is_held = holds.exists([session, epoch])?;
         stored.push(is_held);
         if !is_held {
             continue;
         }
+        spent.extend(&batch.spent);
         if !batch.lines.is_empty() && insert.execute(params![session, batch.first as i64, batch.lines])? == 1
         {
             is_full |= list.insert([session])? % MAX_RECENT == 0;
@@ -51,6 +52,9 @@ pub(super) fn append<'a>(
         if let Some(due) = batch.review {
             transaction.prepare_cached(MAKE_DUE)?.execute(params![session, due.memory, due.skills])?;
         }
+    }
+    for row in usage_rows(spent) {
+        transaction.prepare_cached(ADD_USAGE)?.execute(params_from_iter(row.into_iter().map(parameter)))?;
     }
     if is_full {
         transaction.execute_batch(

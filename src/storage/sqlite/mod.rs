@@ -191,15 +191,21 @@ impl Storage for Sqlite {
         self.journal(id.clone(), self.write_unsynced(Box::new(move |db| sessions::claim(db, &profile, &id))))
     }
 
-    fn orphans(&self, limit: usize) -> Pending<Vec<(String, SessionId)>> {
+    fn orphans(&self, limit: usize, now: jiff::Timestamp) -> Pending<Vec<(String, SessionId)>> {
         // Until a session that failed is released, it counts as loaded here, and no runtime continues it.
         let unreleased = std::mem::take(&mut *self.unreleased.lock());
         let releases = join_all(unreleased.into_values().map(|claim| self.release(claim)));
         let orphans = self.look(Box::new(move |db| {
-            let left = "SELECT owner, profile, id FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner IS NOT ?1";
+            let left = "SELECT owner,
+                    (SELECT owner FROM approvals WHERE session_key = sessions.key AND durable = 1 AND answer IS NULL AND expires > ?2),
+                    profile, id
+                FROM sessions WHERE served = 1 AND unfinished = 1 AND parent IS NULL AND owner IS NOT ?1";
             let mut orphans = Vec::new();
-            for (owner, orphan) in db.all::<(Option<String>, _)>(left, cells![db.name()])? {
-                orphans.extend((orphans.len() < limit && !db.is_other_live_runtime(owner.as_deref())?).then_some(orphan));
+            for (owner, attendant, orphan) in db.all::<(Option<String>, Option<String>, _)>(left, cells![db.name(), now])? {
+                let is_left = orphans.len() < limit
+                    && !db.is_other_live_runtime(owner.as_deref())?
+                    && !attendant.map_or(Ok(false), |attendant| db.is_alive(&attendant))?;
+                orphans.extend(is_left.then_some(orphan));
             }
             Ok(orphans)
         }));

@@ -56,3 +56,26 @@ DROP TABLE trials_of_format_1;
 
 -- The further folders that a session may work in, as a JSON list.
 ALTER TABLE sessions ADD COLUMN folders TEXT NOT NULL DEFAULT '[]';
+
+-- The calls that wait for approval, so that any process can list and answer them.
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY,
+    profile TEXT NOT NULL,
+    session TEXT NOT NULL,
+    -- Null for a call of the curator, which has no session.
+    session_key INTEGER,
+    tool TEXT NOT NULL,
+    arguments TEXT NOT NULL,
+    unsandboxed TEXT,
+    asked INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    -- Whether the call goes on waiting when its owner has stopped.
+    durable INTEGER NOT NULL,
+    -- The runtime that attends to the call.
+    owner TEXT,
+    answer TEXT
+) STRICT;
+CREATE INDEX approvals_by_session ON approvals (session_key);
+CREATE TRIGGER approvals_go_with_their_session AFTER DELETE ON sessions BEGIN
+    DELETE FROM approvals WHERE session_key = old.key;
+END;

@@ -89,10 +89,12 @@ impl TrialEnv {
         })
         .await?;
 
-        let runtime_approvals = Arc::new(RuntimeApprovals {
-            hook: real.runtime_approvals.hook.clone(),
-            listener: Default::default(),
-        });
+        let runtime_approvals = RuntimeApprovals::new(
+            real.runtime_approvals.hook.clone(),
+            location.storage.clone(),
+            real.clock.clone(),
+            false,
+        );
         let services = Arc::new(Services {
             home,
             storage: location.storage,
@@ -289,6 +291,8 @@ impl Drop for TrialSession {
 fn confined(settings: &Settings, real_home: &Path, site: &TrialSite) -> Settings {
     let mut settings = settings.clone();
     settings.storage.fsync = false;
+    // Nobody can see a trial's storage, so nobody could answer a call that waits there.
+    settings.approvals.wait = Some(false);
     let Settings { sandbox, skills, learning, memory, trials, mcp_servers, .. } = &mut settings;
     learning.enabled = false;
     trials.record = false;

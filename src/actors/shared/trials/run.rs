@@ -223,7 +223,12 @@ impl TrialRun {
                     discarded_in_a_row += 1;
                     log.discarded += 1;
                     if discarded_in_a_row == MAX_DISCARDED
-                        || matches!(error.kind, ModelErrorKind::Unauthorized | ModelErrorKind::QuotaExceeded)
+                        || matches!(
+                            error.kind,
+                            ModelErrorKind::Unauthorized
+                                | ModelErrorKind::QuotaExceeded
+                                | ModelErrorKind::OverBudget
+                        )
                     {
                         let message =
                             format!("the trial stopped, and goes on when you run it again: {error}");

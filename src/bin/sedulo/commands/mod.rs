@@ -1,5 +1,6 @@
 //! One module for each command, with its own flags. `load` and `serve` have their own folders beside this one.
 
+pub mod approvals;
 pub mod ask;
 pub mod changes;
 pub mod chat;

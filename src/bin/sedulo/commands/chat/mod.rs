@@ -64,8 +64,15 @@ pub async fn run(global: &Global, profile: &Profile, place: Place) -> Outcome {
     chat.screen.hide_footer();
     // A job that is no longer polled could hold the session's lock.
     chat.jobs = Default::default();
+    let closing = async {
+        // Closing alone would leave the question waiting, where another process could still allow the call.
+        if chat.approval.is_some() {
+            session.cancel().await?;
+        }
+        session.close().await
+    };
     tokio::select! {
-        closed = session.close() => closed?,
+        closed = closing => closed?,
         _ = signals.next() => return Ok(Exit::Interrupted),
     }
     drop(signals);

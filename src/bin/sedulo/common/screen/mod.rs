@@ -234,8 +234,11 @@ impl Screen {
         let call = index.map(|index| self.running_calls.remove(index));
         let is_terminal = self.progress.is_terminal();
         // The rest of an interrupted call's result is advice for the model.
-        let text =
-            if result.text.starts_with("error: outcome unknown.") { "interrupted" } else { &result.text };
+        let text = match &*result.text {
+            text if text.starts_with("error: outcome unknown.") => "interrupted",
+            text if text.starts_with("error: not run.") => "not run",
+            text => text,
+        };
         let ending = text.lines().next().filter(|_| result.name == "terminal").unwrap_or_default();
         // Only the user can make a change that the sandbox took back, so they hear of it even if the command succeeded.
         if !result.failed

@@ -8,13 +8,12 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use schemars::JsonSchema;
-use sedulo::{Cursor, Event, Feed};
+use sedulo::{Cursor, Event, Feed, WaitingCall};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::server::api::{Api, Output};
-use crate::server::approvals::WaitingCall;
 use crate::server::call::Call;
 use crate::server::metrics::Counted;
 use crate::server::openapi::Responses;

@@ -4,12 +4,11 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
-use sedulo::{Diff, Message, Rewind, RewindTo, SearchHit, SessionId, SessionInfo, Turn};
+use sedulo::{Diff, Message, Rewind, RewindTo, SearchHit, SessionId, SessionInfo, Turn, WaitingCall};
 use serde::{Deserialize, Serialize};
 
 use super::images::{self, NewImage};
 use crate::server::api::{Api, Created, NoContent, Nothing, Output};
-use crate::server::approvals::WaitingCall;
 use crate::server::call::Call;
 use crate::server::idempotency::Quotes;
 use crate::server::openapi::Responses;
@@ -58,7 +57,7 @@ pub fn add(api: &mut Api) {
     );
     api.add(
         "GET /v1/profiles/{profile}/approvals",
-        "list_approvals: List the calls that wait for approval",
+        "list_approvals: List the calls that wait for approval, oldest first",
         approvals,
     );
     api.add(
@@ -249,8 +248,22 @@ async fn send(call: Call, NewMessage { text, images, wait, steer }: NewMessage) 
     })
 }
 
-async fn cancel(call: Call, _: Nothing) -> Answer<NoContent> {
-    Ok(call.session().await?.cancel().await.map(|()| NoContent)?)
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Cancellation {
+    /// Also stop the messages that are queued. Otherwise they still run.
+    #[serde(default)]
+    all: bool,
+}
+
+async fn cancel(call: Call, Cancellation { all }: Cancellation) -> Answer<NoContent> {
+    let session = call.session().await?;
+    if all {
+        session.cancel_all().await?
+    } else {
+        session.cancel().await?
+    }
+    Ok(NoContent)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -297,13 +310,8 @@ async fn rewind(call: Call, Moment { to, undo, saved }: Moment) -> Answer<Json<R
     Ok(Json(call.session().await?.rewind(to).await?))
 }
 
-async fn waiting(call: &Call) -> Answer<Vec<WaitingCall>> {
-    let (profile, all) = (call.profile()?, call.app.approvals.waiting().await?);
-    Ok(all.into_iter().filter(|waiting| waiting.profile == profile.name()).collect())
-}
-
 async fn approvals(call: Call, paging: Paging) -> Paged<WaitingCall> {
-    paging.by_offset(waiting(&call).await?)
+    paging.by_offset(call.profile()?.waiting_calls().await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -315,16 +323,22 @@ struct Decision {
 async fn decide(call: Call, Decision { allow }: Decision) -> Answer<NoContent> {
     let gone =
         || Problem::new(Cause::NotFound, "no such call waits; it may have been decided, or have timed out");
-    let found = waiting(&call)
+    let profile = call.profile()?;
+    let found = profile
+        .waiting_calls()
         .await?
         .into_iter()
         .find(|waiting| waiting.id == call.text("approval"))
         .ok_or_else(gone)?;
     if call.caller.own_profile().is_some() {
-        let profile = call.profile()?;
         call.app.roots.admit_session(&call.caller, &profile, &profile.session_info(&found.session).await?)?;
     }
-    call.app.approvals.decide(found, allow).await?.then_some(NoContent).ok_or_else(gone)
+    if allow {
+        profile.allow_call(&found.id).await?
+    } else {
+        profile.deny_call(&found.id).await?
+    }
+    Ok(NoContent)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,5 +1,7 @@
 //! Wraps a model in what every call needs: the concurrency limit, retries, usage counts and the redaction of secrets.
 
+mod accounting;
+
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -16,14 +18,15 @@ use super::conversation::PreparedRequest;
 use super::cooldown::{Cooldown, LONGEST_WAIT};
 use super::http::HttpModel;
 use super::rate_limiter::{Permit, RateLimiter};
-use super::{Call, CallSupport, ErasedModel, Progress, UNKNOWN_WINDOW};
+use super::{Call, CallSupport, DailyBudgets, ErasedModel, ModelCall, ModelHook, Progress, UNKNOWN_WINDOW};
 use crate::base::clock::Clock;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::base::secrets::{Scope, Secrets};
 use crate::base::timeout::within;
 use crate::config::ModelSettings;
 use crate::events::Meter;
-use crate::transcript::{BYTES_PER_TOKEN, Purpose, Reply, Usage};
+use crate::transcript::{BYTES_PER_TOKEN, Message, Purpose, Reply, Usage};
+use accounting::Attempt;
 
 /// The longest replies, of 128,000 tokens, take a slow model about an hour.
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
@@ -51,6 +54,8 @@ pub(crate) struct Endpoint {
     backoff: ExponentialBuilder,
     has_answered: AtomicBool,
     has_warned_of_cut: AtomicBool,
+    /// What the latest reply used.
+    latest_usage: Mutex<Usage>,
     common: Common,
 }
 
@@ -60,6 +65,8 @@ pub(crate) struct Common {
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) clock: Clock,
     pub(crate) meter: Arc<Meter>,
+    pub(crate) budgets: Arc<DailyBudgets>,
+    pub(crate) hook: Option<Arc<dyn ModelHook>>,
 }
 
 impl Endpoint {
@@ -84,12 +91,17 @@ impl Endpoint {
             backoff: backoff.with_jitter().without_max_times(),
             has_answered: AtomicBool::new(false),
             has_warned_of_cut: AtomicBool::new(false),
+            latest_usage: Mutex::default(),
             common,
         }
     }
 
     pub(super) fn backend(&self) -> &Backend {
         &self.backend
+    }
+
+    pub(super) fn has_hook(&self) -> bool {
+        self.common.hook.is_some()
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -154,27 +166,50 @@ impl Endpoint {
         (self.window() as usize * BYTES_PER_TOKEN / 6).clamp(2 << 10, 50 << 10)
     }
 
-    /// Makes one call with its retries, and records its usage and cost. `weight` is how much of the context window the
-    /// request takes, in bytes of text.
+    /// Makes one call with its retries, if the daily budget and the host's hook allow it. `weight` is how much of the
+    /// context window the request takes, in bytes of text.
     pub(super) async fn ask(
         &self,
         prepared: &PreparedRequest,
         weight: usize,
+        new_messages: &[Arc<Message>],
         call: Call<'_>,
     ) -> Result<Reply, ModelError> {
-        let span = tracing::info_span!(
-            "model_call",
-            model = self.name(),
-            purpose = call.purpose.as_str(),
-            input_tokens = tracing::field::Empty,
-            output_tokens = tracing::field::Empty,
-        );
-        let mut reply = self.ask_until_answered(prepared, weight, &call).instrument(span.clone()).await?;
-        reply.usage = self.estimate_missing_usage(&reply, weight, &call);
-        reply.usage.cost_micro_usd = self.prices().cost(&reply.usage);
-        self.common.meter.count_call(call.profile, call.purpose, reply.usage);
-        span.record("input_tokens", reply.usage.input_tokens)
-            .record("output_tokens", reply.usage.output_tokens);
+        let Common { budgets, meter, clock, hook, .. } = &self.common;
+        budgets.admit(call.profile, meter, clock.now()).await?;
+        let shown = ModelCall {
+            profile: call.profile,
+            session: call.session,
+            purpose: call.purpose,
+            model: self.name(),
+            input_tokens: weight.div_ceil(BYTES_PER_TOKEN) as u64,
+            new_messages,
+        };
+        let refused = |what: &str, reason: String| {
+            ModelError::new(ModelErrorKind::Refused, format!("the host refused {what}: {reason}"))
+        };
+        if let Some(hook) = hook {
+            hook.before_model(&shown).await.map_err(|reason| refused("the model call", reason))?;
+        }
+        let span = self.span(&call);
+        let answered = self.ask_until_answered(prepared, weight, &call).instrument(span.clone()).await;
+        let mut reply = answered.inspect_err(|error| accounting::record_error(&span, error))?;
+        reply.usage = self.usage_of(&reply, weight, &call);
+        *self.latest_usage.lock() = reply.usage;
+        meter.model_calls.add_one();
+        self.count(&call, reply.usage);
+        accounting::record_usage(&span, reply.usage);
+        drop(span);
+        if let Some(hook) = hook {
+            let unreturned = accounting::Unreturned { call: &call, usage: reply.usage };
+            hook.after_model(&shown, &mut reply)
+                .await
+                .map_err(|reason| refused("the model's reply", reason))?;
+            std::mem::forget(unreturned);
+            if hook.holds_text() && !reply.text.is_empty() {
+                (call.observer)(Progress::Text(&reply.text));
+            }
+        }
         Ok(reply)
     }
 
@@ -253,8 +288,12 @@ impl Endpoint {
         time_left: Option<Duration>,
     ) -> Result<Reply, ModelError> {
         let own_limit = time_left.filter(|left| *left < self.call_timeout);
-        let sending = std::pin::pin!(self.send_redacted(prepared, call));
-        let reply = within(own_limit.unwrap_or(self.call_timeout), sending).await.ok_or_else(|| {
+        let attempt = Attempt::begin(self, call, weight);
+        let outcome = {
+            let sending = std::pin::pin!(self.send_redacted(prepared, call, &attempt));
+            within(own_limit.unwrap_or(self.call_timeout), sending).await
+        };
+        let outcome = outcome.unwrap_or_else(|| {
             let message = match own_limit.and(call.timeout) {
                 Some(timeout) => format!("no complete answer came within {timeout:?}"),
                 None => format!(
@@ -263,10 +302,13 @@ impl Endpoint {
                     self.call_timeout
                 ),
             };
-            ModelError::new(ModelErrorKind::TimedOut, message)
-        })??;
+            Err(ModelError::new(ModelErrorKind::TimedOut, message))
+        });
+        attempt.end(outcome.as_ref().err());
+        let reply = outcome?;
         self.has_answered.store(true, Relaxed);
         if reply.text.trim().is_empty() && reply.calls.is_empty() && !reply.cut_off {
+            self.count_lost(call, self.usage_of(&reply, weight, call));
             let near_limit = weight / BYTES_PER_TOKEN > self.window() as usize * 3 / 4;
             let advice = if near_limit {
                 "the conversation probably overflows its window, so start a new session or use a larger window"
@@ -282,15 +324,25 @@ impl Endpoint {
     }
 
     /// Sends the request, and hides any secrets in the streamed text and in the reply.
-    async fn send_redacted(&self, prepared: &PreparedRequest, call: &Call<'_>) -> Result<Reply, ModelError> {
+    async fn send_redacted(
+        &self,
+        prepared: &PreparedRequest,
+        call: &Call<'_>,
+        attempt: &Attempt<'_>,
+    ) -> Result<Reply, ModelError> {
         let (secrets, held) = (&self.common.secrets, Mutex::new(String::new()));
+        let is_held = self.common.hook.as_ref().is_some_and(|hook| hook.holds_text());
         let show = |text: &str| {
-            if !text.is_empty() {
+            if !text.is_empty() && !is_held {
                 (call.observer)(Progress::Text(text));
             }
         };
         let observer = |progress: Progress<'_>| match progress {
-            Progress::Text(text) => show(&secrets.redact_piece(&mut held.lock(), text)),
+            Progress::Text(text) => {
+                attempt.text_bytes.fetch_add(text.len(), Relaxed);
+                show(&secrets.redact_piece(&mut held.lock(), text))
+            }
+            Progress::Received(bytes) => attempt.output_bytes.store(bytes, Relaxed),
             other => (call.observer)(other),
         };
         let mut reply = prepared.send(&Call { observer: &observer, ..*call }).await?;
@@ -320,6 +372,12 @@ impl Endpoint {
         } else {
             self.max_retries
         }
+    }
+
+    /// Returns what a reply has used and cost.
+    fn usage_of(&self, reply: &Reply, request_bytes: usize, call: &Call<'_>) -> Usage {
+        let usage = self.estimate_missing_usage(reply, request_bytes, call);
+        Usage { cost_micro_usd: self.prices().cost(&usage), ..usage }
     }
 
     /// Estimates the token counts that the server did not report, so that every call counts against a budget. It also
