@@ -73,6 +73,7 @@ pub use api::{
 };
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};
+pub use base::metadata::Metadata;
 pub use base::model_error::{ModelError, ModelErrorKind};
 pub use config::{McpServerSpec, parse_duration};
 pub use events::{DailyUsage, Event, EventKind, Events, Stats};
@@ -103,16 +104,18 @@ pub use storage::{GoalSummary, SessionInfo, WaitingCall};
 pub use tools::{
     Approval, ApprovalRequest, Approvals, Decision, Hook, HookError, Tool, ToolContext, ToolError,
 };
+pub use tools::{CheckContext, HostTool, ToolOutput};
 pub use tools::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
 pub use transcript::{
-    Author, Effort, Image, Message, ModelChoice, Purpose, Reply, SessionUsage, ToolCall, ToolResult,
-    ToolSpec, Turn, TurnEnding, Usage,
+    AnswerSchema, Author, Effort, Image, Message, ModelChoice, Purpose, Reply, SessionUsage, ToolCall,
+    ToolResult, ToolSpec, Turn, TurnEnding, Usage,
 };
 
-/// Stand-ins for the model and the clock, with which a program that embeds sedulo can test its own code.
+/// Stand-ins for the model, the clock and a session, with which a program that embeds sedulo can test its own code.
 pub mod testing {
     pub use crate::base::clock::ManualClock;
     pub use crate::model::{RecordedRequest, ScriptedModel};
+    pub use crate::tools::TestCall;
 }
 
 /// The pages of the manual that hold Rust code. `cargo test` compiles that code as documentation tests.

@@ -10,6 +10,7 @@ mod curator;
 #[cfg(feature = "server")]
 mod formats;
 mod goal;
+mod host;
 #[cfg(feature = "server")]
 mod interface;
 mod layers;

@@ -28,7 +28,8 @@ use crate::model::{
 };
 use crate::storage::folder::wait;
 use crate::storage::{Options, StorageLocation};
-use crate::tools::{self, ErasedHook, ErasedTool, Hook, HookRunner, RuntimeApprovals, Tool, Toolbox};
+use crate::tools::{self, ErasedHook, ErasedTool, Hook, HookRunner, RuntimeApprovals, Toolbox};
+use crate::tools::{CheckContext, HostCheck, HostChecks, HostTool, ToolChoice, ToolError};
 use crate::transcript::Purpose;
 
 /// The range to which `storage.lease_seconds` is limited.
@@ -44,6 +45,8 @@ pub struct RuntimeBuilder {
     overrides: Vec<(String, String)>,
     models: HostModels,
     tools: Vec<Arc<dyn ErasedTool>>,
+    built_in_tools: ToolChoice,
+    checks: Vec<(String, HostCheck)>,
     hook: Option<Box<dyn ErasedHook>>,
     clock: Clock,
     serving: bool,
@@ -91,9 +94,37 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Offers a tool to every new session, beside the built-in ones.
-    pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.tools.push(Arc::new(tool));
+    /// Registers a [`Tool`](crate::Tool) or a [`HostTool`]. Every new session gets it, unless
+    /// [`Profile::with_tools`](crate::Profile::with_tools) chooses others. The names of built-in tools are reserved.
+    pub fn tool(mut self, tool: impl Into<HostTool>) -> Self {
+        self.tools.push(Arc::<HostTool>::new(tool.into()));
+        self
+    }
+
+    /// Keeps only these built-in tools and toolsets, such as `memory` or `file`. No session can use the others, not
+    /// even a stored one that had them.
+    pub fn built_in_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.built_in_tools = ToolChoice::of(names);
+        self
+    }
+
+    /// Keeps none of the built-in tools.
+    pub fn without_built_in_tools(self) -> Self {
+        self.built_in_tools([""; 0])
+    }
+
+    /// Registers a check that a goal can name with [`Goal::host_check`](crate::Goal::host_check). The agent reads its
+    /// error. A check that panics or outlasts `goals.check_timeout` has failed. It must not block.
+    pub fn check<Checking>(
+        mut self,
+        name: impl Into<String>,
+        check: impl Fn(CheckContext) -> Checking + Send + Sync + 'static,
+    ) -> Self
+    where
+        Checking: Future<Output = Result<(), ToolError>> + Send + 'static,
+    {
+        let check: HostCheck = Box::new(move |context| Box::pin(check(context)));
+        self.checks.push((name.into(), check));
         self
     }
 
@@ -161,6 +192,7 @@ impl RuntimeBuilder {
         let secrets = Arc::new(find_secrets(&settings, [&environment, &process_variables]));
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
         settings.check_tool_names(tools.specs(), &tools.toolsets())?;
+        let (tools, host_checks) = (self.built_in_tools.for_runtime(tools)?, HostChecks::new(self.checks)?);
         let meter = Arc::new(Meter::default());
         let hook_timeout = settings.base.runtime.hook_timeout.0;
         let hook = self.hook.map(|hook| Arc::new(HookRunner::new(hook, hook_timeout, secrets.clone())));
@@ -182,6 +214,7 @@ impl RuntimeBuilder {
             meter,
             home,
             tools,
+            host_checks,
             secrets,
             clock: self.clock,
             sessions: SessionRegistry::new(runtime_approvals.clone()),

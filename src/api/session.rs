@@ -2,6 +2,7 @@
 
 mod goals;
 mod model;
+mod structured;
 
 use std::fmt;
 use std::path::Path;
@@ -20,10 +21,12 @@ use crate::actors::shared::messages::{Receipt, Request};
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
+use crate::base::metadata::Metadata;
 use crate::events::Events;
 use crate::journal::{Input, RewindTo, UserMessage};
 use crate::tools::Approvals;
 use crate::transcript::{Author, Image, MAX_MESSAGE_BYTES, Message, Reply, SessionUsage, Turn};
+pub(super) use goals::require_price;
 
 /// A conversation with the agent, and its goal if it has one. Clones share one session.
 ///
@@ -74,9 +77,14 @@ impl Session {
         &self.entry.id
     }
 
-    /// Returns the folder that the session's tools work in.
+    /// Returns the folder that the session's tools work in, or `/dev/null` if it has no workspace.
     pub fn workspace(&self) -> &Path {
         self.entry.workspace()
+    }
+
+    /// Returns the metadata that the session was opened with.
+    pub fn metadata(&self) -> Metadata {
+        self.entry.metadata()
     }
 
     /// Subscribes to the session's events from now on.
@@ -84,7 +92,8 @@ impl Session {
         self.entry.subscribe()
     }
 
-    /// Sends a message and waits for its turn to end. It fails with [`Error::Model`] if the model fails.
+    /// Sends a message and waits for its turn to end. It fails with [`Error::Model`] if the model fails, and with
+    /// [`Error::Panicked`] if it panics.
     pub async fn ask(&self, text: impl Into<String>) -> Result<Turn> {
         let mut turn = self.send(text).await?.await?;
         turn.error.take().map_or(Ok(turn), |error| Err(error.into()))
@@ -134,7 +143,7 @@ impl Session {
             return Err(Error::InvalidInput("the message is empty; give it some text".to_owned()));
         }
         self.store_images(&images).await?;
-        Ok(UserMessage { text: self.core.services.secrets.redact(text), images })
+        Ok(UserMessage { text: self.core.services.secrets.redact(text), images, schema: None })
     }
 
     /// Lets the host's hook rewrite or refuse a message. That runs on the runtime's thread, which has a timer.

@@ -50,6 +50,14 @@ pub enum Error {
     /// The model could not be used.
     #[error(transparent)]
     Model(#[from] ModelError),
+    /// A structured answer was asked for, and the model gave none that can be used.
+    #[error("{0}")]
+    InvalidAnswer(String),
+    /// Code that the turn ran, such as the host's [`Model`](crate::Model), panicked with this message.
+    #[error(
+        "the turn was interrupted by a panic: {0}; the session reloads, and takes the next message as usual"
+    )]
+    Panicked(String),
     /// The storage could not be read or written. Everything that it confirmed earlier is intact.
     #[error("{0}")]
     Storage(String),

@@ -8,6 +8,7 @@ pub(crate) mod fair_semaphore;
 pub(crate) mod id;
 #[macro_use]
 mod id_text;
+pub(crate) mod metadata;
 pub(crate) mod model_error;
 pub(crate) mod secrets;
 pub(crate) mod text;

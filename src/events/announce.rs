@@ -23,7 +23,7 @@ pub(crate) fn announce(
         Record::Checkpoint(CheckpointRecord::RewindFinished(end)) => {
             emit(EventKind::RewindFinished { error: end.error, warnings: end.warnings })
         }
-        Record::Checkpoint(_) | Record::Approval(_) | Record::Withdrawn => {}
+        Record::Checkpoint(_) | Record::Approval(_) | Record::Withdrawn | Record::AnswerSchema(_) => {}
         Record::LeftOut(Omission::Images) => emit(EventKind::Warning {
             message:
                 "the model's server refused a picture, so the pictures sent so far are now replaced by notes"

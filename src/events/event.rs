@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::base::id::{Cursor, GoalId, SessionId};
+use crate::base::metadata::Metadata;
 use crate::goal::{AuditFinding, CheckResult, GoalOutcome, JudgeFailure, Score, Todo, Verdict, WaitCause};
 use crate::learning::reviews::Review;
 use crate::transcript::{Author, Image, ToolCall, ToolResult, Turn, Usage, seconds};
@@ -20,6 +21,9 @@ pub struct Event {
     pub kind: EventKind,
     /// The session in which it happened.
     pub session: SessionId,
+    /// The metadata that the host gave the session.
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
     /// The event's cursor, if the event is stored. [`Profile::follow`](crate::Profile::follow) can resume after it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Cursor>,
@@ -92,6 +96,16 @@ pub enum EventKind {
     },
     /// A tool call is about to run, or to wait for approval.
     ToolStarted(ToolCall),
+    /// A tool or a check of the host's has said how it is getting on. This event is not stored.
+    #[non_exhaustive]
+    ToolProgress {
+        /// The id of the call. It is empty for a check.
+        call_id: String,
+        /// The name of the tool or the check.
+        name: String,
+        /// What it said.
+        text: String,
+    },
     /// A tool call has its result.
     ToolFinished(ToolResult),
     /// A model call failed and will be made again. Discard any text that the failed call had streamed.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::event::{Event, EventKind};
 use crate::base::id::{Cursor, SessionId};
+use crate::base::metadata::Metadata;
 
 /// How many events and bytes may wait in one subscriber's queue. The byte limit never drops the newest two events.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +42,7 @@ impl From<EventKind> for QueuedEvent {
 #[derive(Debug)]
 pub struct Events {
     session: SessionId,
+    metadata: Metadata,
     greeting: Option<EventKind>,
     queue: Arc<Mutex<Queue>>,
 }
@@ -64,11 +66,12 @@ pub(crate) struct Subscriber {
 /// Creates both ends of a subscription. The reader gets `greeting` before any event that is sent.
 pub(crate) fn subscribe(
     session: SessionId,
+    metadata: Metadata,
     greeting: Option<EventKind>,
     limits: QueueLimits,
 ) -> (Subscriber, Events) {
     let queue = Arc::default();
-    (Subscriber { queue: Arc::downgrade(&queue), limits }, Events { session, greeting, queue })
+    (Subscriber { queue: Arc::downgrade(&queue), limits }, Events { session, metadata, greeting, queue })
 }
 
 impl Subscriber {
@@ -118,6 +121,7 @@ fn estimated_bytes(event: &QueuedEvent) -> usize {
             text.len() + calls.iter().map(|call| call.arguments.len()).sum::<usize>()
         }
         EventKind::Text { text }
+        | EventKind::ToolProgress { text, .. }
         | EventKind::UserMessage { text, .. }
         | EventKind::MessageQueued { text, .. }
         | EventKind::GoalStarted { text, .. }
@@ -146,7 +150,7 @@ impl Events {
     }
 
     pub(crate) fn event(&self, QueuedEvent { kind, cursor, .. }: QueuedEvent) -> Event {
-        Event { kind, session: self.session.clone(), cursor }
+        Event { kind, session: self.session.clone(), metadata: self.metadata.clone(), cursor }
     }
 
     pub(crate) fn poll(&mut self, waker: Option<&Waker>) -> Poll<Option<QueuedEvent>> {

@@ -2,19 +2,55 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::transcript::Usage;
 
-/// What one run of a goal may spend.
+/// What one run of a goal, or a whole session, may spend.
 ///
 /// A limit that is not set here comes from the settings for a new goal, and from the previous run for a resumed goal.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "WrittenBudget", into = "WrittenBudget")]
 #[must_use]
 pub struct Budget(pub(crate) Allowance);
 
-/// The fields of a [`Budget`]. They are a type of their own so that they can be serialised without the public type
-/// promising that.
+/// What one run of a goal may spend.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename = "Budget")]
+pub(super) struct WrittenBudget {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_turns: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_seconds: Option<f64>,
+    /// In US dollars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_cost: Option<f64>,
+}
+
+impl From<Budget> for WrittenBudget {
+    fn from(Budget(Allowance { turns, tokens, time, cost }): Budget) -> Self {
+        Self {
+            max_turns: turns,
+            max_tokens: tokens,
+            max_seconds: time.map(|time| time.as_secs_f64()),
+            max_cost: Usage { cost_micro_usd: cost, ..Usage::default() }.cost_usd(),
+        }
+    }
+}
+
+impl From<WrittenBudget> for Budget {
+    /// A negative limit becomes zero, which is refused when the budget is used.
+    fn from(WrittenBudget { max_turns, max_tokens, max_seconds, max_cost }: WrittenBudget) -> Self {
+        let time = |seconds: f64| Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
+        let cost = max_cost.map(|dollars| Usage::micro_usd(dollars).unwrap_or(0));
+        Self(Allowance { turns: max_turns, tokens: max_tokens, time: max_seconds.map(time), cost })
+    }
+}
+
+/// The fields of a [`Budget`], in their exact units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Allowance {
     turns: Option<u32>,
@@ -64,6 +100,25 @@ impl Budget {
         Ok(())
     }
 
+    pub(crate) fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Fails unless this can be the budget of a whole session.
+    pub(crate) fn validate_for_session(&self) -> Result<(), String> {
+        if self.0.turns.is_some() || self.0.time.is_some() {
+            return Err(
+                "a session's budget limits only tokens and cost; limit turns and time in a goal's".into()
+            );
+        }
+        self.validate()
+    }
+
+    /// Returns the tokens and the money that this budget allows.
+    pub(crate) fn funds(&self) -> Funds {
+        Funds { tokens: self.0.tokens, cost: self.0.cost }
+    }
+
     /// Takes each limit that this budget does not set from `fallback`.
     pub(crate) fn or(self, fallback: Limits) -> Limits {
         Limits {
@@ -111,7 +166,17 @@ pub(crate) struct Funds {
 impl Funds {
     /// The one test of a budget, for turns, the judge and sub-agents.
     pub(crate) fn are_used_up_by(self, usage: Usage) -> bool {
-        let left = Limits { tokens: self.tokens, cost: self.cost, ..Limits::of_turns(0) }.left_after(usage);
+        let left = self.after(usage);
         left.tokens == Some(0) || left.cost == Some(0)
+    }
+
+    pub(crate) fn after(self, usage: Usage) -> Self {
+        Limits { tokens: self.tokens, cost: self.cost, ..Limits::of_turns(0) }.left_after(usage)
+    }
+
+    /// Returns what may be spent while keeping to both.
+    pub(crate) fn within(self, other: Self) -> Self {
+        let lower = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
+        Self { tokens: lower(self.tokens, other.tokens), cost: lower(self.cost, other.cost) }
     }
 }

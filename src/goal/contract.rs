@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::budget::Budget;
+use super::budget::{Budget, WrittenBudget};
 use super::metric::Metric;
-use crate::transcript::{Effort, Image};
+use super::verdict::FINAL_ANSWER;
+use crate::transcript::{AnswerSchema, Effort, Image};
 
 /// The limit on a goal's texts together. They are repeated in every continue prompt and in every request to the judge.
 const MAX_CONTRACT_BYTES: usize = 256 << 10;
@@ -33,6 +34,12 @@ pub struct Goal {
     pub(crate) checks: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) hidden_checks: Vec<String>,
+    /// The names of checks that the embedding program has registered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) host_checks: Vec<String>,
+    /// The JSON Schema that the final answer must match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) schema: Option<AnswerSchema>,
     pub(crate) protect: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) allow: Vec<String>,
@@ -52,8 +59,9 @@ pub struct Goal {
     pub(crate) images: Vec<Image>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) effort: Option<Effort>,
-    /// The budget is not stored here, because the journal stores the limits that it leads to.
-    #[serde(skip)]
+    /// The budget that the goal was started with. A resume may have given it another.
+    #[serde(skip_serializing_if = "Budget::is_unset")]
+    #[schemars(with = "WrittenBudget")]
     pub(crate) budget: Budget,
 }
 
@@ -84,6 +92,20 @@ impl Goal {
     /// Adds a shell command that runs in the workspace after each turn. While it fails, the goal is not done.
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.checks.push(command.into());
+        self
+    }
+
+    /// Adds a check that the host has registered with [`RuntimeBuilder::check`](crate::RuntimeBuilder::check). It runs
+    /// after each turn, and while it fails, the goal is not done.
+    pub fn host_check(mut self, name: impl Into<String>) -> Self {
+        self.host_checks.push(name.into());
+        self
+    }
+
+    /// Keeps the goal from being done until the agent's answer is JSON that matches this schema.
+    /// [`GoalOutcome::output`](crate::GoalOutcome::output) then holds that answer.
+    pub fn schema(mut self, schema: AnswerSchema) -> Self {
+        self.schema = Some(schema);
         self
     }
 
@@ -198,6 +220,12 @@ impl Goal {
         self.checks.iter().chain(&self.hidden_checks).chain(&self.maximize).chain(&self.minimize)
     }
 
+    /// Gives the names of the checks that follow every turn: the commands, the host's checks and the answer's schema.
+    pub(crate) fn open_checks(&self) -> impl Iterator<Item = &str> {
+        let named = self.checks.iter().chain(&self.host_checks).map(String::as_str);
+        named.chain(self.schema.as_ref().map(|_| FINAL_ANSWER))
+    }
+
     pub(crate) fn is_audited(&self) -> bool {
         (!self.checks.is_empty() || self.metric().is_some()) && !self.no_audit
     }
@@ -223,6 +251,7 @@ impl Goal {
             (&mut self.stop_conditions, &more.stop_conditions),
             (&mut self.checks, &more.checks),
             (&mut self.hidden_checks, &more.hidden_checks),
+            (&mut self.host_checks, &more.host_checks),
             (&mut self.protect, &more.protect),
             (&mut self.allow, &more.allow),
         ];
@@ -236,6 +265,7 @@ impl Goal {
         self.target = more.target.or(self.target);
         self.checks_only |= more.checks_only;
         self.judge_model = more.judge_model.clone().or(self.judge_model.take());
+        self.schema = more.schema.clone().or(self.schema.take());
         self.effort = more.effort.or(self.effort);
     }
 
@@ -263,6 +293,7 @@ impl Goal {
             ("a stop condition", &self.stop_conditions),
             ("a check command", &self.checks),
             ("a hidden check", &self.hidden_checks),
+            ("a host check's name", &self.host_checks),
             ("a protect pattern", &self.protect),
             ("the metric's command", self.maximize.as_slice()),
             ("the metric's command", self.minimize.as_slice()),
@@ -280,11 +311,13 @@ impl Goal {
         {
             return Err(format!("{what} is empty; give it some text"));
         }
-        if self.checks_only && self.commands().next().is_none() {
+        if self.checks_only && self.commands().next().is_none() && self.open_checks().next().is_none() {
             return Err(
-                "without the judge only checks can end the goal, and there is none; add one with --check".into()
+                "without the judge only checks can end the goal, and there is none; add one with --check"
+                    .into(),
             );
         }
+        self.schema.iter().try_for_each(AnswerSchema::verify)?;
         self.validate_metric().map_err(str::to_owned)?;
         self.budget.validate()
     }
@@ -294,6 +327,9 @@ impl Goal {
         match (self.metric(), self.target) {
             _ if self.maximize.is_some() && self.minimize.is_some() => Err(
                 "a goal has one score, so it cannot both maximize and minimize; make the other one a check",
+            ),
+            (Some(_), _) if self.schema.is_some() => Err(
+                "a goal with a score ends with its best files, and not with an answer; ask for the structured answer afterwards",
             ),
             (None, Some(_)) => {
                 Err("a target needs a score to reach it; add a command to maximize or minimize")

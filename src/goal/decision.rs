@@ -38,6 +38,8 @@ pub(crate) enum Obstacle {
     DiskFull(String),
     /// A check cannot find its program. For a hidden check, neither is named.
     MissingProgram(Option<(String, String)>),
+    /// The program that runs the goal has registered no check of this name.
+    UnknownCheck(String),
 }
 
 /// The answer of the judge's model, or the reason why it gave none.
@@ -89,7 +91,7 @@ impl Observations {
             self.checks.iter().filter(|it| it.hidden == hidden).count() >= declared
         };
         let kept = self.improve(goal, Some(ratchet))
-            && has_all(false, goal.checks.len())
+            && has_all(false, goal.open_checks().count())
             && has_all(true, goal.hidden_checks.len());
         let is_reached =
             goal.metric().zip(self.score()).is_some_and(|(metric, score)| metric.is_reached(score));
@@ -137,7 +139,9 @@ impl Observations {
         let crashed =
             || Assessment::failed_open(JudgeFailure::Crashed, "the judge panicked; the log says where");
         let unmet = self.shortfall().map(|reason| Assessment::new(Verdict::Continue, reason));
-        if count(false) < goal.checks.len() || (unmet.is_none() && count(true) < goal.hidden_checks.len()) {
+        if count(false) < goal.open_checks().count()
+            || (unmet.is_none() && count(true) < goal.hidden_checks.len())
+        {
             return crashed();
         }
         match (self.opinion.clone(), unmet) {
@@ -184,6 +188,9 @@ impl Obstacle {
                 one_line(program, 80),
                 one_line(check, 80)
             ),
+            Self::UnknownCheck(name) => {
+                format!("this program has no check `{name}`; resume the goal in the program that registers it")
+            }
             Self::MissingProgram(None) => {
                 "a hidden check's program is not found; install it and resume, or start again with a corrected check"
                     .to_owned()
@@ -203,7 +210,7 @@ pub(crate) fn decide(progress: &GoalProgress, observations: Observations) -> Ass
     };
     let Observations { obstacle, checks, findings, warnings, changes, .. } = observations;
     let blocked = match (&obstacle, &progress.gave_up) {
-        (Some(gone @ Obstacle::WorkspaceGone(_)), _) => Some(gone.describe()),
+        (Some(gone @ (Obstacle::WorkspaceGone(_) | Obstacle::UnknownCheck(_))), _) => Some(gone.describe()),
         _ if assessment.verdict == Verdict::Done => None,
         (_, Some(reason)) => Some(format!("the agent gave up: {}", clip(reason, MAX_REASON_BYTES))),
         // A process that the goal waits for may be installing the program.

@@ -35,7 +35,7 @@ pub use progress::GoalState;
 pub(crate) use progress::{GoalProgress, News, Origin, Phase, Prompt};
 pub(crate) use reading::Reading;
 pub(crate) use record::GoalRecord;
-pub(crate) use verdict::{Assessment, PROTECTED_FILES, parse_verdict};
+pub(crate) use verdict::{Assessment, FINAL_ANSWER, PROTECTED_FILES, parse_verdict};
 pub use verdict::{CheckResult, JudgeFailure, Verdict};
 pub use wait::WaitCause;
 pub(crate) use wait::{Cause, Timers, Wait};

@@ -37,6 +37,9 @@ pub struct GoalOutcome {
     pub turns: u32,
     /// Why the run ended that way.
     pub reason: String,
+    /// The final answer as JSON, if the goal has a schema and is done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<serde_json::Value>,
     /// How many turns all runs of this goal have taken together.
     pub total_turns: u32,
     /// The tokens that this run used, including the judge's.
@@ -76,7 +79,7 @@ pub struct GoalOutcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CheckOutcome {
-    /// The command, or `protected files`.
+    /// The command, the name of a host's check, `protected files` or `final answer`.
     pub check: String,
     /// Whether it is a hidden check.
     pub hidden: bool,

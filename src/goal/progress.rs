@@ -15,7 +15,7 @@ use super::metric::{Measurement, MetricOutcome, Ratchet, Standing};
 use super::outcome::{CheckOutcome, GoalOutcome, GoalStatus};
 use super::plan::Todo;
 use super::record::GoalRecord;
-use super::verdict::{Assessment, CheckResult, PROTECTED_FILES};
+use super::verdict::{Assessment, CheckResult, FINAL_ANSWER, PROTECTED_FILES};
 use super::wait::{Cause, Outage, Wait};
 use crate::base::clock::{between, later};
 use crate::base::id::{CheckpointId, GoalId};
@@ -423,6 +423,7 @@ impl GoalProgress {
             status,
             turns,
             reason,
+            output: self.output().filter(|_| status == GoalStatus::Done),
             total_turns,
             usage,
             cost_usd: usage.cost_usd(),
@@ -443,6 +444,13 @@ impl GoalProgress {
         }
     }
 
+    /// Returns the answer that matched the goal's schema in the latest turn that was judged.
+    fn output(&self) -> Option<serde_json::Value> {
+        let checks = &self.last_assessment.as_ref().filter(|_| self.goal.schema.is_some())?.checks;
+        let answer = checks.iter().rfind(|it| it.check == FINAL_ANSWER && it.passed && !it.hidden)?;
+        serde_json::from_str(&answer.output).ok()
+    }
+
     pub(crate) fn check_outcomes(&self) -> Vec<CheckOutcome> {
         let outcome = |check: &str, hidden: bool| {
             let is_it = |result: &&CheckResult| result.check == check && result.hidden == hidden;
@@ -456,8 +464,7 @@ impl GoalProgress {
             let [before, after] = [before, after].map(|result| result.map(|result| result.passed));
             CheckOutcome { check: check.to_owned(), hidden, before, after }
         };
-        let open = self.goal.checks.iter().map(String::as_str);
-        let open = open.chain((!self.protected.is_empty()).then_some(PROTECTED_FILES));
+        let open = self.goal.open_checks().chain((!self.protected.is_empty()).then_some(PROTECTED_FILES));
         let hidden = self.goal.hidden_checks.iter().map(|check| outcome(check, true));
         open.map(|check| outcome(check, false)).chain(hidden).collect()
     }

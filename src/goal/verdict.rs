@@ -18,6 +18,8 @@ const PROCESS_WAIT: Duration = Duration::from_secs(3600);
 pub(super) const MAX_REASON_BYTES: usize = 2000;
 /// The name under which the state of the protected files is reported, as if it were a check.
 pub(crate) const PROTECTED_FILES: &str = "protected files";
+/// The name under which the match of the answer with the goal's schema is reported, as if it were a check.
+pub(crate) const FINAL_ANSWER: &str = "final answer";
 
 /// What the goal loop concluded after a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,7 +59,7 @@ pub enum JudgeFailure {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CheckResult {
-    /// The command, or `protected files`.
+    /// The command, the name of a host's check, `protected files` or `final answer`.
     pub check: String,
     /// Whether the check passed.
     pub passed: bool,

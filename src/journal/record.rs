@@ -12,7 +12,7 @@ use super::standing::StandingTexts;
 use super::timeline::CheckpointRecord;
 use crate::base::model_error::{ModelError, ModelErrorKind, Omission};
 use crate::goal::GoalRecord;
-use crate::transcript::{Author, Image, Message, ModelChoice, TurnEnding, Usage, View};
+use crate::transcript::{AnswerSchema, Author, Image, Message, ModelChoice, TurnEnding, Usage, View};
 
 /// One line of a session's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub(crate) enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         date: Option<Date>,
     },
+    /// The answer of the turn that has just begun must match this schema.
+    AnswerSchema(AnswerSchema),
     Message(Message),
     TurnFinished {
         ending: TurnEnding,
@@ -65,11 +67,14 @@ pub(crate) struct UserMessage {
     pub(crate) text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) images: Vec<Image>,
+    /// What the answer must match. A steering message has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) schema: Option<AnswerSchema>,
 }
 
 impl From<String> for UserMessage {
     fn from(text: String) -> Self {
-        Self { text, images: Vec::new() }
+        Self { text, images: Vec::new(), schema: None }
     }
 }
 

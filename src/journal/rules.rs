@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use super::standing::StandingTexts;
 use super::timeline::Rewound;
 use crate::goal::{GoalProgress, Prompt};
+use crate::transcript::AnswerSchema;
 
 #[derive(Debug)]
 pub(crate) struct Rules {
@@ -40,6 +41,8 @@ pub(crate) enum Notice<'a> {
     TurnStopped,
     /// Says that the workspace's files have been rewound.
     Rewound(Rewound),
+    /// Asks for an answer that matches the schema.
+    AnswerSchema(&'a AnswerSchema),
     /// Gives the date, the weekday and the time zone.
     Today(&'a ZonedDateTime),
 }

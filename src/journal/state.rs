@@ -16,8 +16,8 @@ use super::standing::StandingTexts;
 use super::timeline::{CheckpointRecord, Timeline};
 use crate::base::id::CheckpointId;
 use crate::base::model_error::ModelError;
-use crate::goal::{Funds, GoalProgress, GoalRecord, Phase, Plan, Todo};
-use crate::transcript::{Author, Message, Reply, ToolCall, Turn, TurnEnding, Usage};
+use crate::goal::{FINAL_ANSWER, Funds, GoalProgress, GoalRecord, Phase, Plan, Todo};
+use crate::transcript::{AnswerSchema, Author, Message, Reply, ToolCall, Turn, TurnEnding, Usage, json_in};
 
 /// The built-in tools whose success may mean that files have changed.
 const WRITING_TOOLS: [&str; 3] = ["patch", "terminal", "write_file"];
@@ -33,6 +33,10 @@ pub(crate) struct SessionState {
     pub(crate) usage: Usage,
     /// The last thing that the model said in the latest turn.
     pub(crate) answer: String,
+    /// What that answer must match, if the turn's message came with a schema.
+    pub(crate) answer_schema: Option<AnswerSchema>,
+    /// What the whole session may spend. It comes from the session's header, and not from a record.
+    budget: Funds,
     turn_usage: Usage,
     turn_replies: u32,
     turn_results: u32,
@@ -80,6 +84,11 @@ impl SessionState {
         *state.evidence.unwrap_or_default()
     }
 
+    /// Makes the state of a session that has no records yet.
+    pub(crate) fn with_budget(budget: Funds) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
     pub(crate) fn apply(&mut self, record: &Record) {
         self.calendar.apply(record);
         match record {
@@ -87,6 +96,7 @@ impl SessionState {
             Record::Steering(message) => self.steering.push_back(message.clone()),
             Record::Steered => drop(self.steering.pop_front()),
             Record::TurnStarted { author, at, .. } => self.start_turn(*author, *at),
+            Record::AnswerSchema(schema) => self.answer_schema = Some(schema.clone()),
             Record::Message(message) => self.add_message(message),
             Record::TurnFinished { ending, .. } => self.finish_turn(*ending),
             Record::Goal(GoalRecord::Started { id, goal, limits, protected, at }) => {
@@ -143,6 +153,7 @@ impl SessionState {
     fn start_turn(&mut self, author: Author, at: Timestamp) {
         self.turns += 1;
         self.answer.clear();
+        self.answer_schema = None;
         self.timeline.untold = None;
         self.earlier_turn_used_tools = self.turn_results > 0;
         (self.turn_usage, self.turn_replies, self.turn_results) = Default::default();
@@ -233,7 +244,10 @@ impl SessionState {
     /// Describes the latest turn as if it ended this way. Its `model_time` is zero, since the journal does not store
     /// that.
     pub(crate) fn turn_as(&self, ending: TurnEnding, error: Option<ModelError>) -> Turn {
+        // A turn with a schema ends as answered only if its answer matches.
+        let is_valid = self.answer_schema.is_some() && ending == TurnEnding::Answered;
         Turn {
+            output: is_valid.then(|| json_in(&self.answer).ok()).flatten(),
             number: self.turns,
             text: self.answer.clone(),
             ending,
@@ -345,9 +359,26 @@ impl SessionState {
         self.goal.as_ref().filter(|goal| goal.phase == Phase::Working)
     }
 
-    /// Returns what the goal of the open turn has left to spend.
+    /// Returns what is left of the session's own budget.
+    pub(crate) fn session_funds(&self) -> Funds {
+        self.budget.after(self.usage)
+    }
+
+    /// Says that the session's own budget is spent, if it is.
+    pub(super) fn spent_budget(&self) -> Option<String> {
+        let left = self.session_funds();
+        let how = match self.usage.cost_usd() {
+            _ if left.tokens == Some(0) => format!("after {} tokens", self.usage.total()),
+            _ if left.cost != Some(0) => return None,
+            Some(cost) => format!("after ${cost:.4}"),
+            None => "because a model call had no known price (`model.price`)".to_owned(),
+        };
+        Some(format!("the session's budget is spent, {how}"))
+    }
+
+    /// Returns what the open turn has left to spend, by the budgets of its goal and of the session.
     pub(crate) fn funds(&self) -> Funds {
-        self.goal_at_work().map(GoalProgress::funds).unwrap_or_default()
+        self.goal_at_work().map(GoalProgress::funds).unwrap_or_default().within(self.session_funds())
     }
 
     /// Returns the id of the process that the goal is waiting for.
@@ -364,7 +395,8 @@ impl SessionState {
     /// change what a check finds.
     pub(crate) fn owes_a_tool_call(&self) -> bool {
         let has_failing_check = |goal: &GoalProgress| {
-            goal.last_assessment.as_ref().is_some_and(|last| last.failed_checks().next().is_some())
+            let mut failed = goal.last_assessment.iter().flat_map(|last| last.failed_checks());
+            failed.any(|check| check.check != FINAL_ANSWER)
         };
         !self.earlier_turn_used_tools
             && self.turn.as_ref().is_some_and(|turn| turn.author == Author::Runtime)

@@ -17,6 +17,7 @@ pub(crate) fn notice(notice: Notice<'_>) -> String {
         Notice::GoalDropped => return include_str!("goal_dropped.md").trim_end().to_owned(),
         Notice::TurnStopped => return include_str!("turn_stopped.md").trim_end().to_owned(),
         Notice::Rewound(rewound) => return super::rewind::rewound(rewound),
+        Notice::AnswerSchema(schema) => return super::answer::request(schema),
         Notice::Today(now) => return date::today(now),
     };
     let template = match prompt {
@@ -129,6 +130,7 @@ pub(super) fn contract(goal: &Goal) -> String {
     let sections = [
         ("Done only when:", &goal.criteria),
         ("These commands must succeed:", &goal.checks),
+        ("The runtime runs these checks when you stop, and they must pass:", &goal.host_checks),
         ("Constraints:", &goal.constraints),
         ("Existing files that match these patterns must not be changed or deleted:", &goal.protect),
         ("The user allows changes to the tests or checks in these files:", &goal.allow),
@@ -146,6 +148,7 @@ pub(super) fn contract(goal: &Goal) -> String {
         ];
         let _ = write!(text, "\n\n{}", fill(include_str!("goal_metric.md"), &values));
     }
+    text.extend(goal.schema.iter().map(|schema| format!("\n\n{}", super::answer::in_contract(schema))));
     text
 }
 

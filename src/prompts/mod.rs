@@ -1,5 +1,6 @@
 //! Fills in the prompts. Each prompt is a Markdown file in this folder, with placeholders such as `{name}`.
 
+pub(crate) mod answer;
 pub(crate) mod compaction;
 pub(crate) mod curator;
 mod date;

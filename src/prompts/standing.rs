@@ -47,6 +47,10 @@ pub(crate) fn in_prompt(prompt: &str, workspace: &str) -> StandingTexts {
         text.rsplit_once(mark).map_or(text, |(before, _)| before)
     }
     let mut rest = before(prompt, &format!("\nWorkspace: {workspace}\n"));
+    // If no tool works in a workspace, the prompt names none.
+    if rest.len() == prompt.len() {
+        rest = before(prompt, "\nSession opened: ");
+    }
     // The prompts of release 0.1.0 have a blank line here, and no lines about the platform.
     if !rest.ends_with('\n') {
         rest = before(rest, "\nPlatform: ");

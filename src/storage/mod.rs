@@ -31,8 +31,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
 use crate::base::id::SessionId;
+use crate::base::metadata::Metadata;
 use crate::events::Spent;
-use crate::goal::GoalStatus;
+use crate::goal::{Budget, GoalStatus};
 use crate::journal::{Record, SessionState};
 use crate::learning::SearchHit;
 use crate::learning::reviews::Cursors;
@@ -197,6 +198,9 @@ pub(crate) struct Header {
     pub(crate) created: Timestamp,
     pub(crate) prefix: Prefix,
     pub(crate) scope: MemoryScope,
+    pub(crate) metadata: Metadata,
+    /// What the whole session may spend.
+    pub(crate) budget: Budget,
 }
 
 /// Whose memory a session reads and adds to.
@@ -285,11 +289,14 @@ pub struct SessionInfo {
     pub title: String,
     /// The state of the session's goal, if it has one.
     pub goal: Option<GoalSummary>,
-    /// The path of the session's workspace.
+    /// The path of the session's workspace, or `/dev/null` if it has none.
     pub workspace: String,
     /// The further folders that the session may work in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<String>,
+    /// The metadata that the host gave the session.
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
     /// Whether a running process has the session loaded.
     pub live: bool,
     /// When the session was opened.

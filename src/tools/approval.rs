@@ -14,7 +14,7 @@ use crate::base::clock::{Clock, between};
 use crate::base::id::{SessionId, random_name};
 use crate::config::Settings;
 use crate::journal::{Answer, Question};
-use crate::storage::Storage;
+use crate::storage::WaitingCalls;
 use crate::transcript::ToolCall;
 
 /// A call that is about to run.
@@ -144,7 +144,7 @@ pub(crate) struct RuntimeApprovals {
 impl RuntimeApprovals {
     pub(crate) fn new(
         hook: Option<Arc<HookRunner>>,
-        storage: Arc<dyn Storage>,
+        storage: Arc<dyn WaitingCalls>,
         clock: Clock,
         is_serving: bool,
     ) -> Arc<Self> {

@@ -1,15 +1,20 @@
 //! Tools: the trait that hosts implement, the toolbox that runs calls, and one file for each built-in tool.
 
 mod approval;
+mod choice;
 mod clearance;
 mod delegate_task;
 mod editing;
 mod give_up;
 mod hook;
+mod host_checks;
+mod host_context;
+mod host_tool;
 mod known_files;
 mod mcp;
 mod memory;
 mod normalise;
+mod output;
 mod patch;
 mod places;
 mod process;
@@ -24,6 +29,7 @@ mod skill_view;
 mod skills_list;
 mod stores;
 mod terminal;
+mod test_call;
 mod text_page;
 mod todo;
 mod toolbox;
@@ -47,19 +53,26 @@ use crate::workspace::{Commands, EnvFiles, Workspace, blocking};
 
 pub use approval::{Approval, ApprovalRequest, Approvals};
 pub(crate) use approval::{RuntimeApprovals, SessionApprovals};
+pub(crate) use choice::ToolChoice;
 pub(crate) use clearance::Clearance;
 pub(crate) use delegate_task::{Delegate, sub_agents_in};
 pub use hook::{Decision, Hook, HookError};
 pub(crate) use hook::{ErasedHook, HookRunner};
+pub use host_checks::CheckContext;
+pub(crate) use host_checks::{HostCheck, HostChecks};
+pub(crate) use host_context::{HostContext, ProgressListener};
+pub use host_tool::HostTool;
 pub(crate) use known_files::KnownFiles;
 pub(crate) use mcp::{Mcp, Offer, SessionServers, Spawner};
 pub use mcp::{McpConsent, McpOmission, McpProject, McpServer, McpTool};
 pub(crate) use memory::memory_edit_of;
+pub use output::ToolOutput;
 pub(crate) use places::folders_of;
 pub(crate) use process::waits_for_a_process;
 pub(crate) use review_files::with_recorded_writes;
 pub(crate) use skill_view::skill_loaded_by;
 pub(crate) use stores::Stores;
+pub use test_call::TestCall;
 pub(crate) use toolbox::{ErasedTool, Outcome, Toolbox};
 pub(crate) use whitelist::Whitelist;
 pub(crate) use writes::Writes;
@@ -94,14 +107,16 @@ pub trait Tool: Send + Sync + 'static {
     const NAME: &'static str;
     /// What the tool does and when to use it.
     const DESCRIPTION: &'static str;
-    /// The name of the tool's group, by which settings such as `review.allowed_toolsets` refer to it.
+    /// The name of the tool's group, by which settings such as `review.allowed_toolsets` refer to it. A tool of
+    /// the group `file` or `terminal` is offered only to sessions that have a workspace.
     const TOOLSET: &'static str = "host";
     /// Whether the tool changes nothing, so that its calls may run at the same time as other read-only calls.
     const READ_ONLY: bool = false;
 
     /// A struct of the arguments. Doc comments on its fields become their descriptions.
     type Args: DeserializeOwned + JsonSchema + Send;
-    /// The result of a call. A string reaches the model as it is, and anything else reaches it as JSON.
+    /// The result of a call. A string reaches the model as it is, a [`ToolOutput`] may hold images, and anything
+    /// else reaches it as JSON.
     type Output: Serialize;
 
     /// Runs one call.
@@ -115,9 +130,16 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Self::Output, ToolError>> + Send;
 }
 
-/// Why a tool call failed, in words for the model. Any error or string converts into it.
+/// Why a tool call or a host's check failed, in words for the model. Any error or string converts into it.
 #[derive(Clone, Debug)]
 pub struct ToolError(String);
+
+impl ToolError {
+    /// What the model is told.
+    pub fn message(&self) -> &str {
+        &self.0
+    }
+}
 
 impl<E: std::fmt::Display> From<E> for ToolError {
     fn from(cause: E) -> Self {
@@ -145,6 +167,7 @@ pub struct ToolContext {
     pub(crate) writes: Writes,
     /// Starts sub-agents. It is `None` for background work, which cannot start any.
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
+    pub(crate) host: HostContext,
     /// Whether the call is part of a goal's turn.
     pub(crate) works_on_goal: bool,
     /// The most bytes of output that a call may give the model.
@@ -162,7 +185,7 @@ impl ToolContext {
         &self.profile
     }
 
-    /// The session's workspace.
+    /// The session's workspace. If it has none, this is `/dev/null`, under which no file can be read or made.
     pub fn workspace(&self) -> &Path {
         self.workspace.root()
     }

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::output::ToolOutput;
 use super::text_page::{PIECE_BYTES, TextPage};
-use super::toolbox::ToolOutput;
 use super::{Tool, ToolContext, ToolError};
 use crate::base::edit::{EMPTY_FILE, MALFORMED_NOTE};
 use crate::transcript::Image;

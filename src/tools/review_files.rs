@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::output::ToolOutput;
 use super::patch::Patch;
 use super::read_file::ReadFile;
-use super::toolbox::{ErasedTool, Running, ToolOutput, Toolbox};
+use super::toolbox::{ErasedTool, Running, Toolbox};
 use super::write_file::WriteFile;
 use super::{Tool, ToolContext, ToolError};
 use crate::base::error::Result;

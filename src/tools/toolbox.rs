@@ -1,39 +1,26 @@
 //! Runs a model's tool calls. Every call gives a result, even if its tool panics or hangs.
 
-use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use tracing::Instrument;
 
 use super::delegate_task::DelegateTask;
 use super::normalise::{self, Offered, Shapes};
-use super::{Clearance, Tool, ToolContext, ToolError, Whitelist, schema, secret_guard};
+use super::{Clearance, Tool, ToolContext, ToolError, ToolOutput, Whitelist, schema, secret_guard};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, clip, one_line};
 use crate::base::timeout::within;
-use crate::transcript::{Image, ToolCall, ToolResult, ToolSpec};
+use crate::transcript::{ToolCall, ToolResult, ToolSpec};
 
 /// A tool that limits its own output may add a note of a line or two, so results may be this much over the limit.
 const NOTE_BYTES: usize = 512;
 
 pub(super) type Running<'a> = BoxFuture<'a, Result<ToolOutput, ToolError>>;
-
-/// What a call gives the model. A tool whose [`Tool::Output`] is this type can return images beside its text.
-#[derive(Default, serde::Serialize)]
-pub(crate) struct ToolOutput {
-    pub(super) text: String,
-    pub(super) images: Vec<Image>,
-}
-
-impl From<String> for ToolOutput {
-    fn from(text: String) -> Self {
-        Self { text, images: Vec::new() }
-    }
-}
 
 /// A form of [`Tool`] that can be used as a trait object.
 pub(crate) trait ErasedTool: Send + Sync {
@@ -44,6 +31,10 @@ pub(crate) trait ErasedTool: Send + Sync {
     fn is_remote(&self) -> bool {
         false
     }
+    /// Whether the host wrote the tool, so that each call needs a context of its own.
+    fn is_the_hosts(&self) -> bool {
+        false
+    }
     /// Whether `start` would take these arguments.
     fn accepts(&self, arguments: &str) -> bool;
     /// Parses the arguments, and returns the future that runs the call.
@@ -52,13 +43,7 @@ pub(crate) trait ErasedTool: Send + Sync {
 
 impl<T: Tool> ErasedTool for T {
     fn spec(&self) -> Result<ToolSpec> {
-        let invalid = |cause| Error::InvalidInput(format!("the tool `{}` cannot be used: {cause}", T::NAME));
-        if !ToolSpec::is_valid_name(T::NAME) {
-            return Err(invalid("give it a name of 1 to 64 letters, digits, `_` and `-`"));
-        }
-        let parameters =
-            schema::canonical::<T::Args>().ok_or_else(|| invalid("make its arguments a struct"))?;
-        Ok(ToolSpec { name: T::NAME.to_owned(), description: T::DESCRIPTION.to_owned(), parameters })
+        spec_of::<T::Args>(T::NAME, T::DESCRIPTION)
     }
 
     fn toolset(&self) -> &str {
@@ -70,36 +55,43 @@ impl<T: Tool> ErasedTool for T {
     }
 
     fn accepts(&self, arguments: &str) -> bool {
-        // A host's own `Deserialize` may panic, which `Toolbox::run` then reports.
-        std::panic::catch_unwind(|| serde_json::from_str::<T::Args>(arguments).is_ok()).unwrap_or(true)
+        parses_as::<T::Args>(arguments)
     }
 
     fn start<'a>(&'a self, arguments: &str, context: &'a ToolContext) -> serde_json::Result<Running<'a>> {
-        // Serde would also fill a struct from an array.
-        if !arguments.trim_start().starts_with('{') {
-            return Err(serde::de::Error::custom("expected a JSON object"));
-        }
-        let args = serde_json::from_str(arguments).map_err(|cause| {
-            // Tracking the path costs time, so only a call that has failed is read that way.
-            let again = serde_path_to_error::deserialize::<_, T::Args>(
-                &mut serde_json::Deserializer::from_str(arguments),
-            );
-            match again.err().filter(|error| cause.is_data() && error.path().iter().next().is_some()) {
-                Some(error) => serde::de::Error::custom(format!("for `{}`, {cause}", error.path())),
-                None => cause,
-            }
-        })?;
-        Ok(Box::pin(async move {
-            let mut output = self.call(args, context).await?;
-            if let Some(output) = (&mut output as &mut dyn Any).downcast_mut::<ToolOutput>() {
-                return Ok(std::mem::take(output));
-            }
-            Ok(match serde_json::to_value(output)? {
-                Value::String(text) => text.into(),
-                other => other.to_string().into(),
-            })
-        }))
+        let args: T::Args = parse(arguments)?;
+        Ok(Box::pin(async move { ToolOutput::of(self.call(args, context).await?) }))
     }
+}
+
+pub(super) fn spec_of<Args: JsonSchema>(name: &str, description: &str) -> Result<ToolSpec> {
+    let invalid = |cause| Error::InvalidInput(format!("the tool `{name}` cannot be used: {cause}"));
+    if !ToolSpec::is_valid_name(name) {
+        return Err(invalid("give it a name of 1 to 64 letters, digits, `_` and `-`"));
+    }
+    let parameters = schema::canonical::<Args>().ok_or_else(|| invalid("make its arguments a struct"))?;
+    Ok(ToolSpec { name: name.to_owned(), description: description.to_owned(), parameters })
+}
+
+pub(super) fn parses_as<Args: DeserializeOwned>(arguments: &str) -> bool {
+    // A host's own `Deserialize` may panic, which `Toolbox::run` then reports.
+    std::panic::catch_unwind(|| serde_json::from_str::<Args>(arguments).is_ok()).unwrap_or(true)
+}
+
+pub(super) fn parse<Args: DeserializeOwned>(arguments: &str) -> serde_json::Result<Args> {
+    // Serde would also fill a struct from an array.
+    if !arguments.trim_start().starts_with('{') {
+        return Err(serde::de::Error::custom("expected a JSON object"));
+    }
+    serde_json::from_str(arguments).map_err(|cause| {
+        // Tracking the path costs time, so only a call that has failed is read that way.
+        let again =
+            serde_path_to_error::deserialize::<_, Args>(&mut serde_json::Deserializer::from_str(arguments));
+        match again.err().filter(|error| cause.is_data() && error.path().iter().next().is_some()) {
+            Some(error) => serde::de::Error::custom(format!("for `{}`, {cause}", error.path())),
+            None => cause,
+        }
+    })
 }
 
 /// A call's result, and whether a tool ran at all.
@@ -198,7 +190,7 @@ impl Toolbox {
         self.whitelist.as_ref().is_none_or(|whitelist| whitelist.allows(tool.toolset(), tool.read_only()))
     }
 
-    fn filtered(&self, keep: impl Fn(&ToolSpec, &dyn ErasedTool) -> bool) -> Self {
+    pub(super) fn filtered(&self, keep: impl Fn(&ToolSpec, &dyn ErasedTool) -> bool) -> Self {
         let both = self.specs.iter().cloned().zip(self.entries.iter().cloned());
         let (specs, entries): (Vec<_>, Vec<_>) =
             both.filter(|(spec, entry)| keep(spec, &*entry.tool)).unzip();
@@ -265,6 +257,8 @@ impl Toolbox {
                 Err(whitelist.denial(&call.name, &self.allowed().names()).into()),
             );
         }
+        let own_context = tool.is_the_hosts().then(|| Box::new(context.for_call(&call.id, &call.name)));
+        let context = own_context.as_deref().unwrap_or(context);
         let ignored = offered.ignored(&call.arguments);
         if offered.needs_any(&ignored) {
             return Outcome::not_run(

@@ -11,13 +11,13 @@ use super::ApprovalRequest;
 use crate::base::clock::Clock;
 use crate::base::error::Result;
 use crate::journal::{Answer, Question};
-use crate::storage::{Storage, WaitingCall};
+use crate::storage::{WaitingCall, WaitingCalls};
 
 /// How often to look for answers from other processes, while any call waits.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) struct WaitingList {
-    pub(super) storage: Arc<dyn Storage>,
+    pub(super) storage: Arc<dyn WaitingCalls>,
     pub(super) clock: Clock,
     /// Where to send the answer to each call that this runtime attends to, by the call's id.
     expected: Mutex<HashMap<String, oneshot::Sender<Answer>>>,
@@ -45,7 +45,7 @@ impl Drop for ExpectedAnswer<'_> {
 }
 
 impl WaitingList {
-    pub(super) fn new(storage: Arc<dyn Storage>, clock: Clock) -> Self {
+    pub(super) fn new(storage: Arc<dyn WaitingCalls>, clock: Clock) -> Self {
         let (expected, has_expected, changed) = Default::default();
         Self { storage, clock, expected, has_expected, changed }
     }

@@ -1,6 +1,7 @@
 //! The parts of a conversation: messages, turns, token usage and the compacted view. Nothing here does I/O or reads
 //! the clock.
 
+mod answer_schema;
 mod effort;
 mod image;
 mod message;
@@ -11,6 +12,8 @@ mod turn;
 mod usage;
 mod view;
 
+pub use answer_schema::AnswerSchema;
+pub(crate) use answer_schema::json_in;
 pub use effort::Effort;
 pub use image::Image;
 pub(crate) use image::Unseen;

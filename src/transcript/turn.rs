@@ -17,6 +17,9 @@ pub struct Turn {
     pub number: u32,
     /// The last thing that the model said.
     pub text: String,
+    /// The answer as JSON, if the message had a schema and the answer matches it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<serde_json::Value>,
     /// Why the turn ended.
     pub ending: TurnEnding,
     /// The cause, when the ending is [`TurnEnding::Failed`].
@@ -53,10 +56,12 @@ pub enum TurnEnding {
     CutOff,
     /// The turn used all of `agent.max_iterations`.
     IterationLimit,
-    /// The goal's budget of tokens or money ran out.
+    /// The goal's or the session's budget of tokens or money ran out.
     TokenBudget,
     /// The model kept making calls that could not be run.
     InvalidCalls,
+    /// The model's answer still did not match the message's schema after it was asked to correct it.
+    InvalidAnswer,
     /// The model kept making the same calls and getting the same results.
     RepeatedCalls,
     /// The agent called `give_up`.

@@ -56,6 +56,10 @@ pub(crate) use writing::{FileChange, NewFile};
 use crate::config::SandboxSettings;
 use crate::storage::ordinary;
 
+/// The workspace of a session that has none. No file can be read or made under this path, so code that forgets to ask
+/// does no harm.
+pub(crate) const NO_WORKSPACE: &str = "/dev/null";
+
 /// A folder that file access cannot leave. The errors of its methods are sentences for the model or the user.
 #[derive(Clone, Debug)]
 pub(crate) struct Workspace {
@@ -109,6 +113,19 @@ impl Workspace {
                 scratch: Arc::default(),
             })
         }
+    }
+
+    /// Opens the workspace of a session, which may have none.
+    pub(crate) fn open_if_any(folder: Option<&Path>, home: Arc<Path>) -> Result<Self, String> {
+        match folder {
+            Some(folder) => Self::open(folder, home),
+            None => Ok(Self { is_local: true, ..Self::reopen(Path::new(NO_WORKSPACE), home, &[]) }),
+        }
+    }
+
+    /// Whether this stands for the workspace of a session that has none.
+    pub(crate) fn is_absent(&self) -> bool {
+        *self.root == *Path::new(NO_WORKSPACE)
     }
 
     /// Makes a workspace for work that outlives its session, without checking that the folder still exists. Any `extra`

@@ -11,6 +11,9 @@ const TRIAL_BYTES: usize = 64 << 10;
 
 impl Workspace {
     pub(crate) fn obstacle(&self) -> Option<Obstacle> {
+        if self.is_absent() {
+            return None;
+        }
         let path = || self.root().display().to_string();
         let disk = match rustix::fs::statvfs(self.root()) {
             Ok(disk) => disk,

@@ -41,7 +41,7 @@ impl Workspace {
     /// Finds the top of the checkout that holds the workspace, and its git folder. A worktree and a submodule each have
     /// a top of their own.
     pub(super) fn checkout_top(&self, isolated: bool) -> Option<(&Path, PathBuf)> {
-        let mut tops = self.root.ancestors().take(if isolated { 1 } else { usize::MAX });
+        let mut tops = self.root.ancestors().take(if isolated || self.is_absent() { 1 } else { usize::MAX });
         tops.find_map(|top| Some((top, git_folder(top)?)))
     }
 

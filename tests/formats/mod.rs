@@ -39,7 +39,8 @@ async fn run(world: &World, args: &str) -> Ran {
 }
 
 /// Runs commands that store at least one item of every kind.
-async fn fill(world: &World) {
+async fn fill(world: &mut World) {
+    world.variables.push(SMALL_CHECKPOINTS);
     world.write("deploy/SKILL.md", skill_text("deploy", "Deploys.", "Build it."));
     world.write("deploy/run.sh", "#!/bin/sh\n");
     world.write("cases.toml", "[[case]]\ngoal = 'Deploy'\ncheck = 'test -e out'");
@@ -168,7 +169,7 @@ mod postgres {
     #[ignore = "needs PostgreSQL"]
     async fn a_home_made_now_reads_the_same_in_postgres() {
         let (mut world, database) = (World::on(None).await, new_database());
-        fill(&world).await;
+        fill(&mut world).await;
         let expected = read_all(&world).await;
         run(&world, &format!("storage copy --to {database}")).await.exited(0);
         if let Some(fixture) = std::env::var_os("NEW_FIXTURE").map(PathBuf::from) {

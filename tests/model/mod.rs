@@ -5,7 +5,7 @@ mod effort;
 mod errors;
 mod gateways;
 mod histories;
-mod images;
+pub mod images;
 mod key_owners;
 mod keys;
 mod overrides;

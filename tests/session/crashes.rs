@@ -174,8 +174,11 @@ async fn a_session_that_panics_reloads_from_its_journal_and_disturbs_no_other() 
     );
     let mut events = session.events();
     session.ask("one").await.unwrap();
-    assert_eq!(soon(session.ask("boom")).await.unwrap().ending, TurnEnding::Interrupted);
+    let error = soon(session.ask("boom")).await.unwrap_err();
+    assert!(matches!(&error, Error::Panicked(cause) if cause == "a planted bug"), "{error}");
+    assert_has!(error, "a planted bug");
     assert_has!(until!(events, EventKind::Warning { message, .. } => message), "a planted bug");
+    assert_eq!(until!(events, EventKind::TurnFinished(turn) => turn.ending), TurnEnding::Interrupted);
     assert_eq!(soon(other.ask("hi")).await.unwrap().text, "I have read 1 messages.");
     assert_eq!(soon(session.ask("two")).await.unwrap().text, "I have read 4 messages.");
 

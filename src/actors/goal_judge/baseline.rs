@@ -66,7 +66,8 @@ pub(super) async fn take(
             baseline.checks_of_user_changes = Some(seen.checks);
         }
         checks::approve(work, [metric.command]).await;
-        let (files, _permit) = (checkpoint(work, &mut baseline.warnings).await, permits.acquire(&work.context.profile).await);
+        let (files, _permit) =
+            (checkpoint(work, &mut baseline.warnings).await, permits.acquire(&work.context.profile).await);
         baseline.measurement = Some(checks::measure(work, metric.command, files).await);
     }
     baseline

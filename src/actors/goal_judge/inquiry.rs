@@ -33,7 +33,8 @@ pub(super) struct Inquiry<'a> {
 impl<'a> Inquiry<'a> {
     pub(super) fn new(work: &'a GoalAtWork, endpoint: Arc<Endpoint>, request: String) -> Self {
         // A very small model that is offered tools calls them instead of answering.
-        let may_look = endpoint.call_support() != CallSupport::LocalAndSmall;
+        let may_look =
+            endpoint.call_support() != CallSupport::LocalAndSmall && !work.context.workspace.is_absent();
         Self::start(work, endpoint, Message::from_runtime(request), may_look)
     }
 

@@ -11,6 +11,7 @@ mod baseline;
 mod brief;
 mod checks;
 mod drafting;
+mod host_checks;
 mod inquiry;
 mod opinion;
 
@@ -121,6 +122,7 @@ async fn observe(
         return seen;
     }
     let runs = checks::run_open(work, check_permits, &mut seen).await;
+    host_checks::run(work, answer, &mut seen).await;
     let mut audit = Audit::new(work, runs);
     if let Some(damaged) =
         seen.checks.iter_mut().find(|check| check.check == PROTECTED_FILES && !check.passed)

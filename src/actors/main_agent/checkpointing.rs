@@ -35,6 +35,7 @@ impl LiveSession {
     pub(super) fn needs_checkpoint(&self) -> bool {
         let machine = self.machine();
         self.entry.profile.settings.checkpoints.enabled
+            && self.entry.has_workspace()
             && self.entry.tree.depth == 0
             && self.services.purpose == Purpose::Main
             && !machine.state().timeline.has_step_in(machine.state().turns)
@@ -83,7 +84,8 @@ impl LiveSession {
         context: &ToolContext,
         is_audited: bool,
     ) -> Option<CheckpointId> {
-        if !(context.settings.checkpoints.enabled || is_audited) || self.services.purpose != Purpose::Main {
+        let is_wanted = context.settings.checkpoints.enabled || is_audited;
+        if !is_wanted || context.workspace.is_absent() || self.services.purpose != Purpose::Main {
             return None;
         }
         let id = self.take_checkpoint(context, self.frozen_rules()).await?;

@@ -32,6 +32,9 @@ impl CommandWrites {
 
 /// Syncs the file system that holds the workspace. The error is a warning for the user.
 pub(super) async fn sync(services: &Services, workspace: &Workspace) -> Result<(), String> {
+    if workspace.is_absent() {
+        return Ok(());
+    }
     let (file_systems, root) = (services.file_systems.clone(), workspace.root().to_owned());
     let syncing = async { blocking(move || file_systems.sync(&root)).await.await };
     let cause = match within(LONGEST_WAIT, syncing).await {

@@ -15,12 +15,13 @@ use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::session_tree::SessionTree;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
+use crate::events::EventKind;
 use crate::journal::{GIVE_UP, TODO};
 use crate::storage::{Header, MemoryScope, Pending};
-use crate::tools::{Delegate, Writes};
+use crate::tools::{Delegate, ProgressListener, Writes};
 use crate::transcript::{Prefix, Turn};
 
-/// A session in its role as the parent of sub-agents. The `delegate_task` tool calls it.
+/// A session as its tools reach it: `delegate_task` to start sub-agents, and the host's tools to report progress.
 pub(crate) struct Parent {
     pub(crate) services: Arc<Services>,
     pub(crate) entry: Arc<SessionEntry>,
@@ -73,6 +74,16 @@ impl Delegate for Parent {
             submit(&services, &entry, Request::UserMessage(task.into(), waiter)).await?;
             Ok((entry.id.clone(), turn.await.unwrap_or(Err(Error::ShutDown))?))
         })
+    }
+}
+
+impl ProgressListener for Parent {
+    fn progressed(&self, call_id: &str, name: &str, text: String) {
+        self.entry.publish(|| EventKind::ToolProgress {
+            call_id: call_id.to_owned(),
+            name: name.to_owned(),
+            text,
+        });
     }
 }
 

@@ -31,7 +31,7 @@ impl LiveSession {
             origin: Arc::clone(&progress.origin),
             plan: progress.plan.clone(),
             ratchet: progress.ratchet.clone(),
-            funds: progress.funds(),
+            funds: progress.funds().within(machine.state().session_funds()),
             budget: self.entry.tree.budget.clone(),
             approved: Default::default(),
             first_checkpoint: machine.state().timeline.goal_start,

@@ -32,7 +32,7 @@ use crate::base::id::Cursor;
 use crate::base::model_error::Repair;
 use crate::base::text::one_line;
 use crate::events::{EventKind, announce};
-use crate::goal::{GoalRecord, GoalStatus};
+use crate::goal::{Budget, GoalRecord, GoalStatus};
 use crate::journal::{
     ApprovalRecord, CheckpointRecord, Effect, Input, Machine, OpenCalls, Question, Record, Refusal, Rules,
     SeenFile, SessionState,
@@ -108,7 +108,7 @@ impl LiveSession {
         services: Arc<Services>,
         conversation: Conversation,
         trigger: ReviewTrigger,
-        (records, rules): (Vec<Record>, Rules),
+        (records, rules, budget): (Vec<Record>, Rules, Budget),
         announced: Option<u64>,
     ) -> Self {
         // The runtime's note of the date may come before the first words, and must not become the title.
@@ -138,7 +138,7 @@ impl LiveSession {
             last_commit: std::future::ready(Ok(())).boxed().shared(),
             notices: VecDeque::new(),
         };
-        let mut state = SessionState::default();
+        let mut state = SessionState::with_budget(budget.funds());
         for record in records {
             state.apply(&record);
             log.track(record, &state);

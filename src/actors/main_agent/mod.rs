@@ -14,6 +14,7 @@ mod skill_watch;
 mod spans;
 mod standing_watch;
 mod stopping;
+mod structured_answer;
 pub(super) mod supervisor;
 mod waiting_call;
 mod workspace_missing;
@@ -483,7 +484,7 @@ impl MainAgent {
                     entry.publish(|| EventKind::ToolStarted(ToolCall { extra: None, ..call.clone() }))
                 },
             };
-            let end = tool_loop.run(&session).await?;
+            let end = structured_answer::run_turn(&tool_loop, &session).await?;
             if session.owes_last_checkpoint() && !matches!(end, TurnEnd::Asking(_)) {
                 Box::pin(session.take_last_checkpoint(&context)).await;
             }

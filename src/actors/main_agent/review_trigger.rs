@@ -60,7 +60,10 @@ impl ReviewTrigger {
         self.has_worked = true;
         let settings = &entry.profile.settings;
         let empty_reviews = if settings.review.adaptive { entry.empty_reviews.load(Relaxed) } else { 0 };
-        self.counters.fired(settings.review_intervals().stretched(empty_reviews))
+        let focus = self.counters.fired(settings.review_intervals().stretched(empty_reviews))?;
+        // A review has only its session's tools, so without these it could save nothing.
+        let tools = &self.review_context.tools;
+        Focus::of(focus.on_memory() && tools.has("memory"), focus.on_skills() && tools.has("skill_manage"))
     }
 
     /// Marks the turns up to `turn` as due in the next batch, and keeps a snapshot until `records` records are stored.

@@ -37,8 +37,8 @@ use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::prompts;
 use crate::storage::{Batch, Header, Journal, StoredSession};
-use crate::tools::{KnownFiles, ToolContext};
-use crate::workspace::{Workspace, blocking};
+use crate::tools::{HostContext, KnownFiles, ToolContext};
+use crate::workspace::{NO_WORKSPACE, Workspace, blocking};
 
 /// After this many crashes with no turn finished in between, the goal fails.
 const MAX_CRASHES: u32 = 3;
@@ -128,6 +128,10 @@ impl SessionSupervisor {
             self.entry.publish(|| EventKind::Warning {
                 message: format!("the session crashed and reloads: {cause}"),
             });
+            // The reload ends the turn as merely interrupted, which would hide the cause from its caller.
+            if running.session.machine().state().in_turn() {
+                self.entry.fail_turn(running.session.machine().state().turns, &Error::Panicked(cause));
+            }
             tokio::time::sleep(FIRST_BACKOFF * 2_u32.pow(crashes)).await;
 
             let recovery = if crashes < MAX_CRASHES { Recovery::CarryOn } else { Recovery::GiveUp };
@@ -178,7 +182,8 @@ impl SessionSupervisor {
             let (folder, home) = (header.workspace.clone(), services.home.clone());
             let added = header.folders.clone();
             let open = move || {
-                let (workspace, warnings) = Workspace::open(Path::new(&folder), home)?.adding_stored(added);
+                let folder = (folder != NO_WORKSPACE).then(|| Path::new(&folder));
+                let (workspace, warnings) = Workspace::open_if_any(folder, home)?.adding_stored(added);
                 Ok((just_read.map(|sources| sources.stamp(&workspace)), workspace, warnings))
             };
             let (stamp, workspace, warnings) = match blocking(open).await {
@@ -200,10 +205,17 @@ impl SessionSupervisor {
             let writer = Writer::new(source, header.scope.thread.clone());
             // This comes before the context, which must know the secrets of the project's MCP servers.
             let tools = profile.tools_for(&header, &entry.tree.mcp_servers).await?;
+            let parent = Arc::new(Parent { services: services.clone(), entry: entry.clone() });
             let context = ToolContext {
+                host: HostContext {
+                    metadata: entry.metadata.get_or_init(|| header.metadata.clone()).clone(),
+                    root: Some(entry.tree.root.clone()),
+                    listener: Some(parent.clone()),
+                    call: None,
+                },
                 known_files: Arc::new(KnownFiles::replay(&records)),
                 approvals: entry.tree.approvals.clone(),
-                delegate: Some(Arc::new(Parent { services: services.clone(), entry: entry.clone() })),
+                delegate: Some(parent),
                 ..services.context(profile, entry.id.clone(), workspace, writer, endpoint.max_output_bytes())
             };
             let context =
@@ -215,6 +227,7 @@ impl SessionSupervisor {
                 tools: tools.clone(),
                 workspace: context.workspace().to_owned(),
                 scope: header.scope,
+                metadata: header.metadata,
             };
             let trigger = ReviewTrigger::new(services.clone(), Arc::new(review_context));
             let zone = TimeZone::system();
@@ -234,7 +247,7 @@ impl SessionSupervisor {
                 services.clone(),
                 conversation,
                 trigger,
-                (records, rules),
+                (records, rules, header.budget),
                 announced,
             ));
             session.remove_left_plants(&context).await;

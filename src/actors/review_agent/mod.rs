@@ -31,7 +31,7 @@ use crate::model::{Conversation, Endpoint};
 use crate::prompts::{self, ReviewBrief};
 use crate::storage::folder::read_file;
 use crate::storage::{MemoryScope, StoredSession};
-use crate::tools::Toolbox;
+use crate::tools::{Toolbox, built_in};
 use crate::transcript::{Message, Prefix, Purpose, TurnEnding};
 use crate::workspace::{Workspace, blocking};
 use permissions::ReviewPermissions;
@@ -99,6 +99,7 @@ impl Assignment {
             writer,
             endpoint.max_output_bytes(),
         );
+        context.host.metadata = review_context.metadata.clone();
         if let Some(commands) = permissions.commands(&review_context.workspace) {
             context.commands = commands;
         }
@@ -182,7 +183,12 @@ impl Assignment {
                 max_bytes,
             )));
         }
-        let review_context = ReviewContext { tools, workspace: header.workspace.into(), scope: header.scope };
+        let review_context = ReviewContext {
+            tools,
+            workspace: header.workspace.into(),
+            scope: header.scope,
+            metadata: header.metadata,
+        };
         Ok(Snapshot { turn: last_turn, compacted, conversation, review_context: Arc::new(review_context) })
     }
 
@@ -201,7 +207,9 @@ impl Assignment {
         });
         let mut known = self.services.tools.toolsets();
         known.extend(self.profile.mcp.toolsets());
-        if let Some(unknown) = settings.allowed_toolsets.iter().find(|name| !known.contains(&name.as_str())) {
+        // The host may have left a built-in toolset out, which is no mistake in the settings.
+        let is_known = |name: &str| known.contains(&name) || built_in().iter().any(|it| it.toolset() == name);
+        if let Some(unknown) = settings.allowed_toolsets.iter().find(|name| !is_known(name)) {
             let known = known.join(", ");
             let warning =
                 format!("`review.allowed_toolsets` names `{unknown}`, and the toolsets are: {known}");

@@ -48,7 +48,8 @@ impl Feed {
         entry: Arc<SessionEntry>,
         after: Option<Cursor>,
     ) -> Result<Self> {
-        let (subscriber, live) = subscribe(entry.id.clone(), None, QUEUE_LIMITS);
+        entry.learn_metadata(&*services.storage).await?;
+        let (subscriber, live) = subscribe(entry.id.clone(), entry.metadata(), None, QUEUE_LIMITS);
         entry.add_subscriber(subscriber);
         let (backlog, state) = Default::default();
         let hint = services
@@ -127,8 +128,13 @@ impl Feed {
         match (queued.cursor, &queued.kind) {
             (None, EventKind::Lagged { .. }) => self.is_behind = true,
             // Progress towards a reply is useless once the reply itself has been returned.
-            (None, EventKind::Text { .. } | EventKind::ToolStarted(_) | EventKind::Retrying { .. })
-                if !is_next_in_order => {}
+            (
+                None,
+                EventKind::Text { .. }
+                | EventKind::ToolStarted(_)
+                | EventKind::ToolProgress { .. }
+                | EventKind::Retrying { .. },
+            ) if !is_next_in_order => {}
             // An ending without a cursor was not stored, and the journal may yet get a different one.
             (None, EventKind::TurnFinished(_) | EventKind::GoalFinished(_)) => {}
             (None, _) => self.backlog.push_back(queued),

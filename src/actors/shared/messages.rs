@@ -20,6 +20,7 @@ use super::session_entry::SessionEntry;
 use super::session_tree::SharedBudget;
 use crate::base::error::Result;
 use crate::base::id::{CheckpointId, SessionId};
+use crate::base::metadata::Metadata;
 use crate::base::secrets::Secrets;
 use crate::goal::{
     Baseline, CheckResult, Funds, Goal, GoalOutcome, GoalState, Observations, Origin, ProtectedFiles,
@@ -206,6 +207,7 @@ pub(crate) struct ReviewContext {
     pub(crate) tools: Toolbox,
     pub(crate) workspace: PathBuf,
     pub(crate) scope: MemoryScope,
+    pub(crate) metadata: Metadata,
 }
 
 // ---- ReviewAgent's supervisor ----

@@ -10,36 +10,56 @@ use super::profile_state::ProfileState;
 use super::services::Services;
 use super::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
+use crate::base::metadata::Metadata;
+use crate::goal::Budget;
 use crate::learning::skills::index;
 use crate::library::project::read_project_instructions;
 use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};
+use crate::tools::{Offer, ToolChoice};
 use crate::transcript::Prefix;
 use crate::workspace::{Commands, Confinement, Head, Repository, SHELL, Uncommitted, Workspace};
 
 const MAX_SKILL_WARNINGS: usize = 5;
 
-/// Returns a new session's header, and warnings for the user about anything that was left out of it. `added` are
-/// the session's further folders, and `instructions` are the host's additions to the system prompt.
+/// What a host asks of a new session, apart from its workspace and its model.
+#[derive(Clone, Default)]
+pub(crate) struct SessionOptions {
+    /// The host's additions to the system prompt.
+    pub(crate) instructions: Option<Arc<str>>,
+    /// The session's further folders.
+    pub(crate) folders: Vec<PathBuf>,
+    pub(crate) tools: ToolChoice,
+    pub(crate) metadata: Metadata,
+    pub(crate) budget: Budget,
+}
+
+/// Returns a new session's header, and warnings for the user about anything that was left out of it. `folder` is the
+/// workspace, if the session has one.
 pub(crate) async fn header(
     services: &Services,
     entry: &SessionEntry,
-    folder: &Path,
-    added: &[PathBuf],
+    folder: Option<&Path>,
     scope: &MemoryScope,
-    instructions: Option<&str>,
+    options: &SessionOptions,
 ) -> Result<(Header, Vec<String>)> {
     let (profile, settings) = (&entry.profile, &entry.profile.settings);
-    let (folder, home) = (folder.to_owned(), services.home.clone());
+    let own_tools = options.tools.for_session(&profile.tools, folder.is_some())?;
+    if folder.is_none() && !options.folders.is_empty() {
+        return Err(Error::InvalidInput(
+            "a session with no workspace cannot have further folders; open it on one of them".to_owned(),
+        ));
+    }
+    let (folder, home) = (folder.map(Path::to_owned), services.home.clone());
     let max_index_chars = settings.skills.index_char_limit;
     let memory = profile.read_memory(scope.thread.clone());
     let proposals = services.storage.proposals(&profile.name);
     let isolated = settings.sandbox.enabled && settings.sandbox.isolate;
-    let catalog = profile.ask(ReadCatalog { workspace: Some(folder.clone()) }).await?;
-    let (added, own_settings) = (added.to_vec(), settings.clone());
+    let catalog = profile.ask(ReadCatalog { workspace: folder.clone() }).await?;
+    let (added, own_settings) = (options.folders.clone(), settings.clone());
     let reading = profile.worker.blocking(move || {
-        let workspace =
-            Workspace::open(&folder, home).and_then(|it| it.adding(&added, &own_settings.sandbox));
+        let workspace = Workspace::open_if_any(folder.as_deref(), home)
+            .and_then(|it| it.adding(&added, &own_settings.sandbox));
         let workspace = workspace.map_err(Error::InvalidInput)?;
         let fatal: Vec<_> = catalog.problems.iter().filter(|problem| problem.fatal).collect();
         let mut warnings: Vec<_> = fatal.iter().take(MAX_SKILL_WARNINGS).map(ToString::to_string).collect();
@@ -55,16 +75,24 @@ pub(crate) async fn header(
     let (workspace, for_commands, repository, project, skills_index, mut warnings) = reading.await??;
     let memory = memory.await?;
     warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
+    let uses_workspace = own_tools.needs_workspace();
     let uncommitted = match repository {
-        Some(_) => uncommitted(services, profile, &workspace).await,
-        None => None,
+        Some(_) if uses_workspace => uncommitted(services, profile, &workspace).await,
+        _ => None,
     };
-    let confinement = Confinement::of(&settings.sandbox, workspace.root(), &services.home);
-    warnings.extend(confinement.warning());
-    let mut tools = profile.tools.specs().clone();
-    let mcp = profile.mcp_offer(services, workspace.root(), &entry.tree.mcp_servers).await;
+    let confinement = (!workspace.is_absent())
+        .then(|| Confinement::of(&settings.sandbox, workspace.root(), &services.home));
+    warnings.extend(confinement.as_ref().and_then(Confinement::warning));
+    let mut tools = own_tools.specs().clone();
+    let mut mcp = match options.tools.may_include_mcp() {
+        true => profile.mcp_offer(services, workspace.root(), &entry.tree.mcp_servers).await,
+        false => Offer::default(),
+    };
+    warnings.extend(options.tools.narrow_mcp(&mut mcp.tools, &own_tools));
     warnings.extend(mcp.all_warnings().map(|warning| services.secrets.redact(warning)));
-    if !mcp.tools.is_empty() {
+    if mcp.tools.is_empty() {
+        mcp.instructions.clear();
+    } else {
         tools = tools.iter().cloned().chain(mcp.tools).collect();
     }
     if let waiting @ 1.. = proposals.await?.len() {
@@ -73,11 +101,12 @@ pub(crate) async fn header(
 
     let created = services.clock.now();
     let system = prompts::system(&Briefing {
-        workspace: workspace.root(),
+        tools: &tools,
+        workspace: uses_workspace.then(|| workspace.root()),
         added_folders: workspace.added_folders(),
         now: created,
         shell: SHELL.rsplit('/').next().unwrap_or_default(),
-        sandbox: (confinement == Confinement::Sandbox).then_some(&for_commands.sandbox),
+        sandbox: (confinement == Some(Confinement::Sandbox)).then_some(&for_commands.sandbox),
         checkout: repository.as_ref().map(|repository| checkout(repository, uncommitted.as_deref())),
         instructions: memory.instructions.as_deref(),
         project: project.as_deref(),
@@ -86,7 +115,7 @@ pub(crate) async fn header(
         skills_index: &skills_index,
     });
     let system = mcp.instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
-    let system = instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
+    let system = options.instructions.iter().fold(system, |system, more| format!("{system}\n\n{more}"));
     let header = Header {
         id: entry.id.clone(),
         profile: profile.name.to_string(),
@@ -95,6 +124,8 @@ pub(crate) async fn header(
         created,
         prefix: Prefix { system: services.secrets.redact(system), tools },
         scope: scope.clone(),
+        metadata: options.metadata.clone(),
+        budget: options.budget,
     };
     Ok((header, warnings))
 }

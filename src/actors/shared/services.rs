@@ -25,7 +25,7 @@ use crate::model::Models;
 use crate::storage::folder::Folder;
 use crate::storage::sync::FileSystems;
 use crate::storage::{Header, Storage, StoredSession};
-use crate::tools::{RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
+use crate::tools::{HostChecks, HostContext, RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
 use crate::workspace::checkpoint::{CheckpointStores, Checkpoints};
 use crate::workspace::{Commands, GitStatus, Workspace};
@@ -39,6 +39,7 @@ pub(crate) struct Services {
     /// The purpose of the model calls in its sessions' turns: `Main`, or `Trial` inside a trial.
     pub(crate) purpose: Purpose,
     pub(crate) tools: Toolbox,
+    pub(crate) host_checks: HostChecks,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) clock: Clock,
     pub(crate) sessions: SessionRegistry,
@@ -141,6 +142,7 @@ impl Services {
             stores: profile.clone(),
             writer: Arc::new(writer),
             delegate: None,
+            host: HostContext::default(),
             works_on_goal: false,
             session,
             workspace: workspace.with_fsync(profile.settings.storage.fsync),

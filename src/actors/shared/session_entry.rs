@@ -15,12 +15,15 @@ use super::messages::{Command, Waiter};
 use super::profile_state::ProfileState;
 use super::session_tree::SessionTree;
 use super::worker::Worker;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::base::id::{Cursor, GoalId, SessionId};
+use crate::base::metadata::Metadata;
 use crate::events::{Event, EventKind, Events, QueueLimits, QueuedEvent, Subscriber, subscribe};
 use crate::goal::GoalOutcome;
+use crate::storage::{Listing, Storage};
 use crate::tools::RuntimeApprovals;
 use crate::transcript::Turn;
+use crate::workspace::NO_WORKSPACE;
 
 /// How many bytes of events may wait for one subscriber.
 const MAX_QUEUED_BYTES: usize = 2 << 20;
@@ -66,6 +69,7 @@ impl SessionRegistry {
                 empty_reviews: AtomicU32::new(0),
                 worker: worker.clone(),
                 workspace_and_model: OnceLock::new(),
+                metadata: OnceLock::new(),
                 actor: Arc::default(),
                 reloaded: Notify::new(),
                 listeners: Mutex::default(),
@@ -94,6 +98,8 @@ pub(crate) struct SessionEntry {
     pub(crate) worker: Arc<Worker>,
     /// The workspace and the model's name, known from the first load on.
     pub(crate) workspace_and_model: OnceLock<(PathBuf, String)>,
+    /// The host's metadata, known from the first load or [`Self::learn_metadata`] on.
+    pub(crate) metadata: OnceLock<Metadata>,
     /// The recipient of the session's commands, or `None` while it is not loaded. Locking this gives the permit.
     pub(crate) actor: Arc<tokio::sync::Mutex<Option<Arc<Recipient<Command>>>>>,
     /// Signalled when the supervisor has removed a crashed actor's recipient, so that callers can ask for the permit
@@ -124,6 +130,24 @@ impl SessionEntry {
         self.workspace_and_model.get().map_or(Path::new(""), |(workspace, _)| workspace)
     }
 
+    pub(crate) fn has_workspace(&self) -> bool {
+        self.workspace() != Path::new(NO_WORKSPACE)
+    }
+
+    pub(crate) fn metadata(&self) -> Metadata {
+        self.metadata.get().cloned().unwrap_or_default()
+    }
+
+    /// Reads the metadata of a session that has not been loaded in this runtime.
+    pub(crate) async fn learn_metadata(&self, storage: &dyn Storage) -> Result<()> {
+        if self.metadata.get().is_none()
+            && let Some(listed) = storage.list(&self.profile.name, Listing::One(self.id.clone())).await?.pop()
+        {
+            self.metadata.get_or_init(|| listed.metadata);
+        }
+        Ok(())
+    }
+
     /// Adds a subscriber, which first gets `SessionStarted` and the session's warnings.
     pub(crate) fn subscribe(&self) -> Events {
         let greeting = EventKind::SessionStarted {
@@ -133,7 +157,7 @@ impl SessionEntry {
         };
         let limits =
             QueueLimits { events: self.profile.settings.runtime.event_buffer.get(), bytes: MAX_QUEUED_BYTES };
-        let (subscriber, events) = subscribe(self.id.clone(), Some(greeting), limits);
+        let (subscriber, events) = subscribe(self.id.clone(), self.metadata(), Some(greeting), limits);
         for message in self.warnings.get().into_iter().flatten().cloned() {
             subscriber.send(EventKind::Warning { message }.into());
         }
@@ -230,6 +254,13 @@ impl SessionEntry {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Sends `error` to the callers who wait for one turn, in place of that turn.
+    pub(crate) fn fail_turn(&self, turn: u32, error: &Error) {
+        for (_, waiter) in self.listeners.lock().turns.extract_if(.., |(number, _)| *number == turn) {
+            let _ = waiter.send(Err(error.clone()));
         }
     }
 

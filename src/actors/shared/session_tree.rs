@@ -17,6 +17,7 @@ pub(crate) struct SessionTree {
     /// How many parents are above the session. It is 0 for the root, which the host opened.
     pub(crate) depth: u32,
     pub(crate) mcp_servers: SessionServers,
+    pub(crate) root: SessionId,
     pub(crate) approvals: Arc<SessionApprovals>,
     pub(crate) budget: Arc<Mutex<SharedBudget>>,
     pub(crate) model: Arc<Mutex<Option<Box<SessionModel>>>>,
@@ -27,6 +28,7 @@ impl SessionTree {
         Self {
             depth: 0,
             mcp_servers: SessionServers::default(),
+            root: session.clone(),
             approvals: SessionApprovals::new(session.clone(), runtime_approvals),
             budget: Arc::default(),
             model: Arc::default(),

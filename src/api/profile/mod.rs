@@ -23,22 +23,25 @@ use jiff::SignedDuration;
 
 use super::checkpoints::Diff;
 use super::core::{Core, store_usage};
-use super::session::Session;
+use super::session::{Session, require_price};
 use crate::actors::shared::feed::Feed;
 use crate::actors::shared::messages::{CurationOptions, Search};
+use crate::actors::shared::opening::SessionOptions;
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::actors::shared::{delivery, opening};
 use crate::base::error::{Error, Result};
 use crate::base::id::{Cursor, SessionId};
+use crate::base::metadata::Metadata;
 use crate::base::text::one_line;
 use crate::events::DailyUsage;
-use crate::goal::{GoalState, GoalStatus};
+use crate::goal::{Budget, GoalState, GoalStatus};
 use crate::journal::{PROCESS_STOPPED, Record, SessionState};
 use crate::learning::SearchHit;
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
 use crate::storage::{GoalSummary, Listing, MemoryScope, SessionInfo};
+use crate::tools::ToolChoice;
 use crate::transcript::{Message, ModelChoice, Purpose, ToolSpec};
 use crate::workspace::Confinement;
 
@@ -58,8 +61,7 @@ pub struct Profile {
     state: Arc<ProfileState>,
     mcp_servers: Vec<crate::config::McpServerSpec>,
     scope: MemoryScope,
-    instructions: Option<Arc<str>>,
-    folders: Vec<PathBuf>,
+    options: SessionOptions,
     model: Option<ModelChoice>,
 }
 
@@ -86,8 +88,7 @@ impl Profile {
             state,
             mcp_servers: Vec::new(),
             scope: MemoryScope::default(),
-            instructions: None,
-            folders: Vec::new(),
+            options: SessionOptions::default(),
             model: None,
         })
     }
@@ -117,7 +118,7 @@ impl Profile {
     /// Adds `text` to the system prompt of the sessions opened through this handle.
     #[must_use]
     pub fn with_instructions(mut self, text: &str) -> Self {
-        self.instructions = Some(text.into());
+        self.options.instructions = Some(text.into());
         self
     }
 
@@ -125,7 +126,31 @@ impl Profile {
     /// write. A session keeps the folders that it was opened with.
     #[must_use]
     pub fn with_folders(mut self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        self.folders.extend(folders.into_iter().map(Into::into));
+        self.options.folders.extend(folders.into_iter().map(Into::into));
+        self
+    }
+
+    /// Gives the sessions opened through this handle only these tools and toolsets, among those of the runtime. The name
+    /// `mcp` stands for all the tools of MCP servers.
+    #[must_use]
+    pub fn with_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options.tools = ToolChoice::of(names);
+        self
+    }
+
+    /// Stores this metadata with the sessions opened through this handle. It reaches their events, the host's tools and
+    /// checks, and their sub-agents. It is stored as it is, so keep secrets out of it.
+    #[must_use]
+    pub fn with_metadata(mut self, metadata: Metadata) -> Self {
+        self.options.metadata = metadata;
+        self
+    }
+
+    /// Limits the tokens or the money that each session opened through this handle may spend in all, with its judge,
+    /// its summaries and its sub-agents. A session that has spent it takes no further message or goal.
+    #[must_use]
+    pub fn with_budget(mut self, budget: Budget) -> Self {
+        self.options.budget = budget;
         self
     }
 
@@ -146,25 +171,32 @@ impl Profile {
 
     /// Opens a new session whose tools work in the folder `workspace`. It sees memory and skills as they are now.
     pub async fn open_session(&self, workspace: impl AsRef<Path>) -> Result<Session> {
+        self.open(Some(workspace.as_ref())).await
+    }
+
+    /// Opens a new session that has no folder, and so none of the tools for files and commands.
+    pub async fn open_session_without_workspace(&self) -> Result<Session> {
+        self.open(None).await
+    }
+
+    async fn open(&self, workspace: Option<&Path>) -> Result<Session> {
         let services = &self.core.services;
+        self.options.budget.validate_for_session().map_err(Error::InvalidInput)?;
         // The model is checked before anything is stored, so that a missing model leaves no empty session behind.
         let entry = self.entry(SessionId::random());
-        match &self.model {
+        let endpoint = match &self.model {
             Some(choice) => {
-                entry.resolve_model(services, choice)?;
+                let (_, endpoint) = entry.resolve_model(services, choice)?;
                 entry.expect_model(Some(choice.clone()));
+                endpoint
             }
-            None => drop(services.models.endpoint(&self.state.settings, Purpose::Main, None)?),
+            None => services.models.endpoint(&self.state.settings, Purpose::Main, None)?,
+        };
+        if self.options.budget.limits_cost() {
+            require_price(&endpoint, "model")?;
         }
-        let (header, warnings) = opening::header(
-            services,
-            &entry,
-            workspace.as_ref(),
-            &self.folders,
-            &self.scope,
-            self.instructions.as_deref(),
-        )
-        .await?;
+        let (header, warnings) =
+            opening::header(services, &entry, workspace, &self.scope, &self.options).await?;
         entry.warnings.get_or_init(|| warnings);
         delivery::open(services, &entry, header).await?;
         let session = Session::new(self.core.clone(), entry);
@@ -177,7 +209,8 @@ impl Profile {
     /// Loads a stored session. Loading starts no work: a goal that was running when its process stopped is now paused.
     /// Only a turn that waited for approval goes on, as soon as it has its answer.
     pub async fn resume_session(&self, id: impl Into<SessionId>) -> Result<Session> {
-        let session = Session::new(self.core.clone(), self.entry(id.into()));
+        let entry = self.entry(id.into());
+        let session = Session::new(self.core.clone(), entry.clone());
         if let Some(choice) = &self.model {
             match session.set_model(choice.clone()).await {
                 // In a cluster, a session that another node runs goes on with the model that it has there.
@@ -186,6 +219,7 @@ impl Profile {
             }
         }
         session.goal().await?;
+        entry.learn_metadata(&*self.core.services.storage).await?;
         Ok(session)
     }
 

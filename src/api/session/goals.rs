@@ -13,6 +13,7 @@ use crate::events::EventKind;
 use crate::goal::{Addition, Budget, Goal, GoalOutcome, GoalState, Limits, ProtectedFiles};
 use crate::journal::Input;
 use crate::learning::trials::Case;
+use crate::model::Endpoint;
 use crate::tools::SessionApprovals;
 use crate::transcript::Purpose;
 use crate::workspace::{Confinement, Workspace};
@@ -81,6 +82,11 @@ impl Session {
     /// Has a model turn a wish into a goal with checks and criteria. Read them before you start the goal, since its
     /// checks are shell commands.
     pub async fn draft_goal(&self, wish: impl Into<String>) -> Result<Goal> {
+        if !self.entry.has_workspace() {
+            return Err(Error::InvalidInput(
+                "this session has no workspace to draft checks for; write the goal yourself".to_owned(),
+            ));
+        }
         let (services, entry, wish) = (self.core.services.clone(), self.entry.clone(), wish.into());
         self.entry.worker.ask(|reply| DraftGoal { services, entry, wish, reply }).await
     }
@@ -103,13 +109,7 @@ impl Session {
         let models = [Some((Purpose::Main, None, "model")), judge, summariser];
         for (purpose, name, section) in models.into_iter().flatten().filter(|_| budget.limits_cost()) {
             let endpoint = self.core.services.models.endpoint(&settings, purpose, name)?;
-            if !endpoint.has_prices() {
-                return Err(Error::Settings(format!(
-                    "the cost cannot be limited, because the price of {} is not known; set `{section}.price.input` and \
-                     `{section}.price.output`, in dollars per million tokens",
-                    endpoint.name()
-                )));
-            }
+            require_price(&endpoint, section)?;
         }
         Ok(())
     }
@@ -117,6 +117,14 @@ impl Session {
     /// Makes sure that a goal can be stored and can run, masks its secrets, and hashes its protected files.
     async fn prepare_goal(&self, goal: &mut Goal) -> Result<ProtectedFiles> {
         let (services, settings) = (&self.core.services, &self.entry.settings());
+        services.host_checks.require(&goal.host_checks)?;
+        if !self.entry.has_workspace() && (goal.commands().next().is_some() || !goal.protect.is_empty()) {
+            return Err(Error::InvalidInput(
+                "this session has no workspace, so its goal can run no command and protect no file; use \
+                 `Goal::host_check`, or open the session on a folder"
+                    .to_owned(),
+            ));
+        }
         if goal.commands().any(|check| services.secrets.appear_in(check)) {
             return Err(Error::InvalidInput(
                 "a check holds a secret, which would be stored; read it from a file".to_owned(),
@@ -158,9 +166,11 @@ impl Session {
         let limits = goal.budget.or(Limits::of_turns(settings.goals.max_turns.get()));
         self.store_images(&goal.images).await?;
         // A goal with images is not recorded as a case, because only this session can read the images.
-        // Nor is one with a metric, which needs the checkpoints that a trial does not take.
+        // Nor is one with a metric, which needs the checkpoints that a trial does not take, or one whose proof
+        // is more than commands.
         let is_case = settings.trials.record
             && !goal.checks.is_empty()
+            && goal.open_checks().count() == goal.checks.len()
             && goal.images.is_empty()
             && goal.metric().is_none();
         let case = if is_case { self.capture_case(&goal).await? } else { None };
@@ -187,7 +197,7 @@ impl Session {
         let root = self.workspace().to_string_lossy().into_owned();
         let session = Some(self.id().clone());
         let files = captured.inspect_err(|cause| self.warn_of_no_case(cause)).ok();
-        Ok(files.map(|(files, _)| Case { goal: goal.clone(), root, files, session }))
+        Ok(files.map(|(files, _)| Case { goal: goal.clone().budget(Budget::new()), root, files, session }))
     }
 
     fn warn_of_no_case(&self, cause: &dyn fmt::Display) {
@@ -218,4 +228,16 @@ impl Session {
             ))),
         }
     }
+}
+
+/// Fails unless the price of a model, whose settings are in `section`, is known.
+pub(in crate::api) fn require_price(endpoint: &Endpoint, section: &str) -> Result<()> {
+    if endpoint.has_prices() {
+        return Ok(());
+    }
+    Err(Error::Settings(format!(
+        "the cost cannot be limited, because the price of {} is not known; set `{section}.price.input` and \
+         `{section}.price.output`, in dollars per million tokens",
+        endpoint.name()
+    )))
 }

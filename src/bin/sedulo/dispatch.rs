@@ -4,9 +4,8 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::commands::{
-    approvals,
-    ask, changes, chat, curator, demo, doctor, goal, import, mcp, memory, profiles, proposals, review,
-    sessions, skills, storage,
+    approvals, ask, changes, chat, curator, demo, doctor, goal, import, mcp, memory, profiles, proposals,
+    review, sessions, skills, storage,
 };
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::Global;

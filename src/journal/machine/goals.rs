@@ -120,8 +120,10 @@ impl Machine {
         let (goal, Some(metric)) = (&progress.goal, progress.goal.metric()) else { return };
         let passed_first =
             |check: &String| progress.origin.first_run(check).is_some_and(|first| first.result.passed);
-        let asks_no_more =
-            goal.checks.iter().all(passed_first) && goal.hidden_checks.is_empty() && goal.criteria.is_empty();
+        let asks_no_more = goal.checks.iter().all(passed_first)
+            && goal.hidden_checks.is_empty()
+            && goal.host_checks.is_empty()
+            && goal.criteria.is_empty();
         let (status, reason) = match measurement {
             Some(Measurement { score: Err(cause), .. }) => (
                 GoalStatus::Failed,
@@ -212,6 +214,8 @@ impl Machine {
                 },
                 |cost| format!("the cost budget is spent, after ${cost:.4}"),
             )
+        } else if let Some(spent) = self.state.spent_budget() {
+            spent
         } else {
             return false;
         };

@@ -104,6 +104,15 @@ impl Machine {
     /// Handles one input, and then starts the next job if there is one. A refused input has no effects.
     pub(crate) fn step(&mut self, input: Input, now: Now, effects: &mut impl Effects) -> Result<(), Refusal> {
         match input {
+            Input::Message(_)
+            | Input::Steer(_)
+            | Input::Start { .. }
+            | Input::Resume(_)
+            | Input::ResumeWith(..)
+                if let Some(spent) = self.state.spent_budget() =>
+            {
+                return Err(Refusal::Invalid(format!("{spent}; open a new session")));
+            }
             Input::Steer(_) if self.state.steering.len() >= MAX_QUEUED_MESSAGES => {
                 return Err(Refusal::QueueFull);
             }
@@ -364,6 +373,7 @@ impl Machine {
                 } else {
                     Vec::new()
                 },
+                schema: None,
             });
             if opening.is_some() && goal.goal.fresh_context {
                 self.start_afresh(effects);
@@ -422,7 +432,12 @@ impl Machine {
             self.record(Record::Told(texts), effects);
             self.record(Record::Message(Message::from_runtime(message)), effects);
         }
-        if let Some(UserMessage { text, images }) = opening {
+        if let Some(UserMessage { text, images, schema }) = opening {
+            if let Some(schema) = schema {
+                let request = Message::from_runtime(wording(Notice::AnswerSchema(&schema)));
+                self.record(Record::AnswerSchema(schema), effects);
+                self.record(Record::Message(request), effects);
+            }
             self.record(Record::Message(Message::User { text, author, images }), effects);
         }
     }
@@ -468,7 +483,7 @@ impl Machine {
 
     /// Adds the waiting steering messages to the conversation. Every call must have its result by now.
     pub(crate) fn deliver_steering(&mut self, effects: &mut impl Effects) {
-        while let Some(UserMessage { text, images }) = self.state.steering.front().cloned() {
+        while let Some(UserMessage { text, images, .. }) = self.state.steering.front().cloned() {
             self.record(Record::Steered, effects);
             self.record(Record::Message(Message::User { text, author: Author::User, images }), effects);
         }

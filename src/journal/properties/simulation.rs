@@ -143,6 +143,7 @@ pub(super) fn machine_from(batches: &[Vec<Record>]) -> Machine {
             Notice::Told(_) => "Told".to_owned(),
             Notice::TurnStopped => "Stopped".to_owned(),
             Notice::Rewound(_) => "Rewound".to_owned(),
+            Notice::AnswerSchema(schema) => schema.to_string(),
             Notice::Today(now) => now.date().to_string(),
         },
     };

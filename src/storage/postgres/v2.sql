@@ -29,6 +29,8 @@ UPDATE trials SET model = CAST(log AS JSON) -> 'subject' ->> 'model';
 ALTER TABLE trials DROP CONSTRAINT trials_pkey, ADD PRIMARY KEY (profile, skill, of_edits, model);
 
 ALTER TABLE sessions ADD COLUMN folders TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE sessions ADD COLUMN metadata TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE sessions ADD COLUMN budget TEXT NOT NULL DEFAULT '{}';
 
 CREATE TABLE approvals (
     id TEXT PRIMARY KEY,

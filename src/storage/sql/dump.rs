@@ -25,7 +25,7 @@ pub(in crate::storage) const TABLES: [Table; 26] = {
     [
         table(
             "sessions",
-            "key, id, profile, workspace, created, thread, parent, served, updated, turns, finished, unfinished, title, goal, folders",
+            "key, id, profile, workspace, created, thread, parent, served, updated, turns, finished, unfinished, title, goal, folders, metadata, budget",
         ),
         table(
             "approvals",

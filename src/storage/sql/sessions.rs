@@ -73,12 +73,12 @@ impl<B: Backend> Sessions for B {
 }
 
 pub(in crate::storage) fn create(db: &mut dyn Db, header: &Header) -> Outcome<Claim> {
-    let Header { id, profile, workspace, folders, created, prefix, scope } = header;
+    let Header { id, profile, workspace, folders, created, prefix, scope, metadata, budget } = header;
     let (me, serving) = (db.announced_name()?, db.is_serving());
     let key = db.one(
-        "INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent, served, folders)
-         VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8, ?9) RETURNING key",
-        cells![id, profile, workspace, *created, me, scope.thread.as_deref(), scope.parent.as_ref(), serving, Json(folders)],
+        "INSERT INTO sessions (id, profile, workspace, created, updated, owner, thread, parent, served, folders, metadata, budget)
+         VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) RETURNING key",
+        cells![id, profile, workspace, *created, me, scope.thread.as_deref(), scope.parent.as_ref(), serving, Json(folders), Json(metadata), Json(budget)],
     )?;
     let tools = serde_json::to_string(&prefix.tools).map_err(std::io::Error::from)?;
     let hash = Sha256::digest(&tools).to_vec();
@@ -105,12 +105,22 @@ pub(in crate::storage) fn claim(db: &mut dyn Db, profile: &str, id: &SessionId) 
 
 columns!(MemoryScope { thread, instruction, parent });
 columns!(Prefix { system, tools: Json });
-columns!(Header { id, profile, workspace, folders: Json, created, prefix, scope });
-columns!(SessionInfo { id, turns, title, goal: Json, workspace, folders: Json, created, updated } and { live: false });
+columns!(Header {
+    id,
+    profile,
+    workspace,
+    folders: Json,
+    metadata: Json,
+    budget: Json,
+    created,
+    prefix,
+    scope
+});
+columns!(SessionInfo { id, turns, title, goal: Json, workspace, folders: Json, metadata: Json, created, updated } and { live: false });
 
 pub(super) fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
     let found = db.first(
-        "SELECT key, id, profile, workspace, folders, created, system, json, thread, memory_instruction, parent, empty_reviews
+        "SELECT key, id, profile, workspace, folders, metadata, budget, created, system, json, thread, memory_instruction, parent, empty_reviews
          FROM sessions JOIN prefixes ON prefixes.session = key JOIN tool_lists ON hash = tools
          LEFT JOIN reviews ON reviews.session = key WHERE id = ?1 AND profile = ?2",
         cells![id, profile],
@@ -162,7 +172,7 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
     let mut page = |newest: Option<&SessionId>, skipped: i64, limit: usize| {
         let newest = newest.map_or(Ok(i64::MAX), |id| key_of(db, profile, id))? - skipped;
         db.all(
-            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+            "SELECT id, turns, title, goal, workspace, folders, metadata, created, updated, owner, served FROM sessions
              WHERE profile = ?1 AND key <= ?2 AND (parent IS NULL OR ?4 = 1) ORDER BY key DESC LIMIT ?3",
             cells![profile, newest, limit, matches!(listing, Listing::One(_))],
         )
@@ -171,7 +181,7 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
         Listing::One(id) => page(Some(id), 0, 1)?,
         Listing::Page { before, limit } => page(before.as_ref(), 1, *limit)?,
         Listing::Prefix { prefix, limit } => db.all(
-            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+            "SELECT id, turns, title, goal, workspace, folders, metadata, created, updated, owner, served FROM sessions
              WHERE profile = ?1 AND substr(id, 1, length(CAST(?2 AS TEXT))) = ?2 ORDER BY key DESC LIMIT ?3",
             cells![profile, prefix, *limit],
         )?,
@@ -181,7 +191,7 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
             cells![profile, *limit],
         )?,
         Listing::LastUsedIn(folder) => db.all(
-            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+            "SELECT id, turns, title, goal, workspace, folders, metadata, created, updated, owner, served FROM sessions
              WHERE profile = ?1 AND workspace = ?2 AND parent IS NULL AND (turns > 0 OR goal IS NOT NULL)
              ORDER BY updated DESC, key DESC LIMIT 1",
             cells![profile, folder],

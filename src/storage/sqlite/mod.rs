@@ -86,7 +86,7 @@ impl Sqlite {
         };
         let reader = ConnectionThread::start("sedulo-reader", reader, path.clone(), None)?;
         let searches = FairSemaphore::new(1, Reserve::AboveLimit);
-Ok(Self { writer, reader, searches, owners, log, unreleased: Arc::default() })
+        Ok(Self { writer, reader, searches, owners, log, unreleased: Arc::default() })
     }
 
     /// Hands work to the writer's thread, or fails with the reason why there is none.

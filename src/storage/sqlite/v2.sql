@@ -56,6 +56,9 @@ DROP TABLE trials_of_format_1;
 
 -- The further folders that a session may work in, as a JSON list.
 ALTER TABLE sessions ADD COLUMN folders TEXT NOT NULL DEFAULT '[]';
+-- The host's own facts about a session, and what the whole session may spend, both as JSON.
+ALTER TABLE sessions ADD COLUMN metadata TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE sessions ADD COLUMN budget TEXT NOT NULL DEFAULT '{}';
 
 -- The calls that wait for approval, so that any process can list and answer them.
 CREATE TABLE approvals (

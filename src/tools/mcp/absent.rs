@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::catalog::Catalog;
 use super::server::Server;
-use crate::tools::toolbox::ToolOutput;
+use crate::tools::output::ToolOutput;
 
 pub(super) enum Connection {}
 

@@ -27,7 +27,7 @@ use super::server::Server;
 use crate::base::text::one_line;
 use crate::base::timeout::within;
 use crate::config::McpSettings;
-use crate::tools::toolbox::ToolOutput;
+use crate::tools::output::ToolOutput;
 use crate::workspace::{Group, blocking};
 
 const MAX_TOOLS: usize = 10_000;

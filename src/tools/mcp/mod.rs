@@ -33,7 +33,7 @@ use crate::base::error::{Error, Result};
 use crate::base::secrets::Secrets;
 use crate::config::Settings;
 use crate::transcript::ToolSpec;
-use crate::workspace::blocking;
+use crate::workspace::{NO_WORKSPACE, blocking};
 pub(crate) use offer::Offer;
 pub use offer::{McpOmission, McpServer, McpTool};
 use project::Projects;
@@ -93,7 +93,8 @@ impl Mcp {
 
     /// Reads the `.mcp.json` that applies to `workspace`. This starts nothing.
     pub(crate) async fn project(&self, workspace: &Path) -> Result<Option<McpProject>> {
-        let Some(projects) = self.projects.clone() else { return Ok(None) };
+        let has_workspace = workspace != Path::new(NO_WORKSPACE);
+        let Some(projects) = self.projects.clone().filter(|_| has_workspace) else { return Ok(None) };
         let workspace = workspace.to_owned();
         on_runtime(&self.spawn, blocking(move || projects.find(&workspace))).await?
     }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use rmcp::model::CallToolResult;
 use serde_json::Value;
 
-use crate::tools::toolbox::ToolOutput;
+use crate::tools::output::ToolOutput;
 use crate::transcript::Image;
 
 /// The error is the text of a result that the server marked as a failure.

@@ -102,6 +102,7 @@ impl TrialEnv {
             models: real.models.clone(),
             purpose: Purpose::Trial,
             tools: Toolbox::new(tools::for_trials())?,
+            host_checks: Default::default(),
             secrets: real.secrets.clone(),
             clock: real.clock.clone(),
             sessions: SessionRegistry::new(runtime_approvals.clone()),
@@ -197,7 +198,8 @@ impl TrialEnv {
         let (services, entry) = (&self.services, &session.entry);
         let (workspace, goal) = (session.workspace.clone(), session.goal.clone());
         let (header, _) =
-            header(services, entry, workspace.root(), &[], &MemoryScope::default(), None).await?;
+            header(services, entry, Some(workspace.root()), &MemoryScope::default(), &Default::default())
+                .await?;
         open(services, entry, header).await?;
         let patterns = goal.protect.clone();
         let (protected, _) = blocking_until_dropped(move |stop| workspace.protect(&patterns, stop))
@@ -259,6 +261,7 @@ impl TrialEnv {
             mcp_servers: Default::default(),
             model: Arc::default(),
             depth: 1,
+            root: id.clone(),
             approvals: SessionApprovals::new(id.clone(), self.services.runtime_approvals.clone()),
             budget,
         };

@@ -45,6 +45,9 @@ pub fn ending(ending: TurnEnding) -> &'static str {
         TurnEnding::InvalidCalls => {
             "the model kept making calls that cannot be run; it may be too weak for tools"
         }
+        TurnEnding::InvalidAnswer => {
+            "the model gave no answer that matches the schema; simplify the schema, or use a stronger model"
+        }
         TurnEnding::RepeatedCalls => {
             "the model kept making the same calls with the same results, so the turn was ended"
         }

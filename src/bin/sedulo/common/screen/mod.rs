@@ -28,6 +28,8 @@ pub struct Screen {
     progress: Stream,
     /// Whether text is shown as it arrives. If not, each turn's answer is printed whole.
     streams: bool,
+    /// Whether standard output gets only an answer that matches its schema.
+    is_structured: bool,
     in_goal: bool,
     /// Whether streamed text has left a line open.
     mid_line: bool,
@@ -53,6 +55,7 @@ impl Screen {
             json,
             progress: Stream::Err,
             streams: true,
+            is_structured: false,
             in_goal: true,
             mid_line: false,
             streamed: false,
@@ -69,6 +72,11 @@ impl Screen {
     /// attempt that is then retried.
     pub fn for_answer(json: bool) -> Self {
         Self { streams: Stream::Out.is_terminal(), in_goal: false, ..Self::for_goal(json) }
+    }
+
+    /// Makes the screen for `ask --schema`.
+    pub fn for_output(json: bool) -> Self {
+        Self { streams: false, is_structured: true, ..Self::for_answer(json) }
     }
 
     pub fn for_chat(json: bool) -> Self {
@@ -295,11 +303,16 @@ impl Screen {
         self.running_calls.clear();
         self.streamed = false;
         self.end_reply();
-        if !self.streams && turn.ending != TurnEnding::Failed && !turn.text.is_empty() {
+        if self.is_structured {
+            turn.output.iter().for_each(output::json);
+        } else if !self.streams && turn.ending != TurnEnding::Failed && !turn.text.is_empty() {
             Stream::Out.line(PLAIN, turn.text.trim_end());
         }
-        let is_cancelled = turn.ending == TurnEnding::Cancelled && !self.in_goal;
-        let remark = if is_cancelled { "the turn was cancelled" } else { describe::ending(turn.ending) };
+        let remark = match turn.ending {
+            TurnEnding::TokenBudget if !self.in_goal => "the budget is spent",
+            TurnEnding::Cancelled if !self.in_goal => "the turn was cancelled",
+            ending => describe::ending(ending),
+        };
         if !remark.is_empty() {
             self.note(ODD, &format!("  {remark}"));
         }

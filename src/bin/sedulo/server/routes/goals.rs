@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
-use sedulo::{Budget, Effort, Error, Goal, GoalId, GoalState, Session, SessionId};
+use sedulo::{AnswerSchema, Budget, Effort, Error, Goal, GoalId, GoalState, Session, SessionId};
 use serde::Deserialize;
 
 use super::images::{self, NewImage};
@@ -112,6 +112,8 @@ struct NewGoal {
     /// Start each turn afresh, with only the goal, the plan and a note from the turn before.
     #[serde(default)]
     fresh_context: bool,
+    /// A JSON Schema that the final answer must match. The outcome's `output` then holds the answer.
+    schema: Option<AnswerSchema>,
     /// Pictures to show the agent with the goal.
     #[serde(default)]
     images: Vec<NewImage>,
@@ -198,6 +200,7 @@ async fn start(call: Call, new: NewGoal) -> Answer<GoalResponse> {
     goal = new.stop_conditions.into_iter().fold(goal, Goal::stop_when);
     goal = new.protect.into_iter().fold(goal, Goal::protect);
     goal = images::decode(new.images)?.into_iter().fold(goal, Goal::image);
+    goal = new.schema.map(super::sessions::bounded).transpose()?.into_iter().fold(goal, Goal::schema);
     goal = new.effort.into_iter().fold(goal, Goal::effort);
     let (goal, session) = (if new.checks_only { goal.without_judge() } else { goal }, call.session().await?);
     drop(match new.replaces {

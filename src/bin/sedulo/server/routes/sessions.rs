@@ -4,7 +4,9 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
-use sedulo::{Diff, Message, Rewind, RewindTo, SearchHit, SessionId, SessionInfo, Turn, WaitingCall};
+use sedulo::{
+    AnswerSchema, Diff, Message, Rewind, RewindTo, SearchHit, SessionId, SessionInfo, Turn, WaitingCall,
+};
 use serde::{Deserialize, Serialize};
 
 use super::images::{self, NewImage};
@@ -200,6 +202,8 @@ struct NewMessage {
     /// Deliver the message inside the running turn, at the model's next call.
     #[serde(default)]
     steer: bool,
+    /// A JSON Schema that the answer must match. The turn's `output` then holds the answer.
+    schema: Option<AnswerSchema>,
 }
 
 /// Confirms that a message has been stored.
@@ -230,11 +234,16 @@ impl Output for Sent {
     }
 }
 
-async fn send(call: Call, NewMessage { text, images, wait, steer }: NewMessage) -> Answer<Sent> {
+async fn send(call: Call, NewMessage { text, images, wait, steer, schema }: NewMessage) -> Answer<Sent> {
+    if steer && schema.is_some() {
+        return Err(Problem::invalid("a message with a `schema` needs a turn of its own; leave out `steer`"));
+    }
     let _starting = call.admit_run()?;
     let (session, images) = (call.session().await?, images::decode(images)?);
     let running = if steer {
         session.steer_with_images(text, images).await?
+    } else if let Some(schema) = schema {
+        session.send_with_schema(text, images, bounded(schema)?).await?
     } else {
         session.send_with_images(text, images).await?
     };
@@ -245,6 +254,16 @@ async fn send(call: Call, NewMessage { text, images, wait, steer }: NewMessage) 
         running.await.map_or(accepted, |turn| Sent::Answered(call.session_id(), turn.into()))
     } else {
         accepted
+    })
+}
+
+/// Refuses a schema that could keep the server busy without end.
+pub fn bounded(schema: AnswerSchema) -> Answer<AnswerSchema> {
+    schema.is_bounded().then_some(schema).ok_or_else(|| {
+        Problem::invalid(
+            "the `schema` is too large or too deep, refers to itself, or is of draft 4; use draft 6 or later, and only \
+             references such as `#/$defs/NAME` that form no circle",
+        )
     })
 }
 
