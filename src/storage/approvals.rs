@@ -38,7 +38,7 @@ pub struct WaitingCall {
     pub expires_at: Timestamp,
 }
 
-pub(crate) trait WaitingCalls {
+pub(crate) trait WaitingCalls: Send + Sync {
     /// Lists a call as one that this runtime attends to, and keeps any answer that it has. The title and the workspace
     /// are not stored, but read from the session. A call that is not durable stops waiting when this runtime stops.
     fn list_call(&self, call: WaitingCall, is_durable: bool) -> Pending<()>;

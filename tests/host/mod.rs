@@ -4,6 +4,7 @@ mod budgets;
 mod checks;
 mod metadata;
 mod own_tools;
+mod service;
 mod structured;
 mod tool_choice;
 

@@ -45,6 +45,21 @@ impl Process {
         }
     }
 
+    /// Reads up to the first line that has these words, and returns the rest of that line.
+    pub async fn after_words(&mut self, words: &str) -> String {
+        loop {
+            let start = self.read.len();
+            assert!(
+                soon(self.stdout.read_line(&mut self.read)).await.unwrap() > 0,
+                "no {words} in:\n{}",
+                self.read
+            );
+            if let Some((_, rest)) = self.read[start..].split_once(words) {
+                return rest.trim_end().to_owned();
+            }
+        }
+    }
+
     pub async fn session(&mut self) -> String {
         self.until("session_started").await["session"].as_str().unwrap().to_owned()
     }

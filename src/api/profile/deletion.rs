@@ -86,7 +86,7 @@ impl Profile {
         }
         self.state.note_erasure();
         // Counts that are still in memory would otherwise be stored after the erasure.
-        store_usage(services).await?;
+        store_usage(services, |call| call.profile == self.state.name).await?;
         let profile = self.clone();
         self.state.worker.blocking(move || profile.erase_rows_and_files()).await??;
         storage.scrub(Rewrite::Always).await

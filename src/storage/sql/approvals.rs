@@ -28,7 +28,7 @@ fn can_go_on(db: &mut dyn Db, is_durable: bool, owner: Option<String>) -> Outcom
     Ok(is_durable || owner.map_or(Ok(false), |owner| db.is_alive(&owner))?)
 }
 
-impl<B: Backend> WaitingCalls for B {
+impl<B: Backend + Send + Sync> WaitingCalls for B {
     fn list_call(&self, call: WaitingCall, is_durable: bool) -> Pending<()> {
         self.write(Box::new(move |db| {
             let WaitingCall { id, profile, session, tool, arguments, unsandboxed, asked_at, expires_at, .. } = call;

@@ -48,7 +48,7 @@ interface GoalState {
 }
 interface WaitingCall {
   id: string; session: string; tool: string; arguments: string; unsandboxed: string | null;
-  workspace?: string; title?: string; asked_at?: string;
+  workspace: string; title: string; asked_at: string;
 }
 interface Change { id: string; actor: string; summary: string; session: string | null; turns: [number, number] | null; at: string; undone: boolean }
 interface ChangeDetail extends Change { steps: { diff: string }[] }

@@ -1,7 +1,7 @@
 // The calls that wait for approval. They stay in sight above every view.
 
 import { coolDown } from "../lib/actions.js";
-import { get, list, post } from "../lib/api.js";
+import { list, post } from "../lib/api.js";
 import { count, titleOf } from "../lib/format.js";
 import { useLoad } from "../lib/loading.js";
 import { h, useLayoutEffect, useRef } from "../lib/view.js";
@@ -50,16 +50,14 @@ const visible = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character)
 
 /** @param {{place: Place, call: WaitingCall}} props */
 function Approval({ place: { api, home }, call }) {
-  /** @type {Loaded<{title?: string, workspace?: string}>} */
-  const { data: asker } = useLoad(`asker ${call.id}`, async () => (call.workspace ? call : get(`${api}/sessions/${call.session}`)), { isFixed: true });
   const { verb, subject, details } = describeCall(call.tool, call.arguments);
   /** @param {boolean} allow */
   const decide = (allow) => () => post(`${api}/approvals/${call.id}`, { allow });
   return h("article", "card",
     h("div", "row",
       h("div", "grow",
-        h("a", { class: "clipped", href: sessionLink(home, call.session) }, asker ? titleOf(asker) : "A session"),
-        h("p", "muted", `${verb} in `, h("code", "", asker?.workspace ?? "…"), call.asked_at && [" · ", time(call.asked_at)])),
+        h("a", { class: "clipped", href: sessionLink(home, call.session) }, titleOf(call)),
+        h("p", "muted", `${verb} in `, h("code", "", call.workspace), " · ", time(call.asked_at))),
       h(Action, { kind: "primary", action: decide(true) }, "Allow"),
       h(Action, { action: decide(false) }, "Deny")),
     call.unsandboxed && h("p", "problem", `It would run with no sandbox, since ${call.unsandboxed}.`),
