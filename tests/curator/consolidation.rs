@@ -114,7 +114,7 @@ async fn consolidation_changes_only_unpinned_skills_that_a_model_made_and_counts
     let calls = ["installed", "by-hand", "pinned"].into_iter().flat_map(|name| [absorb(name), patch(name)]);
     consolidate(&agent, [create(TSV)].into_iter().chain(calls).collect()).await;
     let told = format!("{:?}", agent.model.requests(Purpose::Curator).pop().unwrap().messages);
-    assert_eq!((told.matches("so leave it as it is").count(), told.matches("denied").count()), (6, 2));
+    assert_eq!((told.matches("so leave it as it is").count(), told.matches("denied: `").count()), (6, 2));
     assert_eq!((tree(&world.own("")), tree(&world.files().join("skills"))), before);
     assert!(agent.profile.skills().list().await.unwrap().iter().all(|skill| skill.uses == 0));
 }

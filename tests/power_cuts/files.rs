@@ -129,7 +129,7 @@ async fn a_named_pipe_in_place_of_a_lock_file_does_not_hang_a_command() {
     let world = World::on(None).await;
     world.server.always(|_| Answer::text("Hello."));
     world.run(&["memory", "list"]).await.exited(0);
-    for (name, exit) in [("stray.owner", 0), ("changes.lock", 1), ("start.lock", 1)] {
+    for (name, exit) in [("stray.owner", 0), ("changes.lock", 0), ("start.lock", 1)] {
         let path = world.home.join("run").join(name);
         let _ = std::fs::remove_file(&path);
         assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());

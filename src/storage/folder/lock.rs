@@ -51,12 +51,17 @@ impl Lock {
     }
 
     pub(super) fn exclusive(&self) -> Result<Held<'_>> {
+        self.exclusive_on(Self::open)
+    }
+
+    /// Keeps everyone else out, for a reader that may be unable to write to the home.
+    pub(super) fn exclusive_to_read(&self) -> Result<Held<'_>> {
+        self.exclusive_on(Self::open_to_read)
+    }
+
+    fn exclusive_on(&self, open: fn(&Self) -> io::Result<File>) -> Result<Held<'_>> {
         let guard = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held {
-            file: self.take(self.open(), File::try_lock)?,
-            lock: self,
-            _thread_guard: (None, Some(guard)),
-        })
+        Ok(Held { file: self.take(open(self), File::try_lock)?, lock: self, _thread_guard: (None, Some(guard)) })
     }
 
     /// Takes the exclusive lock unless anyone holds the lock.

@@ -58,12 +58,20 @@ impl Folder {
         Ok(true)
     }
 
-    /// Shares the profile's lock and the home's. Returns `None` if there is no profile, or a change must be rolled back
-    /// first.
-    pub(super) fn lock_for_reading(&self) -> Result<Option<[Held<'_>; 2]>> {
-        let Some(own) = &self.own else { return Ok(None) };
+    /// Keeps the writers of this folder's files out. Returns `None` if a change must be rolled back first.
+    pub(super) fn lock_for_reading(&self) -> Result<Option<(Held<'_>, Option<Held<'_>>)>> {
+        let Some(own) = &self.own else {
+            // A profile's writer shares the home's lock, so a reader of the whole home must hold that alone.
+            let home = self.shared.lock.exclusive_to_read()?;
+            return Ok((!self.needs_roll_back(&home)?).then_some((home, None)));
+        };
         let (own, home) = (own.lock.shared()?, self.shared.lock.shared()?);
-        Ok((!own.is_dirty()? && !home.is_dirty()?).then_some([own, home]))
+        Ok((!own.is_dirty()? && !home.is_dirty()?).then_some((own, Some(home))))
+    }
+
+    fn needs_roll_back(&self, home: &Held<'_>) -> Result<bool> {
+        let storage = &self.shared.storage;
+        Ok(home.is_dirty()? || (storage.cluster().is_none() && wait(storage.has_unconfirmed())?))
     }
 
     /// Locks the profile's files if that is enough, and otherwise the whole home.
@@ -95,7 +103,7 @@ impl Folder {
     fn roll_back_home<'a>(&self, held: Held<'a>) -> Result<WriteAccess<'a>> {
         let (storage, access) =
             (&self.shared.storage, WriteAccess { profile: None, held, _shared_home: None });
-        if access.held.is_dirty()? || (storage.cluster().is_none() && wait(storage.has_unconfirmed())?) {
+        if self.needs_roll_back(&access.held)? {
             access.held.mark(true)?;
             self.roll_back(&access, &wait(storage.unconfirmed(None))?)?;
         }

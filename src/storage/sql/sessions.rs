@@ -186,7 +186,7 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
             cells![profile, prefix, *limit],
         )?,
         Listing::ByLastUse(limit) => db.all(
-            "SELECT id, turns, title, goal, workspace, folders, created, updated, owner, served FROM sessions
+            "SELECT id, turns, title, goal, workspace, folders, metadata, created, updated, owner, served FROM sessions
              WHERE profile = ?1 AND parent IS NULL ORDER BY updated DESC, key DESC LIMIT ?2",
             cells![profile, *limit],
         )?,
