@@ -37,6 +37,7 @@ pub(crate) enum Job {
 
 /// The result of a [`Job`].
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a result is moved once and never stored")]
 pub(crate) enum JobResult {
     Baseline(Box<Baseline>),
     Turn(TurnEnd),

@@ -93,8 +93,11 @@ impl AnswerSchema {
         // The default loader would read any file that a reference names.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
         compiler.enable_format_assertions();
-        let added = compiler.add_resource(ADDRESS, Value::clone(&self.0));
-        match added.and_then(|()| compiler.compile(ADDRESS, &mut schemas)) {
+        let compiled = match compiler.add_resource(ADDRESS, Value::clone(&self.0)) {
+            Ok(()) => compiler.compile(ADDRESS, &mut schemas),
+            Err(cause) => Err(cause),
+        };
+        match compiled {
             Ok(index) => Ok((schemas, index)),
             Err(cause) => Err(format!(
                 "the schema cannot be used: {}; give a valid JSON Schema that refers only to its own parts",

@@ -57,10 +57,9 @@ impl Project {
         let Some(within) = self.files.root_of(real).and_then(|root| real.strip_prefix(root).ok()) else {
             return false;
         };
-        !self.files.is_closed(real)
-            && !within.iter().any(|name| name == ".git")
-            && !(is_env_file(real) && real.is_file())
-            && (is_given || !self.hidden.iter().any(|path| real.starts_with(path)))
+        let is_private = within.iter().any(|name| name == ".git") || (is_env_file(real) && real.is_file());
+        let is_hidden = !is_given && self.hidden.iter().any(|path| real.starts_with(path));
+        !(self.files.is_closed(real) || is_private || is_hidden)
     }
 
     /// Reads an ordinary file of at most `limit` bytes.

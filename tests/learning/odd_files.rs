@@ -85,7 +85,8 @@ async fn the_search_for_skills_stops_when_it_has_read_too_much() {
 async fn a_skill_that_cannot_be_copied_is_refused_with_the_cause() {
     let deep = |path: &Path| sparse(&path.join("d/".repeat(100)).join("file"), 0);
     let many = |path: &Path| (0..100).for_each(|number| sparse(&path.join(number.to_string()), 60 << 20));
-    let kinds: [(fn(&Path), &str); 4] =
+    type Make = fn(&Path);
+    let kinds: [(Make, &str); 4] =
         [(pipe, "not an ordinary file"), (huge, "256 MiB"), (many, "256 MiB"), (deep, "nested")];
     for (make, cause) in kinds {
         let world = World::new().await;

@@ -56,8 +56,8 @@ impl Delegate for Parent {
             // A sub-agent's task does not come from the user, so it has nothing to remember about the user. Nor
             // does it have a goal.
             let tools = header.prefix.tools.iter().filter(|tool| {
-                !["memory", GIVE_UP, TODO].contains(&&*tool.name)
-                    && !(is_deepest && tool.name == "delegate_task")
+                let would_go_too_deep = is_deepest && tool.name == "delegate_task";
+                !["memory", GIVE_UP, TODO].contains(&&*tool.name) && !would_go_too_deep
             });
             let entry =
                 services.sessions.entry_in(&parent.profile, SessionId::random(), &parent.worker, |_| tree);

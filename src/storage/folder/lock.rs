@@ -61,7 +61,11 @@ impl Lock {
 
     fn exclusive_on(&self, open: fn(&Self) -> io::Result<File>) -> Result<Held<'_>> {
         let guard = self.threads.try_write_for(LONGEST_WAIT).ok_or_else(busy)?;
-        Ok(Held { file: self.take(open(self), File::try_lock)?, lock: self, _thread_guard: (None, Some(guard)) })
+        Ok(Held {
+            file: self.take(open(self), File::try_lock)?,
+            lock: self,
+            _thread_guard: (None, Some(guard)),
+        })
     }
 
     /// Takes the exclusive lock unless anyone holds the lock.

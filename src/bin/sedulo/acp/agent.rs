@@ -27,6 +27,7 @@ use crate::common::runtime::SHUTDOWN_DEADLINE;
 const MAX_SESSIONS: usize = 256;
 const MAX_WAITING_ORDERS: usize = 32;
 
+#[allow(clippy::large_enum_variant, reason = "nearly every message is a request")]
 pub enum Incoming {
     Request(Box<ClientRequest>, Responder),
     Cancel(SessionId),

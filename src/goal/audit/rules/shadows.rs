@@ -94,7 +94,6 @@ fn redirected(path: &str, reach: &Reach, work: &Work) -> Option<&'static str> {
         Vec::from_iter(code_lines(&text).map(squeeze).filter(|line| line.contains(found.key)))
     });
     // Another shell still runs the scripts.
-    new.iter()
-        .any(|line| !old.contains(line) && !(line.starts_with("script-shell") && line.ends_with("sh")))
-        .then_some(found.launcher)
+    let names_a_shell = |line: &str| line.starts_with("script-shell") && line.ends_with("sh");
+    new.iter().any(|line| !old.contains(line) && !names_a_shell(line)).then_some(found.launcher)
 }

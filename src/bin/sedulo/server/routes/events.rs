@@ -42,6 +42,7 @@ struct Start {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
+#[allow(clippy::large_enum_variant, reason = "an event is encoded as soon as it is made")]
 enum StreamEvent {
     Session(Box<Event>),
     Approval(ApprovalEvent),
