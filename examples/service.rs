@@ -112,7 +112,7 @@ async fn open_ticket(Shop(shop): Shop, text: String) -> Result<Json<SessionId>, 
 }
 
 async fn show_ticket(Shop(shop): Shop, Path(id): Path<SessionId>) -> Result<Json<Ticket>, Failure> {
-    let outcome = shop.resume_session(id).await?.goal().await?.and_then(|goal| goal.outcome);
+    let outcome = shop.goal(id).await?.and_then(|goal| goal.outcome);
     let status = outcome.as_ref().map(|outcome| outcome.status);
     let resolution = outcome.and_then(|outcome| outcome.output).map(serde_json::from_value).transpose();
     Ok(Json(Ticket { status, resolution: resolution.map_err(Failure::internal)? }))

@@ -120,6 +120,19 @@ impl Record {
                 }
                 (Self::Compacted(_), _) => view.compacted_at = messages.len(),
                 (Self::LeftOut(omission), _) => view.leave_out(*omission, messages.len()),
+                // A hook sees every message since the model's last reply, so any of them may be the one that it refuses.
+                (Self::TurnFinished { error: Some(error), .. }, _)
+                    if error.kind == ModelErrorKind::Refused =>
+                {
+                    let all = messages.iter_mut().enumerate().rev();
+                    for (position, message) in all.take_while(|(_, it)| !matches!(it, Message::Assistant(_)))
+                    {
+                        match message {
+                            Message::Tool(_) => view.refused_results.push(position),
+                            _ => *message = &WITHDRAWN,
+                        }
+                    }
+                }
                 (_, Some(last @ Message::User { author: Author::User, .. }))
                     if turn_has_message && record.is_refusal() =>
                 {

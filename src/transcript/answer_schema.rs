@@ -130,14 +130,22 @@ fn depth_of(value: &Value) -> usize {
     inner.map(|inner| 1 + depth_of(inner)).max().unwrap_or(0)
 }
 
-/// Parses an answer, or else its last code block, or else what lies between its outermost brackets. It never takes a
-/// part of a broken value for the whole.
+/// Parses an answer, or else its last code block, or else what lies between its outermost brackets. Those must have
+/// lines of their own, or hold an object that ends the answer, since prose has brackets too. It never takes a part of a
+/// broken value for the whole.
 pub(crate) fn json_in(answer: &str) -> serde_json::Result<Value> {
     let fenced = || {
         let block = answer.rsplit_once("```")?.0.rsplit_once("```")?.1;
         serde_json::from_str(block.strip_prefix("json").unwrap_or(block)).ok()
     };
-    let bracketed = || answer.get(answer.find(['{', '['])?..=answer.rfind(['}', ']'])?);
+    let bracketed = || {
+        let (start, end) = (answer.find(['{', '['])?, answer.rfind(['}', ']'])? + 1);
+        let (before, value, after) =
+            (answer[..start].trim_end_matches(' '), answer.get(start..end)?, &answer[end..]);
+        let has_own_lines = (before.is_empty() || before.ends_with('\n'))
+            && after.lines().next().unwrap_or_default().trim().is_empty();
+        (has_own_lines || (value.starts_with('{') && matches!(after.trim(), "" | "."))).then_some(value)
+    };
     serde_json::from_str(answer)
         .or_else(|cause| fenced().ok_or(cause))
         .or_else(|cause| bracketed().map_or(Err(cause), serde_json::from_str))

@@ -41,6 +41,9 @@ pub(crate) struct View {
     /// The messages before this are sent with notes in place of their pictures.
     #[serde(skip)]
     images_from: usize,
+    /// The tool results at these positions are left out, because the host's hook refused the request that held them.
+    #[serde(skip)]
+    pub(crate) refused_results: Vec<usize>,
 }
 
 impl Omission {
@@ -94,6 +97,12 @@ impl View {
             (end, limit) if position < end => shortened(message, limit),
             _ => Cow::Borrowed(message),
         };
+        if self.refused_results.contains(&position)
+            && let Message::Tool(result) = shown.to_mut()
+        {
+            (result.text, result.images) =
+                ("[The call ran, and its result is withheld.]".to_owned(), Vec::new());
+        }
         if position < self.pruned && !shown.images().is_empty() {
             shown.to_mut().replace_images(Unseen::Compacted);
         }

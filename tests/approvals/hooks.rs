@@ -158,7 +158,20 @@ async fn a_refused_message_is_not_sent_later_and_does_not_block_its_session() {
     let session = world.open(world.builder().hook(Screening)).await;
     assert_has!(soon(session.ask("something banned")).await.unwrap_err(), "not that");
     soon(session.ask("hello")).await.unwrap();
-    assert!(!world.server.seen("main")[0].body.contains("banned"));
+
+    world.write("notes", "a banned word");
+    world.server.queue([
+        Answer::call("read_file", json!({"path": "notes"})),
+        Answer::text("Hi."),
+        Answer::text("Hi."),
+    ]);
+    assert_has!(soon(session.ask("read the notes")).await.unwrap_err(), "not that");
+    soon(session.ask("hello")).await.unwrap();
+    assert_has!(soon(session.run_goal(sedulo::Goal::new("a banned goal"))).await.unwrap().reason, "not that");
+    soon(session.ask("hello")).await.unwrap();
+    let last = world.server.seen("main").pop().unwrap();
+    last.assert_calls_are_paired();
+    assert!(!last.body.contains("banned"), "{}", last.body);
 }
 
 #[tokio::test]

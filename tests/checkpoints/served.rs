@@ -30,30 +30,33 @@ async fn the_api_shows_rewinds_and_undoes() {
 }
 
 #[cfg(feature = "postgres")]
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn any_node_rewinds_a_session_even_after_its_own_node_is_killed() {
+mod postgres {
+    use super::*;
     use crate::server::served::Served;
 
-    let world = World::on(Some(crate::support::postgres::new_database())).await;
-    let node = async |name: &str| {
-        let mut command = world.serve_command(&[]);
-        command
-            .env("SEDULO_HOME", world.root.join(name))
-            .env("SEDULO_CHECKPOINTS__DIR", world.root.join("shared"));
-        Served::start(command.env("SEDULO_SERVER__WORKSPACE_ROOTS", world.served_folder(""))).await
-    };
-    let (one, two) = tokio::join!(node("one"), node("two"));
-    let (session, file) = (one.open().await, world.served_folder("default/default/a"));
-    let rewind = format!("{session}/rewind");
-    world.server.queue([Answer::shell("echo x > a"), Answer::text("Done.")]);
-    one.ask(&session, "go").await;
-    assert_has!(two.get(&format!("{session}/diff")).await.is(200)["diff"], "+x");
-    assert_eq!(two.post(&rewind, json!({})).await.is(200)["saved"], 1);
-    assert!(!file.exists());
-    one.process.kill().await;
-    two.post(&rewind, json!({"undo": true})).await.is(200);
-    assert!(file.exists());
-    two.post(&format!("{session}/messages"), json!({"text": "more"})).await.is(202);
-    assert_has!(world.server.next("main").await.answer(Answer::text("Yes.")).await.body, "has rewound");
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn any_node_rewinds_a_session_even_after_its_own_node_is_killed() {
+        let world = World::on(Some(crate::support::postgres::new_database())).await;
+        let node = async |name: &str| {
+            let mut command = world.serve_command(&[]);
+            command
+                .env("SEDULO_HOME", world.root.join(name))
+                .env("SEDULO_CHECKPOINTS__DIR", world.root.join("shared"));
+            Served::start(command.env("SEDULO_SERVER__WORKSPACE_ROOTS", world.served_folder(""))).await
+        };
+        let (one, two) = tokio::join!(node("one"), node("two"));
+        let (session, file) = (one.open().await, world.served_folder("default/default/a"));
+        let rewind = format!("{session}/rewind");
+        world.server.queue([Answer::shell("echo x > a"), Answer::text("Done.")]);
+        one.ask(&session, "go").await;
+        assert_has!(two.get(&format!("{session}/diff")).await.is(200)["diff"], "+x");
+        assert_eq!(two.post(&rewind, json!({})).await.is(200)["saved"], 1);
+        assert!(!file.exists());
+        one.process.kill().await;
+        two.post(&rewind, json!({"undo": true})).await.is(200);
+        assert!(file.exists());
+        two.post(&format!("{session}/messages"), json!({"text": "more"})).await.is(202);
+        assert_has!(world.server.next("main").await.answer(Answer::text("Yes.")).await.body, "has rewound");
+    }
 }

@@ -66,6 +66,14 @@ async fn json_is_found_in_a_code_block_or_in_prose_but_not_in_a_broken_value() {
     let error = soon(session.ask_for::<Triage>("go")).await.unwrap_err();
     assert!(matches!(&error, Error::InvalidAnswer(cause) if cause.contains("not valid JSON")), "{error}");
     assert_eq!(model.requests(Purpose::Main).len(), 6);
+}
+
+#[tokio::test]
+async fn brackets_inside_a_sentence_are_no_answer() {
+    let world = World::new().await;
+    let model = answering(&["I found none, see note [1].", "[2] would be wrong.", "Here:\n[3]\nBye."]);
+    let session = session_with(&world, &model).await;
+    assert_eq!(soon(session.ask_for::<Vec<u32>>("go")).await.unwrap(), [3]);
     assert!(matches!(soon(session.ask_for::<Triage>("go")).await, Err(Error::Model(_))));
 }
 

@@ -63,7 +63,8 @@ async fn schemathesis_finds_no_server_error_and_no_answer_outside_the_schema() {
     let real = format!(
         "[parameters]\n'path.profile' = 'default'\n'path.session' = '{id}'\n'path.skill' = 'deploy'\n'path.change' = '1'\n"
     );
-    for (configuration, left_out) in [(real.as_str(), "follow_events|delete_session"), ("", "follow_events")]
+    for (configuration, left_out) in
+        [(real.as_str(), "follow_events|delete_session|erase_profile"), ("", "follow_events")]
     {
         world.write("schemathesis.toml", configuration);
         let mut command = Command::new("schemathesis");

@@ -113,7 +113,11 @@ impl Profile {
             }
             let sessions = running.into_iter().filter_map(|work| work.session);
             // A session that fails to close is still listed in the next round.
-            join_all(sessions.map(async |id| self.unloaded(id).close().await)).await;
+            let close = async |id: SessionId| {
+                self.entry(id.clone()).fail_waiters(&Error::SessionNotFound(id.clone()));
+                self.unloaded(id).close().await
+            };
+            join_all(sessions.map(close)).await;
             tokio::time::sleep(POLL).await;
         }
     }

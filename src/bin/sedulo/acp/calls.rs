@@ -139,9 +139,13 @@ impl Calls {
         card
     }
 
+    pub fn is_open(&self, id: &ToolCallId) -> bool {
+        self.open.iter().any(|open| open.id == *id)
+    }
+
     /// Notes the answer to a proposal. No result will come for a check or a sub-agent's call, so that one ends here.
     pub fn decided(&self, id: &ToolCallId, is_allowed: bool) {
-        if self.open.iter().all(|open| open.id != *id) {
+        if !self.is_open(id) {
             self.update(id, status(is_allowed), None);
         } else if is_allowed {
             self.update(id, ToolCallStatus::InProgress, None);

@@ -20,6 +20,8 @@ const REJECT: &str = "reject";
 pub struct Question {
     pub approval: Approval,
     pub call: ToolCallId,
+    /// Whether the session will report how the call ends. It does not for a check or a sub-agent's call.
+    pub gets_result: bool,
     pub answer: LocalBoxFuture<'static, Option<Answer>>,
 }
 
@@ -27,7 +29,13 @@ pub fn ask_about(approval: Approval, editor: &Editor, calls: &mut Calls) -> Ques
     let (call, request) = (calls.proposal(&approval.request), &approval.request);
     let scope = if request.command().is_some() { "this command" } else { &request.tool };
     let always = format!("Always allow {scope} in this session");
-    Question { call: call.tool_call_id.clone(), answer: ask(editor, call, Some(always)), approval }
+    let gets_result = calls.is_open(&call.tool_call_id);
+    Question {
+        call: call.tool_call_id.clone(),
+        gets_result,
+        answer: ask(editor, call, Some(always)),
+        approval,
+    }
 }
 
 /// `always` is the label of the option to allow such calls from now on. The answer is `None` if the prompt was cancelled

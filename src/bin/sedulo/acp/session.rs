@@ -109,7 +109,9 @@ pub async fn run(profile: Profile, session: Session, editor: Editor, mut orders:
         if is_closing {
             open.stop();
         }
-        if let Some(expired) = open.question.take_if(|question| !question.approval.is_waiting()) {
+        if let Some(expired) = open.question.take_if(|question| !question.approval.is_waiting())
+            && !expired.gets_result
+        {
             open.updates.calls.decided(&expired.call, false);
         }
     }
