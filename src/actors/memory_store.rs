@@ -8,11 +8,13 @@ use std::time::Instant;
 use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, ResponseFuture, WrapFuture, fut};
 
 use super::shared::messages::{
-    EditMemory, LookUp, ReadInstructions, ReadMemory, ReadNotes, ReadTidyFiles, Search, SetInstructions,
+    EditMemory, FindHints, LookUp, ReadInstructions, ReadMemory, ReadNotes, ReadProjectMemory, ReadTidyFiles,
+    Search, SetInstructions,
 };
 use crate::actors::shared::disk_work::DiskWork;
 use crate::base::error::Result;
 use crate::learning::changes::ChangeId;
+use crate::learning::skills::Hints;
 use crate::learning::{Note, SearchHit};
 use crate::library::curator::TidyFiles;
 use crate::library::{Library, MemoryOutcome, MemorySnapshot};
@@ -70,6 +72,28 @@ impl Handler<ReadMemory> for MemoryStore {
     }
 }
 
+impl Handler<ReadProjectMemory> for MemoryStore {
+    type Result = ResponseFuture<Result<Arc<MemorySnapshot>>>;
+
+    fn handle(
+        &mut self,
+        ReadProjectMemory { shared, thread, project }: ReadProjectMemory,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        self.concurrently(move |library| {
+            library.recall_project(Arc::unwrap_or_clone(shared), thread.as_deref(), &project).map(Arc::new)
+        })
+    }
+}
+
+impl Handler<FindHints> for MemoryStore {
+    type Result = ResponseFuture<Result<Hints>>;
+
+    fn handle(&mut self, FindHints(request): FindHints, _: &mut Context<Self>) -> Self::Result {
+        self.concurrently(move |library| Ok(library.hints(&request)))
+    }
+}
+
 impl Handler<EditMemory> for MemoryStore {
     type Result = AtomicResponse<Self, Result<MemoryOutcome>>;
 
@@ -105,8 +129,8 @@ impl Handler<ReadInstructions> for MemoryStore {
 impl Handler<ReadNotes> for MemoryStore {
     type Result = ResponseFuture<Result<Vec<Note>>>;
 
-    fn handle(&mut self, ReadNotes { thread, limit }: ReadNotes, _: &mut Context<Self>) -> Self::Result {
-        self.concurrently(move |library| library.notes(thread.as_ref(), limit))
+    fn handle(&mut self, ReadNotes { writer, limit }: ReadNotes, _: &mut Context<Self>) -> Self::Result {
+        self.concurrently(move |library| library.notes(&writer, limit))
     }
 }
 

@@ -59,6 +59,8 @@ impl Launcher for ActorLauncher {
             run_curation: curator.clone().recipient(),
             wait_until_idle: curator.clone().recipient(),
             read_memory: memory.clone().recipient(),
+            read_project_memory: memory.clone().recipient(),
+            find_hints: memory.clone().recipient(),
             edit_memory: memory.clone().recipient(),
             set_instructions: memory.clone().recipient(),
             read_instructions: memory.clone().recipient(),

@@ -189,7 +189,9 @@ impl Runtime {
                         };
                         let _ = timeout(grace, draining).await;
                     }
-                    forwarding::submit(services, entry, Request::Close).await
+                    let closed = forwarding::submit(services, entry, Request::Close).await;
+                    entry.review_correction(services).await;
+                    closed
                 }))
                 .await;
                 let failure = closed

@@ -234,7 +234,32 @@ impl Session {
     /// It fails with [`Error::Conflict`] while this session or another works in the workspace. Once it has begun, it
     /// runs to its end even if the future is dropped.
     pub async fn rewind(&self, to: RewindTo) -> Result<Rewind> {
-        self.files().rewind(to).await
+        let mut rewind = self.files().rewind(to).await?;
+        if let (RewindTo::Turn(turn), Some(_)) = (to, rewind.saved) {
+            rewind.warnings.extend(self.learned_after(turn).await);
+        }
+        Ok(rewind)
+    }
+
+    /// Names the changes to skills and to project memory that came from later turns than `turn`, since a rewind leaves
+    /// them.
+    async fn learned_after(&self, turn: u32) -> Vec<String> {
+        const RECENT_CHANGES: usize = 50;
+        let changes =
+            self.core.services.storage.changes(&self.entry.profile.name, None, RECENT_CHANGES).await;
+        let learned = changes.unwrap_or_default().into_iter().filter(|change| {
+            !change.undone
+                && change.session.as_ref() == Some(self.id())
+                && change.turns.is_some_and(|(_, last)| last > turn)
+                && change.paths.iter().any(|path| path.contains("/learned/") || path.contains("/projects/"))
+        });
+        let warning = |change: crate::learning::changes::ChangeInfo| {
+            let (id, summary) = (change.id, crate::base::text::one_line(&change.summary, 120));
+            format!(
+                "change {id} ({summary}) was learned from this work; `sedulo changes undo {id}` takes it back"
+            )
+        };
+        learned.map(warning).collect()
     }
 
     pub(super) fn files(&self) -> SessionFiles {
@@ -262,7 +287,17 @@ impl Session {
 
     /// Cancels all work and unloads the session now, so that another process can take it. A call that waits for
     /// approval goes on waiting in the storage.
+    ///
+    /// If the user has corrected the agent, a review starts, for which
+    /// [`Profile::finish_reviews`](crate::Profile::finish_reviews) waits.
     pub async fn close(&self) -> Result<()> {
+        self.unload().await?;
+        self.entry.review_correction(&self.core.services).await;
+        Ok(())
+    }
+
+    /// Closes the session, and starts no review of it.
+    pub(super) async fn unload(&self) -> Result<()> {
         if self.core.services.closing.is_cancelled() {
             Ok(())
         } else {

@@ -14,13 +14,14 @@ use crate::learning::reviews::Intervals;
 use crate::learning::{Cadence, MemoryTarget, Timetable};
 
 section!(MemorySettings {
-    /// Whether the agent keeps its own notes in `MEMORY.md`.
+    /// Whether the agent keeps its own notes in `MEMORY.md`, and those on each project in a `PROJECT.md`.
     memory_enabled: bool = true,
     /// Whether the agent keeps what it knows about the user in `USER.md`.
     user_profile_enabled: bool = true,
     /// How many user turns pass between reviews of memory. With 0, user turns start no review.
     nudge_interval: u32 = 10,
-    /// The most characters (Unicode code points) that `MEMORY.md` may hold. Each separator between entries counts as 3.
+    /// The most characters (Unicode code points) that `MEMORY.md` may hold, and also each `PROJECT.md`. Each separator
+    /// between entries counts as 3.
     memory_char_limit: NonZeroUsize = positive!(2200),
     /// The most characters (Unicode code points) that `USER.md` may hold. Each separator between entries counts as 3.
     user_char_limit: NonZeroUsize = positive!(1375),
@@ -46,6 +47,9 @@ section!(ReviewSettings {
     /// Folders outside the workspace that a review may use, if `review.allowed_toolsets` includes `file`.
     #[serde(deserialize_with = "list")]
     extra_roots: Vec<PathBuf> = Vec::new(),
+    /// Whether a review's tools may use the session's workspace. If not, the file tools have only `review.extra_roots`,
+    /// and no command runs.
+    use_workspace: bool = true,
     /// A file that replaces the built-in instructions for a review of memory.
     memory_prompt_path: Option<PathBuf> = None,
     /// A file that replaces the built-in instructions for a review of skills.
@@ -124,7 +128,8 @@ section!(LearningSettings {
     /// The most tokens that learning may use in one UTC day. Once they are used, sweeps and the curator's model passes
     /// and trials wait for the next day. There is no limit unless this is set.
     daily_token_budget: Option<u64> = None,
-    /// Whether a session is reviewed when it reaches `memory.nudge_interval` or `skills.creation_nudge_interval`.
+    /// Whether a session is [reviewed](learning.md#when-a-review-runs) when it reaches an interval, after a goal that met
+    /// a failure, and after a correction.
     review: bool = true,
     /// Whether sessions that are too short to start a review are reviewed on a schedule.
     sweep: bool = true,
@@ -153,7 +158,9 @@ impl MemorySettings {
     /// The most characters that this memory file may hold, or `None` if the file is switched off.
     pub(crate) fn limit(&self, target: MemoryTarget) -> Option<usize> {
         match target {
-            MemoryTarget::Memory => self.memory_enabled.then_some(self.memory_char_limit.get()),
+            MemoryTarget::Memory | MemoryTarget::Project => {
+                self.memory_enabled.then_some(self.memory_char_limit.get())
+            }
             MemoryTarget::User => self.user_profile_enabled.then_some(self.user_char_limit.get()),
         }
     }
@@ -202,26 +209,28 @@ impl Settings {
     }
 
     /// When the curator's next run and the next sweep are due, in that order. A job that is switched off gives `None`.
-    pub(crate) fn next_jobs(&self, timetable: &Timetable) -> [Option<Timestamp>; 2] {
+    pub(crate) fn next_jobs(&self, timetable: &Timetable, now: Timestamp) -> [Option<Timestamp>; 2] {
         let (learning, curator) = (&self.learning, &self.curator);
         let run = timetable
-            .next_run(curator.interval_hours.get(), curator.min_idle_hours)
+            .next_run(curator.interval_hours.get(), curator.min_idle_hours, now)
             .filter(|_| curator.enabled);
         let sweep = timetable
-            .next_sweep(learning.cadence)
+            .next_sweep(learning.cadence, now)
             .filter(|_| learning.sweep && self.review_focus().is_some());
         [run, sweep].map(|due| due.filter(|_| self.is_automatic()))
     }
 
+    /// What a review that a session starts by itself may change. Returns `None` if sessions start none.
+    pub(crate) fn automatic_review_focus(&self) -> Option<Focus> {
+        self.review_focus().filter(|_| self.is_automatic() && self.learning.review)
+    }
+
     /// How many user turns and tool iterations pass between reviews. An interval that is switched off is 0.
     pub(crate) fn review_intervals(&self) -> Intervals {
-        self.review_focus().filter(|_| self.is_automatic() && self.learning.review).map_or_else(
-            Intervals::default,
-            |focus| Intervals {
-                user_turns: self.memory.nudge_interval * u32::from(focus.on_memory()),
-                tool_iterations: self.skills.creation_nudge_interval * u32::from(focus.on_skills()),
-            },
-        )
+        self.automatic_review_focus().map_or_else(Intervals::default, |focus| Intervals {
+            user_turns: self.memory.nudge_interval * u32::from(focus.on_memory()),
+            tool_iterations: self.skills.creation_nudge_interval * u32::from(focus.on_skills()),
+        })
     }
 
     /// Every setting that holds a path, so that the paths can be made absolute.

@@ -12,6 +12,8 @@ pub(crate) enum StandingText {
     User,
     /// The entries of `MEMORY.md`.
     Memory,
+    /// The entries of the project's `PROJECT.md`.
+    ProjectMemory,
     /// The profile's `AGENT.md`.
     Instructions,
     /// The workspace's `AGENTS.md`.

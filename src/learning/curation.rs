@@ -117,17 +117,22 @@ pub(crate) struct Timetable {
 impl Timetable {
     /// Returns when the next run is due: `interval_hours` after the last run, and at least `idle_hours` after the
     /// profile was last in use. It returns `None` before the first check and while the curator is paused.
-    pub(crate) fn next_run(&self, interval_hours: u32, idle_hours: u32) -> Option<Timestamp> {
-        let due = later(self.curated.or(self.first_check).filter(|_| !self.paused)?, hours(interval_hours));
-        Some(due).max(self.active.map(|active| later(active, hours(idle_hours))))
+    pub(crate) fn next_run(&self, interval_hours: u32, idle_hours: u32, now: Timestamp) -> Option<Timestamp> {
+        let last = self.curated.or(self.first_check).filter(|_| !self.paused)?;
+        let idle = self.active.map(|active| due_after(active, hours(idle_hours), now));
+        Some(due_after(last, hours(interval_hours), now)).max(idle)
     }
 
-    pub(crate) fn next_sweep(&self, cadence: Cadence) -> Option<Timestamp> {
-        Some(later(
-            self.swept.or(self.first_check).filter(|_| !self.paused)?,
-            hours(24 / cadence.sweeps_a_day()),
-        ))
+    pub(crate) fn next_sweep(&self, cadence: Cadence, now: Timestamp) -> Option<Timestamp> {
+        let last = self.swept.or(self.first_check).filter(|_| !self.paused)?;
+        Some(due_after(last, hours(24 / cadence.sweeps_a_day()), now))
     }
+}
+
+/// Returns when `interval` has passed since a stored time. A time that lies further ahead than clocks usually differ
+/// was stored by a wrong clock, and is no reason to wait.
+pub(crate) fn due_after(stored: Timestamp, interval: Duration, now: Timestamp) -> Timestamp {
+    if stored > later(now, hours(1)) { now } else { later(stored, interval) }
 }
 
 fn hours(count: u32) -> Duration {

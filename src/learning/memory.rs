@@ -10,7 +10,7 @@ use crate::base::text::{normalize_line_endings, one_line};
 
 const DELIMITER: &str = "\n§\n";
 
-/// One of a profile's two memories.
+/// One of the memories that a session has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(transform = plain_enum)]
@@ -20,21 +20,26 @@ pub enum MemoryTarget {
     Memory,
     /// Who the user is and what they want: `USER.md`.
     User,
+    /// Facts about one repository, which only the sessions in it see: `PROJECT.md`.
+    Project,
 }
 
 /// Gives the enum a plain schema. Each documented variant would otherwise become a branch, which costs tokens on
 /// every call.
 fn plain_enum(schema: &mut schemars::Schema) {
-    *schema = schemars::json_schema!({"type": "string", "enum": ["memory", "user"]});
+    *schema = schemars::json_schema!({"type": "string", "enum": ["memory", "user", "project"]});
 }
 
 impl MemoryTarget {
+    /// The two memories that do not depend on the workspace.
     pub(crate) const BOTH: [Self; 2] = [Self::Memory, Self::User];
+    pub(crate) const ALL: [Self; 3] = [Self::Memory, Self::User, Self::Project];
 
     pub(crate) fn file_name(self) -> &'static str {
         match self {
             Self::Memory => "MEMORY.md",
             Self::User => "USER.md",
+            Self::Project => "PROJECT.md",
         }
     }
 }
@@ -109,6 +114,39 @@ fn same_fact(one: &str, other: &str) -> bool {
     let words =
         |text: &str| text.trim_end_matches(['.', ' ']).split_whitespace().map(str::to_lowercase).collect();
     Vec::<String>::eq(&words(one), &words(other))
+}
+
+/// Takes out of `operations` each new text that one of the `others` memories holds already, so that a fact stands in
+/// one place. Also returns the memories in which such a text was found.
+pub(crate) fn without_repeats(
+    operations: &[Operation],
+    others: &[(MemoryTarget, Vec<String>)],
+) -> (Vec<Operation>, Vec<MemoryTarget>) {
+    fn bare(text: &str) -> &str {
+        let starts = ["- ", "* ", "The user ", "User "];
+        starts.iter().fold(text.trim(), |text, start| text.strip_prefix(start).unwrap_or(text))
+    }
+    let mut holders = Vec::new();
+    let mut is_held = |new: &str| {
+        let holds = |entry: &String| {
+            entry.lines().chain([entry.as_str()]).any(|fact| same_fact(bare(fact), bare(new)))
+        };
+        let holder = others.iter().find(|(_, entries)| !new.trim().is_empty() && entries.iter().any(holds));
+        let holder = holder.map(|(target, _)| *target);
+        if let Some(holder) = holder.filter(|holder| !holders.contains(holder)) {
+            holders.push(holder);
+        }
+        holder.is_some()
+    };
+    let mut kept = Vec::new();
+    for operation in operations {
+        match operation {
+            Operation::Add(new) if is_held(new) => {}
+            Operation::Replace { old, new } if is_held(new) => kept.push(Operation::Remove(old.clone())),
+            other => kept.push(other.clone()),
+        }
+    }
+    (kept, holders)
 }
 
 /// Pairs each entry with the reason, if any, to keep it out of prompts. A file that was edited by hand may exceed its

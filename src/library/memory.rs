@@ -6,8 +6,8 @@ use std::path::Path;
 use super::{Library, Saved, Writer};
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, clip, one_line};
-use crate::learning::changes::{ChangeActor, ChangeId, Content, Holds, holds};
-use crate::learning::{MemoryEntry, MemoryTarget, Operation, hygiene, memory};
+use crate::learning::changes::{ChangeActor, ChangeId, Content, Holds, Layout, holds};
+use crate::learning::{MemoryEntry, MemoryTarget, Operation, ProjectId, hygiene, memory};
 use crate::storage::folder::{Draft, read_file};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -19,13 +19,15 @@ const MAX_ENTRIES: usize = 5000;
 const MAX_WARNINGS: usize = 5;
 
 /// A profile's instructions and memory entries, as they were read at one moment.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct MemorySnapshot {
     pub(crate) instructions: Option<String>,
     pub(crate) entries: Vec<MemoryEntry>,
     /// A message for each memory file that could not be read, with the cause.
     pub(crate) unreadable: Vec<String>,
     pub(crate) warnings: Vec<String>,
+    /// Whether any project has a memory.
+    pub(crate) has_projects: bool,
 }
 
 /// The result of an edit to memory, with the memory's new size and its limit in code points.
@@ -33,6 +35,8 @@ pub(crate) struct MemoryOutcome {
     pub(crate) saved: Saved,
     pub(crate) used: usize,
     pub(crate) limit: usize,
+    /// The other memories that already held a text which was to be added, and so was not.
+    pub(crate) held_by: Vec<MemoryTarget>,
 }
 
 impl Library {
@@ -45,10 +49,34 @@ impl Library {
                 read_instructions(&path, read_file(&path, MAX_FILE_BYTES), &mut found.warnings);
             for target in MemoryTarget::BOTH {
                 for thread in [None].into_iter().chain(thread.map(Some)) {
-                    self.recall_file(target, thread, &mut found);
+                    self.recall_file(&self.layout, target, thread, &mut found);
                 }
             }
+            let mut threads = [None].into_iter().chain(thread.map(Some));
+            found.has_projects = threads.any(|thread| home.join(self.layout.projects(thread)).exists());
             found
+        })
+    }
+
+    /// Adds a project's entries to what [`Library::recall`] has found.
+    pub(crate) fn recall_project(
+        &self,
+        mut found: MemorySnapshot,
+        thread: Option<&str>,
+        project: &ProjectId,
+    ) -> Result<MemorySnapshot> {
+        let layout = self.layout_for(MemoryTarget::Project, Some(project))?;
+        self.folder.read(|| {
+            for thread in [None].into_iter().chain(thread.map(Some)) {
+                self.recall_file(&layout, MemoryTarget::Project, thread, &mut found);
+            }
+        })?;
+        Ok(found)
+    }
+
+    fn layout_for(&self, target: MemoryTarget, project: Option<&ProjectId>) -> Result<Layout> {
+        self.layout.for_memory(target, project).ok_or_else(|| {
+            Error::InvalidInput("there is no project here; use the target `memory` or `user`".to_owned())
         })
     }
 
@@ -70,8 +98,14 @@ impl Library {
         self.change(writer, plan).map(|((), change)| change)
     }
 
-    fn recall_file(&self, target: MemoryTarget, thread: Option<&str>, found: &mut MemorySnapshot) {
-        let (path, limit) = (self.folder.home().join(self.layout.memory(target, thread)), self.limit(target));
+    fn recall_file(
+        &self,
+        layout: &Layout,
+        target: MemoryTarget,
+        thread: Option<&str>,
+        found: &mut MemorySnapshot,
+    ) {
+        let (path, limit) = (self.folder.home().join(layout.memory(target, thread)), self.limit(target));
         let entries = match decoded(&path, read_file(&path, MAX_FILE_BYTES)) {
             Ok(text) => memory::parse(&text.unwrap_or_default()),
             Err(cause) => return found.unreadable.push(cause),
@@ -108,20 +142,47 @@ impl Library {
         operations: &[Operation],
     ) -> Result<MemoryOutcome> {
         let (limit, thread) = (self.limit(target)?, writer.thread.as_deref());
-        let path = self.layout.memory(target, thread);
-        let (used, saved) = self.save(writer, &path[self.layout.root().len() + 1..], |draft| {
+        writer.reach.iter().try_for_each(|reach| reach.allow_in_memory(operations))?;
+        let layout = self.layout_for(target, writer.project.as_ref())?;
+        let path = layout.memory(target, thread);
+        let ((used, held_by), saved) = self.save(writer, &path[self.layout.root().len() + 1..], |draft| {
             let before = entries_at(draft, &path)?;
-            let shared = thread.and_then(|_| entries_at(draft, &self.layout.memory(target, None)).ok());
-            let applied = memory::apply(&before, &shared.unwrap_or_default(), operations, limit)
+            let shared = thread.and_then(|_| entries_at(draft, &layout.memory(target, None)).ok());
+            let others = self.other_memories(draft, writer, target);
+            let (operations, held_by) = memory::without_repeats(operations, &others);
+            let applied = memory::apply(&before, &shared.unwrap_or_default(), &operations, limit)
                 .map_err(|cause| refusal(cause, writer, &before, limit))?;
             if applied.entries != before {
                 draft.write(&path, memory::join(&applied.entries))?;
-                self.note_displaced(draft, target, thread, &applied.displaced)?;
+                self.note_displaced(draft, &layout, target, thread, &applied.displaced)?;
                 draft.summary = summary(target, &applied);
             }
-            Ok(memory::size(&applied.entries))
+            Ok((memory::size(&applied.entries), held_by))
         })?;
-        Ok(MemoryOutcome { saved, used, limit })
+        Ok(MemoryOutcome { saved, used, limit, held_by })
+    }
+
+    /// Reads the memories besides `target` that a model has in its prompt. A person may put a fact wherever they like.
+    fn other_memories(
+        &self,
+        draft: &mut Draft,
+        writer: &Writer,
+        target: MemoryTarget,
+    ) -> Vec<(MemoryTarget, Vec<String>)> {
+        let mut others = Vec::new();
+        for other in MemoryTarget::ALL {
+            if other != target
+                && !writer.source.actor.is_person()
+                && self.limit(other).is_ok()
+                && let Some(layout) = self.layout.for_memory(other, writer.project.as_ref())
+            {
+                for thread in [None].into_iter().chain(writer.thread.as_deref().map(Some)) {
+                    others
+                        .push((other, entries_at(draft, &layout.memory(other, thread)).unwrap_or_default()));
+                }
+            }
+        }
+        others
     }
 
     /// Fails if a draft makes a memory grow past its limit. Proposals that each fit may not fit together.
@@ -131,8 +192,7 @@ impl Library {
             memory::size(&memory::parse(&text.unwrap_or_default()))
         };
         for edit in draft.changed().filter(|edit| holds(&edit.path) == Holds::Memory) {
-            let target =
-                MemoryTarget::BOTH.into_iter().find(|target| edit.path.ends_with(target.file_name()));
+            let target = MemoryTarget::ALL.into_iter().find(|target| edit.path.ends_with(target.file_name()));
             let needed = size(&edit.after);
             if let Some(limit) = target.and_then(|target| self.settings.memory.limit(target))
                 && needed > limit.max(size(&edit.before))
@@ -150,6 +210,7 @@ impl Library {
     pub(super) fn note_displaced(
         &self,
         draft: &mut Draft,
+        layout: &Layout,
         target: MemoryTarget,
         thread: Option<&str>,
         entries: &[String],
@@ -159,7 +220,7 @@ impl Library {
         }
         let now = self.clock.now();
         let (day, time) = (now.strftime("%Y-%m-%d").to_string(), now.strftime("%H:%M:%S UTC"));
-        let path = |part| self.layout.notes(&day, part, thread);
+        let path = |part| layout.notes(&day, part, thread);
         let last = (1..).find(|part| !self.folder.home().join(path(part + 1)).exists()).unwrap_or(1);
         let (part, mut notes) = match draft.text(&path(last)).map(Option::unwrap_or_default) {
             Ok(notes) if notes.len() < NOTES_PART_BYTES => (last, notes.trim_end().to_owned()),

@@ -6,16 +6,20 @@
 pub(crate) mod changes;
 pub(crate) mod curator;
 mod hermes;
+mod hints;
 mod memory;
 mod notes;
 pub(crate) mod project;
+mod review_reach;
 mod search;
 pub(crate) mod skills;
 pub(crate) mod trials;
 
 pub(crate) use hermes::{HermesProfile, hermes_profiles};
 pub use hermes::{Import, ProfileImport};
+pub(crate) use hints::HintRequest;
 pub(crate) use memory::{MemoryOutcome, MemorySnapshot};
+pub(crate) use review_reach::ReviewReach;
 pub(crate) use search::SearchQuery;
 
 use std::sync::Arc;
@@ -26,11 +30,12 @@ use tokio_util::sync::CancellationToken;
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
 use crate::config::Settings;
+use crate::learning::ProjectId;
 use crate::learning::changes::{
     ChangeActor, ChangeId, Layout, ProposalId, SHARED_SKILLS, Source, is_outside,
 };
-use crate::storage::Storage;
 use crate::storage::folder::{ChangeContext, Draft, Folder};
+use crate::storage::{MemoryScope, Storage};
 use skills::{Headings, Seen};
 
 /// One profile's memory and skills.
@@ -50,6 +55,9 @@ pub(crate) struct Library {
 pub(crate) struct Writer {
     pub(crate) source: Source,
     pub(crate) thread: Option<Arc<str>>,
+    pub(crate) project: Option<ProjectId>,
+    /// What the writer may change, if it is a review.
+    pub(crate) reach: Option<Arc<ReviewReach>>,
     pub(crate) cancel: CancellationToken,
     /// The files that this writer has read. It may overwrite only those.
     pub(crate) seen: Arc<Seen>,
@@ -86,12 +94,19 @@ impl Writer {
         Self {
             source,
             thread,
+            project: None,
+            reach: None,
             cancel: CancellationToken::new(),
             seen: Arc::default(),
             approved: false,
             may_leave_home: false,
             trace: Arc::default(),
         }
+    }
+
+    /// Makes a writer that has the memories of a session with this scope.
+    pub(crate) fn within(source: Source, scope: &MemoryScope) -> Self {
+        Self { project: scope.project.clone(), ..Self::new(source, scope.thread.clone()) }
     }
 
     fn is_background(&self) -> bool {

@@ -1,7 +1,6 @@
 //! Searches a profile's sessions and notes. Those that belong to a thread are found only from within that thread.
 
-use std::sync::Arc;
-
+use super::notes::MAX_NOTES_BYTES;
 use super::{Library, Writer};
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
@@ -32,19 +31,16 @@ impl Library {
         let messages =
             wait(self.storage.search(Search { profile, thread, terms: terms.clone(), asking, limit }))?;
         self.wait_for_writes()?;
-        let mut hits = self.search_notes(
-            writer.thread.as_ref(),
-            &terms,
-            limit.saturating_sub(messages.len()).max(limit.div_ceil(2)),
-        );
+        let mut hits =
+            self.search_notes(writer, &terms, limit.saturating_sub(messages.len()).max(limit.div_ceil(2)));
         hits.extend(messages);
         hits.truncate(limit);
         Ok(hits)
     }
 
-    fn search_notes(&self, thread: Option<&Arc<str>>, terms: &[String], limit: usize) -> Vec<SearchHit> {
+    fn search_notes(&self, writer: &Writer, terms: &[String], limit: usize) -> Vec<SearchHit> {
         let mut hits = Vec::new();
-        for (path, text) in self.note_files(thread) {
+        for (path, text) in self.note_files(writer, MAX_NOTES_BYTES) {
             let at =
                 path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
             let holds_all = |note: &&str| {

@@ -6,8 +6,10 @@ pub(crate) mod curator;
 mod date;
 pub(crate) mod folder_instructions;
 mod goal;
+mod hints;
 mod judge;
 mod mcp;
+mod outcomes;
 mod plan;
 mod review;
 mod rewind;
@@ -17,6 +19,7 @@ mod system_facts;
 
 pub(crate) use date::opening_day;
 pub(crate) use goal::{DRAFT_SYSTEM, drafted_goal, goal_draft, notice};
+pub(crate) use hints::hints;
 pub(crate) use judge::{JUDGE_LOOKING, JUDGE_SYSTEM, JudgeBrief, judge_request};
 pub(crate) use mcp::mcp_instructions;
 pub(crate) use plan::plan;

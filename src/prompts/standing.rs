@@ -13,6 +13,7 @@ pub(super) fn heading(text: StandingText) -> &'static str {
     match text {
         StandingText::User => "# About the user (USER.md)",
         StandingText::Memory => "# Your notes (MEMORY.md)",
+        StandingText::ProjectMemory => "# What you have learned about this project (PROJECT.md)",
         StandingText::Instructions => "# Your standing instructions",
         StandingText::Project => "# The workspace's AGENTS.md",
     }
@@ -23,6 +24,7 @@ pub(crate) fn text_of(target: MemoryTarget) -> StandingText {
     match target {
         MemoryTarget::User => StandingText::User,
         MemoryTarget::Memory => StandingText::Memory,
+        MemoryTarget::Project => StandingText::ProjectMemory,
     }
 }
 
@@ -34,7 +36,7 @@ pub(crate) fn current(
 ) -> StandingTexts {
     let files = [(StandingText::Instructions, instructions), (StandingText::Project, project)];
     let files = files.map(|(text, content)| (text, content.unwrap_or_default().trim().to_owned()));
-    MemoryTarget::BOTH
+    MemoryTarget::ALL
         .map(|target| (text_of(target), system::shown(entries, target)))
         .into_iter()
         .chain(files)
@@ -56,8 +58,13 @@ pub(crate) fn in_prompt(prompt: &str, workspace: &str) -> StandingTexts {
         rest = before(rest, "\nPlatform: ");
     }
     rest = before(rest, "\n# Skills\nBefore a task that one of these covers");
-    let last_first =
-        [StandingText::Project, StandingText::Instructions, StandingText::Memory, StandingText::User];
+    let last_first = [
+        StandingText::Project,
+        StandingText::Instructions,
+        StandingText::ProjectMemory,
+        StandingText::Memory,
+        StandingText::User,
+    ];
     let cut_off = |text| {
         let (earlier, own) = rest.split_once(&format!("\n{}\n", heading(text))).unwrap_or((rest, ""));
         rest = earlier;
@@ -75,6 +82,7 @@ pub(crate) fn update(known: &StandingTexts, now: StandingTexts) -> Option<Standi
             _ if old == new => continue,
             StandingText::User => entries(MemoryTarget::User, old, &new),
             StandingText::Memory => entries(MemoryTarget::Memory, old, &new),
+            StandingText::ProjectMemory => entries(MemoryTarget::Project, old, &new),
             StandingText::Instructions => instructions("Your standing instructions (AGENT.md)", old, &new),
             StandingText::Project => instructions("The workspace's AGENTS.md", old, &new),
         };

@@ -101,7 +101,7 @@ pub(super) fn memory(entries: &[MemoryEntry]) -> String {
         let shown = shown(entries, target);
         (!shown.is_empty()).then(|| format!("\n{}\n{shown}\n", heading(text_of(target))))
     };
-    [MemoryTarget::User, MemoryTarget::Memory].into_iter().filter_map(block).collect()
+    [MemoryTarget::User, MemoryTarget::Memory, MemoryTarget::Project].into_iter().filter_map(block).collect()
 }
 
 /// Joins the entries of one memory that are not excluded from prompts.

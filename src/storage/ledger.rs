@@ -85,8 +85,12 @@ pub(crate) trait Reviews {
     /// Lists the sessions with a finished turn that no review has covered for `focus`, oldest first.
     fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>>;
 
-    /// Marks the session's turns up to `turn` as reviewed, without a review. It does nothing if a review is due.
-    fn pass_over(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()>;
+    /// Keeps sweeps from counting the session's turns up to `turn`, which stay unreviewed. It does nothing if a review
+    /// is due.
+    fn pass_over(&self, id: &SessionId, turn: u32) -> Pending<()>;
+
+    /// Makes a review of all the session's finished turns due, unless one has already covered `turn` or is due to.
+    fn request_review_of_turn(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()>;
 
     /// Makes a review of all the session's finished turns due.
     fn request_review(&self, profile: &str, id: &SessionId, focus: Focus) -> Pending<()>;
@@ -103,7 +107,7 @@ pub(crate) struct Unreviewed {
     pub(crate) id: SessionId,
     /// How many turns the session has finished.
     pub(crate) finished: u32,
-    /// How many of the finished turns have not been reviewed.
+    /// How many of the finished turns have been neither reviewed nor passed over.
     pub(crate) new_turns: u32,
     /// How many of its reviews in a row have failed.
     pub(crate) failures: u32,

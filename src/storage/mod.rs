@@ -35,8 +35,8 @@ use crate::base::metadata::Metadata;
 use crate::events::Spent;
 use crate::goal::{Budget, GoalStatus};
 use crate::journal::{Record, SessionState};
-use crate::learning::SearchHit;
 use crate::learning::reviews::Cursors;
+use crate::learning::{ProjectId, SearchHit};
 use crate::transcript::{Image, Prefix};
 use sql::dump::Bulk;
 
@@ -210,6 +210,8 @@ pub(crate) struct MemoryScope {
     pub(crate) instruction: Option<Arc<str>>,
     /// For a sub-agent, the session that started it. Nothing is learned from a sub-agent's session.
     pub(crate) parent: Option<SessionId>,
+    /// Whose project memory the session has. Opening a session derives it from the workspace, unless it is set.
+    pub(crate) project: Option<ProjectId>,
 }
 
 pub(crate) struct StoredSession {

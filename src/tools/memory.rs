@@ -1,4 +1,4 @@
-//! The tool `memory`, which edits `MEMORY.md` and `USER.md`.
+//! The tool `memory`, which edits `MEMORY.md`, `USER.md` and `PROJECT.md`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,7 +14,7 @@ pub(super) struct Memory;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Args {
-    /// user: who they are and what they want. memory: your own notes
+    /// project: this repository's commands and rules. user: who they are and what they want. memory: true anywhere
     target: MemoryTarget,
     action: Option<Action>,
     content: Option<String>,
@@ -52,7 +52,15 @@ impl Tool for Memory {
         let outcome = context
             .run_to_end(context.stores.edit_memory(context.writer.clone(), target, operations))
             .await?;
+        let holders = Vec::from_iter(outcome.held_by.iter().map(|holder| holder.file_name())).join(" and ");
+        let kept_once = "A fact is kept in one place; to move it, first remove it there";
         let verdict = match outcome.saved {
+            Saved::Nothing if !holders.is_empty() => {
+                return Ok(format!("Already in {holders}, so nothing changed. {kept_once}."));
+            }
+            Saved::Change(_) if !holders.is_empty() => {
+                &format!("Saved, except for what is already in {holders}. {kept_once}")
+            }
             Saved::Change(_) => "Saved",
             Saved::Nothing => "Already there, so nothing changed",
             Saved::Proposal => return Ok(Saved::WAITS.to_owned()),
@@ -72,6 +80,8 @@ impl Args {
         let mut steps = operations.unwrap_or_default();
         // A model that fills in every field sends an `action` without any text beside its `operations`.
         let says_something = [&content, &old_text].into_iter().flatten().any(|text| !text.is_empty());
+        let only_adds = content.is_some() && old_text.as_deref().is_none_or(str::is_empty);
+        let action = action.or(only_adds.then_some(Action::Add));
         if let Some(action) = action.filter(|_| steps.is_empty() || says_something) {
             steps.push(Step { action, content, old_text });
         }

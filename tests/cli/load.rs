@@ -40,7 +40,7 @@ async fn the_default_workload_makes_eleven_calls_a_turn_and_leaves_nothing_behin
 
 #[tokio::test]
 async fn hundreds_of_goals_with_faults_all_end_done_with_nothing_lost() {
-    let world = World::new().await;
+    let world = World::new().await.with_reviews();
     let flags = "--sessions 200 --goals --turns 2 --tool-calls 1 --profiles 4 --latency-ms 1 --ramp-up 50ms \
         --fault-rate 10% --faults 429,500,cut,garbage --home ../home";
     let report = load(&world, flags).await.exited(0).json();

@@ -133,3 +133,19 @@ async fn a_patch_that_lands_during_the_models_call_is_not_overwritten() {
     assert_has!(process.finish().await.exited(1).out, "clean-tsv/SKILL.md has changed since");
     assert_eq!(agent.skill_names().await, ["clean-csv", "clean-tsv"]);
 }
+
+#[tokio::test]
+async fn a_merge_that_says_a_step_in_other_words_is_a_proposal() {
+    let world = World::new().await;
+    let agent = world.agent().await;
+    agent.create("sum-sales", "Subtract refunds.").await;
+    agent.create("total-orders", "Take refunds off the total.").await;
+    let calls = vec![create("Subtract refunds."), absorb("sum-sales"), absorb("total-orders")];
+    let (run, told) = consolidate(&agent, calls).await;
+    assert_has!(told[3], "Done", "the user must approve", "Take refunds off the total.");
+    assert_eq!(agent.skill_names().await, ["sum-sales", "total-orders"]);
+    assert!(run.actions.iter().all(|action| action.proposed));
+    assert_has!(run.actions[1].reason, "still says “Take refunds off the total.”");
+    agent.profile.proposals().approve(run.proposals[0]).await.unwrap();
+    assert_eq!(agent.skill_names().await, ["cleaning-tables"]);
+}

@@ -54,3 +54,24 @@ async fn the_curators_own_runs_are_no_use_but_the_time_that_now_adds_is() {
         assert_eq!(Agent::actions(&run), expected, "{added}");
     }
 }
+
+#[tokio::test]
+async fn an_unused_skill_is_kept_while_a_live_one_names_it() {
+    let (world, clock) = (World::new().await, ManualClock::new());
+    let agent = world.agent_with(world.bare().clock(clock.clone())).await;
+    for (name, body) in [
+        ("release", "First load sign-builds.\nThen deploy it with sign-builds-fast."),
+        ("sign-builds", "See the skill keys."),
+        ("keys", "Steps."),
+        ("deploy", "Use tag-commits."),
+        ("tag-commits", "Then load the skill deploy."),
+        ("in-instructions", "Steps."),
+    ] {
+        agent.create(name, body).await;
+    }
+    agent.profile.skills().pin("release").await.unwrap();
+    agent.profile.memory().set_instructions("Follow In-Instructions.").await.unwrap();
+    let run = agent.profile.curator().at(clock.now() + 40 * DAY).run().await.unwrap();
+    assert_eq!(Agent::actions(&run), ["archived deploy", "archived tag-commits"]);
+    agent.ok("skill_view", serde_json::json!({"name": "keys"})).await;
+}

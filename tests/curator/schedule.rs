@@ -123,10 +123,7 @@ async fn a_sweep_skips_fewer_than_four_new_turns_with_no_call_unless_a_review_is
     let before = days.profile().await.unreviewed_sessions().await.unwrap();
     days.command(HOUR / 2, &["current"]).await;
     let after = days.profile().await.unreviewed_sessions().await.unwrap();
-    assert!(
-        after.contains(&before[0]) && !after.contains(&before[1]) && after.len() == 2,
-        "{before:?} {after:?}"
-    );
+    assert!(after.starts_with(&before) && after.len() == 3, "{before:?} {after:?}");
     assert!(days.world.server.seen("review").iter().all(|seen| !seen.body.contains("passed over")));
 }
 
@@ -201,4 +198,28 @@ async fn two_processes_never_curate_at_once_and_no_sweep_runs_while_memory_is_co
     first.kill().await;
     days.world.run(&["curator", "run"]).await.exited(0);
     assert_eq!(days.command(HOUR, &["hi"]).await.1, 2);
+}
+
+#[tokio::test]
+async fn turns_that_sweeps_passed_over_are_still_reviewed_on_request() {
+    let days = Days::new(&[]).await;
+    for wait in [HOUR, 5 * HOUR, 5 * HOUR] {
+        assert_eq!(days.command(wait, &["hi"; 3]).await.1, 0);
+    }
+    let profile = days.profile().await;
+    let first = profile.unreviewed_sessions().await.unwrap().remove(0);
+    assert_eq!(profile.review(&first).await.unwrap().unwrap().turns, (1, 3));
+    assert_eq!(profile.review(&first).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_turn_under_a_clock_that_ran_ahead_delays_no_sweep_and_no_run() {
+    let days = Days::new(&[]).await;
+    days.command(HOUR, &["hi"]).await;
+    let right = days.clock.now();
+    assert!(days.command(60 * DAY, &["ahead"; 4]).await.0);
+    days.clock.set(right);
+    assert_eq!(days.command(HOUR, &["hi"]).await, (true, 1));
+    assert_eq!(days.command(HOUR, &["hi"]).await, (false, 0));
+    assert!(days.command(7 * DAY, &["hi"]).await.0);
 }

@@ -238,3 +238,23 @@ async fn a_chain_of_undos_names_its_first_change_and_a_memorys_diff_shows_only_e
         assert_eq!(changes.show(last).await.unwrap().info.summary, summary);
     }
 }
+
+#[tokio::test]
+async fn a_refused_undo_names_the_later_change_that_is_in_the_way() {
+    let world = World::new().await;
+    let agent = world.agent().await;
+    let (memory, user) = (agent.profile.memory(), sedulo::MemoryTarget::User);
+    for text in ["One.", "Two.", "Three.", "Four."] {
+        memory.add(user, text).await.unwrap();
+    }
+    memory.replace(user, "Two.", "Second.").await.unwrap();
+    agent.create("steps", "First.").await;
+    agent.write_file("steps", "references/more.md", "More.").await;
+    let undo = async |id: &str| agent.profile.changes().undo(id.parse().unwrap()).await;
+    assert_has!(undo("2").await.unwrap_err(), "Undo change 5 first");
+    assert_has!(undo("6").await.unwrap_err(), "Undo change 7 first");
+    undo("5").await.unwrap();
+    undo("2").await.unwrap();
+    world.put_own("memories/USER.md", "By hand.");
+    assert_has!(undo("3").await.unwrap_err(), "edit the file by hand");
+}

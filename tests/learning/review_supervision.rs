@@ -168,7 +168,7 @@ async fn a_review_saves_nothing_after_a_shutdown_and_the_next_runtime_runs_it_ag
 
 #[tokio::test]
 async fn a_process_killed_mid_review_loses_no_turn_and_saves_nothing_twice() {
-    let world = World::new().await;
+    let world = World::new().await.with_reviews();
     world.put("config.toml", "memory.nudge_interval = 1");
     answer_only_main(&world);
     let mut process = world.spawn(&["ask", "I like tea.", "--json"]);
@@ -197,7 +197,7 @@ async fn a_process_killed_mid_review_loses_no_turn_and_saves_nothing_twice() {
 
 #[tokio::test]
 async fn ask_answers_first_and_waits_for_its_review_a_bounded_time() {
-    let world = World::new().await;
+    let world = World::new().await.with_reviews();
     world.put("config.toml", "memory.nudge_interval = 1");
     answer_only_main(&world);
     let mut process = world.spawn(&["ask", "hi", "--json"]);

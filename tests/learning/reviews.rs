@@ -272,7 +272,11 @@ async fn all_that_a_review_saves_is_one_change_that_one_undo_takes_back() {
             .and_call("memory", remember("Two.")),
         Reply::text("Saved."),
     ];
-    let (profile, _, review) = reviewed(&world, world.bare(), replies).await;
+    let agent = world.agent().await;
+    agent.prompt().await;
+    agent.script(Purpose::Review, replies);
+    let (review, profile) =
+        (agent.profile.review(agent.session.id()).await.unwrap().unwrap(), &agent.profile);
     assert_eq!(review.summary, "Memory updated · skill theirs patched");
     let [change] = &profile.changes().list(None, 9).await.unwrap()[..] else { panic!() };
     assert_eq!(

@@ -240,3 +240,19 @@ async fn bad_requests_get_their_cause() {
         assert_has!(server.send(method, &path, body).await.is(status)["detail"], cause);
     }
 }
+
+#[tokio::test]
+async fn project_memory_is_named_by_a_workspace() {
+    let world = World::new().await;
+    let (server, memory) = (world.serve(&[]).await, format!("{P}/memory"));
+    let entry = json!({"target": "project", "text": "Uses make.", "workspace": "site"});
+    assert_has!(server.post(&memory, json!({"target": "project", "text": "x"})).await.is(400), "`workspace`");
+    server.post(&memory, json!({"target": "project", "text": "x", "workspace": "/"})).await.is(403);
+    server.post(&memory, entry.clone()).await.is(200);
+    assert_eq!(server.items(&format!("{memory}?workspace=site")).await[0]["target"], "project");
+    assert!(server.items(&format!("{memory}?workspace=shop")).await.is_empty());
+    assert!(server.items(&memory).await.is_empty());
+    assert_eq!(server.get(&format!("{memory}/fill?workspace=site")).await.is(200)["memories"][2]["used"], 10);
+    server.post(&format!("{memory}/remove"), entry).await.is(200);
+    assert!(server.items(&format!("{memory}?workspace=site")).await.is_empty());
+}

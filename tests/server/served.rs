@@ -36,7 +36,8 @@ impl World {
         command
             .env("SEDULO_LOG", "error")
             .env("SEDULO_SERVER__TOKEN", OWNER)
-            .env("SEDULO_LEARNING__SCHEDULE", "on_request");
+            .env("SEDULO_LEARNING__SCHEDULE", "on_request")
+            .env_remove("SEDULO_LEARNING__REVIEW");
         for (key, value) in settings.iter().map(|setting| setting.split_once('=').unwrap()) {
             command.env(format!("SEDULO_{}", key.replace('.', "__").to_uppercase()), value);
         }

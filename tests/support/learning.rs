@@ -21,6 +21,10 @@ pub fn remember(fact: &str) -> Value {
     json!({"target": "user", "action": "add", "content": fact})
 }
 
+pub fn shell(command: &str) -> Reply {
+    Reply::call("terminal", json!({"command": command}))
+}
+
 /// Gives every path under a folder, with its mode and either its bytes or its link's target.
 pub fn tree(root: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     let (mut found, mut pending) = (BTreeMap::new(), vec![root.to_owned()]);
@@ -80,8 +84,12 @@ impl World {
 
     /// Opens a session on a scripted model. Reviews and the curator run only when the test asks for them.
     pub async fn agent_with(&self, builder: RuntimeBuilder) -> Agent {
+        self.learning_agent(builder.set("learning.schedule", "on_request")).await
+    }
+
+    /// Opens a session on a scripted model, whose reviews start by themselves.
+    pub async fn learning_agent(&self, builder: RuntimeBuilder) -> Agent {
         let model = ScriptedModel::new();
-        let builder = builder.set("learning.schedule", "on_request");
         let runtime = builder.model(model.clone()).build().await.unwrap();
         let profile = runtime.profile("default").unwrap();
         Agent { session: profile.open_session(&self.workspace).await.unwrap(), runtime, profile, model }
@@ -166,6 +174,22 @@ impl Agent {
     /// Adds replies to the model's script for one purpose, such as a review.
     pub fn script(&self, purpose: Purpose, replies: impl IntoIterator<Item = Reply>) {
         replies.into_iter().for_each(|reply| drop(self.model.clone().then_for(purpose, Ok(reply))));
+    }
+
+    /// Runs a goal whose agent makes each call in a turn of its own, with as many turns as there are calls.
+    pub async fn work(&self, goal: sedulo::Goal, calls: Vec<Reply>) -> sedulo::GoalOutcome {
+        let budget = sedulo::Budget::new().turns(calls.len() as u32);
+        self.script(Purpose::Main, calls.into_iter().flat_map(|call| [call, Reply::text("Done.")]));
+        self.script(Purpose::Judge, [Reply::text(r#"{"verdict": "done", "reason": "It is met."}"#)]);
+        soon(self.session.run_goal(goal.budget(budget))).await.unwrap()
+    }
+
+    /// Gives the message that opened the latest review, and the result of each of its calls.
+    pub fn last_review(&self) -> (String, Vec<String>) {
+        let messages = self.model.requests(Purpose::Review).pop().expect("no review ran").messages;
+        let opening = messages.iter().rposition(|message| matches!(message, Message::User { .. })).unwrap();
+        let results = messages[opening..].iter().filter(|message| matches!(message, Message::Tool(_)));
+        (messages[opening].text().to_owned(), results.map(|result| result.text().to_owned()).collect())
     }
 
     /// Runs the curator, and gives each action as `kind subject`.

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use answer::Answer;
 pub use hook::deciding;
-pub use learning::{Agent, DAY, remember, skill_text, tree};
+pub use learning::{Agent, DAY, remember, shell, skill_text, tree};
 pub use process::{Process, Ran};
 use sedulo::{EventKind, Events};
 pub use server::{Exchange, Seen, Server};

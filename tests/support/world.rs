@@ -56,6 +56,12 @@ impl World {
         }
     }
 
+    /// Lets the sessions of this test's commands start reviews by themselves.
+    pub fn with_reviews(mut self) -> Self {
+        self.variables.push(("SEDULO_LEARNING__REVIEW", "true"));
+        self
+    }
+
     /// Gives a builder with no model and none of the machine's settings.
     pub fn bare(&self) -> RuntimeBuilder {
         Runtime::builder()
@@ -149,6 +155,8 @@ impl World {
         command
             .envs(self.database.iter().map(|url| ("SEDULO_STORAGE__URL", url)))
             .env("SEDULO_STORAGE__LEASE_SECONDS", LEASE_SECONDS);
+        // A failed check or a correction would start a review, for whose answer the command would then wait.
+        command.env("SEDULO_LEARNING__REVIEW", "false");
         command.envs(self.variables.clone()).current_dir(&self.workspace).stdin(Stdio::null());
         command
     }

@@ -166,7 +166,7 @@ async fn run_due_jobs(
     }
     let due = async || {
         let timetable = Timetable { active: was_active, ..timetable().await? };
-        let [run, sweep] = settings.next_jobs(&timetable).map(|due| due.is_some_and(|due| due <= now));
+        let [run, sweep] = settings.next_jobs(&timetable, now).map(|due| due.is_some_and(|due| due <= now));
         Ok::<_, Error>((run, sweep))
     };
     let mut swept = None;
@@ -185,6 +185,6 @@ async fn run_due_jobs(
         };
         with_upkeep_claim(&services, &profile, jobs).await?;
     }
-    let [next_run, next_sweep] = settings.next_jobs(&timetable().await?);
+    let [next_run, next_sweep] = settings.next_jobs(&timetable().await?, services.clock.now());
     Ok(ScheduleOutcome { swept, next_run, next_sweep })
 }

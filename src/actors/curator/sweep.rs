@@ -6,10 +6,9 @@ use std::time::Duration;
 use crate::actors::shared::background;
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
-use crate::base::clock::later;
 use crate::base::error::{Error, Result};
-use crate::learning::Work;
 use crate::learning::reviews::{Review, ReviewOutcome};
+use crate::learning::{Work, due_after};
 use crate::storage::Mark;
 use crate::transcript::Purpose;
 
@@ -41,10 +40,10 @@ pub(crate) async fn run(
     services.models.endpoint(&profile.settings, Purpose::Review, None)?;
     let mut sessions = storage.unreviewed(name, focus).await?;
     let mut reviews = Vec::new();
-    sessions.retain(|session| later(session.updated, MIN_IDLE_TIME) <= now);
+    sessions.retain(|session| session.new_turns > 0 && due_after(session.updated, MIN_IDLE_TIME, now) <= now);
     if sessions.iter().map(|session| session.new_turns).sum::<u32>() < MIN_TURNS {
         for session in sessions {
-            storage.pass_over(&session.id, focus, session.finished).await?;
+            storage.pass_over(&session.id, session.finished).await?;
         }
     } else {
         storage.spend(name, Work::Sweep, 0, now).await?;

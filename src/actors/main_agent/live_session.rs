@@ -9,6 +9,7 @@ use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -165,6 +166,25 @@ impl LiveSession {
         with(&mut self.log.borrow_mut().folders)
     }
 
+    pub(super) fn loaded_skills(&self) -> Vec<String> {
+        self.log.borrow().skills.loaded()
+    }
+
+    pub(super) fn set_hints(&self, hints: String) {
+        self.machine.borrow_mut().set_hints(hints);
+    }
+
+    /// Leaves the turn of the user's latest correction with the session's entry, for whoever closes the session. A
+    /// session that unloads because it `is_idle` may never be closed, so its review starts now.
+    pub(super) fn hand_in_correction(&self, is_idle: bool) {
+        let turn = self.log.borrow().trigger.correction();
+        self.entry.correction.store(turn, Relaxed);
+        if is_idle && turn > 0 {
+            let (entry, services) = (self.entry.clone(), self.services.clone());
+            self.entry.worker.spawn(async move || entry.review_correction(&services).await);
+        }
+    }
+
     pub(crate) fn lease(&self) -> Option<Arc<dyn Lease>> {
         self.journal.lease()
     }
@@ -191,11 +211,13 @@ impl LiveSession {
             input,
             self.services.clock.read(),
             &mut |effect, state: &SessionState| match effect {
-                Effect::Record(record @ Record::TurnFinished { ending, .. }) => {
+                Effect::Record(record) => {
+                    let may_review = log.trigger.may_review_after(&record, state);
                     log.stage(record, state);
-                    log.stage_review(ending, state, &self.entry);
+                    if may_review {
+                        log.stage_review(state, &self.entry);
+                    }
                 }
-                Effect::Record(record) => log.stage(record, state),
                 other => work.push(other),
             },
         )?;
@@ -400,9 +422,9 @@ impl Log {
         self.track(record, state);
     }
 
-    /// Marks a review as due in the same commit that ends the turn, so a crash cannot lose the review.
-    fn stage_review(&mut self, ending: TurnEnding, state: &SessionState, entry: &SessionEntry) {
-        if let Some(focus) = self.trigger.after_turn(ending, entry) {
+    /// Marks a review as due in the same commit that ends the turn or the goal, so a crash cannot lose the review.
+    fn stage_review(&mut self, state: &SessionState, entry: &SessionEntry) {
+        if let Some(focus) = self.trigger.due(entry) {
             self.stage(Record::ReviewDue(focus), state);
             self.trigger.stage_review(focus, state.turns, &self.conversation, self.length);
         }

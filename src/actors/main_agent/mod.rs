@@ -7,6 +7,7 @@ mod compaction;
 mod delegation;
 mod folder_watch;
 mod goal_jobs;
+mod hints;
 mod live_session;
 mod model_change;
 mod review_trigger;
@@ -50,6 +51,7 @@ use crate::storage::cluster::while_leased;
 use crate::tools::{ToolContext, Toolbox};
 use crate::transcript::{Message, SessionUsage, ToolCall};
 use compaction::Cause;
+use hints::Hinter;
 use live_session::LiveSession;
 use spans::Spans;
 use standing_watch::StandingWatch;
@@ -127,9 +129,12 @@ impl Handler<Command> for MainAgent {
             return self.stop_and_obey(command, ctx);
         }
         let finished = is_concluding.then(|| self.finished());
+        let hinting =
+            Hinter::goal_without_baseline(&command.request).map(|goal| self.hinter().before_start(goal));
         let preparing = async move {
             // A request that came before a goal's ending is complete could cost that ending its list of files.
             OptionFuture::from(finished).await;
+            OptionFuture::from(hinting).await;
             OptionFuture::from(checking).await.flatten()
         };
         // The command holds the permit, so no other command can pass it meanwhile.
@@ -503,14 +508,28 @@ impl MainAgent {
     fn baseline(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, context) = (self.session.clone(), self.current_context());
         let span = self.spans.child(None, |parent| tracing::info_span!(parent: parent, "baseline"));
-        async move { Ok(JobResult::Baseline(session.take_baseline(context, span).await?.into())) }
+        let hinter = self.hinter();
+        async move {
+            let baseline = session.take_baseline(context, span).await?;
+            hinter.after_checks(baseline.checks.iter().map(|first| &first.result).collect(), true).await;
+            Ok(JobResult::Baseline(baseline.into()))
+        }
     }
 
     fn assess(&self) -> impl Future<Output = Result<JobResult>> + use<> {
         let (session, context) = (self.session.clone(), self.current_context());
         let turn = session.machine().state().turns;
         let span = self.spans.child(None, |parent| tracing::info_span!(parent: parent, "judge", turn));
-        async move { session.assess(context, span).await.map(JobResult::Assess) }
+        let hinter = self.hinter();
+        async move {
+            let observations = session.assess(context, span).await?;
+            hinter.after_checks(observations.checks.iter().collect(), false).await;
+            Ok(JobResult::Assess(observations))
+        }
+    }
+
+    fn hinter(&self) -> Box<Hinter> {
+        Hinter::new(&self.session, &self.tools, &self.context)
     }
 
     fn conclude(&self) -> impl Future<Output = Result<JobResult>> + use<> {
@@ -559,6 +578,7 @@ impl MainAgent {
             self.session.announce_failure(error);
         }
         self.context.commands.processes.end_all();
+        self.session.hand_in_correction(closed.is_none() && self.failure.is_none());
         let closed = closed.map(|done| (done, self.failure.clone().map_or(Ok(()), Err)));
         if let Some(exit) = self.exit.take() {
             let _ = exit.send(Exit { permit, closed });

@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::actors::shared::messages::{ReviewContext, ReviewDue, Snapshot};
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_entry::SessionEntry;
-use crate::journal::{Focus, Record};
-use crate::learning::reviews::{Counters, Cursors};
+use crate::goal::{GoalRecord, GoalStatus, Verdict};
+use crate::journal::{Focus, Record, SessionState};
+use crate::learning::reviews::{Counters, Cues, Cursors};
 use crate::model::Conversation;
 use crate::transcript::TurnEnding;
 
@@ -15,6 +16,7 @@ pub(crate) struct ReviewTrigger {
     services: Arc<Services>,
     review_context: Arc<ReviewContext>,
     counters: Counters,
+    cues: Cues,
     /// The review cursors that the next batch stores, which mark turns as due.
     staged: Option<Cursors>,
     /// The snapshot for the next review, and how many records the journal must have stored before it starts.
@@ -33,6 +35,7 @@ impl ReviewTrigger {
             services,
             review_context,
             counters: Counters::default(),
+            cues: Cues::default(),
             staged: None,
             snapshot: None,
             has_worked: false,
@@ -43,24 +46,51 @@ impl ReviewTrigger {
 
     pub(crate) fn apply(&mut self, record: &Record) {
         self.counters.apply(record);
+        self.cues.apply(record);
         self.has_history.get_or_insert(record.is_message());
         if let Record::Compacted(compaction) = record {
             self.compacted = compaction.turn;
         }
     }
 
-    /// Returns the review that is due after a turn, if any. A turn that failed or was stopped starts none, and nor does
-    /// a sub-agent's turn; the counters then keep counting.
-    pub(crate) fn after_turn(&mut self, ending: TurnEnding, entry: &SessionEntry) -> Option<Focus> {
-        if !matches!(ending, TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit)
-            || self.review_context.scope.parent.is_some()
-        {
-            return None;
+    /// Whether a review may start after this new record. Work that failed or was stopped starts none, and nor does a
+    /// sub-agent's; the counters then keep counting.
+    pub(crate) fn may_review_after(&mut self, record: &Record, state: &SessionState) -> bool {
+        match record {
+            _ if self.review_context.scope.parent.is_some() => false,
+            Record::TurnFinished {
+                ending: TurnEnding::Answered | TurnEnding::CutOff | TurnEnding::IterationLimit,
+                ..
+            } => {
+                self.has_worked = true;
+                state.active_goal().is_none()
+            }
+            // The audit may yet reject any turn of a goal, so an audited goal is reviewed only at its end.
+            Record::Goal(GoalRecord::Judged(assessment)) => {
+                matches!(assessment.verdict, Verdict::Continue | Verdict::Wait)
+                    && state
+                        .active_goal()
+                        .is_some_and(|it| !it.goal.is_audited() && it.turns < it.limits.turns)
+            }
+            Record::Goal(GoalRecord::Finished { status, .. }) => {
+                !matches!(status, GoalStatus::Paused | GoalStatus::Failed) && !state.in_turn()
+            }
+            _ => false,
         }
-        self.has_worked = true;
+    }
+
+    /// The turn of the user's latest correction, or 0 if there has been none or a review could save nothing.
+    pub(crate) fn correction(&self) -> u32 {
+        let tools = &self.review_context.tools;
+        if tools.has("memory") || tools.has("skill_manage") { self.cues.correction } else { 0 }
+    }
+
+    /// Returns the review that the counters or a goal's ending call for, if any.
+    pub(crate) fn due(&self, entry: &SessionEntry) -> Option<Focus> {
         let settings = &entry.profile.settings;
         let empty_reviews = if settings.review.adaptive { entry.empty_reviews.load(Relaxed) } else { 0 };
-        let focus = self.counters.fired(settings.review_intervals().stretched(empty_reviews))?;
+        let counted = self.counters.fired(settings.review_intervals().stretched(empty_reviews));
+        let focus = settings.automatic_review_focus().filter(|_| self.cues.goal_needs_review).or(counted)?;
         // A review has only its session's tools, so without these it could save nothing.
         let tools = &self.review_context.tools;
         Focus::of(focus.on_memory() && tools.has("memory"), focus.on_skills() && tools.has("skill_manage"))
@@ -78,6 +108,7 @@ impl ReviewTrigger {
         let snapshot = Snapshot {
             turn,
             compacted: self.compacted,
+            has_outcomes: self.cues.has_outcomes,
             conversation: conversation.clone(),
             review_context: self.review_context.clone(),
         };

@@ -50,18 +50,17 @@ impl SkillWatch {
         }
     }
 
+    /// The skills that the latest goal has loaded, by the names that the model gave.
+    pub(crate) fn loaded(&self) -> Vec<String> {
+        self.loaded.iter().cloned().collect()
+    }
+
     /// Extends a commit so that it also records a staged ending on the goal's skills. A caller who hears of the ending
     /// then finds it recorded. A failure to record it is only logged.
     pub(crate) fn observe_after(&mut self, appended: Pending<()>, entry: &Arc<SessionEntry>) -> Pending<()> {
         let matters = !self.loaded.is_empty() || entry.profile.settings.trials.record;
         let Some((goal, done, turns)) = self.ended.take().filter(|_| matters) else { return appended };
-        let ending = GoalEnding {
-            session: entry.id.clone(),
-            goal,
-            skills: self.loaded.iter().cloned().collect(),
-            done,
-            turns,
-        };
+        let ending = GoalEnding { session: entry.id.clone(), goal, skills: self.loaded(), done, turns };
         let (profile, workspace) = (entry.profile.clone(), entry.workspace().to_owned());
         Box::pin(async move {
             appended.await?;

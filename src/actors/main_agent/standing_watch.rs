@@ -21,8 +21,8 @@ use crate::base::timeout::within;
 use crate::config::Settings;
 use crate::events::EventKind;
 use crate::journal::{Input, Record, StandingTexts, StandingUpdate};
-use crate::learning::MemoryTarget;
 use crate::learning::changes::Layout;
+use crate::learning::{MemoryTarget, ProjectId};
 use crate::library::project::read_project_instructions;
 use crate::prompts::standing;
 use crate::storage::Header;
@@ -49,7 +49,7 @@ impl StandingWatch {
         new: Option<&Header>,
     ) -> Option<Sources> {
         let header = new.filter(|header| header.scope.parent.is_none())?;
-        Some(Sources::of(services, entry, header.scope.thread.as_deref()))
+        Some(Sources::of(services, entry, header.scope.thread.as_deref(), header.scope.project.as_ref()))
     }
 
     pub(super) fn new(stamp: Option<u64>, header: &Header, records: &[Record]) -> Rc<Self> {
@@ -68,9 +68,9 @@ impl StandingWatch {
         let request = if let Request::Forwarded(_, request) = request { &**request } else { request };
         matches!(request, Request::UserMessage(..) | Request::Steer(..) | Request::RunGoal(..))
             .then_some(())?;
-        let thread = context.writer.thread.as_deref();
+        let (thread, project) = (context.writer.thread.as_deref(), context.writer.project.as_ref());
         let (sources, workspace) =
-            (Sources::of(&session.services, &session.entry, thread), context.workspace.clone());
+            (Sources::of(&session.services, &session.entry, thread, project), context.workspace.clone());
         let (watch, session, context) = (self.clone(), session.clone(), context.clone());
         Some(async move {
             let checking = async {
@@ -97,7 +97,8 @@ impl StandingWatch {
     ) -> Result<Option<StandingUpdate>> {
         let (entry, workspace) = (&session.entry, context.workspace.clone());
         let settings = context.settings.clone();
-        let memory = entry.profile.read_memory(context.writer.thread.clone()).await?;
+        let writer = &context.writer;
+        let memory = entry.profile.read_memory_in(writer.thread.clone(), writer.project.clone()).await?;
         let (project, warnings) = blocking(move || {
             let mut warnings = Vec::new();
             (read_project_instructions(&workspace.project(&settings.sandbox), &mut warnings), warnings)
@@ -111,7 +112,7 @@ impl StandingWatch {
         }
         // The entries of a file that cannot be read have not been removed.
         if !memory.unreadable.is_empty() {
-            texts.retain(|text, _| !MemoryTarget::BOTH.map(standing::text_of).contains(text));
+            texts.retain(|text, _| !MemoryTarget::ALL.map(standing::text_of).contains(text));
         }
         session.commit().await?;
         let stored = session.services.storage.read(&entry.profile.name, &entry.id).await?;
@@ -146,11 +147,17 @@ pub(super) struct Sources {
 }
 
 impl Sources {
-    fn of(services: &Services, entry: &SessionEntry, thread: Option<&str>) -> Self {
+    fn of(
+        services: &Services,
+        entry: &SessionEntry,
+        thread: Option<&str>,
+        project: Option<&ProjectId>,
+    ) -> Self {
         let (layout, home) = (Layout::of(&entry.profile.name), services.folder.home());
         let mut files = vec![home.join(layout.instructions())];
         for thread in [None].into_iter().chain(thread.map(Some)) {
-            files.extend(MemoryTarget::BOTH.map(|target| home.join(layout.memory(target, thread))));
+            let file = |target| Some(home.join(layout.for_memory(target, project)?.memory(target, thread)));
+            files.extend(MemoryTarget::ALL.into_iter().filter_map(file));
         }
         Self { files, settings: entry.profile.settings.clone() }
     }

@@ -202,7 +202,7 @@ impl SessionSupervisor {
                 .workspace_and_model
                 .get_or_init(|| (workspace.root().to_owned(), endpoint.name().to_owned()));
             let source = Source { session: Some(entry.id.clone()), ..Source::of(ChangeActor::Agent) };
-            let writer = Writer::new(source, header.scope.thread.clone());
+            let writer = Writer::within(source, &header.scope);
             // This comes before the context, which must know the secrets of the project's MCP servers.
             let tools = profile.tools_for(&header, &entry.tree.mcp_servers).await?;
             let parent = Arc::new(Parent { services: services.clone(), entry: entry.clone() });

@@ -3,11 +3,11 @@
 //! It can reach neither the session's journal nor the supervisor, so it cannot change the conversation or start another
 //! review.
 
+mod briefing;
 mod permissions;
 mod run;
 pub(super) mod supervisor;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler, ResponseActFuture, WrapFuture};
@@ -15,30 +15,23 @@ use tracing::Instrument;
 
 use crate::actors::shared::background::TaskLimits;
 use crate::actors::shared::history::EphemeralHistory;
-use crate::actors::shared::messages::{Assignment, ReadLessons, ReviewContext, RunReview, Snapshot};
+use crate::actors::shared::messages::{Assignment, ReviewContext, RunReview, Snapshot};
 use crate::actors::shared::stored_conversation;
 use crate::actors::shared::tool_loop::ToolLoop;
 use crate::base::error::{Error, Result};
 use crate::base::model_error::{ModelError, ModelErrorKind};
-use crate::base::text;
 use crate::config::Settings;
 use crate::journal::{Record, TurnEnd};
 use crate::learning::changes::{ChangeActor, Source};
-use crate::learning::reviews::digest;
-use crate::library::Writer;
+use crate::learning::reviews::{Outcomes, digest};
 use crate::library::changes::MAX_PROPOSALS;
-use crate::model::{Conversation, Endpoint};
-use crate::prompts::{self, ReviewBrief};
-use crate::storage::folder::read_file;
-use crate::storage::{MemoryScope, StoredSession};
-use crate::tools::{Toolbox, built_in};
+use crate::library::{ReviewReach, Writer};
+use crate::model::{CallSupport, Conversation, Endpoint};
+use crate::prompts;
+use crate::storage::StoredSession;
 use crate::transcript::{Message, Prefix, Purpose, TurnEnding};
-use crate::workspace::{Workspace, blocking};
 use permissions::ReviewPermissions;
 
-const MAX_PROMPT_BYTES: u64 = 256 << 10;
-/// How many of the profile's latest changes are searched for undone ones, which the review is told not to repeat.
-const RECENT_CHANGES: usize = 20;
 const MAX_DIGEST_BYTES: usize = 32 << 10;
 
 pub(super) struct ReviewAgent;
@@ -76,22 +69,17 @@ impl Assignment {
         let endpoint = services.models.endpoint(settings, Purpose::Review, None)?;
         endpoint.learn_window().await;
         let permissions = ReviewPermissions::new(self.profile.clone(), services.home.clone()).await?;
-        let Snapshot { mut conversation, review_context, .. } =
+        let (Snapshot { mut conversation, review_context, .. }, outcomes) =
             self.conversation_to_review(&endpoint, &permissions).await?;
-        let instructions =
-            self.instructions(&review_context.scope, &permissions, &review_context.tools).await?;
-        conversation.push(&Message::from_runtime(instructions));
-
         let source = Source {
             actor: ChangeActor::Review,
             session: Some(self.session.clone()),
             turns: Some(self.due_review.turns()),
             batch: Some(self.due_review.batch(&self.session)),
         };
-        let (root, home) = (review_context.workspace.clone(), services.home.clone());
-        let extra_roots = settings.review.extra_roots.clone();
-        let workspace = blocking(move || Workspace::reopen(&root, home, &extra_roots)).await;
-        let writer = Writer { cancel, ..Writer::new(source, review_context.scope.thread.clone()) };
+        let workspace = permissions.workspace(&review_context.workspace, services.home.clone()).await?;
+        let reach = Some(Arc::new(ReviewReach::new(self.focus, &outcomes)));
+        let writer = Writer { cancel, reach, ..Writer::within(source, &review_context.scope) };
         let mut context = services.context(
             &self.profile,
             self.session.clone(),
@@ -103,6 +91,13 @@ impl Assignment {
         if let Some(commands) = permissions.commands(&review_context.workspace) {
             context.commands = commands;
         }
+        let briefing = self.briefing(&review_context, &permissions, &outcomes, &context).await?;
+        conversation.push(&Message::from_runtime(briefing.message));
+        let history = EphemeralHistory::new(conversation, &self.report, u64::MAX);
+        // A small model would state the lesson in words and save nothing.
+        history
+            .owes_a_call
+            .set(briefing.has_a_lesson && endpoint.call_support() == CallSupport::LocalAndSmall);
         let unrecorded = permissions.unrecorded(&review_context.tools);
         let tool_loop = ToolLoop {
             tools: &permissions.guarded(&review_context.tools)?,
@@ -118,7 +113,7 @@ impl Assignment {
                     .extend(unrecorded.iter().find(|name| **name == call.name).cloned())
             },
         };
-        let ending = tool_loop.run(&EphemeralHistory::new(conversation, &self.report, u64::MAX)).await?;
+        let ending = tool_loop.run(&history).await?;
         let trace = std::mem::take(&mut *context.writer.trace.lock());
         self.report.lock().proposed.extend(trace.proposed);
         let rejected = |why| Err(ModelError::new(ModelErrorKind::Rejected, why).into());
@@ -135,29 +130,35 @@ impl Assignment {
         }
     }
 
-    /// Returns the conversation that the review reads.
+    /// Returns the conversation that the review reads, and how its turns turned out.
     ///
     /// On the session's own model this is the session's conversation, byte for byte. It is a digest of the journal
-    /// instead if the review has another model, if compaction has removed any of the turns to review, or if the session
-    /// began with a history from `add_history`.
+    /// instead if the review has another model, if compaction has removed any of the turns to review, if the session
+    /// began with a history from `add_history`, or if some of the work was rejected or rewound and must be left out.
     async fn conversation_to_review(
         &self,
         endpoint: &Arc<Endpoint>,
         permissions: &ReviewPermissions,
-    ) -> Result<Snapshot> {
+    ) -> Result<(Snapshot, Outcomes)> {
         let services = &self.services;
         let (first_turn, last_turn) = self.due_review.turns();
         let main = services.models.endpoint(&self.session_settings(), Purpose::Main, None);
         let reads_whole = !self.digest_only && main.is_ok_and(|main| Arc::ptr_eq(&main, endpoint));
-        if let Some(snapshot) = self
+        let snapshot = self
             .snapshot
             .as_ref()
-            .filter(|snapshot| reads_whole && snapshot.turn == last_turn && snapshot.compacted < first_turn)
-        {
-            return Ok(snapshot.clone());
+            .filter(|it| reads_whole && it.turn == last_turn && it.compacted < first_turn);
+        if let Some(snapshot) = snapshot.filter(|snapshot| !snapshot.has_outcomes) {
+            return Ok((snapshot.clone(), Outcomes::default()));
         }
         let StoredSession { header, records, .. } =
             services.storage.read(&self.profile.name, &self.session).await?;
+        let outcomes = Outcomes::of(&records, (first_turn, last_turn));
+        let discredited = outcomes.discredited_turns();
+        let reads_whole = reads_whole && discredited.is_empty();
+        if let Some(snapshot) = snapshot.filter(|_| reads_whole) {
+            return Ok((snapshot.clone(), outcomes));
+        }
         let tools = self.profile.tools_for(&header, &Default::default()).await?;
         let mut turn = 0;
         let end = records.iter().position(|record| {
@@ -177,9 +178,10 @@ impl Assignment {
             conversation =
                 Conversation::new(endpoint.clone(), &Prefix { system: prompts::REVIEW_SYSTEM.into(), tools });
             let max_bytes = (endpoint.max_output_bytes() * 2).min(MAX_DIGEST_BYTES);
-            conversation.push(&Message::from_runtime(digest::render(
+            conversation.push(&Message::from_runtime(digest::render_without(
                 records,
                 (first_turn, last_turn),
+                &discredited,
                 max_bytes,
             )));
         }
@@ -189,69 +191,10 @@ impl Assignment {
             scope: header.scope,
             metadata: header.metadata,
         };
-        Ok(Snapshot { turn: last_turn, compacted, conversation, review_context: Arc::new(review_context) })
+        let review_context = Arc::new(review_context);
+        Ok((
+            Snapshot { turn: last_turn, compacted, has_outcomes: true, conversation, review_context },
+            outcomes,
+        ))
     }
-
-    /// Writes the message that tells the model what to review and what it may save.
-    async fn instructions(
-        &self,
-        scope: &MemoryScope,
-        permissions: &ReviewPermissions,
-        tools: &Toolbox,
-    ) -> Result<String> {
-        let settings = &self.profile.settings.review;
-        let path = settings.prompt_path(self.focus).cloned();
-        let custom = blocking(move || path.map(read_prompt).transpose()).await.unwrap_or_else(|warning| {
-            self.report.lock().warning = Some(warning);
-            None
-        });
-        let mut known = self.services.tools.toolsets();
-        known.extend(self.profile.mcp.toolsets());
-        // The host may have left a built-in toolset out, which is no mistake in the settings.
-        let is_known = |name: &str| known.contains(&name) || built_in().iter().any(|it| it.toolset() == name);
-        if let Some(unknown) = settings.allowed_toolsets.iter().find(|name| !is_known(name)) {
-            let known = known.join(", ");
-            let warning =
-                format!("`review.allowed_toolsets` names `{unknown}`, and the toolsets are: {known}");
-            self.report.lock().warning = Some(warning);
-        }
-        if let Some(toolset) = permissions.withheld(tools).first() {
-            self.report.lock().warning = Some(format!(
-                "the review could not use the toolset `{toolset}`, because what it does cannot wait for \
-                 `learning.approval`; take it out of `review.allowed_toolsets`"
-            ));
-        }
-        let mut undone = self.services.storage.changes(&self.profile.name, None, RECENT_CHANGES).await?;
-        // Changes to a thread's memory are left out, because their summaries may quote what only that thread may see.
-        undone.retain(|change| {
-            change.undone
-                && change.session.is_some()
-                && !change.paths.iter().any(|path| path.contains("/threads/"))
-        });
-        let lessons = self.profile.ask(ReadLessons).await?;
-        let memory = self.profile.read_memory(scope.thread.clone()).await?;
-        Ok(self.services.secrets.redact(prompts::review(&ReviewBrief {
-            focus: self.focus,
-            custom: custom.as_deref(),
-            turns: self.due_review.turns(),
-            toolsets: &permissions.toolsets(tools),
-            memory: &memory.entries,
-            undone: &undone,
-            lessons: &lessons,
-            memory_instruction: scope.instruction.as_deref(),
-        })))
-    }
-}
-
-/// Reads the user's own review prompt. The error is a warning for the user.
-fn read_prompt(path: PathBuf) -> Result<String, String> {
-    let text = read_file(&path, MAX_PROMPT_BYTES).map_err(|cause| cause.to_string());
-    let text = text.and_then(|bytes| text::decode(&bytes));
-    text.and_then(|text| if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) })
-        .map_err(|cause| {
-            format!(
-                "cannot use the review prompt {}: {cause}. The built-in prompt is used instead",
-                path.display()
-            )
-        })
 }

@@ -3,7 +3,7 @@
 //! Memory, skills and files are written through the ledger, and commands run where they can change nothing. What the
 //! tools of an MCP server or a host do cannot be recorded or held for approval.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::actors::shared::profile_state::ProfileState;
@@ -23,14 +23,23 @@ pub(super) struct ReviewPermissions {
     /// The folder that the sandbox takes for the workspace, so that the real one is read-only. It is `None` if the
     /// review runs no commands, or there is no sandbox.
     scratch: Option<(ScratchFolder, Workspace)>,
+    /// The folders of `review.extra_roots` that exist, as canonical paths.
+    pub(super) folders: Vec<PathBuf>,
+    /// One of `review.extra_roots` that is no folder.
+    pub(super) missing_folder: Option<PathBuf>,
 }
 
 impl ReviewPermissions {
     pub(super) async fn new(profile: Arc<ProfileState>, home: Arc<Path>) -> Result<Self> {
-        if !profile.settings.review.allowed_toolsets.iter().any(|toolset| toolset == TERMINAL) {
-            return Ok(Self { profile, scratch: None });
-        }
         blocking(move || {
+            let settings = &profile.settings.review;
+            let real = |folder: &PathBuf| folder.canonicalize().ok().filter(|real| real.is_dir());
+            let folders = settings.extra_roots.iter().filter_map(real).collect();
+            let missing_folder = settings.extra_roots.iter().find(|folder| real(folder).is_none()).cloned();
+            if !settings.use_workspace || !settings.allowed_toolsets.iter().any(|toolset| toolset == TERMINAL)
+            {
+                return Ok(Self { profile, scratch: None, folders, missing_folder });
+            }
             let folder = private_folder().map_err(|cause| {
                 Error::System(format!("cannot make a folder for a review's commands: {cause}; check TMPDIR"))
             })?;
@@ -39,7 +48,22 @@ impl ReviewPermissions {
             Ok(Self {
                 profile,
                 scratch: (confinement == Confinement::Sandbox).then_some((folder, workspace)),
+                folders,
+                missing_folder,
             })
+        })
+        .await
+    }
+
+    /// Returns the folders that the review's tools have. `of_session` is the session's workspace.
+    pub(super) async fn workspace(&self, of_session: &Path, home: Arc<Path>) -> Result<Workspace> {
+        let mut roots = self.folders.clone();
+        if self.profile.settings.review.use_workspace {
+            roots.insert(0, of_session.to_owned());
+        }
+        blocking(move || match roots.split_first() {
+            Some((root, extra)) => Ok(Workspace::reopen(root, home, extra)),
+            None => Workspace::open_if_any(None, home).map_err(Error::System),
         })
         .await
     }
@@ -48,6 +72,8 @@ impl ReviewPermissions {
     pub(super) fn toolsets(&self, tools: &Toolbox) -> Vec<String> {
         let (settings, withheld) = (&self.profile.settings, self.withheld(tools));
         let allowed = settings.review.allowed_toolsets.iter().filter(|toolset| !withheld.contains(toolset));
+        // A command could read the workspace from anywhere.
+        let allowed = allowed.filter(|toolset| settings.review.use_workspace || *toolset != TERMINAL);
         allowed.filter(|toolset| settings.learning.skills || *toolset != "skills").cloned().collect()
     }
 

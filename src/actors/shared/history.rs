@@ -1,6 +1,6 @@
 //! Where a turn's messages are kept: a session's journal, or the memory of a background task.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -91,11 +91,19 @@ pub(crate) struct EphemeralHistory<'a> {
     report: &'a Mutex<TaskReport>,
     /// The turn ends once the task has used this many tokens.
     allowance: u64,
+    /// Whether the next reply must be a tool call.
+    pub(crate) owes_a_call: Cell<bool>,
 }
 
 impl<'a> EphemeralHistory<'a> {
     pub(crate) fn new(conversation: Conversation, report: &'a Mutex<TaskReport>, allowance: u64) -> Self {
-        Self { conversation: conversation.into(), open: RefCell::default(), report, allowance }
+        Self {
+            conversation: conversation.into(),
+            open: RefCell::default(),
+            report,
+            allowance,
+            owes_a_call: Cell::new(false),
+        }
     }
 }
 
@@ -109,6 +117,7 @@ impl History for EphemeralHistory<'_> {
         match message {
             Message::Assistant(reply) => {
                 self.open.replace(OpenCalls::of(&reply));
+                self.owes_a_call.set(false);
                 let mut report = self.report.lock();
                 report.usage += reply.usage;
                 report.answer = reply.text;
@@ -128,6 +137,10 @@ impl History for EphemeralHistory<'_> {
 
     async fn commit(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn owes_a_tool_call(&self) -> bool {
+        self.owes_a_call.get()
     }
 
     fn is_budget_spent(&self) -> bool {

@@ -29,14 +29,14 @@ use crate::goal::{
 use crate::journal::{Focus, Input, UserMessage};
 use crate::learning::changes::{ChangeId, Proposal, ProposalId};
 use crate::learning::reviews::{DueReview, Review};
-use crate::learning::skills::{Skill, SkillProblem};
+use crate::learning::skills::{Hints, Skill, SkillProblem};
 use crate::learning::trials::{Case, StepKey};
-use crate::learning::{CuratorRun, MemoryTarget, Note, Operation, SearchHit};
+use crate::learning::{CuratorRun, MemoryTarget, Note, Operation, ProjectId, SearchHit};
 use crate::library::changes::FileEdits;
 use crate::library::curator::{CurationStep, Staging, TidyFiles, TidyScope};
 use crate::library::skills::{Catalog, Drift, Installation, ModelMerges, Page, SkillEdit, SkillStateChange};
 use crate::library::trials::{Comparison, Revision};
-use crate::library::{Import, MemoryOutcome, MemorySnapshot, Saved, SearchQuery, Writer};
+use crate::library::{HintRequest, Import, MemoryOutcome, MemorySnapshot, Saved, SearchQuery, Writer};
 use crate::model::Conversation;
 use crate::storage::cluster::Lease;
 use crate::storage::{GoalEnding, MemoryScope, Touch};
@@ -198,6 +198,8 @@ pub(crate) struct Snapshot {
     pub(crate) turn: u32,
     /// The latest turn in which the session was compacted, or 0 if it never was.
     pub(crate) compacted: u32,
+    /// Whether the journal has more to tell a review: of a goal, a rewind or a skill that was loaded.
+    pub(crate) has_outcomes: bool,
     pub(crate) conversation: Conversation,
     pub(crate) review_context: Arc<ReviewContext>,
 }
@@ -311,6 +313,20 @@ pub(crate) struct SetInstructions {
 
 // ---- MemoryStore, concurrently ----
 
+/// Adds a project's entries to what `ReadMemory` has read.
+#[derive(Message)]
+#[rtype(result = "Result<Arc<MemorySnapshot>>")]
+pub(crate) struct ReadProjectMemory {
+    pub(crate) shared: Arc<MemorySnapshot>,
+    pub(crate) thread: Option<Arc<str>>,
+    pub(crate) project: ProjectId,
+}
+
+/// Finds the skills, memory entries and notes that match a goal or a failed check.
+#[derive(Message)]
+#[rtype(result = "Result<Hints>")]
+pub(crate) struct FindHints(pub(crate) HintRequest);
+
 /// Reads the profile's `AGENT.md`.
 #[derive(Message)]
 #[rtype(result = "Result<String>")]
@@ -320,7 +336,7 @@ pub(crate) struct ReadInstructions;
 #[derive(Message)]
 #[rtype(result = "Result<Vec<Note>>")]
 pub(crate) struct ReadNotes {
-    pub(crate) thread: Option<Arc<str>>,
+    pub(crate) writer: Writer,
     pub(crate) limit: usize,
 }
 

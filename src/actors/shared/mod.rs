@@ -3,6 +3,7 @@
 //! Nothing here names an actor. Shared state reaches one through a `Recipient` of a message.
 
 pub(crate) mod background;
+mod correction;
 pub(crate) mod deadline;
 pub(crate) mod delivery;
 pub(crate) mod disk_work;

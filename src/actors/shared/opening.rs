@@ -18,7 +18,7 @@ use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};
 use crate::tools::{Offer, ToolChoice};
 use crate::transcript::Prefix;
-use crate::workspace::{Commands, Confinement, Head, Repository, SHELL, Uncommitted, Workspace};
+use crate::workspace::{Commands, Confinement, Head, Repository, SHELL, Uncommitted, Workspace, project_of};
 
 const MAX_SKILL_WARNINGS: usize = 5;
 
@@ -52,11 +52,11 @@ pub(crate) async fn header(
     }
     let (folder, home) = (folder.map(Path::to_owned), services.home.clone());
     let max_index_chars = settings.skills.index_char_limit;
-    let memory = profile.read_memory(scope.thread.clone());
     let proposals = services.storage.proposals(&profile.name);
     let isolated = settings.sandbox.enabled && settings.sandbox.isolate;
     let catalog = profile.ask(ReadCatalog { workspace: folder.clone() }).await?;
     let (added, own_settings) = (options.folders.clone(), settings.clone());
+    let given_project = scope.project.clone();
     let reading = profile.worker.blocking(move || {
         let workspace = Workspace::open_if_any(folder.as_deref(), home)
             .and_then(|it| it.adding(&added, &own_settings.sandbox));
@@ -70,10 +70,13 @@ pub(crate) async fn header(
         let repository = workspace.repository(isolated);
         let skills_index = index::render(catalog.for_model().collect(), max_index_chars);
         let for_commands = workspace.settings_for_commands(&own_settings);
-        Ok::<_, Error>((workspace, for_commands, repository, project, skills_index, warnings))
+        let project_id = given_project
+            .or_else(|| folder.as_ref().map(|_| project_of(workspace.root(), &own_settings.sandbox)));
+        Ok::<_, Error>((workspace, project_id, for_commands, repository, project, skills_index, warnings))
     });
-    let (workspace, for_commands, repository, project, skills_index, mut warnings) = reading.await??;
-    let memory = memory.await?;
+    let (workspace, project_id, for_commands, repository, project, skills_index, mut warnings) =
+        reading.await??;
+    let memory = profile.read_memory_in(scope.thread.clone(), project_id.clone()).await?;
     warnings.extend(memory.unreadable.iter().chain(&memory.warnings).cloned());
     let uses_workspace = own_tools.needs_workspace();
     let uncommitted = match repository {
@@ -123,7 +126,7 @@ pub(crate) async fn header(
         folders: workspace.added_folders().to_vec(),
         created,
         prefix: Prefix { system: services.secrets.redact(system), tools },
-        scope: scope.clone(),
+        scope: MemoryScope { project: project_id, ..scope.clone() },
         metadata: options.metadata.clone(),
         budget: options.budget,
     };

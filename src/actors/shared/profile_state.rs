@@ -16,8 +16,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::messages::{
-    CatchUp, CheckSchedule, EditFiles, EditMemory, EditSkill, LookUp, ReadCatalog, ReadMemory, ReviewDue,
-    ViewSkill,
+    CatchUp, CheckSchedule, EditFiles, EditMemory, EditSkill, LookUp, ReadCatalog, ReadMemory,
+    ReadProjectMemory, ReviewDue, ViewSkill,
 };
 use super::recipients::ProfileRecipients;
 use super::services::{Services, StartedProfile};
@@ -27,7 +27,7 @@ use crate::base::id::SessionId;
 use crate::config::Settings;
 use crate::journal::Focus;
 use crate::learning::reviews::Review;
-use crate::learning::{MemoryTarget, Operation};
+use crate::learning::{MemoryTarget, Operation, ProjectId};
 use crate::library::changes::FileEdits;
 use crate::library::skills::{Catalog, Page, SkillEdit};
 use crate::library::{MemoryOutcome, MemorySnapshot, Saved, SearchQuery, Writer};
@@ -132,6 +132,23 @@ impl ProfileState {
     /// Reads the shared memory, and the memory of `thread` if one is given.
     pub(crate) fn read_memory(&self, thread: Option<Arc<str>>) -> Pending<Arc<MemorySnapshot>> {
         self.ask(ReadMemory { thread, asked: Instant::now() })
+    }
+
+    /// Like [`Self::read_memory`], and also reads the memory of `project` if one is given.
+    pub(crate) fn read_memory_in(
+        self: &Arc<Self>,
+        thread: Option<Arc<str>>,
+        project: Option<ProjectId>,
+    ) -> Pending<Arc<MemorySnapshot>> {
+        // Sessions in different projects share the first reading.
+        let (profile, shared) = (self.clone(), self.read_memory(thread.clone()));
+        Box::pin(async move {
+            let shared = shared.await?;
+            match project.filter(|_| shared.has_projects) {
+                Some(project) => profile.ask(ReadProjectMemory { shared, thread, project }).await,
+                None => Ok(shared),
+            }
+        })
     }
 
     /// Rebuilds a session's toolbox from the tools that it was offered when it opened.

@@ -41,6 +41,8 @@ recipients! {
         run_curation: RunCuration,
         wait_until_idle: WaitUntilIdle,
         read_memory: ReadMemory,
+        read_project_memory: ReadProjectMemory,
+        find_hints: FindHints,
         edit_memory: EditMemory,
         set_instructions: SetInstructions,
         read_instructions: ReadInstructions,

@@ -67,6 +67,7 @@ impl SessionRegistry {
                 profile: profile.clone(),
                 warnings: OnceLock::new(),
                 empty_reviews: AtomicU32::new(0),
+                correction: AtomicU32::new(0),
                 worker: worker.clone(),
                 workspace_and_model: OnceLock::new(),
                 metadata: OnceLock::new(),
@@ -95,6 +96,8 @@ pub(crate) struct SessionEntry {
     pub(crate) warnings: OnceLock<Vec<String>>,
     /// How many of the session's reviews in a row have saved nothing.
     pub(crate) empty_reviews: AtomicU32,
+    /// The turn of the user's latest correction when the session was last unloaded, or 0 if there is none to review.
+    pub(crate) correction: AtomicU32,
     pub(crate) worker: Arc<Worker>,
     /// The workspace and the model's name, known from the first load on.
     pub(crate) workspace_and_model: OnceLock<(PathBuf, String)>,

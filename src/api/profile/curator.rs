@@ -86,7 +86,7 @@ impl Curator {
         let services = &self.profile.core.services;
         let (settings, name) = (&self.profile.state.settings, self.profile.name());
         let timetable = services.storage.timetable(name).await?;
-        let [next_run, next_sweep] = settings.next_jobs(&timetable);
+        let [next_run, next_sweep] = settings.next_jobs(&timetable, services.clock.now());
         Ok(CuratorStatus {
             paused: timetable.paused,
             switches: settings.switches().into(),

@@ -24,7 +24,7 @@ impl Profile {
     /// Stops a session and deletes it, with its checkpoints and its sub-agents' sessions. What was learned from it stays.
     pub async fn delete_session(&self, id: impl Into<SessionId>) -> Result<()> {
         let session = self.unloaded(id.into());
-        session.close().await?;
+        session.unload().await?;
         let (storage, info) = (&self.core.services.storage, self.session_info(session.id()).await?);
         storage.delete(self.name(), &info.id).await?;
         let forgotten = session.files().forget(info.workspace).await;
@@ -115,7 +115,7 @@ impl Profile {
             // A session that fails to close is still listed in the next round.
             let close = async |id: SessionId| {
                 self.entry(id.clone()).fail_waiters(&Error::SessionNotFound(id.clone()));
-                self.unloaded(id).close().await
+                self.unloaded(id).unload().await
             };
             join_all(sessions.map(close)).await;
             tokio::time::sleep(POLL).await;

@@ -304,7 +304,7 @@ impl Profile {
 
     /// Returns the handle to the profile's memory and instructions.
     pub fn memory(&self) -> Memory {
-        Memory(self.clone())
+        Memory(self.clone(), None)
     }
 
     /// Returns the handle to the profile's skills.

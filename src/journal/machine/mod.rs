@@ -47,6 +47,8 @@ pub(crate) struct Machine {
     rules: Rules,
     /// What the next turn has to tell the model. A reloaded session works it out again.
     update: Option<StandingUpdate>,
+    /// What the goal's next message says of the skills and notes that match. A reloaded session goes without it.
+    hints: String,
     timers: Timers,
     generation: Generation,
     /// Whether the job of the current generation is running.
@@ -63,6 +65,7 @@ impl Machine {
             state,
             rules,
             update: None,
+            hints: String::new(),
             timers: Timers::default(),
             generation: Generation::default(),
             busy: false,
@@ -73,6 +76,10 @@ impl Machine {
 
     pub(crate) fn state(&self) -> &SessionState {
         &self.state
+    }
+
+    pub(crate) fn set_hints(&mut self, hints: String) {
+        self.hints = hints;
     }
 
     /// Adds a record that needs no decision, such as a message of the running turn.
@@ -366,8 +373,10 @@ impl Machine {
                 Phase::Waiting => Prompt::Continue,
                 _ => return,
             };
+            let hints = std::mem::take(&mut self.hints);
             let opening = (!goal.is_cut_short).then(|| UserMessage {
-                text: (self.rules.wording)(Notice::Goal { prompt, progress: goal, tools: self.rules.tools }),
+                text: (self.rules.wording)(Notice::Goal { prompt, progress: goal, tools: self.rules.tools })
+                    + &hints,
                 images: if prompt == Prompt::Begin || goal.goal.fresh_context {
                     goal.goal.images.clone()
                 } else {

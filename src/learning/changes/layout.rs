@@ -4,6 +4,7 @@
 use sha2::{Digest, Sha256};
 
 use super::change::ChangeActor;
+use crate::learning::ProjectId;
 use crate::learning::memory::MemoryTarget;
 
 /// The folder of the skills that people installed, which all profiles share.
@@ -15,11 +16,37 @@ pub(crate) const SKILL_FILE: &str = "SKILL.md";
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
     root: String,
+    /// The name of the project's folder, if this layout gives the memory and the notes of one project.
+    project: Option<String>,
 }
 
 impl Layout {
     pub(crate) fn of(profile: &str) -> Self {
-        Self { root: format!("profiles/{profile}") }
+        Self { root: format!("profiles/{profile}"), project: None }
+    }
+
+    /// Returns the layout that places `target` and the notes that leave it. For the project's memory, it returns
+    /// `None` if there is no project.
+    pub(crate) fn for_memory(&self, target: MemoryTarget, project: Option<&ProjectId>) -> Option<Self> {
+        let project = if target == MemoryTarget::Project { Some(project?.as_str()) } else { None };
+        let folder = |path: &str| hashed_stem(path.rsplit('/').next().unwrap_or_default(), path);
+        Some(Self { root: self.root.clone(), project: project.map(folder) })
+    }
+
+    /// The folder that holds a folder for each project that has a memory.
+    pub(crate) fn projects(&self, thread: Option<&str>) -> String {
+        format!("{}/projects", self.thread_root(thread))
+    }
+
+    /// The folders of the notes that a session in this thread and project may read.
+    pub(crate) fn note_folders(&self, thread: Option<&str>, project: Option<&ProjectId>) -> Vec<String> {
+        let layouts = [MemoryTarget::Memory, MemoryTarget::Project].map(|it| self.for_memory(it, project));
+        let mut folders = Vec::new();
+        for layout in layouts.into_iter().flatten() {
+            let threads = [None].into_iter().chain(thread.map(Some));
+            folders.extend(threads.map(|thread| format!("{}/notes", layout.scope(thread))));
+        }
+        folders
     }
 
     pub(crate) fn root(&self) -> &str {
@@ -88,6 +115,13 @@ impl Layout {
     }
 
     fn scope(&self, thread: Option<&str>) -> String {
+        match &self.project {
+            Some(folder) => format!("{}/{folder}", self.projects(thread)),
+            None => self.thread_root(thread),
+        }
+    }
+
+    fn thread_root(&self, thread: Option<&str>) -> String {
         match thread {
             Some(key) => format!("{}/threads/{}", self.root, stem(key)),
             None => self.root.clone(),
@@ -98,8 +132,8 @@ impl Layout {
     /// whatever a tool asks for. It may write the profile's instructions only if `approved` is set, and only a review
     /// may write outside the home.
     pub(crate) fn may_write(&self, actor: ChangeActor, approved: bool, path: &str) -> bool {
-        const MACHINE_FOLDERS: [&str; 7] =
-            ["memories", "notes", "threads", "learned", "records", "archive", "upstream"];
+        const MACHINE_FOLDERS: [&str; 8] =
+            ["memories", "notes", "projects", "threads", "learned", "records", "archive", "upstream"];
         let mut parts = path.strip_prefix('/').unwrap_or(path).split('/');
         let by_person = actor.is_person();
         if parts.any(|part| matches!(part, "" | "." | "..") || part.contains('\0')) {
@@ -173,11 +207,19 @@ pub(crate) fn parent(path: &str) -> Option<&str> {
 /// Turns any text into a safe file name. A short text of lower-case letters, digits and hyphens is used as it is. Any
 /// other text gets a hash appended, so that different texts get different names.
 pub(crate) fn stem(text: &str) -> String {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    if (1..=64).contains(&text.len()) && text.chars().all(plain) {
+    if (1..=64).contains(&text.len()) && text.chars().all(is_plain) {
         return text.to_owned();
     }
+    hashed_stem(text, text)
+}
+
+/// Makes a file name that starts like `name`, and that no other `identity` has.
+fn hashed_stem(name: &str, identity: &str) -> String {
     let readable: String =
-        text.to_lowercase().chars().map(|c| if plain(c) { c } else { '-' }).take(32).collect();
-    format!("{readable}_{}", hex::encode(&Sha256::digest(text)[..12]))
+        name.to_lowercase().chars().map(|c| if is_plain(c) { c } else { '-' }).take(32).collect();
+    format!("{readable}_{}", hex::encode(&Sha256::digest(identity)[..12]))
+}
+
+fn is_plain(character: char) -> bool {
+    character.is_ascii_lowercase() || character.is_ascii_digit() || character == '-'
 }

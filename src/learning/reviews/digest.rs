@@ -1,6 +1,8 @@
 //! Renders a session as a short text. A review uses this when it cannot share the session's prefix or the session is
 //! too long.
 
+use std::collections::BTreeSet;
+
 use crate::base::text::{clip, one_line, quote};
 use crate::goal::GoalRecord;
 use crate::journal::Record;
@@ -17,7 +19,17 @@ struct Passage {
 
 /// Renders the turns from `first` to `last` within `limit` bytes. If they do not all fit, the user's words are kept
 /// first, and then the latest work.
-pub(crate) fn render(records: &[Record], (first, last): (u32, u32), limit: usize) -> String {
+pub(crate) fn render(records: &[Record], turns: (u32, u32), limit: usize) -> String {
+    render_without(records, turns, &BTreeSet::new(), limit)
+}
+
+/// Like [`render`], but gives only the user's words of the turns in `discredited`.
+pub(crate) fn render_without(
+    records: &[Record],
+    (first, last): (u32, u32),
+    discredited: &BTreeSet<u32>,
+    limit: usize,
+) -> String {
     let (mut turn, mut passages) = (0, Vec::new());
     for record in records {
         turn += u32::from(matches!(record, Record::TurnStarted { .. }));
@@ -25,10 +37,10 @@ pub(crate) fn render(records: &[Record], (first, last): (u32, u32), limit: usize
         let belongs_to = turn + u32::from(matches!(record, Record::Goal(GoalRecord::Started { .. })));
         if (first..=last).contains(&belongs_to) {
             describe(record, limit / 4, |by_user, label, text| {
-                passages.push(Passage {
-                    by_user,
-                    text: format!("Turn {belongs_to}, {label}:\n{}\n", quote(text)),
-                });
+                if by_user || !discredited.contains(&belongs_to) {
+                    let text = format!("Turn {belongs_to}, {label}:\n{}\n", quote(text));
+                    passages.push(Passage { by_user, text });
+                }
             });
         }
     }

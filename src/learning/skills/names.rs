@@ -76,6 +76,20 @@ fn words(name: &str) -> Vec<String> {
     words.filter(|word| !word.is_empty() && !FILLERS.contains(&word.as_str())).collect()
 }
 
+/// Whether a text in lower case names this skill. A name of one plain word may be just a word, so it counts only on a
+/// line that speaks of skills or of loading, or between backticks.
+pub(crate) fn is_named_in(name: &str, text: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_in_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    text.lines().any(|line| {
+        let is_whole =
+            |at: usize| !line[..at].ends_with(is_in_name) && !line[at + name.len()..].starts_with(is_in_name);
+        line.match_indices(&name).any(|(at, _)| is_whole(at))
+            && (!name.chars().all(char::is_alphabetic)
+                || ["skill", "load", &format!("`{name}`")].iter().any(|sign| line.contains(sign)))
+    })
+}
+
 /// Strips a word's English ending, so that `debugging`, `debugs` and `debug` compare as equal.
 pub(crate) fn root(word: &str) -> String {
     let mut root = word;

@@ -34,16 +34,33 @@ fn roots(text: &str) -> HashSet<String> {
 /// Checks a merge, which is allowed to reword. Three quarters of the words of every original line must be in the
 /// rewrite, and a negated line must stay negated. The error quotes lines that were not kept.
 pub(crate) fn keeps(original: &str, rewrite: &str) -> Result<(), String> {
+    quoted(&lines_lacking(original, rewrite, |kept, all| kept * 4 < all * 3))
+}
+
+/// Checks whether a merge that fails [`keeps`] may yet say the same in other words, which only a person can tell. At
+/// least half of the original's lines must have left a word in the rewrite.
+pub(crate) fn may_restate(original: &str, rewrite: &str) -> Result<(), String> {
+    let all = lines_lacking(original, rewrite, |_, all| all > 0);
+    let gone = lines_lacking(original, rewrite, |kept, all| kept == 0 && all > 0);
+    if gone.len() * 2 <= all.len() { Ok(()) } else { keeps(original, rewrite) }
+}
+
+/// Returns the lines of which `is_lacking` holds, given how many of their words the rewrite has and how many they have.
+fn lines_lacking<'a>(original: &'a str, rewrite: &str, is_lacking: fn(usize, usize) -> bool) -> Vec<&'a str> {
     let present: HashSet<_> = rewrite.lines().flat_map(roots).collect();
     let forbidding: HashSet<_> =
         rewrite.lines().filter(|line| count_of(&NEGATIONS, line) > 0).flat_map(roots).collect();
     let is_missing = |line: &&str| {
         let (own, within) =
             (roots(line), if count_of(&NEGATIONS, line) > 0 { &forbidding } else { &present });
-        !line.starts_with('#') && own.intersection(within).count() * 4 < own.len() * 3
+        !line.starts_with('#') && is_lacking(own.intersection(within).count(), own.len())
     };
-    let missing =
-        original.lines().filter(is_missing).take(5).map(|line| format!("“{}”", one_line(line, 100)));
+    original.lines().filter(is_missing).collect()
+}
+
+/// Fails with the first few of the lines, if there are any.
+fn quoted(lines: &[&str]) -> Result<(), String> {
+    let missing = lines.iter().take(5).map(|line| format!("“{}”", one_line(line, 100)));
     Some(Vec::from_iter(missing).join(", ")).filter(|missing| !missing.is_empty()).map_or(Ok(()), Err)
 }
 

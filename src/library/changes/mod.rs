@@ -1,5 +1,6 @@
 //! Proposals, undo and snapshots, each of which can cover both memory and skills, and the files that a review writes.
 
+mod conflicts;
 mod files;
 mod proposals;
 mod snapshot;

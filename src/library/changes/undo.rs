@@ -23,8 +23,8 @@ impl Library {
             for step in steps.iter().rev() {
                 revert(draft, &step.edits).map_err(|error| match error {
                     Error::Conflict(cause) => Error::Conflict(format!(
-                        "change {id} cannot be undone, and nothing was changed: {cause}. Undo the later change \
-                         first, or edit the file"
+                        "change {id} cannot be undone, and nothing was changed: {cause}. {}",
+                        self.way_past_conflict(step)
                     )),
                     other => other,
                 })?;

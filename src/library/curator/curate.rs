@@ -113,6 +113,7 @@ impl Library {
                     !rewrite.is_lossless || (rewrite.changes_instructions && learning.hold_instructions)
                 }
                 CurationStep::Instructions(_) => learning.hold_instructions,
+                CurationStep::Consolidation(staging) => self.restates(staging),
                 _ => false,
             }
     }
@@ -163,12 +164,21 @@ impl Library {
             stale_days: curator.stale_after_days.get(),
             archive_days: curator.archive_after_days.get(),
         };
-        let mut actions = Vec::new();
+        let mut due = Vec::new();
         for entry in catalog.entries() {
             let limits = if helpful.contains(&entry.skill.name) { limits.slowed() } else { limits };
-            let (skill, due) =
-                (&entry.skill, lifecycle::next(&entry.record, &entry.usage, limits, history, now));
-            let Some(((step, days), folder)) = due.zip(self.own_folder(skill)) else { continue };
+            let step = lifecycle::next(&entry.record, &entry.usage, limits, history, now);
+            due.extend(
+                step.zip(self.own_folder(&entry.skill)).map(|(step, folder)| (&entry.skill, step, folder)),
+            );
+        }
+        let unused = due.iter().filter(|(_, (step, _), _)| *step == Step::Archive).map(|(skill, ..)| *skill);
+        let unnamed = self.unnamed(catalog, unused.collect());
+        due.retain(|(skill, (step, _), _)| {
+            *step != Step::Archive || unnamed.iter().any(|it| it.name == skill.name)
+        });
+        let mut actions = Vec::new();
+        for (skill, (step, days), folder) in due {
             let aged = draft.attempt(|draft| match step {
                 _ if draft.has_changed(&self.layout.record(&skill.name)) => Ok(None),
                 Step::Archive => {

@@ -1,6 +1,7 @@
 //! Reads the files that the Curator works on, and applies what it decided.
 
 mod curate;
+mod references;
 mod staging;
 mod tidy;
 

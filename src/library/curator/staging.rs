@@ -1,5 +1,5 @@
 //! Stages a consolidation of skills. The model's edits collect in a draft, and are applied together only if every
-//! merge kept the content of its sources.
+//! merge kept the content of its sources. If one put that content in other words, they become a proposal.
 
 use std::collections::BTreeMap;
 
@@ -55,10 +55,18 @@ impl Library {
                 .iter_mut()
                 .filter(|(_, into, _)| *into == source)
                 .for_each(|(_, into, _)| into.clone_from(&absorber));
+            let into = self.mergeable(&mut draft, &staging.catalog, &absorber)?.1;
+            let doubt = preservation::keeps(&body(&files), &all_text(&draft.files(&into)?)).err().map(|lines| {
+                format!(
+                    ". These lines were not found in it, so the user must approve the merge. Add any that it does not \
+                     say in other words: {lines}"
+                )
+            });
             staging.absorbed.push((source.clone(), absorber.clone(), files));
             staging.draft = draft;
             return Ok(format!(
-                "Done: {source} is archived, and its name and files now belong to {absorber}"
+                "Done: {source} is archived, and its name and files now belong to {absorber}{}",
+                doubt.unwrap_or_default()
             ));
         }
         let folder = match edit {
@@ -89,7 +97,7 @@ impl Library {
     }
 
     /// Copies the support files of `source` into `absorber`, makes its name an alias, and archives it. It fails unless
-    /// `absorber` already holds the text of `source`. It returns both names and the files that `source` had.
+    /// `absorber` holds the text of `source`, perhaps in other words. It returns both names and the files that `source` had.
     fn absorb(
         &self,
         draft: &mut Draft,
@@ -104,7 +112,7 @@ impl Library {
         }
         let (files, own) = (draft.files(&from)?, draft.files(&into)?);
         let original = draft.original_files(&from)?;
-        preservation::keeps(&body(&original), &all_text(&own)).map_err(|missing| {
+        preservation::may_restate(&body(&original), &all_text(&own)).map_err(|missing| {
             Error::InvalidInput(format!(
                 "`{absorber}` does not yet hold all of `{source}`. First add: {missing}"
             ))
@@ -128,6 +136,30 @@ impl Library {
         Ok((source, absorber, original))
     }
 
+    /// Whether a staged merge has put something in other words, so that a person must judge whether it was kept.
+    pub(super) fn restates(&self, staging: &Staging) -> bool {
+        let mut staged = staging.draft.clone();
+        staging.absorbed.iter().any(|(_, absorber, files)| {
+            self.restated_lines(&mut staged, staging, absorber, files).is_ok_and(|lines| lines.is_some())
+        })
+    }
+
+    /// Returns the lines of a merge that `absorber` has at best in other words. It fails if they are plainly lost.
+    fn restated_lines(
+        &self,
+        staged: &mut Draft,
+        staging: &Staging,
+        absorber: &str,
+        source: &Files,
+    ) -> Result<Option<String>> {
+        let folder = self.mergeable(staged, &staging.catalog, absorber)?.1;
+        let (before, after) = (staged.original_files(&folder)?, staged.files(&folder)?);
+        let check = |holds| holds_all(source, &after, holds).and_then(|()| holds_all(&before, &after, holds));
+        check(preservation::may_restate as TextCheck)
+            .map_err(|missing| Error::InvalidInput(format!("`{absorber}` would lose {missing}")))?;
+        Ok(check(preservation::keeps).err())
+    }
+
     /// Checks the staged merges again and copies them into `draft`. Edits to a skill that absorbed no other are
     /// dropped.
     pub(super) fn land(&self, draft: &mut Draft, staging: &Staging) -> Result<Vec<CuratorAction>> {
@@ -142,32 +174,28 @@ impl Library {
             }
         }
         for (source, absorber, files) in &staging.absorbed {
-            let folder = self.mergeable(&mut staged, &staging.catalog, absorber)?.1;
-            let (before, after) = (staged.original_files(&folder)?, staged.files(&folder)?);
-            holds_all(files, &after)
-                .and_then(|()| holds_all(&before, &after))
-                .map_err(|missing| Error::InvalidInput(format!("`{absorber}` would lose {missing}")))?;
-            actions.push(
-                CuratorActionKind::Consolidated
-                    .on(source, format!("merged into {absorber}, which answers to its name")),
-            );
+            let mut reason = format!("merged into {absorber}, which answers to its name");
+            let restated = self.restated_lines(&mut staged, staging, absorber, files)?;
+            reason.extend(restated.map(|lines| format!("; see that it still says {lines}")));
+            actions.push(CuratorActionKind::Consolidated.on(source, reason));
         }
         draft.adopt(&Vec::from_iter(staged.changed().cloned())).map(|()| actions)
     }
 }
 
+type TextCheck = fn(&str, &str) -> Result<(), String>;
+
 /// Checks that `merged` keeps all of `source`. Prose may be reworded, but any other file must be there unchanged,
 /// under any name.
-fn holds_all(source: &Files, merged: &Files) -> Result<(), String> {
+fn holds_all(source: &Files, merged: &Files, keeps: TextCheck) -> Result<(), String> {
     let text = all_text(merged);
     for (path, content) in source.iter().filter(|(path, content)| content.is_file() && !is_main(path)) {
         if !merged.values().any(|kept| kept.is_file() && kept.bytes == content.bytes) {
             let prose = text::decode(&content.bytes).ok().filter(|_| merge::is_prose(path));
-            preservation::keeps(&prose.ok_or(path)?, &text)
-                .map_err(|missing| format!("{missing} of {path}"))?;
+            keeps(&prose.ok_or(path)?, &text).map_err(|missing| format!("{missing} of {path}"))?;
         }
     }
-    preservation::keeps(&body(source), &text)
+    keeps(&body(source), &text)
 }
 
 fn body(files: &Files) -> String {

@@ -117,7 +117,7 @@ impl Library {
         for (target, mut entries) in left {
             let kept = entries_at(draft, &self.layout.memory(target, None))?;
             entries.retain(|entry| !kept.contains(entry));
-            self.note_displaced(draft, target, None, &entries)?;
+            self.note_displaced(draft, &self.layout, target, None, &entries)?;
         }
         let names =
             Vec::from_iter(rewrite.edits.iter().filter_map(|edit| edit.path.rsplit('/').next())).join(", ");

@@ -37,11 +37,15 @@ impl Library {
         let (edited, saved) = self.save(writer, &format!("skill {}", name.to_lowercase()), |draft| {
             let mut catalog = self.with_workspace(Arc::new(self.scan()?), Some(workspace))?;
             self.overlay(Arc::make_mut(&mut catalog), draft, name)?;
+            writer.reach.iter().try_for_each(|reach| reach.allow_in_skills(&catalog, name, edit))?;
             let edited = self.draft_edit(draft, writer, &catalog, name, edit)?;
             draft.summary.clone_from(&edited.summary);
             Ok(edited)
         })?;
         edited.make_known(writer);
+        if let (Some(reach), SkillEdit::Create { .. }) = (&writer.reach, edit) {
+            reach.note_created(&edited.name);
+        }
         match saved {
             Saved::Nothing => return Ok("The skill already has that content; nothing changed.".to_owned()),
             Saved::Proposal => return Ok(Saved::WAITS.to_owned()),

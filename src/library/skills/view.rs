@@ -131,6 +131,7 @@ impl Library {
         if writer.source.actor == ChangeActor::Agent && page.offset == 0 {
             wait(self.storage.count(&self.profile, &entry.skill.name, Tally::Used(self.clock.now())))?;
         }
+        writer.reach.iter().for_each(|reach| reach.note_viewed(&entry.skill.name));
         let Ok(text) = text::decode(&bytes) else {
             writer.seen.note_whole(&path, &bytes);
             return Ok(format!("{} has {} bytes and is not UTF-8 text.", path.display(), bytes.len()));

@@ -14,6 +14,13 @@ ALTER TABLE token_usage
     ADD COLUMN estimated BIGINT NOT NULL DEFAULT 0,
     ADD COLUMN cost BIGINT;
 
+ALTER TABLE prefixes ADD COLUMN project TEXT;
+
+ALTER TABLE reviews ADD COLUMN passed_over BIGINT NOT NULL DEFAULT 0;
+UPDATE reviews SET passed_over = greatest(memory_reviewed, skills_reviewed),
+    memory_reviewed = least(memory_reviewed, memory_due), skills_reviewed = least(skills_reviewed, skills_due)
+WHERE memory_reviewed > memory_due OR skills_reviewed > skills_due;
+
 ALTER TABLE host_values ADD COLUMN profile TEXT COLLATE "C";
 UPDATE host_values SET profile = CAST(value AS JSON) -> 'about' ->> 'profile' WHERE name = 'host sedulo tokens';
 

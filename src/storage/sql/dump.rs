@@ -32,7 +32,7 @@ pub(in crate::storage) const TABLES: [Table; 26] = {
             "id, profile, session, session_key, tool, arguments, unsandboxed, asked, expires, durable, answer",
         ),
         table("tool_lists", "hash, json"),
-        table("prefixes", "session, system, tools, memory_instruction"),
+        table("prefixes", "session, system, tools, memory_instruction, project"),
         table("records", "session, position, lines"),
         table("images", "session, hash, bytes"),
         table("changes", "key, profile, actor, session, first_turn, last_turn, at, batch"),
@@ -42,7 +42,7 @@ pub(in crate::storage) const TABLES: [Table; 26] = {
         table("skill_usage", "profile, skill, uses, edits, last_used, last_edited"),
         table(
             "reviews",
-            "session, memory_reviewed, skills_reviewed, memory_due, skills_due, failures, retry_at, empty_reviews",
+            "session, memory_reviewed, skills_reviewed, memory_due, skills_due, failures, retry_at, empty_reviews, passed_over",
         ),
         table("overlap_notes", "key, profile, note"),
         table("timetables", "profile, first_check, curated, swept, active, paused"),

@@ -1,9 +1,12 @@
 //! The queries on reviews that are due, and on who has claimed them.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::value::columns;
 use super::{Backend, Db, Outcome, cells};
+use crate::base::clock::later;
 use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::journal::Focus;
@@ -12,6 +15,8 @@ use crate::storage::{Pending, ReviewEnding, Reviews, Unreviewed};
 
 /// How many notes about overlapping skills are kept for each profile. The oldest are removed first.
 const KEPT_OVERLAPS: u32 = 200;
+/// A review is put off for a day at most, so a retry that is further away than this was set by a wrong clock.
+const IMPLAUSIBLE_DELAY: Duration = Duration::from_secs(25 * 3600);
 
 columns!(Cursors { memory, skills });
 columns!(DueReview { reviewed, due, failures });
@@ -22,45 +27,63 @@ impl<B: Backend> Reviews for B {
         let profile = profile.to_owned();
         self.look(Box::new(move |db| {
             let mut other_owners = Vec::new();
-            for owner in db.all::<String>("SELECT DISTINCT owner FROM reviews WHERE owner IS NOT NULL", cells![])? {
+            for owner in
+                db.all::<String>("SELECT DISTINCT owner FROM reviews WHERE owner IS NOT NULL", cells![])?
+            {
                 other_owners.extend(db.is_other_live_runtime(Some(&owner))?.then_some(owner));
             }
             db.all(
                 "SELECT id FROM reviews CROSS JOIN sessions
                  WHERE key = session AND (memory_due > memory_reviewed OR skills_due > skills_reviewed)
-                    AND profile = ?1 AND retry_at <= ?2 AND (reviews.owner IS NULL OR ?3 NOT LIKE '%' || reviews.owner || '%')
+                    AND profile = ?1 AND (retry_at <= ?2 OR retry_at > ?5)
+                    AND (reviews.owner IS NULL OR ?3 NOT LIKE '%' || reviews.owner || '%')
                  ORDER BY session LIMIT ?4",
-                cells![profile, now, other_owners.join(" "), limit],
+                cells![profile, now, other_owners.join(" "), limit, later(now, IMPLAUSIBLE_DELAY)],
             )
         }))
     }
 
     fn profiles_with_due_reviews(&self, now: Timestamp) -> Pending<Vec<String>> {
         let query = "SELECT DISTINCT profile FROM reviews CROSS JOIN sessions
-            WHERE key = session AND (memory_due > memory_reviewed OR skills_due > skills_reviewed) AND retry_at <= ?1";
-        self.select(query, cells![now])
+            WHERE key = session AND (memory_due > memory_reviewed OR skills_due > skills_reviewed)
+                AND (retry_at <= ?1 OR retry_at > ?2)";
+        self.select(query, cells![now, later(now, IMPLAUSIBLE_DELAY)])
     }
 
     fn unreviewed(&self, profile: &str, focus: Focus) -> Pending<Vec<Unreviewed>> {
-        let query = "SELECT id, finished, failures, updated, new_turns FROM (
-                SELECT key, id, finished, coalesce(failures, 0) AS failures, updated, greatest(
+        let query = "SELECT id, finished, failures, updated, least(new_turns, finished - passed_over) FROM (
+                SELECT key, id, finished, coalesce(failures, 0) AS failures, updated, coalesce(passed_over, 0) AS passed_over, greatest(
                     ?2 * (finished - coalesce(memory_reviewed, 0)), ?3 * (finished - coalesce(skills_reviewed, 0))) AS new_turns
                 FROM sessions LEFT JOIN reviews ON key = session WHERE profile = ?1 AND parent IS NULL
             ) AS counted WHERE new_turns > 0 ORDER BY key";
         self.select(query, cells![profile, focus.on_memory(), focus.on_skills()])
     }
 
-    fn pass_over(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()> {
-        let mut through = Cursors::default();
-        through.advance(focus, turn);
+    fn pass_over(&self, id: &SessionId, turn: u32) -> Pending<()> {
         self.execute_unsynced(
-            "INSERT INTO reviews AS old (session, memory_reviewed, skills_reviewed, memory_due, skills_due)
-             SELECT key, CAST(?2 AS BIGINT), CAST(?3 AS BIGINT), 0, 0 FROM sessions WHERE id = ?1
-             ON CONFLICT (session) DO UPDATE
-             SET memory_reviewed = greatest(old.memory_reviewed, ?2), skills_reviewed = greatest(old.skills_reviewed, ?3)
+            "INSERT INTO reviews AS old (session, passed_over, memory_due, skills_due)
+             SELECT key, CAST(?2 AS BIGINT), 0, 0 FROM sessions WHERE id = ?1
+             ON CONFLICT (session) DO UPDATE SET passed_over = greatest(old.passed_over, ?2)
              WHERE old.memory_due <= old.memory_reviewed AND old.skills_due <= old.skills_reviewed",
-            cells![id, through.memory, through.skills],
+            cells![id, turn],
         )
+    }
+
+    fn request_review_of_turn(&self, id: &SessionId, focus: Focus, turn: u32) -> Pending<()> {
+        let id = id.clone();
+        self.write(Box::new(move |db| {
+            let found: Option<(i64, u32, Cursors)> = db.first(
+                "SELECT key, finished, coalesce(memory_due, 0), coalesce(skills_due, 0)
+                 FROM sessions LEFT JOIN reviews ON key = session WHERE id = ?1 AND parent IS NULL",
+                cells![&id],
+            )?;
+            let Some((key, finished, mut due)) = found else { return Ok(()) };
+            if turn <= if focus.on_memory() { due.memory } else { due.skills } {
+                return Ok(());
+            }
+            due.advance(focus, finished);
+            db.run(MAKE_DUE, cells![key, due.memory, due.skills])
+        }))
     }
 
     fn request_review(&self, profile: &str, id: &SessionId, focus: Focus) -> Pending<()> {

@@ -8,6 +8,7 @@ use crate::base::error::Error;
 use crate::base::id::SessionId;
 use crate::goal::GoalStatus;
 use crate::journal::Record;
+use crate::learning::ProjectId;
 use crate::learning::{SearchHit, search};
 use crate::storage::{
     GoalSummary, Header, Listing, MemoryScope, Pending, Search, SessionInfo, Sessions, StoredSession,
@@ -84,8 +85,14 @@ pub(in crate::storage) fn create(db: &mut dyn Db, header: &Header) -> Outcome<Cl
     let hash = Sha256::digest(&tools).to_vec();
     db.run("INSERT INTO tool_lists VALUES (?1, ?2) ON CONFLICT DO NOTHING", cells![hash.clone(), tools])?;
     db.run(
-        "INSERT INTO prefixes VALUES (?1, ?2, ?3, ?4)",
-        cells![key, &prefix.system, hash, scope.instruction.as_deref()],
+        "INSERT INTO prefixes VALUES (?1, ?2, ?3, ?4, ?5)",
+        cells![
+            key,
+            &prefix.system,
+            hash,
+            scope.instruction.as_deref(),
+            scope.project.as_ref().map(ProjectId::as_str)
+        ],
     )?;
     Ok(Claim { key, epoch: 0, was_served: false })
 }
@@ -103,7 +110,7 @@ pub(in crate::storage) fn claim(db: &mut dyn Db, profile: &str, id: &SessionId) 
     Ok(Claim { key, epoch: epoch.ok_or_else(|| Error::SessionInUse(id.clone()))?, was_served })
 }
 
-columns!(MemoryScope { thread, instruction, parent });
+columns!(MemoryScope { thread, instruction, parent, project });
 columns!(Prefix { system, tools: Json });
 columns!(Header {
     id,
@@ -120,7 +127,7 @@ columns!(SessionInfo { id, turns, title, goal: Json, workspace, folders: Json, m
 
 pub(super) fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
     let found = db.first(
-        "SELECT key, id, profile, workspace, folders, metadata, budget, created, system, json, thread, memory_instruction, parent, empty_reviews
+        "SELECT key, id, profile, workspace, folders, metadata, budget, created, system, json, thread, memory_instruction, parent, project, empty_reviews
          FROM sessions JOIN prefixes ON prefixes.session = key JOIN tool_lists ON hash = tools
          LEFT JOIN reviews ON reviews.session = key WHERE id = ?1 AND profile = ?2",
         cells![id, profile],

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Failure, Outcome};
 use crate::base::id::SessionId;
+use crate::learning::ProjectId;
 
 /// The value of one parameter or one column.
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +95,7 @@ from_cell! {
     String: Cell::Text(text) => text;
     Arc<str>: Cell::Text(text) => text.into();
     SessionId: Cell::Text(text) => text.as_str().into();
+    ProjectId: Cell::Text(text) => ProjectId::new(text);
     Vec<u8>: Cell::Bytes(bytes) => bytes;
 }
 

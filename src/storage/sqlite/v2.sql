@@ -13,6 +13,15 @@ ALTER TABLE token_usage ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0;
 -- In millionths of a dollar. It is null if the price of any of the day's calls is unknown, as in all of format 1.
 ALTER TABLE token_usage ADD COLUMN cost INTEGER;
 
+-- Whose project memory a session has. A session of format 1 has none.
+ALTER TABLE prefixes ADD COLUMN project TEXT;
+
+-- The last turn that a sweep has passed over. Format 1 stored such turns as reviewed, though they had never been due.
+ALTER TABLE reviews ADD COLUMN passed_over INTEGER NOT NULL DEFAULT 0;
+UPDATE reviews SET passed_over = max(memory_reviewed, skills_reviewed),
+    memory_reviewed = min(memory_reviewed, memory_due), skills_reviewed = min(skills_reviewed, skills_due)
+WHERE memory_reviewed > memory_due OR skills_reviewed > skills_due;
+
 -- The profile with which a host's value is erased.
 ALTER TABLE host_values ADD COLUMN profile TEXT;
 UPDATE host_values SET profile = json_extract(value, '$.about.profile') WHERE name = 'host sedulo tokens';

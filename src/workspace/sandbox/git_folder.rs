@@ -32,7 +32,7 @@ pub(super) fn of(policy: &Policy) -> Option<PathBuf> {
 }
 
 /// Whether a worktree's or a submodule's git folder says that its checkout is at `top`.
-fn names_checkout(git: &Path, top: &Path) -> bool {
+pub(in crate::workspace) fn names_checkout(git: &Path, top: &Path) -> bool {
     let config = read_ordinary(&git.join("config"), MAX_CONFIG_BYTES).unwrap_or_default();
     let config = String::from_utf8_lossy(&config);
     let mut checkouts = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));

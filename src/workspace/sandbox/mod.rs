@@ -17,6 +17,7 @@ mod unsupported;
 use std::path::{Path, PathBuf};
 
 pub(super) use credentials::UserFiles;
+pub(super) use git_folder::names_checkout;
 #[cfg(target_os = "linux")]
 use linux as system;
 pub(super) use policy::Policy;

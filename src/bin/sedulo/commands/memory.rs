@@ -10,7 +10,7 @@ use crate::common::output::{self, BOLD, ODD, PLAIN, Stream, brief};
 
 #[derive(Subcommand)]
 pub enum MemoryCommand {
-    /// Print every entry
+    /// Print the profile's entries, and those of the current folder's project
     List,
     /// Add an entry
     Add {
@@ -44,6 +44,8 @@ pub enum Target {
     Memory,
     /// Who you are and what you want
     User,
+    /// Facts about the repository that holds the current folder
+    Project,
 }
 
 impl From<Target> for MemoryTarget {
@@ -51,12 +53,22 @@ impl From<Target> for MemoryTarget {
         match target {
             Target::Memory => Self::Memory,
             Target::User => Self::User,
+            Target::Project => Self::Project,
         }
     }
 }
 
 pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> Outcome {
-    let memory = profile.memory();
+    let memory = match (std::env::current_dir(), &command) {
+        (Ok(folder), _) => profile.memory().in_workspace(folder),
+        (Err(cause), MemoryCommand::Add { target: Target::Project, .. })
+        | (Err(cause), MemoryCommand::Remove { target: Some(Target::Project), .. }) => {
+            return Err(Failure::usage(format!(
+                "the current folder cannot be used: {cause}; go to the project"
+            )));
+        }
+        (Err(_), _) => profile.memory(),
+    };
     match command {
         MemoryCommand::List if global.json => output::json(&memory.list().await?),
         MemoryCommand::List => list(&memory.list().await?),
@@ -89,16 +101,17 @@ pub async fn run(global: &Global, profile: &Profile, command: MemoryCommand) -> 
     Ok(Exit::Done)
 }
 
-/// Finds the memory that has an entry containing `text`. If neither has one, this returns the agent's notes, and
+/// Finds the memory that has an entry containing `text`. If none has one, this returns the agent's notes, and
 /// the removal then reports that nothing matches.
 fn target_containing(entries: &[MemoryEntry], text: &str) -> Result<MemoryTarget, Failure> {
     let mut targets: Vec<_> =
         entries.iter().filter(|entry| entry.text.contains(text)).map(|e| e.target).collect();
     targets.dedup();
     match targets[..] {
-        [_, _, ..] => {
-            Err(Failure::usage(format!("both memories hold “{}”; choose with --target", brief(text, 60))))
-        }
+        [_, _, ..] => Err(Failure::usage(format!(
+            "more than one memory holds “{}”; choose with --target",
+            brief(text, 60)
+        ))),
         _ => Ok(targets.pop().unwrap_or(MemoryTarget::Memory)),
     }
 }

@@ -201,7 +201,7 @@ async fn usage(call: Call) -> Result<Then> {
 }
 
 async fn list_memory(call: Call) -> Result<Then> {
-    memory::list(&call.profile.memory().list().await?);
+    memory::list(&call.profile.memory().in_workspace(call.session.workspace()).list().await?);
     Ok(Then::Nothing)
 }
 

@@ -13,7 +13,7 @@ use crate::common::output::word;
 use crate::server::api::{Api, Nothing};
 use crate::server::call::Call;
 use crate::server::paging::{Paged, Paging};
-use crate::server::problem::Answer;
+use crate::server::problem::{Answer, Problem};
 
 pub fn add(api: &mut Api) {
     api.add("GET /v1/profiles/{profile}/memory", "list_memory: List the memory entries", memory);
@@ -100,12 +100,34 @@ pub fn changed(change: sedulo::Result<Option<ChangeId>>) -> Answer<Json<Changed>
 struct MemoryQuery {
     /// Also list the entries that only this thread sees.
     thread: Option<String>,
+    /// Also list the project memory of this workspace, which is named as when a session is opened.
+    workspace: Option<String>,
     limit: Option<std::num::NonZeroUsize>,
     after: Option<String>,
 }
 
-async fn memory(call: Call, MemoryQuery { thread, limit, after }: MemoryQuery) -> Paged<MemoryEntry> {
-    Paging { limit, after }.by_offset(in_thread(&call, thread)?.memory().list().await?)
+async fn memory(
+    call: Call,
+    MemoryQuery { thread, workspace, limit, after }: MemoryQuery,
+) -> Paged<MemoryEntry> {
+    Paging { limit, after }.by_offset(memory_in(&call, None, thread, workspace).await?.list().await?)
+}
+
+/// Returns the profile's memory as a session in this thread and workspace has it.
+async fn memory_in(
+    call: &Call,
+    target: Option<MemoryTarget>,
+    thread: Option<String>,
+    workspace: Option<String>,
+) -> Answer<sedulo::Memory> {
+    let profile = in_thread(call, thread)?;
+    if workspace.is_some() {
+        Ok(profile.memory().in_workspace(call.app.roots.resolve(&call.caller, &profile, workspace).await?))
+    } else if target == Some(MemoryTarget::Project) {
+        Err(Problem::invalid("project memory belongs to a workspace; give `workspace`"))
+    } else {
+        Ok(profile.memory())
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -113,8 +135,15 @@ struct Fill {
     memories: Vec<MemoryFill>,
 }
 
-async fn fill(call: Call, _: Nothing) -> Answer<Json<Fill>> {
-    Ok(Json(Fill { memories: call.profile()?.memory().fill().await? }))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FillQuery {
+    /// Also measure the project memory of this workspace.
+    workspace: Option<String>,
+}
+
+async fn fill(call: Call, FillQuery { workspace }: FillQuery) -> Answer<Json<Fill>> {
+    Ok(Json(Fill { memories: memory_in(&call, None, None, workspace).await?.fill().await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -123,14 +152,16 @@ struct Entry {
     target: MemoryTarget,
     text: String,
     thread: Option<String>,
+    /// The workspace whose project is meant. The target `project` needs it.
+    workspace: Option<String>,
 }
 
-async fn remember(call: Call, Entry { target, text, thread }: Entry) -> Answer<Json<Changed>> {
-    changed(in_thread(&call, thread)?.memory().add(target, text).await)
+async fn remember(call: Call, Entry { target, text, thread, workspace }: Entry) -> Answer<Json<Changed>> {
+    changed(memory_in(&call, Some(target), thread, workspace).await?.add(target, text).await)
 }
 
-async fn forget(call: Call, Entry { target, text, thread }: Entry) -> Answer<Json<Changed>> {
-    changed(in_thread(&call, thread)?.memory().remove(target, text).await)
+async fn forget(call: Call, Entry { target, text, thread, workspace }: Entry) -> Answer<Json<Changed>> {
+    changed(memory_in(&call, Some(target), thread, workspace).await?.remove(target, text).await)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -141,13 +172,15 @@ struct Replacement {
     old: String,
     text: String,
     thread: Option<String>,
+    /// The workspace whose project is meant. The target `project` needs it.
+    workspace: Option<String>,
 }
 
 async fn replace(
     call: Call,
-    Replacement { target, old, text, thread }: Replacement,
+    Replacement { target, old, text, thread, workspace }: Replacement,
 ) -> Answer<Json<Changed>> {
-    changed(in_thread(&call, thread)?.memory().replace(target, old, text).await)
+    changed(memory_in(&call, Some(target), thread, workspace).await?.replace(target, old, text).await)
 }
 
 async fn notes(call: Call, paging: Paging) -> Paged<Note> {
