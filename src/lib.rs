@@ -8,7 +8,7 @@
 //! - A [`Session`] is a stored conversation. Give it a message or a [`Goal`], and follow its [`Events`].
 //! - A profile keeps what it learns in its [`Memory`] and its [`Skills`]. [`Changes`] shows and undoes each change to
 //!   them, and [`Proposals`] holds the changes that wait for approval.
-//! - A [`Trial`] measures whether a skill helps.
+//! - A [`Trial`] measures whether a skill helps, and an [`Eval`] compares models, or learning with none, on your goals.
 //! - A profile's [`Curator`] keeps its memory and skills small and up to date.
 //! - A host is a program that embeds this crate. It can implement [`Tool`] and [`Model`], and test its own code with
 //!   the stand-ins in [`testing`].
@@ -67,6 +67,7 @@ mod transcript;
 mod workspace;
 
 pub use actors::shared::feed::Feed;
+pub use api::Eval;
 pub use api::{
     Changes, Curator, CuratorStatus, Diff, Finding, McpListing, Memory, Profile, Proposals, Redactor, Report,
     Rewind, Running, Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
@@ -90,6 +91,7 @@ pub use learning::changes::{
 };
 pub use learning::reviews::{Review, ReviewOutcome};
 pub use learning::skills::{Skill, SkillOrigin, SkillProblem, SkillState};
+pub use learning::trials::eval::{EvalArm, EvalDifference, EvalReport, EvalRun, EvalStop, EvalVerdict};
 pub use learning::trials::{TrackRecord, TrialArm, TrialBaseline, TrialReport, TrialVerdict};
 pub use learning::{
     CuratorAction, CuratorActionKind, CuratorRun, MemoryEntry, MemoryFill, MemoryTarget, Note, SearchHit,
@@ -129,4 +131,7 @@ mod manual {
 
     #[doc = include_str!("../docs/embedding.md")]
     struct Embedding;
+
+    #[doc = include_str!("../docs/eval.md")]
+    struct Eval;
 }

@@ -7,6 +7,7 @@ mod chat;
 mod checkpoints;
 mod cli;
 mod curator;
+mod eval;
 #[cfg(feature = "server")]
 mod formats;
 mod goal;

@@ -82,7 +82,7 @@ impl SessionFiles {
         self.entry.clone().worker.run(move || forgetting(self)).await
     }
 
-    fn checkpoints(&self, root: &str) -> Checkpoints {
+    pub(super) fn checkpoints(&self, root: &str) -> Checkpoints {
         let (services, profile) = (&self.core.services, &self.entry.profile);
         let workspace = Workspace::reopen(Path::new(root), services.home.clone(), &[]);
         let workspace = workspace.without_user_files(&profile.settings.sandbox);

@@ -14,6 +14,7 @@ mod table;
 
 pub use builder::RuntimeBuilder;
 pub use checkpoints::{Diff, Rewind};
+pub use profile::Eval;
 pub use profile::{
     Changes, Curator, CuratorStatus, Finding, McpListing, Memory, Profile, Proposals, Skills, Trial,
 };

@@ -208,6 +208,12 @@ pub(crate) fn for_trials() -> Vec<Arc<dyn ErasedTool>> {
     built_in().into_iter().filter(|tool| is_confined(&**tool)).collect()
 }
 
+/// The tools for an eval's sessions: those that reach only the workspace and the scratch home.
+pub(crate) fn for_evals() -> Vec<Arc<dyn ErasedTool>> {
+    let toolsets = ["file", "terminal", "goal", "memory", "skills"];
+    built_in().into_iter().filter(|tool| toolsets.contains(&tool.toolset())).collect()
+}
+
 /// The tools with which the judge looks at the workspace. It is shown only those that the whitelist allows.
 pub(crate) fn for_judge() -> crate::base::error::Result<Toolbox> {
     Ok(Toolbox::new(built_in())?.guarded_by(Whitelist::reading_files()))

@@ -36,7 +36,7 @@ mod writing;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use capture::lay_out;
+pub(crate) use capture::{ProjectSkills, lay_out, read_back};
 pub(crate) use commands::Commands;
 pub(crate) use env_files::EnvFiles;
 pub(crate) use files::{FileRead, MAX_FILE_BYTES};

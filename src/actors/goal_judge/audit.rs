@@ -8,7 +8,6 @@ use crate::base::fair_semaphore::FairSemaphore;
 use crate::base::id::CheckpointId;
 use crate::goal::AuditFinding;
 use crate::goal::audit::{CheckBaseline, Files, Passed, Plant, Run, Work, findings, metric_findings};
-use crate::transcript::Purpose;
 use crate::workspace::blocking;
 use crate::workspace::checkpoint::{Options, WorkSpan};
 
@@ -131,7 +130,7 @@ fn apply_rules(checks: &[AuditedCheck], planted: &[Option<(Plant, Run)>], work: 
 
 /// Saves the files as they are now, under the ignore rules of the goal's start.
 pub(super) async fn checkpoint(work: &GoalAtWork, warnings: &mut Vec<String>) -> Option<CheckpointId> {
-    let rules_of = work.first_checkpoint.filter(|_| work.services.purpose == Purpose::Main)?;
+    let rules_of = work.first_checkpoint?;
     let options = Options {
         rules_of: Some(rules_of),
         is_precious: work.origin.files.is_none() || work.ratchet.is_some(),

@@ -13,7 +13,6 @@ use crate::base::id::CheckpointId;
 use crate::events::EventKind;
 use crate::journal::{CheckpointRecord, Record, RewindEnd};
 use crate::tools::ToolContext;
-use crate::transcript::Purpose;
 use crate::workspace::checkpoint::{CheckpointError, Options, Taken, name_some};
 
 /// What a loaded session knows about its checkpoints beyond what the journal says.
@@ -37,7 +36,6 @@ impl LiveSession {
         self.entry.profile.settings.checkpoints.enabled
             && self.entry.has_workspace()
             && self.entry.tree.depth == 0
-            && self.services.purpose == Purpose::Main
             && !machine.state().timeline.has_step_in(machine.state().turns)
     }
 
@@ -85,7 +83,7 @@ impl LiveSession {
         is_audited: bool,
     ) -> Option<CheckpointId> {
         let is_wanted = context.settings.checkpoints.enabled || is_audited;
-        if !is_wanted || context.workspace.is_absent() || self.services.purpose != Purpose::Main {
+        if !is_wanted || context.workspace.is_absent() {
             return None;
         }
         let id = self.take_checkpoint(context, self.frozen_rules()).await?;

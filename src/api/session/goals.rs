@@ -16,7 +16,7 @@ use crate::learning::trials::Case;
 use crate::model::Endpoint;
 use crate::tools::SessionApprovals;
 use crate::transcript::Purpose;
-use crate::workspace::{Confinement, Workspace};
+use crate::workspace::{Confinement, ProjectSkills, Workspace};
 
 impl Session {
     /// Starts a goal and waits for it to end.
@@ -192,8 +192,11 @@ impl Session {
         let services = self.core.services.clone();
         let max_bytes = self.entry.profile.settings.trials.max_case_bytes.get();
         let workspace = Workspace::reopen(self.workspace(), services.home.clone(), &[]);
-        let captured =
-            self.entry.worker.blocking(move || workspace.capture(max_bytes, &services.secrets)).await?;
+        let captured = self
+            .entry
+            .worker
+            .blocking(move || workspace.capture(max_bytes, &services.secrets, ProjectSkills::LeftOut))
+            .await?;
         let root = self.workspace().to_string_lossy().into_owned();
         let session = Some(self.id().clone());
         let files = captured.inspect_err(|cause| self.warn_of_no_case(cause)).ok();

@@ -8,6 +8,7 @@ use crate::commands::changes::ChangesCommand;
 use crate::commands::curator::CuratorCommand;
 use crate::commands::demo::DemoArgs;
 use crate::commands::doctor::DoctorArgs;
+use crate::commands::eval::EvalArgs;
 use crate::commands::goal::GoalArgs;
 use crate::commands::import::ImportCommand;
 use crate::commands::mcp::McpArgs;
@@ -78,6 +79,8 @@ pub enum Command {
     /// Import memory, skills and settings from another agent
     #[command(subcommand)]
     Import(ImportCommand),
+    /// Run your own goals as a benchmark, to compare models or to measure learning
+    Eval(EvalArgs),
     /// Run many sessions at once, and report speed, CPU time and memory
     Load(LoadArgs),
     /// Serve the HTTP API and the web page

@@ -4,8 +4,8 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::commands::{
-    approvals, ask, changes, chat, curator, demo, doctor, goal, import, mcp, memory, profiles, proposals,
-    review, sessions, skills, storage,
+    approvals, ask, changes, chat, curator, demo, doctor, eval, goal, import, mcp, memory, profiles,
+    proposals, review, sessions, skills, storage,
 };
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::Global;
@@ -34,6 +34,7 @@ pub async fn run(global: &Global, command: Command) -> Outcome {
         Command::Proposals(args) => with_profile(global, builder, args, proposals::run).await,
         Command::Curator(args) => with_profile(global, builder, args, curator::run).await,
         Command::Import(args) => with_profile(global, builder, args, import::run).await,
+        Command::Eval(args) => with_profile(global, builder, args, eval::run).await,
         Command::Load(args) => load::run(global, args).await,
         #[cfg(feature = "server")]
         Command::Serve(args) => server::run(global, args).await,

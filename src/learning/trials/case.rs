@@ -1,4 +1,4 @@
-//! A case is one task of a trial: a goal, its checks and its starting files.
+//! A case is one task of a trial or an eval: a goal, its checks and its starting files.
 
 use sha2::{Digest, Sha256};
 
@@ -29,9 +29,41 @@ impl Case {
         let moved = |text: &mut String| *text = replace_path(text, &self.root, root);
         if !self.root.is_empty() {
             goal.texts_mut().for_each(moved);
-            goal.checks.iter_mut().chain(&mut goal.protect).for_each(moved);
+            let lists = [&mut goal.checks, &mut goal.hidden_checks, &mut goal.protect, &mut goal.allow];
+            lists.into_iter().flatten().for_each(moved);
         }
         goal
+    }
+}
+
+/// The cases of an eval in their order, and the terms on which they run.
+#[derive(Debug, Default)]
+pub(crate) struct Suite {
+    pub(crate) cases: Vec<SuiteCase>,
+    /// The names of the only tools and toolsets that the agent has.
+    pub(crate) tools: Option<Vec<String>>,
+    /// How many turns past its limit a run that learns may go on. It has failed by then, but can still learn why.
+    pub(crate) extra_turns: u32,
+    /// Whether a run that passes in its first turn goes without a review.
+    pub(crate) review_only_failures: bool,
+    /// What was left out.
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct SuiteCase {
+    pub(crate) name: String,
+    pub(crate) case: Case,
+    pub(crate) max_turns: Option<u32>,
+    /// Files with which the checks are known to have passed.
+    pub(crate) solution: Option<Files>,
+}
+
+impl Suite {
+    /// Whether the suite sets anything that a trial does not follow.
+    pub(crate) fn has_terms(&self) -> bool {
+        let limits_turns = self.cases.iter().any(|case| case.max_turns.is_some());
+        limits_turns || self.tools.is_some() || self.extra_turns > 0 || self.review_only_failures
     }
 }
 

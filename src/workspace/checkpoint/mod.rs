@@ -4,6 +4,7 @@
 //! futures stops that work.
 
 mod changes;
+mod export;
 mod git;
 mod ignoring;
 mod parallel;
@@ -33,6 +34,7 @@ use crate::goal::FileChange;
 use crate::journal::Step;
 use crate::storage::checkpoints::{Reader, Store};
 use changes::Changes;
+pub(crate) use export::Contents;
 use patch::Audience;
 use snapshot::Snapshot;
 pub(crate) use stores::CheckpointStores;

@@ -1,5 +1,7 @@
-//! Runs a trial: the same cases with and without a skill, each in a throwaway home.
+//! Runs cases in throwaway homes, for trials and evals. A trial runs the same cases with and without a skill.
 
 pub(crate) mod env;
 pub(crate) mod run;
-mod site;
+pub(crate) mod session;
+pub(crate) mod setup;
+pub(crate) mod site;

@@ -7,21 +7,24 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
 
-use super::env::{DiscardReason, TrialEnv};
+use super::env::TrialEnv;
+use super::session::{DiscardReason, is_hopeless};
+use super::setup::Setup;
 use super::site::TrialSite;
 use crate::actors::shared::profile_state::ProfileState;
 use crate::actors::shared::services::Services;
 use crate::actors::shared::session_tree::SharedBudget;
 use crate::base::error::{Error, Result};
-use crate::base::model_error::{ModelError, ModelErrorKind};
+use crate::base::model_error::ModelError;
 use crate::base::text::one_line;
+use crate::events::{Event, EventKind};
+use crate::goal::{GoalStatus, Limits};
 use crate::learning::trials::{Attempt, Case, StepKey, Subject, TrialLog, TrialReport};
 use crate::library::trials::{Comparison, Side};
+use crate::tools::skill_loaded_by;
 use crate::transcript::{Purpose, Usage};
 use crate::workspace::blocking;
 
-/// After this many discarded pairs in a row, the model's server is taken to be down and the trial stops.
-const MAX_DISCARDED: u32 = 6;
 /// The Curator gives up on a trial after this many runs in a row have paid for it without finishing a pair.
 const MAX_FRUITLESS_RUNS: u32 = 3;
 
@@ -82,7 +85,7 @@ pub(crate) struct TrialResult {
 }
 
 /// The cases by id, so that a case that is listed twice counts only once.
-pub(super) type Cases = BTreeMap<String, Arc<Case>>;
+type Cases = BTreeMap<String, Arc<Case>>;
 
 impl TrialRun {
     /// Runs the trial. Each pair is stored as it is counted, so dropping the future loses only the pairs that are
@@ -115,12 +118,8 @@ impl TrialRun {
             let closing = self.services.closing.clone();
             let running = async {
                 let comparison = self.comparison.clone();
-                let (site, cases) = blocking(move || TrialSite::prepare(&comparison, cases)).await?;
-                let [with, without] = self
-                    .comparison
-                    .sides
-                    .clone()
-                    .map(|side| TrialEnv::create(&self.services, &self.profile, site.clone(), side));
+                let (site, cases) = blocking(move || prepare(&comparison, cases)).await?;
+                let [with, without] = self.comparison.sides.clone().map(|side| self.env(site.clone(), side));
                 let envs = [with.await?, without.await?];
                 let cases = usable_cases(&envs[0], cases, &mut self.warnings).await?;
                 if let Some(cases) = new_cases {
@@ -143,6 +142,12 @@ impl TrialRun {
             );
         }
         Ok(TrialResult { report: self.report(&log), log, has_run })
+    }
+
+    async fn env(&self, site: Arc<TrialSite>, side: Side) -> Result<Arc<TrialEnv>> {
+        let instructions = self.profile.read_memory(None).await?.instructions.clone().unwrap_or_default();
+        let setup = Setup::for_trial(&self.profile.settings, instructions, side)?;
+        TrialEnv::create(&self.services, &self.profile, site, setup).await
     }
 
     fn report(&self, log: &TrialLog) -> TrialReport {
@@ -217,19 +222,12 @@ impl TrialRun {
                 running.push_back(async move { (id, self.run_pair(envs, case, turns).await) });
             }
             match running.next().await {
-                None | Some((_, Err(DiscardReason::OutOfTokens))) => return Ok(()),
+                None | Some((_, Err(DiscardReason::OutOfFunds))) => return Ok(()),
                 Some((_, Err(DiscardReason::Broken(error)))) => return Err(error),
                 Some((_, Err(DiscardReason::Endpoint(error)))) => {
                     discarded_in_a_row += 1;
                     log.discarded += 1;
-                    if discarded_in_a_row == MAX_DISCARDED
-                        || matches!(
-                            error.kind,
-                            ModelErrorKind::Unauthorized
-                                | ModelErrorKind::QuotaExceeded
-                                | ModelErrorKind::OverBudget
-                        )
-                    {
+                    if is_hopeless(&error, discarded_in_a_row) {
                         let message =
                             format!("the trial stopped, and goes on when you run it again: {error}");
                         return Err(ModelError { message, ..error }.into());
@@ -252,11 +250,38 @@ impl TrialRun {
         turns: u32,
     ) -> Result<[Attempt; 2], DiscardReason> {
         let first = fastrand::usize(..2);
-        let attempt = |side: usize| envs[side].attempt(case.clone(), turns, self.tokens.0.clone());
+        let attempt = |side: usize| self.attempt(&envs[side], case.clone(), turns);
         let mut pair = [attempt(first).await?, attempt(1 - first).await?];
         pair.rotate_left(first);
         Ok(pair)
     }
+
+    async fn attempt(
+        &self,
+        env: &Arc<TrialEnv>,
+        case: Arc<Case>,
+        turns: u32,
+    ) -> Result<Attempt, DiscardReason> {
+        let mut loaded = false;
+        let watch = |event: &Event| {
+            loaded |= matches!(&event.kind, EventKind::ToolStarted(call) if skill_loaded_by(call).is_some());
+        };
+        let session = env.session(case, Some(self.tokens.0.clone())).await?;
+        let outcome = session.pursue(Limits::of_turns(turns), watch).await?;
+        let passed = outcome.status == GoalStatus::Done;
+        Ok(Attempt { passed, loaded, turns: outcome.turns, tokens: outcome.usage.total() })
+    }
+}
+
+/// Makes the trial's site, and takes the skill's copies out of the cases' files. This blocks.
+fn prepare(comparison: &Comparison, cases: Cases) -> Result<(Arc<TrialSite>, Cases)> {
+    let site = TrialSite::prepare(cases.values().map(|case| &**case), &comparison.copies)?;
+    let strip = |(id, case): (String, Arc<Case>)| {
+        let mut case = Arc::unwrap_or_clone(case);
+        comparison.remove_copies(&mut case.files);
+        (id, Arc::new(case))
+    };
+    Ok((site, cases.into_iter().map(strip).collect()))
 }
 
 /// Returns the cases on which the two sides could differ. A useless case is an error if a person wrote it. A recorded
@@ -269,7 +294,7 @@ async fn usable_cases(
     let mut usable = Vec::new();
     let mut refusal = None;
     for (id, case) in cases {
-        let Some(flaw) = env.flaw_of(case.clone()).await? else {
+        let Some(flaw) = env.session(case.clone(), Some(Arc::default())).await?.flaw().await? else {
             usable.push((id, case));
             continue;
         };

@@ -1,5 +1,5 @@
-//! The scratch folder of one trial, and what its commands must not read. A side that found the skill on the disk would
-//! do as well as the side that was given it. Everything here blocks.
+//! The scratch folder of one trial or eval, and what its commands must not read. A side that found the skill or the
+//! solution on the disk would prove nothing. Everything here blocks.
 
 use std::collections::BTreeSet;
 use std::fs::Permissions;
@@ -10,11 +10,9 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::run::Cases;
 use crate::base::error::{Error, Result};
 use crate::learning::changes::WORKSPACE_SKILLS;
 use crate::learning::trials::Case;
-use crate::library::trials::Comparison;
 use crate::workspace::ScratchFolder;
 
 const PREFIX: &str = "sedulo-trial-";
@@ -23,15 +21,18 @@ const SKILL_FOLDERS: [&str; 5] =
     [WORKSPACE_SKILLS[0], WORKSPACE_SKILLS[1], ".codex/skills", ".cursor/skills", ".hermes/skills"];
 
 /// Holds the homes and the workspaces of both sides. It is removed when this is dropped.
-pub(super) struct TrialSite {
+pub(crate) struct TrialSite {
     folder: ScratchFolder,
     /// The paths that are closed to commands. They include the site, so a session can reach only its own folders in it.
     pub(super) hidden: Vec<PathBuf>,
 }
 
 impl TrialSite {
-    /// Makes the site, and takes the skill's copies out of the cases' files.
-    pub(super) fn prepare(comparison: &Comparison, cases: Cases) -> Result<(Arc<Self>, Cases)> {
+    /// Makes the site. It closes the folders that the cases came from, and the paths in `copies`.
+    pub(crate) fn prepare<'a>(
+        cases: impl Iterator<Item = &'a Case>,
+        copies: &[PathBuf],
+    ) -> Result<Arc<Self>> {
         let temporary = std::env::temp_dir().canonicalize().map_err(scratch_error)?;
         let folder = ScratchFolder::new(PREFIX).map_err(scratch_error)?;
 
@@ -41,9 +42,8 @@ impl TrialSite {
         let mut hidden =
             BTreeSet::from_iter(sites.map(|entry| entry.path()).chain([folder.path().to_owned()]));
 
-        let projects = cases.values().filter(|case| !case.root.is_empty()).map(|case| Path::new(&case.root));
-        let places =
-            projects.chain(comparison.copies.iter().map(PathBuf::as_path)).flat_map(Path::canonicalize);
+        let projects = cases.filter(|case| !case.root.is_empty()).map(|case| PathBuf::from(&case.root));
+        let places = projects.chain(copies.iter().cloned()).flat_map(|place| place.canonicalize());
         let places = BTreeSet::from_iter(places);
         let user_home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let tops = BTreeSet::from_iter(places.iter().chain(&user_home).flat_map(|place| place.ancestors()));
@@ -61,16 +61,16 @@ impl TrialSite {
                 .filter(|place| !is_whole_home(place))
                 .flat_map(|place| apart_from(place, &programs)),
         );
+        Ok(Arc::new(Self { folder, hidden: hidden.into_iter().collect() }))
+    }
 
-        let strip = |(id, case): (String, Arc<Case>)| {
-            let mut case = Arc::unwrap_or_clone(case);
-            comparison.remove_copies(&mut case.files);
-            (id, Arc::new(case))
-        };
-        Ok((
-            Arc::new(Self { folder, hidden: hidden.into_iter().collect() }),
-            cases.into_iter().map(strip).collect(),
-        ))
+    /// Like [`Self::new_folder`], but the folder has this name unless that is taken.
+    pub(super) fn named_folder(&self, name: &str) -> Result<(TempDir, PathBuf)> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(name).rand_bytes(0).permissions(Permissions::from_mode(0o700));
+        let Ok(folder) = builder.tempdir_in(self.folder.path()) else { return self.new_folder() };
+        let path = folder.path().to_owned();
+        Ok((folder, path))
     }
 
     /// Makes a folder in the site, and returns it with its path. Its name does not tell the model which side of the

@@ -7,6 +7,7 @@ pub mod chat;
 pub mod curator;
 pub mod demo;
 pub mod doctor;
+pub mod eval;
 pub mod goal;
 pub mod import;
 pub mod mcp;

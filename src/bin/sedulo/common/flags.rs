@@ -274,7 +274,7 @@ pub fn words(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty; give it some text") } else { Ok(text.to_owned()) }
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
     amount
         .filter(|amount| amount.is_finite() && *amount > 0.0)

@@ -9,6 +9,7 @@ pub mod flags;
 pub mod follow;
 pub mod goal_command;
 pub mod goal_summary;
+pub mod html;
 pub mod interrupt;
 pub mod limits;
 pub mod logging;
