@@ -32,9 +32,20 @@ pub(crate) struct ReviewSupervisor {
     queue: VecDeque<SessionId>,
     waiting: HashMap<SessionId, ReviewDue>,
     running: HashSet<SessionId>,
-    profiles: HashMap<Arc<str>, Activity>,
+    profiles: HashMap<ProfileKey, Activity>,
     /// The sender from `Drain`. It is dropped once no review is running.
     draining: Option<oneshot::Sender<()>>,
+}
+
+/// Tells loaded profiles apart by their addresses, since an eval's private profile has the name of the real one. An
+/// `Activity` keeps its profile alive, so no other can get that address.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ProfileKey(usize);
+
+impl ProfileKey {
+    fn of(profile: &Arc<ProfileState>) -> Self {
+        Self(Arc::as_ptr(profile).addr())
+    }
 }
 
 /// The supervisor's state for a profile that has reviews under way.
@@ -58,7 +69,7 @@ impl Handler<ReviewDue> for ReviewSupervisor {
     type Result = ();
 
     fn handle(&mut self, due: ReviewDue, ctx: &mut Context<Self>) {
-        let profile = due.entry.profile.name.clone();
+        let profile = ProfileKey::of(&due.entry.profile);
         if self.waiting.len() >= MAX_WAITING
             && due.waiters.is_empty()
             && !self.waiting.contains_key(&due.entry.id)
@@ -67,7 +78,7 @@ impl Handler<ReviewDue> for ReviewSupervisor {
         } else {
             self.enqueue(due);
         }
-        self.start_waiting(&profile, ctx);
+        self.start_waiting(profile, ctx);
     }
 }
 
@@ -79,7 +90,7 @@ impl Handler<CatchUp> for ReviewSupervisor {
         activity.backlog |= profile.settings.is_automatic() && profile.settings.review_focus().is_some();
         activity.watchers.retain(|(watcher, _)| !watcher.is_closed());
         activity.watchers.extend(watcher.map(|watcher| (watcher, Vec::new())));
-        self.start_waiting(&profile.name, ctx);
+        self.start_waiting(ProfileKey::of(&profile), ctx);
     }
 }
 
@@ -105,7 +116,7 @@ impl ReviewSupervisor {
     }
 
     fn activity(&mut self, services: &Arc<Services>, profile: &Arc<ProfileState>) -> &mut Activity {
-        self.profiles.entry(profile.name.clone()).or_insert_with(|| Activity {
+        self.profiles.entry(ProfileKey::of(profile)).or_insert_with(|| Activity {
             services: services.clone(),
             profile: profile.clone(),
             open: 0,
@@ -131,7 +142,7 @@ impl ReviewSupervisor {
 
     /// Starts as many waiting reviews as the limit allows. If `profile` has none left, this fetches its backlog or
     /// answers its watchers.
-    fn start_waiting(&mut self, profile: &Arc<str>, ctx: &mut Context<Self>) {
+    fn start_waiting(&mut self, profile: ProfileKey, ctx: &mut Context<Self>) {
         while self.running.len() < self.max_running
             && let Some(next) = self.next_in_queue()
             && let Some(due) = self.queue.remove(next).and_then(|id| self.waiting.remove(&id))
@@ -139,11 +150,11 @@ impl ReviewSupervisor {
             self.start(due, ctx);
         }
         self.draining.take_if(|_| self.running.is_empty());
-        match self.profiles.get(profile) {
-            Some(Activity { open: 0, backlog: true, .. }) => self.fetch(profile.clone(), ctx),
+        match self.profiles.get(&profile) {
+            Some(Activity { open: 0, backlog: true, .. }) => self.fetch(profile, ctx),
             Some(Activity { open: 0, .. }) => {
                 for (watcher, ended) in
-                    self.profiles.remove(profile).into_iter().flat_map(|idle| idle.watchers)
+                    self.profiles.remove(&profile).into_iter().flat_map(|idle| idle.watchers)
                 {
                     let _ = watcher.send(ended);
                 }
@@ -155,8 +166,8 @@ impl ReviewSupervisor {
     /// Finds the oldest review that can start, among those of the profiles that have the fewest running.
     fn next_in_queue(&self) -> Option<usize> {
         let running_beside = |id: &SessionId| {
-            let profile = &self.waiting.get(id)?.entry.profile.name;
-            self.profiles.get(profile).map(|activity| activity.running)
+            let profile = ProfileKey::of(&self.waiting.get(id)?.entry.profile);
+            self.profiles.get(&profile).map(|activity| activity.running)
         };
         let ready = self.queue.iter().enumerate().filter(|(_, id)| !self.running.contains(*id));
         ready.min_by_key(|(_, id)| running_beside(id)).map(|(position, _)| position)
@@ -167,7 +178,7 @@ impl ReviewSupervisor {
         ReviewDue { services, entry, snapshot, digest_only, asked, waiters }: ReviewDue,
         ctx: &mut Context<Self>,
     ) {
-        let (id, profile) = (entry.id.clone(), entry.profile.name.clone());
+        let (id, profile) = (entry.id.clone(), ProfileKey::of(&entry.profile));
         self.running.insert(id.clone());
         self.activity(&services, &entry.profile).running += 1;
         let task = actix::spawn(run::run(services, entry, snapshot, digest_only, asked));
@@ -180,16 +191,16 @@ impl ReviewSupervisor {
                 activity.record(&id, &ended);
             }
             waiters.into_iter().for_each(|waiter| drop(waiter.send(ended.clone())));
-            supervisor.start_waiting(&profile, ctx);
+            supervisor.start_waiting(profile, ctx);
         }));
     }
 
     /// Reads more of a profile's due reviews from the storage, and queues them.
-    fn fetch(&mut self, name: Arc<str>, ctx: &mut Context<Self>) {
-        let Some(activity) = self.profiles.get_mut(&name) else { return };
+    fn fetch(&mut self, key: ProfileKey, ctx: &mut Context<Self>) {
+        let Some(activity) = self.profiles.get_mut(&key) else { return };
         (activity.open, activity.backlog) = (1, false);
         let (services, profile) = (activity.services.clone(), activity.profile.clone());
-        let due = services.storage.due_reviews(&name, services.clock.now(), FETCHED_AT_ONCE);
+        let due = services.storage.due_reviews(&profile.name, services.clock.now(), FETCHED_AT_ONCE);
         ctx.spawn(due.into_actor(self).map(move |due, supervisor, ctx| {
             let due = due
                 .inspect_err(|error| tracing::warn!(%error, "cannot look for reviews"))
@@ -208,7 +219,7 @@ impl ReviewSupervisor {
                     waiters: Vec::new(),
                 });
             }
-            supervisor.start_waiting(&name, ctx);
+            supervisor.start_waiting(key, ctx);
         }));
     }
 }
