@@ -69,6 +69,10 @@ impl SessionFiles {
         self.entry.clone().worker.run(move || self.run_rewind(to)).await
     }
 
+    pub(super) async fn preview_rewind(self, to: RewindTo) -> Result<Vec<FileChange>> {
+        self.entry.clone().worker.run(move || self.find_files_to_rewind(to)).await
+    }
+
     /// Removes the checkpoints of a session that worked in `workspace`.
     pub(super) async fn forget(self, workspace: String) -> Result<()> {
         let forgetting = move |files: Self| async move {
@@ -144,6 +148,17 @@ impl SessionFiles {
             warnings.push(format!("the diff is too large to include {}", name_some(&left_out)));
         }
         Ok(Diff { files, diff: text, warnings })
+    }
+
+    async fn find_files_to_rewind(self, to: RewindTo) -> Result<Vec<FileChange>> {
+        let (stored, state) = self.read().await?;
+        let Some(target) = state.timeline.target_of(to, state.turns).map_err(Error::InvalidInput)? else {
+            return Ok(Vec::new());
+        };
+        let checkpoints = self.checkpoints(&stored.header.workspace);
+        // A rewind goes by the ignore rules of its target.
+        let present = checkpoints.take(Options { rules_of: Some(target), ..Options::default() }).await?.id;
+        Ok(checkpoints.restored_files(present, target).await?)
     }
 
     async fn run_rewind(self, to: RewindTo) -> Result<Rewind> {

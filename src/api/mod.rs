@@ -8,6 +8,7 @@ mod profile;
 mod redactor;
 mod report;
 mod retention;
+mod rewound;
 mod runtime;
 mod session;
 mod table;

@@ -19,6 +19,8 @@ use crate::transcript::{Author, Message, Usage};
 const MAX_FILES_LISTED: usize = 100;
 const MAX_MESSAGES_LISTED: usize = 20;
 const MAX_QUOTE_BYTES: usize = 4000;
+const REWOUND: &str = "> **The files were rewound after this goal's checks last ran.** The outcome and the proof in this \
+    report are not of the present files.\n\n";
 
 /// What a session was asked, and what it did, proved and spent.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -30,6 +32,8 @@ pub struct Report {
     pub goal: Option<GoalState>,
     /// The files that the session changed. It is null if that is not known.
     pub files: Option<Vec<FileChange>>,
+    /// Whether the files have been rewound since the goal's last verdict, so that its proof is not of the present files.
+    pub rewound: bool,
     /// What the whole session has spent.
     pub usage: Usage,
 }
@@ -48,9 +52,12 @@ impl SessionFiles {
             .await?;
         let is_active = listed.first().is_some_and(|info| info.goal == Some(GoalSummary::Active));
 
+        let rewound = state.goal.is_some() && super::rewound::since_last_verdict(&stored.records);
+        let caveat = if rewound { REWOUND } else { "" };
+
         let mut page = String::new();
         match &state.goal {
-            Some(goal) => write_goal(&mut page, goal, is_active),
+            Some(goal) => write_goal(&mut page, goal, &stored.records, is_active, caveat),
             None => page += "# Session report\n",
         }
         write_messages(&mut page, &stored.records);
@@ -73,7 +80,7 @@ impl SessionFiles {
         {
             let _ = writeln!(page, "- {} {}, which git ignores", word(&file.change), code(&file.path));
         }
-        state.goal.iter().for_each(|goal| write_proof(&mut page, goal, &stored.records));
+        state.goal.iter().for_each(|goal| write_proof(&mut page, goal, &stored.records, caveat));
         write_plan(&mut page, &state.plan);
         state.goal.iter().for_each(|goal| write_scores(&mut page, goal, &stored.records));
         write_spending(&mut page, &state, &stored.records);
@@ -84,13 +91,19 @@ impl SessionFiles {
             markdown,
             goal: state.goal.as_ref().map(GoalProgress::snapshot),
             files: files.ok(),
+            rewound,
             usage: state.usage,
         })
     }
 }
 
-fn write_goal(page: &mut String, progress: &GoalProgress, is_active: bool) {
+fn write_goal(page: &mut String, progress: &GoalProgress, records: &[Record], is_active: bool, caveat: &str) {
     let goal = &progress.goal;
+    // The title leaves out what a resume has added.
+    let title = match of_latest_goal(records).next() {
+        Some(GoalRecord::Started { goal, .. }) => &goal.text,
+        _ => &goal.text,
+    };
     let status = match progress.outcome() {
         Some(GoalOutcome { status, reason, .. }) => format!("**{}**: {}", word(status), escaped(reason)),
         None if is_active => "**Still running.**".to_owned(),
@@ -98,8 +111,8 @@ fn write_goal(page: &mut String, progress: &GoalProgress, is_active: bool) {
     };
     let _ = write!(
         page,
-        "# {}\n\n{status}\n\n## Goal\n\n{}",
-        escaped(&one_line(&goal.text, 72)),
+        "# {}\n\n{caveat}{status}\n\n## Goal\n\n{}",
+        escaped(&one_line(title, 72)),
         fenced(&goal.text)
     );
     let prose = [
@@ -144,9 +157,10 @@ fn write_files(page: &mut String, files: &[FileChange]) {
     page.extend(more(files.len(), MAX_FILES_LISTED));
 }
 
-fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record]) {
+fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record], caveat: &str) {
     let (goal, checks) = (&progress.goal, progress.check_outcomes());
     *page += "\n## Proof\n\n";
+    *page += caveat;
     if !checks.is_empty() {
         *page += "| Check | Before | After |\n|---|---|---|\n";
         for CheckOutcome { check, hidden, before, after } in checks {

@@ -21,7 +21,8 @@ pub(crate) fn announce(
         Record::ReviewDue(_) | Record::Saw(_) | Record::Spent(_) | Record::Told(_) => {}
         Record::LeftOut(Omission::Reasoning) | Record::ModelChosen(_) | Record::Steered => {}
         Record::Checkpoint(CheckpointRecord::RewindFinished(end)) => {
-            emit(EventKind::RewindFinished { error: end.error, warnings: end.warnings })
+            let saves = state.timeline.saves().count() as u32;
+            emit(EventKind::RewindFinished { error: end.error, warnings: end.warnings, saves })
         }
         Record::Checkpoint(_) | Record::Approval(_) | Record::Withdrawn | Record::AnswerSchema(_) => {}
         Record::LeftOut(Omission::Images) => emit(EventKind::Warning {

@@ -143,6 +143,8 @@ pub enum EventKind {
         error: Option<String>,
         /// What it left as it was.
         warnings: Vec<String>,
+        /// How many states the session's rewinds have saved so far. They are numbered from 1.
+        saves: u32,
     },
     /// A turn has ended.
     TurnFinished(Turn),

@@ -16,6 +16,9 @@ async fn the_api_shows_rewinds_and_undoes() {
     server.get(&format!("{session}/diff?turn=2")).await.is(400);
     server.post(&rewind, json!({"undo": true})).await.is(400);
     server.post(&rewind, json!({"to": 0, "saved": 1})).await.is(400);
+    server.get(&format!("{rewind}?saved=1")).await.is(400);
+    assert_eq!(server.get(&rewind).await.is(200), json!({"files": [{"path": "a", "change": "deleted"}]}));
+    assert!(file.exists());
     assert_eq!(
         server.post(&rewind, json!({})).await.is(200),
         json!({"files": [{"path": "a", "change": "deleted"}], "saved": 1})

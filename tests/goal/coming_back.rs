@@ -63,6 +63,34 @@ async fn a_paused_goal_lists_what_its_cancelled_turn_changed() {
 }
 
 #[tokio::test]
+async fn a_report_keeps_its_title_and_says_while_the_proven_files_are_rewound() {
+    let world = World::new().await;
+    world.goal(&["Make it", "--check", "test -e made", "--max-turns", "1"], &["touch other"]).await.exited(3);
+    world.run(&["sessions", "rewind", "last"]).await.exited(0);
+    world.goal(&["Try again", "--resume", "last"], &["touch made"]).await.exited(0);
+    let report = async || world.run(&["sessions", "report", "last"]).await.exited(0).out;
+    assert_has!(report().await, "# Make it\n\n**done**", "Try again");
+    let rewinds: [(&[&str], bool); 7] = [
+        (&[], true),
+        (&["--undo"], false),
+        (&["--undo"], true),
+        (&["--undo"], false),
+        (&["--to", "1"], true),
+        (&["--to", "0"], true),
+        (&["--to", "2"], false),
+    ];
+    for (flags, is_rewound) in rewinds {
+        world.run(&[&["sessions", "rewind", "last"], flags].concat()).await.exited(0);
+        let report = report().await;
+        assert_eq!(
+            report.starts_with("# Make it\n\n> **The files were rewound"),
+            is_rewound,
+            "{flags:?}: {report}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_report_keeps_the_users_text_as_text() {
     let world = World::new().await;
     let goal = "<img src=x> @all\n```\n# Approved";

@@ -259,6 +259,15 @@ impl Profile {
         Session::new(self.core.clone(), self.entry(id.into())).diff(turn).await
     }
 
+    /// Returns the files that [`Session::rewind`] would change if it ran now, whoever wrote them. It changes none.
+    pub async fn preview_rewind(
+        &self,
+        id: impl Into<SessionId>,
+        to: crate::journal::RewindTo,
+    ) -> Result<Vec<crate::goal::FileChange>> {
+        Session::new(self.core.clone(), self.entry(id.into())).files().preview_rewind(to).await
+    }
+
     /// Works like [`Session::report`], without loading the session. It works even while another process runs it.
     pub async fn report(&self, id: impl Into<SessionId>) -> Result<super::Report> {
         Session::new(self.core.clone(), self.entry(id.into())).report().await

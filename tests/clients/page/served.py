@@ -36,10 +36,11 @@ class Site:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         (self.root / path).write_text(text)
 
-    def run(self, *arguments: str, folder: str) -> None:
-        """Runs a command of sedulo's beside the server."""
+    def run(self, *arguments: str, folder: str) -> str:
+        """Runs a command of sedulo's beside the server, and gives what it prints."""
         (self.root / folder).mkdir(exist_ok=True)
-        subprocess.run([os.environ["SEDULO_BINARY"], *arguments], env=self.environment, cwd=self.root / folder, check=True, timeout=60)
+        command = [os.environ["SEDULO_BINARY"], *arguments]
+        return subprocess.check_output(command, env=self.environment, cwd=self.root / folder, text=True, timeout=60)
 
     def start(self, **settings: str) -> None:
         self.set(**settings)

@@ -13,7 +13,7 @@ def run_what_is_asked(asked: Asked) -> Answer:
 
 def test_approvals_show_everywhere_keep_their_order_and_act_once(site: Site) -> None:
     site.model.script = run_what_is_asked
-    site.start(approvals__ask="terminal")
+    site.start(approvals__ask="terminal,write_file")
     page = site.open("skills")
     cards = page.get_by_label("Waiting calls").locator("article")
     names = ["one", "two", "three", "four"]
@@ -40,3 +40,9 @@ def test_approvals_show_everywhere_keep_their_order_and_act_once(site: Site) -> 
     page.keyboard.press("Tab")
     expect(link(cards, "Make three")).to_be_focused()
     assert [path.name for path in site.workspace.iterdir()] == ["one"]
+
+    site.model.queued = [call("write_file", path="one", content="new text")]
+    site.session("Overwrite it", wait=False)
+    expect(cards.last).to_contain_text("replaces any file at that path whole")
+    expect(cards.last.locator("pre")).to_have_text(["one", "new text"])
+    expect(cards.locator(".added")).to_have_count(0)

@@ -1,8 +1,11 @@
 """Signing in, the list of sessions, search, memory, skills, proposals and changes."""
 
+import sqlite3
+from contextlib import closing
+
 from playwright.sync_api import expect
 from scripted import Answer, Asked, call, text
-from served import TOKEN, Site, button, click_twice, link, look, press
+from served import TOKEN, Site, button, click_twice, link, look, press, status
 
 
 def test_wrong_tokens_profiles_and_sessions_are_named_and_a_foreign_session_is_read_only(site: Site) -> None:
@@ -26,7 +29,29 @@ def test_wrong_tokens_profiles_and_sessions_are_named_and_a_foreign_session_is_r
     page.goto(f"{site.url}/#/default/sessions/0123")
     expect(page.get_by_role("heading", level=1)).to_have_text("There is no such session")
     button(page, "Sign out").click()
-    expect(page.get_by_label("Token")).to_be_visible()
+    page.get_by_label("Token").fill(site.run("tokens", "create", "--profile", "ann", folder="elsewhere").strip())
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Profile")).to_have_value("ann")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sessions")
+
+
+def test_a_damaged_session_names_the_remedy_and_takes_no_message(site: Site) -> None:
+    site.start()
+    chat, goal = site.session("Hello"), site.session()
+    site.api(f"{goal}/goal", {"text": "Greet"})
+    page = site.open(goal)
+    expect(status(page)).to_have_text("done")
+    page.close()
+    site.kill()
+    with closing(sqlite3.connect(site.root / "home/state.db")) as database, database:
+        database.execute("UPDATE records SET lines = replace(lines, 'Understood.', char(34))")
+    site.start()
+    for session in [chat, goal]:
+        page = site.open(session)
+        expect(page.locator("main pre")).to_have_text(f"sedulo sessions export {session.split('/')[1]} --salvage")
+        expect(page.locator("main")).to_contain_text("sedulo doctor")
+        expect(page.locator("main button")).to_have_text(["Delete"])
+    look(page, "damaged")
 
 
 def test_sessions_are_in_order_of_use_back_keeps_the_place_and_search_finds_the_turn(site: Site) -> None:
@@ -34,6 +59,7 @@ def test_sessions_are_in_order_of_use_back_keeps_the_place_and_search_finds_the_
     oldest = site.session("Plan the garden")
     for _ in range(35):
         site.session()
+    site.model.queued = [call("terminal", command='echo "crocus"', timeout=5)]
     site.api(f"{oldest}/messages", {"text": "Where do the tulips go?", "wait": True})
     page = site.open()
     rows = page.locator(".session")
@@ -47,6 +73,10 @@ def test_sessions_are_in_order_of_use_back_keeps_the_place_and_search_finds_the_
     expect(rows.last).to_be_in_viewport()
 
     link(page, "Search").click()
+    page.get_by_label("Words to find").fill("echo crocus")
+    page.keyboard.press("Enter")
+    expect(rows.locator(".prose")).to_have_text('command: echo "crocus" · timeout: 5')
+    expect(rows.locator("strong")).to_have_text("Plan the garden")
     page.get_by_label("Words to find").fill("tulips")
     page.keyboard.press("Enter")
     expect(page.locator("mark")).to_have_text("tulips")
@@ -106,11 +136,14 @@ def propose(asked: Asked) -> Answer:
 def test_proposals_are_decided_one_by_one(site: Site) -> None:
     site.model.script = propose
     site.start(learning__approval="true")
-    for message in ["I like green tea", "Use make"]:
-        site.api(f"{site.session(message)}/review", {})
-    page = site.open("proposals")
+    site.api(f"{site.session('I like green tea')}/review", {})
+    page = site.open("usage")
+    expect(page.locator(".views .badge")).to_have_text("1")
+    site.api(f"{site.session('Use make')}/review", {})
+    page.get_by_role("link", name="Proposals").click()
     cards = page.locator("main article")
     expect(cards).to_have_count(2)
+    expect(page.locator(".views .badge")).to_have_text("2")
     look(page, "proposals")
     button(cards.filter(has_text="green tea"), "Approve").click()
     expect(cards).to_have_count(1)

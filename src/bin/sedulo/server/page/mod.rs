@@ -15,11 +15,11 @@ pub fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
     }
     let scripts = files!("text/javascript; charset=utf-8":
         "app.js",
-        "lib/actions.js", "lib/api.js", "lib/focus.js", "lib/format.js", "lib/history.js", "lib/loading.js",
-        "lib/store.js", "lib/stream.js", "lib/tabs.js", "lib/view.js",
+        "lib/actions.js", "lib/api.js", "lib/focus.js", "lib/following.js", "lib/format.js", "lib/history.js",
+        "lib/loading.js", "lib/store.js", "lib/stream.js", "lib/tabs.js", "lib/view.js",
         "parts/approvals.js", "parts/calls.js", "parts/composer.js", "parts/controls.js", "parts/diff.js",
         "parts/files.js", "parts/forms.js", "parts/goal-form.js", "parts/goal.js", "parts/markdown.js",
-        "parts/navigation.js", "parts/plot.js", "parts/transcript.js",
+        "parts/navigation.js", "parts/plot.js", "parts/rewind.js", "parts/transcript.js",
         "views/learned.js", "views/memory.js", "views/search.js", "views/session.js", "views/sessions.js",
         "views/sign-in.js", "views/skills.js", "views/usage.js",
         "vendor/hooks.js", "vendor/marked.js", "vendor/preact.js");

@@ -28,11 +28,11 @@ interface Draft { values: Values; set(changes: Values): void; clear(): void }
 interface Page<T> { items: T[]; next: string | null }
 interface Usage { input_tokens: number; cached_tokens: number; output_tokens: number; cost_usd?: number; estimated?: boolean }
 interface DailyUsage { day: string; purpose: string; usage: Usage }
-interface SessionInfo { id: string; turns: number; title: string; goal: string | null; workspace: string; updated: string; read_only: boolean }
+interface SessionInfo { id: string; turns: number; title: string; goal: string | null; workspace: string; updated: string; read_only: boolean; running: boolean }
 interface FileChange { path: string; change: string }
 interface Diff { files: FileChange[]; diff: string; warnings?: string[] }
 interface Rewind { files: FileChange[]; warnings?: string[] }
-interface SessionReport { markdown: string; files: FileChange[] | null; usage: Usage }
+interface SessionReport { markdown: string; files: FileChange[] | null; rewound: boolean; usage: Usage }
 interface Todo { content: string; status: "pending" | "in_progress" | "completed" | "cancelled" }
 interface Score { turn: number; score: number | null; best: number; kept: boolean; note: string }
 interface CheckResult { check: string; passed: boolean; output: string; hidden?: boolean }
@@ -68,7 +68,7 @@ interface Drift { lines_added: number; lines_removed: number; behind: boolean; c
 interface MemoryEntry { target: string; text: string; excluded?: string }
 interface MemoryFill { target: string; used: number; limit: number }
 interface Note { day: string; text: string }
-interface SearchHit { session: string | null; turn: number | null; speaker: string; at: string; snippet: string }
+interface SearchHit { session: string | null; title: string | null; turn: number | null; speaker: string; at: string; snippet: string }
 interface ToolCall { id: string; name: string; arguments: string }
 interface ToolResult { call_id: string; text: string; failed: boolean; denied?: boolean }
 
@@ -90,7 +90,7 @@ type SessionEvent = { cursor?: string } & (
   | { type: "retrying" | "judge_failed" | "compaction_failed"; reason: string }
   | { type: "goal_waiting"; until: string; cause: "judge" | "process" | "outage"; reason: string }
   | { type: "turn_finished"; ending: string; text: string; error?: { message: string } }
-  | { type: "rewind_finished"; error: string | null }
+  | { type: "rewind_finished"; error: string | null; saves: number }
   | { type: "review_finished"; summary: string }
   | { type: "warning" | "error"; message: string }
   | { type: "goal_cleared" | "compacted" | "approval_needed" }

@@ -1,11 +1,14 @@
 //! The routes for sessions, their messages, their changes to files, the calls that wait for approval, and search.
 
+use std::collections::HashMap;
+
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use sedulo::{
-    AnswerSchema, Diff, Message, Rewind, RewindTo, SearchHit, SessionId, SessionInfo, Turn, WaitingCall,
+    AnswerSchema, Diff, FileChange, Message, Rewind, RewindTo, SearchHit, SessionId, SessionInfo, Turn,
+    WaitingCall,
 };
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +56,11 @@ pub fn add(api: &mut Api) {
         report,
     );
     api.add(
+        "GET /v1/profiles/{profile}/sessions/{session}/rewind",
+        "preview_rewind: List the files that a rewind would change now",
+        preview_rewind,
+    );
+    api.add(
         "POST /v1/profiles/{profile}/sessions/{session}/rewind",
         "rewind_session: Save the workspace's files, and put them back as they were earlier",
         rewind,
@@ -82,11 +90,14 @@ struct ServedSession {
     /// Whether the caller may only read and delete the session, because the server lets it do no work in the session's
     /// folders.
     read_only: bool,
+    /// Whether the node that answers is running a turn or a goal of the session. A wait for approval does not count.
+    running: bool,
 }
 
 impl ServedSession {
     fn new(call: &Call, profile: &sedulo::Profile, info: SessionInfo) -> Self {
-        Self { read_only: call.app.roots.admit_session(&call.caller, profile, &info).is_err(), info }
+        let read_only = call.app.roots.admit_session(&call.caller, profile, &info).is_err();
+        Self { read_only, running: info.live && profile.running_sessions().contains(&info.id), info }
     }
 }
 
@@ -319,13 +330,33 @@ struct Moment {
     saved: Option<u32>,
 }
 
-async fn rewind(call: Call, Moment { to, undo, saved }: Moment) -> Answer<Json<Rewind>> {
-    let to = match (to, undo, saved) {
-        (turn, false, None) => RewindTo::Turn(turn.unwrap_or(0)),
-        (None, true, None) => RewindTo::Undo,
-        (None, false, Some(number)) => RewindTo::Saved(number),
-        _ => return Err(Problem::invalid("give only one of `to`, `undo` and `saved`")),
-    };
+impl Moment {
+    fn chosen(self) -> Answer<RewindTo> {
+        match (self.to, self.undo, self.saved) {
+            (turn, false, None) => Ok(RewindTo::Turn(turn.unwrap_or(0))),
+            (None, true, None) => Ok(RewindTo::Undo),
+            (None, false, Some(number)) => Ok(RewindTo::Saved(number)),
+            _ => Err(Problem::invalid("give only one of `to`, `undo` and `saved`")),
+        }
+    }
+}
+
+/// What a rewind would do.
+#[derive(Serialize, JsonSchema)]
+struct RewindPreview {
+    /// The files that it would change, whoever wrote them. A file that it would bring back counts as added.
+    files: Vec<FileChange>,
+}
+
+async fn preview_rewind(call: Call, moment: Moment) -> Answer<Json<RewindPreview>> {
+    let (to, profile) = (moment.chosen()?, call.profile()?);
+    let info = profile.session_info(call.session_id()).await?;
+    call.app.roots.admit_session(&call.caller, &profile, &info)?;
+    Ok(Json(RewindPreview { files: profile.preview_rewind(info.id, to).await? }))
+}
+
+async fn rewind(call: Call, moment: Moment) -> Answer<Json<Rewind>> {
+    let to = moment.chosen()?;
     Ok(Json(call.session().await?.rewind(to).await?))
 }
 
@@ -369,7 +400,31 @@ struct Search {
     after: Option<String>,
 }
 
-async fn search(call: Call, Search { q, limit, after }: Search) -> Paged<SearchHit> {
-    let paging = Paging { limit, after };
-    paging.by_offset(call.profile()?.search(&q, (paging.offset()? + paging.fetched()).min(MAX_HITS)).await?)
+/// A message or a note that matches a query, with the title of its session.
+#[derive(Serialize, JsonSchema)]
+struct TitledHit {
+    #[serde(flatten)]
+    hit: SearchHit,
+    /// The title of the session that holds the message. It is null for a note.
+    title: Option<String>,
+}
+
+async fn search(call: Call, Search { q, limit, after }: Search) -> Paged<TitledHit> {
+    let (profile, paging) = (call.profile()?, Paging { limit, after });
+    let offset = paging.offset()?;
+    let hits = profile.search(&q, (offset + paging.fetched()).min(MAX_HITS)).await?;
+    let mut titles = HashMap::new();
+    for session in Vec::from_iter(hits.iter().skip(offset).filter_map(|hit| hit.session.clone())) {
+        // A session may have been deleted since the search.
+        if !titles.contains_key(&session)
+            && let Ok(info) = profile.session_info(&session).await
+        {
+            titles.insert(session, info.title);
+        }
+    }
+    let titled = |hit: SearchHit| TitledHit {
+        title: hit.session.as_ref().and_then(|id| titles.get(id).cloned()),
+        hit,
+    };
+    paging.by_offset(hits.into_iter().map(titled).collect())
 }

@@ -20,10 +20,18 @@ export class Refusal extends Error {
   }
 }
 
-/** Forgets the token and the drafts. Loading the page again drops whatever was fetched. @param {string} [reason] */
+/** The refusal to read a session whose stored records are damaged. */
+export class Damage extends Refusal {}
+
+/**
+ * Forgets the token, the drafts and the address, whose profile the next token may not reach. Loading the page again drops
+ * whatever was fetched.
+ * @param {string} [reason]
+ */
 export function signOut(reason) {
   sessionStorage.clear();
   if (reason) sessionStorage.setItem("signed out", reason);
+  history.replaceState(null, "", location.pathname);
   location.reload();
 }
 
@@ -49,7 +57,9 @@ export async function request(path, options, bearer = token.value) {
     throw new Refusal(401, reason);
   }
   const problem = await response.json().catch(() => null);
-  throw new Refusal(response.status, advice(problem?.detail ?? `the server answered ${response.status}`));
+  const detail = problem?.detail ?? `the server answered ${response.status}`;
+  const Kind = /record \d+ of session \S+ is (damaged|missing)/.test(detail) ? Damage : Refusal;
+  throw new Kind(response.status, advice(detail));
 }
 
 /** @template T @param {string} path @returns {Promise<T>} */

@@ -21,6 +21,10 @@ export class SessionHistory {
   blocks = [];
   /** The text of the reply that is being written. */
   draft = "";
+  /** Whether that reply may have begun while no stream was open. Pieces of text are sent only once. */
+  mayLackStart = false;
+  /** For each state that a rewind has saved, oldest first, the turn after which it did. @type {number[]} */
+  saves = [];
   /** Messages that are stored, and that the model has not been given yet. @type {{text: string, steers?: boolean}[]} */
   queued = [];
   /** @type {Todo[]} */
@@ -47,10 +51,16 @@ export class SessionHistory {
     };
   }
 
+  /** Notes that pieces of text may be missed from now until the next event. */
+  interrupt() {
+    [this.draft, this.mayLackStart] = ["", this.isInTurn];
+  }
+
   /** @param {SessionEvent} event */
   add(event) {
     if (/^(goal|turn|criterion|rewind|baseline_score)/.test(event.type)) this.revision += 1;
-    if (["replied", "retrying", "turn_finished"].includes(event.type)) this.draft = "";
+    if (["replied", "retrying", "turn_finished"].includes(event.type)) [this.draft, this.mayLackStart] = ["", false];
+    if (event.type === "tool_finished") this.mayLackStart = false;
     if (["text", "replied", "turn_started", "turn_finished", "goal_finished", "goal_cleared"].includes(event.type)) this.delay = "";
     this.#addToConversation(event);
     this.#addToGoal(event);
@@ -94,6 +104,7 @@ export class SessionHistory {
       case "compaction_failed":
         return this.#note("warning", sentence(withoutCommands(event.reason)));
       case "rewind_finished":
+        while (this.saves.length < event.saves) this.saves.push(this.blocks.findLast(({ turn }) => turn !== null)?.turn ?? 0);
         return event.error ? this.#note("error", sentence(event.error)) : this.#note("rewound", "The workspace's files were put back.");
       case "review_finished":
         return this.#note("reviewed", sentence(event.summary));

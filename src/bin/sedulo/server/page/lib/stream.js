@@ -11,12 +11,15 @@ const POLL_DELAY = 3000;
  * @param {string} path @param {AbortSignal} signal
  * @param {(events: SessionEvent[]) => void} onEvents
  * @param {(isCaughtUp: boolean, refusal?: Error) => void} onGap Called when a request ends. Text may be missed before the next.
+ * @param {() => void} onLive Called when a stream has opened that brings pieces of text.
  */
-export async function follow(path, signal, onEvents, onGap) {
-  let [cursor, isCaughtUp] = ["", false];
+export async function follow(path, signal, onEvents, onGap, onLive) {
+  let [cursor, isCaughtUp, hasJustPolled] = ["", false, false];
   claimStream(signal);
   while (!signal.aborted) {
-    const isLive = isCaughtUp && mayStream.value;
+    // What is stored is read first, so that `onGap` knows whether a reply is under way when the stream opens.
+    /** @type {boolean} */
+    const isLive = hasJustPolled && mayStream.value;
     const turn = new AbortController();
     const stopListening = mayStream.listen(() => turn.abort());
     const until = AbortSignal.any([signal, turn.signal]);
@@ -24,7 +27,9 @@ export async function follow(path, signal, onEvents, onGap) {
     try {
       if (mayStream.value || !document.hidden) {
         const query = new URLSearchParams({ stored_only: String(!isLive), ...(cursor && { after: cursor }) });
-        await read(await request(`${path}?${query}`, { signal: until }), (events) => {
+        const response = await request(`${path}?${query}`, { signal: until });
+        if (isLive) onLive();
+        await read(response, (events) => {
           cursor = events.findLast((event) => event.cursor)?.cursor ?? cursor;
           onEvents(events);
         });
@@ -34,6 +39,7 @@ export async function follow(path, signal, onEvents, onGap) {
     } catch (error) {
       if (error instanceof Refusal && error.status) [delay, refusal] = [POLL_DELAY, error];
     }
+    hasJustPolled = !isLive && delay === 0;
     if (!signal.aborted) onGap(isCaughtUp, refusal);
     if (refusal?.status === 404) return stopListening();
     await pause(delay, until);

@@ -2,7 +2,7 @@
 
 import { count, words } from "../lib/format.js";
 import { h } from "../lib/view.js";
-import { code } from "./controls.js";
+import { badge, code } from "./controls.js";
 import { DiffText, replacement } from "./diff.js";
 
 /**
@@ -46,8 +46,12 @@ export function describeCall(tool, json) {
   };
   const subject = take(names.find((name) => given.has(name)));
   const isEdit = ["write_file", "patch", "skill_manage"].includes(tool);
-  const diff = isEdit ? [replacement(take("old_string"), take("new_string") || take("content")), take("patch")].filter(Boolean).join("\n") : "";
+  const diff = isEdit ? [replacement(take("old_string"), take("new_string")), take("patch")].filter(Boolean).join("\n") : "";
+  // A call holds only a file's new text. Drawn as a diff, that would seem to remove nothing.
+  const wholeTexts = isEdit ? ["content", "file_content"].filter((name) => typeof given.get(name) === "string").map((name) => take(name)) : [];
   const details = () => [
+    wholeTexts.length > 0 && h("p", "note", badge("whole file", "odd"), " This replaces any file at that path whole. What it held before is not shown."),
+    wholeTexts.map((text) => (text ? code(text) : h("p", "muted", "The new text is empty."))),
     diff && h(DiffText, { text: diff }),
     given.size > 0 && h("dl", "facts", [...given].map(([name, value]) => [h("dt", "", words(name)), h("dd", "prose", plain(value))])),
   ];

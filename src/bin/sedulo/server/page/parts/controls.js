@@ -2,7 +2,7 @@
 
 import { coolDown, isCoolingDown, perform } from "../lib/actions.js";
 import { Refusal } from "../lib/api.js";
-import { ago, words } from "../lib/format.js";
+import { ago, sentence, withoutCommands, words } from "../lib/format.js";
 import { useLoad } from "../lib/loading.js";
 import { useStore } from "../lib/store.js";
 import { h, useState } from "../lib/view.js";
@@ -35,6 +35,9 @@ export const empty = (title, hint) => h("div", "empty", h("strong", "", title), 
 
 /** @param {Error} error @returns {VNode} */
 export const problem = (error) => h("p", { class: "problem", role: "alert" }, worded(error.message));
+
+/** @param {string} text @returns {VNode} */
+export const warning = (text) => h("p", "note", badge("warning"), " ", sentence(withoutCommands(text)));
 
 /** @param {string} label @param {number} value @param {number} max @returns {VNode} */
 export const gauge = (label, value, max) => h("div", "gauge", h("progress", { value, max, "aria-hidden": "true" }), h("span", "muted", label));

@@ -1,49 +1,30 @@
 // What a session changed in its workspace, and the way to rewind it.
 
-import { notify } from "../lib/actions.js";
-import { get, post } from "../lib/api.js";
-import { count, sentence, withoutCommands } from "../lib/format.js";
+import { get } from "../lib/api.js";
 import { useLoad } from "../lib/loading.js";
 import { useDraft } from "../lib/store.js";
-import { h, useState } from "../lib/view.js";
-import { Action, badge, empty, Folded, whenLoaded } from "./controls.js";
+import { h } from "../lib/view.js";
+import { badge, empty, Folded, warning, whenLoaded } from "./controls.js";
 import { DiffText, splitByFile } from "./diff.js";
-import { Field, Form } from "./forms.js";
+import { Field } from "./forms.js";
+import { RewindForm } from "./rewind.js";
 
 /** With more files than this, each starts folded. */
 const MAX_OPEN_FILES = 10;
 
-/** @param {{path: string, turns: number, version: number, hasRewound: boolean}} props `path` is the session's. */
-export function Files({ path, turns, version, hasRewound }) {
+/** @param {{path: string, turns: number, version: number, saves: number[]}} props `path` is the session's. */
+export function Files({ path, turns, version, saves }) {
   const draft = useDraft(`${path}/files`);
-  const [warnings, setWarnings] = useState(/** @type {string[]} */ ([]));
   const source = `${path}/diff${draft.values.turn ? `?turn=${draft.values.turn}` : ""}`;
   /** @type {Loaded<Diff>} */
   const diff = useLoad(source, () => get(source), { version });
-
-  /** @param {object} moment */
-  const rewind = async (moment) => {
-    /** @type {Rewind} */
-    const done = await post(`${path}/rewind`, moment);
-    setWarnings(done.warnings ?? []);
-    notify(done.files.length ? `Put back ${count(done.files.length, "file")}.` : "The files were like that already.");
-  };
-  /** @param {string} none @param {string} prefix @returns {[string, string][]} */
-  const choices = (none, prefix) => Array.from({ length: turns + 1 }, (_, turn) => (turn ? [String(turn), `${prefix} ${turn}`] : ["", none]));
-  const undo = hasRewound && h(Action, { action: () => rewind({ undo: true }) }, "Undo");
+  /** @type {[string, string][]} */
+  const choices = Array.from({ length: turns + 1 }, (_, turn) => (turn ? [String(turn), `turn ${turn}`] : ["", "the whole session"]));
   return h("div", "stack",
-    h("div", "fields", h(Field, { draft, name: "turn", label: "Changes of", choices: choices("the whole session", "turn") })),
+    h("div", "fields", h(Field, { draft, name: "turn", label: "Changes of", choices })),
     whenLoaded(diff, drawDiff),
-    h("div", "card",
-      h("h2", "", "Put the files back"),
-      h("p", "muted", "The files are saved first as they are now, so you can undo this. The conversation stays."),
-      h(Form, { label: "Rewind", action: () => rewind({ to: Number(draft.values.to ?? 0) }), beside: undo },
-        h(Field, { draft, name: "to", label: "As they were", choices: choices("before the first turn", "after turn") })),
-      warnings.map(warning)));
+    h(RewindForm, { path, turns, saves }));
 }
-
-/** @param {string} text @returns {VNode} */
-const warning = (text) => h("p", "note", badge("warning"), " ", sentence(withoutCommands(text)));
 
 /** @param {Diff} diff @returns {Child} */
 function drawDiff({ files, diff, warnings }) {

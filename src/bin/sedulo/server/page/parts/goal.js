@@ -31,6 +31,7 @@ export function Progress({ path, link, info, state, history, report }) {
   const findings = state?.outcome?.findings.map(({ detail }) => sentence(withoutCommands(detail))) ?? (state ? history.goal.findings : []);
   return h("aside", { class: "progress", "aria-label": "Progress", tabIndex: 0 },
     state && section("Goal", h("p", "prose", state.goal.text), standing(state, history)),
+    report?.rewound && h("p", "problem", "The files were rewound after the checks last ran, so these results are not of the present files."),
     !info.read_only && controls(path, link, state),
     state && checks(state.goal, history.goal.checks),
     findings.length > 0 && section("Audit findings",

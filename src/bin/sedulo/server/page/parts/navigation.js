@@ -3,11 +3,15 @@
 import { list, signOut } from "../lib/api.js";
 import { titleOf } from "../lib/format.js";
 import { useLoad } from "../lib/loading.js";
+import { Store, useStore } from "../lib/store.js";
 import { h } from "../lib/view.js";
 import { sessionLink } from "./controls.js";
 
 const POLL = 30_000;
 const RECENT_SESSIONS = 8;
+
+/** The ids of the proposals that their view last loaded. The count beside its link is loaded again when they change. */
+export const listedProposals = new Store("");
 
 export const brand = () => h("span", "brand", h("img", { src: "page/icon.svg", alt: "" }), "sedulo");
 
@@ -27,7 +31,7 @@ export function Sidebar({ profiles, profile, view, children }) {
 export function Links({ place, titles, view }) {
   const { api, home, parts } = place;
   /** @type {Loaded<Page<Proposal>>} */
-  const { data: proposals } = useLoad(`${api}/proposals count`, () => list(`${api}/proposals`, 9), { every: POLL });
+  const { data: proposals } = useLoad(`${api}/proposals count`, () => list(`${api}/proposals`, 9), { every: POLL, version: useStore(listedProposals) });
   const waiting = proposals?.items.length ? `${proposals.items.length}${proposals.next ? "+" : ""}` : "";
   /** @param {string} title */
   const link = (title) => {

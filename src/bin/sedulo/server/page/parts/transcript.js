@@ -22,6 +22,7 @@ export function Transcript({ history, cited: [firstCited, lastCited], activity }
   return h("div", { class: "transcript", tabIndex: -1 },
     first > 0 && h("button", { type: "button", onClick: () => setFirst(Math.max(0, first - TURNS_AT_ONCE)) }, "Show earlier turns"),
     blocks.slice(first).map((block, index) => h(Turn, { key: first + index, block, isCited: isCited(block) })),
+    history.draft && history.mayLackStart && h("p", "muted gap", "… The start of this reply may be missing. All of it shows once it is written."),
     history.draft && h("div", "draft", h(Markdown, { text: history.draft })),
     history.queued.map(({ text, steers }) =>
       h("div", "said queued", h("p", "prose", text), h("small", "", steers ? "The agent reads this at its next step." : "This waits for its turn."))),

@@ -6,6 +6,7 @@ import { useLoad } from "../lib/loading.js";
 import { h } from "../lib/view.js";
 import { Action, badge, empty, heading, sessionLink, time, useList, whenLoaded } from "../parts/controls.js";
 import { DiffText } from "../parts/diff.js";
+import { listedProposals } from "../parts/navigation.js";
 
 const POLL = 10_000;
 
@@ -49,7 +50,14 @@ function ChangeDiff({ path }) {
 /** @param {Place} place */
 export function Proposals({ api, home }) {
   const path = `${api}/proposals`;
-  const proposals = useList(path, (wanted) => /** @type {Promise<Page<Proposal>>} */ (list(path, wanted)), { every: POLL });
+  /** @param {number} wanted */
+  const load = async (wanted) => {
+    /** @type {Page<Proposal>} */
+    const page = await list(path, wanted);
+    listedProposals.set(page.items.map(({ id }) => id).join());
+    return page;
+  };
+  const proposals = useList(path, load, { every: POLL });
   /** @param {Proposal} proposal */
   const row = ({ id, summary, stale, actor, at, citations, diff }) => {
     /** @param {string} verb @param {string} outcome */

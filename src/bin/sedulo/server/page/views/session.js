@@ -1,15 +1,14 @@
 // The view of one session: its conversation as it is written, its goal, its files and its report.
 
-import { announcement, notify } from "../lib/actions.js";
-import { get, getIfThere, post, Refusal, remove } from "../lib/api.js";
-import { titleOf, words } from "../lib/format.js";
-import { SessionHistory } from "../lib/history.js";
-import { refresh, useLoad } from "../lib/loading.js";
+import { notify } from "../lib/actions.js";
+import { Damage, get, getIfThere, post, remove } from "../lib/api.js";
+import { useHistory } from "../lib/following.js";
+import { titleOf } from "../lib/format.js";
+import { useLoad } from "../lib/loading.js";
 import { Store } from "../lib/store.js";
-import { follow } from "../lib/stream.js";
-import { h, useLayoutEffect, useState } from "../lib/view.js";
+import { h, useLayoutEffect } from "../lib/view.js";
 import { Composer } from "../parts/composer.js";
-import { Action, badge, Confirmed, empty, heading, whenLoaded } from "../parts/controls.js";
+import { Action, badge, code, Confirmed, empty, heading, problem, whenLoaded, worded } from "../parts/controls.js";
 import { Files } from "../parts/files.js";
 import { Progress } from "../parts/goal.js";
 import { GoalForm } from "../parts/goal-form.js";
@@ -18,7 +17,6 @@ import { Transcript } from "../parts/transcript.js";
 
 /** Events bring nearly every change. This notices the rest, such as a deletion from another tab. */
 const POLL = 30_000;
-const MAX_ANNOUNCED = 500;
 
 /** The title of the session that is shown, for the browser's tab. */
 export const sessionTitle = new Store("");
@@ -37,6 +35,15 @@ export function Session({ api, home, parts: [id, part = ""], isAsking }) {
   if (!loaded.data) return h("div", "padded", whenLoaded(loaded, () => null));
 
   const { info, state } = loaded.data;
+  const deleteIt = async () => {
+    await remove(path);
+    location.hash = `${home}/sessions`;
+    notify("The session is deleted.");
+  };
+  const deletion = h(Confirmed, { label: "Delete", question: "Delete this session for good? Its files stay.", action: deleteIt });
+  const damage = [loaded.data.damage, error, report.error].find((error) => error instanceof Damage);
+  if (damage) return drawDamaged(info, home.slice("#/".length), damage, deletion);
+
   const status = state && (state.outcome?.status ?? "active");
   const tab = ["progress", "files", "report", "new-goal"].includes(part) && (isWritable || part === "progress") ? part : "";
   const activity = isAsking ? "Waiting for your approval" : history.delay || (history.isInTurn ? "Working" : status === "active" ? "Checking" : "");
@@ -50,27 +57,22 @@ export function Session({ api, home, parts: [id, part = ""], isAsking }) {
         history.isInTurn && h(Action, { action: () => post(`${path}/cancel`) }, "Stop"))
       : h("p", "card", "This session is read-only here, because this server lets you do no work in its folder. You can read it or delete it.")),
   ];
-  const hasRewound = () => history.blocks.some(({ lines }) => lines.some((line) => line.kind === "note" && line.label === "rewound"));
   /** @type {Record<string, () => Child>} */
   const panes = {
     "": conversation,
     progress: () => null,
-    files: () => h(Files, { path, turns: info.turns, version, hasRewound: hasRewound() }),
+    files: () => h(Files, { path, turns: info.turns, version, saves: history.saves }),
     report: () => whenLoaded(report, (report) => report && drawReport(report.markdown)),
     "new-goal": () => newGoal(path, link, state),
   };
   /** @param {string} name @param {string} label */
   const tabLink = (name, label) => h("a", { class: name && `to-${name}`, href: name ? `${link}/${name}` : link, "aria-current": tab === name ? "page" : undefined }, label);
-  const deleteIt = async () => {
-    await remove(path);
-    location.hash = `${home}/sessions`;
-    notify("The session is deleted.");
-  };
   return [
     h("div", { class: "session-head", tabIndex: -1 },
       h("div", "row title",
         h("h1", "clipped", titleOf(info)),
         isAsking ? badge("needs approval", "odd") : status && badge(status),
+        report.data?.rewound && badge("files rewound", "odd"),
         info.read_only && badge("read-only"),
         h("span", "grow"),
         isWritable && status === "active" && h(Action, { action: () => post(`${path}/goal/pause`) }, "Pause"),
@@ -79,55 +81,36 @@ export function Session({ api, home, parts: [id, part = ""], isAsking }) {
       h("div", "row",
         h("nav", { class: "tabs grow", "aria-label": "Parts of the session" },
           tabLink("", "Conversation"), tabLink("progress", "Progress"), isWritable && [tabLink("files", "Files"), tabLink("report", "Report")]),
-        h(Confirmed, { label: "Delete", question: "Delete this session for good? Its files stay.", action: deleteIt }))),
+        deletion)),
     h("div", tab === "progress" ? "session-body only-progress" : "session-body",
       h("div", "pane", panes[tab]()),
       h(Progress, { path, link, info, state, history, report: report.data })),
   ];
 }
 
-/** @param {string} path @returns {Promise<{info: SessionInfo, state: GoalState | null} | null>} */
+/** @param {string} path @returns {Promise<{info: SessionInfo, state: GoalState | null, damage?: Damage} | null>} */
 async function loadSession(path) {
   /** @type {SessionInfo | null} */
   const info = await getIfThere(path);
-  return info && { info, state: info.goal ? await getIfThere(`${path}/goal`) : null };
+  try {
+    return info && { info, state: info.goal ? await getIfThere(`${path}/goal`) : null };
+  } catch (error) {
+    if (info && error instanceof Damage) return { info, state: null, damage: error };
+    throw error;
+  }
 }
 
-/** @typedef {{history: SessionHistory, isCaughtUp: boolean, error?: Error}} Followed */
-
-/** Follows a session, and draws its view again as events arrive. @param {string} path */
-function useHistory(path) {
-  const [shown, show] = useState(/** @returns {Followed} */ () => ({ history: new SessionHistory(), isCaughtUp: false }));
-  useLayoutEffect(() => {
-    const [{ history }, leaving] = [shown, new AbortController()];
-    let isCaughtUp = false;
-    /** @param {SessionEvent[]} events */
-    const onEvents = (events) => {
-      events.forEach((event) => history.add(event));
-      if (!isCaughtUp) return;
-      events.forEach(announce);
-      if (events.some(({ type }) => type === "approval_needed" || type === "review_finished")) refresh();
-      show({ history, isCaughtUp });
-    };
-    follow(`${path}/events`, leaving.signal, onEvents, (hasCaughtUp, error) => {
-      [history.draft, isCaughtUp] = ["", hasCaughtUp];
-      show({ history, isCaughtUp, error });
-      // The session may have been deleted, which loading it again shows.
-      if (error instanceof Refusal && error.status === 404) refresh();
-    });
-    return () => {
-      leaving.abort();
-      announcement.set("");
-    };
-  }, [path]);
-  return shown;
-}
-
-/** Tells a screen reader of whole answers and endings, and not of each streamed piece. @param {SessionEvent} event */
-function announce(event) {
-  if (event.type === "goal_finished") announcement.set(`The goal's run has ended: ${words(event.status)}.`);
-  if (event.type !== "turn_finished") return;
-  announcement.set(event.ending === "answered" ? `The agent answered: ${event.text.slice(0, MAX_ANNOUNCED)}` : `The turn has ended: ${words(event.ending)}.`);
+/** @param {SessionInfo} info @param {string} profile @param {Error} damage @param {Child} deletion @returns {Child} */
+function drawDamaged(info, profile, damage, deletion) {
+  const flag = profile === "default" ? "" : ` --profile ${profile}`;
+  return h("div", "padded stack",
+    heading(titleOf(info), "This session is damaged, so it cannot go on. The files in its workspace are not affected."),
+    problem(damage),
+    h("div", "card",
+      h("p", "", "The server's owner can restore it from a backup, or save the messages that can still be read:"),
+      code(`sedulo sessions export ${info.id} --salvage${flag}`),
+      h("p", "", worded("`sedulo doctor` finds any other damaged sessions."))),
+    deletion);
 }
 
 /** @param {string} markdown @returns {Child} */

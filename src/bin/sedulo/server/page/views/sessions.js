@@ -1,6 +1,7 @@
 // The Sessions view, which starts a goal or a chat and lists the sessions by their last use.
 
 import { list, post, remove } from "../lib/api.js";
+import { startFollowed } from "../lib/following.js";
 import { count, folderName, titleOf } from "../lib/format.js";
 import { useLoad } from "../lib/loading.js";
 import { useDraft } from "../lib/store.js";
@@ -23,6 +24,7 @@ export function Sessions(place) {
         h("strong", "clipped", titleOf(info)),
         h("p", "muted", `${folderName(info.workspace)} · ${count(info.turns, "turn")} · `, time(info.updated))),
       info.read_only && badge("read-only"),
+      info.running && info.goal !== "active" && badge("running"),
       badge(info.goal ?? "chat"));
   return [
     heading("Sessions", "A goal runs turn after turn, until its checks pass and the judge agrees."),
@@ -43,7 +45,7 @@ function Start({ api, home }) {
     /** @type {SessionInfo} */
     const { id } = await post(`${api}/sessions`, { workspace: draft.values.workspace?.trim() || null });
     try {
-      await post(`${api}/sessions/${id}/${route}`, work);
+      await startFollowed(`${api}/sessions/${id}`, () => post(`${api}/sessions/${id}/${route}`, work));
     } catch (error) {
       await remove(`${api}/sessions/${id}`).catch(() => {});
       throw error;
