@@ -78,7 +78,7 @@ async fn a_restored_skill_returns_to_its_category_and_its_age_starts_again() {
 
 #[tokio::test]
 async fn a_dry_run_reports_what_the_real_run_does_and_changes_no_byte() {
-    let world = World::new().await;
+    let world = World::new().await.with_reviews();
     let agent = world.agent().await;
     agent.create("old", "Steps.").await;
     agent.runtime.shutdown(DAY).await.unwrap();

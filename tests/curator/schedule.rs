@@ -19,7 +19,7 @@ struct Days {
 
 impl Days {
     async fn new(settings: &[(&'static str, &'static str)]) -> Self {
-        let world = World::new().await;
+        let world = World::new().await.with_reviews();
         world.server.always(|_| Answer::text("Nothing to save."));
         Self { world, clock: ManualClock::new(), settings: settings.into() }
     }

@@ -17,6 +17,9 @@ use super::{Server, soon};
 /// A short lease, so that a test on PostgreSQL does not wait long for a killed process's sessions.
 const LEASE_SECONDS: &str = "2";
 
+/// A failed check or a correction would start a review, for whose answer a command would then wait.
+const NO_REVIEWS: (&str, &str) = ("SEDULO_LEARNING__REVIEW", "false");
+
 /// One test's temporary folders and its model server. The folders are removed when it is dropped.
 pub struct World {
     pub server: Server,
@@ -50,7 +53,7 @@ impl World {
             home,
             workspace,
             database,
-            variables: Vec::new(),
+            variables: vec![NO_REVIEWS],
             _own_database: None,
             _folder: folder,
         }
@@ -58,7 +61,7 @@ impl World {
 
     /// Lets the sessions of this test's commands start reviews by themselves.
     pub fn with_reviews(mut self) -> Self {
-        self.variables.push(("SEDULO_LEARNING__REVIEW", "true"));
+        self.variables.retain(|variable| *variable != NO_REVIEWS);
         self
     }
 
@@ -155,8 +158,6 @@ impl World {
         command
             .envs(self.database.iter().map(|url| ("SEDULO_STORAGE__URL", url)))
             .env("SEDULO_STORAGE__LEASE_SECONDS", LEASE_SECONDS);
-        // A failed check or a correction would start a review, for whose answer the command would then wait.
-        command.env("SEDULO_LEARNING__REVIEW", "false");
         command.envs(self.variables.clone()).current_dir(&self.workspace).stdin(Stdio::null());
         command
     }
