@@ -29,7 +29,8 @@ async fn a_goal_syncs_before_each_command_and_check_and_before_it_reports_an_end
     // The log is of no use without its name.
     let log_created = trace.first(|call| call.is("openat", "state.db-wal"));
     trace.assert_synced(&world.home, log_created, trace.first(prints("session_started")));
-    trace.assert_files_synced(&world.home, trace.first(prints("session_started")));
+    // The first checkpoint may begin before that event is printed, so its folders are needed only from here on.
+    trace.assert_files_synced(&world.home, command);
 }
 
 #[tokio::test]

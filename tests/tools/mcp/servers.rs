@@ -8,8 +8,12 @@ use crate::support::{Answer, Process, World, assert_has, drain};
 const VAULT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/vault_server.py");
 
 fn vault_settings(name: &str) -> String {
+    // sedulo does not search the project's own folders for a server, and CI keeps this Python under `target/`.
+    let path = std::env::var_os("PATH").unwrap();
+    let python = std::env::split_paths(&path).map(|folder| folder.join("python")).find(|it| it.exists());
+    let python = python.expect("there is no python on PATH").display().to_string();
     format!(
-        "[mcp_servers.{name}]\ncommand = 'python'\nargs = ['{VAULT}']\nenv.VAULT = '${{HOME}}/note.txt'\nconnect_timeout = 60\n"
+        "[mcp_servers.{name}]\ncommand = '{python}'\nargs = ['{VAULT}']\nenv.VAULT = '${{HOME}}/note.txt'\nconnect_timeout = 60\n"
     )
 }
 
