@@ -35,6 +35,8 @@ use crate::library::Library;
 use crate::storage::Header;
 
 const MAX_THREADS: usize = 256;
+/// How many of its connections' tasks a thread runs before it turns to its actors and the network again.
+const TASKS_BETWEEN_POLLS: u32 = 1024;
 
 /// Starts the actors of a profile or a session when shared code asks for them.
 pub(crate) struct ActorLauncher;
@@ -213,5 +215,7 @@ impl Drop for Threads {
 
 fn executor() -> io::Result<Runtime> {
     let mut builder = Builder::new_current_thread();
+    // The connections' tasks get to read all that has arrived before the sessions run, so a session wakes once for it.
+    builder.event_interval(TASKS_BETWEEN_POLLS);
     builder.enable_all().max_blocking_threads(POOL_THREADS).thread_name("sedulo-disk").build()
 }

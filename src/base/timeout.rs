@@ -80,7 +80,8 @@ pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = T>) ->
     tokio::select! {
         biased;
         result = work => Some(result),
-        () = Timer::after(limit) => None,
+        // Work that is ready at once needs no timer.
+        () = async { Timer::after(limit).await } => None,
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use reqwest::header::HeaderValue;
 use reqwest::{Client, Method, Response, Url};
 use thread_local::ThreadLocal;
+use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::provider::Server;
 use super::wire::{Activity, Body, Decoder, Fault, Stage};
@@ -22,6 +25,8 @@ const CLOSE_GRACE: Duration = Duration::from_millis(50);
 /// A server's heartbeats hold off the idle timeout for this long after the last real output.
 const LONGEST_HELD_BACK: Duration = Duration::from_secs(30 * 60);
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// How many pieces of a response may be read ahead of the decoder.
+const MAX_WAITING_PIECES: usize = 64;
 
 pub(super) struct Transport {
     connect_timeout: Duration,
@@ -77,7 +82,7 @@ impl Transport {
         *request.body_mut() = Some(reqwest::Body::wrap(body));
 
         let mut silence = Timer::after(self.first_output_timeout);
-        let mut response = tokio::select! {
+        let response = tokio::select! {
             biased;
             response = self.client(server)?.execute(request) => response.map_err(transport_fault)?,
             () = &mut silence => return Err(self.silent(Stage::Waiting)),
@@ -92,18 +97,30 @@ impl Transport {
         }
 
         let mut on_text = |text: &str| (call.observer)(Progress::Text(text));
-        let mut held_back_since = None;
+        let (mut pieces, _reader) = read_ahead(response);
+        let (mut held_back_since, mut restarts_timer) = (None, false);
         let broke_off = loop {
-            let bytes = tokio::select! {
-                biased;
-                () = &mut silence => break Some(self.silent(decoder.stage())),
-                chunk = response.chunk() => match chunk {
-                    Ok(Some(bytes)) => bytes,
-                    Ok(None) => break None,
-                    Err(cause) => break Some(transport_fault(cause)),
-                },
+            let piece = match pieces.try_recv() {
+                Ok(piece) => Some(piece),
+                Err(mpsc::error::TryRecvError::Disconnected) => None,
+                // The timer is touched only when there is something to wait for.
+                Err(mpsc::error::TryRecvError::Empty) => {
+                    if std::mem::take(&mut restarts_timer) {
+                        silence.restart(self.longest_silence(decoder.stage()));
+                    }
+                    tokio::select! {
+                        biased;
+                        () = &mut silence => break Some(self.silent(decoder.stage())),
+                        piece = pieces.recv() => piece,
+                    }
+                }
             };
-            let restarts_timer = match decoder.feed(&bytes, &mut on_text)? {
+            let bytes = match piece {
+                Some(Ok(bytes)) => bytes,
+                Some(Err(cause)) => break Some(transport_fault(cause)),
+                None => break None,
+            };
+            restarts_timer |= match decoder.feed(&bytes, &mut on_text)? {
                 Activity::None => false,
                 Activity::Heartbeat => {
                     decoder.stage() < Stage::Finishing
@@ -115,17 +132,18 @@ impl Transport {
                     true
                 }
             };
-            if restarts_timer {
-                silence.restart(match decoder.stage() {
-                    Stage::Waiting | Stage::Answering => self.idle_timeout,
-                    Stage::Finishing => USAGE_GRACE.min(self.idle_timeout),
-                    Stage::Done => CLOSE_GRACE,
-                });
-            }
         };
         match broke_off {
             Some(fault) if decoder.stage() < Stage::Finishing => Err(fault),
             _ => decoder.finish(&mut on_text),
+        }
+    }
+
+    fn longest_silence(&self, stage: Stage) -> Duration {
+        match stage {
+            Stage::Waiting | Stage::Answering => self.idle_timeout,
+            Stage::Finishing => USAGE_GRACE.min(self.idle_timeout),
+            Stage::Done => CLOSE_GRACE,
         }
     }
 
@@ -137,6 +155,23 @@ impl Transport {
         };
         Fault::new(ModelErrorKind::TimedOut, detail)
     }
+}
+
+/// Reads a response's body on a task of its own, which ends when the handle is dropped.
+///
+/// The HTTP client hands over one piece at a time, and each event of a stream is a piece. Waking this small task for each
+/// costs far less than waking a session.
+fn read_ahead(mut response: Response) -> (mpsc::Receiver<reqwest::Result<Bytes>>, AbortOnDropHandle<()>) {
+    let (sender, pieces) = mpsc::channel(MAX_WAITING_PIECES);
+    let reader = tokio::spawn(async move {
+        while let Some(piece) = response.chunk().await.transpose() {
+            let has_failed = piece.is_err();
+            if sender.send(piece).await.is_err() || has_failed {
+                return;
+            }
+        }
+    });
+    (pieces, AbortOnDropHandle::new(reader))
 }
 
 /// Reads as much of a response's body as arrives within `timeout`, up to about `max_bytes`.

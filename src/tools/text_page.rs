@@ -57,6 +57,7 @@ impl<'a> TextPage<'a> {
         let (encoding, mark) = Encoding::for_bom(start).unwrap_or((UTF_8, 0));
         let mut decoder = (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling());
         let mut piece = std::borrow::Cow::Borrowed(&start[mark..]);
+        self.text.reserve((piece.len() * 9 / 8).min(self.max_bytes));
         loop {
             let mut next = Vec::new();
             let is_last = rest.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut next)? == 0;

@@ -83,7 +83,8 @@ impl SessionSupervisor {
         };
         let recovery =
             if self.services.serving && journal.was_served() { Recovery::Adopt } else { Recovery::Hold };
-        let exit = match self.load(&journal, new, recovery, None, &mut command.permit).await {
+        // Loading is boxed, because this future lasts as long as the session and would keep the room for it.
+        let exit = match Box::pin(self.load(&journal, new, recovery, None, &mut command.permit)).await {
             Ok(running) => {
                 send(command);
                 self.watch(running, &journal).await
@@ -139,7 +140,14 @@ impl SessionSupervisor {
             let reloaded = match journal.append(Batch::default()).await {
                 Ok(()) if crashes > MAX_CRASHES => Err(Error::Crashed),
                 Ok(()) => {
-                    self.load(journal, None, recovery, Some(running.session.announced()), &mut permit).await
+                    Box::pin(self.load(
+                        journal,
+                        None,
+                        recovery,
+                        Some(running.session.announced()),
+                        &mut permit,
+                    ))
+                    .await
                 }
                 Err(error) => Err(error),
             };

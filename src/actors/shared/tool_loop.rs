@@ -198,7 +198,12 @@ impl ToolLoop<'_> {
                 }
                 self.tools.run(call, context, clearance)
             });
-            let mut outcomes = stream::iter(running).buffered(MAX_CONCURRENT_CALLS).zip(stream::iter(group));
+            // Most replies have one call, which needs no queue.
+            let outcomes = match group {
+                [_] => stream::iter(running).then(|running| running).left_stream(),
+                _ => stream::iter(running).buffered(MAX_CONCURRENT_CALLS).right_stream(),
+            };
+            let mut outcomes = std::pin::pin!(outcomes.zip(stream::iter(group)));
             while let Some((Outcome { mut result, ran }, call)) = outcomes.next().await {
                 (any_ran, calls_left) = (any_ran || ran, calls_left - 1);
                 repeats.observe(call, &mut result, calls_left == 0);

@@ -6,16 +6,17 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use base64::Engine;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http_body::{Frame, SizeHint};
 use serde::Serialize;
 
 use crate::transcript::{BYTES_PER_TOKEN, Image};
 
-/// Each piece takes one entry of a vectored write, so small pieces are joined. Each pair is a count and a size in
-/// bytes: that many pieces in a row below that size are joined into one.
-const JOINS: [(usize, usize); 2] = [(6, 8 << 10), (6, 64 << 10)];
-/// A piece that is smaller than this is joined with the next message.
+/// Messages are appended to blocks of this size. Blocks of one size leave no holes in the heap.
+const SMALLEST_BLOCK_BYTES: usize = 8 << 10;
+/// Each block takes one entry of a vectored write. So in a long conversation, a new block has up to this part of its size.
+const BLOCK_DIVISOR: usize = 8;
+/// A system prompt that is smaller than this is not worth sharing.
 const TINY_BYTES: usize = 1 << 10;
 
 /// The encoded start of a request, which only ever grows at its end.
@@ -74,17 +75,27 @@ impl Buffer {
         self.raw(r#""data:"#).unquoted(image.media_type()).raw(";base64,").base64(image).raw("\"")
     }
 
-    /// Turns what was written into a piece of its exact size, which requests then share.
+    /// Moves what was written into the pieces that requests share.
     pub(super) fn seal(&mut self) {
-        let tiny = self.sealed.pop_if(|last| last.len() < TINY_BYTES).unwrap_or_default();
-        self.sealed.push([&tiny[..], &std::mem::take(&mut self.open)].concat().into());
-        for (count, size) in JOINS {
-            let run = self.sealed.iter().rev().take_while(|piece| piece.len() < size).count();
-            if run < count {
-                break;
+        let open = std::mem::take(&mut self.open);
+        let Some(last) = self.sealed.pop() else { return self.sealed.push(Bytes::copy_from_slice(&open)) };
+        let mut rest = &open[..];
+        // The last block can be filled further unless a request or another conversation holds it.
+        self.sealed.push(match last.try_into_mut() {
+            Ok(mut block) => {
+                let fitting;
+                (fitting, rest) = rest.split_at(rest.len().min(block.capacity() - block.len()));
+                block.extend_from_slice(fitting);
+                block.freeze()
             }
-            let joined = self.sealed.split_off(self.sealed.len() - run).concat();
-            self.sealed.push(joined.into());
+            Err(shared) => shared,
+        });
+        if !rest.is_empty() {
+            let share = self.sealed.iter().map(Bytes::len).sum::<usize>() / BLOCK_DIVISOR;
+            let size = 1 << share.max(SMALLEST_BLOCK_BYTES).ilog2();
+            let mut block = BytesMut::with_capacity(rest.len().max(size));
+            block.extend_from_slice(rest);
+            self.sealed.push(block.freeze());
         }
     }
 

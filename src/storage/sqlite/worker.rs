@@ -25,6 +25,9 @@ const MAX_APPENDS_PER_COMMIT: usize = 512;
 /// A commit costs as much as several appends. So while several sessions are appending, commits are this far apart, and
 /// each stores all the appends that have arrived. A session that appends alone never waits.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
+/// While commits are large, each of their appends adds this much to the next interval, up to the longest.
+const INTERVAL_PER_APPEND: Duration = Duration::from_millis(1);
+const LONGEST_COMMIT_INTERVAL: Duration = Duration::from_millis(25);
 
 pub(super) struct Append {
     pub(super) claim: Claim,
@@ -123,6 +126,7 @@ fn serve(
     let mut group: Vec<(Append, Done)> = Vec::new();
     // When the last commit began, and its session if all its appends came from one session.
     let mut last = (Instant::now().checked_sub(COMMIT_INTERVAL).unwrap_or_else(Instant::now), None);
+    let mut interval = COMMIT_INTERVAL;
     loop {
         let idle = group.is_empty();
         let mut operation = if idle { queue.recv().ok() } else { queue.try_recv().ok() };
@@ -134,13 +138,15 @@ fn serve(
         };
         if operation.is_none() && !idle && sole().is_none_or(|session| last.1 != Some(session)) {
             // The thread sleeps instead of waiting on the queue, so that no sender has to wake it.
-            std::thread::sleep(COMMIT_INTERVAL.saturating_sub(last.0.elapsed()));
+            std::thread::sleep(interval.saturating_sub(last.0.elapsed()));
             operation = queue.try_recv().ok();
         }
         if !idle
             && (!matches!(operation, Some(Operation::Append(..))) || group.len() == MAX_APPENDS_PER_COMMIT)
         {
             last = (Instant::now(), sole());
+            interval =
+                (INTERVAL_PER_APPEND * group.len() as u32).clamp(COMMIT_INTERVAL, LONGEST_COMMIT_INTERVAL);
             commit(&mut connection, &mut group, path, log);
         }
         match operation {

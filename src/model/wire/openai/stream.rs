@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::calls::{Calls, Fragment};
@@ -18,9 +18,32 @@ use crate::transcript::{Reasoning, ReasoningField, Reply};
 pub(in crate::model::wire) struct Chunk<'a> {
     error: Option<IgnoredAny>,
     #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
+    choices: Option<FirstChoice<'a>>,
     usage: Option<Box<ReportedUsage>>,
     x_groq: Option<Box<GroqFields>>,
+}
+
+/// sedulo asks for one choice. Reading only that one spares each event an allocation.
+struct FirstChoice<'a>(Option<Choice<'a>>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for FirstChoice<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(None))
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for FirstChoice<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a list of choices")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut choices: A) -> Result<Self, A::Error> {
+        let first = choices.next_element()?;
+        while first.is_some() && choices.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(Self(first))
+    }
 }
 
 /// Groq sometimes reports usage only here.
@@ -102,7 +125,7 @@ impl OpenAiStream {
         if let Some(reported) = chunk.usage.or(chunk.x_groq.and_then(|fields| fields.usage)) {
             reported.update(&mut self.reply.usage);
         }
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
+        let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(()) };
         if let Some(error) = choice.error {
             return Err(Fault::from_stream(error.to_string().as_bytes()));
         }

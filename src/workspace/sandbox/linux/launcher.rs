@@ -13,7 +13,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use command_fds::CommandFdExt;
 use parking_lot::Mutex;
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
@@ -24,7 +23,6 @@ use tokio::net::unix::pipe::{OpenOptions, Receiver};
 use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, watch};
 
-use super::namespaces::Namespaces;
 use crate::base::id::random_name;
 use crate::base::timeout::within;
 use crate::workspace::programs::{SHELL, system_program};
@@ -81,13 +79,10 @@ struct Entry {
     shared: Arc<Shared>,
 }
 
-/// The command line of the shell. It has a Unix session of its own, so commands cannot open the user's terminal.
-pub(super) fn command(namespaces: Option<&Namespaces>) -> io::Result<Command> {
+/// The command line of the shell, after the words that join its namespaces. It has a Unix session of its own, so commands cannot open the user's terminal.
+pub(super) fn command(joining: Vec<OsString>) -> io::Result<Command> {
     let mut command = Command::new(system_program("setsid")?);
-    if let Some(namespaces) = namespaces {
-        let (words, files): (Vec<OsString>, _) = namespaces.joining()?;
-        command.args(words).as_std_mut().fd_mappings(files).map_err(io::Error::other)?;
-    }
+    command.args(joining);
     command.arg(system_program("bash")?).args(["--posix", "--norc", "-s"]).current_dir("/");
     Ok(command)
 }

@@ -1,6 +1,6 @@
 # Starts the commands of one sandbox. sedulo sends this text and then a line that calls `launch` for each command.
 # It reads the reports, each of which is a command's name, a word and a value, from the same socket.
-exec 3>&1 4<&- 5<&- 6<&- 7<&- >/dev/null 2>&1
+exec 3>&1 >/dev/null 2>&1
 # Without job control, commands would start with SIGINT ignored.
 set -m
 

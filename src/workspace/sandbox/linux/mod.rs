@@ -11,6 +11,7 @@ mod priority;
 mod restrict;
 mod sockets;
 
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -69,8 +70,10 @@ impl Sandbox {
             Err(cause) => Err(cause),
         };
         let namespaces = namespaces.map_err(|cause| cause.to_string());
-        let mut sandbox = restrict::on_own_thread(move || plan.launch(namespaces)).await?;
+        let ((mut sandbox, joined_files), thread) =
+            restrict::on_own_thread(move || plan.launch(namespaces)).await?;
         sandbox.launcher.ready().await?;
+        drop((joined_files, thread));
         Ok(sandbox)
     }
 
@@ -131,8 +134,9 @@ impl Plan {
         Ok(Self { policy, access, stamps, folder })
     }
 
-    /// Restricts the calling thread for good, and starts the launcher from it.
-    fn launch(self, namespaces: Result<Namespaces, String>) -> io::Result<Sandbox> {
+    /// Restricts the calling thread for good, and starts the launcher from it. The thread and the files must last
+    /// until the launcher is ready.
+    fn launch(self, namespaces: Result<Namespaces, String>) -> io::Result<(Sandbox, Vec<File>)> {
         let Self { policy, access, mut stamps, folder } = self;
         let (settings, inside) = (policy.sandbox(), namespaces.as_ref().ok());
         let layered = Vec::from_iter(inside.into_iter().flat_map(Namespaces::layered_caches));
@@ -149,7 +153,8 @@ impl Plan {
         let sockets = sockets::rule(&policy, &writable, inside.is_some());
         let enforcement = Enforcement::of(&policy, &namespaces, &sockets);
         let pipes = folder.path().join(launcher::PIPES);
-        let mut command = launcher::command(inside)?;
+        let (joining, files) = inside.map(Namespaces::joining).transpose()?.unwrap_or_default();
+        let mut command = launcher::command(joining)?;
         command.env_clear().envs(policy.variables(true)).envs(mirrors.variables);
         Restriction {
             root: inside.map_or_else(|| PathBuf::from("/"), Namespaces::root),
@@ -162,7 +167,7 @@ impl Plan {
             is_read_only: false,
         }
         .apply()?;
-        Ok(Sandbox {
+        let sandbox = Sandbox {
             launcher: Launcher::start(command, pipes, inside.map(|inside| inside.root().join("proc")))?
                 .with_low_priority(settings.isolate),
             namespaces,
@@ -170,7 +175,8 @@ impl Plan {
             git_folder,
             stamps,
             _folder: folder,
-        })
+        };
+        Ok((sandbox, files))
     }
 }
 
@@ -194,6 +200,7 @@ pub(in crate::workspace) async fn spawn_read_only(mut command: Command, policy: 
         command.spawn()
     })
     .await
+    .map(|(child, _thread)| child)
 }
 
 /// Shows whether a path has been replaced, and for a folder whether its entries have changed.

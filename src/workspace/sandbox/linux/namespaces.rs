@@ -6,12 +6,12 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use command_fds::FdMapping;
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 use rustix::thread::{CapabilitySet, capabilities};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -106,18 +106,20 @@ impl Namespaces {
         format!("/proc/{}/root", self.pid.as_raw_nonzero()).into()
     }
 
-    /// The start of a command line that joins the namespaces, and the open files that it needs. Landlock would not let
-    /// it open them by their paths.
+    /// The start of a command line that joins the namespaces, and the files that the calling thread must keep open until
+    /// it has joined.
     ///
-    /// The program itself stays outside the PID namespace, so the commands that it starts can neither see nor end it.
-    pub(super) fn joining(&self) -> io::Result<(Vec<OsString>, Vec<FdMapping>)> {
+    /// Landlock lets the program open them only through a thread that has the same restriction. Handing them over would
+    /// take a `fork`, which copies the page tables of all sessions. The program itself stays outside the PID namespace, so
+    /// the commands that it starts can neither see nor end it.
+    pub(super) fn joining(&self) -> io::Result<(Vec<OsString>, Vec<File>)> {
         let mut words =
             vec![system_program("nsenter")?.into(), "--no-fork".into(), "--preserve-credentials".into()];
-        let mut files = Vec::new();
-        for (child_fd, (option, name)) in (3..).zip(&self.kinds) {
+        let (thread, mut files) = (std::fs::read_link("/proc/thread-self")?, Vec::new());
+        for (option, name) in &self.kinds {
             let file = File::open(format!("/proc/{}/ns/{name}", self.pid.as_raw_nonzero()))?;
-            files.push(FdMapping { parent_fd: file.into(), child_fd });
-            words.push(format!("{option}=/proc/self/fd/{child_fd}").into());
+            words.push(format!("{option}=/proc/{}/fd/{}", thread.display(), file.as_raw_fd()).into());
+            files.push(file);
         }
         // Any other user loses the capabilities that joining gave when the next program starts.
         if geteuid().is_root() {

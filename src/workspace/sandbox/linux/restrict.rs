@@ -16,6 +16,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabiliti
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
+use tokio::sync::oneshot;
 
 /// The capabilities that root keeps, with their names for `setpriv`. They let it work on files that other users own and
 /// run a test server as another user, and none of them reaches past the sandbox.
@@ -83,16 +84,24 @@ pub(super) fn kept_capabilities(is_isolated: bool) -> CapabilitySet {
     KEPT_BY_ROOT.iter().filter(|_| !is_isolated).map(|(capability, _)| *capability).collect()
 }
 
-/// Runs `work` on a thread that ends afterwards, so that it may restrict that thread.
+/// A thread that has done its work, and ends when this is dropped.
+pub(super) struct SpentThread {
+    _release: oneshot::Sender<()>,
+}
+
+/// Runs `work` on a thread that does nothing else, so that it may restrict that thread.
 pub(super) async fn on_own_thread<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    let (runtime, (done, outcome)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+) -> io::Result<(T, SpentThread)> {
+    let (runtime, (done, outcome)) = (tokio::runtime::Handle::current(), oneshot::channel());
+    let (release, released) = oneshot::channel();
     std::thread::Builder::new().spawn(move || {
-        let _entered = runtime.enter();
+        let entered = runtime.enter();
         let _ = done.send(work());
+        drop(entered);
+        let _ = released.blocking_recv();
     })?;
-    outcome.await.map_err(io::Error::other)?
+    Ok((outcome.await.map_err(io::Error::other)??, SpentThread { _release: release }))
 }
 
 impl Restriction {
