@@ -8,8 +8,8 @@ use std::time::Instant;
 use actix::{Actor, ActorFutureExt, AtomicResponse, Context, Handler, ResponseFuture, WrapFuture, fut};
 
 use super::shared::messages::{
-    EditMemory, FindHints, LookUp, ReadInstructions, ReadMemory, ReadNotes, ReadProjectMemory, ReadTidyFiles,
-    Search, SetInstructions,
+    EditMemory, EditMemoryTogether, FindHints, LookUp, ReadInstructions, ReadMemory, ReadNotes,
+    ReadProjectMemory, ReadTidyFiles, Search, SetInstructions,
 };
 use crate::actors::shared::disk_work::DiskWork;
 use crate::base::error::Result;
@@ -103,6 +103,21 @@ impl Handler<EditMemory> for MemoryStore {
         _: &mut Context<Self>,
     ) -> Self::Result {
         self.exclusively(move |library| library.edit_memory(&writer, target, &operations))
+    }
+}
+
+impl Handler<EditMemoryTogether> for MemoryStore {
+    type Result = AtomicResponse<Self, Result<Vec<Result<MemoryOutcome>>>>;
+
+    fn handle(
+        &mut self,
+        EditMemoryTogether(edits): EditMemoryTogether,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        self.exclusively(move |library| {
+            Ok(library
+                .edit_memory_together(edits.iter().map(|it| (&*it.writer, it.target, &it.operations[..]))))
+        })
     }
 }
 

@@ -64,6 +64,7 @@ impl Launcher for ActorLauncher {
             read_project_memory: memory.clone().recipient(),
             find_hints: memory.clone().recipient(),
             edit_memory: memory.clone().recipient(),
+            edit_memory_together: memory.clone().recipient(),
             set_instructions: memory.clone().recipient(),
             read_instructions: memory.clone().recipient(),
             read_notes: memory.clone().recipient(),
@@ -71,6 +72,7 @@ impl Launcher for ActorLauncher {
             look_up: memory.clone().recipient(),
             read_tidy_files: memory.clone().recipient(),
             edit_skill: skills.clone().recipient(),
+            edit_skills_together: skills.clone().recipient(),
             set_skill_state: skills.clone().recipient(),
             read_catalog: skills.clone().recipient(),
             list_skills: skills.clone().recipient(),
@@ -140,7 +142,7 @@ impl Threads {
             (0..worker_count.min(MAX_THREADS) + 2).map(|_| executor()).collect();
         let mut executors = executors.map_err(Error::no_thread)?;
         let system_executor = Mutex::new(executors.pop());
-        let max_reviews = settings.max_concurrent_reviews.get();
+        let max_reviews = settings.max_concurrent_reviews;
         let (started, threads) = mpsc::channel();
         let run = move || {
             let ended = CancellationToken::new();

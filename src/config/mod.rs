@@ -231,7 +231,7 @@ section!(RuntimeSettings {
     /// that, it is refused as busy.
     #[serde(deserialize_with = "Seconds::or_zero")]
     admission_wait: Seconds = Seconds::new(30),
-    /// How many seconds an idle session stays loaded.
+    /// How many seconds an idle session stays loaded. Of those that have run commands, only the latest 256 stay that long.
     idle_unload: Seconds = Seconds::new(300),
     /// How many seconds one call of a host's [hook](approvals.md#hooks) may take. After that, the hook has refused.
     hook_timeout: Seconds = Seconds::new(30),
@@ -240,8 +240,9 @@ section!(RuntimeSettings {
     /// How many goals may run their checks at the same time. A quarter as many again may run for profiles that would
     /// otherwise wait for another profile.
     max_concurrent_checks: NonZeroUsize = positive!(16),
-    /// How many reviews may run at the same time. Other reviews stay due, and wait.
-    max_concurrent_reviews: NonZeroUsize = positive!(16),
+    /// How many reviews may run at the same time. Other reviews stay due, and wait. Unless set, it is 16 for each model
+    /// server, or [as many as that has room for](learning.md#how-many-reviews-run-at-once).
+    max_concurrent_reviews: Option<NonZeroUsize> = None,
 });
 
 section!(SessionSettings {

@@ -18,7 +18,7 @@ pub(crate) fn announce(
     let mut parts = 0..;
     let mut emit = |event| emit(Cursor { record: position, part: parts.next().unwrap_or_default() }, event);
     match record {
-        Record::ReviewDue(_) | Record::Saw(_) | Record::Spent(_) | Record::Told(_) => {}
+        Record::Bookmark(_) | Record::ReviewDue(_) | Record::Saw(_) | Record::Spent(_) | Record::Told(_) => {}
         Record::LeftOut(Omission::Reasoning) | Record::ModelChosen(_) | Record::Steered => {}
         Record::Checkpoint(CheckpointRecord::RewindFinished(end)) => {
             let saves = state.timeline.saves().count() as u32;

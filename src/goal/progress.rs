@@ -167,6 +167,11 @@ pub(crate) struct News {
     pub(crate) process: Option<String>,
 }
 
+/// One division gives a number with few digits, which comes back from JSON unchanged. `Duration::as_secs_f64` does not.
+fn seconds_of(time: std::time::Duration) -> f64 {
+    time.as_nanos() as f64 / 1e9
+}
+
 impl GoalProgress {
     pub(crate) fn new(
         id: GoalId,
@@ -275,13 +280,13 @@ impl GoalProgress {
                 self.repeats = None;
             }
             GoalRecord::Ending { status, reason, took } => {
-                let seconds = took.map(|took| took.as_secs_f64());
+                let seconds = took.map(seconds_of);
                 self.phase =
                     Phase::Ending(GoalOutcome { seconds, ..self.outcome_as(*status, reason.clone()) }.into());
             }
             GoalRecord::Finished { status, reason, took, files } => {
                 let outcome = GoalOutcome {
-                    seconds: took.map(|took| took.as_secs_f64()).or(self.outcome().and_then(|it| it.seconds)),
+                    seconds: took.map(seconds_of).or(self.outcome().and_then(|it| it.seconds)),
                     files: files.as_ref().map(|files| files.first.clone()),
                     ignored_files: files.iter().flat_map(|files| files.ignored.clone()).collect(),
                     file_count: files.as_ref().map(|files| files.count),

@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 use std::fmt::Write;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::text::{clip, one_line, quote};
-use crate::transcript::{Message, ToolCall, ToolResult};
+use crate::transcript::{Author, Message, ToolCall, ToolResult};
 
 const MAX_BYTES: usize = 24 << 10;
 const FULL_ARGUMENT_BYTES: usize = 700;
@@ -13,9 +15,11 @@ const BRIEF_PART_BYTES: usize = 160;
 
 /// The entries of the digest. Old entries shrink to a line before any is dropped, so that the judge still sees proof
 /// from an early turn.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredEvidence")]
 pub(crate) struct Evidence {
     entries: VecDeque<Entry>,
+    #[serde(skip_serializing)]
     bytes: usize,
     /// How many of the oldest entries have been shrunk.
     shortened: usize,
@@ -23,7 +27,21 @@ pub(crate) struct Evidence {
     dropped: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Deserialize)]
+struct StoredEvidence {
+    entries: VecDeque<Entry>,
+    shortened: u32,
+    dropped: u32,
+}
+
+impl From<StoredEvidence> for Evidence {
+    fn from(StoredEvidence { entries, shortened, dropped }: StoredEvidence) -> Self {
+        let bytes = entries.iter().map(Entry::bytes).sum();
+        Self { entries, bytes, shortened: shortened as usize, dropped: dropped as usize }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     heading: String,
     /// A call's arguments and its result, or someone's words. Each part is quoted, and is shortened separately.
@@ -52,7 +70,27 @@ impl Evidence {
         evidence
     }
 
-    pub(crate) fn add_call(&mut self, turn: u32, call: &ToolCall, result: &ToolResult) {
+    /// Adds the calls and the words of one of a goal's turns.
+    pub(super) fn add_turn<'a>(&mut self, turn: u32, messages: impl Iterator<Item = &'a Message>) {
+        let mut calls = [].iter();
+        for message in messages {
+            match message {
+                Message::User { text, author: Author::User, .. } => self.add_words(turn, "the user", text),
+                Message::User { .. } => {}
+                Message::Assistant(reply) => {
+                    calls = reply.calls.iter();
+                    if reply.calls.is_empty() {
+                        self.add_words(turn, "the agent", &reply.text);
+                    }
+                }
+                Message::Tool(result) => {
+                    calls.next().into_iter().for_each(|call| self.add_call(turn, call, result))
+                }
+            }
+        }
+    }
+
+    fn add_call(&mut self, turn: u32, call: &ToolCall, result: &ToolResult) {
         let outcome = if result.failed { "FAILED" } else { "ok" };
         let result = format!("=> {}", clip(&result.text, FULL_TEXT_BYTES));
         let heading = format!("Turn {turn}, {} ({outcome}):", one_line(&call.name, 64));
@@ -60,7 +98,7 @@ impl Evidence {
     }
 
     /// Adds words of the user or the agent.
-    pub(crate) fn add_words(&mut self, turn: u32, speaker: &str, words: &str) {
+    fn add_words(&mut self, turn: u32, speaker: &str, words: &str) {
         self.add(format!("Turn {turn}, {speaker} said:"), &[&clip(words, FULL_TEXT_BYTES)]);
     }
 

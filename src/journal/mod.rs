@@ -3,9 +3,11 @@
 //! Everything here is pure: it does no I/O and never reads the clock.
 
 mod approval;
+mod bookmark;
 mod calendar;
 mod evidence;
 mod job;
+mod landmarks;
 mod machine;
 #[cfg(test)]
 mod properties;
@@ -17,8 +19,10 @@ mod state;
 mod timeline;
 
 pub(crate) use approval::{Answer, ApprovalRecord, Question};
+pub(crate) use bookmark::{Bookmark, GoalBookmarks, WorkDigest, WorkTrail};
 pub(crate) use evidence::Evidence;
 pub(crate) use job::{Generation, Job, JobResult, TurnEnd};
+pub(crate) use landmarks::{Landmarks, ViewMarks};
 pub(crate) use machine::{Effect, Input, MAX_QUEUED_MESSAGES, Machine, PROCESS_STOPPED, Recovery, Refusal};
 pub(crate) use record::{Compaction, Focus, Record, UserMessage};
 pub(crate) use rules::{GoalTools, Notice, Rules};

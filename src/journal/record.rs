@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::approval::ApprovalRecord;
+use super::bookmark::Bookmark;
 use super::seen_file::SeenFile;
 use super::standing::StandingTexts;
 use super::timeline::CheckpointRecord;
@@ -59,6 +60,7 @@ pub(crate) enum Record {
     Approval(ApprovalRecord),
     /// The messages that are queued now must not run.
     Withdrawn,
+    Bookmark(Box<Bookmark>),
 }
 
 /// What a user or a host sends to a session.
@@ -107,8 +109,14 @@ impl Record {
 
     /// Returns all the messages, and the view of them that the model has.
     pub(crate) fn history(records: &[Self]) -> (Vec<&Message>, View) {
+        Self::history_after(0, records)
+    }
+
+    /// Like [`Self::history`], for the records from the [start of the view](super::ViewMarks::start) on. The `earlier`
+    /// messages, which the model no longer sees, are stand-ins.
+    pub(crate) fn history_after(earlier: usize, records: &[Self]) -> (Vec<&Message>, View) {
         let mut view = Self::last_compaction(records).map(|last| last.view.clone()).unwrap_or_default();
-        let mut messages: Vec<&Message> = Vec::new();
+        let mut messages: Vec<&Message> = vec![&WITHDRAWN; earlier];
         // Only a message of the present turn can be the refused one, so this says whether that turn has added any.
         let mut turn_has_message = false;
         for record in records {
@@ -144,7 +152,7 @@ impl Record {
         (messages, view)
     }
 
-    pub(crate) fn last_compaction(records: &[Self]) -> Option<&Compaction> {
+    fn last_compaction(records: &[Self]) -> Option<&Compaction> {
         records
             .iter()
             .rev()
@@ -153,6 +161,14 @@ impl Record {
 
     pub(crate) fn is_message(&self) -> bool {
         matches!(self, Self::Message(_))
+    }
+
+    pub(crate) fn as_message(&self) -> Option<&Message> {
+        if let Self::Message(message) = self { Some(message) } else { None }
+    }
+
+    pub(super) fn as_bookmark(&self) -> Option<&Bookmark> {
+        if let Self::Bookmark(bookmark) = self { Some(bookmark) } else { None }
     }
 
     pub(crate) fn into_message(self) -> Option<Message> {

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 
 use super::approval::{Answer, OpenApproval, Question};
 use super::calendar::Calendar;
-use super::evidence::Evidence;
 use super::job::Job;
 use super::record::{Record, UserMessage};
 use super::standing::StandingTexts;
@@ -62,9 +61,6 @@ pub(crate) struct SessionState {
     pub(super) turn: Option<OpenTurn>,
     pub(super) calendar: Calendar,
     pub(crate) timeline: Timeline,
-    /// The evidence for the judge. Only `evidence_in` gathers it, since a loaded session would hold it in memory all
-    /// the time.
-    evidence: Option<Box<Evidence>>,
 }
 
 /// A turn that has started and not finished.
@@ -77,13 +73,6 @@ pub(super) struct OpenTurn {
 }
 
 impl SessionState {
-    /// Returns the evidence of what has happened since the journal's latest goal began.
-    pub(crate) fn evidence_in(records: &[Record]) -> Evidence {
-        let mut state = Self { evidence: Some(Box::default()), ..Self::default() };
-        records.iter().for_each(|record| state.apply(record));
-        *state.evidence.unwrap_or_default()
-    }
-
     /// Makes the state of a session that has no records yet.
     pub(crate) fn with_budget(budget: Funds) -> Self {
         Self { budget, ..Self::default() }
@@ -103,13 +92,12 @@ impl SessionState {
                 (self.goals_started, self.plan) = (id.0, Arc::default());
                 self.timeline.goal_start = None;
                 self.timeline.steps_before_goal = self.timeline.steps.len();
-                self.evidence = self.evidence.take().map(|_| Box::default());
                 self.goal =
                     Some(GoalProgress::new(*id, goal.clone(), protected.clone(), *limits, *at, self.turns));
             }
             Record::ReviewDue(_) | Record::Compacted(_) | Record::LeftOut(_) => {}
             Record::Told(texts) => self.told.extend(texts.clone()),
-            Record::Saw(_) => {}
+            Record::Saw(_) | Record::Bookmark(_) => {}
             Record::Approval(record) => {
                 self.turn.iter_mut().for_each(|turn| OpenApproval::apply(&mut turn.approval, record))
             }
@@ -176,9 +164,6 @@ impl SessionState {
                     // The user may just have given what the agent lacked.
                     goal.gave_up = None;
                     goal.hear(text);
-                    self.evidence
-                        .iter_mut()
-                        .for_each(|evidence| evidence.add_words(goal.total_turns, "the user", text));
                 }
             }
             Message::Assistant(reply) => {
@@ -195,11 +180,6 @@ impl SessionState {
                     goal.tally.replies += 1;
                     goal.keep_note(&reply.text);
                     goal.tally.add(reply.text.trim());
-                    if reply.calls.is_empty() {
-                        self.evidence.iter_mut().for_each(|evidence| {
-                            evidence.add_words(goal.total_turns, "the agent", &reply.text)
-                        });
-                    }
                 }
             }
             Message::Tool(result) => {
@@ -221,9 +201,6 @@ impl SessionState {
                         goal.gave_up = arguments["reason"].as_str().map(str::to_owned);
                     }
                     goal.tally.add((&call.name, &call.arguments, &result.text));
-                    self.evidence
-                        .iter_mut()
-                        .for_each(|evidence| evidence.add_call(goal.total_turns, &call, result));
                 }
             }
         }

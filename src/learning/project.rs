@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 /// The path of a repository's main checkout, or of a workspace that is in no repository.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ProjectId(Arc<str>);
 
 impl ProjectId {

@@ -24,7 +24,7 @@ impl Library {
         HintRequest { topic, writer, catalog, memory, loaded }: &HintRequest,
     ) -> Hints {
         let loaded = Vec::from_iter(loaded.iter().filter_map(|name| Some(&catalog.get(name)?.skill.name)));
-        let skills = Vec::from_iter(catalog.for_model().filter(|skill| !loaded.contains(&&skill.name)));
+        let skills = Vec::from_iter(catalog.for_hints().filter(|(skill, _)| !loaded.contains(&&skill.name)));
         // The project's entries come last in a snapshot, and are the most likely to apply.
         let entries = Vec::from_iter(memory.entries.iter().rev().filter(|entry| entry.excluded.is_none()));
         let files = self.settings.memory.is_on().then(|| self.note_files(writer, MAX_NOTES_BYTES));

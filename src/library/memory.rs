@@ -141,25 +141,48 @@ impl Library {
         target: MemoryTarget,
         operations: &[Operation],
     ) -> Result<MemoryOutcome> {
-        let (limit, thread) = (self.limit(target)?, writer.thread.as_deref());
-        writer.reach.iter().try_for_each(|reach| reach.allow_in_memory(operations))?;
-        let layout = self.layout_for(target, writer.project.as_ref())?;
-        let path = layout.memory(target, thread);
-        let ((used, held_by), saved) = self.save(writer, &path[self.layout.root().len() + 1..], |draft| {
-            let before = entries_at(draft, &path)?;
+        self.edit_memory_together([(writer, target, operations)]).remove(0)
+    }
+
+    /// Makes each edit as [`Self::edit_memory`] does, in order.
+    pub(crate) fn edit_memory_together<'a>(
+        &self,
+        edits: impl IntoIterator<Item = (&'a Writer, MemoryTarget, &'a [Operation])>,
+    ) -> Vec<Result<MemoryOutcome>> {
+        let (mut allowed, mut writers) = (Vec::new(), Vec::new());
+        let admit = |(writer, target, operations): (&'a Writer, MemoryTarget, &'a [Operation])| {
+            let limit = self.limit(target)?;
+            writer.reach.iter().try_for_each(|reach| reach.allow_in_memory(operations))?;
+            let layout = self.layout_for(target, writer.project.as_ref())?;
+            let path = layout.memory(target, writer.thread.as_deref());
+            writers.push((writer, path[self.layout.root().len() + 1..].to_owned()));
+            allowed.push((target, operations, limit, layout, path));
+            Ok(limit)
+        };
+        let limits: Vec<Result<usize>> = edits.into_iter().map(admit).collect();
+        let saved = self.save_together(&writers, |number, draft, _: &mut ()| {
+            let (writer, &(target, operations, limit, ref layout, ref path)) =
+                (writers[number].0, &allowed[number]);
+            let (thread, before) = (writer.thread.as_deref(), entries_at(draft, path)?);
             let shared = thread.and_then(|_| entries_at(draft, &layout.memory(target, None)).ok());
             let others = self.other_memories(draft, writer, target);
             let (operations, held_by) = memory::without_repeats(operations, &others);
             let applied = memory::apply(&before, &shared.unwrap_or_default(), &operations, limit)
                 .map_err(|cause| refusal(cause, writer, &before, limit))?;
             if applied.entries != before {
-                draft.write(&path, memory::join(&applied.entries))?;
-                self.note_displaced(draft, &layout, target, thread, &applied.displaced)?;
+                draft.write(path, memory::join(&applied.entries))?;
+                self.note_displaced(draft, layout, target, thread, &applied.displaced)?;
                 draft.summary = summary(target, &applied);
             }
             Ok((memory::size(&applied.entries), held_by))
-        })?;
-        Ok(MemoryOutcome { saved, used, limit, held_by })
+        });
+        let mut saved = saved.into_iter();
+        let outcome = |limit: Result<usize>| {
+            let limit = limit?;
+            let ((used, held_by), saved) = saved.next().unwrap_or(Err(Error::Crashed))?;
+            Ok(MemoryOutcome { saved, used, limit, held_by })
+        };
+        limits.into_iter().map(outcome).collect()
     }
 
     /// Reads the memories besides `target` that a model has in its prompt. A person may put a fact wherever they like.

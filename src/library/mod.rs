@@ -36,7 +36,7 @@ use crate::learning::changes::{
 };
 use crate::storage::folder::{ChangeContext, Draft, Folder};
 use crate::storage::{MemoryScope, Storage};
-use skills::{Headings, Seen};
+use skills::{Headings, RecentScans, Seen};
 
 /// One profile's memory and skills.
 pub(crate) struct Library {
@@ -47,6 +47,7 @@ pub(crate) struct Library {
     storage: Arc<dyn Storage>,
     clock: Clock,
     headings: Mutex<Headings>,
+    recent_scans: RecentScans,
 }
 
 /// Identifies who is reading and writing. It comes from the host's handle and never from a tool's arguments, so a
@@ -109,8 +110,24 @@ impl Writer {
         Self { project: scope.project.clone(), ..Self::new(source, scope.thread.clone()) }
     }
 
-    fn is_background(&self) -> bool {
+    pub(crate) fn is_background(&self) -> bool {
         !matches!(self.source.actor, ChangeActor::User | ChangeActor::Import | ChangeActor::Agent)
+    }
+
+    /// Fails if the draft leaves the home, and this writer may not.
+    fn require_reach(&self, draft: &Draft) -> Result<()> {
+        let outside = draft.changed().find(|edit| is_outside(&edit.path) && !self.may_leave_home);
+        outside.map_or(Ok(()), |edit| {
+            Err(Error::InvalidInput(format!("{} is outside sedulo's home", edit.path)))
+        })
+    }
+
+    /// Notes a failure of the storage, and otherwise names the whole change that the step belongs to.
+    fn trace_outcome<T>(&self, outcome: Result<(T, Option<ChangeId>)>) -> Result<(T, Option<ChangeId>)> {
+        if let Err(error @ (Error::Storage(_) | Error::Busy(_))) = &outcome {
+            self.trace.lock().storage_error = Some(error.clone());
+        }
+        outcome.map(|(value, id)| (value, id.map(ChangeId::whole)))
     }
 }
 
@@ -130,6 +147,7 @@ impl Library {
             storage,
             clock,
             headings: Mutex::default(),
+            recent_scans: RecentScans::default(),
         }
     }
 
@@ -166,24 +184,49 @@ impl Library {
         writer: &Writer,
         mut plan: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(T, Option<ChangeId>)> {
-        let context = ChangeContext {
+        let outcome = self.folder.change(&self.context_of(writer), |draft| {
+            plan(draft).and_then(|value| writer.require_reach(draft).map(|()| value))
+        });
+        writer.trace_outcome(outcome)
+    }
+
+    /// Works like [`Self::save`] for each writer in turn, with fewer syncs. `plan` gets the writer's number, and a value
+    /// in which it may keep what it has read of the disk, for as long as that holds.
+    fn save_together<T, Kept: Default>(
+        &self,
+        writers: &[(&Writer, String)],
+        mut plan: impl FnMut(usize, &mut Draft, &mut Kept) -> Result<T>,
+    ) -> Vec<Result<(T, Saved)>> {
+        let mut saved = Vec::new();
+        while let rest @ [(writer, target), ..] = &writers[saved.len()..] {
+            let (first, mut kept, mut group) = (saved.len(), Kept::default(), Vec::new());
+            if rest.len() > 1 && !self.settings.learning.approval {
+                let contexts = Vec::from_iter(rest.iter().map(|(writer, _)| self.context_of(writer)));
+                group = self.folder.change_together(&contexts, |number, draft| {
+                    let value = plan(first + number, draft, &mut kept)?;
+                    rest[number].0.require_reach(draft).map(|()| value)
+                });
+            }
+            if group.is_empty() {
+                saved.push(self.save(writer, target, |draft| plan(first, draft, &mut Kept::default())));
+            }
+            saved.extend(group.into_iter().zip(rest).map(|(outcome, (writer, _))| {
+                writer
+                    .trace_outcome(outcome)
+                    .map(|(value, id)| (value, id.map_or(Saved::Nothing, Saved::Change)))
+            }));
+        }
+        saved
+    }
+
+    fn context_of<'a>(&'a self, writer: &'a Writer) -> ChangeContext<'a> {
+        ChangeContext {
             profile: &self.profile,
             source: &writer.source,
             approved: writer.approved,
             now: self.clock.now(),
             cancel: &writer.cancel,
-        };
-        let outcome = self.folder.change(&context, |draft| {
-            let value = plan(draft)?;
-            let outside = draft.changed().find(|edit| is_outside(&edit.path) && !writer.may_leave_home);
-            outside.map_or(Ok(value), |edit| {
-                Err(Error::InvalidInput(format!("{} is outside sedulo's home", edit.path)))
-            })
-        });
-        if let Err(error @ (Error::Storage(_) | Error::Busy(_))) = &outcome {
-            writer.trace.lock().storage_error = Some(error.clone());
         }
-        outcome.map(|(value, id)| (value, id.map(ChangeId::whole)))
     }
 }
 

@@ -27,8 +27,11 @@ const UNKNOWN_OUTPUT_LIMIT: u32 = 32_000;
 /// A safeguard against endless retries. Refusals cannot lead to this many changes to a request.
 const MAX_ADJUSTMENTS: usize = 24;
 
-/// A format and a list of tools, with the start of a request that they encode to.
-type EncodedHead = (Format, Arc<[ToolSpec]>, Bytes);
+/// How many lists of tools stay encoded. The agent, its judge, its sub-agents and its reviews each have their own.
+const KEPT_HEADS: usize = 6;
+
+/// A format and a list of tools, with the start of a request that they encode to, and the system prompt that last followed.
+type EncodedHead = (Format, Arc<[ToolSpec]>, Bytes, Bytes);
 
 pub(super) struct HttpModel {
     server: Server,
@@ -40,8 +43,8 @@ pub(super) struct HttpModel {
     first_route: Url,
     prices: Prices,
     adjustments: Mutex<Adjustments>,
-    /// The latest encoded list of tools, which sessions with the same tools share.
-    last_head: Mutex<Option<EncodedHead>>,
+    /// The latest few encoded lists of tools, newest first. Sessions with the same tools or prompt share those bytes.
+    heads: Mutex<Vec<EncodedHead>>,
     window: AtomicU32,
     /// Set once the server has been asked for its context window. The value says whether the window is now known.
     asked: OnceCell<bool>,
@@ -98,7 +101,7 @@ impl HttpModel {
             first_route: server.route(server.format),
             prices: Prices::new(settings.price, listed),
             adjustments: Mutex::new(adjustments),
-            last_head: Mutex::default(),
+            heads: Mutex::default(),
             window: AtomicU32::new(window),
             asked: OnceCell::new_with(
                 (settings.context_length.is_some() || !discovery::can_ask(&server)).then_some(true),
@@ -150,11 +153,19 @@ impl HttpModel {
         }
     }
 
+    /// Whether the server is self-hosted, or has yet to be asked about that.
+    pub(super) fn may_be_local(&self) -> bool {
+        self.is_local() || !self.asked.initialized()
+    }
+
+    fn is_local(&self) -> bool {
+        self.is_self_hosted.load(Relaxed) || self.server.provider == Provider::Ollama
+    }
+
     pub(super) fn call_support(&self) -> CallSupport {
-        let is_local = self.is_self_hosted.load(Relaxed) || self.server.provider == Provider::Ollama;
         if !matches!(self.server.provider, Provider::Custom | Provider::Ollama) {
             CallSupport::Reliable
-        } else if !is_local || self.encoding().format != Format::Chat {
+        } else if !self.is_local() || self.encoding().format != Format::Chat {
             CallSupport::Unknown
         } else if self.is_small.load(Relaxed) {
             CallSupport::LocalAndSmall
@@ -169,15 +180,19 @@ impl HttpModel {
 
     pub(super) fn encoder(&self, prefix: &Prefix) -> Encoder {
         let encoding = self.encoding();
-        let encode = || Encoder::head(encoding.format, &self.server.model, &prefix.tools);
-        let head = match &mut *self.last_head.lock() {
-            _ if prefix.tools.is_empty() => encode(),
-            Some((format, tools, head)) if *format == encoding.format && *tools == prefix.tools => {
-                head.clone()
-            }
-            last => last.insert((encoding.format, prefix.tools.clone(), encode())).2.clone(),
-        };
-        Encoder::new(&self.dialect, encoding, head, &prefix.system)
+        let mut heads = self.heads.lock();
+        let known = heads.iter().position(|(format, tools, ..)| {
+            *format == encoding.format && (Arc::ptr_eq(tools, &prefix.tools) || *tools == prefix.tools)
+        });
+        let (format, tools, head, mut system) = known.map(|at| heads.remove(at)).unwrap_or_else(|| {
+            let head = Encoder::head(encoding.format, &self.server.model, &prefix.tools);
+            (encoding.format, prefix.tools.clone(), head, Bytes::new())
+        });
+        let mut encoder = Encoder::new(&self.dialect, encoding, head.clone(), &prefix.system);
+        encoder.share_system(&mut system);
+        heads.truncate(KEPT_HEADS - 1);
+        heads.insert(0, (format, tools, head, system));
+        encoder
     }
 
     /// Learns what a stored message shows of this model, which a new runtime would otherwise have to find out again.

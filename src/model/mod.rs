@@ -9,6 +9,7 @@ mod daily_budget;
 mod discovery;
 mod endpoint;
 mod headers;
+mod headroom;
 mod hook;
 mod http;
 mod provider;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::headroom::Headroom;
+use crate::base::clock::Elapsed;
 use crate::base::fair_semaphore::{FairPermit, FairSemaphore, Reserve};
 
 /// A background call takes the last permit only after this long without a user's call, because one user's call is often
@@ -16,6 +18,8 @@ const QUIET_PERIOD: Duration = Duration::from_millis(200);
 pub(super) struct RateLimiter {
     permits: FairSemaphore,
     state: Mutex<State>,
+    /// Each running background call holds a clone, so this counts them.
+    background_calls: Arc<()>,
 }
 
 #[derive(Default)]
@@ -27,19 +31,21 @@ struct State {
     waiting: usize,
     /// One sender for each running background call. Dropping a sender makes that call give up its permit.
     background: Vec<oneshot::Sender<()>>,
+    headroom: Headroom,
 }
 
 /// The right to have one call in progress.
 pub(super) struct Permit {
     _permit: FairPermit,
-    preemption: Option<oneshot::Receiver<()>>,
+    /// Only a background call has this.
+    preemption: Option<(oneshot::Receiver<()>, Arc<()>)>,
 }
 
 impl Permit {
     /// Completes when a user's call needs this permit. It never completes for a user's own call.
     pub(super) async fn preempted(&mut self) {
         match &mut self.preemption {
-            Some(preemption) => drop(preemption.await),
+            Some((preemption, _)) => drop(preemption.await),
             None => std::future::pending().await,
         }
     }
@@ -56,7 +62,32 @@ impl Drop for Waiting<'_> {
 
 impl RateLimiter {
     pub(super) fn new(permits: u32) -> Self {
-        Self { permits: FairSemaphore::new(permits as usize, Reserve::WithinLimit), state: Mutex::default() }
+        Self {
+            permits: FairSemaphore::new(permits as usize, Reserve::WithinLimit),
+            state: Mutex::default(),
+            background_calls: Arc::default(),
+        }
+    }
+
+    fn users_calls(&self) -> usize {
+        self.permits.taken().saturating_sub(Arc::strong_count(&self.background_calls) - 1)
+    }
+
+    /// Notes that the server has answered a user's call, which still holds its permit.
+    pub(super) fn note_success(&self, now: Elapsed) {
+        let users_calls = self.users_calls();
+        self.state.lock().headroom.note_success(users_calls, now);
+    }
+
+    /// Notes a failure that too many calls may have caused.
+    pub(super) fn note_strain(&self, now: Elapsed) {
+        self.state.lock().headroom.note_strain(now);
+    }
+
+    /// How many background calls the server has room for now, those in progress included.
+    pub(super) fn headroom(&self, now: Elapsed) -> usize {
+        let (users_calls, state) = (self.users_calls(), self.state.lock());
+        state.headroom.beside(users_calls + state.waiting, now)
     }
 
     pub(super) async fn enter(&self, profile: &Arc<str>, background: bool) -> Permit {
@@ -92,7 +123,10 @@ impl RateLimiter {
                     let (sender, preemption) = oneshot::channel();
                     state.background.retain(|call| !call.is_closed());
                     state.background.push(sender);
-                    return Permit { _permit: permit, preemption: Some(preemption) };
+                    return Permit {
+                        _permit: permit,
+                        preemption: Some((preemption, self.background_calls.clone())),
+                    };
                 }
                 free_since = (free > 0).then_some(state.arrivals);
             }

@@ -113,6 +113,9 @@ impl Models {
         }
         if remote.endpoints.len() >= KEPT_ENDPOINTS {
             remote.endpoints.retain(|(_, endpoint)| Arc::strong_count(endpoint) > 1);
+            let clock = &self.common.clock;
+            remote.cooldowns.retain(|_, it| Arc::strong_count(it) > 1 || it.end(clock).is_some());
+            remote.limiters.retain(|_, limiter| Arc::strong_count(limiter) > 1);
         }
         remote.endpoints.push((settings, endpoint.clone()));
         Ok(endpoint)

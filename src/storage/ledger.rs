@@ -16,11 +16,11 @@ use crate::learning::trials::StepKey;
 
 /// The history of changes to memory and skills, and the counts of how skills are used.
 pub(crate) trait Ledger {
-    /// Stores a change before any file is written. The change appears in no list until it is confirmed.
-    fn prepare(&self, change: Arc<Change>) -> Pending<ChangeId>;
+    /// Stores changes before any file is written, all or none. A change appears in no list until it is confirmed.
+    fn prepare(&self, changes: Vec<Arc<Change>>) -> Pending<Vec<ChangeId>>;
 
-    /// Marks a prepared step as written.
-    fn confirm(&self, step: ChangeId) -> Pending<()>;
+    /// Marks prepared steps as written, all or none.
+    fn confirm(&self, steps: Vec<ChangeId>) -> Pending<()>;
 
     /// Whether any step is prepared but not confirmed.
     fn has_unconfirmed(&self) -> Pending<bool>;
@@ -98,6 +98,9 @@ pub(crate) trait Reviews {
     /// Claims the session's review, if one is due. Fails as busy while another running runtime has claimed it.
     fn claim_review(&self, id: &SessionId) -> Pending<Option<DueReview>>;
 
+    /// Reads the bookmark that the session's reviews have stored, if there is one.
+    fn review_bookmark(&self, id: &SessionId) -> Pending<Option<String>>;
+
     /// Gives up the claim on a review, and records how the review ended.
     fn finish_review(&self, id: &SessionId, ending: ReviewEnding) -> Pending<()>;
 }
@@ -117,7 +120,7 @@ pub(crate) struct Unreviewed {
 /// How a claimed review ended. A `Released` review stays due, and does not count as a failure.
 #[derive(Debug)]
 pub(crate) enum ReviewEnding {
-    Reviewed { through: Cursors, saved: bool, overlaps: Vec<String> },
+    Reviewed { through: Cursors, saved: bool, overlaps: Vec<String>, bookmark: Option<String> },
     Failed { retry_at: Timestamp },
     Released,
 }

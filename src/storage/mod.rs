@@ -66,8 +66,16 @@ pub(crate) trait Sessions {
     /// Reads a session with every record that has been committed so far.
     fn read(&self, profile: &str, id: &SessionId) -> Pending<StoredSession>;
 
-    /// Reads the records from `position`, which must be the start of a batch. It reads whole batches, and stops once it
-    /// has read at least `bytes`. Any record that [`needs_sync`] is on the disk when this returns.
+    /// Like [`Sessions::read`], but leaves out the records before `position`. Its cost does not depend on those.
+    fn read_from(&self, profile: &str, id: &SessionId, position: u64) -> Pending<StoredSession>;
+
+    fn header(&self, profile: &str, id: &SessionId) -> Pending<Header>;
+
+    /// Reads the last batch and the `count` records before it, and says whether those are the whole journal.
+    fn last_records(&self, profile: &str, id: &SessionId, count: u64) -> Pending<(Vec<Record>, bool)>;
+
+    /// Reads the records from `position`. It stops at the end of a batch, once it has read at least `bytes`. Any record
+    /// that [`needs_sync`] is on the disk when this returns.
     fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
 
     /// Stores the images of a session's messages, each only once. Call it before storing a record that refers to them.
@@ -183,7 +191,12 @@ pub(crate) trait Journal: Send {
 pub(crate) fn needs_sync(record: &Record) -> bool {
     !matches!(
         record,
-        Record::Message(_) | Record::Steered | Record::Saw(_) | Record::Spent(_) | Record::LeftOut(_)
+        Record::Message(_)
+            | Record::Steered
+            | Record::Saw(_)
+            | Record::Spent(_)
+            | Record::LeftOut(_)
+            | Record::Bookmark(_)
     )
 }
 

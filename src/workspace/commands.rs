@@ -58,6 +58,11 @@ impl Commands {
         &self.workspace.scratch
     }
 
+    /// Whether any command has run, so that the session holds a temporary folder and probably a sandbox.
+    pub(crate) fn have_run(&self) -> bool {
+        self.scratch().path().is_some()
+    }
+
     pub(crate) fn confinement(&self) -> Confinement {
         Confinement::of(&self.settings.sandbox, &self.workspace.root, &self.workspace.home)
     }

@@ -7,6 +7,7 @@ mod fresh_contexts;
 mod hidden_checks;
 mod judge_view;
 mod liveness;
+mod long_journals;
 mod manual;
 mod obstacles;
 mod outages;

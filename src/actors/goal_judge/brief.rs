@@ -1,11 +1,10 @@
 //! Gathers what the judge's model is shown.
 
-use crate::actors::shared::known_texts::known_texts;
 use crate::actors::shared::messages::GoalAtWork;
 use crate::base::error::Result;
 use crate::base::id::SessionId;
-use crate::goal::{CheckResult, GoalRecord, Ratchet};
-use crate::journal::{Evidence, Record, SessionState};
+use crate::goal::{CheckResult, Ratchet};
+use crate::journal::{Evidence, Record, StandingTexts, WorkDigest};
 use crate::prompts::JudgeBrief;
 use crate::storage::StoredSession;
 use crate::tools::sub_agents_in;
@@ -15,6 +14,11 @@ use crate::workspace::checkpoint::{WorkSpan, name_some};
 
 /// How many of the latest sub-agents the judge hears of in detail.
 const MAX_SUB_AGENTS: usize = 4;
+/// Once the judge has about this many bytes to read, the session stores their digest. Each digest takes up to 24 KiB, so
+/// this weighs the journal's size against the cost of a verdict.
+const BYTES_PER_DIGEST: usize = 128 << 10;
+/// What a record costs to read apart from its text, in bytes of text.
+const RECORD_BYTES: usize = 512;
 
 /// The diff takes at most a third of `max_bytes`.
 pub(super) async fn gather<'a>(
@@ -25,26 +29,9 @@ pub(super) async fn gather<'a>(
     max_bytes: usize,
 ) -> Result<JudgeBrief<'a>> {
     let context = &work.context;
-    let StoredSession { header, records, .. } =
-        work.services.reread(&context.profile, &context.session).await?;
-    let reading = blocking(move || {
-        let start =
-            records.iter().rposition(|record| matches!(record, Record::Goal(GoalRecord::Started { .. })));
-        let (earlier, own) = records.split_at(start.unwrap_or(0));
-        // What the agent writes to memory during the goal must not sway its own judge.
-        let (mut standing, mut sub_agents) = (known_texts(&header, earlier), Vec::new());
-        for record in own {
-            match record {
-                Record::Told(told) => standing.extend(told.clone()),
-                Record::Message(Message::Tool(result)) => sub_agents.extend(sub_agents_in(result)),
-                _ => {}
-            }
-        }
-        (SessionState::evidence_in(&records), standing, sub_agents)
-    });
-    let (evidence, standing, ids) = reading.await;
+    let (WorkDigest { evidence, sub_agents: ids }, standing) = read_work(work).await?;
     let mut sub_agents = Vec::new();
-    for id in ids.iter().rev().take(MAX_SUB_AGENTS) {
+    for id in ids.iter().rev() {
         sub_agents.extend(calls_of(work, id).await);
     }
     let diff = match span {
@@ -71,6 +58,29 @@ pub(super) async fn gather<'a>(
         sub_agents,
         answer,
     })
+}
+
+/// Sums up the goal's work from its latest digest on, and finds the texts that held for it.
+async fn read_work(work: &GoalAtWork) -> Result<(WorkDigest, StandingTexts)> {
+    let (context, trail, text_changes) = (&work.context, work.trail.clone(), work.text_changes.clone());
+    let StoredSession { header, records, .. } = work
+        .services
+        .reread(|storage| storage.read_from(&context.profile, &context.session, trail.start))
+        .await?;
+    let new_digest = work.new_digest.clone();
+    let reading = blocking(move || {
+        let (mut digest, mut bytes) = (trail.digest(&records), records.len() * RECORD_BYTES);
+        for message in records.iter().filter_map(Record::as_message) {
+            bytes += message.weight();
+            if let Message::Tool(result) = message {
+                digest.sub_agents.extend(sub_agents_in(result));
+            }
+        }
+        digest.sub_agents.drain(..digest.sub_agents.len().saturating_sub(MAX_SUB_AGENTS));
+        *new_digest.lock() = (bytes >= BYTES_PER_DIGEST).then(|| digest.clone());
+        (digest, text_changes.applied_to(&header))
+    });
+    Ok(reading.await)
 }
 
 /// Returns a sub-agent's calls, if it really is this session's.

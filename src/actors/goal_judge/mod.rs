@@ -29,7 +29,7 @@ use crate::workspace::blocking;
 use audit::Audit;
 use checks::Kind;
 
-/// How many model calls one judge makes at once. Each reads a journal and holds a request of up to 48 KiB.
+/// How many model calls one judge makes at once. Each reads a journal's end and holds a request of up to 48 KiB.
 const MAX_OPEN_QUESTIONS: usize = 256;
 
 pub(crate) struct GoalJudge {

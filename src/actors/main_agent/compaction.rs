@@ -12,8 +12,7 @@ use crate::actors::shared::session_tree::SharedBudget;
 use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::clip;
-use crate::goal::GoalRecord;
-use crate::journal::{Compaction, Record};
+use crate::journal::{Compaction, Landmarks, Record};
 use crate::model::{Call, Conversation};
 use crate::prompts::compaction::{self as prompts, GoalPlace};
 use crate::transcript::{BYTES_PER_TOKEN, Message, Prefix, Purpose};
@@ -43,9 +42,8 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
     let threshold = entry.profile.settings.compression.limit(endpoint.window());
     let max_tokens = if cause == Cause::Threshold { threshold } else { threshold.min(tokens_before) };
 
-    session.commit().await?;
-    let stored = services.reread(&entry.profile.name, &entry.id).await?;
-    let (messages, old) = Record::history(&stored.records);
+    let (stored, landmarks) = session.read_view().await?;
+    let (messages, old) = Record::history_after(landmarks.view.start().messages, &stored.records);
     let prefix_bytes = Conversation::new(endpoint.clone(), &stored.header.prefix).bytes();
     let limit_bytes = (max_tokens as f64 * bytes as f64 / tokens_before.max(1) as f64) as usize;
     // The messages get half of what the prefix leaves, so that the next compaction is not due at once.
@@ -58,10 +56,18 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
         view.summary =
             summarise(session, old.summary.clone(), &messages[old.from..view.pruned], max_bytes).await?;
         let goal = session.machine().state().active_goal().map(|progress| progress.goal.clone());
-        let goal = (goal.as_deref(), goal_place(&stored.records));
-        view.opening = prompts::opening(&view.summary, &messages, view.pruned, goal, target_bytes / 4);
-        view.opening +=
-            &standing_watch::recap(&stored.header, &stored.records, view.pruned, target_bytes / 4);
+        let place = GoalPlace { started: landmarks.goal_started, ordered: landmarks.goal_ordered };
+        let (earlier, mut messages) = (earlier_words_of_user(session, &landmarks).await?, messages.clone());
+        earlier.iter().for_each(|(at, message)| messages[*at] = message);
+        view.opening = prompts::opening(
+            &view.summary,
+            &messages,
+            view.pruned,
+            (goal.as_deref(), place),
+            target_bytes / 4,
+        );
+        let told = landmarks.told_before(view.pruned);
+        view.opening += &standing_watch::recap(session, &stored.header, told, target_bytes / 4).await?;
         view.opening += &crate::prompts::plan(&session.machine().state().plan);
         view.from = view.pruned;
     }
@@ -91,19 +97,19 @@ pub(crate) async fn compact(session: &Rc<LiveSession>, cause: Cause) -> Result<(
     session.commit().await
 }
 
-fn goal_place(records: &[Record]) -> GoalPlace {
-    let (mut place, mut messages) = (GoalPlace::default(), 0);
-    for record in records {
-        match record {
-            Record::Message(_) => messages += 1,
-            Record::Goal(GoalRecord::Started { .. }) => {
-                place = GoalPlace { started: messages, ordered: messages }
-            }
-            Record::Goal(GoalRecord::Resumed { .. }) => place.ordered = messages,
-            _ => {}
+/// Reads the user's first and latest message if they come before the view, each with its number among the messages.
+async fn earlier_words_of_user(
+    session: &LiveSession,
+    landmarks: &Landmarks,
+) -> Result<Vec<(usize, Message)>> {
+    let (mut found, start) = (Vec::new(), landmarks.view.start());
+    for place in landmarks.first_and_latest_of_user().into_iter().flatten() {
+        if place.messages < start.messages {
+            let message = session.read_record(place.position).await?.and_then(Record::into_message);
+            found.extend(message.map(|message| (place.messages, message)));
         }
     }
-    place
+    Ok(found)
 }
 
 /// Extends `summary` to cover `messages`, in about `max_bytes`.

@@ -51,7 +51,7 @@ impl Delegate for Parent {
         let (services, parent) = (self.services.clone(), self.entry.clone());
         Box::pin(async move {
             let tree = SessionTree { depth: parent.tree.depth + 1, ..parent.tree.clone() };
-            let header = services.reread(&parent.profile.name, &parent.id).await?.header;
+            let header = services.reread(|storage| storage.header(&parent.profile.name, &parent.id)).await?;
             let is_deepest = tree.depth >= parent.profile.settings.delegation.max_depth;
             // A sub-agent's task does not come from the user, so it has nothing to remember about the user. Nor
             // does it have a goal.

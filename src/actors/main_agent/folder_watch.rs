@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::live_session::LiveSession;
-use super::standing_watch::{LONGEST_WAIT, hash};
+use super::standing_watch::LONGEST_WAIT;
+use crate::actors::shared::standing_sources::hash;
 use crate::base::timeout::within;
 use crate::events::EventKind;
 use crate::journal::Record;

@@ -13,6 +13,7 @@ use crate::actors::shared::messages::{Assess, GoalAtWork, TakeBaseline};
 use crate::base::error::{Error, Result};
 use crate::base::timeout::within;
 use crate::goal::{Baseline, ChangedFiles, GoalStatus, Observations};
+use crate::journal::{Bookmark, Record};
 use crate::tools::ToolContext;
 use crate::workspace::blocking;
 use crate::workspace::checkpoint::Interval;
@@ -35,6 +36,9 @@ impl LiveSession {
             budget: self.entry.tree.budget.clone(),
             approved: Default::default(),
             first_checkpoint: machine.state().timeline.goal_start,
+            trail: self.recall(|recall| recall.work.clone()),
+            text_changes: self.recall(|recall| recall.texts.for_judge()),
+            new_digest: Arc::default(),
             context,
             services: self.services.clone(),
             span,
@@ -74,9 +78,16 @@ impl LiveSession {
         self.commit().await?;
         let (reply, observations) = oneshot::channel();
         let answer = self.machine().state().answer.clone();
-        self.entry.worker.tell(Assess { work: self.goal_at_work(context, span)?, answer, reply });
+        let work = self.goal_at_work(context, span)?;
+        let new_digest = work.new_digest.clone();
+        self.entry.worker.tell(Assess { work, answer, reply });
         // A judge that panicked has observed nothing, and then the goal goes on.
-        Ok(observations.await.unwrap_or_default())
+        let observations = observations.await.unwrap_or_default();
+        // No turn has begun since, because that would have cancelled this job.
+        if let Some(digest) = new_digest.lock().take() {
+            self.note(Record::Bookmark(Box::new(Bookmark::Work(digest))));
+        }
+        Ok(observations)
     }
 
     /// Saves the files as a run leaves them, and lists those that the goal has changed.

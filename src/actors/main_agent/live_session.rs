@@ -19,6 +19,7 @@ use super::checkpointing::Checkpointing;
 use super::command_writes::{self, CommandWrites};
 use super::compaction::{self, Cause};
 use super::folder_watch::{self, FolderWatch};
+use super::recall::Recall;
 use super::review_trigger::ReviewTrigger;
 use super::skill_watch::SkillWatch;
 use super::waiting_call::ListedCall;
@@ -65,6 +66,7 @@ struct Log {
     skills: SkillWatch,
     folders: FolderWatch,
     command_writes: CommandWrites,
+    recall: Recall,
     title: String,
     /// The records that have not been handed to the journal yet, as lines of JSON.
     staged: Vec<u8>,
@@ -124,6 +126,7 @@ impl LiveSession {
             skills: SkillWatch::default(),
             folders: FolderWatch::default(),
             command_writes: CommandWrites::default(),
+            recall: Recall::default(),
             title: first_words.unwrap_or_default(),
             staged: Vec::new(),
             replies: Vec::new(),
@@ -164,6 +167,10 @@ impl LiveSession {
 
     pub(super) fn folder_watch<T>(&self, with: impl FnOnce(&mut FolderWatch) -> T) -> T {
         with(&mut self.log.borrow_mut().folders)
+    }
+
+    pub(super) fn recall<T>(&self, with: impl FnOnce(&mut Recall) -> T) -> T {
+        with(&mut self.log.borrow_mut().recall)
     }
 
     pub(super) fn loaded_skills(&self) -> Vec<String> {
@@ -275,6 +282,7 @@ impl LiveSession {
     /// need be.
     pub(crate) fn flush(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
         let mut log = self.log.borrow_mut();
+        log.stage_bookmark(self.machine().state());
         let earlier = log.last_commit.clone();
         if !log.staged.is_empty() || !log.replies.is_empty() {
             let length = log.length;
@@ -422,6 +430,15 @@ impl Log {
         self.track(record, state);
     }
 
+    /// Ends a batch of a long journal with the state of its goal, if readers need that.
+    fn stage_bookmark(&mut self, state: &SessionState) {
+        if !self.staged.is_empty()
+            && let Some(bookmark) = self.recall.goal_bookmarks.due(self.length, state)
+        {
+            self.stage(bookmark, state);
+        }
+    }
+
     /// Marks a review as due in the same commit that ends the turn or the goal, so a crash cannot lose the review.
     fn stage_review(&mut self, state: &SessionState, entry: &SessionEntry) {
         if let Some(focus) = self.trigger.due(entry) {
@@ -432,6 +449,7 @@ impl Log {
 
     /// Counts a record, whether it is new or replayed, and queues its events unless they were announced before.
     fn track(&mut self, record: Record, state: &SessionState) {
+        self.recall.apply(self.length, &record, state);
         self.length += 1;
         self.trigger.apply(&record);
         self.folders.apply(&record);
@@ -518,9 +536,8 @@ impl History for Rc<LiveSession> {
 
     /// Builds the conversation again from the journal, which also records what is left out from now on.
     async fn repair(&self, repair: Repair) -> Result<bool> {
-        self.commit().await?;
-        let stored = self.services.reread(&self.entry.profile.name, &self.entry.id).await?;
-        let (messages, mut view) = Record::history(&stored.records);
+        let (stored, landmarks) = self.read_view().await?;
+        let (messages, mut view) = Record::history_after(landmarks.view.start().messages, &stored.records);
         let omission = if let Repair::LeaveOut(omission) = repair { Some(omission) } else { None };
         if let Some(omission) = omission {
             if !view.apply(&messages).any(|message| omission.affects(&message)) {

@@ -10,6 +10,7 @@ mod goal_jobs;
 mod hints;
 mod live_session;
 mod model_change;
+mod recall;
 mod review_trigger;
 mod skill_watch;
 mod spans;
@@ -378,13 +379,18 @@ impl MainAgent {
                 let stored = self.session.flush();
                 let actor = self.session.entry.actor.clone();
                 let evicted = self.services.limiter.evicted(self.context.profile.clone());
+                let sandbox_evicted =
+                    self.context.commands.have_run().then(|| self.services.limiter.sandbox_evicted());
                 let running = processes.running();
                 let unused = async move {
                     let _ = stored.await;
                     // Unloading would end the background processes, so the session stays while any is running.
                     let unneeded = async {
                         join_all(running.iter().map(|process| process.ended())).await;
-                        clock.sleep_until_elapsed(time).await;
+                        tokio::select! {
+                            Some(()) = OptionFuture::from(sandbox_evicted) => {}
+                            () = clock.sleep_until_elapsed(time) => {}
+                        }
                     };
                     let out_of_time =
                         OptionFuture::from(budget_ends.map(|end| clock.sleep_until_elapsed(end)));

@@ -181,7 +181,7 @@ impl SessionSupervisor {
         let (services, entry) = (&self.services, &self.entry);
         let loading = async {
             let (profile, settings) = (&entry.profile, &entry.profile.settings);
-            let just_read = StandingWatch::just_read(services, entry, new.as_ref());
+            let stamp = entry.opening_stamp.get().copied().filter(|_| new.is_some());
             let StoredSession { header, records, empty_reviews } = match new {
                 Some(header) => StoredSession { header, records: Vec::new(), empty_reviews: 0 },
                 None => services.storage.read(&profile.name, &entry.id).await?,
@@ -191,10 +191,9 @@ impl SessionSupervisor {
             let added = header.folders.clone();
             let open = move || {
                 let folder = (folder != NO_WORKSPACE).then(|| Path::new(&folder));
-                let (workspace, warnings) = Workspace::open_if_any(folder, home)?.adding_stored(added);
-                Ok((just_read.map(|sources| sources.stamp(&workspace)), workspace, warnings))
+                Workspace::open_if_any(folder, home).map(|workspace| workspace.adding_stored(added))
             };
-            let (stamp, workspace, warnings) = match blocking(open).await {
+            let (workspace, warnings) = match blocking(open).await {
                 Ok(opened) => opened,
                 Err(cause) => {
                     if recovery == Recovery::Adopt {
@@ -203,7 +202,6 @@ impl SessionSupervisor {
                     return Err(Error::InvalidInput(cause));
                 }
             };
-            let standing = StandingWatch::new(stamp, &header, &records);
             entry.warnings.get_or_init(|| warnings);
             let endpoint = entry.load_model(services, &records)?;
             entry
@@ -234,8 +232,8 @@ impl SessionSupervisor {
             let review_context = ReviewContext {
                 tools: tools.clone(),
                 workspace: context.workspace().to_owned(),
-                scope: header.scope,
-                metadata: header.metadata,
+                scope: header.scope.clone(),
+                metadata: header.metadata.clone(),
             };
             let trigger = ReviewTrigger::new(services.clone(), Arc::new(review_context));
             let zone = TimeZone::system();
@@ -258,6 +256,7 @@ impl SessionSupervisor {
                 (records, rules, header.budget),
                 announced,
             ));
+            let standing = StandingWatch::new(stamp, &header, &session);
             session.remove_left_plants(&context).await;
             let (exit_sender, exit) = oneshot::channel();
             let agent = MainAgent::new(

@@ -1,9 +1,10 @@
 //! Gathers what a review is told, and writes the message that opens it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::permissions::ReviewPermissions;
-use crate::actors::shared::messages::{Assignment, ReadLessons, ReviewContext};
+use crate::actors::shared::messages::{Assignment, ReviewContext};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::learning::MemoryTarget;
@@ -16,8 +17,6 @@ use crate::tools::{ToolContext, built_in};
 use crate::workspace::blocking;
 
 const MAX_PROMPT_BYTES: u64 = 256 << 10;
-/// How many of the profile's latest changes are searched for undone ones, which the review is told not to repeat.
-const RECENT_CHANGES: usize = 20;
 const MAX_FAILED_SKILLS: usize = 3;
 const MAX_SKILL_BYTES: usize = 6 << 10;
 
@@ -59,7 +58,7 @@ impl Assignment {
                  `learning.approval`; take it out of `review.allowed_toolsets`"
             ));
         }
-        let mut undone = self.services.storage.changes(&self.profile.name, None, RECENT_CHANGES).await?;
+        let (lessons, mut undone) = Arc::unwrap_or_clone(self.profile.read_mistakes(&self.services).await?);
         // The summaries of changes to a thread's or another project's memory may quote what this session may not see.
         let project =
             Layout::of(&self.profile.name).for_memory(MemoryTarget::Project, scope.project.as_ref());
@@ -68,10 +67,7 @@ impl Assignment {
             path.contains("/threads/")
                 || (path.ends_with("/memories/PROJECT.md") && Some(path) != own.as_ref())
         };
-        undone.retain(|change| {
-            change.undone && change.session.is_some() && !change.paths.iter().any(is_foreign)
-        });
-        let lessons = self.profile.ask(ReadLessons).await?;
+        undone.retain(|change| change.session.is_some() && !change.paths.iter().any(is_foreign));
         let memory = self.profile.read_memory_in(scope.thread.clone(), scope.project.clone()).await?;
         let toolsets = permissions.toolsets(tools);
         let has = |name: &str| toolsets.iter().any(|toolset| toolset == name);

@@ -5,6 +5,7 @@
 
 mod briefing;
 mod permissions;
+mod room;
 mod run;
 pub(super) mod supervisor;
 
@@ -23,7 +24,7 @@ use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::config::Settings;
 use crate::journal::{Record, TurnEnd};
 use crate::learning::changes::{ChangeActor, Source};
-use crate::learning::reviews::{Outcomes, digest};
+use crate::learning::reviews::{Outcomes, ReviewBookmark, digest};
 use crate::library::changes::MAX_PROPOSALS;
 use crate::library::{ReviewReach, Writer};
 use crate::model::{CallSupport, Conversation, Endpoint};
@@ -33,6 +34,8 @@ use crate::transcript::{Message, Prefix, Purpose, TurnEnding};
 use permissions::ReviewPermissions;
 
 const MAX_DIGEST_BYTES: usize = 32 << 10;
+/// A review that has read this many records stores a bookmark for the next.
+const RECORDS_PER_BOOKMARK: u64 = 128;
 
 pub(super) struct ReviewAgent;
 
@@ -151,25 +154,33 @@ impl Assignment {
         if let Some(snapshot) = snapshot.filter(|snapshot| !snapshot.has_outcomes) {
             return Ok((snapshot.clone(), Outcomes::default()));
         }
-        let StoredSession { header, records, .. } =
-            services.storage.read(&self.profile.name, &self.session).await?;
-        let outcomes = Outcomes::of(&records, (first_turn, last_turn));
+        let (storage, profile, turns) = (&services.storage, &self.profile.name, (first_turn, last_turn));
+        let mut bookmark =
+            ReviewBookmark::stored_for(storage.review_bookmark(&self.session).await?.as_deref(), turns);
+        let read_from = bookmark.position();
+        let StoredSession { header, mut records, .. } =
+            storage.read_from(profile, &self.session, read_from).await?;
+        let outcomes = bookmark.advance(&records, turns);
+        if bookmark.position() - read_from >= RECORDS_PER_BOOKMARK {
+            self.report.lock().bookmark = bookmark.to_stored();
+        }
         let discredited = outcomes.discredited_turns();
         let reads_whole = reads_whole && discredited.is_empty();
         if let Some(snapshot) = snapshot.filter(|_| reads_whole) {
             return Ok((snapshot.clone(), outcomes));
         }
         let tools = self.profile.tools_for(&header, &Default::default()).await?;
-        let mut turn = 0;
-        let end = records.iter().position(|record| {
-            turn += u32::from(matches!(record, Record::TurnStarted { .. }));
-            turn > last_turn
-        });
-        let records = &records[..end.unwrap_or(records.len())];
-        let compacted = Record::last_compaction(records).map_or(0, |last| last.turn);
+        let (compacted, view_start) = (bookmark.compacted, bookmark.view.start());
+        let reads_whole = reads_whole && compacted < first_turn && !bookmark.has_history;
+        let start = if reads_whole { view_start.position } else { bookmark.start_of_turn(first_turn) };
+        match start.checked_sub(read_from) {
+            Some(unneeded) => drop(records.drain(..unneeded as usize)),
+            None => records = storage.read_from(profile, &self.session, start).await?.records,
+        }
+        records.truncate(bookmark.position().saturating_sub(start) as usize);
         let mut conversation;
-        if reads_whole && compacted < first_turn && !records.first().is_some_and(Record::is_message) {
-            let (messages, view) = Record::history(records);
+        if reads_whole {
+            let (messages, view) = Record::history_after(view_start.messages, &records);
             conversation =
                 stored_conversation::conversation(services, endpoint.clone(), &header, &messages, &view)
                     .await?;
@@ -179,8 +190,9 @@ impl Assignment {
                 Conversation::new(endpoint.clone(), &Prefix { system: prompts::REVIEW_SYSTEM.into(), tools });
             let max_bytes = (endpoint.max_output_bytes() * 2).min(MAX_DIGEST_BYTES);
             conversation.push(&Message::from_runtime(digest::render_without(
-                records,
-                (first_turn, last_turn),
+                &records,
+                first_turn - 1,
+                turns,
                 &discredited,
                 max_bytes,
             )));

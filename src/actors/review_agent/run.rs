@@ -59,7 +59,7 @@ pub(crate) async fn run(
     let ending = attempt_with_retries(&mut assignment).await;
 
     let Assignment { services, profile, session, report, .. } = assignment;
-    let report = std::mem::take(&mut *report.lock());
+    let mut report = std::mem::take(&mut *report.lock());
     let saved = storage.batch(&due_review.batch(&session)).await;
     let backoff = FIRST_BACKOFF.saturating_mul(1 << due_review.failures.min(16)).min(LONGEST_BACKOFF);
     let review_ending = match (&ending, &saved) {
@@ -68,6 +68,7 @@ pub(crate) async fn run(
             through: due_review.due,
             saved: saved.is_some() || !report.proposed.is_empty(),
             overlaps: prompts::overlaps(&report.answer),
+            bookmark: report.bookmark.take(),
         },
         _ => ReviewEnding::Failed { retry_at: later(services.clock.now(), backoff) },
     };

@@ -44,6 +44,8 @@ pub(crate) struct TaskReport {
     pub(crate) proposed: Vec<ProposalId>,
     /// The tools that the task has called and whose effects are in no change.
     pub(crate) unrecorded: std::collections::BTreeSet<String>,
+    /// The JSON of a review's new bookmark in its session's journal.
+    pub(crate) bookmark: Option<String>,
 }
 
 /// Runs `work` on the background thread for at most `limit`. Once this has returned, the work can no longer change

@@ -14,6 +14,7 @@ use tokio::sync::{OwnedMutexGuard, oneshot};
 use tracing::Span;
 
 use super::background::{TaskLimits, TaskReport};
+use super::known_texts::TextChanges;
 use super::profile_state::ProfileState;
 use super::services::Services;
 use super::session_entry::SessionEntry;
@@ -26,7 +27,7 @@ use crate::goal::{
     Baseline, CheckResult, Funds, Goal, GoalOutcome, GoalState, Observations, Origin, ProtectedFiles,
     Ratchet, Todo,
 };
-use crate::journal::{Focus, Input, UserMessage};
+use crate::journal::{Focus, Input, UserMessage, WorkDigest, WorkTrail};
 use crate::learning::changes::{ChangeId, Proposal, ProposalId};
 use crate::learning::reviews::{DueReview, Review};
 use crate::learning::skills::{Hints, Skill, SkillProblem};
@@ -116,6 +117,11 @@ pub(crate) struct GoalAtWork {
     pub(crate) approved: Mutex<Vec<(String, Result<(), String>)>>,
     /// The first checkpoint since the goal began, whose ignore rules hold for the later ones.
     pub(crate) first_checkpoint: Option<CheckpointId>,
+    /// Where the work is in the journal.
+    pub(crate) trail: WorkTrail,
+    pub(crate) text_changes: TextChanges,
+    /// Gets a digest of the work for the session to store, if the judge has had much to read.
+    pub(crate) new_digest: Arc<Mutex<Option<WorkDigest>>>,
     pub(crate) context: ToolContext,
     pub(crate) services: Arc<Services>,
     pub(crate) span: Span,
@@ -303,6 +309,11 @@ pub(crate) struct EditMemory {
     pub(crate) operations: Vec<Operation>,
 }
 
+/// Makes several edits, in order, with as few syncs as it can. Each is a change of its own, with its own outcome.
+#[derive(Message)]
+#[rtype(result = "Result<Vec<Result<MemoryOutcome>>>")]
+pub(crate) struct EditMemoryTogether(pub(crate) Vec<EditMemory>);
+
 /// Replaces the profile's `AGENT.md`.
 #[derive(Message)]
 #[rtype(result = "Result<Option<ChangeId>>")]
@@ -386,6 +397,11 @@ pub(crate) struct EditSkill {
     pub(crate) edit: SkillEdit,
 }
 
+/// Makes several edits, in order, with as few syncs as it can. Each is a change of its own, with its own outcome.
+#[derive(Message)]
+#[rtype(result = "Result<Vec<Result<String>>>")]
+pub(crate) struct EditSkillsTogether(pub(crate) Vec<EditSkill>);
+
 /// Pins, unpins, archives or restores a skill at a person's request.
 #[derive(Message)]
 #[rtype(result = "Result<Option<ChangeId>>")]
@@ -398,7 +414,7 @@ pub(crate) struct SetSkillState {
 
 // ---- SkillStore, concurrently: reading ----
 
-/// Finds the skills as they stand now, the workspace's included.
+/// Finds the skills, the workspace's included. In a large library, an edit by hand may take a few seconds to show.
 #[derive(Message)]
 #[rtype(result = "Result<Arc<Catalog>>")]
 pub(crate) struct ReadCatalog {

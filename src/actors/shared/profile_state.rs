@@ -16,16 +16,20 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::messages::{
-    CatchUp, CheckSchedule, EditFiles, EditMemory, EditSkill, LookUp, ReadCatalog, ReadMemory,
-    ReadProjectMemory, ReviewDue, ViewSkill,
+    CatchUp, CheckSchedule, EditFiles, EditMemory, EditMemoryTogether, EditSkill, EditSkillsTogether, LookUp,
+    ReadCatalog, ReadLessons, ReadMemory, ReadProjectMemory, ReviewDue, ViewSkill,
 };
 use super::recipients::ProfileRecipients;
+use super::rounds::{Rounds, SharedReads};
 use super::services::{Services, StartedProfile};
+use super::standing_sources::Sources;
+use super::surroundings::{Location, Surroundings};
 use super::worker::Worker;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
 use crate::config::Settings;
 use crate::journal::Focus;
+use crate::learning::changes::ChangeInfo;
 use crate::learning::reviews::Review;
 use crate::learning::{MemoryTarget, Operation, ProjectId};
 use crate::library::changes::FileEdits;
@@ -37,6 +41,14 @@ use crate::transcript::Purpose;
 
 /// The value of `active_minute` before the profile's first turn has finished.
 const NEVER: i64 = i64::MIN;
+
+/// How many edits of background work are committed together. A session's own request waits for at most one such group.
+const EDITS_PER_GROUP: usize = 64;
+/// How many of the profile's latest changes are searched for undone ones, which a review is told not to repeat.
+const RECENT_CHANGES: usize = 20;
+
+/// What a review must not repeat: the lessons of trials, and the latest changes that a person has undone.
+pub(crate) type Mistakes = Arc<(Vec<String>, Vec<ChangeInfo>)>;
 
 type Profiles = DashMap<Arc<str>, Weak<ProfileState>>;
 
@@ -70,6 +82,11 @@ impl ProfileRegistry {
                 active_minute: AtomicI64::new(NEVER),
                 is_erased: AtomicBool::new(false),
                 running: Mutex::default(),
+                surroundings: Rounds::default(),
+                stamps: Rounds::default(),
+                mistakes: Rounds::default(),
+                memory_edits: Rounds::default(),
+                skill_edits: Rounds::default(),
                 recipients,
                 registry: self.0.clone(),
             });
@@ -98,6 +115,12 @@ pub(crate) struct ProfileState {
     is_erased: AtomicBool,
     /// The loaded sessions that are in a turn or have an active goal.
     running: Mutex<HashSet<SessionId>>,
+    pub(super) surroundings: SharedReads<Location, Arc<Surroundings>>,
+    pub(super) stamps: SharedReads<Sources, u64>,
+    mistakes: SharedReads<(), Mistakes>,
+    /// The edits of background work.
+    memory_edits: Rounds<(), EditMemory, MemoryOutcome>,
+    skill_edits: Rounds<(), EditSkill, String>,
     recipients: ProfileRecipients,
     registry: Arc<Profiles>,
 }
@@ -114,6 +137,36 @@ impl ProfileState {
     {
         let answer = self.recipients.as_ref().send(message);
         Box::pin(async { answer.await.unwrap_or(Err(Error::ShutDown)) })
+    }
+
+    /// Adds an edit to the next group, which `together` makes into one message.
+    fn edit_in_group<E: Send + 'static, M, T: Send + 'static>(
+        &self,
+        rounds: &Rounds<(), E, T>,
+        edit: E,
+        together: fn(Vec<E>) -> M,
+    ) -> Pending<T>
+    where
+        M: Message<Result = Result<Vec<Result<T>>>> + Send + 'static,
+        ProfileRecipients: AsRef<Recipient<M>>,
+    {
+        let store: Recipient<M> = self.recipients.as_ref().clone();
+        rounds.join(&self.worker, ((), edit), EDITS_PER_GROUP, move |edits| {
+            let answer = store.send(together(edits));
+            async { answer.await.unwrap_or(Err(Error::ShutDown)) }
+        })
+    }
+
+    pub(crate) fn read_mistakes(self: &Arc<Self>, services: &Services) -> Pending<Mistakes> {
+        let (profile, storage) = (self.clone(), services.storage.clone());
+        self.mistakes.read(&self.worker, (), move || {
+            let (lessons, changes) =
+                (profile.ask(ReadLessons), storage.changes(&profile.name, None, RECENT_CHANGES));
+            async {
+                let undone = changes.await?.into_iter().filter(|change| change.undone).collect();
+                Ok(Arc::new((lessons.await?, undone)))
+            }
+        })
     }
 
     pub(crate) fn note_running(&self, session: &SessionId, is_running: bool) {
@@ -249,7 +302,11 @@ impl Stores for ProfileState {
         target: MemoryTarget,
         operations: Vec<Operation>,
     ) -> Pending<MemoryOutcome> {
-        self.ask(EditMemory { writer, target, operations })
+        let edit = EditMemory { writer, target, operations };
+        match edit.writer.is_background() {
+            true => self.edit_in_group(&self.memory_edits, edit, EditMemoryTogether),
+            false => self.ask(edit),
+        }
     }
 
     fn look_up(&self, writer: Arc<Writer>, query: SearchQuery, max_bytes: usize) -> Pending<String> {
@@ -271,7 +328,11 @@ impl Stores for ProfileState {
         name: String,
         edit: SkillEdit,
     ) -> Pending<String> {
-        self.ask(EditSkill { writer, workspace, name, edit })
+        let edit = EditSkill { writer, workspace, name, edit };
+        match edit.writer.is_background() {
+            true => self.edit_in_group(&self.skill_edits, edit, EditSkillsTogether),
+            false => self.ask(edit),
+        }
     }
 
     fn edit_files(&self, writer: Arc<Writer>, edits: FileEdits) -> Pending<Saved> {

@@ -24,7 +24,7 @@ use crate::library::Writer;
 use crate::model::Models;
 use crate::storage::folder::Folder;
 use crate::storage::sync::FileSystems;
-use crate::storage::{Header, Storage, StoredSession};
+use crate::storage::{Header, Pending, Storage};
 use crate::tools::{HostChecks, HostContext, RuntimeApprovals, SessionApprovals, ToolContext, Toolbox};
 use crate::transcript::Purpose;
 use crate::workspace::checkpoint::{CheckpointStores, Checkpoints};
@@ -96,11 +96,11 @@ impl Services {
         self.models.endpoint(settings, Purpose::Trial, None).ok().map(|endpoint| endpoint.name().to_owned())
     }
 
-    /// Reads a session that is running. In a cluster this waits out a database outage, which is better than failing the
-    /// goal.
-    pub(crate) async fn reread(&self, profile: &str, id: &SessionId) -> Result<StoredSession> {
+    /// Reads about a session that is running. In a cluster this waits out a database outage, which is better than failing
+    /// the goal.
+    pub(crate) async fn reread<T>(&self, read: impl Fn(&dyn Storage) -> Pending<T>) -> Result<T> {
         let retries = self.storage.cluster().map_or(0, |_| READ_RETRIES);
-        (|| self.storage.read(profile, id))
+        (|| read(&*self.storage))
             .retry(ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(retries))
             .sleep(tokio::time::sleep)
             .when(|error| matches!(error, Error::Storage(_)))

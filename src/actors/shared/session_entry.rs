@@ -66,6 +66,7 @@ impl SessionRegistry {
                 id,
                 profile: profile.clone(),
                 warnings: OnceLock::new(),
+                opening_stamp: OnceLock::new(),
                 empty_reviews: AtomicU32::new(0),
                 correction: AtomicU32::new(0),
                 worker: worker.clone(),
@@ -94,6 +95,8 @@ pub(crate) struct SessionEntry {
     /// Warnings about what was left out of the system prompt when the session was opened. Each new subscriber gets
     /// them.
     pub(crate) warnings: OnceLock<Vec<String>>,
+    /// The stamp of memory and instructions from just before they went into the system prompt.
+    pub(crate) opening_stamp: OnceLock<u64>,
     /// How many of the session's reviews in a row have saved nothing.
     pub(crate) empty_reviews: AtomicU32,
     /// The turn of the user's latest correction when the session was last unloaded, or 0 if there is none to review.

@@ -18,7 +18,7 @@ use actix::{
 };
 
 use crate::actors::shared::disk_work::DiskWork;
-use crate::actors::shared::messages::{EditSkill, ScanSkills, SetSkillState};
+use crate::actors::shared::messages::{EditSkill, EditSkillsTogether, ScanSkills, SetSkillState};
 use crate::actors::shared::worker::off_thread;
 use crate::base::disk_threads::for_profile;
 use crate::base::error::{Error, Result};
@@ -55,6 +55,45 @@ impl SkillStore {
             .await
         }))
     }
+
+    /// Works like [`Self::after_scan`], for the work of sessions. A large library is not scanned each time, unless the work
+    /// does not find what it looks for.
+    fn after_recent_scan<T: Send + 'static>(
+        &self,
+        workspace: Option<PathBuf>,
+        ctx: &Context<Self>,
+        work: impl Fn(&Library, Arc<Catalog>) -> Result<T> + Send + Sync + 'static,
+    ) -> ResponseFuture<Result<T>> {
+        let (library, store, asked) = (self.library.clone(), ctx.address(), Instant::now());
+        let work = Arc::new(move |library: &Library, own: Arc<Catalog>, is_retry: bool| {
+            let workspace = workspace.as_ref().and_then(|folder| folder.canonicalize().ok());
+            match is_retry {
+                true => work(library, library.with_workspace(own, workspace.as_deref())?),
+                false => work(library, library.with_recent_workspace(own, workspace.as_deref())?),
+            }
+        });
+        Box::pin(for_profile(self.profile(), async move {
+            let mut is_retry = false;
+            if library.is_large() {
+                let (own, work) = (library.clone(), work.clone());
+                let tried = off_thread(move || {
+                    Ok(own.recent_catalog().map(|(catalog, is_old)| (work(&own, catalog, false), is_old)))
+                });
+                if let Some((outcome, is_old)) = tried.await? {
+                    if is_old {
+                        let library = library.clone();
+                        actix::spawn(off_thread(move || library.catalog()));
+                    }
+                    is_retry = matches!(outcome, Err(Error::NotFound(_)));
+                    if !is_retry {
+                        return outcome;
+                    }
+                }
+            }
+            let catalog = store.send(ScanSkills { asked }).await.unwrap_or(Err(Error::ShutDown))?;
+            off_thread(move || work(&library, catalog, is_retry)).await
+        }))
+    }
 }
 
 impl DiskWork for SkillStore {
@@ -82,7 +121,7 @@ impl Handler<ScanSkills> for SkillStore {
             return AtomicResponse::new(Box::pin(fut::ready(Ok(catalog.clone()))));
         }
         let began = Instant::now();
-        let scanning = self.concurrently(|library| library.catalog().map(Arc::new));
+        let scanning = self.concurrently(Library::catalog);
         AtomicResponse::new(Box::pin(scanning.into_actor(self).map(move |catalog, store, _| {
             catalog.inspect(|catalog| store.latest = Some((began, catalog.clone())))
         })))
@@ -98,6 +137,21 @@ impl Handler<EditSkill> for SkillStore {
         _: &mut Context<Self>,
     ) -> Self::Result {
         self.exclusively(move |library| library.manage(&writer, &workspace, &name, &edit))
+    }
+}
+
+impl Handler<EditSkillsTogether> for SkillStore {
+    type Result = AtomicResponse<Self, Result<Vec<Result<String>>>>;
+
+    fn handle(
+        &mut self,
+        EditSkillsTogether(edits): EditSkillsTogether,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        self.exclusively(move |library| {
+            let edits = edits.iter().map(|it| (&*it.writer, &*it.workspace, &*it.name, &it.edit));
+            Ok(library.manage_together(&Vec::from_iter(edits)))
+        })
     }
 }
 

@@ -18,7 +18,7 @@ impl Handler<ReadCatalog> for SkillStore {
     type Result = ResponseFuture<Result<Arc<Catalog>>>;
 
     fn handle(&mut self, ReadCatalog { workspace }: ReadCatalog, ctx: &mut Context<Self>) -> Self::Result {
-        self.after_scan(workspace, ctx, |_, catalog| Ok(catalog))
+        self.after_recent_scan(workspace, ctx, |_, catalog| Ok(catalog))
     }
 }
 
@@ -84,7 +84,9 @@ impl Handler<ViewSkill> for SkillStore {
         ViewSkill { writer, workspace, page }: ViewSkill,
         ctx: &mut Context<Self>,
     ) -> Self::Result {
-        self.after_scan(Some(workspace), ctx, move |library, catalog| library.view(&catalog, &writer, &page))
+        self.after_recent_scan(Some(workspace), ctx, move |library, catalog| {
+            library.view(&catalog, &writer, &page)
+        })
     }
 }
 

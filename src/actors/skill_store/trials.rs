@@ -18,7 +18,9 @@ impl Handler<RecordGoalEnding> for SkillStore {
         RecordGoalEnding { workspace, ending }: RecordGoalEnding,
         ctx: &mut Context<Self>,
     ) -> Self::Result {
-        self.after_scan(Some(workspace), ctx, |library, catalog| library.observe(&catalog, ending))
+        self.after_recent_scan(Some(workspace), ctx, move |library, catalog| {
+            library.observe(&catalog, &ending)
+        })
     }
 }
 

@@ -37,7 +37,7 @@ use crate::base::metadata::Metadata;
 use crate::base::text::one_line;
 use crate::events::DailyUsage;
 use crate::goal::{Budget, GoalState, GoalStatus};
-use crate::journal::{PROCESS_STOPPED, Record, SessionState};
+use crate::journal::{GoalBookmarks, PROCESS_STOPPED, Record, SessionState};
 use crate::learning::SearchHit;
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
@@ -276,11 +276,30 @@ impl Profile {
     /// Returns a stored session's goal, without loading the session.
     pub async fn goal(&self, id: impl Into<SessionId>) -> Result<Option<GoalState>> {
         let listed = self.session_info(id).await?;
-        let stored = self.core.services.storage.read(self.name(), &listed.id).await?;
+        let storage = &self.core.services.storage;
         // A goal whose process died is still active in its journal. Loading would pause it, so it is reported as
         // paused.
         let is_abandoned = !listed.live && listed.goal == Some(GoalSummary::Ended(GoalStatus::Paused));
-        let state = SessionState::of(&stored.records);
+        if listed.goal.is_none() {
+            return Ok(None);
+        }
+        let mut whole = None;
+        // Most commits that matter end with a bookmark, so the last few records are tried first.
+        for count in [4, GoalBookmarks::INTERVAL] {
+            let (records, is_whole) = storage.last_records(self.name(), &listed.id, count).await?;
+            match GoalBookmarks::goal_in(&records) {
+                Some(goal) if goal.outcome.is_some() || !is_abandoned => return Ok(Some(goal.clone())),
+                _ if is_whole => {
+                    whole = Some(records);
+                    break;
+                }
+                _ => {}
+            }
+        }
+        let state = SessionState::of(&match whole {
+            Some(records) => records,
+            None => storage.read(self.name(), &listed.id).await?.records,
+        });
         let is_abandoned = is_abandoned && !state.is_resumable();
         Ok(state.goal.map(|goal| {
             let paused =

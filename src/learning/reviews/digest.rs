@@ -20,17 +20,19 @@ struct Passage {
 /// Renders the turns from `first` to `last` within `limit` bytes. If they do not all fit, the user's words are kept
 /// first, and then the latest work.
 pub(crate) fn render(records: &[Record], turns: (u32, u32), limit: usize) -> String {
-    render_without(records, turns, &BTreeSet::new(), limit)
+    render_without(records, 0, turns, &BTreeSet::new(), limit)
 }
 
-/// Like [`render`], but gives only the user's words of the turns in `discredited`.
+/// Like [`render`], but gives only the user's words of the turns in `discredited`. The records may leave out the
+/// first `turns_before` turns.
 pub(crate) fn render_without(
     records: &[Record],
+    turns_before: u32,
     (first, last): (u32, u32),
     discredited: &BTreeSet<u32>,
     limit: usize,
 ) -> String {
-    let (mut turn, mut passages) = (0, Vec::new());
+    let (mut turn, mut passages) = (turns_before, Vec::new());
     for record in records {
         turn += u32::from(matches!(record, Record::TurnStarted { .. }));
         // A goal's record comes just before its first turn, so it counts as part of the next turn.

@@ -3,9 +3,9 @@
 //!
 //! Nothing here holds the command or the output of a hidden check, which a review could otherwise pass on to the agent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::goal::{Assessment, CheckResult, GoalRecord, GoalStatus, PROTECTED_FILES};
 use crate::journal::{CheckpointRecord, Record, RewindTo};
@@ -31,7 +31,7 @@ pub(crate) struct Outcomes {
 }
 
 /// How one goal went.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct GoalStory {
     pub(crate) text: String,
     /// The first and the last turn.
@@ -79,78 +79,117 @@ impl GoalStory {
         if is_failing {
             self.fixing_calls.clear();
         } else if self.is_failing {
-            self.fixing_calls = calls[calls.len().saturating_sub(MAX_FIXING_CALLS)..].to_vec();
+            self.fixing_calls = calls.to_vec();
             self.fixing_turn = turn;
         }
         self.is_failing = is_failing;
     }
 }
 
-impl Outcomes {
-    /// `records` is the whole journal, because a rewind comes after the turns that it takes back.
-    pub(crate) fn of(records: &[Record], (first, last): (u32, u32)) -> Self {
-        let (mut outcomes, mut lineage) = (Self::default(), Lineage::default());
-        let (mut turn, mut open_calls, mut changing_calls) = (0, [].iter(), Vec::new());
-        let mut working_turns = BTreeSet::new();
-        for record in records {
-            lineage.apply(record);
-            let mut goal = outcomes.goals.last_mut();
-            match record {
-                Record::TurnStarted { .. } => {
-                    turn += 1;
-                    changing_calls.clear();
-                    goal.filter(|goal| goal.ending.is_none())
-                        .into_iter()
-                        .for_each(|goal| goal.turns.1 = turn);
-                }
-                Record::Message(Message::User { text, author: Author::User, .. }) => {
-                    outcomes.known_skills.extend(invocation::split(text).map(|(name, _)| name.to_owned()));
-                }
-                Record::Message(Message::Assistant(reply)) => open_calls = reply.calls.iter(),
-                Record::Message(Message::Tool(result)) => {
-                    let Some(call) = open_calls.next().filter(|_| !result.failed) else { continue };
-                    if CHANGING_TOOLS.contains(&call.name.as_str()) {
-                        changing_calls.push(call.clone());
-                        working_turns.insert(turn);
-                    } else if let Some(name) = skill_in(call) {
-                        if let Some(goal) =
-                            goal.filter(|goal| goal.ending.is_none() && call.name == "skill_view")
-                        {
-                            goal.skills.insert(name.clone());
-                        }
-                        outcomes.known_skills.insert(name);
-                    }
-                }
-                Record::Goal(GoalRecord::Started { goal, .. }) => {
-                    let (text, turns) = (goal.text.clone(), (turn + 1, turn));
-                    outcomes.goals.push(GoalStory { text, turns, ..GoalStory::default() });
-                }
-                Record::Goal(record) => match (record, &mut goal) {
-                    (GoalRecord::Judged(assessment), Some(goal)) => {
-                        goal.judge(assessment, turn, &changing_calls);
-                        outcomes.rejected_turns.extend(goal.is_rejected.then_some(turn));
-                    }
-                    (GoalRecord::Finished { status, reason, .. }, Some(goal)) => {
-                        goal.ending = Some((*status, reason.clone()));
-                    }
-                    (GoalRecord::Cleared { .. }, Some(goal)) => {
-                        goal.ending.get_or_insert((GoalStatus::Paused, "the user dropped it".to_owned()));
-                    }
-                    (GoalRecord::Resumed { .. }, Some(goal)) => goal.ending = None,
-                    _ => {}
-                },
-                _ => {}
+/// What a session's records add up to, whichever of its turns are under review.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct SessionStory {
+    /// How many turns have started.
+    pub(super) turn: u32,
+    goals: Vec<GoalStory>,
+    rejected_turns: BTreeSet<u32>,
+    /// The turns that may have changed something.
+    working_turns: BTreeSet<u32>,
+    known_skills: BTreeSet<String>,
+    lineage: Lineage,
+    /// The calls of the latest reply that have no result yet.
+    open_calls: VecDeque<ToolCall>,
+    /// The last few calls of the latest turn that may have changed something.
+    changing_calls: Vec<ToolCall>,
+}
+
+impl SessionStory {
+    pub(super) fn apply(&mut self, record: &Record) {
+        self.lineage.apply(record);
+        let (turn, goal) = (self.turn, self.goals.last_mut());
+        match record {
+            Record::TurnStarted { .. } => {
+                self.turn += 1;
+                self.changing_calls.clear();
+                goal.filter(|goal| goal.ending.is_none())
+                    .into_iter()
+                    .for_each(|goal| goal.turns.1 = turn + 1);
             }
+            Record::Message(Message::User { text, author: Author::User, .. }) => {
+                self.known_skills.extend(invocation::split(text).map(|(name, _)| name.to_owned()));
+            }
+            Record::Message(Message::Assistant(reply)) => self.open_calls = reply.calls.clone().into(),
+            Record::Message(Message::Tool(result)) => {
+                let Some(call) = self.open_calls.pop_front().filter(|_| !result.failed) else { return };
+                if CHANGING_TOOLS.contains(&call.name.as_str()) {
+                    self.changing_calls.push(call);
+                    self.changing_calls.drain(..self.changing_calls.len().saturating_sub(MAX_FIXING_CALLS));
+                    self.working_turns.insert(turn);
+                } else if let Some(name) = skill_in(&call) {
+                    if let Some(goal) = goal.filter(|goal| goal.ending.is_none() && call.name == "skill_view")
+                    {
+                        goal.skills.insert(name.clone());
+                    }
+                    self.known_skills.insert(name);
+                }
+            }
+            Record::Goal(GoalRecord::Started { goal, .. }) => {
+                let (text, turns) = (goal.text.clone(), (turn + 1, turn));
+                self.goals.push(GoalStory { text, turns, ..GoalStory::default() });
+            }
+            Record::Goal(record) => match (record, goal) {
+                (GoalRecord::Judged(assessment), Some(goal)) => {
+                    goal.judge(assessment, turn, &self.changing_calls);
+                    self.rejected_turns.extend(goal.is_rejected.then_some(turn));
+                }
+                (GoalRecord::Finished { status, reason, .. }, Some(goal)) => {
+                    goal.ending = Some((*status, reason.clone()));
+                }
+                (GoalRecord::Cleared { .. }, Some(goal)) => {
+                    goal.ending.get_or_insert((GoalStatus::Paused, "the user dropped it".to_owned()));
+                }
+                (GoalRecord::Resumed { .. }, Some(goal)) => goal.ending = None,
+                _ => {}
+            },
+            _ => {}
         }
-        // The audit looks only at work whose checks pass, so what it still rejects may date from any turn of the goal.
-        let rejected = outcomes.goals.iter().filter(|goal| goal.is_rejected);
-        outcomes.rejected_turns.extend(rejected.flat_map(|goal| goal.turns.0..=goal.turns.1));
-        outcomes.rewound_turns = &working_turns - &lineage.turns_in_effect();
-        outcomes.last_working_turn =
-            working_turns.into_iter().rfind(|turn| (first..=last).contains(turn)).unwrap_or(0);
-        outcomes.limited_to(first, last)
     }
 
+    /// Forgets what no review can need that covers the latest turn and none before `first`.
+    pub(super) fn forget_before(&mut self, first: u32) {
+        let mut with_turns = self.goals.iter().enumerate().rev().filter(|(_, it)| it.turns.0 <= it.turns.1);
+        let oldest_needed = with_turns.nth(MAX_GOALS - 1).map_or(0, |(at, _)| at);
+        let forgotten = Vec::from_iter(self.goals.drain(..oldest_needed));
+        self.rejected_turns.extend(turns_of_rejected(&forgotten));
+        self.rejected_turns.retain(|turn| *turn >= first);
+        self.working_turns
+            .retain(|turn| *turn >= first || self.goals.iter().any(|it| it.fixing_turn == *turn));
+    }
+
+    /// The story must have the whole journal, because a rewind comes after the turns that it takes back.
+    pub(super) fn outcomes(mut self, (first, last): (u32, u32)) -> Outcomes {
+        self.rejected_turns.extend(turns_of_rejected(&self.goals));
+        let outcomes = Outcomes {
+            rewound_turns: &self.working_turns - &self.lineage.turns_in_effect(),
+            last_working_turn: self
+                .working_turns
+                .into_iter()
+                .rfind(|turn| (first..=last).contains(turn))
+                .unwrap_or(0),
+            goals: self.goals,
+            rejected_turns: self.rejected_turns,
+            known_skills: self.known_skills,
+        };
+        outcomes.limited_to(first, last)
+    }
+}
+
+/// The audit looks only at work whose checks pass, so what it still rejects may date from any turn of the goal.
+fn turns_of_rejected(goals: &[GoalStory]) -> impl Iterator<Item = u32> {
+    goals.iter().filter(|goal| goal.is_rejected).flat_map(|goal| goal.turns.0..=goal.turns.1)
+}
+
+impl Outcomes {
     fn limited_to(mut self, first: u32, last: u32) -> Self {
         self.goals.retain(|goal| goal.turns.0 <= last && goal.turns.1 >= first);
         self.goals.drain(..self.goals.len().saturating_sub(MAX_GOALS));
@@ -185,10 +224,11 @@ fn skill_in(call: &ToolCall) -> Option<String> {
 }
 
 /// Follows which turns the workspace's files descend from, through rewinds and their undoing.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Lineage {
-    /// For each turn, the turn on whose files it began.
-    parents: Vec<u32>,
+    turns: u32,
+    /// For each turn that did not begin on the files of the turn before it, the turn on whose files it began.
+    parents: BTreeMap<u32, u32>,
     /// The turn whose files the workspace holds.
     head: u32,
     /// The head before each rewind that changed files.
@@ -201,8 +241,9 @@ impl Lineage {
     fn apply(&mut self, record: &Record) {
         match record {
             Record::TurnStarted { .. } => {
-                self.parents.push(self.head);
-                self.head = self.parents.len() as u32;
+                self.parents.extend((self.head != self.turns).then_some((self.turns + 1, self.head)));
+                self.turns += 1;
+                self.head = self.turns;
             }
             Record::Checkpoint(CheckpointRecord::RewindStarted { to, .. }) => self.open = Some(*to),
             Record::Checkpoint(CheckpointRecord::RewindFinished(_)) => self.open = None,
@@ -223,7 +264,10 @@ impl Lineage {
     }
 
     fn turns_in_effect(&self) -> BTreeSet<u32> {
-        let parent = |turn: &u32| self.parents.get(turn.checked_sub(1)? as usize).copied();
+        let parent = |turn: &u32| {
+            let previous = turn.checked_sub(1)?;
+            Some(self.parents.get(turn).map_or(previous, |parent| previous.min(*parent)))
+        };
         std::iter::successors(Some(self.head), parent).collect()
     }
 }

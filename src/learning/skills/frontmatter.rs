@@ -3,9 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::hints::SkillTerms;
 use super::names;
 use super::yaml::as_written as yaml;
 use crate::base::text::one_line;
@@ -41,6 +43,13 @@ pub(crate) struct Heading {
     pub(crate) is_manual: bool,
     pub(crate) sections: Vec<String>,
     pub(crate) warnings: Vec<String>,
+    terms: OnceLock<SkillTerms>,
+}
+
+impl Heading {
+    pub(crate) fn terms(&self) -> &SkillTerms {
+        self.terms.get_or_init(|| SkillTerms::of(&self.name, &self.description))
+    }
 }
 
 impl<'a> Document<'a> {
@@ -176,7 +185,14 @@ impl<'a> Document<'a> {
         let ignored = IGNORED_KEYS.iter().filter(|key| self.keys.contains_key(**key));
         warnings.extend(ignored.map(|key| format!("its `{key}` has no effect in sedulo")));
         let is_manual = self.flag("disable-model-invocation") == Some(true);
-        Ok(Heading { name, description, is_manual, sections: self.headings(), warnings })
+        Ok(Heading {
+            name,
+            description,
+            is_manual,
+            sections: self.headings(),
+            warnings,
+            terms: Default::default(),
+        })
     }
 
     /// Returns the file in the strict Agent Skills format. Keys that the format does not define are moved into

@@ -3,6 +3,10 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+
+use foldhash::quality::FixedState;
 
 use super::names::root;
 use super::skill::Skill;
@@ -23,7 +27,59 @@ const COMMON: &str = "about add after agent all also always and any are assert a
     sure task test than that the their them then there these they this too traceback true two until use used user using usr \
     value want was were what when where which while who why will with without work would write you your";
 
+static COMMON_TERMS: LazyLock<Terms> = LazyLock::new(|| COMMON.split_whitespace().map(root).collect());
+
 type Terms = HashSet<String>;
+
+/// The telling words of a skill, in a form that is quick to compare with each topic.
+#[derive(Clone, Debug)]
+pub(crate) struct SkillTerms(Box<[SkillTerm]>);
+
+#[derive(Clone, Copy, Debug)]
+struct SkillTerm {
+    hash: u64,
+    weight: u8,
+    is_in_name: bool,
+    is_in_description: bool,
+}
+
+impl SkillTerms {
+    pub(super) fn of(name: &str, description: &str) -> Self {
+        let (name, description) = (terms(name), terms(description));
+        let term = |term: &String| SkillTerm {
+            hash: hash(term),
+            weight: weight(term),
+            is_in_name: name.contains(term),
+            is_in_description: description.contains(term),
+        };
+        Self(name.union(&description).map(term).collect())
+    }
+}
+
+fn hash(term: &str) -> u64 {
+    FixedState::default().hash_one(term)
+}
+
+/// A word such as `E0502` or `sha256` is seldom shared by chance.
+fn weight(term: &str) -> u8 {
+    1 + u8::from(term.contains(|c: char| c.is_ascii_digit()))
+}
+
+/// Whether a text of this many terms shares enough with a topic. A longer text must share more, because it does so by
+/// chance.
+fn shares_enough(shared_weight: usize, terms: usize) -> bool {
+    shared_weight >= (terms / 5).clamp(2, 5)
+}
+
+/// Returns the roots of the telling words. In a script without spaces, each pair of characters is one.
+fn terms(text: &str) -> Terms {
+    let words = words(&clip(text, MAX_TEXT_BYTES));
+    let words = Vec::from_iter(words.split_whitespace());
+    let is_character = |word: &&str| !word.is_ascii() && word.chars().count() == 1;
+    let pairs = words.windows(2).filter(|pair| pair.iter().all(is_character)).map(|pair| pair.concat());
+    let long = words.iter().filter(|word| word.chars().count() >= 3 && word.contains(char::is_alphabetic));
+    long.map(|word| root(word)).filter(|term| !COMMON_TERMS.contains(term)).chain(pairs).collect()
+}
 
 /// What an agent is about to work on.
 #[derive(Clone, Debug, Default)]
@@ -45,20 +101,26 @@ pub(crate) struct Hints {
 
 impl Hints {
     /// Among equally good matches, the earlier candidate wins.
-    pub(crate) fn find(topic: &Topic, skills: &[&Skill], entries: &[&MemoryEntry], notes: &[&str]) -> Self {
+    pub(crate) fn find(
+        topic: &Topic,
+        skills: &[(&Skill, &SkillTerms)],
+        entries: &[&MemoryEntry],
+        notes: &[&str],
+    ) -> Self {
         if skills.is_empty() && entries.is_empty() && notes.is_empty() {
             return Self::default();
         }
         let matcher = Matcher::new(topic);
-        let entry_terms = Vec::from_iter(entries.iter().map(|entry| matcher.terms(&entry.text)));
+        let entry_terms = Vec::from_iter(entries.iter().map(|entry| terms(&entry.text)));
         // A note holds what has left memory. If an entry says much the same, that entry has replaced it.
         let is_replaced =
             |note: &Terms| entry_terms.iter().any(|entry| entry.intersection(note).count() * 2 >= note.len());
         let note_score = |note: &str| {
-            let terms = matcher.terms(without_label(note));
+            let terms = terms(without_label(note));
             matcher.score_text(&terms).filter(|_| !is_replaced(&terms))
         };
-        let skills = best(skills.iter().map(|skill| (matcher.score_skill(skill), skill)), MAX_SKILLS);
+        let skills =
+            best(skills.iter().map(|(skill, terms)| (matcher.score_skill(terms), skill)), MAX_SKILLS);
         let entries =
             entry_terms.iter().zip(entries).map(|(terms, entry)| (matcher.score_entry(entry, terms), entry));
         let notes = best(notes.iter().map(|note| (note_score(note), note)), MAX_NOTES);
@@ -82,37 +144,24 @@ fn without_label(note: &str) -> &str {
 }
 
 struct Matcher {
-    common: Terms,
     in_goal: Terms,
     in_topic: Terms,
+    /// The hashes of the topic's terms, each with whether the goal has it.
+    hashes: foldhash::HashMap<u64, bool>,
 }
 
 impl Matcher {
     fn new(topic: &Topic) -> Self {
-        let common = COMMON.split_whitespace().map(root).collect();
-        let mut matcher = Self { common, in_goal: Terms::new(), in_topic: Terms::new() };
-        matcher.in_goal = matcher.terms(&topic.goal);
-        matcher.in_topic = &matcher.terms(&topic.failures) | &matcher.in_goal;
-        matcher
+        let in_goal = terms(&topic.goal);
+        let in_topic = &terms(&topic.failures) | &in_goal;
+        let hashes = in_topic.iter().map(|term| (hash(term), in_goal.contains(term))).collect();
+        Self { in_goal, in_topic, hashes }
     }
 
-    /// Returns the roots of the telling words. In a script without spaces, each pair of characters is one.
-    fn terms(&self, text: &str) -> Terms {
-        let words = words(&clip(text, MAX_TEXT_BYTES));
-        let words = Vec::from_iter(words.split_whitespace());
-        let is_character = |word: &&str| !word.is_ascii() && word.chars().count() == 1;
-        let pairs = words.windows(2).filter(|pair| pair.iter().all(is_character)).map(|pair| pair.concat());
-        let long =
-            words.iter().filter(|word| word.chars().count() >= 3 && word.contains(char::is_alphabetic));
-        long.map(|word| root(word)).filter(|term| !self.common.contains(term)).chain(pairs).collect()
-    }
-
-    /// Scores a text that shares enough with the topic. A longer text must share more, because it does so by chance.
+    /// Scores a text that shares enough with the topic.
     fn score_text(&self, terms: &Terms) -> Option<usize> {
-        // A word such as `E0502` or `sha256` is seldom shared by chance.
-        let weight = |term: &String| 1 + usize::from(term.contains(|c: char| c.is_ascii_digit()));
-        let shared: usize = terms.intersection(&self.in_topic).map(weight).sum();
-        (shared >= (terms.len() / 5).clamp(2, 5)).then_some(shared)
+        let shared = terms.intersection(&self.in_topic).map(|term| usize::from(weight(term))).sum();
+        shares_enough(shared, terms.len()).then_some(shared)
     }
 
     /// An entry of the project is about this work already, so one word of the goal is enough.
@@ -121,14 +170,19 @@ impl Matcher {
         self.score_text(terms).or(is_near.then_some(1))
     }
 
-    fn score_skill(&self, skill: &Skill) -> Option<usize> {
-        let (name, description) = (self.terms(&skill.name), self.terms(&skill.description));
-        let all = &name | &description;
-        let in_name = name.intersection(&self.in_topic).count();
-        let shared = all.intersection(&self.in_topic).count();
-        let is_named = in_name > 0 && (in_name == name.len() || shared >= 2);
-        // An output has many words, so one of them is not enough. One word of the goal is, if the skill is about it.
-        let is_about_goal = name.intersection(&description).any(|term| self.in_goal.contains(term));
-        (is_named || is_about_goal || self.score_text(&all).is_some()).then_some(shared + 2 * in_name)
+    fn score_skill(&self, SkillTerms(terms): &SkillTerms) -> Option<usize> {
+        let (mut shared, mut shared_weight, mut in_name, mut is_about_goal) = (0, 0, 0, false);
+        for term in terms {
+            let Some(&is_in_goal) = self.hashes.get(&term.hash) else { continue };
+            shared += 1;
+            shared_weight += usize::from(term.weight);
+            in_name += usize::from(term.is_in_name);
+            // An output has many words, so one of them is not enough. One word of the goal is, if the skill is about it.
+            is_about_goal |= is_in_goal && term.is_in_name && term.is_in_description;
+        }
+        let is_named =
+            in_name > 0 && (shared >= 2 || in_name == terms.iter().filter(|it| it.is_in_name).count());
+        (is_named || is_about_goal || shares_enough(shared_weight, terms.len()))
+            .then_some(shared + 2 * in_name)
     }
 }

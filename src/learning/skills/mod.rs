@@ -14,7 +14,7 @@ pub(crate) mod yaml;
 
 pub(crate) use fork::{Baseline, Fork, is_main, main_text, relocate};
 pub(crate) use frontmatter::{Document, Heading};
-pub(crate) use hints::{Hints, Topic};
+pub(crate) use hints::{Hints, SkillTerms, Topic};
 pub(crate) use lifecycle::{Step, Thresholds, UseHistory};
 pub(crate) use merge::{MergeConflict, Outcome};
 pub(crate) use skill::{ArchiveLabel, SkillRecord, SkillUsage};

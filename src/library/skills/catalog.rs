@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sha2::{Digest, Sha256};
 
@@ -11,7 +11,8 @@ use crate::base::error::{Error, Result};
 use crate::base::text::{self, one_line};
 use crate::learning::changes::{SHARED_SKILLS, SKILL_FILE, WORKSPACE_SKILLS, stem};
 use crate::learning::skills::{
-    Document, Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState, SkillUsage,
+    Document, Heading, Skill, SkillOrigin, SkillProblem, SkillRecord, SkillState, SkillTerms, SkillUsage,
+    index,
 };
 use crate::library::Library;
 use crate::storage::folder::{Draft, read_file, wait};
@@ -19,14 +20,28 @@ use crate::workspace::{Project, Workspace};
 
 const MAX_RECORD_BYTES: u64 = 4 << 20;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Catalog {
     /// The skills, by name in lower case. If several sources have the same name, the first one wins, except that a
     /// project's skill wins over an installed one.
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<Arc<str>, Arc<Entry>>,
     /// The forks that failed the preservation check. They are not offered to sessions.
     pub(crate) quarantined: Vec<Skill>,
     pub(crate) problems: Vec<SkillProblem>,
+    /// The index for system prompts, once one has needed it.
+    index: OnceLock<Arc<str>>,
+}
+
+/// A copy is made in order to be changed, so it leaves the index out.
+impl Clone for Catalog {
+    fn clone(&self) -> Self {
+        Self {
+            entries: self.entries.clone(),
+            quarantined: self.quarantined.clone(),
+            problems: self.problems.clone(),
+            index: OnceLock::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -35,8 +50,7 @@ pub(crate) struct Entry {
     pub(in crate::library) file: PathBuf,
     pub(in crate::library) record: SkillRecord,
     pub(in crate::library) usage: SkillUsage,
-    /// Whether only the user may start the skill.
-    pub(super) is_manual: bool,
+    pub(super) heading: Arc<Heading>,
     /// Whether the project has a skill of this name.
     is_in_project: bool,
 }
@@ -80,16 +94,33 @@ impl Catalog {
 
     /// Returns the offered skills that a model may choose by itself.
     pub(crate) fn for_model(&self) -> impl Iterator<Item = &Skill> {
-        let skills = self.entries().filter(|entry| !entry.is_manual).map(|entry| &entry.skill);
-        skills.filter(|skill| skill.state != SkillState::Archived)
+        self.entries_for_model().map(|entry| &entry.skill)
+    }
+
+    /// Returns the same skills, each with the words by which hints find it.
+    pub(in crate::library) fn for_hints(&self) -> impl Iterator<Item = (&Skill, &SkillTerms)> {
+        self.entries_for_model().map(|entry| (&entry.skill, entry.heading.terms()))
+    }
+
+    fn entries_for_model(&self) -> impl Iterator<Item = &Entry> {
+        self.entries().filter(|entry| !entry.heading.is_manual && entry.skill.state != SkillState::Archived)
+    }
+
+    /// Lists the skills for a system prompt. `max_characters` is a setting of the profile, so it is always the same.
+    pub(crate) fn index(&self, max_characters: usize) -> Arc<str> {
+        self.index.get_or_init(|| index::render(self.for_model().collect(), max_characters).into()).clone()
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values()
+        self.entries.values().map(|entry| &**entry)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub(super) fn named(&self, name: &str) -> Option<&Entry> {
-        self.entries.get(&name.trim().to_lowercase())
+        self.entries.get(&*name.trim().to_lowercase()).map(|entry| &**entry)
     }
 
     /// Finds a skill by its name, then by the name of a skill that was merged into it, and then by its folder, with
@@ -106,7 +137,7 @@ impl Catalog {
     }
 
     pub(in crate::library) fn remove(&mut self, name: &str) {
-        self.entries.remove(&name.to_lowercase());
+        self.entries.remove(&*name.to_lowercase());
     }
 
     pub(super) fn quarantine(&mut self, fork: Skill, cause: &str) {
@@ -121,12 +152,7 @@ impl Catalog {
 }
 
 impl Library {
-    /// Reads the catalog of the skills in the home and in the external folders.
-    pub(crate) fn catalog(&self) -> Result<Catalog> {
-        self.folder.read(|| self.scan())?
-    }
-
-    /// Reads the catalog without taking the home's lock. The caller must already hold it.
+    /// Reads the catalog of the skills in the home and in the external folders. The caller must hold the home's lock.
     pub(in crate::library) fn scan(&self) -> Result<Catalog> {
         let (home, mut catalog) = (self.folder.home(), Catalog::default());
         let mut sources = vec![
@@ -166,7 +192,9 @@ impl Library {
         let mut seen = HashSet::new();
         for root in roots.filter(|root| root.symlink_metadata().is_ok()) {
             if seen.insert(root.canonicalize().unwrap_or_else(|_| root.clone())) {
-                self.add_source(Arc::make_mut(&mut catalog), &root, SkillOrigin::Installed, Some(&project))?;
+                let catalog = Arc::make_mut(&mut catalog);
+                catalog.index.take();
+                self.add_source(catalog, &root, SkillOrigin::Installed, Some(&project))?;
             }
         }
         Ok(catalog)
@@ -185,13 +213,15 @@ impl Library {
             let mut headings = self.headings.lock();
             let mut search = Search::new(root, may_reach, &mut headings, &mut catalog.problems);
             search.keeps_sections = origin == SkillOrigin::Learned;
-            search.run()
+            let found = search.run();
+            headings.trim(catalog.entries.len() + found.len());
+            found
         };
         let usage = if found.is_empty() { HashMap::new() } else { wait(self.storage.usage(&self.profile))? };
         for Found { folder, file, category, heading } in found {
             let (key, problems) = (heading.name.to_lowercase(), &mut catalog.problems);
-            let (is_manual, is_in_project) = (heading.is_manual, project.is_some());
-            if let Some(first) = catalog.entries.get_mut(&key) {
+            let is_in_project = project.is_some();
+            if let Some(first) = catalog.entries.get_mut(&*key).map(Arc::make_mut) {
                 if is_in_project && first.yields_to_project(&file) {
                     // A fork's record and counts are about another skill.
                     let is_fork = first.skill.origin == SkillOrigin::Fork;
@@ -202,7 +232,7 @@ impl Library {
                         describe(&heading.name, &heading.description, folder, origin, &record, &usage);
                     skill.shadows =
                         [&first.skill.path].into_iter().chain(&first.skill.shadows).cloned().collect();
-                    *first = Entry { skill, file, record, usage, is_manual, is_in_project };
+                    *first = Entry { skill, file, record, usage, heading, is_in_project };
                     continue;
                 }
                 first.is_in_project |= is_in_project;
@@ -224,7 +254,8 @@ impl Library {
             if problems.len() > reported && origin == SkillOrigin::Learned && self.was_forked(&key) {
                 catalog.quarantine(skill, "its record, which is needed to check its content, cannot be read");
             } else if let Some(skill) = self.check_fork(catalog, skill, &record, &heading.sections) {
-                catalog.entries.insert(key, Entry { skill, file, record, usage, is_manual, is_in_project });
+                let entry = Entry { skill, file, record, usage, heading, is_in_project };
+                catalog.entries.insert(key.into(), Arc::new(entry));
             }
         }
         Ok(())
@@ -246,9 +277,9 @@ impl Library {
         let (record, usage) = (self.record(draft, name)?, SkillUsage::default());
         let origin = if record.fork.is_some() { SkillOrigin::Fork } else { SkillOrigin::Learned };
         let skill = describe(&heading.name, &heading.description, home.join(folder), origin, &record, &usage);
-        let (file, is_manual) = (home.join(file), heading.is_manual);
-        let entry = Entry { skill, file, record, usage, is_manual, is_in_project: false };
-        catalog.entries.insert(heading.name.to_lowercase(), entry);
+        let (key, file) = (heading.name.to_lowercase(), home.join(file));
+        let entry = Entry { skill, file, record, usage, heading: Arc::new(heading), is_in_project: false };
+        catalog.entries.insert(key.into(), Arc::new(entry));
         Ok(())
     }
 

@@ -18,7 +18,8 @@ pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_ENTRIES: usize = 200_000;
 /// The most bytes of paths and of `SKILL.md` files that the search of one source looks at.
 const MAX_SOURCE_BYTES: u64 = 128 << 20;
-const MAX_CACHED_HEADINGS: usize = 50_000;
+/// The cache keeps this many headings beyond those of the largest library that it has served.
+const SPARE_HEADINGS: usize = 1024;
 
 /// Folders that belong to other programs. They are not searched unless they hold a `SKILL.md` themselves.
 const FOREIGN: [&str; 6] = [".git", ".archive", ".hub", ".curator_backups", "node_modules", "__pycache__"];
@@ -34,7 +35,19 @@ pub(crate) struct Found {
 
 /// A cache of parsed `SKILL.md` files. An entry is used for as long as its file is unchanged.
 #[derive(Default)]
-pub(crate) struct Headings(HashMap<PathBuf, (Stamp, Result<Arc<Heading>, String>)>);
+pub(crate) struct Headings {
+    files: HashMap<PathBuf, CachedHeading>,
+    /// Counts the uses of entries.
+    uses: u64,
+    /// The most skills that one catalog has had.
+    largest_catalog: usize,
+}
+
+struct CachedHeading {
+    stamp: Stamp,
+    heading: Result<Arc<Heading>, String>,
+    last_use: u64,
+}
 
 /// A file's inode, size, and time of last change in seconds and nanoseconds.
 type Stamp = (u64, u64, i64, i64);
@@ -42,8 +55,10 @@ type Stamp = (u64, u64, i64, i64);
 impl Headings {
     fn of(&mut self, file: &Path, metadata: &Metadata, keeps_sections: bool) -> Result<Arc<Heading>, String> {
         let stamp = (metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec());
-        if let Some((_, heading)) = self.0.get(file).filter(|(known, _)| *known == stamp) {
-            return heading.clone();
+        self.uses += 1;
+        if let Some(known) = self.files.get_mut(file).filter(|known| known.stamp == stamp) {
+            known.last_use = self.uses;
+            return known.heading.clone();
         }
         let bytes = read_file(file, MAX_TEXT_BYTES).map_err(|cause| format!("cannot be read: {cause}"))?;
         let folder = file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
@@ -55,11 +70,20 @@ impl Headings {
             }
             Ok(Arc::new(heading))
         });
-        if self.0.len() >= MAX_CACHED_HEADINGS {
-            self.0.clear();
-        }
-        self.0.insert(file.to_owned(), (stamp, heading.clone()));
+        self.files
+            .insert(file.to_owned(), CachedHeading { stamp, heading: heading.clone(), last_use: self.uses });
         heading
+    }
+
+    /// Forgets the files that have gone unused longest, such as those of workspaces that have come and gone.
+    pub(super) fn trim(&mut self, catalog_size: usize) {
+        self.largest_catalog = self.largest_catalog.max(catalog_size);
+        let kept = self.largest_catalog + SPARE_HEADINGS;
+        if self.files.len() > kept + SPARE_HEADINGS {
+            let mut uses = Vec::from_iter(self.files.values().map(|known| known.last_use));
+            let oldest_kept = *uses.select_nth_unstable(self.files.len() - kept).1;
+            self.files.retain(|_, known| known.last_use >= oldest_kept);
+        }
     }
 }
 

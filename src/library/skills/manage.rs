@@ -1,6 +1,7 @@
 //! Applies the edits that a model makes to skills. They are written only in `learned/`.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Entry};
@@ -11,8 +12,8 @@ use crate::base::text::one_line;
 use crate::learning::changes::{ChangeActor, SKILL_FILE};
 use crate::learning::skills::{Document, SkillRecord, names};
 use crate::library::{Library, Saved, Writer, pretty_json};
-use crate::storage::Tally;
 use crate::storage::folder::{Draft, MAX_FILE_BYTES, read_file, wait};
+use crate::storage::{Pending, Tally};
 
 /// One edit to a skill. A `file` of `None` means the skill's `SKILL.md`.
 #[derive(Clone, Debug)]
@@ -24,6 +25,25 @@ pub(crate) enum SkillEdit {
     Archive { absorbed_into: Option<String> },
 }
 
+/// The catalogs that one group of edits has read.
+#[derive(Default)]
+struct Scans {
+    own: Option<Arc<Catalog>>,
+    by_workspace: HashMap<PathBuf, Arc<Catalog>>,
+}
+
+impl Scans {
+    fn catalog_in(&mut self, library: &Library, workspace: &Path) -> Result<Arc<Catalog>> {
+        if let Some(catalog) = self.by_workspace.get(workspace) {
+            return Ok(catalog.clone());
+        }
+        let own = self.own.take().map_or_else(|| library.scan().map(Arc::new), Ok)?;
+        let catalog = library.with_workspace(self.own.insert(own).clone(), Some(workspace))?;
+        self.by_workspace.insert(workspace.to_owned(), catalog.clone());
+        Ok(catalog)
+    }
+}
+
 impl Library {
     /// Applies or proposes one edit, and returns the text to tell the model.
     pub(crate) fn manage(
@@ -33,30 +53,62 @@ impl Library {
         name: &str,
         edit: &SkillEdit,
     ) -> Result<String> {
-        let name = name.trim();
-        let (edited, saved) = self.save(writer, &format!("skill {}", name.to_lowercase()), |draft| {
-            let mut catalog = self.with_workspace(Arc::new(self.scan()?), Some(workspace))?;
-            self.overlay(Arc::make_mut(&mut catalog), draft, name)?;
+        self.manage_together(&[(writer, workspace, name, edit)]).remove(0)
+    }
+
+    /// Makes each edit as [`Self::manage`] does, in order.
+    pub(crate) fn manage_together(
+        &self,
+        edits: &[(&Writer, &Path, &str, &SkillEdit)],
+    ) -> Vec<Result<String>> {
+        let writers = edits
+            .iter()
+            .map(|(writer, _, name, _)| (*writer, format!("skill {}", name.trim().to_lowercase())));
+        let saved = self.save_together(&Vec::from_iter(writers), |number, draft, scans: &mut Scans| {
+            let (writer, workspace, name, edit) = edits[number];
+            let (name, mut catalog) = (name.trim(), scans.catalog_in(self, workspace)?);
+            // Only a proposal's draft starts with edits.
+            if draft.changed().next().is_some() {
+                self.overlay(Arc::make_mut(&mut catalog), draft, name)?;
+            }
             writer.reach.iter().try_for_each(|reach| reach.allow_in_skills(&catalog, name, edit))?;
             let edited = self.draft_edit(draft, writer, &catalog, name, edit)?;
             draft.summary.clone_from(&edited.summary);
             Ok(edited)
-        })?;
+        });
+        let (mut counts, mut answers) = (Vec::new(), Vec::new());
+        for (outcome, &(writer, _, _, edit)) in saved.into_iter().zip(edits) {
+            answers.push(
+                outcome.map(|(edited, saved)| self.note_edit(writer, edit, &edited, saved, &mut counts)),
+            );
+        }
+        // The edits are already saved, so a failure to count one is ignored. An error would suggest that it had failed.
+        counts.into_iter().for_each(|count| drop(wait(count)));
+        answers
+    }
+
+    /// Notes what an edit has taught its writer, starts to count it, and returns the text to tell the model.
+    fn note_edit(
+        &self,
+        writer: &Writer,
+        edit: &SkillEdit,
+        edited: &Edited,
+        saved: Saved,
+        counts: &mut Vec<Pending<()>>,
+    ) -> String {
         edited.make_known(writer);
         if let (Some(reach), SkillEdit::Create { .. }) = (&writer.reach, edit) {
             reach.note_created(&edited.name);
         }
         match saved {
-            Saved::Nothing => return Ok("The skill already has that content; nothing changed.".to_owned()),
-            Saved::Proposal => return Ok(Saved::WAITS.to_owned()),
+            Saved::Nothing => return "The skill already has that content; nothing changed.".to_owned(),
+            Saved::Proposal => return Saved::WAITS.to_owned(),
             Saved::Change(_) if matches!(edit, SkillEdit::Create { .. } | SkillEdit::Archive { .. }) => {}
-            // The edit is already saved, so a failure to count it is ignored. An error would suggest that the edit
-            // had failed.
             Saved::Change(_) => {
-                drop(wait(self.storage.count(&self.profile, &edited.name, Tally::Edited(self.clock.now()))))
+                counts.push(self.storage.count(&self.profile, &edited.name, Tally::Edited(self.clock.now())))
             }
         }
-        Ok(format!("Done: {}", edited.summary))
+        format!("Done: {}", edited.summary)
     }
 
     pub(in crate::library) fn draft_edit(

@@ -122,7 +122,7 @@ impl Library {
         let entry = self.find(catalog, &page.skill)?;
         let (path, bytes) = self.load(&entry.skill, &entry.file, draft, page.file.as_deref())?;
         // Its other files stay open, because the model needs them once the user has started the skill.
-        if entry.is_manual && path == entry.file && writer.source.actor == ChangeActor::Agent {
+        if entry.heading.is_manual && path == entry.file && writer.source.actor == ChangeActor::Agent {
             return Err(Error::InvalidInput(format!(
                 "only the user may start the skill `{0}`, by typing /{0}; do not carry it out unasked",
                 entry.skill.name

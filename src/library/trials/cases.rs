@@ -49,9 +49,12 @@ impl Library {
 
     /// Records how a goal ended for each skill that it loaded. `ending` has the names that the model used, so they
     /// are resolved first.
-    pub(crate) fn observe(&self, catalog: &Catalog, ending: GoalEnding) -> Result<()> {
+    pub(crate) fn observe(&self, catalog: &Catalog, ending: &GoalEnding) -> Result<()> {
         let known = ending.skills.iter().filter_map(|name| catalog.get(name));
         let skills = known.map(|entry| entry.skill.name.to_lowercase()).collect();
-        wait(self.storage.observe(&self.profile, GoalEnding { skills, ..ending }))
+        wait(
+            self.storage
+                .observe(&self.profile, GoalEnding { skills, session: ending.session.clone(), ..*ending }),
+        )
     }
 }

@@ -51,6 +51,8 @@ pub(crate) struct Endpoint {
     host_prices: Prices,
     call_timeout: Duration,
     max_retries: u32,
+    /// Whether the settings say how many calls the server can take at once.
+    has_stated_limit: bool,
     backoff: ExponentialBuilder,
     has_answered: AtomicBool,
     has_warned_of_cut: AtomicBool,
@@ -88,6 +90,7 @@ impl Endpoint {
             call_timeout: settings.call_timeout.map_or(DEFAULT_CALL_TIMEOUT, |timeout| timeout.0),
             host_window: settings.context_length.map_or(UNKNOWN_WINDOW, NonZeroU32::get),
             max_retries: settings.max_retries.unwrap_or(5),
+            has_stated_limit: settings.max_concurrency.is_some(),
             backoff: backoff.with_jitter().without_max_times(),
             has_answered: AtomicBool::new(false),
             has_warned_of_cut: AtomicBool::new(false),
@@ -147,6 +150,19 @@ impl Endpoint {
             Backend::Http(model) => model.call_support(),
             Backend::Host(_) => CallSupport::Reliable,
         }
+    }
+
+    /// How many background calls the server has room for now. It is `None` for a self-hosted server whose limit is not
+    /// stated. Such a server queues what it cannot serve, so its answers prove nothing, and a user's call could not pass
+    /// the background calls in that queue.
+    pub(crate) fn headroom(&self) -> Option<usize> {
+        let is_self_hosted = matches!(&self.backend, Backend::Http(model) if model.may_be_local());
+        (self.has_stated_limit || !is_self_hosted).then(|| self.limiter.headroom(self.common.clock.elapsed()))
+    }
+
+    /// A number that is the same for all the endpoints of one server.
+    pub(crate) fn server_key(&self) -> usize {
+        Arc::as_ptr(&self.limiter).addr()
     }
 
     pub(super) fn prices(&self) -> Prices {
@@ -227,7 +243,12 @@ impl Endpoint {
             let mut error = tokio::select! {
                 biased;
                 outcome = self.attempt(prepared, weight, call, time_left) => match outcome {
-                    Ok(reply) => return Ok(reply),
+                    Ok(reply) => {
+                        if !call.purpose.is_background() {
+                            self.limiter.note_success(clock.elapsed());
+                        }
+                        return Ok(reply);
+                    }
                     Err(error) => error,
                 },
                 () = permit.preempted() => continue,
@@ -235,6 +256,9 @@ impl Endpoint {
             error.message = self.common.secrets.redact(error.message);
             error.retry_after.take_if(|_| !error.kind.is_transient());
             attempt += 1;
+            if error.kind.is_transient() && error.kind != ModelErrorKind::EmptyAnswer {
+                self.limiter.note_strain(clock.elapsed());
+            }
 
             let delay = error.retry_after.or_else(|| delays.next()).unwrap_or_default();
             let retry_at = clock.elapsed().plus(delay);

@@ -22,8 +22,10 @@ const TINY_BYTES: usize = 1 << 10;
 /// The encoded start of a request, which only ever grows at its end.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Buffer {
-    /// The model's name and the tools. Other buffers share this piece, so it is never joined with the rest.
+    /// The model's name and the tools, which other buffers share.
     head: Bytes,
+    /// The system prompt, if other buffers may share that too.
+    system: Option<Bytes>,
     /// The finished pieces, which requests share.
     sealed: Vec<Bytes>,
     /// The bytes that have been written since the last piece was finished.
@@ -35,6 +37,15 @@ pub(super) struct Buffer {
 impl Buffer {
     pub(super) fn after(head: Bytes) -> Self {
         Self { head, ..Self::default() }
+    }
+
+    /// Shares the only sealed piece through `latest`.
+    pub(super) fn share_first_piece(&mut self, latest: &mut Bytes) {
+        let Some(piece) = self.sealed.pop_if(|piece| piece.len() >= TINY_BYTES) else { return };
+        if piece != *latest {
+            *latest = piece;
+        }
+        self.system = Some(latest.clone());
     }
 
     /// Returns the bytes of a buffer that has no head and was never sealed.
@@ -102,7 +113,9 @@ impl Buffer {
     /// How much of the context window the sealed bytes take, in bytes of text. An image counts by its tokens, not by
     /// its size.
     pub(super) fn weight(&self) -> usize {
-        self.head.len() + self.sealed.iter().map(Bytes::len).sum::<usize>() + self.image_bytes.1
+        self.head.len()
+            + self.system.iter().chain(&self.sealed).map(Bytes::len).sum::<usize>()
+            + self.image_bytes.1
             - self.image_bytes.0
     }
 
@@ -115,6 +128,7 @@ impl Buffer {
         Body(
             [&self.head]
                 .into_iter()
+                .chain(&self.system)
                 .chain(&self.sealed)
                 .cloned()
                 .chain([Bytes::from_static(ending.as_bytes())])

@@ -104,6 +104,11 @@ impl Encoder {
         }
     }
 
+    /// Makes a new encoder use the bytes of `latest` for its system prompt if they are the same, or else replaces `latest`.
+    pub(in crate::model) fn share_system(&mut self, latest: &mut Bytes) {
+        self.out.share_first_piece(latest);
+    }
+
     pub(in crate::model) fn push(&mut self, message: &Message) {
         if let Message::Assistant(reply) = message {
             // Servers refuse an assistant message with nothing in it.

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use foldhash::HashMap;
@@ -45,7 +46,7 @@ pub(crate) struct Reference {
     pub(crate) is_precious: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Index {
     /// The number in the name of the file of objects.
     pub(super) generation: u64,
@@ -55,28 +56,46 @@ pub(super) struct Index {
     pub(super) end: u64,
     /// How many bytes of the index are whole.
     pub(super) length: u64,
+    /// The checksum of the last whole batch.
+    pub(super) checksum: [u8; CHECKSUM_BYTES],
 }
 
 impl Index {
     /// Gives `None` if there is no index, or none that can be understood.
-    pub(super) fn read(path: &Path) -> io::Result<Option<Self>> {
-        let bytes = match std::fs::read(path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes?,
-        };
+    pub(super) fn read(mut file: &File) -> io::Result<Option<Self>> {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
         let mut fields = Fields(&bytes);
         let Some((generation, _)) = parse_header(&mut fields) else { return Ok(None) };
         let mut index = Self { generation, length: HEADER_BYTES as u64, ..Self::default() };
         index.spans.reserve(bytes.len() / SPAN_BYTES);
-        while index.add_batch(&mut fields).is_some() {
-            index.length = (bytes.len() - fields.0.len()) as u64;
-        }
+        index.add_batches(fields.0);
         Ok(Some(index))
+    }
+
+    /// Returns the bytes that have been added to the file since this index was read from it, or `None` if it has been
+    /// replaced.
+    pub(super) fn later_bytes(&self, file: &File) -> Option<Vec<u8>> {
+        let (mut header, start) = ([0; HEADER_BYTES], self.length - CHECKSUM_BYTES as u64);
+        file.read_exact_at(&mut header, 0).ok()?;
+        let mut bytes = vec![0; usize::try_from(file.metadata().ok()?.len().checked_sub(start)?).ok()?];
+        file.read_exact_at(&mut bytes, start).ok()?;
+        let is_same =
+            parse_header(&mut Fields(&header))?.0 == self.generation && bytes.starts_with(&self.checksum);
+        is_same.then(|| bytes.split_off(CHECKSUM_BYTES))
+    }
+
+    pub(super) fn add_batches(&mut self, bytes: &[u8]) {
+        let (mut fields, end) = (Fields(bytes), self.length + bytes.len() as u64);
+        while self.add_batch(&mut fields).is_some() {
+            self.length = end - fields.0.len() as u64;
+        }
     }
 
     fn add_batch(&mut self, fields: &mut Fields<'_>) -> Option<()> {
         let batch = fields.bytes()?;
-        (fields.array::<CHECKSUM_BYTES>()? == hash_of(batch)[..CHECKSUM_BYTES]).then_some(())?;
+        self.checksum =
+            fields.array().filter(|sum: &[u8; CHECKSUM_BYTES]| *sum == hash_of(batch)[..CHECKSUM_BYTES])?;
         let mut batch = Fields(batch);
         for _ in 0..batch.number()? {
             let (hash, span) = (batch.array()?, Span { offset: batch.number()?, length: batch.number()? });

@@ -6,6 +6,7 @@
 //! no lock, and a checkpoint costs two syncs however many files it adds.
 
 mod index;
+mod known_indexes;
 mod writer;
 
 use std::fs::File;
@@ -13,12 +14,14 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 pub(crate) use index::{Fields, Reference};
 use index::{Index, Span};
+pub(crate) use known_indexes::KnownIndexes;
 pub(crate) use writer::Writer;
 
 /// The SHA-256 of an object.
@@ -76,9 +79,9 @@ impl Store {
     }
 
     /// Opens the store as it is now. The reader goes on working whatever writers and sweeps do afterwards.
-    pub(crate) fn read(&self) -> io::Result<Reader> {
+    pub(crate) fn read(&self, known: &KnownIndexes) -> io::Result<Reader> {
         let open = || {
-            let index = Index::read(&self.index_path())?.ok_or(io::ErrorKind::NotFound)?;
+            let index = known.read(&self.index_path())?.ok_or(io::ErrorKind::NotFound)?;
             Reader::new(File::open(self.objects_path(index.generation))?, index)
         };
         // A sweep may replace both files between the two reads.
@@ -97,14 +100,14 @@ impl Store {
 /// Reads a store's objects, and checks each against its hash.
 pub(crate) struct Reader {
     objects: File,
-    index: Index,
+    index: Arc<Index>,
 }
 
 impl Reader {
-    fn new(objects: File, mut index: Index) -> io::Result<Self> {
+    fn new(objects: File, mut index: Arc<Index>) -> io::Result<Self> {
         let length = objects.metadata()?.len();
         if index.end > length {
-            index.spans.retain(|_, span| span.end() <= length);
+            Arc::make_mut(&mut index).spans.retain(|_, span| span.end() <= length);
         }
         Ok(Self { objects, index })
     }

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::index::{self, Index, Reference, SPAN_BYTES, Span};
-use super::{BLOCK_BYTES, Hash, Reader, Store, hash_of};
+use super::{BLOCK_BYTES, Hash, KnownIndexes, Reader, Store, hash_of};
 use crate::storage::sync;
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -24,6 +25,8 @@ pub(crate) struct Writer {
     store: Store,
     reader: Reader,
     added: Mutex<Added>,
+    /// Where the last committed object ends.
+    committed_end: u64,
     fsync: bool,
     /// The kernel releases the lock when the process dies.
     _lock: File,
@@ -42,15 +45,26 @@ fn open_private(path: &Path, truncate: bool) -> io::Result<File> {
 
 impl Store {
     /// Waits for the store's lock for as long as `go_on` succeeds, and removes what an interrupted writer left.
-    pub(crate) fn write(&self, fsync: bool, go_on: impl Fn() -> io::Result<()>) -> io::Result<Writer> {
+    pub(crate) fn write(
+        &self,
+        known: &KnownIndexes,
+        fsync: bool,
+        go_on: impl Fn() -> io::Result<()>,
+    ) -> io::Result<Writer> {
         let lock = self.lock(fsync, go_on)?;
-        let index = Index::read(&self.index_path())?.filter(|it| self.objects_path(it.generation).is_file());
+        let index = known.read(&self.index_path())?.filter(|it| self.objects_path(it.generation).is_file());
         let index = index.unwrap_or_default();
-        self.remove_files(Some(&index).filter(|index| index.length > 0))?;
+        self.remove_files(Some(&*index).filter(|index| index.length > 0))?;
         let objects = open_private(&self.objects_path(index.generation), false)?;
         let added = Mutex::new(Added { end: index.end, ..Added::default() });
-        let writer =
-            Writer { store: self.clone(), reader: Reader::new(objects, index)?, added, fsync, _lock: lock };
+        let writer = Writer {
+            store: self.clone(),
+            committed_end: index.end,
+            reader: Reader::new(objects, index)?,
+            added,
+            fsync,
+            _lock: lock,
+        };
         writer.drop_uncommitted()?;
         Ok(writer)
     }
@@ -103,7 +117,7 @@ impl Writer {
 
     /// Makes every object count as missing, so that it is stored again. This is for a store that has shown damage.
     pub(crate) fn distrust_objects(&mut self) {
-        self.reader.index.spans.clear();
+        Arc::make_mut(&mut self.reader.index).spans.clear();
     }
 
     pub(crate) fn add(&self, bytes: &[u8]) -> io::Result<Hash> {
@@ -169,7 +183,7 @@ impl Writer {
         file.set_len(index.length)?;
         file.write_all_at(&bytes, index.length)?;
         // Other processes can read the batch from here on, so its objects must stay even if a sync fails.
-        self.reader.index.end = end;
+        self.committed_end = end;
         if must_sync {
             self.sync(&file)?;
         }
@@ -246,8 +260,8 @@ impl Writer {
     }
 
     fn drop_uncommitted(&self) -> io::Result<()> {
-        let Reader { objects, index } = &self.reader;
-        if objects.metadata()?.len() > index.end { objects.set_len(index.end) } else { Ok(()) }
+        let (objects, end) = (&self.reader.objects, self.committed_end);
+        if objects.metadata()?.len() > end { objects.set_len(end) } else { Ok(()) }
     }
 }
 

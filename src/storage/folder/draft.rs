@@ -2,6 +2,7 @@
 //! when it was first read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{ChangeContext, Root, disk};
 use crate::base::error::{Error, Result};
@@ -16,6 +17,8 @@ const MAX_BYTES: usize = 1 << 30;
 #[derive(Clone)]
 pub(crate) struct Draft {
     root: Root,
+    /// The new contents of existing files that earlier changes of the same group have yet to write.
+    pending: Arc<BTreeMap<String, Option<Content>>>,
     edits: BTreeMap<String, Edit>,
     /// The content that each write replaced, in order, so that a failed attempt can be undone.
     undo_log: Vec<(String, Option<Content>)>,
@@ -28,8 +31,12 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(super) fn new(root: Root) -> Self {
+        Self::after(root, Arc::default())
+    }
+
+    pub(super) fn after(root: Root, pending: Arc<BTreeMap<String, Option<Content>>>) -> Self {
         let (edits, undo_log, summary, undoes) = Default::default();
-        Self { root, edits, undo_log, bytes_read: 0, summary, undoes }
+        Self { root, pending, edits, undo_log, bytes_read: 0, summary, undoes }
     }
 
     /// Runs `work`, and undoes its writes if it fails.
@@ -80,7 +87,11 @@ impl Draft {
 
     /// The edit of a path. The first use of a path reads it from the disk.
     fn edit(&mut self, path: &str) -> Result<&mut Edit> {
-        let before = if self.edits.contains_key(path) { None } else { disk::load(&self.root, path)? };
+        let before = match self.pending.get(path) {
+            _ if self.edits.contains_key(path) => None,
+            Some(content) => content.clone(),
+            None => disk::load(&self.root, path)?,
+        };
         self.bytes_read += before.as_ref().map_or(0, |content| content.bytes.len());
         if self.bytes_read > MAX_BYTES || self.edits.len() > MAX_PATHS {
             return Err(Error::InvalidInput(format!(
@@ -196,7 +207,7 @@ impl Draft {
 
     /// Like [`Draft::files`], but reads the disk without this draft's edits.
     pub(crate) fn original_files(&self, folder: &str) -> Result<Files> {
-        Self::new(self.root.clone()).files(folder)
+        Self::after(self.root.clone(), self.pending.clone()).files(folder)
     }
 
     /// Makes `folder` hold exactly these files.

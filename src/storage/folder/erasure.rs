@@ -10,7 +10,8 @@ use crate::storage::removal;
 impl Folder {
     /// Removes the rows and the files of a profile that has no session left. No change is written in the meantime.
     pub(crate) fn erase(&self, profile: &str, now: Timestamp) -> Result<()> {
-        let _held = self.lock_for_writing()?;
+        let access = self.lock_for_writing()?;
+        access.held.remove_token();
         wait(self.shared.storage.erase(profile, now))?;
         let (home, layout) = (&self.shared.root.home, Layout::of(profile));
         // The home may have been used with SQLite and with several databases, each of which has a cache.

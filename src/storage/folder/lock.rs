@@ -41,6 +41,11 @@ impl Lock {
         self.path.metadata().is_ok_and(|file| file.len() > 0)
     }
 
+    /// The file that holds the version of the skills under this lock.
+    pub(super) fn token_path(&self) -> PathBuf {
+        self.path.with_extension("version")
+    }
+
     pub(super) fn shared(&self) -> Result<Held<'_>> {
         let guard = self.threads.try_read_for(LONGEST_WAIT).ok_or_else(busy)?;
         Ok(Held {
@@ -112,6 +117,10 @@ impl Lock {
 impl Held<'_> {
     pub(super) fn is_dirty(&self) -> Result<bool> {
         self.file.metadata().map(|file| file.len() > 0).map_err(|cause| failed(&self.lock.path, &cause))
+    }
+
+    pub(super) fn remove_token(&self) {
+        let _ = std::fs::remove_file(self.lock.token_path());
     }
 
     pub(super) fn mark(&self, dirty: bool) -> Result<()> {

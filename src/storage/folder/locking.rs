@@ -17,7 +17,7 @@ use crate::learning::changes::{Layout, is_within, parent};
 /// The lock on one profile's own files.
 pub(super) struct ProfileLock {
     profile: Arc<str>,
-    lock: Lock,
+    pub(super) lock: Lock,
 }
 
 impl ProfileLock {
@@ -103,6 +103,8 @@ impl Folder {
     fn roll_back_home<'a>(&self, held: Held<'a>) -> Result<WriteAccess<'a>> {
         let (storage, access) =
             (&self.shared.storage, WriteAccess { profile: None, held, _shared_home: None });
+        // Not all that holds this lock writes through a change.
+        access.held.remove_token();
         if self.needs_roll_back(&access.held)? {
             access.held.mark(true)?;
             self.roll_back(&access, &wait(storage.unconfirmed(None))?)?;

@@ -9,10 +9,12 @@ mod bulk;
 mod disk;
 mod draft;
 mod erasure;
+mod group;
 mod lock;
 mod locking;
 mod mirror;
 mod outside;
+mod skills_version;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use super::cluster::Cluster;
 use super::{Pending, Storage};
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{Change, ChangeId, Content, Edit, Layout, SHARED_SKILLS, Source, scope_of};
+use group::{edits_of, net_edits};
 use lock::Lock;
 use locking::{ProfileLock, Versions, WriteAccess};
 use mirror::Mirror;
@@ -32,6 +35,7 @@ pub(crate) use super::ordinary::read_ordinary as read_file;
 pub(crate) use disk::MAX_FILE_BYTES;
 pub(super) use disk::nonblocking;
 pub(crate) use draft::Draft;
+pub(crate) use skills_version::SkillsVersion;
 
 /// How many times a change is planned, if a person keeps saving one of its files in the meantime.
 const MAX_PLANS: u32 = 3;
@@ -173,21 +177,8 @@ impl Folder {
                 }
                 continue;
             }
-            access.held.mark(true)?;
-            match self.commit(&change) {
-                Ok(Some(id)) => {
-                    // If the mark cannot be cleared, the next reader simply finds nothing to roll back.
-                    let _ = access.held.mark(false);
-                    return Ok((value, Some(id)));
-                }
-                Ok(None) => self.roll_back(&access, &[])?,
-                Err(error) => {
-                    // If only the last sync failed, the ledger lists the change, and so its files must stay.
-                    let unconfirmed = wait(self.shared.storage.unconfirmed(access.profile));
-                    // If the rollback fails, the lock stays marked, and its next holder tries again.
-                    let _ = self.roll_back(&access, unconfirmed.as_ref().unwrap_or(&change.edits));
-                    return Err(error);
-                }
+            if let Some(mut ids) = self.commit(&access, &[change])? {
+                return Ok((value, ids.pop()));
             }
         }
         Err(Error::Conflict(
@@ -219,24 +210,46 @@ impl Folder {
         disk::apply(&self.shared.root, &steps, self.shared.fsync).map(|()| Some(id))
     }
 
-    /// Commits a change to the ledger and the home's files. Returns `None` if a file is no longer as the plan found it.
-    fn commit(&self, change: &Arc<Change>) -> Result<Option<ChangeId>> {
-        let id = wait(self.shared.storage.prepare(change.clone()))?;
-        for edit in &change.edits {
+    /// Commits changes to the ledger and the home's files, either all or none. Returns `None` if a file is no longer as
+    /// the plans found it.
+    fn commit(&self, access: &WriteAccess<'_>, changes: &[Arc<Change>]) -> Result<Option<Vec<ChangeId>>> {
+        let edits = net_edits(edits_of(changes));
+        access.held.mark(true)?;
+        access.outdate_skills_version(&edits);
+        match self.write(changes, &edits) {
+            Ok(Some(ids)) => {
+                // If the mark cannot be cleared, the next reader simply finds nothing to roll back.
+                let _ = access.held.mark(false);
+                Ok(Some(ids))
+            }
+            Ok(None) => self.roll_back(access, &[]).map(|()| None),
+            Err(error) => {
+                // If only the last sync failed, the ledger lists the changes, and so their files must stay.
+                let unconfirmed = wait(self.shared.storage.unconfirmed(access.profile));
+                // If the rollback fails, the lock stays marked, and its next holder tries again.
+                let _ = self.roll_back(access, unconfirmed.as_ref().unwrap_or(&edits));
+                Err(error)
+            }
+        }
+    }
+
+    fn write(&self, changes: &[Arc<Change>], edits: &[Edit]) -> Result<Option<Vec<ChangeId>>> {
+        let ids = wait(self.shared.storage.prepare(changes.to_vec()))?;
+        for edit in edits {
             if disk::load(&self.shared.root, &edit.path)? != edit.before {
                 return Ok(None);
             }
         }
-        let steps = change.edits.iter().map(|edit| (&*edit.path, edit.before.as_ref(), edit.after.as_ref()));
+        let steps = edits.iter().map(|edit| (&*edit.path, edit.before.as_ref(), edit.after.as_ref()));
         disk::apply(&self.shared.root, &Vec::from_iter(steps), self.shared.fsync)?;
-        wait(self.shared.storage.confirm(id)).map(|()| Some(id))
+        wait(self.shared.storage.confirm(ids.clone())).map(|()| Some(ids))
     }
 
-    /// Undoes the edits of an unconfirmed change. A file that does not hold what the change wrote is left alone,
+    /// Undoes the edits of unconfirmed changes. A file that does not hold what they wrote is left alone,
     /// because a person may have edited it since.
     fn roll_back(&self, access: &WriteAccess<'_>, edits: &[Edit]) -> Result<()> {
-        let mut steps = Vec::new();
-        for edit in edits {
+        let (edits, mut steps) = (net_edits(edits), Vec::new());
+        for edit in &edits {
             disk::remove_temporary_file(&self.shared.root, &edit.path);
             // A new folder gets its permissions in a second step, and the crash may have come before that step.
             let is_new_folder = |now: &Option<Content>| {

@@ -153,6 +153,13 @@ impl Db for Link<'_> {
     fn journal_query(&self) -> &'static str {
         "SELECT position, lines FROM records WHERE session = ?1 AND position >= ?2 ORDER BY position LIMIT ?3"
     }
+
+    fn batches(&mut self, session: i64, position: i64, limit: usize, sink: Sink<'_>) -> Outcome<()> {
+        let query = "SELECT position, lines FROM records WHERE session = ?1 AND position >=
+                (SELECT coalesce(max(position), 0) FROM records WHERE session = ?1 AND position <= ?2)
+            ORDER BY position LIMIT ?3";
+        self.each(query, crate::storage::sql::cells![session, position, limit], sink)
+    }
 }
 
 /// Whether trying again may help. These SQLSTATE classes cover a lost connection, a standby server, a deadlock, a lack

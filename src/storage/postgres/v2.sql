@@ -31,6 +31,8 @@ CREATE TABLE days_of_use (
     PRIMARY KEY (profile, day)
 );
 
+ALTER TABLE reviews ADD COLUMN bookmark TEXT;
+
 ALTER TABLE trials ADD COLUMN model TEXT;
 UPDATE trials SET model = CAST(log AS JSON) -> 'subject' ->> 'model';
 ALTER TABLE trials DROP CONSTRAINT trials_pkey, ADD PRIMARY KEY (profile, skill, of_edits, model);

@@ -42,7 +42,7 @@ pub(in crate::storage) const TABLES: [Table; 26] = {
         table("skill_usage", "profile, skill, uses, edits, last_used, last_edited"),
         table(
             "reviews",
-            "session, memory_reviewed, skills_reviewed, memory_due, skills_due, failures, retry_at, empty_reviews, passed_over",
+            "session, memory_reviewed, skills_reviewed, memory_due, skills_due, failures, retry_at, empty_reviews, passed_over, bookmark",
         ),
         table("overlap_notes", "key, profile, note"),
         table("timetables", "profile, first_check, curated, swept, active, paused"),

@@ -16,12 +16,12 @@ columns!(SkillUsage { uses, edits, last_used, last_edited });
 columns!(Touch { step, actor: Json, session });
 
 impl<B: Backend> Ledger for B {
-    fn prepare(&self, change: Arc<Change>) -> Pending<ChangeId> {
-        self.write(Box::new(move |db| prepare(db, &change)))
+    fn prepare(&self, changes: Vec<Arc<Change>>) -> Pending<Vec<ChangeId>> {
+        self.write(Box::new(move |db| changes.iter().map(|change| prepare(db, change)).collect()))
     }
 
-    fn confirm(&self, step: ChangeId) -> Pending<()> {
-        self.write(Box::new(move |db| confirm(db, step)))
+    fn confirm(&self, steps: Vec<ChangeId>) -> Pending<()> {
+        self.write(Box::new(move |db| steps.into_iter().try_for_each(|step| confirm(db, step))))
     }
 
     fn has_unconfirmed(&self) -> Pending<bool> {

@@ -114,6 +114,10 @@ pub(crate) trait Db {
 
     /// A query for the `position` and `lines` of up to `?3` batches of session `?1`, in order from position `?2`.
     fn journal_query(&self) -> &'static str;
+
+    /// Gives the `position` and `lines` of up to `limit` batches of a session, in order. The first is the last batch that
+    /// starts at or before `position`. The time does not depend on how many come before that one.
+    fn batches(&mut self, session: i64, position: i64, limit: usize, sink: Sink<'_>) -> Outcome<()>;
 }
 
 impl dyn Db + '_ {

@@ -106,6 +106,12 @@ impl<B: Backend> Reviews for B {
         self.write_unsynced(Box::new(move |db| claim(db, &id)))
     }
 
+    fn review_bookmark(&self, id: &SessionId) -> Pending<Option<String>> {
+        let query = "SELECT bookmark FROM reviews JOIN sessions ON key = session WHERE id = ?1 AND bookmark IS NOT NULL";
+        let found = self.select(query, cells![id]);
+        Box::pin(async { Ok(found.await?.pop()) })
+    }
+
     fn finish_review(&self, id: &SessionId, ending: ReviewEnding) -> Pending<()> {
         let id = id.clone();
         self.write(Box::new(move |db| finish(db, &id, ending)))
@@ -152,7 +158,10 @@ fn finish(db: &mut dyn Db, id: &SessionId, ending: ReviewEnding) -> Outcome<()> 
         return Ok(());
     }
     match ending {
-        ReviewEnding::Reviewed { through, saved, overlaps } => {
+        ReviewEnding::Reviewed { through, saved, overlaps, bookmark } => {
+            if let Some(bookmark) = bookmark {
+                db.run("UPDATE reviews SET bookmark = ?2 WHERE session = ?1", cells![key, bookmark])?;
+            }
             db.run(
                 "UPDATE reviews SET memory_reviewed = greatest(memory_reviewed, ?2), skills_reviewed = greatest(skills_reviewed, ?3),
                     failures = 0, retry_at = 0, empty_reviews = ?4 * (empty_reviews + 1) WHERE session = ?1",

@@ -30,6 +30,29 @@ impl<B: Backend> Sessions for B {
         self.look(Box::new(move |db| read(db, &profile, &id)))
     }
 
+    fn read_from(&self, profile: &str, id: &SessionId, position: u64) -> Pending<StoredSession> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.look(Box::new(move |db| read_from(db, &profile, &id, position)))
+    }
+
+    fn header(&self, profile: &str, id: &SessionId) -> Pending<Header> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.look(Box::new(move |db| header(db, &profile, &id).map(|(_, header, _)| header)))
+    }
+
+    fn last_records(&self, profile: &str, id: &SessionId, count: u64) -> Pending<(Vec<Record>, bool)> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.look(Box::new(move |db| {
+            let (key, mut last_batch) = (key_of(db, &profile, &id)?, 0);
+            db.batches(key, i64::MAX, 1, &mut |row| {
+                last_batch = i64::from_row(&mut row.into_iter())?;
+                Ok(false)
+            })?;
+            let from = u64::try_from(last_batch).unwrap_or(0).saturating_sub(count);
+            Ok((records(db, key, &id, from, usize::MAX)?, from == 0))
+        }))
+    }
+
     fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>> {
         let (profile, id) = (profile.to_owned(), id.clone());
         let read = self.look(Box::new(move |db| {
@@ -126,22 +149,30 @@ columns!(Header {
 columns!(SessionInfo { id, turns, title, goal: Json, workspace, folders: Json, metadata: Json, created, updated } and { live: false });
 
 pub(super) fn read(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<StoredSession> {
+    read_from(db, profile, id, 0)
+}
+
+fn read_from(db: &mut dyn Db, profile: &str, id: &SessionId, position: u64) -> Outcome<StoredSession> {
+    let (key, header, empty_reviews) = header(db, profile, id)?;
+    Ok(StoredSession {
+        header,
+        records: records(db, key, id, position, usize::MAX)?,
+        empty_reviews: empty_reviews.unwrap_or_default(),
+    })
+}
+
+/// Reads a session's key, its header, and how many of its reviews in a row have saved nothing.
+fn header(db: &mut dyn Db, profile: &str, id: &SessionId) -> Outcome<(i64, Header, Option<u32>)> {
     let found = db.first(
         "SELECT key, id, profile, workspace, folders, metadata, budget, created, system, json, thread, memory_instruction, parent, project, empty_reviews
          FROM sessions JOIN prefixes ON prefixes.session = key JOIN tool_lists ON hash = tools
          LEFT JOIN reviews ON reviews.session = key WHERE id = ?1 AND profile = ?2",
         cells![id, profile],
     )?;
-    let (key, header, empty_reviews): (_, _, Option<u32>) =
-        found.ok_or_else(|| Error::SessionNotFound(id.clone()))?;
-    Ok(StoredSession {
-        header,
-        records: records(db, key, id, 0, usize::MAX)?,
-        empty_reviews: empty_reviews.unwrap_or_default(),
-    })
+    Ok(found.ok_or_else(|| Error::SessionNotFound(id.clone()))?)
 }
 
-/// Reads whole batches from the position `from`, and stops once it has read at least `bytes_left`.
+/// Reads from the position `from`, and stops at the end of a batch once it has read at least `bytes_left`.
 fn records(
     db: &mut dyn Db,
     key: i64,
@@ -158,12 +189,15 @@ fn records(
         )))
     };
     // The limit on rows only saves the server from sending many rows that will not be read.
-    let read = db.each(db.journal_query(), cells![key, from as i64, bytes_left / 256 + 1], &mut |row| {
+    let mut is_first = true;
+    let read = db.batches(key, from as i64, bytes_left / 256 + 2, &mut |row| {
         let (position, lines) = <(i64, String)>::from_row(&mut row.into_iter())?;
-        if position as u64 != from + records.len() as u64 {
+        let earlier = (from + records.len() as u64).checked_sub(position as u64);
+        let Some(earlier) = earlier.filter(|earlier| std::mem::take(&mut is_first) || *earlier == 0) else {
             return Err(damaged(records.len(), "missing"));
-        }
-        for record in serde_json::Deserializer::from_str(&lines).into_iter() {
+        };
+        let lines = lines.splitn(earlier as usize + 1, '\n').nth(earlier as usize).unwrap_or_default();
+        for record in serde_json::Deserializer::from_str(lines).into_iter() {
             records.push(record.map_err(|cause| damaged(records.len(), &format!("damaged ({cause})")))?);
         }
         bytes_left = bytes_left.saturating_sub(lines.len());

@@ -84,6 +84,10 @@ impl Db for Link<'_> {
             (SELECT record FROM placed WHERE session = ?1 UNION ALL SELECT record FROM recent WHERE session = ?1)
          ORDER BY key LIMIT ?3"
     }
+
+    fn batches(&mut self, session: i64, position: i64, limit: usize, sink: Sink<'_>) -> Outcome<()> {
+        super::batches::read(self, session, position, limit, sink)
+    }
 }
 
 /// Why the database cannot be written, although it may be sound.

@@ -2,6 +2,7 @@
 //!
 //! One thread writes, another reads and a third syncs, so the disk never blocks an actor's thread.
 
+mod batches;
 mod connection;
 mod deletion;
 mod journal;

@@ -22,6 +22,9 @@ UPDATE reviews SET passed_over = max(memory_reviewed, skills_reviewed),
     memory_reviewed = min(memory_reviewed, memory_due), skills_reviewed = min(skills_reviewed, skills_due)
 WHERE memory_reviewed > memory_due OR skills_reviewed > skills_due;
 
+-- What the session's reviews have read of its journal so far, as JSON. A review that finds none reads it all.
+ALTER TABLE reviews ADD COLUMN bookmark TEXT;
+
 -- The profile with which a host's value is erased.
 ALTER TABLE host_values ADD COLUMN profile TEXT;
 UPDATE host_values SET profile = json_extract(value, '$.about.profile') WHERE name = 'host sedulo tokens';

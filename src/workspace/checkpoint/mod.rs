@@ -212,7 +212,7 @@ impl Checkpoints {
         let turn = self.stores.turn_at(&self.store).await;
         self.run(move |this, stop| {
             // No session can take a checkpoint, and so none can begin to write, while the lock is held.
-            let (_turn, writer) = (turn, this.store.write(false, || stop.check_wait())?);
+            let (_turn, writer) = (turn, this.store.write(&this.stores.indexes, false, || stop.check_wait())?);
             let (saved, target) = (load(writer.reader(), saved)?, load(writer.reader(), target)?);
             let (steps, mut unsaved) = restore::plan(&saved, &target);
             unsaved.extend(apply(this.workspace.root(), &steps, writer.reader(), stop)?);
@@ -314,7 +314,7 @@ impl Checkpoints {
     }
 
     fn read(&self) -> Outcome<Reader> {
-        self.store.read().map_err(gone_if_not_found)
+        self.store.read(&self.stores.indexes).map_err(gone_if_not_found)
     }
 
     async fn run<T: Send + 'static>(

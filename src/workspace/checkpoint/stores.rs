@@ -8,12 +8,13 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use crate::storage::checkpoints::Store;
+use crate::storage::checkpoints::{KnownIndexes, Store};
 
 const SWEEP_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct CheckpointStores {
+    pub(super) indexes: KnownIndexes,
     queues: Mutex<HashMap<Store, Weak<tokio::sync::Mutex<()>>>>,
     /// For each profile's folder, when it was last swept and how many bytes may be added before the next sweep.
     sweeps: Mutex<HashMap<PathBuf, (Timestamp, u64)>>,

@@ -11,7 +11,7 @@ use super::Stop;
 use super::snapshot::Snapshot;
 use crate::base::id::SessionId;
 use crate::config::Settings;
-use crate::storage::checkpoints::{Reference, Store};
+use crate::storage::checkpoints::{KnownIndexes, Reference, Store};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
@@ -76,7 +76,7 @@ impl Sweep<'_> {
         deleted: Option<&SessionId>,
         wait: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
-        let writer = store.write(self.settings.storage.fsync, wait)?;
+        let writer = store.write(&KnownIndexes::default(), self.settings.storage.fsync, wait)?;
         let mut references = writer.reader().references().to_vec();
         references.retain(|reference| reference.at >= self.expiry() && Some(&reference.session) != deleted);
         let working = self.working.filter(|(own, _)| *own == store).map(|(_, session)| session);

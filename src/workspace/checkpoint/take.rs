@@ -22,7 +22,7 @@ const MAX_READING_TIME: Duration = Duration::from_secs(20);
 /// Takes a checkpoint, and also gives the number of bytes that the store grew by.
 pub(super) fn take(of: &Checkpoints, options: Options, stop: &Stop) -> io::Result<(Taken, u64)> {
     let root = Dir::open_ambient_dir(of.workspace.root(), cap_std::ambient_authority())?;
-    let mut writer = of.store.write(of.settings.storage.fsync, || stop.check_wait())?;
+    let mut writer = of.store.write(&of.stores.indexes, of.settings.storage.fsync, || stop.check_wait())?;
     let latest = writer.reader().references().last().cloned();
     let cache = latest.as_ref().map(|latest| Snapshot::load(writer.reader(), latest.id)).transpose();
     let cache = cache.inspect_err(|_| writer.distrust_objects()).ok().flatten().unwrap_or_default();
