@@ -22,28 +22,25 @@ fn sedulo(home: &Path, args: &[&str]) -> Command {
 
 fn main() -> Outcome<()> {
     println!("stored sessions | new: CPU ms, KiB | resumed: CPU ms, KiB");
-    for (rounds, each) in [(1, 100), (50, 2000)] {
+    for sessions in ["100", "100000"] {
         let (home, workspace) = (tempfile::tempdir()?, tempfile::tempdir()?);
         let (home, folder) = (home.path(), workspace.path().to_str().ok_or("the path is not UTF-8")?);
-        let fill = [
-            "load",
-            "--sessions",
-            &each.to_string(),
-            "--tool-calls",
-            "0",
-            "--latency-ms",
-            "0",
-            "--workspace",
-            folder,
-        ];
-        for _ in 0..rounds {
-            sedulo(home, &fill).status()?.success().then_some(()).ok_or("the load run failed")?;
-        }
-        let listed = sedulo(home, &["sessions", "list", "--json"]).stdout(Stdio::piped()).output()?.stdout;
+        let fill = ["load", "--json", "--keep", "--rate", "200", "--tool-calls", "0", "--latency-ms", "0"];
+        let mut load = sedulo(home, &fill);
+        let filled =
+            load.args(["--sessions", sessions, "--workspace", folder]).stdout(Stdio::piped()).output()?;
+        filled.status.success().then_some(()).ok_or("the load run failed")?;
+        let report: serde_json::Value = serde_json::from_slice(&filled.stdout)?;
+        let profile = report["kept_profiles"][0].as_str().ok_or("the load run kept no profile")?;
+        let list = ["sessions", "list", "--json", "--profile", profile];
+        let listed = sedulo(home, &list).stdout(Stdio::piped()).output()?.stdout;
         let listed: Vec<serde_json::Value> = serde_json::from_slice(&listed)?;
         let old = |run: usize| listed[listed.len() - 1 - run]["id"].as_str().unwrap_or_default();
-        let new = median(|_| first_request(home, &["ask", "hello", "--workspace", folder]))?;
-        let resumed = median(|run| first_request(home, &["ask", "hello", "--session", old(run)]))?;
+        let new =
+            median(|_| first_request(home, &["ask", "hello", "--profile", profile, "--workspace", folder]))?;
+        let resumed = median(|run| {
+            first_request(home, &["ask", "hello", "--profile", profile, "--session", old(run)])
+        })?;
         println!("{:15} | {:.1}, {} | {:.1}, {}", listed.len(), new.0, new.1, resumed.0, resumed.1);
     }
     Ok(())

@@ -69,15 +69,15 @@ mod workspace;
 pub use actors::shared::feed::Feed;
 pub use api::Eval;
 pub use api::{
-    Changes, Curator, CuratorStatus, Diff, Finding, McpListing, Memory, Profile, Proposals, Redactor, Report,
-    Rewind, Running, Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
+    Case, Cases, Changes, Curator, CuratorStatus, Diff, Finding, McpListing, Memory, Profile, Proposals,
+    Redactor, Report, Rewind, Running, Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
 };
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};
 pub use base::metadata::Metadata;
 pub use base::model_error::{ModelError, ModelErrorKind};
 pub use config::{McpServerSpec, parse_duration};
-pub use events::{DailyUsage, Event, EventKind, Events, Stats};
+pub use events::{CallTiming, DailyUsage, Event, EventKind, Events, Monitor, Stats, Wait};
 pub use goal::{
     AuditFinding, Budget, CheckOutcome, CheckResult, FileChange, FileChangeKind, FindingKind, Goal,
     GoalOutcome, GoalState, GoalStatus, JudgeFailure, MetricOutcome, Score, Todo, TodoStatus, Verdict,

@@ -16,6 +16,7 @@ mod host;
 mod interface;
 mod layers;
 mod learning;
+mod load;
 mod manual;
 mod model;
 #[cfg(all(feature = "postgres", feature = "server"))]

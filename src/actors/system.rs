@@ -30,6 +30,7 @@ use super::skill_store::SkillStore;
 use crate::base::disk_threads::{POOL_THREADS, for_profile};
 use crate::base::error::{Error, Result};
 use crate::base::fair_semaphore::{FairSemaphore, Reserve};
+use crate::base::wait_total::WaitTotal;
 use crate::config::{RuntimeSettings, Settings};
 use crate::library::Library;
 use crate::storage::Header;
@@ -132,10 +133,11 @@ pub(crate) struct Threads {
 
 impl Threads {
     /// Starts the threads, and blocks until they are running.
-    pub(crate) fn start(settings: &RuntimeSettings) -> Result<Self> {
+    pub(crate) fn start(settings: &RuntimeSettings, check_waits: WaitTotal) -> Result<Self> {
         let worker_count =
             settings.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let check_permits = FairSemaphore::new(settings.max_concurrent_checks.get(), Reserve::AboveLimit);
+        let check_permits = FairSemaphore::new(settings.max_concurrent_checks.get(), Reserve::AboveLimit)
+            .timed_by(check_waits);
         // The executors are made here, where running out of file descriptors is an error and not a panic in actix. The
         // two beyond the workers' are for the system's own thread and the background thread.
         let executors: io::Result<Vec<_>> =

@@ -20,7 +20,7 @@ use crate::base::clock::{Clock, ManualClock};
 use crate::base::error::{Error, Result};
 use crate::base::secrets::Secrets;
 use crate::config::{self, Environment, Loaded};
-use crate::events::Meter;
+use crate::events::{Meter, Monitor, Wait};
 use crate::learning::changes::TOP_FOLDERS;
 use crate::model::{
     Common, DailyBudgets, HostModels, Model, ModelHook, Models, add_header_secrets, add_variable_secrets,
@@ -48,6 +48,7 @@ pub struct RuntimeBuilder {
     built_in_tools: ToolChoice,
     checks: Vec<(String, HostCheck)>,
     hook: Option<Box<dyn ErasedHook>>,
+    monitor: Option<Arc<dyn Monitor>>,
     clock: Clock,
     serving: bool,
 }
@@ -138,6 +139,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Sets the monitor that is told how long each model call took and when each turn ends. A runtime has one, so this
+    /// replaces any earlier one.
+    pub fn monitor(mut self, monitor: Arc<dyn Monitor>) -> Self {
+        self.monitor = Some(monitor);
+        self
+    }
+
     /// Makes the runtime suit a long-running host, such as a server.
     ///
     /// A serving runtime leaves its goals active when it shuts down. It also continues the goals, messages and reviews
@@ -193,7 +201,7 @@ impl RuntimeBuilder {
         let tools = Toolbox::new(tools::built_in().into_iter().chain(self.tools).collect())?;
         settings.check_tool_names(tools.specs(), &tools.toolsets())?;
         let (tools, host_checks) = (self.built_in_tools.for_runtime(tools)?, HostChecks::new(self.checks)?);
-        let meter = Arc::new(Meter::default());
+        let meter = Arc::new(Meter::new(self.monitor));
         let hook_timeout = settings.base.runtime.hook_timeout.0;
         let hook = self.hook.map(|hook| Arc::new(HookRunner::new(hook, hook_timeout, secrets.clone())));
         let common = Common {
@@ -228,7 +236,8 @@ impl RuntimeBuilder {
             file_systems: Arc::default(),
             closing: CancellationToken::new(),
         };
-        let threads = Threads::start(&settings.base.runtime)?;
+        let threads =
+            Threads::start(&settings.base.runtime, services.meter.waits_for(Wait::CheckLimit).clone())?;
         let core = Arc::new(Core {
             services: Arc::new(services),
             threads,

@@ -1,6 +1,7 @@
 //! The public handles: `Runtime`, `Profile`, `Session` and `Table`.
 
 mod builder;
+mod cases;
 mod checkpoints;
 mod core;
 mod housekeeping;
@@ -14,6 +15,7 @@ mod session;
 mod table;
 
 pub use builder::RuntimeBuilder;
+pub use cases::{Case, Cases};
 pub use checkpoints::{Diff, Rewind};
 pub use profile::Eval;
 pub use profile::{

@@ -7,6 +7,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::wait_total::WaitTotal;
+
 /// Clones share the same permits.
 #[derive(Clone)]
 pub(crate) struct FairSemaphore(Arc<Mutex<State>>);
@@ -33,6 +35,7 @@ struct State {
     counter: u64,
     first_profile: Option<Arc<str>>,
     has_second_profile: bool,
+    waited: Option<WaitTotal>,
 }
 
 /// How many permits a profile holds, and then when that last changed.
@@ -65,7 +68,14 @@ impl FairSemaphore {
             counter: 0,
             first_profile: None,
             has_second_profile: false,
+            waited: None,
         })))
+    }
+
+    /// Adds the time that requests wait for a permit to `total`.
+    pub(crate) fn timed_by(self, total: WaitTotal) -> Self {
+        self.0.lock().waited = Some(total);
+        self
     }
 
     pub(crate) fn taken(&self) -> usize {
@@ -104,6 +114,8 @@ impl FairSemaphore {
         let (grant, granted) = oneshot::channel();
         let request = self.0.lock().enqueue(profile, grant);
         let permit = FairPermit { semaphore: self.clone(), profile: profile.clone(), request };
+        let total = self.0.lock().waited.clone();
+        let _waiting = total.as_ref().map(WaitTotal::begin);
         let _ = granted.await;
         permit
     }

@@ -13,3 +13,4 @@ pub(crate) mod model_error;
 pub(crate) mod secrets;
 pub(crate) mod text;
 pub(crate) mod timeout;
+pub(crate) mod wait_total;

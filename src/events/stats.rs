@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::{EventKind, Monitor};
 use crate::base::id::SessionId;
+use crate::base::wait_total::WaitTotal;
 use crate::transcript::{Purpose, Usage};
 
 /// What a runtime has done since it was built.
@@ -31,7 +34,28 @@ pub struct Stats {
     pub reviews_failed: u64,
     /// The token usage of all calls, by purpose. It includes those that were cut off.
     pub tokens: BTreeMap<Purpose, Usage>,
+    /// How long sessions have waited for each thing, added up over all sessions. Background work is left out.
+    pub waits: BTreeMap<Wait, Duration>,
 }
+
+/// Something that a session waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Wait {
+    /// The model's reply, or the pause before a failed request is made again.
+    Model,
+    /// A place under `model.max_concurrency`.
+    ModelLimit,
+    /// The storage's commits and syncs.
+    Storage,
+    /// A place under `runtime.max_concurrent_checks`.
+    CheckLimit,
+    /// A place under `runtime.max_live_sessions`.
+    SessionLimit,
+}
+
+const WAITS: [Wait; 5] = [Wait::Model, Wait::ModelLimit, Wait::Storage, Wait::CheckLimit, Wait::SessionLimit];
 
 /// What one kind of model call cost a profile on one day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -69,6 +93,8 @@ pub(crate) struct Meter {
     pub(crate) model_retries: Counter,
     pub(crate) reviews_finished: Counter,
     pub(crate) reviews_failed: Counter,
+    waits: [WaitTotal; WAITS.len()],
+    pub(crate) monitor: Option<Arc<dyn Monitor>>,
 }
 
 #[derive(Debug, Default)]
@@ -81,6 +107,24 @@ impl Counter {
 }
 
 impl Meter {
+    pub(crate) fn new(monitor: Option<Arc<dyn Monitor>>) -> Self {
+        Self { monitor, ..Self::default() }
+    }
+
+    pub(crate) fn waits_for(&self, wait: Wait) -> &WaitTotal {
+        &self.waits[wait as usize]
+    }
+
+    /// Shows a stored event to the host's monitor, if it is a milestone.
+    pub(crate) fn show(&self, session: &SessionId, event: &EventKind) {
+        use EventKind::{GoalFinished, JudgeFailed, TurnFinished, Verdict};
+        if let (Some(monitor), TurnFinished(_) | JudgeFailed { .. } | Verdict { .. } | GoalFinished(_)) =
+            (&self.monitor, event)
+        {
+            monitor.milestone(session, event);
+        }
+    }
+
     pub(crate) fn count(
         &self,
         profile: &Arc<str>,
@@ -135,6 +179,7 @@ impl Meter {
             model_retries: self.model_retries.0.load(Relaxed),
             reviews_finished: self.reviews_finished.0.load(Relaxed),
             reviews_failed: self.reviews_failed.0.load(Relaxed),
+            waits: WAITS.map(|wait| (wait, self.waits_for(wait).read())).into(),
         }
     }
 }

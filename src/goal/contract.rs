@@ -274,6 +274,11 @@ impl Goal {
         &self.protect
     }
 
+    /// Returns the patterns of the files whose change the audit allows.
+    pub fn allowed(&self) -> &[String] {
+        &self.allow
+    }
+
     /// Returns the goal's prose, so that secrets can be redacted from it.
     pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let lists = [&mut self.criteria, &mut self.constraints, &mut self.stop_conditions];

@@ -78,6 +78,9 @@ pub(crate) trait Sessions {
     /// that [`needs_sync`] is on the disk when this returns.
     fn tail(&self, profile: &str, id: &SessionId, position: u64, bytes: usize) -> Pending<Vec<Record>>;
 
+    /// Counts a session's messages without parsing them. Messages in the user's role that follow each other count once.
+    fn count_messages(&self, profile: &str, id: &SessionId) -> Pending<u64>;
+
     /// Stores the images of a session's messages, each only once. Call it before storing a record that refers to them.
     fn add_images(&self, profile: &str, id: &SessionId, images: &[Image]) -> Pending<()>;
 

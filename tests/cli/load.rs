@@ -4,24 +4,10 @@
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use sedulo::Error;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::load::{assert_figures, load};
 use crate::support::{Answer, Ran, World, assert_has, soon};
-
-async fn load(world: &World, flags: &str) -> Ran {
-    let words = Vec::from_iter(["load", "--json"].into_iter().chain(flags.split(' ')));
-    Ran::of(
-        world.command(&words).env("SEDULO_MODEL__MAX_RETRIES", "12").env("SEDULO_REVIEW__RETRY_DELAY", "1ms"),
-    )
-    .await
-}
-
-#[track_caller]
-fn assert_figures(report: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(&report[key], value, "{key} in {report:#}");
-    }
-}
 
 #[tokio::test]
 async fn the_default_workload_makes_eleven_calls_a_turn_and_leaves_nothing_behind() {
@@ -42,13 +28,14 @@ async fn the_default_workload_makes_eleven_calls_a_turn_and_leaves_nothing_behin
 async fn hundreds_of_goals_with_faults_all_end_done_with_nothing_lost() {
     let world = World::new().await.with_reviews();
     let flags = "--sessions 200 --goals --turns 2 --tool-calls 1 --profiles 4 --latency-ms 1 --ramp-up 50ms \
-        --fault-rate 10% --faults 429,500,cut,garbage --home ../home";
+        --fault-rate 10% --faults 429,500,cut,garbage --home ../home --keep";
     let report = load(&world, flags).await.exited(0).json();
     assert_figures(&report, json!({"completed": 200, "endings": {"done": 200}, "messages_lost": 0}));
     assert_eq!(report["messages_acknowledged"], report["messages_stored"]);
     assert!(report["retries"].as_u64() > Some(20) && report["reviews_run"].as_u64() > Some(0), "{report}");
+    let profile = report["kept_profiles"][3].as_str().unwrap();
     for what in ["memory", "skills"] {
-        assert_ne!(world.run(&[what, "list", "--json", "--profile", "default-4"]).await.json(), json!([]));
+        assert_ne!(world.run(&[what, "list", "--json", "--profile", profile]).await.json(), json!([]));
     }
 }
 
@@ -138,13 +125,17 @@ async fn at_the_session_limit_with_none_idle_a_new_session_is_refused_as_busy() 
 #[tokio::test]
 async fn journals_read_whole_after_their_records_are_indexed_and_sessions_are_paged() {
     let world = World::new().await;
-    let report = load(&world, "--sessions 60 --latency-ms 0 --home ../home").await.exited(0).json();
+    let report = load(&world, "--sessions 60 --latency-ms 0 --home ../home --keep").await.exited(0).json();
     assert_figures(&report, json!({"messages_stored": 3960}));
     let database = rusqlite::Connection::open(world.home.join("state.db")).unwrap();
     assert!(database.query_row("SELECT count(*) > 0 FROM placed", [], |row| row.get::<_, bool>(0)).unwrap());
 
-    let profile = world.bare().build().await.unwrap().profile("default").unwrap();
+    let profile =
+        world.bare().build().await.unwrap().profile(report["kept_profiles"][0].as_str().unwrap()).unwrap();
     let first = profile.sessions(None, 50).await.unwrap();
+    for session in &first {
+        assert_eq!(profile.transcript(&session.id).await.unwrap().len(), 66);
+    }
     let rest = profile.sessions(Some(first[49].id.clone()), 50).await.unwrap();
     assert_eq!([first, rest].concat(), profile.sessions(None, 100).await.unwrap());
 }

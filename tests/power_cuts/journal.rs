@@ -153,3 +153,14 @@ async fn with_fsync_off_no_work_waits_for_the_disk() {
     assert_eq!(trace.count(|call| call.is("rename", "USER.md") || call.is("rename", "\"file\"")), 2);
     assert_eq!(trace.count(|call| call.is_sync() && work.contains(&call.began)), 0);
 }
+
+#[tokio::test]
+#[ignore = "needs strace"]
+async fn a_search_for_capacity_names_a_slow_disk() {
+    let world = World::on(None).await;
+    let load = "load --json --find-capacity --slo turn.p50=1s --turns 1 --tool-calls 0 --latency-ms 0 \
+        --sessions 4 --max-calls 6";
+    let load = Vec::from_iter(load.split(' '));
+    let ran = Ran::of(&mut world.under_strace("inject=fdatasync:delay_enter=500ms", &load)).await.exited(1);
+    assert_eq!(ran.json()["capacity"]["gave_way"], "storage", "{}", ran.out);
+}

@@ -33,7 +33,7 @@ use crate::base::error::{Error, Result};
 use crate::base::id::Cursor;
 use crate::base::model_error::Repair;
 use crate::base::text::one_line;
-use crate::events::{EventKind, announce};
+use crate::events::{EventKind, Wait, announce};
 use crate::goal::{Budget, GoalRecord, GoalStatus};
 use crate::journal::{
     ApprovalRecord, CheckpointRecord, Effect, Input, Machine, OpenCalls, Question, Record, Refusal, Rules,
@@ -317,6 +317,7 @@ impl LiveSession {
         // A later flush sends the notices of an earlier one too, so it also waits for a sync that is still under way.
         let (stored, must_sync) = (log.length, log.synced < log.to_sync);
         async move {
+            let _waiting = session.services.meter.waits_for(Wait::Storage).begin();
             commit.await?;
             if must_sync {
                 session.journal.sync().await?;
@@ -359,7 +360,10 @@ impl LiveSession {
         log.trigger.start_review_if_stored(stored, &self.entry);
         while let Some((due, notice)) = log.notices.pop_front_if(|(due, _)| *due <= stored) {
             match notice {
-                Notice::Event(cursor, event) => self.entry.announce(due - 1, Some(cursor), event),
+                Notice::Event(cursor, event) => {
+                    self.services.meter.show(&self.entry.id, &event);
+                    self.entry.announce(due - 1, Some(cursor), event)
+                }
                 Notice::Repeat(event) => self.entry.announce(due, None, event),
                 Notice::Receipt(waiter, receipt) => drop(waiter.send(Ok(*receipt))),
             }

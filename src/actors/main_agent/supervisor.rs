@@ -31,7 +31,7 @@ use crate::actors::shared::stored_conversation;
 use crate::base::disk_threads::for_profile;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::events::EventKind;
+use crate::events::{EventKind, Wait};
 use crate::journal::{GIVE_UP, GoalTools, Record, Recovery, Rules, TODO};
 use crate::learning::changes::{ChangeActor, Source};
 use crate::library::Writer;
@@ -67,6 +67,7 @@ impl SessionSupervisor {
             if is_contended && is_elsewhere(&self.services, &self.entry).await? {
                 return Err(Error::SessionInUse(self.entry.id.clone()));
             }
+            let _waiting = self.services.meter.waits_for(Wait::SessionLimit).begin();
             limiter.take(&self.entry.profile.name).await
         };
         let admission = match closing.run_until_cancelled(admitting).await.unwrap_or(Err(Error::ShutDown)) {

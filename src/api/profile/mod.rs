@@ -254,6 +254,12 @@ impl Profile {
         Ok(stored.records.into_iter().filter_map(Record::into_message).collect())
     }
 
+    /// Counts a stored session's messages, at far less cost than [`Profile::transcript`]. Messages in the user's role
+    /// that follow each other, such as the runtime's note of the date and the user's own words, count once.
+    pub async fn message_count(&self, id: impl Into<SessionId>) -> Result<u64> {
+        self.core.services.storage.count_messages(self.name(), &id.into()).await
+    }
+
     /// Works like [`Session::diff`], without loading the session. It works even while another process runs it.
     pub async fn diff(&self, id: impl Into<SessionId>, turn: Option<u32>) -> Result<Diff> {
         Session::new(self.core.clone(), self.entry(id.into())).diff(turn).await

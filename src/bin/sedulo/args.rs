@@ -81,8 +81,8 @@ pub enum Command {
     Import(ImportCommand),
     /// Run your own goals as a benchmark, to compare models or to measure learning
     Eval(EvalArgs),
-    /// Run many sessions at once, and report speed, CPU time and memory
-    Load(LoadArgs),
+    /// Put sedulo or a server under load, and report latency, throughput, cost and capacity
+    Load(Box<LoadArgs>),
     /// Serve the HTTP API and the web page
     #[cfg(feature = "server")]
     Serve(ServeArgs),

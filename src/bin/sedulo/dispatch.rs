@@ -35,7 +35,7 @@ pub async fn run(global: &Global, command: Command) -> Outcome {
         Command::Curator(args) => with_profile(global, builder, args, curator::run).await,
         Command::Import(args) => with_profile(global, builder, args, import::run).await,
         Command::Eval(args) => with_profile(global, builder, args, eval::run).await,
-        Command::Load(args) => load::run(global, args).await,
+        Command::Load(args) => load::run(global, *args).await,
         #[cfg(feature = "server")]
         Command::Serve(args) => server::run(global, args).await,
         #[cfg(feature = "server")]

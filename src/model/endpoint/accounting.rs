@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracing::Span;
 use tracing::field::Empty;
 
+use super::timing::Stopwatch;
 use super::{Backend, Endpoint};
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::model::{Call, Progress};
@@ -17,16 +18,36 @@ pub(super) struct Attempt<'a> {
     call: &'a Call<'a>,
     sent_bytes: usize,
     /// The bytes of text so far.
-    pub(super) text_bytes: AtomicUsize,
+    text_bytes: AtomicUsize,
     /// The bytes of text, reasoning and arguments so far. Only a model that is reached over HTTP reports these.
-    pub(super) output_bytes: AtomicUsize,
+    output_bytes: AtomicUsize,
+    stopwatch: Option<&'a Stopwatch>,
     is_owed: bool,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn begin(endpoint: &'a Endpoint, call: &'a Call<'a>, sent_bytes: usize) -> Self {
+    pub(super) fn begin(
+        endpoint: &'a Endpoint,
+        call: &'a Call<'a>,
+        sent_bytes: usize,
+        stopwatch: Option<&'a Stopwatch>,
+    ) -> Self {
         let (text_bytes, output_bytes) = Default::default();
-        Self { endpoint, call, sent_bytes, text_bytes, output_bytes, is_owed: true }
+        stopwatch.into_iter().for_each(Stopwatch::discard_output);
+        Self { endpoint, call, sent_bytes, text_bytes, output_bytes, stopwatch, is_owed: true }
+    }
+
+    pub(super) fn note_text(&self, added_bytes: usize) {
+        self.text_bytes.fetch_add(added_bytes, Relaxed);
+        if added_bytes > 0 && matches!(self.endpoint.backend, Backend::Host(_)) {
+            self.stopwatch.into_iter().for_each(Stopwatch::note_output);
+        }
+    }
+
+    pub(super) fn note_output(&self, bytes_so_far: usize) {
+        if self.output_bytes.swap(bytes_so_far, Relaxed) < bytes_so_far {
+            self.stopwatch.into_iter().for_each(Stopwatch::note_output);
+        }
     }
 
     fn received_bytes(&self) -> usize {

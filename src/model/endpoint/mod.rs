@@ -1,6 +1,7 @@
 //! Wraps a model in what every call needs: the concurrency limit, retries, usage counts and the redaction of secrets.
 
 mod accounting;
+mod timing;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -23,10 +24,12 @@ use crate::base::clock::Clock;
 use crate::base::model_error::{ModelError, ModelErrorKind};
 use crate::base::secrets::{Scope, Secrets};
 use crate::base::timeout::within;
+use crate::base::wait_total::Waiting;
 use crate::config::ModelSettings;
-use crate::events::Meter;
+use crate::events::{Meter, Wait};
 use crate::transcript::{BYTES_PER_TOKEN, Message, Purpose, Reply, Usage};
 use accounting::Attempt;
+use timing::Stopwatch;
 
 /// The longest replies, of 128,000 tokens, take a slow model about an hour.
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
@@ -208,12 +211,19 @@ impl Endpoint {
             hook.before_model(&shown).await.map_err(|reason| refused("the model call", reason))?;
         }
         let span = self.span(&call);
-        let answered = self.ask_until_answered(prepared, weight, &call).instrument(span.clone()).await;
+        let stopwatch = meter.monitor.as_ref().map(|_| Stopwatch::start());
+        let answered = self
+            .ask_until_answered(prepared, weight, &call, stopwatch.as_ref())
+            .instrument(span.clone())
+            .await;
         let mut reply = answered.inspect_err(|error| accounting::record_error(&span, error))?;
         reply.usage = self.usage_of(&reply, weight, &call);
         *self.latest_usage.lock() = reply.usage;
         meter.model_calls.add_one();
         self.count(&call, reply.usage);
+        if let (Some(monitor), Some(stopwatch)) = (&meter.monitor, &stopwatch) {
+            monitor.model_call(&stopwatch.stop(&call, reply.usage));
+        }
         accounting::record_usage(&span, reply.usage);
         drop(span);
         if let Some(hook) = hook {
@@ -234,15 +244,16 @@ impl Endpoint {
         prepared: &PreparedRequest,
         weight: usize,
         call: &Call<'_>,
+        stopwatch: Option<&Stopwatch>,
     ) -> Result<Reply, ModelError> {
         let clock = &self.common.clock;
         let (mut delays, mut time_left, mut attempt) = (self.backoff.build(), call.timeout, 0);
         loop {
             let mut permit = self.enter(call).await?;
-            let began = Instant::now();
+            let (began, _waiting) = (Instant::now(), self.waiting(call, Wait::Model));
             let mut error = tokio::select! {
                 biased;
-                outcome = self.attempt(prepared, weight, call, time_left) => match outcome {
+                outcome = self.attempt(prepared, weight, call, time_left, stopwatch) => match outcome {
                     Ok(reply) => {
                         if !call.purpose.is_background() {
                             self.limiter.note_success(clock.elapsed());
@@ -258,6 +269,9 @@ impl Endpoint {
             attempt += 1;
             if error.kind.is_transient() && error.kind != ModelErrorKind::EmptyAnswer {
                 self.limiter.note_strain(clock.elapsed());
+            }
+            if let Some(monitor) = self.common.meter.monitor.as_ref().filter(|_| error.repair.is_none()) {
+                monitor.model_error(call.purpose, error.kind);
             }
 
             let delay = error.retry_after.or_else(|| delays.next()).unwrap_or_default();
@@ -287,7 +301,11 @@ impl Endpoint {
         let entering = async {
             loop {
                 // A call holds no permit during its key's cooldown, because calls with other keys need the permits.
-                self.cooldown.wait(clock).await?;
+                if self.cooldown.end(clock).is_some() {
+                    let _waiting = self.waiting(call, Wait::Model);
+                    self.cooldown.wait(clock).await?;
+                }
+                let _waiting = self.waiting(call, Wait::ModelLimit);
                 let permit = self.limiter.enter(call.profile, is_background).await;
                 if self.cooldown.end(clock).is_none() {
                     return Ok(permit);
@@ -303,6 +321,11 @@ impl Endpoint {
         permit
     }
 
+    /// Counts a wait in the runtime's totals, unless no session waits for the call.
+    fn waiting(&self, call: &Call<'_>, wait: Wait) -> Option<Waiting<'_>> {
+        (!call.purpose.is_background()).then(|| self.common.meter.waits_for(wait).begin())
+    }
+
     /// Sends the request once. `time_left` is what remains of the caller's own timeout.
     async fn attempt(
         &self,
@@ -310,9 +333,10 @@ impl Endpoint {
         weight: usize,
         call: &Call<'_>,
         time_left: Option<Duration>,
+        stopwatch: Option<&Stopwatch>,
     ) -> Result<Reply, ModelError> {
         let own_limit = time_left.filter(|left| *left < self.call_timeout);
-        let attempt = Attempt::begin(self, call, weight);
+        let attempt = Attempt::begin(self, call, weight, stopwatch);
         let outcome = {
             let sending = std::pin::pin!(self.send_redacted(prepared, call, &attempt));
             within(own_limit.unwrap_or(self.call_timeout), sending).await
@@ -363,10 +387,10 @@ impl Endpoint {
         };
         let observer = |progress: Progress<'_>| match progress {
             Progress::Text(text) => {
-                attempt.text_bytes.fetch_add(text.len(), Relaxed);
+                attempt.note_text(text.len());
                 show(&secrets.redact_piece(&mut held.lock(), text))
             }
-            Progress::Received(bytes) => attempt.output_bytes.store(bytes, Relaxed),
+            Progress::Received(bytes) => attempt.note_output(bytes),
             other => (call.observer)(other),
         };
         let mut reply = prepared.send(&Call { observer: &observer, ..*call }).await?;

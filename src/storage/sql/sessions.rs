@@ -69,6 +69,11 @@ impl<B: Backend> Sessions for B {
         })
     }
 
+    fn count_messages(&self, profile: &str, id: &SessionId) -> Pending<u64> {
+        let (profile, id) = (profile.to_owned(), id.clone());
+        self.look(Box::new(move |db| key_of(db, &profile, &id).and_then(|key| count_messages(db, key))))
+    }
+
     fn add_images(&self, profile: &str, id: &SessionId, images: &[Image]) -> Pending<()> {
         let (profile, id, images) = (profile.to_owned(), id.clone(), images.to_vec());
         self.write_unsynced(Box::new(move |db| {
@@ -207,6 +212,27 @@ fn records(
         Err(Failure::Damaged(why)) => Err(damaged(records.len(), &format!("damaged ({why})"))),
         read => read.map(|()| records),
     }
+}
+
+/// Counts the messages before any gap in the journal, since those after one cannot be loaded.
+fn count_messages(db: &mut dyn Db, key: i64) -> Outcome<u64> {
+    let (mut records, mut messages, mut follows_user) = (0, 0, false);
+    db.each(db.journal_query(), cells![key, 0_i64, usize::MAX / 256], &mut |row| {
+        let (position, lines) = <(i64, String)>::from_row(&mut row.into_iter())?;
+        if position != records {
+            return Ok(false);
+        }
+        for line in lines.lines() {
+            records += 1;
+            if let Some(role) = line.strip_prefix(r#"{"message":{"role":"#) {
+                let is_users = role.starts_with(r#""user""#);
+                messages += u64::from(!(is_users && follows_user));
+                follows_user = is_users;
+            }
+        }
+        Ok(true)
+    })?;
+    Ok(messages)
 }
 
 fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<SessionInfo>> {

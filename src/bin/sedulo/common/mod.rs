@@ -3,6 +3,7 @@
 pub mod approve;
 pub mod attachments;
 pub mod changed_files;
+pub mod cpu;
 pub mod describe;
 pub mod exit;
 pub mod flags;
@@ -14,6 +15,9 @@ pub mod interrupt;
 pub mod limits;
 pub mod logging;
 pub mod output;
+pub mod plot;
+pub mod removal;
+pub mod report_file;
 pub mod runtime;
 pub mod screen;
 pub mod stdout;

@@ -1,240 +1,259 @@
-//! Runs the load test's sessions, and measures them.
+//! Makes one run of a load test, and reads the system's meters around it.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use hdrhistogram::Histogram;
-use indicatif::{ProgressBar, ProgressStyle};
-use parking_lot::Mutex;
-use sedulo::{Error, EventKind, Goal, Profile, Runtime, Session, SessionId, Stats, Turn, TurnEnding};
-use serde::Serialize;
-use tokio::task::JoinSet;
-use tokio::time::Instant;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sedulo::{Purpose, Usage};
+use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
 use super::args::LoadArgs;
+use super::arrivals::{self, Plan, Shape};
+use super::orphans::Orphans;
 use super::process;
+use super::sessions::{Job, Sessions, Setup};
+use super::tally::Tally;
+use super::target::{Fault, Meters, Reviews, Target};
+use super::timeline::{Progress, Timeline};
 use crate::common::exit::Failure;
 use crate::common::interrupt::Interrupts;
-use crate::common::output::word;
 
-/// How many samples of resource use a soak test takes, evenly spread over its duration.
-const SAMPLES: u32 = 20;
+const TICK: Duration = Duration::from_millis(250);
+/// How long sessions that have been told to stop are waited for.
+const STOPPING_TIME: Duration = Duration::from_secs(30);
+const PREPARED_AT_ONCE: usize = 8;
 
-/// Everything that was measured in one load test.
+/// Everything that was measured in one run.
 pub struct Run {
-    pub ended: Vec<Ended>,
-    pub times: Times,
-    pub samples: Vec<Sample>,
+    pub plan: Plan,
+    pub tally: Tally,
+    /// The time until the last session ended.
     pub elapsed: Duration,
-    pub cpu: Duration,
-    /// The resident memory before the first session, in KiB.
-    pub memory_before: Option<u64>,
-    pub interrupted: bool,
-    pub stats: Stats,
+    /// What the meters gained until the reviews had ended too.
+    pub meters: Option<Meters>,
+    /// The second half of the arrivals, in which the load was at its full height.
+    pub peak: Option<Peak>,
+    /// What the run's profiles had used before the run, and after it.
+    pub usage: [BTreeMap<Purpose, Usage>; 2],
+    pub reviews_at_last_session: Reviews,
+    pub reviews_at_end: Reviews,
+    pub review_time: Duration,
+    /// The resident memory before the first session and at its peak, in KiB.
+    pub memory_kib: Option<(u64, u64)>,
+    /// Whether the plan's limit on time or calls stopped it.
+    pub was_cut: bool,
 }
 
-/// Histograms of the turns' durations, in microseconds.
-#[derive(Clone)]
-pub struct Times {
-    /// The whole time that a turn took.
-    pub turn: Histogram<u64>,
-    /// The part of a turn's time that was not spent waiting for the model.
-    pub delay: Histogram<u64>,
+pub struct Peak {
+    pub seconds: f64,
+    pub meters: Option<Meters>,
+    pub foreground_calls: u64,
 }
 
-/// How one session ended.
-pub struct Ended {
-    /// The index of the session's profile.
-    pub profile: usize,
-    /// The session's id, or `None` if it could not be opened.
-    pub session: Option<SessionId>,
-    /// How many messages the runtime acknowledged.
-    pub messages: u64,
-    pub ending: String,
-    /// Why the session did not complete, or `None` if it did.
-    pub failure: Option<String>,
+pub struct Driver<'a, T> {
+    pub setup: Arc<Setup<T>>,
+    pub timeline: Timeline,
+    pub is_interrupted: bool,
+    interrupts: &'a mut Interrupts,
+    orphans: Option<Orphans>,
+    rng: fastrand::Rng,
+    tick: Duration,
 }
 
-/// The process's use of resources at one moment of a soak test.
-#[derive(Clone, Serialize)]
-pub struct Sample {
-    pub seconds: u64,
-    pub memory_kib: Option<u64>,
-    pub descriptors: Option<usize>,
-    pub live_sessions: usize,
-}
-
-impl Sample {
-    fn now(elapsed: Duration, runtime: &Runtime) -> Self {
-        let (memory_kib, descriptors) = (process::resident_kib(), process::descriptors());
-        Self {
-            seconds: elapsed.as_secs(),
-            memory_kib,
-            descriptors,
-            live_sessions: runtime.stats().live_sessions,
-        }
-    }
-}
-
-/// What the tasks that drive the sessions share.
-struct Shared {
-    profiles: Vec<Profile>,
-    workspace: PathBuf,
-    turns: u32,
-    goals: bool,
-    /// The end of a soak test. Until then, a session that ends is replaced by a new one.
-    soak_until: Option<Instant>,
-    times: Mutex<Times>,
-    ended: Mutex<Vec<Ended>>,
-    bar: ProgressBar,
-}
-
-/// Runs all sessions until they have ended or the user interrupts them.
-pub async fn all(
-    runtime: &Runtime,
-    profiles: &[Profile],
-    workspace: &Path,
-    args: &LoadArgs,
-) -> Result<Run, Failure> {
-    let (mut interrupts, sessions) = (Interrupts::catch()?, args.sessions.get());
-    let (started, cpu_before, memory_before) = (Instant::now(), process::cpu_time(), process::resident_kib());
-    let histogram = || Histogram::new(3).map_err(|cause| Error::System(cause.to_string()));
-    let shared = Arc::new(Shared {
-        profiles: profiles.to_vec(),
-        workspace: workspace.to_owned(),
-        turns: args.turns.get(),
-        goals: args.goals,
-        soak_until: args.duration.map(|duration| started + duration),
-        times: Mutex::new(Times { turn: histogram()?, delay: histogram()? }),
-        ended: Mutex::default(),
-        bar: bar(args),
-    });
-    // Open the first session here, so that a wrong folder or model gives one error and not thousands of failures.
-    let mut first = Some(profiles[0].open_session(workspace).await?);
-    let mut tasks = JoinSet::new();
-    for index in 0..sessions {
-        let start =
-            started + args.ramp_up.unwrap_or_default().mul_f64(f64::from(index) / f64::from(sessions));
-        tasks.spawn(shared.clone().run_sessions(index as usize % profiles.len(), start, first.take()));
+impl<'a, T: Target> Driver<'a, T> {
+    pub fn new(
+        setup: Setup<T>,
+        args: &LoadArgs,
+        interrupts: &'a mut Interrupts,
+        orphans: Option<Orphans>,
+    ) -> Self {
+        let tick =
+            args.duration.map_or(TICK, |duration| (duration / 20).clamp(Duration::from_millis(10), TICK));
+        let wants_samples =
+            args.sessions_at_once().is_none() || args.duration.is_some() || args.report.is_some();
+        let (timeline, rng) =
+            (Timeline::new(wants_samples.then_some(tick)), fastrand::Rng::with_seed(args.seed));
+        Self { setup: Arc::new(setup), timeline, is_interrupted: false, interrupts, orphans, rng, tick }
     }
 
-    let every =
-        args.duration.map_or(Duration::MAX, |duration| (duration / SAMPLES).max(Duration::from_millis(10)));
-    let (mut samples, mut ticks) =
-        (Vec::new(), tokio::time::interval(every.min(Duration::from_secs(86_400))));
-    let interrupted = loop {
-        tokio::select! {
-            joined = tasks.join_next() => match joined {
-                Some(joined) => joined.map_err(|cause| Error::System(cause.to_string()))?,
-                None => break false,
-            },
-            _ = ticks.tick(), if args.duration.is_some() => samples.push(Sample::now(started.elapsed(), runtime)),
-            _ = interrupts.next() => break true,
-        }
-    };
-    tasks.shutdown().await;
-    let elapsed = started.elapsed();
-    if args.learns() && !interrupted {
-        shared.bar.set_message("waiting for reviews");
-        // Reviews that do not finish in time are reported as deferred.
-        let reviews = futures_util::future::join_all(profiles.iter().map(Profile::finish_reviews));
-        tokio::select! {
-            _ = reviews => {}
-            _ = interrupts.next() => {}
-        }
-    }
-    shared.bar.finish_and_clear();
-    let (ended, times) = (std::mem::take(&mut *shared.ended.lock()), shared.times.lock().clone());
-    let (cpu, stats) = (process::cpu_time().saturating_sub(cpu_before), runtime.stats());
-    Ok(Run { ended, times, samples, elapsed, cpu, memory_before, interrupted, stats })
-}
-
-/// Makes the progress bar, which is drawn only on a terminal.
-fn bar(args: &LoadArgs) -> ProgressBar {
-    let turns = u64::from(args.sessions.get()) * u64::from(args.turns.get());
-    let (bar, template) = match args.duration {
-        Some(_) => (ProgressBar::no_length(), "{spinner} {pos} turns, {elapsed} {msg}"),
-        None => (ProgressBar::new(turns), "{wide_bar} {pos}/{len} turns, {elapsed} {msg}"),
-    };
-    bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
-}
-
-impl Shared {
-    /// Runs one session from the time `start`, or in a soak test one session after another.
-    async fn run_sessions(self: Arc<Self>, profile: usize, start: Instant, mut opened: Option<Session>) {
-        tokio::time::sleep_until(start).await;
-        loop {
-            let mut ended =
-                Ended { profile, session: None, messages: 0, ending: String::new(), failure: None };
-            if let Err(error) = self.session(opened.take(), &mut ended).await {
-                ended.ending = if matches!(error, Error::Busy(_)) { "busy" } else { "error" }.to_owned();
-                ended.failure = Some(error.to_string());
+    /// Runs a plan's sessions until they have ended or the user interrupts them, and then waits for their reviews.
+    pub async fn run(&mut self, plan: Plan) -> Result<Run, Failure> {
+        let (setup, target) = (self.setup.clone(), self.setup.target.clone());
+        let progress = Progress::new(plan.shape, setup.recorder.totals());
+        let (jobs, lead) = tokio::select! {
+            prepared = prepare(&setup, plan.shape) => prepared?,
+            _ = self.interrupts.next() => {
+                self.is_interrupted = true;
+                Default::default()
             }
-            let could_open = ended.session.is_some();
-            self.ended.lock().push(ended);
-            if !could_open || self.soak_until.is_none_or(|end| Instant::now() >= end) {
-                return;
-            }
-        }
-    }
-
-    async fn session(&self, opened: Option<Session>, ended: &mut Ended) -> sedulo::Result<()> {
-        let session = match opened {
-            Some(session) => session,
-            None => self.profiles[ended.profile].open_session(&self.workspace).await?,
         };
-        ended.session = Some(session.id().clone());
-        if self.goals {
-            self.run_goal(&session, ended).await?
-        } else {
-            self.send_messages(&session, ended).await?
+        let (usage_before, reviews_before) = (target.usage().await, target.reviews().await);
+        let (meters_before, memory_before) = (target.meters().await, process::resident_kib());
+
+        let started = Instant::now() + lead;
+        setup.recorder.begin_run(started, plan.warm_up);
+        let sessions =
+            Sessions::new(setup.clone(), !matches!(plan.shape, Shape::Closed { duration: None, .. }));
+        if self.is_interrupted {
+            sessions.stop.cancel();
         }
-        if self.soak_until.is_some() { session.close().await } else { Ok(()) }
+        let running = offer(&sessions, plan.shape, jobs, (started, lead), self.rng.fork());
+        let (_, peak) = tokio::join!(
+            self.supervise(running, &sessions, (plan, started), &progress),
+            watch_peak(&setup, &sessions, plan.shape, started)
+        );
+        if let Some(mistake) = sessions.fatal.get() {
+            return Err(Failure::usage(mistake));
+        }
+        let elapsed = sessions.last_end.lock().unwrap_or_else(Instant::now) - started;
+
+        let (reviews_at_last_session, waiting_since) =
+            (target.reviews().await.since(reviews_before), Instant::now());
+        let was_cut = sessions.is_out_of_time.load(Relaxed);
+        if !self.is_interrupted {
+            progress.say("waiting for reviews");
+            let time_left = plan.time_limit.map_or(Duration::MAX, |limit| limit.saturating_sub(elapsed));
+            self.wait_for(tokio::time::timeout(time_left, target.finish_reviews(elapsed))).await;
+        }
+        let review_time = waiting_since.elapsed();
+        if let Some(orphans) = &mut self.orphans {
+            orphans.wait_for_all().await;
+        }
+        self.timeline.sample(&setup.recorder, target.live_sessions(), true);
+        Ok(Run {
+            plan,
+            tally: setup.recorder.take_tally(),
+            elapsed,
+            meters: Meters::between(&meters_before, &target.meters().await),
+            peak,
+            usage: [usage_before, target.usage().await],
+            reviews_at_last_session,
+            reviews_at_end: target.reviews().await.since(reviews_before),
+            review_time,
+            memory_kib: memory_before.zip(process::peak_kib()).filter(|_| T::IS_LOCAL),
+            was_cut,
+        })
     }
 
-    async fn send_messages(&self, session: &Session, ended: &mut Ended) -> sedulo::Result<()> {
-        for number in 1..=self.turns {
-            let asked = Instant::now();
-            let turn = session.send(format!("Turn {number}: read notes.txt.")).await?.await?;
-            self.record(&turn, asked.elapsed(), ended);
-            ended.ending = word(&turn.ending);
-            if turn.ending != TurnEnding::Answered {
-                ended.failure =
-                    Some(turn.error.map_or_else(|| ended.ending.clone(), |error| error.to_string()));
-                break;
+    /// Samples the run while it lasts, and stops its sessions at a signal or at the plan's limits.
+    async fn supervise(
+        &mut self,
+        running: impl Future<Output = ()>,
+        sessions: &Sessions<T>,
+        (plan, started): (Plan, Instant),
+        progress: &Progress,
+    ) {
+        let (mut running, mut ticks, mut stopped_at) = (std::pin::pin!(running), self.ticks(), None);
+        loop {
+            tokio::select! {
+                () = &mut running => break,
+                _ = ticks.tick() => self.sample(),
+                _ = self.interrupts.next() => match std::mem::replace(&mut self.is_interrupted, true) {
+                    true => break,
+                    false => sessions.stop.cancel(),
+                },
+            }
+            let totals = self.setup.recorder.totals();
+            progress.show(totals);
+            if sessions.stop.is_cancelled() {
+                if stopped_at.get_or_insert_with(Instant::now).elapsed() > STOPPING_TIME {
+                    break;
+                }
+            } else if plan.time_limit.is_some_and(|limit| started.elapsed() >= limit)
+                || plan.call_limit.is_some_and(|limit| totals.calls >= limit)
+            {
+                sessions.is_out_of_time.store(true, Relaxed);
+                sessions.stop.cancel();
             }
         }
-        Ok(())
+        sessions.stop.cancel();
     }
 
-    async fn run_goal(&self, session: &Session, ended: &mut Ended) -> sedulo::Result<()> {
-        let text =
-            format!("Read notes.txt in each of {} turns, and end each with \"Finished step N.\"", self.turns);
-        let budget = sedulo::Budget::new().turns(self.turns.saturating_add(17));
-        let (mut events, mut began) = (session.events(), Instant::now());
-        let mut running = session.start_goal(Goal::new(text).budget(budget)).await?;
-        let outcome = loop {
+    /// Goes on sampling until this future ends or the user interrupts it.
+    async fn wait_for(&mut self, work: impl Future) {
+        let (mut work, mut ticks) = (std::pin::pin!(work), self.ticks());
+        while !self.is_interrupted {
             tokio::select! {
                 biased;
-                Some(event) = events.next() => match event.kind {
-                    EventKind::TurnFinished(turn) => self.record(&turn, began.elapsed(), ended),
-                    EventKind::Verdict { .. } => began = Instant::now(),
-                    _ => {}
-                },
-                outcome = &mut running => break outcome?,
+                _ = &mut work => return,
+                _ = ticks.tick() => self.sample(),
+                _ = self.interrupts.next() => self.is_interrupted = true,
             }
-        };
-        ended.ending = word(&outcome.status);
-        ended.failure = (outcome.status != sedulo::GoalStatus::Done).then_some(outcome.reason);
-        Ok(())
+        }
     }
 
-    fn record(&self, turn: &Turn, took: Duration, ended: &mut Ended) {
-        ended.messages += 1 + u64::from(turn.model_calls) + u64::from(turn.tool_calls);
-        let (mut times, micros) = (self.times.lock(), |time: Duration| time.as_micros() as u64);
-        let _ = times.turn.record(micros(took));
-        let _ = times.delay.record(micros(took.saturating_sub(turn.model_time)));
-        self.bar.inc(1);
+    fn ticks(&self) -> tokio::time::Interval {
+        let mut ticks = tokio::time::interval(self.tick);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        ticks
     }
+
+    fn sample(&mut self) {
+        self.timeline.sample(&self.setup.recorder, self.setup.target.live_sessions(), false);
+        self.orphans.as_mut().map(Orphans::sweep);
+    }
+}
+
+/// Makes the workspaces of the sessions that start together. For sessions that arrive, it finds how long before it is
+/// due each must be prepared.
+async fn prepare<T: Target>(setup: &Setup<T>, shape: Shape) -> Result<(Vec<Job>, Duration), Fault> {
+    if let Shape::Closed { sessions, .. } = shape {
+        let jobs = stream::iter(0..sessions).map(|_| setup.prepare()).buffered(PREPARED_AT_ONCE);
+        return Ok((jobs.try_collect().await?, Duration::ZERO));
+    } else if !setup.workload.writes() {
+        return Ok(Default::default());
+    }
+    let mut slowest = Duration::ZERO;
+    for _ in 0..setup.workload.variants() {
+        let began = Instant::now();
+        let job = setup.prepare().await?;
+        slowest = slowest.max(began.elapsed());
+        setup.target.discard(job.profile, job.workspace).await;
+    }
+    Ok((Vec::new(), (slowest * 10).clamp(Duration::from_millis(500), Duration::from_secs(30))))
+}
+
+/// Starts every session when it is due, and waits for them all.
+async fn offer<T: Target>(
+    sessions: &Arc<Sessions<T>>,
+    shape: Shape,
+    jobs: Vec<Job>,
+    (started, lead): (Instant, Duration),
+    rng: fastrand::Rng,
+) {
+    match shape {
+        Shape::Closed { sessions: count, ramp_up, duration } => {
+            for (job, index) in jobs.into_iter().zip(0_u32..) {
+                let due = started + ramp_up.mul_f64(f64::from(index) / f64::from(count));
+                sessions.keep_running(job, due, duration.map(|duration| started + duration));
+            }
+        }
+        Shape::Open { count, .. } => {
+            sessions
+                .let_arrive(arrivals::poisson(count, shape.span(), rng).map(|time| started + time), lead)
+                .await
+        }
+    }
+    sessions.tasks.close();
+    sessions.tasks.wait().await;
+}
+
+/// Reads the meters in the middle of the arrivals, and again at their end.
+async fn watch_peak<T: Target>(
+    setup: &Setup<T>,
+    sessions: &Sessions<T>,
+    shape: Shape,
+    started: Instant,
+) -> Option<Peak> {
+    shape.rate()?;
+    let read_at = async |time: Instant| {
+        sessions.stop.run_until_cancelled(sleep_until(time)).await;
+        (Instant::now(), setup.recorder.totals().foreground_calls, setup.target.meters().await)
+    };
+    let (began, calls_before, before) = read_at(started + shape.span() / 2).await;
+    let (ended, calls, after) = read_at(started + shape.span()).await;
+    let seconds = Some((ended - began).as_secs_f64()).filter(|seconds| *seconds >= 0.05)?;
+    Some(Peak { seconds, meters: Meters::between(&before, &after), foreground_calls: calls - calls_before })
 }

@@ -15,6 +15,7 @@ use hyper::{Request, Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpSocket;
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use super::args::{Fault, LoadArgs, MockArgs, Script};
@@ -31,20 +32,24 @@ type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 /// The parent's handle on the model server. Dropping it closes the server's standard input, which ends the server.
 pub struct Child {
     pub url: String,
-    _process: tokio::process::Child,
+    process: tokio::process::Child,
 }
 
 impl Child {
     pub async fn start(args: &LoadArgs) -> Result<Self, Failure> {
         let mut command = tokio::process::Command::new(std::env::current_exe()?);
         let script = serde_json::to_string(&args.script).map_err(io::Error::from)?;
-        command.args(["load-server", &args.turns.to_string(), &script]);
+        command.args(["load-server", &args.turns.to_string(), &args.seed.to_string(), &script]);
         // The child gets its own process group, so Ctrl-C reaches only the parent, and the server still answers
         // while the parent shuts down.
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
         let mut lines = BufReader::new(process.stdout.take().ok_or(io::Error::other("no pipe"))?).lines();
         let url = tokio::time::timeout(START_TIMEOUT, lines.next_line()).await.map_err(io::Error::from)??;
-        Ok(Self { url: url.ok_or(io::Error::other("the model server did not start"))?, _process: process })
+        Ok(Self { url: url.ok_or(io::Error::other("the model server did not start"))?, process })
+    }
+
+    pub fn id(&self) -> Option<u32> {
+        self.process.id()
     }
 }
 
@@ -52,22 +57,28 @@ struct Server {
     turns: u32,
     script: Script,
     rng: Mutex<fastrand::Rng>,
+    slots: Arc<Semaphore>,
 }
 
 /// Runs the model server in the child process. It prints its URL, and serves until standard input is closed.
 pub async fn serve(args: MockArgs) -> Outcome {
     let script: Script =
         serde_json::from_str(&args.script).map_err(|cause| Failure::usage(cause.to_string()))?;
-    let server =
-        Arc::new(Server { turns: args.turns, rng: fastrand::Rng::with_seed(script.seed).into(), script });
-    let socket = TcpSocket::new_v4()?;
-    socket.bind(([127, 0, 0, 1], 0).into())?;
-    let listener = socket.listen(BACKLOG)?;
-    Stream::Out.line(PLAIN, &format!("http://{}/v1", listener.local_addr()?));
     std::thread::Builder::new().spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(0);
     })?;
+    listen(args.turns, args.random_seed, script).await
+}
+
+/// Prints the model server's URL, and serves until the process is ended.
+pub async fn listen(turns: u32, seed: u64, script: Script) -> Outcome {
+    let slots = Arc::new(Semaphore::new(script.slots.map_or(Semaphore::MAX_PERMITS, |slots| slots as usize)));
+    let server = Arc::new(Server { turns, rng: fastrand::Rng::with_seed(seed).into(), script, slots });
+    let socket = TcpSocket::new_v4()?;
+    socket.bind(([127, 0, 0, 1], 0).into())?;
+    let listener = socket.listen(BACKLOG)?;
+    Stream::Out.line(PLAIN, &format!("http://{}/v1", listener.local_addr()?));
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(Duration::from_millis(10)).await;
@@ -90,6 +101,7 @@ impl Server {
             return Ok(response);
         }
         let (fault, mut events) = self.plan(request).await?;
+        let slot = self.slots.clone().acquire_owned().await.map_err(io::Error::other)?;
         sleep(Duration::from_millis(self.script.latency_ms.into())).await;
         let mut status = StatusCode::OK;
         match fault {
@@ -105,11 +117,15 @@ impl Server {
         } else if pace.is_zero() {
             events = vec![events.concat()];
         }
-        let frames = stream::iter(events).enumerate().then(move |(index, event)| async move {
-            if index > 0 {
-                sleep(pace).await;
+        let frames = stream::iter(events).enumerate().then(move |(index, event)| {
+            // The slot is taken until the last piece has been sent.
+            let _slot = &slot;
+            async move {
+                if index > 0 {
+                    sleep(pace).await;
+                }
+                Ok(Frame::data(event.into()))
             }
-            Ok(Frame::data(event.into()))
         });
         let mut response = Response::new(StreamBody::new(frames.boxed()));
         *response.status_mut() = status;

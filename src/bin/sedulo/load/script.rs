@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::workload::{CHECK, STEPS_FILE};
+
 const WORDS: &str = "I read the notes with care and the plan still holds, so the small parts come first, each is tested \
     as it is built, and the figures are reported at the end of it all.";
 const FACT: &str = "Load test fact ";
@@ -32,6 +34,10 @@ impl Message<'_> {
     fn text(&self) -> String {
         self.content.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
+
+    fn says(&self, role: &str, words: &str) -> bool {
+        self.role == role && self.content.is_some_and(|raw| raw.get().contains(words))
+    }
 }
 
 pub enum Answer {
@@ -47,12 +53,24 @@ impl Request<'_> {
         (self.messages.get(start).map(Message::text).unwrap_or_default(), results.collect())
     }
 
-    /// Answers as the agent: reads the notes `tool_calls` times, and then reports the step as finished.
+    /// Answers as the agent: reads the notes `tool_calls` times, and then reports the step as finished. If the goal is to
+    /// edit, it first marks that step as done and runs the check.
     pub fn work(&self, tool_calls: u32) -> Answer {
-        if self.turn().1.len() < tool_calls as usize {
-            return Answer::Calls(vec![("read_file", json!({"path": "notes.txt"}))]);
+        let call = |name, arguments| Answer::Calls(vec![(name, arguments)]);
+        let Some(after_notes) = self.turn().1.len().checked_sub(tool_calls as usize) else {
+            return call("read_file", json!({"path": "notes.txt"}));
+        };
+        let step =
+            1 + self.messages.iter().filter(|message| message.says("assistant", "Finished step ")).count();
+        if self.messages.iter().any(|message| message.says("user", STEPS_FILE)) {
+            let [old, new] = ["todo", "done"].map(|state| format!("step {step}: {state}"));
+            match after_notes {
+                0 => return call("read_file", json!({"path": STEPS_FILE})),
+                1 => return call("patch", json!({"path": STEPS_FILE, "old_string": old, "new_string": new})),
+                2 => return call("terminal", json!({"command": CHECK})),
+                _ => {}
+            }
         }
-        let step = self.messages.iter().filter(|message| message.role == "user").count();
         Answer::Text(format!("{WORDS} Finished step {step}."))
     }
 

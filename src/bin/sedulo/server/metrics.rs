@@ -6,11 +6,12 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use sedulo::Runtime;
 
+use crate::common::cpu;
 use crate::common::output::word;
 
 pub struct Metrics {
@@ -42,6 +43,14 @@ impl Metrics {
         );
         registry.register("http_connections", "Open connections", connections.clone());
         registry.register("event_streams", "Open event streams", streams.clone());
+        let threads = runtime.setting::<Option<usize>>("runtime.threads").ok().flatten();
+        for (name, help, value) in [
+            ("cores", "The cores that this node may use", cpu::cores() as i64),
+            ("threads", "The threads that run sessions", threads.unwrap_or_else(cpu::cores) as i64),
+            ("start_time_milliseconds", "When this node started", jiff::Timestamp::now().as_millisecond()),
+        ] {
+            registry.register(name, help, ConstGauge::new(value));
+        }
         registry.register_collector(Box::new(Totals(runtime.clone())));
         Self { registry, requests, connections, streams }
     }
@@ -88,6 +97,21 @@ impl Collector for Totals {
             encoder
                 .encode_descriptor(name, help, None, MetricType::Counter)?
                 .encode_counter::<[(&str, &str); 0], _, u64>(&count, None)?;
+        }
+        let help = "The time that sessions have waited, added up over all sessions.";
+        let mut waits = encoder.encode_descriptor("wait_seconds", help, None, MetricType::Counter)?;
+        for (wait, time) in &stats.waits {
+            waits
+                .encode_family(&[("for", word(wait).replace(' ', "_"))])?
+                .encode_counter::<[(&str, &str); 0], _, f64>(&time.as_secs_f64(), None)?;
+        }
+        let help = "The CPU time of this process, and the busy and idle time of all its machine's cores.";
+        let mut times = encoder.encode_descriptor("cpu_seconds", help, None, MetricType::Counter)?;
+        let machine = cpu::of_machine().map(|(busy, idle)| [("machine_busy", busy), ("machine_idle", idle)]);
+        for (of, time) in [("sedulo", cpu::own())].into_iter().chain(machine.into_iter().flatten()) {
+            times
+                .encode_family(&[("of", of)])?
+                .encode_counter::<[(&str, &str); 0], _, f64>(&time.as_secs_f64(), None)?;
         }
         let mut tokens = encoder.encode_descriptor(
             "tokens",

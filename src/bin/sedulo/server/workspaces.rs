@@ -56,18 +56,7 @@ impl Roots {
         must_be_isolated(caller, profile)?;
         let wanted = wanted.unwrap_or_else(|| DEFAULT.to_owned());
         let is_name = !wanted.starts_with('/');
-        let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
-        if is_name
-            && (!(1..=128).contains(&wanted.len())
-                || wanted.starts_with('.')
-                || !wanted.chars().all(is_plain))
-        {
-            return Err(Problem::invalid(
-                "name the workspace with letters, digits, spaces, `-`, `_` and inner dots, or give an absolute path",
-            ));
-        }
-        let folder =
-            if is_name { self.0[0].join(profile.name()).join(&wanted) } else { PathBuf::from(wanted) };
+        let folder = if is_name { self.named(profile, &wanted)? } else { PathBuf::from(wanted) };
         // Check the path as it is written before touching the disk, so that the error does not reveal which other
         // folders exist.
         if caller.own_profile().is_some() {
@@ -81,6 +70,17 @@ impl Roots {
             Problem::invalid(format!("the workspace cannot be used: {cause}; name another"))
         })?;
         self.admit(caller, profile, &real).map(|()| real)
+    }
+
+    /// Returns the path of one of a profile's own workspaces, which need not exist.
+    pub fn named(&self, profile: &Profile, name: &str) -> Result<PathBuf, Problem> {
+        let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
+        if !(1..=128).contains(&name.len()) || name.starts_with('.') || !name.chars().all(is_plain) {
+            return Err(Problem::invalid(
+                "name the workspace with letters, digits, spaces, `-`, `_` and inner dots, or give an absolute path",
+            ));
+        }
+        Ok(self.0[0].join(profile.name()).join(name))
     }
 
     /// Fails unless the caller may work in the session's workspace and in each of its further folders.
@@ -123,7 +123,7 @@ fn must_be_isolated(caller: &Caller, profile: &Profile) -> Result<(), Problem> {
     }
 }
 
-fn create_private_folder(folder: &Path) -> std::io::Result<()> {
+pub fn create_private_folder(folder: &Path) -> std::io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let missing = folder.ancestors().take_while(|folder| !folder.is_dir()).count();
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;

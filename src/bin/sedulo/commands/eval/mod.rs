@@ -3,10 +3,9 @@
 mod page;
 mod summary;
 
-use std::fs::File;
 use std::io::Write;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use sedulo::{Eval, EvalReport, EvalRun, EvalStop, EventKind, Profile};
@@ -16,6 +15,7 @@ use crate::common::exit::{Exit, Failure, Outcome};
 use crate::common::flags::{Global, dollars};
 use crate::common::interrupt::Interrupts;
 use crate::common::output::{self, DIM, GOOD, ODD, PLAIN, Stream, count};
+use crate::common::report_file;
 
 const USUAL_GOALS: u32 = 30;
 
@@ -61,14 +61,7 @@ pub struct EvalArgs {
 }
 
 pub async fn run(global: &Global, profile: &Profile, args: EvalArgs) -> Outcome {
-    // A path that cannot be written must not come to light only after the money is spent.
-    if let Some(path) = args.report.as_deref().filter(|_| !args.dry_run) {
-        let is_new = path.symlink_metadata().is_err();
-        drop(open(path)?);
-        if is_new {
-            std::fs::remove_file(path)?;
-        }
-    }
+    args.report.as_deref().filter(|_| !args.dry_run).map(report_file::check).transpose()?;
     let mut interrupts = Interrupts::catch()?;
     // The queue holds at most a few reports for each run, and is emptied as they come.
     let (sender, mut updates) = mpsc::unbounded_channel();
@@ -109,7 +102,7 @@ pub async fn run(global: &Global, profile: &Profile, args: EvalArgs) -> Outcome 
             summary::print(report)
         }
         if let Some(path) = &args.report {
-            std::fs::write(path, page::render(report)).map_err(|cause| unwritable(path, &cause))?;
+            report_file::write(path, &page::render(report))?;
         }
     }
     Ok(stop.map_or(Exit::Done, |(exit, _)| exit))
@@ -127,7 +120,7 @@ impl EvalArgs {
         eval = if self.learning { eval.learning() } else { eval };
         eval = if self.fresh { eval.fresh() } else { eval };
         eval = if self.dry_run { eval.dry_run() } else { eval };
-        let Some(file) = self.events.as_deref().map(open).transpose()? else { return Ok(eval) };
+        let Some(file) = self.events.as_deref().map(report_file::open).transpose()? else { return Ok(eval) };
         Ok(eval.on_event(move |event| {
             // The whole text of a reply follows in an event of its own.
             if !matches!(event.kind, EventKind::Text { .. })
@@ -138,17 +131,6 @@ impl EvalArgs {
             }
         }))
     }
-}
-
-fn open(path: &Path) -> Result<File, Failure> {
-    File::options().append(true).create(true).open(path).map_err(|cause| unwritable(path, &cause))
-}
-
-fn unwritable(path: &Path, cause: &std::io::Error) -> Failure {
-    Failure::usage(format!(
-        "cannot write {}: {cause}; name a file in a folder that you can write to",
-        path.display()
-    ))
 }
 
 /// Prints what is new in each report.

@@ -4,6 +4,7 @@ use sedulo::EvalReport;
 
 use super::summary::{conclusions, ending, table};
 use crate::common::html::{self, element};
+use crate::common::plot::Plot;
 
 pub fn render(report: &EvalReport) -> String {
     let paragraphs = |texts: &[String]| String::from_iter(texts.iter().map(|text| element("p", text)));
@@ -14,7 +15,7 @@ pub fn render(report: &EvalReport) -> String {
     let description = "Each point is the pass rate of all cases up to there.";
     body += &element("h2", if is_learning { "Learning curve" } else { "Pass rate by case" });
     body += &element("p", description);
-    body += &html::share_plot(description, "Cases counted, in order", &curves);
+    body += &Plot::of_shares(description, "Cases counted, in order", &curves).svg();
 
     body += &element("h2", "Cases");
     body += &html::table(&cases(report));

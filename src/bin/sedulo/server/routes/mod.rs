@@ -13,6 +13,7 @@ pub mod metrics;
 mod people;
 mod provisioning;
 mod sessions;
+mod workspaces;
 
 use super::api::Api;
 
@@ -23,5 +24,6 @@ pub fn all() -> Api {
         add(&mut api);
     }
     provisioning::add(&mut api);
+    workspaces::add(&mut api);
     api
 }
