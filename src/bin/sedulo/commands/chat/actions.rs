@@ -36,7 +36,12 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn is_empty(&self) -> bool {
-        self.cancels.is_empty() && self.lines.is_empty() && self.followed.is_empty() && self.own.is_empty()
+        self.cancels.is_empty() && !self.has_work()
+    }
+
+    /// Whether there is anything to stop. An earlier key's request to cancel does not count.
+    fn has_work(&self) -> bool {
+        !(self.lines.is_empty() && self.followed.is_empty() && self.own.is_empty())
     }
 
     /// Waits for any job to end. Returns `None` at once if there is none.
@@ -212,7 +217,7 @@ impl Chat {
     /// Handles Esc and Ctrl-C: drops the chat's own work and any open question, and cancels the session's work. Returns
     /// whether there was anything to stop.
     pub fn interrupt(&mut self) -> bool {
-        let was_busy = !self.jobs.is_empty() || self.draft.is_some();
+        let was_busy = self.jobs.has_work() || self.draft.is_some();
         if self.draft.take().is_some() || !self.jobs.own.is_empty() {
             self.screen.note(ODD, "  stopped");
         }
