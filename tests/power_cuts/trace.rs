@@ -143,8 +143,8 @@ impl Trace {
         for call in self.0.iter().filter(makes_name).filter(|call| call.began < before.began) {
             let mut paths = call.paths();
             let made = paths.pop().unwrap();
-            // Nothing in `run` has to outlast its process.
-            if !made.starts_with(folder) || made.ends_with("run") {
+            // Nothing in `run` has to outlast its process, and what is in `caches` can be downloaded again.
+            if !made.starts_with(folder) || made.ends_with("run") || made.starts_with(folder.join("caches")) {
                 continue;
             }
             self.assert_synced(made.parent().unwrap(), call, before);
