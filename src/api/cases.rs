@@ -51,7 +51,7 @@ impl Runtime {
         let (file, services, settings) = (file.into(), self.0.services.clone(), self.0.settings.base.clone());
         let usual_turns = settings.trials.max_turns.get();
         let read =
-            move || read_suite(&file, &services.home, &settings, &services.secrets, ProjectSkills::Kept);
+            move || read_suite(&file, &[], &services.home, &settings, &services.secrets, ProjectSkills::Kept);
         let suite = self.0.threads.next_worker().blocking(read).await??;
         let cases = suite
             .cases

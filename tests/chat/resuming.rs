@@ -62,8 +62,9 @@ async fn closing_the_terminal_pauses_a_goal_and_a_reopened_chat_says_so() {
     for (args, line) in [(&["chat"][..], Some("/goal tidy up")), (&["goal", "tidy up"], None)] {
         let world = World::new().await;
         // Only a process that has the terminal as its controlling one gets SIGHUP from it.
-        let mut command = world.program("setsid");
-        command.args(["--ctty", env!("CARGO_BIN_EXE_sedulo")]).args(args);
+        // The signal must not be ignored, as it is if the tests run under `nohup`.
+        let mut command = world.program("env");
+        command.args(["--default-signal=HUP", "setsid", "--ctty", env!("CARGO_BIN_EXE_sedulo")]).args(args);
         let terminal = Terminal::start(command);
         if let Some(line) = line {
             terminal.is_idle().await;

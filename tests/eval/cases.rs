@@ -107,3 +107,44 @@ async fn an_eval_that_cannot_run_says_why_before_any_model_is_called() {
     assert_has!(world.run(&["eval", "--from-history"]).await.exited(2).err, "no finished goal");
     assert!(world.server.seen("trial").is_empty());
 }
+
+#[tokio::test]
+async fn the_cases_file_and_the_outputs_are_no_starting_files() {
+    let world = world(0).await;
+    let case = "[[case]]\ngoal = 'x'\ncheck = 'test -e answer'\nhidden_check = 'grep -q unguessable answer'\n\
+                workspace = '.'\nmax_turns = 1\n";
+    world.write("cases.toml", case);
+    world.server.always(|seen| {
+        if seen.follows_tool() { Answer::text("Done.") } else { Answer::shell("ls; cat *.toml") }
+    });
+    let command = ["eval", "--cases", "cases.toml", "--report", "r.html", "--events", "e.jsonl"];
+    assert_has!(world.run(&command).await.exited(0).err, "Making 1 run:");
+    assert_has!(world.server.seen("trial")[1].last_text(), "project");
+    assert!(world.server.seen("trial").iter().all(|seen| !seen.body.contains("unguessable")));
+    world.write("cases.toml", format!("{case}{}", case.replace("'x'", "'y'")));
+    assert_has!(world.run(&command).await.exited(0).err, "Making 1 run, and using 1 from earlier");
+}
+
+#[tokio::test]
+async fn no_output_may_overwrite_the_cases() {
+    let world = world(1).await;
+    let before = world.read("cases.toml");
+    for flags in [&["eval", "--report"][..], &["eval", "--events"], &["load", "--sessions", "1", "--report"]]
+    {
+        let ran = world.run(&[flags, &["./cases.toml", "--cases", "cases.toml"]].concat()).await.exited(2);
+        assert_has!(ran.err, "cases.toml is named twice");
+        assert_eq!(world.read("cases.toml"), before);
+    }
+}
+
+#[tokio::test]
+async fn a_check_whose_script_is_missing_is_named_before_any_run() {
+    let world = world(0).await;
+    let profile = profile(world.builder()).await;
+    for (check, warnings) in [("./chek.sh", 1), ("sh chek.sh", 1), ("sh check.sh", 0), ("cat answer", 0)] {
+        world.write("cases.toml", format!("[[case]]\ngoal = 'x'\ncheck = '{check}'\nworkspace = 'project'"));
+        let report = run(eval(&world, &profile).dry_run()).await;
+        assert_eq!(report.warnings.len(), warnings, "{check}: {:?}", report.warnings);
+        assert!(report.warnings.iter().all(|warning| warning.contains("chek.sh")));
+    }
+}

@@ -83,3 +83,19 @@ async fn an_interrupted_eval_reports_its_whole_pairs_and_a_killed_one_goes_on() 
     assert_has!(ran.err, "Making 1 run, and using 5 from earlier");
     assert_eq!(ran.json()["arms"][1]["passed"], 2);
 }
+
+#[tokio::test]
+async fn a_case_that_the_learning_arm_has_gone_past_is_named_and_costs_no_further_run() {
+    let world = world(2).await;
+    let profile = profile(world.builder().set("model.max_retries", 0)).await;
+    world.server.always(|seen| {
+        if seen.body.contains("answer 0.") { Answer::error(503, "down") } else { follow(seen) }
+    });
+    assert_eq!(run(eval(&world, &profile).learning()).await.finished, 2);
+
+    world.server.always(follow);
+    let calls = world.server.seen("trial").len();
+    let report = run(eval(&world, &profile).learning()).await;
+    assert_has!(report.warnings[0], "“Write answer 0.” is left out");
+    assert_eq!(world.server.seen("trial").len(), calls);
+}

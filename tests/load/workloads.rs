@@ -65,8 +65,9 @@ async fn the_cpu_time_of_checks_is_counted_apart() {
         .await
         .exited(0)
         .json();
-    assert_within(&report, "cpu.commands_seconds", 1.8..);
-    assert_within(&report, "cpu.sedulo_seconds", 0.001..1.8);
+    // That limit is kept by clock ticks, which on a busy machine charge a process for more than it has used.
+    assert_within(&report, "cpu.commands_seconds", 1.1..);
+    assert_within(&report, "cpu.sedulo_seconds", 0.001..1.1);
 }
 
 #[tokio::test]

@@ -63,9 +63,11 @@ impl From<Texts> for Vec<String> {
     }
 }
 
-/// Reads the cases with their starting files. `home` is sedulo's home.
+/// Reads the cases with their starting files, which never include the file itself or any of `outputs`. `home` is
+/// sedulo's home.
 pub(crate) fn read_suite(
     file: &Path,
+    outputs: &[PathBuf],
     home: &Path,
     settings: &Settings,
     secrets: &Secrets,
@@ -125,8 +127,12 @@ pub(crate) fn read_suite(
         let root = workspace.map(find).transpose()?.unwrap_or_default();
         if !fixtures.contains_key(&root) {
             let fixture = Workspace::reopen(&root, home.into(), &[]);
-            let (files, left_out) =
+            let (mut files, left_out) =
                 fixture.capture(settings.trials.max_case_bytes.get(), secrets, skills).map_err(unfit)?;
+            // The file holds the hidden checks, and a case whose files differ counts as another case.
+            for own in outputs.iter().map(PathBuf::as_path).chain([file]).flat_map(Path::canonicalize) {
+                files.retain(|name, _| root.join(name) != own);
+            }
             let bytes = files.values().map(|content| content.bytes.len() as u64).sum();
             bytes_left = bytes_left.checked_sub(bytes).ok_or_else(|| {
                 unfit(format!(

@@ -17,7 +17,7 @@ impl Library {
     /// Reads the cases in a TOML file with their starting files. It also returns warnings about what was left out.
     pub(crate) fn read_cases(&self, file: &Path, secrets: &Secrets) -> Result<(Vec<Case>, Vec<String>)> {
         let home = self.folder.settings_home();
-        let mut suite = read_suite(file, home, &self.settings, secrets, ProjectSkills::LeftOut)?;
+        let mut suite = read_suite(file, &[], home, &self.settings, secrets, ProjectSkills::LeftOut)?;
         if suite.has_terms() {
             let warning =
                 "only `sedulo eval` follows the file's `tools`, turn limits and `review_only_failures`";

@@ -101,7 +101,11 @@ impl TrialSession {
 
     /// Tries the case on its starting files. Returns why it can show nothing, or `None` if it is usable.
     pub(crate) async fn flaw(&self) -> Result<Option<String>> {
-        let checks = self.run_checks().await?;
+        self.flaw_in(&self.run_checks().await?).await
+    }
+
+    /// Does the same for checks that have already been run.
+    pub(crate) async fn flaw_in(&self, checks: &[CheckResult]) -> Result<Option<String>> {
         // The shell itself rejects the command's text, so no work by the agent could make the check pass.
         let is_typo = |line: &&str| {
             line.contains("/bash: -c: ")

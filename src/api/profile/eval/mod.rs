@@ -31,6 +31,7 @@ type EventObserver = Arc<dyn Fn(&Event) + Send + Sync>;
 pub struct Eval {
     profile: Profile,
     source: Source,
+    outputs: Vec<PathBuf>,
     models: Vec<String>,
     repeats: u32,
     learning: bool,
@@ -68,6 +69,7 @@ impl Eval {
         Self {
             profile,
             source,
+            outputs: Vec::new(),
             models: Vec::new(),
             repeats: 1,
             learning: false,
@@ -104,6 +106,12 @@ impl Eval {
     /// under way when the money runs out is allowed to finish.
     pub fn max_cost(self, dollars: f64) -> Self {
         Self { max_cost: Some(Usage::micro_usd(dollars).unwrap_or(0)), ..self }
+    }
+
+    /// Names a file to which you write this eval's results, so that it is no starting file of a case in the same folder.
+    pub fn output_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.outputs.push(path.into());
+        self
     }
 
     /// Forgets the runs that earlier calls made of these cases and arms.

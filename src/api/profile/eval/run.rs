@@ -14,6 +14,7 @@ use crate::actors::shared::trials::site::TrialSite;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::events::{Event, EventKind};
+use crate::goal::audit::{Probe, Reader};
 use crate::goal::{GoalStatus, Limits};
 use crate::learning::changes::Files;
 use crate::learning::trials::eval::{EvalReport, EvalRun, EvalStop, Results};
@@ -83,9 +84,16 @@ impl Runner {
             Source::History(goals) => (read_history(&eval.profile, goals as usize).await?, Vec::new()),
             Source::File(file) => {
                 // The file holds the hidden checks, so commands may not read it.
-                let closed = vec![file.clone()];
+                let (closed, outputs) = (vec![file.clone()], eval.outputs.clone());
                 let read = move || {
-                    read_suite(&file, &services.home, &settings, &services.secrets, ProjectSkills::Kept)
+                    read_suite(
+                        &file,
+                        &outputs,
+                        &services.home,
+                        &settings,
+                        &services.secrets,
+                        ProjectSkills::Kept,
+                    )
                 };
                 (blocking(read).await?, closed)
             }
@@ -135,7 +143,7 @@ impl Runner {
             let key = Lessons::default().key(&self.arms[0].conditions, &[&task.id], 1);
             // A case that has been run was usable then, and its checks may be slow.
             let is_known = !self.eval.is_fresh && self.stored.get(&key).await?.is_some();
-            let flaw = if is_known { None } else { flaw_of(&env, &task).await? };
+            let flaw = if is_known { None } else { flaw_of(&env, &task, &mut self.suite.warnings).await? };
             match flaw.map(|flaw| format!("the case “{}” can show nothing: {flaw}", task.name)) {
                 None => self.tasks.push(task),
                 Some(why) if task.case.session.is_some() => self.suite.warnings.push(why),
@@ -159,6 +167,7 @@ impl Runner {
         let labels = self.arms.iter().map(|arm| arm.label.clone()).collect();
         let names = self.tasks.iter().map(|task| task.name.clone()).collect();
         self.results = Results::new(labels, names, self.eval.repeats);
+        let mut passed_over = BTreeSet::new();
         for repeat in 1..=self.eval.repeats {
             for (arm, Arm { label, .. }) in self.arms.iter().enumerate() {
                 let (mut lessons, mut missing) = (Lessons::default(), Vec::new());
@@ -170,7 +179,8 @@ impl Runner {
                             self.results.add(arm, task, repeat, stored.run);
                             lessons = stored.lessons;
                             // An arm that learns cannot go back to a case, since it now knows the later ones.
-                            missing.retain(|_| !label.learns);
+                            let lost = missing.extract_if(.., |_| label.learns);
+                            passed_over.extend(lost.map(|place: Place| (repeat, place.task)));
                         }
                         Some(stored) if !self.eval.is_dry_run => {
                             self.stored.remove(&key, &stored).await?;
@@ -184,6 +194,14 @@ impl Runner {
                 self.lessons.extend((!self.eval.is_fresh).then_some(((arm, repeat), lessons)));
             }
         }
+        // No other arm's run of such a case could count.
+        self.remaining.retain(|place| !passed_over.contains(&(place.repeat, place.task)));
+        self.suite.warnings.extend(passed_over.into_iter().map(|(_, task)| {
+            format!(
+                "“{}” is left out, since an arm that learns has gone past it; only a fresh start brings it back",
+                self.tasks[task].name
+            )
+        }));
         Ok(())
     }
 
@@ -326,10 +344,27 @@ impl Runner {
     }
 }
 
-/// Says why a case can show nothing, if that is so.
-async fn flaw_of(env: &Arc<TrialEnv>, task: &Task) -> Result<Option<String>> {
+/// Says why a case can show nothing, if that is so. A check's missing script is only a warning, since the goal may be to
+/// write it.
+async fn flaw_of(env: &Arc<TrialEnv>, task: &Task, warnings: &mut Vec<String>) -> Result<Option<String>> {
     let session = env.session(task.case.clone(), None).await?;
-    let flaw = session.flaw().await;
+    let flaw = async {
+        let checks = session.run_checks().await?;
+        let missing = checks.iter().filter(|check| !check.passed).find_map(|check| {
+            let mut reader = Reader::new(&Probe::of(&task.id), None);
+            check.output.lines().for_each(|line| reader.line(line));
+            reader.finish(&check.check, Some(1)).missing_program
+        });
+        warnings.extend(missing.map(|missing| {
+            format!(
+                "a check of “{}” cannot find `{}`, so the case fails unless the agent makes that",
+                task.name,
+                one_line(&missing.name, 200)
+            )
+        }));
+        session.flaw_in(&checks).await
+    };
+    let flaw = flaw.await;
     session.close().await;
     let (Ok(None), Some(solution)) = (&flaw, &task.solution) else { return flaw };
     let session =

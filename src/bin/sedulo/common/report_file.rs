@@ -1,7 +1,7 @@
 //! Opens the files that a long command writes its results to.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::exit::Failure;
 
@@ -10,6 +10,19 @@ pub fn check(path: &Path) -> Result<(), Failure> {
     let is_new = path.symlink_metadata().is_err();
     drop(open(path)?);
     Ok(if is_new { std::fs::remove_file(path) } else { Ok(()) }?)
+}
+
+/// Fails if two flags name the same file, so that writing one would destroy the other.
+pub fn require_distinct(paths: &[&Option<PathBuf>]) -> Result<(), Failure> {
+    let real = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path));
+    let mut seen = std::collections::HashSet::new();
+    match paths.iter().copied().flatten().find(|path| real(path).is_ok_and(|real| !seen.insert(real))) {
+        Some(path) => Err(Failure::usage(format!(
+            "{} is named twice, and would be overwritten; give each flag a file of its own",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 pub fn write(path: &Path, text: &str) -> Result<(), Failure> {

@@ -85,6 +85,7 @@ pub async fn run(global: &Global, args: LoadArgs) -> Outcome {
         return mock::listen(args.turns.get(), args.seed, args.script).await;
     }
     args.verify(global)?;
+    report_file::require_distinct(&[&args.cases, &args.report])?;
     args.report.as_deref().map(report_file::check).transpose()?;
     let scratch = tempfile::Builder::new().prefix("sedulo-load-").tempdir()?;
     let mut test = Test::new(global, &args, scratch.path()).await?;

@@ -61,6 +61,7 @@ pub struct EvalArgs {
 }
 
 pub async fn run(global: &Global, profile: &Profile, args: EvalArgs) -> Outcome {
+    report_file::require_distinct(&[&args.cases, &args.report, &args.events])?;
     args.report.as_deref().filter(|_| !args.dry_run).map(report_file::check).transpose()?;
     let mut interrupts = Interrupts::catch()?;
     // The queue holds at most a few reports for each run, and is emptied as they come.
@@ -117,6 +118,7 @@ impl EvalArgs {
         eval = eval.models(&self.models).repeat(self.repeat.get());
         eval = self.max_turns.map(u32::from).into_iter().fold(eval, Eval::max_turns);
         eval = self.max_cost.into_iter().fold(eval, Eval::max_cost);
+        eval = self.report.iter().chain(&self.events).fold(eval, Eval::output_file);
         eval = if self.learning { eval.learning() } else { eval };
         eval = if self.fresh { eval.fresh() } else { eval };
         eval = if self.dry_run { eval.dry_run() } else { eval };

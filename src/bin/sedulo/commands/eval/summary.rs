@@ -94,7 +94,11 @@ pub fn ending(run: &EvalRun) -> String {
         _ if !run.findings.is_empty() => "failed the audit".to_owned(),
         status => format!("failed, {}", word(&status)),
     };
-    let review = run.review.as_ref().map_or_else(String::new, |summary| format!(". Review: {summary}"));
+    let review = match (&run.review, &run.review_error) {
+        (_, Some(_)) => ". Its review failed".to_owned(),
+        (Some(summary), None) => format!(". Review: {summary}"),
+        (None, None) => String::new(),
+    };
     format!("{result}, {}, {:.1} s{review}", count(run.turns, "turn"), run.seconds)
 }
 
