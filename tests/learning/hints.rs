@@ -111,3 +111,26 @@ async fn entries_and_notes_are_named_only_in_their_own_project_and_a_replaced_no
     );
     assert!(["euros", "Logos", "tax", "zipped"].iter().all(|word| !message.contains(word)), "{message}");
 }
+
+#[tokio::test]
+async fn a_word_that_only_resembles_a_common_one_still_matches() {
+    let world = World::new().await;
+    for word in ["note", "theme", "setting"] {
+        let description = format!("How to lay out a {word}.");
+        world.put(
+            &format!("skills/{word}-style/SKILL.md"),
+            skill_text(&format!("{word}-style"), &description, "Steps."),
+        );
+    }
+    let agent = world.agent().await;
+    for (text, expected) in [
+        ("Write the note", &["note-style"][..]),
+        ("Darken the themes", &["theme-style"]),
+        ("Rename a setting", &["setting-style"]),
+        ("Do not set them", &[]),
+    ] {
+        let agent = agent.next_session().await;
+        agent.work(Goal::new(text), vec![shell("true")]).await;
+        assert_eq!(skills_in(&openings(&agent).pop().unwrap()), expected, "{text}");
+    }
+}

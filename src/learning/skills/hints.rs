@@ -20,14 +20,19 @@ const MAX_NOTES: usize = 2;
 const MAX_TEXT_BYTES: usize = 16 << 10;
 
 /// Words that nearly any goal, output or description may have, and that so say nothing about a match.
-const COMMON: &str = "about add after agent all also always and any are assert assertion bash because been before bin but call can \
-    check code command could did does done each error exit expected fail failure false file first fix for found from get goal got \
-    has have here how into its just last let line load make may more most must need never new none not now off one only other out \
-    output pass please procedure project recent repository result return run same see set should skill some status step such \
-    sure task test than that the their them then there these they this too traceback true two until use used user using usr \
-    value want was were what when where which while who why will with without work would write you your";
+const COMMON: &str = "add agent assert assertion bash call check code command error exit expected fail failure \
+    false file first fix found get goal last let line load make need new output pass procedure project recent \
+    repository result return run see skill status step task test traceback true use used user using value want work \
+    write";
+/// More such words, which count only as they are written. Their roots are also those of `note`, `theme` and `setting`.
+const COMMON_AS_WRITTEN: &str = "about after all also always and any are because been before bin but can could did \
+    does done each for from got has have here how into its just may more most must never none not now off one only \
+    other out please same set sets should some such sure than that the their them then there these they this too two \
+    until usr was were what when where which while who why will with without would you your";
 
 static COMMON_TERMS: LazyLock<Terms> = LazyLock::new(|| COMMON.split_whitespace().map(root).collect());
+static COMMON_WORDS: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| COMMON_AS_WRITTEN.split_whitespace().collect());
 
 type Terms = HashSet<String>;
 
@@ -78,6 +83,7 @@ fn terms(text: &str) -> Terms {
     let is_character = |word: &&str| !word.is_ascii() && word.chars().count() == 1;
     let pairs = words.windows(2).filter(|pair| pair.iter().all(is_character)).map(|pair| pair.concat());
     let long = words.iter().filter(|word| word.chars().count() >= 3 && word.contains(char::is_alphabetic));
+    let long = long.filter(|word| !COMMON_WORDS.contains(**word));
     long.map(|word| root(word)).filter(|term| !COMMON_TERMS.contains(term)).chain(pairs).collect()
 }
 
