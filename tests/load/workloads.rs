@@ -90,7 +90,10 @@ async fn a_home_is_left_as_it_was_even_after_an_interrupt() {
 
     assert_eq!(world.run(&["memory", "list", "--json"]).await.json(), memory);
     assert_eq!(world.run(&["skills", "list", "--json"]).await.json(), json!([]));
-    assert_eq!(world.bare().build().await.unwrap().profiles().await.unwrap(), ["default"]);
+    let runtime = world.bare().build().await.unwrap();
+    assert_eq!(runtime.profiles().await.unwrap(), ["default"]);
+    // A runtime that is only dropped removes its files while they are being read.
+    runtime.shutdown(std::time::Duration::from_secs(30)).await.unwrap();
     for (path, (_, bytes)) in tree(&world.home) {
         assert!(memchr::memmem::find(&bytes, b"Load test fact").is_none(), "{path:?}");
     }

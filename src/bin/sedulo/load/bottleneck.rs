@@ -80,7 +80,12 @@ fn at_peak(run: &Run) -> Option<(&Meters, f64)> {
 /// Returns the share of the cores that sedulo and its commands used.
 pub fn cpu_share(run: &Run) -> Option<f64> {
     let (meters, seconds) = at_peak(run)?;
-    ratio(meters.own_cpu + meters.commands_cpu.unwrap_or(0.0), meters.cores * seconds)
+    // The commands' time is counted only when their session ends, which under overload is after the peak. So the whole
+    // run says how much they use for each second of sedulo's own.
+    let proportion = run.meters.as_ref().and_then(|whole| ratio(whole.commands_cpu?, whole.own_cpu));
+    let commands = meters.own_cpu * proportion.unwrap_or(0.0);
+    let used = meters.own_cpu + commands.max(meters.commands_cpu.unwrap_or(0.0));
+    ratio(used, meters.cores * seconds).map(|share| share.min(1.0))
 }
 
 /// Says how the tester fell short, if it had no room for sessions or one of its threads was full.
@@ -192,10 +197,14 @@ fn longest_wait(run: &Run, alone: &Run, never_queues: bool) -> Option<Bottleneck
     let crowding =
         machine.map(|busy| format!(", while the machine was {} busy", percent(busy))).unwrap_or_default();
     Some(match (wait, full_machine, wait.and_then(setting_of)) {
-        (Some(Wait::Model), ..) if never_queues && now > 1.5 * before => Bottleneck::new(
-            Part::Cpu,
-            format!("the built-in model's delay is fixed, yet {evidence}{crowding}"),
-        ),
+        (Some(Wait::Model), ..)
+            if never_queues && (now > 1.5 * before || (has_grown && full_machine.is_some())) =>
+        {
+            Bottleneck::new(
+                Part::Cpu,
+                format!("the built-in model's delay is fixed, yet {evidence}{crowding}"),
+            )
+        }
         (Some(Wait::Model), Some(_), _) => Bottleneck::new(Part::Model, evidence + &crowding),
         (Some(Wait::Model), ..) => Bottleneck::new(Part::Model, evidence),
         (None | Some(Wait::Storage | Wait::CheckLimit), Some(busy), _) => {
