@@ -1,10 +1,15 @@
 //! Assertions that must hold for any input to our parsers. The fuzzer in `fuzz/` calls them, and a test replays the
 //! inputs that are kept in `tests/fixtures/fuzz`.
 
+use serde_json::value::RawValue;
+
 use crate::base::{edit, text};
 use crate::goal;
+use crate::goal::audit::{CheckBaseline, Files, Probe, Reader, Run};
 use crate::learning::skills::Document;
 use crate::learning::{Operation, memory};
+use crate::model::text_calls::{self, WrittenCalls};
+use crate::transcript::ToolSpec;
 
 /// Gives an input to one parser, and panics if an assertion fails. The first byte chooses the parser, so a kept input
 /// always reaches the same one.
@@ -15,8 +20,45 @@ pub fn check(input: &[u8]) {
         [b'f', rest @ ..] => text::decode(rest).iter().for_each(|text| frontmatter(text)),
         [b'm', rest @ ..] => text::decode(rest).iter().for_each(|text| memory_file(text)),
         [b'p', rest @ ..] => patch(&String::from_utf8_lossy(rest)),
+        [b't', rest @ ..] => written_calls(&String::from_utf8_lossy(rest)),
+        [b'r', rest @ ..] => check_and_output(&String::from_utf8_lossy(rest)),
         _ => {}
     }
+}
+
+/// A call that is taken from a reply's text must be one of an offered tool, with an object for its arguments.
+fn written_calls(reply: &str) {
+    let parameters =
+        r#"{"type":"object","properties":{"path":{"type":"string"},"limit":{"type":"integer"}}}"#;
+    let tools = ["read_file", "terminal"].map(|name| ToolSpec {
+        name: name.to_owned(),
+        description: String::new(),
+        parameters: parameters.to_owned(),
+    });
+    if let WrittenCalls::Whole(calls) = text_calls::find(reply, &tools) {
+        assert!(!calls.is_empty());
+        for call in calls {
+            assert!(tools.iter().any(|tool| tool.name == call.name), "{call:?}");
+            assert!(
+                serde_json::from_str::<&RawValue>(&call.arguments).is_ok_and(|it| it.get().starts_with('{')),
+                "{call:?}"
+            );
+        }
+    }
+}
+
+/// What the audit makes of a check must survive the journal. The first line is the check's command, and the rest is both
+/// its output and the text of every file that it runs.
+fn check_and_output(text: &str) {
+    let (check, output) = text.split_once('\n').unwrap_or((text, ""));
+    let read = |before: Option<&Run>| {
+        let mut reader = Reader::new(&Probe::of("fuzz"), before);
+        output.lines().for_each(|line| reader.line(line));
+        reader.finish(check, Some(1))
+    };
+    let run = read(Some(&read(None)));
+    assert_eq!(serde_json::from_value::<Run>(serde_json::json!(run)).expect("it is read back"), run);
+    CheckBaseline::new(check, run, Files { root: "/work", read: &|_| Some(output.to_owned()) });
 }
 
 fn verdict(answer: &str) {

@@ -60,6 +60,7 @@ mod journal;
 mod learning;
 mod library;
 mod model;
+mod platform;
 mod prompts;
 mod storage;
 mod tools;
@@ -67,10 +68,11 @@ mod transcript;
 mod workspace;
 
 pub use actors::shared::feed::Feed;
-pub use api::Eval;
+#[doc(hidden)]
+pub use api::{Case, Cases};
 pub use api::{
-    Case, Cases, Changes, Curator, CuratorStatus, Diff, Finding, McpListing, Memory, Profile, Proposals,
-    Redactor, Report, Rewind, Running, Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
+    Changes, Curator, CuratorStatus, Diff, Eval, Finding, McpListing, Memory, Profile, Proposals, Redactor,
+    Report, Rewind, Running, Runtime, RuntimeBuilder, Session, Skills, Table, Trial,
 };
 pub use base::error::{Error, Result};
 pub use base::id::{Cursor, GoalId, SessionId};

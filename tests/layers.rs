@@ -17,6 +17,7 @@ use source::{Mention, Source};
 /// it. It may import its own entry and those of earlier rows, but no other entry of its own row.
 const LAYERS: &[&[&str]] = &[
     &["base"],
+    &["platform"],
     &["transcript"],
     &["goal"],
     &["journal"],

@@ -47,6 +47,7 @@ impl Case {
 
 impl Runtime {
     /// Reads a TOML file of cases, with their starting files.
+    #[doc(hidden)]
     pub async fn read_cases(&self, file: impl Into<PathBuf>) -> Result<Cases> {
         let (file, services, settings) = (file.into(), self.0.services.clone(), self.0.settings.base.clone());
         let usual_turns = settings.trials.max_turns.get();

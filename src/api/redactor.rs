@@ -21,6 +21,7 @@ pub struct Redactor(Arc<Secrets>);
 impl Redactor {
     /// Masks the text of the file at `path` as the tool `read_file` does. That includes the secrets that an environment
     /// file such as `.env` assigns.
+    #[doc(hidden)]
     pub fn redact_file(&self, path: &Path, text: impl Into<String>) -> String {
         let (secrets, text) = (self.0.for_session(), text.into());
         secrets.learn(path, &text);

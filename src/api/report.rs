@@ -182,6 +182,9 @@ fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record], c
         _ if is_done => {
             "- The audit compared the checks with their runs before the work, and nothing stands against them.\n"
         }
+        _ if found.is_empty() => {
+            "- The audit has found nothing so far. It is complete only when a goal is done.\n"
+        }
         _ => "- The audit has not accepted the work.\n",
     };
     for finding in found {

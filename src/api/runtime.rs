@@ -61,6 +61,7 @@ impl Runtime {
 
     /// Returns a warning for each edit, made by hand in a cluster node's cache, that could not be shared and was set
     /// aside. A warning lasts until the folder that it names is removed. This reads a few small files.
+    #[doc(hidden)]
     pub fn set_aside_edits(&self) -> Vec<String> {
         self.0.services.folder.set_aside_edits()
     }
@@ -104,7 +105,7 @@ impl Runtime {
     }
 
     /// Copies everything that is stored, as it stands at one moment, and then checks the copy by counts and hashes.
-    /// Settings and workspaces are not copied.
+    /// Settings, workspaces and checkpoints are not copied.
     ///
     /// `to` is the URL of an empty PostgreSQL database, or a folder that becomes a new home. Returns the number of
     /// files, and of rows of each kind.
@@ -152,6 +153,7 @@ impl Runtime {
 
     /// Returns a future that ends once this runtime has added, answered or removed a waiting call since this method was
     /// called. What other processes do shows only in [`Runtime::waiting_calls`].
+    #[doc(hidden)]
     pub fn waiting_calls_changed(&self) -> impl Future<Output = ()> + Send + use<> {
         let mut changes = self.0.services.runtime_approvals.waiting.changes();
         async move { changes.changed().await.unwrap_or_default() }

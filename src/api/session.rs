@@ -15,13 +15,11 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::checkpoints::{Diff, Rewind, SessionFiles};
 use super::core::Core;
-use super::report::Report;
 use crate::actors::shared::forwarding;
 use crate::actors::shared::messages::{Receipt, Request};
 use crate::actors::shared::session_entry::SessionEntry;
 use crate::base::error::{Error, Result};
 use crate::base::id::SessionId;
-use crate::base::metadata::Metadata;
 use crate::events::Events;
 use crate::journal::{Input, RewindTo, UserMessage};
 use crate::tools::Approvals;
@@ -80,11 +78,6 @@ impl Session {
     /// Returns the folder that the session's tools work in, or `/dev/null` if it has no workspace.
     pub fn workspace(&self) -> &Path {
         self.entry.workspace()
-    }
-
-    /// Returns the metadata that the session was opened with.
-    pub fn metadata(&self) -> Metadata {
-        self.entry.metadata()
     }
 
     /// Subscribes to the session's events from now on.
@@ -221,11 +214,6 @@ impl Session {
     /// between turns is left out. It also works during a turn.
     pub async fn diff(&self, turn: Option<u32>) -> Result<Diff> {
         self.files().diff(turn).await
-    }
-
-    /// Returns one page on what was asked, done, proven and spent.
-    pub async fn report(&self) -> Result<Report> {
-        self.files().report().await
     }
 
     /// Puts the workspace's files back as they were at an earlier moment. It first saves what is there, so

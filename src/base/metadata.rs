@@ -48,7 +48,7 @@ impl Metadata {
     }
 
     /// Whether there are no fields.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 }

@@ -8,8 +8,11 @@ pub(crate) mod fair_semaphore;
 pub(crate) mod id;
 #[macro_use]
 mod id_text;
+pub(crate) mod loopback;
 pub(crate) mod metadata;
+pub(crate) mod misnamed;
 pub(crate) mod model_error;
+pub(crate) mod programs;
 pub(crate) mod secrets;
 pub(crate) mod text;
 pub(crate) mod timeout;

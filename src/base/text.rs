@@ -34,6 +34,38 @@ pub(crate) fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
+/// Quotes the first `most` names, and counts the others.
+pub(crate) fn quote_first<'a>(names: impl IntoIterator<Item = &'a str>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let quoted = Vec::from_iter(names.by_ref().take(most).map(|name| format!("`{}`", one_line(name, 200))));
+    match names.count() {
+        0 => quoted.join(", "),
+        more => format!("{} and {more} more", quoted.join(", ")),
+    }
+}
+
+/// The quotation marks that word processors and web pages put in place of straight ones.
+pub(crate) const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '‚'];
+
+/// Says how to mend a line of code or settings that has a character from a word processor or a web page.
+pub(crate) fn remedy_for_pasted(line: &str) -> Option<String> {
+    let is_unseen = |c: &char| {
+        !"\t\n ".contains(*c) && (c.is_whitespace() || c.is_control() || "\u{200B}\u{FEFF}".contains(*c))
+    };
+    if line.contains(CURLY_QUOTES) {
+        Some("replace that line's curly quotes with straight ones".to_owned())
+    } else if let Some(unseen) = line.chars().find(is_unseen) {
+        Some(format!(
+            "that line has the invisible character U+{:04X}; remove it, or type a space",
+            u32::from(unseen)
+        ))
+    } else {
+        let has_long_dash =
+            line.split(' ').any(|word| word.starts_with(['–', '—']) && word.chars().count() > 1);
+        has_long_dash.then(|| "replace that line's long dash with hyphens".to_owned())
+    }
+}
+
 /// Turns CRLF and CR line endings into LF.
 pub(crate) fn normalize_line_endings(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
@@ -98,6 +130,14 @@ impl<'a> Decoded<'a> {
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
     let file = Decoded::new(bytes);
     file.require_text().map(|()| normalize_line_endings(&file.text))
+}
+
+/// Like [`decode`], for a file that people type. TextEdit saves rich text unless it is told otherwise.
+pub(crate) fn decode_plain(bytes: &[u8]) -> Result<String, String> {
+    match bytes.starts_with(br"{\rtf") {
+        true => Err("it is rich text (RTF); save it as plain text".to_owned()),
+        false => decode(bytes),
+    }
 }
 
 /// Returns the candidate whose spelling is closest to `word`.

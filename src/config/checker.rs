@@ -7,10 +7,10 @@ use config::{ConfigError, Value, ValueKind};
 use super::layers::{Layer, deserialize};
 use super::request_tables::TableKey;
 use super::spelling::{FILE_TABLES, Keys, is_hermes_key};
-use super::syntax::CURLY_QUOTES;
 use super::variables::{expand, has_placeholder, variable};
 use super::{Environment, Settings};
 use crate::base::error::{Error, Result};
+use crate::base::text::CURLY_QUOTES;
 
 /// After this many warnings about unrelated keys, the rest are only counted.
 const MAX_WARNINGS: usize = 20;
@@ -136,6 +136,9 @@ impl<'a> Checker<'a> {
     /// Fills in the variables of a value, and trims it. The error is a clause that follows the key.
     fn filled(&mut self, key: &str, mut value: Value) -> Result<Value, String> {
         match &mut value.kind {
+            ValueKind::String(text) if text.starts_with(CURLY_QUOTES) => {
+                return Err("begins with a curly quote; use straight quotes".to_owned());
+            }
             // A header is filled in when its server is first used, so that an unused model needs no token.
             _ if TableKey::parse(key).is_some() => {}
             ValueKind::Array(items) => {
@@ -143,9 +146,6 @@ impl<'a> Checker<'a> {
             }
             ValueKind::String(text) if key.ends_with("_env") && has_placeholder(text) => {
                 return Err("takes a variable's name; write the name alone, with no `$` or braces".to_owned());
-            }
-            ValueKind::String(text) if text.starts_with(CURLY_QUOTES) => {
-                return Err("begins with a curly quote; use straight quotes".to_owned());
             }
             ValueKind::String(text) => {
                 let secret_part = match key {

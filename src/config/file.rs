@@ -7,6 +7,7 @@ use config::{Map, Value};
 
 use super::syntax::{Syntax, is_key_character, with_plain_spaces};
 use crate::base::error::{Error, Result};
+use crate::base::misnamed::misnamed;
 use crate::base::text;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -23,7 +24,11 @@ pub(super) struct SettingsFile {
 impl SettingsFile {
     pub(super) fn find(home: &Path) -> Result<Option<Self>> {
         let mut present = NAMES.into_iter().filter(|(name, _)| home.join(name).symlink_metadata().is_ok());
-        let Some((name, syntax)) = present.next() else { return Ok(None) };
+        let Some((name, syntax)) = present.next() else {
+            // Going on without the file would drop its approvals and its limits.
+            return misnamed(home, &NAMES.map(|(name, _)| name))
+                .map_or(Ok(None), |it| Err(Error::Settings(it)));
+        };
         if let Some((other, _)) = present.next() {
             return Err(Error::Settings(format!(
                 "{} holds both {name} and {other}; keep only one",
@@ -86,5 +91,5 @@ fn read(path: &Path) -> Result<String, String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(format!("is larger than {MAX_BYTES} bytes, which is the limit for a settings file"));
     }
-    text::decode(&bytes)
+    text::decode_plain(&bytes)
 }

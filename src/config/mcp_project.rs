@@ -65,7 +65,15 @@ pub(crate) fn project_servers(
     // The parser's own message is not shown, because it may quote a secret.
     let File { servers } = serde_json::from_str(text).map_err(|cause| match cause.is_data() {
         true => "it must hold an object `mcpServers`, with an entry for each server".to_owned(),
-        false => format!("line {} is not valid JSON; correct it", cause.line()),
+        false => {
+            let remedy = text
+                .lines()
+                .nth(cause.line().saturating_sub(1))
+                .and_then(crate::base::text::remedy_for_pasted);
+            let remedy =
+                remedy.as_deref().unwrap_or("JSON allows no comment, and no comma after the last item");
+            format!("line {} is not valid JSON; {remedy}", cause.line())
+        }
     })?;
     if servers.len() > MAX_SERVERS {
         return Err(format!("it names {} servers, and the limit is {MAX_SERVERS}", servers.len()));

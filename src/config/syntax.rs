@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use serde_saphyr::options::NonFiniteFloatPolicy;
 use toml::de::{DeTable, DeValue};
 
+use crate::base::text::remedy_for_pasted;
 use crate::learning::skills::Shape;
 
 const MAX_DEPTH: usize = 32;
@@ -187,19 +188,13 @@ fn describe(report: &str, source: &str) -> String {
     let number =
         cause.split("line ").nth(1).and_then(|rest| rest.split([',', ' ']).next()?.parse::<usize>().ok());
     let line = number.and_then(|number| source.lines().nth(number.checked_sub(1)?)).unwrap_or_default();
-    let remedy = match line.contains(CURLY_QUOTES) {
-        true => "replace that line's curly quotes with straight ones",
-        false => "correct that line",
-    };
+    let remedy = remedy_for_pasted(line).unwrap_or_else(|| "correct that line".to_owned());
     let key = line.split_once(['=', ':']).map(|(key, _)| key.trim());
     match key.filter(|key| !key.is_empty() && key.chars().all(|c| is_key_character(c) || c == '.')) {
         Some(key) => format!("{cause} (at the key `{key}`); {remedy}"),
         None => format!("{cause}; {remedy}"),
     }
 }
-
-/// The quotation marks that word processors and web pages put in place of straight ones.
-pub(super) const CURLY_QUOTES: [char; 4] = ['“', '”', '‘', '’'];
 
 pub(super) fn is_key_character(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '-')

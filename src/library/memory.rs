@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::{Library, Saved, Writer};
 use crate::base::error::{Error, Result};
+use crate::base::misnamed::misnamed;
 use crate::base::text::{self, clip, one_line};
 use crate::learning::changes::{ChangeActor, ChangeId, Content, Holds, Layout, holds};
 use crate::learning::{MemoryEntry, MemoryTarget, Operation, ProjectId, hygiene, memory};
@@ -301,7 +302,7 @@ fn decoded(path: &Path, read: io::Result<Vec<u8>>) -> Result<Option<String>, Str
     let text = match read {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
         Err(cause) => Err(format!("{cause}; mend it or move it away")),
-        Ok(bytes) => text::decode(&bytes),
+        Ok(bytes) => text::decode_plain(&bytes),
     };
     text.map(Some).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
@@ -313,7 +314,10 @@ pub(super) fn read_instructions(
     read: io::Result<Vec<u8>>,
     warnings: &mut Vec<String>,
 ) -> Option<String> {
-    let text = decoded(path, read).map_err(|cause| warnings.push(cause)).ok()??;
+    let Some(text) = decoded(path, read).map_err(|cause| warnings.push(cause)).ok()? else {
+        warnings.extend(misnamed(path.parent()?, &[path.file_name()?.to_str()?]));
+        return None;
+    };
     if let Err(fault) = hygiene::check(&text) {
         warnings.push(format!("{}: {fault}. Such characters are kept out of prompts", path.display()));
     }

@@ -122,11 +122,6 @@ impl<'a> Request<'a> {
         self.call.effort
     }
 
-    /// Whether the reply should be a tool call. The runtime asks for that after a call was written as text.
-    pub fn must_call_tool(&self) -> bool {
-        self.call.must_call_tool
-    }
-
     /// Shows subscribers a piece of the answer as it is produced. The [`Reply`] must still hold the whole text.
     pub fn stream_text(&self, text: &str) {
         (self.call.observer)(Progress::Text(text));

@@ -5,6 +5,7 @@ use reqwest::header::HeaderMap;
 
 use super::headers::{self, Credentials};
 use crate::base::error::{Error, Result};
+use crate::base::loopback::is_loopback;
 use crate::config::{Environment, Format, ModelSettings, Provider, variable};
 
 struct Defaults {
@@ -209,8 +210,7 @@ impl Server {
     }
 
     pub(super) fn is_loopback(&self) -> bool {
-        let host = self.host().trim_matches(['[', ']']);
-        host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+        is_loopback(self.host())
     }
 
     pub(super) fn is_encrypted(&self) -> bool {
@@ -232,8 +232,8 @@ fn choose(settings: &ModelSettings, is_set: &dyn Fn(Option<&str>) -> bool) -> Re
 fn no_model() -> Error {
     let variables = usual_key_variables().collect::<Vec<_>>().join(", ");
     Error::Settings(format!(
-        "no model is configured; set one of {variables}, or name a server with --base-url and --model \
-         (`model.base_url` and `model.name` in config.toml)"
+        "no model is configured: neither the settings nor --base-url name one, and none of {variables} is set; run \
+         `sedulo init` to choose one"
     ))
 }
 

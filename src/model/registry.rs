@@ -93,6 +93,17 @@ impl Models {
         }
     }
 
+    /// Says which model the agent would use, on which server and with which key. It contacts nothing.
+    pub(crate) fn describe(&self, settings: &Settings) -> Result<String> {
+        if let Some(endpoint) = self.hosted.get(&Purpose::Main) {
+            return Ok(endpoint.name().to_owned());
+        }
+        let server = Server::resolve(&settings.model, "model", &self.environment)?;
+        let key =
+            server.key_variable.as_ref().map(|name| format!(", with the key in {name}")).unwrap_or_default();
+        Ok(format!("{} at {}{key}", server.model, server.origin()))
+    }
+
     fn remote(&self, settings: ModelSettings, section: &str) -> Result<Arc<Endpoint>> {
         let mut remote = self.remote.lock();
         if let Some((_, endpoint)) = remote.endpoints.iter().find(|(known, _)| *known == settings) {

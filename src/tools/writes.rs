@@ -43,13 +43,7 @@ impl ToolContext {
     /// waits for it, for up to 30 seconds. Use it for a write that must not be cut off, or that a dropped future would
     /// not stop, such as one in `spawn_blocking`.
     pub async fn run_to_end<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> T {
-        match tokio::spawn(self.writes.0.track_future(work)).await.map_err(|failure| failure.try_into_panic())
-        {
-            Ok(value) => value,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The task is cancelled only when its thread is shutting down, and that thread drops the caller next.
-            Err(Err(_)) => std::future::pending().await,
-        }
+        crate::workspace::joined(tokio::spawn(self.writes.0.track_future(work)).await).await
     }
 
     /// Like `on_disk`, for work that changes files.

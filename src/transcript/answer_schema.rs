@@ -45,6 +45,7 @@ impl AnswerSchema {
 
     /// Whether the work of checking an answer has a bound. It has none if the schema refers to itself, or if its
     /// references multiply. Require this of a schema that a stranger has written.
+    #[doc(hidden)]
     pub fn is_bounded(&self) -> bool {
         // The oldest draft has another keyword for changing what a reference means.
         let is_draft_4 = self.0["$schema"].as_str().is_some_and(|draft| draft.contains("draft-04"));

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Workspace;
 use super::name_search::{NameSearch, Stamp};
 use crate::base::secrets::{Secrets, is_env_file};
-use crate::base::text::Decoded;
+use crate::base::text::{Decoded, normalize_line_endings};
 
 const MAX_FILES: usize = 100;
 /// How much of a file is read.
@@ -38,7 +38,7 @@ impl EnvFiles {
             return false;
         }
         let exists = |name: &&str| workspace.root().join(name).symlink_metadata().is_ok();
-        let may_lie = !workspace.is_local || [".env", ".env.local"].iter().any(exists);
+        let may_lie = !workspace.is_local || [".env", ".env.local", ".ENV", ".Env"].iter().any(exists);
         self.has_checked_root.store(!may_lie, Release);
         may_lie
     }
@@ -70,7 +70,8 @@ impl Workspace {
         let Some((file, _)) = real.and_then(|real| self.open_file(&real).ok()) else { return };
         let mut bytes = Vec::new();
         if file.take(MAX_BYTES).read_to_end(&mut bytes).is_ok() {
-            secrets.learn(path, &Decoded::new(&bytes).text);
+            // PowerShell appends UTF-16 to a file of any encoding, and without its NULs that reads as ASCII.
+            secrets.learn(path, &normalize_line_endings(&Decoded::new(&bytes).text.replace('\0', "")));
         }
     }
 }

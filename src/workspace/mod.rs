@@ -20,7 +20,6 @@ mod obstacle;
 mod output;
 mod plant;
 mod processes;
-mod programs;
 mod project;
 mod project_id;
 mod protect;
@@ -44,7 +43,6 @@ pub(crate) use files::{FileRead, MAX_FILE_BYTES};
 pub(crate) use group::Group;
 pub(crate) use held::{HeldWrites, MAX_HELD_BYTES};
 pub(crate) use listing::Listing;
-pub(crate) use programs::SHELL;
 pub(crate) use project::Project;
 pub(crate) use project_id::project_of;
 pub(crate) use repository::{Head, Repository};
@@ -103,16 +101,8 @@ impl Workspace {
             ))
         } else {
             Ok(Self {
-                is_local: cached::is_local(&root),
-                root: root.into(),
-                home,
-                extra: Arc::default(),
-                is_extra_for_commands: false,
-                user_files: Arc::default(),
-                checkpoints: None,
-                fsync: true,
-                held: None,
-                scratch: Arc::default(),
+                is_local: crate::platform::reads_without_waiting(&root),
+                ..Self::reopen(&root, home, &[])
             })
         }
     }
@@ -277,10 +267,15 @@ pub(crate) async fn blocking_until_dropped<T: Send + 'static>(
 
 /// Runs disk work off the actors' threads. A panic in it continues in the caller.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match crate::base::disk_threads::run(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    joined(crate::base::disk_threads::run(work).await).await
+}
+
+/// Returns what a task returned. A panic in the task continues in the caller.
+pub(crate) async fn joined<T>(ending: Result<T, tokio::task::JoinError>) -> T {
+    match ending.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Blocking work is cancelled only when its thread is shutting down, and that thread drops the caller next.
+        // Such a task is cancelled only when its thread is shutting down, and that thread drops the caller next.
         Err(Err(_)) => std::future::pending().await,
     }
 }

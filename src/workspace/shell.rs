@@ -1,7 +1,6 @@
 //! Runs a shell command so that none of its processes outlives the call.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -9,24 +8,23 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::net::unix::pipe::Receiver;
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
 use super::blocking;
 use super::commands::{Commands, GuardedCommand};
 use super::output::{Output, WholeOutput};
-use super::programs::SHELL;
-use super::sandbox::{Confinement, Purpose, explain_refusal, spawn_read_only};
-use super::unix_session::{UnixSession, Watchdog};
+use super::sandbox::{Confinement, Purpose, SandboxedCommand, explain_refusal, spawn_read_only_shell};
+use super::unix_session::{SIGNALLED, UnixSession, Watchdog, exit_code_of};
+use crate::base::programs::SHELL;
 use crate::base::secrets::Secrets;
 use crate::base::timeout::{Timer, within};
 use crate::goal::audit::{Reader, Run};
+use crate::platform::in_own_session;
 
 /// How long to read the remaining output after a command ends. A daemon may keep the output open for ever.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
 /// How long the sandbox may take to report a command's exit code after its output has closed.
 const REPORT_TIME: Duration = Duration::from_secs(2);
-/// A shell reports a command that a signal ended as this number plus the signal's.
-const SIGNALLED: i32 = 128;
 
 /// Where and with which limits a command runs.
 pub(crate) struct Shell<'a> {
@@ -108,17 +106,17 @@ impl Shell<'_> {
             return Ok(Started { process: Process::Sandboxed(command), pipe });
         }
         let (watchdog, (reader, writer)) = (Watchdog::start()?, io::pipe()?);
-        let (mut command, policy) = (UnixSession::command(*SHELL), self.commands.policy(self.secrets));
-        command
-            .args(["-c", "--", script])
-            .current_dir(self.folder)
-            .env_clear()
-            .envs(policy.variables(is_sandboxed))
-            .kill_on_drop(true)
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer);
-        let child = if is_sandboxed { spawn_read_only(command, policy).await? } else { command.spawn()? };
+        let policy = self.commands.policy(self.secrets);
+        let (variables, second_writer) = (policy.variables(is_sandboxed), writer.try_clone()?);
+        let complete = move |mut shell: Command| {
+            shell.args(["-c", "--", script]).current_dir(self.folder).env_clear().envs(variables);
+            shell.kill_on_drop(true).stdin(Stdio::null()).stdout(second_writer).stderr(writer);
+            shell
+        };
+        let child = match is_sandboxed {
+            true => spawn_read_only_shell(complete, policy).await?,
+            false => complete(in_own_session(*SHELL)?).spawn()?,
+        };
         let session = UnixSession::new(child.id().unwrap_or_default(), None, Some(watchdog))?;
         Ok(Started { process: Process::Child(session, child), pipe: Receiver::from_owned_fd(reader.into())? })
     }
@@ -187,19 +185,18 @@ impl Process {
     /// Returns `None` if the process that would have reported the exit code was killed too.
     async fn wait(&mut self) -> Option<i32> {
         match self {
-            Self::Child(_, child) => {
-                let status = child.wait().await.ok()?;
-                status.code().or(status.signal().map(|signal| SIGNALLED + signal))
-            }
+            Self::Child(_, child) => exit_code_of(child).await,
             Self::Sandboxed(guarded) => guarded.command.wait().await,
         }
     }
 
-    /// In the sandbox, the process that reports the exit code keeps the output open until it has done so.
+    /// A launcher's process, which reports the exit code, keeps the output open until it has done so.
     async fn wait_after_output(&mut self) -> Option<i32> {
         match self {
-            Self::Child(..) => self.wait().await,
-            Self::Sandboxed(_) => within(REPORT_TIME, self.wait()).await.flatten(),
+            Self::Sandboxed(_) if SandboxedCommand::HAS_LAUNCHER => {
+                within(REPORT_TIME, self.wait()).await.flatten()
+            }
+            _ => self.wait().await,
         }
     }
 }

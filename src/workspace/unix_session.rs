@@ -4,6 +4,7 @@
 //! stays in that session. Such a session also has no terminal, so nothing in it can ask the user for a password.
 
 use std::io::{self, PipeWriter, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -11,8 +12,10 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal};
 use tokio::process::{Child, Command};
 
-use super::programs::system_program;
+use crate::platform::{process_id, signal_session};
 
+/// A shell reports a command that a signal ended as this number plus the signal's.
+pub(super) const SIGNALLED: i32 = 128;
 /// How long processes get to clean up after SIGTERM. Git, for one, then removes its lock files.
 const GRACE: Duration = Duration::from_secs(1);
 /// The same for a call that is cancelled. It is shorter, because the session's thread waits for it.
@@ -56,25 +59,13 @@ impl Watchdog {
 }
 
 impl UnixSession {
-    /// Makes a command that starts `program` in a new session. Without `setsid`, it gets only a process group.
-    pub(super) fn command(program: &str) -> Command {
-        let Ok(setsid) = system_program("setsid") else {
-            let mut command = Command::new(program);
-            command.process_group(0);
-            return command;
-        };
-        let mut command = Command::new(setsid);
-        command.arg(program);
-        command
-    }
-
     /// Takes charge of the command whose process id is `id`.
     pub(super) fn new(
         id: u32,
         own_proc: Option<PathBuf>,
         mut watchdog: Option<Watchdog>,
     ) -> io::Result<Self> {
-        let id = pid(id)?;
+        let id = process_id(id).ok_or_else(|| io::Error::other("the command has no process id"))?;
         if let Some(watchdog) = &mut watchdog {
             // If the watchdog is gone, the session still ends when it is dropped.
             let _ = watchdog.input.write_all(format!("{}\n", id.as_raw_nonzero()).as_bytes());
@@ -106,39 +97,8 @@ impl UnixSession {
     }
 
     /// Signals each living process of the session, and returns whether there was any.
-    #[cfg(target_os = "linux")]
     fn signal(&self, signal: Signal) -> bool {
-        use rustix::process::{kill_process, pidfd_send_signal};
-
-        let proc = self.own_proc.as_deref().unwrap_or("/proc".as_ref());
-        let send = |entry: std::fs::DirEntry| {
-            let process = pid(entry.file_name().to_str()?.parse().ok()?).ok()?;
-            // The command itself may not have made its session yet.
-            let is_member = |session: i32| process == self.id || session == self.id.as_raw_pid();
-            // On a machine with many processes, this call is much quicker than reading each one's status.
-            // The kernel's own threads are in session 0, for which rustix's `getsid` panics.
-            let session = || nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(process.as_raw_pid()))).ok();
-            if self.own_proc.is_none() && !is_member(session()?.as_raw()) {
-                return None;
-            }
-            let status = std::fs::read(entry.path().join("stat")).ok()?;
-            let after_name = String::from_utf8_lossy(status.rsplit(|byte| *byte == b')').next()?);
-            let mut fields = after_name.split_whitespace();
-            let (state, session) = (fields.next()?, fields.nth(2)?.parse().ok()?);
-            if state == "Z" || !is_member(session) {
-                None
-            } else if self.own_proc.is_some() {
-                pidfd_send_signal(std::fs::File::open(entry.path()).ok()?, signal).ok()
-            } else {
-                kill_process(process, signal).ok()
-            }
-        };
-        proc.read_dir().into_iter().flatten().flatten().filter_map(send).count() > 0
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn signal(&self, signal: Signal) -> bool {
-        self.own_proc.is_none() && rustix::process::kill_process_group(self.id, signal).is_ok()
+        signal_session(self.id, self.own_proc.as_deref(), signal)
     }
 }
 
@@ -148,7 +108,8 @@ impl Drop for UnixSession {
     }
 }
 
-fn pid(id: u32) -> io::Result<Pid> {
-    let pid = id.try_into().ok().filter(|id| *id > 1).and_then(Pid::from_raw);
-    pid.ok_or_else(|| io::Error::other("the command has no process id"))
+/// Waits for a process, and returns its exit code as a shell would report it.
+pub(super) async fn exit_code_of(child: &mut Child) -> Option<i32> {
+    let status = child.wait().await.ok()?;
+    status.code().or(status.signal().map(|signal| SIGNALLED + signal))
 }

@@ -7,4 +7,4 @@ mod questions;
 mod resuming;
 mod steering;
 mod stopping;
-mod terminal;
+pub mod terminal;

@@ -123,6 +123,11 @@ impl Terminal {
         screen
     }
 
+    /// Waits for the program to end by itself, and gives its exit code.
+    pub async fn exit_code(mut self) -> Option<i32> {
+        soon(self.child.wait()).await.unwrap().code()
+    }
+
     /// Closes the terminal, as closing its window does, and gives the program's exit code.
     pub async fn close(mut self) -> Option<i32> {
         self.reader.abort();

@@ -78,7 +78,7 @@ async fn an_unrelated_key_is_reported_with_the_nearest_known_one() {
 async fn with_no_model_or_no_key_the_command_says_what_to_set_and_stores_nothing() {
     let world = World::new().await;
     let cases: [(&[&str], &str); 3] = [
-        (&["goal", "x"], "no model is configured; set one of ANTHROPIC_API_KEY"),
+        (&["goal", "x"], "none of ANTHROPIC_API_KEY"),
         (&["ask", "x", "--provider", "openai"], "OPENAI_API_KEY is not set"),
         (&["ask", "x", "--base-url", "localhost:80"], "not an http or https address"),
     ];

@@ -21,7 +21,9 @@ for turn, text in enumerate(["I like tea", "và cà phê", "three", "four"]):
     else:
         completion = client.chat.completions.create(model="default", messages=messages, temperature=0)
     choice = completion.choices[0]
-    assert (choice.message.content, choice.finish_reason) == (f"You said {text}", "stop"), completion
+    # If the review has finished by now, a note on what it saved comes before the user's words.
+    assert choice.message.content.startswith("You said ") and choice.message.content.endswith(text), completion
+    assert choice.finish_reason == "stop", completion
     assert completion.usage.total_tokens > 0
     messages.append(choice.message)
 

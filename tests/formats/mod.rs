@@ -2,6 +2,7 @@
 //!
 //! Never rewrite a released fixture. For a new format, `NEW_FIXTURE=tests/fixtures/format-N .ci/postgres` adds one.
 
+mod converting;
 mod unfinished;
 
 use std::path::{Path, PathBuf};

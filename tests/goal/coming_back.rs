@@ -226,3 +226,12 @@ async fn the_summary_names_a_lost_env_file_and_not_a_change_that_the_user_put_ba
     world.run(&["sessions", "rewind", "last"]).await.exited(0);
     assert_eq!([world.read(".env"), world.read(".cache/.gitignore")], ["PORT=1", "*\n"]);
 }
+
+#[tokio::test]
+async fn a_goal_that_was_refused_does_not_become_the_last_session() {
+    let world = World::new().await;
+    world.server.always(|_| Answer::text("Not yet."));
+    world.run(&["goal", "The first", "--check", "false", "--max-turns", "1"]).await.exited(3);
+    world.run(&["goal", "The second", "--protect", "absent"]).await.exited(2);
+    assert_has!(world.run(&["sessions", "report", "last"]).await.exited(0).out, "The first");
+}

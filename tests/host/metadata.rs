@@ -47,7 +47,6 @@ async fn after_a_restart_a_sub_agents_call_has_the_root_session_and_its_metadata
     assert_ne!(child, root);
     assert_eq!((&root, inherited.parse::<Ticket>().unwrap()), (session.id(), ticket));
 
-    assert_eq!(session.metadata(), metadata);
     assert_eq!(profile.sessions(None, 9).await.unwrap()[0].metadata, metadata);
     assert_eq!(profile.session_info(&child).await.unwrap().metadata, metadata);
     assert_eq!(soon(feed.next()).await.unwrap().unwrap().metadata, metadata);

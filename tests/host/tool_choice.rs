@@ -41,7 +41,7 @@ async fn a_support_agent_has_only_the_hosts_two_tools_and_hears_nothing_of_files
     assert_eq!(warnings(&mut events), [""; 0]);
     assert!(session.diff(None).await.unwrap().files.is_empty());
     assert!(session.rewind(RewindTo::Turn(0)).await.unwrap().files.is_empty());
-    assert_has!(session.report().await.unwrap().markdown, "Refunded.");
+    assert_has!(profile.report(session.id()).await.unwrap().markdown, "Refunded.");
     assert!(tree(&world.home.join("checkpoints")).is_empty());
     profile.delete_session(session.id()).await.unwrap();
 }

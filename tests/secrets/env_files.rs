@@ -143,3 +143,27 @@ async fn the_tokens_in_package_managers_settings_are_masked() {
     assert!(!shown.contains("madeup") && !shown.contains("bWFkZ"), "{shown}");
     assert_has!(shown, "npm.example.com/:_authToken=[redacted", "${NPM_TOKEN}", "credentials_v2_object");
 }
+
+#[tokio::test]
+async fn a_password_is_hidden_however_its_file_was_saved() {
+    let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let line = format!("DB_PASSWORD={PASSWORD}\r\n");
+    let texts = [
+        format!("PORT=1\rDB_PASSWORD={PASSWORD}\rNAME=a\r"),
+        format!("DB_PASSWORD=“{PASSWORD}”\n"),
+        format!("export\tDB_PASSWORD={PASSWORD}\x1a"),
+        format!("set \"DB_PASSWORD={PASSWORD}\" \r\n"),
+        format!("$env:DB_PASSWORD={PASSWORD}\n"),
+    ];
+    let encoded =
+        [wide(&format!("\u{feff}{line}")), wide(&line), [b"PORT=1\n".to_vec(), wide(&line)].concat()];
+    let files = texts.map(String::into_bytes).into_iter().chain(encoded).map(|bytes| (".env", bytes));
+    for (name, bytes) in files.chain([(".ENV", line.clone().into_bytes())]) {
+        let world = World::new().await;
+        world.write(name, &bytes);
+        world.write("app.log", format!("logged in with {PASSWORD} today\n"));
+        let output = run(&world.agent().await, &format!("cat app.log {name}")).await;
+        assert_has!(output, &format!("logged in with {MARKER}"));
+        assert_hides(&output.replace('\n', ""), &[PASSWORD]);
+    }
+}

@@ -118,8 +118,8 @@ async fn the_page_shows_sessions_and_what_was_learned() {
     in_a_browser("test_views.py").await;
 }
 
-#[cfg(feature = "otlp")]
 #[tokio::test]
+#[ignore = "needs a binary with the feature otlp; .ci/run builds one"]
 async fn spans_are_exported_over_otlp() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

@@ -125,7 +125,7 @@ async fn failed_skills(outcomes: &Outcomes, context: &ToolContext) -> Vec<String
 /// Reads the user's own review prompt. The error is a warning for the user.
 fn read_prompt(path: PathBuf) -> Result<String, String> {
     let text = read_file(&path, MAX_PROMPT_BYTES).map_err(|cause| cause.to_string());
-    let text = text.and_then(|bytes| text::decode(&bytes));
+    let text = text.and_then(|bytes| text::decode_plain(&bytes));
     text.and_then(|text| if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) })
         .map_err(|cause| {
             format!(

@@ -112,6 +112,7 @@ impl Feed {
     }
 
     /// Returns the next event that is stored already, or `None` if there is none yet. It never waits for a new one.
+    #[doc(hidden)]
     pub async fn next_stored(&mut self) -> Result<Option<Event>> {
         while self.backlog.is_empty() {
             self.read_journal().await?;

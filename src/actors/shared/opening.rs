@@ -8,12 +8,13 @@ use super::session_entry::SessionEntry;
 use super::surroundings::{Location, Surroundings};
 use crate::base::error::{Error, Result};
 use crate::base::metadata::Metadata;
+use crate::base::programs::SHELL;
 use crate::goal::Budget;
 use crate::prompts::{self, Briefing, Checkout, Names};
 use crate::storage::{Header, MemoryScope};
 use crate::tools::{Offer, ToolChoice};
 use crate::transcript::Prefix;
-use crate::workspace::{Confinement, Head, Repository, SHELL, Uncommitted};
+use crate::workspace::{Confinement, Head, Repository, Uncommitted};
 
 /// What a host asks of a new session, apart from its workspace and its model.
 #[derive(Clone, Default)]

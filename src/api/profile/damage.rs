@@ -23,6 +23,7 @@ impl Profile {
 
     /// Reads every stored session, and returns a failed finding for each that is damaged. [`Profile::diagnose`] includes
     /// these findings.
+    #[doc(hidden)]
     pub async fn diagnose_sessions(&self) -> Vec<Finding> {
         let details = self.describe_damage().await.unwrap_or_else(|error| vec![error.to_string()]);
         details

@@ -31,7 +31,7 @@ impl Profile {
     /// Checks the model, the storage and its sessions, the sandbox, memory, skills and the MCP servers, and returns a finding for each.
     /// It makes one small model call, which asks for a tool call.
     pub async fn diagnose(&self, workspace: impl AsRef<Path>) -> Vec<Finding> {
-        let (services, worker) = (&self.core.services, &self.state.worker);
+        let worker = &self.state.worker;
         let folder = workspace.as_ref().to_owned();
         let (for_model, for_sandbox) = (self.clone(), self.clone());
         let skills = self.skills().in_workspace(&folder);
@@ -64,12 +64,24 @@ impl Profile {
             checks.push((format!("mcp {}", server.name), outcome));
         }
         checks.extend(mcp.warnings.into_iter().map(|it| ("mcp".to_owned(), Err(Error::Settings(it)))));
-        let finding = |(check, outcome): (String, Result<String>)| {
-            let ok = outcome.is_ok();
-            let detail = outcome.unwrap_or_else(|error| error.to_string());
-            Finding { check, ok, detail: services.secrets.redact(detail) }
-        };
-        checks.into_iter().map(finding).chain(self.diagnose_sessions().await).collect()
+        let findings = checks.into_iter().map(|(check, outcome)| self.finding(&check, outcome));
+        findings.chain(self.diagnose_sessions().await).collect()
+    }
+
+    /// Returns a finding for the model and one for the sandbox, without calling a model or running a command there.
+    #[doc(hidden)]
+    pub fn survey(&self, workspace: &Path) -> [Finding; 2] {
+        let (services, settings) = (&self.core.services, &self.state.settings);
+        let workspace = Workspace::open(workspace, services.home.clone()).map_err(Error::InvalidInput);
+        let sandbox =
+            workspace.and_then(|it| described(Confinement::of(&settings.sandbox, it.root(), &services.home)));
+        [self.finding("model", services.models.describe(settings)), self.finding("sandbox", sandbox)]
+    }
+
+    fn finding(&self, check: &str, outcome: Result<String>) -> Finding {
+        let ok = outcome.is_ok();
+        let detail = self.core.services.secrets.redact(outcome.unwrap_or_else(|error| error.to_string()));
+        Finding { check: check.to_owned(), ok, detail }
     }
 
     /// Checks that every purpose has a model, and that the main model can call a tool.
@@ -119,14 +131,8 @@ impl Profile {
             self.state.settings.clone(),
             workspace.clone(),
         );
-        match commands.confinement() {
-            Confinement::Off => return Ok("off, so commands can do whatever you can".to_owned()),
-            Confinement::Unavailable(reason) => {
-                return Err(Error::Settings(format!(
-                    "{reason}; each command needs approval, unless `sandbox.enabled` is false"
-                )));
-            }
-            Confinement::Sandbox => {}
+        if commands.confinement() != Confinement::Sandbox {
+            return described(commands.confinement());
         }
         let probe = tempfile::NamedTempFile::new_in(&services.home).map_err(|cause| {
             Error::System(format!("cannot write to {}: {cause}", services.home.display()))
@@ -153,5 +159,17 @@ impl Profile {
                 finished.report()
             ))),
         }
+    }
+}
+
+fn described(confinement: Confinement) -> Result<String> {
+    match confinement {
+        Confinement::Sandbox => {
+            Ok("commands can write only to the workspace, and cannot read your credentials".to_owned())
+        }
+        Confinement::Off => Ok("off, so commands can do whatever you can".to_owned()),
+        Confinement::Unavailable(reason) => Err(Error::Settings(format!(
+            "{reason}; each command needs approval, unless `sandbox.enabled` is false"
+        ))),
     }
 }

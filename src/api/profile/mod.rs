@@ -256,6 +256,7 @@ impl Profile {
 
     /// Counts a stored session's messages, at far less cost than [`Profile::transcript`]. Messages in the user's role
     /// that follow each other, such as the runtime's note of the date and the user's own words, count once.
+    #[doc(hidden)]
     pub async fn message_count(&self, id: impl Into<SessionId>) -> Result<u64> {
         self.core.services.storage.count_messages(self.name(), &id.into()).await
     }
@@ -274,9 +275,9 @@ impl Profile {
         Session::new(self.core.clone(), self.entry(id.into())).files().preview_rewind(to).await
     }
 
-    /// Works like [`Session::report`], without loading the session. It works even while another process runs it.
+    /// Returns one page on what a session was asked, did, proved and spent. It works even while another process runs it.
     pub async fn report(&self, id: impl Into<SessionId>) -> Result<super::Report> {
-        Session::new(self.core.clone(), self.entry(id.into())).report().await
+        Session::new(self.core.clone(), self.entry(id.into())).files().report().await
     }
 
     /// Returns a stored session's goal, without loading the session.

@@ -51,6 +51,7 @@ impl Skills {
     }
 
     /// Works like [`Skills::read`], for a skill that sessions are not offered because it is quarantined or archived.
+    #[doc(hidden)]
     pub async fn read_withheld(&self, name: &str, file: Option<&str>) -> Result<(Skill, String)> {
         self.read_file(name, file, true).await
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::values::Place;
 use super::{Found, Origin, run_length, variables};
+use crate::base::text::CURLY_QUOTES;
 
 /// The most assignments that are read from one file.
 const MAX_ASSIGNMENTS: usize = 4096;
@@ -15,6 +16,7 @@ const MAX_VALUE_BYTES: usize = 512;
 /// Whether a path names a file of variables, such as `.env.local`, and not a template for one.
 pub(crate) fn is_env_file(path: &Path) -> bool {
     let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
+    let name = &*name.to_ascii_lowercase();
     let is_listed = name.ends_with(".env")
         || [".env.", ".env-", ".env_"].iter().any(|start| name.starts_with(start))
         || [".envrc", ".flaskenv", ".dev.vars"].contains(&name);
@@ -41,7 +43,17 @@ pub(super) fn assignments(text: &str) -> Vec<(&str, Cow<'_, str>)> {
                 }
                 None => {
                     let value = written.split(" #").next().unwrap_or_default();
-                    all.push((name, value.split("\t#").next().unwrap_or_default().trim().into()));
+                    let value = value.split("\t#").next().unwrap_or_default().trim();
+                    // Editors and cmd leave marks around a value, and its owner types it elsewhere without them.
+                    let bare = value.trim_matches(|c: char| {
+                        CURLY_QUOTES.contains(&c) || "\"\\}".contains(c) || c.is_control()
+                    });
+                    all.extend(
+                        [value]
+                            .into_iter()
+                            .chain((bare != value).then_some(bare))
+                            .map(|it| (name, it.into())),
+                    );
                 }
             }
         }
@@ -52,8 +64,14 @@ pub(super) fn assignments(text: &str) -> Vec<(&str, Cow<'_, str>)> {
 
 /// Splits a line into the variable's name and all that follows the `=`.
 fn split_line(line: &str) -> Option<(&str, &str)> {
-    let line = line.trim_start_matches(['\u{feff}', '#', ' ', '\t']);
-    let line = line.strip_prefix("export ").unwrap_or(line).trim_start();
+    let line = line.trim_start_matches(['\u{feff}', char::REPLACEMENT_CHARACTER, '#', ' ', '\t']);
+    let is_keyword = |word: &str| ["export", "set"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword));
+    let line = line
+        .split_once(char::is_whitespace)
+        .filter(|(word, _)| is_keyword(word))
+        .map_or(line, |(_, rest)| rest);
+    let line =
+        line.trim_start().trim_start_matches('"').trim_start_matches("$env:").trim_start_matches("$Env:");
     let (name, rest) =
         line.split_at(run_length(line, |byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte)));
     let rest = rest.trim_start();

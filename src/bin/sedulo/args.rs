@@ -11,6 +11,7 @@ use crate::commands::doctor::DoctorArgs;
 use crate::commands::eval::EvalArgs;
 use crate::commands::goal::GoalArgs;
 use crate::commands::import::ImportCommand;
+use crate::commands::init::InitArgs;
 use crate::commands::mcp::McpArgs;
 use crate::commands::memory::MemoryCommand;
 use crate::commands::profiles::ProfilesCommand;
@@ -31,7 +32,7 @@ use crate::server::ServeArgs;
 #[command(name = "sedulo", version, max_term_width = 100, after_help = EXIT_CODES)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
     #[command(flatten)]
     pub global: Global,
 }
@@ -42,6 +43,8 @@ const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage or setting
 pub enum Command {
     /// Watch an agent meet a goal and learn from it, with no API key or network
     Demo(DemoArgs),
+    /// Write commented settings, choose a model, and propose this project's check
+    Init(InitArgs),
     /// Work until a goal is met
     #[command(after_help = EXIT_CODES)]
     Goal(Box<GoalArgs>),
@@ -103,6 +106,9 @@ pub enum Command {
         /// The shell to print the script for
         shell: clap_complete::Shell,
     },
+    /// Write a manual page for each command into a folder; `scripts/release` puts them in the archives
+    #[command(hide = true)]
+    ManualPages { folder: std::path::PathBuf },
     /// Run the built-in model server; `load` starts this command as a child process
     #[command(hide = true)]
     LoadServer(MockArgs),

@@ -4,7 +4,7 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::commands::{
-    approvals, ask, changes, chat, curator, demo, doctor, eval, goal, import, mcp, memory, profiles,
+    approvals, ask, changes, chat, curator, demo, doctor, eval, goal, import, init, mcp, memory, profiles,
     proposals, review, sessions, skills, storage,
 };
 use crate::common::exit::{Exit, Outcome};
@@ -15,10 +15,12 @@ use crate::load;
 #[cfg(feature = "server")]
 use crate::{commands::tokens, server};
 
-pub async fn run(global: &Global, command: Command) -> Outcome {
+pub async fn run(global: &Global, command: Option<Command>) -> Outcome {
+    let Some(command) = command else { return init::show_overview(global).await };
     let builder = global.builder();
     match command {
         Command::Demo(args) => demo::run(global, &args).await,
+        Command::Init(args) => init::run(global, args).await,
         Command::Goal(args) => with_profile(global, builder, *args, goal::run).await,
         Command::Ask(args) => with_profile(global, builder, args, ask::run).await,
         Command::Chat(args) => with_profile(global, builder, args, chat::run).await,
@@ -53,6 +55,10 @@ pub async fn run(global: &Global, command: Command) -> Outcome {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "sedulo", &mut script);
             output::verbatim(&String::from_utf8_lossy(&script));
+            Ok(Exit::Done)
+        }
+        Command::ManualPages { folder } => {
+            clap_mangen::generate_to(Cli::command(), folder)?;
             Ok(Exit::Done)
         }
         Command::LoadServer(args) => load::serve(args).await,

@@ -34,7 +34,7 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { global, command }: Cli) -> Exit {
-    let is_server = command.is_server();
+    let is_server = command.as_ref().is_some_and(args::Command::is_server);
     let _logs = logging::start(is_server, global.json);
     let mut executor = tokio::runtime::Builder::new_multi_thread();
     if !is_server {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::hints::SkillTerms;
 use super::names;
 use super::yaml::as_written as yaml;
-use crate::base::text::one_line;
+use crate::base::text::{one_line, remedy_for_pasted};
 use crate::learning::hygiene;
 
 const MAX_DESCRIPTION: usize = 1024;
@@ -20,6 +20,7 @@ const MAX_HEAD_BYTES: usize = 256 << 10;
 /// Headings after this many are not noted, since forks compare them with one another.
 const MAX_HEADINGS: usize = 1000;
 const MAX_WARNINGS: usize = 10;
+const MANUAL_KEY: &str = "disable-model-invocation";
 /// Other agents obey these keys. Here the settings alone decide which model works and which programs run.
 const IGNORED_KEYS: [&str; 4] = ["hooks", "model", "effort", "disallowed-tools"];
 
@@ -53,12 +54,18 @@ impl Heading {
 }
 
 impl<'a> Document<'a> {
-    /// Splits the text into frontmatter and body. It fails only if the frontmatter is never closed, and the error
-    /// gives the line.
+    /// Splits the text into frontmatter and body. It fails only if a line that encloses the frontmatter is missing
+    /// or mistyped, and the error gives the line.
     pub(crate) fn parse(text: &'a str) -> Result<Self, String> {
         let is_fence = |line: &str| line.trim_end() == "---";
-        let start = text.trim_start();
+        let start = text.trim_start_matches(|c: char| c.is_whitespace() || "\u{200B}\u{FEFF}".contains(c));
         let opening = text[..text.len() - start.len()].matches('\n').count() + 1;
+        let first_line = start.lines().next().unwrap_or_default().trim_end();
+        if first_line.contains(['–', '—']) && first_line.chars().all(|c| "-–—".contains(c)) {
+            return Err(format!(
+                "line {opening} has a long dash; put three hyphens before and after the frontmatter"
+            ));
+        }
         let Some((_, rest)) = start.split_once('\n').or(Some((start, ""))).filter(|(line, _)| is_fence(line))
         else {
             return Ok(Self { keys: BTreeMap::new(), head: None, body: text, warnings: Vec::new() });
@@ -90,7 +97,8 @@ impl<'a> Document<'a> {
 
     /// Returns a key that the Agent Skills format does not define. [`Document::canonical`] moves those to `metadata`.
     pub(super) fn option(&self, key: &str) -> Option<String> {
-        let value = self.keys.get(key).or_else(|| self.keys.get("metadata")?.get(key))?;
+        let own = self.keys.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value);
+        let value = own.or_else(|| self.keys.get("metadata")?.get(key))?;
         Some(one_line(&flat(value, ", "), MAX_DESCRIPTION)).filter(|text| !text.is_empty())
     }
 
@@ -184,7 +192,12 @@ impl<'a> Document<'a> {
         let description = one_line(&hygiene::strip(&description), MAX_DESCRIPTION);
         let ignored = IGNORED_KEYS.iter().filter(|key| self.keys.contains_key(**key));
         warnings.extend(ignored.map(|key| format!("its `{key}` has no effect in sedulo")));
-        let is_manual = self.flag("disable-model-invocation") == Some(true);
+        // A value that cannot be read keeps the skill from the model, since that is why people write this key.
+        let is_unclear = self.option(MANUAL_KEY).is_some() && self.flag(MANUAL_KEY).is_none();
+        warnings.extend(
+            is_unclear.then(|| format!("its `{MANUAL_KEY}` is taken to be true; write true or false")),
+        );
+        let is_manual = is_unclear || self.flag(MANUAL_KEY) == Some(true);
         Ok(Heading {
             name,
             description,
@@ -264,8 +277,9 @@ fn key_by_key(head: &str, first_line: usize, warnings: &mut Vec<String>) -> BTre
         let parsed = yaml(&format!("value:{source}")).and_then(|mut keys| keys.remove("value"));
         let wants_text = matches!(key, "name" | "description");
         if parsed.is_none() {
+            let remedy = remedy_for_pasted(&source).unwrap_or_else(|| "quote it".to_owned());
             warnings
-                .push(format!("line {line}: `{key}` is not valid YAML and is read as plain text; quote it"));
+                .push(format!("line {line}: `{key}` is not valid YAML and is read as plain text; {remedy}"));
         }
         let value = parsed
             .filter(|value| !wants_text || (is_text(Some(value)) && !has_number_sign(&source)))

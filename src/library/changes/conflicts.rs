@@ -15,7 +15,9 @@ impl Library {
     pub(super) fn way_past_conflict(&self, step: &Step) -> String {
         let later = self.changes_in_the_way(step).unwrap_or_default();
         match Vec::from_iter(later.iter().map(ChangeId::to_string)).as_slice() {
-            [] => "No recent change did that, so edit the file by hand".to_owned(),
+            [] => "No recent change of this profile did that. If another profile's did, undo that first; otherwise edit \
+                   the file by hand"
+                .to_owned(),
             [one] => format!("Undo change {one} first, or edit the file"),
             several => format!("First undo changes {}, in that order, or edit the file", several.join(", ")),
         }

@@ -20,8 +20,9 @@ fn in_prose(prose: &str) -> Vec<String> {
     // A backslash keeps a space in a path. The text has no NUL of its own, so that stands for such a space meanwhile.
     let prose = prose.replace("\\ ", "\0");
     let path = |word: &str| {
-        let path = word.trim_start_matches(['(', '*', '"']).strip_prefix('@')?.split('#').next()?;
-        let path = path.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', '*', '"']);
+        let path =
+            word.trim_start_matches(['(', '*', '"', '“', '„', '‘']).strip_prefix('@')?.split('#').next()?;
+        let path = path.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', '*', '"', '”', '“', '’', '…']);
         (!path.is_empty()).then(|| path.replace('\0', " "))
     };
     prose.split_whitespace().filter_map(path).collect()

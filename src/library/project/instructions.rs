@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::fit;
 use super::imports::imports_in;
+use crate::base::misnamed::misnamed;
 use crate::library::memory::read_instructions;
 use crate::workspace::Project;
 
@@ -98,10 +99,8 @@ impl<'a> Reader<'a> {
             let path = folder.join(name);
             path.symlink_metadata().is_ok() && self.add_file(&path, self.project.name_of(&path), 0)
         };
-        if !add(AGENTS) {
-            for name in CLAUDE {
-                add(name);
-            }
+        if !add(AGENTS) && !CLAUDE.map(add).contains(&true) {
+            self.warnings.extend(misnamed(folder, &[AGENTS, CLAUDE[0]]));
         }
     }
 
@@ -127,8 +126,12 @@ impl<'a> Reader<'a> {
         self.lookups += 1;
         let path =
             (self.lookups <= MAX_LOOKUPS).then(|| importer.with_file_name(written).canonicalize().ok());
+        let is_missing = path == Some(None);
         let path = path.flatten().filter(|path| path.is_file() && !self.seen.contains(path));
         let obstacle = match path {
+            None if is_missing && !written.starts_with("~/") && written.to_lowercase().ends_with(".md") => {
+                "there is no such file; check its name, and write `/` between folders".to_owned()
+            }
             None if !written.starts_with("~/") => return,
             Some(path) if self.project.may_read(&path) => {
                 self.imports += 1;

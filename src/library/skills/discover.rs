@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::base::misnamed::misnamed;
 use crate::base::text;
 use crate::learning::changes::SKILL_FILE;
 use crate::learning::hygiene;
@@ -22,7 +23,8 @@ const MAX_SOURCE_BYTES: u64 = 128 << 20;
 const SPARE_HEADINGS: usize = 1024;
 
 /// Folders that belong to other programs. They are not searched unless they hold a `SKILL.md` themselves.
-const FOREIGN: [&str; 6] = [".git", ".archive", ".hub", ".curator_backups", "node_modules", "__pycache__"];
+const FOREIGN: [&str; 7] =
+    ["__MACOSX", ".git", ".archive", ".hub", ".curator_backups", "node_modules", "__pycache__"];
 /// The folders in which a skill keeps its support files. A `SKILL.md` in one of them is an example, not a skill.
 const SUPPORT: [&str; 5] = ["references", "templates", "scripts", "assets", "examples"];
 
@@ -62,7 +64,7 @@ impl Headings {
         }
         let bytes = read_file(file, MAX_TEXT_BYTES).map_err(|cause| format!("cannot be read: {cause}"))?;
         let folder = file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-        let heading = text::decode(&bytes).and_then(|text| {
+        let heading = text::decode_plain(&bytes).and_then(|text| {
             let mut heading = Document::parse(&text)?.heading(&folder)?;
             heading.warnings.extend(hygiene::check(&text).err());
             if !keeps_sections {
@@ -165,7 +167,11 @@ impl<'a> Search<'a> {
                     );
                 }
             }
-            if !in_skill && !has_folders && !entries.is_empty() && folder != self.root {
+            if in_skill || folder == self.root {
+                continue;
+            } else if let Some(remedy) = misnamed(&folder, &[SKILL_FILE]) {
+                self.report(&folder, format!("is not a skill: {remedy}"), false);
+            } else if !has_folders && !entries.is_empty() {
                 self.report(&folder, format!("has no {SKILL_FILE}, so it is not a skill; add one"), false);
             }
         }
@@ -255,6 +261,7 @@ impl<'a> Search<'a> {
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
             && !self.is_spent()
             && path.metadata().inspect(|file| self.count_reading(file)).is_ok()
-            && read_file(path, MAX_TEXT_BYTES).is_ok_and(|bytes| bytes.starts_with(b"---"))
+            && read_file(path, MAX_TEXT_BYTES)
+                .is_ok_and(|bytes| text::Decoded::new(&bytes).text.starts_with("---"))
     }
 }

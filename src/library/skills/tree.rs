@@ -40,7 +40,9 @@ fn walk_skill(folder: &Path) -> impl Iterator<Item = io::Result<walkdir::DirEntr
 
 /// Lists as many of the files' names as fit in about `max_bytes`, and says how many are left out.
 pub(super) fn listing(folder: &Path, max_bytes: usize) -> String {
+    let is_finders = |name: &str| name == ".DS_Store" || name.starts_with("._");
     let files = walk_skill(folder).flatten().filter(|entry| !entry.file_type().is_dir());
+    let files = files.filter(|entry| !entry.file_name().to_str().is_some_and(is_finders));
     let mut files = Vec::<PathBuf>::from_iter(files.map(walkdir::DirEntry::into_path));
     files.sort();
     let (mut names, mut used, mut more) = (Vec::new(), 0, 0);

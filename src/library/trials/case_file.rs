@@ -75,7 +75,7 @@ pub(crate) fn read_suite(
 ) -> Result<Suite> {
     let unfit = |why: String| Error::InvalidInput(secrets.redact(format!("{}: {why}", file.display())));
     let bytes = read_file(file, MAX_FILE_BYTES).map_err(|cause| unfit(format!("cannot be read: {cause}")))?;
-    let text = text::decode(&bytes).map_err(unfit)?;
+    let text = text::decode_plain(&bytes).map_err(unfit)?;
     let CaseFile { case: written, tools, max_turns: usual_turns, extra_turns, review_only_failures } =
         toml::from_str(&text).map_err(|cause| {
             let line = cause
@@ -85,10 +85,9 @@ pub(crate) fn read_suite(
                 .matches('\n')
                 .count()
                 + 1;
-            unfit(format!(
-                "line {line}: {}; each [[case]] has a `goal` and a `check`",
-                one_line(cause.message(), 300)
-            ))
+            let remedy = text.lines().nth(line - 1).and_then(text::remedy_for_pasted);
+            let remedy = remedy.as_deref().unwrap_or("each [[case]] has a `goal` and a `check`");
+            unfit(format!("line {line}: {}; {remedy}", one_line(cause.message(), 300)))
         })?;
     if !(1..=MAX_CASES).contains(&written.len()) {
         return Err(unfit(format!(
@@ -114,6 +113,11 @@ pub(crate) fn read_suite(
             ..Goal::new(goal).without_judge()
         };
         goal.validate().map_err(unfit)?;
+        let remedies =
+            goal.checks.iter().chain(&goal.hidden_checks).filter_map(|check| text::remedy_for_pasted(check));
+        warnings.extend(remedies.map(|remedy| {
+            format!("case {number} has a check that a shell may misread; unless that is meant, {remedy}")
+        }));
         let find = |folder: PathBuf| {
             let folder = file.with_file_name(folder);
             let real = folder.canonicalize().ok().filter(|real| real.is_dir());

@@ -13,17 +13,12 @@ use rustix::io::Errno;
 
 use crate::base::error::{Error, Result};
 use crate::learning::changes::{Content, is_outside, stem};
+use crate::platform::PASS_THROUGH;
 use crate::storage::ordinary::read_opened;
 use crate::storage::{attributes, sync};
 
 /// A review writes much smaller files, but a person may add to one before it is undone.
 const MAX_FILE_BYTES: u64 = 4 << 20;
-
-/// Passing through a folder needs no right to list it, where the system allows that.
-#[cfg(target_os = "linux")]
-const PASS_THROUGH: OFlags = OFlags::PATH;
-#[cfg(not(target_os = "linux"))]
-const PASS_THROUGH: OFlags = OFlags::RDONLY;
 
 /// A path, with its old and its new content.
 type Step<'a> = (&'a str, Option<&'a Content>, Option<&'a Content>);

@@ -33,7 +33,12 @@ pub(super) async fn migrate(node: &Arc<Node>) -> Outcome<()> {
                 "BEGIN; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('sedulo'))",
             )
             .await?;
-        for migration in &MIGRATIONS[version().await?..] {
+        let (found, living) =
+            (version().await?, "SELECT FROM sedulo.nodes WHERE expires > clock_timestamp() LIMIT 1");
+        if (1..MIGRATIONS.len()).contains(&found) && client.query_opt(living, &[]).await?.is_some() {
+            return Err(Failure::used_by_older_version());
+        }
+        for migration in &MIGRATIONS[found..] {
             client.batch_execute(migration).await?;
         }
         Outcome::Ok(

@@ -51,6 +51,17 @@ pub(crate) enum Failure {
     Refused(#[from] Error),
 }
 
+impl Failure {
+    /// A process checks the format only when it starts, so one that still runs would write its own into the new tables.
+    pub(super) fn used_by_older_version() -> Self {
+        Self::Refused(Error::Storage(
+            "an older version of sedulo is still using the storage, which this version must convert; stop every such \
+             process or node, and try again. A node that was killed counts as running until its lease ends"
+                .to_owned(),
+        ))
+    }
+}
+
 pub(crate) type Work<T> = Box<dyn FnOnce(&mut dyn Db) -> Outcome<T> + Send>;
 
 /// How a backend runs queries. The storage traits are implemented for every type that has this one.

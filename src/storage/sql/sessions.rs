@@ -259,7 +259,7 @@ fn list(db: &mut dyn Db, profile: &str, listing: &Listing) -> Outcome<Vec<Sessio
         )?,
         Listing::LastUsedIn(folder) => db.all(
             "SELECT id, turns, title, goal, workspace, folders, metadata, created, updated, owner, served FROM sessions
-             WHERE profile = ?1 AND workspace = ?2 AND parent IS NULL AND (turns > 0 OR goal IS NOT NULL)
+             WHERE profile = ?1 AND workspace = ?2 AND parent IS NULL AND (turns > 0 OR goal <> 'null')
              ORDER BY updated DESC, key DESC LIMIT 1",
             cells![profile, folder],
         )?,

@@ -6,6 +6,8 @@
 use std::fs::File;
 use std::path::Path;
 
+use crate::platform::{LockAction, lock_byte};
+
 /// Shows that a runtime is running, until it is dropped.
 pub(super) struct Presence {
     home: File,
@@ -16,53 +18,22 @@ impl Presence {
     /// Returns `None` where the system or the file system has no such locks.
     pub(super) fn show(home: &Path, name: &str) -> Option<Self> {
         let home = File::open(home).ok()?;
-        lock(&home, name, Action::Take).map(|_| Self { home, name: name.to_owned() })
+        lock(&home, name, LockAction::Take).map(|_| Self { home, name: name.to_owned() })
     }
 
     pub(super) fn is_shown(home: &Path, name: &str) -> bool {
-        File::open(home).is_ok_and(|home| lock(&home, name, Action::Test) == Some(true))
+        File::open(home).is_ok_and(|home| lock(&home, name, LockAction::Test) == Some(true))
     }
 }
 
 impl Drop for Presence {
     /// Unlocks explicitly, because a child process that is being started has a copy of the descriptor.
     fn drop(&mut self) {
-        lock(&self.home, &self.name, Action::Release);
+        lock(&self.home, &self.name, LockAction::Release);
     }
 }
 
-#[derive(Clone, Copy)]
-enum Action {
-    Take,
-    Test,
-    Release,
-}
-
 /// Acts on the byte of the runtime `name`, and returns whether that byte is then locked.
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-fn lock(home: &File, name: &str, action: Action) -> Option<bool> {
-    use nix::fcntl::{FcntlArg, fcntl};
-
-    let kind = match action {
-        Action::Take => libc::F_RDLCK,
-        Action::Test => libc::F_WRLCK,
-        Action::Release => libc::F_UNLCK,
-    };
-    let mut range = libc::flock {
-        l_type: kind as i16,
-        l_whence: libc::SEEK_SET as i16,
-        l_start: (u64::from_str_radix(name, 16).ok()? >> 2) as i64,
-        l_len: 1,
-        l_pid: 0,
-    };
-    match action {
-        Action::Test => fcntl(home, FcntlArg::F_OFD_GETLK(&mut range)).ok()?,
-        Action::Take | Action::Release => fcntl(home, FcntlArg::F_OFD_SETLK(&range)).ok()?,
-    };
-    Some(i32::from(range.l_type) != libc::F_UNLCK)
-}
-
-#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-fn lock(_: &File, _: &str, _: Action) -> Option<bool> {
-    None
+fn lock(home: &File, name: &str, action: LockAction) -> Option<bool> {
+    lock_byte(home, u64::from_str_radix(name, 16).ok()? >> 2, action)
 }

@@ -21,14 +21,24 @@ const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const CACHE_KIB: i32 = 1024;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Opens a further connection to a database that this process has opened already.
 pub(super) fn connect(path: &Path) -> Outcome<Connection> {
+    connect_unless(path, || false)
+}
+
+/// Fails if the database has an older format, and `is_in_use` says that another process works with it.
+pub(super) fn connect_unless(path: &Path, is_in_use: impl FnOnce() -> bool) -> Outcome<Connection> {
     // Open the file here only if it is missing, because closing any handle on it drops this process's SQLite locks.
     if !path.exists() {
         std::fs::File::options().create(true).append(true).mode(0o600).open(path)?;
     }
     let mut connection = Connection::open(path)?;
     configure(&mut connection)?;
-    let outdated = version(&connection)? < MIGRATIONS.len();
+    let found = version(&connection)?;
+    let outdated = found < MIGRATIONS.len();
+    if outdated && found > 0 && is_in_use() {
+        return Err(Failure::used_by_older_version());
+    }
     // The page size takes effect only in a new file. A typical batch would leave a third of a 4 KiB page empty.
     connection.pragma_update(None, "page_size", 16 << 10)?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
@@ -36,6 +46,8 @@ pub(super) fn connect(path: &Path) -> Outcome<Connection> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     // A commit does not wait for the disk. `log.rs` syncs those commits that must outlast a power cut.
     connection.pragma_update(None, "synchronous", "NORMAL")?;
+    // On macOS, an ordinary sync leaves the data in the drive's own cache.
+    connection.pragma_update(None, "fullfsync", true)?;
     if outdated {
         let transaction = connection.transaction()?;
         for migration in &MIGRATIONS[version(&transaction)?..] {

@@ -2,7 +2,6 @@
 //! know which files those are.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -12,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::{GroupSync, open_folder, unless_unsupported};
 use crate::base::error::Error;
+use crate::platform::sync_file_system;
 use crate::storage::Pending;
 
 /// The file systems that are being synced, by device. Sessions on the same one share their syncs.
@@ -34,16 +34,4 @@ impl FileSystems {
         groups.insert(device, Arc::downgrade(&group));
         Box::pin(group.everything())
     }
-}
-
-#[cfg(target_os = "linux")]
-fn sync_file_system(folder: &File) -> io::Result<()> {
-    Ok(rustix::fs::syncfs(folder)?)
-}
-
-/// Other systems can only start writing out all their file systems. The second call empties the drive's own cache.
-#[cfg(not(target_os = "linux"))]
-fn sync_file_system(folder: &File) -> io::Result<()> {
-    rustix::fs::sync();
-    folder.sync_all()
 }

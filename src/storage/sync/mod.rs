@@ -12,6 +12,7 @@ use std::path::Path;
 
 pub(crate) use file_systems::FileSystems;
 pub(super) use group::GroupSync;
+use rustix::io::Errno;
 
 /// Syncs a file's content and permissions. Its name is part of its folder, which needs a sync of its own.
 pub(crate) fn file(file: &File) -> io::Result<()> {
@@ -48,6 +49,8 @@ pub(super) fn unless_unsupported(synced: io::Result<()>) -> io::Result<()> {
     use ErrorKind::{InvalidInput, ReadOnlyFilesystem, Unsupported};
     match synced {
         Err(cause) if matches!(cause.kind(), InvalidInput | Unsupported | ReadOnlyFilesystem) => Ok(()),
+        // macOS has a second code for an unsupported call, and its network volumes give that one.
+        Err(cause) if Errno::from_io_error(&cause) == Some(Errno::NOTSUP) => Ok(()),
         other => other,
     }
 }

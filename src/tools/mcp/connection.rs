@@ -259,7 +259,7 @@ async fn connect_over_http(
     let headers = settings.headers.iter().map(header).collect::<Result<_, _>>()?;
     // A redirect would carry the headers to a server that the user never named.
     let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    if matches!(reqwest::Url::parse(url)?.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+    if reqwest::Url::parse(url)?.host_str().is_some_and(crate::base::loopback::is_loopback) {
         client = client.no_proxy();
     }
     let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);

@@ -13,6 +13,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::base::error::{Error, Result};
+use crate::base::misnamed::misnamed;
 use crate::base::text;
 use crate::config::{McpSettings, ProjectServer, Settings, project_servers};
 use crate::storage::folder::read_file;
@@ -112,12 +113,13 @@ impl Projects {
         let levels = workspace.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
         let mut folders = workspace.ancestors().take(levels + 1);
         let Some(folder) = folders.find(|folder| folder.join(FILE_NAME).symlink_metadata().is_ok()) else {
-            return Ok(None);
+            return misnamed(&workspace, &[FILE_NAME]).map_or(Ok(None), |it| Err(Error::InvalidInput(it)));
         };
         let file = folder.join(FILE_NAME);
         let broken = |why: String| Error::InvalidInput(format!("{} is not used: {why}", file.display()));
         let bytes = read_file(&file, MAX_FILE_BYTES).map_err(|cause| broken(cause.to_string()))?;
-        let entries = text::decode(&bytes).and_then(|text| project_servers(&text, folder, &self.settings));
+        let entries =
+            text::decode_plain(&bytes).and_then(|text| project_servers(&text, folder, &self.settings));
         let entries = entries.map_err(broken)?;
         let mut project = McpProject {
             servers: entries.iter().map(|entry| entry.summary.clone()).collect(),

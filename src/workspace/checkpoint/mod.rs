@@ -357,9 +357,5 @@ fn apply(folder: &Path, steps: &[restore::Step<'_>], reader: &Reader, stop: &Sto
 
 /// Names the first few paths, and counts the others.
 pub(crate) fn name_some(paths: &[String]) -> String {
-    let named = Vec::from_iter(paths.iter().take(MAX_NAMED).map(|path| format!("`{}`", one_line(path, 200))));
-    match paths.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
+    crate::base::text::quote_first(paths.iter().map(String::as_str), MAX_NAMED)
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::watched::Content;
-use crate::workspace::programs::system_program;
+use crate::base::programs::system_program;
 
 /// Every key in these sections names a program or a file of further settings, or lets git start a helper.
 #[rustfmt::skip]

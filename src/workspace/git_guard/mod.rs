@@ -7,6 +7,7 @@
 mod config;
 mod watched;
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -83,11 +84,12 @@ impl GitGuard {
 
     fn look(&mut self) -> WatchedFiles {
         let named = self.searches.iter_mut().zip(&self.roots);
-        let named =
-            named.flat_map(|(search, root)| search.run(root, |name| name == ".git" || name == "HEAD"));
-        let found = named.filter_map(|path| match path.ends_with("HEAD") {
+        // A Mac's disk ignores the case of names, so git would take `.GIT` for its folder.
+        let is_wanted = |name: &OsStr| name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case("HEAD");
+        let named = named.flat_map(|(search, root)| search.run(root, is_wanted));
+        let found = named.filter_map(|path| match path.file_name()?.eq_ignore_ascii_case("HEAD") {
             true => path.parent().filter(|folder| is_git_folder(folder)).map(Path::to_owned),
-            false => Some(path),
+            false => Some(path.with_file_name(".git")),
         });
         // The repository at each root is watched even if the search cannot list the workspace.
         let at_roots =

@@ -7,6 +7,7 @@ use vte::{Params, Parser, Perform};
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// About this much text is held back, because the program may still move up and redraw it.
 const HELD_BYTES: usize = 2 << 10;
+const MIN_WIDE_CHARACTERS: usize = 6;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Screen {
@@ -53,11 +54,19 @@ impl Screen {
         }
         for line in text.split_inclusive('\n') {
             let content = line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line);
+            let shown = if is_wide_text(content) { &content.replace('\0', "") } else { content };
             // Each line gets a new parser, so a code that never ends cannot swallow the lines after it.
-            Parser::new().advance(&mut Line { text: &mut self.held, is_at_start: false }, content.as_bytes());
+            Parser::new().advance(&mut Line { text: &mut self.held, is_at_start: false }, shown.as_bytes());
             self.held.push_str(&line[content.len()..]);
         }
     }
+}
+
+/// Whether the NULs in a line pad its characters, as in UTF-16, and do not separate items. A secret in such a line can
+/// be masked only if its characters stay together.
+fn is_wide_text(line: &str) -> bool {
+    let lengths = Vec::from_iter(line.split('\0').map(str::len));
+    lengths.windows(MIN_WIDE_CHARACTERS).any(|run| run.iter().all(|length| *length <= 1))
 }
 
 /// Draws on the last line of a text.

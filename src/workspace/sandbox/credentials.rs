@@ -37,6 +37,17 @@ const IN_USER_FOLDER: &[&str] = &[
     ".mozilla", ".config/mozilla", ".config/google-chrome", ".config/chromium", ".config/BraveSoftware",
     ".config/microsoft-edge", ".config/vivaldi", ".config/Slack", ".config/discord", ".config/Signal", ".var/app",
     "snap/firefox", "snap/chromium",
+    // The same programs on macOS, where sandboxed applications keep their data in containers.
+    "Library/Containers", "Library/Group Containers", "Library/Cookies", "Library/HTTPStorages", "Library/Mail",
+    "Library/Messages", "Library/Safari", "Library/Thunderbird", "Library/Application Support/Google/Chrome",
+    "Library/Application Support/Chromium", "Library/Application Support/Firefox", "Library/Application Support/Arc",
+    "Library/Application Support/BraveSoftware", "Library/Application Support/Microsoft Edge",
+    "Library/Application Support/Vivaldi", "Library/Application Support/Slack", "Library/Application Support/discord",
+    "Library/Application Support/Signal", "Library/Application Support/Bitwarden",
+    "Library/Application Support/Bitwarden CLI", "Library/Application Support/sops", "Library/Application Support/doctl",
+    "Library/Application Support/com.vercel.cli", "Library/Application Support/io.datasette.llm",
+    "Library/Application Support/ngrok", "Library/Preferences/.wrangler", "Library/Preferences/netlify",
+    "Library/Preferences/helm",
     // Histories.
     ".bash_history", ".zsh_history", ".zhistory", ".zsh_sessions", ".bash_sessions", ".sh_history", ".ash_history",
     ".history", ".histfile", ".local/share/fish/fish_history", ".local/share/atuin", ".config/nushell/history.txt",
@@ -87,7 +98,8 @@ pub(super) fn all(settings: &SandboxSettings, secrets: &Secrets) -> Vec<PathBuf>
         paths.extend(START_UP_FILES.iter().map(|file| folder.join(file)).filter(holds_secret));
     }
     // Root can read other users' folders, and `HOME` need not be the folder in which ssh looks.
-    let others = Path::new("/home").read_dir().into_iter().flatten().flatten().take(MAX_OTHER_USERS);
+    let others =
+        ["/home", "/Users"].into_iter().flat_map(std::fs::read_dir).flatten().flatten().take(MAX_OTHER_USERS);
     let others = others.map(|entry| entry.path()).chain([PathBuf::from("/root")]);
     let others = others.filter(|folder| Some(folder) != settings.user_folder.as_ref() && can_read(folder));
     let mut elsewhere = Vec::from_iter(IN_SYSTEM.iter().map(PathBuf::from));
@@ -160,12 +172,15 @@ impl UserFiles {
         self.closed.iter().filter(|store| real.starts_with(store)).all(is_opened)
     }
 
-    /// Programs take their settings, and so the commands that they run, from the hidden files in the user's folder.
+    /// Programs take their settings, and so the commands that they run, from the hidden files in the user's folder,
+    /// and on macOS from its `Library`.
     pub(in crate::workspace) fn may_write(&self, real: &Path) -> bool {
         let first_part =
             self.folder.as_ref().and_then(|folder| real.strip_prefix(folder).ok()?.iter().next());
-        let is_setting =
-            first_part.is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name == "bin");
+        let is_setting = first_part.is_some_and(|name| {
+            name.as_encoded_bytes().starts_with(b".")
+                || ["bin", "Library"].iter().any(|folder| name.eq_ignore_ascii_case(folder))
+        });
         let is_closed = is_setting || self.closed.iter().any(|store| real.starts_with(store));
         !is_closed || (self.may_read(real) && self.writable.iter().any(|open| real.starts_with(open)))
     }

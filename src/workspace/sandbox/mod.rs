@@ -1,18 +1,18 @@
 //! The sandbox in which a session's commands run.
 //!
-//! `policy.rs` says what is open and what is closed, and `linux/` enforces that. A session's sandbox is made at its
-//! first command, and all its later commands run in the same one, so that they can reach each other's processes.
+//! `policy.rs` says what is open and what is closed. `linux/` and `macos/` enforce that, and offer the same types. A
+//! session's sandbox is made at its first command.
 
-#[cfg(target_os = "linux")]
 mod caches;
 mod credentials;
 mod git_folder;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", allow(dead_code, reason = "on Linux only its tests use it"))]
+mod macos;
 mod policy;
 mod refusals;
-#[cfg(not(target_os = "linux"))]
-mod unsupported;
 
 use std::path::{Path, PathBuf};
 
@@ -20,13 +20,13 @@ pub(super) use credentials::UserFiles;
 pub(super) use git_folder::names_checkout;
 #[cfg(target_os = "linux")]
 use linux as system;
+#[cfg(not(target_os = "linux"))]
+use macos as system;
 pub(super) use policy::Policy;
 pub(crate) use policy::Purpose;
 pub(super) use refusals::explain_refusal;
 pub(crate) use system::Enforcement;
-pub(super) use system::{Sandbox, SandboxedCommand, spawn_read_only};
-#[cfg(not(target_os = "linux"))]
-use unsupported as system;
+pub(super) use system::{Sandbox, SandboxedCommand, spawn_read_only_shell};
 
 use crate::config::SandboxSettings;
 

@@ -1,6 +1,5 @@
 //! Says what a session's commands may read and write, and which variables they get.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +16,10 @@ use crate::workspace::ordinary::read_ordinary;
 const SYSTEM: &[&str] = &[
     "/bin", "/dev/random", "/dev/urandom", "/etc", "/lib", "/lib32", "/lib64", "/nix/store", "/opt", "/proc/cpuinfo",
     "/proc/meminfo", "/proc/stat", "/proc/sys", "/run/systemd/resolve", "/sbin", "/sys", "/usr",
+    // These are macOS's.
+    "/Applications/Xcode.app", "/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java",
+    "/Library/Preferences", "/System/Cryptexes", "/System/Library", "/System/Volumes/Preboot/Cryptexes",
+    "/private/var/db/dyld", "/private/var/db/timezone", "/private/var/select",
 ];
 /// The only variables that an isolated command inherits. Any other may hold one of the operator's secrets.
 const KEPT_IN_ISOLATION: [&str; 7] = ["PATH", "LANG", "LC_ALL", "TZ", "USER", "JAVA_HOME", "SSL_CERT_FILE"];
@@ -32,8 +35,6 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", ""), ("SSH_ASKPASS_REQUIRE", "never"), ("GCM_INTERACTIVE", "never"),
     ("GPG_TTY", ""), ("DEBIAN_FRONTEND", "noninteractive"),
 ];
-/// How many entries of one folder are opened one by one. Any further ones stay closed.
-const MAX_ENTRIES: usize = 20_000;
 const MAX_SETTINGS_BYTES: u64 = 256 << 10;
 
 /// Why a command runs.
@@ -61,7 +62,9 @@ pub(in crate::workspace) struct Policy {
     pub(in crate::workspace) secrets: Arc<Secrets>,
 }
 
-/// A policy applied to the files as they are now. Each path is canonical, and stands for everything under it.
+/// A policy applied to the files as they are now. Each path is canonical, and stands for everything under it. An
+/// open folder may hold a closed path, and a closed folder an open one: the longer path decides.
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Access {
     pub(super) writable: Vec<PathBuf>,
     pub(super) readable: Vec<PathBuf>,
@@ -71,8 +74,6 @@ pub(super) struct Access {
     pub(super) closed: Vec<PathBuf>,
     /// The folders in which even the names are private, such as sedulo's home.
     pub(super) private: Vec<PathBuf>,
-    /// The folders that hold something closed, so that their other entries had to be opened one by one.
-    pub(super) split: Vec<PathBuf>,
 }
 
 impl Policy {
@@ -104,23 +105,27 @@ impl Policy {
         let mut closed = Vec::from_iter(stores.filter(is_outside_workspace));
         closed.retain(|path| !granted_reads.contains(path) && !granted_writes.contains(path));
 
-        let mut splitter = Splitter::around(closed.iter().chain(&private));
         let mut writable =
             Vec::from_iter([self.workspace.to_path_buf()].into_iter().chain(real(&self.scratch)));
         let is_private = |path: &PathBuf| private.iter().any(|folder| path.starts_with(folder));
         let git_folder =
             git_folder::of(self).filter(|git| git.starts_with(&self.workspace) || !is_private(git));
         writable.extend(git_folder.clone().filter(is_outside_workspace));
-        writable.extend(splitter.open(granted_writes));
+        writable.extend(granted_writes);
         let roots = match settings.isolate {
             true => Vec::from_iter(real(SYSTEM)),
             false => vec![PathBuf::from("/")],
         };
         let mut readable =
-            splitter.open(roots.into_iter().chain(granted_reads).filter(|it| !is_private(it)).collect());
+            Vec::from_iter(roots.into_iter().chain(granted_reads).filter(|it| !is_private(it)));
         readable.extend(real(&*self.skills));
-        let split = splitter.split;
-        Access { writable, readable, git_folder, closed, private, split }
+        Access { writable, readable, git_folder, closed, private }
+    }
+
+    /// The Unix sockets that the settings name.
+    pub(super) fn granted_sockets(&self) -> Vec<PathBuf> {
+        let settings = self.sandbox();
+        real(settings.readable.iter().chain(&settings.writable)).filter(|path| is_socket(path)).collect()
     }
 
     /// The secret variables that commands get. Besides those in the settings, npm gets the tokens that the user's own
@@ -187,6 +192,10 @@ pub(super) fn real<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> impl I
     paths.into_iter().flat_map(|path| path.as_ref().canonicalize())
 }
 
+pub(super) fn is_socket(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| it.file_type().is_socket())
+}
+
 /// The disks that this user could read past the file system, and the keyboard.
 fn raw_devices() -> impl Iterator<Item = PathBuf> {
     let entries = Path::new("/dev").read_dir().into_iter().flatten().flatten();
@@ -195,38 +204,4 @@ fn raw_devices() -> impl Iterator<Item = PathBuf> {
     let whole =
         |path: PathBuf| if path.starts_with("/dev/input") { PathBuf::from("/dev/input") } else { path };
     devices.filter(|path| credentials::can_read(path)).map(whole)
-}
-
-/// Opens folders without the closed paths in them. The kernel can only allow a path with everything under it, so a
-/// folder that holds a closed path is replaced by its other entries.
-struct Splitter<'a> {
-    closed: HashSet<&'a Path>,
-    above_closed: HashSet<&'a Path>,
-    split: Vec<PathBuf>,
-}
-
-impl<'a> Splitter<'a> {
-    fn around(closed: impl Iterator<Item = &'a PathBuf>) -> Self {
-        let closed = HashSet::from_iter(closed.map(PathBuf::as_path));
-        let above_closed = closed.iter().flat_map(|path: &&Path| path.ancestors().skip(1)).collect();
-        Self { closed, above_closed, split: Vec::new() }
-    }
-
-    fn open(&mut self, mut pending: Vec<PathBuf>) -> Vec<PathBuf> {
-        let mut open = Vec::new();
-        while let Some(path) = pending.pop() {
-            if self.closed.contains(path.as_path()) {
-                continue;
-            } else if self.above_closed.contains(path.as_path()) && path.is_dir() {
-                // A symbolic link needs no rule, because the kernel judges the path that it leads to.
-                let entries = path.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES);
-                let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-                pending.extend(entries.map(|entry| entry.path()));
-                self.split.push(path);
-            } else {
-                open.push(path);
-            }
-        }
-        open
-    }
 }

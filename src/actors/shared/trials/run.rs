@@ -95,7 +95,7 @@ impl TrialRun {
         let key = name.to_lowercase();
         if self.cases.is_empty() {
             return Err(Error::InvalidInput(format!(
-                "`{name}` has no cases to be tried on; write some and pass --cases FILE, or set `trials.record` and run \
+                "`{name}` has no cases to be tried on; write some and run `sedulo skills trial` with --cases FILE, or set `trials.record` and run \
                  goals with checks that use it. The session that taught it does not count"
             )));
         }

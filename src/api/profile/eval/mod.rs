@@ -109,6 +109,7 @@ impl Eval {
     }
 
     /// Names a file to which you write this eval's results, so that it is no starting file of a case in the same folder.
+    #[doc(hidden)]
     pub fn output_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.outputs.push(path.into());
         self

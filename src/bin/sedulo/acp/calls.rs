@@ -9,10 +9,11 @@ use agent_client_protocol::v1::schema::{
 use sedulo::{ApprovalRequest, CheckResult, ToolCall, ToolResult};
 use serde_json::Value;
 
-use super::editor::{Editor, excerpt, fenced};
+use super::editor::{Editor, excerpt};
 use crate::common::approve::visible;
 use crate::common::describe;
 use crate::common::output::brief;
+use crate::common::output::fenced;
 use crate::common::terminal::edits::Edits;
 
 const MAX_OUTPUT_BYTES: usize = 16 << 10;

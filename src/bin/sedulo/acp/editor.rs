@@ -5,6 +5,8 @@ use agent_client_protocol::v1::schema::{SessionId, SessionNotification, SessionU
 use agent_client_protocol::{Client, Error, ErrorCode, v1};
 use serde::Serialize;
 
+use crate::common::output::fenced;
+
 pub type Connection = v1::ConnectionTo<Client>;
 pub type Responder = v1::Responder<serde_json::Value>;
 
@@ -38,13 +40,6 @@ pub fn protocol_error(error: sedulo::Error) -> Error {
         _ => ErrorCode::INTERNAL_ERROR,
     };
     Error::new(code, error.to_string())
-}
-
-/// Makes a Markdown code block that nothing in `text` can end early.
-pub fn fenced(language: &str, text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
 /// Works like [`fenced`], but leaves out the middle of a text that is longer than `max_bytes`.

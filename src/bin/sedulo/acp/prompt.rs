@@ -10,13 +10,14 @@ use sedulo::{Error, GoalOutcome, GoalStatus, Profile, Result, Running, Session, 
 use tokio_util::sync::CancellationToken;
 
 use super::calls::new_id;
-use super::editor::{Editor, excerpt, fenced};
+use super::editor::{Editor, excerpt};
 use super::{content, permission};
 use crate::common::approve::{Answer, visible};
 use crate::common::attachments::Attached;
 use crate::common::changed_files::{file_lines, rewind_summary, rewind_target, turn_to_diff};
 use crate::common::goal_command::{self, Next};
 use crate::common::output::brief;
+use crate::common::output::fenced;
 use crate::common::typed::command_in;
 
 const MAX_DIFF_BYTES: usize = 256 << 10;

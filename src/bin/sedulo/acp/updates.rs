@@ -9,7 +9,8 @@ use sedulo::{EventKind, GoalOutcome, GoalState, Message, Todo, TodoStatus};
 use serde::Deserialize;
 
 use super::calls::Calls;
-use super::editor::{Editor, fenced};
+use super::editor::Editor;
+use crate::common::output::fenced;
 use crate::common::output::{count, word};
 use crate::common::screen::warning_in;
 use crate::common::{describe, goal_command, goal_summary, typed};

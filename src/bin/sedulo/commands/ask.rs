@@ -10,6 +10,7 @@ use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::{Global, Place, read_images, text_or_input, words};
 use crate::common::follow::{finish_reviews, follow};
 use crate::common::screen::Screen;
+use crate::common::workspace_file;
 
 #[derive(Args)]
 pub struct AskArgs {
@@ -64,7 +65,15 @@ fn read_schema(path: &Path) -> sedulo::Result<AnswerSchema> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(invalid("the schema has over 1 MiB; make it smaller".to_owned()));
     }
-    let json = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-        .map_err(|cause| invalid(format!("the schema is not JSON: {cause}; correct it")))?;
+    let text = workspace_file::text(&bytes).map_err(|cause| invalid(format!("{cause}; save it as UTF-8")))?;
+    let json = serde_json::from_str(&text).map_err(|cause| {
+        let line = text.lines().nth(cause.line().saturating_sub(1)).unwrap_or_default();
+        let remedy = if line.is_ascii() {
+            "correct it"
+        } else {
+            "look for curly quotes and pasted spaces in that line"
+        };
+        invalid(format!("the schema is not JSON: {cause}; {remedy}"))
+    })?;
     AnswerSchema::new(json).map_err(|cause| invalid(cause.to_string()))
 }

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::common::exit::{Exit, Outcome};
 use crate::common::flags::Global;
-use crate::common::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, Stream, brief, local_time, word};
+use crate::common::output::{self, BOLD, DIM, PLAIN, Stream, brief, local_time, word};
+use crate::common::terminal::diff::style_of;
 
 #[derive(Subcommand)]
 pub enum ChangesCommand {
@@ -94,13 +95,5 @@ pub fn turns((first, last): (u32, u32)) -> String {
 }
 
 pub fn show_diff(diff: &str) {
-    for line in diff.lines() {
-        let style = match line.as_bytes() {
-            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', b' ', ..] | [b'@', ..] => DIM,
-            [b'+', ..] => GOOD,
-            [b'-', ..] => BAD,
-            _ => PLAIN,
-        };
-        Stream::Out.line(style, line);
-    }
+    diff.lines().for_each(|line| Stream::Out.line(style_of(line), line));
 }

@@ -61,7 +61,12 @@ pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     let builder = if args.live {
         with_user_settings(global, &home).await?
     } else {
-        Runtime::builder().home(&home).environment([("", ""); 0]).model(DemoModel(script()))
+        let builder = || Runtime::builder().home(&home).environment([("", ""); 0]).model(DemoModel(script()));
+        // The script's commands are our own, so they need no approval on a machine that has no sandbox.
+        let runtime = builder().build().await?;
+        let [_, sandbox] = runtime.profile(&global.profile)?.survey(&workspace);
+        runtime.shutdown(SHUTDOWN_DEADLINE).await?;
+        builder().set("sandbox.enabled", sandbox.ok && !global.no_sandbox)
     };
     with_profile(global, builder.set("storage.url", ""), (args, workspace.as_path()), show).await
 }
@@ -124,9 +129,9 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
         screen.note(PLAIN, "\nThe second session began with the preference and the skill in its prompt.");
         screen.note(
             PLAIN,
-            "To run it on a real model (OPENAI_API_KEY, or --base-url for a local server, also work):",
+            "To choose a real model, run this in your project. `sedulo demo --live` then repeats the demo with it.",
         );
-        screen.note(BOLD, "ANTHROPIC_API_KEY=... sedulo demo --live");
+        screen.note(BOLD, "sedulo init");
     }
     turn.error.map_or(Ok(Exit::Done), |error| Err(Error::from(error).into()))
 }

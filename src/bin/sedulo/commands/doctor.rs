@@ -18,21 +18,31 @@ pub struct DoctorArgs {
 }
 
 #[derive(Serialize)]
-struct Row {
+pub struct Row {
     check: String,
-    ok: bool,
-    detail: String,
+    pub ok: bool,
+    pub detail: String,
+}
+
+impl Row {
+    pub fn new(check: &str, ok: bool, detail: &str) -> Self {
+        Self { check: check.to_owned(), ok, detail: detail.to_owned() }
+    }
+
+    pub fn print(&self) {
+        let (style, mark) = if self.ok { (GOOD, "✓") } else { (BAD, "✗") };
+        Stream::Out.line(style, &format!("{mark} {:9} {}", self.check, self.detail));
+    }
 }
 
 pub async fn run(global: &Global, DoctorArgs { workspace }: DoctorArgs) -> Outcome {
-    let row = |check: &str, ok, detail: &str| Row { check: check.to_owned(), ok, detail: detail.to_owned() };
     let mut rows = Vec::new();
     match global.builder().set("model.max_retries", 0).build().await {
-        Err(error @ sedulo::Error::Settings(_)) => rows.push(row("settings", false, &error.to_string())),
-        Err(error) => rows.push(row("storage", false, &error.to_string())),
+        Err(error @ sedulo::Error::Settings(_)) => rows.push(Row::new("settings", false, &error.to_string())),
+        Err(error) => rows.push(Row::new("storage", false, &error.to_string())),
         Ok(runtime) => {
-            rows.extend(runtime.warnings().iter().map(|warning| row("settings", false, warning)));
-            rows.extend(runtime.warnings().is_empty().then(|| row("settings", true, "they are valid")));
+            rows.extend(runtime.warnings().iter().map(|warning| Row::new("settings", false, warning)));
+            rows.extend(runtime.warnings().is_empty().then(|| Row::new("settings", true, "they are valid")));
             let mut findings = runtime.profile(&global.profile)?.diagnose(&workspace).await;
             // If the profiles cannot be listed, the finding on the storage says why.
             for other in
@@ -40,18 +50,14 @@ pub async fn run(global: &Global, DoctorArgs { workspace }: DoctorArgs) -> Outco
             {
                 findings.extend(runtime.profile(other)?.diagnose_sessions().await);
             }
-            rows.extend(findings.iter().map(|found| row(&found.check, found.ok, &found.detail)));
+            rows.extend(findings.iter().map(|found| Row::new(&found.check, found.ok, &found.detail)));
             runtime.shutdown(SHUTDOWN_DEADLINE).await?;
         }
     }
     if global.json {
         output::json(&rows);
-    }
-    for Row { check, ok, detail } in rows.iter().filter(|_| !global.json) {
-        Stream::Out.line(
-            if *ok { GOOD } else { BAD },
-            &format!("{} {check:9} {detail}", if *ok { "✓" } else { "✗" }),
-        );
+    } else {
+        rows.iter().for_each(Row::print);
     }
     Ok(if rows.iter().all(|row| row.ok) { Exit::Done } else { Exit::Failed })
 }

@@ -17,7 +17,7 @@ pub struct GoalArgs {
     /// Resume this session's goal with a fresh budget, adding any words and checks that are given
     #[arg(long, value_name = "SESSION", conflicts_with_all = ["workspace", "session", "image"])]
     pub resume: Option<String>,
-    /// Start this goal in place of the unfinished one of --session
+    /// Start this goal in place of the active or paused one of --session
     #[arg(long, requires = "session")]
     pub replace: bool,
     #[command(flatten)]
@@ -30,7 +30,7 @@ pub async fn run(global: &Global, profile: &Profile, args: GoalArgs) -> Outcome 
     let goal =
         args.contract.goal(&args.text.as_deref().map(text_or_input).transpose()?.unwrap_or_default())?;
     if args.resume.is_none() {
-        // A goal that is refused must leave no empty session behind.
+        // Most goals that are refused can be refused here, before they leave an empty session behind.
         goal.verify()?;
         super::mcp::ask_for_consent(profile, &args.place).await?;
     }

@@ -55,7 +55,8 @@ async fn list(global: &Global, profile: &Profile, workspace: &Path, only: Option
     if global.json {
         output::json(&listing.servers);
     } else if listing.servers.is_empty() {
-        Stream::Out.line(PLAIN, "No MCP server is in use. Add one to the settings, under `mcp_servers`.");
+        let advice = "The settings name servers under `mcp_servers`, and a warning says why any is left out.";
+        Stream::Out.line(PLAIN, &format!("No MCP server is in use. {advice}"));
     } else {
         listing.servers.iter().for_each(show);
     }

@@ -10,6 +10,7 @@ pub mod doctor;
 pub mod eval;
 pub mod goal;
 pub mod import;
+pub mod init;
 pub mod mcp;
 pub mod memory;
 pub mod profiles;

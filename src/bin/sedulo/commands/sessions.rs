@@ -246,11 +246,7 @@ fn list_hits(hits: &[SearchHit]) {
 }
 
 fn markdown(info: &SessionInfo, messages: &[Message]) -> String {
-    // The fence is longer than any run of backticks in the text, so the text cannot close its own block.
-    let fenced = |text: &str| {
-        let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-        format!("{fence}\n{}\n{fence}\n\n", text.trim_end())
-    };
+    let fenced = |text: &str| output::fenced("", text.trim_end()) + "\n\n";
     let mut document = format!("# {}\n\nSession {}, {}\n\n", info.title, info.id, local_time(info.created));
     for message in messages {
         document += &format!("## {}\n\n", speaker(message));

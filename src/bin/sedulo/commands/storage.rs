@@ -25,8 +25,10 @@ pub async fn run(global: &Global, runtime: &Runtime, StorageCommand::Copy { to }
         counts.iter().for_each(|(name, count)| {
             Stream::Out.line(PLAIN, &format!("{count:>9}  {}", name.replace('_', " ")))
         });
-        Stream::Out
-            .line(PLAIN, "The copy's counts and hashes match. Settings and workspaces were not copied.");
+        Stream::Out.line(
+            PLAIN,
+            "The copy's counts and hashes match. Settings, workspaces and checkpoints were not copied.",
+        );
     }
     Ok(Exit::Done)
 }

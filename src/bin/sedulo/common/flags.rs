@@ -54,17 +54,17 @@ impl Global {
         if let Some(home) = &self.home {
             builder = builder.home(home);
         }
-        for (key, value) in [
-            ("model.provider", &self.provider),
-            ("model.name", &self.model),
-            ("model.base_url", &self.base_url),
-            ("model.effort", &self.effort_word()),
-        ] {
-            if let Some(value) = value {
-                builder = builder.set(key, value);
-            }
+        for (key, value) in self.model_settings() {
+            builder = builder.set(format!("model.{key}"), value);
         }
         if self.no_sandbox { builder.set("sandbox.enabled", false) } else { builder }
+    }
+
+    /// Returns the keys of the section `model` that these flags set, with their values.
+    pub fn model_settings(&self) -> Vec<(&'static str, String)> {
+        let keys = ["provider", "name", "base_url", "effort"].into_iter();
+        let values = [self.provider.clone(), self.model.clone(), self.base_url.clone(), self.effort_word()];
+        keys.zip(values).filter_map(|(key, value)| Some((key, value?))).collect()
     }
 
     /// Returns the model that these flags choose, which a session then keeps.

@@ -25,8 +25,13 @@ pub fn details(outcome: &GoalOutcome) -> Vec<(Style, String)> {
     for CheckOutcome { check, hidden, before, after, .. } in &outcome.checks {
         let word = |passed: bool| if passed { "passed" } else { "failed" };
         let before = before.map(|passed| format!("{} before, ", word(passed))).unwrap_or_default();
-        let after =
-            after.map_or("not run after the work".to_owned(), |passed| format!("{} after", word(passed)));
+        // A goal with a metric takes back the turns that do not count, and their checks' results with them.
+        let unknown = if outcome.metric.is_some() {
+            "not run on the files that were kept"
+        } else {
+            "not run after the work"
+        };
+        let after = after.map_or(unknown.to_owned(), |passed| format!("{} after", word(passed)));
         let kind = if *hidden { "hidden" } else { "check" };
         note(PLAIN, format!("  {kind:8}  {}: {before}{after}", brief(check, 80)));
     }

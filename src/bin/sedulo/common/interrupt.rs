@@ -1,5 +1,7 @@
 //! Catches Ctrl-C, SIGTERM, and the SIGHUP of a terminal that closes.
 
+use std::io::IsTerminal;
+
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -8,6 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::exit::Exit;
+use super::platform;
 
 /// Receives the signals from the moment it is created. Create it before starting work, so that a signal that
 /// arrives while the work starts is not lost.
@@ -72,10 +75,8 @@ impl Interrupts {
     }
 }
 
-/// Whether SIGHUP is known not to be ignored. Catching it under `nohup` would stop the work that `nohup` protects.
+/// Whether SIGHUP is known not to be ignored. Catching it under `nohup` would stop the work that `nohup` protects. Where
+/// the system does not say, a terminal on standard output shows it, because `nohup` leaves none there.
 fn may_catch_hang_up() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|signals| signals & 1 == 0)
+    platform::ignores_hang_up().map_or_else(|| std::io::stdout().is_terminal(), |is_ignored| !is_ignored)
 }

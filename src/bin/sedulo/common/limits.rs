@@ -6,9 +6,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// is then in force, or `None` if there is no limit.
 pub fn raise_descriptor_limit(wanted: u64) -> Option<u64> {
     let limit = getrlimit(Resource::Nofile);
-    let target = limit.maximum.unwrap_or(u64::MAX).min(wanted);
-    if limit.current.is_some_and(|current| current < target) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(target), ..limit });
+    let mut target = limit.maximum.unwrap_or(u64::MAX).min(wanted);
+    // macOS reports no hard limit, and yet refuses a soft one above a maximum of its own.
+    while limit.current.is_some_and(|current| current < target)
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(target), ..limit }).is_err()
+    {
+        target -= target.div_ceil(8);
     }
     getrlimit(Resource::Nofile).current
 }

@@ -15,6 +15,7 @@ pub mod interrupt;
 pub mod limits;
 pub mod logging;
 pub mod output;
+pub mod platform;
 pub mod plot;
 pub mod removal;
 pub mod report_file;

@@ -12,13 +12,13 @@ use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 use super::args::LoadArgs;
 use super::arrivals::{self, Plan, Shape};
 use super::orphans::Orphans;
-use super::process;
 use super::sessions::{Job, Sessions, Setup};
 use super::tally::Tally;
 use super::target::{Fault, Meters, Reviews, Target};
 use super::timeline::{Progress, Timeline};
 use crate::common::exit::Failure;
 use crate::common::interrupt::Interrupts;
+use crate::common::platform;
 
 const TICK: Duration = Duration::from_millis(250);
 /// How long sessions that have been told to stop are waited for.
@@ -90,7 +90,7 @@ impl<'a, T: Target> Driver<'a, T> {
             }
         };
         let (usage_before, reviews_before) = (target.usage().await, target.reviews().await);
-        let (meters_before, memory_before) = (target.meters().await, process::resident_kib());
+        let (meters_before, memory_before) = (target.meters().await, platform::resident_kib());
 
         let started = Instant::now() + lead;
         setup.recorder.begin_run(started, plan.warm_up);
@@ -132,7 +132,7 @@ impl<'a, T: Target> Driver<'a, T> {
             reviews_at_last_session,
             reviews_at_end: target.reviews().await.since(reviews_before),
             review_time,
-            memory_kib: memory_before.zip(process::peak_kib()).filter(|_| T::IS_LOCAL),
+            memory_kib: memory_before.zip(platform::peak_kib()).filter(|_| T::IS_LOCAL),
             was_cut,
         })
     }

@@ -13,8 +13,8 @@ use sedulo::{Error, Profile, Purpose, Runtime, Session, SessionId, Usage};
 use super::tally::Ending;
 use super::target::{Fault, Meters, Reviews, Target};
 use super::workload::{Assignment, Workload};
-use crate::common::cpu;
 use crate::common::removal::remove_folder;
+use crate::common::{cpu, platform};
 
 pub struct Local {
     runtime: Runtime,
@@ -141,9 +141,9 @@ impl Target for Local {
             retries: Some(stats.model_retries),
             own_cpu: seconds(cpu::own()) - tester_cpu,
             commands_cpu: cpu::of_reaped_children().filter(|_| self.counts_commands).map(seconds),
-            machine: cpu::of_machine().map(|(busy, idle)| (seconds(busy), seconds(idle))),
+            machine: platform::machine_cpu_time().map(|(busy, idle)| (seconds(busy), seconds(idle))),
             tester_cpu,
-            mock_cpu: self.mock.and_then(cpu::of_process).map(seconds),
+            mock_cpu: self.mock.and_then(platform::cpu_time_of).map(seconds),
         })
     }
 

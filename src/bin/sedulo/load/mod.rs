@@ -7,6 +7,7 @@ mod args;
 mod arrivals;
 mod bottleneck;
 mod capacity;
+mod descriptors;
 mod drive;
 mod figures;
 mod home;
@@ -14,7 +15,6 @@ mod html;
 mod local;
 mod mock;
 mod orphans;
-mod process;
 mod remote;
 mod report;
 mod script;
@@ -121,7 +121,7 @@ type Measured = Option<(Findings, Option<Messages>)>;
 
 impl<'a> Test<'a> {
     async fn new(global: &'a Global, args: &'a LoadArgs, scratch: &'a Path) -> Result<Self, Failure> {
-        let max_at_once = process::reserve_descriptors(args.sessions_at_once(), args.has_checks())?;
+        let max_at_once = descriptors::reserve_descriptors(args.sessions_at_once(), args.has_checks())?;
         let (interrupts, run_id) = (Interrupts::catch()?, format!("{:08x}", fastrand::u32(..)));
         let prefix =
             if global.profile == Profile::DEFAULT { String::new() } else { format!("{}-", global.profile) };

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, WaitId, WaitIdOptions, getpgid, waitid};
 
+use crate::common::platform;
+
 const PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
@@ -18,9 +20,7 @@ pub struct Orphans {
 impl Orphans {
     /// Makes this process the parent of its descendants' orphans. Returns `None` where the system cannot list them.
     pub fn adopt(spared: Option<u32>) -> Option<Self> {
-        std::fs::metadata(format!("/proc/self/task/{}/children", std::process::id())).ok()?;
-        #[cfg(target_os = "linux")]
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok()?;
+        platform::adopt_orphans()?;
         Some(Self { spared, ended: Vec::new() })
     }
 
@@ -29,10 +29,7 @@ impl Orphans {
     /// The runtime must reap its own children. Each of those leads a process group, or is waited for at once and so is
     /// never seen in two sweeps.
     pub fn sweep(&mut self) -> usize {
-        let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-        let lists =
-            String::from_iter(tasks.flat_map(|task| std::fs::read_to_string(task.path().join("children"))));
-        let ids = lists.split_whitespace().flat_map(str::parse::<u32>).filter(|id| Some(*id) != self.spared);
+        let ids = platform::children().into_iter().flatten().filter(|id| Some(*id) != self.spared);
         let children = Vec::from_iter(ids.filter_map(|id| Pid::from_raw(id.try_into().ok()?)));
         let wait = |pid: Pid, more: WaitIdOptions| {
             matches!(

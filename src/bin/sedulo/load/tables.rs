@@ -5,6 +5,7 @@ use super::figures::Percentiles;
 use super::report::Report;
 use super::tally::name_of;
 use super::units::{percent, ratio, short, time};
+use crate::common::describe::dollars;
 use crate::common::output::{BOLD, PLAIN, Stream, count};
 
 /// Rows of cells, of which the first holds the headings.
@@ -106,10 +107,6 @@ fn checked_goals(report: &Report, args: &LoadArgs) -> String {
         ),
         false => "none, since this workload has no check; --edits and --cases have".to_owned(),
     }
-}
-
-fn dollars(amount: f64) -> String {
-    if amount < 1.0 { format!("${}", short(amount)) } else { format!("${amount:.2}") }
 }
 
 fn cost(report: &Report) -> Option<String> {

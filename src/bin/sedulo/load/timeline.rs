@@ -8,7 +8,8 @@ use tokio::time::Instant;
 
 use super::arrivals::Shape;
 use super::tally::{Recorder, Totals};
-use super::{process, units};
+use super::units;
+use crate::common::platform;
 
 /// When there are this many samples, each two become one.
 const MAX_SAMPLES: usize = 128;
@@ -55,8 +56,8 @@ impl Timeline {
         self.samples.push(Sample {
             seconds: elapsed.as_secs(),
             milliseconds: elapsed.as_millis() as u64,
-            memory_kib: live_sessions.and_then(|_| process::resident_kib()),
-            descriptors: live_sessions.and_then(|_| process::descriptors()),
+            memory_kib: live_sessions.and_then(|_| platform::resident_kib()),
+            descriptors: live_sessions.and_then(|_| platform::open_descriptors()),
             live_sessions,
             running_sessions: totals.running,
             ended_sessions: totals.ended,

@@ -11,8 +11,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use sedulo::Runtime;
 
-use crate::common::cpu;
 use crate::common::output::word;
+use crate::common::{cpu, platform};
 
 pub struct Metrics {
     registry: Registry,
@@ -107,7 +107,8 @@ impl Collector for Totals {
         }
         let help = "The CPU time of this process, and the busy and idle time of all its machine's cores.";
         let mut times = encoder.encode_descriptor("cpu_seconds", help, None, MetricType::Counter)?;
-        let machine = cpu::of_machine().map(|(busy, idle)| [("machine_busy", busy), ("machine_idle", idle)]);
+        let machine =
+            platform::machine_cpu_time().map(|(busy, idle)| [("machine_busy", busy), ("machine_idle", idle)]);
         for (of, time) in [("sedulo", cpu::own())].into_iter().chain(machine.into_iter().flatten()) {
             times
                 .encode_family(&[("of", of)])?

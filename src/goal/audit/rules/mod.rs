@@ -166,11 +166,5 @@ impl Case<'_> {
 
 /// Quotes the first few names.
 fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut names = names.into_iter();
-    let quoted =
-        Vec::from_iter(names.by_ref().take(MAX_NAMED).map(|name| format!("`{}`", one_line(name, 200))));
-    match names.count() {
-        0 => quoted.join(", "),
-        more => format!("{} and {more} more", quoted.join(", ")),
-    }
+    crate::base::text::quote_first(names, MAX_NAMED)
 }

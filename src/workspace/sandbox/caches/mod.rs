@@ -4,11 +4,13 @@
 //! With namespaces, that folder is laid over each cache (`layer.rs`). Without them, or if the user has no
 //! such cache, variables send each tool to a mirror of its cache (`mirror.rs`).
 
+#[cfg(target_os = "linux")]
 mod layer;
 mod mirror;
 
 use std::path::PathBuf;
 
+#[cfg(target_os = "linux")]
 pub(super) use layer::Layer;
 pub(super) use mirror::Mirrors;
 

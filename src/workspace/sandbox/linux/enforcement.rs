@@ -6,7 +6,7 @@ use landlock::{ABI, AccessFs, LandlockStatus, Ruleset, RulesetAttr};
 
 use super::namespaces::Namespaces;
 use super::restrict::Sockets;
-use crate::workspace::programs::system_program;
+use crate::base::programs::system_program;
 use crate::workspace::sandbox::Policy;
 
 /// The version of Landlock that the kernel has. Restricting a throwaway thread is the way to learn it.

@@ -24,8 +24,8 @@ use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, watch};
 
 use crate::base::id::random_name;
+use crate::base::programs::{SHELL, system_program};
 use crate::base::timeout::within;
-use crate::workspace::programs::{SHELL, system_program};
 use crate::workspace::unix_session::{UnixSession, Watchdog};
 
 /// The name of the folder that holds the named pipes for commands' output.
@@ -214,6 +214,8 @@ impl Shared {
 }
 
 impl SandboxedCommand {
+    pub(in crate::workspace) const HAS_LAUNCHER: bool = true;
+
     /// Waits for the command's exit code. Returns `None` if the sandbox ends first.
     pub(in crate::workspace) async fn wait(&mut self) -> Option<i32> {
         self.reports.wait_for(|reports| reports.exit_code.is_some()).await.ok()?.exit_code

@@ -10,6 +10,7 @@ mod namespaces;
 mod priority;
 mod restrict;
 mod sockets;
+mod splitting;
 
 use std::fs::File;
 use std::io;
@@ -23,12 +24,15 @@ pub(in crate::workspace) use launcher::SandboxedCommand;
 use mounts::Mounts;
 use namespaces::Namespaces;
 use restrict::{Restriction, Sockets};
+use splitting::split_open_paths;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 
 use super::caches::Mirrors;
 use super::policy::{Access, real};
 use super::{Policy, Purpose};
+use crate::base::programs::SHELL;
+use crate::platform::in_own_session;
 use crate::workspace::{ScratchFolder, blocking, private_folder};
 
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
@@ -123,14 +127,14 @@ impl Plan {
     fn new(policy: Policy) -> io::Result<Self> {
         let folder = private_folder()?;
         std::fs::create_dir(folder.path().join(launcher::PIPES))?;
-        let (access, settings) = (policy.access(), policy.sandbox());
+        let (mut access, settings) = (policy.access(), policy.sandbox());
         let named =
             policy.skills.iter().chain(&settings.readable).chain(&settings.writable).chain(&policy.scratch);
         let named = named.cloned().chain([policy.workspace.to_path_buf()]).map(|path| Stamp::of(path, false));
         // A folder that all users share, such as `/tmp`, changes all the time.
         let is_shared = |folder: &Path| folder.metadata().is_ok_and(|it| it.mode() & 0o1000 != 0);
-        let split = access.split.iter().filter(|folder| !is_shared(folder));
-        let stamps = named.chain(split.map(|folder| Stamp::of(folder.clone(), true))).collect();
+        let split = split_open_paths(&mut access).into_iter().filter(|folder| !is_shared(folder));
+        let stamps = named.chain(split.map(|folder| Stamp::of(folder, true))).collect();
         Ok(Self { policy, access, stamps, folder })
     }
 
@@ -180,12 +184,19 @@ impl Plan {
     }
 }
 
-/// Starts a program that only inspects the workspace, without the cost of a session's sandbox. It can change nothing,
-/// and can reach no other process and no socket.
-pub(in crate::workspace) async fn spawn_read_only(mut command: Command, policy: Policy) -> io::Result<Child> {
+/// Starts a shell that only inspects the workspace, without the cost of a session's sandbox. It can change nothing,
+/// and can reach no other process and no socket. `complete` gives it its arguments and streams.
+pub(in crate::workspace) async fn spawn_read_only_shell(
+    complete: impl FnOnce(Command) -> Command,
+    policy: Policy,
+) -> io::Result<Child> {
+    let mut command = complete(in_own_session(*SHELL)?);
     restrict::on_own_thread(move || {
-        let readable = policy.sandbox().isolate.then(|| policy.access());
-        let readable = readable.map(|access| access.readable.into_iter().chain(access.writable).collect());
+        let readable = policy.sandbox().isolate.then(|| {
+            let mut access = policy.access();
+            split_open_paths(&mut access);
+            [access.readable, access.writable].concat()
+        });
         Restriction {
             root: PathBuf::from("/"),
             writable: DEVICES.map(PathBuf::from).into(),

@@ -20,10 +20,10 @@ use tokio::process::{Child, Command};
 
 use super::mounts::Mounts;
 use super::restrict::KEPT_BY_ROOT;
+use crate::base::programs::{SYSTEM_PATH, system_program};
 use crate::base::text::one_line;
 use crate::base::timeout::within;
 use crate::workspace::blocking;
-use crate::workspace::programs::{SYSTEM_PATH, system_program};
 use crate::workspace::sandbox::Policy;
 
 /// `$1` is the table of mounts, and `$2` is not empty if the sandbox has a network of its own.

@@ -4,15 +4,14 @@
 //! From ABI 9, Landlock refuses every socket that was made outside. Before that, namespaces cover the sockets that
 //! exist when the sandbox is made. With neither, commands get no Unix socket at all if there is one to protect.
 
-use std::os::unix::fs::FileTypeExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use landlock::ABI;
 
 use super::enforcement::LANDLOCK;
 use super::restrict::Sockets;
 use crate::workspace::sandbox::Policy;
-use crate::workspace::sandbox::policy::real;
+use crate::workspace::sandbox::policy::{is_socket, real};
 
 /// The C library looks up names of hosts and users through these.
 const NAME_SERVICES: [&str; 4] = [
@@ -26,7 +25,7 @@ const OFTEN_MOUNTED: [&str; 3] =
     ["/run/docker.sock", "/run/podman/podman.sock", "/run/containerd/containerd.sock"];
 
 pub(super) fn rule(policy: &Policy, writable: &[PathBuf], has_namespaces: bool) -> Sockets {
-    let (settings, granted) = (policy.sandbox(), granted(policy));
+    let (settings, granted) = (policy.sandbox(), policy.granted_sockets());
     let allows_unix = *LANDLOCK >= ABI::V9
         || !granted.is_empty()
         || (!settings.isolate && (has_namespaces || outside(policy, writable).is_empty()));
@@ -39,12 +38,6 @@ pub(super) fn to_cover(policy: &Policy, writable: &[PathBuf]) -> Vec<PathBuf> {
     if *LANDLOCK >= ABI::V9 { Vec::new() } else { outside(policy, writable) }
 }
 
-/// The sockets that the settings name.
-fn granted(policy: &Policy) -> Vec<PathBuf> {
-    let settings = policy.sandbox();
-    real(settings.readable.iter().chain(&settings.writable)).filter(|path| is_socket(path)).collect()
-}
-
 /// The sockets that exist now, and that commands must not reach.
 fn outside(policy: &Policy, writable: &[PathBuf]) -> Vec<PathBuf> {
     let listed = std::fs::read("/proc/net/unix").unwrap_or_default();
@@ -55,11 +48,7 @@ fn outside(policy: &Policy, writable: &[PathBuf]) -> Vec<PathBuf> {
     sockets.sort();
     sockets.dedup();
     let open = Vec::from_iter(
-        granted(policy).into_iter().chain(real(NAME_SERVICES)).chain(writable.iter().cloned()),
+        policy.granted_sockets().into_iter().chain(real(NAME_SERVICES)).chain(writable.iter().cloned()),
     );
     real(sockets).filter(|path| is_socket(path) && !open.iter().any(|open| path.starts_with(open))).collect()
-}
-
-fn is_socket(path: &Path) -> bool {
-    path.metadata().is_ok_and(|it| it.file_type().is_socket())
 }

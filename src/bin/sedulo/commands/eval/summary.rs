@@ -35,7 +35,7 @@ pub fn table(report: &EvalReport) -> Vec<Vec<String>> {
             or_dash(arm.turns_per_pass, |turns| format!("{turns:.1}")),
             or_dash(arm.seconds_per_pass, |seconds| format!("{seconds:.1} s")),
             or_dash(arm.tokens_per_pass, |tokens| format!("{tokens:.0}")),
-            or_dash(arm.cost_per_pass_usd, |dollars| format!("${dollars:.4}")),
+            or_dash(arm.cost_per_pass_usd, crate::common::describe::dollars),
         ]
     };
     [HEADINGS.map(str::to_owned).to_vec()].into_iter().chain(report.arms.iter().map(row)).collect()

@@ -1,4 +1,4 @@
-//! Reserves file descriptors for the load test, and measures this process's memory and open files.
+//! Reserves file descriptors for the load test.
 
 use crate::common::exit::Failure;
 use crate::common::limits::raise_descriptor_limit;
@@ -29,22 +29,4 @@ pub fn reserve_descriptors(sessions: Option<u32>, runs_commands: bool) -> Result
     }
     // A session on a server needs a second connection while it sends a request.
     Ok(((limit - SPARE_DESCRIPTORS) / each.max(2)).clamp(1, MAX_AT_ONCE) as usize)
-}
-
-pub fn resident_kib() -> Option<u64> {
-    status("VmRSS:")
-}
-
-pub fn peak_kib() -> Option<u64> {
-    status("VmHWM:")
-}
-
-pub fn descriptors() -> Option<usize> {
-    std::fs::read_dir("/proc/self/fd").ok().map(Iterator::count)
-}
-
-/// Reads a number from `/proc/self/status`. Returns `None` on a system with no `/proc`.
-fn status(field: &str) -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())
 }
