@@ -44,7 +44,7 @@
 //! | `otlp` | off | Export of the command's tracing spans to an OpenTelemetry collector |
 
 #[cfg(not(unix))]
-compile_error!("sedulo needs a Unix system; on Windows, build it in WSL");
+compile_error!("sedulo needs Linux or macOS; on Windows, build it in WSL");
 
 #[macro_use]
 mod base;

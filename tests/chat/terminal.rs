@@ -48,7 +48,9 @@ impl Terminal {
     }
 
     pub fn start(mut command: Command) -> Self {
-        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        // rustix has no name for this flag on macOS, whose `posix_openpt` takes it all the same.
+        let closes_on_exec = OpenptFlags::from_bits_retain(OFlags::CLOEXEC.bits());
+        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | closes_on_exec).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let (path, flags) =
             (ptsname(&master, Vec::new()).unwrap(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC);

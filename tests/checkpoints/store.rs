@@ -4,6 +4,7 @@ use sedulo::testing::ManualClock;
 use sedulo::{Error, RewindTo};
 use serde_json::json;
 
+#[cfg(target_os = "linux")]
 use super::bytes_in;
 use crate::support::{Answer, DAY, World, assert_has, remember};
 

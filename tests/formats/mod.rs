@@ -1,9 +1,14 @@
 //! Tests that everything a release stored can be read and used by every later release.
 //!
-//! Never rewrite a released fixture. For a new format, `NEW_FIXTURE=tests/fixtures/format-N .ci/postgres` adds one.
+//! Never rewrite a released fixture. For a new format, this command adds one folder for this file and one for `work.rs`:
+//!
+//! ```sh
+//! NEW_FIXTURE=tests/fixtures/format-N .ci/postgres cargo test --test sedulo made_now -- --ignored
+//! ```
 
 mod converting;
 mod unfinished;
+mod work;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,8 +19,6 @@ use crate::support::{Answer, Ran, World, assert_has, remember, skill_text};
 
 /// The workspace of the stored sessions. Its path is part of each fixture, so every machine must have this folder.
 const WORKSPACE: &str = "/usr/share";
-/// Keeps checkpoints from copying that folder, which may hold a gigabyte.
-const SMALL_CHECKPOINTS: (&str, &str) = ("SEDULO_CHECKPOINTS__MAX_BYTES", "100000");
 
 fn fixtures() -> Vec<PathBuf> {
     let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").read_dir().unwrap();
@@ -41,7 +44,8 @@ async fn run(world: &World, args: &str) -> Ran {
 
 /// Runs commands that store at least one item of every kind.
 async fn fill(world: &mut World) {
-    world.variables.push(SMALL_CHECKPOINTS);
+    // A checkpoint would put this machine's files into the fixture. `work.rs` covers checkpoints.
+    world.variables.push(("SEDULO_CHECKPOINTS__ENABLED", "false"));
     world.write("deploy/SKILL.md", skill_text("deploy", "Deploys.", "Build it."));
     world.write("deploy/run.sh", "#!/bin/sh\n");
     world.write("cases.toml", "[[case]]\ngoal = 'Deploy'\ncheck = 'test -e out'");
@@ -166,6 +170,20 @@ mod postgres {
     use super::*;
     use crate::support::postgres::{new_database, sql};
 
+    /// Saves a home and its copy in a database, with a file of what was read from them.
+    pub(super) fn keep_as_fixture(
+        world: &World,
+        database: &str,
+        fixture: &Path,
+        (name, read): (&str, &Value),
+    ) {
+        std::fs::create_dir(fixture).unwrap();
+        std::fs::write(fixture.join(name), serde_json::to_string_pretty(read).unwrap() + "\n").unwrap();
+        let script = r#"tar -czf "$1/home.tar.gz" --numeric-owner --exclude home/caches -C "$2" home
+            pg_dump --no-owner "$3" | grep -v -e '^\\\(un\)\?restrict' -e '^--' > "$1/postgres.sql""#;
+        shell(script, &[fixture, &world.root, Path::new(database)]);
+    }
+
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
     async fn a_home_made_now_reads_the_same_in_postgres() {
@@ -174,15 +192,7 @@ mod postgres {
         let expected = read_all(&world).await;
         run(&world, &format!("storage copy --to {database}")).await.exited(0);
         if let Some(fixture) = std::env::var_os("NEW_FIXTURE").map(PathBuf::from) {
-            std::fs::create_dir(&fixture).unwrap();
-            std::fs::write(
-                fixture.join("expected.json"),
-                serde_json::to_string_pretty(&expected).unwrap() + "\n",
-            )
-            .unwrap();
-            let script = r#"tar -czf "$1/home.tar.gz" --numeric-owner -C "$2" home
-                pg_dump --no-owner "$3" | grep -v -e '^\\\(un\)\?restrict' -e '^--' > "$1/postgres.sql""#;
-            shell(script, &[&fixture, &world.root, Path::new(&database)]);
+            keep_as_fixture(&world, &database, &fixture, ("expected.json", &expected));
         }
         world.database = Some(database);
         assert_opens_whole(&world, &expected).await;

@@ -1,4 +1,4 @@
-//! Runs the worked examples of `docs/long-goals.md`, in as bare an environment as cron gives.
+//! Runs the worked examples of `docs/long-goals.md`, in as bare an environment as cron gives, and that of `docs/ci.md`.
 
 use std::path::Path;
 
@@ -111,4 +111,20 @@ async fn a_weekly_report_prints_only_the_answer() {
         .await
         .exited(0);
     assert_eq!((&*ran.out, &*ran.err), ("A quiet week.\n", ""));
+}
+
+#[tokio::test]
+async fn a_step_in_ci_leaves_a_patch_and_a_report() {
+    let world = World::on(None).await;
+    let page = include_str!("../../docs/ci.md");
+    world.write("fix.sh", page.split("```sh\n").nth(1).unwrap().split("```").next().unwrap());
+    world.write("test.sh", "grep -q right answer");
+    world.write("answer", "wrong\n");
+    world.server.queue(turn("echo right > answer").into_iter().chain(agreed()));
+    let folder = Path::new(env!("CARGO_BIN_EXE_sedulo")).parent().unwrap().display();
+    let script =
+        format!("PATH={folder}:$PATH sh fix.sh ../results && git apply --reverse ../results/fix.patch");
+    Ran::of(world.program("sh").args(["-c", &script])).await.exited(0);
+    assert_eq!(world.read("answer"), "wrong\n");
+    assert_has!(world.read("../results/report.md"), "make the tests pass", "sh test.sh");
 }

@@ -17,7 +17,9 @@ pub use hook::deciding;
 pub use learning::{Agent, DAY, remember, shell, skill_text, tree};
 pub use process::{Process, Ran};
 use sedulo::{EventKind, Events};
-pub use server::{Exchange, Seen, Server};
+#[cfg(target_os = "linux")]
+pub use server::Exchange;
+pub use server::{Seen, Server};
 pub use services::{Api, Say};
 pub use world::World;
 

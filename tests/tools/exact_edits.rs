@@ -426,6 +426,7 @@ async fn a_disk_that_fills_within_a_patch_leaves_every_file_as_it_was() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 #[ignore = "needs strace"]
 async fn a_patch_whose_last_rename_fails_is_taken_back() {
