@@ -12,7 +12,7 @@ async fn the_demo_needs_nothing_and_leaves_nothing() {
     let world = World::new().await;
     let ran = Ran::of(world.command(&["demo"]).env("TMPDIR", &world.workspace)).await.exited(0);
     assert_has!(ran.out, "scripted", "check failed", "✗ audit: The check `sh test.sh`", "done after 3 turns");
-    assert!(ran.out.trim_end().ends_with("sedulo demo --live"));
+    assert!(ran.out.trim_end().ends_with("sedulo init"));
     assert!(!world.home.exists() && world.workspace.read_dir().unwrap().count() == 0);
     assert!(world.server.seen("main").is_empty());
 }

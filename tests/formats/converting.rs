@@ -56,7 +56,11 @@ async fn a_conversion_that_is_killed_at_any_write_loses_nothing() {
         }
         // The database is first opened by sedulo, which must recover it by itself.
         shell(r#"rm -rf "$1/killed"; cp -a "$1/home" "$1/killed""#, &[&world.root]);
-        super::assert_keeps(&run(&world, "sessions list").await.exited(0).json(), &expected["sessions list"], "");
+        super::assert_keeps(
+            &run(&world, "sessions list").await.exited(0).json(),
+            &expected["sessions list"],
+            "",
+        );
         shell(r#"rm -rf "$1/home"; mv "$1/killed" "$1/home""#, &[&world.root]);
         formats_left.push(format_of(&world));
         if formats_left.len() % 8 == 0 {

@@ -19,6 +19,8 @@ use crate::support::{Answer, Ran, World, assert_has, remember, skill_text};
 
 /// The workspace of the stored sessions. Its path is part of each fixture, so every machine must have this folder.
 const WORKSPACE: &str = "/usr/share";
+/// Keeps checkpoints from copying that folder, which may hold a gigabyte.
+const SMALL_CHECKPOINTS: (&str, &str) = ("SEDULO_CHECKPOINTS__MAX_BYTES", "100000");
 
 fn fixtures() -> Vec<PathBuf> {
     let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").read_dir().unwrap();
@@ -44,8 +46,7 @@ async fn run(world: &World, args: &str) -> Ran {
 
 /// Runs commands that store at least one item of every kind.
 async fn fill(world: &mut World) {
-    // A checkpoint would put this machine's files into the fixture. `work.rs` covers checkpoints.
-    world.variables.push(("SEDULO_CHECKPOINTS__ENABLED", "false"));
+    world.variables.push(SMALL_CHECKPOINTS);
     world.write("deploy/SKILL.md", skill_text("deploy", "Deploys.", "Build it."));
     world.write("deploy/run.sh", "#!/bin/sh\n");
     world.write("cases.toml", "[[case]]\ngoal = 'Deploy'\ncheck = 'test -e out'");
@@ -86,6 +87,8 @@ async fn fill(world: &mut World) {
     paused.finish().await.exited(130);
     world.server.always(|_| Answer::text("No."));
     run(world, "skills trial deploy --cases cases.toml --max-turns 1 --max-pairs 1").await.exited(0);
+    // These checkpoints hold this machine's files, which must not get into a fixture. `work.rs` has checkpoints of its own.
+    std::fs::remove_dir_all(world.home.join("checkpoints")).unwrap();
 }
 
 /// Gives the JSON output of every command that only reads, keyed by the command's arguments.

@@ -18,12 +18,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{WORKSPACE, assert_keeps, run, shell};
+use super::{SMALL_CHECKPOINTS, WORKSPACE, assert_keeps, run, shell};
 use crate::server::served::{P, Served};
 use crate::support::{Answer, Ran, Seen, World, assert_has};
-
-/// Keeps checkpoints from copying the workspace, which may hold a gigabyte.
-const SMALL_CHECKPOINTS: (&str, &str) = ("SEDULO_CHECKPOINTS__MAX_BYTES", "100000");
 
 fn fixture(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1-unfinished").join(file)
