@@ -1,18 +1,23 @@
 //! Lets everyone who waits for the disk at the same time share one sync.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::oneshot;
 
 use crate::base::error::{Error, Result};
 
+/// How long the thread waits for another sync before it ends. Starting a thread costs about as much CPU time as a sync.
+const IDLE_TIME: Duration = Duration::from_millis(200);
+
 /// Numbers the writes to one file or file system, and syncs it when someone waits for one of them.
 ///
-/// The syncs run on a thread of their own, which lasts only while someone waits. So writers go on during a sync.
+/// The syncs run on a thread of their own, which ends soon after nobody waits. So writers go on during a sync.
 pub(in crate::storage) struct GroupSync {
     sync: Box<dyn Fn() -> Result<()> + Send + Sync>,
     state: Mutex<State>,
+    new_waiter: Condvar,
 }
 
 #[derive(Default)]
@@ -30,7 +35,7 @@ struct State {
 
 impl GroupSync {
     pub(in crate::storage) fn new(sync: impl Fn() -> Result<()> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { sync: Box::new(sync), state: Mutex::default() })
+        Arc::new(Self { sync: Box::new(sync), state: Mutex::default(), new_waiter: Condvar::new() })
     }
 
     /// Returns a number that stands for all that has been written so far.
@@ -66,6 +71,7 @@ impl GroupSync {
             }
             state.waiters.push((write, done));
         }
+        self.new_waiter.notify_one();
         outcome.await.unwrap_or(Err(Error::ShutDown))
     }
 
@@ -83,6 +89,7 @@ impl GroupSync {
             {
                 let _ = done.send(outcome.clone());
             }
+            self.new_waiter.wait_while_for(&mut state, |state| state.waiters.is_empty(), IDLE_TIME);
         }
         state.has_thread = false;
     }
