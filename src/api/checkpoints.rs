@@ -15,6 +15,7 @@ use crate::events::EventKind;
 use crate::goal::FileChange;
 use crate::journal::{CheckpointRecord, Input, Record, RewindTo, SessionState, no_such_turn, not_saved};
 use crate::storage::{Listing, StoredSession};
+use crate::transcript::Message;
 use crate::workspace::Workspace;
 use crate::workspace::checkpoint::{CheckpointError, Checkpoints, Interval, Options, Patch, name_some};
 
@@ -108,7 +109,11 @@ impl SessionFiles {
                 "this is a sub-agent's session, whose changes count for the session that started it; name {parent}"
             )));
         }
-        let state = SessionState::of(&stored.records);
+        let mut state = SessionState::of(&stored.records);
+        // Format 1 stored no project, and saved no files before a command that then failed or was cut off.
+        if stored.header.scope.project.is_none() {
+            turns_with_commands(&stored.records).for_each(|turn| state.timeline.note_unsaved_turn(turn));
+        }
         Ok((stored, state))
     }
 
@@ -163,7 +168,11 @@ impl SessionFiles {
 
     async fn run_rewind(self, to: RewindTo) -> Result<Rewind> {
         let (services, entry) = (&self.core.services, &self.entry);
-        let workspace = self.read().await?.0.header.workspace;
+        let (stored, state) = self.read().await?;
+        let workspace = stored.header.workspace;
+        if stored.header.scope.project.is_none() {
+            state.timeline.target_of(to, state.turns).map_err(Error::InvalidInput)?;
+        }
         self.refuse_if_others_work_in(Path::new(&workspace)).await?;
         let from = forwarding::submit(services, entry, Request::ControlGoal(Box::new(Input::Rewind(to))))
             .await?
@@ -222,4 +231,14 @@ impl SessionFiles {
         }
         Ok(())
     }
+}
+
+/// Gives the number of the turn for each call of `terminal`.
+fn turns_with_commands(records: &[Record]) -> impl Iterator<Item = u32> {
+    let mut turn = 0;
+    records.iter().filter_map(move |record| {
+        turn += u32::from(matches!(record, Record::TurnStarted { .. }));
+        let Some(Message::Assistant(reply)) = record.as_message() else { return None };
+        reply.calls.iter().any(|call| call.name == "terminal").then_some(turn)
+    })
 }

@@ -179,6 +179,9 @@ fn write_proof(page: &mut String, progress: &GoalProgress, records: &[Record], c
     *page += match (goal.checks.is_empty(), progress.origin.checks.is_empty() || goal.no_audit) {
         (true, _) => "- The goal has no check to audit.\n",
         (_, true) => "- The checks were not audited.\n",
+        _ if progress.origin.files.is_none() => {
+            "- The audit has no copy of the files from before the work, so it cannot tell whether the checks were changed.\n"
+        }
         _ if is_done => {
             "- The audit compared the checks with their runs before the work, and nothing stands against them.\n"
         }

@@ -114,7 +114,14 @@ fn announce_baseline(baseline: Baseline, state: &SessionState, mut emit: impl Fn
         .goal
         .as_ref()
         .is_some_and(|goal| goal.goal.checks.len() == checks.len() && goal.goal.metric().is_none());
-    if are_all && !checks.is_empty() && checks.iter().all(|first| first.result.passed) {
+    let has_unsaved_work = |goal: &GoalProgress| goal.total_turns > 0 && goal.origin.files.is_none();
+    if !checks.is_empty() && state.goal.as_ref().is_some_and(has_unsaved_work) {
+        warnings.push(
+            "this goal's earlier turns have no checkpoint, so the audit cannot tell whether they changed the checks; read \
+             those changes yourself"
+                .to_owned(),
+        );
+    } else if are_all && !checks.is_empty() && checks.iter().all(|first| first.result.passed) {
         warnings.push(
             "the checks already pass before any work, so they can show only that nothing broke; add one that fails \
              until the goal is met"

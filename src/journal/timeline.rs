@@ -161,6 +161,13 @@ impl Timeline {
         }
     }
 
+    /// Notes an earlier turn that may have changed files and has no checkpoint.
+    pub(crate) fn note_unsaved_turn(&mut self, turn: u32) {
+        if let Err(at) = self.steps.binary_search_by_key(&turn, |step| step.turn) {
+            self.steps.insert(at, Step { turn, is_rewind: false, before: None, after: None });
+        }
+    }
+
     /// Whether `turn`, which is the latest, has already tried to take its first checkpoint.
     pub(crate) fn has_step_in(&self, turn: u32) -> bool {
         self.steps.last().is_some_and(|step| step.turn == turn)
@@ -232,6 +239,7 @@ pub(crate) fn no_such_turn(turn: u32, turns: u32) -> String {
 
 pub(crate) fn not_saved(turn: u32) -> String {
     format!(
-        "no checkpoint was taken before turn {turn} changed files, because checkpoints were off or it failed; choose a later turn"
+        "no checkpoint was taken before turn {turn} may have changed files, because checkpoints were off, \
+         or it failed, or sedulo 0.1.0 ran that turn; choose a later turn if there is one"
     )
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, IoSliceMut};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2, statfs};
@@ -18,6 +18,11 @@ pub(crate) const PASS_THROUGH: OFlags = OFlags::PATH;
 /// The magic numbers of ext4, XFS, Btrfs, tmpfs and overlayfs. On a network or FUSE mount, even opening a cached file can
 /// block.
 const LOCAL_FILE_SYSTEMS: [u32; 5] = [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630];
+
+/// The folder in which sessions get their temporary folders.
+pub(crate) fn temporary_folder() -> PathBuf {
+    std::env::temp_dir()
+}
 
 pub(crate) fn sync_file_system(folder: &File) -> io::Result<()> {
     Ok(rustix::fs::syncfs(folder)?)

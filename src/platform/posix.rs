@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use process_wrap::tokio::{CommandWrap, CommandWrapper, ProcessSession};
 use rustix::fs::OFlags;
@@ -13,6 +13,11 @@ use super::{LockAction, process_id, session_of};
 use crate::base::programs::system_program;
 
 pub(crate) const PASS_THROUGH: OFlags = OFlags::RDONLY;
+
+/// The path of macOS's usual folder is so long that a Unix socket beneath it would pass the limit of 103 bytes.
+pub(crate) fn temporary_folder() -> PathBuf {
+    Some(std::env::temp_dir()).filter(|folder| !folder.starts_with("/var/folders")).unwrap_or("/tmp".into())
+}
 
 /// These systems can only start writing out all their file systems. The second call empties the drive's own cache.
 pub(crate) fn sync_file_system(folder: &File) -> io::Result<()> {

@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 
+use crate::platform::temporary_folder;
 use crate::storage::removal;
 
 const PRIVATE: u32 = 0o700;
@@ -56,7 +57,7 @@ pub(crate) struct ScratchFolder {
 impl ScratchFolder {
     /// Makes a folder whose name starts with `prefix`, which must itself start with `sedulo-` and end with a hyphen.
     pub(crate) fn new(prefix: &str) -> io::Result<Self> {
-        let parent = std::env::temp_dir().canonicalize()?;
+        let parent = temporary_folder().canonicalize()?;
         let mut builder = tempfile::Builder::new();
         builder.prefix(prefix).rand_bytes(RANDOM_CHARACTERS).suffix(SUFFIX);
         builder.permissions(Permissions::from_mode(PRIVATE));
@@ -88,7 +89,7 @@ pub(crate) fn private_folder() -> io::Result<ScratchFolder> {
 
 /// Removes this user's folders that no running process holds.
 pub(crate) fn sweep_scratch_folders() {
-    let entries = std::env::temp_dir().read_dir().into_iter().flatten().flatten();
+    let entries = temporary_folder().read_dir().into_iter().flatten().flatten();
     for entry in entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours)) {
         let Ok(folder) = open(&entry.path()) else { continue };
         let is_own = folder.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());

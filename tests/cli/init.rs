@@ -110,7 +110,7 @@ async fn settings_that_exist_are_kept() {
     assert_has!(
         run(&world, &["init", "--model", "b"]).await.exited(2).err,
         "was not changed",
-        "name = \"b\""
+        "`model.name` to b"
     );
     assert_eq!(settings(&world), chosen);
     assert_has!(run(&world, &["init", "--model", "b", "--profile", "work"]).await.exited(0).out, "b at http");

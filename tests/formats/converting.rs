@@ -31,12 +31,12 @@ fn format_of(world: &World) -> u32 {
 async fn a_home_that_an_older_process_uses_is_left_alone() {
     let world = World::on(None).await;
     unpack(&world);
-    std::fs::create_dir_all(world.home.join("run")).unwrap();
-    let older = std::fs::File::create(world.home.join("run/0123456789abcdef.owner")).unwrap();
-    older.lock().unwrap();
+    // An idle server of the older version holds no more than this.
+    let older = rusqlite::Connection::open(world.home.join("state.db")).unwrap();
+    older.query_row("SELECT count(*) FROM sessions", [], |_| Ok(())).unwrap();
     assert_has!(run(&world, "sessions list").await.exited(1).err, "an older version of sedulo", "stop every");
     assert_eq!(format_of(&world), 1);
-    older.unlock().unwrap();
+    drop(older);
     run(&world, "sessions list").await.exited(0);
     assert_eq!(format_of(&world), 2);
 }

@@ -133,6 +133,21 @@ async fn the_home_opens_whole() {
 }
 
 #[tokio::test]
+async fn work_with_no_checkpoint_is_called_neither_unchanged_nor_audited() {
+    let restored = Restored::on_sqlite().await;
+    let (world, id) = (&restored.world, restored.id("Killed"));
+    for command in ["diff", "rewind"] {
+        assert_has!(world.run(&["sessions", command, id]).await.exited(2).err, "sedulo 0.1.0 ran that turn");
+    }
+    let resumed = world.run(&["goal", "--resume", id, "--check", "true"]).await.exited(0);
+    assert_has!(resumed.err, "earlier turns have no checkpoint");
+    assert_has!(
+        world.run(&["sessions", "report", id]).await.exited(0).out,
+        "cannot tell whether the checks were changed"
+    );
+}
+
+#[tokio::test]
 async fn every_goal_gets_done() {
     assert_every_goal_gets_done(&Restored::on_sqlite().await).await;
 }

@@ -208,3 +208,19 @@ async fn a_hosts_hook_allows_denies_or_asks_for_each_session_and_call() {
     assert!(!world.workspace.join("a").exists());
     assert_eq!(*asked.lock(), vec![agent.session.id().clone(); 5]);
 }
+
+#[tokio::test]
+async fn a_granted_folder_that_a_command_replaces_with_a_link_opens_nothing_more() {
+    let world = World::new().await;
+    ["../outside/kept.txt", "output/old", "../.ssh/key"].iter().for_each(|path| world.write(path, "kept"));
+    let path = |name: &str| world.workspace.join(name).display().to_string();
+    let builder =
+        || world.bare().set("sandbox.writable", path("output")).set("sandbox.readable", path("keys"));
+    let plant = "rm -r output && ln -s ../outside output && ln -s ../.ssh keys";
+    world.agent_with(builder()).await.ok("terminal", shell(plant)).await;
+    let later = world.agent_with(builder()).await;
+    for refused in ["echo x > output/kept.txt", "cat keys/key"] {
+        later.refused("terminal", shell(refused)).await;
+    }
+    assert_eq!(world.read("../outside/kept.txt"), "kept");
+}

@@ -21,6 +21,9 @@ use args::Cli;
 use common::exit::{Exit, Failure};
 use common::{logging, output, stdout};
 
+/// This is Linux's default limit on open files. macOS's is 256, which a few sessions and sub-agents could reach.
+const USUAL_DESCRIPTOR_LIMIT: u64 = 1024;
+
 fn main() -> ExitCode {
     let exit = match Cli::try_parse() {
         Ok(cli) => run(cli),
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
 fn run(Cli { global, command }: Cli) -> Exit {
     let is_server = command.as_ref().is_some_and(args::Command::is_server);
     let _logs = logging::start(is_server, global.json);
+    common::limits::raise_descriptor_limit(USUAL_DESCRIPTOR_LIMIT);
     let mut executor = tokio::runtime::Builder::new_multi_thread();
     if !is_server {
         // The command runs on the main thread. One worker is enough to see Ctrl-C while that thread is blocked

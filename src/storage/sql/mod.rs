@@ -55,8 +55,8 @@ impl Failure {
     /// A process checks the format only when it starts, so one that still runs would write its own into the new tables.
     pub(super) fn used_by_older_version() -> Self {
         Self::Refused(Error::Storage(
-            "an older version of sedulo is still using the storage, which this version must convert; stop every such \
-             process or node, and try again. A node that was killed counts as running until its lease ends"
+            "an older version of sedulo or another program has the storage open, and this version must convert it; stop \
+             every such process, and try again. In a cluster, a node that was killed counts until its lease ends"
                 .to_owned(),
         ))
     }

@@ -66,8 +66,7 @@ impl Sqlite {
             }
             // When two processes switch a new file to WAL mode at the same time, SQLite fails instead of waiting.
             let _exclusive = owners.exclude_others()?;
-            let writer = schema::connect_unless(&path, || owners.is_any_alive())?;
-            let reader = schema::connect(&path)?;
+            let (writer, reader) = (schema::connect(&path)?, schema::connect(&path)?);
             Ok((writer, reader, fsync.then(|| log::open(&path)).transpose()?))
         };
         let (writer, reader, log) = match connect() {

@@ -79,12 +79,6 @@ impl Owners {
         Ok(())
     }
 
-    /// Whether any runtime has work in this home.
-    pub(super) fn is_any_alive(&self) -> bool {
-        let mut paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        paths.any(|path| path.extension().is_some_and(|extension| extension == EXTENSION) && is_locked(&path))
-    }
-
     pub(super) fn is_alive(&self, name: &str) -> bool {
         is_locked(&self.path(name)) || Presence::is_shown(&self.home, name)
     }

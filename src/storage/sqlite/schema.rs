@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::base::error::Error;
 use crate::storage::sql::{Failure, Outcome};
@@ -20,14 +20,10 @@ const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 /// loads.
 const CACHE_KIB: i32 = 1024;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a conversion waits for a short command of an older version to end.
+const OLDER_COMMAND_TIME: Duration = Duration::from_secs(2);
 
-/// Opens a further connection to a database that this process has opened already.
 pub(super) fn connect(path: &Path) -> Outcome<Connection> {
-    connect_unless(path, || false)
-}
-
-/// Fails if the database has an older format, and `is_in_use` says that another process works with it.
-pub(super) fn connect_unless(path: &Path, is_in_use: impl FnOnce() -> bool) -> Outcome<Connection> {
     // Open the file here only if it is missing, because closing any handle on it drops this process's SQLite locks.
     if !path.exists() {
         std::fs::File::options().create(true).append(true).mode(0o600).open(path)?;
@@ -36,8 +32,8 @@ pub(super) fn connect_unless(path: &Path, is_in_use: impl FnOnce() -> bool) -> O
     configure(&mut connection)?;
     let found = version(&connection)?;
     let outdated = found < MIGRATIONS.len();
-    if outdated && found > 0 && is_in_use() {
-        return Err(Failure::used_by_older_version());
+    if outdated && found > 0 {
+        require_sole_use(&connection)?;
     }
     // The page size takes effect only in a new file. A typical batch would leave a third of a 4 KiB page empty.
     connection.pragma_update(None, "page_size", 16 << 10)?;
@@ -57,6 +53,22 @@ pub(super) fn connect_unless(path: &Path, is_in_use: impl FnOnce() -> bool) -> O
         transaction.commit()?;
     }
     Ok(connection)
+}
+
+/// Fails if any other connection has the database open, even an idle one. Each holds a shared lock on it, which keeps out
+/// the lock of the exclusive mode.
+fn require_sole_use(connection: &Connection) -> Outcome<()> {
+    connection.busy_timeout(OLDER_COMMAND_TIME)?;
+    connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    match connection.execute_batch("BEGIN EXCLUSIVE; COMMIT") {
+        Err(cause) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+            return Err(Failure::used_by_older_version());
+        }
+        locked => locked?,
+    }
+    // The lock lasts until the next transaction ends, and that is the conversion.
+    connection.pragma_update(None, "locking_mode", "NORMAL")?;
+    Ok(connection.busy_timeout(BUSY_TIMEOUT)?)
 }
 
 /// Opens a database that cannot be written, as in a read-only home or on a full disk. It changes no file.

@@ -64,7 +64,7 @@ pub(in crate::workspace) struct Policy {
 
 /// A policy applied to the files as they are now. Each path is canonical, and stands for everything under it. An
 /// open folder may hold a closed path, and a closed folder an open one: the longer path decides.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Access {
     pub(super) writable: Vec<PathBuf>,
     pub(super) readable: Vec<PathBuf>,
@@ -92,8 +92,8 @@ impl Policy {
             !path.starts_with(&self.home)
                 && !settings.checkpoints.iter().any(|folder| path.starts_with(folder))
         };
-        let granted_writes = Vec::from_iter(real(&settings.writable).filter(is_outside_home));
-        let granted_reads = Vec::from_iter(real(&settings.readable));
+        let granted_writes = Vec::from_iter(self.granted(&settings.writable).filter(is_outside_home));
+        let granted_reads = Vec::from_iter(self.granted(&settings.readable));
 
         // The workspace is open as a whole, whatever it holds.
         let is_outside_workspace = |path: &PathBuf| !path.starts_with(&self.workspace);
@@ -105,8 +105,9 @@ impl Policy {
         let mut closed = Vec::from_iter(stores.filter(is_outside_workspace));
         closed.retain(|path| !granted_reads.contains(path) && !granted_writes.contains(path));
 
-        let mut writable =
-            Vec::from_iter([self.workspace.to_path_buf()].into_iter().chain(real(&self.scratch)));
+        let mut writable = Vec::from_iter(
+            [self.workspace.to_path_buf()].into_iter().chain(self.scratch.clone().filter(|it| it.exists())),
+        );
         let is_private = |path: &PathBuf| private.iter().any(|folder| path.starts_with(folder));
         let git_folder =
             git_folder::of(self).filter(|git| git.starts_with(&self.workspace) || !is_private(git));
@@ -125,7 +126,21 @@ impl Policy {
     /// The Unix sockets that the settings name.
     pub(super) fn granted_sockets(&self) -> Vec<PathBuf> {
         let settings = self.sandbox();
-        real(settings.readable.iter().chain(&settings.writable)).filter(|path| is_socket(path)).collect()
+        let granted = self.granted(&settings.readable).chain(self.granted(&settings.writable));
+        granted.filter(|path| is_socket(path)).collect()
+    }
+
+    /// The canonical form of the paths that a setting opens. A path is left out if it passes through a symbolic link in a
+    /// folder that commands can write to, because a command may have put that link there.
+    fn granted(&self, paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+        let writable = Vec::from_iter(real(&self.sandbox().writable).chain([self.workspace.to_path_buf()]));
+        paths.iter().filter_map(move |path| {
+            let target = path.canonicalize().ok()?;
+            let is_writable = |place: &Path| writable.iter().any(|folder| place.starts_with(folder));
+            let is_movable_link =
+                |part: &Path| part.is_symlink() && real(part.parent()).any(|it| is_writable(&it));
+            (!path.ancestors().any(is_movable_link)).then_some(target)
+        })
     }
 
     /// The secret variables that commands get. Besides those in the settings, npm gets the tokens that the user's own

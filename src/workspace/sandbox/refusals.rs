@@ -48,6 +48,10 @@ pub(in crate::workspace) fn explain_refusal(
         "closes sedulo's home; no setting opens it".to_owned()
     } else if let Some(store) = is_refused.then(closed_store).flatten() {
         format!("needs `sandbox.readable` to open {}", store.display())
+    } else if output.contains("sandbox_apply") {
+        "lets no program start a sandbox of its own; switch that one off, as with `swift build --disable-sandbox`".to_owned()
+    } else if output.contains("/bin/ps: Operation not permitted") || output.contains("sysmond") {
+        "cannot list processes on macOS; the tool `process` lists the session's own".to_owned()
     } else if says(NO_LOGIN) {
         "closes git's, ssh's and gpg's credentials; `sandbox.readable` opens them".to_owned()
     } else if !settings.has_network() && says(NO_CONNECTION) {

@@ -33,7 +33,7 @@ impl TrialSite {
         cases: impl Iterator<Item = &'a Case>,
         copies: &[PathBuf],
     ) -> Result<Arc<Self>> {
-        let temporary = std::env::temp_dir().canonicalize().map_err(scratch_error)?;
+        let temporary = crate::platform::temporary_folder().canonicalize().map_err(scratch_error)?;
         let folder = ScratchFolder::new(PREFIX).map_err(scratch_error)?;
 
         // Trials that run at the same time, or that were killed, hold copies too.

@@ -7,6 +7,7 @@ mod proof;
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, LazyLock};
@@ -14,13 +15,14 @@ use std::sync::{Arc, LazyLock};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 
+use self::profile::Reach;
 use super::caches::Mirrors;
 use super::policy::Access;
 use super::{Policy, Purpose};
-use crate::base::programs::SHELL;
+use crate::base::programs::{SHELL, SYSTEM_PATH};
 use crate::platform::in_own_session;
-use crate::workspace::blocking;
 use crate::workspace::unix_session::{UnixSession, Watchdog, exit_code_of};
+use crate::workspace::{ScratchFolder, blocking, private_folder};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 /// On macOS these tools ignore `XDG_CACHE_HOME`, and use folders that commands cannot write to.
@@ -52,6 +54,8 @@ pub(in crate::workspace) struct Sandbox {
     variables: Vec<(OsString, OsString)>,
     /// Each running command holds a clone.
     commands: Arc<()>,
+    /// Holds our own `mktemp`. It is on the `PATH` of checks too, so commands cannot write to it.
+    _programs: ScratchFolder,
 }
 
 /// A running command. Dropping it ends the command's processes.
@@ -69,7 +73,7 @@ pub(crate) struct Enforcement {
 impl Sandbox {
     pub(in crate::workspace) async fn start(policy: Policy) -> io::Result<Self> {
         blocking(move || {
-            let mut access = policy.access();
+            let access = policy.access();
             let (mirrors, mut variables) = (Mirrors::prepare(&policy, &access, &[])?, policy.variables(true));
             if let Some(folder) = mirrors.folder.as_ref().or(policy.scratch.as_ref()) {
                 variables.extend(
@@ -79,12 +83,14 @@ impl Sandbox {
             // Apple's `git`, `cc` and `make` note here where the developer tools are.
             variables.extend(policy.scratch.iter().map(|it| ("xcrun_db".into(), it.join("xcrun_db").into())));
             variables.extend(mirrors.variables);
-            let own_folders = access.writable.len();
-            access.writable.extend(mirrors.folder);
-            let rules =
-                profile::arguments(&access, &policy.granted_sockets(), policy.sandbox().has_network());
-            access.writable.truncate(own_folders);
-            Ok(Self { policy, access, rules, variables, commands: Arc::default() })
+            let programs = private_folder()?;
+            variables.push(("PATH".into(), path_with_own_mktemp(programs.path())?));
+            let (mut opened, settings) = (access.clone(), policy.sandbox());
+            opened.writable.extend(mirrors.folder);
+            opened.readable.push(programs.path().to_owned());
+            let reach = Reach { has_network: settings.has_network(), is_isolated: settings.isolate };
+            let rules = profile::arguments(&opened, &policy.granted_sockets(), reach);
+            Ok(Self { policy, access, rules, variables, commands: Arc::default(), _programs: programs })
         })
         .await
     }
@@ -123,7 +129,7 @@ impl Sandbox {
         self.access.git_folder.as_deref()
     }
 
-    /// No hooks are read-only, so the guard of git's folders watches them all.
+    /// The profile makes the hooks read-only, but that has never been tried on a Mac, so the guard watches them too.
     pub(in crate::workspace) fn frozen_hooks(&self) -> Option<&Path> {
         None
     }
@@ -170,11 +176,41 @@ pub(in crate::workspace) async fn spawn_read_only_shell(
 ) -> io::Result<Child> {
     let mut access = blocking(move || policy.access()).await;
     access.readable.append(&mut access.writable);
-    complete(shell_under(&profile::arguments(&access, &[], false))?).spawn()
+    complete(shell_under(&profile::arguments(&access, &[], Reach { has_network: false, is_isolated: true }))?)
+        .spawn()
 }
 
 fn shell_under(rules: &[OsString]) -> io::Result<Command> {
     let mut command = in_own_session(SANDBOX_EXEC)?;
     command.args(rules).arg(*SHELL);
     Ok(command)
+}
+
+/// Puts our own `mktemp` into `folder`, and returns a `PATH` that starts there.
+fn path_with_own_mktemp(folder: &Path) -> io::Result<OsString> {
+    let program = folder.join("mktemp");
+    std::fs::write(&program, include_str!("mktemp.sh"))?;
+    std::fs::set_permissions(program, PermissionsExt::from_mode(0o500))?;
+    let usual = std::env::var_os("PATH").unwrap_or(SYSTEM_PATH.into());
+    Ok(OsString::from_iter([folder.as_os_str(), ":".as_ref(), &usual]))
+}
+
+#[test]
+fn our_mktemp_uses_tmpdir_unless_it_is_given_a_template() {
+    let (folder, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let made = |arguments: &[&str]| {
+        let mut command = std::process::Command::new("sh");
+        command
+            .args(["-c", include_str!("mktemp.sh"), "mktemp"])
+            .args(arguments)
+            .env("TMPDIR", folder.path());
+        std::path::PathBuf::from(String::from_utf8(command.output().unwrap().stdout).unwrap().trim_end())
+    };
+    let (file, named) = (made(&[]), made(&["-d", "-t", "build"]));
+    assert!(file.is_file() && file.starts_with(&folder), "{file:?}");
+    assert!(
+        named.is_dir() && named.strip_prefix(&folder).unwrap().to_string_lossy().starts_with("build."),
+        "{named:?}"
+    );
+    assert!(made(&[&format!("{}/a.XXXXXX", other.path().display())]).starts_with(&other));
 }

@@ -15,6 +15,13 @@ enum Right {
     None,
 }
 
+/// What a command may use besides files.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub(super) has_network: bool,
+    pub(super) is_isolated: bool,
+}
+
 #[derive(Default)]
 struct Profile {
     text: String,
@@ -31,7 +38,7 @@ impl Profile {
 }
 
 /// Returns the arguments that go before the command. `sockets` are the Unix sockets that the settings open.
-pub(super) fn arguments(access: &Access, sockets: &[PathBuf], has_network: bool) -> Vec<OsString> {
+pub(super) fn arguments(access: &Access, sockets: &[PathBuf], reach: Reach) -> Vec<OsString> {
     let lists = [
         (Right::Read, &access.readable),
         (Right::Write, &access.writable),
@@ -49,15 +56,25 @@ pub(super) fn arguments(access: &Access, sockets: &[PathBuf], has_network: bool)
         };
         profile.add(rule, "subpath", path);
     }
-    // A rule holds for a path and not for a file, so renaming a folder would open what is closed in it.
-    let above_closed = access.closed.iter().chain(&access.private).flat_map(|path| path.ancestors().skip(1));
+    let hooks = access.git_folder.as_ref().map(|git| git.join("hooks")).filter(|hooks| hooks.is_dir());
+    hooks.iter().for_each(|hooks| profile.add("deny file-write*", "subpath", hooks));
+    // A flag such as `uchg` would keep the guard of git's folders from taking a change back.
+    access.git_folder.iter().for_each(|git| profile.add("deny file-write-flags", "subpath", git));
+    // A rule holds for a path and not for a file. So renaming a folder would open what is closed in it, and a link in the
+    // place of a writable folder would open its target to the next sandbox.
+    let named =
+        access.closed.iter().chain(&access.private).chain(&hooks).flat_map(|path| path.ancestors().skip(1));
+    let named = named.chain(access.writable.iter().flat_map(|path| path.ancestors()));
     let is_writable = |folder: &&Path| access.writable.iter().any(|open| folder.starts_with(open));
-    for folder in BTreeSet::from_iter(above_closed.filter(is_writable)) {
+    for folder in BTreeSet::from_iter(named.filter(is_writable)) {
         profile.add("deny file-write-unlink", "literal", folder);
     }
     sockets.iter().for_each(|socket| profile.add("allow network-outbound", "literal", socket));
-    if has_network {
+    if reach.has_network {
         profile.text += include_str!("network.sb");
+    }
+    if !reach.is_isolated {
+        profile.text += include_str!("shared.sb");
     }
     profile.text += include_str!("devices.sb");
     profile.parameters.into_iter().chain(["-p".into(), profile.text.into(), "--".into()]).collect()
@@ -65,7 +82,7 @@ pub(super) fn arguments(access: &Access, sockets: &[PathBuf], has_network: bool)
 
 #[cfg(test)]
 mod tests {
-    use super::{Access, PathBuf, arguments};
+    use super::{Access, PathBuf, Reach, arguments};
 
     fn paths<const N: usize>(paths: [&str; N]) -> Vec<PathBuf> {
         paths.map(PathBuf::from).into()
@@ -73,8 +90,11 @@ mod tests {
 
     /// Gives the profile's text, and its rules for paths with each parameter filled in.
     fn written(access: &Access, has_network: bool) -> (String, Vec<String>) {
-        let words =
-            Vec::from_iter(arguments(access, &[], has_network).into_iter().flat_map(|it| it.into_string()));
+        let words = Vec::from_iter(
+            arguments(access, &[], Reach { has_network, is_isolated: false })
+                .into_iter()
+                .flat_map(|it| it.into_string()),
+        );
         let [parameters @ .., _, text, _] = &words[..] else { panic!("{words:?}") };
         let rules =
             text.lines().filter(|line| line.contains("(param ")).zip(parameters).map(|(rule, parameter)| {
@@ -106,8 +126,24 @@ mod tests {
                 "(allow file-read* file-write* network* (subpath /u/work))",
                 "(deny file-write-unlink (literal /u/.cache))",
                 "(deny file-write-unlink (literal /u/.cache/hub))",
+                "(deny file-write-unlink (literal /u/work))",
             ]
         );
+    }
+
+    #[test]
+    fn gits_hooks_can_be_neither_changed_nor_moved() {
+        let workspace = tempfile::tempdir().unwrap();
+        let git = workspace.path().join(".git");
+        std::fs::create_dir_all(git.join("hooks")).unwrap();
+        let access = Access {
+            writable: vec![workspace.path().into()],
+            git_folder: Some(git.clone()),
+            ..Access::default()
+        };
+        let (rules, git) = (written(&access, true).1, git.display());
+        assert_eq!(rules[1], format!("(deny file-write* (subpath {git}/hooks))"));
+        assert!(rules.contains(&format!("(deny file-write-unlink (literal {git}))")), "{rules:?}");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::profile;
+use super::profile::{self, Reach};
 use crate::base::text::one_line;
 use crate::workspace::sandbox::policy::Access;
 
@@ -27,17 +27,21 @@ fn try_out(program: &Path) -> io::Result<Option<String>> {
     let folder = tempfile::tempdir()?;
     let top = folder.path().canonicalize()?;
     let (open, closed) = (top.join("open"), top.join("closed"));
-    [&open, &closed].into_iter().try_for_each(fs::create_dir)?;
+    // With a git folder and the network, the profile has every kind of rule that Seatbelt must understand.
+    [&open.join(".git/hooks"), &closed].into_iter().try_for_each(fs::create_dir_all)?;
     [closed.join("secret"), top.join("readable")].iter().try_for_each(|path| fs::write(path, SECRET))?;
     let access = Access {
         readable: vec!["/".into()],
         writable: vec![open.clone()],
         closed: vec![closed],
+        git_folder: Some(open.join(".git")),
         ..Access::default()
     };
 
     let mut command = Command::new(program);
-    command.args(profile::arguments(&access, &[], true)).args(["/bin/sh", "-c", SCRIPT]);
+    command
+        .args(profile::arguments(&access, &[], Reach { has_network: true, is_isolated: false }))
+        .args(["/bin/sh", "-c", SCRIPT]);
     command
         .current_dir(&open)
         .env_clear()

@@ -89,7 +89,9 @@ pub async fn run(global: &Global, InitArgs { look, workspace }: InitArgs) -> Out
         survey = Survey::take(&chosen, &workspace).await?;
     }
     let keys = chosen.model_settings();
-    if !keys.is_empty() && !survey.model.ok {
+    if !keys.is_empty() && survey.has_no_model() {
+        return Err(Failure::usage("say who serves the model, with --provider, --base-url or --look"));
+    } else if !keys.is_empty() && !survey.model.ok {
         return Err(Failure::usage(format!("{}. The settings were not changed", survey.model.detail)));
     }
     let settings = settings_file::write(&survey.home, &global.profile, &keys).map_err(Failure::usage)?;
@@ -127,6 +129,7 @@ async fn choose(global: &Global, ports: &[u16], can_ask: bool) -> Result<LocalMo
         if let Some(number) = number.ok().filter(|number| (1..=models.len()).contains(number)) {
             return Ok(models.remove(number - 1));
         }
+        Stream::Err.line(PLAIN, &format!("Type a number from 1 to {}.", models.len()));
     }
     Err(Failure::usage("no model was chosen, so the settings were not changed"))
 }
@@ -143,7 +146,11 @@ fn with_model(global: &Global, LocalModel { provider, base_url, name }: LocalMod
 /// Returns the line that the user types, or `None` if the input has ended.
 fn ask(question: &str) -> Option<String> {
     Stream::Err.write(BOLD, question);
-    std::io::stdin().lines().next()?.ok()
+    let line = std::io::stdin().lines().next().and_then(Result::ok);
+    if line.is_none() {
+        Stream::Err.line(PLAIN, "");
+    }
+    line
 }
 
 impl Survey {

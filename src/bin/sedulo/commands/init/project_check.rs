@@ -6,6 +6,14 @@ use crate::common::workspace_file;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 2000;
+/// Each row is a file, a task that it may define, and the command that runs that task.
+const TASKS: [(&str, &str, &str); 5] = [
+    ("Makefile", "test", "make test"),
+    ("makefile", "test", "make test"),
+    ("justfile", "test", "just test"),
+    ("Justfile", "test", "just test"),
+    ("Makefile", "check", "make check"),
+];
 /// The first of these files that exists decides the command.
 const BY_FILE: [(&str, &str); 13] = [
     ("test.sh", "bash test.sh"),
@@ -40,7 +48,7 @@ const PYTHON_SETTINGS: [&str; 5] =
 pub fn propose(workspace: &Path) -> Option<String> {
     let project = Project(workspace);
     // A task that the project itself calls `test` knows more than a language's usual command does.
-    let command = project.task().or_else(|| project.package_script()).or_else(|| project.first_of(&BY_FILE));
+    let command = project.task().or_else(|| project.first_of(&BY_FILE)).or_else(|| project.package_script());
     command.map(str::to_owned).or_else(|| project.python())
 }
 
@@ -62,18 +70,14 @@ impl Project<'_> {
     }
 
     fn task(&self) -> Option<&'static str> {
-        let defines_test = |file: &str| {
-            self.text(file).lines().filter_map(|line| line.split_once(':')).any(|(head, rest)| {
-                head.trim_start_matches('@').split(' ').next() == Some("test") && !rest.starts_with('=')
+        let defines = |file: &str, task: &str| {
+            let text = self.text(file);
+            let mut rules = text.lines().filter_map(|line| line.split_once(':'));
+            rules.any(|(head, rest)| {
+                head.trim_start_matches('@').split(' ').next() == Some(task) && !rest.starts_with('=')
             })
         };
-        let runners = [
-            ("Makefile", "make test"),
-            ("makefile", "make test"),
-            ("justfile", "just test"),
-            ("Justfile", "just test"),
-        ];
-        runners.into_iter().find(|(file, _)| defines_test(file)).map(|(_, command)| command)
+        TASKS.into_iter().find(|(file, task, _)| defines(file, task)).map(|(.., command)| command)
     }
 
     fn package_script(&self) -> Option<&'static str> {

@@ -20,21 +20,22 @@ pub fn write(home: &Path, profile: &str, keys: &[(&str, String)]) -> Result<Stri
     let path = existing.clone().unwrap_or_else(|| home.join(NAMES[0]));
     let section =
         if profile == Profile::DEFAULT { vec!["model"] } else { vec!["profiles", profile, "model"] };
-    let old = match &existing {
-        Some(_) if keys.is_empty() => return Ok(format!("{} exists, and was left as it is", path.display())),
-        Some(path) => std::fs::read_to_string(path).ok().filter(|_| path.ends_with(NAMES[0])),
-        None => Some(TEMPLATE.to_owned()),
-    };
-    let new = old.as_deref().and_then(|old| with_keys(old, &section, keys)).ok_or_else(|| {
-        let lines = keys.iter().map(|(key, value)| format!("\n  {key} = {}", toml_edit::Value::from(value)));
+    let by_hand = |why: &str| {
+        let lines = keys.iter().map(|(key, value)| format!("\n  `{}.{key}` to {value}", section.join(".")));
         format!(
-            "{} already has settings for a model, or is not TOML in UTF-8, so it was not changed; set these in its \
-             section `{}` yourself:{}",
+            "{} was not changed, because {why}; set these in it yourself:{}",
             path.display(),
-            section.join("."),
             String::from_iter(lines)
         )
-    })?;
+    };
+    let old = match &existing {
+        Some(_) if keys.is_empty() => return Ok(format!("{} exists, and was left as it is", path.display())),
+        Some(_) if !path.ends_with(NAMES[0]) => return Err(by_hand("init edits only TOML")),
+        Some(_) => std::fs::read_to_string(&path).map_err(|_| by_hand("it is not in UTF-8"))?,
+        None => TEMPLATE.to_owned(),
+    };
+    let new =
+        with_keys(&old, &section, keys).ok_or_else(|| by_hand("it already has settings for a model"))?;
     replace(&path, &new)
         .map_err(|cause| format!("cannot write {}: {cause}; check its permissions", path.display()))?;
     Ok(format!("{} {}", if existing.is_some() { "the model is in" } else { "wrote" }, path.display()))
