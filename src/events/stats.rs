@@ -94,8 +94,6 @@ pub(crate) struct Meter {
     pub(crate) reviews_finished: Counter,
     pub(crate) reviews_failed: Counter,
     waits: [WaitTotal; WAITS.len()],
-    /// Each session holds a clone while it runs a job.
-    pub(crate) job_token: Arc<()>,
     pub(crate) monitor: Option<Arc<dyn Monitor>>,
 }
 
@@ -111,11 +109,6 @@ impl Counter {
 impl Meter {
     pub(crate) fn new(monitor: Option<Arc<dyn Monitor>>) -> Self {
         Self { monitor, ..Self::default() }
-    }
-
-    /// How many sessions are in a turn, or in another step of a goal.
-    pub(crate) fn running_jobs(&self) -> usize {
-        Arc::strong_count(&self.job_token) - 1
     }
 
     pub(crate) fn waits_for(&self, wait: Wait) -> &WaitTotal {

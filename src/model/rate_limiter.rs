@@ -85,9 +85,9 @@ impl RateLimiter {
     }
 
     /// How many background calls the server has room for now, those in progress included.
-    pub(super) fn headroom(&self, running_jobs: usize, now: Elapsed) -> usize {
+    pub(super) fn headroom(&self, now: Elapsed) -> usize {
         let (users_calls, state) = (self.users_calls(), self.state.lock());
-        state.headroom.beside(running_jobs.max(users_calls + state.waiting), now)
+        state.headroom.beside(users_calls + state.waiting, now)
     }
 
     pub(super) async fn enter(&self, profile: &Arc<str>, background: bool) -> Permit {

@@ -42,19 +42,6 @@ async fn reviews_use_three_quarters_of_the_load_that_the_server_has_just_borne()
 }
 
 #[tokio::test]
-async fn sessions_at_work_keep_their_room_between_their_calls() {
-    let world = World::new().await;
-    let (profile, mut working) = (eager_profile(world.learning()).await, Vec::new());
-    for _ in 0..4 {
-        let session = profile.open_session(&world.workspace).await.unwrap();
-        working.push((session.send("wait").await.unwrap(), session));
-        world.server.answer("main", Answer::shell("sleep 600")).await;
-    }
-    burst(&world, &profile, 40).await;
-    assert_running(&world, &profile, 26).await;
-}
-
-#[tokio::test]
 async fn no_more_reviews_run_than_usual_after_the_server_has_refused_a_call() {
     let world = World::new().await;
     let builder = world.learning().set("model.max_retries", 0);

@@ -27,13 +27,9 @@ impl MainAgent {
         work: impl Future<Output = Result<JobResult>> + 'static,
         ctx: &mut Context<Self>,
     ) -> Task {
-        let token = self.session.services.meter.job_token.clone();
-        let then = move |outcome, agent: &mut Self, ctx: &mut Context<Self>| {
-            drop(token);
-            match outcome {
-                Ok(result) => agent.advance(Input::Done(generation, result), ctx),
-                Err(error) => agent.fail(error, ctx),
-            }
+        let then = move |outcome, agent: &mut Self, ctx: &mut Context<Self>| match outcome {
+            Ok(result) => agent.advance(Input::Done(generation, result), ctx),
+            Err(error) => agent.fail(error, ctx),
         };
         self.launch(while_leased(self.session.lease(), work).map(Result::flatten), then, ctx)
     }

@@ -160,9 +160,7 @@ impl Endpoint {
     /// the background calls in that queue.
     pub(crate) fn headroom(&self) -> Option<usize> {
         let is_self_hosted = matches!(&self.backend, Backend::Http(model) if model.may_be_local());
-        // A session that waits for the CPU or the disk makes no call just then, and a review would only delay it further.
-        let (running_jobs, now) = (self.common.meter.running_jobs(), self.common.clock.elapsed());
-        (self.has_stated_limit || !is_self_hosted).then(|| self.limiter.headroom(running_jobs, now))
+        (self.has_stated_limit || !is_self_hosted).then(|| self.limiter.headroom(self.common.clock.elapsed()))
     }
 
     /// A number that is the same for all the endpoints of one server.
