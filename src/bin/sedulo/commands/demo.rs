@@ -96,7 +96,7 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
     };
     screen.note(
         PLAIN,
-        &format!("{model} The actors, tools, check and storage are real, in a temporary folder.\n"),
+        &format!("{model} The edits, the check and the audit are real, in a temporary folder.\n"),
     );
     screen.note(BOLD, &format!("$ sedulo goal \"{GOAL}\" --check \"{CHECK}\""));
     let goal = Goal::new(GOAL).check(CHECK);
@@ -111,7 +111,7 @@ async fn show(global: &Global, profile: &Profile, (args, workspace): (&DemoArgs,
 
     screen.note(
         PLAIN,
-        "Nobody said \"remember\". A review runs by itself every ten turns; here we ask for it now.",
+        "Nobody said \"remember\". A review runs by itself after a failed check or ten turns; here we ask for it now.",
     );
     screen.note(BOLD, "\n$ sedulo review");
     let change = profile.review(session.id()).await?.and_then(|review| review.change);
