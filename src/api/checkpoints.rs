@@ -14,10 +14,10 @@ use crate::base::error::{Error, Result};
 use crate::events::EventKind;
 use crate::goal::FileChange;
 use crate::journal::{CheckpointRecord, Input, Record, RewindTo, SessionState, no_such_turn, not_saved};
-use crate::storage::{Listing, StoredSession};
+use crate::storage::{Header, Listing, StoredSession};
 use crate::transcript::Message;
-use crate::workspace::Workspace;
 use crate::workspace::checkpoint::{CheckpointError, Checkpoints, Interval, Options, Patch, name_some};
+use crate::workspace::{NO_WORKSPACE, Workspace};
 
 /// What a session's work changed in its workspace. Files that git ignores are left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -110,8 +110,8 @@ impl SessionFiles {
             )));
         }
         let mut state = SessionState::of(&stored.records);
-        // Format 1 stored no project, and saved no files before a command that then failed or was cut off.
-        if stored.header.scope.project.is_none() {
+        // Format 1 saved no files before a command, and one that failed or was cut off may have changed some.
+        if began_in_format_1(&stored.header) {
             turns_with_commands(&stored.records).for_each(|turn| state.timeline.note_unsaved_turn(turn));
         }
         Ok((stored, state))
@@ -169,10 +169,10 @@ impl SessionFiles {
     async fn run_rewind(self, to: RewindTo) -> Result<Rewind> {
         let (services, entry) = (&self.core.services, &self.entry);
         let (stored, state) = self.read().await?;
-        let workspace = stored.header.workspace;
-        if stored.header.scope.project.is_none() {
+        if began_in_format_1(&stored.header) {
             state.timeline.target_of(to, state.turns).map_err(Error::InvalidInput)?;
         }
+        let workspace = stored.header.workspace;
         self.refuse_if_others_work_in(Path::new(&workspace)).await?;
         let from = forwarding::submit(services, entry, Request::ControlGoal(Box::new(Input::Rewind(to))))
             .await?
@@ -231,6 +231,11 @@ impl SessionFiles {
         }
         Ok(())
     }
+}
+
+/// Since format 2, every session that has a workspace also has a project.
+fn began_in_format_1(header: &Header) -> bool {
+    header.scope.project.is_none() && header.workspace != NO_WORKSPACE
 }
 
 /// Gives the number of the turn for each call of `terminal`.

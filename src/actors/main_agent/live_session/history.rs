@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::LiveSession;
 use crate::actors::main_agent::compaction::{self, Cause};
-use crate::actors::main_agent::folder_watch::{self};
+use crate::actors::main_agent::folder_watch;
 use crate::actors::shared::history::History;
 use crate::actors::shared::stored_conversation;
 use crate::base::error::{Error, Result};
