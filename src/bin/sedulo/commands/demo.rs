@@ -10,6 +10,7 @@ use sedulo::{Error, Goal, GoalStatus, Model, ModelError, Profile, Reply, Request
 use serde_json::json;
 
 use super::changes;
+use super::init::settings_file;
 use crate::common::exit::{Exit, Failure, Outcome};
 use crate::common::flags::Global;
 use crate::common::follow::follow;
@@ -71,17 +72,14 @@ pub async fn run(global: &Global, args: &DemoArgs) -> Outcome {
     with_profile(global, builder.set("storage.url", ""), (args, workspace.as_path()), show).await
 }
 
-/// Returns a builder for the temporary `home`, with links to the user's settings files in it. The demo then uses
+/// Returns a builder for the temporary `home`, with a link to the user's settings file in it. The demo then uses
 /// the user's model, but stores nothing in the user's home.
 async fn with_user_settings(global: &Global, home: &Path) -> Result<RuntimeBuilder, Failure> {
     let usual = global.builder().build().await?;
     usual.shutdown(SHUTDOWN_DEADLINE).await?;
     fs::create_dir(home)?;
-    for name in ["config.toml", "config.yaml", "config.yml"]
-        .into_iter()
-        .filter(|name| usual.home().join(name).exists())
-    {
-        std::os::unix::fs::symlink(usual.home().join(name), home.join(name))?;
+    if let Some(file) = settings_file::find(usual.home()) {
+        std::os::unix::fs::symlink(&file, home.join(file.file_name().unwrap_or_default()))?;
     }
     Ok(global.builder().home(home))
 }

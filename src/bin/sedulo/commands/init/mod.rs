@@ -2,7 +2,7 @@
 
 mod local_servers;
 mod project_check;
-mod settings_file;
+pub(super) mod settings_file;
 
 use std::io::IsTerminal;
 use std::num::NonZeroU16;
